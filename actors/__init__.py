@@ -1,0 +1,1 @@
+"""The controller's moving parts: store, run and node actors under a supervisor."""

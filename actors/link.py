@@ -1,0 +1,70 @@
+"""What a node actor needs from a transport. The coroutines run on the event loop."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from ..rules.records import Prompt
+from ..rules.wire import Op
+
+R = TypeVar("R")
+
+# Returns None when nobody is there to answer.
+Prompter = Callable[[Prompt], Awaitable[str | None]]
+
+
+@dataclass(frozen=True)
+class Route:
+    """How to reach a node. No `target` means this machine.
+
+    `pins` holds OpenSSH public keys: the node's under "", and each jump host's under its name.
+    """
+
+    target: str | None
+    identity: str | None = None
+    ssh_config: str | None = None
+    agent_socket: str | None = None
+    node_dir: str | None = None
+    python: str | None = None
+    pins: dict[str, str] = field(default_factory=dict[str, str])
+
+
+class Screen(Protocol):
+    """A command on the node, in a pseudo-terminal."""
+
+    async def read(self) -> bytes:
+        """Empty once the command has ended."""
+        ...
+
+    def write(self, data: bytes) -> None: ...
+
+    def resize(self, columns: int, rows: int) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Link(Protocol):
+    """An open channel to a node's helper. `pins` are the keys that it was opened with."""
+
+    pins: dict[str, str]
+    fingerprint: str | None
+
+    async def call(self, op: Op[R], timeout: float) -> R:
+        """Raises the helper's `Refusal`, or `link-lost`. A time-out or a bad frame closes the link."""
+        ...
+
+    async def open_screen(self, command: list[str], term: str, columns: int, rows: int) -> Screen: ...
+
+    def close(self) -> None:
+        """Fails every open call with `link-lost`."""
+        ...
+
+
+class Dialer(Protocol):
+    async def dial(self, route: Route, ask: Prompter | None = None, fingerprint: str | None = None) -> Link:
+        """Connect, install the helper if need be, and start it.
+
+        With `ask`, an operator is present, and a host with no pin can earn one. Raises a `Refusal`:
+        `key-changed`, `untrusted-host`, `needs-login`, `node-unreachable`, `no-python` or `invalid`.
+        """
+        ...

@@ -1,0 +1,1 @@
+"""The commands. They are clients of the API."""

@@ -1,0 +1,1 @@
+"""`runbus-agent`, the agent's tool. Standard library only; Python 3.9."""

@@ -1,0 +1,23 @@
+"""What carries a client's calls: HTTP, or a launched agent's spool."""
+
+from typing import Any, Optional, Protocol
+
+from ..rules.refusal import Refusal
+
+
+class Unreachable(Refusal):
+    """The controller gave no answer."""
+
+
+class Channel(Protocol):
+    def call(
+        self, method: str, path: str, body: object = None, *, key: Optional[str] = None, wait: float = 0
+    ) -> Any:
+        """Return the parsed answer, or raise its `Refusal`. The hub may hold the call for `wait` seconds."""
+        ...
+
+
+def unwrap(status: int, document: Any) -> Any:
+    if status < 400:
+        return document
+    raise Refusal(document["error"]["code"], document["error"]["message"])

@@ -1,0 +1,154 @@
+"""Calls over HTTP, to the owner's socket or to a URL."""
+
+import json
+import os
+import select
+import socket
+import time
+from collections.abc import Iterator
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from typing import Any, Optional
+from urllib.parse import urlsplit
+
+from ..rules.refusal import Refusal, quote
+from ..rules.shapes import encode
+from .channel import Unreachable, unwrap
+from .home import check_private
+
+_TIMEOUT = 60
+_RETRY_PAUSES = (0.1, 0.5, 1.5)
+
+
+def is_loopback(host: str) -> bool:
+    from ipaddress import ip_address
+
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class _UnixConnection(HTTPConnection):
+    def __init__(self, path: str) -> None:
+        super().__init__("localhost")
+        self._path = path
+
+    def connect(self) -> None:
+        check_private(os.path.dirname(self._path))
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(_TIMEOUT)
+        self.sock.connect(self._path)
+
+
+class HttpChannel:
+    """One kept-alive connection, for one thread. `address` is a URL or the path of a socket."""
+
+    def __init__(self, address: str, token: Optional[str] = None) -> None:
+        self.address = address.rstrip("/")
+        self.headers = {"Content-Type": "application/json"}
+        if token:
+            token = token.strip()
+            if not (token.isascii() and token.isprintable()):
+                raise Refusal("invalid", "The token holds characters that no token has.", "Copy it again.")
+            self.headers["Authorization"] = f"Bearer {token}"
+        self._prefix = "" if self.is_local else urlsplit(self.address).path
+        self._connection = self._new_connection()
+
+    @property
+    def is_local(self) -> bool:
+        return self.address.startswith("/")
+
+    def call(
+        self, method: str, path: str, body: object = None, *, key: Optional[str] = None, wait: float = 0
+    ) -> Any:
+        pauses = list(_RETRY_PAUSES) if key or method == "GET" else []
+        payload = None if body is None else encode(body)
+        headers = {**self.headers, "Idempotency-Key": key} if key else self.headers
+        reached = False
+        while True:
+            try:
+                self._open(self._connection, _TIMEOUT + wait)
+                reached = True
+                self._connection.request(method, self._prefix + path, payload, headers)
+                response = self._connection.getresponse()
+                raw = response.read()
+                if not (pauses and response.getheader("Retry-After")):
+                    return self._parse(response, raw, key)
+            except (OSError, HTTPException) as error:
+                self._connection.close()
+                if not (reached and pauses) or isinstance(error, socket.timeout):
+                    raise self._unreachable(error, key if reached else None) from None
+            time.sleep(pauses.pop(0))
+
+    def stream(self, path: str) -> Iterator[Any]:
+        """The data of each server-sent event, on a connection of its own."""
+        connection = self._new_connection()
+        try:
+            self._open(connection, _TIMEOUT)
+            connection.request("GET", self._prefix + path, headers=self.headers)
+            response = connection.getresponse()
+            if response.status != 200:
+                self._parse(response, response.read(), None)
+            for line in response:
+                if line.startswith(b"data:") and line.endswith(b"\n"):
+                    yield json.loads(line[5:])
+        except (OSError, HTTPException) as error:
+            raise self._unreachable(error, None) from None
+        finally:
+            connection.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _new_connection(self) -> HTTPConnection:
+        if self.is_local:
+            return _UnixConnection(self.address)
+        try:
+            url = urlsplit(self.address)
+            if url.scheme not in ("http", "https") or not url.hostname:
+                raise ValueError
+            secure = url.scheme == "https"
+            port = url.port or (443 if secure else 80)
+            connection = (HTTPSConnection if secure else HTTPConnection)(url.hostname, port, timeout=10)
+        except (ValueError, HTTPException):
+            raise Refusal(
+                "invalid", f"{quote(self.address)} is not a URL.", "Use https://HOST[:PORT]."
+            ) from None
+        if not secure and not is_loopback(url.hostname):
+            raise Refusal(
+                "insecure",
+                f"{self.address} is plain HTTP beyond this machine, where a token could be read.",
+                "Use https, or forward the port with `ssh -L` and use http://127.0.0.1:PORT.",
+            )
+        return connection
+
+    @staticmethod
+    def _open(connection: HTTPConnection, timeout: float) -> None:
+        if connection.sock and select.select([connection.sock], [], [], 0)[0]:
+            connection.close()  # the server ended it while it was idle
+        if not connection.sock:
+            connection.connect()
+        connection.sock.settimeout(timeout)
+
+    def _parse(self, response: HTTPResponse, raw: bytes, key: Optional[str]) -> Any:
+        try:
+            return unwrap(response.status, json.loads(raw) if raw else None)
+        except (ValueError, KeyError, TypeError):
+            raise self._unreachable(f"something else answered with status {response.status}", key) from None
+        except Refusal as refusal:
+            if key and refusal.code in ("unavailable", "internal"):
+                raise Refusal(refusal.code, refusal.message, _retry_with(key)) from None
+            raise
+
+    def _unreachable(self, error: object, key: Optional[str]) -> Unreachable:
+        cause = f"The controller at {self.address} gave no answer ({error})."
+        if key:
+            return Unreachable("outcome-unknown", cause, _retry_with(key))
+        remedy = "Start it with `runbus start`." if self.is_local else "Check the URL, and that it runs."
+        return Unreachable("unreachable", cause, remedy)
+
+
+def _retry_with(key: str) -> str:
+    from shlex import quote as for_shell
+
+    return f"The request may have been stored: repeat it with --key {for_shell(key)}"

@@ -1,0 +1,106 @@
+"""The calls that agents and operators share. `run` is an id or a name; an agent may leave it out."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, Optional
+from urllib.parse import quote, urlencode
+
+from ..rules.draft import Draft, check_key, new_key, reply_draft
+from ..rules.mail import Message, Receipt, Sent
+from ..rules.refusal import Refusal
+from ..rules.roster import OWN_RUN, Agent, Whoami
+from ..rules.shapes import check_text, load
+from .channel import Channel
+
+PAGE = 200
+LONGEST_POLL = 50.0
+
+
+def route(*parts: object, **query: object) -> str:
+    """A path under /v1, in which every part stays one segment."""
+    given = {name: str(value) for name, value in query.items() if value is not None}
+    for name, value in given.items():
+        check_text(value, name)
+    for part in map(str, parts):
+        check_text(part, "A name")
+        if part in ("", ".", "..") or "/" in part:
+            raise Refusal("invalid", f"{part!r} is not a name or an id.")
+    path = "/v1/" + "/".join(quote(str(part), safe="") for part in parts)
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def polls(timeout: Optional[float]) -> Iterator[float]:
+    """The lengths of the long polls that add up to `timeout`, or go on for ever. At least one."""
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    while True:
+        yield round(max(0.0, min(LONGEST_POLL, deadline - time.monotonic())), 3)
+        if time.monotonic() >= deadline:
+            return
+
+
+class MailClient:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+
+    def whoami(self) -> Whoami:
+        return load(Whoami, self._get("me"))
+
+    def agents(self, run: str = OWN_RUN) -> list[Agent]:
+        return load(list[Agent], self._get("runs", run, "agents"))
+
+    def send(self, draft: Draft, run: str = OWN_RUN, *, key: Optional[str] = None) -> Sent:
+        """Sending again with the same `key` returns the first result."""
+        key = new_key() if key is None else check_key(key)
+        return load(Sent, self.channel.call("POST", route("runs", run, "messages"), draft, key=key))
+
+    def reply(self, message: str, text: str, run: Optional[str] = None, *, key: Optional[str] = None) -> Sent:
+        return self.send(reply_draft(message, text), run or self.peek(message).run_id, key=key)
+
+    def inbox(
+        self, run: Optional[str] = None, *, sender: Optional[str] = None, wait: float = 0
+    ) -> list[Message]:
+        """Unread mail, oldest first. With `wait`, an empty inbox holds the call for up to that long."""
+        path = route("inbox", run=run, sender=sender, wait=wait or None, limit=PAGE)
+        found = load(list[Message], self.channel.call("GET", path, wait=wait))
+        if len(found) == PAGE:
+            rest = self._pages("position", "inbox", after=found[-1].position, run=run, sender=sender)
+            found += load(list[Message], rest)
+        return found
+
+    def unread(self) -> int:
+        return self._get("inbox", "count")["unread"]
+
+    def peek(self, message: str, run: Optional[str] = None) -> Message:
+        return load(Message, self._get("messages", message, run=run))
+
+    def read(self, message: str, run: Optional[str] = None) -> Message:
+        """Marks the caller's own copy, if there is one."""
+        return load(Message, self.channel.call("POST", route("messages", message, "read", run=run)))
+
+    def receipts(
+        self, run: str = OWN_RUN, *, message: Optional[str] = None, unresolved: bool = False
+    ) -> list[Receipt]:
+        """An agent gets those of its own messages; an operator gets all."""
+        found = self._pages("id", "runs", run, "receipts", message=message, unresolved=unresolved or None)
+        return load(list[Receipt], found)
+
+    def cancel(self, delivery: int) -> Receipt:
+        """The receipt says whether it is `cancelled`, or still waits for the node's decision."""
+        return load(Receipt, self.channel.call("POST", route("deliveries", delivery, "cancel"), wait=5))
+
+    def departure(self, agent: str, run: str = OWN_RUN, *, wait: float = 0) -> Optional[Agent]:
+        """The agent, once it is gone and all its mail to the caller has arrived. Else None."""
+        found = self.channel.call("GET", route("runs", run, "departures", agent, wait=wait), wait=wait)
+        return None if found is None else load(Agent, found)
+
+    def _get(self, *parts: object, **query: object) -> Any:
+        return self.channel.call("GET", route(*parts, **query))
+
+    def _pages(self, cursor: str, *parts: object, after: int = 0, **query: object) -> list[Any]:
+        found: list[Any] = []
+        while True:
+            page = self._get(*parts, after=after, limit=PAGE, **query)
+            found += page
+            if len(page) < PAGE:
+                return found
+            after = page[-1][cursor]

@@ -1,0 +1,166 @@
+"""The operator's client."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Optional
+
+from ..rules.checks import Check
+from ..rules.draft import check_key, new_key
+from ..rules.mail import Message
+from ..rules.records import AuditEntry, Event, Login, Node, Prompt, Run, Status, Token, Waited
+from ..rules.refusal import Refusal
+from ..rules.requests import (
+    NewLaunch,
+    NewNode,
+    NewRun,
+    NewToken,
+    NodeLogin,
+    PromptAnswer,
+    Regrant,
+    ResumeAgent,
+    StopAgent,
+)
+from ..rules.roster import AgentRecord
+from ..rules.shapes import load
+from .channel import Unreachable
+from .home import socket_path, state_dir
+from .http import HttpChannel
+from .mail import MailClient, polls, route
+
+Prompter = Callable[[Prompt], Optional[str]]
+
+
+class Client(MailClient):
+    """With no `url`, it goes by $RUNBUS_URL and $RUNBUS_TOKEN, and else to the owner's socket."""
+
+    def __init__(self, url: Optional[str] = None, token: Optional[str] = None) -> None:
+        if url is None:
+            url, token = os.environ.get("RUNBUS_URL"), token or os.environ.get("RUNBUS_TOKEN")
+        self.http = HttpChannel(url or socket_path(state_dir()), token)
+        super().__init__(self.http)
+
+    def status(self) -> Status:
+        return load(Status, self._get("status"))
+
+    def doctor(self) -> list[Check]:
+        return load(list[Check], self._post("doctor"))
+
+    def shutdown(self) -> None:
+        self._post("shutdown")
+
+    def audit(self) -> list[AuditEntry]:
+        return load(list[AuditEntry], self._pages("id", "audit"))
+
+    def last_event(self) -> int:
+        return self._get("events", "last")["id"]
+
+    def events(self, run: Optional[str] = None, *, after: Optional[int] = None) -> Iterator[Event]:
+        """Every event after the one with id `after`, or from now. It outlasts controller restarts."""
+        latest = self.last_event()
+        after = latest if after is None else after
+        while True:
+            try:
+                for data in self.http.stream(route("events", run=run, after=after)):
+                    event = load(Event, data)
+                    after = event.id
+                    yield event
+            except Unreachable:
+                pass
+            time.sleep(0.5)
+
+    def create_token(self, request: NewToken) -> Token:
+        return load(Token, self._post("tokens", body=request))
+
+    def tokens(self) -> list[Token]:
+        return load(list[Token], self._get("tokens"))
+
+    def revoke_token(self, token: str) -> list[Token]:
+        """`token` is an id, or an operator's name for all of theirs."""
+        return load(list[Token], self.channel.call("DELETE", route("tokens", token)))
+
+    def add_node(self, request: NewNode, ask: Optional[Prompter] = None) -> Node:
+        return self._converse(self._post("nodes", body=request), ask)
+
+    def login(self, node: str, request: Optional[NodeLogin] = None, ask: Optional[Prompter] = None) -> Node:
+        return self._converse(self._post("nodes", node, "login", body=request or NodeLogin()), ask)
+
+    def nodes(self) -> list[Node]:
+        return load(list[Node], self._get("nodes"))
+
+    def remove_node(self, node: str) -> Node:
+        return load(Node, self.channel.call("DELETE", route("nodes", node)))
+
+    def create_run(self, name: str) -> Run:
+        return load(Run, self._post("runs", body=NewRun(name)))
+
+    def runs(self) -> list[Run]:
+        return load(list[Run], self._get("runs"))
+
+    def run(self, run: str) -> Run:
+        return load(Run, self._get("runs", run))
+
+    def close_run(self, run: str) -> Run:
+        return load(Run, self._post("runs", run, "close"))
+
+    def launch(self, run: str, request: NewLaunch, *, key: Optional[str] = None) -> AgentRecord:
+        key = new_key() if key is None else check_key(key)
+        return load(AgentRecord, self.channel.call("POST", route("runs", run, "agents"), request, key=key))
+
+    def agent(self, agent: str, run: Optional[str] = None) -> AgentRecord:
+        """Here and below, `agent` is a name, or a label that fits one agent (of `run`, if given)."""
+        return load(AgentRecord, self._get("agents", agent, run=run))
+
+    def stop_agent(
+        self, agent: str, run: Optional[str] = None, *, reject_waiting: bool = False
+    ) -> AgentRecord:
+        """Returns when it is `stopped`, or when something holds it at `stopping`."""
+        return load(AgentRecord, self._post("agents", agent, "stop", body=StopAgent(reject_waiting), run=run))
+
+    def resume_agent(
+        self, agent: str, run: Optional[str] = None, *, env: Optional[dict[str, str]] = None
+    ) -> AgentRecord:
+        return load(AgentRecord, self._post("agents", agent, "resume", body=ResumeAgent(env or {}), run=run))
+
+    def regrant(self, agent: str, run: Optional[str] = None, *, seconds: Optional[int] = None) -> AgentRecord:
+        return load(AgentRecord, self._post("agents", agent, "regrant", body=Regrant(seconds), run=run))
+
+    def logs(self, agent: str, run: Optional[str] = None, *, lines: int = 200) -> str:
+        return self._get("agents", agent, "logs", run=run, lines=lines)["text"]
+
+    def log(self, run: str) -> list[Message]:
+        """Every message of the run, in order. It consumes nothing."""
+        return load(list[Message], self._pages("position", "runs", run, "messages"))
+
+    def wait(
+        self,
+        run: str,
+        *,
+        sender: Optional[str] = None,
+        type: Optional[str] = None,
+        after: Optional[str] = None,
+        exited: Optional[str] = None,
+        timeout: Optional[float] = None,
+    ) -> Waited:
+        """The run's first message that fits, stored or yet to come, or the exit of the agent `exited`."""
+        for seconds in polls(timeout):
+            path = route(
+                "runs", run, "wait", sender=sender, type=type, after=after, exited=exited, wait=seconds
+            )
+            waited = load(Waited, self.channel.call("GET", path, wait=seconds))
+            if waited.message or waited.exited:
+                return waited
+        raise Refusal(
+            "timeout", f"It did not happen within {timeout:g} s.", "Wait again, or see `runbus log`."
+        )
+
+    def _post(self, *parts: object, body: object = None, **query: object) -> Any:
+        return self.channel.call("POST", route(*parts, **query), body)
+
+    def _converse(self, step: Any, ask: Optional[Prompter]) -> Node:
+        while True:
+            login = load(Login, step)
+            if login.node:
+                return login.node
+            answer = ask(login.prompt) if ask and login.prompt else None
+            step = self._post("logins", login.id, body=PromptAnswer(answer))

@@ -1,0 +1,1 @@
+"""Small agents that do real work through `runbus-agent`."""

@@ -1,0 +1,1 @@
+"""The helper that runs on nodes. Standard library only; Python 3.9."""

@@ -1,0 +1,12 @@
+"""One line of `runbus doctor`."""
+
+from dataclasses import dataclass
+from typing import Literal, Optional
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    result: Literal["ok", "warning", "failed"]
+    detail: str
+    fix: Optional[str] = None

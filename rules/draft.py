@@ -1,0 +1,96 @@
+"""A request to send, as its sender wrote it."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal, Optional, cast
+
+from .body import TYPES, Body, MessageType, check_body, encode_body
+from .refusal import Refusal
+from .shapes import check_text, load
+
+Mode = Literal["inbox", "direct"]
+
+MAX_RECIPIENTS = 64
+MAX_SUBJECT = 200
+MAX_KEY = 200
+MAX_REQUEST_BYTES = 128 * 1024
+
+# The hub derives all of these. Written in a request, they count for nothing.
+_CLAIMS = frozenset(("agent", "from", "sender", "run", "seq", "ts", "v", "role", "scope", "authority"))
+
+
+@dataclass(frozen=True)
+class Draft:
+    """With `reply_to` and no recipients, the hub addresses it to the sender of that message."""
+
+    type: MessageType
+    body: Body
+    to: list[str] = field(default_factory=list[str])
+    cc: list[str] = field(default_factory=list[str])
+    subject: Optional[str] = None
+    reply_to: Optional[str] = None
+    mode: Optional[Mode] = None
+
+
+def load_draft(value: object) -> Draft:
+    if isinstance(value, dict):
+        value = {name: each for name, each in cast("dict[str, Any]", value).items() if name not in _CLAIMS}
+    return load(Draft, value, strict=True)
+
+
+def text_body(kind: str, text: str, re: Optional[str] = None) -> Body:
+    """The body for a type that is just text."""
+    if "text" not in TYPES[kind].required:
+        needs = ", ".join(TYPES[kind].required)
+        raise Refusal("invalid", f"A {kind} is more than text.", f"Give a JSON body with: {needs}.")
+    return {"re": re, "text": text} if kind == "answer" and re else {"text": text}
+
+
+def reply_draft(message_id: str, text: str, mode: Optional[Mode] = None) -> Draft:
+    return Draft("answer", text_body("answer", text, message_id), reply_to=message_id, mode=mode)
+
+
+def check_draft(draft: Draft) -> None:
+    """Everything that can be judged without the hub's state."""
+    count = len(draft.to) + len(draft.cc)
+    if not count and draft.reply_to is None:
+        raise Refusal("invalid", "The message has no recipient.", "Name one in `to`; nothing is broadcast.")
+    if count > MAX_RECIPIENTS:
+        raise Refusal("invalid", f"{count} recipients; the limit is {MAX_RECIPIENTS}.", "Split the list.")
+    if draft.subject is not None:
+        check_text(draft.subject, "subject")
+        if not 0 < len(draft.subject) <= MAX_SUBJECT:
+            raise Refusal(
+                "invalid", f"A subject has 1 to {MAX_SUBJECT} characters.", "Put the rest in the body."
+            )
+    check_body(draft.type, draft.body)
+    encode_body(draft.body)
+
+
+def answered(draft: Draft) -> Optional[str]:
+    """The message that this one replies to, which its sender has therefore read."""
+    return draft.reply_to or (draft.body.get("re") if draft.type == "answer" else None)
+
+
+def new_key() -> str:
+    return os.urandom(12).hex()
+
+
+def check_key(key: object) -> str:
+    """Keys travel in an HTTP header, so they are plain ASCII everywhere."""
+    if isinstance(key, str) and 0 < len(key) <= MAX_KEY and key.isascii() and key.isprintable():  # noqa: SIM102
+        if key == key.strip():
+            return key
+    raise Refusal(
+        "invalid", f"A request key is 1 to {MAX_KEY} printable ASCII characters, with no outer space."
+    )
+
+
+_CANONICAL = json.JSONEncoder(separators=(",", ":"), sort_keys=True)
+
+
+def as_written(run: str, draft: Draft) -> bytes:
+    """What two requests with one key must share. Labels are compared unresolved."""
+    content = [run, draft.type, draft.body, draft.to, draft.cc, draft.subject, draft.reply_to, draft.mode]
+    return _CANONICAL.encode(content).encode()

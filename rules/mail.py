@@ -1,0 +1,74 @@
+"""Stored mail and its receipts, as every surface shows them."""
+
+from dataclasses import dataclass
+from typing import Optional
+
+from .body import Body, MessageType
+from .states import DeliveryState
+
+
+@dataclass(frozen=True)
+class Delivery:
+    id: int
+    to: str
+    state: DeliveryState
+
+
+@dataclass(frozen=True)
+class Sent:
+    """The first result of a request key. Receipts say where the deliveries are now."""
+
+    id: str
+    deliveries: list[Delivery]
+
+
+@dataclass(frozen=True)
+class Message:
+    """The envelope, and what lives beside it.
+
+    `position` orders messages and pages lists. `delivery` is the viewer's own copy, if any.
+    `label` and `machine` are the sender's.
+    """
+
+    id: str
+    run: str
+    run_id: str
+    agent: str
+    seq: int
+    ts: str
+    type: MessageType
+    body: Body
+    to: list[str]
+    cc: list[str]
+    subject: Optional[str]
+    reply_to: Optional[str]
+    label: Optional[str]
+    machine: Optional[str]
+    position: int
+    delivery: Optional[int]
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """How far one copy got. `age` is the seconds spent in this state."""
+
+    id: int
+    message: str
+    to: str
+    state: DeliveryState
+    resolved: bool
+    since: str
+    age: float
+    detail: Optional[str]
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """An outbox item that can never be admitted: `host-rejected`. `digest` is the SHA-256 of its bytes."""
+
+    id: str
+    key: Optional[str]
+    digest: str
+    code: str
+    message: str
+    ts: str

@@ -1,0 +1,43 @@
+"""The spelling of names, labels and message ids."""
+
+import re
+from collections.abc import Iterable
+from typing import Optional
+
+from .refusal import Refusal, quote
+
+NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}"
+
+
+def check_name(name: str, what: str) -> str:
+    if not re.fullmatch(NAME, name):
+        raise Refusal(
+            "invalid",
+            f"{quote(name)} cannot be {what}.",
+            "Use 1 to 80 characters: a letter or digit, then also `_`, `.` and `-`.",
+        )
+    return name
+
+
+def split_id(message_id: str) -> Optional[tuple[str, int]]:
+    """The sender and sequence number in a message id, if it is one."""
+    match = re.fullmatch(f"({NAME})-([1-9][0-9]{{0,14}})", message_id)
+    return (match[1], int(match[2])) if match else None
+
+
+def no_such_message(message_id: str) -> Refusal:
+    """The same words for a hidden message as for a missing one."""
+    return Refusal(
+        "unknown-message",
+        f"There is no message {quote(message_id)} that you can see here.",
+        "Check the id against your inbox and receipts.",
+    )
+
+
+def suggest(name: str, known: Iterable[str], otherwise: str) -> str:
+    """The next step after a mistyped name."""
+    from difflib import get_close_matches  # slow to import, and only refusals need it
+
+    spellings = {each.lower(): each for each in known}
+    near = get_close_matches(name[:80].lower(), spellings, n=3)
+    return f"Did you mean {' or '.join(spellings[each] for each in near)}?" if near else otherwise

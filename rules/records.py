@@ -1,0 +1,125 @@
+"""What the API tells operators about the hub."""
+
+from dataclasses import dataclass
+from typing import Literal, Optional
+
+from .mail import Message, Receipt
+from .roster import Agent, Scope
+from .states import NodeState, RunState
+
+
+@dataclass(frozen=True)
+class Run:
+    """`deliveries` counts delivery records by state."""
+
+    id: str
+    name: str
+    state: RunState
+    created: str
+    messages: int
+    deliveries: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Node:
+    """`agents` counts those that are not yet stopped. `detail` explains the state."""
+
+    name: str
+    target: Optional[str]
+    state: NodeState
+    detail: Optional[str]
+    fingerprint: Optional[str]
+    host: Optional[str]
+    python: Optional[str]
+    agents: int
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A question from SSH. A `host-key` prompt takes `yes`; a `secret` one must not be echoed."""
+
+    kind: Literal["host-key", "secret", "text"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Login:
+    """One step of adding or logging in to a node: a prompt to answer, or the connected node."""
+
+    id: str
+    prompt: Optional[Prompt] = None
+    node: Optional[Node] = None
+
+
+@dataclass(frozen=True)
+class Token:
+    """`token` is present once, when it is made."""
+
+    id: str
+    name: str
+    scopes: list[Scope]
+    created: str
+    revoked: Optional[str]
+    token: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    id: int
+    ts: str
+    operator: str
+    credential: Optional[str]
+    action: str
+    target: str
+    detail: Optional[str]
+
+
+@dataclass(frozen=True)
+class Event:
+    """`subject` is a message id, or the name of an agent, run or node; `state` is what it became."""
+
+    id: int
+    ts: str
+    kind: Literal["message", "receipt", "agent", "run", "node", "rejection"]
+    run_id: Optional[str]
+    subject: str
+    state: Optional[str]
+    message: Optional[Message] = None
+    receipt: Optional[Receipt] = None
+
+
+@dataclass(frozen=True)
+class Waited:
+    """The message or the exit that ended a wait. Neither, if the time ran out."""
+
+    message: Optional[Message] = None
+    exited: Optional[Agent] = None
+
+
+@dataclass(frozen=True)
+class Usage:
+    limit: str
+    used: int
+    allowed: int
+
+
+@dataclass(frozen=True)
+class Status:
+    """`agents` counts by state. `warnings` are the things that need a human."""
+
+    url: str
+    public_url: str
+    pid: int
+    version: str
+    started: str
+    state_dir: str
+    open_runs: int
+    nodes: list[Node]
+    agents: dict[str, int]
+    capacity: list[Usage]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Log:
+    text: str

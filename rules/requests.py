@@ -1,0 +1,83 @@
+"""What operators ask of the API."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Optional
+
+from .roster import Scope
+
+AdapterName = Literal["generic"]
+
+
+@dataclass(frozen=True)
+class NewRun:
+    name: str
+
+
+@dataclass(frozen=True)
+class NewNode:
+    """`target` is `[USER@]HOST[:PORT]`. `identity`, `ssh_config` and `agent_socket` are paths on the
+    controller; `node_dir` and `python` are paths on the node."""
+
+    name: str
+    target: str
+    identity: Optional[str] = None
+    fingerprint: Optional[str] = None
+    ssh_config: Optional[str] = None
+    agent_socket: Optional[str] = None
+    node_dir: Optional[str] = None
+    python: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class NodeLogin:
+    """With `repin`, the saved host keys are set aside and the node must earn trust as at enrolment."""
+
+    repin: bool = False
+    fingerprint: Optional[str] = None
+    agent_socket: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class PromptAnswer:
+    """No `answer` means that nobody is there to ask."""
+
+    answer: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class NewLaunch:
+    """The values in `env` are secrets: they pass through the controller's memory and no further."""
+
+    node: str
+    command: list[str]
+    label: Optional[str] = None
+    adapter: Optional[AdapterName] = None
+    workspace: Optional[str] = None
+    env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
+    headless: bool = False
+    grant_seconds: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class StopAgent:
+    reject_waiting: bool = False
+
+
+@dataclass(frozen=True)
+class ResumeAgent:
+    """`env` adds to or replaces the values that the node holds."""
+
+    env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
+
+
+@dataclass(frozen=True)
+class Regrant:
+    grant_seconds: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class NewToken:
+    """`name` is the operator whom the token stands for. No scope means `observe`."""
+
+    name: str
+    scopes: list[Scope] = field(default_factory=list[Scope])

@@ -1,0 +1,230 @@
+"""What the controller and a node's helper say to each other.
+
+Each frame is one line of JSON. The controller sends `{"id", "op", "args"}`, where `op` is the name of
+a class below; the helper answers `{"id", "result"}` or `{"id", "error": {"code", "message"}}`, in any
+order. The controller installs its own helper, so both ends always have the same version of this file.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, Optional, TypeVar
+
+from .checks import Check
+from .mail import Message, Rejection, Sent
+
+R = TypeVar("R")
+
+BATCH = 8  # of each kind of thing, in one exchange
+MAX_FRAME_BYTES = 4 * 1024 * 1024  # from a node
+MAX_LOG_BYTES = 256 * 1024
+ITEM_ID = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
+HEARTBEAT_SECONDS = 30  # a watch with no news is answered after this long
+RESCAN_SECONDS = 2
+
+
+class Op(Generic[R]):
+    """A request whose result is an `R`."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    host: str
+    python: str
+
+
+@dataclass(frozen=True)
+class Hello(Op[Facts]):
+    """Always first. The helper fences out older helpers of this hub and node, then answers."""
+
+    hub: str
+    node: str
+
+
+@dataclass(frozen=True)
+class Watch(Op[list[str]]):
+    """Answered with the agents whose spools have news that no exchange has reported yet."""
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """`program` and `workspace` are absolute. `path` is the login shell's PATH."""
+
+    program: str
+    workspace: str
+    path: str
+
+
+@dataclass(frozen=True)
+class Resolve(Op[Resolved]):
+    """Refuse a launch that cannot work, before anything is recorded. `path` overrides the search."""
+
+    program: str
+    workspace: Optional[str]
+    headless: bool
+    path: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class LaunchRecord:
+    """A launch, as both sides keep it. `env` holds names only."""
+
+    agent: str
+    label: Optional[str]
+    run: str
+    run_id: str
+    node: str
+    command: list[str]
+    workspace: str
+    path: str
+    headless: bool
+    adapter: str
+    env: list[str]
+
+
+@dataclass(frozen=True)
+class Process:
+    """What the node knows of the latest attempt. `unknown` means that it began on another host."""
+
+    attempt: int
+    state: Literal["starting", "ready", "suspended", "exited", "unknown"]
+    exit_code: Optional[int] = None
+    detail: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Start(Op[Process]):
+    """Make the spool if it is missing, and start this attempt unless it was ever started.
+
+    Safe to repeat. `env` is merged into the values that the node holds; if one that the record names
+    is then missing, the attempt ends as `exited` without running.
+    """
+
+    record: LaunchRecord
+    attempt: int
+    env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
+
+
+@dataclass(frozen=True)
+class Stop(Op[Process]):
+    """End the processes, forget the environment values and seal the spool. Safe to repeat.
+
+    Nothing starts afterwards. A spool that was never made is made, sealed and empty.
+    """
+
+    record: LaunchRecord
+
+
+@dataclass(frozen=True)
+class Held:
+    """The node's word on one delivery, named by its message's id."""
+
+    message: str
+    state: Literal[
+        "absent",
+        "node-stored",
+        "uncertain",
+        "adapter-submitted",
+        "session-included",
+        "tool-read",
+        "failed",
+        "cancelled",
+    ]
+    detail: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Item:
+    """An outbox file: its name, the SHA-256 of its bytes, and the bytes in base64.
+
+    In place of the bytes, `problem` says that the file is too large or is no regular file.
+    """
+
+    id: str
+    digest: str
+    data: str
+    problem: Optional[Literal["too-large", "unreadable"]] = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The controller has committed one of `sent` and `rejection` for the item with this digest."""
+
+    id: str
+    digest: str
+    sent: Optional[Sent] = None
+    rejection: Optional[Rejection] = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """An API call by a launched agent. `path` includes the query."""
+
+    id: str
+    method: str
+    path: str
+    body: Any = None
+    key: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: str
+    status: int
+    body: Any
+
+
+@dataclass(frozen=True)
+class Exchanged:
+    """`holds` answers `store`, `ask` and `cancel`, one for each. `more` asks for another exchange.
+
+    Receipts and outbox items are repeated until they are acknowledged; a request is passed on once
+    per connection. `process` is read before the outbox, so an exit never overtakes the last sends.
+    """
+
+    holds: list[Held]
+    receipts: list[Held]
+    outbox: list[Item]
+    requests: list[Request]
+    process: Process
+    more: bool
+
+
+@dataclass(frozen=True)
+class Exchange(Op[Exchanged]):
+    """One round for one spool. The helper applies all of it, durably, before it reports.
+
+    While `waiting` is set, the outbox is neither sent nor news, and the agent's tool shows the reason.
+    """
+
+    agent: str
+    store: list[Message] = field(default_factory=list[Message])
+    ask: list[str] = field(default_factory=list[str])
+    cancel: list[str] = field(default_factory=list[str])
+    acknowledge: list[Held] = field(default_factory=list[Held])
+    verdicts: list[Verdict] = field(default_factory=list[Verdict])
+    answers: list[Answer] = field(default_factory=list[Answer])
+    waiting: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Tail(Op[str]):
+    """The last lines of an agent's log or terminal."""
+
+    agent: str
+    lines: int
+
+
+@dataclass(frozen=True)
+class Terminal(Op[list[str]]):
+    """The command that attaches to an agent's terminal."""
+
+    agent: str
+
+
+@dataclass(frozen=True)
+class Diagnose(Op[list[Check]]):
+    """The node's own checks, among them a write, sync and read in its folder."""
+
+
+OPS: dict[str, Any] = {
+    op.__name__: op for op in (Hello, Watch, Resolve, Start, Stop, Exchange, Tail, Terminal, Diagnose)
+}

@@ -1,0 +1,1 @@
+"""The SQLite file: its schema, and every query and write."""

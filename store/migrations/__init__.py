@@ -1,0 +1,1 @@
+"""Numbered SQL files. A released one never changes."""

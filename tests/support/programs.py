@@ -1,0 +1,22 @@
+"""Programs that some tests need. Without one, such a test skips on a user's machine and fails in CI."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+_EXTRA = [*map(str, (ROOT / ".tools").glob("python*/bin")), "/usr/sbin", "/sbin"]
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def need(program):
+    """The absolute path of a program."""
+    path = os.pathsep.join(
+        [*_EXTRA, os.environ["PATH"]] if program == "python3.9" else [os.environ["PATH"], *_EXTRA]
+    )
+    return shutil.which(program, path=path) or missing(f"{program} is not installed")

@@ -1,0 +1,1 @@
+"""How the controller meets the world: SSH to nodes, HTTP to clients."""

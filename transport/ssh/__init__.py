@@ -1,0 +1,1 @@
+"""The link to a node: pinning, login, installing the helper, and framing."""
