@@ -1,0 +1,84 @@
+"""Each start of an agent is a numbered attempt, with one file that says how far it got.
+
+Whoever creates that file owns the attempt, so nothing starts twice. The owner keeps a FIFO open beside it,
+so that liveness needs no guess about a pid.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Optional
+
+from ..rules.refusal import Refusal
+from ..rules.shapes import encode, load, parse
+from ..rules.wire import Process
+from ..rules.wrapper import printable
+from .bell import ring
+from .disk import entries, exists, publish, read
+from .layout import Launch, host_name
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """`pid` is the runner's, and names its process group. `socket` and `pane` are its tmux's."""
+
+    number: int
+    host: str
+    state: Literal["starting", "ready", "exited"]
+    pid: Optional[int] = None
+    socket: Optional[str] = None
+    pane: Optional[str] = None
+    exit_code: Optional[int] = None
+    detail: Optional[str] = None
+
+
+def alive_path(launch: Launch, number: int) -> str:
+    return f"{launch.attempts}/{number}.alive"
+
+
+def is_alive(launch: Launch, attempt: Attempt) -> Optional[bool]:
+    """None if there is no telling."""
+    return attempt.pid is not None and ring(alive_path(launch, attempt.number))
+
+
+def claim(launch: Launch, attempt: Attempt) -> bool:
+    try:
+        publish(launch.attempts, _path(launch, attempt.number), encode(attempt), replace=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def update(launch: Launch, attempt: Attempt) -> None:
+    publish(launch.attempts, _path(launch, attempt.number), encode(attempt))
+
+
+def latest(launch: Launch) -> Optional[Attempt]:
+    stems = (name.removesuffix(".json") for name in entries(launch.attempts))
+    number = max((int(stem) for stem in stems if stem.isdecimal()), default=None)
+    if number is None:
+        return None
+    try:
+        return load(Attempt, parse(read(_path(launch, number))))
+    except Refusal as refusal:
+        raise Refusal("node-error", f"{_path(launch, number)} is damaged.", refusal.message) from None
+
+
+def process(launch: Launch) -> Process:
+    """Attempt 0 means that none has begun."""
+    attempt = latest(launch)
+    if attempt is None:
+        return Process(0, "exited" if exists(launch.stopped) else "starting")
+    if attempt.host != host_name():
+        detail = f"It was launched on {attempt.host}, and this node now answers from {host_name()}."
+        return Process(attempt.number, "unknown", detail=printable(detail))
+    if attempt.state != "exited" and is_alive(launch, attempt) is False:
+        if latest(launch) != attempt:  # it recorded its end just now
+            return process(launch)
+        detail = "It left no exit code: it was killed along with its runner, or the machine restarted."
+        return Process(attempt.number, "exited", detail=detail)
+    return Process(
+        attempt.number, attempt.state, attempt.exit_code, attempt.detail and printable(attempt.detail)
+    )
+
+
+def _path(launch: Launch, number: int) -> str:
+    return f"{launch.attempts}/{number}.json"

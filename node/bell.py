@@ -1,0 +1,98 @@
+"""Doorbells. Each is a FIFO, which needs no socket, has no path limit, and shows whether anyone listens.
+
+A ring only saves time. It cannot cross hosts or leave some sandboxes, so every listener also rescans.
+"""
+
+import errno
+import os
+import select
+import time
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from typing import Callable, Optional
+
+from .disk import entries, read, remove
+from .layout import Spool, host_name, staging_root
+
+# A helper touches its marker several times in this span. It leaves room for clocks that differ.
+MARKER_SECONDS = 120
+
+
+class Bell:
+    def __init__(self, path: str) -> None:
+        with suppress(FileExistsError):
+            os.mkfifo(path, 0o600)
+        # Open for writing too, or the FIFO would read as ended after each ring.
+        self._descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+
+    def wait(self, seconds: float) -> bytes:
+        """What the ringers said, or nothing if none rang in time."""
+        if select.select([self._descriptor], [], [], max(0, seconds))[0]:
+            return os.read(self._descriptor, 65536)
+        return b""
+
+    def wake(self) -> None:
+        with suppress(BlockingIOError):
+            os.write(self._descriptor, b"\n")
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+def ring(path: str, words: bytes = b"") -> Optional[bool]:
+    """Whether anyone on this host listens. None if the bell is out of reach."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    except OSError as error:
+        return False if error.errno in (errno.ENXIO, errno.ENOENT) else None
+    if words:
+        with suppress(OSError):  # a full bell is ringing already
+            os.write(descriptor, words)
+    os.close(descriptor)
+    return True
+
+
+def ring_helper(spool: Spool, *, news: bool = True) -> bool:
+    """Whether the link is up, as far as this process can tell."""
+    root = staging_root(spool.home)
+    with suppress(OSError):
+        for helper in entries(root):
+            heard = ring(f"{root}/{helper}/bell", f"{spool.agent}\n".encode() if news else b"")
+            if heard or _is_marked_up(f"{root}/{helper}/link", heard is None):
+                return True
+    return False
+
+
+def _is_marked_up(marker: str, out_of_reach: bool) -> bool:
+    try:
+        unheard_anyway = out_of_reach or read(marker) != os.fsencode(host_name())
+        return unheard_anyway and time.time() - os.stat(marker).st_mtime < MARKER_SECONDS
+    except FileNotFoundError:
+        return False
+
+
+def ring_tools(spool: Spool) -> None:
+    with suppress(OSError):
+        for name in entries(spool.bells):
+            if ring(f"{spool.bells}/{name}", b"\n") is False:
+                remove(f"{spool.bells}/{name}")
+
+
+@contextmanager
+def listening(spool: Spool) -> Generator[Callable[[float], object], None, None]:
+    """Gives a tool a pause that ends early when the helper changes the spool."""
+    name = os.urandom(8).hex()
+    hidden, path = f"{spool.bells}/.{name}", f"{spool.bells}/{name}"
+    try:
+        bell = Bell(hidden)  # hidden until it is open, because the helper clears dead bells away
+    except OSError:
+        bell = None
+    if bell is None:
+        yield time.sleep
+        return
+    try:
+        os.rename(hidden, path)
+        yield bell.wait
+    finally:
+        bell.close()
+        remove(path)

@@ -1,0 +1,94 @@
+"""A node's own part of `runbus doctor`."""
+
+import os
+import platform
+import shutil
+import sys
+from contextlib import suppress
+
+from ..rules.checks import Check
+from ..rules.wrapper import printable
+from . import logout, tmux
+from .disk import publish, read, remove
+from .fence import Fence
+from .resolve import Resolver
+
+_LOW_BYTES = 100 * 1024 * 1024
+_NETWORK = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs", "afs", "fuse.sshfs")
+_ELSEWHERE = "Free some space there, or add the node with another --node-dir."
+
+
+def diagnose(fence: Fence, resolver: Resolver) -> list[Check]:
+    checks = [
+        Check("python", "ok", f"{platform.python_version()} at {sys.executable}"),
+        *_folder(fence),
+        _space(fence.home),
+        _filesystem(fence.home),
+        _tmux(resolver),
+        _logout(),
+    ]
+    return [Check(each.name, each.result, printable(each.detail), each.fix) for each in checks]
+
+
+def _folder(fence: Fence) -> list[Check]:
+    probe, data = f"{fence.staging}/probe-{os.urandom(4).hex()}", os.urandom(64)
+    try:
+        publish(fence.staging, probe, data, replace=False)
+        if read(probe) != data:
+            raise OSError("a file read back differently")
+        os.chmod(probe, 0o700)
+        runs = os.access(probe, os.X_OK)
+    except OSError as error:
+        return [Check("folder", "failed", f"Cannot keep files in {fence.home}: {error}", _ELSEWHERE)]
+    finally:
+        remove(probe)
+    noexec = "The folder is mounted noexec, so `runbus-agent` goes in a private temporary folder"
+    return [
+        Check("folder", "ok", f"Wrote, synced and read a file in {fence.home}"),
+        Check("exec", "ok", "Programs can run from the folder" if runs else noexec),
+    ]
+
+
+def _space(home: str) -> Check:
+    free = shutil.disk_usage(home).free
+    detail = f"{free // 2**20:,} MiB free"
+    return (
+        Check("space", "ok", detail) if free >= _LOW_BYTES else Check("space", "warning", detail, _ELSEWHERE)
+    )
+
+
+def _filesystem(home: str) -> Check:
+    kind = "unknown"
+    with suppress(OSError):
+        device = os.stat(home).st_dev
+        for line in os.fsdecode(read("/proc/self/mountinfo")).splitlines():
+            if line.split()[2] == f"{os.major(device)}:{os.minor(device)}":
+                kind = line.partition(" - ")[2].split()[0]
+    if kind in ("tmpfs", "ramfs"):
+        fix = "Add the node with a --node-dir on a disk."
+        return Check("filesystem", "warning", f"{kind}: mail here does not survive a restart", fix)
+    if kind.startswith(_NETWORK):
+        detail = f"{kind}: spools work here, but an agent can be stopped only from the host that launched it"
+        return Check("filesystem", "ok", detail)
+    return Check("filesystem", "ok", kind)
+
+
+def _tmux(resolver: Resolver) -> Check:
+    program = tmux.find("") or tmux.find(resolver.path_with("tmux"))
+    version = program and logout.output(program, "-V")
+    if version:
+        return Check("tmux", "ok", f"{version} at {program}")
+    return Check("tmux", "warning", "Agents here can have no terminal", tmux.missing().message)
+
+
+def _logout() -> Check:
+    if not logout.ends_processes():
+        return Check("logout", "ok", "Nothing was found that ends processes at logout")
+    if logout.escape():
+        return Check("logout", "ok", "systemd ends a session's processes at logout; agents start outside it")
+    return Check(
+        "logout",
+        "warning",
+        "systemd ends this account's processes at logout (KillUserProcesses), and agents with them",
+        "Run `loginctl enable-linger` on the node, then launch the agents again.",
+    )

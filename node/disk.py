@@ -1,0 +1,134 @@
+"""Files that appear whole or not at all, and are on disk before anyone is told."""
+
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+
+def exists(path: str) -> bool:
+    """Unlike `os.path.exists`, a failing disk is an error and never passes for an absent file."""
+    try:
+        os.lstat(path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def read(path: str, limit: int = -1) -> bytes:
+    """Never follows a link, and never waits on a FIFO."""
+    with open(path, "rb", opener=_open_plainly) as file:
+        return file.read(limit) or b""
+
+
+def _open_plainly(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
+def entries(folder: str) -> list[str]:
+    return [name for name in os.listdir(folder) if name[0] != "."]
+
+
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(path: str) -> None:
+    """Private and durable, and so is each parent that was missing."""
+    if not os.path.isdir(path):
+        parent = os.path.dirname(path)
+        make_folder(parent)
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+        sync(parent)
+
+
+def remove_folder(path: str) -> None:
+    """Returns only when it is gone, although another process may still be writing into it."""
+    from shutil import rmtree  # slow to import, and the agent's tool never needs it
+
+    for _ in range(200):
+        rmtree(path, ignore_errors=True)
+        if not exists(path):
+            return
+        time.sleep(0.01)
+    rmtree(path)
+
+
+class Batch:
+    """Changes that share one sync of each folder. New files are written in `staging` and renamed."""
+
+    def __init__(self, staging: str) -> None:
+        self._staging = staging
+        self._folders: dict[str, None] = {}
+
+    def put(self, files: Mapping[str, bytes], *, durable: bool = True, replace: bool = True) -> None:
+        """Without `replace`, a file that exists raises `FileExistsError`, on NFS too."""
+        staged: list[tuple[int, str, str]] = []
+        try:
+            for path, data in files.items():
+                name = f"{self._staging}/.{os.urandom(8).hex()}"
+                descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+                staged.append((descriptor, name, path))
+                while data:
+                    data = data[os.write(descriptor, data) :]
+            # All are written before the first sync, so that one journal commit serves them all.
+            for descriptor, _, _ in staged if durable else ():
+                os.fsync(descriptor)
+            while staged:
+                descriptor, name, path = staged.pop(0)
+                os.close(descriptor)
+                _place(name, path, replace)
+                if durable:
+                    self.rely_on(path)
+        finally:
+            for descriptor, name, _ in staged:
+                os.close(descriptor)
+                remove(name)
+
+    def move(self, source: str, target: str) -> bool:
+        """False if there is no `source`: someone else moved it first."""
+        try:
+            os.rename(source, target)
+        except FileNotFoundError:
+            if exists(source):
+                raise
+            return False
+        self.rely_on(target)
+        self.rely_on(source)
+        return True
+
+    def rely_on(self, path: str) -> None:
+        """Sync this entry too: whoever made it may have died before doing so."""
+        self._folders[path.rpartition("/")[0]] = None
+
+    def sync(self) -> None:
+        for folder in self._folders:
+            sync(folder)
+        self._folders.clear()
+
+
+def _place(name: str, path: str, replace: bool) -> None:
+    try:
+        (os.rename if replace else os.link)(name, path)
+    except OSError:
+        remove(name)
+        raise
+    if not replace:
+        remove(name)
+
+
+def publish(staging: str, path: str, data: bytes, *, durable: bool = True, replace: bool = True) -> None:
+    """A batch of one."""
+    batch = Batch(staging)
+    batch.put({path: data}, durable=durable, replace=replace)
+    batch.sync()

@@ -1,0 +1,102 @@
+"""One spool's exchanges on one connection, and what they have reported so far."""
+
+from threading import Lock
+from typing import Optional
+
+from ..rules.refusal import Refusal
+from ..rules.wire import BATCH, Exchange, Exchanged
+from . import attempts, calls, inbox, outbox
+from .bell import ring_tools
+from .disk import Batch, entries, exists, remove
+from .layout import Launch, Spool
+
+
+def require(spool: Spool) -> None:
+    if not exists(spool.path):
+        raise Refusal(
+            "no-spool",
+            f"This node has no spool for {spool.agent} at {spool.path}.",
+            "If the folder was moved, put it back; otherwise stop the agent.",
+        )
+
+
+class Exchanger:
+    """Callers hold `lock`."""
+
+    def __init__(self, spool: Spool, staging: str) -> None:
+        self.lock = Lock()
+        self.spool = spool
+        self._launch = Launch(spool)
+        self._staging = staging
+        self._last: Optional[Exchanged] = None
+        self._waiting: Optional[str] = None
+        self._passed: set[str] = set()
+        self._failed = False
+
+    def exchange(self, op: Exchange) -> Exchanged:
+        self._failed = True
+        require(self.spool)
+        batch = Batch(self._staging)
+        cancelled = [inbox.cancel(self.spool, batch, message) for message in op.cancel]
+        holds = inbox.store(self.spool, batch, op.store)
+        holds += [inbox.holds(self.spool, batch, message) for message in op.ask]
+        inbox.acknowledge(self.spool, batch, op.acknowledge)
+        outbox.settle(self.spool, batch, op.verdicts)
+        if op.answers:
+            calls.answer(self.spool, batch, op.answers)
+        reason_changed = self._show_waiting(batch, op.waiting)
+
+        process = attempts.process(self._launch)
+        items, more = ([], False) if op.waiting else outbox.first_items(self.spool, batch, BATCH)
+        receipts = inbox.receipts(self.spool, BATCH + 1)
+        if receipts:
+            batch.rely_on(self.spool.receipt("", ""))
+        names = set(entries(self.spool.requests))
+        fresh = sorted(names - self._passed)
+        requests = [request for name in fresh[:BATCH] if (request := calls.take(self.spool, name))]
+        batch.sync()
+        if op.store or op.verdicts or op.answers or reason_changed:
+            ring_tools(self.spool)
+
+        more = more or len(receipts) > BATCH or len(fresh) > BATCH
+        self._last = Exchanged(holds + cancelled, receipts[:BATCH], items, requests, process, more)
+        self._passed = names.difference(fresh[BATCH:])
+        self._failed = False
+        return self._last
+
+    def has_news(self) -> bool:
+        last = self._last
+        if last is None:
+            return True
+        try:
+            return (
+                self._has_unseen_items(last)
+                or not set(last.receipts).issuperset(inbox.receipts(self.spool, BATCH + 1))
+                or not self._passed.issuperset(entries(self.spool.requests))
+                or attempts.process(self._launch) != last.process
+            )
+        except (OSError, Refusal):
+            return not self._failed  # the next exchange reports the damage, once
+
+    def is_finished(self) -> bool:
+        """Nothing can be news again, unless a tool rings."""
+        last = self._last
+        try:
+            return last is not None and not (self._waiting or last.outbox) and self.spool.is_sealed()
+        except OSError:
+            return False
+
+    def _has_unseen_items(self, last: Exchanged) -> bool:
+        if self._waiting:
+            return False
+        return not {f"{item.id}.json" for item in last.outbox}.issuperset(entries(self.spool.outbox))
+
+    def _show_waiting(self, batch: Batch, reason: Optional[str]) -> bool:
+        if self._last and reason == self._waiting:
+            return False
+        if reason:
+            batch.put({self.spool.waiting: reason.encode()}, durable=False)
+        else:
+            remove(self.spool.waiting)
+        self._waiting = reason
+        return True

@@ -1,0 +1,44 @@
+"""One helper at a time.
+
+A helper writes each file in a staging folder of its own, and renames it from there. A new helper deletes
+every other such folder, so a write that was stuck in a dead connection cannot land, even from another host.
+"""
+
+import os
+from contextlib import suppress
+
+from .disk import entries, exists, make_folder, publish, remove, remove_folder
+from .layout import host_name, staging_root
+
+
+class Fenced(Exception):
+    """A newer helper has taken over."""
+
+
+class Fence:
+    def __init__(self, home: str) -> None:
+        root = staging_root(home)
+        self.home = home
+        self.staging = f"{root}/{os.urandom(8).hex()}"
+        self.bell = f"{self.staging}/bell"
+        self._marker = f"{self.staging}/link"
+        # Made first, so that of two helpers that start at once, at least one sees the other.
+        make_folder(self.staging)
+        for name in entries(root):
+            if f"{root}/{name}" != self.staging:
+                remove_folder(f"{root}/{name}")
+        # On a full disk the helper must still read, drain and stop. Only tools that cannot ring need this.
+        with suppress(OSError):
+            publish(self.staging, self._marker, os.fsencode(host_name()), durable=False)
+
+    def check(self) -> None:
+        if not exists(self.staging):
+            raise Fenced
+
+    def mark_up(self) -> None:
+        with suppress(OSError):
+            os.utime(self._marker)
+
+    def mark_down(self) -> None:
+        remove(self._marker)
+        remove(self.bell)

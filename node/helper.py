@@ -1,0 +1,135 @@
+"""The helper's main loop: frames in, work on threads, frames out."""
+
+import json
+import os
+import platform
+import select
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, NoReturn, Optional
+
+from ..rules import wire
+from ..rules.names import check_name
+from ..rules.refusal import Refusal, quote
+from ..rules.shapes import encode, load
+from ..rules.wrapper import printable
+from .diagnose import diagnose
+from .fence import Fence, Fenced
+from .launcher import Launcher
+from .layout import host_name
+from .news import News
+from .resolve import Resolver
+
+_EXCHANGE_THREADS = 8
+_SILENCE_SECONDS = 3 * wire.HEARTBEAT_SECONDS
+_LAST_WORK_SECONDS = 3
+
+
+def main(node_dir: str) -> NoReturn:
+    helper = _Helper(os.path.abspath(os.path.expanduser(node_dir)))
+    for line in _lines():
+        frame = json.loads(line)
+        helper.receive(frame["id"], frame["op"], frame.get("args", {}))
+    helper.end()
+
+
+def _lines() -> Iterator[bytes]:
+    """Ends with the connection, which may be half open."""
+    rest = b""
+    while select.select([0], [], [], _SILENCE_SECONDS)[0] and (chunk := os.read(0, 256 * 1024)):
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from filter(None, lines)
+
+
+class _Helper:
+    def __init__(self, node_dir: str) -> None:
+        self._node_dir = node_dir
+        self._writing = threading.Lock()
+        self._pool = ThreadPoolExecutor(_EXCHANGE_THREADS)
+        self._slow = ThreadPoolExecutor(64)
+        self._handlers: dict[str, Callable[[Any], object]] = {}
+        self._news: Optional[News] = None
+        self._fence: Optional[Fence] = None
+
+    def receive(self, call: object, name: str, args: object) -> None:
+        if self._news is None:
+            self._serve(call, name, args, {"Hello": self._hello})
+        elif name == "Watch":
+            self._news.watch(lambda agents: self._write({"id": call, "result": agents}))
+        else:
+            pool = self._pool if name == "Exchange" else self._slow
+            pool.submit(self._serve, call, name, args, self._handlers)
+
+    def end(self) -> NoReturn:
+        """Work under way gets a moment to finish. All of it is safe to cut short and repeat."""
+        if self._news:
+            self._news.close()
+        threading.Timer(_LAST_WORK_SECONDS, os._exit, [0]).start()
+        self._pool.shutdown()
+        self._slow.shutdown()
+        os._exit(0)
+
+    def _hello(self, op: wire.Hello) -> wire.Facts:
+        fence = Fence(f"{self._node_dir}/{check_name(op.hub, 'a hub')}/{check_name(op.node, 'a node')}")
+        news, launcher, resolver = News(fence), Launcher(fence), Resolver()
+        self._handlers = {
+            "Exchange": news.exchange,
+            "Resolve": resolver.resolve,
+            "Start": launcher.start,
+            "Stop": launcher.stop,
+            "Tail": launcher.tail,
+            "Terminal": launcher.terminal,
+            "Diagnose": lambda _: diagnose(fence, resolver),
+        }
+        self._fence, self._news = fence, news
+        threading.Thread(target=_listen, args=[news], daemon=True).start()
+        return wire.Facts(printable(host_name()), platform.python_version())
+
+    def _serve(
+        self, call: object, name: str, args: object, handlers: dict[str, Callable[[Any], object]]
+    ) -> None:
+        try:
+            if name not in handlers:
+                raise Refusal("invalid", f"{quote(name)} is not expected now.", "Send Hello first, and once.")
+            self._write({"id": call, "result": handlers[name](load(wire.OPS[name], args))})
+        except Exception as error:
+            if self._fence and not os.path.isdir(self._fence.staging):
+                os._exit(0)
+            refusal = _as_refusal(error)
+            self._write({"id": call, **Refusal(refusal.code, printable(refusal.message)).document()})
+
+    def _write(self, frame: object) -> None:
+        data = memoryview(encode(frame) + b"\n")
+        # If the connection is gone, the main loop sees that too.
+        with self._writing, suppress(BrokenPipeError, ConnectionResetError):
+            while data:
+                data = data[os.write(1, data) :]
+
+
+def _listen(news: News) -> NoReturn:
+    """A helper that has stopped listening must not look alive."""
+    try:
+        news.listen()
+    except Fenced:
+        os._exit(0)
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, OSError):
+        return Refusal(
+            "node-error", f"On {host_name()}: {error}.", "Check that folder's free space and permissions."
+        )
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    return Refusal(
+        "internal",
+        f"The node's helper failed with {type(error).__name__} at {where.filename}:{where.lineno}.",
+        "Please report this as a bug.",
+    )

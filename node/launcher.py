@@ -1,0 +1,180 @@
+"""Starting, stopping and looking at an agent. Each step can be cut short and repeated."""
+
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from ..rules.refusal import Refusal
+from ..rules.shapes import encode, load, parse
+from ..rules.wire import MAX_LOG_BYTES, LaunchRecord, Process, Start, Stop, Tail, Terminal
+from . import attempts, tmux
+from .attempts import Attempt
+from .bell import ring_tools
+from .disk import Batch, exists, make_folder, publish, read, remove, remove_folder, sync
+from .exchange import require
+from .fence import Fence
+from .layout import Launch, Spool, host_name
+from .logout import escape
+from .processes import end_all
+from .runner import held_values, open_log
+from .shim import python_command
+
+_START_SECONDS = 15
+
+
+class Launcher:
+    def __init__(self, fence: Fence) -> None:
+        self._fence = fence
+        self._locks: dict[str, threading.Lock] = {}
+
+    def start(self, op: Start) -> Process:
+        launch = self._launch(op.record.agent)
+        with self._lock(launch):
+            self._make(launch, op.record)
+            before = attempts.process(launch)
+            if before.attempt < op.attempt:
+                if before.attempt and before.state != "exited":
+                    raise Refusal(
+                        "still-running",
+                        f"{op.record.agent} may still be running. {before.detail or ''}".strip(),
+                        "Only an agent that has exited can be resumed.",
+                    )
+                try:
+                    self._begin(launch, op)
+                except Refusal as refusal:
+                    # The claim also shuts out a runner that is merely late.
+                    attempts.claim(launch, Attempt(op.attempt, host_name(), "exited", detail=refusal.message))
+            return _settled(launch, _START_SECONDS)
+
+    def stop(self, op: Stop) -> Process:
+        launch = self._launch(op.record.agent)
+        with self._lock(launch):
+            self._make(launch, op.record)
+            _refuse_elsewhere(attempts.process(launch))
+            publish(self._fence.staging, launch.stopped, b"")
+            _refuse_elsewhere(_settled(launch, 2))
+            if attempt := attempts.latest(launch):
+                end_all(launch, attempt)
+            remove(launch.env)
+            sync(launch.path)
+            remove_folder(launch.spool.tmp)
+            sync(launch.spool.path)
+            ring_tools(launch.spool)
+            return attempts.process(launch)
+
+    def tail(self, op: Tail) -> str:
+        launch = self._launch(op.agent)
+        require(launch.spool)
+        text = b""
+        with suppress(Refusal):
+            text = tmux.capture(*_terminal(launch))
+        with suppress(FileNotFoundError), open(launch.log, "rb") as log:
+            log.seek(max(0, os.fstat(log.fileno()).st_size - MAX_LOG_BYTES))
+            text = log.read(MAX_LOG_BYTES) + text
+        lines = text[-MAX_LOG_BYTES:].splitlines(keepends=True)
+        return b"".join(lines[max(0, len(lines) - op.lines) :]).decode(errors="replace")
+
+    def terminal(self, op: Terminal) -> list[str]:
+        launch = self._launch(op.agent)
+        require(launch.spool)
+        return tmux.attach_command(*_terminal(launch))
+
+    def _launch(self, agent: str) -> Launch:
+        self._fence.check()
+        return Launch(Spool.of(self._fence.home, agent))
+
+    def _lock(self, launch: Launch) -> threading.Lock:
+        return self._locks.setdefault(launch.path, threading.Lock())
+
+    def _make(self, launch: Launch, record: LaunchRecord) -> None:
+        make_folder(launch.attempts)
+        spool = launch.spool
+        if not exists(spool.path):
+            staged = Spool(f"{self._fence.staging}/{os.urandom(8).hex()}")
+            # Not `make_folder`, which would bring a deleted staging folder back.
+            for folder in (staged.path, *staged.folders):
+                os.mkdir(folder, 0o700)
+            publish(staged.tmp, staged.record, encode(record))
+            make_folder(os.path.dirname(spool.path))
+            os.rename(staged.path, spool.path)
+        sync(os.path.dirname(spool.path))
+
+    def _begin(self, launch: Launch, op: Start) -> None:
+        if exists(launch.stopped) or launch.spool.is_sealed():
+            raise Refusal("stopped", "The agent was stopped, which is final.")
+        earlier = attempts.latest(launch)
+        if earlier and earlier.state != "exited":
+            end_all(launch, earlier)  # its runner vanished, and the command may have outlived it
+        batch = Batch(self._fence.staging)
+        batch.put({launch.record: encode(op.record), launch.env: encode({**held_values(launch), **op.env})})
+        batch.sync()
+        command = python_command("node.runner", launch.spool.path, op.attempt)
+        if op.record.headless:
+            _detach(launch, command)
+        else:
+            _open_terminal(launch, op, command)
+        if not _wait(lambda: attempts.process(launch).attempt >= op.attempt, _START_SECONDS):
+            raise Refusal(
+                "timeout",
+                f"Its runner did not start within {_START_SECONDS} s.",
+                "Check the node with `runbus doctor`, then resume the agent.",
+            )
+
+
+def _detach(launch: Launch, command: list[str]) -> None:
+    with open(open_log(launch), "ab") as log:
+        runner = subprocess.Popen(
+            [*escape(), *command],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd="/",
+            env=tmux.inherited(),
+            start_new_session=True,
+        )
+    threading.Thread(target=runner.wait, daemon=True).start()
+
+
+def _open_terminal(launch: Launch, op: Start, command: list[str]) -> None:
+    try:
+        tmux.open_session(launch.spool.home, op.record, op.attempt, command)
+    except Refusal:
+        # Either a start that was cut short made the session, or the server was ending with its last one.
+        if not _wait(lambda: attempts.process(launch).attempt >= op.attempt, 2):
+            tmux.open_session(launch.spool.home, op.record, op.attempt, command)
+
+
+def _terminal(launch: Launch) -> tuple[LaunchRecord, Attempt]:
+    process, attempt = attempts.process(launch), attempts.latest(launch)
+    _refuse_elsewhere(process)
+    if attempt is None or attempt.socket is None or process.state == "exited":
+        cause = "is not running" if attempt is None or process.state == "exited" else "is headless"
+        agent = launch.spool.agent
+        raise Refusal(
+            "no-terminal",
+            f"{agent} {cause}, so it has no terminal.",
+            f"See its output with `runbus agent logs {agent}`.",
+        )
+    return load(LaunchRecord, parse(read(launch.record))), attempt
+
+
+def _refuse_elsewhere(process: Process) -> None:
+    if process.state == "unknown":
+        raise Refusal("other-host", str(process.detail), "Connect the node to the host that launched it.")
+
+
+def _settled(launch: Launch, seconds: float) -> Process:
+    _wait(lambda: attempts.process(launch).state != "starting", seconds)
+    return attempts.process(launch)
+
+
+def _wait(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True

@@ -1,0 +1,94 @@
+"""Where things live in a node's folder, `<node dir>/<hub>/<node>/`. The agent's tool shares this."""
+
+import os
+from typing import Literal, Optional
+
+from ..rules.names import check_name, no_such_message, split_id
+from .disk import exists
+
+Place = Literal["node-stored", "tool-read", "cancelled"]
+
+# The hub's answer to a request is small work; anything larger than this in requests/ is garbage.
+MAX_CALL_BYTES = 32 * 1024
+
+
+def host_name() -> str:
+    return os.uname().nodename
+
+
+def staging_root(home: str) -> str:
+    return f"{home}/staging"
+
+
+class Spool:
+    """One agent's mail."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.agent = os.path.basename(path)
+        self.home = os.path.dirname(os.path.dirname(path))
+        self.record = f"{path}/launch.json"
+        self.waiting = f"{path}/waiting"
+        self.folders = [
+            f"{path}/{name}"
+            for name in (
+                *("inbox", "receipts", "kept"),
+                *("tmp", "outbox", "sent", "rejected"),
+                *("requests", "answers", "bells"),
+            )
+        ]
+        self.inbox, self.receipts, self.kept = self.folders[:3]
+        self.tmp, self.outbox, self.sent, self.rejected = self.folders[3:7]
+        self.requests, self.answers, self.bells = self.folders[7:]
+
+    @classmethod
+    def of(cls, home: str, agent: str) -> "Spool":
+        return cls(f"{home}/spools/{check_name(agent, 'an agent')}")
+
+    def unread(self, message: str) -> str:
+        if split_id(message) is None:
+            raise no_such_message(message)
+        return f"{self.inbox}/{message}.json"
+
+    def receipt(self, message: str, state: str) -> str:
+        return f"{self.receipts}/{message}.{state}"
+
+    def history(self, message: str, state: str) -> str:
+        return f"{self.kept}/{message}.{state}"
+
+    def find(self, message: str) -> Optional[tuple[Place, str]]:
+        """A delivery's state and file. It looks in the order that files move, so it misses none."""
+        places: tuple[tuple[Place, str], ...] = (
+            ("node-stored", self.unread(message)),
+            ("tool-read", self.receipt(message, "tool-read")),
+            ("tool-read", self.history(message, "tool-read")),
+            ("cancelled", self.history(message, "cancelled")),
+        )
+        return next((place for place in places if exists(place[1])), None)
+
+    def item(self, item: str) -> str:
+        return f"{self.outbox}/{item}.json"
+
+    def result(self, item: str) -> str:
+        return f"{self.sent}/{item}.result"
+
+    def refusal(self, item: str) -> str:
+        return f"{self.rejected}/refusal-{item}.json"
+
+    def is_sealed(self) -> bool:
+        """Every send is renamed out of tmp/, so none can land once that is gone."""
+        return not exists(self.tmp)
+
+
+class Launch:
+    """One agent's processes. It is outside the spool, so neither a sandbox nor an archive takes it in."""
+
+    def __init__(self, spool: Spool) -> None:
+        self.spool = spool
+        self.path = f"{spool.home}/launches/{spool.agent}"
+        self.attempts = f"{self.path}/attempts"
+        self.record = f"{self.path}/launch.json"
+        self.env = f"{self.path}/env.json"
+        self.log = f"{self.path}/log"
+        self.bin = f"{self.path}/bin"
+        self.stopped = f"{self.path}/stopped"

@@ -1,0 +1,40 @@
+"""Outliving the SSH session where systemd ends a session's processes at logout."""
+
+import os
+import pwd
+import subprocess
+from contextlib import suppress
+
+_LOGIND = ("org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager")
+_OWN_SCOPE = ["systemd-run", "--user", "--scope", "--quiet"]
+
+
+def ends_processes() -> bool:
+    if output("busctl", "get-property", *_LOGIND, "KillUserProcesses") != "b true":
+        return False
+    with suppress(KeyError):
+        spared = output("busctl", "get-property", *_LOGIND, "KillExcludeUsers").split()
+        return f'"{pwd.getpwuid(os.getuid()).pw_name}"' not in spared
+    return True
+
+
+def escape() -> list[str]:
+    """A prefix that takes a command out of the session, if that is needed and works.
+
+    Lingering alone does not help: it keeps the account's own service manager, not the session.
+    """
+    works = (
+        ends_processes()
+        and output("loginctl", "show-user", str(os.getuid()), "--property=Linger") == "Linger=yes"
+        and output(*_OWN_SCOPE, "echo", "yes") == "yes"
+    )
+    return _OWN_SCOPE if works else []
+
+
+def output(*command: str) -> str:
+    """What a quick probe prints. Empty if its program is missing or fails."""
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=3, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return done.stdout.decode(errors="replace").strip()

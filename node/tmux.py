@@ -1,0 +1,96 @@
+"""Agents' terminals, on a tmux server of runbus's own that reads nobody's configuration.
+
+tmux splits commands at an argument that ends in `;`, and expands `#` in names and folders. So it is given
+only the runner, which reads the user's command and workspace from a file.
+"""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Optional
+
+from ..rules.refusal import Refusal
+from ..rules.wire import LaunchRecord
+from .attempts import Attempt
+from .layout import host_name
+from .logout import escape
+
+_OPTIONS = {
+    "history-limit": "10000",
+    "default-terminal": "screen-256color",
+    "escape-time": "10",
+    "focus-events": "on",
+    "mouse": "on",
+    "status-left-length": "40",
+    "status-right": "Ctrl-b d detaches",
+}
+
+
+def inherited() -> dict[str, str]:
+    """What an agent takes over from the helper. On the controller's machine, that could hold a token."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("RUNBUS_") and name not in ("TMUX", "TMUX_PANE")
+    }
+
+
+def find(path: str) -> Optional[str]:
+    return shutil.which("tmux") or shutil.which("tmux", path=path)
+
+
+def missing() -> Refusal:
+    return Refusal(
+        "no-tmux", f"tmux is not installed on {host_name()}.", "Install it there, or launch with --headless."
+    )
+
+
+def open_session(home: str, record: LaunchRecord, number: int, command: list[str]) -> None:
+    server = ["-L", f"runbus-{sha256(os.fsencode(home)).hexdigest()[:16]}", "-f", os.devnull]
+    options = [word for name, value in _OPTIONS.items() for word in ("set", "-gq", name, value, ";")]
+    session = ["-s", _session(record, number), "-n", record.label or record.agent, "-x", "200", "-y", "50"]
+    _call(record, [*server, "start-server", ";", *options, "new-session", "-d", *session, *command], escape())
+
+
+def capture(record: LaunchRecord, attempt: Attempt) -> bytes:
+    """The scrollback and the screen, as plain lines."""
+    where = ["-S", str(attempt.socket), "capture-pane", "-t", str(attempt.pane)]
+    text = _call(record, [*where, "-p", "-J", "-S", "-"]).rstrip()
+    return b"".join(line.rstrip() + b"\n" for line in text.splitlines())
+
+
+def attach_command(record: LaunchRecord, attempt: Attempt) -> list[str]:
+    target = f"={_session(record, attempt.number)}"
+    return [_program(record), "-u", "-S", str(attempt.socket), "attach-session", "-t", target]
+
+
+def _session(record: LaunchRecord, number: int) -> str:
+    return f"{record.agent}-{number}".replace(".", "_")
+
+
+def _program(record: LaunchRecord) -> str:
+    program = find(record.path)
+    if program is None:
+        raise missing()
+    return program
+
+
+def _call(record: LaunchRecord, arguments: list[str], prefix: Sequence[str] = ()) -> bytes:
+    """The server may be born here, so it gets none of the helper's pipes and not its session."""
+    try:
+        done = subprocess.run(
+            [*prefix, _program(record), "-u", *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            cwd="/",
+            env=inherited(),
+            start_new_session=True,
+            timeout=5,
+        )
+    except subprocess.TimeoutExpired:
+        raise Refusal("tmux", "tmux gave no answer.", "Try again, or launch with --headless.") from None
+    if done.returncode:
+        raise Refusal("tmux", f"tmux failed: {done.stderr.decode(errors='replace').strip()[:500]}.")
+    return done.stdout
