@@ -1,0 +1,202 @@
+"""A real OpenSSH server on loopback, and a relay that breaks connections. Neither needs a fixture."""
+
+import getpass
+import os
+import socket
+import subprocess
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import asyncssh
+import psutil
+
+from .programs import need
+from .waiting import until
+
+LOOPBACK = "127.0.0.1"
+
+
+def make_key(path, kind="ssh-ed25519", passphrase=None):
+    """Write a new private key to `path`, and its public half beside it."""
+    key = asyncssh.generate_private_key(kind)
+    Path(path).touch(0o600)
+    key.write_private_key(
+        path, passphrase=passphrase, **({"rounds": 2, "ignore_few_rounds": True} if passphrase else {})
+    )
+    key.write_public_key(f"{path}.pub")
+    return key
+
+
+class Sshd:
+    """Runs as the current user, inside `folder`. Use it with `with`, or call `start` and `stop`.
+
+    Logins get `home` as HOME, and `env`. Lines in `config` win over the defaults.
+    """
+
+    def __init__(self, folder, *config, env=None):
+        self.folder = Path(folder)
+        self.home = self.folder / "home"
+        self.home.mkdir(parents=True)
+        self.identity = self.folder / "identity"
+        self.authorized_keys = self.folder / "authorized_keys"
+        self.authorized_keys.write_bytes(make_key(self.identity).export_public_key())
+        self.host_key = make_key(self.folder / "host_key")
+        self.log = self.folder / "log"
+        self.config = list(config)
+        self.env = {"HOME": self.home, **(env or {})}
+        self.user = getpass.getuser()
+        self.port = None
+        self._process = None
+
+    @property
+    def target(self):
+        return f"{self.user}@{LOOPBACK}:{self.port}"
+
+    @property
+    def fingerprint(self):
+        return self.host_key.get_fingerprint()
+
+    @property
+    def public_key(self):
+        """The host key, as a pin or the end of a known_hosts line."""
+        return self.host_key.export_public_key().decode().strip()
+
+    def start(self):
+        """A restart keeps the port."""
+        if os.getuid() == 0:
+            os.makedirs("/run/sshd", 0o755, exist_ok=True)
+        # Another process can take a free port before sshd does.
+        for port in [self.port] if self.port else (_free_port() for _ in range(5)):
+            if self._listen(port):
+                self.port = port
+                return self
+        raise RuntimeError(f"sshd did not start: {self.log.read_text()}")
+
+    def stop(self):
+        """Ends the server and its connections. What a login started is left, as when a real link drops."""
+        if self._process:
+            servers = [psutil.Process(self._process.pid)]
+            for child in servers[0].children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    servers += [child] if child.name().startswith("sshd") else []
+            for server in servers:
+                with suppress(psutil.NoSuchProcess):
+                    server.kill()
+            self._process.wait()
+            self._process = None
+
+    def change_host_key(self, kind="ssh-ed25519"):
+        self.stop()
+        self.host_key = make_key(self.folder / "host_key", kind)
+        self.start()
+
+    def _listen(self, port):
+        lines = [
+            f"ListenAddress {LOOPBACK}:{port}",
+            f'HostKey "{self.folder}/host_key"',
+            *self.config,
+            f'AuthorizedKeysFile "{self.authorized_keys}"',
+            "SetEnv " + " ".join(f'"{name}={value}"' for name, value in self.env.items()),
+            "PidFile none",
+            "StrictModes no",
+            "UsePAM no",
+            "PasswordAuthentication no",
+            "KbdInteractiveAuthentication no",
+            "PermitUserRC no",
+            "PrintLastLog no",
+        ]
+        (self.folder / "config").write_text("\n".join(lines) + "\n")
+        with self.log.open("w") as log:
+            command = [need("sshd"), "-D", "-e", "-f", self.folder / "config"]
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        until(lambda: process.poll() is not None or "Server listening" in self.log.read_text())
+        self._process = process if process.poll() is None else None
+        return self._process
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+def _free_port():
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Relay:
+    """Passes connections to its `port` on to another loopback port, on threads. Use it with `with`.
+
+    "up" is towards the server. `passed` and `lost` count bytes in each direction.
+    """
+
+    def __init__(self, port):
+        self._upstream = port
+        self._listener = socket.create_server((LOOPBACK, 0))
+        self.port = self._listener.getsockname()[1]
+        self.target = f"{getpass.getuser()}@{LOOPBACK}:{self.port}"
+        self.refusing = False
+        self.accepted = 0
+        self.passed = {"up": 0, "down": 0}
+        self.lost = {"up": 0, "down": 0}
+        self._connections = []
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def freeze(self, *directions):
+        """Open connections lose all that goes this way (default: both), even a close. New ones work."""
+        for _, frozen in list(self._connections):
+            frozen.update(directions or ("up", "down"))
+
+    def cut(self):
+        """Close the open connections. New ones work, unless `refusing` is set."""
+        while self._connections:
+            for end in self._connections.pop()[0]:
+                _hang_up(end)
+
+    def close(self):
+        self.refusing = True
+        _hang_up(self._listener)
+        self.cut()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                self.accepted += 1
+                server = socket.socket()
+                if self.refusing or server.connect_ex((LOOPBACK, self._upstream)):
+                    client.close()
+                    server.close()
+                    continue
+                frozen = set()
+                self._connections.append(((client, server), frozen))
+                for way in ((client, server, "up"), (server, client, "down")):
+                    threading.Thread(target=self._pump, args=(*way, frozen), daemon=True).start()
+
+    def _pump(self, source, sink, direction, frozen):
+        with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(65536):
+                if direction in frozen:
+                    self.lost[direction] += len(data)
+                else:
+                    self.passed[direction] += len(data)
+                    sink.sendall(data)
+        if direction not in frozen:
+            with suppress(OSError):
+                sink.shutdown(socket.SHUT_WR)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+
+def _hang_up(end):
+    # Closing alone would not wake a thread that is blocked on the socket.
+    with suppress(OSError):
+        end.shutdown(socket.SHUT_RDWR)
+    end.close()

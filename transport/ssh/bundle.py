@@ -1,0 +1,31 @@
+"""The sources that ship to nodes, as one archive that is the same wherever it is built."""
+
+import hashlib
+import io
+import zipfile
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+_ROOT = Path(__file__).resolve().parents[2]
+_FOLDERS = ("rules", "node", "client", "cli/agent")
+
+
+class Bundle(NamedTuple):
+    digest: str
+    data: bytes
+
+
+@cache
+def bundle() -> Bundle:
+    files = {"__init__.py": b"", "cli/__init__.py": b""}
+    for folder in _FOLDERS:
+        files |= {
+            path.relative_to(_ROOT).as_posix(): path.read_bytes() for path in (_ROOT / folder).rglob("*.py")
+        }
+    buffer = io.BytesIO()
+    # Not compressed, since a Python that was built by hand often lacks zlib.
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name in sorted(files):
+            archive.writestr(zipfile.ZipInfo(f"runbus/{name}"), files[name])
+    return Bundle(hashlib.sha256(buffer.getvalue()).hexdigest()[:32], buffer.getvalue())

@@ -1,0 +1,170 @@
+"""Logging in to one hop: directly, through the hop before it, or through a ProxyCommand."""
+
+import asyncio
+import random
+import socket
+from collections import defaultdict
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import asyncssh
+from asyncssh import SSHClientConnection
+
+from ...actors.link import Prompter, Route
+from ...rules.refusal import Refusal
+from .hops import Hop
+from .keyring import Keyring
+from .login import Login
+from .pipe import LocalPipe, excerpt
+from .trust import Trust
+
+CONNECT_SECONDS = 20
+KEEPALIVE_SECONDS = 15
+HANDSHAKES = 4  # at once, for one server; by default sshd begins to drop logins at 10
+REDIALS = 5
+
+# Whatever the user's configuration says, a node gets nothing of ours and runs only what we ask.
+_OVERRIDES: dict[str, Any] = {
+    "agent_forwarding": False,
+    "x11_forwarding": False,
+    "command": None,
+    "request_pty": False,
+    "gss_kex": False,
+    "gss_delegate_creds": False,
+    "compression_algs": ["none"],
+    "x509_trusted_certs": None,
+    # The rest is done here, for every hop, in place of the library.
+    "config": None,
+    "canonicalize_hostname": False,
+    "proxy_command": None,
+    "client_keys": None,
+    "connect_timeout": None,
+    "login_timeout": 0,
+}
+
+
+class Connector:
+    """Shared by all dials, since it holds the unlocked keys and the count of handshakes."""
+
+    def __init__(self) -> None:
+        self._keyring = Keyring()
+        self._slots: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(HANDSHAKES))
+
+    async def connect(
+        self,
+        hop: Hop,
+        via: SSHClientConnection | None,
+        route: Route,
+        ask: Prompter | None,
+        fingerprint: str | None,
+        cleanup: ExitStack,
+    ) -> SSHClientConnection:
+        trust = await asyncio.to_thread(Trust, hop, route.pins.get(hop.pin), ask, fingerprint)
+        slots = self._slots[hop.host, hop.port, via and via.get_extra_info("host")]
+        drops = 0
+        while True:
+            try:
+                # A slot covers one handshake, so hung hosts cannot use up those of their jump host.
+                async with slots, asyncio.timeout(None) as deadline:
+                    seconds = hop.setting("ConnectTimeout") or CONNECT_SECONDS
+                    deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+                    login = Login(hop, route, trust, self._keyring, ask, deadline)
+                    return await _handshake(hop, via, trust, login, cleanup)
+            except _Doubt as doubt:
+                try:
+                    await trust.reconsider(doubt.error)
+                except asyncssh.KeyExchangeFailed as error:
+                    raise _unreachable(hop, error.reason) from None
+            except _Dropped:
+                drops += 1
+                if drops > REDIALS:
+                    raise _unreachable(hop, "it closed the connection before the handshake") from None
+                await asyncio.sleep(random.uniform(0.025, 0.075) * 2**drops)
+            except TimeoutError:
+                raise _unreachable(hop, "it did not answer in time") from None
+
+
+class _Doubt(Exception):
+    """The handshake stopped at the host key."""
+
+    def __init__(self, error: asyncssh.DisconnectError) -> None:
+        self.error = error
+
+
+class _Dropped(Exception):
+    """The server hung up at once, as sshd does at MaxStartups. No login was tried."""
+
+
+def _unreachable(hop: Hop, reason: str) -> Refusal:
+    return Refusal(
+        "node-unreachable",
+        f"Cannot reach {hop.name} ({hop.host} port {hop.port}): {excerpt(reason).rstrip('.')}.",
+        "Check that `ssh` reaches it from the controller.",
+    )
+
+
+async def _handshake(
+    hop: Hop, via: SSHClientConnection | None, trust: Trust, login: Login, cleanup: ExitStack
+) -> SSHClientConnection:
+    proxy: LocalPipe | None = None
+    with ExitStack() as attempt:
+        try:
+            sock = None
+            if hop.proxy_command:
+                proxy = LocalPipe()
+                sock = await _start_proxy(hop.proxy_command, proxy, attempt)
+            options = await asyncio.to_thread(lambda: asyncssh.SSHClientConnectionOptions(**_OVERRIDES))
+            options.config = hop.config
+            connection = await asyncssh.connect(
+                hop.host,
+                hop.port,
+                options=options,
+                tunnel=via,
+                sock=sock,
+                client_factory=lambda: login,
+                known_hosts=((), (), trust.revoked),  # Every other key is put to `login`.
+                server_host_key_algs=trust.algorithms(),
+                encryption_algs=()
+                if hop.setting("Ciphers")
+                else "^aes128-gcm@openssh.com,aes256-gcm@openssh.com",
+                keepalive_interval=hop.setting("ServerAliveInterval") or KEEPALIVE_SECONDS,
+                **_OVERRIDES,
+            )
+        except (asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed) as error:
+            raise _Doubt(error) from None
+        except (asyncssh.Error, OSError) as error:
+            reason = str(error) or type(error).__name__
+            # OpenSSH reports "Too many authentication failures" as a protocol error.
+            if isinstance(error, asyncssh.PermissionDenied) or (login.greeted and "authentication" in reason):
+                raise login.refusal(excerpt(reason)) from None
+            dropped = isinstance(error, asyncssh.ConnectionLost | ConnectionResetError | BrokenPipeError)
+            if dropped and proxy:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(proxy.wait_ended(), 1)
+                reason = f"its ProxyCommand ended. {proxy.complaint()}".strip()
+            elif dropped and not login.greeted:
+                raise _Dropped from None
+            raise _unreachable(hop, reason) from None
+        except ValueError as error:
+            cause = f"The SSH settings for {hop.name} cannot be used: {excerpt(str(error))}."
+            raise Refusal("invalid", cause, "Fix them, or name other ones with --ssh-config.") from None
+        finally:
+            login.close()
+        attempt.callback(connection.close)
+        cleanup.push(attempt.pop_all())
+        return connection
+
+
+async def _start_proxy(command: str, proxy: LocalPipe, cleanup: ExitStack) -> socket.socket:
+    """The library's own version uses no shell, and takes the command's stderr for SSH data."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        try:
+            await proxy.start(
+                ["/bin/sh", "-c", f"exec {command}"], stdin=theirs.fileno(), stdout=theirs.fileno()
+            )
+        except BaseException:
+            ours.close()
+            raise
+    cleanup.callback(proxy.close)
+    return ours

@@ -1,0 +1,66 @@
+"""Sent to the node as text, and run there under Python 3.9 or later: installs the helper and becomes it."""
+
+import importlib
+import os
+import stat
+import sys
+
+
+def say(marker: str, word: str) -> None:
+    os.write(1, f"\n{marker}{word}\n".encode())
+
+
+def make_private(folder: str) -> None:
+    os.makedirs(folder, 0o700, exist_ok=True)
+    found = os.stat(folder)
+    if found.st_uid != os.getuid() or found.st_mode & stat.S_ISVTX:
+        raise OSError("it is shared, or another user's")
+    if found.st_mode & 0o077:
+        os.chmod(folder, 0o700)
+
+
+def sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    os.fsync(descriptor)
+    os.close(descriptor)
+
+
+def install(data: bytes, folder: str) -> None:
+    """The folder appears whole or not at all. Of several installs at once, any one will do."""
+    import io
+    import shutil
+    import tempfile
+    import zipfile
+
+    parent = os.path.dirname(folder)
+    os.makedirs(parent, 0o700, exist_ok=True)
+    draft = tempfile.mkdtemp(prefix=".install-", dir=parent)
+    try:
+        zipfile.ZipFile(io.BytesIO(data)).extractall(draft)
+        for directory, _, names in os.walk(draft):
+            for name in [*names, "."]:
+                sync(os.path.join(directory, name))
+        os.rename(draft, folder)
+    except OSError:
+        if not os.path.isdir(folder):
+            raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    sync(parent)
+    sync(os.path.dirname(parent))
+
+
+def main(marker: str, node_dir: str, digest: str, size: int) -> None:
+    node_dir = os.path.abspath(os.path.join(os.path.expanduser("~"), os.path.expanduser(node_dir)))
+    folder = os.path.join(node_dir, "helper", digest)
+    try:
+        make_private(node_dir)
+        if not os.path.isdir(folder):
+            say(marker, "send")
+            install(sys.stdin.buffer.read(size), folder)
+    except OSError as error:
+        sys.exit(f"Cannot use the folder {node_dir}: {error}. Choose another with --node-dir.")
+    sys.path.insert(0, folder)
+    helper = importlib.import_module("runbus.node.helper")
+    say(marker, "ready")
+    helper.main(node_dir)

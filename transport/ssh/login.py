@@ -1,0 +1,159 @@
+"""One handshake's answers to a server: which keys to offer, and what to ask the operator."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
+
+import asyncssh
+from asyncssh import SSHKey, SSHKeyPair
+
+from ...actors.link import Prompter, Route
+from ...rules.records import Prompt
+from ...rules.refusal import Refusal
+from ...rules.wrapper import printable
+from .hops import Hop
+from .keyring import Identity, Keyring, offers, read_certificates
+from .trust import Trust
+
+# Long enough for a second factor that is approved on a phone, with no prompt.
+LOGIN_SECONDS = 60
+TRIES = 3
+MAX_PROMPT = 4000
+_DEFAULT_KEYS = [f"~/.ssh/id_{kind}" for kind in ("ed25519", "ecdsa", "rsa", "ed25519_sk", "ecdsa_sk")]
+
+
+class Login(asyncssh.SSHClient):
+    def __init__(
+        self,
+        hop: Hop,
+        route: Route,
+        trust: Trust,
+        keyring: Keyring,
+        ask: Prompter | None,
+        deadline: asyncio.Timeout,
+    ) -> None:
+        self.greeted = False
+        self._hop = hop
+        self._route = route
+        self._trust = trust
+        self._keyring = keyring
+        self._ask = ask
+        self._deadline = deadline
+        self._agent: asyncssh.SSHAgentClient | None = None
+        self._keys = self._offer_keys()
+        self._locked: list[Identity] = []
+        self._passwords = self._dialogues = 0
+
+    def validate_host_public_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
+        self._greet()
+        return self._trust.accepts(key)
+
+    def validate_host_ca_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
+        self._greet()
+        return key in self._trust.authorities
+
+    async def public_key_auth_requested(self) -> list[SSHKeyPair] | None:
+        return await anext(self._keys, None)
+
+    async def password_auth_requested(self) -> str | None:
+        self._passwords += 1
+        if self._passwords > TRIES:
+            return None
+        return await self._prompt(f"Password for {self._hop.name}:")
+
+    def kbdint_auth_requested(self) -> str | None:
+        self._dialogues += 1
+        return "" if self._ask and self._dialogues <= TRIES else None
+
+    async def kbdint_challenge_received(
+        self, name: str, instructions: str, lang: str, prompts: Sequence[tuple[str, bool]]
+    ) -> list[str] | None:
+        answers: list[str] = []
+        for text, echo in prompts:
+            lines = [text] if answers else [name, instructions, text]
+            # The hop's name leads, so that a server cannot pass its question off as a local one.
+            question = "\n".join(line.strip() for line in lines if line.strip()).replace("\r", "")
+            answer = await self._prompt(f"({self._hop.name}) {question}", echo)
+            if answer is None:
+                return None
+            answers.append(answer)
+        return answers
+
+    def close(self) -> None:
+        if self._agent:
+            self._agent.close()
+
+    def refusal(self, reason: str) -> Refusal:
+        locked = "".join(f" The key {key.path} needs its passphrase." for key in self._locked if key.locked)
+        return Refusal(
+            "needs-login",
+            f"{self._hop.name} refused the login: {reason}.{locked}",
+            "Check the user name and the key. To answer prompts, run `runbus node login` "
+            "(or `runbus node add`, for a new node) at a terminal.",
+        )
+
+    def _greet(self) -> None:
+        # The host key is checked again at each re-keying, long after the deadline has gone.
+        if not self.greeted:
+            self.greeted = True
+            self._extend_deadline()
+
+    def _extend_deadline(self) -> None:
+        if not self._deadline.expired():
+            self._deadline.reschedule(asyncio.get_running_loop().time() + LOGIN_SECONDS)
+
+    async def _prompt(self, text: str, echo: bool = False) -> str | None:
+        if not self._ask or self._deadline.expired():
+            return None
+        self._deadline.reschedule(None)
+        answer = await self._ask(Prompt("text" if echo else "secret", printable(text[:MAX_PROMPT])))
+        self._extend_deadline()
+        if answer is None:
+            self._ask = None
+        return answer
+
+    async def _offer_keys(self) -> AsyncGenerator[list[SSHKeyPair]]:
+        """Servers allow few tries, so the keys that the user named go first, and locked ones last."""
+        hop, given = self._hop, [os.path.expanduser(self._route.identity)] if self._route.identity else []
+        configured = hop.paths("IdentityFile", [] if given and not hop.pin else _DEFAULT_KEYS)
+        paths = configured + given if hop.pin else given + configured
+        identities = await asyncio.to_thread(self._keyring.read, paths)
+        certificates = await asyncio.to_thread(
+            read_certificates, hop.paths("CertificateFile", []) + [f"{path}-cert.pub" for path in paths]
+        )
+        held = await self._agent_keys()
+        for identity in identities:
+            twins = [key for key in held if key.key_public_data == identity.public]
+            held = [key for key in held if key not in twins]
+            for key in twins or filter(None, [identity.private]):
+                yield offers(key, certificates)
+            if identity.locked and not twins:
+                self._locked.append(identity)
+        for key in [] if hop.setting("IdentitiesOnly") else held:
+            yield offers(key, certificates)
+        for identity in self._locked:
+            if key := await self._unlock(identity):
+                yield offers(key, certificates)
+
+    async def _agent_keys(self) -> Sequence[SSHKeyPair]:
+        path = self._hop.setting("IdentityAgent", "SSH_AUTH_SOCK")
+        if path in ("SSH_AUTH_SOCK", "$SSH_AUTH_SOCK"):
+            given = self._route.agent_socket
+            path = given if given and os.path.exists(given) else os.environ.get("SSH_AUTH_SOCK")
+        if path:
+            # Like ssh, carry on without an agent that has gone.
+            with suppress(OSError, ValueError):
+                self._agent = await asyncssh.connect_agent(os.path.expanduser(os.path.expandvars(path)))
+                return await self._agent.get_keys()
+        return []
+
+    async def _unlock(self, identity: Identity) -> SSHKey | None:
+        for _ in range(TRIES):
+            if not identity.locked:
+                break
+            passphrase = await self._prompt(f"Passphrase for {identity.path} (empty to skip this key):")
+            if not passphrase:
+                break
+            await asyncio.to_thread(identity.unlock, passphrase)
+        return identity.private

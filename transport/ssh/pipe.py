@@ -1,0 +1,104 @@
+"""A process's standard streams, alike over an SSH channel and on this machine."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, cast
+
+import asyncssh
+
+from ...rules.wrapper import printable
+
+TAIL = 2000
+GRACE_SECONDS = 5
+
+
+def excerpt(text: str) -> str:
+    """The end of what another machine said, fit for a message."""
+    return printable(" ".join(text[-TAIL:].split()))
+
+
+class Pipe(ABC):
+    """Its reader sets `on_data`, and `on_end`, which is called once with the reason."""
+
+    def __init__(self) -> None:
+        self.on_data: Callable[[bytes], None] = lambda data: None
+        self.on_end: Callable[[str], None] = lambda reason: None
+        self.ended: str | None = None
+        self._errors = b""
+        self._end_event = asyncio.Event()
+
+    @abstractmethod
+    def write(self, data: bytes) -> None:
+        """Never fails: a broken pipe shows as its end."""
+
+    def complaint(self) -> str:
+        """The tail of stderr as a sentence, or nothing."""
+        said = excerpt(self._errors.decode(errors="replace"))
+        return f"It said: {said}" if said else ""
+
+    async def wait_ended(self) -> None:
+        await self._end_event.wait()
+
+    def _receive(self, data: bytes, stderr: bool) -> None:
+        if stderr:
+            self._errors = (self._errors + data)[-TAIL:]
+        else:
+            self.on_data(data)
+
+    def _end(self, reason: str = "the helper ended") -> None:
+        if self.ended is None:
+            self.ended = reason
+            self._end_event.set()
+            self.on_end(reason)
+
+
+class ChannelPipe(Pipe, asyncssh.SSHClientSession[bytes]):
+    def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
+        self._channel = chan
+
+    def write(self, data: bytes) -> None:
+        with suppress(BrokenPipeError):
+            self._channel.write(data)
+
+    def data_received(self, data: bytes, datatype: int | None) -> None:
+        self._receive(data, datatype is not None)
+
+    def eof_received(self) -> bool:
+        self._end()
+        return False
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._end(excerpt(str(exc or "")) or "the connection closed")
+
+
+class LocalPipe(Pipe, asyncio.SubprocessProtocol):
+    async def start(self, command: list[str], **options: Any) -> None:
+        # In a session of its own, so that Ctrl-C at the controller's terminal does not reach it.
+        loop = asyncio.get_running_loop()
+        self._process, _ = await loop.subprocess_exec(
+            lambda: self, *command, start_new_session=True, **options
+        )
+        self._stdin = cast(asyncio.WriteTransport | None, self._process.get_pipe_transport(0))
+
+    def write(self, data: bytes) -> None:
+        if self._stdin and not self._stdin.is_closing():
+            self._stdin.write(data)
+
+    def close(self) -> None:
+        """Like sshd, ends its input and lets it finish. One that does not is killed."""
+        if self._stdin:
+            self._stdin.close()
+        asyncio.get_running_loop().call_later(GRACE_SECONDS, self._process.close)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._receive(data, fd == 2)
+
+    def process_exited(self) -> None:
+        # Its last words may be on their way, but a child that holds the pipes must not hide the end.
+        asyncio.get_running_loop().call_later(0.5, self._end)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._end()
+        self._process.close()

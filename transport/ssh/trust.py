@@ -1,0 +1,133 @@
+"""Which host key a hop may show: its pin, or one that earns a pin while an operator is present."""
+
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import asyncssh
+from asyncssh import SSHKey
+from asyncssh.public_key import get_default_certificate_algs, get_default_public_key_algs, get_public_key_algs
+
+from ...actors.link import Prompter
+from ...rules.records import Prompt
+from ...rules.refusal import Refusal
+from .hops import Hop
+
+
+def _known_hosts(hop: Hop, prefix: str) -> tuple[list[SSHKey], ...]:
+    """The trusted keys, authorities and revoked keys for a hop, from the lines that begin with `prefix`."""
+    known = asyncssh.SSHKnownHosts()
+    files = hop.paths("UserKnownHostsFile", ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"])
+    files += hop.paths("GlobalKnownHostsFile", ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"])
+    for file in files:
+        # Like ssh, pass over a missing file or a damaged line.
+        with suppress(OSError):
+            for line in Path(file).read_text(errors="replace").splitlines():
+                if line.lstrip().startswith(prefix):
+                    with suppress(ValueError):
+                        known.load(line)
+    alias = hop.setting("HostKeyAlias")
+    found = known.match(alias or hop.host, "", None if alias or hop.port == 22 else hop.port)
+    return list(found[0]), list(found[1]), list(found[2])
+
+
+def _key_algorithms(setting: str | None) -> list[bytes]:
+    """What HostKeyAlgorithms allows. Ed25519 leads, so the operator sees the fingerprint that ssh shows."""
+    usual = sorted(get_default_public_key_algs(), key=lambda name: name != b"ssh-ed25519")
+    if not setting:
+        return usual
+    patterns = setting.lstrip("+-^").encode().split(b",")
+    named = [name for pattern in patterns for name in get_public_key_algs() if fnmatchcase(name, pattern)]
+    rest = [name for name in usual if name not in named]
+    return {"+": rest + named, "^": named + rest, "-": rest}.get(setting[0], named)
+
+
+class Trust:
+    """One hop's verdicts, over as many handshakes as it takes. Making one blocks on files.
+
+    A handshake cannot wait for a person, so it fails on a doubtful key, and `reconsider` follows.
+    """
+
+    def __init__(self, hop: Hop, pin: str | None, ask: Prompter | None, fingerprint: str | None) -> None:
+        if pin is None and ask is None:
+            raise Refusal(
+                "untrusted-host", f"{hop.name} has no pinned host key.", "Pin one with `runbus node repin`."
+            )
+        self._hop = hop
+        self._ask = ask
+        self._pin = asyncssh.import_public_key(pin) if pin else None
+        self._fingerprint = None if pin else fingerprint
+        self._known, authorities, self.revoked = _known_hosts(hop, "@revoked" if pin else "")
+        self.authorities = [] if pin or fingerprint else authorities
+        self._refused: list[SSHKey] = []
+        self._shown: SSHKey | None = None
+
+    def algorithms(self) -> list[str]:
+        """What to offer in the next handshake: types that can be trusted first, refused ones not at all."""
+        wanted = {name for key in ([self._pin] if self._pin else self._known) for name in key.sig_algorithms}
+        refused = {name for key in self._refused for name in key.sig_algorithms}
+        plain = [
+            name for name in _key_algorithms(self._hop.setting("HostKeyAlgorithms")) if name not in refused
+        ]
+        certified = get_default_certificate_algs() if self.authorities else []
+        return [name.decode() for name in certified + sorted(plain, key=lambda name: name not in wanted)]
+
+    def accepts(self, key: SSHKey) -> bool:
+        self._shown = key
+        if self._pin:
+            return key.public_data == self._pin.public_data
+        if self._fingerprint:
+            return key.get_fingerprint() == self._fingerprint
+        return key in self._known
+
+    async def reconsider(self, error: asyncssh.DisconnectError) -> None:
+        """After a failed key exchange, return if another one can succeed, or raise."""
+        name, key, self._shown = self._hop.name, self._shown, None
+        if isinstance(error, asyncssh.KeyExchangeFailed):
+            if not self._refused:
+                raise error
+            raise self._mismatch()
+        if key is None and self.authorities and "revoked" not in error.reason:
+            self.authorities = []  # The certificate is no good, but the plain key may be.
+        elif key is None:
+            raise Refusal(
+                "key-changed" if self._pin else "untrusted-host",
+                f"The host key of {name} cannot be used: {error.reason}.",
+                "Ask its administrator for a new one. For a node that exists, then run `runbus node repin`.",
+            )
+        elif self._pin:
+            raise Refusal(
+                "key-changed",
+                f"The host key of {name} is now {key.get_fingerprint()}, "
+                f"but {self._pin.get_fingerprint()} is pinned.",
+                "Someone may be posing as it. If the change is expected, run `runbus node repin`.",
+            )
+        elif self._fingerprint:
+            self._refused.append(key)  # The fingerprint may be that of another of the host's keys.
+            if not self.algorithms():
+                raise self._mismatch()
+        else:
+            await self._confirm(key)
+            self._pin, self.authorities = key, []
+
+    def _mismatch(self) -> Refusal:
+        shown = ", ".join(key.get_fingerprint() for key in self._refused)
+        return Refusal(
+            "untrusted-host",
+            f"No host key of {self._hop.name} has the fingerprint {self._fingerprint}. It showed {shown}.",
+            "Check the address and --fingerprint.",
+        )
+
+    async def _confirm(self, key: SSHKey) -> None:
+        facts = f"{self._hop.name} shows the {key.get_algorithm()} host key {key.get_fingerprint()}."
+        if self._known:
+            others = ", ".join(known.get_fingerprint() for known in self._known)
+            facts += f" WARNING: known_hosts holds a different key for it: {others}."
+        answer = self._ask and await self._ask(Prompt("host-key", f"{facts} Trust it? (yes/no)"))
+        if (answer or "").strip().lower() != "yes":
+            way_out = "add this jump host to known_hosts" if self._hop.pin else "pass it with --fingerprint"
+            raise Refusal(
+                "untrusted-host",
+                f"{facts} Nothing vouches for it.",
+                f"Check it on that machine, then answer yes at a terminal or {way_out}.",
+            )
