@@ -1,0 +1,37 @@
+"""What all operator commands share: --json, examples in their help, and recurring options."""
+
+from typing import Any
+
+import click
+
+from .output import Format
+
+
+def _choose_format(context: click.Context, _: click.Parameter, json: bool) -> None:
+    context.ensure_object(Format).json = json or context.find_root().params.get("json", False)
+
+
+class Command(click.Command):
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.params.append(
+            click.Option(
+                ["--json"], is_flag=True, expose_value=False, callback=_choose_format, help="Print JSON."
+            )
+        )
+
+
+class Group(click.Group):
+    command_class = Command
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # as written, which is the order of use
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+in_run = click.option("--run", required=True, metavar="RUN", help="The run's name or id.")
+maybe_in_run = click.option("--run", metavar="RUN", help="Look only in this run.")
+with_key = click.option("--key", metavar="KEY", help="Repeating a request with its key does it only once.")

@@ -1,0 +1,133 @@
+"""The `runbus` command: it finds a subcommand, runs it, and turns the outcome into an exit status."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from io import TextIOWrapper
+from itertools import takewhile
+from typing import NoReturn, cast
+
+import click
+
+from ..client.channel import Unreachable
+from ..rules.refusal import Refusal
+from .command import examples
+from .output import Format, complain, emit, say, show
+
+# Each command's module, under the heading that help shows. A module loads only when it is needed.
+_TASKS = {
+    "Try it": {"demo": "demo"},
+    "Run the controller": {
+        **dict.fromkeys(("start", "serve", "stop"), "service"),
+        **dict.fromkeys(("status", "doctor"), "health"),
+    },
+    "Put agents to work": {"node": "nodes", "run": "runs", "launch": "launches", "agent": "launches"},
+    "Talk to them": dict.fromkeys(("send", "inbox", "read", "reply"), "mail"),
+    "Follow the work": {
+        **dict.fromkeys(("log", "wait", "events"), "watch"),
+        **dict.fromkeys(("receipts", "delivery"), "receipts"),
+    },
+    "Share the hub": dict.fromkeys(("token", "audit"), "access"),
+}
+_MODULES = {name: module for task in _TASKS.values() for name, module in task.items()}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in _MODULES:
+            from ..rules.names import suggest
+
+            ctx.fail(f"No such command {cmd_name!r}. {suggest(cmd_name, _MODULES, '')}".strip())
+        return getattr(import_module(f".{_MODULES[cmd_name]}", __package__), cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for task, names in _TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), self.get_command(ctx, name).get_short_help_str(80))
+                        for name in names
+                    ]
+                )
+
+
+def _version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        show({"version": version("runbus")}, lambda found: say("runbus ", found["version"]))
+        ctx.exit()
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog=examples(
+        "runbus start",
+        "runbus node add gpu1 me@gpu1.example.org",
+        "runbus run create audit",
+        "runbus launch --run audit --node gpu1 --label scout -- python3 scout.py",
+        'runbus send --run audit --to scout "Look at the parser first."',
+        "runbus log --run audit --follow",
+    ),
+)
+@click.option("--version", is_flag=True, expose_value=False, callback=_version, help="Show the version.")
+@click.option("--json", is_flag=True, hidden=True)
+def runbus(json: bool) -> None:
+    """A message bus for AI coding agents across machines.
+
+    Every command takes --json. Exit status: 0 done, 1 refused or timed out, 2 wrong usage,
+    3 controller unreachable.
+    """
+    if os.environ.get("RUNBUS_SPOOL"):
+        raise Refusal(
+            "inside-agent",
+            "`runbus` is the operator's command, and this is a launched agent's environment.",
+            "Use `runbus-agent`.",
+        )
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    # A guess, for a line that cannot be parsed. A command that parses sets it exactly.
+    form = Format(json="--json" in takewhile(lambda each: each != "--", arguments))
+    try:
+        with runbus.make_context("runbus", list(arguments), obj=form) as context:
+            runbus.invoke(context)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else "runbus"
+        return _refuse(Refusal("usage", error.format_message(), f"See `{path} --help`."), form)
+    except Refusal as refusal:
+        return _refuse(refusal, form)
+    return 0
+
+
+def _refuse(refusal: Refusal, form: Format) -> int:
+    if form.json:
+        emit(refusal.document())
+    else:
+        complain(refusal.message)
+    if isinstance(refusal, Unreachable):
+        return 3
+    return 2 if refusal.code == "usage" else 1
+
+
+def main() -> NoReturn:
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(execute(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)  # an ordinary exit would flush into the closed pipe, and say so

@@ -1,0 +1,73 @@
+"""Messages and receipts, as an operator sees them."""
+
+from ..client import Client
+from ..rules.mail import Message, Receipt
+from ..rules.states import MEANINGS
+from .output import Paint, Part, passage, say
+from .words import clock
+
+_COLOURS = {"finding": "green", "rank": "magenta", "question": "yellow", "answer": "cyan", "handoff": "blue"}
+
+
+class Labels:
+    """Stored mail holds names, which mean nothing. People know their agents by label."""
+
+    def __init__(self, client: Client, run: str) -> None:
+        self._client = client
+        self._run = run
+        self._known: dict[str, str] = {}
+
+    def __call__(self, name: str) -> str:
+        if name not in self._known:
+            self._known.update(
+                {each.name: each.label or each.name for each in self._client.agents(self._run)}
+            )
+        return self._known.setdefault(name, name)
+
+
+def kind(message: Message) -> Paint:
+    return Paint(message.type, _COLOURS.get(message.type, ""))
+
+
+def gist(message: Message) -> str:
+    """The start of what a message says."""
+    text = " ".join((message.subject or _content(message)[0]).split())
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def show_message(message: Message, label: Labels) -> None:
+    heading: list[Part] = [clock(message.ts), "  ", kind(message), "  "]
+    heading += [Paint(message.label or message.agent, "bold")]
+    for word, names in ((" -> ", message.to), (" cc ", message.cc)):
+        if names:
+            heading += [word, ", ".join(map(label, names))]
+    about = message.reply_to or message.body.get("re")
+    say(*heading, Paint(f"  {message.id}" + (f" re {about}" if about else ""), "dim"))
+    if message.subject:
+        passage(message.subject, "bold")
+    text, details = _content(message)
+    passage(text)
+    for name, value in details.items():
+        if value not in (None, ""):
+            passage(f"{name}: {value}", "dim")
+
+
+def meaning(receipt: Receipt) -> str:
+    return MEANINGS[receipt.state] + (f": {receipt.detail}" if receipt.detail else "")
+
+
+def _content(message: Message) -> tuple[str, dict[str, object]]:
+    """What the message says, and its lesser fields."""
+    body = message.body
+    match message.type:
+        case "finding":
+            details = {name: body.get(name) for name in ("provenance", "confidence", "evidence")}
+            return body["claim"], {**details, "refs": ", ".join(body.get("refs", []))}
+        case "rank":
+            return f"{body['score']:.2f} for {body['re']}: {body['basis']}", {}
+        case "handoff":
+            return f"{body['status']}: {body['path']}", {"machine": message.machine, "note": body.get("note")}
+        case "cost":
+            return f"consumed {body['consumed']}; produced {body['produced']}", {}
+        case "question" | "answer" | "note":
+            return body["text"], {"for": body.get("to")}

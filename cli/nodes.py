@@ -1,0 +1,137 @@
+"""node add, list, remove, repin and login."""
+
+import os
+import sys
+from getpass import getpass
+
+import click
+
+from ..client import Client
+from ..rules.records import Node, Prompt
+from ..rules.requests import NewNode, NodeLogin
+from ..rules.wrapper import printable
+from .command import Group, examples
+from .output import Paint, facts, hint, say, show, table
+from .words import state
+
+_with_fingerprint = click.option(
+    "--fingerprint", metavar="SHA256:...", help="Trust the host key that has this fingerprint."
+)
+
+
+@click.group(cls=Group)
+def node() -> None:
+    """Add and look after the machines that agents run on."""
+
+
+@node.command(
+    epilog=examples(
+        "runbus node add gpu1 gpu1",
+        "runbus node add lab me@lab.example.org:2222 --identity ~/.ssh/lab --node-dir /scratch/me/runbus",
+    )
+)
+@click.argument("name")
+@click.argument("target", metavar="[USER@]HOST[:PORT]")
+@click.option("--identity", metavar="FILE", help="The private key to log in with.")
+@_with_fingerprint
+@click.option("--ssh-config", metavar="FILE", help="Read this instead of ~/.ssh/config.")
+@click.option("--node-dir", metavar="DIR", help="Where the node keeps its helper and spools.")
+@click.option("--python", metavar="PROGRAM", help="The node's Python 3.9 or later, if runbus finds none.")
+def add(
+    name: str,
+    target: str,
+    identity: str | None,
+    fingerprint: str | None,
+    ssh_config: str | None,
+    node_dir: str | None,
+    python: str | None,
+) -> None:
+    """Enrol a machine that `ssh HOST` reaches, and install the helper there.
+
+    Its host key is pinned if known_hosts trusts it, if it matches --fingerprint, or if you accept it.
+    """
+    client = Client()
+    request = NewNode(
+        name,
+        target,
+        identity=_absolute(identity),
+        fingerprint=fingerprint,
+        ssh_config=_absolute(ssh_config),
+        agent_socket=_agent_socket(client),
+        node_dir=node_dir,
+        python=python,
+    )
+    show(client.add_node(request, _ask), _show_added)
+
+
+@node.command("list")
+def list_nodes() -> None:
+    """List nodes and the state of each link."""
+    show(Client().nodes(), show_nodes)
+
+
+@node.command()
+@click.argument("name")
+@_with_fingerprint
+def repin(name: str, fingerprint: str | None) -> None:
+    """Trust a node's new host key, once you know why it changed."""
+    client = Client()
+    show(client.login(name, NodeLogin(True, fingerprint, _agent_socket(client)), _ask), _show_node)
+
+
+@node.command()
+@click.argument("name")
+def login(name: str) -> None:
+    """Connect now, answering passphrase and second-factor prompts."""
+    client = Client()
+    show(client.login(name, NodeLogin(agent_socket=_agent_socket(client)), _ask), _show_node)
+
+
+@node.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Forget a node whose agents are all stopped."""
+    show(Client().remove_node(name), lambda gone: say(f"Removed the node {gone.name}."))
+
+
+def show_nodes(nodes: list[Node]) -> None:
+    table(
+        ["node", "state", "target", "python", "agents", "detail"],
+        (
+            [it.name, state(it.state), it.target or "(the controller)", it.python, str(it.agents), it.detail]
+            for it in nodes
+        ),
+        empty="No nodes. Add one with `runbus node add NAME HOST`.",
+    )
+
+
+def _show_node(it: Node) -> None:
+    say("Node ", Paint(it.name, "bold"), " is ", state(it.state), ".")
+    facts({"host": it.host, "python": it.python, "pinned key": it.fingerprint, "detail": it.detail})
+
+
+def _show_added(added: Node) -> None:
+    _show_node(added)
+    hint(f"Next: runbus launch --run RUN --node {added.name} -- COMMAND")
+
+
+def _absolute(path: str | None) -> str | None:
+    """The controller opens these, and its folder is not the caller's."""
+    return os.path.abspath(os.path.expanduser(path)) if path else None
+
+
+def _agent_socket(client: Client) -> str | None:
+    return _absolute(os.environ.get("SSH_AUTH_SOCK")) if client.http.is_local else None
+
+
+def _ask(prompt: Prompt) -> str | None:
+    if not sys.stdin.isatty():
+        return None
+    text = printable(prompt.text).rstrip() + " "
+    try:
+        if prompt.kind == "secret":
+            return getpass(text, sys.stderr)
+        click.echo(text, nl=False, err=True)
+        return input()
+    except EOFError:
+        return None

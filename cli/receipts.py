@@ -1,0 +1,58 @@
+"""receipts and delivery cancel."""
+
+import click
+
+from ..client import Client
+from ..rules.mail import Receipt
+from ..rules.refusal import Refusal
+from .command import Command, Group, in_run
+from .message_view import Labels, meaning
+from .output import hint, say, show, table
+from .words import span, state
+
+
+@click.command(cls=Command)
+@in_run
+@click.option("--message", metavar="ID", help="Only this message's deliveries.")
+@click.option("--unresolved", is_flag=True, help="Only deliveries that are still on their way, or unread.")
+def receipts(run: str, message: str | None, unresolved: bool) -> None:
+    """Show how far each delivery has got.
+
+    No receipt says that the work was done.
+    """
+    client = Client()
+    label = Labels(client, run)
+
+    def render(found: list[Receipt]) -> None:
+        table(
+            ["id", "message", "to", "state", "age", "meaning"],
+            (
+                [str(it.id), it.message, label(it.to), state(it.state), span(it.age), meaning(it)]
+                for it in found
+            ),
+            empty="No delivery is unresolved." if unresolved else "No deliveries yet.",
+        )
+
+    show(client.receipts(run, message=message, unresolved=unresolved), render)
+
+
+@click.group(cls=Group)
+def delivery() -> None:
+    """Withdraw mail that has not been read."""
+
+
+@delivery.command()
+@click.argument("id", type=click.IntRange(1))
+def cancel(id: int) -> None:
+    """Cancel one delivery. `runbus receipts` lists their ids."""
+    receipt = Client().cancel(id)
+    if receipt.resolved and receipt.state != "cancelled":
+        raise Refusal("too-late", f"Delivery {id} is already {receipt.state}: {meaning(receipt)}.")
+    show(receipt, _show_cancel)
+
+
+def _show_cancel(it: Receipt) -> None:
+    say(f"Delivery {it.id} of {it.message} to {it.to} is ", state(it.state), f": {meaning(it)}")
+    if not it.resolved:
+        say("It is not cancelled yet: its node must confirm that it was never read.")
+        hint("The request is kept until the node answers. `runbus receipts` shows the outcome.")

@@ -1,0 +1,78 @@
+"""start, serve and stop."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from ..client import Client
+from ..client.home import state_dir
+from ..rules.refusal import Refusal
+from .command import Command, examples
+from .daemon import Listen, Started, shut_down, spawn
+from .output import Paint, hint, say, show, wants_json
+
+
+def _listening(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--public-url", metavar="URL", help="The address at which others reach this hub."),
+        click.option("--host", metavar="ADDRESS", help="Listen here instead of on loopback."),
+        click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="The TCP port; 0 picks one."),
+    ):
+        command = option(command)
+    return command
+
+
+def _own_state() -> str:
+    if os.environ.get("RUNBUS_URL"):
+        raise Refusal(
+            "owner-only",
+            "This command needs the controller's own account, and $RUNBUS_URL points to a hub by address.",
+            "Run it on the controller's machine, with RUNBUS_URL unset.",
+        )
+    return state_dir()
+
+
+def _announce(started: Started) -> None:
+    say("The controller is ready at ", Paint(started.url, "bold"), f" (pid {started.pid}).")
+
+
+@click.command(cls=Command, epilog=examples("runbus start", "runbus start --port 8700"))
+@_listening
+def start(host: str | None, port: int | None, public_url: str | None) -> None:
+    """Start the controller in the background.
+
+    It returns once the controller is ready. Settings are in config.toml in the state folder
+    ($RUNBUS_STATE_DIR), and the log is controller.log beside it.
+    """
+    show(spawn(_own_state(), Listen(host, port, public_url)), _announce)
+    if not wants_json():
+        hint("Next: `runbus node add NAME HOST`, or `runbus run create NAME` to work on this machine.")
+
+
+@click.command(cls=Command)
+@_listening
+def serve(host: str | None, port: int | None, public_url: str | None) -> None:
+    """Run the controller in the foreground, until Ctrl-C or SIGTERM."""
+    state = Path(_own_state())
+    from ..transport.http import server
+
+    server.serve(
+        state,
+        host=host,
+        port=port,
+        public_url=public_url,
+        on_ready=lambda url: show(Started(url, os.getpid()), _announce),
+        log_to_stderr=True,
+    )
+
+
+@click.command(cls=Command)
+def stop() -> None:
+    """Stop the controller.
+
+    Agents keep running, and their mail moves when it starts again.
+    """
+    _own_state()
+    show({"pid": shut_down(Client()), "state": "stopped"}, lambda _: say("The controller has stopped."))

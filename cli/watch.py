@@ -1,0 +1,123 @@
+"""log, wait and events: observing, which consumes nothing."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+import click
+
+from ..client import Client
+from ..rules.body import MessageType
+from ..rules.mail import Message
+from ..rules.records import Event
+from ..rules.refusal import Refusal
+from .agent_view import headline
+from .command import Command, examples, in_run, maybe_in_run
+from .message_view import Labels, gist, kind, show_message
+from .output import Part, hint, say, show, wants_json
+from .words import clock, state
+
+
+@click.command(cls=Command, epilog=examples("runbus log --run audit --follow"))
+@in_run
+@click.option("--follow", "-f", is_flag=True, help="Go on with new messages until the run closes.")
+def log(run: str, follow: bool) -> None:
+    """Show a run's messages, oldest first."""
+    client = Client()
+    run_id = client.run(run).id  # a name can pass to a new run
+    labels = Labels(client, run_id)
+
+    def render(messages: list[Message]) -> None:
+        if not messages:
+            say(f"No messages yet. Send one with `runbus send --run {run} --to AGENT TEXT`.")
+        for message in messages:
+            show_message(message, labels)
+
+    if not follow:
+        show(client.log(run_id), render)
+        return
+    if not wants_json():
+        hint(f"Following {run}. Ctrl-C ends it.")
+    for message in _follow(client, run_id):
+        show(message, lambda it: show_message(it, labels))
+
+
+def _follow(client: Client, run: str) -> Iterator[Message]:
+    # The cursor is taken first, so there is no gap; positions then drop what comes twice.
+    cursor = client.last_event()
+    is_open = client.run(run).state == "open"
+    backlog = client.log(run)
+    yield from backlog
+    shown = backlog[-1].position if backlog else 0
+    for event in client.events(run, after=cursor) if is_open else ():
+        if event.kind == "message" and event.message and event.message.position > shown:
+            yield event.message
+        elif event.kind == "run" and event.state == "closed":
+            return
+
+
+def _seconds(text: str) -> float:
+    if not float(text) >= 0:  # which NaN is not
+        raise click.BadParameter("It must be 0 or more.")
+    return float(text)
+
+
+@click.command(
+    cls=Command,
+    epilog=examples(
+        "runbus wait --run audit --from scout --type finding --timeout 600",
+        "runbus wait --run audit --exited scout",
+    ),
+)
+@in_run
+@click.option("--from", "sender", metavar="AGENT", help="A message from this agent.")
+@click.option("--type", type=click.Choice(get_args(MessageType)), help="A message of this type.")
+@click.option("--after", metavar="ID", help="A message later than this one.")
+@click.option("--exited", metavar="AGENT", help="This agent's exit. With the options above, give up at it.")
+@click.option("--timeout", type=_seconds, metavar="SECONDS", help="Give up after this long.")
+def wait(
+    run: str,
+    sender: str | None,
+    type: str | None,
+    after: str | None,
+    exited: str | None,
+    timeout: float | None,
+) -> None:
+    """Wait for a message, or for an agent to exit.
+
+    It prints the run's first message that fits, even one that is already there: use --after for the next.
+    """
+    client = Client()
+    waited = client.wait(run, sender=sender, type=type, after=after, exited=exited, timeout=timeout)
+    if waited.message:
+        show(waited.message, lambda it: show_message(it, Labels(client, it.run_id)))
+    elif gone := waited.exited:
+        if sender or type or after:
+            raise Refusal(
+                "agent-exited",
+                f"{gone.name} ended ({gone.state}) before such a message came.",
+                f"See `runbus agent logs {gone.name}`.",
+            )
+        show(gone, headline)
+
+
+@click.command(cls=Command)
+@maybe_in_run
+@click.option("--after", type=click.IntRange(0), metavar="N", help="Begin after event N instead of now.")
+def events(run: str | None, after: int | None) -> None:
+    """Stream what happens on the hub, one line an event."""
+    client = Client()
+    run = run and client.run(run).id
+    after = client.last_event() if after is None else after
+    if not wants_json():
+        hint("Waiting for events. Ctrl-C ends it.")
+    for event in client.events(run, after=after):
+        show(event, _show_event)
+
+
+def _show_event(event: Event) -> None:
+    what: list[Part] = [" ", state(event.state)] if event.state else []
+    if event.receipt:
+        what = [f" to {event.receipt.to}", *what]
+    elif event.message:
+        what = [" ", kind(event.message), f": {gist(event.message)}"]
+    say(clock(event.ts), f"  {event.id}  {event.kind:<9} {event.subject}", *what)

@@ -1,0 +1,115 @@
+"""An agent's terminal, relayed through the API. Only operators load this, so it may use `websockets`."""
+
+import json
+import os
+import select
+import signal
+import sys
+import termios
+import threading
+import tty
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Optional
+
+from websockets.exceptions import ConnectionClosed, ConnectionClosedOK, InvalidStatus, WebSocketException
+from websockets.sync.client import ClientConnection, connect, unix_connect
+
+from ..rules.refusal import Refusal
+from .channel import Unreachable, unwrap
+from .home import check_private
+from .http import HttpChannel
+from .mail import route
+
+_KEYBOARD, _SCREEN = 0, 1
+# What tmux undoes when it detaches, and cannot when the link is cut: the alternate screen, colours,
+# a hidden cursor, mouse reports, bracketed paste and the keypad.
+_RESET = b"\x1b[?1049l\x1b[m\x1b[?25h\x1b[?1000;1002;1003;1006;2004;1l\x1b>"
+
+
+def attach(http: HttpChannel, agent: str, run: Optional[str], on_attached: Callable[[], None]) -> None:
+    """Join this process's terminal to the agent's, until tmux detaches."""
+    if not (os.isatty(_KEYBOARD) and os.isatty(_SCREEN)):
+        raise Refusal(
+            "no-terminal", "This needs a terminal.", "`runbus agent logs` prints the screen as text."
+        )
+    path = route("agents", agent, "terminal", run=run, term=os.environ.get("TERM") or "xterm", **_size())
+    try:
+        with _connect(http, path) as socket:
+            greeting = json.loads(socket.recv(timeout=60))
+            unwrap(400 if "error" in greeting else 200, greeting)
+            on_attached()
+            with _raw_mode():
+                _relay(socket)
+    except (OSError, WebSocketException) as error:
+        if isinstance(error, InvalidStatus):
+            with suppress(ValueError, KeyError, TypeError):
+                unwrap(400, json.loads(error.response.body or b""))
+        raise Unreachable(
+            "unreachable",
+            f"The terminal's connection to {http.address} failed ({error}).",
+            "That stops no agent. See `runbus status`, and attach again.",
+        ) from None
+
+
+def _size() -> dict[str, int]:
+    columns, rows = os.get_terminal_size(_SCREEN)
+    return {"columns": columns or 80, "rows": rows or 24}
+
+
+def _connect(http: HttpChannel, path: str) -> ClientConnection:
+    headers = {name: value for name, value in http.headers.items() if name == "Authorization"}
+    if http.is_local:
+        check_private(os.path.dirname(http.address))
+        return unix_connect(http.address, f"ws://localhost{path}", additional_headers=headers)
+    # No proxy, as for every other call.
+    return connect(f"ws{http.address[len('http') :]}{path}", additional_headers=headers, proxy=None)
+
+
+@contextmanager
+def _raw_mode() -> Generator[None]:
+    with ExitStack() as undo:
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            undo.callback(
+                signal.signal, ending, signal.signal(ending, lambda number, _: sys.exit(128 + number))
+            )
+        undo.callback(termios.tcsetattr, _KEYBOARD, termios.TCSADRAIN, termios.tcgetattr(_KEYBOARD))
+        tty.setraw(_KEYBOARD, termios.TCSADRAIN)
+        yield
+
+
+def _relay(socket: ClientConnection) -> None:
+    """Keys go out from a thread, while this one draws. A pipe tells that thread of each resize."""
+    resized, nudge = os.pipe()
+    typist = threading.Thread(target=_send_input, args=(socket, resized), daemon=True)
+    previous = signal.signal(signal.SIGWINCH, lambda _number, _frame: os.write(nudge, b"."))
+    typist.start()
+    try:
+        while True:
+            _draw(socket.recv(decode=False))
+    except ConnectionClosedOK:
+        pass
+    except BaseException:
+        _draw(_RESET)
+        raise
+    finally:
+        signal.signal(signal.SIGWINCH, previous)
+        os.close(nudge)
+        socket.close()
+        typist.join()
+        os.close(resized)
+
+
+def _draw(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+def _send_input(socket: ClientConnection, resized: int) -> None:
+    with suppress(ConnectionClosed, OSError):
+        while True:
+            source = select.select([resized, _KEYBOARD], [], [])[0][0]
+            data = os.read(source, 4096)
+            if not data:
+                return
+            socket.send(data if source == _KEYBOARD else json.dumps(_size()))
