@@ -15,7 +15,8 @@ from .disk import entries, read, remove
 from .layout import Spool, host_name, staging_root
 
 # A helper touches its marker several times in this span. It leaves room for clocks that differ.
-MARKER_SECONDS = 120
+_MARKER_SECONDS = 120
+_LONGEST_PAUSE_SECONDS = 2
 
 
 class Bell:
@@ -66,7 +67,7 @@ def ring_helper(spool: Spool, *, news: bool = True) -> bool:
 def _is_marked_up(marker: str, out_of_reach: bool) -> bool:
     try:
         unheard_anyway = out_of_reach or read(marker) != os.fsencode(host_name())
-        return unheard_anyway and time.time() - os.stat(marker).st_mtime < MARKER_SECONDS
+        return unheard_anyway and time.time() - os.stat(marker).st_mtime < _MARKER_SECONDS
     except FileNotFoundError:
         return False
 
@@ -80,7 +81,7 @@ def ring_tools(spool: Spool) -> None:
 
 @contextmanager
 def listening(spool: Spool) -> Generator[Callable[[float], object], None, None]:
-    """Gives a tool a pause that ends early when the helper changes the spool."""
+    """Gives a tool a pause that ends when the helper changes the spool, or when it is time to rescan."""
     name = os.urandom(8).hex()
     hidden, path = f"{spool.bells}/.{name}", f"{spool.bells}/{name}"
     try:
@@ -88,11 +89,11 @@ def listening(spool: Spool) -> Generator[Callable[[float], object], None, None]:
     except OSError:
         bell = None
     if bell is None:
-        yield time.sleep
+        yield lambda seconds: time.sleep(max(0, min(seconds, _LONGEST_PAUSE_SECONDS)))
         return
     try:
         os.rename(hidden, path)
-        yield bell.wait
+        yield lambda seconds: bell.wait(min(seconds, _LONGEST_PAUSE_SECONDS))
     finally:
         bell.close()
         remove(path)

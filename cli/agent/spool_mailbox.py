@@ -1,0 +1,184 @@
+"""A launched agent's mailbox. Reading and sending are local and durable, so they need no link."""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Optional, TypeVar
+
+from ...client.channel import Unreachable
+from ...node.bell import listening, ring_helper
+from ...node.disk import Batch, entries, exists, publish, read
+from ...node.layout import Spool
+from ...rules.draft import Draft, answered, check_draft, check_key, new_key
+from ...rules.mail import Message, Rejection, Sent
+from ...rules.names import no_such_message, split_id
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode, load, parse
+from .mailbox import Posted, gone, timed_out
+from .spool_channel import Abandoned, SpoolChannel
+from .spool_errors import explained
+
+if TYPE_CHECKING:
+    from ...client.mail import MailClient
+    from ...rules.roster import Agent, Whoami
+
+T = TypeVar("T")
+
+_VERDICT_SECONDS = 10
+# Most replies come sooner than this, and then the hub is never asked whether the sender is gone.
+_QUICK_REPLY_SECONDS = 0.25
+# However short the wait, the hub gets this long to refuse a mistyped sender.
+_FIRST_ANSWER_SECONDS = 1
+
+
+class SpoolMailbox:
+    def __init__(self, path: str) -> None:
+        self._spool = Spool(path.rstrip("/"))
+        self._unread: dict[str, Message] = {}
+
+    @cached_property
+    def client(self) -> "MailClient":
+        from ...client.mail import MailClient  # like the other late imports here, `send` must not pay for it
+
+        return MailClient(SpoolChannel(self._spool))
+
+    def whoami(self) -> "Whoami":
+        from ...rules.roster import Whoami
+        from ...rules.wire import LaunchRecord
+
+        with explained(self._spool):
+            record = _load(LaunchRecord, self._spool.record)
+        return Whoami(record.agent, "launched", "agent", [], record.run, record.run_id, record.label)
+
+    def inbox(self) -> list[Message]:
+        unread: dict[str, Message] = {}
+        with explained(self._spool):
+            for name in entries(self._spool.inbox):
+                # One that was just read or cancelled, or is damaged, must not hide the others.
+                with suppress(FileNotFoundError, Refusal):
+                    unread[name] = self._unread.get(name) or _load(Message, f"{self._spool.inbox}/{name}")
+        self._unread = unread
+        return sorted(unread.values(), key=lambda message: message.position)
+
+    def wait(self, sender: Optional[str] = None, timeout: Optional[float] = None) -> list[Message]:
+        def mail() -> list[Message]:
+            return [each for each in self.inbox() if sender in (None, each.agent, each.label)]
+
+        found = mail()
+        if found:
+            return found
+        began = time.monotonic()
+        deadline = began + (float("inf") if timeout is None else timeout)
+        with explained(self._spool), listening(self._spool) as pause:
+            if sender is not None:
+                _pause_until(mail, pause, min(deadline, began + _QUICK_REPLY_SECONDS))
+                departed = self._departure(sender, mail, pause, deadline)
+                if departed and not mail():
+                    raise gone(departed)
+            found = _pause_until(mail, pause, deadline)
+        if not found:
+            raise timed_out(sender, timeout)
+        return found
+
+    def read(self, message: str) -> Message:
+        with explained(self._spool):
+            self._mark_read(message)
+            while found := self._spool.find(message):
+                if found[0] == "cancelled":
+                    raise Refusal("cancelled", f"{message} was withdrawn before you read it.")
+                if found[0] == "node-stored":
+                    self._mark_read(message)
+                    continue
+                with suppress(FileNotFoundError):  # the helper moved it on just now
+                    return _load(Message, found[1])
+        if message.rpartition("-")[0] == self._spool.agent:
+            return self.client.peek(message)
+        raise no_such_message(message)
+
+    def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
+        check_draft(draft)
+        key = new_key() if key is None else check_key(key)
+        with explained(self._spool):
+            item = self._next_item()
+            publish(self._spool.tmp, self._spool.item(item), encode({"key": key, **vars(draft)}))
+            posted = self._verdict(item, key)
+            original = answered(draft)
+            if original and split_id(original):
+                self._mark_read(original)
+        return posted
+
+    def rejects(self) -> list[Rejection]:
+        with explained(self._spool):
+            names = sorted(name for name in entries(self._spool.rejected) if name.startswith("refusal-"))
+            found = [_load(Rejection, f"{self._spool.rejected}/{name}") for name in names]
+        return sorted(found, key=lambda rejection: rejection.ts)
+
+    def _mark_read(self, message: str) -> None:
+        """One rename both wins against a cancel and becomes the receipt."""
+        unread = self._spool.unread(message)
+        batch = Batch(self._spool.tmp)
+        # Looking first lets a process that may not write still read old mail.
+        if exists(unread) and batch.move(unread, self._spool.receipt(message, "tool-read")):
+            ring_helper(self._spool)
+            batch.sync()
+
+    def _next_item(self) -> str:
+        """A name that sorts after every item that still waits, even if the clock went back."""
+        orders = (int(name[:20]) for name in entries(self._spool.outbox) if re.match("[0-9]{20}-", name))
+        return f"{max(time.time_ns(), max(orders, default=0) + 1):020}-{new_key()[:8]}"
+
+    def _verdict(self, item: str, key: str) -> Posted:
+        spool, deadline = self._spool, time.monotonic() + _VERDICT_SECONDS
+        link_up = ring_helper(spool)
+        with listening(spool) as pause:
+            while not exists(spool.result(item)):
+                if exists(spool.refusal(item)):
+                    rejection = _load(Rejection, spool.refusal(item))
+                    raise Refusal(rejection.code, rejection.message)
+                with suppress(FileNotFoundError):
+                    return Posted(key, None, read(spool.waiting).decode(errors="replace"))
+                if not link_up or time.monotonic() >= deadline:
+                    return Posted(key, None)
+                pause(deadline - time.monotonic())
+                link_up = ring_helper(spool, news=False)
+        return Posted(key, _load(Sent, spool.result(item)))
+
+    def _departure(
+        self, sender: str, mail: Callable[[], object], pause: Callable[[float], object], deadline: float
+    ) -> Optional["Agent"]:
+        """Keeps a long poll open at the hub until the sender is gone, mail comes, or the time is up."""
+        if mail():
+            return None
+        from ...client.mail import MailClient, polls
+
+        last = max(deadline, time.monotonic() + _FIRST_ANSWER_SECONDS)
+        client = MailClient(SpoolChannel(self._spool, lambda: 0 if mail() else last - time.monotonic()))
+        for seconds in polls(deadline - time.monotonic()):
+            try:
+                departed = client.departure(sender, wait=seconds)
+                if departed or mail():
+                    return departed
+            except Abandoned:
+                break
+            except Refusal as refusal:
+                if mail():
+                    break
+                if not isinstance(refusal, Unreachable) and refusal.code != "unavailable":
+                    raise
+                pause(deadline - time.monotonic())
+        return None
+
+
+def _pause_until(mail: Callable[[], T], pause: Callable[[float], object], deadline: float) -> T:
+    while not (found := mail()) and time.monotonic() < deadline:
+        pause(deadline - time.monotonic())
+    return found
+
+
+def _load(kind: type[T], path: str) -> T:
+    try:
+        return load(kind, parse(read(path)))
+    except Refusal as refusal:
+        raise Refusal("damaged", f"{path} is damaged.", refusal.message) from None
