@@ -1,15 +1,22 @@
-"""A real OpenSSH server on loopback, and a relay that breaks connections. Neither needs a fixture."""
+"""A real OpenSSH server on loopback, a relay that breaks connections, and a user who dials them."""
 
+import asyncio
 import getpass
+import itertools
 import os
 import socket
 import subprocess
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import asyncssh
 import psutil
+
+from runbus.actors.link import Route
+from runbus.rules.refusal import Refusal
+from runbus.rules.wire import Hello
+from runbus.transport.ssh.dialer import SshDialer
 
 from .programs import need
 from .waiting import until
@@ -200,3 +207,70 @@ def _hang_up(end):
     with suppress(OSError):
         end.shutdown(socket.SHUT_RDWR)
     end.close()
+
+
+class Operator:
+    """Gives these answers in turn, then behaves as if there were no terminal."""
+
+    def __init__(self, *answers):
+        self._answers = iter(answers)
+        self.prompts = []
+
+    async def __call__(self, prompt):
+        self.prompts.append(prompt)
+        return next(self._answers, None)
+
+
+class Desk(ExitStack):
+    """A user with a fresh HOME and one dialer. `async with` ends every server and link that it made."""
+
+    def __init__(self, folder, monkeypatch):
+        super().__init__()
+        self.folder = folder
+        self.home = folder / "user"
+        self.ssh = self.home / ".ssh"
+        self.ssh.mkdir(parents=True)
+        monkeypatch.setenv("HOME", str(self.home))
+        monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+        self.dialer = SshDialer()
+        self._names = map(str, itertools.count())
+
+    def sshd(self, *config, env=None):
+        return self.enter_context(Sshd(self.folder / f"sshd{next(self._names)}", *config, env=env))
+
+    def write(self, name, *lines):
+        (self.ssh / name).write_text("\n".join(lines) + "\n")
+
+    @staticmethod
+    def route(server, **changes):
+        """An enrolled node's route."""
+        pinned = {"target": server.target, "identity": str(server.identity), "pins": {"": server.public_key}}
+        return Route(**pinned | changes)
+
+    async def dial(self, route, ask=None, fingerprint=None):
+        """A link whose helper has answered, with its answer as `facts`."""
+        link = await self.dialer.dial(route, ask, fingerprint)
+        self.callback(link.close)
+        link.facts = await link.call(Hello("hub", f"node{next(self._names)}"), 60)
+        return link
+
+    async def refusal(self, *arguments):
+        try:
+            await self.dial(*arguments)
+        except Refusal as refusal:
+            return refusal
+        raise AssertionError("the dial was not refused")
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        self.close()
+        # The loop must outlive the local helpers and proxies, to reap them.
+        await asyncio.to_thread(until, lambda: not self._children())
+
+    def _children(self):
+        found = (child.as_dict(["environ"], {}) for child in psutil.Process().children())
+        with suppress(psutil.NoSuchProcess):
+            return any(child["environ"].get("HOME") == str(self.home) for child in found)
+        return True

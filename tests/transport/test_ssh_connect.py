@@ -1,0 +1,165 @@
+import asyncio
+import shlex
+import socket
+import sys
+
+import pytest
+
+from runbus.actors.link import Route
+from runbus.rules.wire import Diagnose
+from runbus.transport.ssh.connect import HANDSHAKES
+from support.sshd import Desk, Operator, Relay
+
+NETCAT = """
+import os, socket, sys, threading
+peer = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+def up():
+    while data := os.read(0, 65536):
+        peer.sendall(data)
+    os._exit(0)
+threading.Thread(target=up, daemon=True).start()
+while data := peer.recv(65536):
+    os.write(1, data)
+    os.write(2, b"chatter")
+"""
+
+
+@pytest.fixture
+async def desk(tmp_path, monkeypatch):
+    async with Desk(tmp_path, monkeypatch) as desk:
+        yield desk
+
+
+def alias(name, server, *more):
+    settings = ("HostName 127.0.0.1", f"Port {server.port}", f"IdentityFile {server.identity}", *more)
+    return "\n".join((f"Host {name}", *settings))
+
+
+async def test_include_match_and_nested_jumps_are_followed(desk):
+    server = desk.sshd()
+    third = desk.sshd(f"PermitOpen 127.0.0.1:{server.port}")
+    second = desk.sshd(f"PermitOpen 127.0.0.1:{third.port}")
+    first = desk.sshd(f"PermitOpen 127.0.0.1:{second.port}")
+    desk.write(
+        "gates", alias("first", first), alias("second", second, "ProxyJump first"), alias("third", third)
+    )
+    desk.write(
+        "config",
+        "Include gates",
+        "Match originalhost gpu exec true\nHostName 127.0.0.1\nProxyJump second,%r@third",
+        f"Match final originalhost gpu\nPort {server.port}\nIdentityFile {server.identity}",
+    )
+    link = await desk.dial(Route("gpu"), Operator(*["yes"] * 4))
+    hops = {"first": first, "second": second, "third": third, "": server}
+    assert link.pins == {name: hop.public_key for name, hop in hops.items()}
+    assert (await desk.dial(Route("gpu", pins=link.pins))).fingerprint == server.fingerprint
+
+
+async def test_a_named_config_replaces_the_users(desk):
+    server = desk.sshd()
+    desk.write("config", "Port nonsense")
+    desk.write("lab", alias("gpu", server))
+    link = await desk.dial(Route("gpu", ssh_config="~/.ssh/lab"), Operator("yes"))
+    assert link.fingerprint == server.fingerprint
+
+
+async def test_a_proxy_command_gets_a_shell_and_may_write_to_stderr(desk):
+    server = desk.sshd()
+    desk.write("netcat.py", NETCAT)
+    command = f"ProxyCommand {shlex.quote(sys.executable)} ~/.ssh/netcat.py $((%p + {server.port - 1}))"
+    desk.write("config", command, "ProxyJump loses-to-the-first")
+    assert (await desk.dial(desk.route(server, target="127.0.0.1:1"))).fingerprint == server.fingerprint
+
+
+async def test_a_failing_proxy_command_is_quoted(desk):
+    desk.write("config", "ProxyCommand echo token expired >&2")
+    refusal = await desk.refusal(Route("127.0.0.1:1"), Operator())
+    assert refusal.code == "node-unreachable" and "token expired" in refusal.message
+
+
+@pytest.mark.parametrize(
+    ("config", "options", "cause"),
+    [
+        ("", {"identity": "~/absent"}, "--identity"),
+        ("", {"ssh_config": "~/absent"}, "--ssh-config"),
+        ("Port nonsense", {}, "line 1"),
+        ("ProxyJump 127.0.0.1:1", {}, "loops"),
+    ],
+)
+async def test_unusable_settings_are_named(desk, config, options, cause):
+    desk.write("config", config)
+    refusal = await desk.refusal(Route("127.0.0.1:1", **options), Operator())
+    assert refusal.code == "invalid" and cause in refusal.message
+
+
+@pytest.mark.parametrize(("config", "cipher"), [("", "aes128-gcm"), ("Ciphers aes256-ctr", "aes256-ctr")])
+async def test_the_cipher_is_fast_unless_the_user_chose_one(desk, config, cipher):
+    server = desk.sshd("LogLevel DEBUG1")
+    desk.write("config", config, "Compression yes")
+    await desk.dial(desk.route(server))
+    (line,) = (line for line in server.log.read_text().splitlines() if "client->server cipher" in line)
+    assert cipher in line and "compression: none" in line
+
+
+async def test_a_stopped_server_is_unreachable(desk):
+    server = desk.sshd()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        refusal = await desk.refusal(desk.route(server, target=f"127.0.0.1:{closed.getsockname()[1]}"))
+    assert refusal.code == "node-unreachable"
+
+
+async def test_a_silent_server_times_out(desk):
+    silent = desk.enter_context(socket.create_server(("127.0.0.1", 0)))
+    desk.write("config", "ConnectTimeout 1")
+    refusal = await desk.refusal(Route(f"127.0.0.1:{silent.getsockname()[1]}"), Operator())
+    assert refusal.code == "node-unreachable" and "in time" in refusal.message
+
+
+async def test_many_dials_get_past_max_startups(desk):
+    server = desk.sshd("MaxStartups 2", "MaxSessions 1")
+    links = await asyncio.gather(*(desk.dial(desk.route(server)) for _ in range(10)))
+    assert {link.fingerprint for link in links} == {server.fingerprint}
+    assert "drop connection" in server.log.read_text()
+
+
+async def test_hung_hosts_behind_a_jump_host_starve_nobody(desk):
+    jump, server = desk.sshd(), desk.sshd()
+    desk.write("config", alias("gate", jump), "Host 127.0.0.1\nProxyJump gate\nConnectTimeout 170")
+    pins = {"gate": jump.public_key, "": server.public_key}
+    hung = []
+    for _ in range(HANDSHAKES + 1):
+        silent = desk.enter_context(socket.create_server(("127.0.0.1", 0)))
+        silent.settimeout(60)
+        hung.append(asyncio.create_task(desk.dial(Route(f"127.0.0.1:{silent.getsockname()[1]}", pins=pins))))
+        desk.enter_context((await asyncio.to_thread(silent.accept))[0])
+    await desk.dial(desk.route(server, pins=pins))
+    assert all(task.cancel() for task in hung)
+    await asyncio.wait(hung)
+
+
+@pytest.mark.parametrize(
+    ("config", "timeout", "cause"),
+    [("", 0.2, "no answer"), ("ServerAliveInterval 1\nServerAliveCountMax 1", 170, "keepalive")],
+)
+async def test_a_half_open_link_fails_its_calls(desk, config, timeout, cause):
+    server = desk.sshd()
+    relay = desk.enter_context(Relay(server.port))
+    desk.write("config", config)
+    route = desk.route(server, target=relay.target)
+    link = await desk.dial(route)
+    relay.freeze()
+    calls = link.call(Diagnose(), timeout), link.call(Diagnose(), 170)
+    for refusal in await asyncio.gather(*calls, return_exceptions=True):
+        assert refusal.code == "link-lost" and cause in refusal.message
+    assert (await desk.dial(route)).facts == link.facts
+
+
+async def test_a_cut_fails_open_calls(desk):
+    server = desk.sshd()
+    relay = desk.enter_context(Relay(server.port))
+    link = await desk.dial(desk.route(server, target=relay.target))
+    relay.freeze("down")
+    calls = asyncio.gather(link.call(Diagnose(), 170), return_exceptions=True)
+    relay.cut()
+    assert [refusal.code for refusal in await calls] == ["link-lost"]
