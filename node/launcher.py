@@ -22,7 +22,7 @@ from .processes import end_all
 from .runner import held_values, open_log
 from .shim import python_command
 
-_START_SECONDS = 15
+_START_SECONDS = 10
 
 
 class Launcher:

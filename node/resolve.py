@@ -53,11 +53,11 @@ class Resolver:
         with self._lock:
             if self._path is None or not _find(program, workspace, self._path):
                 own = os.environ.get("PATH", os.defpath)
-                login = _shell_path(login=True)
+                login = _shell_path(own, login=True)
                 self._path = _merged(login, own)
                 # bash reads .bashrc in a login shell only if the profile says so.
                 if not (login and _find(program, workspace, self._path)):
-                    self._path = _merged(login, _shell_path(login=False), own)
+                    self._path = _merged(_shell_path(self._path, login=False), self._path)
             return self._path
 
 
@@ -76,7 +76,7 @@ def _merged(*paths: str) -> str:
     return os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
 
 
-def _shell_path(login: bool) -> str:
+def _shell_path(before: str, login: bool) -> str:
     """An interactive shell's PATH, which is where nvm and mise put theirs. Empty if it does not say."""
     try:
         shell = os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell
@@ -94,7 +94,7 @@ def _shell_path(login: bool) -> str:
                 stdout=output,
                 stderr=subprocess.DEVNULL,
                 cwd=os.path.expanduser("~"),
-                env=tmux.inherited(),
+                env={**tmux.inherited(), "PATH": before},
                 start_new_session=True,
             )
             try:

@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Optional, TypeVar
 
 from ...client.channel import Unreachable
@@ -27,10 +26,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _VERDICT_SECONDS = 10
+_RETRY_SECONDS = 2
 # Most replies come sooner than this, and then the hub is never asked whether the sender is gone.
 _QUICK_REPLY_SECONDS = 0.25
 # However short the wait, the hub gets this long to refuse a mistyped sender.
 _FIRST_ANSWER_SECONDS = 1
+# The hub holds a poll to its end even if mail came first, so a brisk conversation must not pile up long ones.
+_FIRST_POLL_SECONDS = 5
 
 
 class SpoolMailbox:
@@ -38,7 +40,7 @@ class SpoolMailbox:
         self._spool = Spool(path.rstrip("/"))
         self._unread: dict[str, Message] = {}
 
-    @cached_property
+    @property
     def client(self) -> "MailClient":
         from ...client.mail import MailClient  # like the other late imports here, `send` must not pay for it
 
@@ -151,24 +153,26 @@ class SpoolMailbox:
         """Keeps a long poll open at the hub until the sender is gone, mail comes, or the time is up."""
         if mail():
             return None
-        from ...client.mail import MailClient, polls
+        from ...client.mail import LONGEST_POLL, MailClient
 
         last = max(deadline, time.monotonic() + _FIRST_ANSWER_SECONDS)
         client = MailClient(SpoolChannel(self._spool, lambda: 0 if mail() else last - time.monotonic()))
-        for seconds in polls(deadline - time.monotonic()):
+        longest = _FIRST_POLL_SECONDS
+        while True:
+            seconds = round(max(0, min(longest, deadline - time.monotonic())), 3)
+            longest = LONGEST_POLL
             try:
                 departed = client.departure(sender, wait=seconds)
-                if departed or mail():
+                if departed:
                     return departed
             except Abandoned:
-                break
+                pass
             except Refusal as refusal:
-                if mail():
-                    break
-                if not isinstance(refusal, Unreachable) and refusal.code != "unavailable":
+                if not isinstance(refusal, Unreachable) and refusal.code not in ("unavailable", "overloaded"):
                     raise
-                pause(deadline - time.monotonic())
-        return None
+                _pause_until(mail, pause, min(deadline, time.monotonic() + _RETRY_SECONDS))
+            if mail() or time.monotonic() >= deadline:
+                return None
 
 
 def _pause_until(mail: Callable[[], T], pause: Callable[[float], object], deadline: float) -> T:

@@ -1,0 +1,230 @@
+import json
+import os
+import signal
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+
+from runbus.node import attempts, processes
+from runbus.rules.refusal import Refusal
+from runbus.rules.wire import Diagnose, Process, Start, Stop, Tail, Terminal, Watch
+from support.programs import need
+from support.waiting import until
+
+
+@pytest.fixture(params=["headless", "tmux"])
+def headless(request):
+    return request.param == "headless" or not need("tmux")
+
+
+def written(path):
+    return until(lambda: path.exists() and path.read_text().endswith("\n") and path.read_text())
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def refusal(helper, op):
+    with pytest.raises(Refusal) as refused:
+        helper.call(op)
+    return refused.value
+
+
+def test_an_attempt_starts_once_and_outlives_the_helper(node, helper, headless):
+    start = Start(node.record("sh", "-c", "echo $$ >>pids; exec sleep 600", headless=headless), 1)
+    assert [each.result(60) for each in [helper.begin(start), helper.begin(start)]] == [
+        Process(1, "ready")
+    ] * 2
+    helper.close()
+    assert node.connect().call(start) == Process(1, "ready")
+    [pid] = written(node.home / "pids").split()
+    assert is_running(int(pid))
+
+
+def test_a_start_that_was_cut_short_resolves_when_repeated(node, headless):
+    for step, agent in enumerate(("early", "later", "last")):
+        record = node.record("sh", "-c", f"echo x >>{agent}; exec sleep 600", agent=agent, headless=headless)
+        launch, helper = node.launch(agent), node.connect()
+        helper.begin(Start(record, 1))
+        sign = (launch.path, launch.env, attempts.alive_path(launch, 1))[step]
+        until(lambda sign=sign: os.path.exists(sign))
+        helper.process.kill()
+        assert node.connect().call(Start(record, 1)) == Process(1, "ready")
+        assert written(node.home / agent) == "x\n"
+
+
+@pytest.mark.parametrize(("ending", "code"), [("exit 7", 7), ("kill -KILL $$", 137)])
+def test_an_exit_is_news_with_its_code_and_leaves_a_log(node, helper, headless, ending, code):
+    os.mkfifo(node.home / "go")
+    helper.call(Start(node.record("sh", "-c", f"read x <go; seq 3000; {ending}", headless=headless), 1))
+    assert helper.exchange().process.state == "ready"
+    (node.home / "go").write_text("\n")
+    assert helper.call(Watch()) == ["ada"]
+    assert helper.exchange().process.exit_code == code
+    assert helper.call(Tail("ada", 2)) == "2999\n3000\n"
+    assert helper.call(Tail("ada", 5000)).startswith("1\n2\n")
+    assert refusal(helper, Terminal("ada")).code == "no-terminal"
+
+
+def test_arguments_workspace_and_environment_arrive_unchanged(node, headless):
+    node.env["RUNBUS_TOKEN"] = "the controller's"
+    helper, workspace = node.connect(), node.home / "a #{pid} b;"
+    workspace.mkdir()
+    words = ["two words", ";", "end;", "#{pid}", "$(id) 'q' \\", "", "é\n"]
+    script = "import json,os,sys; json.dump([sys.argv[1:], dict(os.environ), os.umask(0)], open('out', 'w'))"
+    record = node.record(node.python, "-c", script, *words, headless=headless, env=["KEY"])
+    helper.call(Start(replace(record, workspace=str(workspace)), 1, {"KEY": "a b;\n"}))
+    assert helper.exited().exit_code == 0
+    arguments, env, umask = json.loads((workspace / "out").read_text())
+    assert (arguments, umask, env["KEY"]) == (words, 0o027, "a b;\n")
+    assert (env["RUNBUS_SPOOL"], env["RUNBUS_AGENT"], env["RUNBUS_RUN"]) == (node.spool().path, "ada", "fix")
+    assert env["PATH"] == f"{node.launch().bin}:{record.path}"
+    assert not {"RUNBUS_TOKEN", "TMUX"} & set(env)
+
+
+def test_a_secret_is_in_one_private_file_until_the_stop(node, helper, headless):
+    def holders():
+        return [str(path) for path in node.folder.rglob("*") if path.is_file() and secret in path.read_text()]
+
+    secret = os.urandom(12).hex()
+    record = node.record("sleep", "600", headless=headless, env=["KEY"])
+    helper.call(Start(record, 1, {"KEY": secret}))
+    assert holders() == [node.launch().env]
+    assert not any(secret in str(each.info) for each in psutil.process_iter(["cmdline"]))
+    helper.call(Stop(record))
+    assert holders() == []
+
+
+def test_a_resume_keeps_the_values_and_a_missing_one_stops_the_start(node, helper):
+    record = node.record("sh", "-c", "echo $A$B >>out", env=["A", "B"])
+    failed = helper.call(Start(record, 1, {"A": "a"}))
+    assert (failed.state, failed.exit_code) == ("exited", None)
+    assert "no value for B" in failed.detail
+    helper.call(Start(record, 2, {"B": "b"}))
+    assert helper.exited() == helper.call(Start(record, 1)) == Process(2, "exited", 0)
+    assert written(node.home / "out") == "ab\n"
+
+
+def test_a_running_agent_is_not_resumed(node, helper, spool):
+    assert refusal(helper, Start(node.records["ada"], 2)).code == "still-running"
+
+
+def test_a_command_that_cannot_run_has_exited_with_the_reason(node, helper, headless):
+    process = helper.call(Start(node.record("/no/such/program", headless=headless), 1))
+    assert process.state == "exited"
+    assert "/no/such/program" in process.detail
+
+
+def test_a_stop_ends_every_descendant_and_nobody_else(node, helper, headless):
+    node.start_idle(helper, "eve")
+    script = """
+        (setsid sh -c 'echo $$ >daemon; exec sleep 600' &)
+        env -i setsid sh -c 'echo $$ >bare; exec sleep 600' &
+        trap 'echo bye >trapped; exit 3' TERM; echo $$ >main; sleep 600 & wait
+    """
+    need("setsid")
+    record = node.record("sh", "-c", script, headless=headless)
+    helper.call(Start(record, 1))
+    pids = [int(written(node.home / name)) for name in ("daemon", "bare", "main")]
+    assert helper.call(Stop(record)) == helper.call(Stop(record)) == Process(1, "exited", 3)
+    assert not any(map(is_running, pids))
+    assert helper.exchange("eve").process.state == "ready"
+
+
+def test_a_stubborn_agent_is_killed_while_exchanges_go_on(node, helper):
+    record = node.record("sh", "-c", "trap '' TERM; echo >deaf; exec sleep 600")
+    helper.call(Start(record, 1))
+    written(node.home / "deaf")
+    stopping = helper.begin(Stop(record))
+    until(lambda: os.path.exists(node.launch().stopped))
+    assert helper.exchange().process.state == "ready"
+    assert stopping.result(60).exit_code == 137
+
+
+def test_nothing_starts_after_a_stop(node, helper):
+    record = node.record("touch", "ran", env=["KEY"])
+    assert helper.call(Stop(record)).state == "exited"
+    assert node.spool().is_sealed()
+    assert helper.call(Start(record, 1, {"KEY": "value"})).state == "exited"
+    assert not (node.home / "ran").exists()
+    assert not os.path.exists(node.launch().env)
+
+
+def test_a_vanished_runner_has_no_code_and_a_resume_leaves_one_copy(node, helper):
+    record = node.record("sh", "-c", "echo $$ >>pids; exec sleep 600")
+    helper.call(Start(record, 1))
+    first = int(written(node.home / "pids"))
+    os.kill(attempts.latest(node.launch()).pid, signal.SIGKILL)
+    assert helper.exited().exit_code is None
+    assert helper.call(Start(record, 2)) == Process(2, "ready")
+    assert not is_running(first)
+
+
+def test_a_reused_pid_is_never_signalled(node, helper):
+    record = node.record("true")
+    helper.call(Start(record, 1))
+    helper.exited()
+    attempt = attempts.latest(node.launch())
+    until(lambda: not is_running(attempt.pid))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as stranger:
+        attempts.update(node.launch(), replace(attempt, state="ready", pid=stranger.pid))
+        helper.call(Stop(record))
+    assert stranger.returncode == 0
+
+
+def test_from_another_host_an_agent_is_unknown_and_cannot_be_stopped(node, helper, spool):
+    record, attempt = node.records["ada"], attempts.latest(node.launch())
+    attempts.update(node.launch(), replace(attempt, host="login2"))
+    try:
+        assert helper.exchange().process.state == helper.call(Start(record, 1)).state == "unknown"
+        assert "login2" in refusal(helper, Stop(record)).message
+        assert not spool.is_sealed()
+    finally:
+        attempts.update(node.launch(), attempt)
+
+
+def test_the_terminal_shows_the_agent_and_ends_with_it(node, helper):
+    need("tmux")
+    (node.home / ".tmux.conf").write_text("set -g remain-on-exit on\n")
+    helper.call(Start(node.record("sh", "-c", "echo name?; read x; echo hi $x", headless=False), 1))
+    until(lambda: helper.call(Tail("ada", 5)) == "name?\n")
+    command = helper.call(Terminal("ada"))
+    keyboard, terminal = os.openpty()
+    env = {**node.env, "TERM": "xterm"}
+    with subprocess.Popen(command, stdin=terminal, stdout=terminal, env=env) as attached:
+        screen = b""
+        while b"name?" not in screen:
+            screen += os.read(keyboard, 4096)
+        os.write(keyboard, b"ada\r")
+        attached.wait(30)
+    os.close(keyboard)
+    os.close(terminal)
+    assert helper.call(Tail("ada", 1)) == "hi ada\n"
+
+
+def test_the_tool_runs_from_a_folder_mounted_noexec(node):
+    node.folder.mkdir()
+    mount = 'mount --bind "$0" "$0" && mount -o remount,bind,noexec "$0" && exec "$@"'
+    prefix = [need("unshare"), "-rm", "sh", "-c", mount, str(node.folder)]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("this machine allows no private mounts")
+    helper = node.connect(prefix)
+    helper.call(Start(node.record("sh", "-c", "command -v runbus-agent; runbus-agent whoami"), 1))
+    assert helper.exited().exit_code == 0
+    shim, answer = helper.call(Tail("ada", 2)).splitlines()
+    assert answer == "You are ada (lead) in the run fix."
+    assert not Path(shim).parent.exists()
+    assert any("noexec" in check.detail for check in helper.call(Diagnose()))
+
+
+def test_ps_lists_this_process_as_proc_does():
+    need("ps")
+    me = (os.getpid(), os.getppid(), os.getpgrp())
+    assert me in [entry[:3] for entry in processes._from_ps()]
