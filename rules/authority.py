@@ -1,0 +1,74 @@
+"""Who is calling, and what that allows. Authority comes from credentials alone."""
+
+from dataclasses import dataclass
+from typing import Literal, Optional, Union
+
+from .refusal import Refusal
+from .roster import OWNER, Kind, Scope
+
+DEFAULT_GRANT_SECONDS = 30 * 24 * 3600
+MAX_GRANT_SECONDS = 3650 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Caller:
+    """`credential` is a token's id. `run` is the id of the run that an agent is in."""
+
+    name: str
+    kind: Kind
+    scopes: tuple[Scope, ...] = ()
+    credential: Optional[str] = None
+    run: Optional[str] = None
+
+    @property
+    def is_operator(self) -> bool:
+        return self.kind == "operator"
+
+    @property
+    def is_owner(self) -> bool:
+        return self.is_operator and self.credential is None
+
+    @property
+    def viewer(self) -> Optional[str]:
+        """Whose mail this caller is confined to. Operators observe everything."""
+        return None if self.is_operator else self.name
+
+
+THE_OWNER = Caller(OWNER, "operator", ("admin",))
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a route asks of an operator, and which kinds of agent may use it."""
+
+    operators: Union[Scope, Literal["owner"], None]
+    agents: tuple[Kind, ...] = ()
+
+    def check(self, caller: Caller) -> None:
+        if not caller.is_operator:
+            if caller.kind not in self.agents:
+                raise Refusal("forbidden", f"A {caller.kind} agent cannot do this.", "Ask an operator.")
+        elif self.operators is None:
+            raise Refusal("forbidden", "This is for agents.", "Join with `runbus-agent join`.")
+        elif self.operators == "owner":
+            if not caller.is_owner:
+                raise Refusal(
+                    "forbidden",
+                    "Only the owner can do this.",
+                    "Run it from the controller's own account, without RUNBUS_URL or a token.",
+                )
+        elif self.operators != "observe" and not {"admin", self.operators} & set(caller.scopes):
+            raise Refusal(
+                "forbidden",
+                f"This needs the `{self.operators}` scope.",
+                f"Ask for a token from `runbus token create {caller.name} --scope {self.operators}`.",
+            )
+
+
+def grant_problem(agent: str, expires: str, revoked: Optional[str], now: str) -> Optional[Refusal]:
+    remedy = f"An operator can renew it with `runbus agent regrant {agent}`."
+    if revoked:
+        return Refusal("grant-revoked", f"The token that launched {agent} was revoked at {revoked}.", remedy)
+    if expires <= now:
+        return Refusal("grant-expired", f"The grant of {agent} expired at {expires}.", remedy)
+    return None

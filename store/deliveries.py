@@ -1,0 +1,161 @@
+"""Delivery records: their receipts, and every change of state."""
+
+from datetime import UTC, datetime
+
+from peewee import SQL, fn
+
+from ..rules import mail
+from ..rules.authority import Caller
+from ..rules.mail import Receipt
+from ..rules.refusal import Refusal
+from ..rules.states import DELIVERY_MOVES, MEANINGS, RESOLVED, UNREAD, DeliveryState
+from . import audit, messages, topics
+from .messages import message_id
+from .models import Delivery, Message
+from .sql import Row, Session, Statement, Transaction, slot, slots
+
+RECEIPTS = Delivery.select(Delivery, Message.sender, Message.seq).join(
+    Message, on=Message.id == Delivery.message
+)
+_PAGED = RECEIPTS.where(Delivery.id > slot("after")).order_by(Delivery.id).limit(slot("limit"))
+_OF_RUN = _PAGED.where(Delivery.run == slot("run"))
+_UNREAD_BY = (Delivery.recipient == slot("name")) & ~Delivery.resolved & Delivery.state.in_(UNREAD)
+
+_FIND = Statement(RECEIPTS.where(Delivery.id == slot("id")))
+_ALL = Statement(_OF_RUN)
+_OPEN = Statement(_OF_RUN.where(~Delivery.resolved))
+_OF_MESSAGE = Statement(_PAGED.where(Delivery.message == slot("message")))
+# Deliveries are numbered in the order of their messages, so a page of a sender's is found by `seq`.
+_OF_SENDER = Statement(
+    RECEIPTS.where(Message.sender == slot("sender"), Message.run == slot("run"), Message.seq >= slot("seq"))
+    .where(Delivery.id > slot("after"), ~Delivery.resolved | SQL("NOT :unresolved"))
+    .order_by(Message.seq, Delivery.id)
+    .limit(slot("limit"))
+)
+_UNREAD = Statement(RECEIPTS.where(_UNREAD_BY))
+_UNREAD_COUNT = Statement(Delivery.select(fn.COUNT(SQL("*"))).where(_UNREAD_BY))
+_ASK_CANCEL = Statement(Delivery.update(cancelling=1).where(Delivery.id == slot("id")))
+_MOVES = {
+    state: Statement(
+        Delivery.update(
+            state=state, cancelling=Delivery.cancelling if state in UNREAD else 0, **slots("since", "detail")
+        ).where(
+            Delivery.id == slot("id"),
+            Delivery.state.in_([old for old, moves in DELIVERY_MOVES.items() if state in moves]),
+        )
+    )
+    for state in DELIVERY_MOVES
+}
+
+
+def move(tx: Transaction, delivery: int, state: DeliveryState, detail: str | None = None) -> bool:
+    """Returns whether the table allows the move. A late or repeated report changes nothing."""
+    moved = tx.change(_MOVES[state], id=delivery, since=tx.now, detail=detail)
+    if moved and state in RESOLVED:
+        tx.topics.add(topics.CAPACITY)
+    return bool(moved)
+
+
+def return_to_host(tx: Transaction, delivery: int) -> None:
+    """The node never held it. If a cancel came meanwhile, there is nothing left for the node to decide."""
+    move(tx, delivery, "cancelled" if tx.one(_FIND, id=delivery)["cancelling"] else "host-stored")
+
+
+def mark_read(tx: Transaction, caller: Caller, message: Row) -> None:
+    """A launched agent's copy is in its spool, so only its node can say that it was read."""
+    if message["delivery"] and caller.kind != "launched":
+        move(tx, message["delivery"], "tool-read")
+
+
+def read(tx: Transaction, caller: Caller, run: str | None, message: str) -> mail.Message:
+    """Found and marked in one transaction, so that a read and a cancel cannot both win."""
+    found = messages.find(tx, caller, run, message)
+    mark_read(tx, caller, found)
+    return messages.view(found)
+
+
+def age(since: str) -> float:
+    return max(0.0, round((datetime.now(UTC) - datetime.fromisoformat(since)).total_seconds(), 3))
+
+
+def view(row: Row) -> Receipt:
+    detail = "a cancel waits for the node's decision" if row["cancelling"] else row["detail"]
+    return Receipt(
+        id=row["id"],
+        message=message_id(row),
+        to=row["recipient"],
+        state=row["state"],
+        resolved=bool(row["resolved"]),
+        since=row["since"],
+        age=age(row["since"]),
+        detail=detail,
+    )
+
+
+def visible(db: Session, caller: Caller, delivery: int) -> Row | None:
+    """An agent sees the receipts of its own messages only."""
+    found = db.row(_FIND, id=delivery)
+    return found if found and caller.viewer in (None, found["sender"]) else None
+
+
+def find(db: Session, caller: Caller, delivery: int) -> Row:
+    found = visible(db, caller, delivery)
+    if not found:
+        raise Refusal(
+            "unknown-delivery", f"You have no delivery {delivery}.", "Take its id from the receipts."
+        )
+    return found
+
+
+def page(
+    db: Session, run: str, *, after: int = 0, limit: int, unresolved: bool = False, sender: str | None = None
+) -> list[Receipt]:
+    if sender:
+        last = db.row(_FIND, id=after)
+        seq = last["seq"] if last and (last["sender"], last["run"]) == (sender, run) else 0
+        rows = db.rows(
+            _OF_SENDER, run=run, sender=sender, seq=seq, after=after, limit=limit, unresolved=unresolved
+        )
+    else:
+        rows = db.rows(_OPEN if unresolved else _ALL, run=run, after=after, limit=limit)
+    return [view(row) for row in rows]
+
+
+def of_message(db: Session, message: int, after: int = 0, limit: int = -1) -> list[Row]:
+    return db.rows(_OF_MESSAGE, message=message, after=after, limit=limit)
+
+
+def unread_count(db: Session, name: str) -> int:
+    return db.value(_UNREAD_COUNT, name=name)
+
+
+def cancel(tx: Transaction, caller: Caller, delivery: int) -> None:
+    found = find(tx, caller, delivery)
+    check_cancellable(found)
+    if found["state"] != "cancelled":
+        _withdraw(tx, found)
+        audit.record(
+            tx, caller, "delivery.cancel", str(delivery), f"{message_id(found)} to {found['recipient']}"
+        )
+
+
+def check_cancellable(row: Row) -> None:
+    if (state := row["state"]) != "cancelled" and "cancelled" not in DELIVERY_MOVES[state]:
+        cause = f"Delivery {row['id']} is {state}: {MEANINGS[state]}."
+        raise Refusal("too-late", cause, "It can no longer be withdrawn; send a correction instead.")
+
+
+def withdraw_unread(tx: Transaction, name: str) -> int:
+    """Cancel all of someone's unread mail. Returns how many copies their node has yet to decide on."""
+    for row in tx.rows(_UNREAD, name=name):
+        if not row["cancelling"]:
+            _withdraw(tx, row)
+    return unread_count(tx, name)
+
+
+def _withdraw(tx: Transaction, row: Row) -> None:
+    if row["state"] in ("host-stored", "queued"):
+        move(tx, row["id"], "cancelled")
+    else:
+        tx.change(_ASK_CANCEL, id=row["id"])
+        tx.topics.add(topics.mailbox(row["recipient"]))

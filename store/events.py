@@ -1,0 +1,47 @@
+"""The event log, which triggers write. Each reader sees only what it could ask for directly."""
+
+from dataclasses import replace
+
+from ..rules import records
+from ..rules.authority import Caller
+from ..rules.states import RESOLVED
+from . import deliveries, messages
+from .models import Event
+from .sql import Row, Session, Statement, slot
+
+PAGE = 100
+
+_AFTER = Statement(Event.select().where(Event.id > slot("after")).order_by(Event.id).limit(PAGE))
+_LAST = Statement(Event.select(Event.id).order_by(Event.id.desc()).limit(1))
+
+
+def last(db: Session) -> int:
+    return db.value(_LAST) or 0
+
+
+def page(db: Session, caller: Caller, run: str | None, after: int) -> tuple[list[records.Event], int]:
+    """The visible events among the next few, and the cursor to go on from."""
+    rows = db.rows(_AFTER, after=after)
+    if caller.viewer:
+        run = caller.run or ""
+    shown = (_view(db, caller, row) for row in rows if run in (None, row["run"]))
+    return [event for event in shown if event], rows[-1]["id"] if rows else after
+
+
+def _view(db: Session, caller: Caller, row: Row) -> records.Event | None:
+    event = records.Event(row["id"], row["ts"], row["kind"], row["run"], row["subject"], row["state"])
+    if event.kind == "message":
+        found = messages.at(db, caller, row["message"])
+        return (
+            replace(event, subject=messages.message_id(found), message=messages.view(found))
+            if found
+            else None
+        )
+    if event.kind == "receipt":
+        found = deliveries.visible(db, caller, row["delivery"])
+        if not found:
+            return None
+        then = {"state": event.state, "resolved": event.state in RESOLVED, "since": event.ts}
+        receipt = replace(deliveries.view(found), age=deliveries.age(event.ts), **then)
+        return replace(event, subject=receipt.message, receipt=receipt)
+    return None if event.kind == "rejection" and caller.viewer not in (None, event.subject) else event

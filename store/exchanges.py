@@ -1,0 +1,82 @@
+"""The controller's side of an exchange: what to offer a spool, and what to make of its reply."""
+
+from dataclasses import dataclass
+
+from ..rules import mail
+from ..rules.names import split_id
+from ..rules.wire import BATCH, Held
+from . import deliveries, members, messages
+from .deliveries import RECEIPTS
+from .models import Delivery, Message
+from .sql import Session, Statement, Transaction, slot
+
+_MINE = Delivery.recipient == slot("agent")
+_CANCELLING = Statement(RECEIPTS.where(_MINE, Delivery.cancelling).limit(BATCH))
+_UNCERTAIN = Statement(
+    RECEIPTS.where(_MINE, ~Delivery.resolved, Delivery.state == "host-uncertain").limit(BATCH)
+)
+_COPY = Statement(
+    RECEIPTS.where(
+        _MINE, Message.sender == slot("sender"), Message.run == slot("run"), Message.seq == slot("seq")
+    )
+)
+
+# What a node may say of mail that was never to be handed to a runtime.
+_INBOX_STATES = ("node-stored", "tool-read", "cancelled", "failed")
+
+
+@dataclass(frozen=True)
+class Offer:
+    """`ask` and `cancel` map message ids to delivery ids."""
+
+    store: list[mail.Message]
+    ask: dict[str, int]
+    cancel: dict[str, int]
+
+    def __bool__(self) -> bool:
+        return bool(self.store or self.ask or self.cancel)
+
+
+def offer(tx: Transaction, agent: str) -> Offer:
+    """Mail is `host-uncertain` before it leaves. While any is, the node is asked and nothing new is sent."""
+    cancel = {messages.message_id(row): row["id"] for row in tx.rows(_CANCELLING, agent=agent)}
+    uncertain = tx.rows(_UNCERTAIN, agent=agent)
+    ask = {messages.message_id(row): row["id"] for row in uncertain if not row["cancelling"]}
+    store = [] if uncertain else messages.pending(tx, agent, "host-stored", BATCH)
+    for message in store:
+        deliveries.move(tx, message.delivery or 0, "host-uncertain")
+    return Offer(store, ask, cancel)
+
+
+def settle(
+    tx: Transaction, run: str, agent: str, offered: Offer, holds: list[Held], receipts: list[Held]
+) -> None:
+    """Reports are looked up among this agent's own deliveries, so a node can touch no others."""
+    known = {message.id: message.delivery for message in offered.store} | offered.ask | offered.cancel
+    for held in holds + receipts:
+        delivery = known.get(held.message) or _copy(tx, run, agent, held.message)
+        if delivery is None:
+            continue
+        if held.state in _INBOX_STATES:
+            deliveries.move(tx, delivery, held.state, held.detail and held.detail[:1000])
+        elif held.state == "absent" and held.message in offered.ask:
+            deliveries.return_to_host(tx, delivery)
+
+
+def finish_stop(tx: Transaction, run: str, agent: str) -> None:
+    """The spool is sealed and drained. The agent is stopped once its node has let go of all unread mail."""
+    if not deliveries.withdraw_unread(tx, agent):
+        members.move(tx, run, agent, "stopped")
+
+
+def in_transit(db: Session, sender: str, recipient: str) -> bool:
+    """Whether any mail between the two has yet to reach the recipient's node."""
+    return any(
+        messages.pending(db, recipient, state, 1, sender=sender)
+        for state in ("host-stored", "host-uncertain")
+    )
+
+
+def _copy(db: Session, run: str, agent: str, message: str) -> int | None:
+    parts = split_id(message)
+    return db.value(_COPY, agent=agent, run=run, sender=parts[0], seq=parts[1]) if parts else None

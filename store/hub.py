@@ -1,0 +1,31 @@
+"""The hub's own row: its identity, its address and how full it is."""
+
+from ..rules.limits import Limits
+from ..rules.records import Usage
+from .models import Hub
+from .sql import Row, Session, Statement, Transaction, slots
+
+_HUB = Statement(Hub.select())
+_SET_ADDRESS = Statement(Hub.update(**slots("public_url", "port")))
+_PROBE = Statement(Hub.update(probes=Hub.probes + 1))
+
+
+def facts(db: Session) -> Row:
+    return db.one(_HUB)
+
+
+def set_address(tx: Transaction, public_url: str | None, port: int) -> None:
+    tx.change(_SET_ADDRESS, public_url=public_url, port=port)
+
+
+def probe(tx: Transaction) -> None:
+    """A real write, so that health covers the path that sends take."""
+    tx.change(_PROBE)
+
+
+def usage(db: Session, limits: Limits) -> list[Usage]:
+    used = facts(db)
+    return [
+        Usage(name, used[name], getattr(limits, name))
+        for name in ("runs", "messages", "deliveries", "unresolved")
+    ]

@@ -1,0 +1,200 @@
+"""Launch records. An operator's command records what should be; the node actor then makes it so."""
+
+import re
+from dataclasses import replace
+from hashlib import sha256
+
+import msgspec
+
+from ..rules.authority import DEFAULT_GRANT_SECONDS, MAX_GRANT_SECONDS, Caller, grant_problem
+from ..rules.refusal import Refusal, quote
+from ..rules.requests import NewLaunch
+from ..rules.roster import AgentRecord, Grant
+from ..rules.states import FINAL
+from ..rules.wire import LaunchRecord, Process, Resolved
+from . import audit, hub, identities, keys, members, nodes, rejections, runs, topics
+from .models import Launch, Member
+from .sql import Row, Session, Statement, Transaction, slot, slots, timestamp
+
+_THIS = Launch.name == slot("name")
+_WITH_STATE = Launch.select(Launch, Member.state, Member.detail).join(Member, on=Member.name == Launch.name)
+
+_FIND = Statement(_WITH_STATE.where(_THIS))
+_ON_NODE = Statement(_WITH_STATE.where(Launch.node == slot("node"), Member.state.not_in(FINAL)))
+_ADD = Statement(
+    Launch.insert(**slots("name", "run", "node", "instance", "record", "granted_by", "credential", "expires"))
+)
+_OBSERVE = Statement(Launch.update(**slots("started", "exit_code")).where(_THIS))
+_RETRY = Statement(Launch.update(attempt=Launch.attempt + 1, exit_code=None, **slots("record")).where(_THIS))
+_REGRANT = Statement(Launch.update(**slots("granted_by", "credential", "expires")).where(_THIS))
+_REJECT_WAITING = Statement(Launch.update(reject_waiting=1, waiting=None).where(_THIS))
+_SET_WAITING = Statement(Launch.update(**slots("waiting")).where(_THIS))
+
+
+def find(db: Session, name: str) -> Row:
+    found = db.row(_FIND, name=name)
+    if not found:
+        raise Refusal("not-launched", f"{name} joined by itself, so the hub does not run its process.")
+    return found
+
+
+def on_node(db: Session, node: str) -> list[Row]:
+    return db.rows(_ON_NODE, node=node)
+
+
+def record_of(row: Row) -> LaunchRecord:
+    return msgspec.json.decode(row["record"], type=LaunchRecord)
+
+
+def view(db: Session, member: Row) -> AgentRecord:
+    record = record_of(member) if member["record"] else None
+    lapse = grant_lapse(member)
+    return AgentRecord(
+        **vars(members.view(member)),
+        command=record.command if record else [],
+        workspace=record.workspace if record else None,
+        headless=record.headless if record else False,
+        adapter=record.adapter if record else None,
+        env=record.env if record else [],
+        grant=Grant(member["granted_by"], member["expires"], lapse.message if lapse else None)
+        if record
+        else None,
+        waiting=member["waiting"],
+        unresolved=member["unresolved"],
+        rejects=rejections.latest(db, member["name"]),
+    )
+
+
+def grant_lapse(member: Row) -> Refusal | None:
+    return member["expires"] and grant_problem(
+        member["name"], member["expires"], member["revoked"], timestamp()
+    )
+
+
+def check_env(env: dict[str, str]) -> None:
+    for name in env:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise Refusal("invalid", f"{quote(name)} cannot name a variable.", "Write --env NAME=VALUE.")
+
+
+def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) -> str | None:
+    """The agent that this key launched. If it is new, refuses all that needs no node to judge."""
+    if first := keys.recall(db, caller.name, key, _content(run, request)):
+        return first["agent"]
+    if not request.command or not request.command[0]:
+        raise Refusal("invalid", "The launch has no command.", "Put one after `--`.")
+    check_env(request.env)
+    _expiry(request.grant_seconds)
+    runs.check_open(runs.by_id(db, run))
+    members.check_label(db, run, request.label)
+    nodes.find(db, request.node)
+    return None
+
+
+def create(
+    tx: Transaction, caller: Caller, run: str, key: str, request: NewLaunch, resolved: Resolved
+) -> str:
+    if first := recall(tx, caller, run, key, request):
+        return first
+    name = identities.issue(tx, "launched", request.node)
+    record = LaunchRecord(
+        agent=name,
+        label=request.label,
+        run=runs.by_id(tx, run)["name"],
+        run_id=run,
+        node=request.node,
+        command=[resolved.program, *request.command[1:]],
+        workspace=resolved.workspace,
+        path=resolved.path,
+        headless=request.headless,
+        adapter=request.adapter or "generic",
+        env=sorted(request.env),
+    )
+    members.enrol(tx, run, name, request.label, "starting")
+    tx.insert(
+        _ADD,
+        name=name,
+        run=run,
+        node=request.node,
+        instance=hub.facts(tx)["instance"],
+        record=msgspec.json.encode(record).decode(),
+        granted_by=caller.name,
+        credential=caller.credential,
+        expires=_expiry(request.grant_seconds),
+    )
+    keys.remember(tx, caller.name, key, _content(run, request), agent=name)
+    audit.record(tx, caller, "agent.launch", name, f"{resolved.program} on {request.node}")
+    return name
+
+
+def resume(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> str:
+    """Returns the agent's run."""
+    launch = find(tx, name)
+    if launch["state"] != "exited":
+        raise Refusal(
+            "not-exited", f"{name} is {launch['state']}.", "Only an agent that has exited can be resumed."
+        )
+    check_env(env)
+    record = record_of(launch)
+    record = replace(record, env=sorted({*record.env, *env}))
+    tx.change(_RETRY, name=name, record=msgspec.json.encode(record).decode())
+    members.move(tx, launch["run"], name, "starting")
+    audit.record(tx, caller, "agent.resume", name)
+    return launch["run"]
+
+
+def begin_stop(tx: Transaction, caller: Caller, name: str, reject_waiting: bool) -> None:
+    launch = find(tx, name)
+    if launch["state"] in FINAL:
+        return
+    members.move(tx, launch["run"], name, "stopping")
+    members.explain(tx, launch["run"], name, None)
+    if reject_waiting:
+        tx.change(_REJECT_WAITING, name=name)
+        tx.topics.add(topics.grant(name))
+    audit.record(tx, caller, "agent.stop", name, "reject waiting items" if reject_waiting else None)
+    tx.topics.add(topics.mailbox(name))
+
+
+def regrant(tx: Transaction, caller: Caller, name: str, seconds: int | None) -> None:
+    if (state := find(tx, name)["state"]) in FINAL:
+        raise Refusal("agent-gone", f"{name} is {state}, which is final.", "Launch a new agent.")
+    expires = _expiry(seconds)
+    tx.change(_REGRANT, name=name, granted_by=caller.name, credential=caller.credential, expires=expires)
+    audit.record(tx, caller, "agent.regrant", name, f"until {expires}")
+    tx.topics.add(topics.grant(name))
+
+
+def observe(tx: Transaction, name: str, process: Process) -> None:
+    """Take the node's word on the current attempt."""
+    launch = find(tx, name)
+    if process.attempt != launch["attempt"]:
+        return
+    tx.change(_OBSERVE, name=name, started=process.attempt, exit_code=process.exit_code)
+    if launch["state"] != "exited":
+        members.move(tx, launch["run"], name, process.state, process.detail and process.detail[:1000])
+
+
+def mark_interrupted(tx: Transaction, node: str) -> None:
+    """Until the node is asked, nobody knows whether an unconfirmed attempt began."""
+    for launch in on_node(tx, node):
+        if launch["started"] < launch["attempt"]:
+            members.move(tx, launch["run"], launch["name"], "unknown", "its node has not confirmed the start")
+
+
+def set_waiting(tx: Transaction, name: str, waiting: str | None) -> None:
+    tx.change(_SET_WAITING, name=name, waiting=waiting)
+    tx.topics.add(topics.AGENTS)
+
+
+def _expiry(seconds: int | None) -> str:
+    if seconds is not None and not 0 < seconds <= MAX_GRANT_SECONDS:
+        raise Refusal("invalid", "A grant lasts from one second to ten years.")
+    return timestamp(seconds or DEFAULT_GRANT_SECONDS)
+
+
+def _content(run: str, request: NewLaunch) -> bytes:
+    """Even a hash of a short secret gives it away, so only the names of variables are compared."""
+    return sha256(
+        msgspec.json.encode([run, replace(request, env=dict.fromkeys(sorted(request.env), ""))])
+    ).digest()

@@ -1,0 +1,140 @@
+"""Who is in which run, and in what state."""
+
+from peewee import JOIN, SQL, fn
+
+from ..rules.names import check_name, suggest
+from ..rules.refusal import Refusal, quote
+from ..rules.roster import Agent
+from ..rules.states import AGENT_MOVES, FINAL, AgentState
+from . import identities, topics
+from .models import Credential, Identity, Launch, Member, Node, Run
+from .sql import Row, Session, Statement, Transaction, slot, slots
+
+_FULL = (
+    Member.select(
+        Member,
+        Identity.kind,
+        Identity.unresolved,
+        Identity.rejects,
+        Run.name.alias("run_name"),
+        Launch.node,
+        Launch.record,
+        Launch.exit_code,
+        Launch.granted_by,
+        Launch.expires,
+        Launch.waiting,
+        Launch.reject_waiting,
+        Credential.revoked,
+        Node.state.alias("node_state"),
+    )
+    .join_from(Member, Identity, on=Identity.name == Member.name)
+    .join_from(Member, Run, on=Run.id == Member.run)
+    .join_from(Member, Launch, JOIN.LEFT_OUTER, on=Launch.name == Member.name)
+    .join_from(Launch, Credential, JOIN.LEFT_OUTER, on=Credential.id == Launch.credential)
+    .join_from(Launch, Node, JOIN.LEFT_OUTER, on=Node.name == Launch.node)
+    .order_by(SQL("t1.rowid"))
+)
+_ACTIVE = Member.state.in_([state for state in AGENT_MOVES if state not in FINAL])
+_THIS = (Member.run == slot("run")) & (Member.name == slot("name"))
+
+_OF_RUN = Statement(_FULL.where(Member.run == slot("run")))
+_ALL_ACTIVE = Statement(_FULL.where(_ACTIVE))
+_CALLED = Statement(_FULL.where((Member.name == slot("agent")) | (Member.label == slot("agent"))))
+_LABEL_HOLDER = Statement(
+    Member.select(Member.name).where(Member.run == slot("run"), Member.label == slot("label"))
+)
+_COUNTS = Statement(Member.select(Member.state, fn.COUNT(SQL("*"))).where(_ACTIVE).group_by(Member.state))
+_ADD = Statement(Member.insert(**slots("run", "name", "label", "state")))
+_STATE = Statement(Member.select(Member.state).where(_THIS))
+_SET_STATE = Statement(Member.update(**slots("state", "detail")).where(_THIS))
+_SET_DETAIL = Statement(Member.update(**slots("detail")).where(_THIS))
+
+
+def rows_of_run(db: Session, run: str) -> list[Row]:
+    return db.rows(_OF_RUN, run=run)
+
+
+def of_run(db: Session, run: str) -> list[Agent]:
+    return [view(row) for row in rows_of_run(db, run)]
+
+
+def active(db: Session) -> list[Row]:
+    return db.rows(_ALL_ACTIVE)
+
+
+def counts(db: Session) -> dict[str, int]:
+    return {state: count for state, count in db.rows(_COUNTS)}  # noqa: C416
+
+
+def called(db: Session, agent: str, run: str | None) -> list[Row]:
+    return [row for row in db.rows(_CALLED, agent=agent) if run in (None, row["run"])]
+
+
+def name_of(db: Session, who: str, run: str | None) -> str:
+    """The name behind an agent's name or label, or an operator's name."""
+    return who if who in identities.operators(db) else find(db, who, run)["name"]
+
+
+def find(db: Session, agent: str, run: str | None = None) -> Row:
+    """By name or label. Across runs, agents that are not yet stopped come first."""
+    found = called(db, agent, run)
+    found = [row for row in found if row["state"] not in FINAL] or found
+    if not found:
+        rows = rows_of_run(db, run) if run else active(db)
+        known = [each for row in rows for each in (row["name"], row["label"]) if each]
+        raise Refusal(
+            "unknown-agent",
+            f"There is no agent {quote(agent)}.",
+            suggest(agent, known, "List the run's agents."),
+        )
+    if len({row["name"] for row in found}) > 1:
+        choices = ", ".join(f"{row['name']} in {row['run_name']}" for row in found[:20])
+        raise Refusal(
+            "ambiguous", f"Several agents are labelled {agent}: {choices}.", "Use a name, or --run."
+        )
+    return found[-1]
+
+
+def view(row: Row) -> Agent:
+    return Agent(
+        name=row["name"],
+        label=row["label"],
+        state=row["state"],
+        kind=row["kind"],
+        role=row["role"],
+        run=row["run_name"],
+        run_id=row["run"],
+        node=row["node"],
+        reachable=row["state"] not in FINAL and row["node_state"] in (None, "connected"),
+        exit_code=row["exit_code"],
+        detail=row["detail"],
+    )
+
+
+def check_label(db: Session, run: str, label: str | None) -> None:
+    if label is None:
+        return
+    if identities.find(db, check_name(label, "a label")):
+        raise Refusal("name-taken", f"{label} is someone's name, so it cannot be a label.", "Pick another.")
+    if holder := db.value(_LABEL_HOLDER, run=run, label=label):
+        raise Refusal("name-taken", f"{holder} has the label {label} in this run.", "Pick another.")
+
+
+def enrol(tx: Transaction, run: str, name: str, label: str | None, state: AgentState) -> None:
+    check_label(tx, run, label)
+    tx.insert(_ADD, run=run, name=name, label=label, state=state)
+    tx.topics.add(topics.AGENTS)
+
+
+def move(tx: Transaction, run: str, name: str, state: AgentState, detail: str | None = None) -> bool:
+    """Returns whether the table allows the move."""
+    if state not in AGENT_MOVES[tx.value(_STATE, run=run, name=name)]:
+        return False
+    tx.change(_SET_STATE, run=run, name=name, state=state, detail=detail)
+    tx.topics.add(topics.AGENTS)
+    return True
+
+
+def explain(tx: Transaction, run: str, name: str, detail: str | None) -> None:
+    tx.change(_SET_DETAIL, run=run, name=name, detail=detail)
+    tx.topics.add(topics.AGENTS)

@@ -1,0 +1,144 @@
+"""Reading messages. An agent sees only what it sent or was sent."""
+
+from typing import Any
+
+import msgspec
+from peewee import JOIN
+
+from ..rules import mail
+from ..rules.authority import Caller
+from ..rules.names import no_such_message, split_id
+from ..rules.refusal import Refusal
+from .models import Delivery, Identity, Member, Message, Run
+from .sql import Row, Session, Statement, slot, unless_null
+
+_COLUMNS = (
+    Message,
+    Run.name.alias("run_name"),
+    Member.label,
+    Identity.machine,
+    Delivery.id.alias("delivery"),
+    Delivery.state,
+)
+_MINE = (Delivery.message == Message.id) & (Delivery.recipient == slot("reader"))
+
+
+def _with_sender(query: Any) -> Any:
+    member = (Member.run == Message.run) & (Member.name == Message.sender)
+    return (
+        query.join_from(Message, Run, JOIN.LEFT_OUTER, on=Run.id == Message.run)
+        .join_from(Message, Member, JOIN.LEFT_OUTER, on=member)
+        .join_from(Message, Identity, JOIN.LEFT_OUTER, on=Identity.name == Message.sender)
+    )
+
+
+# Slots: `reader` is whose copy to show, and `viewer` confines the rows to an agent's own mail.
+# A cancelled copy was withdrawn, so its recipient cannot see the message.
+SEEN = _with_sender(Message.select(*_COLUMNS).join(Delivery, JOIN.LEFT_OUTER, on=_MINE)).where(
+    unless_null("viewer", (Message.sender == slot("viewer")) | (Delivery.state != "cancelled"))
+)
+COPIES = _with_sender(Delivery.select(*_COLUMNS).join(Message, on=Message.id == Delivery.message)).where(
+    Delivery.recipient == slot("reader")
+)
+_FROM = unless_null("sender", Message.sender == slot("sender"))
+_NUMBERED = SEEN.where(Message.sender == slot("sender"), Message.seq == slot("seq"))
+
+_IN_RUN = Statement(_NUMBERED.where(Message.run == slot("run")))
+_IN_ANY_RUN = Statement(_NUMBERED.where(Message.run.in_(Run.select(Run.id))))
+_AT = Statement(SEEN.where(Message.id == slot("position")))
+_LOG = Statement(
+    SEEN.where(Message.run == slot("run"), Message.id > slot("after"))
+    .where(_FROM, unless_null("type", Message.type == slot("type")))
+    .order_by(Message.id)
+    .limit(slot("limit"))
+)
+_PENDING = Statement(
+    COPIES.where(~Delivery.resolved, Delivery.state == slot("state"), Delivery.message > slot("after"))
+    .where(_FROM, unless_null("run", Delivery.run == slot("run")))
+    .order_by(Delivery.message)
+    .limit(slot("limit"))
+)
+_LAST = Statement(Message.select(Message.id).order_by(Message.id.desc()).limit(1))
+
+
+def message_id(row: Row) -> str:
+    return f"{row['sender']}-{row['seq']}"
+
+
+def view(row: Row) -> mail.Message:
+    to, cc = msgspec.json.decode(row["audience"])
+    return mail.Message(
+        id=message_id(row),
+        run=row["run_name"],
+        run_id=row["run"],
+        agent=row["sender"],
+        seq=row["seq"],
+        ts=row["ts"],
+        type=row["type"],
+        body=msgspec.json.decode(row["body"]),
+        to=to,
+        cc=cc,
+        subject=row["subject"],
+        reply_to=row["reply_to"],
+        label=row["label"],
+        machine=row["machine"],
+        position=row["id"],
+        delivery=row["delivery"],
+    )
+
+
+def find(db: Session, caller: Caller, run: str | None, message: str) -> Row:
+    """With no run, an id that fits several means the one that was sent to the caller, unread first."""
+    parts = split_id(message)
+    if not parts:
+        raise no_such_message(message)
+    statement = _IN_RUN if run else _IN_ANY_RUN
+    found = db.rows(
+        statement, run=run, sender=parts[0], seq=parts[1], reader=caller.name, viewer=caller.viewer
+    )
+    if not found:
+        raise no_such_message(message)
+    unread = [row for row in found if row["state"] == "host-stored"]
+    found = unread or [row for row in found if row["delivery"]] or found
+    if len(found) > 1:
+        runs = ", ".join(f"{row['run_name']} ({row['run']})" for row in found)
+        raise Refusal("ambiguous", f"{message} is in several runs: {runs}.", "Name one with --run.")
+    return found[0]
+
+
+def at(db: Session, caller: Caller, position: int) -> Row | None:
+    return db.row(_AT, position=position, reader=caller.name, viewer=caller.viewer)
+
+
+def last_position(db: Session) -> int:
+    return db.value(_LAST) or 0
+
+
+def log(
+    db: Session,
+    caller: Caller,
+    run: str,
+    after: int,
+    limit: int,
+    sender: str | None = None,
+    type: str | None = None,
+) -> list[mail.Message]:
+    who = {"reader": caller.name, "viewer": caller.viewer}
+    return [
+        view(row) for row in db.rows(_LOG, run=run, after=after, limit=limit, sender=sender, type=type, **who)
+    ]
+
+
+def pending(
+    db: Session,
+    reader: str,
+    state: str,
+    limit: int,
+    *,
+    after: int = 0,
+    run: str | None = None,
+    sender: str | None = None,
+) -> list[mail.Message]:
+    """The messages whose copy for `reader` is in an unresolved `state`, oldest first."""
+    rows = db.rows(_PENDING, reader=reader, state=state, limit=limit, after=after, run=run, sender=sender)
+    return [view(row) for row in rows]

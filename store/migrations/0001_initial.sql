@@ -1,0 +1,242 @@
+-- Times are ISO 8601 text in UTC, so they sort as they compare.
+-- Triggers keep every counter and write every event, so neither can drift from the rows.
+
+CREATE TABLE hub (
+    instance TEXT NOT NULL,
+    public_url TEXT,
+    port INTEGER,
+    probes INTEGER NOT NULL DEFAULT 0,
+    runs INTEGER NOT NULL DEFAULT 0,
+    messages INTEGER NOT NULL DEFAULT 0,
+    deliveries INTEGER NOT NULL DEFAULT 0,
+    unresolved INTEGER NOT NULL DEFAULT 0
+);
+INSERT INTO hub (instance) VALUES (lower(hex(randomblob(6))));
+
+-- Every name ever issued. Rows are never deleted.
+CREATE TABLE identity (
+    name TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    machine TEXT,
+    unresolved INTEGER NOT NULL DEFAULT 0,
+    rejects INTEGER NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+CREATE INDEX identity_kind ON identity (kind);
+INSERT INTO identity (name, kind) VALUES ('operator', 'operator');
+
+CREATE TABLE credential (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL REFERENCES identity,
+    hash BLOB NOT NULL UNIQUE,
+    scopes TEXT NOT NULL,
+    created TEXT NOT NULL,
+    revoked TEXT
+);
+CREATE INDEX credential_name ON credential (name);
+
+CREATE TABLE node (
+    name TEXT PRIMARY KEY,
+    route TEXT NOT NULL,
+    state TEXT NOT NULL,
+    detail TEXT,
+    fingerprint TEXT,
+    host TEXT,
+    python TEXT
+);
+INSERT INTO node (name, route, state) VALUES ('local', '{"target":null}', 'connecting');
+
+-- `roster` rises with every change to who may send and receive, which tells a run actor to reload.
+CREATE TABLE run (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    state TEXT NOT NULL,
+    created TEXT NOT NULL,
+    roster INTEGER NOT NULL DEFAULT 0,
+    messages INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX run_name ON run (name);
+CREATE UNIQUE INDEX run_open_name ON run (name) WHERE state = 'open';
+
+CREATE TABLE member (
+    run TEXT NOT NULL REFERENCES run,
+    name TEXT NOT NULL REFERENCES identity,
+    label TEXT,
+    role TEXT NOT NULL DEFAULT 'agent',
+    state TEXT NOT NULL,
+    detail TEXT,
+    PRIMARY KEY (run, name)
+);
+CREATE INDEX member_name ON member (name);
+CREATE INDEX member_label ON member (label);
+CREATE INDEX member_state ON member (state);
+
+-- `started` is the last attempt that the node confirmed. No credential means the owner's grant.
+CREATE TABLE launch (
+    name TEXT PRIMARY KEY REFERENCES identity,
+    run TEXT NOT NULL REFERENCES run,
+    node TEXT NOT NULL,
+    instance TEXT NOT NULL,
+    record TEXT NOT NULL,
+    attempt INTEGER NOT NULL DEFAULT 1,
+    started INTEGER NOT NULL DEFAULT 0,
+    exit_code INTEGER,
+    granted_by TEXT NOT NULL,
+    credential TEXT,
+    expires TEXT NOT NULL,
+    waiting TEXT,
+    reject_waiting INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX launch_node ON launch (node);
+CREATE INDEX launch_credential ON launch (credential);
+
+-- `thread` is the id of the thread's first message, and NULL on that message itself.
+CREATE TABLE message (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    run TEXT NOT NULL REFERENCES run,
+    sender TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    ts TEXT NOT NULL,
+    type TEXT NOT NULL,
+    body TEXT NOT NULL,
+    audience TEXT NOT NULL,
+    subject TEXT,
+    reply_to TEXT,
+    thread INTEGER,
+    UNIQUE (sender, run, seq)
+);
+CREATE INDEX message_run ON message (run);
+CREATE INDEX message_thread ON message (thread) WHERE thread IS NOT NULL;
+
+-- `cancelling` is set while the node has yet to decide on a cancel.
+CREATE TABLE delivery (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    message INTEGER NOT NULL REFERENCES message,
+    run TEXT NOT NULL,
+    recipient TEXT NOT NULL,
+    state TEXT NOT NULL,
+    since TEXT NOT NULL,
+    detail TEXT,
+    cancelling INTEGER NOT NULL DEFAULT 0,
+    resolved INTEGER GENERATED ALWAYS AS
+        (state IN ('session-included', 'tool-read', 'failed', 'cancelled', 'delivered')),
+    UNIQUE (message, recipient)
+);
+CREATE INDEX delivery_run ON delivery (run);
+CREATE INDEX delivery_open ON delivery (run) WHERE NOT resolved;
+CREATE INDEX delivery_pending ON delivery (recipient, state, message) WHERE NOT resolved;
+CREATE INDEX delivery_cancelling ON delivery (recipient) WHERE cancelling;
+
+CREATE TABLE tally (
+    run TEXT NOT NULL,
+    state TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (run, state)
+) WITHOUT ROWID;
+
+CREATE TABLE rejection (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    agent TEXT NOT NULL REFERENCES launch,
+    item TEXT NOT NULL,
+    key TEXT,
+    digest TEXT NOT NULL,
+    code TEXT NOT NULL,
+    message TEXT NOT NULL,
+    ts TEXT NOT NULL,
+    UNIQUE (agent, digest)
+);
+
+-- The first verdict on each request key: a message, a rejection, or the agent that it made.
+CREATE TABLE request (
+    sender TEXT NOT NULL,
+    key BLOB NOT NULL,
+    content BLOB NOT NULL,
+    message INTEGER,
+    rejection INTEGER,
+    agent TEXT,
+    PRIMARY KEY (sender, key)
+) WITHOUT ROWID;
+
+CREATE TABLE event (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    ts TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%f+00:00')),
+    kind TEXT NOT NULL,
+    run TEXT,
+    subject TEXT,
+    state TEXT,
+    message INTEGER,
+    delivery INTEGER
+);
+
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    ts TEXT NOT NULL,
+    operator TEXT NOT NULL,
+    credential TEXT,
+    action TEXT NOT NULL,
+    target TEXT NOT NULL,
+    detail TEXT
+);
+
+CREATE TRIGGER run_added AFTER INSERT ON run BEGIN
+    UPDATE hub SET runs = runs + 1;
+    INSERT INTO event (kind, run, subject, state) VALUES ('run', new.id, new.name, new.state);
+END;
+
+CREATE TRIGGER run_moved AFTER UPDATE OF state ON run WHEN new.state != old.state BEGIN
+    INSERT INTO event (kind, run, subject, state) VALUES ('run', new.id, new.name, new.state);
+END;
+
+CREATE TRIGGER node_moved AFTER UPDATE OF state ON node WHEN new.state != old.state BEGIN
+    INSERT INTO event (kind, subject, state) VALUES ('node', new.name, new.state);
+END;
+
+CREATE TRIGGER member_added AFTER INSERT ON member BEGIN
+    UPDATE run SET roster = roster + 1 WHERE id = new.run;
+    INSERT INTO event (kind, run, subject, state) VALUES ('agent', new.run, new.name, new.state);
+END;
+
+CREATE TRIGGER member_changed AFTER UPDATE OF label, role, state ON member BEGIN
+    UPDATE run SET roster = roster + 1 WHERE id = new.run;
+    INSERT INTO event (kind, run, subject, state)
+        SELECT 'agent', new.run, new.name, new.state WHERE new.state != old.state;
+END;
+
+CREATE TRIGGER grant_changed AFTER UPDATE OF credential, expires, reject_waiting ON launch BEGIN
+    UPDATE run SET roster = roster + 1 WHERE id = new.run;
+END;
+
+CREATE TRIGGER credential_revoked AFTER UPDATE OF revoked ON credential BEGIN
+    UPDATE run SET roster = roster + 1 WHERE id IN (SELECT run FROM launch WHERE credential = new.id);
+END;
+
+CREATE TRIGGER message_added AFTER INSERT ON message BEGIN
+    UPDATE hub SET messages = messages + 1;
+    UPDATE run SET messages = messages + 1 WHERE id = new.run;
+    INSERT INTO event (ts, kind, run, message) VALUES (new.ts, 'message', new.run, new.id);
+END;
+
+CREATE TRIGGER delivery_added AFTER INSERT ON delivery BEGIN
+    UPDATE hub SET deliveries = deliveries + 1, unresolved = unresolved + (NOT new.resolved);
+    UPDATE identity SET unresolved = unresolved + (NOT new.resolved) WHERE name = new.recipient;
+    INSERT INTO tally VALUES (new.run, new.state, 1) ON CONFLICT (run, state) DO UPDATE SET count = count + 1;
+    INSERT INTO event (ts, kind, run, state, message, delivery)
+        VALUES (new.since, 'receipt', new.run, new.state, new.message, new.id);
+END;
+
+CREATE TRIGGER delivery_moved AFTER UPDATE OF state ON delivery WHEN new.state != old.state BEGIN
+    UPDATE tally SET count = count - 1 WHERE run = old.run AND state = old.state;
+    INSERT INTO tally VALUES (new.run, new.state, 1) ON CONFLICT (run, state) DO UPDATE SET count = count + 1;
+    INSERT INTO event (ts, kind, run, state, message, delivery)
+        VALUES (new.since, 'receipt', new.run, new.state, new.message, new.id);
+END;
+
+CREATE TRIGGER delivery_resolved AFTER UPDATE OF state ON delivery WHEN new.resolved AND NOT old.resolved BEGIN
+    UPDATE hub SET unresolved = unresolved - 1;
+    UPDATE identity SET unresolved = unresolved - 1 WHERE name = new.recipient;
+END;
+
+CREATE TRIGGER rejection_added AFTER INSERT ON rejection BEGIN
+    UPDATE identity SET rejects = rejects + 1 WHERE name = new.agent;
+    INSERT INTO event (ts, kind, run, subject, state)
+        SELECT new.ts, 'rejection', run, name, new.code FROM launch WHERE name = new.agent;
+END;

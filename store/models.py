@@ -1,0 +1,167 @@
+"""The tables, for building queries. The migrations define and explain them."""
+
+from typing import Any, ClassVar
+
+from peewee import BlobField, BooleanField, IntegerField, Model, SqliteDatabase, TextField
+
+# peewee's query builders and expressions are untyped.
+Text: Any = TextField
+Integer: Any = IntegerField
+Blob: Any = BlobField
+Boolean: Any = BooleanField
+
+
+class Table(Model):
+    select: ClassVar[Any]
+    insert: ClassVar[Any]
+    update: ClassVar[Any]
+    delete: ClassVar[Any]
+
+    class Meta:
+        database = SqliteDatabase(None)  # the dialect only: a `Session` runs the queries
+        primary_key = False
+
+
+class Hub(Table):
+    instance = Text()
+    public_url = Text(null=True)
+    port = Integer(null=True)
+    probes = Integer()
+    runs = Integer()
+    messages = Integer()
+    deliveries = Integer()
+    unresolved = Integer()
+
+
+class Identity(Table):
+    name = Text()
+    kind = Text()
+    machine = Text(null=True)
+    unresolved = Integer()
+    rejects = Integer()
+
+
+class Credential(Table):
+    id = Text()
+    name = Text()
+    hash = Blob()
+    scopes = Text()
+    created = Text()
+    revoked = Text(null=True)
+
+
+class Node(Table):
+    name = Text()
+    route = Text()
+    state = Text()
+    detail = Text(null=True)
+    fingerprint = Text(null=True)
+    host = Text(null=True)
+    python = Text(null=True)
+
+
+class Run(Table):
+    id = Text()
+    name = Text()
+    state = Text()
+    created = Text()
+    roster = Integer()
+    messages = Integer()
+
+
+class Member(Table):
+    run = Text()
+    name = Text()
+    label = Text(null=True)
+    role = Text()
+    state = Text()
+    detail = Text(null=True)
+
+
+class Launch(Table):
+    name = Text()
+    run = Text()
+    node = Text()
+    instance = Text()
+    record = Text()
+    attempt = Integer()
+    started = Integer()
+    exit_code = Integer(null=True)
+    granted_by = Text()
+    credential = Text(null=True)
+    expires = Text()
+    waiting = Text(null=True)
+    reject_waiting = Boolean()
+
+
+class Message(Table):
+    id = Integer()
+    run = Text()
+    sender = Text()
+    seq = Integer()
+    ts = Text()
+    type = Text()
+    body = Text()
+    audience = Text()
+    subject = Text(null=True)
+    reply_to = Text(null=True)
+    thread = Integer(null=True)
+
+
+class Delivery(Table):
+    id = Integer()
+    message = Integer()
+    run = Text()
+    recipient = Text()
+    state = Text()
+    since = Text()
+    detail = Text(null=True)
+    cancelling = Boolean()
+    resolved = Boolean()
+
+
+class Tally(Table):
+    run = Text()
+    state = Text()
+    count = Integer()
+
+
+class Rejection(Table):
+    id = Integer()
+    agent = Text()
+    item = Text()
+    key = Text(null=True)
+    digest = Text()
+    code = Text()
+    message = Text()
+    ts = Text()
+
+
+class Request(Table):
+    sender = Text()
+    key = Blob()
+    content = Blob()
+    message = Integer(null=True)
+    rejection = Integer(null=True)
+    agent = Text(null=True)
+
+
+class Event(Table):
+    id = Integer()
+    ts = Text()
+    kind = Text()
+    run = Text(null=True)
+    subject = Text(null=True)
+    state = Text(null=True)
+    message = Integer(null=True)
+    delivery = Integer(null=True)
+
+
+class Audit(Table):
+    id = Integer()
+    ts = Text()
+    operator = Text()
+    credential = Text(null=True)
+    action = Text()
+    target = Text()
+    detail = Text(null=True)

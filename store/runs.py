@@ -1,0 +1,112 @@
+"""Runs: making, finding and closing them."""
+
+import re
+import secrets
+
+from ..rules import records
+from ..rules.authority import Caller
+from ..rules.limits import hub_full
+from ..rules.names import check_name, suggest
+from ..rules.refusal import Refusal, quote
+from ..rules.roster import OWN_RUN
+from ..rules.states import FINAL
+from . import audit, deliveries, hub, members
+from .models import Run, Tally
+from .sql import Row, Session, Statement, Transaction, slot, slots
+
+_ID = r"run-[0-9a-f]{12}"
+_SHOWN_OBSTACLES = 20
+
+_ALL = Statement(Run.select().order_by(Run.created))
+_BY_ID = Statement(Run.select().where(Run.id == slot("run")))
+_BY_NAME = Statement(Run.select().where(Run.name == slot("run")))
+_ADD = Statement(Run.insert(state="open", **slots("id", "name", "created")))
+_CLOSE = Statement(Run.update(state="closed").where(Run.id == slot("run")))
+_TALLY = Statement(Tally.select(Tally.state, Tally.count).where(Tally.run == slot("run"), Tally.count > 0))
+
+
+def find(db: Session, caller: Caller, run: str, *, to_change: bool = False) -> Row:
+    """By id or name. Only an open run can change, so for that the open one is meant."""
+    if not caller.is_operator:
+        own = db.row(_BY_ID, run=caller.run)
+        if not own or run not in (OWN_RUN, own["id"], own["name"]):
+            raise Refusal(
+                "unknown-run", f"You are not in the run {quote(run)}.", "See `runbus-agent whoami`."
+            )
+        return own
+    found = db.rows(_BY_ID if re.fullmatch(_ID, run) else _BY_NAME, run=run)
+    if to_change:
+        found = [each for each in found if each["state"] == "open"] or found
+    if not found:
+        hint = suggest(run, (each["name"] for each in db.rows(_ALL)), "See `runbus run list`.")
+        raise Refusal("unknown-run", f"There is no run {quote(run)}.", hint)
+    if len(found) > 1:
+        choices = ", ".join(f"{each['id']} ({each['state']}, made {each['created']})" for each in found)
+        raise Refusal("ambiguous", f"Several runs are named {run}: {choices}.", "Use an id.")
+    return found[0]
+
+
+def by_id(db: Session, run: str) -> Row:
+    return db.one(_BY_ID, run=run)
+
+
+def check_open(run: Row) -> None:
+    if run["state"] != "open":
+        raise Refusal("run-closed", f"The run {run['name']} is closed.", "Make one with `runbus run create`.")
+
+
+def view(db: Session, run: Row) -> records.Run:
+    counts = {state: count for state, count in db.rows(_TALLY, run=run["id"])}  # noqa: C416
+    return records.Run(run["id"], run["name"], run["state"], run["created"], run["messages"], counts)
+
+
+def every(db: Session) -> list[records.Run]:
+    return [view(db, run) for run in db.rows(_ALL)]
+
+
+def open_ids(db: Session) -> list[str]:
+    return [run["id"] for run in db.rows(_ALL) if run["state"] == "open"]
+
+
+def open_named(db: Session, name: str) -> Row | None:
+    return next((run for run in db.rows(_BY_NAME, run=name) if run["state"] == "open"), None)
+
+
+def create(tx: Transaction, caller: Caller, name: str) -> records.Run:
+    if re.fullmatch(_ID, check_name(name, "a run's name")):
+        raise Refusal("invalid", f"{name} looks like a run's id.", "Pick another name.")
+    if existing := open_named(tx, name):
+        raise Refusal(
+            "name-taken", f"The open run {existing['id']} is named {name}.", "Use it, or pick another name."
+        )
+    if hub.facts(tx)["runs"] >= tx.limits.runs:
+        raise hub_full(tx.limits, "runs")
+    run = f"run-{secrets.token_hex(6)}"
+    tx.insert(_ADD, id=run, name=name, created=tx.now)
+    audit.record(tx, caller, "run.create", run, name)
+    return view(tx, by_id(tx, run))
+
+
+def close(tx: Transaction, caller: Caller, run: str) -> records.Run:
+    if obstacles := _obstacles(tx, run):
+        shown = obstacles[:_SHOWN_OBSTACLES]
+        if len(obstacles) > len(shown):
+            shown.append(f"and more: runbus receipts --run {run} --unresolved")
+        raise Refusal("run-busy", "The run cannot close yet. In the way:\n  " + "\n  ".join(shown))
+    if by_id(tx, run)["state"] == "open":
+        tx.change(_CLOSE, run=run)
+        audit.record(tx, caller, "run.close", run)
+    return view(tx, by_id(tx, run))
+
+
+def _obstacles(db: Session, run: str) -> list[str]:
+    agents = [
+        f"{agent.name} is {agent.state}: runbus agent stop {agent.name}"
+        for agent in members.of_run(db, run)
+        if agent.state not in FINAL
+    ]
+    mail = [
+        f"{receipt.message} to {receipt.to} is {receipt.state}: runbus delivery cancel {receipt.id}"
+        for receipt in deliveries.page(db, run, limit=_SHOWN_OBSTACLES + 1, unresolved=True)
+    ]
+    return agents + mail

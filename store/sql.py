@@ -1,0 +1,101 @@
+"""Statements that peewee builds once, and the connection that runs them.
+
+Building a query costs some thirty times more than running it, so each is a module constant with
+named slots for its values.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from peewee import SQL, SqliteDatabase
+
+from ..rules.limits import Limits
+
+Row = sqlite3.Row
+
+
+def slot(name: str) -> Any:
+    return SQL(f":{name}")
+
+
+def slots(*names: str) -> dict[str, Any]:
+    return {name: slot(name) for name in names}
+
+
+def unless_null(name: str, condition: Any) -> Any:
+    """A filter that applies only when its slot is filled."""
+    return SQL(f":{name} IS NULL") | condition
+
+
+def timestamp(seconds_ahead: float = 0) -> str:
+    return (datetime.now(UTC) + timedelta(seconds=seconds_ahead)).isoformat(timespec="milliseconds")
+
+
+class Statement:
+    def __init__(self, query: Any) -> None:
+        self._query = query
+
+    @cached_property
+    def text(self) -> str:
+        """The query's own constants are written in, so that SQLite can match partial indexes."""
+        text, constants = self._query.sql()
+        literals = ("NULL" if value is None else repr(value) for value in constants)
+        return text.replace("?", "{}").format(*literals)
+
+
+class Session:
+    """One connection, used by one thread at a time."""
+
+    def __init__(self, path: Path, *, writable: bool = False) -> None:
+        pragmas = {"journal_mode": "wal", "synchronous": "full", "fullfsync": 1, "foreign_keys": 1}
+        self._database: Any = SqliteDatabase(
+            str(path),
+            pragmas=pragmas if writable else {"query_only": 1},
+            thread_safe=False,
+            check_same_thread=False,
+            cached_statements=512,
+        )
+        self.connection: sqlite3.Connection = self._database.connection()
+        self.connection.row_factory = Row
+
+    def rows(self, statement: Statement, /, **values: object) -> list[Row]:
+        return self.connection.execute(statement.text, values).fetchall()
+
+    def each(self, statement: Statement, /, **values: object) -> Iterator[Row]:
+        return self.connection.execute(statement.text, values)
+
+    def row(self, statement: Statement, /, **values: object) -> Row | None:
+        return self.connection.execute(statement.text, values).fetchone()
+
+    def one(self, statement: Statement, /, **values: object) -> Row:
+        (found,) = self.rows(statement, **values)
+        return found
+
+    def value(self, statement: Statement, /, **values: object) -> Any:
+        found = self.row(statement, **values)
+        return None if found is None else found[0]
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class Transaction(Session):
+    """The write connection, as a write sees it. `topics` are published once the commit is on disk."""
+
+    def __init__(self, path: Path, limits: Limits) -> None:
+        super().__init__(path, writable=True)
+        self.limits = limits
+        self.now = timestamp()
+        self.topics: set[str] = set()
+
+    def change(self, statement: Statement, /, **values: object) -> int:
+        """Returns the number of rows changed."""
+        return self.connection.execute(statement.text, values).rowcount
+
+    def insert(self, statement: Statement, /, **values: object) -> int:
+        """Returns the new row's id."""
+        return self.connection.execute(statement.text, values).lastrowid or 0

@@ -1,0 +1,79 @@
+"""The state folder: held by one process, on a local disk, with a database of the current format."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Generator
+from contextlib import closing, contextmanager
+from importlib.resources import files
+from pathlib import Path
+
+import peewee
+import psutil
+
+from ..rules.refusal import Refusal
+from .sql import Session
+
+DATABASE = "runbus.db"
+
+# SQLite's locks and shared memory do not hold across machines.
+_NETWORK_FILESYSTEMS = frozenset(
+    "9p afpfs afs beegfs ceph ceph-fuse cifs davfs gcsfuse gfs2 glusterfs gpfs juicefs lustre ncpfs nfs nfs4"  # noqa: SIM905
+    " ocfs2 panfs rclone s3fs smb3 smbfs sshfs webdav wekafs".split()
+)
+
+
+@contextmanager
+def hold(state: Path) -> Generator[Path]:
+    """Lock the folder and bring its database up to date. Yields the database's path."""
+    check_local(state, {part.mountpoint: part.fstype for part in psutil.disk_partitions(all=True)})
+    with open(state / "lock", "a+", opener=_private) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise Refusal(
+                "already-running",
+                f"Process {lock.read().strip() or '?'} already holds {state}.",
+                "Stop it with `runbus stop`, or set RUNBUS_STATE_DIR to another folder.",
+            ) from None
+        lock.truncate(0)
+        print(os.getpid(), file=lock, flush=True)
+        migrate(state / DATABASE)
+        yield state / DATABASE
+
+
+def check_local(state: Path, mounts: dict[str, str]) -> None:
+    """`mounts` maps each mount point to its filesystem type."""
+    real = state.resolve()
+    kind = next((mounts[str(folder)] for folder in (real, *real.parents) if str(folder) in mounts), "")
+    if kind.removeprefix("fuse.") in _NETWORK_FILESYSTEMS:
+        raise Refusal(
+            "network-filesystem",
+            f"{state} is on a network filesystem ({kind}), where SQLite can lose data.",
+            "Set RUNBUS_STATE_DIR to a folder on a local disk.",
+        )
+
+
+def migrate(path: Path) -> None:
+    scripts = sorted(
+        (each.name, each.read_text("utf-8"))
+        for each in files(f"{__package__}.migrations").iterdir()
+        if each.name.endswith(".sql")
+    )
+    path.touch(0o600)
+    try:
+        with closing(Session(path, writable=True)) as session:
+            (version,) = session.connection.execute("PRAGMA user_version").fetchone()
+            if version > len(scripts):
+                raise Refusal("newer-format", f"{path} was written by a newer runbus.", "Upgrade runbus.")
+            for number, (_, script) in enumerate(scripts[version:], version + 1):
+                session.connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+    except (sqlite3.Error, peewee.DatabaseError) as error:
+        raise Refusal(
+            "storage", f"{path} cannot be opened: {error}.", "Check the file and its disk."
+        ) from None
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

@@ -1,0 +1,16 @@
+"""What a commit can announce. A topic says only that something changed; listeners read the rest."""
+
+EVENTS = "events"  # every commit that changed a row
+AGENTS = "agents"  # the state of an agent, or of a node
+CAPACITY = "capacity"  # room was freed
+CREDENTIALS = "credentials"  # a token stopped working, or its agent changed runs
+
+
+def mailbox(name: str) -> str:
+    """Anything for this participant: mail, a cancel, or a step for its node to take."""
+    return f"mailbox:{name}"
+
+
+def grant(name: str) -> str:
+    """The terms on which this agent's outbox is judged."""
+    return f"grant:{name}"
