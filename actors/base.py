@@ -1,0 +1,237 @@
+"""What all actors share: typed requests, replies that never hang, and steps that never block.
+
+An actor handles a message in a coroutine that runs on the actor's own thread. Where it awaits the
+store or the network, the outcome comes back through its mailbox like any other message. So a flow
+reads top to bottom, and the actor's state is still touched by one thread only.
+"""
+
+import asyncio
+import queue
+import threading
+from collections.abc import Callable, Coroutine, Generator
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import pykka
+
+from ..rules.refusal import Refusal
+
+R = TypeVar("R")
+Flow = Coroutine[Any, Any, Any]
+
+MOST_QUEUED = 2048
+
+
+class Message(Generic[R]):
+    """A request whose answer is an `R`."""
+
+
+class Reply(Future[R]):
+    """An answer to come, which an actor or the event loop can await.
+
+    A pykka future cannot serve: awaiting one blocks the whole loop.
+    """
+
+    def __await__(self) -> Generator[Any, None, R]:
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            yield self
+        else:
+            # A caller that gives up cancels only its own wait; the request still runs to its end.
+            arrived = loop.create_future()
+            self.add_done_callback(lambda _: call_on(loop, _release, arrived))
+            yield from arrived
+        return self.result()
+
+
+def _release(waiter: "asyncio.Future[None]") -> None:
+    if not waiter.done():
+        waiter.set_result(None)
+
+
+def call_on(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *args: object) -> None:
+    with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
+        loop.call_soon_threadsafe(function, *args)
+
+
+def unavailable(name: str) -> Refusal:
+    return Refusal(
+        "unavailable", f"The controller's {name} actor is restarting or has stopped.", "Try again."
+    )
+
+
+@dataclass(frozen=True)
+class _Asked:
+    message: Message[Any]
+    reply: Reply[Any] | None
+
+
+@dataclass(frozen=True)
+class _Resume:
+    flow: Flow
+    reply: Reply[Any] | None
+
+
+class Address:
+    """Reaches an actor, or whichever one the supervisor has put in its place."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._lock = threading.Lock()
+        self._actor: pykka.ActorRef[Any] | None = None
+        self._open: set[Reply[Any]] = set()
+
+    @property
+    def alive(self) -> bool:
+        return self._actor is not None
+
+    def ask(self, message: Message[R]) -> Reply[R]:
+        reply = Reply[R]()
+        with self._lock:
+            if self._actor:
+                self._open.add(reply)
+                with suppress(pykka.ActorDeadError):  # `vacate` is about to fail the reply
+                    self._actor.tell(_Asked(message, reply))
+                return reply
+        reply.set_exception(unavailable(self.name))
+        return reply
+
+    def offer(self, message: Message[R]) -> Reply[R]:
+        """Ask from the edge, where too much work is refused instead of queued."""
+        if len(self._open) >= MOST_QUEUED:
+            raise Refusal("overloaded", "The controller has too many requests queued.", "Try again shortly.")
+        return self.ask(message)
+
+    def tell(self, message: Message[Any]) -> None:
+        """For news that a restarted actor would find in the store anyway."""
+        if actor := self._actor:
+            with suppress(pykka.ActorDeadError):
+                actor.tell(_Asked(message, None))
+
+    def answer(self, reply: Reply[R] | None, outcome: R | BaseException) -> None:
+        with self._lock:
+            if reply is None or reply not in self._open:
+                return
+            self._open.remove(reply)
+        if isinstance(outcome, BaseException):
+            reply.set_exception(outcome)
+        else:
+            reply.set_result(outcome)
+
+    def occupy(self, actor: "pykka.ActorRef[Any]") -> None:
+        self._actor = actor
+
+    def vacate(self) -> None:
+        """Fails every request that the actor took and did not answer."""
+        with self._lock:
+            self._actor = None
+            orphans, self._open = self._open, set()
+        for reply in orphans:
+            reply.set_exception(unavailable(self.name))
+
+    def stop(self) -> None:
+        """Blocks until the actor has dealt with what is in its mailbox."""
+        if actor := self._actor:
+            actor.stop()
+
+
+class Actor(pykka.ThreadingActor):
+    """A `Refusal` answers one request. Any other error ends the actor, which the supervisor replaces."""
+
+    use_daemon_thread = True
+
+    def __init__(self, address: Address, died: Callable[[], None]) -> None:
+        super().__init__()
+        self.address = address
+        self._died = died
+
+    @staticmethod
+    def _create_actor_inbox() -> Any:
+        return queue.SimpleQueue[Any]()  # in C, and several times faster than pykka's default
+
+    async def handle(self, message: Message[Any]) -> Any:
+        raise NotImplementedError(message)
+
+    def release(self) -> None:
+        """Give up what the actor holds, whether it stopped or failed."""
+
+    def receive(self, message: Message[Any], reply: Reply[Any] | None) -> None:
+        self._step(self.handle(message), reply)
+
+    def spawn(self, flow: Flow) -> None:
+        """Run a flow that nobody waits for, up to its first await."""
+        self._step(flow, None)
+
+    def on_receive(self, message: _Asked | _Resume) -> None:
+        if isinstance(message, _Resume):
+            self._step(message.flow, message.reply)
+        else:
+            self.receive(message.message, message.reply)
+
+    def on_stop(self) -> None:
+        try:
+            self.release()
+        finally:
+            self.address.vacate()
+
+    def on_failure(self, exception_type: object, exception_value: object, traceback: object) -> None:
+        try:
+            self.on_stop()
+        finally:
+            self._died()
+
+    def _step(self, flow: Flow, reply: Reply[Any] | None) -> None:
+        try:
+            awaited: Reply[Any] = flow.send(None)
+        except StopIteration as end:
+            self.address.answer(reply, end.value)
+        except Refusal as refusal:
+            if reply is None:
+                raise
+            self.address.answer(reply, refusal)
+        else:
+            awaited.add_done_callback(partial(self._requeue, _Resume(flow, reply)))
+
+    def _requeue(self, resume: _Resume, _: object) -> None:
+        with suppress(pykka.ActorDeadError):
+            self.actor_ref.tell(resume)
+
+
+class Errands:
+    """Runs an actor's I/O on the event loop, and hands each outcome back as a `Reply`."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def run(self, coroutine: Coroutine[Any, Any, R]) -> Reply[R]:
+        reply = Reply[R]()
+        call_on(self._loop, self._begin, coroutine, reply)
+        return reply
+
+    def sleep(self, seconds: float) -> Reply[None]:
+        return self.run(asyncio.sleep(seconds))
+
+    def call(self, function: Callable[[], object]) -> None:
+        call_on(self._loop, function)
+
+    def cancel_all(self) -> None:
+        self.call(lambda: [task.cancel() for task in self._tasks])
+
+    def _begin(self, coroutine: Flow, reply: Reply[Any]) -> None:
+        task = self._loop.create_task(coroutine)
+        self._tasks.add(task)
+        task.add_done_callback(partial(self._end, reply))
+
+    def _end(self, reply: Reply[Any], task: "asyncio.Task[Any]") -> None:
+        self._tasks.discard(task)
+        if task.cancelled():
+            return
+        if error := task.exception():
+            reply.set_exception(error)
+        else:
+            reply.set_result(task.result())

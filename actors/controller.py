@@ -1,0 +1,137 @@
+"""The running controller, as the API sees it: read the store, write through an actor, wait for a commit."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from ..rules.authority import Caller
+from ..rules.draft import Draft
+from ..rules.limits import Limits
+from ..rules.mail import Sent
+from ..rules.outbox import from_draft
+from ..rules.records import Run
+from ..store import admission, hub, launches, nodes, runs, topics
+from ..store.sql import Session, Transaction
+from .base import Address, Errands, Reply, unavailable
+from .link import Dialer, Route
+from .node import Connect, NodeActor
+from .run import Close, RunActor, Send
+from .signals import Signals
+from .store import StoreActor, Write
+from .supervisor import Ensure, Retire, Supervisor
+from .surroundings import DEADLINE, Answerer, Surroundings
+
+R = TypeVar("R")
+
+
+class Controller:
+    """`db` is the event loop's read-only connection, for indexed reads of bounded size."""
+
+    def __init__(self, path: Path, limits: Limits, dialer: Dialer, answerer: Answerer) -> None:
+        self.limits = limits
+        self.dialer = dialer
+        self.db = Session(path)
+        self.signals = Signals()
+        self.directory = {"store": Address("store")}
+        self._path = path
+        self._loop = asyncio.get_running_loop()
+        self._supervisor = Address("supervisor")
+        self._around = Surroundings(
+            self.directory["store"], self.signals, dialer, answerer, self._run_address
+        )
+        self._probe: tuple[float, Reply[None]] | None = None
+        self._readers = threading.local()
+        self._pool = ThreadPoolExecutor(4, "reader", self._open_reader)
+
+    async def start(self, local_dir: str, died: Callable[[], None]) -> None:
+        """`local_dir` is for the node `local`. `died` is called, on any thread, if the supervisor fails."""
+        self._supervisor.occupy(Supervisor.start(self._supervisor, died, self.directory, Errands(self._loop)))
+        await self._ensure("store", StoreActor, self._path, self.limits, self.signals)
+        await self.write(partial(_begin, local_dir))
+        for run in runs.open_ids(self.db):
+            await self._run_address(run)
+        for name in nodes.names(self.db):
+            (await self.start_node(name)).tell(Connect())
+
+    async def stop(self) -> None:
+        self.signals.close()
+        await asyncio.to_thread(self._supervisor.stop)
+        self._pool.shutdown()
+        self.db.close()
+
+    def write(self, work: Callable[[Transaction], R]) -> Reply[R]:
+        """Answers once the commit is on disk."""
+        return self._around.store.offer(Write(work))
+
+    async def read(self, work: Callable[[Session], R]) -> R:
+        """A read that may be long, off the loop."""
+        return await self._loop.run_in_executor(self._pool, lambda: work(self._readers.session))
+
+    def probe(self) -> Reply[None]:
+        """A real commit. Anyone may ask for health, so callers within a second share one."""
+        if not self._probe or time.monotonic() - self._probe[0] > 1:
+            self._probe = time.monotonic(), self.write(hub.probe)
+        return self._probe[1]
+
+    async def create_run(self, caller: Caller, name: str) -> Run:
+        run = await self.write(lambda tx: runs.create(tx, caller, name))
+        await self._run_address(run.id)
+        return run
+
+    async def close_run(self, caller: Caller, run: str) -> Run:
+        found = runs.find(self.db, caller, run, to_change=True)
+        if found["state"] != "open":
+            return runs.view(self.db, found)
+        closed = await (await self._run_address(found["id"])).ask(Close(caller))
+        await self._supervisor.ask(Retire(f"run {closed.id}"))
+        return closed
+
+    async def send(self, caller: Caller, run: str, key: str, draft: Draft) -> Sent:
+        found = runs.find(self.db, caller, run, to_change=True)
+        submission = from_draft(caller.name, found["id"], key, draft)
+        if found["state"] != "open" and isinstance(first := admission.recall(self.db, submission), Sent):
+            return first
+        runs.check_open(found)
+        return await (await self._run_address(found["id"])).offer(Send(caller, submission))
+
+    async def node(self, name: str) -> Address:
+        """Just after a start, this waits for the first try to connect."""
+        await self.signals.until(
+            lambda: nodes.find(self.db, name)["state"] != "connecting", DEADLINE, topics.AGENTS
+        )
+        if address := self.directory.get(f"node {name}"):
+            return address
+        raise unavailable(f"node {name}")
+
+    def start_node(self, name: str) -> Reply[Address]:
+        def start(address: Address, died: Callable[[], None]) -> Any:
+            return NodeActor.start(address, died, name, self._around, Errands(self._loop))
+
+        return self._supervisor.ask(Ensure(f"node {name}", start, Connect()))
+
+    def retire_node(self, name: str) -> Reply[None]:
+        return self._supervisor.ask(Retire(f"node {name}"))
+
+    async def _run_address(self, run: str) -> Address:
+        name = f"run {run}"
+        return self.directory.get(name) or await self._ensure(name, RunActor, run, self._around.store)
+
+    def _ensure(self, name: str, kind: Any, *arguments: object) -> Reply[Address]:
+        return self._supervisor.ask(Ensure(name, lambda address, died: kind.start(address, died, *arguments)))
+
+    def _open_reader(self) -> None:
+        self._readers.session = Session(self._path)
+
+
+def _begin(local_dir: str, tx: Transaction) -> None:
+    nodes.set_route(tx, nodes.LOCAL, msgspec.json.encode(Route(None, node_dir=local_dir)).decode(), None)
+    nodes.forget_links(tx)
+    for node in nodes.names(tx):
+        launches.mark_interrupted(tx, node)

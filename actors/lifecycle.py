@@ -1,0 +1,67 @@
+"""Launching, resuming and stopping agents: ask for the change, then wait to see how far it gets."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..rules.authority import Caller
+from ..rules.requests import NewLaunch
+from ..rules.roster import AgentRecord
+from ..rules.wire import Op
+from ..store import launches, members, topics
+from .base import Address
+from .controller import Controller
+from .link import Link
+from .node import Borrow, Launch, Resume
+from .surroundings import DEADLINE
+
+R = TypeVar("R")
+
+
+def record(controller: Controller, name: str) -> AgentRecord:
+    return launches.view(controller.db, members.find(controller.db, name))
+
+
+async def launch(
+    controller: Controller, caller: Caller, run: str, key: str, request: NewLaunch
+) -> AgentRecord:
+    name = launches.recall(controller.db, caller, run, key, request)
+    name = name or await (await controller.node(request.node)).ask(Launch(caller, run, key, request))
+    return await _started(controller, name)
+
+
+async def resume(controller: Controller, caller: Caller, name: str, env: dict[str, str]) -> AgentRecord:
+    await (await _node_of(controller, name)).ask(Resume(caller, name, env))
+    return await _started(controller, name)
+
+
+async def stop(controller: Controller, caller: Caller, name: str, reject_waiting: bool) -> AgentRecord:
+    await controller.write(lambda tx: launches.begin_stop(tx, caller, name, reject_waiting))
+    if record(controller, name).state == "stopping":
+        await _node_of(controller, name)
+    return await _settled(controller, name, lambda agent: agent.state != "stopping" or bool(agent.waiting))
+
+
+async def link_to(controller: Controller, name: str) -> Link:
+    """The open link to an agent's node."""
+    return await (await _node_of(controller, name)).ask(Borrow())
+
+
+async def ask_node(controller: Controller, name: str, op: Op[R]) -> R:
+    return await (await link_to(controller, name)).call(op, DEADLINE)
+
+
+async def _node_of(controller: Controller, name: str) -> Address:
+    return await controller.node(launches.find(controller.db, name)["node"])
+
+
+async def _started(controller: Controller, name: str) -> AgentRecord:
+    return await _settled(controller, name, lambda agent: agent.state != "starting")
+
+
+async def _settled(controller: Controller, name: str, done: Callable[[AgentRecord], bool]) -> AgentRecord:
+    def look() -> bool:
+        agent = record(controller, name)
+        return done(agent) or bool(agent.detail) or not agent.reachable
+
+    await controller.signals.until(look, DEADLINE, topics.AGENTS)
+    return record(controller, name)

@@ -1,0 +1,217 @@
+"""The node actor: one per node. It owns the link and each spool's exchange state."""
+
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from loguru import logger
+
+from ..rules.authority import Caller
+from ..rules.refusal import Refusal
+from ..rules.requests import NewLaunch
+from ..rules.states import NodeState
+from ..rules.wire import HEARTBEAT_SECONDS, Facts, Hello, Resolve, Watch
+from ..store import hub, launches, nodes
+from ..store.sql import Row, Transaction
+from .base import Actor, Address, Errands, Message
+from .link import Link, Route
+from .spool import Spool, Stirred
+from .surroundings import DEADLINE, LONGEST_PAUSE, Surroundings
+
+# These need a human. Trying again could lock the account, or trust an impostor.
+_PARKED: dict[str, NodeState] = {
+    "needs-login": "needs-login",
+    "key-changed": "key-changed",
+    "untrusted-host": "key-changed",
+    "lost": "lost",
+}
+
+
+@dataclass(frozen=True)
+class Connect(Message[None]):
+    """Use this link, which an operator opened and which has said hello; or, with none, dial."""
+
+    greeted: tuple[Link, Facts] | None = None
+
+
+@dataclass(frozen=True)
+class Launch(Message[str]):
+    caller: Caller
+    run: str
+    key: str
+    request: NewLaunch
+
+
+@dataclass(frozen=True)
+class Resume(Message[None]):
+    caller: Caller
+    agent: str
+    env: dict[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Borrow(Message[Link]):
+    """The open link, for a request that changes nothing: logs, a terminal, checks."""
+
+
+class NodeActor(Actor):
+    def __init__(
+        self, address: Address, died: Callable[[], None], name: str, around: Surroundings, errands: Errands
+    ) -> None:
+        super().__init__(address, died)
+        self._name = name
+        self._around = around
+        self._errands = errands
+        self._link: Link | None = None
+        self._trouble = "it is still connecting"
+        self._generation = 0  # rises when an operator's link replaces whatever was going on
+        self._spools: dict[str, Spool] = {}
+
+    async def handle(self, message: Message[Any]) -> Any:
+        match message:
+            case Stirred(agent, retry):
+                self._wake(agent, retry=retry)
+            case Connect(greeted):
+                await self._connect(greeted)
+            case Launch():
+                return await self._launch(message)
+            case Resume(caller, agent, env):
+                await self._resume(caller, agent, env)
+            case Borrow():
+                return self._open_link()
+            case _:
+                raise NotImplementedError(message)
+        return None
+
+    def release(self) -> None:
+        for spool in self._spools.values():
+            spool.release()
+        self._drop_link()
+        self._errands.cancel_all()
+
+    # The link
+
+    async def _connect(self, greeted: tuple[Link, Facts] | None) -> None:
+        self._generation += 1
+        self._drop_link()
+        if greeted:
+            await self._take_link(*greeted)
+        self.spawn(self._stay_connected(self._generation))
+
+    async def _stay_connected(self, generation: int) -> None:
+        pause = 0.1
+        while generation == self._generation:
+            began = time.monotonic()
+            try:
+                if link := self._link or await self._dial(generation):
+                    await self._watch(link)
+                return
+            except Refusal as refusal:
+                if generation != self._generation or not await self._lose_link(refusal):
+                    return
+            pause = 0.1 if time.monotonic() - began > 2 * DEADLINE else min(pause * 2, LONGEST_PAUSE)
+            await self._errands.sleep(pause * random.uniform(0.5, 1))
+
+    async def _dial(self, generation: int) -> Link | None:
+        node, instance = await self._around.write(
+            lambda tx: (nodes.find(tx, self._name), hub.facts(tx)["instance"])
+        )
+        if node["state"] in _PARKED:
+            raise Refusal(node["state"], node["detail"])
+        link = await self._errands.run(
+            self._around.dialer.dial(msgspec.json.decode(node["route"], type=Route))
+        )
+        facts = None
+        try:
+            if generation == self._generation:
+                facts = await self._errands.run(link.call(Hello(instance, self._name), DEADLINE))
+        finally:
+            if not facts or generation != self._generation:
+                self._errands.call(link.close)
+        if not facts or generation != self._generation:
+            return None
+        await self._take_link(link, facts)
+        return link
+
+    async def _take_link(self, link: Link, facts: Facts) -> None:
+        def arrive(tx: Transaction) -> list[Row]:
+            nodes.connected(tx, self._name, facts)
+            return launches.on_node(tx, self._name)
+
+        self._link = link
+        for launch in await self._around.write(arrive):
+            self._adopt(launch["name"], launch["run"]).wake(retry=True)
+        logger.info("Node {} is connected", self._name)
+
+    async def _watch(self, link: Link) -> None:
+        while True:
+            for agent in await self._errands.run(link.call(Watch(), HEARTBEAT_SECONDS + DEADLINE)):
+                self._wake(agent)
+
+    async def _lose_link(self, refusal: Refusal) -> bool:
+        """Returns whether to dial again."""
+        self._drop_link()
+        why = refusal.message
+        if why != self._trouble:
+            logger.warning("Node {} is down: {!r}", self._name, why)
+        self._trouble = why
+
+        def record(tx: Transaction) -> None:
+            nodes.set_state(tx, self._name, _PARKED.get(refusal.code, "unreachable"), why)
+            launches.mark_interrupted(tx, self._name)
+
+        with suppress(Refusal):  # a store that cannot write must not end the retries
+            await self._around.write(record)
+        return refusal.code not in _PARKED
+
+    def _drop_link(self) -> None:
+        if self._link:
+            self._errands.call(self._link.close)
+        self._link = None
+        for spool in self._spools.values():
+            spool.link = None
+
+    def _open_link(self) -> Link:
+        if not self._link:
+            raise Refusal("node-down", f"The node {self._name} is not connected: {self._trouble}")
+        return self._link
+
+    # Launches
+
+    async def _launch(self, message: Launch) -> str:
+        request = message.request
+        resolve = Resolve(request.command[0], request.workspace, request.headless, request.env.get("PATH"))
+        resolved = await self._errands.run(self._open_link().call(resolve, DEADLINE))
+        name = await self._around.write(
+            lambda tx: launches.create(tx, message.caller, message.run, message.key, request, resolved)
+        )
+        self._begin(self._adopt(name, message.run), request.env)
+        return name
+
+    async def _resume(self, caller: Caller, agent: str, env: dict[str, str]) -> None:
+        self._open_link()
+        run = await self._around.write(lambda tx: launches.resume(tx, caller, agent, env))
+        self._begin(self._adopt(agent, run), env)
+
+    def _begin(self, spool: Spool, env: dict[str, str]) -> None:
+        spool.env = env
+        spool.wake()
+
+    # Spools
+
+    def _adopt(self, agent: str, run: str) -> Spool:
+        if agent not in self._spools:
+            self._spools[agent] = Spool(self, self._around, self._errands, agent, run)
+        self._spools[agent].link = self._link
+        return self._spools[agent]
+
+    def _wake(self, agent: str, *, retry: bool = False) -> None:
+        if spool := self._spools.get(agent):
+            if spool.final:
+                self._spools.pop(agent).release()
+            else:
+                spool.wake(retry=retry)

@@ -1,0 +1,91 @@
+"""The run actor: one per open run. It owns the roster and the sequence counters, and admits mail.
+
+It keeps one batch at the store and gathers the next meanwhile.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ..rules.authority import Caller
+from ..rules.mail import Sent
+from ..rules.outbox import Submission
+from ..rules.records import Run
+from ..rules.refusal import Refusal
+from ..rules.wire import Item
+from ..store import runs
+from ..store.admission import Batch, Ledger, Published
+from ..store.sql import Transaction
+from .base import Actor, Address, Message, Reply
+from .store import Write
+
+
+@dataclass(frozen=True)
+class Send(Message[Sent]):
+    caller: Caller
+    submission: Submission
+
+
+@dataclass(frozen=True)
+class Publish(Message[Published]):
+    """The next items of a launched agent's outbox."""
+
+    agent: str
+    items: list[tuple[Item, Submission]]
+
+
+@dataclass(frozen=True)
+class Close(Message[Run]):
+    caller: Caller
+
+
+class RunActor(Actor):
+    def __init__(self, address: Address, died: Callable[[], None], run: str, store: Address) -> None:
+        super().__init__(address, died)
+        self._run = run
+        self._store = store
+        self._ledger = Ledger()
+        self._gathered: list[tuple[Message[Any], Reply[Any] | None]] = []
+        self._at_store = False
+
+    def receive(self, message: Message[Any], reply: Reply[Any] | None) -> None:
+        self._gathered.append((message, reply))
+        if not self._at_store:
+            self.spawn(self._drain())
+
+    async def _drain(self) -> None:
+        self._at_store = True
+        while self._gathered:
+            gathered, self._gathered = self._gathered, []
+            work = partial(_apply, self._run, self._ledger, [message for message, _ in gathered])
+            try:
+                self._ledger, outcomes = await self._store.ask(Write(work))
+            except Refusal as refusal:
+                # The commit may or may not have landed, so the counters are read again.
+                self._ledger, outcomes = Ledger(), [refusal] * len(gathered)
+            for (_, reply), outcome in zip(gathered, outcomes, strict=True):
+                self.address.answer(reply, outcome)
+        self._at_store = False
+
+
+def _apply(
+    run: str, ledger: Ledger, messages: list[Message[Any]], tx: Transaction
+) -> tuple[Ledger, list[Any]]:
+    batch = Batch(tx, run, ledger)
+    outcomes: list[Any] = []
+    for message in messages:
+        try:
+            match message:
+                case Send(caller, submission):
+                    outcomes.append(batch.send(caller, submission))
+                case Publish(agent, items):
+                    outcomes.append(batch.publish(agent, items))
+                case Close(caller):
+                    outcomes.append(runs.close(tx, caller, run))
+                    batch = Batch(tx, run, batch.ledger)
+                case _:
+                    raise NotImplementedError(message)
+        except Refusal as refusal:
+            outcomes.append(refusal)
+    return batch.ledger, outcomes

@@ -1,0 +1,239 @@
+"""One launched agent's side of the link: start it, exchange its mail, stop it.
+
+The store says what should be, and a round brings the node in line with it. Every step is safe to
+repeat, so after a lost link or a crash the next round simply begins again. All of this runs on the
+node actor's thread.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from loguru import logger
+
+from ..rules.authority import Caller
+from ..rules.outbox import from_item
+from ..rules.refusal import Refusal
+from ..rules.states import FINAL
+from ..rules.wire import (
+    BATCH,
+    ITEM_ID,
+    Answer,
+    Exchange,
+    Exchanged,
+    Held,
+    Process,
+    Request,
+    Start,
+    Stop,
+    Verdict,
+)
+from ..store import exchanges, launches, members, topics
+from ..store.admission import Published
+from ..store.exchanges import Offer
+from ..store.sql import Row, Transaction
+from .base import Actor, Errands, Message
+from .link import Link
+from .run import Publish
+from .surroundings import DEADLINE, LONGEST_PAUSE, Surroundings
+
+_MOST_OPEN_REQUESTS = 64
+
+
+@dataclass(frozen=True)
+class Stirred(Message[None]):
+    """Something changed for this agent. With `retry`, an outbox that waits may now move."""
+
+    agent: str
+    retry: bool = False
+
+
+class Spool:
+    def __init__(self, actor: Actor, around: Surroundings, errands: Errands, agent: str, run: str) -> None:
+        self.agent = agent
+        self.link: Link | None = None
+        self.env: dict[str, str] = {}  # a launch's secrets, until the node has them
+        self.final = False
+        self._actor, self._around, self._errands, self._run = actor, around, errands, run
+        self._due = self._busy = self._troubled = self._sealed = self._retry = False
+        self._waiting: Refusal | None = None
+        self._verdicts: list[Verdict] = []
+        self._receipts: list[Held] = []
+        self._answers: list[Answer] = []
+        self._open_requests = 0
+        self._on_mail = partial(actor.address.tell, Stirred(agent))
+        self._on_relief = partial(actor.address.tell, Stirred(agent, retry=True))
+        around.signals.listen(topics.mailbox(agent), self._on_mail)
+        around.signals.listen(topics.grant(agent), self._on_relief)
+
+    def release(self) -> None:
+        self._around.signals.forget(topics.mailbox(self.agent), self._on_mail)
+        self._around.signals.forget(topics.grant(self.agent), self._on_relief)
+        self._around.signals.forget(topics.CAPACITY, self._on_relief)
+
+    def wake(self, *, retry: bool = False) -> None:
+        self._due = True
+        self._retry |= retry
+        if not self._busy:
+            self._actor.spawn(self._tend())
+
+    async def _tend(self) -> None:
+        self._busy = True
+        pause = 0.25
+        while self._due and not self.final and (link := self.link):
+            try:
+                await self._round(link)
+            except Refusal as refusal:
+                if refusal.code != "link-lost":
+                    await self._note_trouble(refusal)
+                    pause = min(pause * 2, LONGEST_PAUSE)
+                    await self._errands.sleep(pause)
+                    self._due = self._retry = True
+        self._busy = False
+        if self.final:
+            self._on_mail()  # so that the node actor lets go of this spool
+
+    async def _note_trouble(self, refusal: Refusal) -> None:
+        """One spool's trouble is shown on its agent, and holds up no other."""
+        if not self._troubled:
+            logger.warning("The spool of {} is in trouble: {!r}", self.agent, refusal.message)
+        self._troubled = True
+        with suppress(Refusal):
+            await self._around.write(lambda tx: members.explain(tx, self._run, self.agent, refusal.message))
+
+    async def _round(self, link: Link) -> None:
+        """Exchange until neither side has anything left to say."""
+        self._due = False
+        launch, offer = await self._turn(lambda tx: None)
+        more = True
+        while not self.final:
+            if launch["state"] == "stopping":
+                if not self._sealed:
+                    await self._seal(link, launch)
+                    more = True
+            elif launch["started"] < launch["attempt"]:
+                await self._start(link, launch)
+                more = True
+            if not (more or offer):
+                return
+            reply = await self._exchange(link, offer)
+            # From here on, a wake is either seen by this turn or starts another exchange.
+            more = reply.more or self._due or bool(reply.outbox or reply.receipts or self._answers)
+            self._due = False
+            launch, offer = await self._turn(self._settlement(launch, offer, reply))
+            self._receipts = reply.receipts  # acknowledged only now that they are committed
+
+    async def _turn(self, settle: Callable[[Transaction], None]) -> tuple[Row, Offer]:
+        """One commit records the last reply and claims the next offer."""
+
+        def turn(tx: Transaction) -> tuple[Row, Offer]:
+            settle(tx)
+            return launches.find(tx, self.agent), exchanges.offer(tx, self.agent)
+
+        launch, offer = await self._around.write(turn)
+        self.final = launch["state"] in FINAL
+        return launch, offer
+
+    async def _start(self, link: Link, launch: Row) -> None:
+        start = Start(launches.record_of(launch), launch["attempt"], self.env)
+        process = await self._errands.run(link.call(start, DEADLINE))
+        self.env = {}
+        if process.exit_code is not None:
+            # It ran and has ended already. An exchange reports that, after its last sends.
+            process = Process(process.attempt, "ready")
+        await self._around.write(lambda tx: launches.observe(tx, self.agent, process))
+
+    async def _seal(self, link: Link, launch: Row) -> None:
+        process = await self._errands.run(link.call(Stop(launches.record_of(launch)), DEADLINE))
+        await self._around.write(lambda tx: launches.observe(tx, self.agent, process))
+        self._sealed = True
+
+    async def _exchange(self, link: Link, offer: Offer) -> Exchanged:
+        held = self._waiting.message if self._waiting and not self._retry else None
+        answers, self._answers = self._answers[:BATCH], self._answers[BATCH:]
+        exchange = Exchange(
+            self.agent,
+            offer.store,
+            [*offer.ask],
+            [*offer.cancel],
+            self._receipts,
+            self._verdicts,
+            answers,
+            held,
+        )
+        self._retry, self._receipts, self._verdicts = False, [], []
+        reply = await self._errands.run(link.call(exchange, DEADLINE))
+        _check(exchange, reply)
+        for request in reply.requests:
+            self._actor.spawn(self._answer(request))
+        if held is None:
+            await self._publish(reply)
+        return reply
+
+    async def _publish(self, reply: Exchanged) -> None:
+        published = Published([])
+        if reply.outbox:
+            items = [(item, from_item(self.agent, self._run, item)) for item in reply.outbox]
+            published = await (await self._around.run_address(self._run)).ask(Publish(self.agent, items))
+        was_full, is_full = (each and each.code == "capacity" for each in (self._waiting, published.waiting))
+        self._verdicts, self._waiting = published.verdicts, published.waiting
+        if is_full and not was_full:
+            self._around.signals.listen(topics.CAPACITY, self._on_relief)
+            self._retry = True  # room may have been made between the verdict and the listening
+        elif was_full and not is_full:
+            self._around.signals.forget(topics.CAPACITY, self._on_relief)
+
+    async def _answer(self, request: Request) -> None:
+        if self._open_requests < _MOST_OPEN_REQUESTS:
+            self._open_requests += 1
+            caller = Caller(self.agent, "launched", run=self._run)
+            answer = await self._errands.run(self._around.answerer(caller, request))
+            self._open_requests -= 1
+        else:
+            busy = Refusal("overloaded", "This agent has too many requests open.", "Try again shortly.")
+            answer = Answer(request.id, 503, busy.document())
+        self._answers.append(answer)
+        self.wake()
+
+    def _settlement(self, launch: Row, offer: Offer, reply: Exchanged) -> Callable[[Transaction], None]:
+        agent, run, process = self.agent, self._run, reply.process
+        waiting = self._waiting.message if self._waiting else None
+        recovered, self._troubled = self._troubled, False
+        drained = not reply.outbox
+        may_finish = self._sealed and drained and not (waiting or reply.receipts or reply.more)
+        changed = launch["state"] != "stopping" and (process.state, process.detail) != (
+            launch["state"],
+            launch["detail"],
+        )
+
+        def settle(tx: Transaction) -> None:
+            exchanges.settle(tx, run, agent, offer, reply.holds, reply.receipts)
+            if waiting != launch["waiting"]:
+                launches.set_waiting(tx, agent, waiting)
+            if recovered:
+                members.explain(tx, run, agent, None)
+            if may_finish:
+                exchanges.finish_stop(tx, run, agent)
+            elif changed and (drained or process.state != "exited"):
+                launches.observe(tx, agent, process)
+
+        return settle
+
+
+def _check(exchange: Exchange, reply: Exchanged) -> None:
+    """What a node says is untrusted."""
+    asked = sorted([*(message.id for message in exchange.store), *exchange.ask, *exchange.cancel])
+    if (
+        sorted(held.message for held in reply.holds) != asked
+        or any(
+            held.message in exchange.cancel and held.state in ("absent", "node-stored")
+            for held in reply.holds
+        )
+        or max(len(reply.receipts), len(reply.outbox), len(reply.requests)) > BATCH
+        or not all(
+            re.fullmatch(f"{ITEM_ID} [0-9a-f]{{64}}", f"{item.id} {item.digest}") for item in reply.outbox
+        )
+    ):
+        raise Refusal("bad-node", "The node's reply does not fit the exchange.", "Run `runbus doctor`.")

@@ -1,0 +1,87 @@
+"""The store actor: the only writer. It commits what has queued as one transaction, then answers."""
+
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from loguru import logger
+
+from ..rules.limits import Limits
+from ..rules.refusal import Refusal
+from ..store import topics
+from ..store.sql import Transaction, timestamp
+from .base import Actor, Address, Message, Reply
+from .signals import Signals
+
+R = TypeVar("R")
+
+_MOST_IN_ONE_COMMIT = 256
+
+
+@dataclass(frozen=True)
+class Write(Message[R]):
+    """If `work` raises, its own changes are undone and the others in the commit stand."""
+
+    work: Callable[[Transaction], R]
+
+
+class StoreActor(Actor):
+    def __init__(
+        self, address: Address, died: Callable[[], None], path: Path, limits: Limits, signals: Signals
+    ) -> None:
+        super().__init__(address, died)
+        self._tx = Transaction(path, limits)
+        self._signals = signals
+        self._queued: list[tuple[Write[Any], Reply[Any] | None]] = []
+
+    def receive(self, message: Message[Any], reply: Reply[Any] | None) -> None:
+        assert isinstance(message, Write)
+        self._queued.append((message, reply))
+        if self.actor_inbox.empty() or len(self._queued) >= _MOST_IN_ONE_COMMIT:
+            self._flush()
+
+    def release(self) -> None:
+        self._tx.close()
+
+    def _flush(self) -> None:
+        queued, self._queued = self._queued, []
+        connection = self._tx.connection
+        try:
+            outcomes = self._commit([write for write, _ in queued])
+        except sqlite3.OperationalError as error:
+            # A full or failing disk. A transaction left open would fail every later write.
+            logger.error("A commit failed: {}", error)
+            connection.rollback()
+            remedy = "Check the disk that holds the state folder, then try again."
+            outcomes = [
+                Refusal("storage", f"The controller could not write: {error}.", remedy) for _ in queued
+            ]
+        for (_, reply), outcome in zip(queued, outcomes, strict=True):
+            self.address.answer(reply, outcome)
+
+    def _commit(self, writes: list[Write[Any]]) -> list[Any]:
+        tx, connection = self._tx, self._tx.connection
+        tx.now, tx.topics = timestamp(), set()
+        changes = connection.total_changes
+        connection.execute("BEGIN IMMEDIATE")
+        outcomes = [self._attempt(write) for write in writes]
+        connection.execute("COMMIT")
+        if connection.total_changes != changes:
+            tx.topics.add(topics.EVENTS)
+        self._signals.publish(tx.topics)
+        return outcomes
+
+    def _attempt(self, write: Write[Any]) -> Any:
+        connection = self._tx.connection
+        connection.execute("SAVEPOINT write")
+        try:
+            outcome = write.work(self._tx)
+        except sqlite3.OperationalError:
+            raise
+        except Exception as error:
+            connection.execute("ROLLBACK TO write")
+            outcome = error
+        connection.execute("RELEASE write")
+        return outcome
