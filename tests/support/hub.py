@@ -1,0 +1,172 @@
+"""A real controller process in a folder of its own, and agents that a test speaks for."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from runbus.client import Client
+from runbus.client.home import socket_path
+from runbus.rules.requests import NewLaunch, NewNode, NewToken
+
+from .waiting import until
+
+BIN = Path(sys.executable).parent
+
+
+class Result:
+    """A finished command. `json` is what it printed."""
+
+    def __init__(self, done):
+        self.status, self.out, self.err = done.returncode, done.stdout, done.stderr
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def ok(self):
+        assert self.status == 0, self.out + self.err
+        return self.json
+
+    @property
+    def code(self):
+        assert self.status != 0, self.out
+        return self.json["error"]["code"]
+
+
+def run_command(command, env, **options):
+    stdin = {} if "input" in options else {"stdin": subprocess.DEVNULL}
+    return Result(
+        subprocess.run(command, env=env, capture_output=True, text=True, timeout=90, **stdin, **options)
+    )
+
+
+class Puppet:
+    """A launched agent whose process only sleeps. The test runs its real `runbus-agent` for it."""
+
+    def __init__(self, name, environment):
+        self.name = name
+        self.env = environment
+        self.spool = Path(environment["RUNBUS_SPOOL"])
+
+    def __call__(self, *arguments, **options):
+        return run_command(["runbus-agent", *arguments, "--json"], self.env, **options)
+
+    def drop(self, name, content):
+        """Put a file in the outbox, as a program other than the tool might."""
+        staged = self.spool / "tmp" / name
+        staged.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+        staged.rename(self.spool / "outbox" / name)
+
+
+class Hub:
+    def __init__(self, folder, config=""):
+        self.folder = Path(folder)
+        self.state, self.home = self.folder / "state", self.folder / "home"
+        self.home.mkdir(parents=True)
+        self.state.mkdir()
+        self.configure(config)
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": f"{BIN}:/usr/local/bin:/usr/bin:/bin",
+            "SHELL": "/bin/sh",
+            "LANG": "C.UTF-8",
+            "RUNBUS_STATE_DIR": str(self.state),
+        }
+        self.process = None
+        self.url = None
+        self.client = self.new_client()
+        self._launches = 0
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+        self.client.http.close()
+        # Agents outlive the controller. Those of this hub have their spools under its folder.
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("RUNBUS_SPOOL", "").startswith(f"{self.folder}/"):
+                    process.kill()
+
+    def configure(self, config):
+        (self.state / "config.toml").write_text(config)
+
+    def start(self, *flags):
+        """The first start takes any port, and later ones keep it."""
+        port = [] if self.url else ["--port", "0"]
+        with open(self.folder / "serve.log", "a") as log:
+            self.process = subprocess.Popen(
+                [BIN / "runbus", "serve", *port, *flags, "--json"],
+                env=self.env,
+                stdout=subprocess.PIPE,
+                stderr=log,
+            )
+        ready = ""
+        for line in self.process.stdout:
+            with suppress(ValueError):
+                self.url = json.loads(ready := ready + line.decode())["url"]
+                return self
+        raise AssertionError(ready + self.log())
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+            self.process.stdout.close()
+
+    def restart(self, config=None):
+        self.kill()
+        if config is not None:
+            self.configure(config)
+        return self.start()
+
+    def log(self):
+        return (self.folder / "serve.log").read_text()
+
+    def new_client(self):
+        """The owner's. A client serves one thread."""
+        return Client(socket_path(str(self.state)))
+
+    def token(self, name, *scopes):
+        return self.client.create_token(NewToken(name, list(scopes))).token
+
+    def operator(self, name, *scopes):
+        return Client(self.url, self.token(name, *scopes))
+
+    def runbus(self, *arguments, env=None, **options):
+        return run_command([BIN / "runbus", *arguments], self.env | (env or {}), **options)
+
+    def add_node(self, name, sshd, *, target=None, python=sys.executable):
+        request = NewNode(
+            name,
+            target or sshd.target,
+            identity=str(sshd.identity),
+            fingerprint=sshd.fingerprint,
+            node_dir=str(self.folder / f"node-{name}"),
+            python=python,
+        )
+        return self.client.add_node(request)
+
+    def node(self, name):
+        return next(node for node in self.client.nodes() if node.name == name)
+
+    def puppet(self, run, node="local", label=None, *, client=None, **options):
+        self._launches += 1
+        report = self.folder / f"environment-{self._launches}"
+        script = 'env -0 > "$0.tmp" && mv "$0.tmp" "$0" && exec sleep 600'
+        request = NewLaunch(node, ["sh", "-c", script, str(report)], label=label, headless=True, **options)
+        agent = (client or self.client).launch(run, request)
+        until(report.exists)
+        pairs = (each.partition("=") for each in os.fsdecode(report.read_bytes()).split("\0") if each)
+        return Puppet(agent.name, {name: value for name, _, value in pairs})
+
+    def states(self, run):
+        """Each delivery's state, by message id and recipient."""
+        return {(each.message, each.to): each.state for each in self.client.receipts(run)}

@@ -1,0 +1,21 @@
+"""The ASGI application."""
+
+from litestar import Litestar
+
+from ...rules.draft import MAX_REQUEST_BYTES
+from .call import Call, guard
+from .errors import respond
+from .routes import agents, events, hub, mail, nodes, runs, terminal
+from .schema import openapi
+
+
+def make_app() -> Litestar:
+    return Litestar(
+        [route for module in (hub, nodes, runs, agents, terminal, mail, events) for route in module.ROUTES],
+        guards=[guard],
+        request_class=Call,
+        request_max_body_size=MAX_REQUEST_BYTES,
+        exception_handlers={Exception: respond},
+        openapi_config=openapi(),
+        logging_config=None,
+    )

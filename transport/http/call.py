@@ -1,0 +1,128 @@
+"""One call to the API: who makes it, whether they may, and its strictly read body."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+from litestar import Request
+from litestar.connection import ASGIConnection
+from litestar.handlers import BaseRouteHandler
+from litestar.params import HeaderParameter, QueryParameter
+
+from ...actors.controller import Controller
+from ...actors.enrolment import Enrolment
+from ...rules.authority import THE_OWNER, Access, Caller
+from ...rules.draft import MAX_KEY, Draft, check_key, load_draft, new_key
+from ...rules.refusal import Refusal
+from ...rules.shapes import load, parse
+from ...store import credentials, launches, members, runs
+
+# The listeners and the exchange put these in the ASGI scope. Nothing that a client sends can.
+SITE = "runbus.site"
+ON_OWNER_SOCKET = "runbus.owner"
+RIDER = "runbus.rider"
+_CALLER = "runbus.caller"
+
+PUBLIC = "public"
+EVERYONE = Access("observe", ("joined", "launched"))
+OBSERVE = Access("observe")
+SEND = Access("send")
+LAUNCH = Access("launch")
+ADMIN = Access("admin")
+OWNER = Access("owner")
+
+BIGGEST = 2**53
+After = Annotated[int, QueryParameter(ge=0, le=BIGGEST, description="Go on after this cursor.")]
+Limit = Annotated[int, QueryParameter(ge=1, le=200, description="A shorter page is the last one.")]
+Wait = Annotated[float, QueryParameter(ge=0, le=60, description="Seconds to hold the call for.")]
+Key = Annotated[
+    str | None,
+    HeaderParameter(
+        name="Idempotency-Key",
+        description=f"1 to {MAX_KEY} printable ASCII characters. A repeat returns the first result.",
+    ),
+]
+
+Connection = ASGIConnection[Any, Any, Any, Any]
+
+
+@dataclass(frozen=True)
+class Site:
+    """All that routes can reach."""
+
+    controller: Controller
+    enrolment: Enrolment
+    state: Path
+    url: str
+    public_url: str
+    started: str
+    shut_down: Callable[[], None]
+
+
+def _scope(connection: Connection) -> dict[str, Any]:
+    return cast("dict[str, Any]", connection.scope)
+
+
+def site_of(connection: Connection) -> Site:
+    return _scope(connection)[SITE]
+
+
+def identify(connection: Connection) -> Caller:
+    """Calls that last ask again, so that revoking a token ends them."""
+    scope, db = _scope(connection), site_of(connection).controller.db
+    if rider := scope.get(RIDER):
+        if lapse := launches.grant_lapse(members.find(db, rider.name)):
+            raise lapse
+        return rider
+    header = next((value for name, value in scope["headers"] if name == b"authorization"), None)
+    if header is None and scope.get(ON_OWNER_SOCKET):
+        return THE_OWNER
+    scheme, _, secret = (header or b"").decode("latin-1").partition(" ")
+    if scheme.lower() != "bearer":
+        remedy = "Send `Authorization: Bearer TOKEN`; `runbus token create` makes one."
+        raise Refusal("unauthenticated", "The request carries no token.", remedy)
+    return credentials.authenticate(db, secret.strip())
+
+
+async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
+    """A route that states no access is the owner's alone."""
+    access = handler.opt.get("access", OWNER)
+    if access != PUBLIC:
+        caller = _scope(connection)[_CALLER] = identify(connection)
+        access.check(caller)
+
+
+def request_key(key: str | None) -> str:
+    return new_key() if key is None else check_key(key)
+
+
+class Call(Request[Any, Any, Any]):
+    @property
+    def site(self) -> Site:
+        return site_of(self)
+
+    @property
+    def controller(self) -> Controller:
+        return self.site.controller
+
+    @property
+    def caller(self) -> Caller:
+        return _scope(self)[_CALLER]
+
+    def run_id(self, run: str, *, to_change: bool = False) -> str:
+        return runs.find(self.controller.db, self.caller, run, to_change=to_change)["id"]
+
+    def run_filter(self, run: str | None) -> str | None:
+        """An agent is always confined to its own run."""
+        return self.run_id(run) if run is not None else self.caller.run
+
+    def name_of(self, who: str, run: str | None) -> str:
+        """The name behind a name or a label."""
+        return members.name_of(self.controller.db, who, run)
+
+    async def json(self) -> Any:
+        """Litestar would drop a mistyped field in silence, so bodies are read by the project's own rules."""
+        kind = self.route_handler.parsed_fn_signature.parameters["data"].annotation
+        value = parse(await self.body())
+        return load_draft(value) if kind is Draft else load(kind, value, strict=True)

@@ -1,0 +1,62 @@
+"""Every failure leaves the API in one shape: `{"error": {"code", "message"}}`."""
+
+from typing import Any
+
+from litestar import Request, Response
+from litestar.exceptions import HTTPException, ValidationException
+from loguru import logger
+
+from ...rules.body import LARGE_WORK
+from ...rules.draft import MAX_REQUEST_BYTES
+from ...rules.refusal import Refusal
+
+# Any other code is a conflict with how things stand: 409.
+STATUSES = {
+    400: ("invalid", "invalid-json", "unknown-field"),
+    401: ("unauthenticated",),
+    403: ("forbidden", "grant-expired", "grant-revoked"),
+    404: (
+        "unknown-route",
+        "unknown-run",
+        "unknown-agent",
+        "unknown-node",
+        "unknown-message",
+        "unknown-delivery",
+        "unknown-token",
+        "unknown-login",
+    ),
+    405: ("wrong-method",),
+    413: ("too-large",),
+    422: ("unknown-recipient", "no-adapter"),
+    500: ("internal",),
+    503: ("overloaded", "unavailable", "storage"),
+}
+_STATUS_OF = {code: status for status, codes in STATUSES.items() for code in codes}
+
+
+def as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, ValidationException):
+        problems: Any = error.extra or []
+        found = "; ".join(f"{each.get('key')}: {each.get('message')}" for each in problems) or error.detail
+        return Refusal("invalid", f"{found[:500]}.", "See /schema/openapi.json.")
+    if isinstance(error, HTTPException) and error.status_code < 500:
+        return {
+            404: Refusal("unknown-route", "There is no such route.", "See /schema/openapi.json."),
+            405: Refusal("wrong-method", "The route does not take this method.", "See /schema/openapi.json."),
+            413: Refusal("too-large", f"The request is over {MAX_REQUEST_BYTES:,} bytes.", LARGE_WORK),
+        }.get(error.status_code, Refusal("invalid", error.detail))
+    logger.opt(exception=error).error("A request failed")
+    return Refusal(
+        "internal", "The controller met a fault of its own.", "Its controller.log has the details."
+    )
+
+
+def respond(_: Request[Any, Any, Any], error: Exception) -> Response[Any]:
+    refusal = as_refusal(error)
+    status = _STATUS_OF.get(refusal.code, 409)
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status, {})
+    if isinstance(error, HTTPException):
+        headers |= error.headers or {}
+    return Response(refusal.document(), status_code=status, headers=headers)

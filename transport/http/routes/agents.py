@@ -1,0 +1,98 @@
+"""Agents. `{agent}` is a name, or a label that fits one agent (of `run`, if given)."""
+
+from typing import Annotated
+
+from litestar import get, post
+from litestar.params import FromPath, FromQuery, QueryParameter
+
+from ....actors import lifecycle, waits
+from ....rules.records import Log
+from ....rules.requests import NewLaunch, Regrant, ResumeAgent, StopAgent
+from ....rules.roster import Agent, AgentRecord
+from ....rules.wire import Tail
+from ....store import launches, members
+from ..call import EVERYONE, LAUNCH, OBSERVE, Call, Key, Wait, request_key
+
+InRun = FromQuery[str | None]
+
+
+def _name(request: Call, agent: str, run: str | None) -> str:
+    return members.find(request.controller.db, agent, request.run_filter(run))["name"]
+
+
+@post("/v1/runs/{run:str}/agents", access=LAUNCH)
+async def launch(request: Call, run: FromPath[str], data: NewLaunch, key: Key = None) -> AgentRecord:
+    """Start a command on a node as a new agent. Its grant is tied to the caller's credential."""
+    run = request.run_id(run, to_change=True)
+    return await lifecycle.launch(request.controller, request.caller, run, request_key(key), data)
+
+
+@get("/v1/runs/{run:str}/agents", access=EVERYONE)
+async def list_agents(request: Call, run: FromPath[str]) -> list[Agent]:
+    """The run's roster."""
+    run = request.run_id(run)
+    return await request.controller.read(lambda db: members.of_run(db, run))
+
+
+@get("/v1/runs/{run:str}/departures/{agent:str}", access=EVERYONE)
+async def wait_for_departure(
+    request: Call, run: FromPath[str], agent: FromPath[str], wait: Wait = 0
+) -> Agent | None:
+    """The agent, once it is gone and its mail to the caller has arrived. Else null."""
+    run = request.run_id(run)
+    return await waits.departure(request.controller, request.caller, run, request.name_of(agent, run), wait)
+
+
+@get("/v1/agents/{agent:str}", access=OBSERVE)
+async def get_agent(request: Call, agent: FromPath[str], run: InRun = None) -> AgentRecord:
+    """An agent's state, launch, grant and latest refusals."""
+    db = request.controller.db
+    return launches.view(db, members.find(db, agent, request.run_filter(run)))
+
+
+@post("/v1/agents/{agent:str}/stop", access=LAUNCH, status_code=200)
+async def stop_agent(request: Call, agent: FromPath[str], data: StopAgent, run: InRun = None) -> AgentRecord:
+    """End its processes, drain its outbox and cancel its unread mail. This is final."""
+    return await lifecycle.stop(
+        request.controller, request.caller, _name(request, agent, run), data.reject_waiting
+    )
+
+
+@post("/v1/agents/{agent:str}/resume", access=LAUNCH, status_code=200)
+async def resume_agent(
+    request: Call, agent: FromPath[str], data: ResumeAgent, run: InRun = None
+) -> AgentRecord:
+    """Run an exited agent's command again, with its name and unread mail."""
+    return await lifecycle.resume(request.controller, request.caller, _name(request, agent, run), data.env)
+
+
+@post("/v1/agents/{agent:str}/regrant", access=LAUNCH, status_code=200)
+async def regrant_agent(request: Call, agent: FromPath[str], data: Regrant, run: InRun = None) -> AgentRecord:
+    """Give a launch a new grant, tied to the caller's credential."""
+    name = _name(request, agent, run)
+    await request.controller.write(lambda tx: launches.regrant(tx, request.caller, name, data.grant_seconds))
+    return lifecycle.record(request.controller, name)
+
+
+@get("/v1/agents/{agent:str}/logs", access=LAUNCH)
+async def get_logs(
+    request: Call,
+    agent: FromPath[str],
+    run: InRun = None,
+    lines: Annotated[int, QueryParameter(ge=1, le=100_000)] = 200,
+) -> Log:
+    """The end of its log or terminal. That may show secrets, so it takes the `launch` scope."""
+    name = _name(request, agent, run)
+    return Log(await lifecycle.ask_node(request.controller, name, Tail(name, lines)))
+
+
+ROUTES = [
+    launch,
+    list_agents,
+    wait_for_departure,
+    get_agent,
+    stop_agent,
+    resume_agent,
+    regrant_agent,
+    get_logs,
+]

@@ -1,0 +1,79 @@
+"""Server-sent events. Each reader follows the stored log at its own pace, so a slow one costs no memory."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+from litestar import get
+from litestar.openapi import ResponseSpec
+from litestar.params import FromQuery, HeaderParameter, QueryParameter
+from litestar.response import Stream
+
+from ....rules.authority import Access
+from ....rules.records import Event
+from ....rules.refusal import Refusal
+from ....store import events, topics
+from ..call import BIGGEST, Call, identify
+
+_READERS = Access("observe", ("joined",))
+_KEEPALIVE_SECONDS = 25
+_MEDIA_TYPE = "text/event-stream"
+
+
+@dataclass(frozen=True)
+class LastEvent:
+    id: int
+
+
+@get("/v1/events/last", access=_READERS)
+async def last_event(request: Call) -> LastEvent:
+    """The newest event's id. Take it before reading lists, then stream from it, to miss nothing."""
+    return LastEvent(events.last(request.controller.db))
+
+
+@get(
+    "/v1/events",
+    access=_READERS,
+    responses={200: ResponseSpec(Event, False, "Each event's `data` is one of these.", _MEDIA_TYPE)},
+)
+async def stream_events(
+    request: Call,
+    run: FromQuery[str | None] = None,
+    after: Annotated[int | None, QueryParameter(ge=0, le=BIGGEST)] = None,
+    last_seen: Annotated[int | None, HeaderParameter(name="Last-Event-ID", ge=0, le=BIGGEST)] = None,
+) -> Stream:
+    """Events after `Last-Event-ID` or `after`; with neither, from now. An agent gets only its own."""
+    cursor = next(each for each in (last_seen, after, events.last(request.controller.db)) if each is not None)
+    stream = _follow(request, request.run_filter(run), cursor)
+    return Stream(
+        stream, media_type=_MEDIA_TYPE, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    )
+
+
+async def _follow(request: Call, run: str | None, cursor: int) -> AsyncGenerator[bytes]:
+    controller = request.controller
+
+    def news() -> bool:
+        return events.last(controller.db) > cursor
+
+    yield b": ready\n\n"
+    with suppress(Refusal):  # the token was revoked
+        while not controller.signals.closed:
+            if not await controller.signals.until(news, _KEEPALIVE_SECONDS, topics.EVENTS):
+                identify(request)
+                yield b": idle\n\n"
+                continue
+            found, cursor = events.page(controller.db, identify(request), run, cursor)
+            if found:
+                yield b"".join(map(_frame, found))
+            await asyncio.sleep(0)  # a long backlog must not hold the loop
+
+
+def _frame(event: Event) -> bytes:
+    return b"id: %d\nevent: %b\ndata: %b\n\n" % (event.id, event.kind.encode(), msgspec.json.encode(event))
+
+
+ROUTES = [last_event, stream_events]

@@ -1,0 +1,101 @@
+"""The hub itself: health, status, tokens and the audit log."""
+
+import os
+from dataclasses import dataclass
+
+from litestar import delete, get, post
+from litestar.params import FromPath
+
+from ....actors import checkup
+from ....rules.checks import Check
+from ....rules.records import AuditEntry, Status, Token
+from ....rules.requests import NewToken
+from ....rules.roster import Whoami
+from ....store import audit, credentials, hub, members, nodes, runs
+from ....store.sql import Session
+from ..call import ADMIN, EVERYONE, OBSERVE, OWNER, PUBLIC, After, Call, Limit
+from ..schema import VERSION
+
+
+@dataclass(frozen=True)
+class Health:
+    status: str
+
+
+@get("/health", access=PUBLIC, security=[{}])
+async def health(request: Call) -> Health:
+    """200 only while the hub can commit a write."""
+    await request.controller.probe()
+    return Health("ok")
+
+
+@get("/v1/status", access=OBSERVE)
+async def get_status(request: Call) -> Status:
+    """Nodes, agents, capacity, and whatever needs a human."""
+    site, limits = request.site, request.controller.limits
+
+    def gather(db: Session) -> Status:
+        return Status(
+            url=site.url,
+            public_url=site.public_url,
+            pid=os.getpid(),
+            version=VERSION,
+            started=site.started,
+            state_dir=str(site.state),
+            open_runs=len(runs.open_ids(db)),
+            nodes=nodes.every(db),
+            agents=members.counts(db),
+            capacity=hub.usage(db, limits),
+            warnings=checkup.warnings(db, limits),
+        )
+
+    return await request.controller.read(gather)
+
+
+@post("/v1/doctor", access=OBSERVE, status_code=200)
+async def doctor(request: Call) -> list[Check]:
+    """Make a real round trip to the store and to every node."""
+    return await checkup.doctor(request.controller)
+
+
+@post("/v1/shutdown", access=OWNER, status_code=204)
+async def shutdown(request: Call) -> None:
+    """Stop the controller. Agents keep running."""
+    request.site.shut_down()
+
+
+@get("/v1/me", access=EVERYONE)
+async def whoami(request: Call) -> Whoami:
+    """Who the credential stands for."""
+    caller = request.caller
+    if caller.is_operator:
+        return Whoami(caller.name, caller.kind, "admin", list(caller.scopes), None, None, None)
+    me = members.view(members.find(request.controller.db, caller.name, caller.run))
+    return Whoami(me.name, me.kind, me.role, [], me.run, me.run_id, me.label)
+
+
+@post("/v1/tokens", access=ADMIN)
+async def create_token(request: Call, data: NewToken) -> Token:
+    """Make a token for an operator, new or known. The secret is shown this once."""
+    return await request.controller.write(lambda tx: credentials.create(tx, request.caller, data))
+
+
+@get("/v1/tokens", access=ADMIN)
+async def list_tokens(request: Call) -> list[Token]:
+    """Operators' tokens, without their secrets."""
+    return await request.controller.read(credentials.tokens)
+
+
+@delete("/v1/tokens/{token:str}", access=ADMIN, status_code=200)
+async def revoke_token(request: Call, token: FromPath[str]) -> list[Token]:
+    """Revoke a token by id, or all of an operator's by name. The grants of their launches end too."""
+    return await request.controller.write(lambda tx: credentials.revoke(tx, request.caller, token))
+
+
+@get("/v1/audit", access=OBSERVE)
+async def list_audit(request: Call, after: After = 0, limit: Limit = 200) -> list[AuditEntry]:
+    """What operators did, oldest first. The cursor is `id`."""
+    return audit.page(request.controller.db, after, limit)
+
+
+ROUTES = [health, get_status, doctor, shutdown, whoami, create_token, list_tokens, revoke_token, list_audit]

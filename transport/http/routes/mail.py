@@ -1,0 +1,119 @@
+"""Sending, reading and receipts. A launched agent's own mail moves through its spool instead."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from litestar import get, post
+from litestar.params import FromPath, FromQuery, PathParameter
+
+from ....rules.authority import Access
+from ....rules.draft import Draft
+from ....rules.mail import Message, Receipt, Sent
+from ....store import deliveries, messages, topics
+from ..call import BIGGEST, EVERYONE, After, Call, Key, Limit, Wait, identify, request_key
+
+_OWN_INBOX = Access("observe", ("joined",))
+_CANCEL_PATIENCE = 5
+
+InRun = FromQuery[str | None]
+
+
+@dataclass(frozen=True)
+class Unread:
+    unread: int
+
+
+@post("/v1/runs/{run:str}/messages", access=Access("send", ("joined",)))
+async def send(request: Call, run: FromPath[str], data: Draft, key: Key = None) -> Sent:
+    """Store a message for its recipients. The answer comes once it is on disk."""
+    return await request.controller.send(request.caller, run, request_key(key), data)
+
+
+@get("/v1/runs/{run:str}/messages", access=Access("observe"))
+async def list_messages(
+    request: Call, run: FromPath[str], after: After = 0, limit: Limit = 200
+) -> list[Message]:
+    """The run's log, oldest first. The cursor is `position`. It consumes nothing."""
+    return messages.log(request.controller.db, request.caller, request.run_id(run), after, limit)
+
+
+@get("/v1/inbox", access=_OWN_INBOX)
+async def list_inbox(
+    request: Call,
+    run: InRun = None,
+    sender: FromQuery[str | None] = None,
+    wait: Wait = 0,
+    after: After = 0,
+    limit: Limit = 200,
+) -> list[Message]:
+    """The caller's unread mail, oldest first. The cursor is `position`. It consumes nothing."""
+    controller, name, run = request.controller, request.caller.name, request.run_filter(run)
+    sender = sender and request.name_of(sender, run)
+
+    def look() -> list[Message]:
+        if wait:
+            identify(request)
+        return messages.pending(
+            controller.db, name, "host-stored", limit, after=after, run=run, sender=sender
+        )
+
+    return await controller.signals.until(look, wait, topics.mailbox(name), topics.CREDENTIALS)
+
+
+@get("/v1/inbox/count", access=_OWN_INBOX)
+async def count_inbox(request: Call) -> Unread:
+    """How many messages the caller has yet to read."""
+    return Unread(deliveries.unread_count(request.controller.db, request.caller.name))
+
+
+@get("/v1/messages/{message:str}", access=EVERYONE)
+async def peek(request: Call, message: FromPath[str], run: InRun = None) -> Message:
+    """One message, left unread. `run` is needed only where the id fits several runs."""
+    return messages.view(
+        messages.find(request.controller.db, request.caller, request.run_filter(run), message)
+    )
+
+
+@post("/v1/messages/{message:str}/read", access=_OWN_INBOX, status_code=200)
+async def read(request: Call, message: FromPath[str], run: InRun = None) -> Message:
+    """One message. The caller's own copy becomes `tool-read`; nobody else's changes."""
+    caller, run = request.caller, request.run_filter(run)
+    return await request.controller.write(lambda tx: deliveries.read(tx, caller, run, message))
+
+
+@get("/v1/runs/{run:str}/receipts", access=EVERYONE)
+async def list_receipts(
+    request: Call,
+    run: FromPath[str],
+    message: FromQuery[str | None] = None,
+    unresolved: FromQuery[bool] = False,
+    after: After = 0,
+    limit: Limit = 200,
+) -> list[Receipt]:
+    """Receipts, oldest first; for an agent, those of its own messages. The cursor is `id`."""
+    db, caller, run = request.controller.db, request.caller, request.run_id(run)
+    if message is None:
+        return deliveries.page(db, run, after=after, limit=limit, unresolved=unresolved, sender=caller.viewer)
+    rows = deliveries.of_message(db, messages.find(db, caller, run, message)["id"], after)
+    own = [
+        row for row in rows if caller.viewer in (None, row["sender"]) and not (unresolved and row["resolved"])
+    ]
+    return [deliveries.view(row) for row in own[:limit]]
+
+
+@post("/v1/deliveries/{delivery:int}/cancel", access=Access("send", ("joined", "launched")), status_code=200)
+async def cancel(request: Call, delivery: Annotated[int, PathParameter(ge=0, le=BIGGEST)]) -> Receipt:
+    """Withdraw unread mail. If its node is away, the receipt keeps its state until the node decides."""
+    controller, caller = request.controller, request.caller
+    await controller.write(lambda tx: deliveries.cancel(tx, caller, delivery))
+    await controller.signals.until(
+        lambda: not deliveries.find(controller.db, caller, delivery)["cancelling"],
+        _CANCEL_PATIENCE,
+        topics.EVENTS,
+    )
+    decided = deliveries.find(controller.db, caller, delivery)
+    deliveries.check_cancellable(decided)
+    return deliveries.view(decided)
+
+
+ROUTES = [send, list_messages, list_inbox, count_inbox, peek, read, list_receipts, cancel]

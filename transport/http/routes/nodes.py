@@ -1,0 +1,44 @@
+"""Nodes. Enrolling one uses the controller's own SSH keys and files, so it is the owner's alone."""
+
+from litestar import delete, get, post
+from litestar.params import FromPath
+
+from ....rules.records import Login, Node
+from ....rules.requests import NewNode, NodeLogin, PromptAnswer
+from ....store import nodes
+from ..call import OBSERVE, OWNER, Call
+
+
+@post("/v1/nodes", access=OWNER, status_code=200)
+async def add_node(request: Call, data: NewNode) -> Login:
+    """Pin a node's host key and install the helper. Answer each prompt at /v1/logins/{login}."""
+    return await request.site.enrolment.add(request.caller, data)
+
+
+@post("/v1/nodes/{node:str}/login", access=OWNER, status_code=200)
+async def log_in(request: Call, node: FromPath[str], data: NodeLogin) -> Login:
+    """Connect with an operator at hand to answer prompts; with `repin`, to trust a new host key."""
+    return await request.site.enrolment.login(request.caller, node, data)
+
+
+@post("/v1/logins/{login:str}", access=OWNER, status_code=200)
+async def answer_prompt(request: Call, login: FromPath[str], data: PromptAnswer) -> Login:
+    """Answer the open prompt, and get the next one or the connected node."""
+    return await request.site.enrolment.answer(login, data.answer)
+
+
+@get("/v1/nodes", access=OBSERVE)
+async def list_nodes(request: Call) -> list[Node]:
+    """Every node, and the state of its link."""
+    return await request.controller.read(nodes.every)
+
+
+@delete("/v1/nodes/{node:str}", access=OWNER, status_code=200)
+async def remove_node(request: Call, node: FromPath[str]) -> Node:
+    """Forget a node whose agents are all stopped. Its files stay on it."""
+    removed = await request.controller.write(lambda tx: nodes.remove(tx, request.caller, node))
+    await request.controller.retire_node(node)
+    return removed
+
+
+ROUTES = [add_node, log_in, answer_prompt, list_nodes, remove_node]

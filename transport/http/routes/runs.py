@@ -1,0 +1,60 @@
+"""Runs. `{run}` is an id or a name; for an agent, `-` is its own run."""
+
+from litestar import get, post
+from litestar.params import FromPath, FromQuery
+
+from ....actors import waits
+from ....rules.body import MessageType
+from ....rules.records import Run, Waited
+from ....rules.requests import NewRun
+from ....store import messages, runs
+from ..call import OBSERVE, SEND, Call, Wait, identify
+
+
+@post("/v1/runs", access=SEND)
+async def create_run(request: Call, data: NewRun) -> Run:
+    """Open a run. Names are unique among open runs."""
+    return await request.controller.create_run(request.caller, data.name)
+
+
+@get("/v1/runs", access=OBSERVE)
+async def list_runs(request: Call) -> list[Run]:
+    """Every retained run, oldest first."""
+    return await request.controller.read(runs.every)
+
+
+@get("/v1/runs/{run:str}", access=OBSERVE)
+async def get_run(request: Call, run: FromPath[str]) -> Run:
+    """A run, with its deliveries counted by state."""
+    db = request.controller.db
+    return runs.view(db, runs.find(db, request.caller, run))
+
+
+@post("/v1/runs/{run:str}/close", access=SEND, status_code=200)
+async def close_run(request: Call, run: FromPath[str]) -> Run:
+    """Close a run for good. A refusal lists what is in the way."""
+    return await request.controller.close_run(request.caller, run)
+
+
+@get("/v1/runs/{run:str}/wait", access=OBSERVE)
+async def wait_in_run(
+    request: Call,
+    run: FromPath[str],
+    sender: FromQuery[str | None] = None,
+    type: FromQuery[MessageType | None] = None,
+    after: FromQuery[str | None] = None,
+    exited: FromQuery[str | None] = None,
+    wait: Wait = 0,
+) -> Waited:
+    """The first message that fits, stored or to come after the message `after`; or the exit of an agent."""
+    controller, caller, run = request.controller, request.caller, request.run_id(run)
+    wanted = None
+    if exited is None or sender or type or after:
+        position = messages.find(controller.db, caller, run, after)["id"] if after else 0
+        wanted = waits.Wanted(position, sender and request.name_of(sender, run), type)
+    waited = await waits.in_run(controller, caller, run, wanted, exited, wait)
+    identify(request)
+    return waited
+
+
+ROUTES = [create_run, list_runs, get_run, close_run, wait_in_run]

@@ -1,0 +1,94 @@
+"""An agent's terminal, relayed over a WebSocket.
+
+The first frame is text: `{}`, or a refusal. Then binary frames are the terminal's bytes both ways,
+and a text frame `{"columns", "rows"}` from the client resizes it.
+"""
+
+import asyncio
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from litestar import WebSocket, websocket
+from litestar.exceptions import WebSocketDisconnect
+from litestar.params import FromPath, FromQuery
+
+from ....actors import lifecycle
+from ....actors.link import Screen
+from ....rules.refusal import Refusal
+from ....rules.shapes import load, parse
+from ....rules.wire import Terminal
+from ....store import audit, members, runs, topics
+from ..call import LAUNCH, PUBLIC, identify, site_of
+
+Socket = WebSocket[Any, Any, Any]
+
+
+@dataclass(frozen=True)
+class _Size:
+    columns: int
+    rows: int
+
+    def bounded(self) -> tuple[int, int]:
+        return min(max(self.columns, 1), 1000), min(max(self.rows, 1), 1000)
+
+
+# The handler checks access itself, so that a refusal reaches the client in words.
+@websocket("/v1/agents/{agent:str}/terminal", access=PUBLIC)
+async def terminal(
+    socket: Socket,
+    agent: FromPath[str],
+    run: FromQuery[str | None] = None,
+    term: FromQuery[str] = "xterm",
+    columns: FromQuery[int] = 80,
+    rows: FromQuery[int] = 24,
+) -> None:
+    await socket.accept()
+    with suppress(WebSocketDisconnect):
+        try:
+            screen = await _open(socket, agent, run, term, _Size(columns, rows))
+        except Refusal as refusal:
+            await socket.send_json(refusal.document())
+        else:
+            await _relay(socket, screen)
+        if socket.connection_state != "disconnect":
+            await socket.close()
+
+
+async def _open(socket: Socket, agent: str, run: str | None, term: str, size: _Size) -> Screen:
+    controller, caller = site_of(socket).controller, identify(socket)
+    LAUNCH.check(caller)
+    name = members.find(controller.db, agent, run and runs.find(controller.db, caller, run)["id"])["name"]
+    command = await lifecycle.ask_node(controller, name, Terminal(name))
+    await controller.write(lambda tx: audit.record(tx, caller, "agent.terminal", name))
+    term = term if re.fullmatch(r"[A-Za-z0-9._+-]{1,64}", term) else "xterm"
+    return await (await lifecycle.link_to(controller, name)).open_screen(command, term, *size.bounded())
+
+
+async def _relay(socket: Socket, screen: Screen) -> None:
+    async def show() -> None:
+        await socket.send_json({})
+        while data := await screen.read():
+            await socket.send_bytes(data)
+
+    async def listen() -> None:
+        while (frame := await socket.receive())["type"] == "websocket.receive":
+            if (data := frame.get("bytes")) is not None:
+                screen.write(data)
+            else:
+                screen.resize(*load(_Size, parse(frame.get("text") or "")).bounded())
+
+    # `identify` raises once the token is revoked.
+    revoked = site_of(socket).controller.signals.until(lambda: not identify(socket), 1e9, topics.CREDENTIALS)
+    tasks = [asyncio.create_task(each) for each in (show(), listen(), revoked)]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        screen.close()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+ROUTES = [terminal]

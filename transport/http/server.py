@@ -1,0 +1,133 @@
+"""The controller process: puts the parts together, runs them, and takes them down in order."""
+
+import asyncio
+import gc
+import resource
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+import uvloop
+from loguru import logger
+
+from ...actors.base import call_on
+from ...actors.controller import Controller
+from ...actors.enrolment import Enrolment
+from ...client.home import make_private
+from ...rules.refusal import Refusal
+from ...store import hub, nodes, statedir
+from ...store.sql import timestamp
+from ..ssh.dialer import SshDialer
+from . import rides
+from .app import make_app
+from .call import ON_OWNER_SOCKET, SITE, Site
+from .listeners import owner_socket, tcp_socket, url_of
+from .logs import start_logging
+from .settings import Settings, read_settings
+
+
+def serve(
+    state: Path,
+    *,
+    host: str | None,
+    port: int | None,
+    public_url: str | None,
+    on_ready: Callable[[str], None],
+    log_to_stderr: bool,
+) -> None:
+    """Blocks until SIGTERM, SIGINT or the shutdown route."""
+    state = state.resolve()
+    try:
+        make_private(str(state))
+    except OSError as error:
+        cause = f"{state} cannot be the state folder: {error.strerror}."
+        raise Refusal("storage", cause, "Set RUNBUS_STATE_DIR to a folder of your own.") from None
+    settings = read_settings(state, host=host, port=port, public_url=public_url)
+    with statedir.hold(state) as database:
+        start_logging(state, log_to_stderr)
+        with suppress(ValueError, OSError):  # each client and node takes a descriptor
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(2**16, _most_files()), _most_files()))
+        uvloop.run(_run(state, database, settings, on_ready))
+
+
+def _most_files() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+
+
+async def _run(state: Path, database: Path, settings: Settings, on_ready: Callable[[str], None]) -> None:
+    loop, stopping, app = asyncio.get_running_loop(), asyncio.Event(), make_app()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stopping.set)
+
+    def entrance(**marks: bool) -> Any:
+        async def enter(scope: Any, receive: Any, send: Any) -> None:
+            scope.update(marks, **{SITE: site})
+            await app(scope, receive, send)
+
+        return enter
+
+    controller = Controller(database, settings.limits, SshDialer(), partial(rides.answer, entrance()))
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(controller.stop)
+        server, saved = settings.server, hub.facts(controller.db)
+        tcp = stack.enter_context(tcp_socket(server, saved["port"]))
+        unix = stack.enter_context(owner_socket(state))
+        port = tcp.getsockname()[1]
+        url, public_url = url_of(server, port), server.public_url or saved["public_url"]
+        site = Site(
+            controller, Enrolment(controller), state, url, public_url or url, timestamp(), stopping.set
+        )
+        listeners = [
+            _Listener(entrance(), tcp, server.tls_cert, server.tls_key),
+            _Listener(entrance(**{ON_OWNER_SOCKET: True}), unix),
+        ]
+        await controller.start(str(state / nodes.LOCAL), died=partial(call_on, loop, stopping.set))
+        await controller.write(lambda tx: hub.set_address(tx, public_url, port))
+        for listener in listeners:
+            await listener.open()
+        gc.freeze()  # what start-up made stays, and need not be scanned again and again
+        logger.info("Listening at {}", url)
+        on_ready(url)
+        await stopping.wait()
+        logger.info("Stopping")
+        controller.signals.close()
+        await asyncio.gather(*(listener.shutdown() for listener in listeners))
+
+
+class _Listener(uvicorn.Server):
+    """uvicorn without its main loop, which wakes ten times a second to see whether it should exit."""
+
+    def __init__(
+        self, app: Any, listener: socket.socket, cert: str | None = None, key: str | None = None
+    ) -> None:
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            http="httptools",
+            ws="websockets-sansio",
+            ws_max_size=2**20,
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=2,
+            ssl_certfile=cert,
+            ssl_keyfile=key,
+        )
+        try:
+            config.load()
+        except OSError as error:
+            cause = f"The TLS certificate or key cannot be used: {error}."
+            raise Refusal("bad-settings", cause, "Check tls_cert and tls_key under [server].") from None
+        super().__init__(config)
+        self._socket = listener
+
+    async def open(self) -> None:
+        self.lifespan = self.config.lifespan_class(self.config)
+        await self.startup([self._socket.dup()])

@@ -1,0 +1,76 @@
+"""config.toml, and the flags that override it."""
+
+import tomllib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ...client.http import is_loopback
+from ...rules.limits import Limits
+from ...rules.refusal import Refusal, quote
+from ...rules.shapes import load
+
+
+@dataclass(frozen=True)
+class Server:
+    """`behind_proxy` declares that something else ends TLS in front of this listener."""
+
+    host: str = "127.0.0.1"
+    port: int | None = None
+    public_url: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    behind_proxy: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    server: Server = field(default_factory=Server)
+    limits: Limits = field(default_factory=Limits)
+
+
+def read_settings(state: Path, **flags: str | int | None) -> Settings:
+    path = state / "config.toml"
+    try:
+        settings = load(
+            Settings, tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}, strict=True
+        )
+        for name, value in vars(settings.limits).items():
+            if value < 1:
+                raise Refusal("invalid", f"limits.{name} is {value}.", "A limit is at least 1.")
+    except UnicodeDecodeError:
+        raise Refusal("bad-settings", f"{path} is not UTF-8.", "Save it as UTF-8.") from None
+    except (OSError, ValueError, RecursionError, Refusal) as error:
+        raise Refusal("bad-settings", f"In {path}: {error}") from None
+    server = replace(settings.server, **{name: value for name, value in flags.items() if value is not None})
+    _check(server, path)
+    cert, key = (each and str(state / Path(each).expanduser()) for each in (server.tls_cert, server.tls_key))
+    return replace(
+        settings, server=replace(server, tls_cert=cert, tls_key=key, public_url=_origin(server.public_url))
+    )
+
+
+def _check(server: Server, path: Path) -> None:
+    if not 0 <= (server.port or 0) <= 65535:
+        raise Refusal("bad-settings", f"In {path}: server.port is {server.port}.", "Use 0 to 65535.")
+    if server.tls_key and not server.tls_cert:
+        raise Refusal("bad-settings", f"In {path}: server.tls_key needs server.tls_cert.")
+    if not (is_loopback(server.host) or server.tls_cert or server.behind_proxy):
+        raise Refusal(
+            "bad-settings",
+            f"Listening on {quote(server.host)} would carry tokens over plain HTTP.",
+            f"Under [server] in {path}, set tls_cert and tls_key, or behind_proxy if a proxy ends TLS.",
+        )
+
+
+def _origin(url: str | None) -> str | None:
+    if url is None:
+        return None
+    try:
+        parts = urlsplit(url)
+        plain = url.isascii() and url.isprintable() and not {" ", "@", "?", "#"} & set(url)
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url.rstrip("/")
+    except ValueError:
+        pass
+    raise Refusal("bad-settings", f"{quote(url)} cannot be the public URL.", "Use https://HOST[:PORT].")
