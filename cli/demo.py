@@ -55,7 +55,7 @@ class Outcome:
 
 @click.command(cls=Command)
 def demo() -> None:
-    """Watch four agents work across two SSH nodes, with nothing to set up.
+    """Watch four example agents work across two SSH nodes.
 
     The controller, the nodes and their keys live in a temporary folder that is removed afterwards.
     """

@@ -25,9 +25,9 @@ _INHERITED = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH", "TMPDIR
 
 
 class Cluster:
-    def __init__(self, folder: Path, machines: Machines) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._machines = machines
+        self._machines = Machines()
         self._state = str(folder / "state")
         self.client = Client(socket_path(self._state))
 
@@ -55,20 +55,21 @@ class Cluster:
         self.client.http.close()  # an interrupted call may have left its answer there
         with suppress(Refusal):
             shut_down(self.client)
-        # Agents outlive their controller by design, and a failure may have left some running.
-        while processes := self._processes():
-            for process in processes:
+        self._kill_the_rest()  # the controller, if it could not be asked
+        self._machines.close()
+        self._kill_the_rest()  # whatever a helper started in its last moment
+
+    def _kill_the_rest(self) -> None:
+        """Agents outlive their controller by design. Each runs this Python, on something in the folder."""
+        python = psutil.Process().exe()
+        while ours := [
+            each
+            for each in psutil.process_iter(["exe", "cmdline"])
+            if each.info["exe"] == python and self.folder.name in " ".join(each.info["cmdline"] or [])
+        ]:
+            for process in ours:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
-
-    def _processes(self) -> list[psutil.Process]:
-        """Each of ours runs this Python, on something in the folder."""
-        python = psutil.Process().exe()
-        return [
-            process
-            for process in psutil.process_iter(["exe", "cmdline"])
-            if process.info["exe"] == python and str(self.folder) in " ".join(process.info["cmdline"] or [])
-        ]
 
     def _account(self, name: str) -> dict[str, str]:
         home = self.folder / name
@@ -84,9 +85,7 @@ def temporary_cluster() -> Generator[Cluster]:
             undo.callback(signal.signal, ending, signal.signal(ending, _leave))
         folder = Path(tempfile.mkdtemp(prefix="runbus-demo-")).resolve()
         undo.callback(shutil.rmtree, folder)
-        machines = Machines()
-        undo.callback(machines.close)
-        cluster = Cluster(folder, machines)
+        cluster = Cluster(folder)
         undo.callback(cluster.end)
         undo.callback(_ignore_endings)
         yield cluster
