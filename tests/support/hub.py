@@ -2,20 +2,54 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
+import pytest
 
+from runbus.cli.agent.spool_mailbox import SpoolMailbox
 from runbus.client import Client
 from runbus.client.home import socket_path
+from runbus.rules.draft import Draft
+from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewNode, NewToken
 
 from .waiting import until
 
 BIN = Path(sys.executable).parent
+
+
+# Each query finds the counters that differ from the rows that they count.
+_DRIFT = (
+    """SELECT * FROM hub WHERE (runs, messages, deliveries, unresolved) != (
+        (SELECT count(*) FROM run), (SELECT count(*) FROM message),
+        (SELECT count(*) FROM delivery), (SELECT count(*) FROM delivery WHERE NOT resolved))""",
+    """SELECT * FROM identity WHERE (unresolved, rejects) != (
+        (SELECT count(*) FROM delivery WHERE recipient = name AND NOT resolved),
+        (SELECT count(*) FROM rejection WHERE agent = name))""",
+    "SELECT * FROM run WHERE messages != (SELECT count(*) FROM message WHERE message.run = run.id)",
+    "SELECT * FROM tally WHERE count != 0 EXCEPT SELECT run, state, count(*) FROM delivery GROUP BY 1, 2",
+    "SELECT run, state, count(*) FROM delivery GROUP BY 1, 2 EXCEPT SELECT * FROM tally",
+)
+
+
+def drifted_counters(connection):
+    return [tuple(row) for query in _DRIFT for row in connection.execute(query)]
+
+
+def note(text, *to, **options):
+    return Draft("note", {"text": text}, list(to), **options)
+
+
+def refused(call, *arguments, **options):
+    with pytest.raises(Refusal) as caught:
+        call(*arguments, **options)
+    return caught.value
 
 
 class Result:
@@ -53,6 +87,7 @@ class Puppet:
         self.name = name
         self.env = environment
         self.spool = Path(environment["RUNBUS_SPOOL"])
+        self.mail = SpoolMailbox(str(self.spool))  # the tool's own code, without its start-up time
 
     def __call__(self, *arguments, **options):
         return run_command(["runbus-agent", *arguments, "--json"], self.env, **options)
@@ -62,6 +97,14 @@ class Puppet:
         staged = self.spool / "tmp" / name
         staged.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
         staged.rename(self.spool / "outbox" / name)
+
+    def files(self, folder):
+        return sorted(os.listdir(self.spool / folder))
+
+    def processes(self):
+        """Those that run with this agent's environment."""
+        every = psutil.process_iter(["environ"])
+        return [each for each in every if (each.info["environ"] or {}).get("RUNBUS_AGENT") == self.name]
 
 
 class Hub:
@@ -170,3 +213,42 @@ class Hub:
     def states(self, run):
         """Each delivery's state, by message id and recipient."""
         return {(each.message, each.to): each.state for each in self.client.receipts(run)}
+
+    def reaches(self, run, sent, state):
+        """Wait until every copy of a message is in this state."""
+        until(lambda: {each.state for each in self.client.receipts(run, message=sent.id)} == {state})
+
+    def becomes(self, agent, state):
+        until(lambda: self.client.agent(agent).state == state)
+        return self.client.agent(agent)
+
+    def node_becomes(self, name, state):
+        until(lambda: self.node(name).state == state)
+
+    def texts(self, run):
+        return [message.body["text"] for message in self.client.log(run)]
+
+    def history(self, sent):
+        """Every state that a message's first delivery was in."""
+        with self.database() as db:
+            rows = db.execute(
+                "SELECT state FROM event WHERE delivery = ? ORDER BY id", [sent.deliveries[0].id]
+            )
+            return [state for (state,) in rows]
+
+    def database(self):
+        return closing(sqlite3.connect(self.state / "runbus.db"))
+
+    @contextmanager
+    def response(self, method, path, body=None, headers=None, token=None):
+        """A bare request over TCP, for what the client would never send."""
+        headers = ({"Authorization": f"Bearer {token}"} if token else {}) | (headers or {})
+        with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=30)) as connection:
+            connection.request(method, path, body, headers)
+            with connection.getresponse() as response:
+                yield response
+
+    def http(self, *request, **options):
+        """The status and the document."""
+        with self.response(*request, **options) as response:
+            return response.status, json.loads(response.read())

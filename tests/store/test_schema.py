@@ -1,0 +1,61 @@
+"""The migrations, the models and the statements must agree."""
+
+import pkgutil
+import re
+from collections import defaultdict
+from importlib import import_module
+
+import runbus.store
+from runbus.store.models import Table
+from runbus.store.sql import Statement
+
+# These grow with the hub's use.
+HISTORY = {"message", "delivery", "event", "audit", "request", "rejection", "identity", "member", "launch"}
+
+
+def statements():
+    for module in pkgutil.iter_modules(runbus.store.__path__):
+        for name, value in vars(import_module(f"runbus.store.{module.name}")).items():
+            for each in value.values() if isinstance(value, dict) else [value]:
+                if isinstance(each, Statement):
+                    yield f"{module.name}.{name}", each.text
+
+
+def scans(connection, text):
+    """The history that a statement walks through, with no key to narrow it."""
+    if re.search(r'^SELECT [^ ]+ FROM [^ ]+ AS "t1" ORDER BY "t1"."id" DESC LIMIT 1$', text):
+        return []  # it stops at the first row
+    tables = {alias: table for table, alias in re.findall(r'"(\w+)" AS "(t\d+)"', text)}
+    plan = [row["detail"] for row in connection.execute(f"EXPLAIN QUERY PLAN {text}", defaultdict(int))]
+    walks = [step for step in plan if step.startswith("SCAN") or "AUTOMATIC" in step]
+    return [step for step in walks if tables.get(step.split()[1], step.split()[1]) in HISTORY]
+
+
+def test_the_models_have_the_tables_and_columns_of_the_migrations(store):
+    rows = store.tx.connection.execute(
+        """SELECT t.name, c.name, NOT (c."notnull" OR c.pk OR c.hidden)
+           FROM sqlite_schema t, pragma_table_xinfo(t.name) c
+           WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%'"""
+    )
+    assert {tuple(row) for row in rows} == {
+        (model._meta.table_name, name, field.null)
+        for model in Table.__subclasses__()
+        for name, field in model._meta.columns.items()
+    }
+
+
+def test_no_statement_scans_history(store):
+    # With foreign keys on, a plan also lists scans that run only after a key was violated.
+    store.tx.connection.executescript("PRAGMA foreign_keys = 0")
+    found = {name: scans(store.tx.connection, text) for name, text in statements()}
+    assert "admission._LAST_SEQ" in found
+    assert scans(store.tx.connection, 'SELECT * FROM "message" AS "t1" WHERE "t1"."type" = :type')
+    assert {name: steps for name, steps in found.items() if steps} == {}
+
+
+def test_acknowledged_means_on_disk(store):
+    settings = [
+        store.tx.connection.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("journal_mode", "synchronous")
+    ]
+    assert settings == ["wal", 2]  # FULL
