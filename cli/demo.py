@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..client import Client
+from ..client.channel import Unreachable
 from ..client.mail import route
 from ..rules.mail import Message
 from ..rules.records import Event, Node, Run
@@ -66,6 +67,8 @@ def demo() -> None:
         signal.alarm(_PATIENCE)
         try:
             outcome = _perform(cluster)
+        except Unreachable:
+            raise Refusal("demo-failed", "The demo's controller stopped answering.", "Try again.") from None
         finally:
             signal.alarm(0)
             signal.signal(signal.SIGALRM, previous)
@@ -91,7 +94,7 @@ def _perform(cluster: "Cluster") -> Outcome:
         agent = client.launch(run, NewLaunch(node, command, label, workspace=str(_SOURCE), headless=True))
         _tell(f"{label} is {agent.name}, on {node}")
 
-    _step("Their messages, and each receipt as it changes")
+    _step("Their messages, with a receipt as each copy reaches its node and is read")
     _watch(client, run, cursor)
     unread = client.inbox(run, sender="lead")
     if not unread:

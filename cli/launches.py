@@ -169,8 +169,8 @@ def _report_start(started: AgentRecord) -> None:
         return
     refusal = Refusal(
         "launch-failed",
-        f"The command of {started.name} could not be executed: {started.detail}",
-        f"\nFix that and `runbus agent resume {started.name}`, or `runbus agent stop {started.name}`.",
+        f"{started.name} did not run. {started.detail}\n"
+        f"Fix that, then `runbus agent resume {started.name}`; or `runbus agent stop {started.name}`.",
     )
     if not wants_json():
         raise refusal

@@ -41,8 +41,8 @@ def show_message(message: Message, label: Labels) -> None:
     for word, names in ((" -> ", message.to), (" cc ", message.cc)):
         if names:
             heading += [word, ", ".join(map(label, names))]
-    about = message.reply_to or message.body.get("re")
-    say(*heading, Paint(f"  {message.id}" + (f" re {about}" if about else ""), "dim"))
+    about = dict.fromkeys(filter(None, (message.reply_to, message.body.get("re"))))
+    say(*heading, Paint("  " + " re ".join([message.id, *about]), "dim"))
     if message.subject:
         passage(message.subject, "bold")
     text, details = _content(message)
@@ -64,7 +64,7 @@ def _content(message: Message) -> tuple[str, dict[str, object]]:
             details = {name: body.get(name) for name in ("provenance", "confidence", "evidence")}
             return body["claim"], {**details, "refs": ", ".join(body.get("refs", []))}
         case "rank":
-            return f"{body['score']:.2f} for {body['re']}: {body['basis']}", {}
+            return f"score {body['score']:.2f}: {body['basis']}", {}
         case "handoff":
             return f"{body['status']}: {body['path']}", {"machine": message.machine, "note": body.get("note")}
         case "cost":

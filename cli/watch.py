@@ -1,6 +1,7 @@
 """log, wait and events: observing, which consumes nothing."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import get_args
 
 import click
@@ -56,9 +57,10 @@ def _follow(client: Client, run: str) -> Iterator[Message]:
 
 
 def _seconds(text: str) -> float:
-    if not float(text) >= 0:  # which NaN is not
-        raise click.BadParameter("It must be 0 or more.")
-    return float(text)
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise click.BadParameter(f"{text!r} is not a number of seconds.")
 
 
 @click.command(

@@ -22,9 +22,10 @@ from .http import HttpChannel
 from .mail import route
 
 _KEYBOARD, _SCREEN = 0, 1
-# What tmux undoes when it detaches, and cannot when the link is cut: the alternate screen, colours,
-# a hidden cursor, mouse reports, bracketed paste and the keypad.
-_RESET = b"\x1b[?1049l\x1b[m\x1b[?25h\x1b[?1000;1002;1003;1006;2004;1l\x1b>"
+# tmux undoes these when it detaches, but cannot when the link is cut.
+_ENTER_FULL_SCREEN, _LEAVE_FULL_SCREEN = b"\x1b[?1049h", b"\x1b[?1049l"
+# Colours, a hidden cursor, mouse and focus reports, bracketed paste and the keypad.
+_RESET_MODES = b"\x1b[m\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004;1l\x1b>"
 
 
 def attach(http: HttpChannel, agent: str, run: Optional[str], on_attached: Callable[[], None]) -> None:
@@ -84,17 +85,19 @@ def _relay(socket: ClientConnection) -> None:
     typist = threading.Thread(target=_send_input, args=(socket, resized), daemon=True)
     previous = signal.signal(signal.SIGWINCH, lambda _number, _frame: os.write(nudge, b"."))
     typist.start()
+    full_screen = False
     try:
         while True:
-            _draw(socket.recv(decode=False))
+            data = socket.recv(decode=False)
+            if _ENTER_FULL_SCREEN in data or _LEAVE_FULL_SCREEN in data:
+                full_screen = data.rfind(_ENTER_FULL_SCREEN) > data.rfind(_LEAVE_FULL_SCREEN)
+            _draw(data)
     except ConnectionClosedOK:
         pass
-    except BaseException:
-        _draw(_RESET)
-        raise
     finally:
         signal.signal(signal.SIGWINCH, previous)
         os.close(nudge)
+        _draw(_RESET_MODES + _LEAVE_FULL_SCREEN if full_screen else _RESET_MODES)
         socket.close()
         typist.join()
         os.close(resized)

@@ -43,11 +43,12 @@ def measure(folder: Path) -> Iterator[Function]:
                 yield Function(node.name, f"{path}:{node.lineno}", lines, branches)
 
 
-def report(function: Function, claim: str, asker: str) -> None:
+def report(function: Function, asker: str) -> None:
+    name, place, lines, branches = function
     finding = {
-        "claim": f"{function.name}() at {function.place} {claim}",
+        "claim": f"{name}() at {place} has {lines} lines and {branches} branches",
         "provenance": "computed",
-        "evidence": f"lines={function.lines} branches={function.branches}",
+        "evidence": f"lines={lines} branches={branches}",
     }
     bus.send("reviewer", "finding", finding, "--cc", asker)
 
@@ -59,8 +60,8 @@ def main() -> None:
     if functions:
         longest = max(functions, key=lambda function: function.lines)
         knottiest = max(functions, key=lambda function: function.branches)
-        report(longest, f"is {longest.lines} lines long", question["from"])
-        report(knottiest, f"has {knottiest.branches} branches", question["from"])
+        for function in dict.fromkeys((longest, knottiest)):
+            report(function, question["from"])
     bus.tool("reply", question["id"], f"I measured {len(functions)} functions.")
 
 

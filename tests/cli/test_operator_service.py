@@ -1,0 +1,180 @@
+"""The command itself, and starting and stopping the controller."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from importlib.metadata import version
+
+import click
+import psutil
+import pytest
+
+from runbus.cli.main import runbus as root
+from support.hub import BIN, Hub, run_command
+from support.sshd import Sshd
+from support.waiting import until
+
+
+@pytest.fixture
+def idle(tmp_path):
+    """A state folder whose controller is not running."""
+    hub = Hub(tmp_path / "hub")
+    yield hub
+    for process in psutil.process_iter(["cmdline"]):
+        if str(hub.state) in (process.info["cmdline"] or []):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def leaves(group, context):
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        yield from leaves(command, context) if isinstance(command, click.Group) else [command]
+
+
+def test_start_detaches_a_ready_controller_and_stop_outlasts_it(idle):
+    started = idle.runbus("start", "--port", "0", "--public-url", "https://hub.example.org", "--json").ok
+    process = psutil.Process(started["pid"])
+    assert (os.getsid(process.pid), process.cwd(), process.terminal()) == (process.pid, "/", None)
+    status = idle.runbus("status", "--json").ok
+    assert started == {"url": status["url"], "pid": status["pid"]}
+    assert status["public_url"] == "https://hub.example.org"
+    assert idle.runbus("start", "--json").code == "already-running"
+
+    assert idle.runbus("stop", "--json").ok["pid"] == process.pid
+    assert has_ended(process)
+    assert idle.runbus("start", "--json").ok["url"] == started["url"]
+
+
+def test_stop_counts_an_unreaped_controller_as_ended(hub):
+    assert hub.runbus("stop").status == 0
+    assert psutil.Process(hub.process.pid).status() == psutil.STATUS_ZOMBIE
+
+
+def test_start_relays_why_the_controller_cannot(idle):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert idle.runbus("start", "--port", str(taken.getsockname()[1]), "--json").code == "cannot-listen"
+    idle.configure("[limits]\nmesages = 5\n")
+    refused = idle.runbus("start", "--port", "0")
+    assert (refused.status, refused.out) == (1, "")
+    assert "mesages" in refused.err
+
+
+@pytest.mark.parametrize("command", ["start", "serve", "stop"])
+def test_owners_commands_refuse_a_hub_given_by_url(hub, command):
+    remote = {"RUNBUS_URL": hub.url, "RUNBUS_TOKEN": hub.token("ada", "admin")}
+    refused = hub.runbus(command, env=remote)
+    assert refused.status == 1
+    assert "controller's own account" in refused.err
+    assert hub.runbus("status", "--json", env=remote).ok["pid"] == hub.process.pid
+
+
+def test_an_absent_controller_exits_3(idle):
+    shutil.rmtree(idle.state)
+    refused = idle.runbus("run", "list", "--json")
+    assert (refused.status, refused.code) == (3, "unreachable")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("sned", "Did you mean send?"),
+        ("log", "--run"),
+        ("status --wat", "--wat"),
+        ("send --run r --to a", "TEXT"),
+        ("wait --run r --timeout nan", "seconds"),
+        ("agent regrant a --grant 12", "12h"),
+        ("agent resume a --env NOT_SET", "NOT_SET"),
+    ],
+)
+def test_wrong_usage_exits_2_in_both_forms(idle, line, words):
+    plain, document = idle.runbus(*line.split()), idle.runbus(*line.split(), "--json")
+    assert (plain.status, plain.out, document.status, document.code) == (2, "", 2, "usage")
+    assert words in plain.err
+    assert words in document.json["error"]["message"]
+
+
+def test_a_launched_agent_is_pointed_to_its_own_tool(hub, run):
+    environment = hub.puppet(run).env | {"RUNBUS_STATE_DIR": str(hub.state)}
+    refused = run_command([BIN / "runbus", "run", "create", "mine"], environment)
+    assert refused.status == 1
+    assert "runbus-agent" in refused.err
+    assert [each.name for each in hub.client.runs()] == [run]
+
+
+def test_every_command_takes_json_and_is_explained():
+    commands = list(leaves(root, click.Context(root)))
+    assert len(commands) > 30
+    for command in commands:
+        assert command.help, command
+        assert any("--json" in option.opts for option in command.params), command
+
+
+def test_help_is_grouped_and_the_module_runs_too(idle):
+    helped = run_command([sys.executable, "-m", "runbus.cli", "--help"], idle.env).out
+    assert helped.index("Talk to them:") < helped.index("  reply ") < helped.index("Examples:")
+    assert idle.runbus("--version", "--json").ok == {"version": version("runbus")}
+
+
+def test_a_client_command_loads_neither_the_server_nor_rich(hub):
+    done = hub.runbus("status", "--json", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
+    assert "runbus.client.http" in loaded
+    assert not loaded & {
+        "rich",
+        "asyncssh",
+        "websockets",
+        "runbus.store",
+        "runbus.actors",
+        "runbus.transport",
+    }
+
+
+def test_ctrl_c_and_a_closed_pipe_end_quietly(hub, run):
+    def stream():
+        command = [BIN / "runbus", "events", "--after", "0", "--json"]
+        process = subprocess.Popen(command, env=hub.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        assert process.stdout.readline()
+        return process
+
+    with stream() as interrupted:
+        interrupted.send_signal(signal.SIGINT)
+        assert (interrupted.wait(), interrupted.stderr.read()) == (130, b"")
+    with stream() as unheard:
+        unheard.stdout.close()
+        hub.client.create_run("more")
+        assert (unheard.wait(), unheard.stderr.read()) == (141, b"")
+
+
+def test_doctor_fails_and_status_warns_when_a_node_is_down(hub, tmp_path):
+    with Sshd(tmp_path / "sshd") as sshd:
+        hub.add_node("far", sshd)
+        assert any(check["name"].startswith("far") for check in hub.runbus("doctor", "--json").ok)
+    until(lambda: hub.node("far").state == "unreachable")
+    checked = hub.runbus("doctor")
+    assert checked.status == 1
+    assert any(line.split()[:2] == ["failed", "far:"] for line in checked.out.splitlines())
+    assert "far" in hub.runbus("status").out.partition("Needs attention")[2]
+
+
+def test_a_token_is_printed_alone_works_and_can_be_revoked(hub):
+    secret = hub.runbus("token", "create", "ada", "--scope", "admin").out.strip()
+    remote = {"RUNBUS_URL": hub.url, "RUNBUS_TOKEN": secret}
+    assert hub.runbus("run", "create", "hers", "--json", env=remote).ok["state"] == "open"
+    listed = hub.runbus("token", "list").out
+    assert "ada" in listed
+    assert secret not in listed
+    assert hub.runbus("token", "revoke", "ada", "--json").ok[0]["revoked"]
+    assert hub.runbus("run", "list", env=remote).status == 1
+    assert any({"ada", "run.create"} <= set(line.split()) for line in hub.runbus("audit").out.splitlines())

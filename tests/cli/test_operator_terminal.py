@@ -1,0 +1,218 @@
+"""What needs a real terminal: SSH's prompts, an agent's screen, and narrow tables."""
+
+import fcntl
+import os
+import re
+import select
+import signal
+import subprocess
+import termios
+from contextlib import ExitStack
+
+import asyncssh
+import pytest
+
+from runbus.rules.requests import NewLaunch
+from support.hub import BIN
+from support.programs import need
+from support.sshd import Sshd
+from support.waiting import until
+
+ECHO_SIZE = 'echo ready; while read line; do echo "got $line at $(stty size)."; done'
+
+
+class Terminal:
+    """`runbus` with a pseudo-terminal as its controlling terminal."""
+
+    def __init__(self, arguments, environment, columns):
+        self.outer, self.inner = os.openpty()
+        self.resize(columns, 30)
+        self.settings = termios.tcgetattr(self.inner)
+        self.seen = b""
+        self.process = subprocess.Popen(
+            [BIN / "runbus", *arguments],
+            env=environment | {"TERM": "xterm"},
+            **dict.fromkeys(("stdin", "stdout", "stderr"), self.inner),
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+
+    def resize(self, columns, rows):
+        termios.tcsetwinsize(self.outer, (rows, columns))
+
+    def type(self, keys):
+        os.write(self.outer, keys.encode())
+
+    def text(self):
+        while select.select([self.outer], [], [], 0)[0]:
+            self.seen += os.read(self.outer, 65536)
+        return self.seen.decode(errors="replace")
+
+    def expect(self, words):
+        until(lambda: words in self.text() or self.process.poll() is not None)
+        assert words in self.text()
+
+    def finish(self):
+        """The exit status, of a command that left the terminal as it found it."""
+        until(lambda: self.text() is not None and self.process.poll() is not None)
+        assert termios.tcgetattr(self.inner) == self.settings
+        assert self.text().rfind("\x1b[?1049l") >= self.text().rfind("\x1b[?1049h")
+        return self.process.returncode
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        os.close(self.outer)
+        os.close(self.inner)
+
+
+@pytest.fixture
+def terminal(hub):
+    with ExitStack() as stack:
+
+        def open_terminal(*arguments, env=None, columns=100):
+            opened = Terminal(arguments, hub.env | (env or {}), columns)
+            stack.callback(opened.close)
+            return opened
+
+        yield open_terminal
+
+
+@pytest.fixture
+def sshd(tmp_path):
+    with Sshd(tmp_path / "sshd") as server:
+        yield server
+
+
+@pytest.fixture
+def in_tmux(hub, run):
+    need("tmux")
+    return lambda node: hub.client.launch(run, NewLaunch(node, ["sh", "-c", ECHO_SIZE], "a"))
+
+
+def test_node_add_asks_about_the_host_key_and_hides_the_passphrase(hub, terminal, sshd):
+    asyncssh.read_private_key(sshd.identity).write_private_key(sshd.identity, passphrase="open sesame")
+    adding = terminal("node", "add", "far", sshd.target, "--identity", sshd.identity)
+    adding.expect(f"{sshd.fingerprint}. Trust it?")
+    adding.type("yes\n")
+    adding.expect("assphrase")
+    adding.type("open sesame\n")
+    assert adding.finish() == 0
+    assert "sesame" not in adding.text()
+    assert hub.node("far").fingerprint == sshd.fingerprint
+
+
+def test_ctrl_c_at_a_prompt_adds_nothing(hub, terminal, sshd):
+    adding = terminal("node", "add", "far", sshd.target, "--identity", sshd.identity)
+    adding.expect("Trust it?")
+    adding.type("\x03")
+    assert adding.finish() == 130
+    assert "Traceback" not in adding.text()
+    assert [node.name for node in hub.client.nodes()] == ["local"]
+
+
+def test_without_a_terminal_a_piped_yes_trusts_nothing(hub, sshd):
+    refused = hub.runbus(
+        "node", "add", "far", sshd.target, "--identity", sshd.identity, "--json", input="yes\n"
+    )
+    assert refused.code == "untrusted-host"
+
+
+def test_a_node_is_added_by_relative_paths_repinned_and_removed(hub, sshd):
+    (sshd.folder / "client_config").write_text(
+        f"Host box\nHostName 127.0.0.1\nPort {sshd.port}\nUser {sshd.user}\n"
+    )
+    flags = ["--identity", "identity", "--ssh-config", "client_config", "--fingerprint", sshd.fingerprint]
+    flags += ["--python", need("python3.9"), "--node-dir", "here"]
+    assert (
+        hub.runbus("node", "add", "far", "box", *flags, "--json", cwd=sshd.folder).ok["python"][:4] == "3.9."
+    )
+    assert (sshd.home / "here" / "helper").is_dir()
+
+    sshd.change_host_key()
+    assert hub.runbus("node", "login", "far", "--json").code == "key-changed"
+    assert sshd.fingerprint in hub.runbus("node", "repin", "far", "--fingerprint", sshd.fingerprint).out
+    assert ["far", "connected"] in [line.split()[:2] for line in hub.runbus("node", "list").out.splitlines()]
+    assert hub.runbus("node", "remove", "far").status == 0
+    assert [node["name"] for node in hub.runbus("node", "list", "--json").ok] == ["local"]
+
+
+def test_node_add_uses_the_callers_ssh_agent(hub, sshd):
+    address = sshd.folder / "agent"
+    environment = {"SSH_AUTH_SOCK": str(address)}
+    add = ["node", "add", "far", sshd.target, "--fingerprint", sshd.fingerprint, "--json"]
+    with subprocess.Popen(
+        [need("ssh-agent"), "-D", "-a", address], env=hub.env, stdout=subprocess.DEVNULL
+    ) as agent:
+        try:
+            until(address.exists)
+            subprocess.run([need("ssh-add"), sshd.identity], env=hub.env | environment, check=True)
+            assert hub.runbus(*add).code == "needs-login"
+            assert hub.runbus(*add, env=environment).ok["state"] == "connected"
+        finally:
+            agent.terminate()
+
+
+@pytest.mark.parametrize("way", ["the owner's socket", "TCP and SSH"])
+def test_a_terminal_carries_keys_and_sizes_until_it_is_detached(hub, terminal, in_tmux, sshd, way):
+    environment = {}
+    if way == "TCP and SSH":
+        hub.add_node("far", sshd)
+        # The hub is no proxy, so a client that honoured these would fail.
+        environment = dict.fromkeys(("RUNBUS_URL", "http_proxy", "https_proxy"), hub.url)
+        environment["RUNBUS_TOKEN"] = hub.token("ada", "launch")
+    in_tmux("far" if environment else "local")
+    attached = terminal("agent", "terminal", "a", env=environment)
+    attached.expect("Ctrl-b, then d")
+    attached.expect("ready")
+    attached.type("héllo\r")
+    attached.expect("got héllo at 29 100.")
+    attached.resize(120, 40)
+    until(lambda: attached.type("again\r") or "at 39 120." in attached.text())
+    attached.type("last\r")
+    attached.expect("got last")  # tmux takes keys that follow others at once for a paste
+    attached.type("\x02d")
+    assert attached.finish() == 0
+    assert hub.client.agent("a").state == "ready"
+
+
+@pytest.mark.parametrize(("ending", "status"), [("signal", 143), ("controller", 3), ("link", 0)])
+def test_the_terminal_is_restored_however_it_ends(hub, terminal, in_tmux, sshd, ending, status):
+    hub.add_node("far", sshd)
+    in_tmux("far")
+    attached = terminal("agent", "terminal", "a")
+    attached.expect("ready")
+    assert termios.tcgetattr(attached.inner) != attached.settings
+    {
+        "signal": lambda: attached.process.send_signal(signal.SIGTERM),
+        "controller": hub.kill,
+        "link": sshd.stop,
+    }[ending]()
+    assert attached.finish() == status
+
+
+def test_a_terminal_is_refused_in_words(hub, run, terminal):
+    hub.puppet(run, label="a")
+    headless = terminal("agent", "terminal", "a")
+    assert headless.finish() == 1
+    assert "headless" in headless.text()
+    observer = terminal(
+        "agent", "terminal", "a", env={"RUNBUS_URL": hub.url, "RUNBUS_TOKEN": hub.token("ada")}
+    )
+    assert observer.finish() == 1
+    assert "launch" in observer.text()
+    assert hub.runbus("agent", "terminal", "a", "--json").code == "no-terminal"
+
+
+def test_a_narrow_terminal_folds_prose_and_never_a_name(hub, run, terminal):
+    agent = hub.puppet(run, label="l" * 60)
+    sent = agent("send", "--to", "operator", "--subject", "one two three four five six seven eight", "x").ok
+    listing = terminal("inbox", columns=40)
+    assert listing.finish() == 0
+    assert "\x1b[" in listing.text()
+    _, first, second, _ = re.sub("\x1b.*?m", "", listing.text()).splitlines()
+    assert first.split()[:3] == [sent["id"], run, "l" * 60]
+    assert second.split() == ["seven", "eight"]
+    plain = terminal("inbox", env={"NO_COLOR": "1"})
+    plain.finish()
+    assert "\x1b" not in plain.text()
