@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 from ..rules.draft import Draft, check_key, new_key, reply_draft
 from ..rules.mail import Message, Receipt, Sent
 from ..rules.refusal import Refusal
-from ..rules.roster import OWN_RUN, Agent, Whoami
+from ..rules.roster import OWN_RUN, Agent, Profile, Whoami
 from ..rules.shapes import check_text, load
 from .channel import Channel
 
@@ -45,8 +45,18 @@ class MailClient:
     def whoami(self) -> Whoami:
         return load(Whoami, self._get("me"))
 
-    def agents(self, run: str = OWN_RUN) -> list[Agent]:
-        return load(list[Agent], self._get("runs", run, "agents"))
+    def agents(self, run: str = OWN_RUN, *, matching: Optional[str] = None) -> list[Agent]:
+        """With `matching`, those whose name, label, role or profile holds every one of its words."""
+        return load(list[Agent], self._get("runs", run, "agents", q=matching))
+
+    def profile(self, change: Optional[Profile] = None) -> Profile:
+        """The caller's own, after the change if there is one."""
+        path = route("profile")
+        return load(Profile, self.channel.call("PATCH", path, change) if change else self._get("profile"))
+
+    def prompt(self) -> str:
+        """The text of /prompts/agent."""
+        return self._get("prompt")["text"]
 
     def send(self, draft: Draft, run: str = OWN_RUN, *, key: Optional[str] = None) -> Sent:
         """Sending again with the same `key` returns the first result."""
@@ -76,6 +86,25 @@ class MailClient:
     def read(self, message: str, run: Optional[str] = None) -> Message:
         """Marks the caller's own copy, if there is one."""
         return load(Message, self.channel.call("POST", route("messages", message, "read", run=run)))
+
+    def thread(self, message: str, run: Optional[str] = None) -> list[Message]:
+        """The turns of this message's thread that the caller may see, oldest first. It consumes nothing."""
+        return load(list[Message], self._pages("position", "messages", message, "thread", run=run))
+
+    def search(self, words: str, run: Optional[str] = None, *, limit: int = 20) -> list[Message]:
+        """The newest messages that the caller may see and that hold every word. It consumes nothing."""
+        found: list[Message] = []
+        while len(found) < limit:
+            wanted, before = min(PAGE, limit - len(found)), found[-1].position if found else None
+            page = load(list[Message], self._get("search", q=words, run=run, limit=wanted, before=before))
+            found += page
+            if len(page) < wanted:
+                break
+        return found
+
+    def activity(self, message: str, run: Optional[str] = None) -> dict[str, Any]:
+        """The message as an ActivityStreams object."""
+        return self._get("messages", message, "activity", run=run)
 
     def receipts(
         self, run: str = OWN_RUN, *, message: Optional[str] = None, unresolved: bool = False

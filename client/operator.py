@@ -3,14 +3,18 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Optional
+from dataclasses import replace
+from typing import Any, Literal, Optional
 
 from ..rules.checks import Check
-from ..rules.draft import check_key, new_key
-from ..rules.mail import Message
-from ..rules.records import AuditEntry, Event, Login, Node, Prompt, Run, Status, Token, Waited
+from ..rules.draft import Draft, check_key, new_key
+from ..rules.joining import Invite, NewInvite
+from ..rules.mail import Message, Sent
+from ..rules.records import AuditEntry, Event, Login, Node, Preview, Prompt, Run, Status, Token, Waited
 from ..rules.refusal import Refusal
 from ..rules.requests import (
+    ChangeWakes,
+    MoveAgent,
     NewLaunch,
     NewNode,
     NewRun,
@@ -19,9 +23,10 @@ from ..rules.requests import (
     PromptAnswer,
     Regrant,
     ResumeAgent,
+    SetRole,
     StopAgent,
 )
-from ..rules.roster import AgentRecord
+from ..rules.roster import Agent, AgentRecord
 from ..rules.shapes import load
 from .channel import Unreachable
 from .home import socket_path, state_dir
@@ -91,8 +96,31 @@ class Client(MailClient):
     def remove_node(self, node: str) -> Node:
         return load(Node, self.channel.call("DELETE", route("nodes", node)))
 
-    def create_run(self, name: str) -> Run:
-        return load(Run, self._post("runs", body=NewRun(name)))
+    def invite(self, request: Optional[NewInvite] = None) -> Invite:
+        return load(Invite, self._post("invites", body=request or NewInvite()))
+
+    def invites(self) -> list[Invite]:
+        """Those that have not expired."""
+        return load(list[Invite], self._get("invites"))
+
+    def revoke_invite(self, invite: str) -> Invite:
+        return load(Invite, self.channel.call("DELETE", route("invites", invite)))
+
+    def create_run(self, name: str, *, wake: bool = False) -> Run:
+        return load(Run, self._post("runs", body=NewRun(name, wake)))
+
+    def change_wakes(self, run: str, *, add: int = 0, paused: Optional[bool] = None) -> Run:
+        return load(Run, self._post("runs", run, "wakes", body=ChangeWakes(add, paused)))
+
+    def preview(self, draft: Draft, run: str, *, key: Optional[str] = None) -> Preview:
+        """What a direct send would store. Show it to the operator, then pass it to `confirm`."""
+        key = new_key() if key is None else check_key(key)
+        direct = replace(draft, mode="direct")
+        return load(Preview, self.channel.call("POST", route("runs", run, "previews"), direct, key=key))
+
+    def confirm(self, draft: Draft, preview: Preview) -> Sent:
+        path = route("runs", preview.run, "messages", confirmation=preview.confirmation)
+        return load(Sent, self.channel.call("POST", path, replace(draft, mode="direct"), key=preview.key))
 
     def runs(self) -> list[Run]:
         return load(list[Run], self._get("runs"))
@@ -124,6 +152,23 @@ class Client(MailClient):
 
     def regrant(self, agent: str, run: Optional[str] = None, *, seconds: Optional[int] = None) -> AgentRecord:
         return load(AgentRecord, self._post("agents", agent, "regrant", body=Regrant(seconds), run=run))
+
+    def rebind(self, agent: str, run: Optional[str] = None) -> AgentRecord:
+        return load(AgentRecord, self._post("agents", agent, "rebind", run=run))
+
+    def directory(self, matching: Optional[str] = None) -> list[Agent]:
+        """The agents of all runs that have not stopped or left."""
+        return load(list[Agent], self._get("agents", q=matching))
+
+    def set_role(self, agent: str, role: Literal["agent", "host"], run: Optional[str] = None) -> AgentRecord:
+        return load(AgentRecord, self._post("agents", agent, "role", body=SetRole(role), run=run))
+
+    def move_agent(self, agent: str, to: str, *, cancel_unread: bool = False) -> AgentRecord:
+        return load(AgentRecord, self._post("agents", agent, "move", body=MoveAgent(to, cancel_unread)))
+
+    def revoke_agent(self, agent: str, run: Optional[str] = None) -> AgentRecord:
+        """Ends a joined agent's tokens, cancels its unread mail and takes it out of its run."""
+        return load(AgentRecord, self._post("agents", agent, "revoke", run=run))
 
     def logs(self, agent: str, run: Optional[str] = None, *, lines: int = 200) -> str:
         return self._get("agents", agent, "logs", run=run, lines=lines)["text"]

@@ -11,6 +11,9 @@ from .shapes import check_text, load
 
 Mode = Literal["inbox", "direct"]
 
+# As a recipient: the run's hosts or, with none, the hub's admins.
+HOST = "@host"
+
 MAX_RECIPIENTS = 64
 MAX_SUBJECT = 200
 MAX_KEY = 200
@@ -49,6 +52,11 @@ def text_body(kind: str, text: str, re: Optional[str] = None) -> Body:
 
 def reply_draft(message_id: str, text: str, mode: Optional[Mode] = None) -> Draft:
     return Draft("answer", text_body("answer", text, message_id), reply_to=message_id, mode=mode)
+
+
+def report_draft(text: str) -> Draft:
+    """Friction with the bus, for whoever looks after the run."""
+    return Draft("note", {"text": text}, [HOST], subject="Report", mode="inbox")
 
 
 def check_draft(draft: Draft) -> None:

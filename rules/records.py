@@ -3,9 +3,34 @@
 from dataclasses import dataclass
 from typing import Literal, Optional
 
+from .body import Body, MessageType
 from .mail import Message, Receipt
 from .roster import Agent, Scope
 from .states import NodeState, RunState
+
+
+@dataclass(frozen=True)
+class Wakes:
+    """`budget` is how many more wakes agents may start. `held` counts the deliveries whose wake waits."""
+
+    by_default: bool
+    budget: int
+    paused: bool
+    held: int
+
+
+@dataclass(frozen=True)
+class Preview:
+    """A direct send as it would be stored. `confirmation` fits only this message, names and key."""
+
+    key: str
+    confirmation: str
+    run: str
+    to: list[Agent]
+    cc: list[Agent]
+    type: MessageType
+    subject: Optional[str]
+    body: Body
 
 
 @dataclass(frozen=True)
@@ -18,6 +43,7 @@ class Run:
     created: str
     messages: int
     deliveries: dict[str, int]
+    wakes: Wakes
 
 
 @dataclass(frozen=True)
@@ -80,7 +106,7 @@ class Event:
 
     id: int
     ts: str
-    kind: Literal["message", "receipt", "agent", "run", "node", "rejection"]
+    kind: Literal["message", "receipt", "agent", "presence", "run", "node", "rejection"]
     run_id: Optional[str]
     subject: str
     state: Optional[str]

@@ -5,12 +5,23 @@ from typing import Literal, Optional
 
 from .roster import Scope
 
-AdapterName = Literal["generic"]
+AdapterName = Literal["generic", "claude", "codex", "opencode", "acp"]
 
 
 @dataclass(frozen=True)
 class NewRun:
+    """With `wake`, every agent may wake the others, and does so unless it says otherwise."""
+
     name: str
+    wake: bool = False
+
+
+@dataclass(frozen=True)
+class ChangeWakes:
+    """`add` refills the budget of wakes that agents may start."""
+
+    add: int = 0
+    paused: Optional[bool] = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,21 @@ class NewLaunch:
     env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
     headless: bool = False
     grant_seconds: Optional[int] = None
+    task: Optional[str] = None
+    may_wake: bool = False
+    allow_bus_tools: bool = False
+    accept_inbound: bool = False
+
+
+@dataclass(frozen=True)
+class MoveAgent:
+    run: str
+    cancel_unread: bool = False
+
+
+@dataclass(frozen=True)
+class SetRole:
+    role: Literal["agent", "host"]
 
 
 @dataclass(frozen=True)

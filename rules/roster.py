@@ -10,14 +10,34 @@ Kind = Literal["launched", "joined", "operator", "remote"]
 Role = Literal["agent", "host", "admin"]
 Scope = Literal["observe", "send", "launch", "admin"]
 
+# A launched agent's runtime is `idle`, `busy` or at an `approval` prompt; with no adapter it is just
+# `running`. A joined agent with no adapter is `active` or `away`, by when it last called.
+Presence = Literal["idle", "busy", "approval", "running", "active", "away", "unreachable", "gone"]
+
 OWNER = "operator"
 # In a route, this stands for the run that the calling agent is in.
 OWN_RUN = "-"
 
 
+MAX_PROFILE_FIELD = 500
+
+
+@dataclass(frozen=True)
+class Profile:
+    """An agent's own words, so untrusted. In a change, a missing field stays and an empty one is cleared."""
+
+    purpose: Optional[str] = None
+    model: Optional[str] = None
+    project: Optional[str] = None
+    machine: Optional[str] = None
+
+
 @dataclass(frozen=True)
 class Agent:
-    """What the members of a run know of each other. `detail` explains the state."""
+    """What the members of a run know of each other.
+
+    `detail` explains the state. `direct` says whether it has an adapter, so that mail can wake it.
+    """
 
     name: str
     label: Optional[str]
@@ -30,6 +50,10 @@ class Agent:
     reachable: bool
     exit_code: Optional[int]
     detail: Optional[str]
+    presence: Presence
+    seen: Optional[str]
+    direct: bool
+    profile: Profile
 
 
 @dataclass(frozen=True)
@@ -50,6 +74,7 @@ class AgentRecord(Agent):
     headless: bool
     adapter: Optional[str]
     env: list[str]
+    may_wake: bool
     grant: Optional[Grant]
     waiting: Optional[str]
     unresolved: int
@@ -65,3 +90,4 @@ class Whoami:
     run: Optional[str]
     run_id: Optional[str]
     label: Optional[str]
+    uri: Optional[str] = None

@@ -78,16 +78,26 @@ class LaunchRecord:
     headless: bool
     adapter: str
     env: list[str]
+    task: Optional[str] = None
+    allow_bus_tools: bool = False
+    accept_inbound: bool = False
 
 
 @dataclass(frozen=True)
 class Process:
-    """What the node knows of the latest attempt. `unknown` means that it began on another host."""
+    """What the node knows of the latest attempt. `unknown` means that it began on another host.
+
+    With an adapter, it is `starting` until the runtime can take a message, and `suspended` once the
+    runtime's session has changed. `inbox_only` means that the runtime lacks what the adapter needs.
+    `detail` tells the operator why, or what a start waits for.
+    """
 
     attempt: int
     state: Literal["starting", "ready", "suspended", "exited", "unknown"]
     exit_code: Optional[int] = None
     detail: Optional[str] = None
+    presence: Optional[Literal["idle", "busy", "approval"]] = None
+    inbox_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -193,6 +203,9 @@ class Exchange(Op[Exchanged]):
     """One round for one spool. The helper applies all of it, durably, before it reports.
 
     While `waiting` is set, the outbox is neither sent nor news, and the agent's tool shows the reason.
+
+    `wake` names stored mail, of this exchange or an earlier one, that may now be submitted to the
+    runtime; naming it again does nothing. While `paused` is set, nothing is submitted.
     """
 
     agent: str
@@ -203,6 +216,15 @@ class Exchange(Op[Exchanged]):
     verdicts: list[Verdict] = field(default_factory=list[Verdict])
     answers: list[Answer] = field(default_factory=list[Answer])
     waiting: Optional[str] = None
+    wake: list[str] = field(default_factory=list[str])
+    paused: bool = False
+
+
+@dataclass(frozen=True)
+class Rebind(Op[Process]):
+    """Bind a suspended agent to the session that its runtime now has."""
+
+    agent: str
 
 
 @dataclass(frozen=True)
@@ -226,5 +248,5 @@ class Diagnose(Op[list[Check]]):
 
 
 OPS: dict[str, Any] = {
-    op.__name__: op for op in (Hello, Watch, Resolve, Start, Stop, Exchange, Tail, Terminal, Diagnose)
+    op.__name__: op for op in (Hello, Watch, Resolve, Start, Stop, Exchange, Rebind, Tail, Terminal, Diagnose)
 }

@@ -1,0 +1,35 @@
+"""The client of an agent that joins by itself."""
+
+from typing import Optional
+
+from ..rules.draft import check_key, new_key
+from ..rules.joining import Join, Joined, Leave
+from ..rules.mail import Receipt
+from ..rules.roster import Agent, Whoami
+from ..rules.shapes import load
+from ..rules.waking import Binding, Due, Submitted
+from .channel import Channel
+from .mail import MailClient, route
+
+
+def join(channel: Channel, request: Join, *, key: Optional[str] = None) -> Joined:
+    """`channel` carries no token. If the reply is lost, joining again with the same `key` gets it."""
+    key = new_key() if key is None else check_key(key)
+    return load(Joined, channel.call("POST", route("join"), request, key=key))
+
+
+class JoinedClient(MailClient):
+    def leave(self, *, cancel_unread: bool = False) -> Whoami:
+        """The name and token stay good for joining another run."""
+        return load(Whoami, self.channel.call("POST", route("leave"), Leave(cancel_unread)))
+
+    def bind(self, binding: Binding) -> Agent:
+        """An adapter that is silent for two minutes counts as gone; `due` keeps it alive too."""
+        return load(Agent, self.channel.call("PUT", route("adapter"), binding))
+
+    def due(self, *, wait: float = 0) -> Due:
+        """With `wait`, the call is held until there is a `next`."""
+        return load(Due, self.channel.call("GET", route("adapter", wait=wait), wait=wait))
+
+    def submitted(self, delivery: int, report: Submitted) -> Receipt:
+        return load(Receipt, self.channel.call("POST", route("adapter", "deliveries", delivery), report))

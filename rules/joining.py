@@ -1,0 +1,63 @@
+"""How an agent that already runs comes onto the bus, and leaves it."""
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+from .roster import Profile
+
+DEFAULT_RUN = "general"
+DEFAULT_INVITE_SECONDS = 3600
+MAX_INVITE_SECONDS = 30 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class NewInvite:
+    """No `run` means `general`. With `agent`, the invite re-keys that name instead of issuing one."""
+
+    run: Optional[str] = None
+    agent: Optional[str] = None
+    seconds: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Invite:
+    """`invite` is the single-use code, present once, when it is made. `hub` is where to use it."""
+
+    id: str
+    run: str
+    agent: Optional[str]
+    by: str
+    expires: str
+    used_by: Optional[str]
+    hub: Optional[str] = None
+    invite: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Join:
+    """Only the controller's own account may leave out `invite`.
+
+    With `token`, the agent that it stands for keeps its name: it stays where it is, or moves to the
+    invite's run. Moving with unread mail takes `cancel_unread`.
+    """
+
+    invite: Optional[str] = field(default=None, repr=False)
+    run: Optional[str] = None
+    label: Optional[str] = None
+    profile: Optional[Profile] = None
+    token: Optional[str] = field(default=None, repr=False)
+    cancel_unread: bool = False
+
+
+@dataclass(frozen=True)
+class Joined:
+    name: str
+    run: str
+    run_id: str
+    label: Optional[str]
+    token: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Leave:
+    cancel_unread: bool = False

@@ -1,0 +1,36 @@
+"""Direct delivery to a joined agent, whose own MCP server is its adapter."""
+
+from dataclasses import dataclass
+from typing import Literal, Optional
+
+from .mail import Message
+
+DEFAULT_BUDGET = 100
+
+
+@dataclass(frozen=True)
+class Binding:
+    """The runtime's session, and what it is doing. No `session` gives the adapter up.
+
+    The first session is bound. Another one suspends direct delivery until an operator rebinds it.
+    """
+
+    session: Optional[str] = None
+    presence: Optional[Literal["idle", "busy", "approval"]] = None
+
+
+@dataclass(frozen=True)
+class Submitted:
+    """`uncertain` claims a delivery, once; submit it only if that succeeds. The others follow a claim."""
+
+    session: str
+    state: Literal["uncertain", "adapter-submitted", "session-included", "failed"]
+    detail: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Due:
+    """`next` may be claimed now. `unproved` were claimed earlier, and still want proof."""
+
+    next: Optional[Message]
+    unproved: list[Message]
