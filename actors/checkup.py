@@ -8,7 +8,7 @@ from ..rules.checks import Check
 from ..rules.limits import WARN_FROM, Limits, way_out
 from ..rules.refusal import Refusal
 from ..rules.wire import Diagnose
-from ..store import hub, launches, members, nodes
+from ..store import hub, launches, members, nodes, runs
 from ..store.sql import Row, Session, timestamp
 from .controller import Controller
 from .node import Borrow
@@ -27,6 +27,11 @@ def warnings(db: Session, limits: Limits) -> list[str]:
     found += [
         f"The node {node.name} is {node.state}: {node.detail}" for node in nodes.every(db) if node.detail
     ]
+    for run in runs.every(db):
+        if run.state == "open" and (run.wakes.held or run.wakes.paused):
+            why, flag = ("are paused", "--resume") if run.wakes.paused else ("are used up", "--add N")
+            remedy = f"Run `runbus run wakes {run.name} {flag}`."
+            found.append(f"The wakes of {run.name} {why}, and {run.wakes.held:,} wait. {remedy}")
     for member in members.active(db):
         found += _agent_warnings(member, limits)
     return found
@@ -42,6 +47,11 @@ def _agent_warnings(member: Row, limits: Limits) -> list[str]:
         found.append(
             f"The grant of {name} expires at {member['expires']}. Run `runbus agent regrant {name}`."
         )
+    if members.presence(member) == "approval":
+        where = (
+            f"Answer it in `runbus agent terminal {name}`." if member["node"] else "Answer it in its window."
+        )
+        found.append(f"{name} waits for approval. {where}")
     if member["detail"]:
         found.append(f"{name} is {member['state']}: {member['detail']}")
     for count, limit in (("unresolved", "unresolved_per_recipient"), ("rejects", "rejects")):

@@ -16,19 +16,23 @@ from ..rules.draft import Draft
 from ..rules.limits import Limits
 from ..rules.mail import Sent
 from ..rules.outbox import from_draft
-from ..rules.records import Run
-from ..store import admission, hub, launches, nodes, runs, topics
+from ..rules.records import Preview, Run
+from ..rules.refusal import Refusal
+from ..rules.requests import NewRun
+from ..store import admission, hub, identities, launches, nodes, runs, topics
 from ..store.sql import Session, Transaction
 from .base import Address, Errands, Reply, unavailable
 from .link import Dialer, Route
 from .node import Connect, NodeActor
-from .run import Close, RunActor, Send
+from .run import Close, RunActor, Send, Show
 from .signals import Signals
 from .store import StoreActor, Write
 from .supervisor import Ensure, Retire, Supervisor
 from .surroundings import DEADLINE, Answerer, Surroundings
 
 R = TypeVar("R")
+
+_SEEN_SECONDS = 30
 
 
 class Controller:
@@ -47,6 +51,7 @@ class Controller:
             self.directory["store"], self.signals, dialer, answerer, self._run_address
         )
         self._probe: tuple[float, Reply[None]] | None = None
+        self._seen_until: dict[str, float] = {}
         self._readers = threading.local()
         self._pool = ThreadPoolExecutor(4, "reader", self._open_reader)
 
@@ -80,8 +85,8 @@ class Controller:
             self._probe = time.monotonic(), self.write(hub.probe)
         return self._probe[1]
 
-    async def create_run(self, caller: Caller, name: str) -> Run:
-        run = await self.write(lambda tx: runs.create(tx, caller, name))
+    async def create_run(self, caller: Caller, request: NewRun) -> Run:
+        run = await self.write(lambda tx: runs.create(tx, caller, request))
         await self._run_address(run.id)
         return run
 
@@ -93,13 +98,28 @@ class Controller:
         await self._supervisor.ask(Retire(f"run {closed.id}"))
         return closed
 
-    async def send(self, caller: Caller, run: str, key: str, draft: Draft) -> Sent:
+    async def send(self, caller: Caller, run: str, key: str, draft: Draft, confirmation: str | None) -> Sent:
         found = runs.find(self.db, caller, run, to_change=True)
         submission = from_draft(caller.name, found["id"], key, draft)
         if found["state"] != "open" and isinstance(first := admission.recall(self.db, submission), Sent):
             return first
         runs.check_open(found)
-        return await (await self._run_address(found["id"])).offer(Send(caller, submission))
+        return await (await self._run_address(found["id"])).offer(Send(caller, submission, confirmation))
+
+    async def preview(self, caller: Caller, run: str, key: str, draft: Draft) -> Preview:
+        found = runs.find(self.db, caller, run, to_change=True)
+        runs.check_open(found)
+        if draft.mode != "direct":
+            raise Refusal("invalid", "Only a direct send has a preview.", 'Set `mode` to "direct".')
+        submission = from_draft(caller.name, found["id"], key, draft)
+        return await (await self._run_address(found["id"])).offer(Show(caller, submission))
+
+    def note_seen(self, name: str) -> None:
+        """Presence needs no precision, so it costs a write now and then, which nobody waits for."""
+        now = time.monotonic()
+        if now > self._seen_until.get(name, 0):
+            self._seen_until[name] = now + _SEEN_SECONDS
+            self._around.store.tell(Write(lambda tx: identities.mark_seen(tx, name)))
 
     async def node(self, name: str) -> Address:
         """Just after a start, this waits for the first try to connect."""

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ..rules.authority import Caller
+from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.roster import AgentRecord
-from ..rules.wire import Op
-from ..store import launches, members, topics
+from ..rules.wire import Op, Rebind
+from ..store import audit, launches, members, topics, wakes
+from ..store.sql import Transaction
 from .base import Address
 from .controller import Controller
 from .link import Link
@@ -39,6 +41,24 @@ async def stop(controller: Controller, caller: Caller, name: str, reject_waiting
     if record(controller, name).state == "stopping":
         await _node_of(controller, name)
     return await _settled(controller, name, lambda agent: agent.state != "stopping" or bool(agent.waiting))
+
+
+async def rebind(controller: Controller, caller: Caller, name: str) -> AgentRecord:
+    agent = record(controller, name)
+    if agent.state != "suspended":
+        raise Refusal("not-suspended", f"{name} is {agent.state}.", "Only a suspended agent needs rebinding.")
+    process = await ask_node(controller, name, Rebind(name)) if agent.node else None
+
+    def bound(tx: Transaction) -> None:
+        if process:
+            launches.observe(tx, name, process)
+        elif member := members.current(tx, name):
+            wakes.rebind(tx, member)
+        audit.record(tx, caller, "agent.rebind", name)
+        tx.topics.add(topics.mailbox(name))
+
+    await controller.write(bound)
+    return record(controller, name)
 
 
 async def link_to(controller: Controller, name: str) -> Link:

@@ -96,11 +96,13 @@ class NodeActor(Actor):
     # The link
 
     async def _connect(self, greeted: tuple[Link, Facts] | None) -> None:
-        self._generation += 1
+        generation = self._generation = self._generation + 1
         self._drop_link()
-        if greeted:
-            await self._take_link(*greeted)
-        self.spawn(self._stay_connected(self._generation))
+        try:
+            if greeted:
+                await self._take_link(*greeted)
+        finally:
+            self.spawn(self._stay_connected(generation))
 
     async def _stay_connected(self, generation: int) -> None:
         pause = 0.1

@@ -11,7 +11,7 @@ from typing import Any
 from ..rules.authority import Caller
 from ..rules.mail import Sent
 from ..rules.outbox import Submission
-from ..rules.records import Run
+from ..rules.records import Preview, Run
 from ..rules.refusal import Refusal
 from ..rules.wire import Item
 from ..store import runs
@@ -23,6 +23,15 @@ from .store import Write
 
 @dataclass(frozen=True)
 class Send(Message[Sent]):
+    caller: Caller
+    submission: Submission
+    confirmation: str | None = None
+
+
+@dataclass(frozen=True)
+class Show(Message[Preview]):
+    """What a direct send would store."""
+
     caller: Caller
     submission: Submission
 
@@ -77,8 +86,10 @@ def _apply(
     for message in messages:
         try:
             match message:
-                case Send(caller, submission):
-                    outcomes.append(batch.send(caller, submission))
+                case Send(caller, submission, confirmation):
+                    outcomes.append(batch.send(caller, submission, confirmation))
+                case Show(caller, submission):
+                    outcomes.append(batch.preview(caller, submission))
                 case Publish(agent, items):
                     outcomes.append(batch.publish(agent, items))
                 case Close(caller):

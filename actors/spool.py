@@ -118,7 +118,7 @@ class Spool:
                 more = True
             if not (more or offer):
                 return
-            reply = await self._exchange(link, offer)
+            reply = await self._exchange(link, offer, bool(launch["paused"]))
             # From here on, a wake is either seen by this turn or starts another exchange.
             more = reply.more or self._due or bool(reply.outbox or reply.receipts or self._answers)
             self._due = False
@@ -130,7 +130,8 @@ class Spool:
 
         def turn(tx: Transaction) -> tuple[Row, Offer]:
             settle(tx)
-            return launches.find(tx, self.agent), exchanges.offer(tx, self.agent)
+            launch = launches.find(tx, self.agent)
+            return launch, exchanges.offer(tx, launch)
 
         launch, offer = await self._around.write(turn)
         self.final = launch["state"] in FINAL
@@ -150,18 +151,20 @@ class Spool:
         await self._around.write(lambda tx: launches.observe(tx, self.agent, process))
         self._sealed = True
 
-    async def _exchange(self, link: Link, offer: Offer) -> Exchanged:
+    async def _exchange(self, link: Link, offer: Offer, paused: bool) -> Exchanged:
         held = self._waiting.message if self._waiting and not self._retry else None
         answers, self._answers = self._answers[:BATCH], self._answers[BATCH:]
         exchange = Exchange(
             self.agent,
-            offer.store,
-            [*offer.ask],
-            [*offer.cancel],
-            self._receipts,
-            self._verdicts,
-            answers,
-            held,
+            store=offer.store,
+            ask=[*offer.ask],
+            cancel=[*offer.cancel],
+            acknowledge=self._receipts,
+            verdicts=self._verdicts,
+            answers=answers,
+            waiting=held,
+            wake=[*offer.wake],
+            paused=paused,
         )
         self._retry, self._receipts, self._verdicts = False, [], []
         reply = await self._errands.run(link.call(exchange, DEADLINE))
@@ -203,10 +206,8 @@ class Spool:
         recovered, self._troubled = self._troubled, False
         drained = not reply.outbox
         may_finish = self._sealed and drained and not (waiting or reply.receipts or reply.more)
-        changed = launch["state"] != "stopping" and (process.state, process.detail) != (
-            launch["state"],
-            launch["detail"],
-        )
+        known = (launch["state"], launch["detail"], launch["presence"])
+        changed = launch["state"] != "stopping" and (process.state, process.detail, process.presence) != known
 
         def settle(tx: Transaction) -> None:
             exchanges.settle(tx, run, agent, offer, reply.holds, reply.receipts)

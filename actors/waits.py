@@ -20,9 +20,10 @@ class Wanted:
     type: str | None
 
 
-def _gone(db: Session, run: str, name: str) -> Agent | None:
+def gone(db: Session, run: str | None, name: str) -> Agent | None:
     """Operators are in every run, and never go."""
-    return next((members.view(row) for row in members.called(db, name, run) if row["state"] in GONE), None)
+    rows = members.called(db, name, run)
+    return members.view(rows[-1]) if rows and all(row["state"] in GONE for row in rows) else None
 
 
 async def in_run(
@@ -39,13 +40,13 @@ async def in_run(
     def look(db: Session) -> Waited | None:
         nonlocal after
         # An exit is recorded after the agent's last message, so it is read first.
-        gone = _gone(db, run, exited) if exited else None
+        left = gone(db, run, exited) if exited else None
         if wanted:
             newest = messages.last_position(db)
             if found := messages.log(db, caller, run, after, 1, wanted.sender, wanted.type):
                 return Waited(message=found[0])
             after = newest
-        return Waited(exited=gone) if gone else None
+        return Waited(exited=left) if left else None
 
     # The first look may pass over much history. Later ones see only what is new.
     topic = topics.EVENTS if wanted else topics.AGENTS
@@ -57,11 +58,11 @@ async def departure(
     controller: Controller, caller: Caller, run: str, name: str, seconds: float
 ) -> Agent | None:
     db, signals, deadline = controller.db, controller.signals, time.monotonic() + seconds
-    gone = await signals.until(lambda: _gone(db, run, name), seconds, topics.AGENTS)
-    if not gone or caller.kind != "launched":
-        return gone
+    agent = await signals.until(lambda: gone(db, run, name), seconds, topics.AGENTS)
+    if not agent or caller.kind != "launched":
+        return agent
     left = deadline - time.monotonic()
     arrived = await signals.until(
         lambda: not exchanges.in_transit(db, name, caller.name), left, topics.EVENTS
     )
-    return gone if arrived else None
+    return agent if arrived else None

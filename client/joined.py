@@ -24,7 +24,7 @@ class JoinedClient(MailClient):
         return load(Whoami, self.channel.call("POST", route("leave"), Leave(cancel_unread)))
 
     def bind(self, binding: Binding) -> Agent:
-        """An adapter that is silent for two minutes counts as gone; `due` keeps it alive too."""
+        """After two minutes with no call of any kind, the agent shows as `away`."""
         return load(Agent, self.channel.call("PUT", route("adapter"), binding))
 
     def due(self, *, wait: float = 0) -> Due:

@@ -60,6 +60,7 @@ class Receipt:
     since: str
     age: float
     detail: Optional[str]
+    direct: bool = False
 
 
 @dataclass(frozen=True)

@@ -24,14 +24,14 @@ AgentState = Literal[
 NodeState = Literal["connecting", "connected", "unreachable", "needs-login", "key-changed", "lost"]
 RunState = Literal["open", "closed"]
 
-_SUBMITTED = ("uncertain", "adapter-submitted", "session-included")
+SUBMITTED = ("uncertain", "adapter-submitted", "session-included")
 _ENDED_UNSUBMITTED = ("tool-read", "cancelled", "failed")
 
 DELIVERY_MOVES: dict[str, tuple[str, ...]] = {
-    "host-stored": ("host-uncertain", *_SUBMITTED, *_ENDED_UNSUBMITTED),
+    "host-stored": ("host-uncertain", *SUBMITTED, *_ENDED_UNSUBMITTED),
     # The one way back: the node's word that it never held the item.
-    "host-uncertain": ("host-stored", "node-stored", *_SUBMITTED, *_ENDED_UNSUBMITTED),
-    "node-stored": (*_SUBMITTED, *_ENDED_UNSUBMITTED),
+    "host-uncertain": ("host-stored", "node-stored", *SUBMITTED, *_ENDED_UNSUBMITTED),
+    "node-stored": (*SUBMITTED, *_ENDED_UNSUBMITTED),
     "uncertain": ("adapter-submitted", "session-included", "failed"),
     "adapter-submitted": ("session-included",),
     "queued": ("delivered", "failed", "cancelled"),

@@ -6,6 +6,7 @@ from typing import Literal, Optional
 from .mail import Message
 
 DEFAULT_BUDGET = 100
+MAX_REFILL = 1_000_000
 
 
 @dataclass(frozen=True)

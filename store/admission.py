@@ -11,15 +11,28 @@ from peewee import fn
 
 from ..rules import mail
 from ..rules.authority import Caller, grant_problem
-from ..rules.body import RANKABLE, encode_body, with_id
+from ..rules.body import encode_body, with_id
 from ..rules.draft import Draft, answered
 from ..rules.limits import hub_full, recipient_full
-from ..rules.names import suggest
 from ..rules.outbox import Submission
-from ..rules.refusal import Refusal, quote
-from ..rules.states import RECEIVING
+from ..rules.records import Preview
+from ..rules.refusal import Refusal
 from ..rules.wire import Item, Verdict
-from . import deliveries, hub, identities, keys, members, messages, rejections, runs, topics
+from . import (
+    audit,
+    deliveries,
+    hub,
+    identities,
+    keys,
+    members,
+    messages,
+    rejections,
+    runs,
+    search,
+    topics,
+    wakes,
+)
+from .addressing import Addressed, Addressing, confirmation, load_roster
 from .models import Delivery, Message
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
@@ -31,11 +44,13 @@ _LAST_SEQ = Statement(
 )
 _ADD_MESSAGE = Statement(
     Message.insert(
-        **slots("run", "sender", "seq", "ts", "type", "body", "audience", "subject", "reply_to", "thread")
+        **slots(
+            "run", "sender", "seq", "ts", "type", "body", "audience", "subject", "reply_to", "thread", "uid"
+        )
     )
 )
 _ADD_DELIVERY = Statement(
-    Delivery.insert(state="host-stored", **slots("message", "run", "recipient", "since"))
+    Delivery.insert(state="host-stored", **slots("message", "run", "recipient", "since", "wake"))
 )
 
 
@@ -77,17 +92,27 @@ class Batch:
     def __init__(self, tx: Transaction, run: str, before: Ledger) -> None:
         self._tx = tx
         self._run = runs.by_id(tx, run)
-        roster = before.roster
-        if before.version != self._run["roster"]:
-            rows = members.rows_of_run(tx, run)
-            roster = {name: row for row in rows for name in (row["name"], row["label"]) if name}
+        roster = before.roster if before.version == self._run["roster"] else load_roster(tx, run)
+        self._addressing = Addressing(tx, self._run, roster)
         self.ledger = Ledger(self._run["roster"], roster, dict(before.counters))
         self._used: dict[str, int] = dict(hub.facts(tx))
         self._unresolved: dict[str, int] = {}
 
-    def send(self, caller: Caller, submission: Submission) -> mail.Sent:
+    def send(self, caller: Caller, submission: Submission, confirmed: str | None) -> mail.Sent:
         first = recall(self._tx, submission)
-        return first if isinstance(first, mail.Sent) else self._admit(caller, submission)
+        return first if isinstance(first, mail.Sent) else self._admit(caller, submission, confirmed)
+
+    def preview(self, caller: Caller, submission: Submission) -> Preview:
+        """A key that was used shows its first message, which a send with it will return."""
+        tx, run = self._tx, self._run["id"]
+        if isinstance(first := recall(tx, submission), mail.Sent):
+            shown = messages.view(messages.find(tx, caller, run, first.id))
+            addressed = Addressed(shown.to, shown.cc, [], None, shown.subject)
+        else:
+            shown, addressed = self._address(caller, submission)
+        to, cc = ([members.view(members.find(tx, name, run)) for name in names] for names in addressed[:2])
+        sealed = confirmation(submission, addressed)
+        return Preview(submission.key or "", sealed, run, to, cc, shown.type, addressed.subject, shown.body)
 
     def publish(self, agent: str, items: list[tuple[Item, Submission]]) -> Published:
         """An agent's order is kept: nothing overtakes an item that waits."""
@@ -121,22 +146,26 @@ class Batch:
             if not member["reject_waiting"]:
                 if lapse or refusal.code in _PASSING:
                     raise lapse or refusal from None
-                if self._identity(agent)["rejects"] >= tx.limits.rejects:
+                if identities.get(tx, agent)["rejects"] >= tx.limits.rejects:
                     raise hub_full(tx.limits, "rejects") from None
             return rejections.record(tx, item, submission, refusal)
 
-    def _admit(self, caller: Caller, submission: Submission) -> mail.Sent:
-        tx, run, sender = self._tx, self._run["id"], caller.name
+    def _address(self, caller: Caller, submission: Submission) -> tuple[Draft, Addressed]:
         runs.check_open(self._run)
-        if caller.kind == "joined" and self.ledger.roster[sender]["state"] == "left":
-            raise Refusal("unknown-run", "You have left this run.", "See `runbus-agent whoami`.")
-        draft = submission.draft
-        if draft is None or submission.key is None:
+        if submission.draft is None:
             raise submission.problem or AssertionError("a submission has a draft or a problem")
-        parent = self._parent(caller, draft)
-        to, cc = self._audience(sender, draft, parent)
+        return submission.draft, self._addressing.resolve(caller, submission.draft)
+
+    def _admit(self, caller: Caller, submission: Submission, confirmed: str | None = None) -> mail.Sent:
+        tx, run, sender = self._tx, self._run["id"], caller.name
+        draft, addressed = self._address(caller, submission)
+        to, cc, woken, parent, subject = addressed
+        if woken and caller.is_operator and confirmed != confirmation(submission, addressed):
+            cause = "An operator's direct send needs the confirmation from a preview of this very message."
+            raise Refusal("unconfirmed", cause, "Preview it with the same key, check it, and send again.")
         seq = self._last_seq(sender) + 1
-        body = encode_body(with_id(draft.type, draft.body, f"{sender}-{seq}"))
+        message_id = f"{sender}-{seq}"
+        body = encode_body(with_id(draft.type, draft.body, message_id))
         self._take_room(to + cc)
 
         self.ledger.counters[sender] = seq
@@ -149,71 +178,34 @@ class Batch:
             type=draft.type,
             body=body,
             audience=msgspec.json.encode((to, cc)).decode(),
-            subject=draft.subject or (parent["subject"] if parent and draft.reply_to else None),
+            subject=subject,
             reply_to=draft.reply_to,
             thread=(parent["thread"] or parent["id"]) if parent else None,
+            uid=messages.new_uid(),
         )
-        keys.remember(tx, sender, submission.key, submission.content, message=message)
+        keys.remember(tx, sender, submission.key or "", submission.content, message=message)
         if parent and answered(draft):
             deliveries.mark_read(tx, caller, parent)
-        return mail.Sent(f"{sender}-{seq}", [self._deliver(message, name) for name in to + cc])
+        if woken:
+            audit.record(tx, caller, "send.direct", message_id, ", ".join(woken))
+        if message % search.MOST_BEHIND == 0:
+            search.catch_up(tx)
+        return mail.Sent(
+            message_id, [self._deliver(caller, message, name, name in woken) for name in to + cc]
+        )
 
-    def _deliver(self, message: int, name: str) -> mail.Delivery:
-        tx = self._tx
+    def _deliver(self, caller: Caller, message: int, name: str, direct: bool) -> mail.Delivery:
+        tx, run = self._tx, self._run["id"]
+        wake = wakes.allow(tx, run, by_operator=caller.is_operator) if direct else None
+        delivery = tx.insert(_ADD_DELIVERY, message=message, run=run, recipient=name, since=tx.now, wake=wake)
         tx.topics.add(topics.mailbox(name))
-        delivery = tx.insert(
-            _ADD_DELIVERY, message=message, run=self._run["id"], recipient=name, since=tx.now
-        )
         return mail.Delivery(delivery, name, "host-stored")
-
-    def _parent(self, caller: Caller, draft: Draft) -> Row | None:
-        """Check both references. The thread follows `reply_to`, and else `re`."""
-        parent = None
-        if (re := draft.body.get("re")) is not None:
-            parent = messages.find(self._tx, caller, self._run["id"], re)
-            if draft.type == "rank" and parent["type"] not in RANKABLE:
-                raise Refusal(
-                    "invalid", f"{re} is a {parent['type']}.", "A rank names a finding or a handoff."
-                )
-        if draft.reply_to not in (None, re):
-            parent = messages.find(self._tx, caller, self._run["id"], draft.reply_to or "")
-        return parent
-
-    def _audience(self, sender: str, draft: Draft, parent: Row | None) -> tuple[list[str], list[str]]:
-        """Names only, each once."""
-        written = draft.to
-        if parent and not written and draft.reply_to:
-            written = messages.view(parent).to if parent["sender"] == sender else [parent["sender"]]
-        to = list(dict.fromkeys(map(self._recipient, written)))
-        cc = [name for name in dict.fromkeys(map(self._recipient, draft.cc)) if name not in to]
-        if not to and not cc:
-            raise Refusal("invalid", "The message has no recipient.", "Name one in `to`.")
-        if draft.mode == "direct":
-            cause = f"{(to + cc)[0]} has no adapter, so nothing can be handed to its runtime."
-            raise Refusal("no-adapter", cause, "Send it to the inbox instead.")
-        return to, cc
-
-    def _recipient(self, written: str) -> str:
-        if member := self.ledger.roster.get(written):
-            if member["state"] not in RECEIVING:
-                cause = f"{written} is {member['state']} and takes no more mail."
-                raise Refusal("recipient-gone", cause, "Nothing was sent; leave them out.")
-            return member["name"]
-        operators = identities.operators(self._tx)
-        if written in operators:
-            return written
-        present = [name for name, member in self.ledger.roster.items() if member["state"] in RECEIVING]
-        raise Refusal(
-            "unknown-recipient",
-            f"{quote(written)} is not in the run {self._run['name']}, so nothing was sent.",
-            suggest(written, present + operators, f"Here are: {', '.join((operators + present)[:20])}."),
-        )
 
     def _take_room(self, recipients: list[str]) -> None:
         limits = self._tx.limits
         for name in recipients:
             if name not in self._unresolved:
-                self._unresolved[name] = self._identity(name)["unresolved"]
+                self._unresolved[name] = identities.get(self._tx, name)["unresolved"]
             if self._unresolved[name] >= limits.unresolved_per_recipient:
                 raise recipient_full(limits, name)
         needs = {"messages": 1, "deliveries": len(recipients), "unresolved": len(recipients)}
@@ -224,11 +216,6 @@ class Batch:
             self._used[limit] += need
         for name in recipients:
             self._unresolved[name] += 1
-
-    def _identity(self, name: str) -> Row:
-        found = identities.find(self._tx, name)
-        assert found is not None
-        return found
 
     def _last_seq(self, sender: str) -> int:
         return (

@@ -2,9 +2,12 @@
 
 import re
 import secrets
+from base64 import urlsafe_b64encode
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any
+
+from peewee import JOIN
 
 from ..rules.authority import Caller
 from ..rules.records import Token
@@ -12,15 +15,21 @@ from ..rules.refusal import Refusal, quote
 from ..rules.requests import NewToken
 from ..rules.roster import OWNER, Scope
 from . import audit, identities, topics
-from .models import Credential, Identity
+from .models import Credential, Identity, Member
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
 _WITH_KIND = Credential.select(Credential, Identity.kind).join(Identity, on=Identity.name == Credential.name)
 _LIVE = Credential.revoked.is_null()
 _NAMED = (Credential.id == slot("token")) | (Credential.name == slot("token"))
 
-_ADD = Statement(Credential.insert(**slots("id", "name", "hash", "scopes", "created")))
-_BY_HASH = Statement(_WITH_KIND.where(Credential.hash == slot("hash"), _LIVE))
+_ADD = Statement(Credential.insert(**slots("id", "name", "hash", "scopes", "created")).on_conflict_ignore())
+_BY_HASH = Statement(
+    _WITH_KIND.select_extend(Member.run)
+    .join_from(
+        Credential, Member, JOIN.LEFT_OUTER, on=(Member.name == Credential.name) & (Member.state != "left")
+    )
+    .where(Credential.hash == slot("hash"), _LIVE)
+)
 _OPERATORS = Statement(_WITH_KIND.where(Identity.kind == "operator").order_by(Credential.created))
 _REVOKE = Statement(Credential.update(revoked=slot("now")).where(_NAMED, _LIVE))
 
@@ -34,12 +43,12 @@ def authenticate(db: Session, secret: str) -> Caller:
     found = db.row(_BY_HASH, hash=hash_secret(secret))
     if not found:
         raise Refusal("unauthenticated", "The token is unknown or revoked.", "Ask an operator for a new one.")
-    return Caller(found["name"], found["kind"], tuple(found["scopes"].split()), found["id"])
+    return Caller(found["name"], found["kind"], tuple(found["scopes"].split()), found["id"], found["run"])
 
 
-def mint(tx: Transaction, name: str, scopes: list[Scope]) -> Token:
+def mint(tx: Transaction, name: str, scopes: list[Scope], seed: bytes | None = None) -> Token:
     token = Token(f"tok-{secrets.token_hex(5)}", name, scopes, tx.now, None)
-    secret = f"runbus_{secrets.token_urlsafe(32)}"
+    secret = "runbus_" + urlsafe_b64encode(seed or secrets.token_bytes(32)).decode().rstrip("=")
     tx.insert(_ADD, id=token.id, name=name, hash=hash_secret(secret), scopes=" ".join(scopes), created=tx.now)
     return replace(token, token=secret)
 
@@ -64,6 +73,14 @@ def create(tx: Transaction, caller: Caller, request: NewToken) -> Token:
 
 def tokens(db: Session) -> list[Token]:
     return [_token(row) for row in db.rows(_OPERATORS)]
+
+
+def admins(db: Session) -> list[str]:
+    return list(
+        dict.fromkeys(
+            [OWNER, *(each.name for each in tokens(db) if "admin" in each.scopes and not each.revoked)]
+        )
+    )
 
 
 def revoke(tx: Transaction, caller: Caller, token: str) -> list[Token]:

@@ -2,20 +2,22 @@
 
 from datetime import UTC, datetime
 
-from peewee import SQL, fn
+from peewee import JOIN, SQL, fn
 
 from ..rules import mail
 from ..rules.authority import Caller
 from ..rules.mail import Receipt
 from ..rules.refusal import Refusal
-from ..rules.states import DELIVERY_MOVES, MEANINGS, RESOLVED, UNREAD, DeliveryState
+from ..rules.states import DELIVERY_MOVES, MEANINGS, RESOLVED, SUBMITTED, UNREAD, DeliveryState
 from . import audit, messages, topics
 from .messages import message_id
-from .models import Delivery, Message
+from .models import Delivery, Message, Run
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
-RECEIPTS = Delivery.select(Delivery, Message.sender, Message.seq).join(
-    Message, on=Message.id == Delivery.message
+RECEIPTS = (
+    Delivery.select(Delivery, Message.sender, Message.seq, Run.paused)
+    .join_from(Delivery, Message, on=Message.id == Delivery.message)
+    .join_from(Delivery, Run, JOIN.LEFT_OUTER, on=Run.id == Delivery.run)
 )
 _PAGED = RECEIPTS.where(Delivery.id > slot("after")).order_by(Delivery.id).limit(slot("limit"))
 _OF_RUN = _PAGED.where(Delivery.run == slot("run"))
@@ -35,6 +37,7 @@ _OF_SENDER = Statement(
 _UNREAD = Statement(RECEIPTS.where(_UNREAD_BY))
 _UNREAD_COUNT = Statement(Delivery.select(fn.COUNT(SQL("*"))).where(_UNREAD_BY))
 _ASK_CANCEL = Statement(Delivery.update(cancelling=1).where(Delivery.id == slot("id")))
+_SET_SESSION = Statement(Delivery.update(**slots("session")).where(Delivery.id == slot("id")))
 _MOVES = {
     state: Statement(
         Delivery.update(
@@ -42,6 +45,7 @@ _MOVES = {
         ).where(
             Delivery.id == slot("id"),
             Delivery.state.in_([old for old, moves in DELIVERY_MOVES.items() if state in moves]),
+            Delivery.wake.in_(["granted", "told"]) if state in SUBMITTED else SQL("1"),
         )
     )
     for state in DELIVERY_MOVES
@@ -54,6 +58,11 @@ def move(tx: Transaction, delivery: int, state: DeliveryState, detail: str | Non
     if moved and state in RESOLVED:
         tx.topics.add(topics.CAPACITY)
     return bool(moved)
+
+
+def claim(tx: Transaction, delivery: int, session: str) -> None:
+    move(tx, delivery, "uncertain")
+    tx.change(_SET_SESSION, id=delivery, session=session)
 
 
 def return_to_host(tx: Transaction, delivery: int) -> None:
@@ -78,8 +87,16 @@ def age(since: str) -> float:
     return max(0.0, round((datetime.now(UTC) - datetime.fromisoformat(since)).total_seconds(), 3))
 
 
+def _detail(row: Row) -> str | None:
+    if row["cancelling"]:
+        return "a cancel waits for the node's decision"
+    if row["wake"] and row["state"] in UNREAD and (row["paused"] or row["wake"] == "held"):
+        why = "the run's wakes are paused" if row["paused"] else "the run's wake budget is used up"
+        return f"stored and readable, but its wake waits: {why}"
+    return row["detail"]
+
+
 def view(row: Row) -> Receipt:
-    detail = "a cancel waits for the node's decision" if row["cancelling"] else row["detail"]
     return Receipt(
         id=row["id"],
         message=message_id(row),
@@ -88,7 +105,8 @@ def view(row: Row) -> Receipt:
         resolved=bool(row["resolved"]),
         since=row["since"],
         age=age(row["since"]),
-        detail=detail,
+        detail=_detail(row),
+        direct=row["wake"] is not None,
     )
 
 
@@ -104,6 +122,13 @@ def find(db: Session, caller: Caller, delivery: int) -> Row:
         raise Refusal(
             "unknown-delivery", f"You have no delivery {delivery}.", "Take its id from the receipts."
         )
+    return found
+
+
+def addressed_to(db: Session, caller: Caller, delivery: int) -> Row:
+    found = db.row(_FIND, id=delivery)
+    if not found or found["recipient"] != caller.name:
+        raise Refusal("unknown-delivery", f"Delivery {delivery} is not addressed to you.")
     return found
 
 

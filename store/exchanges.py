@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from ..rules import mail
 from ..rules.names import split_id
 from ..rules.wire import BATCH, Held
-from . import deliveries, members, messages
+from . import deliveries, members, messages, wakes
 from .deliveries import RECEIPTS
 from .models import Delivery, Message
-from .sql import Session, Statement, Transaction, slot
+from .sql import Row, Session, Statement, Transaction, slot
 
 _MINE = Delivery.recipient == slot("agent")
 _CANCELLING = Statement(RECEIPTS.where(_MINE, Delivery.cancelling).limit(BATCH))
@@ -21,31 +21,32 @@ _COPY = Statement(
     )
 )
 
-# What a node may say of mail that was never to be handed to a runtime.
-_INBOX_STATES = ("node-stored", "tool-read", "cancelled", "failed")
-
 
 @dataclass(frozen=True)
 class Offer:
-    """`ask` and `cancel` map message ids to delivery ids."""
+    """`ask`, `cancel` and `wake` map message ids to delivery ids."""
 
     store: list[mail.Message]
     ask: dict[str, int]
     cancel: dict[str, int]
+    wake: dict[str, int]
 
     def __bool__(self) -> bool:
-        return bool(self.store or self.ask or self.cancel)
+        return bool(self.store or self.ask or self.cancel or self.wake)
 
 
-def offer(tx: Transaction, agent: str) -> Offer:
+def offer(tx: Transaction, launch: Row) -> Offer:
     """Mail is `host-uncertain` before it leaves. While any is, the node is asked and nothing new is sent."""
+    agent = launch["name"]
     cancel = {messages.message_id(row): row["id"] for row in tx.rows(_CANCELLING, agent=agent)}
     uncertain = tx.rows(_UNCERTAIN, agent=agent)
     ask = {messages.message_id(row): row["id"] for row in uncertain if not row["cancelling"]}
     store = [] if uncertain else messages.pending(tx, agent, "host-stored", BATCH)
     for message in store:
         deliveries.move(tx, message.delivery or 0, "host-uncertain")
-    return Offer(store, ask, cancel)
+    granted = wakes.granted(tx, agent, BATCH) if launch["direct"] and not uncertain else []
+    wake = {messages.message_id(row): row["id"] for row in granted if row["state"] != "host-stored"}
+    return Offer(store, ask, cancel, wake)
 
 
 def settle(
@@ -57,10 +58,12 @@ def settle(
         delivery = known.get(held.message) or _copy(tx, run, agent, held.message)
         if delivery is None:
             continue
-        if held.state in _INBOX_STATES:
+        if held.state != "absent":
             deliveries.move(tx, delivery, held.state, held.detail and held.detail[:1000])
-        elif held.state == "absent" and held.message in offered.ask:
+        elif held.message in offered.ask:
             deliveries.return_to_host(tx, delivery)
+    for delivery in offered.wake.values():
+        wakes.mark_told(tx, delivery)
 
 
 def finish_stop(tx: Transaction, run: str, agent: str) -> None:

@@ -10,14 +10,19 @@ from ..rules.authority import DEFAULT_GRANT_SECONDS, MAX_GRANT_SECONDS, Caller, 
 from ..rules.refusal import Refusal, quote
 from ..rules.requests import NewLaunch
 from ..rules.roster import AgentRecord, Grant
+from ..rules.runtimes import adapter_for
 from ..rules.states import FINAL
 from ..rules.wire import LaunchRecord, Process, Resolved
 from . import audit, hub, identities, keys, members, nodes, rejections, runs, topics
-from .models import Launch, Member
+from .models import Launch, Member, Run
 from .sql import Row, Session, Statement, Transaction, slot, slots, timestamp
 
 _THIS = Launch.name == slot("name")
-_WITH_STATE = Launch.select(Launch, Member.state, Member.detail).join(Member, on=Member.name == Launch.name)
+_WITH_STATE = (
+    Launch.select(Launch, Member.state, Member.detail, Member.direct, Member.presence, Run.paused)
+    .join_from(Launch, Member, on=Member.name == Launch.name)
+    .join_from(Launch, Run, on=Run.id == Launch.run)
+)
 
 _FIND = Statement(_WITH_STATE.where(_THIS))
 _ON_NODE = Statement(_WITH_STATE.where(Launch.node == slot("node"), Member.state.not_in(FINAL)))
@@ -34,7 +39,11 @@ _SET_WAITING = Statement(Launch.update(**slots("waiting")).where(_THIS))
 def find(db: Session, name: str) -> Row:
     found = db.row(_FIND, name=name)
     if not found:
-        raise Refusal("not-launched", f"{name} joined by itself, so the hub does not run its process.")
+        raise Refusal(
+            "not-launched",
+            f"{name} joined by itself, so the hub does not run its process.",
+            f"`runbus agent revoke {name}` takes it off the bus.",
+        )
     return found
 
 
@@ -56,6 +65,7 @@ def view(db: Session, member: Row) -> AgentRecord:
         headless=record.headless if record else False,
         adapter=record.adapter if record else None,
         env=record.env if record else [],
+        may_wake=bool(member["may_wake"]),
         grant=Grant(member["granted_by"], member["expires"], lapse.message if lapse else None)
         if record
         else None,
@@ -83,6 +93,11 @@ def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) 
         return first["agent"]
     if not request.command or not request.command[0]:
         raise Refusal("invalid", "The launch has no command.", "Put one after `--`.")
+    if _adapter(request) == "generic" and (request.task or request.allow_bus_tools or request.accept_inbound):
+        cause = (
+            "--task, --allow-bus-tools and --accept-inbound need a runtime that runbus has an adapter for."
+        )
+        raise Refusal("no-adapter", cause, "Name one with --adapter, or leave them out.")
     check_env(request.env)
     _expiry(request.grant_seconds)
     runs.check_open(runs.by_id(db, run))
@@ -107,10 +122,21 @@ def create(
         workspace=resolved.workspace,
         path=resolved.path,
         headless=request.headless,
-        adapter=request.adapter or "generic",
+        adapter=_adapter(request),
         env=sorted(request.env),
+        task=request.task,
+        allow_bus_tools=request.allow_bus_tools,
+        accept_inbound=request.accept_inbound,
     )
-    members.enrol(tx, run, name, request.label, "starting")
+    members.enrol(
+        tx,
+        run,
+        name,
+        request.label,
+        "starting",
+        may_wake=request.may_wake,
+        direct=record.adapter != "generic",
+    )
     tx.insert(
         _ADD,
         name=name,
@@ -173,6 +199,9 @@ def observe(tx: Transaction, name: str, process: Process) -> None:
     tx.change(_OBSERVE, name=name, started=process.attempt, exit_code=process.exit_code)
     if launch["state"] != "exited":
         members.move(tx, launch["run"], name, process.state, process.detail and process.detail[:1000])
+        members.set_runtime(
+            tx, launch, record_of(launch).adapter != "generic" and not process.inbox_only, process.presence
+        )
 
 
 def mark_interrupted(tx: Transaction, node: str) -> None:
@@ -185,6 +214,10 @@ def mark_interrupted(tx: Transaction, node: str) -> None:
 def set_waiting(tx: Transaction, name: str, waiting: str | None) -> None:
     tx.change(_SET_WAITING, name=name, waiting=waiting)
     tx.topics.add(topics.AGENTS)
+
+
+def _adapter(request: NewLaunch) -> str:
+    return request.adapter or adapter_for(request.command)
 
 
 def _expiry(seconds: int | None) -> str:

@@ -2,18 +2,28 @@
 
 from peewee import JOIN, SQL, fn
 
+from ..rules.activity import actor_uri
+from ..rules.authority import Caller
 from ..rules.names import check_name, suggest
 from ..rules.refusal import Refusal, quote
-from ..rules.roster import Agent
-from ..rules.states import AGENT_MOVES, FINAL, AgentState
-from . import identities, topics
+from ..rules.roster import Agent, Presence, Whoami
+from ..rules.states import AGENT_MOVES, FINAL, GONE, AgentState
+from ..rules.words import holds_every_word
+from . import audit, identities, topics
 from .models import Credential, Identity, Launch, Member, Node, Run
-from .sql import Row, Session, Statement, Transaction, slot, slots
+from .sql import Row, Session, Statement, Transaction, slot, slots, timestamp
+
+_AWAY_AFTER_SECONDS = 120
 
 _FULL = (
     Member.select(
         Member,
         Identity.kind,
+        Identity.purpose,
+        Identity.model,
+        Identity.project,
+        Identity.machine,
+        Identity.seen,
         Identity.unresolved,
         Identity.rejects,
         Run.name.alias("run_name"),
@@ -40,11 +50,20 @@ _THIS = (Member.run == slot("run")) & (Member.name == slot("name"))
 _OF_RUN = Statement(_FULL.where(Member.run == slot("run")))
 _ALL_ACTIVE = Statement(_FULL.where(_ACTIVE))
 _CALLED = Statement(_FULL.where((Member.name == slot("agent")) | (Member.label == slot("agent"))))
+_CURRENT = Statement(_FULL.where(Member.name == slot("name"), Member.state.not_in(FINAL)))
 _LABEL_HOLDER = Statement(
-    Member.select(Member.name).where(Member.run == slot("run"), Member.label == slot("label"))
+    Member.select(Member.name).where(
+        Member.run == slot("run"), Member.label == slot("label"), Member.state.not_in(FINAL)
+    )
 )
 _COUNTS = Statement(Member.select(Member.state, fn.COUNT(SQL("*"))).where(_ACTIVE).group_by(Member.state))
-_ADD = Statement(Member.insert(**slots("run", "name", "label", "state")))
+_ADD = Statement(
+    Member.insert(**slots("run", "name", "label", "state", "may_wake", "direct")).on_conflict_replace()
+)
+_SET_LABEL = Statement(Member.update(**slots("label")).where(_THIS))
+_SET_ROLE = Statement(Member.update(**slots("role")).where(_THIS))
+_SET_RUNTIME = Statement(Member.update(**slots("direct", "presence")).where(_THIS))
+_SET_SESSION = Statement(Member.update(**slots("session")).where(_THIS))
 _STATE = Statement(Member.select(Member.state).where(_THIS))
 _SET_STATE = Statement(Member.update(**slots("state", "detail")).where(_THIS))
 _SET_DETAIL = Statement(Member.update(**slots("detail")).where(_THIS))
@@ -87,12 +106,58 @@ def find(db: Session, agent: str, run: str | None = None) -> Row:
             f"There is no agent {quote(agent)}.",
             suggest(agent, known, "List the run's agents."),
         )
-    if len({row["name"] for row in found}) > 1:
+    if not run and len({row["name"] for row in found}) > 1:
         choices = ", ".join(f"{row['name']} in {row['run_name']}" for row in found[:20])
         raise Refusal(
             "ambiguous", f"Several agents are labelled {agent}: {choices}.", "Use a name, or --run."
         )
     return found[-1]
+
+
+def find_joined(db: Session, agent: str) -> Row:
+    found = find(db, agent)
+    if found["kind"] != "joined":
+        raise Refusal(
+            "not-joined", f"{found['name']} was launched, and stays in its run for life.", "Stop it instead."
+        )
+    return found
+
+
+def current(db: Session, name: str) -> Row | None:
+    return db.row(_CURRENT, name=name)
+
+
+def own(db: Session, caller: Caller) -> Row:
+    found = current(db, caller.name)
+    if not found:
+        raise in_no_run()
+    return found
+
+
+def in_no_run() -> Refusal:
+    return Refusal("unknown-run", "You are in no run.", "Join one with `runbus-agent join`.")
+
+
+def whoami(db: Session, caller: Caller, hub: str) -> Whoami:
+    uri = actor_uri(hub, caller.name)
+    if me := current(db, caller.name):
+        return Whoami(caller.name, caller.kind, me["role"], [], me["run_name"], me["run"], me["label"], uri)
+    role = "admin" if caller.is_operator else "agent"
+    return Whoami(caller.name, caller.kind, role, list(caller.scopes), None, None, None, uri)
+
+
+def matching(rows: list[Row], words: str | None) -> list[Agent]:
+    facts = ("name", "label", "role", "purpose", "model", "project", "machine")
+    return [view(row) for row in rows if holds_every_word(words or "", *(row[fact] for fact in facts))]
+
+
+def presence(row: Row) -> Presence:
+    if row["state"] in GONE:
+        return "gone"
+    if row["kind"] == "launched":
+        unreachable = row["node_state"] != "connected" or row["state"] == "unknown"
+        return "unreachable" if unreachable else row["presence"] or "running"
+    return "away" if (row["seen"] or "") < timestamp(-_AWAY_AFTER_SECONDS) else row["presence"] or "active"
 
 
 def view(row: Row) -> Agent:
@@ -108,6 +173,10 @@ def view(row: Row) -> Agent:
         reachable=row["state"] not in FINAL and row["node_state"] in (None, "connected"),
         exit_code=row["exit_code"],
         detail=row["detail"],
+        presence=presence(row),
+        seen=row["seen"],
+        direct=bool(row["direct"]),
+        profile=identities.profile(row),
     )
 
 
@@ -120,10 +189,41 @@ def check_label(db: Session, run: str, label: str | None) -> None:
         raise Refusal("name-taken", f"{holder} has the label {label} in this run.", "Pick another.")
 
 
-def enrol(tx: Transaction, run: str, name: str, label: str | None, state: AgentState) -> None:
+def enrol(
+    tx: Transaction,
+    run: str,
+    name: str,
+    label: str | None,
+    state: AgentState,
+    *,
+    may_wake: bool = False,
+    direct: bool = False,
+) -> None:
     check_label(tx, run, label)
-    tx.insert(_ADD, run=run, name=name, label=label, state=state)
+    tx.insert(_ADD, run=run, name=name, label=label, state=state, may_wake=may_wake, direct=direct)
     tx.topics.add(topics.AGENTS)
+
+
+def relabel(tx: Transaction, member: Row, label: str | None) -> None:
+    if label != member["label"]:
+        check_label(tx, member["run"], label)
+        tx.change(_SET_LABEL, run=member["run"], name=member["name"], label=label)
+
+
+def set_role(tx: Transaction, caller: Caller, name: str, role: str) -> None:
+    member = current(tx, name)
+    if not member:
+        raise Refusal("agent-gone", f"{name} is in no run any more.")
+    tx.change(_SET_ROLE, run=member["run"], name=name, role=role)
+    audit.record(tx, caller, "agent.role", name, role)
+
+
+def set_runtime(tx: Transaction, member: Row, direct: bool, presence: str | None) -> None:
+    tx.change(_SET_RUNTIME, run=member["run"], name=member["name"], direct=direct, presence=presence)
+
+
+def set_session(tx: Transaction, member: Row, session: str | None) -> None:
+    tx.change(_SET_SESSION, run=member["run"], name=member["name"], session=session)
 
 
 def move(tx: Transaction, run: str, name: str, state: AgentState, detail: str | None = None) -> bool:

@@ -1,9 +1,11 @@
 """Reading messages. An agent sees only what it sent or was sent."""
 
+import secrets
+import time
 from typing import Any
 
 import msgspec
-from peewee import JOIN
+from peewee import JOIN, fn
 
 from ..rules import mail
 from ..rules.authority import Caller
@@ -58,6 +60,21 @@ _PENDING = Statement(
     .order_by(Delivery.message)
     .limit(slot("limit"))
 )
+_WITH_UID = Statement(SEEN.where(Message.uid == slot("uid")))
+_PAGED = SEEN.where(Message.id > slot("after")).order_by(Message.id).limit(slot("limit"))
+_REPLIES = Statement(_PAGED.where(Message.thread == slot("thread")))
+_BOXED = _PAGED.where(unless_null("run", Message.run == slot("run")))
+_COPY = Delivery.alias()
+_BOXES = {
+    "outbox": Statement(_BOXED.where(Message.sender == slot("name"))),
+    "inbox": Statement(
+        _BOXED.where(
+            fn.EXISTS(
+                _COPY.select(_COPY.id).where(_COPY.message == Message.id, _COPY.recipient == slot("name"))
+            )
+        )
+    ),
+}
 _LAST = Statement(Message.select(Message.id).order_by(Message.id.desc()).limit(1))
 
 
@@ -108,6 +125,39 @@ def find(db: Session, caller: Caller, run: str | None, message: str) -> Row:
 
 def at(db: Session, caller: Caller, position: int) -> Row | None:
     return db.row(_AT, position=position, reader=caller.name, viewer=caller.viewer)
+
+
+def with_uid(db: Session, caller: Caller, uid: str) -> Row | None:
+    return db.row(_WITH_UID, uid=uid, reader=caller.name, viewer=caller.viewer)
+
+
+def parent(db: Session, caller: Caller, message: mail.Message) -> Row | None:
+    """What this message follows, if the caller may see that."""
+    try:
+        return find(db, caller, message.run_id, message.reply_to or message.body.get("re") or "")
+    except Refusal:
+        return None
+
+
+def thread(db: Session, caller: Caller, turn: Row, after: int, limit: int) -> list[mail.Message]:
+    root = turn["thread"] or turn["id"]
+    first = at(db, caller, root) if root > after else None
+    replies = db.rows(
+        _REPLIES, thread=root, after=after, limit=limit, reader=caller.name, viewer=caller.viewer
+    )
+    return [view(row) for row in [*filter(None, [first]), *replies][:limit]]
+
+
+def box(
+    db: Session, caller: Caller, run: str | None, name: str, which: str, after: int, limit: int
+) -> list[Row]:
+    who = {"reader": caller.name, "viewer": caller.viewer}
+    return db.rows(_BOXES[which], run=run, name=name, after=after, limit=limit, **who)
+
+
+def new_uid() -> str:
+    """Random, behind the time, which keeps its index's writes together."""
+    return f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(10)}"
 
 
 def last_position(db: Session) -> int:

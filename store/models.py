@@ -16,6 +16,7 @@ class Table(Model):
     insert: ClassVar[Any]
     update: ClassVar[Any]
     delete: ClassVar[Any]
+    alias: ClassVar[Any]
 
     class Meta:
         database = SqliteDatabase(None)  # the dialect only: a `Session` runs the queries
@@ -27,6 +28,7 @@ class Hub(Table):
     public_url = Text(null=True)
     port = Integer(null=True)
     probes = Integer()
+    indexed = Integer()
     runs = Integer()
     messages = Integer()
     deliveries = Integer()
@@ -36,7 +38,11 @@ class Hub(Table):
 class Identity(Table):
     name = Text()
     kind = Text()
+    purpose = Text(null=True)
+    model = Text(null=True)
+    project = Text(null=True)
     machine = Text(null=True)
+    seen = Text(null=True)
     unresolved = Integer()
     rejects = Integer()
 
@@ -48,6 +54,17 @@ class Credential(Table):
     scopes = Text()
     created = Text()
     revoked = Text(null=True)
+
+
+class Invite(Table):
+    id = Text()
+    hash = Blob()
+    run = Text(null=True)
+    agent = Text(null=True)
+    made_by = Text()
+    credential = Text(null=True)
+    expires = Text()
+    used_by = Text(null=True)
 
 
 class Node(Table):
@@ -65,6 +82,9 @@ class Run(Table):
     name = Text()
     state = Text()
     created = Text()
+    wake = Boolean()
+    budget = Integer()
+    paused = Boolean()
     roster = Integer()
     messages = Integer()
 
@@ -76,6 +96,10 @@ class Member(Table):
     role = Text()
     state = Text()
     detail = Text(null=True)
+    may_wake = Boolean()
+    direct = Boolean()
+    presence = Text(null=True)
+    session = Text(null=True)
 
 
 class Launch(Table):
@@ -106,6 +130,13 @@ class Message(Table):
     subject = Text(null=True)
     reply_to = Text(null=True)
     thread = Integer(null=True)
+    uid = Text()
+
+
+class Search(Table):
+    rowid = Integer()
+    who = Text()
+    words = Text()
 
 
 class Delivery(Table):
@@ -117,6 +148,8 @@ class Delivery(Table):
     since = Text()
     detail = Text(null=True)
     cancelling = Boolean()
+    wake = Text(null=True)
+    session = Text(null=True)
     resolved = Boolean()
 
 

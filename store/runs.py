@@ -5,12 +5,15 @@ import secrets
 
 from ..rules import records
 from ..rules.authority import Caller
+from ..rules.joining import DEFAULT_RUN
 from ..rules.limits import hub_full
 from ..rules.names import check_name, suggest
 from ..rules.refusal import Refusal, quote
+from ..rules.requests import NewRun
 from ..rules.roster import OWN_RUN
 from ..rules.states import FINAL
-from . import audit, deliveries, hub, members
+from ..rules.waking import DEFAULT_BUDGET
+from . import audit, deliveries, hub, members, wakes
 from .models import Run, Tally
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
@@ -20,7 +23,7 @@ _SHOWN_OBSTACLES = 20
 _ALL = Statement(Run.select().order_by(Run.created))
 _BY_ID = Statement(Run.select().where(Run.id == slot("run")))
 _BY_NAME = Statement(Run.select().where(Run.name == slot("run")))
-_ADD = Statement(Run.insert(state="open", **slots("id", "name", "created")))
+_ADD = Statement(Run.insert(state="open", **slots("id", "name", "created", "wake", "budget")))
 _CLOSE = Statement(Run.update(state="closed").where(Run.id == slot("run")))
 _TALLY = Statement(Tally.select(Tally.state, Tally.count).where(Tally.run == slot("run"), Tally.count > 0))
 
@@ -29,7 +32,9 @@ def find(db: Session, caller: Caller, run: str, *, to_change: bool = False) -> R
     """By id or name. Only an open run can change, so for that the open one is meant."""
     if not caller.is_operator:
         own = db.row(_BY_ID, run=caller.run)
-        if not own or run not in (OWN_RUN, own["id"], own["name"]):
+        if not own:
+            raise members.in_no_run()
+        if run not in (OWN_RUN, own["id"], own["name"]):
             raise Refusal(
                 "unknown-run", f"You are not in the run {quote(run)}.", "See `runbus-agent whoami`."
             )
@@ -57,7 +62,12 @@ def check_open(run: Row) -> None:
 
 def view(db: Session, run: Row) -> records.Run:
     counts = {state: count for state, count in db.rows(_TALLY, run=run["id"])}  # noqa: C416
-    return records.Run(run["id"], run["name"], run["state"], run["created"], run["messages"], counts)
+    allowance = records.Wakes(
+        bool(run["wake"]), run["budget"], bool(run["paused"]), wakes.held(db, run["id"])
+    )
+    return records.Run(
+        run["id"], run["name"], run["state"], run["created"], run["messages"], counts, allowance
+    )
 
 
 def every(db: Session) -> list[records.Run]:
@@ -72,7 +82,18 @@ def open_named(db: Session, name: str) -> Row | None:
     return next((run for run in db.rows(_BY_NAME, run=name) if run["state"] == "open"), None)
 
 
-def create(tx: Transaction, caller: Caller, name: str) -> records.Run:
+def general(tx: Transaction) -> Row:
+    """The run for agents who name none, made on demand."""
+    return open_named(tx, DEFAULT_RUN) or by_id(tx, add(tx, DEFAULT_RUN))
+
+
+def create(tx: Transaction, caller: Caller, request: NewRun) -> records.Run:
+    run = add(tx, request.name, wake=request.wake)
+    audit.record(tx, caller, "run.create", run, request.name + (" --wake" if request.wake else ""))
+    return view(tx, by_id(tx, run))
+
+
+def add(tx: Transaction, name: str, *, wake: bool = False) -> str:
     if re.fullmatch(_ID, check_name(name, "a run's name")):
         raise Refusal("invalid", f"{name} looks like a run's id.", "Pick another name.")
     if existing := open_named(tx, name):
@@ -82,9 +103,8 @@ def create(tx: Transaction, caller: Caller, name: str) -> records.Run:
     if hub.facts(tx)["runs"] >= tx.limits.runs:
         raise hub_full(tx.limits, "runs")
     run = f"run-{secrets.token_hex(6)}"
-    tx.insert(_ADD, id=run, name=name, created=tx.now)
-    audit.record(tx, caller, "run.create", run, name)
-    return view(tx, by_id(tx, run))
+    tx.insert(_ADD, id=run, name=name, created=tx.now, wake=wake, budget=DEFAULT_BUDGET)
+    return run
 
 
 def close(tx: Transaction, caller: Caller, run: str) -> records.Run:
@@ -101,7 +121,7 @@ def close(tx: Transaction, caller: Caller, run: str) -> records.Run:
 
 def _obstacles(db: Session, run: str) -> list[str]:
     agents = [
-        f"{agent.name} is {agent.state}: runbus agent stop {agent.name}"
+        f"{agent.name} is {agent.state}: runbus agent {'stop' if agent.node else 'revoke'} {agent.name}"
         for agent in members.of_run(db, run)
         if agent.state not in FINAL
     ]

@@ -5,7 +5,7 @@ named slots for its values.
 """
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -95,6 +95,9 @@ class Transaction(Session):
     def change(self, statement: Statement, /, **values: object) -> int:
         """Returns the number of rows changed."""
         return self.connection.execute(statement.text, values).rowcount
+
+    def change_many(self, statement: Statement, values: Iterable[Mapping[str, object]], /) -> None:
+        self.connection.executemany(statement.text, values)
 
     def insert(self, statement: Statement, /, **values: object) -> int:
         """Returns the new row's id."""

@@ -6,6 +6,7 @@ CREATE TABLE hub (
     public_url TEXT,
     port INTEGER,
     probes INTEGER NOT NULL DEFAULT 0,
+    indexed INTEGER NOT NULL DEFAULT 0,
     runs INTEGER NOT NULL DEFAULT 0,
     messages INTEGER NOT NULL DEFAULT 0,
     deliveries INTEGER NOT NULL DEFAULT 0,
@@ -17,7 +18,11 @@ INSERT INTO hub (instance) VALUES (lower(hex(randomblob(6))));
 CREATE TABLE identity (
     name TEXT PRIMARY KEY,
     kind TEXT NOT NULL,
+    purpose TEXT,
+    model TEXT,
+    project TEXT,
     machine TEXT,
+    seen TEXT,
     unresolved INTEGER NOT NULL DEFAULT 0,
     rejects INTEGER NOT NULL DEFAULT 0
 ) WITHOUT ROWID;
@@ -33,6 +38,18 @@ CREATE TABLE credential (
     revoked TEXT
 );
 CREATE INDEX credential_name ON credential (name);
+
+-- No run means `general`. With an agent, the invite re-keys that name.
+CREATE TABLE invite (
+    id TEXT PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE,
+    run TEXT,
+    agent TEXT,
+    made_by TEXT NOT NULL,
+    credential TEXT,
+    expires TEXT NOT NULL,
+    used_by TEXT
+);
 
 CREATE TABLE node (
     name TEXT PRIMARY KEY,
@@ -51,12 +68,16 @@ CREATE TABLE run (
     name TEXT NOT NULL,
     state TEXT NOT NULL,
     created TEXT NOT NULL,
+    wake INTEGER NOT NULL DEFAULT 0,
+    budget INTEGER NOT NULL DEFAULT 0,
+    paused INTEGER NOT NULL DEFAULT 0,
     roster INTEGER NOT NULL DEFAULT 0,
     messages INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX run_name ON run (name);
 CREATE UNIQUE INDEX run_open_name ON run (name) WHERE state = 'open';
 
+-- `direct` says that it has an adapter. `session` is the runtime session that a joined agent is bound to.
 CREATE TABLE member (
     run TEXT NOT NULL REFERENCES run,
     name TEXT NOT NULL REFERENCES identity,
@@ -64,6 +85,10 @@ CREATE TABLE member (
     role TEXT NOT NULL DEFAULT 'agent',
     state TEXT NOT NULL,
     detail TEXT,
+    may_wake INTEGER NOT NULL DEFAULT 0,
+    direct INTEGER NOT NULL DEFAULT 0,
+    presence TEXT,
+    session TEXT,
     PRIMARY KEY (run, name)
 );
 CREATE INDEX member_name ON member (name);
@@ -89,7 +114,7 @@ CREATE TABLE launch (
 CREATE INDEX launch_node ON launch (node);
 CREATE INDEX launch_credential ON launch (credential);
 
--- `thread` is the id of the thread's first message, and NULL on that message itself.
+-- `uid` is the random part of its URI. `thread` is the id of the thread's first message, and NULL on that message itself.
 CREATE TABLE message (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     run TEXT NOT NULL REFERENCES run,
@@ -102,12 +127,19 @@ CREATE TABLE message (
     subject TEXT,
     reply_to TEXT,
     thread INTEGER,
+    uid TEXT NOT NULL UNIQUE,
     UNIQUE (sender, run, seq)
 );
 CREATE INDEX message_run ON message (run);
 CREATE INDEX message_thread ON message (thread) WHERE thread IS NOT NULL;
 
--- `cancelling` is set while the node has yet to decide on a cancel.
+-- Holds the messages up to hub.indexed, by their ids.
+CREATE VIRTUAL TABLE search USING fts5 (
+    who, words, content = '', columnsize = 0, tokenize = 'porter unicode61 remove_diacritics 2'
+);
+
+-- `cancelling` is set while the node has yet to decide on a cancel. `wake` is NULL for inbox delivery.
+-- `session` is the joined agent's session that claimed it.
 CREATE TABLE delivery (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     message INTEGER NOT NULL REFERENCES message,
@@ -117,6 +149,8 @@ CREATE TABLE delivery (
     since TEXT NOT NULL,
     detail TEXT,
     cancelling INTEGER NOT NULL DEFAULT 0,
+    wake TEXT,
+    session TEXT,
     resolved INTEGER GENERATED ALWAYS AS
         (state IN ('session-included', 'tool-read', 'failed', 'cancelled', 'delivered')),
     UNIQUE (message, recipient)
@@ -125,6 +159,8 @@ CREATE INDEX delivery_run ON delivery (run);
 CREATE INDEX delivery_open ON delivery (run) WHERE NOT resolved;
 CREATE INDEX delivery_pending ON delivery (recipient, state, message) WHERE NOT resolved;
 CREATE INDEX delivery_cancelling ON delivery (recipient) WHERE cancelling;
+CREATE INDEX delivery_held ON delivery (run) WHERE wake = 'held' AND NOT resolved;
+CREATE INDEX delivery_granted ON delivery (recipient) WHERE wake = 'granted' AND NOT resolved;
 
 CREATE TABLE tally (
     run TEXT NOT NULL,
@@ -182,7 +218,8 @@ CREATE TRIGGER run_added AFTER INSERT ON run BEGIN
     INSERT INTO event (kind, run, subject, state) VALUES ('run', new.id, new.name, new.state);
 END;
 
-CREATE TRIGGER run_moved AFTER UPDATE OF state ON run WHEN new.state != old.state BEGIN
+CREATE TRIGGER run_moved AFTER UPDATE OF state, budget, paused ON run
+WHEN (new.state, new.budget > 0, new.paused) != (old.state, old.budget > 0, old.paused) BEGIN
     INSERT INTO event (kind, run, subject, state) VALUES ('run', new.id, new.name, new.state);
 END;
 
@@ -195,10 +232,15 @@ CREATE TRIGGER member_added AFTER INSERT ON member BEGIN
     INSERT INTO event (kind, run, subject, state) VALUES ('agent', new.run, new.name, new.state);
 END;
 
-CREATE TRIGGER member_changed AFTER UPDATE OF label, role, state ON member BEGIN
+CREATE TRIGGER member_changed AFTER UPDATE ON member
+WHEN (new.label, new.role, new.state, new.direct) IS NOT (old.label, old.role, old.state, old.direct) BEGIN
     UPDATE run SET roster = roster + 1 WHERE id = new.run;
-    INSERT INTO event (kind, run, subject, state)
-        SELECT 'agent', new.run, new.name, new.state WHERE new.state != old.state;
+    INSERT INTO event (kind, run, subject, state) VALUES ('agent', new.run, new.name, new.state);
+END;
+
+CREATE TRIGGER presence_changed AFTER UPDATE OF presence ON member
+WHEN new.presence IS NOT old.presence AND new.presence IS NOT NULL BEGIN
+    INSERT INTO event (kind, run, subject, state) VALUES ('presence', new.run, new.name, new.presence);
 END;
 
 CREATE TRIGGER grant_changed AFTER UPDATE OF credential, expires, reject_waiting ON launch BEGIN

@@ -5,13 +5,17 @@ from litestar import Litestar
 from ...rules.draft import MAX_REQUEST_BYTES
 from .call import Call, guard
 from .errors import respond
-from .routes import agents, events, hub, mail, nodes, runs, terminal
+from .routes import activities, agents, events, hub, joining, mail, nodes, runs, terminal
 from .schema import openapi
 
 
 def make_app() -> Litestar:
     return Litestar(
-        [route for module in (hub, nodes, runs, agents, terminal, mail, events) for route in module.ROUTES],
+        [
+            route
+            for module in (hub, nodes, runs, agents, terminal, joining, mail, events, activities)
+            for route in module.ROUTES
+        ],
         guards=[guard],
         request_class=Call,
         request_max_body_size=MAX_REQUEST_BYTES,

@@ -58,6 +58,7 @@ class Site:
     public_url: str
     started: str
     shut_down: Callable[[], None]
+    app: Any  # for calls from inside; see `rides`
 
 
 def _scope(connection: Connection) -> dict[str, Any]:
@@ -91,6 +92,8 @@ async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
     if access != PUBLIC:
         caller = _scope(connection)[_CALLER] = identify(connection)
         access.check(caller)
+        if caller.kind == "joined":
+            site_of(connection).controller.note_seen(caller.name)
 
 
 def request_key(key: str | None) -> str:
@@ -115,7 +118,9 @@ class Call(Request[Any, Any, Any]):
 
     def run_filter(self, run: str | None) -> str | None:
         """An agent is always confined to its own run."""
-        return self.run_id(run) if run is not None else self.caller.run
+        if run is None and not (self.caller.is_operator or self.caller.run):
+            raise members.in_no_run()
+        return self.caller.run if run is None else self.run_id(run)
 
     def name_of(self, who: str, run: str | None) -> str:
         """The name behind a name or a label."""

@@ -13,7 +13,7 @@ from ...rules.refusal import Refusal
 # Any other code is a conflict with how things stand: 409.
 STATUSES = {
     400: ("invalid", "invalid-json", "unknown-field"),
-    401: ("unauthenticated",),
+    401: ("unauthenticated", "bad-invite"),
     403: ("forbidden", "grant-expired", "grant-revoked"),
     404: (
         "unknown-route",
@@ -24,6 +24,7 @@ STATUSES = {
         "unknown-delivery",
         "unknown-token",
         "unknown-login",
+        "unknown-invite",
     ),
     405: ("wrong-method",),
     413: ("too-large",),

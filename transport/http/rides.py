@@ -1,4 +1,7 @@
-"""A launched agent's requests ride the exchange, and are answered by the same routes as anyone's."""
+"""API calls from inside the controller, answered by the same routes as anyone's.
+
+A launched agent's requests ride the exchange and come in here.
+"""
 
 import asyncio
 from typing import Any
@@ -7,16 +10,31 @@ from urllib.parse import unquote
 import msgspec
 
 from ...rules.authority import Caller
+from ...rules.refusal import Refusal
 from ...rules.wire import Answer, Request
 from .call import RIDER
+from .errors import as_refusal
+
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
-async def answer(app: Any, caller: Caller, request: Request) -> Answer:
-    """Each route's `access` says whether a launched agent may use it."""
+async def answer(app: Any, who: Caller | bytes, request: Request) -> Answer:
+    """`who` is a launched agent, or an Authorization header. Each route's `access` applies as ever."""
+    if request.method not in _METHODS:
+        return Answer(request.id, 405, Refusal("wrong-method", "No route takes this method.").document())
+    try:
+        return await _call(app, who, request)
+    except Exception as error:  # a node repeats its requests, so one that raised would do so for ever
+        return Answer(request.id, 500, as_refusal(error).document())
+
+
+async def _call(app: Any, who: Caller | bytes, request: Request) -> Answer:
     path, _, query = request.path.partition("?")
     headers = [(b"content-type", b"application/json")]
     if request.key is not None:
         headers.append((b"idempotency-key", request.key.encode()))
+    if isinstance(who, bytes):
+        headers.append((b"authorization", who))
     scope = {
         "type": "http",
         "http_version": "1.1",
@@ -27,7 +45,7 @@ async def answer(app: Any, caller: Caller, request: Request) -> Answer:
         "root_path": "",
         "query_string": query.encode(),
         "headers": headers,
-        RIDER: caller,
+        RIDER: who if isinstance(who, Caller) else None,
     }
     incoming = asyncio.Queue[dict[str, Any]]()
     incoming.put_nowait(

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from litestar import Request, Router
+from litestar.exceptions import NotFoundException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
@@ -42,12 +43,24 @@ def _describe_bodies() -> str:
     return "\n".join([f"At most {MAX_BODY_BYTES:,} bytes as compact JSON. The fields by type:", *lines])
 
 
+async def _only_the_document(request: Request[Any, Any, Any]) -> None:
+    """Litestar would answer any other path here with a page of its own."""
+    if request.scope["path"] != "/schema/openapi.json":
+        raise NotFoundException
+
+
 def openapi() -> OpenAPIConfig:
     return OpenAPIConfig(
         title="runbus",
         version=VERSION,
         description="A message bus for AI coding agents across machines.",
-        openapi_router=Router("/schema", route_handlers=[], opt={"access": PUBLIC}, include_in_schema=False),
+        openapi_router=Router(
+            "/schema",
+            route_handlers=[],
+            opt={"access": PUBLIC},
+            include_in_schema=False,
+            before_request=_only_the_document,
+        ),
         render_plugins=[_Document()],
         components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
         security=[{"token": []}],

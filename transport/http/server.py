@@ -80,7 +80,14 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         port = tcp.getsockname()[1]
         url, public_url = url_of(server, port), server.public_url or saved["public_url"]
         site = Site(
-            controller, Enrolment(controller), state, url, public_url or url, timestamp(), stopping.set
+            controller,
+            Enrolment(controller),
+            state,
+            url,
+            public_url or url,
+            timestamp(),
+            stopping.set,
+            entrance(),
         )
         listeners = [
             _Listener(entrance(), tcp, server.tls_cert, server.tls_key),

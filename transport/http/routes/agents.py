@@ -7,11 +7,11 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 
 from ....actors import lifecycle, waits
 from ....rules.records import Log
-from ....rules.requests import NewLaunch, Regrant, ResumeAgent, StopAgent
+from ....rules.requests import MoveAgent, NewLaunch, Regrant, ResumeAgent, SetRole, StopAgent
 from ....rules.roster import Agent, AgentRecord
 from ....rules.wire import Tail
-from ....store import launches, members
-from ..call import EVERYONE, LAUNCH, OBSERVE, Call, Key, Wait, request_key
+from ....store import joins, launches, members
+from ..call import ADMIN, EVERYONE, LAUNCH, OBSERVE, Call, Key, Wait, request_key
 
 InRun = FromQuery[str | None]
 
@@ -28,10 +28,16 @@ async def launch(request: Call, run: FromPath[str], data: NewLaunch, key: Key = 
 
 
 @get("/v1/runs/{run:str}/agents", access=EVERYONE)
-async def list_agents(request: Call, run: FromPath[str]) -> list[Agent]:
-    """The run's roster."""
+async def list_agents(request: Call, run: FromPath[str], q: FromQuery[str | None] = None) -> list[Agent]:
+    """The run's roster; with `q`, those whose name, label, role or profile holds every word of it."""
     run = request.run_id(run)
-    return await request.controller.read(lambda db: members.of_run(db, run))
+    return await request.controller.read(lambda db: members.matching(members.rows_of_run(db, run), q))
+
+
+@get("/v1/agents", access=OBSERVE)
+async def directory(request: Call, q: FromQuery[str | None] = None) -> list[Agent]:
+    """The agents of all runs that have not stopped or left."""
+    return await request.controller.read(lambda db: members.matching(members.active(db), q))
 
 
 @get("/v1/runs/{run:str}/departures/{agent:str}", access=EVERYONE)
@@ -74,6 +80,36 @@ async def regrant_agent(request: Call, agent: FromPath[str], data: Regrant, run:
     return lifecycle.record(request.controller, name)
 
 
+@post("/v1/agents/{agent:str}/rebind", access=LAUNCH, status_code=200)
+async def rebind_agent(request: Call, agent: FromPath[str], run: InRun = None) -> AgentRecord:
+    """Let direct mail go on into the session that a suspended agent's runtime now has."""
+    return await lifecycle.rebind(request.controller, request.caller, _name(request, agent, run))
+
+
+@post("/v1/agents/{agent:str}/role", access=ADMIN, status_code=200)
+async def set_role(request: Call, agent: FromPath[str], data: SetRole, run: InRun = None) -> AgentRecord:
+    """A host receives the run's reports. No role gives authority."""
+    name = _name(request, agent, run)
+    await request.controller.write(lambda tx: members.set_role(tx, request.caller, name, data.role))
+    return lifecycle.record(request.controller, name)
+
+
+@post("/v1/agents/{agent:str}/move", access=ADMIN, status_code=200)
+async def move_agent(request: Call, agent: FromPath[str], data: MoveAgent) -> AgentRecord:
+    """Move a joined agent to another run."""
+    controller, caller = request.controller, request.caller
+    name = await controller.write(lambda tx: joins.move(tx, caller, agent, data.run, data.cancel_unread))
+    return lifecycle.record(controller, name)
+
+
+@post("/v1/agents/{agent:str}/revoke", access=ADMIN, status_code=200)
+async def revoke_agent(request: Call, agent: FromPath[str], run: InRun = None) -> AgentRecord:
+    """End a joined agent's tokens, cancel its unread mail and take it out of its run."""
+    name = _name(request, agent, run)
+    await request.controller.write(lambda tx: joins.revoke(tx, request.caller, name))
+    return lifecycle.record(request.controller, name)
+
+
 @get("/v1/agents/{agent:str}/logs", access=LAUNCH)
 async def get_logs(
     request: Call,
@@ -87,12 +123,6 @@ async def get_logs(
 
 
 ROUTES = [
-    launch,
-    list_agents,
-    wait_for_departure,
-    get_agent,
-    stop_agent,
-    resume_agent,
-    regrant_agent,
-    get_logs,
+    *(launch, list_agents, directory, wait_for_departure, get_agent, get_logs),
+    *(stop_agent, resume_agent, regrant_agent, rebind_agent, set_role, move_agent, revoke_agent),
 ]

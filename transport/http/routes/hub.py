@@ -67,11 +67,7 @@ async def shutdown(request: Call) -> None:
 @get("/v1/me", access=EVERYONE)
 async def whoami(request: Call) -> Whoami:
     """Who the credential stands for."""
-    caller = request.caller
-    if caller.is_operator:
-        return Whoami(caller.name, caller.kind, "admin", list(caller.scopes), None, None, None)
-    me = members.view(members.find(request.controller.db, caller.name, caller.run))
-    return Whoami(me.name, me.kind, me.role, [], me.run, me.run_id, me.label)
+    return members.whoami(request.controller.db, request.caller, request.site.public_url)
 
 
 @post("/v1/tokens", access=ADMIN)

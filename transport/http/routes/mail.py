@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from litestar import get, post
-from litestar.params import FromPath, FromQuery, PathParameter
+from litestar.params import FromPath, FromQuery, PathParameter, QueryParameter
 
+from ....actors import waits
 from ....rules.authority import Access
 from ....rules.draft import Draft
 from ....rules.mail import Message, Receipt, Sent
-from ....store import deliveries, messages, topics
-from ..call import BIGGEST, EVERYONE, After, Call, Key, Limit, Wait, identify, request_key
+from ....rules.records import Preview
+from ....rules.words import MAX_QUERY
+from ....store import deliveries, members, messages, search, topics
+from ..call import BIGGEST, EVERYONE, SEND, After, Call, Key, Limit, Wait, identify, request_key
 
 _OWN_INBOX = Access("observe", ("joined",))
 _CANCEL_PATIENCE = 5
@@ -24,9 +27,24 @@ class Unread:
 
 
 @post("/v1/runs/{run:str}/messages", access=Access("send", ("joined",)))
-async def send(request: Call, run: FromPath[str], data: Draft, key: Key = None) -> Sent:
-    """Store a message for its recipients. The answer comes once it is on disk."""
-    return await request.controller.send(request.caller, run, request_key(key), data)
+async def send(
+    request: Call,
+    run: FromPath[str],
+    data: Draft,
+    key: Key = None,
+    confirmation: FromQuery[str | None] = None,
+) -> Sent:
+    """Store a message for its recipients. The answer comes once it is on disk.
+
+    An operator's direct send takes the `confirmation` from a preview with the same key.
+    """
+    return await request.controller.send(request.caller, run, request_key(key), data, confirmation)
+
+
+@post("/v1/runs/{run:str}/previews", access=SEND, status_code=200)
+async def preview(request: Call, run: FromPath[str], data: Draft, key: Key = None) -> Preview:
+    """Exactly what a direct send would store and whom it would wake. This stores nothing."""
+    return await request.controller.preview(request.caller, run, request_key(key), data)
 
 
 @get("/v1/runs/{run:str}/messages", access=Access("observe"))
@@ -46,18 +64,26 @@ async def list_inbox(
     after: After = 0,
     limit: Limit = 200,
 ) -> list[Message]:
-    """The caller's unread mail, oldest first. The cursor is `position`. It consumes nothing."""
+    """The caller's unread mail, oldest first. The cursor is `position`. It consumes nothing.
+
+    With `wait`, an empty list is held back until there is mail, or `sender` is gone.
+    """
     controller, name, run = request.controller, request.caller.name, request.run_filter(run)
     sender = sender and request.name_of(sender, run)
+    found: list[Message] = []
 
-    def look() -> list[Message]:
-        if wait:
-            identify(request)
-        return messages.pending(
+    def look() -> object:
+        nonlocal found
+        moved = wait and identify(request).run != request.caller.run
+        gone = sender and waits.gone(controller.db, run, sender)
+        found = messages.pending(
             controller.db, name, "host-stored", limit, after=after, run=run, sender=sender
         )
+        return found or moved or gone
 
-    return await controller.signals.until(look, wait, topics.mailbox(name), topics.CREDENTIALS)
+    watched = [topics.mailbox(name), topics.CREDENTIALS, *([topics.AGENTS] if sender else [])]
+    await controller.signals.until(look, wait, *watched)
+    return found
 
 
 @get("/v1/inbox/count", access=_OWN_INBOX)
@@ -72,6 +98,32 @@ async def peek(request: Call, message: FromPath[str], run: InRun = None) -> Mess
     return messages.view(
         messages.find(request.controller.db, request.caller, request.run_filter(run), message)
     )
+
+
+@get("/v1/messages/{message:str}/thread", access=EVERYONE)
+async def get_thread(
+    request: Call, message: FromPath[str], run: InRun = None, after: After = 0, limit: Limit = 200
+) -> list[Message]:
+    """The turns of its thread that the caller may see, oldest first. The cursor is `position`."""
+    db, caller = request.controller.db, request.caller
+    return messages.thread(
+        db, caller, messages.find(db, caller, request.run_filter(run), message), after, limit
+    )
+
+
+@get("/v1/search", access=EVERYONE)
+async def search_messages(
+    request: Call,
+    q: Annotated[str, QueryParameter(max_length=MAX_QUERY)],
+    run: InRun = None,
+    before: After = BIGGEST,
+    limit: Limit = 20,
+) -> list[Message]:
+    """Messages that the caller may see and that hold every word, newest first. Any text is a valid query."""
+    controller, caller, run = request.controller, request.caller, request.run_filter(run)
+    if search.behind(controller.db) > 0:
+        await controller.write(search.catch_up)
+    return await controller.read(lambda db: search.find(db, caller, run, q, before, limit))
 
 
 @post("/v1/messages/{message:str}/read", access=_OWN_INBOX, status_code=200)
@@ -106,14 +158,20 @@ async def cancel(request: Call, delivery: Annotated[int, PathParameter(ge=0, le=
     """Withdraw unread mail. If its node is away, the receipt keeps its state until the node decides."""
     controller, caller = request.controller, request.caller
     await controller.write(lambda tx: deliveries.cancel(tx, caller, delivery))
-    await controller.signals.until(
-        lambda: not deliveries.find(controller.db, caller, delivery)["cancelling"],
-        _CANCEL_PATIENCE,
-        topics.EVENTS,
-    )
+
+    def settled() -> bool:
+        row = deliveries.find(controller.db, caller, delivery)
+        return not (
+            row["cancelling"] and members.view(members.find(controller.db, row["recipient"])).reachable
+        )
+
+    await controller.signals.until(settled, _CANCEL_PATIENCE, topics.EVENTS)
     decided = deliveries.find(controller.db, caller, delivery)
     deliveries.check_cancellable(decided)
     return deliveries.view(decided)
 
 
-ROUTES = [send, list_messages, list_inbox, count_inbox, peek, read, list_receipts, cancel]
+ROUTES = [
+    *(send, preview, list_messages, list_inbox, count_inbox),
+    *(peek, read, get_thread, search_messages, list_receipts, cancel),
+]

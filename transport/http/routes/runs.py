@@ -6,15 +6,16 @@ from litestar.params import FromPath, FromQuery
 from ....actors import waits
 from ....rules.body import MessageType
 from ....rules.records import Run, Waited
-from ....rules.requests import NewRun
-from ....store import messages, runs
+from ....rules.requests import ChangeWakes, NewRun
+from ....store import messages, runs, wakes
+from ....store.sql import Transaction
 from ..call import OBSERVE, SEND, Call, Wait, identify
 
 
 @post("/v1/runs", access=SEND)
 async def create_run(request: Call, data: NewRun) -> Run:
     """Open a run. Names are unique among open runs."""
-    return await request.controller.create_run(request.caller, data.name)
+    return await request.controller.create_run(request.caller, data)
 
 
 @get("/v1/runs", access=OBSERVE)
@@ -34,6 +35,19 @@ async def get_run(request: Call, run: FromPath[str]) -> Run:
 async def close_run(request: Call, run: FromPath[str]) -> Run:
     """Close a run for good. A refusal lists what is in the way."""
     return await request.controller.close_run(request.caller, run)
+
+
+@post("/v1/runs/{run:str}/wakes", access=SEND, status_code=200)
+async def change_wakes(request: Call, run: FromPath[str], data: ChangeWakes) -> Run:
+    """Refill the budget of wakes that agents may start, or pause or resume all wakes."""
+
+    def change(tx: Transaction) -> Run:
+        found = runs.find(tx, request.caller, run, to_change=True)
+        runs.check_open(found)
+        wakes.change(tx, request.caller, found["id"], data)
+        return runs.view(tx, runs.by_id(tx, found["id"]))
+
+    return await request.controller.write(change)
 
 
 @get("/v1/runs/{run:str}/wait", access=OBSERVE)
@@ -57,4 +71,4 @@ async def wait_in_run(
     return waited
 
 
-ROUTES = [create_run, list_runs, get_run, close_run, wait_in_run]
+ROUTES = [create_run, list_runs, get_run, close_run, change_wakes, wait_in_run]

@@ -1,0 +1,114 @@
+"""Joined agents: coming, moving, leaving, and being put out."""
+
+import hmac
+from dataclasses import replace
+from hashlib import sha256
+
+import msgspec
+
+from ..rules.authority import THE_OWNER, Caller
+from ..rules.joining import DEFAULT_RUN, Join, Joined
+from ..rules.refusal import Refusal, quote
+from ..rules.roster import OWNER
+from . import audit, credentials, deliveries, identities, invites, keys, members, runs, topics
+from .sql import Row, Transaction
+
+
+def join(tx: Transaction, key: str, request: Join) -> Joined:
+    """The route lets a request without an invite through only from the controller's own account."""
+    invite = None if request.invite is None else invites.find(tx, request.invite)
+    rekeyed = invite["agent"] if invite else None
+    token = None if rekeyed else request.token  # the token that is being replaced may no longer work
+    known = None if token is None else credentials.authenticate(tx, token)
+    if known and known.kind != "joined":
+        raise Refusal("forbidden", "That token is not a joined agent's.", "Join without it.")
+    # The same invite and key give the same token, so a repeat needs no stored secret.
+    secret = hmac.digest(request.invite.strip().encode(), key.encode(), "sha256") if request.invite else None
+    asker, content = f"join:{invite['id'] if invite else OWNER}", _content(request, known)
+    if first := keys.recall(tx, asker, key, content):
+        return _joined(tx, first["agent"], token, secret)
+
+    if invite and invite["used_by"]:
+        if not (known and known.run and known.name == invite["used_by"]):
+            raise invites.spent()
+        return _joined(tx, known.name, token, secret)
+    if rekeyed:
+        credentials.end_all(tx, rekeyed)
+    name = rekeyed or (known.name if known else identities.issue(tx, "joined"))
+    _place(tx, name, invite, request)
+    if request.profile:
+        identities.change_profile(tx, name, request.profile)
+    identities.mark_seen(tx, name)
+    if invite:
+        invites.use(tx, invite, name)
+    keys.remember(tx, asker, key, content, agent=name)
+    return _joined(tx, name, token, secret)
+
+
+def leave(tx: Transaction, name: str, cancel_unread: bool) -> None:
+    if not (member := members.current(tx, name)):
+        return
+    if (unread := deliveries.unread_count(tx, name)) and not cancel_unread:
+        cause = f"{name} has {unread:,} unread message(s) in {member['run_name']}."
+        raise Refusal("unread-mail", cause, "Read them first, or cancel them with --cancel-unread.")
+    deliveries.withdraw_unread(tx, name)
+    members.move(tx, member["run"], name, "left")
+    tx.topics.add(topics.CREDENTIALS)
+
+
+def move(tx: Transaction, caller: Caller, agent: str, to: str, cancel_unread: bool) -> str:
+    member, run = members.find_joined(tx, agent), runs.find(tx, caller, to, to_change=True)
+    _enter(tx, member["name"], run, member["label"], cancel_unread)
+    audit.record(tx, caller, "agent.move", member["name"], run["id"])
+    return member["name"]
+
+
+def revoke(tx: Transaction, caller: Caller, name: str) -> None:
+    members.find_joined(tx, name)
+    leave(tx, name, cancel_unread=True)
+    credentials.end_all(tx, name)
+    invites.end_for(tx, name)
+    audit.record(tx, caller, "agent.revoke", name)
+
+
+def _place(tx: Transaction, name: str, invite: Row | None, request: Join) -> None:
+    member = members.current(tx, name)
+    if invite:
+        run = runs.by_id(tx, invite["run"]) if invite["run"] else runs.general(tx)
+    elif member:
+        run = runs.by_id(tx, member["run"])
+    else:
+        run = (
+            runs.general(tx)
+            if request.run in (None, DEFAULT_RUN)
+            else runs.find(tx, THE_OWNER, request.run, to_change=True)
+        )
+    if request.run not in (None, run["id"], run["name"]):
+        cause = f"The invite is for {run['name']}" if invite else f"{name} is in {run['name']}"
+        remedy = "Moving takes an invite to that run, or an operator's `runbus agent move`."
+        raise Refusal("wrong-run", f"{cause}, not {quote(request.run)}.", remedy)
+    _enter(tx, name, run, request.label or (member["label"] if member else None), request.cancel_unread)
+
+
+def _enter(tx: Transaction, name: str, run: Row, label: str | None, cancel_unread: bool) -> None:
+    runs.check_open(run)
+    member = members.current(tx, name)
+    if member and member["run"] == run["id"]:
+        members.relabel(tx, member, label)
+    else:
+        leave(tx, name, cancel_unread)
+        members.enrol(tx, run["id"], name, label, "ready")
+
+
+def _joined(tx: Transaction, name: str, token: str | None, secret: bytes | None) -> Joined:
+    member = members.current(tx, name)
+    if not member:
+        raise Refusal("agent-gone", f"{name} has since left the bus.", "Join again with a new key.")
+    token = token or credentials.mint(tx, name, [], secret).token or ""
+    return Joined(name, member["run_name"], member["run"], member["label"], token)
+
+
+def _content(request: Join, known: Caller | None) -> bytes:
+    return sha256(
+        msgspec.json.encode([replace(request, invite=None, token=None), known and known.name])
+    ).digest()

@@ -1,0 +1,109 @@
+"""Joined agents: invites, joining and leaving, profiles, and a joined agent's own adapter."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from litestar import delete, get, patch, post, put
+from litestar.params import FromPath, PathParameter
+
+from ....rules.authority import Access
+from ....rules.joining import Invite, Join, Joined, Leave, NewInvite
+from ....rules.mail import Receipt
+from ....rules.refusal import Refusal
+from ....rules.roster import Agent, Profile, Whoami
+from ....rules.waking import Binding, Due, Submitted
+from ....store import identities, invites, joins, members, topics, wakes
+from ..call import ADMIN, BIGGEST, OWNER, PUBLIC, SEND, Call, Key, Wait, identify, request_key
+
+_JOINED = Access(None, ("joined",))
+_AGENTS = Access(None, ("joined", "launched"))
+
+
+@post("/v1/invites", access=SEND)
+async def create_invite(request: Call, data: NewInvite) -> Invite:
+    """Make a single-use invite. Re-keying hands over someone's mail, so it takes the `admin` scope."""
+    if data.agent is not None:
+        ADMIN.check(request.caller)
+    invite = await request.controller.write(lambda tx: invites.create(tx, request.caller, data))
+    return replace(invite, hub=request.site.public_url)
+
+
+@get("/v1/invites", access=SEND)
+async def list_invites(request: Call) -> list[Invite]:
+    """Invites that have not expired, without their codes."""
+    return await request.controller.read(invites.every)
+
+
+@delete("/v1/invites/{invite:str}", access=SEND, status_code=200)
+async def revoke_invite(request: Call, invite: FromPath[str]) -> Invite:
+    """End an invite, by its id."""
+    return await request.controller.write(lambda tx: invites.revoke(tx, request.caller, invite))
+
+
+@post("/v1/join", access=PUBLIC, security=[{}])
+async def join(request: Call, data: Join, key: Key = None) -> Joined:
+    """Trade an invite for a name and a token. If the reply is lost, repeat it with the same key."""
+    if data.invite is not None:
+        invites.find(request.controller.db, data.invite)  # strangers queue no writes
+    else:
+        try:
+            OWNER.check(identify(request))
+        except Refusal:
+            cause = "Joining takes an invite, except from the controller's own account."
+            raise Refusal("bad-invite", cause, "Ask an operator for `runbus invite`.") from None
+    key = request_key(key)
+    return await request.controller.write(lambda tx: joins.join(tx, key, data))
+
+
+@post("/v1/leave", access=_JOINED, status_code=200)
+async def leave(request: Call, data: Leave) -> Whoami:
+    """Leave the run. The name and token stay good for joining another."""
+    await request.controller.write(lambda tx: joins.leave(tx, request.caller.name, data.cancel_unread))
+    return members.whoami(request.controller.db, identify(request), request.site.public_url)
+
+
+@get("/v1/profile", access=_AGENTS)
+async def get_profile(request: Call) -> Profile:
+    """The caller's own profile."""
+    return identities.profile(identities.get(request.controller.db, request.caller.name))
+
+
+@patch("/v1/profile", access=_AGENTS)
+async def change_profile(request: Call, data: Profile) -> Profile:
+    """Change the given fields. An empty string clears one."""
+    return await request.controller.write(lambda tx: identities.change_profile(tx, request.caller.name, data))
+
+
+@put("/v1/adapter", access=_JOINED)
+async def bind_adapter(request: Call, data: Binding) -> Agent:
+    """Say that the caller can be woken, in which session, and what that session is doing."""
+    await request.controller.write(lambda tx: wakes.bind(tx, request.caller, data))
+    return members.view(members.own(request.controller.db, request.caller))
+
+
+@get("/v1/adapter", access=_JOINED)
+async def due_for_adapter(request: Call, wait: Wait = 0) -> Due:
+    """The next delivery to submit, and the earlier ones that want proof. It claims nothing."""
+    controller = request.controller
+
+    def look() -> Due:
+        return wakes.due(controller.db, identify(request))
+
+    await controller.signals.until(
+        lambda: look().next, wait, topics.mailbox(request.caller.name), topics.CREDENTIALS
+    )
+    return look()
+
+
+@post("/v1/adapter/deliveries/{delivery:int}", access=_JOINED, status_code=200)
+async def report_submission(
+    request: Call, delivery: Annotated[int, PathParameter(ge=0, le=BIGGEST)], data: Submitted
+) -> Receipt:
+    """Claim a delivery before submitting it, or say how its submission went."""
+    return await request.controller.write(lambda tx: wakes.report(tx, request.caller, delivery, data))
+
+
+ROUTES = [
+    *(create_invite, list_invites, revoke_invite, join, leave),
+    *(get_profile, change_profile, bind_adapter, due_for_adapter, report_submission),
+]
