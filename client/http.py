@@ -34,6 +34,7 @@ class _UnixConnection(HTTPConnection):
         self._path = path
 
     def connect(self) -> None:
+        os.stat(self._path)  # no socket means no controller, whatever the folder is like
         check_private(os.path.dirname(self._path))
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.settimeout(_TIMEOUT)

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, Optional
 
@@ -207,5 +208,10 @@ class Client(MailClient):
             login = load(Login, step)
             if login.node:
                 return login.node
-            answer = ask(login.prompt) if ask and login.prompt else None
+            try:
+                answer = ask(login.prompt) if ask and login.prompt else None
+            except BaseException:
+                with suppress(Refusal):  # or the hub would hold the connection open for an answer
+                    self._post("logins", login.id, body=PromptAnswer())
+                raise
             step = self._post("logins", login.id, body=PromptAnswer(answer))
