@@ -13,7 +13,7 @@ from runbus.actors.link import Route
 from runbus.actors.node import Connect
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.refusal import Refusal
-from runbus.rules.requests import NewLaunch
+from runbus.rules.requests import NewLaunch, NewRun
 from runbus.rules.wire import Exchange, Held, Hello, Item, Process
 from runbus.store import deliveries, hub, runs
 from support.hub import note
@@ -38,7 +38,7 @@ def stalled(controller):
 
 
 async def run_with_agent(controller):
-    run = (await controller.create_run(THE_OWNER, "work")).id
+    run = (await controller.create_run(THE_OWNER, NewRun("work"))).id
     agent = await lifecycle.launch(
         controller, THE_OWNER, run, "launch", NewLaunch("local", ["true"], headless=True)
     )
@@ -54,7 +54,7 @@ async def arrival(controller, sent):
 @pytest.mark.parametrize("kind", ["store", "run", "node"])
 async def test_requests_to_a_dying_actor_fail_and_its_successor_carries_on(controller, kind):
     run, agent = await run_with_agent(controller)
-    first = await controller.send(THE_OWNER, run, "1", note("before", agent))
+    first = await controller.send(THE_OWNER, run, "1", note("before", agent), None)
     address = controller.directory[{"store": "store", "run": f"run {run}", "node": "node local"}[kind]]
 
     # No actor knows a bare `Message`, and an error that is no refusal ends it.
@@ -64,19 +64,19 @@ async def test_requests_to_a_dying_actor_fail_and_its_successor_carries_on(contr
         assert caught.value.code == "unavailable"
     await eventually(lambda: address.alive)
 
-    assert await controller.send(THE_OWNER, run, "1", note("before", agent)) == first
-    second = await controller.send(THE_OWNER, run, "2", note("after", agent))
+    assert await controller.send(THE_OWNER, run, "1", note("before", agent), None) == first
+    second = await controller.send(THE_OWNER, run, "2", note("after", agent), None)
     assert second.id == "operator-2"
     await arrival(controller, second)
 
 
 async def test_a_write_that_raises_is_undone_and_the_rest_of_its_commit_stands(controller):
     def create(name):
-        return controller.write(lambda tx: runs.create(tx, THE_OWNER, name))
+        return controller.write(lambda tx: runs.create(tx, THE_OWNER, NewRun(name)))
 
     with stalled(controller):
         before = create("before")
-        failing = controller.write(lambda tx: (runs.create(tx, THE_OWNER, "undone"), 1 / 0))
+        failing = controller.write(lambda tx: (runs.create(tx, THE_OWNER, NewRun("undone")), 1 / 0))
         after = create("after")
     with pytest.raises(ZeroDivisionError):
         await failing
@@ -85,11 +85,12 @@ async def test_a_write_that_raises_is_undone_and_the_rest_of_its_commit_stands(c
 
 
 async def test_repeats_and_refusals_within_one_batch_leave_no_gap(controller):
-    run = (await controller.create_run(THE_OWNER, "work")).id
+    run = (await controller.create_run(THE_OWNER, NewRun("work"))).id
     requests = [("a", "operator"), ("b", "operator"), ("b", "operator"), ("c", "nobody"), ("d", "operator")]
     with stalled(controller):
         sends = [
-            asyncio.create_task(controller.send(THE_OWNER, run, key, note("t", to))) for key, to in requests
+            asyncio.create_task(controller.send(THE_OWNER, run, key, note("t", to), None))
+            for key, to in requests
         ]
         await asyncio.sleep(0)
     outcomes = await asyncio.gather(*sends, return_exceptions=True)
@@ -114,7 +115,7 @@ async def test_too_much_work_is_refused_and_not_queued(controller):
 
 async def test_a_caller_that_gives_up_does_not_undo_its_request(controller):
     async def create():
-        await controller.write(lambda tx: runs.create(tx, THE_OWNER, "work"))
+        await controller.write(lambda tx: runs.create(tx, THE_OWNER, NewRun("work")))
 
     with stalled(controller):
         task = asyncio.create_task(create())
@@ -134,7 +135,7 @@ async def test_a_login_that_cannot_be_recorded_leaves_the_node_dialling(controll
     link.close()
 
     await controller.write(lambda tx: tx.connection.execute("DROP TRIGGER failing").close())
-    await arrival(controller, await controller.send(THE_OWNER, run, "k", note("t", agent)))
+    await arrival(controller, await controller.send(THE_OWNER, run, "k", note("t", agent), None))
 
 
 NONSENSE = {
@@ -152,7 +153,7 @@ async def test_nonsense_from_a_node_is_shown_on_the_agent_and_keeps_the_link(con
     dialer.meddle = lambda op, result: (
         replace(result, **NONSENSE[fault]) if isinstance(op, Exchange) else result
     )
-    sent = await controller.send(THE_OWNER, run, "k", note("t", agent))
+    sent = await controller.send(THE_OWNER, run, "k", note("t", agent), None)
     await eventually(lambda: lifecycle.record(controller, agent).detail or dialer.dials > 1)
     assert dialer.dials == 1
     assert "does not fit" in lifecycle.record(controller, agent).detail

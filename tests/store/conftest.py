@@ -6,7 +6,7 @@ from runbus.rules.authority import THE_OWNER, Caller
 from runbus.rules.draft import new_key
 from runbus.rules.limits import Limits
 from runbus.rules.outbox import from_draft
-from runbus.rules.requests import NewLaunch
+from runbus.rules.requests import NewLaunch, NewRun
 from runbus.rules.wire import Resolved
 from runbus.store import launches, runs, statedir
 from runbus.store.admission import Batch, Ledger
@@ -19,7 +19,7 @@ class Store:
 
     def __init__(self, tx):
         self.tx = tx
-        self.run = runs.create(tx, THE_OWNER, "work").id
+        self.run = runs.create(tx, THE_OWNER, NewRun("work")).id
 
     def agent(self, label=None, run=None):
         request, run = NewLaunch("local", ["true"], label), run or self.run
@@ -31,7 +31,7 @@ class Store:
     def send(self, caller, draft, key=None, run=None):
         run = run or caller.run or self.run
         return Batch(self.tx, run, Ledger()).send(
-            caller, from_draft(caller.name, run, key or new_key(), draft)
+            caller, from_draft(caller.name, run, key or new_key(), draft), None
         )
 
 

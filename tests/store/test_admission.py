@@ -7,7 +7,7 @@ from runbus.rules.authority import THE_OWNER
 from runbus.rules.draft import Draft, reply_draft
 from runbus.rules.limits import Limits
 from runbus.rules.outbox import from_draft
-from runbus.rules.requests import NewToken
+from runbus.rules.requests import NewRun, NewToken
 from runbus.store import credentials, deliveries, launches, messages, runs
 from runbus.store.admission import Batch, Ledger
 from support.hub import note, refused
@@ -31,7 +31,7 @@ def test_labels_become_names_and_each_recipient_gets_one_delivery(store):
 
 def test_one_bad_recipient_refuses_the_whole_send_and_leaves_no_gap(store):
     store.agent("reviewer")
-    stranger, leaver = store.agent(run=runs.create(store.tx, THE_OWNER, "other").id), store.agent()
+    stranger, leaver = store.agent(run=runs.create(store.tx, THE_OWNER, NewRun("other")).id), store.agent()
     launches.begin_stop(store.tx, THE_OWNER, leaver.name, False)
     assert "Did you mean reviewer" in refused(store.send, THE_OWNER, note("t", "Reveiwer")).message
     for code, draft in [
@@ -46,7 +46,7 @@ def test_one_bad_recipient_refuses_the_whole_send_and_leaves_no_gap(store):
 
 
 def test_seq_counts_for_each_sender_and_run(store):
-    agent, other = store.agent(), runs.create(store.tx, THE_OWNER, "other").id
+    agent, other = store.agent(), runs.create(store.tx, THE_OWNER, NewRun("other")).id
     senders = [(THE_OWNER, None), (agent, None), (THE_OWNER, other), (THE_OWNER, None)]
     ids = [store.send(caller, note("t", "operator"), run=run).id for caller, run in senders]
     assert ids == ["operator-1", f"{agent.name}-1", "operator-1", "operator-2"]
@@ -60,7 +60,7 @@ def test_a_key_is_looked_up_before_recipients_and_capacity(store):
     store.tx.limits = Limits(messages=1)
     assert store.send(THE_OWNER, draft, "k") == first
 
-    other = runs.create(store.tx, THE_OWNER, "other").id
+    other = runs.create(store.tx, THE_OWNER, NewRun("other")).id
     assert refused(store.send, THE_OWNER, draft, "k", other).code == "key-reused"
     for changed in (note("u", "a"), note("t", agent.name), note("t", "a", mode="direct"), note("", "a")):
         assert refused(store.send, THE_OWNER, changed, "k").code == "key-reused"
@@ -120,7 +120,7 @@ def test_a_name_is_never_a_label(store):
     for name in ("lead", agent.name):
         assert refused(credentials.create, store.tx, THE_OWNER, NewToken(name)).code == "name-taken"
     assert refused(store.agent, agent.name).code == "name-taken"
-    store.agent("lead", run=runs.create(store.tx, THE_OWNER, "other").id)
+    store.agent("lead", run=runs.create(store.tx, THE_OWNER, NewRun("other")).id)
 
 
 @pytest.mark.parametrize(
@@ -137,9 +137,9 @@ def test_a_limit_warns_from_80_percent_then_refuses_by_name(store, limit, code, 
     draft = note("t", store.agent().name)
     batch = Batch(store.tx, store.run, Ledger())  # one batch must count its own messages
     for number in range(1, 6):
-        sent = batch.send(THE_OWNER, from_draft("operator", store.run, str(number), draft))
+        sent = batch.send(THE_OWNER, from_draft("operator", store.run, str(number), draft), None)
         assert any(f"`{limit}`" in each for each in warnings(store.tx, limits)) == (number >= 4)
-    refusal = refused(batch.send, THE_OWNER, from_draft("operator", store.run, "6", draft))
+    refusal = refused(batch.send, THE_OWNER, from_draft("operator", store.run, "6", draft), None)
     assert refusal.code == code and f"`{limit}` under [limits]" in refusal.message
 
     deliveries.cancel(store.tx, THE_OWNER, sent.deliveries[0].id)
@@ -160,7 +160,7 @@ def test_a_send_needs_room_for_every_copy_and_one_full_inbox_blocks_no_other(sto
 
 def test_closed_runs_count_as_retained_and_free_their_names(store):
     store.tx.limits = Limits(runs=2)
-    assert refused(runs.create, store.tx, THE_OWNER, "work").code == "name-taken"
+    assert refused(runs.create, store.tx, THE_OWNER, NewRun("work")).code == "name-taken"
     runs.close(store.tx, THE_OWNER, store.run)
-    runs.create(store.tx, THE_OWNER, "work")
-    assert "`runs` under [limits]" in refused(runs.create, store.tx, THE_OWNER, "third").message
+    runs.create(store.tx, THE_OWNER, NewRun("work"))
+    assert "`runs` under [limits]" in refused(runs.create, store.tx, THE_OWNER, NewRun("third")).message

@@ -3,11 +3,15 @@
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.states import DELIVERY_MOVES
 from runbus.rules.wire import Held
-from runbus.store import deliveries, exchanges
+from runbus.store import deliveries, exchanges, launches
 from runbus.store.exchanges import Offer
 from support.hub import note
 
-NOTHING = Offer([], {}, {})
+NOTHING = Offer([], {}, {}, {})
+
+
+def offer(store, agent):
+    return exchanges.offer(store.tx, launches.find(store.tx, agent))
 
 
 def states(store):
@@ -17,20 +21,20 @@ def states(store):
 def test_mail_leaves_eight_at_a_time_and_only_once_the_node_has_answered_for_the_last(store):
     agent = store.agent().name
     ids = [store.send(THE_OWNER, note("t", agent)).id for _ in range(10)]
-    assert [each.id for each in exchanges.offer(store.tx, agent).store] == ids[:8]
+    assert [each.id for each in offer(store, agent).store] == ids[:8]
     assert states(store) == ["host-uncertain"] * 8 + ["host-stored"] * 2
 
-    again = exchanges.offer(store.tx, agent)
+    again = offer(store, agent)
     assert (again.store, list(again.ask)) == ([], ids[:8])
     holds = [Held(each, "node-stored") for each in ids[:7]] + [Held(ids[7], "absent")]
     exchanges.settle(store.tx, store.run, agent, again, holds, [])
-    assert [each.id for each in exchanges.offer(store.tx, agent).store] == ids[7:]
+    assert [each.id for each in offer(store, agent).store] == ids[7:]
 
 
 def test_a_late_or_unasked_report_moves_nothing_back(store):
     agent = store.agent().name
     sent = store.send(THE_OWNER, note("t", agent))
-    exchanges.offer(store.tx, agent)
+    offer(store, agent)
     for reported, state in [
         ("absent", "host-uncertain"),
         ("session-included", "host-uncertain"),
@@ -53,18 +57,19 @@ def test_a_spool_speaks_only_for_its_own_agents_copies(store):
 def test_a_cancel_that_came_while_the_node_was_asked_is_not_forgotten(store):
     agent = store.agent().name
     sent = store.send(THE_OWNER, note("t", agent))
-    exchanges.offer(store.tx, agent)
-    asked = exchanges.offer(store.tx, agent)
+    offer(store, agent)
+    asked = offer(store, agent)
     deliveries.cancel(store.tx, THE_OWNER, sent.deliveries[0].id)
     exchanges.settle(store.tx, store.run, agent, asked, [Held(sent.id, "absent")], [])
-    assert states(store) == ["cancelled"] and not exchanges.offer(store.tx, agent)
+    assert states(store) == ["cancelled"] and not offer(store, agent)
 
 
 def test_the_database_makes_exactly_the_moves_of_the_table(store):
+    direct = "UPDATE delivery SET state = ?, wake = 'granted' WHERE id = ?"
     for old, moves in DELIVERY_MOVES.items():
         for new in DELIVERY_MOVES:
             delivery = store.send(THE_OWNER, note("t", "operator")).deliveries[0].id
-            store.tx.connection.execute("UPDATE delivery SET state = ? WHERE id = ?", [old, delivery])
+            store.tx.connection.execute(direct, [old, delivery])
             assert deliveries.move(store.tx, delivery, new) == (new in moves), (old, new)
             found = deliveries.find(store.tx, THE_OWNER, delivery)
             assert found["resolved"] == (not DELIVERY_MOVES[found["state"]])

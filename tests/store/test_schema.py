@@ -6,7 +6,7 @@ from collections import defaultdict
 from importlib import import_module
 
 import runbus.store
-from runbus.store.models import Table
+from runbus.store.models import Search, Table
 from runbus.store.sql import Statement
 
 # These grow with the hub's use.
@@ -35,12 +35,13 @@ def test_the_models_have_the_tables_and_columns_of_the_migrations(store):
     rows = store.tx.connection.execute(
         """SELECT t.name, c.name, NOT (c."notnull" OR c.pk OR c.hidden)
            FROM sqlite_schema t, pragma_table_xinfo(t.name) c
-           WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%'"""
+           WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%' AND t.name NOT LIKE 'search%'"""
     )
     assert {tuple(row) for row in rows} == {
         (model._meta.table_name, name, field.null)
         for model in Table.__subclasses__()
         for name, field in model._meta.columns.items()
+        if model is not Search  # SQLite lays out a full-text index itself
     }
 
 

@@ -40,7 +40,7 @@ def test_each_bad_item_is_rejected_with_its_bytes_kept_and_later_mail_moves(shar
         ("unknown-message", item("c", type="answer", body={"re": hidden.id, "text": "t"})),
         ("unknown-recipient", item("d", to=["operator", "nobody"])),
         ("unknown-field", item("e", priority="high")),
-        ("no-adapter", item("f", mode="direct")),
+        ("forbidden", item("f", mode="direct")),
         ("invalid", item("g", "\ud800")),
         ("invalid", item("h", to=["\ud800"])),
         ("invalid", item("i", type="shout")),
