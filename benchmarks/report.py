@@ -8,6 +8,7 @@ import tempfile
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 from rich import box
@@ -73,7 +74,7 @@ def table(name: str, outcome: Outcome) -> Table:
     return shown
 
 
-def document(outcome: Outcome) -> dict[str, object]:
+def document(outcome: Outcome) -> dict[str, Any]:
     return asdict(outcome) | {"figures": [asdict(each) | {"met": each.met} for each in outcome.figures]}
 
 
