@@ -3,21 +3,35 @@
 import shlex
 
 from ..rules.roster import Agent, AgentRecord
-from ..rules.states import FINAL
+from ..rules.states import FINAL, GONE
 from .output import Paint, facts, hint, passage, say, table
-from .words import clock, relative, state
+from .words import clock, presence, relative, shortened, state
 
 
 def show_agents(agents: list[Agent], run: str | None) -> None:
     """With no `run`, each row names its own."""
     table(
-        ["run", "agent", "label", "state", "node", "detail"],
+        ["run", "agent", "label", "state", "presence", "role", "node", "purpose", "detail"],
         (
-            [None if run else it.run, it.name, it.label, state(it.state), it.node or f"({it.kind})", _why(it)]
+            [
+                *(
+                    None if run else it.run,
+                    it.name,
+                    it.label,
+                    state(it.state),
+                    presence(it.presence),
+                    it.role,
+                ),
+                *(it.node or f"({it.kind})", shortened(it.profile.purpose or "", 40), _why(it)),
+            ]
             for it in agents
         ),
         empty=f"No agents. Start one with `runbus launch --run {run or 'RUN'} --node local -- COMMAND`.",
     )
+
+
+def known_as(agent: Agent) -> str:
+    return f"{agent.name} ({agent.label})" if agent.label else agent.name
 
 
 def headline(agent: Agent) -> None:
@@ -33,6 +47,12 @@ def show_record(agent: AgentRecord) -> None:
     facts(
         {
             "run": f"{agent.run} ({agent.run_id})",
+            "role": agent.role,
+            "presence": presence(agent.presence),
+            "last call": agent.seen and relative(agent.seen),
+            **vars(agent.profile),
+            "adapter": _adapter(agent),
+            "may wake": "yes" if agent.may_wake else None,
             "command": shlex.join(agent.command),
             "workspace": agent.workspace,
             "runs": ("headless" if agent.headless else "in tmux") if agent.command else None,
@@ -45,16 +65,22 @@ def show_record(agent: AgentRecord) -> None:
     for rejection in agent.rejects:
         say(clock(rejection.ts), "  ", Paint("host-rejected", "red"), f"  {rejection.id}  {rejection.code}")
         passage(rejection.message)
+    if agent.state == "suspended":
+        hint(f"To let direct mail into its new session: runbus agent rebind {agent.name}")
+    elif agent.node and (agent.presence == "approval" or agent.state == "starting"):
+        hint(f"To see what it waits for: {_screen(agent)}")
 
 
 def show_started(agent: AgentRecord) -> None:
     headline(agent)
     if agent.state == "unknown":
         hint(f"It may be running. `runbus agent show {agent.name}` tells once the node has answered.")
-    elif agent.headless or agent.state == "exited":
-        hint(f"Its output: runbus agent logs {agent.name}")
+    elif agent.state == "starting":
+        hint(f"It is not ready yet. To see what it waits for: {_screen(agent)}")
     else:
-        hint(f"Its terminal: runbus agent terminal {agent.name}")
+        if _fell_back(agent):
+            hint(f"It is inbox-only: it can read its mail, but the {agent.adapter} adapter cannot wake it.")
+        hint(f"To watch it: {_screen(agent)}")
 
 
 def show_stopped(agent: AgentRecord) -> None:
@@ -77,3 +103,18 @@ def _why(agent: Agent) -> str:
         agent.detail,
     ]
     return ", ".join(filter(None, reasons))
+
+
+def _screen(agent: AgentRecord) -> str:
+    return f"runbus agent {'logs' if agent.headless or agent.state == 'exited' else 'terminal'} {agent.name}"
+
+
+def _fell_back(agent: AgentRecord) -> bool:
+    """Whether its runtime lacks what the adapter needs. The agent's `detail` then says what."""
+    return agent.adapter not in (None, "generic") and not agent.direct and agent.state not in GONE
+
+
+def _adapter(agent: AgentRecord) -> str:
+    if agent.direct:
+        return agent.adapter or "its own MCP server"
+    return f"{agent.adapter or 'none'}, inbox-only"

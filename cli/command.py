@@ -8,17 +8,21 @@ from .output import Format
 
 
 def _choose_format(context: click.Context, _: click.Parameter, json: bool) -> None:
-    context.ensure_object(Format).json = json or context.find_root().params.get("json", False)
+    # `meta` is shared with the groups above, where the flag may have stood.
+    context.meta["json"] = json or context.meta.get("json") or context.find_root().params.get("json", False)
+    context.ensure_object(Format).json = context.meta["json"]
+
+
+def json_option() -> click.Option:
+    return click.Option(
+        ["--json"], is_flag=True, expose_value=False, callback=_choose_format, help="Print JSON."
+    )
 
 
 class Command(click.Command):
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
-        self.params.append(
-            click.Option(
-                ["--json"], is_flag=True, expose_value=False, callback=_choose_format, help="Print JSON."
-            )
-        )
+        self.params.append(json_option())
 
 
 class Group(click.Group):
@@ -31,6 +35,8 @@ class Group(click.Group):
 def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
+
+LARGEST_ID = 2**53
 
 in_run = click.option("--run", required=True, metavar="RUN", help="The run's name or id.")
 maybe_in_run = click.option("--run", metavar="RUN", help="Look only in this run.")

@@ -1,25 +1,36 @@
 """send, inbox, read and reply: an operator's own mail."""
 
+from contextlib import suppress
 from typing import get_args
 
 import click
 
 from ..client import Client
 from ..rules.body import MessageType
+from ..rules.draft import Draft, reply_draft
 from ..rules.mail import Message, Sent
+from ..rules.refusal import Refusal
 from ..rules.states import MEANINGS
 from ..rules.wrapper import wrap
 from .agent.compose import compose, given_text
 from .command import Command, examples, in_run, maybe_in_run, with_key
-from .message_view import Labels, gist, kind, show_message
-from .output import Paint, hint, say, show, table
-from .words import relative, state
+from .message_view import Labels, list_messages, show_message
+from .output import Paint, hint, say, show
+from .words import state
+
+_direct = click.option(
+    "--direct",
+    is_flag=True,
+    help="Hand it to each recipient's runtime, which can start a turn. It asks first.",
+)
+_confirm = click.option("--confirm", is_flag=True, help="With --direct, send without asking.")
 
 
 @click.command(
     cls=Command,
     epilog=examples(
         'runbus send --run audit --to scout --type question "Which tests are slow?"',
+        'runbus send --run audit --to scout --direct "Stop, and look at the failing build."',
         "git diff --stat | runbus send --run audit --to scout --cc lead --subject Changes -",
         """runbus send --run audit --to lead --type handoff --body '{"path": "a.md", "status": "ready"}'""",
     ),
@@ -32,6 +43,8 @@ from .words import relative, state
 @click.option("--type", type=click.Choice(get_args(MessageType)), help="The default is note.")
 @click.option("--body", metavar="JSON", help="The fields of the type, in place of TEXT.")
 @with_key
+@_direct
+@_confirm
 @click.argument("text", required=False, metavar="[TEXT | -]")
 def send(
     run: str,
@@ -42,14 +55,16 @@ def send(
     type: MessageType | None,
     body: str | None,
     key: str | None,
+    direct: bool,
+    confirm: bool,
     text: str | None,
 ) -> None:
-    """Put a message in its recipients' inboxes.
+    """Put a message in its recipients' inboxes, or wake them with it.
 
     With `-`, the text comes from standard input.
     """
     draft = compose(to, cc, subject, reply_to, type, text, body)
-    show(Client().send(draft, run, key=key), _show_sent)
+    _post(Client(), draft, run, key, direct, confirm)
 
 
 @click.command(cls=Command)
@@ -77,9 +92,31 @@ def read(id: str, run: str | None) -> None:
 @click.argument("text", metavar="TEXT|-")
 @maybe_in_run
 @with_key
-def reply(id: str, text: str, run: str | None, key: str | None) -> None:
+@_direct
+@_confirm
+def reply(id: str, text: str, run: str | None, key: str | None, direct: bool, confirm: bool) -> None:
     """Answer a message's sender, and mark your copy as read."""
-    show(Client().reply(id, given_text(text), run, key=key), _show_sent)
+    client, draft = Client(), reply_draft(id, given_text(text))
+    _post(client, draft, run or client.peek(id).run_id, key, direct, confirm)
+
+
+def _post(client: Client, draft: Draft, run: str, key: str | None, direct: bool, confirm: bool) -> None:
+    if not direct:
+        if confirm:
+            raise click.UsageError("--confirm goes with --direct.")
+        show(client.send(draft, run, key=key), _show_sent)
+        return
+    from .direct import send_direct
+
+    def render(sent: Sent) -> None:
+        _show_sent(sent)
+        with suppress(Refusal):  # it is sent, whatever becomes of this look
+            for receipt in client.receipts(run, message=sent.id):
+                if receipt.detail:
+                    hint(f"Delivery {receipt.id}: {receipt.detail}.")
+        hint(f"For proof that it was taken in: runbus receipts --run {run} --message {sent.id}")
+
+    show(send_direct(client, draft, run, key, confirm), render)
 
 
 def _document(message: Message) -> dict[str, object]:
@@ -93,10 +130,6 @@ def _show_sent(sent: Sent) -> None:
 
 
 def _show_inbox(unread: list[Message]) -> None:
-    table(
-        ["id", "run", "from", "type", "sent", "about"],
-        ([it.id, it.run, it.label or it.agent, kind(it), relative(it.ts), gist(it)] for it in unread),
-        empty="No unread mail. `runbus log --run RUN` shows all of a run's messages.",
-    )
+    list_messages(unread, empty="No unread mail. `runbus log --run RUN` shows all of a run's messages.")
     if unread:
         hint(f"Next: runbus read {unread[0].id} --run {unread[0].run}")

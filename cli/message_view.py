@@ -3,8 +3,8 @@
 from ..client import Client
 from ..rules.mail import Message, Receipt
 from ..rules.states import MEANINGS
-from .output import Paint, Part, passage, say
-from .words import clock
+from .output import Paint, Part, passage, say, table
+from .words import clock, relative, shortened
 
 _COLOURS = {"finding": "green", "rank": "magenta", "question": "yellow", "answer": "cyan", "handoff": "blue"}
 
@@ -31,8 +31,15 @@ def kind(message: Message) -> Paint:
 
 def gist(message: Message) -> str:
     """The start of what a message says."""
-    text = " ".join((message.subject or _content(message)[0]).split())
-    return text if len(text) <= 60 else text[:57] + "..."
+    return shortened(message.subject or _content(message)[0], 60)
+
+
+def list_messages(messages: list[Message], *, empty: str) -> None:
+    table(
+        ["id", "run", "from", "type", "sent", "about"],
+        ([it.id, it.run, it.label or it.agent, kind(it), relative(it.ts), gist(it)] for it in messages),
+        empty=empty,
+    )
 
 
 def show_message(message: Message, label: Labels) -> None:

@@ -5,7 +5,7 @@ import click
 from ..client import Client
 from ..rules.mail import Receipt
 from ..rules.refusal import Refusal
-from .command import Command, Group, in_run
+from .command import LARGEST_ID, Command, Group, in_run
 from .message_view import Labels, meaning
 from .output import hint, say, show, table
 from .words import span, state
@@ -25,9 +25,17 @@ def receipts(run: str, message: str | None, unresolved: bool) -> None:
 
     def render(found: list[Receipt]) -> None:
         table(
-            ["id", "message", "to", "state", "age", "meaning"],
+            ["id", "message", "to", "mode", "state", "age", "meaning"],
             (
-                [str(it.id), it.message, label(it.to), state(it.state), span(it.age), meaning(it)]
+                [
+                    str(it.id),
+                    it.message,
+                    label(it.to),
+                    "direct" if it.direct else None,
+                    state(it.state),
+                    span(it.age),
+                    meaning(it),
+                ]
                 for it in found
             ),
             empty="No delivery is unresolved." if unresolved else "No deliveries yet.",
@@ -42,7 +50,7 @@ def delivery() -> None:
 
 
 @delivery.command()
-@click.argument("id", type=click.IntRange(1))
+@click.argument("id", type=click.IntRange(1, LARGEST_ID))
 def cancel(id: int) -> None:
     """Cancel one delivery. `runbus receipts` lists their ids."""
     receipt = Client().cancel(id)

@@ -1,12 +1,13 @@
-"""run create, list, show and close."""
+"""run create, list, show, wakes and close."""
 
 import click
 
 from ..client import Client
 from ..rules.records import Run
+from ..rules.waking import MAX_REFILL
 from .agent_view import show_agents
-from .command import Group
-from .output import Paint, facts, hint, say, show, table
+from .command import Group, examples
+from .output import Paint, Part, facts, hint, say, show, table
 from .words import relative, state, tally
 
 
@@ -17,9 +18,10 @@ def run() -> None:
 
 @run.command()
 @click.argument("name")
-def create(name: str) -> None:
+@click.option("--wake", is_flag=True, help="Agents' mail wakes its recipients, within the run's wake budget.")
+def create(name: str, wake: bool) -> None:
     """Open a run."""
-    show(Client().create_run(name), _show_created)
+    show(Client().create_run(name, wake=wake), _show_created)
 
 
 @run.command("list")
@@ -41,12 +43,32 @@ def show_run(which: str) -> None:
                 "created": relative(it.created),
                 "messages": f"{it.messages:,}",
                 "deliveries": tally(it.deliveries),
+                **_wakes(it),
             }
         )
         say()
         show_agents(client.agents(it.id), which)
 
     show(client.run(which), render)
+
+
+@run.command(epilog=examples("runbus run wakes audit --add 50", "runbus run wakes audit --pause"))
+@click.argument("which", metavar="RUN")
+@click.option("--add", type=click.IntRange(1, MAX_REFILL), metavar="N", help="Allow agents N more wakes.")
+@click.option("--pause", is_flag=True, help="Hold every wake. Mail is still stored and readable.")
+@click.option("--resume", is_flag=True, help="End the pause.")
+def wakes(which: str, add: int | None, pause: bool, resume: bool) -> None:
+    """Show or refill a run's wake budget, or pause its wakes."""
+    if pause and resume:
+        raise click.UsageError("Give --pause or --resume, not both.")
+    client, paused = Client(), pause if pause or resume else None
+
+    def render(it: Run) -> None:
+        _headline(it)
+        facts(_wakes(it))
+
+    changing = add or paused is not None
+    show(client.change_wakes(which, add=add or 0, paused=paused) if changing else client.run(which), render)
 
 
 @run.command()
@@ -63,8 +85,22 @@ def _headline(it: Run) -> None:
     say("Run ", Paint(it.name, "bold"), f" ({it.id}) is ", state(it.state), ".")
 
 
+def _wakes(it: Run) -> dict[str, Part | None]:
+    allowance, command = it.wakes, f"runbus run wakes {it.name}"
+    why = f"paused until `{command} --resume`" if allowance.paused else f"until `{command} --add N`"
+    return {
+        "who may wake": "every agent, by default" if allowance.by_default else "agents with --may-wake",
+        "wake budget": f"{allowance.budget:,} left",
+        "wakes held": Paint(f"{allowance.held:,}, {why}", "yellow")
+        if allowance.held or allowance.paused
+        else None,
+    }
+
+
 def _show_created(created: Run) -> None:
     _headline(created)
+    if created.wakes.by_default:
+        facts(_wakes(created))
     hint(f"Next: runbus launch --run {created.name} --node local --label LABEL -- COMMAND")
 
 

@@ -12,10 +12,10 @@ from ..rules.mail import Message
 from ..rules.records import Event
 from ..rules.refusal import Refusal
 from .agent_view import headline
-from .command import Command, examples, in_run, maybe_in_run
+from .command import LARGEST_ID, Command, examples, in_run, maybe_in_run
 from .message_view import Labels, gist, kind, show_message
 from .output import Part, hint, say, show, wants_json
-from .words import clock, state
+from .words import clock, presence, state
 
 
 @click.command(cls=Command, epilog=examples("runbus log --run audit --follow"))
@@ -104,7 +104,9 @@ def wait(
 
 @click.command(cls=Command)
 @maybe_in_run
-@click.option("--after", type=click.IntRange(0), metavar="N", help="Begin after event N instead of now.")
+@click.option(
+    "--after", type=click.IntRange(0, LARGEST_ID), metavar="N", help="Begin after event N instead of now."
+)
 def events(run: str | None, after: int | None) -> None:
     """Stream what happens on the hub, one line an event."""
     client = Client()
@@ -119,7 +121,9 @@ def events(run: str | None, after: int | None) -> None:
 def _show_event(event: Event) -> None:
     what: list[Part] = [" ", state(event.state)] if event.state else []
     if event.receipt:
-        what = [f" to {event.receipt.to}", *what]
+        what = [" direct" if event.receipt.direct else "", f" to {event.receipt.to}", *what]
+    elif event.kind == "presence" and event.state:
+        what = [" ", presence(event.state)]
     elif event.message:
         what = [" ", kind(event.message), f": {gist(event.message)}"]
     say(clock(event.ts), f"  {event.id}  {event.kind:<9} {event.subject}", *what)

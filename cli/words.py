@@ -12,13 +12,23 @@ _COLOURS = {
         ("ok", "open", "connected", "ready", "tool-read", "session-included", "delivered"), "green"
     ),
     **dict.fromkeys(("failed", "lost", "unreachable", "needs-login", "key-changed"), "red"),
-    **dict.fromkeys(("closed", "exited", "stopped", "left", "cancelled"), ""),
+    **dict.fromkeys(("closed", "exited", "stopped", "left", "cancelled", "gone"), ""),
+    **dict.fromkeys(("idle", "busy", "running", "active"), "green"),
 }
 
 
 def state(name: str) -> Paint:
     """Green is good, red needs a human, and yellow is on its way."""
     return Paint(name, _COLOURS.get(name, "yellow"))
+
+
+def presence(name: str) -> Paint:
+    return Paint("waits for approval", "red") if name == "approval" else state(name)
+
+
+def shortened(text: str, width: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def span(seconds: float) -> str:

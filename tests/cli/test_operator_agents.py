@@ -111,4 +111,4 @@ def test_a_piped_table_keeps_long_names_whole(hub):
     run, label = hub.client.create_run("r" * 80).name, "l" * 80
     agent = hub.puppet(run, label=label)
     _, row = hub.runbus("agent", "list", env={"COLUMNS": "40"}).out.splitlines()
-    assert row.split() == [run, agent.name, label, "ready", "local"]
+    assert row.split() == [run, agent.name, label, "ready", "running", "agent", "local"]

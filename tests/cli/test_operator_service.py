@@ -96,6 +96,11 @@ def test_an_absent_controller_exits_3(idle):
         ("wait --run r --timeout nan", "seconds"),
         ("agent regrant a --grant 12", "12h"),
         ("agent resume a --env NOT_SET", "NOT_SET"),
+        ("agent logs a --lines 100001", "--lines"),
+        ("invite --expires 31d", "30d"),
+        ("run wakes r --add 1000001", "--add"),
+        ("run wakes r --pause --resume", "not both"),
+        ("send --run r --to a --confirm t", "--direct"),
     ],
 )
 def test_wrong_usage_exits_2_in_both_forms(idle, line, words):

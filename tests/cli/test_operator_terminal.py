@@ -11,6 +11,7 @@ from contextlib import ExitStack
 
 import asyncssh
 import pytest
+from system.party import Party
 
 from runbus.rules.requests import NewLaunch
 from support.hub import BIN
@@ -216,3 +217,14 @@ def test_a_narrow_terminal_folds_prose_and_never_a_name(hub, run, terminal):
     plain = terminal("inbox", env={"NO_COLOR": "1"})
     plain.finish()
     assert "\x1b" not in plain.text()
+
+
+def test_a_direct_send_is_shown_and_goes_only_on_a_yes(hub, terminal):
+    party = Party(hub)
+    member = party.wakeable("a")
+    for keys, status, unread in (("\n", 1, 0), ("\x04", 1, 0), ("\x03", 130, 0), ("y\n", 0, 1)):
+        asking = terminal("send", "--run", party.run, "--to", "a", "--direct", "Wake up.")
+        asking.expect("[y/N]")
+        assert member.name in asking.text() and "Wake up." in asking.text()
+        asking.type(keys)
+        assert (asking.finish(), member.unread()) == (status, unread)

@@ -1,0 +1,99 @@
+"""Direct mail, a run's wakes, and what a launch says of its adapter."""
+
+import subprocess
+from dataclasses import replace
+
+import pytest
+from system.party import Party
+
+from runbus.cli.agent_view import show_started
+from runbus.rules.waking import Binding
+from support.hub import BIN, note
+
+
+@pytest.fixture
+def party(shared):
+    return Party(shared)
+
+
+def test_a_direct_send_shows_what_it_sends_and_needs_confirming(shared, party):
+    member = party.wakeable("a")
+    send = [
+        "send",
+        "--run",
+        party.run,
+        "--to",
+        "a",
+        "--subject",
+        "Now",
+        "--direct",
+        "--key",
+        party.run,
+        "--json",
+    ]
+    unconfirmed = shared.runbus(*send, "one\n\x1b[2Jto: b", input="y\n")
+    assert (unconfirmed.status, unconfirmed.code, member.unread()) == (1, "unconfirmed", 0)
+    assert unconfirmed.err.splitlines()[1:] == [
+        f"  to: {member.name} (a) in {party.run}, idle",
+        *("  subject:", "    Now", "  body.text:", "    one", "    \\u001b[2Jto: b"),
+    ]
+    sent = shared.runbus(*send, "--confirm", "go").ok
+    assert shared.runbus(*send, "--confirm", "go").ok == sent
+    assert (member.due().next.id, member.unread()) == (sent["id"], 1)
+
+
+def test_a_direct_reply_says_that_its_wake_waits_until_the_run_resumes(shared, party):
+    member = party.wakeable()
+    asked = member.send(note("May I?", "operator")).id
+    assert "paused until" in shared.runbus("run", "wakes", party.run, "--pause").out
+    assert "wakes are paused" in shared.runbus("reply", asked, "Yes.", "--direct", "--confirm").err
+    _, read, held = shared.runbus("receipts", "--run", party.run).out.splitlines()
+    assert "tool-read" in read and "direct" not in read
+    assert " direct " in held and "its wake waits" in held
+    assert "1, paused" in shared.runbus("run", "show", party.run).out
+    wakes = shared.runbus("run", "wakes", party.run, "--resume", "--add", "5", "--json").ok["wakes"]
+    assert wakes == {"by_default": False, "budget": 105, "paused": False, "held": 0}
+    assert member.due().next.body["text"] == "Yes."
+
+
+def test_looking_at_a_waking_runs_budget_needs_only_an_observer(shared, party):
+    run = shared.runbus("run", "create", f"{party.run}-2", "--wake", "--json").ok["name"]
+    observer = {"RUNBUS_URL": shared.url, "RUNBUS_TOKEN": shared.token("ada")}
+    shown = shared.runbus("run", "wakes", run, env=observer).out
+    assert "every agent" in shown and "100 left" in shown
+
+
+def test_a_suspended_agent_is_shown_with_the_command_that_rebinds_it(shared, party):
+    member = party.wakeable()
+    member.bind(Binding("s2"))
+    assert f"runbus agent rebind {member.name}" in shared.runbus("agent", "show", member.name).err
+    assert shared.runbus("agent", "rebind", member.name, "--json").ok["state"] == "ready"
+
+
+def test_events_show_presence(shared, party):
+    member = party.wakeable()
+    command = [BIN / "runbus", "events", "--run", party.run, "--after", str(shared.client.last_event())]
+    member.bind(Binding("s1", "approval"))
+    with subprocess.Popen(command, env=shared.env, stdout=subprocess.PIPE, text=True) as events:
+        line = events.stdout.readline()
+        events.kill()
+    assert line.split()[2:] == ["presence", member.name, "waits", "for", "approval"]
+
+
+@pytest.mark.parametrize("flag", ["--task=Go", "--allow-bus-tools", "--accept-inbound"])
+def test_a_runtimes_flags_are_refused_for_a_command_with_no_adapter(shared, room, flag):
+    assert (
+        shared.runbus("launch", "--run", room, "--node", "local", flag, "--json", "true").code == "no-adapter"
+    )
+
+
+@pytest.mark.parametrize(
+    ("facts", "words"),
+    [({"state": "starting", "direct": True}, "what it waits for"), ({"direct": False}, "inbox-only")],
+)
+def test_a_launch_that_cannot_be_woken_says_why_and_where_to_look(shared, room, capsys, facts, words):
+    agent = shared.client.agent(shared.puppet(room).name)
+    show_started(replace(agent, adapter="codex", headless=False, detail="the reason", **facts))
+    printed = capsys.readouterr()
+    assert printed.out.endswith(", the reason\n")
+    assert words in printed.err and printed.err.endswith(f"runbus agent terminal {agent.name}\n")
