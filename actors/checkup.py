@@ -8,7 +8,7 @@ from ..rules.checks import Check
 from ..rules.limits import WARN_FROM, Limits, way_out
 from ..rules.refusal import Refusal
 from ..rules.wire import Diagnose
-from ..store import hub, launches, members, nodes, runs
+from ..store import archives, hub, launches, members, nodes, runs
 from ..store.sql import Row, Session, timestamp
 from .controller import Controller
 from .node import Borrow
@@ -24,8 +24,17 @@ def warnings(db: Session, limits: Limits) -> list[str]:
         for usage in hub.usage(db, limits)
         if usage.used >= WARN_FROM * usage.allowed
     ]
+    for node in nodes.every(db):
+        if node.detail and node.state != "lost":
+            found.append(f"The node {node.name} is {node.state}: {node.detail}")
+        if node.archives >= WARN_FROM * limits.node_archives:
+            held = f"{node.name} holds {node.archives:,} of {limits.node_archives:,} archived spools."
+            found.append(f"{held} {way_out('node_archives')}")
     found += [
-        f"The node {node.name} is {node.state}: {node.detail}" for node in nodes.every(db) if node.detail
+        f"The archival of {each.name} is not done. "
+        f"Run `runbus bus-archive --run {each.id} --output {each.output} --confirm`."
+        for each in archives.every(db)
+        if each.step != "done"
     ]
     for run in runs.every(db):
         if run.state == "open" and (run.wakes.held or run.wakes.paused):
@@ -67,9 +76,8 @@ async def doctor(controller: Controller) -> list[Check]:
         checks = [Check("store", "ok", "a write was committed")]
     except Refusal as refusal:
         checks = [Check("store", "failed", refusal.message)]
-    for found in await asyncio.gather(
-        *(_check_node(controller, name) for name in nodes.names(controller.db))
-    ):
+    live = [node.name for node in nodes.every(controller.db) if node.state != "lost"]
+    for found in await asyncio.gather(*(_check_node(controller, name) for name in live)):
         checks += found
     return checks + [Check("hub", "warning", text) for text in warnings(controller.db, controller.limits)]
 

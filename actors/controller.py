@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,7 @@ from .node import Connect, NodeActor
 from .run import Close, RunActor, Send, Show
 from .signals import Signals
 from .store import StoreActor, Write
-from .supervisor import Ensure, Retire, Supervisor
+from .supervisor import Ensure, Oversee, Retire, Supervisor
 from .surroundings import DEADLINE, Answerer, Surroundings
 
 R = TypeVar("R")
@@ -94,16 +94,26 @@ class Controller:
         found = runs.find(self.db, caller, run, to_change=True)
         if found["state"] != "open":
             return runs.view(self.db, found)
-        closed = await (await self._run_address(found["id"])).ask(Close(caller))
-        await self._supervisor.ask(Retire(f"run {closed.id}"))
-        return closed
+        return await self.end_run(found["id"], lambda tx: runs.close(tx, caller, found["id"]))
+
+    async def end_run(self, run: str, close: Callable[[Transaction], R]) -> R:
+        outcome = await (await self._run_address(run)).ask(Close(close))
+        await self._supervisor.ask(Retire(f"run {run}"))
+        return outcome
+
+    def oversee(self, name: str, flow: Callable[[Errands], Coroutine[Any, Any, R]]) -> Reply[R]:
+        return self._supervisor.ask(Oversee(name, flow))
 
     async def send(self, caller: Caller, run: str, key: str, draft: Draft, confirmation: str | None) -> Sent:
-        found = runs.find(self.db, caller, run, to_change=True)
+        try:
+            found = runs.find(self.db, caller, run, to_change=True)
+            runs.check_open(found)
+        except Refusal:
+            # The key comes first, even when its run has closed or its sender has left.
+            if first := admission.recall_from(self.db, caller, run, key, draft):
+                return first
+            raise
         submission = from_draft(caller.name, found["id"], key, draft)
-        if found["state"] != "open" and isinstance(first := admission.recall(self.db, submission), Sent):
-            return first
-        runs.check_open(found)
         return await (await self._run_address(found["id"])).offer(Send(caller, submission, confirmation))
 
     async def preview(self, caller: Caller, run: str, key: str, draft: Draft) -> Preview:
@@ -126,6 +136,7 @@ class Controller:
         await self.signals.until(
             lambda: nodes.find(self.db, name)["state"] != "connecting", DEADLINE, topics.AGENTS
         )
+        nodes.find_live(self.db, name)
         if address := self.directory.get(f"node {name}"):
             return address
         raise unavailable(f"node {name}")

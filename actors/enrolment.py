@@ -76,7 +76,7 @@ class Enrolment:
         )
 
     async def login(self, caller: Caller, name: str, request: NodeLogin) -> Login:
-        route = msgspec.json.decode(nodes.find(self._controller.db, name)["route"], type=Route)
+        route = msgspec.json.decode(nodes.find_live(self._controller.db, name)["route"], type=Route)
         pins = {} if request.repin else route.pins
         route = replace(route, agent_socket=request.agent_socket or route.agent_socket, pins=pins)
         action = "node.repin" if request.repin else "node.login"

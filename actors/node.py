@@ -67,6 +67,7 @@ class NodeActor(Actor):
         self._around = around
         self._errands = errands
         self._link: Link | None = None
+        self._dialled: Link | None = None
         self._trouble = "it is still connecting"
         self._generation = 0  # rises when an operator's link replaces whatever was going on
         self._spools: dict[str, Spool] = {}
@@ -90,8 +91,8 @@ class NodeActor(Actor):
     def release(self) -> None:
         for spool in self._spools.values():
             spool.release()
-        self._drop_link()
         self._errands.cancel_all()
+        self._drop_link()
 
     # The link
 
@@ -124,20 +125,24 @@ class NodeActor(Actor):
         )
         if node["state"] in _PARKED:
             raise Refusal(node["state"], node["detail"])
-        link = await self._errands.run(
-            self._around.dialer.dial(msgspec.json.decode(node["route"], type=Route))
-        )
-        facts = None
-        try:
+        route = msgspec.json.decode(node["route"], type=Route)
+        link = await self._errands.run(self._open(route))
+        if generation == self._generation:  # else its Hello would fence out the operator's link
+            facts = await self._errands.run(link.call(Hello(instance, self._name), DEADLINE))
             if generation == self._generation:
-                facts = await self._errands.run(link.call(Hello(instance, self._name), DEADLINE))
-        finally:
-            if not facts or generation != self._generation:
-                self._errands.call(link.close)
-        if not facts or generation != self._generation:
-            return None
-        await self._take_link(link, facts)
-        return link
+                await self._take_link(link, facts)
+                return link
+        self._errands.call(link.close)
+        return None
+
+    async def _open(self, route: Route) -> Link:
+        """On the loop, where the link is noted at once: the actor may stop before it hears of it."""
+        self._dialled = await self._around.dialer.dial(route)
+        return self._dialled
+
+    def _close_dialled(self) -> None:
+        if self._dialled:
+            self._dialled.close()
 
     async def _take_link(self, link: Link, facts: Facts) -> None:
         def arrive(tx: Transaction) -> list[Row]:
@@ -173,6 +178,7 @@ class NodeActor(Actor):
     def _drop_link(self) -> None:
         if self._link:
             self._errands.call(self._link.close)
+        self._errands.call(self._close_dialled)
         self._link = None
         for spool in self._spools.values():
             spool.link = None

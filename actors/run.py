@@ -6,19 +6,20 @@ It keeps one batch at the store and gathers the next meanwhile.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from ..rules.authority import Caller
 from ..rules.mail import Sent
 from ..rules.outbox import Submission
-from ..rules.records import Preview, Run
+from ..rules.records import Preview
 from ..rules.refusal import Refusal
 from ..rules.wire import Item
-from ..store import runs
 from ..store.admission import Batch, Ledger, Published
 from ..store.sql import Transaction
 from .base import Actor, Address, Message, Reply
 from .store import Write
+
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,10 @@ class Publish(Message[Published]):
 
 
 @dataclass(frozen=True)
-class Close(Message[Run]):
-    caller: Caller
+class Close(Message[R]):
+    """`work` closes the run, in line with the sends to it. If it refuses, nothing of it stays."""
+
+    work: Callable[[Transaction], R]
 
 
 class RunActor(Actor):
@@ -92,8 +95,9 @@ def _apply(
                     outcomes.append(batch.preview(caller, submission))
                 case Publish(agent, items):
                     outcomes.append(batch.publish(agent, items))
-                case Close(caller):
-                    outcomes.append(runs.close(tx, caller, run))
+                case Close():
+                    close: Close[Any] = message
+                    outcomes.append(tx.attempt(close.work))
                     batch = Batch(tx, run, batch.ledger)
                 case _:
                     raise NotImplementedError(message)

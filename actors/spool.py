@@ -213,7 +213,7 @@ class Spool:
             exchanges.settle(tx, run, agent, offer, reply.holds, reply.receipts)
             if waiting != launch["waiting"]:
                 launches.set_waiting(tx, agent, waiting)
-            if recovered:
+            if recovered and launch["state"] == "stopping":
                 members.explain(tx, run, agent, None)
             if may_finish:
                 exchanges.finish_stop(tx, run, agent)

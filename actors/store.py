@@ -66,22 +66,9 @@ class StoreActor(Actor):
         tx.now, tx.topics = timestamp(), set()
         changes = connection.total_changes
         connection.execute("BEGIN IMMEDIATE")
-        outcomes = [self._attempt(write) for write in writes]
+        outcomes = [tx.attempt(write.work) for write in writes]
         connection.execute("COMMIT")
         if connection.total_changes != changes:
             tx.topics.add(topics.EVENTS)
         self._signals.publish(tx.topics)
         return outcomes
-
-    def _attempt(self, write: Write[Any]) -> Any:
-        connection = self._tx.connection
-        connection.execute("SAVEPOINT write")
-        try:
-            outcome = write.work(self._tx)
-        except sqlite3.OperationalError:
-            raise
-        except Exception as error:
-            connection.execute("ROLLBACK TO write")
-            outcome = error
-        connection.execute("RELEASE write")
-        return outcome

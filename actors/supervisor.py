@@ -1,15 +1,18 @@
-"""The supervisor: starts the other actors, and starts a new one, with backoff, when one dies."""
+"""The supervisor: starts the other actors, replaces one that dies, with backoff, and mediates archival."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from loguru import logger
 
+from ..rules.refusal import Refusal
 from .base import Actor, Address, Errands, Message
 from .surroundings import LONGEST_PAUSE
+
+R = TypeVar("R")
 
 # Starts an actor at an address. The second argument is what it calls if it dies.
 Starter = Callable[[Address, Callable[[], None]], Any]
@@ -27,6 +30,14 @@ class Ensure(Message[Address]):
 @dataclass(frozen=True)
 class Retire(Message[None]):
     name: str
+
+
+@dataclass(frozen=True)
+class Oversee(Message[R]):
+    """Run a long task that spans other actors, such as an archival. One of each name runs at a time."""
+
+    name: str
+    flow: Callable[[Errands], Coroutine[Any, Any, R]]
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,7 @@ class Supervisor(Actor):
         self._directory = directory
         self._errands = errands
         self._children: dict[str, _Child] = {}
+        self._overseen: set[str] = set()
 
     async def handle(self, message: Message[Any]) -> Any:
         match message:
@@ -62,6 +74,9 @@ class Supervisor(Actor):
                 return self._directory[name]
             case Retire(name):
                 self._retire(name)
+            case Oversee():
+                task: Oversee[Any] = message
+                return await self._oversee(task)
             case _Died(name):
                 await self._revive(name)
             case _:
@@ -72,6 +87,22 @@ class Supervisor(Actor):
         self._errands.cancel_all()
         for name in reversed(list(self._children)):  # the store came first, so it goes last
             self._retire(name)
+
+    async def _oversee(self, task: Oversee[R]) -> R:
+        if task.name in self._overseen:
+            raise Refusal("busy", f"{task.name} is being worked on already.", "Wait for that to end.")
+        self._overseen.add(task.name)
+        try:
+            return await task.flow(self._errands)
+        except Refusal:
+            raise
+        except Exception:
+            logger.exception("The work on {} failed", task.name)
+            raise Refusal(
+                "internal", "The controller met a fault of its own.", "See its controller.log."
+            ) from None
+        finally:
+            self._overseen.discard(task.name)
 
     def _start(self, address: Address, child: _Child) -> None:
         child.started = time.monotonic()

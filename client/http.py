@@ -137,7 +137,7 @@ class HttpChannel:
         except (ValueError, KeyError, TypeError):
             raise self._unreachable(f"something else answered with status {response.status}", key) from None
         except Refusal as refusal:
-            if key and refusal.code in ("unavailable", "internal"):
+            if key and refusal.code in ("unavailable", "internal", "storage"):
                 raise Refusal(refusal.code, refusal.message, _retry_with(key)) from None
             raise
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, Optional
 from ..rules.checks import Check
 from ..rules.draft import Draft, check_key, new_key
 from ..rules.joining import Invite, NewInvite
-from ..rules.mail import Message, Sent
+from ..rules.mail import Message, Receipt, Sent
 from ..rules.records import AuditEntry, Event, Login, Node, Preview, Prompt, Run, Status, Token, Waited
 from ..rules.refusal import Refusal
 from ..rules.requests import (
@@ -27,6 +27,17 @@ from ..rules.requests import (
     SetRole,
     StopAgent,
 )
+from ..rules.retention import (
+    Archive,
+    Confirmed,
+    Finish,
+    Finished,
+    FinishPlan,
+    NewArchive,
+    PullArchives,
+    Pulled,
+    RetiredHistory,
+)
 from ..rules.roster import Agent, AgentRecord
 from ..rules.shapes import load
 from .channel import Unreachable
@@ -35,6 +46,8 @@ from .http import HttpChannel
 from .mail import MailClient, polls, route
 
 Prompter = Callable[[Prompt], Optional[str]]
+
+_LONG_WORK = 24 * 3600
 
 
 class Client(MailClient):
@@ -200,8 +213,44 @@ class Client(MailClient):
             "timeout", f"It did not happen within {timeout:g} s.", "Wait again, or see `runbus log`."
         )
 
-    def _post(self, *parts: object, body: object = None, **query: object) -> Any:
-        return self.channel.call("POST", route(*parts, **query), body)
+    def plan_finish(self, run: str) -> FinishPlan:
+        return load(FinishPlan, self._get("runs", run, "finish"))
+
+    def finish(self, run: str, *, successor: Optional[str] = None, cancel_unread: bool = False) -> Finished:
+        """Calling this is the confirmation, as it is for archival and the write-offs."""
+        request = Finish(True, successor, cancel_unread)
+        return load(Finished, self._post("runs", run, "finish", body=request, patience=_LONG_WORK))
+
+    def archive(self, run: str, output: str) -> Archive:
+        request = NewArchive(run, os.path.abspath(output), True)
+        return load(Archive, self._post("archives", body=request, patience=_LONG_WORK))
+
+    def archives(self) -> list[Archive]:
+        return load(list[Archive], self._get("archives"))
+
+    def archive_history(self) -> RetiredHistory:
+        return load(RetiredHistory, self._post("history", "archive", patience=_LONG_WORK))
+
+    def pull_archives(self, node: str, output: str) -> Pulled:
+        request = PullArchives(os.path.abspath(output))
+        return load(Pulled, self._post("nodes", node, "archives", "pull", body=request, patience=_LONG_WORK))
+
+    def lose_node(self, node: str, reason: str) -> Node:
+        return load(Node, self._post("nodes", node, "lost", body=Confirmed(True, reason)))
+
+    def write_off(self, delivery: int, reason: str) -> Receipt:
+        return load(Receipt, self._post("deliveries", delivery, "write-off", body=Confirmed(True, reason)))
+
+    def write_off_mail(self, agent: str, reason: str, run: Optional[str] = None) -> list[Receipt]:
+        found = self._post("agents", agent, "write-off", "mail", body=Confirmed(True, reason), run=run)
+        return load(list[Receipt], found)
+
+    def write_off_spool(self, agent: str, reason: str, run: Optional[str] = None) -> AgentRecord:
+        found = self._post("agents", agent, "write-off", "spool", body=Confirmed(True, reason), run=run)
+        return load(AgentRecord, found)
+
+    def _post(self, *parts: object, body: object = None, patience: float = 0, **query: object) -> Any:
+        return self.channel.call("POST", route(*parts, **query), body, wait=patience)
 
     def _converse(self, step: Any, ask: Optional[Prompter]) -> Node:
         while True:

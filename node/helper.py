@@ -16,6 +16,7 @@ from ..rules.names import check_name
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode, load
 from ..rules.wrapper import printable
+from .archive import Archiver
 from .diagnose import diagnose
 from .fence import Fence, Fenced
 from .launcher import Launcher
@@ -83,6 +84,7 @@ class _Helper:
             "Tail": launcher.tail,
             "Terminal": launcher.terminal,
             "Diagnose": lambda _: diagnose(fence, resolver),
+            **Archiver(fence).handlers(),
         }
         self._fence, self._news = fence, news
         threading.Thread(target=_listen, args=[news], daemon=True).start()

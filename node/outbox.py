@@ -83,7 +83,10 @@ def _item_id(spool: Spool, batch: Batch, name: str) -> str:
 
 
 def _item(spool: Spool, item: str) -> Optional[Item]:
-    path = spool.item(item)
+    return item_at(spool.item(item), item)
+
+
+def item_at(path: str, item: str) -> Optional[Item]:
     try:
         found = os.lstat(path)
         data = None

@@ -64,7 +64,7 @@ TYPES: dict[str, Fields] = {
 }
 RANKABLE = ("finding", "handoff")
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, sort_keys=True)
 
 
 def check_body(kind: str, body: Body) -> None:
@@ -84,7 +84,7 @@ def check_body(kind: str, body: Body) -> None:
 
 
 def encode_body(body: Body) -> str:
-    """The compact JSON that is measured and stored."""
+    """The compact JSON that is measured and stored. Its keys are sorted, so equal bodies are equal bytes."""
     text = _ENCODER.encode(body)
     size = len(text.encode())
     if size > MAX_BODY_BYTES:

@@ -18,7 +18,9 @@ class Limits:
     node_archives: int = 8_192
 
 
+_ARCHIVE = "Archive a finished run with `runbus run finish RUN --archive DIR`, or raise"
 _WAYS_OUT = {
+    "node_archives": "Free them with `runbus node archives pull`, or raise",
     "unresolved": "Have recipients read their mail, cancel some with `runbus delivery cancel`, or raise",
     "unresolved_per_recipient": "Wait until they read, cancel some with `runbus delivery cancel`, or raise",
     "rejects": "Stop the agent with `runbus agent stop --reject-waiting`, or raise",
@@ -26,9 +28,8 @@ _WAYS_OUT = {
 
 
 def way_out(limit: str) -> str:
-    return (
-        f"{_WAYS_OUT.get(limit, 'Raise')} `{limit}` under [limits] in config.toml and restart the controller."
-    )
+    setting = f"`{limit}` under [limits] in config.toml"
+    return f"{_WAYS_OUT.get(limit, _ARCHIVE)} {setting} and restart the controller."
 
 
 def hub_full(limits: Limits, limit: str) -> Refusal:

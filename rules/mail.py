@@ -50,7 +50,10 @@ class Message:
 
 @dataclass(frozen=True)
 class Receipt:
-    """How far one copy got. `age` is the seconds spent in this state."""
+    """How far one copy got. `age` is the seconds spent in this state.
+
+    One with a `write_off` stays unresolved, but blocks nothing.
+    """
 
     id: int
     message: str
@@ -61,6 +64,7 @@ class Receipt:
     age: float
     detail: Optional[str]
     direct: bool = False
+    write_off: Optional[str] = None
 
 
 @dataclass(frozen=True)

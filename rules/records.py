@@ -48,7 +48,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Node:
-    """`agents` counts those that are not yet stopped. `detail` explains the state."""
+    """`agents` counts those not yet stopped, and `archives` archived spools. `detail` explains the state."""
 
     name: str
     target: Optional[str]
@@ -58,6 +58,7 @@ class Node:
     host: Optional[str]
     python: Optional[str]
     agents: int
+    archives: int = 0
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class Status:
-    """`agents` counts by state. `warnings` are the things that need a human."""
+    """`agents` counts by state. `largest` are the runs that hold the most. `warnings` need a human."""
 
     url: str
     public_url: str
@@ -143,6 +144,7 @@ class Status:
     nodes: list[Node]
     agents: dict[str, int]
     capacity: list[Usage]
+    largest: list[Run]
     warnings: list[str]
 
 

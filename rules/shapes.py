@@ -133,6 +133,8 @@ def _container(kind: Any, item: Loader) -> Loader:
         _expect(kind, value, path)
         if kind is list:
             return [item(each, f"{path}[{index}]") for index, each in enumerate(value)]
+        if item is _loader(str, True):
+            check_text("".join(value), f"A name in {path}")
         return {key: item(each, f"{path}[{quote(key)}]") for key, each in value.items()}
 
     return load_container

@@ -6,7 +6,7 @@ order. The controller installs its own helper, so both ends always have the same
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, Optional, TypeVar
+from typing import Any, Generic, Literal, Optional, TypeVar, cast
 
 from .checks import Check
 from .mail import Message, Rejection, Sent
@@ -16,6 +16,7 @@ R = TypeVar("R")
 BATCH = 8  # of each kind of thing, in one exchange
 MAX_FRAME_BYTES = 4 * 1024 * 1024  # from a node
 MAX_LOG_BYTES = 256 * 1024
+FETCH_BYTES = 1024 * 1024
 ITEM_ID = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 HEARTBEAT_SECONDS = 30  # a watch with no news is answered after this long
 RESCAN_SECONDS = 2
@@ -247,6 +248,52 @@ class Diagnose(Op[list[Check]]):
     """The node's own checks, among them a write, sync and read in its folder."""
 
 
-OPS: dict[str, Any] = {
-    op.__name__: op for op in (Hello, Watch, Resolve, Start, Stop, Exchange, Rebind, Tail, Terminal, Diagnose)
-}
+@dataclass(frozen=True)
+class Shelf:
+    """A spool's place in the retained archive. `hub` is the id that the hub had at the launch."""
+
+    hub: str
+    run: str
+    agent: str
+
+
+@dataclass(frozen=True)
+class Retain(Op[str]):
+    """Check that a spool is sealed and drained, move it to its shelf, and prepare its inventory.
+
+    Returns where it is. Safe to repeat: the inventory is made afresh each time.
+    """
+
+    shelf: Shelf
+
+
+@dataclass(frozen=True)
+class Pack(Op[bool]):
+    """Prepare a tar file of an archived spool. False if the node does not have it."""
+
+    shelf: Shelf
+
+
+@dataclass(frozen=True)
+class Fetch(Op[str]):
+    """The next piece of what was prepared, in base64. Empty at its end."""
+
+    shelf: Shelf
+    offset: int
+
+
+@dataclass(frozen=True)
+class Discard(Op[bool]):
+    """Delete an archived spool, of which the controller has a verified copy."""
+
+    shelf: Shelf
+
+
+@dataclass(frozen=True)
+class RetireHistory(Op[list[str]]):
+    """Retire the logs of stopped agents, but not of those in `keep`. Returns whose."""
+
+    keep: list[str]
+
+
+OPS: dict[str, Any] = {op.__name__: op for op in cast(Any, Op).__subclasses__()}

@@ -14,9 +14,11 @@ from ..rules.authority import Caller, grant_problem
 from ..rules.body import encode_body, with_id
 from ..rules.draft import Draft, answered
 from ..rules.limits import hub_full, recipient_full
-from ..rules.outbox import Submission
+from ..rules.outbox import Submission, from_draft
 from ..rules.records import Preview
 from ..rules.refusal import Refusal
+from ..rules.roster import OWN_RUN
+from ..rules.states import FINAL
 from ..rules.wire import Item, Verdict
 from . import (
     audit,
@@ -42,7 +44,7 @@ _PASSING = ("capacity", "grant-expired", "grant-revoked")
 _LAST_SEQ = Statement(
     Message.select(fn.MAX(Message.seq)).where(Message.sender == slot("sender"), Message.run == slot("run"))
 )
-_ADD_MESSAGE = Statement(
+ADD_MESSAGE = Statement(
     Message.insert(
         **slots(
             "run", "sender", "seq", "ts", "type", "body", "audience", "subject", "reply_to", "thread", "uid"
@@ -84,6 +86,15 @@ def recall(db: Session, submission: Submission) -> mail.Sent | mail.Rejection | 
         messages.message_id(copies[0]),
         [mail.Delivery(row["id"], row["recipient"], "host-stored") for row in copies],
     )
+
+
+def recall_from(db: Session, caller: Caller, run: str, key: str, draft: Draft) -> mail.Sent | None:
+    """`recall`, for a run that the caller can no longer send to."""
+    if not (first := keys.find(db, caller.name, key)):
+        return None
+    meant = first["run"] if run in (OWN_RUN, runs.by_id(db, first["run"])["name"]) else run
+    sent = recall(db, from_draft(caller.name, meant, key, draft))
+    return sent if isinstance(sent, mail.Sent) else None
 
 
 class Batch:
@@ -133,6 +144,8 @@ class Batch:
     def _judge(self, member: Row, item: Item, submission: Submission) -> mail.Sent | mail.Rejection:
         """Raises only what the item must wait for."""
         tx, agent = self._tx, member["name"]
+        if member["state"] in FINAL:
+            raise Refusal("agent-gone", f"{agent} is {member['state']}, and publishes nothing more.")
         lapse = grant_problem(agent, member["expires"], member["revoked"], tx.now)
         try:
             if first := recall(tx, submission):
@@ -170,7 +183,7 @@ class Batch:
 
         self.ledger.counters[sender] = seq
         message = tx.insert(
-            _ADD_MESSAGE,
+            ADD_MESSAGE,
             run=run,
             sender=sender,
             seq=seq,

@@ -44,6 +44,7 @@ _MOVES = {
             state=state, cancelling=Delivery.cancelling if state in UNREAD else 0, **slots("since", "detail")
         ).where(
             Delivery.id == slot("id"),
+            Delivery.write_off.is_null(),
             Delivery.state.in_([old for old, moves in DELIVERY_MOVES.items() if state in moves]),
             Delivery.wake.in_(["granted", "told"]) if state in SUBMITTED else SQL("1"),
         )
@@ -102,11 +103,12 @@ def view(row: Row) -> Receipt:
         message=message_id(row),
         to=row["recipient"],
         state=row["state"],
-        resolved=bool(row["resolved"]),
+        resolved=row["state"] in RESOLVED,
         since=row["since"],
         age=age(row["since"]),
         detail=_detail(row),
         direct=row["wake"] is not None,
+        write_off=row["write_off"],
     )
 
 
@@ -157,6 +159,8 @@ def unread_count(db: Session, name: str) -> int:
 def cancel(tx: Transaction, caller: Caller, delivery: int) -> None:
     found = find(tx, caller, delivery)
     check_cancellable(found)
+    if found["write_off"]:
+        raise Refusal("too-late", f"Delivery {delivery} was written off.")
     if found["state"] != "cancelled":
         _withdraw(tx, found)
         audit.record(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..rules import mail
 from ..rules.names import split_id
+from ..rules.states import FINAL
 from ..rules.wire import BATCH, Held
 from . import deliveries, members, messages, wakes
 from .deliveries import RECEIPTS
@@ -38,6 +39,8 @@ class Offer:
 def offer(tx: Transaction, launch: Row) -> Offer:
     """Mail is `host-uncertain` before it leaves. While any is, the node is asked and nothing new is sent."""
     agent = launch["name"]
+    if launch["state"] in FINAL:
+        return Offer([], {}, {}, {})
     cancel = {messages.message_id(row): row["id"] for row in tx.rows(_CANCELLING, agent=agent)}
     uncertain = tx.rows(_UNCERTAIN, agent=agent)
     ask = {messages.message_id(row): row["id"] for row in uncertain if not row["cancelling"]}

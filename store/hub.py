@@ -1,5 +1,7 @@
 """The hub's own row: its identity, its address and how full it is."""
 
+from peewee import fn
+
 from ..rules.limits import Limits
 from ..rules.records import Usage
 from .models import Hub
@@ -8,6 +10,7 @@ from .sql import Row, Session, Statement, Transaction, slots
 _HUB = Statement(Hub.select())
 _SET_ADDRESS = Statement(Hub.update(**slots("public_url", "port")))
 _PROBE = Statement(Hub.update(probes=Hub.probes + 1))
+_RENEW = Statement(Hub.update(instance=fn.LOWER(fn.HEX(fn.RANDOMBLOB(6)))))
 
 
 def facts(db: Session) -> Row:
@@ -16,6 +19,11 @@ def facts(db: Session) -> Row:
 
 def set_address(tx: Transaction, public_url: str | None, port: int) -> None:
     tx.change(_SET_ADDRESS, public_url=public_url, port=port)
+
+
+def renew(tx: Transaction) -> None:
+    """A restored hub must never share spools with the one that it was copied from."""
+    tx.change(_RENEW)
 
 
 def probe(tx: Transaction) -> None:

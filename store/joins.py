@@ -11,7 +11,7 @@ from ..rules.joining import DEFAULT_RUN, Join, Joined
 from ..rules.refusal import Refusal, quote
 from ..rules.roster import OWNER
 from . import audit, credentials, deliveries, identities, invites, keys, members, runs, topics
-from .sql import Row, Transaction
+from .sql import Row, Session, Transaction
 
 
 def join(tx: Transaction, key: str, request: Join) -> Joined:
@@ -48,12 +48,16 @@ def join(tx: Transaction, key: str, request: Join) -> Joined:
 def leave(tx: Transaction, name: str, cancel_unread: bool) -> None:
     if not (member := members.current(tx, name)):
         return
-    if (unread := deliveries.unread_count(tx, name)) and not cancel_unread:
-        cause = f"{name} has {unread:,} unread message(s) in {member['run_name']}."
-        raise Refusal("unread-mail", cause, "Read them first, or cancel them with --cancel-unread.")
+    check_read(tx, member, cancel_unread)
     deliveries.withdraw_unread(tx, name)
     members.move(tx, member["run"], name, "left")
     tx.topics.add(topics.CREDENTIALS)
+
+
+def check_read(db: Session, member: Row, cancel_unread: bool) -> None:
+    if not cancel_unread and (unread := deliveries.unread_count(db, member["name"])):
+        cause = f"{member['name']} has {unread:,} unread message(s) in {member['run_name']}."
+        raise Refusal("unread-mail", cause, "Read them first, or cancel them with --cancel-unread.")
 
 
 def move(tx: Transaction, caller: Caller, agent: str, to: str, cancel_unread: bool) -> str:

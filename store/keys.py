@@ -1,12 +1,22 @@
 """Request keys: each sender's key has one content and one verdict, for good."""
 
 from hashlib import sha256
+from typing import Any
+
+from peewee import JOIN, fn
 
 from ..rules.refusal import Refusal, quote
-from .models import Request
+from .models import Member, Message, Request
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
-_FIND = Statement(Request.select().where(Request.sender == slot("sender"), Request.key == slot("key")))
+# `run` is where its first verdict lies, and is NULL once that has been archived.
+_WHERE: Any = fn.COALESCE(Message.run, Member.run)
+_FIND = Statement(
+    Request.select(Request, _WHERE.alias("run"))
+    .join_from(Request, Message, JOIN.LEFT_OUTER, on=Message.id == Request.message)
+    .join_from(Request, Member, JOIN.LEFT_OUTER, on=Member.name == Request.agent)
+    .where(Request.sender == slot("sender"), Request.key == slot("key"))
+)
 _ADD = Statement(
     Request.insert(**slots("sender", "key", "content", "message", "rejection", "agent")).on_conflict_ignore()
 )
@@ -16,9 +26,17 @@ def _hash(key: str) -> bytes:
     return sha256(key.encode()).digest()[:16]
 
 
+def find(db: Session, sender: str, key: str) -> Row | None:
+    found = db.row(_FIND, sender=sender, key=_hash(key))
+    if found and not (found["run"] or found["rejection"]):
+        cause = f"The request key {quote(key)} was used in a run that has since been archived."
+        raise Refusal("archived", cause, "Nothing was done again. For new work, use a new key.")
+    return found
+
+
 def recall(db: Session, sender: str, key: str, content: bytes) -> Row | None:
     """The first verdict, if the key was used. Refuses other content under the same key."""
-    found = db.row(_FIND, sender=sender, key=_hash(key))
+    found = find(db, sender, key)
     if found and found["content"] != content:
         raise Refusal(
             "key-reused",

@@ -26,6 +26,7 @@ _WITH_STATE = (
 
 _FIND = Statement(_WITH_STATE.where(_THIS))
 _ON_NODE = Statement(_WITH_STATE.where(Launch.node == slot("node"), Member.state.not_in(FINAL)))
+_UNARCHIVED = Statement(_WITH_STATE.where(Launch.node == slot("node")))
 _ADD = Statement(
     Launch.insert(**slots("name", "run", "node", "instance", "record", "granted_by", "credential", "expires"))
 )
@@ -49,6 +50,10 @@ def find(db: Session, name: str) -> Row:
 
 def on_node(db: Session, node: str) -> list[Row]:
     return db.rows(_ON_NODE, node=node)
+
+
+def unarchived_on(db: Session, node: str) -> list[Row]:
+    return db.rows(_UNARCHIVED, node=node)
 
 
 def record_of(row: Row) -> LaunchRecord:
@@ -102,7 +107,7 @@ def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) 
     _expiry(request.grant_seconds)
     runs.check_open(runs.by_id(db, run))
     members.check_label(db, run, request.label)
-    nodes.find(db, request.node)
+    nodes.find_live(db, request.node)
     return None
 
 
@@ -196,9 +201,14 @@ def observe(tx: Transaction, name: str, process: Process) -> None:
     launch = find(tx, name)
     if process.attempt != launch["attempt"]:
         return
+    if abs(process.exit_code or 0) >= 2**31:
+        raise Refusal("bad-node", "The exit code that the node reports does not fit.", "Run `runbus doctor`.")
     tx.change(_OBSERVE, name=name, started=process.attempt, exit_code=process.exit_code)
-    if launch["state"] != "exited":
-        members.move(tx, launch["run"], name, process.state, process.detail and process.detail[:1000])
+    detail = process.detail and process.detail[:1000]
+    if launch["state"] == "exited":
+        members.explain(tx, launch["run"], name, detail)
+    else:
+        members.move(tx, launch["run"], name, process.state, detail)
         members.set_runtime(
             tx, launch, record_of(launch).adapter != "generic" and not process.inbox_only, process.presence
         )

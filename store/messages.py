@@ -11,7 +11,7 @@ from ..rules import mail
 from ..rules.authority import Caller
 from ..rules.names import no_such_message, split_id
 from ..rules.refusal import Refusal
-from .models import Delivery, Identity, Member, Message, Run
+from .models import Delivery, Identity, Member, Message, Run, Sequence
 from .sql import Row, Session, Statement, slot, unless_null
 
 _COLUMNS = (
@@ -75,7 +75,7 @@ _BOXES = {
         )
     ),
 }
-_LAST = Statement(Message.select(Message.id).order_by(Message.id.desc()).limit(1))
+_LAST = Statement(Sequence.select(Sequence.seq).where(Sequence.name == "message"))
 
 
 def message_id(row: Row) -> str:
@@ -161,6 +161,7 @@ def new_uid() -> str:
 
 
 def last_position(db: Session) -> int:
+    """The last one given out, even if that message has been archived."""
     return db.value(_LAST) or 0
 
 

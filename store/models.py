@@ -82,6 +82,7 @@ class Run(Table):
     name = Text()
     state = Text()
     created = Text()
+    source = Text(null=True)
     wake = Boolean()
     budget = Integer()
     paused = Boolean()
@@ -116,6 +117,7 @@ class Launch(Table):
     expires = Text()
     waiting = Text(null=True)
     reject_waiting = Boolean()
+    write_off = Text(null=True)
 
 
 class Message(Table):
@@ -137,6 +139,7 @@ class Search(Table):
     rowid = Integer()
     who = Text()
     words = Text()
+    search = Text()  # FTS5 takes commands through a column with the table's name
 
 
 class Delivery(Table):
@@ -150,6 +153,7 @@ class Delivery(Table):
     cancelling = Boolean()
     wake = Text(null=True)
     session = Text(null=True)
+    write_off = Text(null=True)
     resolved = Boolean()
 
 
@@ -198,3 +202,33 @@ class Audit(Table):
     action = Text()
     target = Text()
     detail = Text(null=True)
+
+
+class Archive(Table):
+    run = Text()
+    name = Text()
+    output = Text()
+    step = Text()
+    manifest = Text(null=True)
+    messages = Integer()
+    started = Text()
+
+
+class Shelved(Table):
+    agent = Text()
+    run = Text()
+    node = Text()
+    instance = Text()
+    location = Text()
+    digest = Text()
+    copy = Text(null=True)
+
+
+class Sequence(Table):
+    """SQLite's own record of the last id that each table gave out."""
+
+    name = Text()
+    seq = Integer()
+
+    class Meta:  # pyright: ignore[reportIncompatibleVariableOverride]
+        table_name = "sqlite_sequence"

@@ -10,7 +10,7 @@ from ..rules.refusal import Refusal, quote
 from ..rules.states import FINAL, NodeState
 from ..rules.wire import Facts
 from . import audit, topics
-from .models import Launch, Member, Node
+from .models import Launch, Member, Node, Shelved
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
 LOCAL = "local"
@@ -25,6 +25,9 @@ _SET_STATE = Statement(Node.update(**slots("state", "detail")).where(_THIS, Node
 _SET_FACTS = Statement(Node.update(**slots("host", "python")).where(_THIS))
 _FORGET_LINKS = Statement(Node.update(state="connecting").where(Node.state == "connected"))
 _REMOVE = Statement(Node.delete().where(_THIS))
+_ARCHIVES = Statement(
+    Shelved.select(fn.COUNT(SQL("*"))).where(Shelved.node == slot("name"), Shelved.copy.is_null())
+)
 _AGENTS = Statement(
     Launch.select(fn.COUNT(SQL("*")))
     .join(Member, on=Member.name == Launch.name)
@@ -43,6 +46,15 @@ def find(db: Session, name: str) -> Row:
     return found
 
 
+def find_live(db: Session, name: str) -> Row:
+    found = find(db, name)
+    if found["state"] == "lost":
+        raise Refusal(
+            "node-lost", f"{name} was declared lost, which is final.", "To use it again, remove and add it."
+        )
+    return found
+
+
 def names(db: Session) -> list[str]:
     return [row["name"] for row in db.rows(_ALL)]
 
@@ -57,6 +69,7 @@ def view(db: Session, row: Row) -> records.Node:
         host=row["host"],
         python=row["python"],
         agents=db.value(_AGENTS, name=row["name"]),
+        archives=db.value(_ARCHIVES, name=row["name"]),
     )
 
 

@@ -6,24 +6,30 @@ import secrets
 from ..rules import records
 from ..rules.authority import Caller
 from ..rules.joining import DEFAULT_RUN
-from ..rules.limits import hub_full
+from ..rules.limits import Limits, hub_full
 from ..rules.names import check_name, suggest
 from ..rules.refusal import Refusal, quote
 from ..rules.requests import NewRun
 from ..rules.roster import OWN_RUN
-from ..rules.states import FINAL
 from ..rules.waking import DEFAULT_BUDGET
-from . import audit, deliveries, hub, members, wakes
-from .models import Run, Tally
+from . import audit, hub, members, obstacles, wakes
+from .models import Archive, Run, Tally
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
 _ID = r"run-[0-9a-f]{12}"
-_SHOWN_OBSTACLES = 20
+_BUSY = "The run cannot close yet. Use `runbus run finish`, or clear each of these:"
 
-_ALL = Statement(Run.select().order_by(Run.created))
+_ALL = Statement(Run.select().where(Run.state != "archived").order_by(Run.created))
 _BY_ID = Statement(Run.select().where(Run.id == slot("run")))
 _BY_NAME = Statement(Run.select().where(Run.name == slot("run")))
-_ADD = Statement(Run.insert(state="open", **slots("id", "name", "created", "wake", "budget")))
+_BY_SOURCE = Statement(Run.select(Run.id).where(Run.source == slot("source")))
+_ARCHIVED = Statement(
+    Archive.select()
+    .where((Archive.run == slot("run")) | (Archive.name == slot("run")))
+    .order_by(Archive.started.desc())
+)
+_ADD = Statement(Run.insert(**slots("id", "name", "state", "created", "source", "wake", "budget")))
+_MARK_ARCHIVED = Statement(Run.update(state="archived", source=None).where(Run.id == slot("run")))
 _CLOSE = Statement(Run.update(state="closed").where(Run.id == slot("run")))
 _TALLY = Statement(Tally.select(Tally.state, Tally.count).where(Tally.run == slot("run"), Tally.count > 0))
 
@@ -39,9 +45,12 @@ def find(db: Session, caller: Caller, run: str, *, to_change: bool = False) -> R
                 "unknown-run", f"You are not in the run {quote(run)}.", "See `runbus-agent whoami`."
             )
         return own
-    found = db.rows(_BY_ID if re.fullmatch(_ID, run) else _BY_NAME, run=run)
+    found = db.rows(_BY_ID, run=run) if re.fullmatch(_ID, run) else []
+    found = [each for each in found or db.rows(_BY_NAME, run=run) if each["state"] != "archived"]
     if to_change:
         found = [each for each in found if each["state"] == "open"] or found
+    if not found and (archive := db.row(_ARCHIVED, run=run)):
+        raise Refusal("archived", f"The run {archive['name']} was archived to {archive['output']}.")
     if not found:
         hint = suggest(run, (each["name"] for each in db.rows(_ALL)), "See `runbus run list`.")
         raise Refusal("unknown-run", f"There is no run {quote(run)}.", hint)
@@ -93,40 +102,44 @@ def create(tx: Transaction, caller: Caller, request: NewRun) -> records.Run:
     return view(tx, by_id(tx, run))
 
 
-def add(tx: Transaction, name: str, *, wake: bool = False) -> str:
+def check_new(db: Session, name: str, limit: int, replacing: str | None = None) -> None:
     if re.fullmatch(_ID, check_name(name, "a run's name")):
         raise Refusal("invalid", f"{name} looks like a run's id.", "Pick another name.")
-    if existing := open_named(tx, name):
-        raise Refusal(
-            "name-taken", f"The open run {existing['id']} is named {name}.", "Use it, or pick another name."
-        )
-    if hub.facts(tx)["runs"] >= tx.limits.runs:
-        raise hub_full(tx.limits, "runs")
-    run = f"run-{secrets.token_hex(6)}"
-    tx.insert(_ADD, id=run, name=name, created=tx.now, wake=wake, budget=DEFAULT_BUDGET)
+    if (existing := open_named(db, name)) and existing["id"] != replacing:
+        cause = f"The open run {existing['id']} is named {name}."
+        raise Refusal("name-taken", cause, "Use it, or pick another name.")
+    _check_room(db, limit)
+
+
+def add(tx: Transaction, name: str, *, wake: bool = False, source: str | None = None) -> str:
+    """A run with a `source` is imported history, so it is born closed."""
+    if source:
+        _check_room(tx, tx.limits.runs)
+    else:
+        check_new(tx, name, tx.limits.runs)
+    run, state = f"run-{secrets.token_hex(6)}", "closed" if source else "open"
+    tx.insert(
+        _ADD, id=run, name=name, state=state, created=tx.now, source=source, wake=wake, budget=DEFAULT_BUDGET
+    )
     return run
 
 
+def imported_from(db: Session, source: str) -> str | None:
+    return db.value(_BY_SOURCE, source=source)
+
+
 def close(tx: Transaction, caller: Caller, run: str) -> records.Run:
-    if obstacles := _obstacles(tx, run):
-        shown = obstacles[:_SHOWN_OBSTACLES]
-        if len(obstacles) > len(shown):
-            shown.append(f"and more: runbus receipts --run {run} --unresolved")
-        raise Refusal("run-busy", "The run cannot close yet. In the way:\n  " + "\n  ".join(shown))
+    obstacles.refuse("run-busy", _BUSY, obstacles.to_closing(tx, run))
     if by_id(tx, run)["state"] == "open":
         tx.change(_CLOSE, run=run)
         audit.record(tx, caller, "run.close", run)
     return view(tx, by_id(tx, run))
 
 
-def _obstacles(db: Session, run: str) -> list[str]:
-    agents = [
-        f"{agent.name} is {agent.state}: runbus agent {'stop' if agent.node else 'revoke'} {agent.name}"
-        for agent in members.of_run(db, run)
-        if agent.state not in FINAL
-    ]
-    mail = [
-        f"{receipt.message} to {receipt.to} is {receipt.state}: runbus delivery cancel {receipt.id}"
-        for receipt in deliveries.page(db, run, limit=_SHOWN_OBSTACLES + 1, unresolved=True)
-    ]
-    return agents + mail
+def mark_archived(tx: Transaction, run: str) -> None:
+    tx.change(_MARK_ARCHIVED, run=run)
+
+
+def _check_room(db: Session, limit: int) -> None:
+    if hub.facts(db)["runs"] >= limit:
+        raise hub_full(Limits(runs=limit), "runs")

@@ -18,6 +18,7 @@ MOST_BEHIND = 128
 
 _UNINDEXED = Statement(Message.select().where(Message.id > slot("after")).order_by(Message.id))
 _ADD = Statement(Search.insert(**slots("rowid", "who", "words")))
+_REMOVE = Statement(Search.insert(search="delete", **slots("rowid", "who", "words")))
 _MARK = Statement(Hub.update(indexed=slot("position")))
 _MATCHES = Statement(
     Search.select(Search.rowid)
@@ -31,7 +32,7 @@ def _word(name: str) -> str:
     return f"{name.encode().hex()}0"
 
 
-def entry(row: Row) -> dict[str, object]:
+def _entry(row: Row) -> dict[str, object]:
     to, cc = msgspec.json.decode(row["audience"])
     who = " ".join(map(_word, [row["run"], row["sender"], *to, *cc]))
     return {
@@ -47,8 +48,12 @@ def behind(db: Session) -> int:
 
 def catch_up(tx: Transaction) -> None:
     if behind(tx) > 0:
-        tx.change_many(_ADD, map(entry, tx.each(_UNINDEXED, after=hub.facts(tx)["indexed"])))
+        tx.change_many(_ADD, map(_entry, tx.each(_UNINDEXED, after=hub.facts(tx)["indexed"])))
         tx.change(_MARK, position=messages.last_position(tx))
+
+
+def remove(tx: Transaction, rows: list[Row]) -> None:
+    tx.change_many(_REMOVE, map(_entry, rows))
 
 
 def find(

@@ -5,16 +5,17 @@ named slots for its values.
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from peewee import SQL, SqliteDatabase
 
 from ..rules.limits import Limits
 
+R = TypeVar("R")
 Row = sqlite3.Row
 
 
@@ -79,6 +80,14 @@ class Session:
         found = self.row(statement, **values)
         return None if found is None else found[0]
 
+    def copy_to(self, path: Path) -> None:
+        """A new private file with the live rows, and no free pages."""
+        path.touch(0o600)
+        try:
+            self.connection.execute("VACUUM INTO ?", [str(path)])
+        except sqlite3.OperationalError as error:
+            raise OSError(0, str(error), str(path)) from None
+
     def close(self) -> None:
         self._database.close()
 
@@ -91,6 +100,19 @@ class Transaction(Session):
         self.limits = limits
         self.now = timestamp()
         self.topics: set[str] = set()
+
+    def attempt(self, work: Callable[["Transaction"], R]) -> R | Exception:
+        """If `work` raises, its changes alone are undone. A failing disk ends the whole transaction."""
+        self.connection.execute("SAVEPOINT attempt")
+        try:
+            outcome = work(self)
+        except sqlite3.OperationalError:
+            raise
+        except Exception as error:
+            self.connection.execute("ROLLBACK TO attempt")
+            outcome = error
+        self.connection.execute("RELEASE attempt")
+        return outcome
 
     def change(self, statement: Statement, /, **values: object) -> int:
         """Returns the number of rows changed."""

@@ -11,7 +11,9 @@ from pathlib import Path
 import peewee
 import psutil
 
+from ..client.home import make_private
 from ..rules.refusal import Refusal
+from .bundles import private
 from .sql import Session
 
 DATABASE = "runbus.db"
@@ -24,23 +26,36 @@ _NETWORK_FILESYSTEMS = frozenset(
 
 
 @contextmanager
-def hold(state: Path) -> Generator[Path]:
+def hold(state: Path, *, create: bool = True) -> Generator[Path]:
     """Lock the folder and bring its database up to date. Yields the database's path."""
-    check_local(state, {part.mountpoint: part.fstype for part in psutil.disk_partitions(all=True)})
-    with open(state / "lock", "a+", opener=_private) as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            lock.seek(0)
-            raise Refusal(
-                "already-running",
-                f"Process {lock.read().strip() or '?'} already holds {state}.",
-                "Stop it with `runbus stop`, or set RUNBUS_STATE_DIR to another folder.",
-            ) from None
-        lock.truncate(0)
-        print(os.getpid(), file=lock, flush=True)
+    if not create and not (state / DATABASE).exists():
+        raise Refusal("no-hub", f"There is no hub in {state}.", "Check RUNBUS_STATE_DIR.")
+    with lock(state):
         migrate(state / DATABASE)
         yield state / DATABASE
+
+
+@contextmanager
+def lock(state: Path) -> Generator[None]:
+    try:
+        make_private(str(state.resolve()))
+    except OSError as error:
+        cause = f"{state} cannot be the state folder: {error.strerror}."
+        raise Refusal("storage", cause, "Set RUNBUS_STATE_DIR to a folder of your own.") from None
+    check_local(state, {part.mountpoint: part.fstype for part in psutil.disk_partitions(all=True)})
+    with open(state / "lock", "a+", opener=private) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.seek(0)
+            raise Refusal(
+                "already-running",
+                f"Process {file.read().strip() or '?'} already holds {state}.",
+                "Stop it with `runbus stop`, or set RUNBUS_STATE_DIR to another folder.",
+            ) from None
+        file.truncate(0)
+        print(os.getpid(), file=file, flush=True)
+        yield
 
 
 def check_local(state: Path, mounts: dict[str, str]) -> None:
@@ -73,7 +88,3 @@ def migrate(path: Path) -> None:
         raise Refusal(
             "storage", f"{path} cannot be opened: {error}.", "Check the file and its disk."
         ) from None
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

@@ -63,11 +63,13 @@ CREATE TABLE node (
 INSERT INTO node (name, route, state) VALUES ('local', '{"target":null}', 'connecting');
 
 -- `roster` rises with every change to who may send and receive, which tells a run actor to reload.
+-- `source` is the digest of an imported file. A run is `archived` while its rows are being deleted.
 CREATE TABLE run (
     id TEXT PRIMARY KEY,
     name TEXT NOT NULL,
     state TEXT NOT NULL,
     created TEXT NOT NULL,
+    source TEXT UNIQUE,
     wake INTEGER NOT NULL DEFAULT 0,
     budget INTEGER NOT NULL DEFAULT 0,
     paused INTEGER NOT NULL DEFAULT 0,
@@ -109,8 +111,10 @@ CREATE TABLE launch (
     credential TEXT,
     expires TEXT NOT NULL,
     waiting TEXT,
-    reject_waiting INTEGER NOT NULL DEFAULT 0
+    reject_waiting INTEGER NOT NULL DEFAULT 0,
+    write_off TEXT
 );
+CREATE INDEX launch_run ON launch (run);
 CREATE INDEX launch_node ON launch (node);
 CREATE INDEX launch_credential ON launch (credential);
 
@@ -139,7 +143,7 @@ CREATE VIRTUAL TABLE search USING fts5 (
 );
 
 -- `cancelling` is set while the node has yet to decide on a cancel. `wake` is NULL for inbox delivery.
--- `session` is the joined agent's session that claimed it.
+-- `session` is the joined agent's session that claimed it. `resolved` means that it blocks nothing.
 CREATE TABLE delivery (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     message INTEGER NOT NULL REFERENCES message,
@@ -151,8 +155,9 @@ CREATE TABLE delivery (
     cancelling INTEGER NOT NULL DEFAULT 0,
     wake TEXT,
     session TEXT,
+    write_off TEXT,
     resolved INTEGER GENERATED ALWAYS AS
-        (state IN ('session-included', 'tool-read', 'failed', 'cancelled', 'delivered')),
+        (state IN ('session-included', 'tool-read', 'failed', 'cancelled', 'delivered') OR write_off IS NOT NULL),
     UNIQUE (message, recipient)
 );
 CREATE INDEX delivery_run ON delivery (run);
@@ -213,6 +218,46 @@ CREATE TABLE audit (
     detail TEXT
 );
 
+-- One row for each run that was or is being archived. `manifest` is the SHA-256 of its export's manifest.
+CREATE TABLE archive (
+    run TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    output TEXT NOT NULL,
+    step TEXT NOT NULL,
+    manifest TEXT,
+    messages INTEGER NOT NULL,
+    started TEXT NOT NULL
+);
+CREATE INDEX archive_name ON archive (name);
+CREATE INDEX archive_output ON archive (output);
+
+-- A spool in a node's retained archive. `copy` is where it was pulled to, which freed it there.
+CREATE TABLE shelved (
+    agent TEXT PRIMARY KEY,
+    run TEXT NOT NULL,
+    node TEXT NOT NULL,
+    instance TEXT NOT NULL,
+    location TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    copy TEXT
+);
+CREATE INDEX shelved_run ON shelved (run);
+CREATE INDEX shelved_node ON shelved (node, copy);
+
+CREATE TRIGGER run_deleted AFTER DELETE ON run BEGIN
+    UPDATE hub SET runs = runs - 1;
+    INSERT INTO event (kind, subject, state) VALUES ('run', old.name, 'archived');
+END;
+
+CREATE TRIGGER message_deleted AFTER DELETE ON message BEGIN
+    UPDATE hub SET messages = messages - 1;
+END;
+
+-- Only resolved deliveries are ever deleted.
+CREATE TRIGGER delivery_deleted AFTER DELETE ON delivery BEGIN
+    UPDATE hub SET deliveries = deliveries - 1;
+END;
+
 CREATE TRIGGER run_added AFTER INSERT ON run BEGIN
     UPDATE hub SET runs = runs + 1;
     INSERT INTO event (kind, run, subject, state) VALUES ('run', new.id, new.name, new.state);
@@ -254,7 +299,8 @@ END;
 CREATE TRIGGER message_added AFTER INSERT ON message BEGIN
     UPDATE hub SET messages = messages + 1;
     UPDATE run SET messages = messages + 1 WHERE id = new.run;
-    INSERT INTO event (ts, kind, run, message) VALUES (new.ts, 'message', new.run, new.id);
+    INSERT INTO event (ts, kind, run, message)
+        SELECT new.ts, 'message', id, new.id FROM run WHERE id = new.run AND state = 'open';
 END;
 
 CREATE TRIGGER delivery_added AFTER INSERT ON delivery BEGIN
@@ -272,7 +318,8 @@ CREATE TRIGGER delivery_moved AFTER UPDATE OF state ON delivery WHEN new.state !
         VALUES (new.since, 'receipt', new.run, new.state, new.message, new.id);
 END;
 
-CREATE TRIGGER delivery_resolved AFTER UPDATE OF state ON delivery WHEN new.resolved AND NOT old.resolved BEGIN
+CREATE TRIGGER delivery_resolved AFTER UPDATE OF state, write_off ON delivery
+WHEN new.resolved AND NOT old.resolved BEGIN
     UPDATE hub SET unresolved = unresolved - 1;
     UPDATE identity SET unresolved = unresolved - 1 WHERE name = new.recipient;
 END;

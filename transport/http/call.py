@@ -126,6 +126,9 @@ class Call(Request[Any, Any, Any]):
         """The name behind a name or a label."""
         return members.name_of(self.controller.db, who, run)
 
+    async def body(self) -> bytes:
+        return await super().body() or b"{}"
+
     async def json(self) -> Any:
         """Litestar would drop a mistyped field in silence, so bodies are read by the project's own rules."""
         kind = self.route_handler.parsed_fn_signature.parameters["data"].annotation

@@ -1,11 +1,12 @@
 """The controller's log. It holds no secret and no message body."""
 
 import logging
-import os
 import sys
 from pathlib import Path
 
 from loguru import logger
+
+from ...store.bundles import private
 
 _FORMAT = "{time:YYYY-MM-DD HH:mm:ss.SSS} {level:<7} {message}"
 
@@ -15,10 +16,6 @@ class _Relay(logging.Handler):
         logger.opt(exception=record.exc_info).log(
             record.levelname, "{}: {}", record.name, record.getMessage()
         )
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def start_logging(state: Path, to_stderr: bool) -> None:
@@ -32,7 +29,7 @@ def start_logging(state: Path, to_stderr: bool) -> None:
         backtrace=False,
         rotation="10 MB",
         retention=5,
-        opener=_private,
+        opener=private,
     )
     if to_stderr:
         logger.add(sys.stderr, format=_FORMAT, level="INFO", diagnose=False, backtrace=False)

@@ -18,7 +18,6 @@ from loguru import logger
 from ...actors.base import call_on
 from ...actors.controller import Controller
 from ...actors.enrolment import Enrolment
-from ...client.home import make_private
 from ...rules.refusal import Refusal
 from ...store import hub, nodes, statedir
 from ...store.sql import timestamp
@@ -42,11 +41,6 @@ def serve(
 ) -> None:
     """Blocks until SIGTERM, SIGINT or the shutdown route."""
     state = state.resolve()
-    try:
-        make_private(str(state))
-    except OSError as error:
-        cause = f"{state} cannot be the state folder: {error.strerror}."
-        raise Refusal("storage", cause, "Set RUNBUS_STATE_DIR to a folder of your own.") from None
     settings = read_settings(state, host=host, port=port, public_url=public_url)
     with statedir.hold(state) as database:
         start_logging(state, log_to_stderr)

@@ -1,5 +1,6 @@
 """config.toml, and the flags that override it."""
 
+import os
 import tomllib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -33,7 +34,7 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
     path = state / "config.toml"
     try:
         settings = load(
-            Settings, tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}, strict=True
+            Settings, tomllib.loads(path.read_text("utf-8-sig")) if os.path.lexists(path) else {}, strict=True
         )
         for name, value in vars(settings.limits).items():
             if value < 1:

@@ -1,5 +1,6 @@
 """The hub itself: health, status, tokens and the audit log."""
 
+import heapq
 import os
 from dataclasses import dataclass
 
@@ -46,6 +47,7 @@ async def get_status(request: Call) -> Status:
             nodes=nodes.every(db),
             agents=members.counts(db),
             capacity=hub.usage(db, limits),
+            largest=heapq.nlargest(5, runs.every(db), key=lambda run: run.messages),
             warnings=checkup.warnings(db, limits),
         )
 

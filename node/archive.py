@@ -1,0 +1,170 @@
+"""A node's retained archive: `archive/<run id>/<agent>/` is a finished spool, moved there whole."""
+
+import json
+import os
+import stat
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from hashlib import sha256
+from io import BytesIO
+from typing import Any, BinaryIO, Optional
+
+from ..rules.draft import MAX_REQUEST_BYTES, as_written, load_draft
+from ..rules.inventory import mail_witness, rejected_witness, sent_witness
+from ..rules.names import check_name
+from ..rules.refusal import Refusal
+from ..rules.wire import FETCH_BYTES, Discard, Fetch, Pack, Retain, RetireHistory, Shelf
+from .disk import Batch, entries, exists, make_folder, remove, remove_folder, sync
+from .fence import Fence
+from .layout import Launch, Spool
+from .outbox import item_at
+
+
+class Archiver:
+    """What the controller is to fetch is written in the helper's staging folder, and goes with it."""
+
+    def __init__(self, fence: Fence) -> None:
+        self._fence = fence
+
+    def handlers(self) -> dict[str, Callable[[Any], object]]:
+        return {
+            "Retain": self.retain,
+            "Pack": self.pack,
+            "Fetch": self.fetch,
+            "Discard": self.discard,
+            "RetireHistory": self.retire_history,
+        }
+
+    def retain(self, op: Retain) -> str:
+        self._fence.check()
+        spool, folder = self._places(op.shelf)
+        if not exists(folder):
+            _check_quiet(spool)
+            make_folder(os.path.dirname(folder))
+            batch = Batch(self._fence.staging)
+            batch.move(spool.path, folder)
+            batch.sync()
+        sync(os.path.dirname(folder))
+        with open(self._parcel(op.shelf), "w", encoding="ascii") as inventory:
+            for path in _files(folder):
+                inventory.write(json.dumps([path, *_describe(folder, path, op.shelf.run)]) + "\n")
+        return folder
+
+    def pack(self, op: Pack) -> bool:
+        import tarfile
+
+        folder = self._places(op.shelf)[1]
+        if not exists(folder):
+            return False
+        with tarfile.open(self._parcel(op.shelf), "w") as tar:
+            for path in _files(folder):
+                with _content(f"{folder}/{path}") as file:
+                    entry = tarfile.TarInfo(path)
+                    entry.size, entry.mode = file.seek(0, os.SEEK_END), 0o600
+                    file.seek(0)
+                    tar.addfile(entry, file)
+        return True
+
+    def fetch(self, op: Fetch) -> str:
+        with open(self._parcel(op.shelf), "rb") as parcel:
+            parcel.seek(op.offset)
+            data = parcel.read(FETCH_BYTES)
+        if not data:
+            remove(self._parcel(op.shelf))
+        return b64encode(data).decode()
+
+    def discard(self, op: Discard) -> bool:
+        self._fence.check()
+        folder = self._places(op.shelf)[1]
+        remove_folder(folder)
+        with suppress(OSError):
+            os.rmdir(os.path.dirname(folder))
+        return True
+
+    def retire_history(self, op: RetireHistory) -> list[str]:
+        """A finished launch's log is compressed into history/, and the rest of its folder goes."""
+        import gzip
+        import shutil
+
+        home, keep, retired = self._fence.home, set(op.keep), list[str]()
+        for agent in sorted(entries(f"{home}/launches")) if exists(f"{home}/launches") else ():
+            launch = Launch(Spool.of(home, agent))
+            if agent in keep or not exists(launch.stopped):
+                continue
+            if exists(launch.log):
+                make_folder(f"{home}/history")
+                staged, batch = f"{self._fence.staging}/{agent}.gz", Batch(self._fence.staging)
+                with open(launch.log, "rb") as log, gzip.open(staged, "wb") as packed:
+                    shutil.copyfileobj(log, packed)
+                sync(staged)
+                batch.move(staged, f"{home}/history/{agent}.log.gz")
+                batch.sync()
+            doomed = f"{self._fence.staging}/{agent}"
+            os.rename(launch.path, doomed)
+            remove_folder(doomed)
+            retired.append(agent)
+        return retired
+
+    def _places(self, shelf: Shelf) -> tuple[Spool, str]:
+        """A restored hub has a new id, so a spool may be in the folder of an earlier one."""
+        hub_folder, node = os.path.split(self._fence.home)
+        home = f"{os.path.dirname(hub_folder)}/{check_name(shelf.hub, 'a hub')}/{node}"
+        spool = Spool.of(home, shelf.agent)
+        return spool, f"{home}/archive/{check_name(shelf.run, 'a run')}/{spool.agent}"
+
+    def _parcel(self, shelf: Shelf) -> str:
+        return f"{self._fence.staging}/{check_name(shelf.agent, 'an agent')}.parcel"
+
+
+def _check_quiet(spool: Spool) -> None:
+    if not exists(spool.path):
+        raise Refusal("no-spool", f"There is no spool at {spool.path}.")
+    if not spool.is_sealed():
+        raise Refusal("spool-differs", f"The spool at {spool.path} is no longer sealed.")
+    if waiting := entries(spool.outbox):
+        raise Refusal("spool-differs", f"The outbox at {spool.outbox} holds {len(waiting)} item(s).")
+
+
+def _files(folder: str) -> list[str]:
+    def walk(inside: str) -> Iterator[str]:
+        with os.scandir(f"{folder}/{inside}") as found:
+            for entry in found:
+                if entry.is_dir(follow_symlinks=False):
+                    yield from walk(f"{inside}{entry.name}/")
+                else:
+                    yield inside + entry.name
+
+    return sorted(walk(""))
+
+
+def _content(path: str) -> BinaryIO:
+    """A link or a pipe is never followed or waited on, and counts as empty."""
+    return open(path, "rb") if stat.S_ISREG(os.lstat(path).st_mode) else BytesIO()
+
+
+def _describe(folder: str, path: str, run: str) -> tuple[str, Optional[str]]:
+    with _content(f"{folder}/{path}") as file:
+        start = file.read(MAX_REQUEST_BYTES + 1)
+        digest = sha256(start)
+        while len(start) > MAX_REQUEST_BYTES and (chunk := file.read(FETCH_BYTES)):
+            digest.update(chunk)
+    try:
+        return digest.hexdigest(), _witness(folder, path, start, run)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, Refusal):
+        return digest.hexdigest(), None  # damaged, so the controller will miss it
+
+
+def _witness(folder: str, path: str, data: bytes, run: str) -> Optional[str]:
+    place, _, name = path.partition("/")
+    if place == "rejected" and name.startswith("refusal-"):
+        original = item_at(f"{folder}/rejected/rejected-{name.removeprefix('refusal-')}", name)
+        return rejected_witness(original.digest) if original else None
+    if place == "sent" and name.endswith(".json"):
+        fields: Any = json.loads(data)
+        del fields["key"]
+        return sent_witness(sha256(as_written(run, load_draft(fields))).digest())
+    if place in ("inbox", "receipts", "kept"):
+        message: Any = json.loads(data)
+        return mail_witness(message["id"], message["type"], message["subject"], message["body"])
+    return None

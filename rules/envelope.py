@@ -1,0 +1,112 @@
+"""The JSONL envelope, version 1: one message a line, as exports write it and imports read it."""
+
+import math
+import re
+from datetime import datetime
+from typing import Any, NamedTuple, cast
+
+from .body import TYPES, Body, check_body, encode_body, with_id
+from .names import check_name
+from .refusal import Refusal, quote
+from .shapes import check_text, parse
+
+VERSION = 1
+MAX_LINE_BYTES = 64 * 1024
+
+_KEYS = ("v", "run", "agent", "seq", "ts", "type", "body")
+_EXTENSIONS = ("req", "corrects", "supersedes", "retracts")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d(:\d\d([.,]\d+)?)?([Zz]|[+-]\d\d(:?\d\d)?)", re.ASCII)
+
+
+class Envelope(NamedTuple):
+    """`text` is the body as it is stored."""
+
+    run: str
+    agent: str
+    seq: int
+    ts: str
+    type: str
+    body: Body
+    text: str
+
+
+def line(run: str, agent: str, seq: int, ts: str, kind: str, body: str) -> str:
+    """`body` is JSON already. Nothing else here can hold a character that needs escaping."""
+    heading = f'"v":{VERSION},"run":"{run}","agent":"{agent}","seq":{seq},"ts":"{ts}","type":"{kind}"'
+    return f'{{{heading},"body":{body}}}\n'
+
+
+def read_line(text: str, keep_extra_fields: bool) -> Envelope:
+    value = parse(text)
+    if not isinstance(value, dict):
+        raise Refusal("invalid", "This is not a JSON object.", "Each line holds one envelope.")
+    fields = cast("dict[str, Any]", value)
+    _check_keys(fields)
+    run, agent, seq, ts, kind, body = (fields[name] for name in _KEYS[1:])
+    for name in ("run", "agent", "ts", "type"):
+        if not isinstance(fields[name], str):
+            raise Refusal("invalid", f"`{name}` must be a string, not {quote(fields[name])}.")
+    check_name(run, "a run's name")
+    check_name(agent, "an agent's name")
+    if type(seq) is not int:
+        raise Refusal("invalid", f"`seq` must be a whole number, not {quote(seq)}.")
+    _check_time(ts)
+    if kind not in TYPES:
+        raise Refusal("invalid", f"`type` cannot be {quote(kind)}.", f"Use one of: {', '.join(TYPES)}.")
+    if not isinstance(body, dict):
+        raise Refusal("invalid", f"`body` must be an object, not {quote(body)}.")
+    body = with_id(kind, _checked_body(kind, cast("Body", body), keep_extra_fields), f"{agent}-{seq}")
+    return Envelope(run, agent, seq, ts, kind, body, encode_body(body))
+
+
+def _check_keys(fields: dict[str, Any]) -> None:
+    if "v" in fields and (type(fields["v"]) is not int or fields["v"] != VERSION):
+        raise _extension(f"`v` {quote(fields['v'])}")
+    for name in fields:
+        if name not in _KEYS:
+            raise _extension(f"The envelope key {quote(name)}")
+    for name in _KEYS:
+        if name not in fields:
+            raise Refusal("invalid", f"`{name}` is missing.", f"An envelope has: {', '.join(_KEYS)}.")
+
+
+def _check_time(ts: str) -> None:
+    try:
+        if not _TIME.fullmatch(ts):
+            raise ValueError
+        datetime.fromisoformat(ts.upper())
+    except ValueError:
+        remedy = "Write it like 2027-01-02T09:30:00+01:00."
+        raise Refusal(
+            "invalid", f"`ts` is {quote(ts)}, not an ISO 8601 time with an offset.", remedy
+        ) from None
+
+
+def _checked_body(kind: str, body: Body, keep_extra_fields: bool) -> Body:
+    required, optional = TYPES[kind]
+    extra = {name: value for name, value in body.items() if name not in required and name not in optional}
+    for name in extra:
+        if name in _EXTENSIONS:
+            raise _extension(f"The body field {quote(name)}")
+        if not keep_extra_fields:
+            raise Refusal(
+                "unknown-field", f"A {kind} has no field {quote(name)}.", "--keep-extra-fields keeps it."
+            )
+    check_body(kind, {name: value for name, value in body.items() if name not in extra})
+    _check_extra(extra)
+    return body
+
+
+def _check_extra(value: Any) -> None:
+    kind: Any = value.__class__
+    if kind is str:
+        check_text(value, "An extra field")
+    elif kind is float and not math.isfinite(value):
+        raise Refusal("invalid", "An extra field holds a number that is too large.")
+    elif kind is dict or kind is list:
+        for each in [*value, *value.values()] if kind is dict else value:
+            _check_extra(each)
+
+
+def _extension(what: str) -> Refusal:
+    return Refusal("extension", f"{what} is an extension that runbus would lose.", "Remove it, if it may go.")

@@ -1,0 +1,101 @@
+"""Finishing runs, giving up their history, and giving up on a machine."""
+
+from dataclasses import dataclass
+from typing import Literal, Optional
+
+from .records import Run
+from .roster import Agent
+
+ArchiveStep = Literal["exporting", "retaining", "deleting", "done"]
+
+
+@dataclass(frozen=True)
+class FinishPlan:
+    """`cancel` counts unread mail by recipient. `blocked` lists what finishing cannot clear."""
+
+    run: Run
+    stop: list[Agent]
+    remove: list[Agent]
+    cancel: dict[str, int]
+    blocked: list[str]
+
+
+@dataclass(frozen=True)
+class Finish:
+    """With a `successor`, joined agents move to a new run; their unread mail takes `cancel_unread`."""
+
+    confirm: bool
+    successor: Optional[str] = None
+    cancel_unread: bool = False
+
+
+@dataclass(frozen=True)
+class Finished:
+    run: Run
+    successor: Optional[Run]
+
+
+@dataclass(frozen=True)
+class NewArchive:
+    """`output` is an absolute path on the controller. The same request resumes an interrupted one."""
+
+    run: str
+    output: str
+    confirm: bool
+
+
+@dataclass(frozen=True)
+class Archive:
+    id: str
+    name: str
+    output: str
+    step: ArchiveStep
+    messages: int
+    spools: int
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """An irreversible step. The reason is kept, audited and exported."""
+
+    confirm: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class PullArchives:
+    """`output` is an absolute path on the controller."""
+
+    output: str
+
+
+@dataclass(frozen=True)
+class Pulled:
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class RetiredHistory:
+    """The agents whose terminals were `retired`, and the reason for each that was `refused`."""
+
+    retired: list[str]
+    refused: list[str]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """An export, archive or backup whose files match their hashes."""
+
+    kind: Literal["export", "archive", "backup"]
+    path: str
+    id: Optional[str]
+    messages: int
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Imported:
+    id: str
+    name: str
+    messages: int
+    new: bool

@@ -1,0 +1,181 @@
+"""The durable record of each archival, and the deleting of a run's rows."""
+
+from pathlib import Path
+
+import msgspec
+from peewee import SQL, fn
+
+from ..rules import retention
+from ..rules.authority import Caller
+from ..rules.inventory import mail_witness, rejected_witness, sent_witness
+from ..rules.limits import way_out
+from ..rules.refusal import Refusal
+from ..rules.retention import ArchiveStep
+from . import audit, runs, search, topics
+from .messages import message_id
+from .models import (
+    Archive,
+    Delivery,
+    Event,
+    Invite,
+    Launch,
+    Member,
+    Message,
+    Rejection,
+    Request,
+    Run,
+    Shelved,
+    Tally,
+)
+from .sql import Row, Session, Statement, Transaction, slot, slots
+
+_CHUNK = 2000  # messages deleted in one commit, so that other writes get their turn
+
+_THIS = Archive.run == slot("run")
+_LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))
+_SPOOLS = Shelved.select(fn.COUNT(SQL("*"))).where(Shelved.run == Archive.run)
+_FULL = Archive.select(Archive, _SPOOLS.alias("spools")).order_by(Archive.started)
+
+_ALL = Statement(_FULL)
+_FIND = Statement(_FULL.where(_THIS))
+_BY_OUTPUT = Statement(_FULL.where(Archive.output == slot("output")))
+_ADD = Statement(Archive.insert(step="exporting", **slots("run", "name", "output", "messages", "started")))
+_ADVANCE = Statement(Archive.update(**slots("step", "output", "manifest")).where(_THIS))
+_LAUNCHES = Statement(Launch.select().where(Launch.run == slot("run")).order_by(Launch.name))
+_SHELVE = Statement(
+    Shelved.insert(**slots("agent", "run", "node", "instance", "location", "digest")).on_conflict_replace()
+)
+_ON_NODE = Statement(Shelved.select().where(Shelved.node == slot("node"), Shelved.copy.is_null()))
+_MARK_PULLED = Statement(Shelved.update(**slots("copy")).where(Shelved.agent == slot("agent")))
+
+_RECEIVED = Statement(
+    Delivery.select(Delivery.state, Message)
+    .join(Message, on=Message.id == Delivery.message)
+    .where(Delivery.run == slot("run"), Delivery.recipient == slot("agent"))
+)
+_SENT = Statement(
+    Request.select(Request.content, Message.sender, Message.seq)
+    .join(Message, on=Message.id == Request.message)
+    .where(Request.sender == slot("agent"))
+)
+_REJECTED = Statement(Rejection.select().where(Rejection.agent == slot("agent")))
+
+_OLDEST = Message.select().where(Message.run == slot("run")).order_by(Message.id).limit(_CHUNK)
+_NEXT_CHUNK = Statement(_OLDEST)
+_DELETE_CHUNK = [
+    Statement(Delivery.delete().where(Delivery.message.in_(_OLDEST.select(Message.id)))),
+    Statement(Message.delete().where(Message.id.in_(_OLDEST.select(Message.id)))),
+]
+# Names stay, and so do the request keys of operators and joined agents.
+_DELETE_REST = [
+    Statement(Request.delete().where(Request.sender.in_(_LAUNCHED))),
+    Statement(Rejection.delete().where(Rejection.agent.in_(_LAUNCHED))),
+    *(
+        Statement(table.delete().where(table.run == slot("run")))
+        for table in (Launch, Member, Tally, Event, Invite)
+    ),
+    Statement(Run.delete().where(Run.id == slot("run"))),
+]
+
+
+def view(row: Row) -> retention.Archive:
+    return retention.Archive(
+        row["run"], row["name"], row["output"], row["step"], row["messages"], row["spools"]
+    )
+
+
+def every(db: Session) -> list[retention.Archive]:
+    return [view(row) for row in db.rows(_ALL)]
+
+
+def get(db: Session, run: str) -> Row:
+    return db.one(_FIND, run=run)
+
+
+def resumed(db: Session, run: str, output: Path) -> Row | None:
+    """The archival that this output belongs to. By then, the name may mean another run or none."""
+    found = [row for row in db.rows(_BY_OUTPUT, output=str(output)) if run in (row["run"], row["name"])]
+    return next((row for row in reversed(found) if row["step"] != "done" or output.exists()), None)
+
+
+def launches_of(db: Session, run: str) -> list[Row]:
+    return db.rows(_LAUNCHES, run=run)
+
+
+def on_node(db: Session, node: str) -> list[Row]:
+    return db.rows(_ON_NODE, node=node)
+
+
+def check_room(db: Session, run: str, limit: int) -> None:
+    coming = [row for row in launches_of(db, run) if not row["write_off"]]
+    for node in {row["node"] for row in coming}:
+        agents = {row["agent"] for row in on_node(db, node)} | {
+            row["name"] for row in coming if row["node"] == node
+        }
+        if len(agents) > limit:
+            raise Refusal(
+                "capacity", f"{node} would hold over {limit:,} archived spools.", way_out("node_archives")
+            )
+
+
+def begin(tx: Transaction, caller: Caller, run: str, output: Path) -> Row:
+    """An unfinished archival may move to a new output only if its first one is gone."""
+    earlier = tx.row(_FIND, run=run)
+    if not earlier:
+        found = runs.by_id(tx, run)
+        tx.insert(
+            _ADD, run=run, name=found["name"], output=str(output), messages=found["messages"], started=tx.now
+        )
+        audit.record(tx, caller, "run.archive", run, str(output))
+    elif earlier["output"] != str(output):
+        if Path(earlier["output"]).exists():
+            cause = f"The archival of {earlier['name']} has begun in {earlier['output']}."
+            raise Refusal("archiving", cause, "Resume it with that --output.")
+        advance(tx, run, "exporting", str(output), None)
+    return get(tx, run)
+
+
+def advance(tx: Transaction, run: str, step: ArchiveStep, output: str, manifest: str | None) -> Row:
+    tx.change(_ADVANCE, run=run, step=step, output=output, manifest=manifest)
+    if step == "deleting":
+        runs.mark_archived(tx, run)
+    return get(tx, run)
+
+
+def witnesses(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[str]]:
+    """What a spool must hold, with a name for each; and what else it may."""
+    needed: dict[str, str] = {}
+    allowed: set[str] = set()
+    for row in db.each(_RECEIVED, run=run, agent=agent):
+        witness = mail_witness(message_id(row), row["type"], row["subject"], msgspec.json.decode(row["body"]))
+        if row["state"] in ("cancelled", "failed", "host-stored", "host-uncertain"):
+            allowed.add(witness)
+        else:
+            needed[witness] = f"the message {message_id(row)}"
+    for row in db.each(_SENT, agent=agent):
+        needed[sent_witness(row["content"])] = f"the sent record of {message_id(row)}"
+    for row in db.each(_REJECTED, agent=agent):
+        needed[rejected_witness(row["digest"])] = f"the rejected item {row['item']}"
+    return needed, allowed
+
+
+def shelve(tx: Transaction, launch: Row, location: str, digest: str) -> None:
+    where = {"node": launch["node"], "instance": launch["instance"], "location": location}
+    tx.insert(_SHELVE, agent=launch["name"], run=launch["run"], digest=digest, **where)
+
+
+def mark_pulled(tx: Transaction, caller: Caller, agent: str, copy: str) -> None:
+    tx.change(_MARK_PULLED, agent=agent, copy=copy)
+    audit.record(tx, caller, "spool.pull", agent, copy)
+
+
+def delete_some(tx: Transaction, run: str) -> Row:
+    """Call it until the step is `done`."""
+    search.catch_up(tx)
+    if chunk := tx.rows(_NEXT_CHUNK, run=run):
+        search.remove(tx, chunk)
+    for statement in _DELETE_CHUNK if chunk else _DELETE_REST:
+        tx.change(statement, run=run)
+    tx.topics.add(topics.CAPACITY)
+    record = get(tx, run)
+    return record if chunk else advance(tx, run, "done", record["output"], record["manifest"])

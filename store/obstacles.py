@@ -1,0 +1,80 @@
+"""What stands in the way of closing a run or backing up the hub, each with the command that clears it."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from peewee import JOIN
+
+from ..rules.refusal import Refusal
+from ..rules.states import FINAL, UNREAD
+from . import members
+from .deliveries import RECEIPTS
+from .messages import message_id
+from .models import Delivery, Identity, Member, Run
+from .sql import Row, Session, Statement, slot
+
+_SHOWN = 20
+
+_OPEN = (
+    RECEIPTS.select_extend(Identity.kind, Member.state.alias("standing"))
+    .join_from(Delivery, Identity, JOIN.LEFT_OUTER, on=Identity.name == Delivery.recipient)
+    .join_from(
+        Delivery,
+        Member,
+        JOIN.LEFT_OUTER,
+        on=(Member.run == Delivery.run) & (Member.name == Delivery.recipient),
+    )
+    .where(~Delivery.resolved)
+)
+_OF_RUN = Statement(_OPEN.where(Delivery.run == slot("run")).order_by(Delivery.id))
+_OFF_THE_HUB = Statement(
+    _OPEN.where(Delivery.run.in_(Run.select(Run.id)), Identity.kind.in_(["launched", "remote"]))
+)
+
+
+def open_deliveries(db: Session, run: str) -> Iterator[Row]:
+    return db.each(_OF_RUN, run=run)
+
+
+def is_stuck(delivery: Row) -> bool:
+    """Whether cancelling cannot resolve it."""
+    if delivery["state"] in ("host-stored", "queued"):
+        return False
+    return delivery["state"] not in UNREAD or delivery["standing"] in FINAL
+
+
+def of_delivery(row: Row) -> str:
+    what = f"{message_id(row)} to {row['recipient']} is {row['state']}"
+    if not is_stuck(row):
+        return f"{what}: runbus delivery cancel {row['id']}"
+    first = "" if row["standing"] in FINAL else "wait for its proof or, once its agent is gone, "
+    return f"{what}: {first}runbus delivery write-off {row['id']} --reason TEXT --confirm"
+
+
+def to_closing(db: Session, run: str) -> Iterable[str]:
+    return chain(_agents(members.rows_of_run(db, run)), map(of_delivery, open_deliveries(db, run)))
+
+
+def off_the_hub(db: Session) -> Iterable[str]:
+    launched = [row for row in members.active(db) if row["kind"] == "launched"]
+    return chain(_agents(launched), map(of_delivery, db.each(_OFF_THE_HUB)))
+
+
+def first_of(obstacles: Iterable[str]) -> list[str]:
+    found = list(islice(obstacles, _SHOWN + 1))
+    return (
+        found if len(found) <= _SHOWN else [*found[:_SHOWN], "and more: see `runbus receipts --unresolved`"]
+    )
+
+
+def refuse(code: str, heading: str, obstacles: Iterable[str]) -> None:
+    if found := first_of(obstacles):
+        raise Refusal(code, "\n  ".join([heading, *found]))
+
+
+def _agents(rows: list[Row]) -> list[str]:
+    return [
+        f"{row['name']} is {row['state']}: runbus agent {'stop' if row['node'] else 'revoke'} {row['name']}"
+        for row in rows
+        if row["state"] not in FINAL
+    ]

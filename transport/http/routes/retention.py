@@ -1,0 +1,107 @@
+"""Finishing and archiving runs, and write-offs. Whatever names a path on the controller is the owner's."""
+
+from typing import Annotated
+
+from litestar import get, post
+from litestar.params import FromPath, FromQuery, PathParameter
+
+from ....actors import lifecycle, retention
+from ....rules.mail import Receipt
+from ....rules.records import Node
+from ....rules.retention import (
+    Archive,
+    Confirmed,
+    Finish,
+    Finished,
+    FinishPlan,
+    NewArchive,
+    PullArchives,
+    Pulled,
+    RetiredHistory,
+)
+from ....rules.roster import AgentRecord
+from ....store import archives, finishing, losses, members, nodes, runs
+from ..call import ADMIN, BIGGEST, OBSERVE, OWNER, Call
+
+InRun = FromQuery[str | None]
+
+
+@get("/v1/runs/{run:str}/finish", access=OBSERVE)
+async def plan_finish(request: Call, run: FromPath[str]) -> FinishPlan:
+    """What finishing the run would stop, remove and cancel."""
+    found = runs.find(request.controller.db, request.caller, run, to_change=True)
+    return await request.controller.read(lambda db: finishing.plan(db, found))
+
+
+@post("/v1/runs/{run:str}/finish", access=ADMIN, status_code=200)
+async def finish_run(request: Call, run: FromPath[str], data: Finish) -> Finished:
+    """Stop launched agents, remove joined ones, cancel unread mail, and close the run."""
+    return await retention.finish(request.controller, request.caller, run, data)
+
+
+@post("/v1/archives", access=OWNER, status_code=200)
+async def archive_run(request: Call, data: NewArchive) -> Archive:
+    """Export a finished run, have its nodes retain their spools, verify both, and delete its rows."""
+    return await retention.archive(request.controller, request.caller, data)
+
+
+@get("/v1/archives", access=OBSERVE)
+async def list_archives(request: Call) -> list[Archive]:
+    """Every archival, and how far it has got."""
+    return await request.controller.read(archives.every)
+
+
+@post("/v1/history/archive", access=OWNER, status_code=200)
+async def archive_history(request: Call) -> RetiredHistory:
+    """Retire the terminals and logs of archived agents, on every node."""
+    return await retention.retire_history(request.controller, request.caller)
+
+
+@post("/v1/nodes/{node:str}/archives/pull", access=OWNER, status_code=200)
+async def pull_archives(request: Call, node: FromPath[str], data: PullArchives) -> Pulled:
+    """Copy a node's archived spools to the controller, verify them, and free them there."""
+    return await retention.pull(request.controller, request.caller, node, data.output)
+
+
+@post("/v1/nodes/{node:str}/lost", access=OWNER, status_code=200)
+async def lose_node(request: Call, node: FromPath[str], data: Confirmed) -> Node:
+    """Give a machine up for good. Its agents become `lost`, and publish nothing if it returns."""
+    controller = request.controller
+    await controller.write(lambda tx: losses.lose_node(tx, request.caller, node, data))
+    await controller.retire_node(node)
+    return nodes.view(controller.db, nodes.find(controller.db, node))
+
+
+@post("/v1/deliveries/{delivery:int}/write-off", access=OWNER, status_code=200)
+async def write_off_delivery(
+    request: Call, delivery: Annotated[int, PathParameter(ge=0, le=BIGGEST)], data: Confirmed
+) -> Receipt:
+    """An unresolved delivery to an agent that is gone keeps its state, but blocks nothing any more."""
+    return await request.controller.write(
+        lambda tx: losses.write_off_delivery(tx, request.caller, delivery, data)
+    )
+
+
+@post("/v1/agents/{agent:str}/write-off/mail", access=OWNER, status_code=200)
+async def write_off_mail(
+    request: Call, agent: FromPath[str], data: Confirmed, run: InRun = None
+) -> list[Receipt]:
+    """Write off every unresolved delivery to an agent that is gone."""
+    member = members.find(request.controller.db, agent, request.run_filter(run))
+    return await request.controller.write(lambda tx: losses.write_off_mail(tx, request.caller, member, data))
+
+
+@post("/v1/agents/{agent:str}/write-off/spool", access=OWNER, status_code=200)
+async def write_off_spool(
+    request: Call, agent: FromPath[str], data: Confirmed, run: InRun = None
+) -> AgentRecord:
+    """Give up a damaged spool, so that stopping and archival go on without it."""
+    name = members.find(request.controller.db, agent, request.run_filter(run))["name"]
+    await request.controller.write(lambda tx: losses.write_off_spool(tx, request.caller, name, data))
+    return lifecycle.record(request.controller, name)
+
+
+ROUTES = [
+    *(plan_finish, finish_run, archive_run, list_archives, archive_history, pull_archives),
+    *(lose_node, write_off_delivery, write_off_mail, write_off_spool),
+]
