@@ -11,7 +11,6 @@ from pathlib import Path
 import peewee
 import psutil
 
-from ..client.home import make_private
 from ..rules.refusal import Refusal
 from .bundles import private
 from .sql import Session
@@ -38,7 +37,10 @@ def hold(state: Path, *, create: bool = True) -> Generator[Path]:
 @contextmanager
 def lock(state: Path) -> Generator[None]:
     try:
-        make_private(str(state.resolve()))
+        state.mkdir(0o700, parents=True, exist_ok=True)
+        if state.stat().st_uid != os.getuid():
+            raise PermissionError(0, "It belongs to another account")
+        state.chmod(0o700)
     except OSError as error:
         cause = f"{state} cannot be the state folder: {error.strerror}."
         raise Refusal("storage", cause, "Set RUNBUS_STATE_DIR to a folder of your own.") from None

@@ -6,7 +6,7 @@ from collections import defaultdict
 from importlib import import_module
 
 import runbus.store
-from runbus.store.models import Search, Table
+from runbus.store.models import Search, Sequence, Table
 from runbus.store.sql import Statement
 
 # These grow with the hub's use.
@@ -41,7 +41,7 @@ def test_the_models_have_the_tables_and_columns_of_the_migrations(store):
         (model._meta.table_name, name, field.null)
         for model in Table.__subclasses__()
         for name, field in model._meta.columns.items()
-        if model is not Search  # SQLite lays out a full-text index itself
+        if model not in (Search, Sequence)  # SQLite lays these out itself
     }
 
 

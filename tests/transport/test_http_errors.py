@@ -24,7 +24,7 @@ BAD = [
     (f"POST /v1/deliveries/{2**64}/cancel", None, 400, "delivery"),
     ("POST /v1/deliveries/0/cancel", None, 404, "no delivery"),
     ("DELETE /v1/tokens/nobody", None, 404, "nobody"),
-    (SEND, b"", 400, "JSON"),
+    (SEND, b"", 400, "type is missing"),
     (SEND, b"{", 400, "not JSON"),
     (SEND, b"null", 400, "must be an object"),
     (SEND, b" " * 140_000, 413, "131,072"),
