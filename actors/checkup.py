@@ -8,7 +8,7 @@ from ..rules.checks import Check
 from ..rules.limits import WARN_FROM, Limits, way_out
 from ..rules.refusal import Refusal
 from ..rules.wire import Diagnose
-from ..store import archives, hub, launches, members, nodes, runs
+from ..store import archives, hub, launches, members, nodes, peers, runs
 from ..store.sql import Row, Session, timestamp
 from .controller import Controller
 from .node import Borrow
@@ -35,6 +35,11 @@ def warnings(db: Session, limits: Limits) -> list[str]:
         f"Run `runbus bus-archive --run {each.id} --output {each.output} --confirm`."
         for each in archives.every(db)
         if each.step != "done"
+    ]
+    found += [
+        f"{peer.queued:,} message(s) are queued for {peer.origin}: {peer.detail}"
+        for peer in peers.view(db).peers
+        if peer.queued and peer.detail
     ]
     for run in runs.every(db):
         if run.state == "open" and (run.wakes.held or run.wakes.paused):

@@ -13,19 +13,21 @@ import msgspec
 
 from ..rules.authority import Caller
 from ..rules.draft import Draft
+from ..rules.federation import Incoming, Terms
 from ..rules.limits import Limits
 from ..rules.mail import Sent
 from ..rules.outbox import from_draft
 from ..rules.records import Preview, Run
 from ..rules.refusal import Refusal
 from ..rules.requests import NewRun
-from ..store import admission, hub, identities, launches, nodes, runs, topics
-from ..store.sql import Session, Transaction
+from ..store import admission, credentials, hub, identities, inbound, keys, launches, nodes, runs, topics
+from ..store.sql import Row, Session, Transaction
 from .base import Address, Errands, Reply, unavailable
 from .link import Dialer, Route
 from .node import Connect, NodeActor
-from .run import Close, RunActor, Send, Show
-from .signals import Signals
+from .peer import Flush, PeerActor, PeerClient
+from .run import Close, Receive, RunActor, Send, Show
+from .signals import Memo, Signals
 from .store import StoreActor, Write
 from .supervisor import Ensure, Oversee, Retire, Supervisor
 from .surroundings import DEADLINE, Answerer, Surroundings
@@ -38,11 +40,24 @@ _SEEN_SECONDS = 30
 class Controller:
     """`db` is the event loop's read-only connection, for indexed reads of bounded size."""
 
-    def __init__(self, path: Path, limits: Limits, dialer: Dialer, answerer: Answerer) -> None:
+    def __init__(
+        self, path: Path, limits: Limits, dialer: Dialer, answerer: Answerer, terms: Terms | None = None
+    ) -> None:
         self.limits = limits
+        self.terms = terms or Terms()
         self.dialer = dialer
         self.db = Session(path)
         self.signals = Signals()
+        # Every request needs these, and each SQLite call on the loop hands the interpreter to another thread.
+        self.caller_of = Memo(
+            partial(credentials.authenticate, self.db), self.signals, topics.CREDENTIALS, topics.AGENTS
+        )
+        self._run_to_change = Memo[tuple[Caller, str], Row](
+            lambda key: runs.find(self.db, *key, to_change=True), self.signals, topics.RUNS
+        )
+        self.public_url = Memo[None, str](
+            lambda _: hub.facts(self.db)["public_url"], self.signals, topics.FEDERATION
+        )
         self.directory = {"store": Address("store")}
         self._path = path
         self._loop = asyncio.get_running_loop()
@@ -58,7 +73,7 @@ class Controller:
     async def start(self, local_dir: str, died: Callable[[], None]) -> None:
         """`local_dir` is for the node `local`. `died` is called, on any thread, if the supervisor fails."""
         self._supervisor.occupy(Supervisor.start(self._supervisor, died, self.directory, Errands(self._loop)))
-        await self._ensure("store", StoreActor, self._path, self.limits, self.signals)
+        await self._ensure("store", StoreActor, self._path, self.limits, self.signals, self.terms)
         await self.write(partial(_begin, local_dir))
         for run in runs.open_ids(self.db):
             await self._run_address(run)
@@ -106,7 +121,7 @@ class Controller:
 
     async def send(self, caller: Caller, run: str, key: str, draft: Draft, confirmation: str | None) -> Sent:
         try:
-            found = runs.find(self.db, caller, run, to_change=True)
+            found = self._run_to_change((caller, run))
             runs.check_open(found)
         except Refusal:
             # The key comes first, even when its run has closed or its sender has left.
@@ -123,6 +138,20 @@ class Controller:
             raise Refusal("invalid", "Only a direct send has a preview.", 'Set `mode` to "direct".')
         submission = from_draft(caller.name, found["id"], key, draft)
         return await (await self._run_address(found["id"])).offer(Show(caller, submission))
+
+    async def receive(self, incoming: Incoming) -> None:
+        """Returns once mail from a peer is on disk, now or from before."""
+        if not keys.was_used(self.db, *inbound.request_key(incoming)):
+            run = inbound.run_of(self.db, incoming) or (await self.write(runs.general))["id"]
+            await (await self._run_address(run)).offer(Receive(incoming))
+
+    async def start_peer(self, origin: str, client: PeerClient) -> None:
+        """Also makes a peer that is in a pause try at once."""
+
+        def start(address: Address, died: Callable[[], None]) -> Any:
+            return PeerActor.start(address, died, origin, client, self._around, Errands(self._loop))
+
+        (await self._supervisor.ask(Ensure(f"peer {origin}", start, Flush()))).tell(Flush(now=True))
 
     def note_seen(self, name: str) -> None:
         """Presence needs no precision, so it costs a write now and then, which nobody waits for."""

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ..rules.authority import Caller
+from ..rules.federation import Incoming
 from ..rules.mail import Sent
 from ..rules.outbox import Submission
 from ..rules.records import Preview
@@ -43,6 +44,11 @@ class Publish(Message[Published]):
 
     agent: str
     items: list[tuple[Item, Submission]]
+
+
+@dataclass(frozen=True)
+class Receive(Message[None]):
+    incoming: Incoming
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,8 @@ def _apply(
                     outcomes.append(batch.preview(caller, submission))
                 case Publish(agent, items):
                     outcomes.append(batch.publish(agent, items))
+                case Receive(incoming):
+                    outcomes.append(batch.receive(incoming))
                 case Close():
                     close: Close[Any] = message
                     outcomes.append(tx.attempt(close.work))

@@ -4,12 +4,35 @@ import asyncio
 import threading
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from .base import call_on
 
+K = TypeVar("K")
 T = TypeVar("T")
 Listener = Callable[[], object]
+
+
+class Memo(Generic[K, T]):
+    """Keeps what `look` found in the store until a commit on one of the topics. A refusal is not kept.
+
+    Topics are published before a write is answered, so whoever has that answer finds nothing stale.
+    """
+
+    def __init__(self, look: Callable[[K], T], signals: "Signals", *topics: str) -> None:
+        self._look = look
+        self._known: dict[K, T] = {}
+        for topic in topics:
+            signals.listen(topic, self._forget, first=True)
+
+    def __call__(self, key: K) -> T:
+        known = self._known  # a look that races with a commit fills the dictionary that was dropped
+        if key not in known:
+            known[key] = self._look(key)
+        return known[key]
+
+    def _forget(self) -> None:
+        self._known = {}
 
 
 class Signals:
@@ -17,11 +40,15 @@ class Signals:
 
     def __init__(self) -> None:
         self.closed = False
+        self._first: set[Listener] = set()
         self._lock = threading.Lock()
         self._listeners: dict[str, set[Listener]] = {}
 
-    def listen(self, topic: str, listener: Listener) -> None:
+    def listen(self, topic: str, listener: Listener, *, first: bool = False) -> None:
+        """Those that are `first` have run before any other is told."""
         with self._lock:
+            if first:
+                self._first.add(listener)
             self._listeners.setdefault(topic, set()).add(listener)
 
     def forget(self, topic: str, listener: Listener) -> None:
@@ -34,7 +61,7 @@ class Signals:
     def publish(self, topics: Iterable[str]) -> None:
         with self._lock:
             listeners = {each for topic in topics for each in self._listeners.get(topic, ())}
-        for listener in listeners:
+        for listener in (*listeners & self._first, *listeners - self._first):
             listener()
 
     def close(self) -> None:

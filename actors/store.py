@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from loguru import logger
 
+from ..rules.federation import Terms
 from ..rules.limits import Limits
 from ..rules.refusal import Refusal
 from ..store import topics
@@ -29,10 +30,16 @@ class Write(Message[R]):
 
 class StoreActor(Actor):
     def __init__(
-        self, address: Address, died: Callable[[], None], path: Path, limits: Limits, signals: Signals
+        self,
+        address: Address,
+        died: Callable[[], None],
+        path: Path,
+        limits: Limits,
+        signals: Signals,
+        terms: Terms | None = None,
     ) -> None:
         super().__init__(address, died)
-        self._tx = Transaction(path, limits)
+        self._tx = Transaction(path, limits, terms)
         self._signals = signals
         self._queued: list[tuple[Write[Any], Reply[Any] | None]] = []
 

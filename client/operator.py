@@ -9,6 +9,7 @@ from typing import Any, Literal, Optional
 
 from ..rules.checks import Check
 from ..rules.draft import Draft, check_key, new_key
+from ..rules.federation import Federation, NewPeer, NewPublicUrl, Switch
 from ..rules.joining import Invite, NewInvite
 from ..rules.mail import Message, Receipt, Sent
 from ..rules.records import AuditEntry, Event, Login, Node, Preview, Prompt, Run, Status, Token, Waited
@@ -212,6 +213,25 @@ class Client(MailClient):
         raise Refusal(
             "timeout", f"It did not happen within {timeout:g} s.", "Wait again, or see `runbus log`."
         )
+
+    def federation(self) -> Federation:
+        return load(Federation, self._get("federation"))
+
+    def switch_federation(self, enabled: bool, *, allow_http: bool = False) -> Federation:
+        return load(Federation, self.channel.call("PUT", route("federation"), Switch(enabled, allow_http)))
+
+    def set_public_url(self, url: str, *, confirm: bool = False) -> Federation:
+        return load(Federation, self._post("federation", "url", body=NewPublicUrl(url, confirm)))
+
+    def add_peer(self, url: str) -> Federation:
+        return load(Federation, self._post("peers", body=NewPeer(url)))
+
+    def remove_peer(self, peer: str) -> Federation:
+        """Here and below, `peer` is a URL or a `host[:port]`."""
+        return load(Federation, self.channel.call("DELETE", route("peers", peer=peer)))
+
+    def check_peer(self, peer: str) -> list[Check]:
+        return load(list[Check], self._post("peers", "check", peer=peer))
 
     def plan_finish(self, run: str) -> FinishPlan:
         return load(FinishPlan, self._get("runs", run, "finish"))

@@ -27,7 +27,7 @@ class Message:
     """The envelope, and what lives beside it.
 
     `position` orders messages and pages lists. `delivery` is the viewer's own copy, if any.
-    `label` and `machine` are the sender's.
+    `label` and `machine` are the sender's. A remote `agent` is an address, and `id` holds its alias.
     """
 
     id: str

@@ -9,11 +9,12 @@ import msgspec
 from ..rules.authority import Caller
 from ..rules.body import RANKABLE
 from ..rules.draft import HOST, Draft
+from ..rules.federation import authority_of, split_address
 from ..rules.names import suggest
 from ..rules.outbox import Submission
 from ..rules.refusal import Refusal, quote
 from ..rules.states import FINAL, RECEIVING
-from . import credentials, identities, members, messages
+from . import credentials, hub, identities, members, messages, peers
 from .sql import Row, Session
 
 # Confirmations need not outlast the controller: a stored send is found by its key first.
@@ -79,7 +80,7 @@ class Addressing:
     def _names(self, caller: Caller, written: list[str]) -> list[str]:
         names: list[str] = []
         for each in written:
-            names += self._hosts(caller) if each == HOST else [self._name(each)]
+            names += self._hosts(caller) if each == HOST else [self.name(each)]
         return list(dict.fromkeys(names))
 
     def _hosts(self, caller: Caller) -> list[str]:
@@ -90,7 +91,9 @@ class Addressing:
         ]
         return [name for name in hosts if name != caller.name] or credentials.admins(self._db)
 
-    def _name(self, written: str) -> str:
+    def name(self, written: str) -> str:
+        if "@" in written:
+            return self._address(written)
         if member := self._roster.get(written):
             if member["state"] not in RECEIVING:
                 cause = f"{written} takes no more mail: its state is {member['state']}."
@@ -105,6 +108,12 @@ class Addressing:
             f"{quote(written)} is not in the run {self._run['name']}, so nothing was sent.",
             suggest(written, known, f"Here are: {', '.join(known[:20])}."),
         )
+
+    def _address(self, written: str) -> str:
+        user, authority = split_address(written)
+        if authority == authority_of(hub.facts(self._db)["public_url"] or ""):
+            return self.name(user)
+        return f"{user}@{peers.usable(self._db, authority)['authority']}"
 
     def _woken(self, caller: Caller, draft: Draft, recipients: list[str]) -> list[str]:
         by_default = draft.mode is None and self._run["wake"] and not caller.is_operator

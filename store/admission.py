@@ -12,22 +12,25 @@ from peewee import fn
 from ..rules import mail
 from ..rules.authority import Caller, grant_problem
 from ..rules.body import encode_body, with_id
-from ..rules.draft import Draft, answered
+from ..rules.draft import Draft, answered, check_draft
+from ..rules.federation import Incoming, alias_of
 from ..rules.limits import hub_full, recipient_full
 from ..rules.outbox import Submission, from_draft
 from ..rules.records import Preview
 from ..rules.refusal import Refusal
 from ..rules.roster import OWN_RUN
-from ..rules.states import FINAL
+from ..rules.states import FINAL, DeliveryState
 from ..rules.wire import Item, Verdict
 from . import (
     audit,
     deliveries,
     hub,
     identities,
+    inbound,
     keys,
     members,
     messages,
+    outbound,
     rejections,
     runs,
     search,
@@ -51,9 +54,7 @@ ADD_MESSAGE = Statement(
         )
     )
 )
-_ADD_DELIVERY = Statement(
-    Delivery.insert(state="host-stored", **slots("message", "run", "recipient", "since", "wake"))
-)
+_ADD_DELIVERY = Statement(Delivery.insert(**slots("message", "run", "recipient", "state", "since", "wake")))
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ class Published:
     waiting: Refusal | None = None
 
 
+def _first_state(recipient: str) -> DeliveryState:
+    return "queued" if "@" in recipient else "host-stored"
+
+
 def recall(db: Session, submission: Submission) -> mail.Sent | mail.Rejection | None:
     """The first verdict on a request key that was used before."""
     if not submission.key or not (
@@ -84,7 +89,7 @@ def recall(db: Session, submission: Submission) -> mail.Sent | mail.Rejection | 
     copies = deliveries.of_message(db, first["message"])
     return mail.Sent(
         messages.message_id(copies[0]),
-        [mail.Delivery(row["id"], row["recipient"], "host-stored") for row in copies],
+        [mail.Delivery(row["id"], row["recipient"], _first_state(row["recipient"])) for row in copies],
     )
 
 
@@ -169,13 +174,37 @@ class Batch:
             raise submission.problem or AssertionError("a submission has a draft or a problem")
         return submission.draft, self._addressing.resolve(caller, submission.draft)
 
+    def receive(self, incoming: Incoming) -> None:
+        """Mail from a peer. An activity that was stored before is not stored again."""
+        tx, (asker, key) = self._tx, inbound.request_key(incoming)
+        if keys.was_used(tx, asker, key):
+            return
+        if self._run["state"] != "open" or inbound.run_of(tx, incoming) not in (None, self._run["id"]):
+            raise Refusal("unavailable", "The recipient is changing runs.", "Try again.")
+        draft, parent = inbound.prepare(tx, self._run["id"], incoming)
+        check_draft(draft)
+        sender = Caller(alias_of(incoming.sender), "remote")
+        message, _ = self._store(sender, draft, Addressed(draft.to, [], [], parent, draft.subject))
+        inbound.record(tx, incoming, message)
+        keys.remember(tx, asker, key, b"", message=message)
+
     def _admit(self, caller: Caller, submission: Submission, confirmed: str | None = None) -> mail.Sent:
-        tx, run, sender = self._tx, self._run["id"], caller.name
+        tx = self._tx
         draft, addressed = self._address(caller, submission)
-        to, cc, woken, parent, subject = addressed
-        if woken and caller.is_operator and confirmed != confirmation(submission, addressed):
+        if addressed.woken and caller.is_operator and confirmed != confirmation(submission, addressed):
             cause = "An operator's direct send needs the confirmation from a preview of this very message."
             raise Refusal("unconfirmed", cause, "Preview it with the same key, check it, and send again.")
+        message, sent = self._store(caller, draft, addressed)
+        keys.remember(tx, caller.name, submission.key or "", submission.content, message=message)
+        if addressed.parent and answered(draft):
+            deliveries.mark_read(tx, caller, addressed.parent)
+        if addressed.woken:
+            audit.record(tx, caller, "send.direct", sent.id, ", ".join(addressed.woken))
+        return sent
+
+    def _store(self, caller: Caller, draft: Draft, addressed: Addressed) -> tuple[int, mail.Sent]:
+        tx, sender = self._tx, caller.name
+        to, cc, woken, parent, subject = addressed
         seq = self._last_seq(sender) + 1
         message_id = f"{sender}-{seq}"
         body = encode_body(with_id(draft.type, draft.body, message_id))
@@ -184,7 +213,7 @@ class Batch:
         self.ledger.counters[sender] = seq
         message = tx.insert(
             ADD_MESSAGE,
-            run=run,
+            run=self._run["id"],
             sender=sender,
             seq=seq,
             ts=tx.now,
@@ -196,29 +225,32 @@ class Batch:
             thread=(parent["thread"] or parent["id"]) if parent else None,
             uid=messages.new_uid(),
         )
-        keys.remember(tx, sender, submission.key or "", submission.content, message=message)
-        if parent and answered(draft):
-            deliveries.mark_read(tx, caller, parent)
-        if woken:
-            audit.record(tx, caller, "send.direct", message_id, ", ".join(woken))
         if message % search.MOST_BEHIND == 0:
             search.catch_up(tx)
-        return mail.Sent(
+        return message, mail.Sent(
             message_id, [self._deliver(caller, message, name, name in woken) for name in to + cc]
         )
 
     def _deliver(self, caller: Caller, message: int, name: str, direct: bool) -> mail.Delivery:
-        tx, run = self._tx, self._run["id"]
+        tx, run, state = self._tx, self._run["id"], _first_state(name)
         wake = wakes.allow(tx, run, by_operator=caller.is_operator) if direct else None
-        delivery = tx.insert(_ADD_DELIVERY, message=message, run=run, recipient=name, since=tx.now, wake=wake)
-        tx.topics.add(topics.mailbox(name))
-        return mail.Delivery(delivery, name, "host-stored")
+        if state == "queued":
+            identities.add_remote(tx, name, name)
+        delivery = tx.insert(
+            _ADD_DELIVERY, message=message, run=run, recipient=name, state=state, since=tx.now, wake=wake
+        )
+        if state == "queued":
+            outbound.enqueue(tx, caller, delivery, name)
+        else:
+            tx.topics.add(topics.mailbox(name))
+        return mail.Delivery(delivery, name, state)
 
     def _take_room(self, recipients: list[str]) -> None:
         limits = self._tx.limits
         for name in recipients:
             if name not in self._unresolved:
-                self._unresolved[name] = identities.get(self._tx, name)["unresolved"]
+                known = identities.find(self._tx, name)
+                self._unresolved[name] = known["unresolved"] if known else 0
             if self._unresolved[name] >= limits.unresolved_per_recipient:
                 raise recipient_full(limits, name)
         needs = {"messages": 1, "deliveries": len(recipients), "unresolved": len(recipients)}

@@ -31,6 +31,7 @@ _BY_HASH = Statement(
     .where(Credential.hash == slot("hash"), _LIVE)
 )
 _OPERATORS = Statement(_WITH_KIND.where(Identity.kind == "operator").order_by(Credential.created))
+_BY_ID = Statement(Credential.select(Credential.id).where(Credential.id == slot("id"), _LIVE))
 _REVOKE = Statement(Credential.update(revoked=slot("now")).where(_NAMED, _LIVE))
 
 
@@ -44,6 +45,10 @@ def authenticate(db: Session, secret: str) -> Caller:
     if not found:
         raise Refusal("unauthenticated", "The token is unknown or revoked.", "Ask an operator for a new one.")
     return Caller(found["name"], found["kind"], tuple(found["scopes"].split()), found["id"], found["run"])
+
+
+def is_live(db: Session, credential: str) -> bool:
+    return bool(db.row(_BY_ID, id=credential))
 
 
 def mint(tx: Transaction, name: str, scopes: list[Scope], seed: bytes | None = None) -> Token:

@@ -11,13 +11,14 @@ from ..rules.refusal import Refusal
 from ..rules.states import DELIVERY_MOVES, MEANINGS, RESOLVED, SUBMITTED, UNREAD, DeliveryState
 from . import audit, messages, topics
 from .messages import message_id
-from .models import Delivery, Message, Run
+from .models import Delivery, Message, Outbound, Run
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
 RECEIPTS = (
-    Delivery.select(Delivery, Message.sender, Message.seq, Run.paused)
+    Delivery.select(Delivery, Message.sender, Message.seq, Run.paused, Outbound.doubt)
     .join_from(Delivery, Message, on=Message.id == Delivery.message)
     .join_from(Delivery, Run, JOIN.LEFT_OUTER, on=Run.id == Delivery.run)
+    .join_from(Delivery, Outbound, JOIN.LEFT_OUTER, on=Outbound.delivery == Delivery.id)
 )
 _PAGED = RECEIPTS.where(Delivery.id > slot("after")).order_by(Delivery.id).limit(slot("limit"))
 _OF_RUN = _PAGED.where(Delivery.run == slot("run"))
@@ -38,6 +39,7 @@ _UNREAD = Statement(RECEIPTS.where(_UNREAD_BY))
 _UNREAD_COUNT = Statement(Delivery.select(fn.COUNT(SQL("*"))).where(_UNREAD_BY))
 _ASK_CANCEL = Statement(Delivery.update(cancelling=1).where(Delivery.id == slot("id")))
 _SET_SESSION = Statement(Delivery.update(**slots("session")).where(Delivery.id == slot("id")))
+_EXPLAIN = Statement(Delivery.update(**slots("detail")).where(Delivery.id == slot("id")))
 _MOVES = {
     state: Statement(
         Delivery.update(
@@ -59,6 +61,10 @@ def move(tx: Transaction, delivery: int, state: DeliveryState, detail: str | Non
     if moved and state in RESOLVED:
         tx.topics.add(topics.CAPACITY)
     return bool(moved)
+
+
+def explain(tx: Transaction, delivery: int, detail: str) -> None:
+    tx.change(_EXPLAIN, id=delivery, detail=detail)
 
 
 def claim(tx: Transaction, delivery: int, session: str) -> None:
@@ -169,6 +175,9 @@ def cancel(tx: Transaction, caller: Caller, delivery: int) -> None:
 
 
 def check_cancellable(row: Row) -> None:
+    if row["doubt"]:
+        cause = f"An attempt to hand delivery {row['id']} to its peer may have arrived."
+        raise Refusal("too-late", cause, "It ends by itself, as delivered or failed.")
     if (state := row["state"]) != "cancelled" and "cancelled" not in DELIVERY_MOVES[state]:
         cause = f"Delivery {row['id']} is {state}: {MEANINGS[state]}."
         raise Refusal("too-late", cause, "It can no longer be withdrawn; send a correction instead.")

@@ -36,7 +36,7 @@ def finish(tx: Transaction, caller: Caller, run: str, request: Finish) -> Finish
     for member in joined:
         joins.leave(tx, member["name"], request.cancel_unread or request.successor is None)
     for row in list(obstacles.open_deliveries(tx, run)):
-        if row["state"] in ("host-stored", "queued"):
+        if row["state"] in ("host-stored", "queued") and not row["doubt"]:
             deliveries.move(tx, row["id"], "cancelled")
     closed = runs.close(tx, caller, run)
     if request.successor is None:

@@ -4,25 +4,27 @@ from peewee import fn
 
 from ..rules.limits import Limits
 from ..rules.records import Usage
+from . import topics
 from .models import Hub
 from .sql import Row, Session, Statement, Transaction, slots
 
 _HUB = Statement(Hub.select())
-_SET_ADDRESS = Statement(Hub.update(**slots("public_url", "port")))
+_SET_ADDRESS = Statement(Hub.update(**slots("public_url", "url_chosen", "port")))
 _PROBE = Statement(Hub.update(probes=Hub.probes + 1))
-_RENEW = Statement(Hub.update(instance=fn.LOWER(fn.HEX(fn.RANDOMBLOB(6)))))
+_RENEW = Statement(Hub.update(federation=0, allow_http=0, instance=fn.LOWER(fn.HEX(fn.RANDOMBLOB(6)))))
 
 
 def facts(db: Session) -> Row:
     return db.one(_HUB)
 
 
-def set_address(tx: Transaction, public_url: str | None, port: int) -> None:
-    tx.change(_SET_ADDRESS, public_url=public_url, port=port)
+def set_address(tx: Transaction, public_url: str, port: int, *, chosen: bool) -> None:
+    tx.change(_SET_ADDRESS, public_url=public_url, url_chosen=chosen, port=port)
+    tx.topics.add(topics.FEDERATION)
 
 
 def renew(tx: Transaction) -> None:
-    """A restored hub must never share spools with the one that it was copied from."""
+    """A restored hub must share neither spools nor peers with the one that it was copied from."""
     tx.change(_RENEW)
 
 

@@ -10,6 +10,7 @@ _LABELLED = Statement(Member.select(Member.name).where(Member.label == slot("lab
 _THIS = Identity.name == slot("name")
 _FIND = Statement(Identity.select().where(_THIS))
 _ADD = Statement(Identity.insert(**slots("name", "kind", "machine")))
+_ADD_REMOTE = Statement(Identity.insert(kind="remote", **slots("name", "address")).on_conflict_ignore())
 _SET_PROFILE = Statement(Identity.update(**slots("purpose", "model", "project", "machine")).where(_THIS))
 _SET_SEEN = Statement(Identity.update(**slots("seen")).where(_THIS))
 _OPERATORS = Statement(Identity.select(Identity.name).where(Identity.kind == "operator"))
@@ -29,6 +30,10 @@ def is_free(db: Session, name: str) -> bool:
 
 def add(tx: Transaction, name: str, kind: Kind, machine: str | None = None) -> None:
     tx.insert(_ADD, name=name, kind=kind, machine=machine)
+
+
+def add_remote(tx: Transaction, name: str, address: str) -> None:
+    tx.insert(_ADD_REMOTE, name=name, address=address)
 
 
 def issue(tx: Transaction, kind: Kind, machine: str | None = None) -> str:

@@ -26,6 +26,10 @@ def _hash(key: str) -> bytes:
     return sha256(key.encode()).digest()[:16]
 
 
+def was_used(db: Session, sender: str, key: str) -> bool:
+    return bool(db.row(_FIND, sender=sender, key=_hash(key)))
+
+
 def find(db: Session, sender: str, key: str) -> Row | None:
     found = db.row(_FIND, sender=sender, key=_hash(key))
     if found and not (found["run"] or found["rejection"]):

@@ -4,6 +4,7 @@ from peewee import JOIN, SQL, fn
 
 from ..rules.activity import actor_uri
 from ..rules.authority import Caller
+from ..rules.federation import alias_of, split_address
 from ..rules.names import check_name, suggest
 from ..rules.refusal import Refusal, quote
 from ..rules.roster import Agent, Presence, Whoami
@@ -90,7 +91,9 @@ def called(db: Session, agent: str, run: str | None) -> list[Row]:
 
 
 def name_of(db: Session, who: str, run: str | None) -> str:
-    """The name behind an agent's name or label, or an operator's name."""
+    """The sender's name behind an agent's name or label, an operator's name, or a remote address."""
+    if "@" in who:
+        return alias_of("@".join(split_address(who)))
     return who if who in identities.operators(db) else find(db, who, run)["name"]
 
 

@@ -19,6 +19,7 @@ _COLUMNS = (
     Run.name.alias("run_name"),
     Member.label,
     Identity.machine,
+    Identity.address,
     Delivery.id.alias("delivery"),
     Delivery.state,
 )
@@ -88,7 +89,7 @@ def view(row: Row) -> mail.Message:
         id=message_id(row),
         run=row["run_name"],
         run_id=row["run"],
-        agent=row["sender"],
+        agent=row["address"] or row["sender"],
         seq=row["seq"],
         ts=row["ts"],
         type=row["type"],

@@ -26,7 +26,10 @@ class Table(Model):
 class Hub(Table):
     instance = Text()
     public_url = Text(null=True)
+    url_chosen = Boolean()
     port = Integer(null=True)
+    federation = Boolean()
+    allow_http = Boolean()
     probes = Integer()
     indexed = Integer()
     runs = Integer()
@@ -38,6 +41,7 @@ class Hub(Table):
 class Identity(Table):
     name = Text()
     kind = Text()
+    address = Text(null=True)
     purpose = Text(null=True)
     model = Text(null=True)
     project = Text(null=True)
@@ -222,6 +226,29 @@ class Shelved(Table):
     location = Text()
     digest = Text()
     copy = Text(null=True)
+
+
+class Peer(Table):
+    origin = Text()
+    authority = Text()
+    added = Text()
+    trusted = Boolean()
+    detail = Text(null=True)
+    messages = Integer()
+    unresolved = Integer()
+
+
+class Outbound(Table):
+    delivery = Integer()
+    peer = Text()
+    credential = Text(null=True)
+    doubt = Integer()
+
+
+class Received(Table):
+    message = Integer()
+    peer = Text()
+    uri = Text(null=True)
 
 
 class Sequence(Table):

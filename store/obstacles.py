@@ -39,7 +39,7 @@ def open_deliveries(db: Session, run: str) -> Iterator[Row]:
 def is_stuck(delivery: Row) -> bool:
     """Whether cancelling cannot resolve it."""
     if delivery["state"] in ("host-stored", "queued"):
-        return False
+        return bool(delivery["doubt"])
     return delivery["state"] not in UNREAD or delivery["standing"] in FINAL
 
 
@@ -47,6 +47,8 @@ def of_delivery(row: Row) -> str:
     what = f"{message_id(row)} to {row['recipient']} is {row['state']}"
     if not is_stuck(row):
         return f"{what}: runbus delivery cancel {row['id']}"
+    if row["state"] == "queued":
+        return f"{what}, and may have arrived: wait until it is delivered or fails"
     first = "" if row["standing"] in FINAL else "wait for its proof or, once its agent is gone, "
     return f"{what}: {first}runbus delivery write-off {row['id']} --reason TEXT --confirm"
 

@@ -12,7 +12,7 @@ from ..rules.refusal import Refusal, quote
 from ..rules.requests import NewRun
 from ..rules.roster import OWN_RUN
 from ..rules.waking import DEFAULT_BUDGET
-from . import audit, hub, members, obstacles, wakes
+from . import audit, hub, members, obstacles, topics, wakes
 from .models import Archive, Run, Tally
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
@@ -121,6 +121,7 @@ def add(tx: Transaction, name: str, *, wake: bool = False, source: str | None = 
     tx.insert(
         _ADD, id=run, name=name, state=state, created=tx.now, source=source, wake=wake, budget=DEFAULT_BUDGET
     )
+    tx.topics.add(topics.RUNS)
     return run
 
 
@@ -133,11 +134,13 @@ def close(tx: Transaction, caller: Caller, run: str) -> records.Run:
     if by_id(tx, run)["state"] == "open":
         tx.change(_CLOSE, run=run)
         audit.record(tx, caller, "run.close", run)
+        tx.topics.add(topics.RUNS)
     return view(tx, by_id(tx, run))
 
 
 def mark_archived(tx: Transaction, run: str) -> None:
     tx.change(_MARK_ARCHIVED, run=run)
+    tx.topics.add(topics.RUNS)
 
 
 def _check_room(db: Session, limit: int) -> None:

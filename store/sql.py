@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from peewee import SQL, SqliteDatabase
 
+from ..rules.federation import Terms
 from ..rules.limits import Limits
 
 R = TypeVar("R")
@@ -53,6 +54,8 @@ class Session:
 
     def __init__(self, path: Path, *, writable: bool = False) -> None:
         pragmas = {"journal_mode": "wal", "synchronous": "full", "fullfsync": 1, "foreign_keys": 1}
+        # Savepoints and triggers keep undo pages, which play no part in recovery from a crash.
+        pragmas["temp_store"] = "memory"
         self._database: Any = SqliteDatabase(
             str(path),
             pragmas=pragmas if writable else {"query_only": 1},
@@ -95,9 +98,10 @@ class Session:
 class Transaction(Session):
     """The write connection, as a write sees it. `topics` are published once the commit is on disk."""
 
-    def __init__(self, path: Path, limits: Limits) -> None:
+    def __init__(self, path: Path, limits: Limits, terms: Terms | None = None) -> None:
         super().__init__(path, writable=True)
         self.limits = limits
+        self.terms = terms or Terms()
         self.now = timestamp()
         self.topics: set[str] = set()
 

@@ -4,6 +4,8 @@ EVENTS = "events"  # every commit that changed a row
 AGENTS = "agents"  # the state of an agent, or of a node
 CAPACITY = "capacity"  # room was freed
 CREDENTIALS = "credentials"  # a token stopped working, or its agent changed runs
+FEDERATION = "federation"  # its switch, its peers or the public URL
+RUNS = "runs"  # a run was made, closed or archived
 
 
 def mailbox(name: str) -> str:
@@ -14,3 +16,8 @@ def mailbox(name: str) -> str:
 def grant(name: str) -> str:
     """The terms on which this agent's outbox is judged."""
     return f"grant:{name}"
+
+
+def peer(origin: str) -> str:
+    """Mail was queued for this peer."""
+    return f"peer:{origin}"

@@ -1,10 +1,14 @@
 -- Times are ISO 8601 text in UTC, so they sort as they compare.
 -- Triggers keep every counter and write every event, so neither can drift from the rows.
 
+-- Until a public URL is chosen, it follows the address that the hub listens on.
 CREATE TABLE hub (
     instance TEXT NOT NULL,
     public_url TEXT,
+    url_chosen INTEGER NOT NULL DEFAULT 0,
     port INTEGER,
+    federation INTEGER NOT NULL DEFAULT 0,
+    allow_http INTEGER NOT NULL DEFAULT 0,
     probes INTEGER NOT NULL DEFAULT 0,
     indexed INTEGER NOT NULL DEFAULT 0,
     runs INTEGER NOT NULL DEFAULT 0,
@@ -14,10 +18,11 @@ CREATE TABLE hub (
 );
 INSERT INTO hub (instance) VALUES (lower(hex(randomblob(6))));
 
--- Every name ever issued. Rows are never deleted.
+-- Every name ever issued. Rows are never deleted. A remote sender's name is an alias for its `address`.
 CREATE TABLE identity (
     name TEXT PRIMARY KEY,
     kind TEXT NOT NULL,
+    address TEXT,
     purpose TEXT,
     model TEXT,
     project TEXT,
@@ -157,7 +162,8 @@ CREATE TABLE delivery (
     session TEXT,
     write_off TEXT,
     resolved INTEGER GENERATED ALWAYS AS
-        (state IN ('session-included', 'tool-read', 'failed', 'cancelled', 'delivered') OR write_off IS NOT NULL),
+        (state = 'tool-read' OR state = 'session-included' OR state = 'delivered'
+            OR state = 'failed' OR state = 'cancelled' OR write_off IS NOT NULL),
     UNIQUE (message, recipient)
 );
 CREATE INDEX delivery_run ON delivery (run);
@@ -244,6 +250,43 @@ CREATE TABLE shelved (
 CREATE INDEX shelved_run ON shelved (run);
 CREATE INDEX shelved_node ON shelved (node, copy);
 
+-- A removed peer keeps its row, untrusted, because its retained mail still counts against its share.
+CREATE TABLE peer (
+    origin TEXT PRIMARY KEY,
+    authority TEXT NOT NULL,
+    added TEXT NOT NULL,
+    trusted INTEGER NOT NULL DEFAULT 0,
+    detail TEXT,
+    messages INTEGER NOT NULL DEFAULT 0,
+    unresolved INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX peer_authority ON peer (authority);
+
+-- One row for each `queued` delivery. `doubt` counts its attempts that may have arrived.
+CREATE TABLE outbound (
+    delivery INTEGER PRIMARY KEY,
+    peer TEXT NOT NULL,
+    credential TEXT,
+    doubt INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX outbound_peer ON outbound (peer);
+
+-- One row for each message from a peer. `uri` is the peer's id for it.
+CREATE TABLE received (
+    message INTEGER PRIMARY KEY REFERENCES message ON DELETE CASCADE,
+    peer TEXT NOT NULL,
+    uri TEXT
+);
+CREATE INDEX received_uri ON received (uri);
+
+CREATE TRIGGER received_added AFTER INSERT ON received BEGIN
+    UPDATE peer SET messages = messages + 1, unresolved = unresolved + 1 WHERE origin = new.peer;
+END;
+
+CREATE TRIGGER received_deleted AFTER DELETE ON received BEGIN
+    UPDATE peer SET messages = messages - 1 WHERE origin = old.peer;
+END;
+
 CREATE TRIGGER run_deleted AFTER DELETE ON run BEGIN
     UPDATE hub SET runs = runs - 1;
     INSERT INTO event (kind, subject, state) VALUES ('run', old.name, 'archived');
@@ -322,6 +365,9 @@ CREATE TRIGGER delivery_resolved AFTER UPDATE OF state, write_off ON delivery
 WHEN new.resolved AND NOT old.resolved BEGIN
     UPDATE hub SET unresolved = unresolved - 1;
     UPDATE identity SET unresolved = unresolved - 1 WHERE name = new.recipient;
+    UPDATE peer SET unresolved = unresolved - 1
+        WHERE origin = (SELECT peer FROM received WHERE message = new.message);
+    DELETE FROM outbound WHERE delivery = new.id;
 END;
 
 CREATE TRIGGER rejection_added AFTER INSERT ON rejection BEGIN

@@ -36,7 +36,7 @@ def test_one_bad_recipient_refuses_the_whole_send_and_leaves_no_gap(store):
     assert "Did you mean reviewer" in refused(store.send, THE_OWNER, note("t", "Reveiwer")).message
     for code, draft in [
         ("unknown-recipient", note("t", "reviewer", cc=[stranger.name])),
-        ("unknown-recipient", note("t", "reviewer", "someone@elsewhere")),
+        ("federation-off", note("t", "reviewer", "someone@elsewhere")),
         ("recipient-gone", note("t", "reviewer", leaver.name)),
         ("no-adapter", note("t", "reviewer", mode="direct")),
     ]:

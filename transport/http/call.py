@@ -16,7 +16,7 @@ from ...rules.authority import THE_OWNER, Access, Caller
 from ...rules.draft import MAX_KEY, Draft, check_key, load_draft, new_key
 from ...rules.refusal import Refusal
 from ...rules.shapes import load, parse
-from ...store import credentials, launches, members, runs
+from ...store import launches, members, runs
 
 # The listeners and the exchange put these in the ASGI scope. Nothing that a client sends can.
 SITE = "runbus.site"
@@ -55,10 +55,13 @@ class Site:
     enrolment: Enrolment
     state: Path
     url: str
-    public_url: str
     started: str
     shut_down: Callable[[], None]
     app: Any  # for calls from inside; see `rides`
+
+    @property
+    def public_url(self) -> str:
+        return self.controller.public_url(None)
 
 
 def _scope(connection: Connection) -> dict[str, Any]:
@@ -71,9 +74,9 @@ def site_of(connection: Connection) -> Site:
 
 def identify(connection: Connection) -> Caller:
     """Calls that last ask again, so that revoking a token ends them."""
-    scope, db = _scope(connection), site_of(connection).controller.db
+    scope, controller = _scope(connection), site_of(connection).controller
     if rider := scope.get(RIDER):
-        if lapse := launches.grant_lapse(members.find(db, rider.name)):
+        if lapse := launches.grant_lapse(members.find(controller.db, rider.name)):
             raise lapse
         return rider
     header = next((value for name, value in scope["headers"] if name == b"authorization"), None)
@@ -83,7 +86,7 @@ def identify(connection: Connection) -> Caller:
     if scheme.lower() != "bearer":
         remedy = "Send `Authorization: Bearer TOKEN`; `runbus token create` makes one."
         raise Refusal("unauthenticated", "The request carries no token.", remedy)
-    return credentials.authenticate(db, secret.strip())
+    return controller.caller_of(secret.strip())
 
 
 async def guard(connection: Connection, handler: BaseRouteHandler) -> None:

@@ -25,10 +25,11 @@ STATUSES = {
         "unknown-token",
         "unknown-login",
         "unknown-invite",
+        "unknown-peer",
     ),
     405: ("wrong-method",),
     413: ("too-large",),
-    422: ("unknown-recipient", "no-adapter"),
+    422: ("unknown-recipient", "no-adapter", "not-a-peer", "federation-off"),
     500: ("internal",),
     503: ("overloaded", "unavailable", "storage"),
 }

@@ -19,7 +19,7 @@ from ...actors.base import call_on
 from ...actors.controller import Controller
 from ...actors.enrolment import Enrolment
 from ...rules.refusal import Refusal
-from ...store import hub, nodes, statedir
+from ...store import hub, nodes, peers, statedir
 from ...store.sql import timestamp
 from ..ssh.dialer import SshDialer
 from . import rides
@@ -65,30 +65,23 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
 
         return enter
 
-    controller = Controller(database, settings.limits, SshDialer(), partial(rides.answer, entrance()))
+    controller = Controller(
+        database, settings.limits, SshDialer(), partial(rides.answer, entrance()), settings.federation
+    )
     async with AsyncExitStack() as stack:
         stack.push_async_callback(controller.stop)
         server, saved = settings.server, hub.facts(controller.db)
         tcp = stack.enter_context(tcp_socket(server, saved["port"]))
         unix = stack.enter_context(owner_socket(state))
         port = tcp.getsockname()[1]
-        url, public_url = url_of(server, port), server.public_url or saved["public_url"]
-        site = Site(
-            controller,
-            Enrolment(controller),
-            state,
-            url,
-            public_url or url,
-            timestamp(),
-            stopping.set,
-            entrance(),
-        )
+        url = url_of(server, port)
+        site = Site(controller, Enrolment(controller), state, url, timestamp(), stopping.set, entrance())
         listeners = [
             _Listener(entrance(), tcp, server.tls_cert, server.tls_key),
             _Listener(entrance(**{ON_OWNER_SOCKET: True}), unix),
         ]
         await controller.start(str(state / nodes.LOCAL), died=partial(call_on, loop, stopping.set))
-        await controller.write(lambda tx: hub.set_address(tx, public_url, port))
+        await controller.write(lambda tx: peers.settle_url(tx, server.public_url, url, port))
         for listener in listeners:
             await listener.open()
         gc.freeze()  # what start-up made stays, and need not be scanned again and again

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ...client.http import is_loopback
+from ...rules.federation import Terms
 from ...rules.limits import Limits
 from ...rules.refusal import Refusal, quote
 from ...rules.shapes import load
@@ -28,6 +29,7 @@ class Server:
 class Settings:
     server: Server = field(default_factory=Server)
     limits: Limits = field(default_factory=Limits)
+    federation: Terms = field(default_factory=Terms)
 
 
 def read_settings(state: Path, **flags: str | int | None) -> Settings:
@@ -39,6 +41,12 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
         for name, value in vars(settings.limits).items():
             if value < 1:
                 raise Refusal("invalid", f"limits.{name} is {value}.", "A limit is at least 1.")
+        terms = settings.federation
+        if not (0 < terms.retry_seconds <= 365 * 86400 and 0 < terms.share <= 1 and terms.rate > 0):
+            raise Refusal(
+                "invalid",
+                "Under [federation], retry_seconds (up to a year), share (up to 1) and rate are above 0.",
+            )
     except UnicodeDecodeError:
         raise Refusal("bad-settings", f"{path} is not UTF-8.", "Save it as UTF-8.") from None
     except (OSError, ValueError, RecursionError, Refusal) as error:

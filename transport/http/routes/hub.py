@@ -38,7 +38,7 @@ async def get_status(request: Call) -> Status:
     def gather(db: Session) -> Status:
         return Status(
             url=site.url,
-            public_url=site.public_url,
+            public_url=hub.facts(db)["public_url"],
             pid=os.getpid(),
             version=VERSION,
             started=site.started,

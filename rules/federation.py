@@ -1,0 +1,141 @@
+"""Peers, remote addresses, and mail between hubs."""
+
+import re
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Literal, Optional
+from urllib.parse import urlsplit
+
+from .body import Body, MessageType
+from .mail import Message
+from .refusal import Refusal, quote
+
+_USER = r"[A-Za-z0-9_~][A-Za-z0-9_.~+-]{0,99}"
+_AUTHORITY = r"(?:[a-z0-9][a-z0-9.-]{0,252}|\[[0-9a-f:.]{2,45}\])(?::[0-9]{1,5})?"
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+@dataclass(frozen=True)
+class Terms:
+    """`[federation]` in config.toml. A peer may fill `share` of each limit, at `rate` requests a second."""
+
+    retry_seconds: int = 600
+    share: float = 0.25
+    rate: int = 1000
+    ca_file: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Peer:
+    """Its agents are `name@authority`. `received` counts its retained mail; `detail` is the last trouble."""
+
+    origin: str
+    authority: str
+    added: str
+    queued: int
+    received: int
+    detail: Optional[str]
+
+
+@dataclass(frozen=True)
+class Federation:
+    enabled: bool
+    allow_http: bool
+    public_url: str
+    peers: list[Peer]
+
+
+@dataclass(frozen=True)
+class Switch:
+    enabled: bool
+    allow_http: bool = False
+
+
+@dataclass(frozen=True)
+class NewPeer:
+    url: str
+
+
+@dataclass(frozen=True)
+class NewPublicUrl:
+    """Once there is a peer, this renames every agent in its eyes, so it takes `confirm`."""
+
+    url: str
+    confirm: bool = False
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    """One copy for one remote recipient. `hub` is our public URL; `in_reply_to` and `re` are URIs."""
+
+    delivery: int
+    hub: str
+    origin: str
+    recipient: str
+    uid: str
+    message: Message
+    in_reply_to: Optional[str]
+    re: Optional[str]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """`unreachable` means that the message certainly did not arrive; `uncertain`, that it may have.
+
+    Both are tried again. `pause` is how long the peer asked to be left alone.
+    """
+
+    result: Literal["delivered", "refused", "unreachable", "uncertain"]
+    detail: Optional[str] = None
+    pause: float = 0
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """A verified activity, for one local recipient. `sender` is an address on the peer `origin`.
+
+    `uri` is the peer's id for the message. `in_reply_to` and `re` are URIs, which the hub maps to its own
+    ids where the sender may know them; `body` has no `re` or `id` of its own.
+    """
+
+    origin: str
+    activity: str
+    sender: str
+    recipient: str
+    type: MessageType
+    body: Body
+    subject: Optional[str] = None
+    uri: Optional[str] = None
+    in_reply_to: Optional[str] = None
+    re: Optional[str] = None
+
+
+def origin_of(url: str) -> str:
+    """`scheme://host[:port]`, spelt one way. Whatever follows it is dropped."""
+    try:
+        parts = urlsplit(url.strip())
+        host = parts.hostname or ""
+        port = "" if parts.port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
+        authority = (f"[{host}]" if ":" in host else host) + port
+        if parts.username is None and re.fullmatch(_AUTHORITY, authority) and "\\" not in parts.netloc:
+            return f"{parts.scheme}://{authority}"
+    except (ValueError, KeyError):
+        pass
+    raise Refusal("invalid", f"{quote(url)} is not a hub's URL.", "Write https://HOST[:PORT].")
+
+
+def authority_of(origin: str) -> str:
+    return origin.partition("://")[2]
+
+
+def split_address(address: str) -> tuple[str, str]:
+    user, _, authority = address.removeprefix("@").partition("@")
+    if not (re.fullmatch(_USER, user) and re.fullmatch(_AUTHORITY, authority.lower())):
+        raise Refusal("unknown-recipient", f"{quote(address)} is not an address.", "Write name@host[:port].")
+    return user, authority.lower()
+
+
+def alias_of(address: str) -> str:
+    """What stands for a remote sender in envelopes and message ids, which allow no `@`."""
+    plain = re.sub("[^a-z0-9_]+", ".", address.lower()).strip("._")[:48].rstrip(".")
+    return f"{plain}.{sha256(address.encode()).hexdigest()[:12]}"

@@ -1,0 +1,123 @@
+"""The durable queue of mail for peers.
+
+`doubt` counts the attempts that may have arrived. It rises before an attempt and falls only on the
+knowledge that it did not, so a crash in between leaves the truth: maybe.
+"""
+
+from datetime import datetime, timedelta
+
+from ..rules.activity import object_uri
+from ..rules.authority import THE_OWNER, Caller
+from ..rules.federation import Attempt, Outgoing, Terms
+from ..rules.refusal import Refusal
+from . import credentials, deliveries, hub, identities, launches, members, messages, peers, topics
+from .models import Delivery, Outbound, Received
+from .sql import Row, Session, Statement, Transaction, slot, slots
+
+_BATCH = 64
+
+_QUEUE = Outbound.select(Outbound, Delivery.message, Delivery.recipient, Delivery.since).join(
+    Delivery, on=Delivery.id == Outbound.delivery
+)
+_OLDEST = Statement(
+    _QUEUE.where(Outbound.peer == slot("peer")).order_by(Outbound.delivery).limit(slot("limit"))
+)
+_FIND = Statement(_QUEUE.where(Outbound.delivery == slot("delivery")))
+_ADD = Statement(Outbound.insert(**slots("delivery", "peer", "credential")))
+_DOUBT = Statement(
+    Outbound.update(doubt=Outbound.doubt + slot("by")).where(Outbound.delivery == slot("delivery"))
+)
+_PEERS_URI = Statement(Received.select(Received.uri).where(Received.message == slot("message")))
+
+
+def enqueue(tx: Transaction, caller: Caller, delivery: int, address: str) -> None:
+    origin = peers.of_address(tx, address)["origin"]
+    tx.insert(_ADD, delivery=delivery, peer=origin, credential=caller.credential)
+    deliveries.explain(tx, delivery, _promise(tx.now, tx.terms))
+    tx.topics.add(topics.peer(origin))
+
+
+def claim(tx: Transaction, origin: str) -> list[Outgoing]:
+    """The next mail to try. What may no longer go, or has run out of time, fails here with no request."""
+    claimed: list[Outgoing] = []
+    while not claimed and (rows := tx.rows(_OLDEST, peer=origin, limit=_BATCH)):
+        for row in rows:
+            message = messages.at(tx, THE_OWNER, row["message"])
+            assert message is not None
+            try:
+                _check(tx, origin, row, message["sender"], tx.terms)
+            except Refusal as refusal:
+                _fail(tx, row, refusal.message)
+            else:
+                tx.change(_DOUBT, delivery=row["delivery"], by=1)
+                claimed.append(_outgoing(tx, origin, row, message))
+    return claimed
+
+
+def settle(tx: Transaction, origin: str, attempts: dict[int, Attempt | None]) -> None:
+    trouble = None
+    for delivery, attempt in attempts.items():
+        if not attempt or attempt.result in ("refused", "unreachable"):
+            tx.change(_DOUBT, delivery=delivery, by=-1)
+        if not attempt or not (row := tx.row(_FIND, delivery=delivery)):
+            continue
+        detail = (attempt.detail or "")[:500]
+        if attempt.result == "delivered":
+            deliveries.move(tx, delivery, "delivered")
+        elif attempt.result == "refused":
+            _fail(tx, row, detail)
+        else:
+            trouble = detail
+            deliveries.explain(tx, delivery, f"{_promise(row['since'], tx.terms)}; the last try: {detail}")
+    if any(attempts.values()):
+        peers.explain(tx, origin, trouble)
+
+
+def seconds_left(tx: Transaction, origin: str) -> float:
+    """Until the oldest queued mail runs out of time."""
+    oldest = tx.row(_OLDEST, peer=origin, limit=1)
+    return tx.terms.retry_seconds - deliveries.age(oldest["since"]) if oldest else 0
+
+
+def _promise(since: str, terms: Terms) -> str:
+    end = datetime.fromisoformat(since) + timedelta(seconds=terms.retry_seconds)
+    return f"the queue survives a restart; retries end at {end.isoformat(timespec='seconds')}"
+
+
+def _check(db: Session, origin: str, row: Row, sender: str, terms: Terms) -> None:
+    if peers.of_address(db, row["recipient"])["origin"] != origin:
+        raise Refusal("not-a-peer", f"{origin} is no longer a peer.")
+    if row["credential"] and not credentials.is_live(db, row["credential"]):
+        raise Refusal("forbidden", "The token that sent it was revoked.")
+    if identities.get(db, sender)["kind"] == "launched" and (
+        lapse := launches.grant_lapse(members.find(db, sender))
+    ):
+        raise lapse
+    if deliveries.age(row["since"]) >= terms.retry_seconds:
+        last = peers.of_address(db, row["recipient"])["detail"]
+        raise Refusal(
+            "timeout",
+            f"{origin} did not take it within {terms.retry_seconds:,} s.",
+            f"The last try: {last}" if last else "",
+        )
+
+
+def _fail(tx: Transaction, row: Row, why: str) -> None:
+    doubt = " An earlier attempt may have arrived." if row["doubt"] else ""
+    deliveries.move(tx, row["delivery"], "failed", why + doubt)
+
+
+def _outgoing(db: Session, origin: str, row: Row, found: Row) -> Outgoing:
+    message, url = messages.view(found), hub.facts(db)["public_url"]
+
+    def uri(reference: str | None) -> str | None:
+        if reference is None:
+            return None
+        earlier = messages.find(db, THE_OWNER, message.run_id, reference)
+        received = db.row(_PEERS_URI, message=earlier["id"])
+        return received["uri"] if received else object_uri(url, earlier["uid"])
+
+    re = uri(message.body.get("re"))
+    return Outgoing(
+        row["delivery"], url, origin, row["recipient"], found["uid"], message, uri(message.reply_to) or re, re
+    )
