@@ -1,0 +1,90 @@
+"""Whatever a person types is a valid query."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from runbus.rules.authority import THE_OWNER
+from runbus.rules.draft import Draft
+from runbus.rules.words import MAX_QUERY
+from runbus.store import search
+from support.hub import note
+
+SYNTAX = [
+    *"\"“”'*^:(){}+-,\\ \n",
+    " AND ",
+    " OR ",
+    " NOT ",
+    "NEAR(",
+    "who:",
+    "words:",
+    "secret",
+    "a",
+    "日本",
+    "½",
+]
+LETTERS = st.characters(codec="utf-8", exclude_characters="\0")
+TYPED = st.lists(st.sampled_from(SYNTAX) | st.text(LETTERS, max_size=5), max_size=12).map("".join)
+one_store = settings(
+    deadline=None, max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture]
+)
+
+
+@pytest.fixture
+def writer(store):
+    return store.agent()
+
+
+def found(store, caller, query):
+    search.catch_up(store.tx)
+    return [each.id for each in search.find(store.tx, caller, caller.run, query, 2**53, 20)]
+
+
+@pytest.fixture
+def outsider(store, writer):
+    store.send(writer, note("a secret 日本 who words and or not near", "operator"))
+    return store.agent()
+
+
+@one_store
+@given(query=TYPED | st.text(max_size=MAX_QUERY))
+def test_any_text_is_a_query_and_none_reaches_other_peoples_mail(store, outsider, query):
+    assert found(store, outsider, query) == []
+
+
+@one_store
+@given(text=TYPED)
+def test_a_message_is_found_by_its_own_text(store, writer, text):
+    sent = store.send(writer, note(f"word {text}", writer.name))
+    assert found(store, writer, f"word {text}")[:1] == [sent.id]
+
+
+@pytest.mark.parametrize(
+    ("query", "matches"),
+    [
+        ("CONNECTION cafe", True),
+        ("connections", True),
+        ("conn*", True),
+        ("connecti*", True),
+        ("runn*", True),
+        ('"was reset"', True),
+        ("“reset was”", False),
+        ("reset OR missing", False),
+        ("src/net.py:42", True),
+        ("接続", True),
+        ("続接", False),
+        ("outage", True),
+        ("provenance", False),
+        ("a " * (MAX_QUERY // 2), True),
+        ("*", False),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_every_word_must_be_in_the_subject_or_body(store, writer, query, matches):
+    body = {
+        "claim": "A connection was reset while running in the café: 接続エラー",
+        "provenance": "computed",
+        "refs": ["src/net.py:42"],
+    }
+    sent = store.send(writer, Draft("finding", body, ["operator"], subject="Outage"))
+    assert found(store, THE_OWNER, query) == [sent.id] * matches

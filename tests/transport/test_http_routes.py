@@ -1,0 +1,134 @@
+"""Every route, called by every kind of caller."""
+
+import json
+import re
+from urllib.parse import urlsplit
+
+import pytest
+from system.party import Party
+from websockets.sync.client import connect, unix_connect
+
+from runbus.client.http import HttpChannel
+from runbus.rules.refusal import Refusal
+from runbus.transport.http.app import make_app
+
+OWNER = {"owner"}
+ADMIN = OWNER | {"admin"}
+SEND, LAUNCH = ADMIN | {"send"}, ADMIN | {"launch"}
+OPERATORS = SEND | LAUNCH | {"observe"}
+JOINED = {"joined", "host"}
+AGENTS = JOINED | {"launched"}
+ANYONE = OPERATORS | AGENTS | {"nobody"}
+
+TABLE = [
+    (ANYONE, "GET /health, GET /schema, GET /schema/{path}, GET /schema/openapi.json, POST /v1/join"),
+    (
+        OPERATORS | AGENTS,
+        """GET /v1/me, GET /v1/search, GET /v1/runs/{run}/agents, GET /v1/runs/{run}/receipts,
+        GET /v1/runs/{run}/departures/{agent}, GET /v1/messages/{message}, GET /v1/messages/{message}/thread,
+        GET /v1/messages/{message}/activity, GET /objects/{uid},
+        GET /actors/{name}, GET /actors/{name}/inbox, GET /actors/{name}/outbox""",
+    ),
+    (
+        OPERATORS | JOINED,
+        """GET /v1/inbox, GET /v1/inbox/count, POST /v1/messages/{message}/read,
+        GET /v1/events, GET /v1/events/last""",
+    ),
+    (AGENTS, "GET /v1/profile, PATCH /v1/profile"),
+    (JOINED, "POST /v1/leave, GET /v1/adapter, PUT /v1/adapter, POST /v1/adapter/deliveries/{delivery}"),
+    (SEND | JOINED, "POST /v1/runs/{run}/messages"),
+    (SEND | AGENTS, "POST /v1/deliveries/{delivery}/cancel"),
+    (
+        OPERATORS,
+        """GET /v1/status, POST /v1/doctor, GET /v1/audit, GET /v1/nodes,
+        GET /v1/agents, GET /v1/agents/{agent}, GET /v1/archives, GET /v1/runs/{run}/finish,
+        GET /v1/runs, GET /v1/runs/{run}, GET /v1/runs/{run}/wait, GET /v1/runs/{run}/messages""",
+    ),
+    (
+        SEND,
+        """POST /v1/runs, POST /v1/runs/{run}/close, POST /v1/runs/{run}/wakes, POST /v1/runs/{run}/previews,
+        GET /v1/invites, POST /v1/invites, DELETE /v1/invites/{invite}""",
+    ),
+    (
+        LAUNCH,
+        """POST /v1/runs/{run}/agents, GET /v1/agents/{agent}/logs, WEBSOCKET /v1/agents/{agent}/terminal,
+        POST /v1/agents/{agent}/stop, POST /v1/agents/{agent}/resume,
+        POST /v1/agents/{agent}/regrant, POST /v1/agents/{agent}/rebind""",
+    ),
+    (
+        ADMIN,
+        """GET /v1/tokens, POST /v1/tokens, DELETE /v1/tokens/{token}, POST /v1/runs/{run}/finish,
+        POST /v1/agents/{agent}/role, POST /v1/agents/{agent}/move, POST /v1/agents/{agent}/revoke""",
+    ),
+    (
+        OWNER,
+        """POST /v1/nodes, POST /v1/nodes/{node}/login, POST /v1/logins/{login}, DELETE /v1/nodes/{node},
+        POST /v1/archives, POST /v1/history/archive, POST /v1/nodes/{node}/archives/pull,
+        POST /v1/nodes/{node}/lost, POST /v1/deliveries/{delivery}/write-off,
+        POST /v1/agents/{agent}/write-off/mail, POST /v1/agents/{agent}/write-off/spool,
+        POST /v1/shutdown""",  # last, since the owner's call ends the controller
+    ),
+]
+ALLOWED = {route.strip(): callers for callers, routes in TABLE for route in routes.split(",")}
+
+
+@pytest.mark.filterwarnings("ignore:.*without a body marker")
+def test_every_route_has_a_row():
+    routes = {
+        f"{method} {route.path_format}"
+        for route in make_app().routes
+        for method in route.methods - {"OPTIONS"} or {"WEBSOCKET"}
+    }
+    assert routes == set(ALLOWED)
+
+
+def open_terminal(channel, path):
+    if not isinstance(channel, HttpChannel):
+        return channel.call("WEBSOCKET", path)
+    if channel.is_local:
+        opened = unix_connect(channel.address, f"ws://localhost{path}")
+    else:
+        uri = f"ws://{urlsplit(channel.address).netloc}{path}"
+        opened = connect(uri, additional_headers=channel.headers, proxy=None)
+    with opened as socket:
+        raise Refusal(*json.loads(socket.recv(30))["error"].values())
+
+
+def gets_in(channel, route):
+    """Names that fit nothing, and a body that fits no route, keep an admitted call from doing anything."""
+    method, path = route.split()
+    path = re.sub(r"{\w+}", "0", path) + "?run=0"
+    try:
+        if method == "WEBSOCKET":
+            open_terminal(channel, path)
+        else:
+            channel.call(method, path, None if method in ("GET", "DELETE") or "shutdown" in path else [])
+    except Refusal as refusal:
+        assert refusal.code not in ("internal", "unavailable", "outcome-unknown"), (route, refusal.message)
+        assert refusal.code != "unreachable" or "status 200" in refusal.message, (route, refusal.message)
+        return refusal.code not in ("unauthenticated", "forbidden", "wrong-method")
+    return True
+
+
+@pytest.fixture
+def channels(hub):
+    party = Party(hub)
+    host = party.join()
+    hub.client.set_role(host.name, "host")
+    return {
+        "nobody": HttpChannel(hub.url),
+        "joined": party.join().channel,
+        "host": host.channel,
+        "launched": hub.puppet(party.run).mail.client.channel,
+        **{
+            scope: hub.operator(f"with-{scope}", scope).http
+            for scope in ("observe", "send", "launch", "admin")
+        },
+        "owner": hub.client.http,
+    }
+
+
+def test_each_route_admits_the_callers_of_its_row_and_no_others(channels):
+    assert set(channels) == ANYONE
+    admitted = {route: {who for who in channels if gets_in(channels[who], route)} for route in ALLOWED}
+    assert admitted == ALLOWED

@@ -1,0 +1,136 @@
+"""Generated requests meet no fault, and every answer is as the schema says."""
+
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from jsonschema_rs import is_valid
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi import checks
+from system.party import Party
+
+from runbus.rules.body import TYPES, check_body
+from runbus.rules.refusal import Refusal
+from runbus.rules.waking import Binding, Submitted
+from support.hub import drifted_counters, note
+
+# These dial, launch, shut down or never end.
+LEFT_OUT = {"add_node", "log_in", "answer_prompt", "launch", "resume_agent", "shutdown", "stream_events"}
+# These find no launched agent, node or token of the generated name, or a run that is still busy.
+ONLY_REFUSED = {
+    "finish_run",
+    "get_logs",
+    "stop_agent",
+    "regrant_agent",
+    "remove_node",
+    "revoke_token",
+    "close_run",
+}
+CHECKS = [
+    not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_schema_conformance,
+]
+
+
+@pytest.fixture
+def document(shared):
+    return shared.http("GET", "/schema/openapi.json")[1]
+
+
+def test_the_document_is_valid_openapi(document):
+    schemathesis.openapi.from_dict(document).validate()
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_a_bodys_schema_and_the_hub_agree_on_each_value(document, kind):
+    schema = document["components"]["schemas"][f"{kind.title()}Body"]
+    values = ["t", "", 0, 1, 1.5, True, None, ["r"] * 32, ["r"] * 33, [""]]
+    values += ["computed", "fetched", "recalled", "testimony", "draft", "ready", "blocked"]
+    fields = schema["properties"]
+    good = {
+        name: next(each for each in values if is_valid(fields[name], each)) for name in schema["required"]
+    }
+    for body in ({}, *(good | {name: value} for name in (*fields, "unknown") for value in values)):
+        try:
+            check_body(kind, body)
+        except Refusal:
+            assert not is_valid(schema, body), body
+        else:
+            assert is_valid(schema, body), body
+
+
+def populate(hub):
+    """A token for each kind of caller, and the parameters and bodies that lead past a refusal."""
+    party, admin = Party(hub, wake=True), hub.token("ada", "admin")
+    member, other = party.wakeable("a"), party.wakeable("b")
+    claimed, sent = (other.send(note("some words", "a", "ada", subject="s")) for _ in range(2))
+    member.submitted(claimed.deliveries[0].id, Submitted("s1", "uncertain"))
+    other.bind(Binding("s2"))
+    invite = party.invite()
+    parameters = {
+        "run": party.run,
+        "agent": other.name,
+        "name": other.name,
+        "message": sent.id,
+        "delivery": sent.deliveries[0].id,
+        "uid": member.activity(sent.id)["id"].rpartition("/")[2],
+        "invite": invite.id,
+    }
+    bodies = {
+        "send": vars(note("t", "b")),
+        "preview": vars(note("t", "b", mode="direct")),
+        "join": {"invite": invite.invite},
+        "leave": {"cancel_unread": True},
+        "create_run": {"name": f"{party.run}-2"},
+        "create_token": {"name": "ada"},
+        "finish_run": {"confirm": True},
+        "move_agent": {"run": party.run},
+        "report_submission": {"session": "s1", "state": "uncertain"},
+    }
+    return [member.token, admin], parameters, bodies
+
+
+def explore(hub, name, operation):
+    """Returns whether any call succeeded, or else the route is the owner's, whom no token stands for."""
+    tokens, parameters, bodies = populate(hub)  # afresh, since a call may have revoked or closed anything
+    statuses = []
+
+    def send(case):
+        for token in tokens:
+            response = case.call(headers={"Authorization": f"Bearer {token}"})
+            case.validate_response(response, checks=CHECKS)
+            statuses.append(response.status_code)
+
+    @seed(1)
+    @settings(
+        max_examples=15,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(operation.as_strategy() | operation.as_strategy(generation_mode=GenerationMode.NEGATIVE))
+    def call(case):
+        if "wait" in case.query:
+            case.query["wait"] = 0
+        send(case)
+        case.path_parameters = {key: parameters.get(key, old) for key, old in case.path_parameters.items()}
+        if name in bodies:
+            send(case)
+            case.body = (case.body if isinstance(case.body, dict) else {}) | bodies[name]
+        send(case)
+
+    call()
+    return min(statuses) < 300 or statuses[-2:] == [403, 403]
+
+
+def test_generated_requests_meet_no_fault_and_no_answer_departs_from_the_schema(hub):
+    schema = schemathesis.openapi.from_url(f"{hub.url}/schema/openapi.json")
+    operations = {each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()}
+    assert operations.keys() > LEFT_OUT
+    succeeded = {name: explore(hub, name, each) for name, each in operations.items() if name not in LEFT_OUT}
+    assert {name for name in succeeded if not succeeded[name]} <= ONLY_REFUSED
+    with hub.database() as db:
+        assert drifted_counters(db) == []
