@@ -8,6 +8,7 @@ reads top to bottom, and the actor's state is still touched by one thread only.
 import asyncio
 import queue
 import threading
+import time
 from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import Future
 from contextlib import suppress
@@ -23,6 +24,7 @@ R = TypeVar("R")
 Flow = Coroutine[Any, Any, Any]
 
 MOST_QUEUED = 2048
+_CROWD, _CROWD_SECONDS = 8, 0.1
 
 
 class Message(Generic[R]):
@@ -84,10 +86,16 @@ class Address:
         self._lock = threading.Lock()
         self._actor: pykka.ActorRef[Any] | None = None
         self._open: set[Reply[Any]] = set()
+        self._crowded_until = 0.0
 
     @property
     def alive(self) -> bool:
         return self._actor is not None
+
+    @property
+    def crowded(self) -> bool:
+        """Whether requests have been queueing up here just now."""
+        return time.monotonic() < self._crowded_until
 
     def ask(self, message: Message[R]) -> Reply[R]:
         reply = Reply[R]()
@@ -104,6 +112,8 @@ class Address:
         """Ask from the edge, where too much work is refused instead of queued."""
         if len(self._open) >= MOST_QUEUED:
             raise Refusal("overloaded", "The controller has too many requests queued.", "Try again shortly.")
+        if len(self._open) >= _CROWD:
+            self._crowded_until = time.monotonic() + _CROWD_SECONDS
         return self.ask(message)
 
     def tell(self, message: Message[Any]) -> None:

@@ -63,7 +63,7 @@ class Controller:
         self._loop = asyncio.get_running_loop()
         self._supervisor = Address("supervisor")
         self._around = Surroundings(
-            self.directory["store"], self.signals, dialer, answerer, self._run_address
+            self.directory["store"], self.signals, dialer, answerer, self._run_address, self._is_crowded
         )
         self._probe: tuple[float, Reply[None]] | None = None
         self._seen_until: dict[str, float] = {}
@@ -182,6 +182,10 @@ class Controller:
     async def _run_address(self, run: str) -> Address:
         name = f"run {run}"
         return self.directory.get(name) or await self._ensure(name, RunActor, run, self._around.store)
+
+    def _is_crowded(self, run: str) -> bool:
+        address = self.directory.get(f"run {run}")
+        return bool(address and address.crowded)
 
     def _ensure(self, name: str, kind: Any, *arguments: object) -> Reply[Address]:
         return self._supervisor.ask(Ensure(name, lambda address, died: kind.start(address, died, *arguments)))

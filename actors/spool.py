@@ -40,6 +40,7 @@ from .run import Publish
 from .surroundings import DEADLINE, LONGEST_PAUSE, Surroundings
 
 _MOST_OPEN_REQUESTS = 64
+_GATHER_SECONDS = 0.06
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,6 @@ class Spool:
         self._receipts: list[Held] = []
         self._answers: list[Answer] = []
         self._open_requests = 0
-        self._on_mail = partial(actor.address.tell, Stirred(agent))
         self._on_relief = partial(actor.address.tell, Stirred(agent, retry=True))
         around.signals.listen(topics.mailbox(agent), self._on_mail)
         around.signals.listen(topics.grant(agent), self._on_relief)
@@ -79,6 +79,11 @@ class Spool:
         if not self._busy:
             self._actor.spawn(self._tend())
 
+    def _on_mail(self) -> None:
+        """On the store's thread, after a commit. While `_due` is set, a turn that will see it is to come."""
+        if not self._due:
+            self._actor.address.tell(Stirred(self.agent))
+
     async def _tend(self) -> None:
         self._busy = True
         pause = 0.25
@@ -93,7 +98,7 @@ class Spool:
                     self._due = self._retry = True
         self._busy = False
         if self.final:
-            self._on_mail()  # so that the node actor lets go of this spool
+            self._actor.address.tell(Stirred(self.agent))  # so that the node actor lets go of this spool
 
     async def _note_trouble(self, refusal: Refusal) -> None:
         """One spool's trouble is shown on its agent, and holds up no other."""
@@ -119,11 +124,18 @@ class Spool:
             if not (more or offer):
                 return
             reply = await self._exchange(link, offer, bool(launch["paused"]))
+            if 0 < len(offer.store) < BATCH and not (reply.outbox or reply.requests or reply.more):
+                await self._gather()
             # From here on, a wake is either seen by this turn or starts another exchange.
             more = reply.more or self._due or bool(reply.outbox or reply.receipts or self._answers)
             self._due = False
             launch, offer = await self._turn(self._settlement(launch, offer, reply))
             self._receipts = reply.receipts  # acknowledged only now that they are committed
+
+    async def _gather(self) -> None:
+        """Under load, let mail collect: a full exchange costs both ends little more than a thin one."""
+        if self._around.is_crowded(self._run):
+            await self._errands.sleep(_GATHER_SECONDS)
 
     async def _turn(self, settle: Callable[[Transaction], None]) -> tuple[Row, Offer]:
         """One commit records the last reply and claims the next offer."""

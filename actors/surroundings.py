@@ -28,6 +28,7 @@ class Surroundings:
     dialer: Dialer
     answerer: Answerer
     run_address: Callable[[str], Awaitable[Address]]
+    is_crowded: Callable[[str], bool]
 
     def write(self, work: Callable[[Transaction], R]) -> Reply[R]:
         return self.store.ask(Write(work))

@@ -45,7 +45,7 @@ _MOVES = {
         Delivery.update(
             state=state, cancelling=Delivery.cancelling if state in UNREAD else 0, **slots("since", "detail")
         ).where(
-            Delivery.id == slot("id"),
+            Delivery.id.in_(SQL("(SELECT value FROM json_each(:ids))")),
             Delivery.write_off.is_null(),
             Delivery.state.in_([old for old, moves in DELIVERY_MOVES.items() if state in moves]),
             Delivery.wake.in_(["granted", "told"]) if state in SUBMITTED else SQL("1"),
@@ -55,12 +55,12 @@ _MOVES = {
 }
 
 
-def move(tx: Transaction, delivery: int, state: DeliveryState, detail: str | None = None) -> bool:
-    """Returns whether the table allows the move. A late or repeated report changes nothing."""
-    moved = tx.change(_MOVES[state], id=delivery, since=tx.now, detail=detail)
+def move(tx: Transaction, ids: list[int], state: DeliveryState, detail: str | None = None) -> int:
+    """Returns how many moved. The table decides, so a late or repeated report changes nothing."""
+    moved = tx.change(_MOVES[state], ids=str(ids), since=tx.now, detail=detail) if ids else 0
     if moved and state in RESOLVED:
         tx.topics.add(topics.CAPACITY)
-    return bool(moved)
+    return moved
 
 
 def explain(tx: Transaction, delivery: int, detail: str) -> None:
@@ -68,19 +68,19 @@ def explain(tx: Transaction, delivery: int, detail: str) -> None:
 
 
 def claim(tx: Transaction, delivery: int, session: str) -> None:
-    move(tx, delivery, "uncertain")
+    move(tx, [delivery], "uncertain")
     tx.change(_SET_SESSION, id=delivery, session=session)
 
 
 def return_to_host(tx: Transaction, delivery: int) -> None:
     """The node never held it. If a cancel came meanwhile, there is nothing left for the node to decide."""
-    move(tx, delivery, "cancelled" if tx.one(_FIND, id=delivery)["cancelling"] else "host-stored")
+    move(tx, [delivery], "cancelled" if tx.one(_FIND, id=delivery)["cancelling"] else "host-stored")
 
 
 def mark_read(tx: Transaction, caller: Caller, message: Row) -> None:
     """A launched agent's copy is in its spool, so only its node can say that it was read."""
     if message["delivery"] and caller.kind != "launched":
-        move(tx, message["delivery"], "tool-read")
+        move(tx, [message["delivery"]], "tool-read")
 
 
 def read(tx: Transaction, caller: Caller, run: str | None, message: str) -> mail.Message:
@@ -193,7 +193,7 @@ def withdraw_unread(tx: Transaction, name: str) -> int:
 
 def _withdraw(tx: Transaction, row: Row) -> None:
     if row["state"] in ("host-stored", "queued"):
-        move(tx, row["id"], "cancelled")
+        move(tx, [row["id"]], "cancelled")
     else:
         tx.change(_ASK_CANCEL, id=row["id"])
         tx.topics.add(topics.mailbox(row["recipient"]))

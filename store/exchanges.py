@@ -1,6 +1,7 @@
 """The controller's side of an exchange: what to offer a spool, and what to make of its reply."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 from ..rules import mail
 from ..rules.names import split_id
@@ -45,8 +46,7 @@ def offer(tx: Transaction, launch: Row) -> Offer:
     uncertain = tx.rows(_UNCERTAIN, agent=agent)
     ask = {messages.message_id(row): row["id"] for row in uncertain if not row["cancelling"]}
     store = [] if uncertain else messages.pending(tx, agent, "host-stored", BATCH)
-    for message in store:
-        deliveries.move(tx, message.delivery or 0, "host-uncertain")
+    deliveries.move(tx, [message.delivery or 0 for message in store], "host-uncertain")
     granted = wakes.granted(tx, agent, BATCH) if launch["direct"] and not uncertain else []
     wake = {messages.message_id(row): row["id"] for row in granted if row["state"] != "host-stored"}
     return Offer(store, ask, cancel, wake)
@@ -57,14 +57,14 @@ def settle(
 ) -> None:
     """Reports are looked up among this agent's own deliveries, so a node can touch no others."""
     known = {message.id: message.delivery for message in offered.store} | offered.ask | offered.cancel
-    for held in holds + receipts:
-        delivery = known.get(held.message) or _copy(tx, run, agent, held.message)
-        if delivery is None:
-            continue
-        if held.state != "absent":
-            deliveries.move(tx, delivery, held.state, held.detail and held.detail[:1000])
-        elif held.message in offered.ask:
-            deliveries.return_to_host(tx, delivery)
+    # Neighbours with the same news move in one statement; the order of the reports is kept.
+    for (state, detail), reports in groupby(holds + receipts, lambda held: (held.state, held.detail)):
+        if state == "absent":
+            for delivery in filter(None, (offered.ask.get(held.message) for held in reports)):
+                deliveries.return_to_host(tx, delivery)
+        else:
+            found = (known.get(held.message) or _copy(tx, run, agent, held.message) for held in reports)
+            deliveries.move(tx, list(filter(None, found)), state, detail and detail[:1000])
     for delivery in offered.wake.values():
         wakes.mark_told(tx, delivery)
 

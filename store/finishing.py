@@ -37,7 +37,7 @@ def finish(tx: Transaction, caller: Caller, run: str, request: Finish) -> Finish
         joins.leave(tx, member["name"], request.cancel_unread or request.successor is None)
     for row in list(obstacles.open_deliveries(tx, run)):
         if row["state"] in ("host-stored", "queued") and not row["doubt"]:
-            deliveries.move(tx, row["id"], "cancelled")
+            deliveries.move(tx, [row["id"]], "cancelled")
     closed = runs.close(tx, caller, run)
     if request.successor is None:
         return Finished(closed, None)

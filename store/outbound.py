@@ -63,7 +63,7 @@ def settle(tx: Transaction, origin: str, attempts: dict[int, Attempt | None]) ->
             continue
         detail = (attempt.detail or "")[:500]
         if attempt.result == "delivered":
-            deliveries.move(tx, delivery, "delivered")
+            deliveries.move(tx, [delivery], "delivered")
         elif attempt.result == "refused":
             _fail(tx, row, detail)
         else:
@@ -104,7 +104,7 @@ def _check(db: Session, origin: str, row: Row, sender: str, terms: Terms) -> Non
 
 def _fail(tx: Transaction, row: Row, why: str) -> None:
     doubt = " An earlier attempt may have arrived." if row["doubt"] else ""
-    deliveries.move(tx, row["delivery"], "failed", why + doubt)
+    deliveries.move(tx, [row["delivery"]], "failed", why + doubt)
 
 
 def _outgoing(db: Session, origin: str, row: Row, found: Row) -> Outgoing:

@@ -116,7 +116,7 @@ def report(tx: Transaction, caller: Caller, delivery: int, submitted: Submitted)
     elif row["session"] != submitted.session:
         raise Refusal("wrong-session", f"This session never claimed delivery {delivery}.")
     else:
-        deliveries.move(tx, delivery, submitted.state, submitted.detail and submitted.detail[:1000])
+        deliveries.move(tx, [delivery], submitted.state, submitted.detail and submitted.detail[:1000])
     return deliveries.view(deliveries.addressed_to(tx, caller, delivery))
 
 

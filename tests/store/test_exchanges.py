@@ -70,7 +70,7 @@ def test_the_database_makes_exactly_the_moves_of_the_table(store):
         for new in DELIVERY_MOVES:
             delivery = store.send(THE_OWNER, note("t", "operator")).deliveries[0].id
             store.tx.connection.execute(direct, [old, delivery])
-            assert deliveries.move(store.tx, delivery, new) == (new in moves), (old, new)
+            assert deliveries.move(store.tx, [delivery], new) == (new in moves), (old, new)
             found = deliveries.find(store.tx, THE_OWNER, delivery)
             assert found["resolved"] == (not DELIVERY_MOVES[found["state"]])
 
