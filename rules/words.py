@@ -37,7 +37,12 @@ def match_expression(query: str) -> Optional[str]:
     terms: list[str] = []
     for quoted, word in re.findall(r'["“”]([^"“”]*)["“”]|([^\s"“”]+)', query.replace("\0", " ")):
         if any(character.isalnum() for character in quoted or word):
-            terms.append(f'"{_spaced(quoted or word)}"' + ("*" if word.endswith("*") else ""))
+            term = f'"{_spaced(quoted or word)}"' + ("*" if word.endswith("*") else "")
+            if re.search(r"[A-Za-z]{4}\*$", word):
+                # The index holds stems, and a word's stem may be shorter than its typed start.
+                stems = (word[:end] for end in range(max(3, len(word) - 6), len(word) - 1))
+                term = "(" + " OR ".join([term, *(f'"{_spaced(stem)}"' for stem in stems)]) + ")"
+            terms.append(term)
     return " AND ".join(terms) or None
 
 

@@ -109,6 +109,11 @@ def _joined(tx: Transaction, name: str, token: str | None, secret: bytes | None)
     if not member:
         raise Refusal("agent-gone", f"{name} has since left the bus.", "Join again with a new key.")
     token = token or credentials.mint(tx, name, [], secret).token or ""
+    try:
+        credentials.authenticate(tx, token)
+    except Refusal:
+        cause = f"The token that this join gave {name} has since been replaced."
+        raise Refusal("agent-gone", cause, f"Ask an operator for `runbus agent rekey {name}`.") from None
     return Joined(name, member["run_name"], member["run"], member["label"], token)
 
 

@@ -30,6 +30,14 @@ _HELD = Statement(
     .order_by(Delivery.id)
 )
 _HELD_COUNT = Statement(Delivery.select(fn.COUNT(SQL("*"))).where(_IS_HELD))
+_UNSUBMITTED_COUNT = Statement(
+    Delivery.select(fn.COUNT(SQL("*"))).where(
+        Delivery.run == slot("run"),
+        ~Delivery.resolved,
+        Delivery.wake.is_null(False),
+        Delivery.state.in_(UNREAD),
+    )
+)
 _GRANTED = Statement(
     RECEIPTS.where(_IS_GRANTED, Delivery.state.in_(UNREAD), ~Delivery.cancelling)
     .order_by(Delivery.id)
@@ -52,7 +60,7 @@ def allow(tx: Transaction, run: str, *, by_operator: bool) -> str:
 
 
 def held(db: Session, run: str) -> int:
-    return db.value(_HELD_COUNT, run=run)
+    return db.value(_UNSUBMITTED_COUNT if db.value(_PAUSED, run=run) else _HELD_COUNT, run=run)
 
 
 def granted(db: Session, name: str, limit: int) -> list[Row]:

@@ -1,10 +1,14 @@
-"""The two sockets that the API listens on."""
+"""The two sockets that the API listens on, and the HTTP server on each."""
 
 import os
 import socket
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ...client.home import make_private, socket_path
 from ...rules.refusal import Refusal
@@ -46,3 +50,58 @@ def tcp_socket(server: Server, last_port: int | None) -> socket.socket:
 def url_of(server: Server, port: int) -> str:
     host = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(server.host, server.host)
     return f"http{'s' if server.tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+class _BoundedHead(HttpToolsProtocol):
+    """httptools gathers headers without limit, and does so before anyone is authenticated."""
+
+    _room: int | None = None
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._room = 64 * 1024
+
+    def on_headers_complete(self) -> None:
+        self._room = None
+        super().on_headers_complete()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self._room is not None and not self.transport.is_closing():
+            self._room -= len(data)
+            if self._room < 0:
+                self.send_400_response("The request's headers are over 64 KiB.")
+
+
+class Listener(uvicorn.Server):
+    """uvicorn without its main loop, which wakes ten times a second to see whether it should exit."""
+
+    def __init__(
+        self, app: Any, listener: socket.socket, cert: str | None = None, key: str | None = None
+    ) -> None:
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            http=_BoundedHead,
+            ws="websockets-sansio",
+            ws_max_size=2**20,
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=2,
+            ssl_certfile=cert,
+            ssl_keyfile=key,
+        )
+        try:
+            config.load()
+        except OSError as error:
+            cause = f"The TLS certificate or key cannot be used: {error}."
+            raise Refusal("bad-settings", cause, "Check tls_cert and tls_key under [server].") from None
+        super().__init__(config)
+        self._socket = listener
+
+    async def open(self) -> None:
+        self.lifespan = self.config.lifespan_class(self.config)
+        await self.startup([self._socket.dup()])

@@ -4,28 +4,25 @@ import asyncio
 import gc
 import resource
 import signal
-import socket
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import uvicorn
 import uvloop
 from loguru import logger
 
 from ...actors.base import call_on
 from ...actors.controller import Controller
 from ...actors.enrolment import Enrolment
-from ...rules.refusal import Refusal
 from ...store import hub, nodes, peers, statedir
 from ...store.sql import timestamp
 from ..ssh.dialer import SshDialer
 from . import rides
 from .app import make_app
 from .call import ON_OWNER_SOCKET, SITE, Site
-from .listeners import owner_socket, tcp_socket, url_of
+from .listeners import Listener, owner_socket, tcp_socket, url_of
 from .logs import start_logging
 from .settings import Settings, read_settings
 
@@ -77,8 +74,8 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         url = url_of(server, port)
         site = Site(controller, Enrolment(controller), state, url, timestamp(), stopping.set, entrance())
         listeners = [
-            _Listener(entrance(), tcp, server.tls_cert, server.tls_key),
-            _Listener(entrance(**{ON_OWNER_SOCKET: True}), unix),
+            Listener(entrance(), tcp, server.tls_cert, server.tls_key),
+            Listener(entrance(**{ON_OWNER_SOCKET: True}), unix),
         ]
         await controller.start(str(state / nodes.LOCAL), died=partial(call_on, loop, stopping.set))
         await controller.write(lambda tx: peers.settle_url(tx, server.public_url, url, port))
@@ -91,37 +88,3 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         logger.info("Stopping")
         controller.signals.close()
         await asyncio.gather(*(listener.shutdown() for listener in listeners))
-
-
-class _Listener(uvicorn.Server):
-    """uvicorn without its main loop, which wakes ten times a second to see whether it should exit."""
-
-    def __init__(
-        self, app: Any, listener: socket.socket, cert: str | None = None, key: str | None = None
-    ) -> None:
-        config = uvicorn.Config(
-            app,
-            interface="asgi3",
-            http="httptools",
-            ws="websockets-sansio",
-            ws_max_size=2**20,
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=2,
-            ssl_certfile=cert,
-            ssl_keyfile=key,
-        )
-        try:
-            config.load()
-        except OSError as error:
-            cause = f"The TLS certificate or key cannot be used: {error}."
-            raise Refusal("bad-settings", cause, "Check tls_cert and tls_key under [server].") from None
-        super().__init__(config)
-        self._socket = listener
-
-    async def open(self) -> None:
-        self.lifespan = self.config.lifespan_class(self.config)
-        await self.startup([self._socket.dup()])
