@@ -33,6 +33,7 @@ _TASKS = {
     },
     "Talk to them": dict.fromkeys(("send", "inbox", "read", "reply"), "mail"),
     "Follow the work": {
+        "console": "console",
         **dict.fromkeys(("log", "wait", "events"), "watch"),
         **dict.fromkeys(("thread", "search"), "history"),
         **dict.fromkeys(("receipts", "delivery"), "receipts"),

@@ -41,6 +41,7 @@ from ..rules.retention import (
 )
 from ..rules.roster import Agent, AgentRecord
 from ..rules.shapes import load
+from ..rules.signin import SignIn
 from .channel import Unreachable
 from .home import socket_path, state_dir
 from .http import HttpChannel
@@ -91,6 +92,10 @@ class Client(MailClient):
 
     def create_token(self, request: NewToken) -> Token:
         return load(Token, self._post("tokens", body=request))
+
+    def sign_in(self) -> SignIn:
+        """A single-use code for the web console."""
+        return load(SignIn, self._post("signins"))
 
     def tokens(self) -> list[Token]:
         return load(list[Token], self._get("tokens"))

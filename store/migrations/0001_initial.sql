@@ -141,6 +141,7 @@ CREATE TABLE message (
 );
 CREATE INDEX message_run ON message (run);
 CREATE INDEX message_thread ON message (thread) WHERE thread IS NOT NULL;
+CREATE INDEX message_type ON message (run, type) WHERE type != 'note';
 
 -- Holds the messages up to hub.indexed, by their ids.
 CREATE VIRTUAL TABLE search USING fts5 (
@@ -223,6 +224,7 @@ CREATE TABLE audit (
     target TEXT NOT NULL,
     detail TEXT
 );
+CREATE INDEX audit_signin ON audit (target) WHERE action = 'console.signin';
 
 -- One row for each run that was or is being archived. `manifest` is the SHA-256 of its export's manifest.
 CREATE TABLE archive (

@@ -5,7 +5,20 @@ from litestar import Litestar
 from ...rules.draft import MAX_REQUEST_BYTES
 from .call import Call, guard
 from .errors import respond
-from .routes import activities, agents, events, hub, joining, mail, nodes, retention, runs, terminal
+from .routes import (
+    activities,
+    agents,
+    boards,
+    console,
+    events,
+    hub,
+    joining,
+    mail,
+    nodes,
+    retention,
+    runs,
+    terminal,
+)
 from .schema import openapi
 
 
@@ -13,7 +26,20 @@ def make_app() -> Litestar:
     return Litestar(
         [
             route
-            for module in (hub, nodes, runs, agents, terminal, joining, mail, events, activities, retention)
+            for module in (
+                hub,
+                nodes,
+                runs,
+                agents,
+                terminal,
+                joining,
+                mail,
+                events,
+                activities,
+                retention,
+                boards,
+                console,
+            )
             for route in module.ROUTES
         ],
         guards=[guard],

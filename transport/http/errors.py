@@ -13,7 +13,7 @@ from ...rules.refusal import Refusal
 # Any other code is a conflict with how things stand: 409.
 STATUSES = {
     400: ("invalid", "invalid-json", "unknown-field"),
-    401: ("unauthenticated", "bad-invite"),
+    401: ("unauthenticated", "bad-invite", "bad-signin"),
     403: ("forbidden", "grant-expired", "grant-revoked"),
     404: (
         "unknown-route",

@@ -24,6 +24,7 @@ from .app import make_app
 from .call import ON_OWNER_SOCKET, SITE, Site
 from .listeners import Listener, owner_socket, tcp_socket, url_of
 from .logs import start_logging
+from .origins import fenced
 from .settings import Settings, read_settings
 
 
@@ -73,8 +74,9 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         port = tcp.getsockname()[1]
         url = url_of(server, port)
         site = Site(controller, Enrolment(controller), state, url, timestamp(), stopping.set, entrance())
+        app.state.server = server
         listeners = [
-            Listener(entrance(), tcp, server.tls_cert, server.tls_key),
+            Listener(fenced(entrance(), server, site), tcp, server.tls_cert, server.tls_key),
             Listener(entrance(**{ON_OWNER_SOCKET: True}), unix),
         ]
         await controller.start(str(state / nodes.LOCAL), died=partial(call_on, loop, stopping.set))

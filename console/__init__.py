@@ -1,0 +1,1 @@
+"""The web console's files, which the controller serves as they are."""

@@ -1,0 +1,19 @@
+"""Signing in to the web console."""
+
+from dataclasses import dataclass, field
+
+CODE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class SignIn:
+    """`code` works once, within `seconds`. `url` is where a browser finds the console."""
+
+    url: str
+    code: str = field(repr=False)
+    seconds: int
+
+
+@dataclass(frozen=True)
+class Redeem:
+    code: str = field(repr=False)

@@ -1,0 +1,108 @@
+"""Messages with their receipts, newest first, as an operator watches them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from peewee import SQL, fn
+
+from ..rules import mail
+from ..rules.authority import Caller
+from . import deliveries, messages
+from .models import Delivery, Message
+from .sql import Row, Session, Statement, slot, unless_null
+
+_REPLIES_SHOWN = 3
+
+_OTHER, _COPY = Message.alias(), Delivery.alias()
+_ROOT = fn.COALESCE(Message.thread, Message.id)
+
+
+def _page(query: Any) -> Statement:
+    return Statement(
+        query.where(Message.id < slot("before")).order_by(Message.id.desc()).limit(slot("limit"))
+    )
+
+
+_FILTERED = messages.SEEN.where(
+    unless_null("type", Message.type == slot("type")),
+    unless_null("sender", Message.sender == slot("sender")),
+    unless_null(
+        "recipient",
+        fn.EXISTS(
+            _COPY.select(_COPY.id).where(_COPY.message == Message.id, _COPY.recipient == slot("recipient"))
+        ),
+    ),
+)
+_OF_HUB = _page(_FILTERED)
+_OF_RUN = _page(_FILTERED.where(Message.run == slot("run")))
+_REPLIES = _page(messages.SEEN.where(Message.thread == slot("root")))
+_REPLY_COUNT = Statement(
+    Message.select(fn.COUNT(SQL("*"))).where(Message.thread == slot("root"), Message.id < slot("before"))
+)
+_LAST_TURNS = _page(
+    Message.select(Message.id, _ROOT).where(
+        Message.run == slot("run"),
+        ~fn.EXISTS(
+            _OTHER.select(_OTHER.id).where(
+                _OTHER.thread == _ROOT, _OTHER.id > Message.id, _OTHER.id <= slot("until")
+            )
+        ),
+    )
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    message: mail.Message
+    receipts: list[mail.Receipt]
+
+
+@dataclass(frozen=True)
+class Thread:
+    """`latest` are the last few of its `replies`, oldest first. `position` is that of its last turn."""
+
+    first: Entry
+    latest: list[Entry]
+    replies: int
+    position: int
+
+
+def entry(db: Session, row: Row) -> Entry:
+    return Entry(messages.view(row), [deliveries.view(each) for each in deliveries.of_message(db, row["id"])])
+
+
+def newest(
+    db: Session, caller: Caller, run: str | None, before: int, limit: int, **filters: str | None
+) -> list[Entry]:
+    """The filters are `type`, `sender` and `recipient`."""
+    rows = db.rows(
+        _OF_RUN if run else _OF_HUB, run=run, before=before, limit=limit, **_who(caller), **filters
+    )
+    return [entry(db, row) for row in rows]
+
+
+def threads(db: Session, caller: Caller, run: str, until: int, before: int, limit: int) -> list[Thread]:
+    """By their last turn, as they stood at the position `until`."""
+    turns = db.rows(_LAST_TURNS, run=run, until=until, before=min(before, until + 1), limit=limit)
+    found = (_thread(db, caller, root, last + 1, _REPLIES_SHOWN) for last, root in turns)
+    return [each for each in found if each]
+
+
+def thread_of(db: Session, caller: Caller, run: str, message: str, before: int, limit: int) -> Thread:
+    turn = messages.find(db, caller, run, message)
+    found = _thread(db, caller, turn["thread"] or turn["id"], before, limit)
+    return found or Thread(entry(db, turn), [], 0, turn["id"])
+
+
+def _thread(db: Session, caller: Caller, root: int, before: int, limit: int) -> Thread | None:
+    """None if archival has just taken its first message."""
+    if not (first := messages.at(db, caller, root)):
+        return None
+    rows = db.rows(_REPLIES, root=root, before=before, limit=limit, **_who(caller))
+    count = len(rows) if len(rows) < limit else db.value(_REPLY_COUNT, root=root, before=before)
+    latest = [entry(db, row) for row in reversed(rows)]
+    return Thread(entry(db, first), latest, count, rows[0]["id"] if rows else root)
+
+
+def _who(caller: Caller) -> dict[str, str | None]:
+    return {"reader": caller.name, "viewer": caller.viewer}
