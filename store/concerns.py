@@ -13,7 +13,17 @@ from .sql import Row, Session, Statement, slot, timestamp
 
 # In order of urgency.
 ConcernKind = Literal[
-    "approval", "node", "peer", "agent", "uncertain", "outbox", "refusal", "grant", "wakes", "capacity", "archive"
+    "approval",
+    "node",
+    "peer",
+    "agent",
+    "uncertain",
+    "outbox",
+    "refusal",
+    "grant",
+    "wakes",
+    "capacity",
+    "archive",
 ]
 
 _GRANT_WARNING_SECONDS = 3 * 24 * 3600

@@ -18,6 +18,7 @@ from support.hub import drifted_counters, note
 LEFT_OUT = {"add_node", "log_in", "answer_prompt", "launch", "resume_agent", "shutdown", "stream_events"}
 # These find no launched agent, node or token of the generated name, or a run that is still busy.
 ONLY_REFUSED = {
+    *("begin_session", "get_session", "end_session"),
     "finish_run",
     "get_logs",
     "stop_agent",

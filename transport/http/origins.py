@@ -31,7 +31,7 @@ def fenced(app: Any, server: Server, site: Site) -> Any:
         if not (any_name or (name and (name in known or is_loopback(name)))):
             return Refusal("foreign-host", f"This hub does not answer to the host {quote(asked)}.", _REMEDY)
         page = None if origin is None else origin.decode("latin-1").lower()
-        if page not in (None, f"{scheme}://{asked}", origin_of(public_url)):
+        if page not in (None, f"{scheme}://{asked}", _public_origin(public_url)):
             return Refusal("foreign-origin", f"A page at {quote(page)} may not call this hub.", _REMEDY)
         return None
 
@@ -41,6 +41,13 @@ def fenced(app: Any, server: Server, site: Site) -> Any:
         return _refuse(scope, send, refusal) if refusal else app(scope, receive, send)
 
     return enter
+
+
+def _public_origin(url: str) -> str:
+    try:
+        return origin_of(url)
+    except Refusal:  # the settings allow names that federation does not
+        return url.lower()
 
 
 def _hostname(host: str) -> str | None:
