@@ -88,7 +88,10 @@ def _relay(socket: ClientConnection) -> None:
     full_screen = False
     try:
         while True:
-            data = socket.recv(decode=False)
+            data = socket.recv()
+            if isinstance(data, str):
+                unwrap(400, json.loads(data))
+                return
             if _ENTER_FULL_SCREEN in data or _LEAVE_FULL_SCREEN in data:
                 full_screen = data.rfind(_ENTER_FULL_SCREEN) > data.rfind(_LEAVE_FULL_SCREEN)
             _draw(data)

@@ -10,6 +10,7 @@ import termios
 from contextlib import ExitStack
 
 import asyncssh
+import psutil
 import pytest
 from system.party import Party
 
@@ -177,19 +178,34 @@ def test_a_terminal_carries_keys_and_sizes_until_it_is_detached(hub, terminal, i
     assert hub.client.agent("a").state == "ready"
 
 
-@pytest.mark.parametrize(("ending", "status"), [("signal", 143), ("controller", 3), ("link", 0)])
-def test_the_terminal_is_restored_however_it_ends(hub, terminal, in_tmux, sshd, ending, status):
+@pytest.mark.parametrize(
+    ("ending", "status", "words"),
+    [
+        ("signal", 143, ""),
+        ("controller", 3, "That stops no agent"),
+        ("shutdown", 3, "That stops no agent"),
+        ("link", 1, "node dropped"),
+        ("helper", 1, "node dropped"),
+        ("token", 1, "revoked"),
+    ],
+)
+def test_the_terminal_is_restored_however_it_ends(hub, terminal, in_tmux, sshd, ending, status, words):
     hub.add_node("far", sshd)
-    in_tmux("far")
-    attached = terminal("agent", "terminal", "a")
+    in_tmux("local" if ending == "helper" else "far")
+    attached = terminal("agent", "terminal", "a", env={"RUNBUS_TOKEN": hub.token("ada", "launch")})
+    children = psutil.Process(hub.process.pid).children
     attached.expect("ready")
     assert termios.tcgetattr(attached.inner) != attached.settings
     {
         "signal": lambda: attached.process.send_signal(signal.SIGTERM),
         "controller": hub.kill,
+        "shutdown": hub.client.shutdown,
         "link": sshd.stop,
+        "helper": lambda: next(it for it in children() if "tmux" not in it.name()).kill(),
+        "token": lambda: hub.client.revoke_token("ada"),
     }[ending]()
     assert attached.finish() == status
+    assert words in attached.text()
 
 
 def test_a_terminal_is_refused_in_words(hub, run, terminal):

@@ -26,6 +26,14 @@ def _for_any_shell(command: list[str]) -> str:
     return f"""sh -c 'eval "$(printf "{escaped}")"'"""
 
 
+def _cut_off() -> Refusal:
+    return Refusal(
+        "link-lost",
+        "The link to the agent's node dropped, and the terminal with it.",
+        "That stops no agent. See `runbus node list`, and attach again.",
+    )
+
+
 class ChannelScreen:
     def __init__(self, process: asyncssh.SSHClientProcess[bytes]) -> None:
         self._process = process
@@ -55,7 +63,11 @@ class ChannelScreen:
 
     async def read(self) -> bytes:
         with suppress(asyncssh.Error, OSError):
-            return await self._process.stdout.read(CHUNK)
+            if data := await self._process.stdout.read(CHUNK):
+                return data
+            await self._process.wait_closed()
+        if self._process.returncode is None:  # a command that ends by itself has a status
+            raise _cut_off()
         return b""
 
     def write(self, data: bytes) -> None:
@@ -108,8 +120,8 @@ class LocalScreen:
                 self._loop.add_reader(self._master, self._wake, self._master)
                 await self._readable.wait()
             except OSError:  # Linux says EIO once the command has ended.
-                break
-        return b""
+                return b""
+        raise _cut_off()
 
     def write(self, data: bytes) -> None:
         if self._master is not None:

@@ -1,7 +1,8 @@
 """An agent's terminal, relayed over a WebSocket.
 
 The first frame is text: `{}`, or a refusal. Then binary frames are the terminal's bytes both ways,
-and a text frame `{"columns", "rows"}` from the client resizes it.
+and a text frame `{"columns", "rows"}` from the client resizes it. If the terminal ends for any reason
+but its command's own end, a last text frame holds the refusal, or the close code says that the hub stops.
 """
 
 import asyncio
@@ -13,6 +14,7 @@ from typing import Any
 from litestar import WebSocket, websocket
 from litestar.exceptions import WebSocketDisconnect
 from litestar.params import FromPath, FromQuery
+from litestar.status_codes import WS_1000_NORMAL_CLOSURE, WS_1012_SERVICE_RESTART
 
 from ....actors import lifecycle
 from ....actors.link import Screen
@@ -47,13 +49,12 @@ async def terminal(
     await socket.accept()
     with suppress(WebSocketDisconnect):
         try:
-            screen = await _open(socket, agent, run, term, _Size(columns, rows))
+            await _relay(socket, await _open(socket, agent, run, term, _Size(columns, rows)))
         except Refusal as refusal:
             await socket.send_json(refusal.document())
-        else:
-            await _relay(socket, screen)
         if socket.connection_state != "disconnect":
-            await socket.close()
+            stopping = site_of(socket).controller.signals.closed
+            await socket.close(WS_1012_SERVICE_RESTART if stopping else WS_1000_NORMAL_CLOSURE)
 
 
 async def _open(socket: Socket, agent: str, run: str | None, term: str, size: _Size) -> Screen:
@@ -83,12 +84,15 @@ async def _relay(socket: Socket, screen: Screen) -> None:
     revoked = site_of(socket).controller.signals.until(lambda: not identify(socket), 1e9, topics.CREDENTIALS)
     tasks = [asyncio.create_task(each) for each in (show(), listen(), revoked)]
     try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
         screen.close()
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        if isinstance(error := task.exception(), Refusal) and socket.connection_state != "disconnect":
+            raise error
 
 
 ROUTES = [terminal]
