@@ -1,0 +1,97 @@
+"""/metrics, in Prometheus's text format. It reads counters that triggers keep, and never the history."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from typing import get_args
+
+import psutil
+from litestar import get
+
+from ....actors import checkup
+from ....rules.limits import Limits
+from ....rules.states import DeliveryState, NodeState
+from ....store import events, hub, members, nodes, runs
+from ....store.sql import Session
+from ..call import OBSERVE, Call
+from ..schema import VERSION
+
+Sample = tuple[dict[str, str], float]
+
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+@get("/metrics", access=OBSERVE, media_type="text/plain; version=0.0.4")
+async def metrics(request: Call) -> str:
+    """Capacity, nodes, agents, open runs and the controller's process, for Prometheus."""
+    limits = request.controller.limits
+    of_hub = await request.controller.read(lambda db: "".join(hub_families(db, limits)))
+    return of_hub + "".join(_process_families(request.site.started))
+
+
+def family(name: str, about: str, samples: list[Sample] | float) -> str:
+    lines = [f"# HELP {name} {about}", f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}"]
+    for labels, value in samples if isinstance(samples, list) else [(dict[str, str](), samples)]:
+        pairs = ",".join(f'{label}="{text.translate(_ESCAPES)}"' for label, text in labels.items())
+        lines.append(f"{name}{{{pairs}}} {value}" if pairs else f"{name} {value}")
+    return "\n".join(lines) + "\n"
+
+
+def hub_families(db: Session, limits: Limits) -> Iterator[str]:
+    yield family("runbus_events_total", "Events that the hub has recorded.", events.last(db))
+    yield family("runbus_warnings", "Things that need a human.", len(checkup.warnings(db, limits)))
+
+    usage = [({"limit": it.limit}, it) for it in hub.usage(db, limits)]
+    yield family("runbus_capacity_used", "What the hub holds.", [(of, it.used) for of, it in usage])
+    yield family("runbus_capacity_allowed", "What it may hold.", [(of, it.allowed) for of, it in usage])
+
+    yield family(
+        "runbus_node_state",
+        "1 for the state that a node is in.",
+        [
+            ({"node": node.name, "state": state}, int(node.state == state))
+            for node in nodes.every(db)
+            for state in get_args(NodeState)
+        ],
+    )
+    agents = Counter(
+        (it.run, it.run_id, it.node or "", it.state, it.presence)
+        for it in map(members.view, members.active(db))
+    )
+    labels = ("run", "run_id", "node", "state", "presence")
+    yield family(
+        "runbus_agents",
+        "Agents that have not stopped or left.",
+        [(dict(zip(labels, values, strict=True)), count) for values, count in agents.items()],
+    )
+
+    live = [({"run": it.name, "run_id": it.id}, it) for it in runs.every(db) if it.state == "open"]
+    yield family("runbus_messages_total", "An open run's messages.", [(of, it.messages) for of, it in live])
+    yield family(
+        "runbus_deliveries",
+        "An open run's deliveries in each state.",
+        [
+            (of | {"state": state}, it.deliveries.get(state, 0))
+            for of, it in live
+            for state in get_args(DeliveryState)
+        ],
+    )
+    yield family("runbus_wake_budget", "Wakes left to agents.", [(of, it.wakes.budget) for of, it in live])
+    yield family(
+        "runbus_wakes_held", "Deliveries whose wake waits.", [(of, it.wakes.held) for of, it in live]
+    )
+
+
+def _process_families(started: str) -> Iterator[str]:
+    process = psutil.Process()
+    cpu = process.cpu_times()
+    yield family("runbus_build_info", "The controller's version.", [({"version": VERSION}, 1)])
+    yield family(
+        "process_start_time_seconds", "When it started.", datetime.fromisoformat(started).timestamp()
+    )
+    yield family("process_cpu_seconds_total", "User and system time.", cpu.user + cpu.system)
+    yield family("process_resident_memory_bytes", "Resident memory.", process.memory_info().rss)
+    yield family("process_open_fds", "Open file descriptors.", process.num_fds())
+
+
+ROUTES = [metrics]
