@@ -22,6 +22,7 @@ _TASKS = {
     "Run the controller": {
         **dict.fromkeys(("start", "serve", "stop"), "service"),
         **dict.fromkeys(("status", "doctor"), "health"),
+        "service": "systemd",
     },
     "Put agents to work": {
         "node": "nodes",
@@ -39,7 +40,9 @@ _TASKS = {
         **dict.fromkeys(("receipts", "delivery"), "receipts"),
     },
     "Share the hub": dict.fromkeys(("token", "audit"), "access"),
+    "Work at a prompt": {"attach": "attach", "completion": "completion"},
 }
+COMPLETE_VARIABLE = "_RUNBUS_COMPLETE"
 _MODULES = {name: module for task in _TASKS.values() for name, module in task.items()}
 
 
@@ -102,13 +105,13 @@ def runbus(json: bool) -> None:
         )
 
 
-def execute(arguments: Sequence[str]) -> int:
+def execute(arguments: Sequence[str], root: click.Command = runbus) -> int:
     """Run one command line, and return its exit status."""
     # A guess, for a line that cannot be parsed. A command that parses sets it exactly.
     form = Format(json="--json" in takewhile(lambda each: each != "--", arguments))
     try:
-        with runbus.make_context("runbus", list(arguments), obj=form) as context:
-            runbus.invoke(context)
+        with root.make_context("runbus", list(arguments), obj=form) as context:
+            root.invoke(context)
     except click.exceptions.Exit as done:
         return done.exit_code
     except click.exceptions.NoArgsIsHelpError as error:
@@ -116,13 +119,13 @@ def execute(arguments: Sequence[str]) -> int:
         return 2
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "runbus"
-        return _refuse(Refusal("usage", error.format_message(), f"See `{path} --help`."), form)
+        return refuse(Refusal("usage", error.format_message(), f"See `{path} --help`."), form)
     except Refusal as refusal:
-        return _refuse(refusal, form)
+        return refuse(refusal, form)
     return 0
 
 
-def _refuse(refusal: Refusal, form: Format) -> int:
+def refuse(refusal: Refusal, form: Format) -> int:
     if form.json:
         emit(refusal.document())
     else:
@@ -135,6 +138,10 @@ def _refuse(refusal: Refusal, form: Format) -> int:
 def main() -> NoReturn:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
+        if COMPLETE_VARIABLE in os.environ:
+            from .completion import answer
+
+            sys.exit(answer())
         sys.exit(execute(sys.argv[1:]))
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

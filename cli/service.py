@@ -24,7 +24,7 @@ def _listening(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _own_state() -> str:
+def own_state() -> str:
     if os.environ.get("RUNBUS_URL"):
         raise Refusal(
             "owner-only",
@@ -46,7 +46,7 @@ def start(host: str | None, port: int | None, public_url: str | None) -> None:
     It returns once the controller is ready. Settings are in config.toml in the state folder
     ($RUNBUS_STATE_DIR), and the log is controller.log beside it.
     """
-    show(spawn(_own_state(), Listen(host, port, public_url)), _announce)
+    show(spawn(own_state(), Listen(host, port, public_url)), _announce)
     if not wants_json():
         hint("Next: `runbus node add NAME HOST`, or `runbus run create NAME` to work on this machine.")
 
@@ -55,7 +55,7 @@ def start(host: str | None, port: int | None, public_url: str | None) -> None:
 @_listening
 def serve(host: str | None, port: int | None, public_url: str | None) -> None:
     """Run the controller in the foreground, until Ctrl-C or SIGTERM."""
-    state = Path(_own_state())
+    state = Path(own_state())
     from ..transport.http import server
 
     server.serve(
@@ -74,5 +74,5 @@ def stop() -> None:
 
     Agents keep running, and their mail moves when it starts again.
     """
-    _own_state()
+    own_state()
     show({"pid": shut_down(Client()), "state": "stopped"}, lambda _: say("The controller has stopped."))
