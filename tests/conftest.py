@@ -3,6 +3,8 @@ import secrets
 import pytest
 
 from support.hub import Hub, drifted_counters
+from support.model import model  # noqa: F401
+from support.offline import offline, pytest_itemcollected  # noqa: F401
 
 
 @pytest.fixture

@@ -1,0 +1,213 @@
+"""A scripted model on loopback that speaks the Anthropic, OpenAI and Gemini streaming APIs.
+
+Set `model.script` to a function from a `Turn` to a text, a `Call` or a `Shell`. It runs on the request's own
+thread, so a script that blocks keeps the runtime busy. `model.turns` holds every turn so far.
+"""
+
+import json
+import threading
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+
+@dataclass
+class Turn:
+    """`fresh` is the text after the model's last words, with tool results. `whole` is the request's."""
+
+    fresh: str
+    whole: str
+    tools: list[str]
+
+
+@dataclass
+class Call:
+    """A call of the one offered tool whose name ends with `tool`, such as `runbus` and `reply`."""
+
+    server: str
+    tool: str
+    arguments: dict
+
+
+@dataclass
+class Shell:
+    """A command that needs the user's approval under default permissions, such as `touch FILE`."""
+
+    command: str
+
+
+class Model(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.script = lambda turn: None
+        self.turns = []
+
+    def heard(self, text):
+        """How often `text` came as new input."""
+        return sum(turn.fresh.count(text) for turn in self.turns)
+
+
+@pytest.fixture
+def model(offline):
+    with Model() as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        path = self.path.partition("?")[0]
+        api = next((api for api in (_Anthropic, _OpenAI, _Gemini) if path.endswith(api.path)), None)
+        if api is None:
+            self.send_error(404)
+            return
+        entries, tools = api.read(request)
+        spoken = max((at for at, entry in enumerate(entries) if api.is_own(entry)), default=-1)
+        action = None
+        if tools:  # a request without any is a runtime's aside, such as asking for a title
+            turn = Turn(_text(entries[spoken + 1 :]), _text(request), tools)
+            self.server.turns.append(turn)
+            action = self.server.script(turn)
+        if isinstance(action, Call):
+            (name,) = (name for name in tools if action.server in name and name.endswith(f"_{action.tool}"))
+            events = api.call(name, action.arguments)
+        elif isinstance(action, Shell):
+            events = api.shell(action.command, tools)
+        else:
+            events = api.say(action or "Done.")
+        with suppress(ConnectionError):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            for event in events:
+                kind = f"event: {event['type']}\n" if "type" in event else ""
+                self.wfile.write(f"{kind}data: {json.dumps(event)}\n\n".encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def _text(value):
+    if isinstance(value, dict | list):
+        return "\n".join(filter(None, map(_text, value.values() if isinstance(value, dict) else value)))
+    return value if isinstance(value, str) else ""
+
+
+def _new_id(prefix):
+    return f"{prefix}_{uuid.uuid4().hex}"
+
+
+class _Anthropic:
+    path = "/messages"
+
+    @staticmethod
+    def read(request):
+        return request["messages"], [tool["name"] for tool in request.get("tools", [])]
+
+    @staticmethod
+    def is_own(entry):
+        return entry["role"] == "assistant"
+
+    @classmethod
+    def say(cls, text):
+        return cls._events({"type": "text", "text": ""}, {"type": "text_delta", "text": text}, "end_turn")
+
+    @classmethod
+    def call(cls, name, arguments):
+        block = {"type": "tool_use", "id": _new_id("toolu"), "name": name, "input": {}}
+        return cls._events(
+            block, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use"
+        )
+
+    @classmethod
+    def shell(cls, command, tools):
+        return cls.call("Bash" if "Bash" in tools else "bash", {"command": command, "description": "Run it"})
+
+    @staticmethod
+    def _events(block, delta, stop):
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        message = {"id": _new_id("msg"), "type": "message", "role": "assistant", "model": "m", "content": []}
+        return [
+            {"type": "message_start", "message": message | {"usage": usage}},
+            {"type": "content_block_start", "index": 0, "content_block": block},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+            {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage},
+            {"type": "message_stop"},
+        ]
+
+
+class _OpenAI:
+    path = "/responses"
+
+    @staticmethod
+    def read(request):
+        names = []
+        for tool in request.get("tools", []):
+            name = tool.get("name", tool["type"])
+            names += [f"{name}/_{inner['name']}" for inner in tool.get("tools", [])] or [name]
+        return request["input"], names
+
+    @staticmethod
+    def is_own(entry):
+        return entry.get("role") == "assistant" or entry.get("type") == "function_call"
+
+    @classmethod
+    def say(cls, text):
+        content = [{"type": "output_text", "text": text}]
+        return cls._events({"type": "message", "role": "assistant", "id": _new_id("msg"), "content": content})
+
+    @classmethod
+    def call(cls, name, arguments):
+        namespace, _, name = name.rpartition("/_")
+        item = {"type": "function_call", "call_id": _new_id("call"), "name": name}
+        return cls._events(item | {"arguments": json.dumps(arguments), "namespace": namespace or None})
+
+    @classmethod
+    def shell(cls, command, tools):
+        escalate = {"sandbox_permissions": "require_escalated", "justification": "Run it"}
+        return cls.call("exec_command", {"cmd": command, **escalate})
+
+    @staticmethod
+    def _events(item):
+        response = {"id": _new_id("resp")}
+        return [
+            {"type": "response.created", "response": response},
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": response},
+        ]
+
+
+class _Gemini:
+    path = ":streamGenerateContent"
+
+    @staticmethod
+    def read(request):
+        groups = request.get("tools", [])
+        return request["contents"], [tool["name"] for each in groups for tool in each["functionDeclarations"]]
+
+    @staticmethod
+    def is_own(entry):
+        return entry["role"] == "model"
+
+    @classmethod
+    def say(cls, text):
+        return cls._events({"text": text})
+
+    @classmethod
+    def call(cls, name, arguments):
+        return cls._events({"functionCall": {"name": name, "args": arguments}})
+
+    @classmethod
+    def shell(cls, command, tools):
+        return cls.call("run_shell_command", {"command": command})
+
+    @staticmethod
+    def _events(part):
+        return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
