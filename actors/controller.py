@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from ..rules.authority import Caller
-from ..rules.draft import Draft
+from ..rules.batch import MAX_BATCH, Keyed, Outcome, Refused
+from ..rules.draft import Draft, check_key
 from ..rules.federation import Incoming, Terms
 from ..rules.limits import Limits
 from ..rules.mail import Sent
@@ -21,12 +22,13 @@ from ..rules.records import Preview, Run
 from ..rules.refusal import Refusal
 from ..rules.requests import NewRun
 from ..store import admission, credentials, hub, identities, inbound, keys, launches, nodes, runs, topics
+from ..store.admission import Batch, Ledger
 from ..store.sql import Row, Session, Transaction
 from .base import Address, Errands, Reply, unavailable
 from .link import Dialer, Route
 from .node import Connect, NodeActor
 from .peer import Flush, PeerActor, PeerClient
-from .run import Close, Receive, RunActor, Send, Show
+from .run import Close, Receive, RunActor, Send, SendMany, Show
 from .signals import Memo, Signals
 from .store import StoreActor, Write
 from .supervisor import Ensure, Oversee, Retire, Supervisor
@@ -130,6 +132,26 @@ class Controller:
             raise
         submission = from_draft(caller.name, found["id"], key, draft)
         return await (await self._run_address(found["id"])).offer(Send(caller, submission, confirmation))
+
+    async def send_batch(self, caller: Caller, run: str, messages: list[Keyed]) -> list[Outcome]:
+        if not 0 < len(messages) <= MAX_BATCH:
+            raise Refusal("invalid", f"A batch holds 1 to {MAX_BATCH} messages, not {len(messages)}.")
+        found = self._run_to_change((caller, run))
+        submissions = [
+            from_draft(caller.name, found["id"], check_key(each.key), each.draft) for each in messages
+        ]
+        if found["state"] == "open":
+            verdicts = await (await self._run_address(found["id"])).offer(SendMany(caller, submissions))
+        else:  # it has no actor, and only its keys can answer
+            verdicts = await self.write(
+                lambda tx: Batch(tx, found["id"], Ledger()).send_many(caller, submissions)
+            )
+        return [
+            Outcome(each.key, verdict)
+            if isinstance(verdict, Sent)
+            else Outcome(each.key, None, Refused(verdict.code, verdict.message))
+            for each, verdict in zip(messages, verdicts, strict=True)
+        ]
 
     async def preview(self, caller: Caller, run: str, key: str, draft: Draft) -> Preview:
         found = runs.find(self.db, caller, run, to_change=True)

@@ -31,6 +31,12 @@ class Send(Message[Sent]):
 
 
 @dataclass(frozen=True)
+class SendMany(Message[list[Sent | Refusal]]):
+    caller: Caller
+    submissions: list[Submission]
+
+
+@dataclass(frozen=True)
 class Show(Message[Preview]):
     """What a direct send would store."""
 
@@ -97,6 +103,8 @@ def _apply(
             match message:
                 case Send(caller, submission, confirmation):
                     outcomes.append(batch.send(caller, submission, confirmation))
+                case SendMany(caller, submissions):
+                    outcomes.append(batch.send_many(caller, submissions))
                 case Show(caller, submission):
                     outcomes.append(batch.preview(caller, submission))
                 case Publish(agent, items):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, Optional
 
+from ..rules.batch import Keyed, Outcome, SendBatch
 from ..rules.checks import Check
 from ..rules.draft import Draft, check_key, new_key
 from ..rules.federation import Federation, NewPeer, NewPublicUrl, Switch
@@ -128,6 +129,10 @@ class Client(MailClient):
 
     def create_run(self, name: str, *, wake: bool = False) -> Run:
         return load(Run, self._post("runs", body=NewRun(name, wake)))
+
+    def send_batch(self, run: str, messages: list[Keyed]) -> list[Outcome]:
+        """Up to 64 in one commit. Repeating it sends nothing twice."""
+        return load(list[Outcome], self._post("runs", run, "batches", body=SendBatch(messages)))
 
     def change_wakes(self, run: str, *, add: int = 0, paused: Optional[bool] = None) -> Run:
         return load(Run, self._post("runs", run, "wakes", body=ChangeWakes(add, paused)))

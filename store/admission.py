@@ -118,6 +118,15 @@ class Batch:
         first = recall(self._tx, submission)
         return first if isinstance(first, mail.Sent) else self._admit(caller, submission, confirmed)
 
+    def send_many(self, caller: Caller, submissions: list[Submission]) -> list[mail.Sent | Refusal]:
+        verdicts: list[mail.Sent | Refusal] = []
+        for submission in submissions:
+            try:
+                verdicts.append(self.send(caller, submission, None))
+            except Refusal as refusal:
+                verdicts.append(refusal)
+        return verdicts
+
     def preview(self, caller: Caller, submission: Submission) -> Preview:
         """A key that was used shows its first message, which a send with it will return."""
         tx, run = self._tx, self._run["id"]

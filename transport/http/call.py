@@ -74,7 +74,11 @@ def site_of(connection: Connection) -> Site:
 
 def identify(connection: Connection) -> Caller:
     """Calls that last ask again, so that revoking a token ends them."""
-    scope, controller = _scope(connection), site_of(connection).controller
+    return _identify(_scope(connection))
+
+
+def _identify(scope: dict[str, Any]) -> Caller:
+    controller: Controller = scope[SITE].controller
     if rider := scope.get(RIDER):
         if lapse := launches.grant_lapse(members.find(controller.db, rider.name)):
             raise lapse
@@ -93,10 +97,15 @@ async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
     """A route that states no access is the owner's alone."""
     access = handler.opt.get("access", OWNER)
     if access != PUBLIC:
-        caller = _scope(connection)[_CALLER] = identify(connection)
-        access.check(caller)
-        if caller.kind == "joined":
-            site_of(connection).controller.note_seen(caller.name)
+        _scope(connection)[_CALLER] = authorize(_scope(connection), access)
+
+
+def authorize(scope: dict[str, Any], access: Access) -> Caller:
+    caller = _identify(scope)
+    access.check(caller)
+    if caller.kind == "joined":
+        scope[SITE].controller.note_seen(caller.name)
+    return caller
 
 
 def request_key(key: str | None) -> str:

@@ -6,6 +6,7 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException, ValidationException
 from loguru import logger
 
+from ...rules.batch import MAX_BATCH_BYTES
 from ...rules.body import LARGE_WORK
 from ...rules.draft import MAX_REQUEST_BYTES
 from ...rules.refusal import Refusal
@@ -47,7 +48,11 @@ def as_refusal(error: Exception) -> Refusal:
         return {
             404: Refusal("unknown-route", "There is no such route.", "See /schema/openapi.json."),
             405: Refusal("wrong-method", "The route does not take this method.", "See /schema/openapi.json."),
-            413: Refusal("too-large", f"The request is over {MAX_REQUEST_BYTES:,} bytes.", LARGE_WORK),
+            413: Refusal(
+                "too-large",
+                f"A request has at most {MAX_REQUEST_BYTES:,} bytes, a batch {MAX_BATCH_BYTES:,}.",
+                LARGE_WORK,
+            ),
         }.get(error.status_code, Refusal("invalid", error.detail))
     logger.opt(exception=error).error("A request failed")
     return Refusal(
@@ -55,10 +60,16 @@ def as_refusal(error: Exception) -> Refusal:
     )
 
 
-def respond(_: Request[Any, Any, Any], error: Exception) -> Response[Any]:
+def describe(error: Exception) -> tuple[int, object, dict[str, str]]:
+    """The status, document and headers that answer a failure."""
     refusal = as_refusal(error)
     status = _STATUS_OF.get(refusal.code, 409)
     headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status, {})
     if isinstance(error, HTTPException):
         headers |= error.headers or {}
-    return Response(refusal.document(), status_code=status, headers=headers)
+    return status, refusal.document(), headers
+
+
+def respond(_: Request[Any, Any, Any], error: Exception) -> Response[Any]:
+    status, document, headers = describe(error)
+    return Response(document, status_code=status, headers=headers)

@@ -22,6 +22,7 @@ from ..ssh.dialer import SshDialer
 from . import rides
 from .app import make_app
 from .call import ON_OWNER_SOCKET, SITE, Site
+from .express import with_express
 from .listeners import Listener, owner_socket, tcp_socket, url_of
 from .logs import start_logging
 from .origins import fenced
@@ -56,10 +57,12 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
 
+    quick = with_express(app)
+
     def entrance(**marks: bool) -> Any:
         async def enter(scope: Any, receive: Any, send: Any) -> None:
             scope.update(marks, **{SITE: site})
-            await app(scope, receive, send)
+            await quick(scope, receive, send)
 
         return enter
 

@@ -8,6 +8,7 @@ from litestar.params import FromPath, FromQuery, PathParameter, QueryParameter
 
 from ....actors import waits
 from ....rules.authority import Access
+from ....rules.batch import MAX_BATCH_BYTES, Outcome, SendBatch
 from ....rules.draft import Draft
 from ....rules.mail import Message, Receipt, Sent
 from ....rules.records import Preview
@@ -15,6 +16,7 @@ from ....rules.words import MAX_QUERY
 from ....store import deliveries, members, messages, search, topics
 from ..call import BIGGEST, EVERYONE, SEND, After, Call, Key, Limit, Wait, identify, request_key
 
+SENDERS = Access("send", ("joined",))
 _OWN_INBOX = Access("observe", ("joined",))
 _CANCEL_PATIENCE = 5
 
@@ -26,7 +28,7 @@ class Unread:
     unread: int
 
 
-@post("/v1/runs/{run:str}/messages", access=Access("send", ("joined",)))
+@post("/v1/runs/{run:str}/messages", access=SENDERS)
 async def send(
     request: Call,
     run: FromPath[str],
@@ -39,6 +41,12 @@ async def send(
     An operator's direct send takes the `confirmation` from a preview with the same key.
     """
     return await request.controller.send(request.caller, run, request_key(key), data, confirmation)
+
+
+@post("/v1/runs/{run:str}/batches", access=SENDERS, status_code=200, request_max_body_size=MAX_BATCH_BYTES)
+async def send_batch(request: Call, run: FromPath[str], data: SendBatch) -> list[Outcome]:
+    """Store up to 64 messages in one commit, in order, each with its own key and result."""
+    return await request.controller.send_batch(request.caller, run, data.messages)
 
 
 @post("/v1/runs/{run:str}/previews", access=SEND, status_code=200)
@@ -172,6 +180,6 @@ async def cancel(request: Call, delivery: Annotated[int, PathParameter(ge=0, le=
 
 
 ROUTES = [
-    *(send, preview, list_messages, list_inbox, count_inbox),
+    *(send, send_batch, preview, list_messages, list_inbox, count_inbox),
     *(peek, read, get_thread, search_messages, list_receipts, cancel),
 ]

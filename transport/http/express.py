@@ -1,0 +1,56 @@
+"""A short way in for a plain send, which is most of a busy hub's traffic.
+
+Litestar's routing, argument parsing and response objects cost a send as much as storing it does. This
+makes the same calls as the route in `routes/mail.py`, which still serves any send that is not plain.
+"""
+
+import re
+from typing import Any
+
+import msgspec
+
+from ...rules.draft import MAX_REQUEST_BYTES, load_draft
+from ...rules.shapes import parse
+from .call import SITE, authorize, request_key
+from .errors import describe
+from .routes.mail import SENDERS
+
+_SEND = re.compile(r"/v1/runs/([^/]+)/messages")
+
+
+def with_express(app: Any) -> Any:
+    def enter(scope: Any, receive: Any, send: Any) -> Any:
+        if (
+            scope.get("method") == "POST"
+            and not scope["query_string"]
+            and (path := _SEND.fullmatch(scope["path"]))
+        ):
+            headers = dict(reversed(scope["headers"]))
+            length = headers.get(b"content-length", b"")
+            if length.isdigit() and len(length) < 10 and 0 < int(length) <= MAX_REQUEST_BYTES:
+                return _send(scope, receive, send, path[1], headers.get(b"idempotency-key"))
+        return app(scope, receive, send)
+
+    return enter
+
+
+async def _send(scope: Any, receive: Any, send: Any, run: str, key: bytes | None) -> None:
+    try:
+        caller, body, more = authorize(scope, SENDERS), b"", True
+        while more:
+            if (event := await receive())["type"] != "http.request":
+                return
+            body, more = body + event["body"], event.get("more_body")
+        draft, checked = load_draft(parse(body)), request_key(None if key is None else key.decode("latin-1"))
+        status, document, headers = (
+            201,
+            await scope[SITE].controller.send(caller, run, checked, draft, None),
+            {},
+        )
+    except Exception as error:
+        status, document, headers = describe(error)
+    answer = msgspec.json.encode(document)
+    head = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(answer))]
+    head += [(name.encode(), value.encode()) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": status, "headers": head})
+    await send({"type": "http.response.body", "body": answer})
