@@ -18,6 +18,7 @@ from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.roster import AgentRecord
 from ..rules.shapes import load
+from . import demo_console
 from .command import Command
 from .message_view import Labels, show_message
 from .output import INDENT, Paint, passage, say, show, wants_json
@@ -59,6 +60,7 @@ def demo() -> None:
     """Watch four example agents work across two SSH nodes.
 
     The controller, the nodes and their keys live in a temporary folder that is removed afterwards.
+    In a terminal, it first offers the web console on the run.
     """
     from .demo_cluster import temporary_cluster  # asyncssh is slow to import, and help loads this file
 
@@ -75,7 +77,8 @@ def demo() -> None:
     show(outcome, _conclude)
 
 
-def _perform(cluster: "Cluster") -> Outcome:
+def _perform(cluster: "Cluster") -> Outcome | None:
+    """None after a visit to the console, where anything may have been done to the run."""
     client = cluster.client
     _step("Starting a controller, and two nodes that it reaches over SSH")
     started = cluster.start()
@@ -100,6 +103,11 @@ def _perform(cluster: "Cluster") -> Outcome:
     if not unread:
         raise Refusal("demo-failed", "The agents ended, but the lead sent no report.")
     report = client.read(unread[0].id, run)
+    _step("The lead's report, from the operator's inbox")
+    if not wants_json():
+        passage(report.body["text"])
+        if _visited(cluster):
+            return None
 
     _step("Stopping the agents, and closing the run")
     agents = [client.stop_agent(label, run) for label in _CAST]
@@ -108,6 +116,14 @@ def _perform(cluster: "Cluster") -> Outcome:
         raise Refusal("demo-failed", f"Not all mail was read: {tally(closed.deliveries)}.")
     _tell(f"{closed.messages} messages; deliveries: {tally(closed.deliveries)}")
     return Outcome(closed, nodes, agents, client.log(run), report)
+
+
+def _visited(cluster: "Cluster") -> bool:
+    left = signal.alarm(0)  # a person takes as long as they like
+    if visited := demo_console.is_wanted():
+        demo_console.visit(cluster.client, str(cluster.folder))
+    signal.alarm(left)
+    return visited
 
 
 def _watch(client: Client, run: str, cursor: int) -> None:
@@ -141,9 +157,7 @@ def _show_event(event: Event, labels: Labels) -> None:
         say(clock(event.ts), Paint(line, "dim"))
 
 
-def _conclude(outcome: Outcome) -> None:
-    _step("The lead's report, from the operator's inbox")
-    passage(outcome.report.body["text"])
+def _conclude(_: object) -> None:
     _step("All of that is cleaned up. On a real cluster:")
     for command in _FOR_REAL.splitlines():
         _tell(command)

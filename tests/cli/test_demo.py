@@ -12,9 +12,12 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from runbus.client import Client
+from runbus.client.http import HttpChannel
 from runbus.rules.requests import NewLaunch
 from support.hub import BIN, run_command
 from support.programs import ROOT, need
+from support.screen import Screen
 from support.waiting import until
 
 
@@ -83,6 +86,23 @@ def test_the_demo_shows_mail_moving_and_what_to_do_next(account):
     steps = ["question  lead -> worker-1", "node-stored", "tool-read", "rank  reviewer", "runbus node add"]
     places = [shown.out.index(step) for step in steps]
     assert places == sorted(places)
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+def test_in_a_terminal_the_demo_offers_the_console_on_its_open_run(account, answer):
+    with Screen([BIN / "runbus", "demo"], account.env) as screen:
+        screen.expect("web console? [Y/n]")
+        screen.enter(answer)
+        if answer == "y":
+            screen.expect("Press Enter")
+            url, code = re.search(r"(http://\S+)/#signin=(\S+)", screen.text()).groups()
+            visitor = Client(url, HttpChannel(url).call("POST", "/v1/session", {"code": code})["token"])
+            assert visitor.run("demo").state == "open"
+            visitor.launch("demo", NewLaunch("local", ["sleep", "600"], headless=True))
+            screen.enter("")
+        screen.expect("[status 0]")
+        assert ("closing the run" in screen.text()) == (answer == "n")
+    account.assert_clean()
 
 
 @pytest.mark.parametrize(
