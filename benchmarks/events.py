@@ -29,7 +29,7 @@ class _Round(NamedTuple):
 @measurement
 def events(trial: Trial) -> Outcome:
     """Sends with and without an event reader that reads nothing until they are done, in turns."""
-    count, pairs = (100, 1) if trial.short else (3000, 3)
+    count, pairs = (100, 1) if trial.short else (2000, 5)
     total = count * (2 * pairs + 1)
     needs = dict.fromkeys(("messages", "deliveries", "unresolved", "unresolved_per_recipient"), total)
     with cluster(trial.folder, 0, **needs) as bus:
@@ -45,7 +45,7 @@ def events(trial: Trial) -> Outcome:
                 watched.append(_send(bus, token, count))
                 caught_up += exactly_once(watched[-1].sent, islice(_copies(stream), count))
         figures: list[Figure] = []
-        for name, rounds, most in (("no reader", alone, None), ("stalled reader", watched, 8)):
+        for name, rounds, most in (("no reader", alone, None), ("stalled reader", watched, 4)):
             figures += [
                 Figure(f"admitted, {name}", median(it.rate for it in rounds), "/s"),
                 Figure(f"CPU a message, {name}", median(it.cpu for it in rounds), "µs"),

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +10,11 @@ from queue import Queue
 from ..client import Client
 from ..client.channel import Unreachable
 from ..client.mail import route
-from ..rules.mail import Message
 from ..rules.records import Event, Status
 from ..rules.refusal import Refusal
 from ..rules.roster import Agent
 from ..rules.shapes import load
-from .attach_view import describe
+from .attach_view import describe, describe_wakes
 from .message_view import Labels
 from .output import Paint, Part
 
@@ -47,7 +45,6 @@ class Feed:
         self.notify: Callable[[], object] = lambda: None
         self.trouble: str | None = None
         self.glance: Glance | None = None
-        self.messages = deque[Message](maxlen=_BACKLOG)
         self._items = Queue[Item](_BACKLOG)
         self._stale = threading.Event()
         self._client = Client()
@@ -93,13 +90,13 @@ class Feed:
             if (run := event.run_id) and run not in self._runs:
                 self._runs[run] = self._client.run(run).name, Labels(self._client, run)
             line = describe(event, *self._runs[run])
+            if run and event.kind == "run" and event.state == "open":
+                line += describe_wakes(self._client.run(run).wakes)
         except Unreachable:
             raise  # the cursor has not moved, so this event comes again
         except Refusal:  # the run has been archived since
             line = describe(event, event.run_id, str)
         self._cursor = event.id
-        if event.message:
-            self.messages.append(event.message)
         self._put(Item(line, event))
 
     def _put(self, item: Item) -> None:

@@ -22,7 +22,7 @@ from .attach_feed import Feed
 from .attach_history import open_history
 from .attach_seat import Seat, own
 from .attach_view import is_shown
-from .candidates import Known, candidates
+from .candidates import candidates
 from .command_line import split, without_program
 from .output import Part, complain, hint, say
 from .words import tally
@@ -37,7 +37,7 @@ def converse(seat: Seat) -> None:
         lambda: [("class:run", printable(seat.run.name) if seat.run else "runbus"), ("", "> ")],
         history=open_history(),
         auto_suggest=AutoSuggestFromHistory(),
-        completer=_Completer(seat, feed),
+        completer=_Completer(seat),
         complete_while_typing=False,
         complete_in_thread=True,
         reserve_space_for_menu=6,
@@ -127,18 +127,18 @@ def _status_bar(seat: Seat, feed: Feed) -> StyleAndTextTuples:
 
 
 class _Completer(Completer):
-    def __init__(self, seat: Seat, feed: Feed) -> None:
-        self._seat, self._feed = seat, feed
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         incomplete = document.get_word_before_cursor(WORD=True)
         before = document.current_line_before_cursor.removesuffix(incomplete)
         words = without_program(split_arg_string(before))
         words = words[1:] if words[:1] == ["help"] else words
-        known = Known(self._seat.run_id, list(self._feed.messages))
-        found = candidates(words, incomplete, known, own) if not words or words[0] in own.commands else []
+        run = self._seat.run_id
+        found = candidates(words, incomplete, run, own) if not words or words[0] in own.commands else []
         if not words or words[0] not in own.commands:
-            found += candidates(words, incomplete, known)
+            found += candidates(words, incomplete, run)
         typed = (
             incomplete.partition("=")[2] if incomplete.startswith("--") and "=" in incomplete else incomplete
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..rules.names import split_id
-from ..rules.records import Event
+from ..rules.records import Event, Wakes
 from .attach_seat import Seat
 from .message_view import gist, kind
 from .output import Paint, Part
@@ -41,3 +41,10 @@ def describe(event: Event, run: str | None, label: Callable[[str], str]) -> list
         return [*line, f"{label(event.subject)}: ", presence(event.state or "")]
     subject = label(event.subject) if event.kind == "agent" else event.subject
     return [*line, f"{event.kind} {subject} is ", became]
+
+
+def describe_wakes(wakes: Wakes) -> list[Part]:
+    """An open run has an event whenever its wakes stop or go on."""
+    if wakes.paused or not wakes.budget:
+        return [", and its wakes are ", Paint("paused" if wakes.paused else "used up", "red")]
+    return []

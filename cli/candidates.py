@@ -1,18 +1,19 @@
 """What can come next on a command line. Shells and `attach` both ask here."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 import click
 from click.shell_completion import CompletionItem, ShellComplete
 
 from ..client import Client
+from ..client.mail import PAGE, route
 from ..rules.mail import Message
 from ..rules.refusal import Refusal
 from ..rules.roster import OWNER
+from ..rules.shapes import load
 from ..rules.states import FINAL
 from ..rules.wrapper import printable
 from . import launch_profile
@@ -22,28 +23,20 @@ from .message_view import gist
 
 Candidate = CompletionItem[str]
 
-_SHORT_LOG = 1000
 # A shell puts a candidate on the line unquoted, so only what looks like a name may be one.
 _NAME = re.compile(r"\w[\w.@-]*", re.ASCII)
 _BY_METAVAR = {"RUN": "run", "AGENT": "agent", "NODE": "node", "FILE": "file", "PATH": "file", "DIR": "dir"}
 _MESSAGE_READERS = ("read", "reply", "thread")
 
 
-@dataclass(frozen=True)
-class Known:
-    """What `attach` can add: its current run, and the messages that its feed has met."""
-
-    run: str | None = None
-    messages: Sequence[Message] = ()
-
-
 def candidates(
-    words: list[str], incomplete: str, known: Known, root: click.Command = runbus
+    words: list[str], incomplete: str, run: str | None = None, root: click.Command = runbus
 ) -> list[Candidate]:
+    """`run` is where to look if the line names none."""
     command, depth = resolve(words, root)
     for parameter in command.params:
         if kind := _kind(words[:depth], parameter):
-            parameter.shell_complete = partial(_complete, kind, known)
+            parameter.shell_complete = partial(_complete, kind, run)
     # `--version` would answer, even in the middle of a completion.
     words = [word for word in words if word != "--version"]
     try:
@@ -63,13 +56,13 @@ def _kind(path: list[str], parameter: click.Parameter) -> str | None:
     return _BY_METAVAR.get((parameter.metavar or "").strip("[]"))
 
 
-def _complete(kind: str, known: Known, ctx: click.Context, incomplete: str) -> list[Candidate]:
+def _complete(kind: str, run: str | None, ctx: click.Context, incomplete: str) -> list[Candidate]:
     if kind in ("file", "dir"):
         return [CompletionItem(incomplete, kind)]
     given = ctx.params.get("run")
     found: dict[str, str] = {}
     with suppress(Refusal):  # with no controller there is nothing to offer, and nowhere to say so
-        found = dict(_look_up(kind, given if isinstance(given, str) else known.run, known, ctx))
+        found = dict(_look_up(kind, given if isinstance(given, str) else run, ctx))
     return [
         CompletionItem(value, help=printable(about))
         for value, about in found.items()
@@ -77,7 +70,7 @@ def _complete(kind: str, known: Known, ctx: click.Context, incomplete: str) -> l
     ]
 
 
-def _look_up(kind: str, run: str | None, known: Known, ctx: click.Context) -> Iterable[tuple[str, str]]:
+def _look_up(kind: str, run: str | None, ctx: click.Context) -> Iterable[tuple[str, str]]:
     if kind == "profile":
         return [(name, "") for name in launch_profile.names()]
     client = Client()
@@ -88,19 +81,11 @@ def _look_up(kind: str, run: str | None, known: Known, ctx: click.Context) -> It
         names = [each.name for each in runs]
         return [(it.name if names.count(it.name) == 1 else it.id, f"{it.state} run {it.name}") for it in runs]
     if kind == "message":
-        return [(message.id, gist(message)) for message in _messages(client, run, known)]
+        newest = client.channel.call("GET", route("feed", run=run, limit=PAGE))
+        return [(it.id, gist(it)) for it in load(list[Message], [entry["message"] for entry in newest])]
     agents = [it for it in (client.agents(run) if run else client.directory()) if it.state not in FINAL]
     return [
         *((it.label, f"{it.presence} in {it.run}") for it in agents if it.label),
         *((it.name, it.label or f"{it.presence} in {it.run}") for it in agents),
         *([(OWNER, "the hub's owner")] if ctx.command.name == "send" else []),
     ]
-
-
-def _messages(client: Client, run: str | None, known: Known) -> list[Message]:
-    """Newest first. A long log is not fetched for one key press."""
-    chosen = client.run(run) if run else None
-    if chosen and chosen.messages <= _SHORT_LOG:
-        return client.log(chosen.id)[::-1]
-    met = [it for it in known.messages if not chosen or it.run_id == chosen.id]
-    return sorted([*met, *client.inbox(run)], key=lambda it: -it.position)

@@ -31,13 +31,13 @@ def completion(shell: str) -> None:
 
 def answer() -> int:
     """The script calls back with the line so far in the environment."""
-    from .candidates import Known, candidates
+    from .candidates import candidates
 
     shell = os.environ[COMPLETE_VARIABLE].removesuffix("_complete")
     if shell not in _SHELLS or os.environ.get("RUNBUS_SPOOL"):
         return 1
     dialect = _dialect(shell)
-    for candidate in candidates(*dialect.get_completion_args(), Known()):
+    for candidate in candidates(*dialect.get_completion_args()):
         click.echo(dialect.format_completion(candidate))
     return 0
 

@@ -9,6 +9,7 @@ import pytest
 from system.party import Party
 
 from runbus.cli.attach_history import for_the_file
+from runbus.cli.command_line import with_home
 from runbus.rules.requests import NewLaunch
 from support.hub import BIN, note
 from support.screen import Screen
@@ -70,6 +71,9 @@ def test_the_feed_and_the_bar_move_above_a_half_typed_line_and_text_stays_text(h
     seat.expect("Sent operator-1")
     assert scout.read("operator-1").body == {"text": "halfway"}
     seat.expect("operator-1 to scout: tool-read")
+    hub.client.change_wakes(party.run, paused=True)
+    seat.expect("its wakes are paused")
+    seat.expect("1 to look at", seat.bar)
 
 
 def test_no_event_is_missed_or_repeated_across_a_restart_and_a_long_command(hub, run, attach):
@@ -199,6 +203,12 @@ def test_piped_commands_run_in_order_with_one_document_each(shared, room):
 def test_a_pipe_ends_with_the_status_of_its_first_failure(shared, room, line, flags, status, texts):
     done = shared.runbus("attach", "--run", room, *flags, input=f"{line}\nsend --to operator after\n")
     assert (done.status, shared.texts(room)) == (status, texts)
+
+
+def test_a_tilde_is_expanded_only_in_a_path_on_this_machine(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ada")
+    words = ["--output", "~/a", "--workspace", "~/b"]
+    assert with_home(words) == ["--output", "/home/ada/a", "--workspace", "~/b"]
 
 
 def test_attach_needs_a_controller(shared, tmp_path):
