@@ -88,6 +88,10 @@ class Controller:
         self._pool.shutdown()
         self.db.close()
 
+    @property
+    def supervised(self) -> bool:
+        return self._supervisor.alive
+
     def write(self, work: Callable[[Transaction], R]) -> Reply[R]:
         """Answers once the commit is on disk."""
         return self._around.store.offer(Write(work))

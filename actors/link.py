@@ -33,7 +33,7 @@ class Screen(Protocol):
     """A command on the node, in a pseudo-terminal."""
 
     async def read(self) -> bytes:
-        """Empty once the command has ended."""
+        """Empty once the command has ended. Raises `link-lost` if the link drops first."""
         ...
 
     def write(self, data: bytes) -> None: ...

@@ -93,3 +93,7 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         logger.info("Stopping")
         controller.signals.close()
         await asyncio.gather(*(listener.shutdown() for listener in listeners))
+        if not controller.supervised:
+            raise Refusal(
+                "internal", "The controller's supervisor failed.", "See controller.log, and start it again."
+            )
