@@ -42,4 +42,5 @@ def room(shared):
     run = shared.client.create_run(f"room-{secrets.token_hex(4)}")
     yield run.name
     for agent in shared.client.agents(run.id):
-        shared.client.stop_agent(agent.name, reject_waiting=True)
+        if agent.kind == "launched":
+            shared.client.stop_agent(agent.name, reject_waiting=True)

@@ -22,7 +22,7 @@ MAY_IMPORT = {
     "store": ("rules",),
     "actors": ("rules", "store"),
     "transport/ssh": ("rules", "actors.link"),
-    "transport/http": ("rules", "store", "actors", "client", "transport"),
+    "transport/http": ("rules", "store", "actors", "client", "cli.agent", "transport"),
 }
 
 

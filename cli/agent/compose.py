@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Optional
 
 from ...rules.body import LARGE_WORK, TYPES
-from ...rules.draft import MAX_REQUEST_BYTES, Draft, load_draft, text_body
+from ...rules.draft import MAX_REQUEST_BYTES, Draft, Mode, load_draft, text_body
 from ...rules.refusal import Refusal, quote
 from ...rules.shapes import parse
 
@@ -18,6 +18,7 @@ def compose(
     type: Optional[str],
     text: Optional[str],
     body: Optional[str],
+    mode: Optional[Mode] = None,
 ) -> Draft:
     """Text with no type is a note. A `text` or `body` of `-` is read from standard input."""
     if type is not None and type not in TYPES:
@@ -35,9 +36,8 @@ def compose(
         raise Refusal(
             "usage", "Give the content in one way:", "TEXT, or - for standard input, or --type T --body JSON."
         )
-    return load_draft(
-        {"type": kind, "body": content, "to": [*to], "cc": [*cc], "subject": subject, "reply_to": reply_to}
-    )
+    beside = {"to": [*to], "cc": [*cc], "subject": subject, "reply_to": reply_to, "mode": mode}
+    return load_draft({"type": kind, "body": content, **beside})
 
 
 def given_text(argument: str) -> str:

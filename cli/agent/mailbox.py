@@ -1,7 +1,9 @@
 """What the agent's verbs need, whether mail comes through a spool or over HTTP."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Optional, Protocol
 
+from ...client.channel import Unreachable
 from ...rules.draft import Draft
 from ...rules.mail import Message, Rejection, Sent
 from ...rules.refusal import Refusal
@@ -19,10 +21,18 @@ class Posted(NamedTuple):
     waiting: Optional[str] = None
 
 
+def never() -> bool:
+    return False
+
+
 class Mailbox(Protocol):
     @property
     def client(self) -> "MailClient":
         """For everything that only the hub knows."""
+        ...
+
+    def scratch(self) -> str:
+        """A private folder for what a tool must remember from one call to the next."""
         ...
 
     def whoami(self) -> "Whoami": ...
@@ -31,8 +41,13 @@ class Mailbox(Protocol):
         """Unread mail, oldest first. Consumes nothing."""
         ...
 
-    def wait(self, sender: Optional[str] = None, timeout: Optional[float] = None) -> list[Message]:
-        """Unread mail, from `sender` (a name or label) if given. Never empty: see `timed_out` and `gone`."""
+    def wait(
+        self, sender: Optional[str] = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
+    ) -> list[Message]:
+        """Unread mail, from `sender` (a name or label) if given. See also `timed_out` and `gone`.
+
+        It is empty only if `stop` said that the caller no longer cares.
+        """
         ...
 
     def read(self, message: str) -> Message: ...
@@ -42,6 +57,11 @@ class Mailbox(Protocol):
         ...
 
     def rejects(self) -> list[Rejection]: ...
+
+
+def is_passing(refusal: Refusal) -> bool:
+    """The hub could not answer just now."""
+    return isinstance(refusal, Unreachable) or refusal.code in ("unavailable", "overloaded", "storage")
 
 
 def timed_out(sender: Optional[str], timeout: Optional[float]) -> Refusal:

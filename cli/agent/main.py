@@ -1,28 +1,32 @@
 """The command line of `runbus-agent`. It starts once for each call, so it imports little."""
 
 import argparse
-import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, NoReturn, Optional
+from importlib import import_module
+from typing import Any, NamedTuple, NoReturn, Optional, Union
 
 from ...client.channel import Unreachable
 from ...rules.body import TYPES
+from ...rules.draft import Mode
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ...rules.wrapper import printable
 from . import verbs
+from .caller import Caller
 from .compose import compose, given_text
 from .mailbox import Mailbox
-from .spool_mailbox import SpoolMailbox
 
 
 class _Verb(NamedTuple):
-    """`run` takes the mailbox, and each argument by name."""
+    """`run` takes the mailbox, and each argument by name.
 
-    run: Callable[..., verbs.Output]
+    A string names a function, as `module.name`, that is imported on demand and takes the caller instead.
+    """
+
+    run: Union[Callable[..., verbs.Output], str]
     help: str
     arguments: Optional[dict[str, dict[str, Any]]] = None
 
@@ -33,22 +37,80 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
 def _send(mailbox: Mailbox, key: Optional[str], **flags: Any) -> verbs.Output:
     return verbs.send(mailbox, compose(**flags), key)
 
 
-def _reply(mailbox: Mailbox, message: str, text: str, key: Optional[str]) -> verbs.Output:
-    return verbs.reply(mailbox, message, given_text(text), key)
+def _reply(
+    mailbox: Mailbox, message: str, text: str, key: Optional[str], mode: Optional[Mode]
+) -> verbs.Output:
+    return verbs.reply(mailbox, message, given_text(text), key, mode)
+
+
+def _report(mailbox: Mailbox, text: str, key: Optional[str]) -> verbs.Output:
+    return verbs.report(mailbox, given_text(text), key)
+
+
+def _agents(mailbox: Mailbox, words: list[str]) -> verbs.Output:
+    return verbs.agents(mailbox, " ".join(words))
+
+
+def _search(mailbox: Mailbox, words: list[str], limit: int) -> verbs.Output:
+    return verbs.search(mailbox, " ".join(words), limit)
 
 
 _MESSAGE = {"metavar": "ID", "help": "a message's id"}
 _TEXT = {"metavar": "TEXT", "help": "the text, or - to read it from standard input"}
 _KEY = {"help": "a request key; repeating a send with the same key sends nothing twice"}
 _NAMES: dict[str, Any] = {"action": "append", "default": [], "metavar": "AGENT"}
+_MODE = {"dest": "mode", "action": "store_const"}
+_MODES = {
+    "--direct": {**_MODE, "const": "direct", "help": "hand it to the recipient's runtime; can start a turn"},
+    "--inbox": {**_MODE, "const": "inbox", "help": "only store it, even in a run where mail wakes agents"},
+}
+_PURPOSE = {"metavar": "TEXT", "help": "what you are here for; others search by it"}
+_CANCEL_UNREAD = {"action": "store_true", "help": "withdraw your unread mail in the run that you leave"}
 
 _VERBS = {
+    "join": _Verb(
+        "joining.join",
+        "come onto the bus, or move to another run; again, it gives the same identity",
+        {
+            "--hub": {"metavar": "URL", "help": "default: the controller of this account"},
+            "--invite": {"metavar": "CODE", "help": "from `runbus invite`; --hub needs one"},
+            "--run": {"help": "default: the invite's, the one that you are in, or general"},
+            "--label": {"help": "a short name for you, unique in the run"},
+            "--purpose": _PURPOSE,
+            "--cancel-unread": _CANCEL_UNREAD,
+            "--key": {"help": "a request key; one is made and kept for you if you give none"},
+        },
+    ),
+    "leave": _Verb(
+        "joining.leave", "leave your run, and keep your name", {"--cancel-unread": _CANCEL_UNREAD}
+    ),
+    "prompt": _Verb("joining.prompt", "show how to use the bus"),
     "whoami": _Verb(verbs.whoami, "show your name, label and run"),
-    "agents": _Verb(verbs.agents, "list who is in your run"),
+    "profile": _Verb(
+        verbs.profile,
+        "show or change your profile; an empty value clears a field",
+        {
+            "--purpose": _PURPOSE,
+            "--model": {"help": "the model that you run on"},
+            "--project": {"help": "what you work in"},
+            "--machine": {"help": "where you run"},
+        },
+    ),
+    "agents": _Verb(
+        _agents,
+        "list who is in your run",
+        {"words": {"metavar": "WORDS", "nargs": "*", "help": "only those whose name or profile has them"}},
+    ),
     "inbox": _Verb(verbs.inbox, "list unread mail; this marks nothing as read"),
     "wait": _Verb(
         verbs.wait,
@@ -77,13 +139,24 @@ _VERBS = {
                 "help": "that type's fields, in place of TEXT; - for standard input",
             },
             "--key": _KEY,
+            **_MODES,
         },
     ),
     "reply": _Verb(
         _reply,
         "answer a message's sender, and mark it read",
-        {"message": _MESSAGE, "text": _TEXT, "--key": _KEY},
+        {"message": _MESSAGE, "text": _TEXT, "--key": _KEY, **_MODES},
     ),
+    "thread": _Verb(verbs.thread, "show the turns of a thread that you may see", {"message": _MESSAGE}),
+    "search": _Verb(
+        _search,
+        "find your mail, sent or received, that holds every word",
+        {
+            "words": {"metavar": "WORDS", "nargs": "+"},
+            "--limit": {"type": count, "default": 20, "metavar": "N", "help": "default: the newest 20"},
+        },
+    ),
+    "report": _Verb(_report, "tell the run's host of trouble with the bus", {"text": _TEXT, "--key": _KEY}),
     "receipts": _Verb(
         verbs.receipts,
         "show how far your messages got",
@@ -97,6 +170,18 @@ _VERBS = {
         verbs.cancel,
         "withdraw a delivery that is still unread",
         {"delivery": {"type": int, "metavar": "DELIVERY", "help": "its number, from `send` or `receipts`"}},
+    ),
+    "mcp": _Verb("mcp_stdio.serve", "serve these verbs as MCP tools on standard input and output"),
+    "notice": _Verb(
+        "notice.notice",
+        "for a runtime's hook: say who you are and how much mail waits",
+        {
+            "--format": {
+                "choices": ("claude", "codex", "gemini", "opencode", "text"),
+                "default": "text",
+                "dest": "form",
+            }
+        },
     ),
 }
 
@@ -115,7 +200,7 @@ def main() -> int:
     try:
         arguments = vars(_parser(words).parse_args(words))
         del arguments["json"]
-        output = _VERBS[arguments.pop("verb")].run(open_mailbox(), **arguments)
+        output = _run(_VERBS[arguments.pop("verb")], Caller(arguments.pop("chosen", None)), arguments)
     except Refusal as refusal:
         if as_json:
             _print(encode(refusal.document()))
@@ -124,19 +209,16 @@ def main() -> int:
         return 3 if isinstance(refusal, Unreachable) else 2 if refusal.code == "usage" else 1
     except KeyboardInterrupt:
         return 130
-    _print(encode(output.document) if as_json else output.text.encode())
+    if output:
+        _print(encode(output.document) if as_json else output.text.encode())
     return 0
 
 
-def open_mailbox() -> Mailbox:
-    spool = os.environ.get("RUNBUS_SPOOL")
-    if not spool:
-        raise Refusal(
-            "no-identity",
-            "This process is not part of a launched agent, so it has no mailbox.",
-            "Start one with `runbus launch`. Operators use `runbus`.",
-        )
-    return SpoolMailbox(os.path.abspath(spool))
+def _run(verb: _Verb, caller: Caller, arguments: dict[str, Any]) -> Optional[verbs.Output]:
+    if not isinstance(verb.run, str):
+        return verb.run(caller.mailbox(), **arguments)
+    module, name = verb.run.split(".")
+    return getattr(import_module(f".{module}", __package__), name)(caller, **arguments)
 
 
 def _parser(words: list[str]) -> _Parser:
@@ -148,8 +230,13 @@ def _parser(words: list[str]) -> _Parser:
         verb = choices.add_parser(
             name, help=text, description=text, formatter_class=_FORMATTER, allow_abbrev=False
         )
+        modes = verb.add_mutually_exclusive_group() if "--direct" in (arguments or {}) else verb
         for argument, options in (arguments or {}).items():
-            verb.add_argument(argument, **options)
+            (modes if argument in _MODES else verb).add_argument(argument, **options)
+        if name != "setup":
+            verb.add_argument(
+                "--as", dest="chosen", metavar="NAME", help="which of your identities, by name or label"
+            )
         verb.add_argument("--json", action="store_true", help="print one JSON document")
     return parser
 

@@ -6,16 +6,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Optional, TypeVar
 
-from ...client.channel import Unreachable
 from ...node.bell import listening, ring_helper
 from ...node.disk import Batch, entries, exists, publish, read
-from ...node.layout import Spool
+from ...node.layout import Launch, Spool
 from ...rules.draft import Draft, answered, check_draft, check_key, new_key
 from ...rules.mail import Message, Rejection, Sent
 from ...rules.names import no_such_message, split_id
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
-from .mailbox import Posted, gone, timed_out
+from .mailbox import Posted, gone, is_passing, never, timed_out
 from .spool_channel import Abandoned, SpoolChannel
 from .spool_errors import explained
 
@@ -46,6 +45,9 @@ class SpoolMailbox:
 
         return MailClient(SpoolChannel(self._spool))
 
+    def scratch(self) -> str:
+        return Launch(self._spool).path
+
     def whoami(self) -> "Whoami":
         from ...rules.roster import Whoami
         from ...rules.wire import LaunchRecord
@@ -64,24 +66,27 @@ class SpoolMailbox:
         self._unread = unread
         return sorted(unread.values(), key=lambda message: message.position)
 
-    def wait(self, sender: Optional[str] = None, timeout: Optional[float] = None) -> list[Message]:
-        def mail() -> list[Message]:
-            return [each for each in self.inbox() if sender in (None, each.agent, each.label)]
+    def wait(
+        self, sender: Optional[str] = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
+    ) -> list[Message]:
+        found: list[Message] = []
 
-        found = mail()
-        if found:
+        def done() -> bool:
+            found[:] = (each for each in self.inbox() if sender in (None, each.agent, each.label))
+            return bool(found) or stop()
+
+        if done():
             return found
         began = time.monotonic()
         deadline = began + (float("inf") if timeout is None else timeout)
         with explained(self._spool), listening(self._spool) as pause:
             if sender is not None:
-                _pause_until(mail, pause, min(deadline, began + _QUICK_REPLY_SECONDS))
-                departed = self._departure(sender, mail, pause, deadline)
-                if departed and not mail():
+                _pause_until(done, pause, min(deadline, began + _QUICK_REPLY_SECONDS))
+                departed = self._departure(sender, done, pause, deadline)
+                if departed and not done():
                     raise gone(departed)
-            found = _pause_until(mail, pause, deadline)
-        if not found:
-            raise timed_out(sender, timeout)
+            if not _pause_until(done, pause, deadline):
+                raise timed_out(sender, timeout)
         return found
 
     def read(self, message: str) -> Message:
@@ -148,15 +153,15 @@ class SpoolMailbox:
         return Posted(key, _load(Sent, spool.result(item)))
 
     def _departure(
-        self, sender: str, mail: Callable[[], object], pause: Callable[[float], object], deadline: float
+        self, sender: str, done: Callable[[], object], pause: Callable[[float], object], deadline: float
     ) -> Optional["Agent"]:
         """Keeps a long poll open at the hub until the sender is gone, mail comes, or the time is up."""
-        if mail():
+        if done():
             return None
         from ...client.mail import LONGEST_POLL, MailClient
 
         last = max(deadline, time.monotonic() + _FIRST_ANSWER_SECONDS)
-        client = MailClient(SpoolChannel(self._spool, lambda: 0 if mail() else last - time.monotonic()))
+        client = MailClient(SpoolChannel(self._spool, lambda: 0 if done() else last - time.monotonic()))
         longest = _FIRST_POLL_SECONDS
         while True:
             seconds = round(max(0, min(longest, deadline - time.monotonic())), 3)
@@ -168,15 +173,15 @@ class SpoolMailbox:
             except Abandoned:
                 pass
             except Refusal as refusal:
-                if not isinstance(refusal, Unreachable) and refusal.code not in ("unavailable", "overloaded"):
+                if not is_passing(refusal):
                     raise
-                _pause_until(mail, pause, min(deadline, time.monotonic() + _RETRY_SECONDS))
-            if mail() or time.monotonic() >= deadline:
+                _pause_until(done, pause, min(deadline, time.monotonic() + _RETRY_SECONDS))
+            if done() or time.monotonic() >= deadline:
                 return None
 
 
-def _pause_until(mail: Callable[[], T], pause: Callable[[float], object], deadline: float) -> T:
-    while not (found := mail()) and time.monotonic() < deadline:
+def _pause_until(done: Callable[[], T], pause: Callable[[float], object], deadline: float) -> T:
+    while not (found := done()) and time.monotonic() < deadline:
         pause(deadline - time.monotonic())
     return found
 

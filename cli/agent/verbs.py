@@ -3,14 +3,21 @@
 Other people's content reaches the text only through the wrapper.
 """
 
+import re
 from collections.abc import Iterable
-from typing import NamedTuple, Optional
+from typing import TYPE_CHECKING, NamedTuple, Optional
 
-from ...rules.draft import Draft, reply_draft
+from ...rules.draft import Draft, Mode, reply_draft, report_draft
 from ...rules.mail import Message, Receipt
+from ...rules.refusal import Refusal
 from ...rules.states import MEANINGS
-from ...rules.wrapper import one_line, printable, wrap
-from .mailbox import Mailbox
+from ...rules.wrapper import one_line, printable, wrap, wrap_content
+from .mailbox import Mailbox, Posted
+
+if TYPE_CHECKING:
+    from ...rules.roster import Agent, Profile, Whoami
+
+_EXCERPT = 160
 
 
 class Output(NamedTuple):
@@ -20,37 +27,86 @@ class Output(NamedTuple):
 
 def whoami(mailbox: Mailbox) -> Output:
     me = mailbox.whoami()
-    return Output(me, printable(f"You are {_named(me.name, me.label)} in the run {me.run}."))
+    return Output(me, introduction(me.name, me.label, me.run))
 
 
-def agents(mailbox: Mailbox) -> Output:
-    found = mailbox.client.agents()
-    lines = (
-        f"{_named(agent.name, agent.label)}: {agent.state}"
-        + (f" with exit code {agent.exit_code}" if agent.exit_code is not None else "")
-        + (f", on {agent.node}" if agent.node else "")
-        + ("" if agent.reachable else ", unreachable")
-        for agent in found
-    )
-    return Output(found, _lines(lines, "Nobody is in this run."))
+def introduction(name: str, label: Optional[str], run: Optional[str]) -> str:
+    where = f" in the run {run}." if run else ", in no run. Enter one with `runbus-agent join`."
+    return printable(f"You are {_named(name, label)}{where}")
+
+
+def prompt(mailbox: Mailbox) -> Output:
+    text = mailbox.client.prompt()
+    return Output({"text": text}, printable(text).rstrip("\n"))
+
+
+def welcome(mailbox: Mailbox, me: "Whoami") -> str:
+    """A launched agent knows its name even with the link down."""
+    try:
+        guide = prompt(mailbox).text
+    except Refusal as refusal:
+        guide = f"The guide could not be fetched: {printable(refusal.message)}"
+    return f"{introduction(me.name, me.label, me.run)}\n\n{guide}"
+
+
+def profile(mailbox: Mailbox, **fields: Optional[str]) -> Output:
+    from ...rules.roster import Profile
+
+    found = mailbox.client.profile(Profile(**fields) if set(fields.values()) - {None} else None)
+    return Output(found, _profile(found) or "Your profile is empty. Fill it with `profile --purpose TEXT`.")
+
+
+def agents(mailbox: Mailbox, words: Optional[str] = None) -> Output:
+    found = mailbox.client.agents(matching=words or None)
+    return Output(found, _lines(map(_agent, found), "Nobody matches." if words else "Nobody is in this run."))
 
 
 def inbox(mailbox: Mailbox) -> Output:
-    return _unread(mailbox.inbox())
+    return unread(mailbox.inbox())
 
 
 def wait(mailbox: Mailbox, sender: Optional[str] = None, timeout: Optional[float] = None) -> Output:
-    return _unread(mailbox.wait(sender, timeout))
+    return unread(mailbox.wait(sender, timeout))
 
 
 def read(mailbox: Mailbox, message: str) -> Output:
-    found = mailbox.read(message)
-    wrapped = wrap(found)
-    return Output({**_summary(found), "body": found.body, "wrapped": wrapped}, wrapped)
+    return _whole(mailbox.read(message))
+
+
+def thread(mailbox: Mailbox, message: str, most: Optional[int] = None) -> Output:
+    found = mailbox.client.thread(message)
+    shown = [_whole(each) for each in found[-(most or 0) :]]
+    earlier = [f"Only the last {most} of {len(found)} turns follow."] if len(shown) < len(found) else []
+    return Output([each.document for each in shown], "\n".join(earlier + [each.text for each in shown]))
+
+
+def search(mailbox: Mailbox, words: str, limit: int = 20) -> Output:
+    found = mailbox.client.search(words, limit=limit)
+    excerpts = [_excerpt(each, words) for each in found]
+    blocks = [
+        wrap_content(
+            {"excerpt": excerpt, **({"subject": each.subject} if each.subject else {})},
+            sender=each.agent,
+            label=each.label,
+            run=each.run,
+            message=each.id,
+            delivery=each.delivery,
+            type=each.type,
+        )
+        for each, excerpt in zip(found, excerpts)
+    ]
+    if len(found) == limit:
+        blocks.append(f"These are the newest {limit}. Add a word to see fewer.")
+    document = [{**_summary(each), "body": each.body, "excerpt": text} for each, text in zip(found, excerpts)]
+    return Output(document, "\n".join(blocks) or "None of your mail holds all of these words.")
 
 
 def send(mailbox: Mailbox, draft: Draft, key: Optional[str] = None) -> Output:
-    key, sent, waiting = mailbox.send(draft, key)
+    return posted(mailbox.send(draft, key))
+
+
+def posted(result: Posted) -> Output:
+    key, sent, waiting = result
     if sent:
         copies = ", ".join(f"{each.to} (delivery {each.id}, {each.state})" for each in sent.deliveries)
         return Output({**vars(sent), "key": key}, printable(f"Sent {sent.id} to {copies}."))
@@ -60,13 +116,22 @@ def send(mailbox: Mailbox, draft: Draft, key: Optional[str] = None) -> Output:
     return Output({"key": key, "state": "outbox", **reason}, printable(text))
 
 
-def reply(mailbox: Mailbox, message: str, text: str, key: Optional[str] = None) -> Output:
-    return send(mailbox, reply_draft(message, text), key)
+def reply(
+    mailbox: Mailbox, message: str, text: str, key: Optional[str] = None, mode: Optional[Mode] = None
+) -> Output:
+    return send(mailbox, reply_draft(message, text, mode), key)
 
 
-def receipts(mailbox: Mailbox, message: Optional[str] = None, unresolved: bool = False) -> Output:
+def report(mailbox: Mailbox, text: str, key: Optional[str] = None) -> Output:
+    return send(mailbox, report_draft(text), key)
+
+
+def receipts(
+    mailbox: Mailbox, message: Optional[str] = None, unresolved: bool = False, most: Optional[int] = None
+) -> Output:
     found = mailbox.client.receipts(message=message, unresolved=unresolved)
-    return Output(found, _lines(map(_receipt, found), "No receipts."))
+    earlier = [f"Only the last {most} of {len(found)} follow."] if most and most < len(found) else []
+    return Output(found, _lines([*earlier, *map(_receipt, found[-(most or 0) :])], "No receipts."))
 
 
 def cancel(mailbox: Mailbox, delivery: int) -> Output:
@@ -75,18 +140,54 @@ def cancel(mailbox: Mailbox, delivery: int) -> Output:
     return Output(receipt, printable(_receipt(receipt) + pending))
 
 
-def rejects(mailbox: Mailbox) -> Output:
-    found = mailbox.rejects()
+def rejects(mailbox: Mailbox, most: Optional[int] = None) -> Output:
+    found = mailbox.rejects()[-(most or 0) :]
     lines = (f"{each.ts} {each.id}, key {one_line(each.key)}: {each.code}: {each.message}" for each in found)
     return Output(found, _lines(lines, "Nothing that you sent was refused."))
 
 
-def _unread(messages: list[Message]) -> Output:
-    blocks = [wrap(message, summary=True) for message in messages]
+def unread(
+    messages: list[Message], how: str = "`runbus-agent read {}`", most: Optional[int] = None
+) -> Output:
+    """`how` says how to read the message with a given id."""
+    blocks = [wrap(message, summary=True) for message in messages[:most]]
     if messages:
-        first = printable(messages[0].id)
-        blocks.append(f"{len(messages)} unread. Read the oldest with `runbus-agent read {first}`.")
+        blocks.append(
+            f"{len(messages)} unread. Read the oldest with {how.format(printable(messages[0].id))}."
+        )
     return Output([_summary(message) for message in messages], "\n".join(blocks) or "No unread mail.")
+
+
+def _whole(message: Message) -> Output:
+    wrapped = wrap(message)
+    return Output({**_summary(message), "body": message.body, "wrapped": wrapped}, wrapped)
+
+
+def _excerpt(message: Message, words: str) -> str:
+    """The body's text around the first of the words. The hub also matches subjects, and ignores accents."""
+    text = " ".join(
+        " ".join(str(value) for name, value in message.body.items() if name not in ("re", "id")).split()
+    )
+    match = re.search("|".join(map(re.escape, re.findall(r"\w+", words))), text, re.IGNORECASE)
+    start = max(0, min(match.start() - _EXCERPT // 3, len(text) - _EXCERPT)) if match else 0
+    return "..." * (start > 0) + text[start : start + _EXCERPT] + "..." * (start + _EXCERPT < len(text))
+
+
+def _agent(agent: "Agent") -> str:
+    facts = (
+        agent.state + (f" with exit code {agent.exit_code}" if agent.exit_code is not None else ""),
+        agent.presence,
+        f"role {agent.role}" if agent.role != "agent" else None,
+        f"on {agent.node}" if agent.node else None,
+        "takes direct mail" if agent.direct else None,
+    )
+    line = f"{_named(agent.name, agent.label)}: {', '.join(filter(None, facts))}"
+    return "\n".join(filter(None, (line, _profile(agent.profile, agent.name))))
+
+
+def _profile(profile: "Profile", owner: Optional[str] = None) -> str:
+    fields = {name: value for name, value in vars(profile).items() if value}
+    return wrap_content({"profile": fields}, sender=owner) if fields else ""
 
 
 def _summary(message: Message) -> dict[str, object]:

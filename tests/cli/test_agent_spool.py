@@ -25,6 +25,10 @@ BOB = {
     "reachable": True,
     "exit_code": 4,
     "detail": None,
+    "presence": "gone",
+    "seen": None,
+    "direct": False,
+    "profile": {},
 }
 
 
@@ -209,7 +213,7 @@ def test_hub_verbs_ride_the_exchange(node, helper):
     receipt = {"id": 7, "message": "ada-1", "to": "bob", "state": "cancelled", "resolved": True}
     receipt |= {"since": "2030-01-01T00:00:00+00:00", "age": 3.0, "detail": None}
     for words, path, body, text in (
-        (["agents"], "/v1/runs/-/agents", [BOB], "bob (worker): exited with exit code 4, on n2"),
+        (["agents"], "/v1/runs/-/agents", [BOB], "bob (worker): exited with exit code 4, gone, on n2"),
         (["receipts"], "/v1/runs/-/receipts", [receipt], "ada-1 to bob (delivery 7): cancelled for 3 s"),
         (["cancel", "7"], "/v1/deliveries/7/cancel", receipt, "cancelled"),
     ):

@@ -43,6 +43,8 @@ TABLE = [
         """GET /v1/inbox, GET /v1/inbox/count, POST /v1/messages/{message}/read,
         GET /v1/events, GET /v1/events/last""",
     ),
+    (ANYONE, "GET /prompts/agent, GET /v1/prompt"),
+    (JOINED, "POST /mcp"),
     (AGENTS, "GET /v1/profile, PATCH /v1/profile"),
     (JOINED, "POST /v1/leave, GET /v1/adapter, PUT /v1/adapter, POST /v1/adapter/deliveries/{delivery}"),
     (SEND | JOINED, "POST /v1/runs/{run}/messages, POST /v1/runs/{run}/batches"),

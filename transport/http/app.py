@@ -14,8 +14,10 @@ from .routes import (
     hub,
     joining,
     mail,
+    mcp,
     metrics,
     nodes,
+    prompt,
     retention,
     runs,
     terminal,
@@ -40,6 +42,8 @@ def make_app() -> Litestar:
                 activities,
                 retention,
                 boards,
+                mcp,
+                prompt,
                 console,
             )
             for route in module.ROUTES

@@ -1,0 +1,86 @@
+"""A joined agent's mailbox. Everything is at the hub."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Optional
+
+from ...client.channel import Channel
+from ...client.mail import MailClient, polls
+from ...rules.draft import Draft, check_draft, new_key
+from ...rules.mail import Message, Rejection
+from ...rules.refusal import Refusal
+from ...rules.roster import Whoami
+from .mailbox import Posted, gone, is_passing, never, timed_out
+from .quick_channel import QuickChannel
+
+if TYPE_CHECKING:
+    from .identity import Identity
+
+_RETRY_SECONDS = 0.5
+# A wait outlasts a restart of the controller, but not a controller that stays away.
+_OUTAGE_SECONDS = 60
+
+
+class HttpMailbox:
+    def __init__(self, channel: Channel, scratch: Callable[[], str]) -> None:
+        self.client = MailClient(channel)
+        self._scratch = scratch
+
+    def scratch(self) -> str:
+        return self._scratch()
+
+    def whoami(self) -> Whoami:
+        return self.client.whoami()
+
+    def inbox(self) -> list[Message]:
+        return self.client.inbox()
+
+    def wait(
+        self, sender: Optional[str] = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
+    ) -> list[Message]:
+        # The first look is not retried, so that a hub that is down is reported at once.
+        found = self._look(sender, 0)
+        outage: Optional[Refusal] = None
+        down_since = 0.0
+        for seconds in polls(timeout):
+            if found or stop():
+                break
+            began = time.monotonic()
+            try:
+                found, outage = self._look(sender, seconds), None
+            except Refusal as refusal:
+                down_since = down_since if outage else time.monotonic()
+                if not is_passing(refusal) or time.monotonic() - down_since > _OUTAGE_SECONDS:
+                    raise
+                outage = refusal
+            if not found:
+                time.sleep(max(0, began + min(seconds, _RETRY_SECONDS) - time.monotonic()))
+        if found or stop():
+            return found
+        raise outage or timed_out(sender, timeout)
+
+    def read(self, message: str) -> Message:
+        return self.client.read(message)
+
+    def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
+        check_draft(draft)
+        key = new_key() if key is None else key
+        return Posted(key, self.client.send(draft, key=key))
+
+    def rejects(self) -> list[Rejection]:
+        """With no outbox, each refusal goes straight to the sender."""
+        return []
+
+    def _look(self, sender: Optional[str], seconds: float) -> list[Message]:
+        found = self.client.inbox(sender=sender, wait=seconds)
+        if sender and not found and (departed := self.client.departure(sender)):
+            found = self.client.inbox(sender=sender)  # its last words may have come just now
+            if not found:
+                raise gone(departed)
+        return found
+
+
+def mailbox_of(identity: "Identity") -> HttpMailbox:
+    from .identity import own_folder
+
+    return HttpMailbox(QuickChannel(identity.hub, identity.token), own_folder)

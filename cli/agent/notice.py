@@ -1,0 +1,77 @@
+"""`runbus-agent notice`, for a runtime's hooks: who the agent is, and how much mail waits.
+
+It holds no one else's words, and whatever goes wrong it ends soon with status 0, so it never costs a turn.
+"""
+
+import json
+import os
+import sys
+import threading
+from contextlib import suppress
+from typing import Any, Optional
+
+from ...rules.refusal import Refusal
+from .caller import Caller
+from .verbs import Output, introduction
+
+_INPUT_SECONDS = 0.5
+_PATIENCE_SECONDS = 1
+_START = "SessionStart"
+# On other events, and above all at the end of a turn, a runtime may take output as a reason to go on.
+_BETWEEN_TURNS = ("UserPromptSubmit", "BeforeAgent")
+
+
+def notice(caller: Caller, form: str) -> Optional[Output]:
+    hook = _hook_input()
+    event, conversation = hook.get("hook_event_name", _START), hook.get("session_id")
+    if form != "text":
+        caller = caller._replace(runtime=form, conversation=str(conversation) if conversation else None)
+    lines: list[str] = []
+    worker = threading.Thread(target=_gather, args=(caller, event, lines), daemon=True)
+    worker.start()
+    worker.join(_PATIENCE_SECONDS)
+    text = " ".join(lines)
+    if form in ("text", "opencode"):
+        return Output({"text": text}, text) if text else None
+    document = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
+    return Output(document, json.dumps(document)) if text else None
+
+
+def command() -> str:
+    """How a shell with this PATH runs this program."""
+    if any(os.access(f"{folder}/runbus-agent", os.X_OK) for folder in os.get_exec_path()):
+        return "runbus-agent"
+    from shlex import quote
+
+    return quote(os.path.abspath(sys.argv[0])) if os.path.isfile(sys.argv[0]) else "runbus-agent"
+
+
+def _hook_input() -> dict[str, Any]:
+    """Empty if there is none. Run by hand, standard input may be a terminal or a pipe that never ends."""
+    from select import select
+
+    raw = b""
+    with suppress(OSError, ValueError, TypeError, RecursionError):
+        while not os.isatty(0) and select([0], [], [], _INPUT_SECONDS)[0] and (more := os.read(0, 1 << 20)):
+            raw += more
+        return {**json.loads(raw)}
+    return {}
+
+
+def _gather(caller: Caller, event: object, lines: list[str]) -> None:
+    """The identity comes first and from disk, so it is said even if the hub never answers."""
+    with suppress(Refusal, OSError):
+        # On any event, finding the identity ties the conversation to it, for when it is resumed.
+        me = caller.mailbox().whoami() if caller.spool else caller.identity()
+        if not me.run or event not in (_START, *_BETWEEN_TURNS):
+            return
+        run = f"{command()} {{}}" + (f" --as {me.name}" if caller.chosen and not caller.spool else "")
+        if event == _START:
+            who = introduction(me.name, me.label, me.run)
+            lines.append(f"runbus: {who} `{run.replace('{}', 'prompt')}` explains your mail.")
+        mailbox = caller.mailbox()
+        count = len(mailbox.inbox()) if caller.spool else mailbox.client.unread()
+        if count:
+            amount = "1 unread message" if count == 1 else f"{count:d} unread messages"
+            listing = f"List them with `{run.replace('{}', 'inbox')}`, or the runbus tool `inbox`."
+            lines.append(f"{'You have' if lines else f'runbus: you ({me.name}) have'} {amount}. {listing}")

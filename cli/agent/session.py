@@ -1,0 +1,109 @@
+"""Which runtime session is calling. Its shell, its hooks and its MCP server must all get the same answer.
+
+A conversation outlives its process (`--resume`), and a process outlives its conversation (`/clear`), so a
+session is known by both, as far as its runtime shows them.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple, Optional
+
+# What each runtime sets for its children. A runtime that is above this process but did not pass on its
+# environment is not the caller.
+_VARIABLES = {
+    "codex": "CODEX_THREAD_ID",
+    "claude": "CLAUDE_CODE_SESSION_ID",
+    "opencode": "OPENCODE",
+    "gemini": "GEMINI_CLI",
+}
+_NAME_THE_CONVERSATION = ("codex", "claude")
+
+
+class Process(NamedTuple):
+    pid: int
+    started: str
+    command: list[str]
+
+
+class Session(NamedTuple):
+    runtime: str
+    conversation: Optional[str]
+    process: Optional[Process] = None
+
+    @property
+    def marks(self) -> list[str]:
+        """Names for files, the most telling first."""
+        found = [self.conversation, self.process and f"process-{self.process.pid}-{self.process.started}"]
+        return [re.sub("[^A-Za-z0-9_-]", "_", f"{self.runtime}-{each}")[:160] for each in found if each]
+
+
+def calling_session(runtime: Optional[str] = None, conversation: Optional[str] = None) -> Optional[Session]:
+    """A hook, and a tool call from Codex, state their runtime and conversation. Others are found out."""
+    suspects = [runtime] if runtime else [name for name in _VARIABLES if os.environ.get(_VARIABLES[name])]
+    if not suspects:
+        return None
+
+    def said(name: str) -> Optional[str]:
+        return conversation or (os.environ.get(_VARIABLES[name]) if name in _NAME_THE_CONVERSATION else None)
+
+    # One runtime may have started another, and then both variables are set: the nearest one is calling.
+    for process in _ancestors():
+        if "claude" in suspects and (current := _claude_conversation(process.pid)):
+            if process.pid == os.getppid() or current == said("claude"):
+                # Its MCP server's variable stays behind after /clear.
+                return Session("claude", conversation or current, process)
+            return Session("claude", said("claude"))
+        name = _program(process.command)
+        if name in suspects:
+            # One Codex process serves many windows.
+            return Session(name, said(name), None if name in _NAME_THE_CONVERSATION else process)
+    # A sandbox hides the processes above it.
+    return next((Session(name, said(name)) for name in suspects if said(name)), None)
+
+
+def _claude_conversation(pid: int) -> Optional[str]:
+    folder = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return str(json.loads(_read(f"{folder}/sessions/{pid}.json"))["sessionId"])
+    return None
+
+
+def _program(command: list[str]) -> str:
+    """`gemini` for `node --flag /x/gemini.js`."""
+    for word in command:
+        name = re.split("[.-]", os.path.basename(word).lstrip("."))[0]
+        if name not in ("node", "nodejs", "bun") and not word.startswith("-"):
+            return name
+    return ""
+
+
+def _ancestors() -> Iterator[Process]:
+    """Nearest first."""
+    describe, pid = _from_proc if os.uname().sysname == "Linux" else _from_ps, os.getppid()
+    with suppress(OSError, ValueError):
+        while pid:
+            process, pid = describe(pid)
+            yield process
+
+
+def _from_proc(pid: int) -> tuple[Process, int]:
+    fields = _read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    started = f"{_read('/proc/sys/kernel/random/boot_id')[:8]}-{fields[19]}"
+    return Process(pid, started, _read(f"/proc/{pid}/cmdline").split("\0")), int(fields[1])
+
+
+def _from_ps(pid: int) -> tuple[Process, int]:
+    import subprocess
+
+    command = ["/bin/ps", "-ww", "-oppid=", "-olstart=", "-oargs=", "-p", str(pid)]
+    found = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env={"TZ": "UTC"})
+    parent, *words = os.fsdecode(found.stdout).split()
+    return Process(pid, "-".join(words[1:5]), words[5:]), int(parent)
+
+
+def _read(path: str) -> str:
+    with open(path, "rb") as file:
+        return os.fsdecode(file.read())

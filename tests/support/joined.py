@@ -1,0 +1,80 @@
+"""Agents that join with the real `runbus-agent`, and a node to launch others on."""
+
+import json
+import secrets
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from runbus.rules.joining import NewInvite
+
+from .hub import BIN, run_command
+from .sshd import Sshd
+
+TOOL = str(BIN / "runbus-agent")
+
+
+class Shell:
+    """A shell with a home and a workspace of its own. Calling it runs `runbus-agent ... --json`."""
+
+    def __init__(self, folder, **env):
+        self.folder = Path(folder)
+        self.home, self.workspace = self.folder / "home", self.folder / "work"
+        self.home.mkdir(parents=True, exist_ok=True)
+        (self.workspace / ".git").mkdir(parents=True, exist_ok=True)
+        self.env = {"HOME": str(self.home), "PATH": f"{BIN}:/usr/bin:/bin", "LANG": "C.UTF-8", **env}
+        self.name = None
+
+    def __call__(self, *arguments, **options):
+        return self.text(*arguments, "--json", **options)
+
+    def text(self, *arguments, **options):
+        return run_command([TOOL, *arguments], self.env, **{"cwd": self.workspace, **options})
+
+    def start(self, *arguments):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen([TOOL, *arguments], env=self.env, cwd=self.workspace, text=True, **pipes)
+
+    def beside(self, **env):
+        """Another window of the same user, in the same workspace."""
+        return Shell(self.folder, **self.env | env)
+
+    def identity_files(self):
+        found = (self.home / ".local/state/runbus-agent").glob("*.json")
+        return sorted(path for path in found if not path.is_symlink())
+
+    @property
+    def token(self):
+        saved = [json.loads(path.read_text()) for path in self.identity_files()]
+        return next(each["token"] for each in saved if each["name"] == self.name)
+
+
+def local_shell(hub, folder, **env):
+    """One of the controller's own account, which has not joined."""
+    return Shell(folder, RUNBUS_STATE_DIR=str(hub.state), **env)
+
+
+def invited(hub, run, folder, label=None):
+    """A shell elsewhere, joined over TCP."""
+    shell = Shell(Path(folder, secrets.token_hex(4)))
+    invite = hub.client.invite(NewInvite(run)).invite
+    shell.name = shell("join", "--hub", hub.url, "--invite", invite, *["--label", label] * bool(label)).ok[
+        "name"
+    ]
+    return shell
+
+
+def launched(hub, run, node, folder, label=None):
+    """A shell inside a launch."""
+    puppet = hub.puppet(run, node, label)
+    shell = Shell(Path(folder, puppet.name))
+    shell.env, shell.name = puppet.env, puppet.name
+    shell.text = lambda *words, **options: run_command(["runbus-agent", *words], puppet.env, **options)
+    return shell
+
+
+@contextmanager
+def ssh_node(hub, folder, python):
+    """The name of a node behind real OpenSSH."""
+    with Sshd(Path(folder, "sshd")) as sshd:
+        yield hub.add_node(f"ssh-{secrets.token_hex(4)}", sshd, python=str(python)).name

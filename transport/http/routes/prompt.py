@@ -1,0 +1,32 @@
+"""The agent's onboarding text. It holds no secret, so anyone may read it."""
+
+from dataclasses import dataclass
+
+from litestar import MediaType, get
+
+from ....cli.agent.prompt import prompt
+from ..call import PUBLIC, Call
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+
+
+@get("/prompts/agent", access=PUBLIC, security=[{}], media_type=MediaType.TEXT)
+async def agent_prompt(request: Call) -> str:
+    """How to use this hub, for an agent. Hand out the link, since a copy goes stale."""
+    return _text(request)
+
+
+@get("/v1/prompt", access=PUBLIC, security=[{}])
+async def get_prompt(request: Call) -> Prompt:
+    """The text of /prompts/agent, as JSON."""
+    return Prompt(_text(request))
+
+
+def _text(request: Call) -> str:
+    return prompt(request.site.public_url, request.controller.limits)
+
+
+ROUTES = [agent_prompt, get_prompt]
