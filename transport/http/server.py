@@ -16,6 +16,7 @@ from loguru import logger
 from ...actors.base import call_on
 from ...actors.controller import Controller
 from ...actors.enrolment import Enrolment
+from ...rules.refusal import Refusal
 from ...store import hub, nodes, peers, statedir
 from ...store.sql import timestamp
 from ..ssh.dialer import SshDialer
