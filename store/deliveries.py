@@ -11,7 +11,7 @@ from ..rules.refusal import Refusal
 from ..rules.states import DELIVERY_MOVES, MEANINGS, RESOLVED, SUBMITTED, UNREAD, DeliveryState
 from . import audit, messages, topics
 from .messages import message_id
-from .models import Delivery, Message, Outbound, Run
+from .models import Delivery, Identity, Message, Outbound, Run
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
 RECEIPTS = (
@@ -36,7 +36,13 @@ _OF_SENDER = Statement(
     .limit(slot("limit"))
 )
 _UNREAD = Statement(RECEIPTS.where(_UNREAD_BY))
-_UNREAD_COUNT = Statement(Delivery.select(fn.COUNT(SQL("*"))).where(_UNREAD_BY))
+# The counter less the few that were submitted, so the cost does not grow with unread mail.
+_SUBMITTED_COUNT = Delivery.select(fn.COUNT(SQL("*"))).where(
+    Delivery.recipient == slot("name"), ~Delivery.resolved, Delivery.state.in_(SUBMITTED)
+)
+_UNREAD_COUNT = Statement(
+    Identity.select(Identity.unresolved - _SUBMITTED_COUNT).where(Identity.name == slot("name"))
+)
 _ASK_CANCEL = Statement(Delivery.update(cancelling=1).where(Delivery.id == slot("id")))
 _SET_SESSION = Statement(Delivery.update(**slots("session")).where(Delivery.id == slot("id")))
 _EXPLAIN = Statement(Delivery.update(**slots("detail")).where(Delivery.id == slot("id")))
