@@ -1,15 +1,19 @@
 """The peer actor: one per peer hub. It owns that peer's retry schedule.
 
-The queue itself is in the store, so a restart loses nothing.
+The queue itself is in the store, so a restart loses nothing. Each recipient has a backoff of its own, so
+one whose inbox is full holds up nobody else.
 """
 
 import asyncio
+import math
 import random
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from itertools import chain
+from typing import Any, NamedTuple, Protocol
 
 from ..rules.federation import Attempt, Outgoing
 from ..rules.refusal import Refusal
@@ -19,6 +23,12 @@ from .base import Actor, Address, Errands, Message
 from .surroundings import LONGEST_PAUSE, Surroundings
 
 _FIRST_PAUSE = 0.5
+_AT_ONCE = 4  # requests to one peer
+
+
+class _Rest(NamedTuple):
+    until: float
+    pause: float
 
 
 class PeerClient(Protocol):
@@ -46,9 +56,9 @@ class PeerActor(Actor):
     ) -> None:
         super().__init__(address, died)
         self._origin, self._client, self._around, self._errands = origin, client, around, errands
-        self._due = self._busy = False
-        self._pause = 0.0
-        self._timer: object | None = None
+        self._due = self._at_once = self._busy = False
+        self._rests: dict[str, _Rest] = {}
+        self._alarm = math.inf
         # Set when a commit may have withdrawn the right to send what is already claimed.
         self._doubtful = threading.Event()
         self._listeners = [
@@ -63,56 +73,67 @@ class PeerActor(Actor):
     async def handle(self, message: Message[Any]) -> None:
         assert isinstance(message, Flush)
         self._due = True
-        if message.now:
-            self._timer = None
-        if not self._busy and not self._timer:
-            await self._work()
+        self._at_once |= message.now
+        if self._busy:
+            return
+        self._busy = True
+        try:
+            await self._drain()
+            alarm = min((rest.until for rest in self._rests.values()), default=None)
+        except Refusal:  # the store cannot write just now
+            alarm = time.monotonic() + LONGEST_PAUSE / 10
+        self._busy = False
+        if alarm is not None and alarm < self._alarm:
+            self._alarm = alarm
+            await self._errands.sleep(alarm - time.monotonic())
+            if self._alarm == alarm:
+                self._alarm = math.inf
+                self.address.tell(Flush())
 
     def release(self) -> None:
         for topic, listener in self._listeners:
             self._around.signals.forget(topic, listener)
         self._errands.cancel_all()
 
-    async def _work(self) -> None:
-        self._busy = True
-        try:
-            rest = await self._drain()
-        except Refusal:  # the store cannot write just now
-            rest = LONGEST_PAUSE / 10
-        self._busy = False
-        if rest:
-            timer = self._timer = object()
-            await self._errands.sleep(rest)
-            if self._timer is timer:
-                await self.handle(Flush(now=True))
-
-    async def _drain(self) -> float:
-        """Returns how long to rest before the next try, or 0 once the queue is empty."""
+    async def _drain(self) -> None:
+        """Until all that is left in the queue is for recipients who rest."""
         attempts: dict[int, Attempt | None] = {}
         while True:
-            failed = [
-                each for each in attempts.values() if each and each.result in ("unreachable", "uncertain")
-            ]
-            self._due = False
+            if self._at_once:
+                self._rests.clear()
+            self._due = self._at_once = False
             self._doubtful.clear()
-            claimed, left = await self._around.write(partial(self._turn, attempts, not failed))
-            if failed:
-                self._pause = min(max(self._pause * 2, _FIRST_PAUSE), LONGEST_PAUSE)
-                rest = max(self._pause * random.uniform(0.75, 1), *(each.pause for each in failed))
-                return max(min(rest, left), 0.01)
-            if attempts:
-                self._pause = 0
-            if not claimed and not self._due:
-                return 0
+            resting = [name for name, rest in self._rests.items() if rest.until > time.monotonic()]
+            claimed = await self._around.write(partial(self._turn, attempts, resting))
+            if not claimed:
+                self._rests = {name: self._rests[name] for name in resting}
+                if not self._due:
+                    return
             attempts = await self._errands.run(self._attempt(claimed))
+            self._schedule(claimed, attempts)
 
     def _turn(
-        self, attempts: dict[int, Attempt | None], more: bool, tx: Transaction
-    ) -> tuple[list[Outgoing], float]:
+        self, attempts: dict[int, Attempt | None], resting: list[str], tx: Transaction
+    ) -> list[Outgoing]:
         """One commit records the last attempts and claims the next."""
         outbound.settle(tx, self._origin, attempts)
-        claimed = outbound.claim(tx, self._origin) if more else []
-        return claimed, outbound.seconds_left(tx, self._origin)
+        return outbound.claim(tx, self._origin, resting)
+
+    def _schedule(self, claimed: list[Outgoing], attempts: dict[int, Attempt | None]) -> None:
+        tried = [(each, attempt) for each in claimed if (attempt := attempts[each.delivery])]
+        before = {
+            each.recipient: self._rests.pop(each.recipient)
+            for each, _ in tried
+            if each.recipient in self._rests
+        }
+        for each, attempt in reversed(tried):  # the oldest, which runs out of time first, decides
+            if not attempt.is_final:
+                last = before.get(each.recipient)
+                pause = min(last.pause * 2, LONGEST_PAUSE) if last else _FIRST_PAUSE
+                seconds = min(
+                    max(pause * random.uniform(0.75, 1), attempt.pause), each.deadline - time.time()
+                )
+                self._rests[each.recipient] = _Rest(time.monotonic() + seconds, pause)
 
     async def _attempt(self, claimed: list[Outgoing]) -> dict[int, Attempt | None]:
         """On the loop. One sender's mail to one recipient goes in order; None means not tried."""
@@ -120,14 +141,15 @@ class PeerActor(Actor):
         lanes: dict[tuple[str, str], list[Outgoing]] = {}
         for each in claimed:
             lanes.setdefault((each.message.agent, each.recipient), []).append(each)
+        waiting = iter(lanes.values())
 
-        async def follow(lane: list[Outgoing]) -> None:
-            for each in lane:
+        async def follow() -> None:
+            for each in chain.from_iterable(waiting):
                 if self._doubtful.is_set():
                     return
                 attempt = attempts[each.delivery] = await self._client.deliver(each)
-                if attempt.result in ("unreachable", "uncertain"):
+                if not attempt.is_final:
                     return
 
-        await asyncio.gather(*map(follow, lanes.values()))
+        await asyncio.gather(*(follow() for _ in range(min(len(lanes), _AT_ONCE))))
         return attempts

@@ -23,7 +23,10 @@ def doctor() -> None:
 
     It exits 1 if a check fails.
     """
-    checks = Client().doctor()
+    report_checks(Client().doctor())
+
+
+def report_checks(checks: list[Check]) -> None:
     show(checks, _show_checks)
     if any(check.result == "failed" for check in checks):
         raise click.exceptions.Exit(1)

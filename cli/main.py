@@ -40,6 +40,7 @@ _TASKS = {
         **dict.fromkeys(("receipts", "delivery"), "receipts"),
     },
     "Share the hub": dict.fromkeys(("token", "audit"), "access"),
+    "Reach other hubs": dict.fromkeys(("federation", "peer"), "federation"),
     "Work at a prompt": {"attach": "attach", "completion": "completion"},
 }
 COMPLETE_VARIABLE = "_RUNBUS_COMPLETE"

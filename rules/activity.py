@@ -15,7 +15,7 @@ CONTEXT = [
 
 
 def actor_uri(hub: str, name: str) -> str:
-    return f"{hub}/actors/{name}"
+    return f"acct:{name}" if "@" in name else f"{hub}/actors/{name}"
 
 
 def object_uri(hub: str, uid: str) -> str:

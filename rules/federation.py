@@ -12,6 +12,7 @@ from .refusal import Refusal, quote
 
 _USER = r"[A-Za-z0-9_~][A-Za-z0-9_.~+-]{0,99}"
 _AUTHORITY = r"(?:[a-z0-9][a-z0-9.-]{0,252}|\[[0-9a-f:.]{2,45}\])(?::[0-9]{1,5})?"
+_URI = r"(?:[A-Za-z0-9._~:/?#\[\]@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})+"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -66,7 +67,10 @@ class NewPublicUrl:
 
 @dataclass(frozen=True)
 class Outgoing:
-    """One copy for one remote recipient. `hub` is our public URL; `in_reply_to` and `re` are URIs."""
+    """One copy for one remote recipient. `hub` is our public URL; `in_reply_to` and `re` are URIs.
+
+    Retries end at `deadline`, in Unix time.
+    """
 
     delivery: int
     hub: str
@@ -76,6 +80,7 @@ class Outgoing:
     message: Message
     in_reply_to: Optional[str]
     re: Optional[str]
+    deadline: float
 
 
 @dataclass(frozen=True)
@@ -89,13 +94,17 @@ class Attempt:
     detail: Optional[str] = None
     pause: float = 0
 
+    @property
+    def is_final(self) -> bool:
+        return self.result in ("delivered", "refused")
+
 
 @dataclass(frozen=True)
 class Incoming:
     """A verified activity, for one local recipient. `sender` is an address on the peer `origin`.
 
     `uri` is the peer's id for the message. `in_reply_to` and `re` are URIs, which the hub maps to its own
-    ids where the sender may know them; `body` has no `re` or `id` of its own.
+    ids where the sender may know them; `body` has no `re` or `id` of its own. `copied` means named in `cc`.
     """
 
     origin: str
@@ -108,6 +117,7 @@ class Incoming:
     uri: Optional[str] = None
     in_reply_to: Optional[str] = None
     re: Optional[str] = None
+    copied: bool = False
 
 
 def origin_of(url: str) -> str:
@@ -122,6 +132,17 @@ def origin_of(url: str) -> str:
     except (ValueError, KeyError):
         pass
     raise Refusal("invalid", f"{quote(url)} is not a hub's URL.", "Write https://HOST[:PORT].")
+
+
+def is_uri(text: str) -> bool:
+    return bool(re.fullmatch(_URI, text)) and len(text) <= 2000
+
+
+def is_on(origin: str, url: str) -> bool:
+    try:
+        return is_uri(url) and origin_of(url) == origin
+    except Refusal:
+        return False
 
 
 def authority_of(origin: str) -> str:

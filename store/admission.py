@@ -193,7 +193,7 @@ class Batch:
         draft, parent = inbound.prepare(tx, self._run["id"], incoming)
         check_draft(draft)
         sender = Caller(alias_of(incoming.sender), "remote")
-        message, _ = self._store(sender, draft, Addressed(draft.to, [], [], parent, draft.subject))
+        message, _ = self._store(sender, draft, Addressed(draft.to, draft.cc, [], parent, draft.subject))
         inbound.record(tx, incoming, message)
         keys.remember(tx, asker, key, b"", message=message)
 

@@ -10,7 +10,7 @@ from ..rules import envelope
 from . import bundles, deliveries, hub, launches, members, runs
 from .bundles import Progress
 from .messages import message_id
-from .models import Delivery, Launch, Message, Rejection
+from .models import Delivery, Identity, Launch, Message, Rejection
 from .sql import Session, Statement, slot
 
 _PROGRESS_EVERY = 1024
@@ -23,6 +23,12 @@ _AUDIENCES = Statement(
         *(Message.sender, Message.seq, Message.audience, Message.subject, Message.reply_to, Message.uid),
         (_ROOT.sender.concat("-").concat(_ROOT.seq)).alias("root"),
     ).join(_ROOT, JOIN.LEFT_OUTER, on=_ROOT.id == Message.thread)
+)
+_REMOTE_SENDERS = Statement(
+    Identity.select(Identity.name, Identity.address).where(
+        Identity.kind == "remote",
+        Identity.name.in_(Message.select(Message.sender).where(Message.run == slot("run"))),
+    )
 )
 _RECEIPTS = Statement(deliveries.RECEIPTS.where(Delivery.run == slot("run")).order_by(Delivery.id))
 _REJECTIONS = Statement(
@@ -39,6 +45,7 @@ def fill(db: Session, run: str, folder: Path, progress: Progress | None = None) 
         "hub": hub.facts(db)["instance"],
         "run": runs.view(db, found),
         "agents": [launches.view(db, row) for row in members.rows_of_run(db, run)],
+        "remote_senders": {row["name"]: row["address"] for row in db.rows(_REMOTE_SENDERS, run=run)},
     }
     bundles.write(folder / "run.json", [bundles.pretty(about)])
     bundles.write(folder / "messages.jsonl", _envelopes(db, run, found["name"], found["messages"], progress))

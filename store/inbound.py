@@ -59,7 +59,8 @@ def prepare(tx: Transaction, run: str, incoming: Incoming) -> tuple[Draft, Row |
     if subject and len(subject) > MAX_SUBJECT:
         subject = subject[: MAX_SUBJECT - 1] + "…"
     reply_to = messages.message_id(parent) if parent else None
-    return Draft(kind, body, [incoming.recipient], [], subject, reply_to, "inbox"), parent
+    to, cc = ([], [incoming.recipient]) if incoming.copied else ([incoming.recipient], [])
+    return Draft(kind, body, to, cc, subject, reply_to, "inbox"), parent
 
 
 def record(tx: Transaction, incoming: Incoming, message: int) -> None:
@@ -81,10 +82,9 @@ def _known(db: Session, incoming: Incoming, uri: str | None, run: str | None = N
         ]
     for row in candidates:
         if row and run in (None, row["run"]):
-            copies = deliveries.of_message(db, row["id"])
-            if row["address"] == incoming.sender or any(
-                copy["recipient"] == incoming.sender for copy in copies
-            ):
+            # A peer may answer under another case than the one that its name was typed in.
+            copies = [copy["recipient"].lower() for copy in deliveries.of_message(db, row["id"])]
+            if row["address"] == incoming.sender or incoming.sender.lower() in copies:
                 return row
     return None
 

@@ -4,7 +4,10 @@
 knowledge that it did not, so a crash in between leaves the truth: maybe.
 """
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from peewee import SQL
 
 from ..rules.activity import object_uri
 from ..rules.authority import THE_OWNER, Caller
@@ -20,14 +23,19 @@ _QUEUE = Outbound.select(Outbound, Delivery.message, Delivery.recipient, Deliver
     Delivery, on=Delivery.id == Outbound.delivery
 )
 _OLDEST = Statement(
-    _QUEUE.where(Outbound.peer == slot("peer")).order_by(Outbound.delivery).limit(slot("limit"))
+    _QUEUE.where(Outbound.peer == slot("peer"))
+    .where(Delivery.recipient.not_in(SQL("(SELECT value FROM json_each(:resting))")))
+    .order_by(Outbound.delivery)
+    .limit(slot("limit"))
 )
 _FIND = Statement(_QUEUE.where(Outbound.delivery == slot("delivery")))
 _ADD = Statement(Outbound.insert(**slots("delivery", "peer", "credential")))
 _DOUBT = Statement(
     Outbound.update(doubt=Outbound.doubt + slot("by")).where(Outbound.delivery == slot("delivery"))
 )
-_PEERS_URI = Statement(Received.select(Received.uri).where(Received.message == slot("message")))
+_PEERS_URI = Statement(
+    Received.select(Received.uri).where(Received.message == slot("message"), Received.peer == slot("peer"))
+)
 
 
 def enqueue(tx: Transaction, caller: Caller, delivery: int, address: str) -> None:
@@ -37,10 +45,14 @@ def enqueue(tx: Transaction, caller: Caller, delivery: int, address: str) -> Non
     tx.topics.add(topics.peer(origin))
 
 
-def claim(tx: Transaction, origin: str) -> list[Outgoing]:
-    """The next mail to try. What may no longer go, or has run out of time, fails here with no request."""
+def claim(tx: Transaction, origin: str, resting: list[str]) -> list[Outgoing]:
+    """The next mail to try, for any recipient but the `resting`.
+
+    What may no longer go, or has run out of time, fails here with no request.
+    """
     claimed: list[Outgoing] = []
-    while not claimed and (rows := tx.rows(_OLDEST, peer=origin, limit=_BATCH)):
+    skipped, url = msgspec.json.encode(resting).decode(), hub.facts(tx)["public_url"]
+    while not claimed and (rows := tx.rows(_OLDEST, peer=origin, resting=skipped, limit=_BATCH)):
         for row in rows:
             message = messages.at(tx, THE_OWNER, row["message"])
             assert message is not None
@@ -50,50 +62,50 @@ def claim(tx: Transaction, origin: str) -> list[Outgoing]:
                 _fail(tx, row, refusal.message)
             else:
                 tx.change(_DOUBT, delivery=row["delivery"], by=1)
-                claimed.append(_outgoing(tx, origin, row, message))
+                claimed.append(_outgoing(tx, url, origin, row, message))
     return claimed
 
 
 def settle(tx: Transaction, origin: str, attempts: dict[int, Attempt | None]) -> None:
-    trouble = None
+    """None stands for a copy that was claimed and then not tried."""
+    trouble, delivered = None, list[int]()
     for delivery, attempt in attempts.items():
-        if not attempt or attempt.result in ("refused", "unreachable"):
+        if attempt and attempt.result == "delivered":
+            delivered.append(delivery)
+            continue
+        if not attempt or attempt.result != "uncertain":
             tx.change(_DOUBT, delivery=delivery, by=-1)
         if not attempt or not (row := tx.row(_FIND, delivery=delivery)):
             continue
         detail = (attempt.detail or "")[:500]
-        if attempt.result == "delivered":
-            deliveries.move(tx, [delivery], "delivered")
-        elif attempt.result == "refused":
+        if attempt.result == "refused":
             _fail(tx, row, detail)
         else:
             trouble = detail
             deliveries.explain(tx, delivery, f"{_promise(row['since'], tx.terms)}; the last try: {detail}")
+    deliveries.move(tx, delivered, "delivered")
     if any(attempts.values()):
         peers.explain(tx, origin, trouble)
 
 
-def seconds_left(tx: Transaction, origin: str) -> float:
-    """Until the oldest queued mail runs out of time."""
-    oldest = tx.row(_OLDEST, peer=origin, limit=1)
-    return tx.terms.retry_seconds - deliveries.age(oldest["since"]) if oldest else 0
+def _deadline(since: str, terms: Terms) -> datetime:
+    return datetime.fromisoformat(since) + timedelta(seconds=terms.retry_seconds)
 
 
 def _promise(since: str, terms: Terms) -> str:
-    end = datetime.fromisoformat(since) + timedelta(seconds=terms.retry_seconds)
-    return f"the queue survives a restart; retries end at {end.isoformat(timespec='seconds')}"
+    end = _deadline(since, terms).isoformat(timespec="seconds")
+    return f"the queue survives a restart; retries end at {end}"
 
 
 def _check(db: Session, origin: str, row: Row, sender: str, terms: Terms) -> None:
-    if peers.of_address(db, row["recipient"])["origin"] != origin:
-        raise Refusal("not-a-peer", f"{origin} is no longer a peer.")
+    peers.permitted(db, origin)
     if row["credential"] and not credentials.is_live(db, row["credential"]):
         raise Refusal("forbidden", "The token that sent it was revoked.")
     if identities.get(db, sender)["kind"] == "launched" and (
         lapse := launches.grant_lapse(members.find(db, sender))
     ):
         raise lapse
-    if deliveries.age(row["since"]) >= terms.retry_seconds:
+    if _deadline(row["since"], terms) <= datetime.now(UTC):
         last = peers.of_address(db, row["recipient"])["detail"]
         raise Refusal(
             "timeout",
@@ -107,17 +119,19 @@ def _fail(tx: Transaction, row: Row, why: str) -> None:
     deliveries.move(tx, [row["delivery"]], "failed", why + doubt)
 
 
-def _outgoing(db: Session, origin: str, row: Row, found: Row) -> Outgoing:
-    message, url = messages.view(found), hub.facts(db)["public_url"]
+def _outgoing(db: Transaction, url: str, origin: str, row: Row, found: Row) -> Outgoing:
+    message = messages.view(found)
 
     def uri(reference: str | None) -> str | None:
+        """A message from a third hub goes by our URI for it, which tells nothing of that hub."""
         if reference is None:
             return None
         earlier = messages.find(db, THE_OWNER, message.run_id, reference)
-        received = db.row(_PEERS_URI, message=earlier["id"])
+        received = db.row(_PEERS_URI, message=earlier["id"], peer=origin)
         return received["uri"] if received else object_uri(url, earlier["uid"])
 
     re = uri(message.body.get("re"))
+    parent, deadline = uri(message.reply_to) or re, _deadline(row["since"], db.terms).timestamp()
     return Outgoing(
-        row["delivery"], url, origin, row["recipient"], found["uid"], message, uri(message.reply_to) or re, re
+        row["delivery"], url, origin, row["recipient"], found["uid"], message, parent, re, deadline
     )

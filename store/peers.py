@@ -62,6 +62,12 @@ def usable(db: Session, authority: str) -> Row:
     return peer
 
 
+def permitted(db: Session, origin: str) -> None:
+    """As `usable`, with the scheme as well: a host can be a peer under only one."""
+    if usable(db, authority_of(origin))["origin"] != origin:
+        raise Refusal("not-a-peer", f"{origin} is not a peer of this hub.", "See `runbus peer list`.")
+
+
 def of_address(db: Session, address: str) -> Row:
     return usable(db, split_address(address)[1])
 

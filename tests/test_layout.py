@@ -23,6 +23,7 @@ MAY_IMPORT = {
     "actors": ("rules", "store"),
     "transport/ssh": ("rules", "actors.link"),
     "transport/http": ("rules", "store", "actors", "client", "cli.agent", "transport"),
+    "transport/federation": ("rules", "store", "actors"),
 }
 
 

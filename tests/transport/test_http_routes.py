@@ -32,11 +32,21 @@ TABLE = [
     (ADMIN, "GET /v1/users"),
     (ANYONE, "GET /health, GET /schema, GET /schema/{path}, GET /schema/openapi.json, POST /v1/join"),
     (
+        ANYONE,
+        """GET /actors/{name}, POST /actors/{name}/inbox,
+        GET /.well-known/webfinger, GET /.well-known/nodeinfo, GET /nodeinfo/2.1""",
+    ),
+    (OPERATORS, "GET /v1/federation"),
+    (
+        ADMIN,
+        "PUT /v1/federation, POST /v1/federation/url, POST /v1/peers, DELETE /v1/peers, POST /v1/peers/check",
+    ),
+    (
         OPERATORS | AGENTS,
         """GET /v1/me, GET /v1/search, GET /v1/runs/{run}/agents, GET /v1/runs/{run}/receipts,
         GET /v1/runs/{run}/departures/{agent}, GET /v1/messages/{message}, GET /v1/messages/{message}/thread,
         GET /v1/messages/{message}/activity, GET /objects/{uid},
-        GET /actors/{name}, GET /actors/{name}/inbox, GET /actors/{name}/outbox""",
+        GET /actors/{name}/inbox, GET /actors/{name}/outbox""",
     ),
     (
         OPERATORS | JOINED,

@@ -16,6 +16,8 @@ from support.hub import drifted_counters, note
 
 # These dial, launch, shut down or never end.
 LEFT_OUT = {"add_node", "log_in", "answer_prompt", "launch", "resume_agent", "shutdown", "stream_events"}
+# With a generated peer the hub would dial a generated host, so it gets none.
+LEFT_OUT |= {"add_peer", "remove_peer", "check_peer", "post_to_inbox"}
 # These find no launched agent, node or token of the generated name, or a run that is still busy.
 ONLY_REFUSED = {
     *("begin_session", "get_session", "end_session"),
@@ -26,6 +28,7 @@ ONLY_REFUSED = {
     "remove_node",
     "revoke_token",
     "close_run",
+    "webfinger",
 }
 CHECKS = [
     not_a_server_error,
@@ -79,7 +82,9 @@ def populate(hub):
         "uid": member.activity(sent.id)["id"].rpartition("/")[2],
         "invite": invite.id,
     }
+    hub.client.switch_federation(True, allow_http=True)
     bodies = {
+        "set_public_url": {"url": hub.url},
         "send": vars(note("t", "b")),
         "preview": vars(note("t", "b", mode="direct")),
         "join": {"invite": invite.invite},

@@ -11,12 +11,14 @@ from .routes import (
     boards,
     console,
     events,
+    federation,
     hub,
     joining,
     mail,
     mcp,
     metrics,
     nodes,
+    peers,
     prompt,
     retention,
     runs,
@@ -45,6 +47,8 @@ def make_app() -> Litestar:
                 mcp,
                 prompt,
                 console,
+                peers,
+                federation,
             )
             for route in module.ROUTES
         ],

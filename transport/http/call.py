@@ -17,6 +17,7 @@ from ...rules.draft import MAX_KEY, Draft, check_key, load_draft, new_key
 from ...rules.refusal import Refusal
 from ...rules.shapes import load, parse
 from ...store import launches, members, runs
+from ..federation.gateway import Gateway
 
 # The listeners and the exchange put these in the ASGI scope. Nothing that a client sends can.
 SITE = "runbus.site"
@@ -53,6 +54,7 @@ class Site:
 
     controller: Controller
     enrolment: Enrolment
+    gateway: Gateway
     state: Path
     url: str
     started: str
@@ -124,6 +126,16 @@ class Call(Request[Any, Any, Any]):
     @property
     def caller(self) -> Caller:
         return _scope(self)[_CALLER]
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Peers may put a signature in the Authorization header, and that is no token."""
+        inside = _scope(self).get(RIDER) or _scope(self).get(ON_OWNER_SOCKET)
+        return not (inside or self.headers.get("authorization", "").lower().startswith("bearer"))
+
+    def admit(self, access: Access) -> None:
+        """For a public route that shows more to a caller with a token."""
+        _scope(self)[_CALLER] = authorize(_scope(self), access)
 
     def run_id(self, run: str, *, to_change: bool = False) -> str:
         return runs.find(self.controller.db, self.caller, run, to_change=to_change)["id"]

@@ -14,7 +14,7 @@ from ...rules.refusal import Refusal
 # Any other code is a conflict with how things stand: 409.
 STATUSES = {
     400: ("invalid", "invalid-json", "unknown-field"),
-    401: ("unauthenticated", "bad-invite", "bad-signin"),
+    401: ("unauthenticated", "bad-invite", "bad-signature", "bad-signin"),
     403: ("forbidden", "grant-expired", "grant-revoked"),
     404: (
         "unknown-route",
@@ -30,7 +30,8 @@ STATUSES = {
     ),
     405: ("wrong-method",),
     413: ("too-large",),
-    422: ("unknown-recipient", "no-adapter", "not-a-peer", "federation-off"),
+    422: ("unknown-recipient", "no-adapter", "not-a-peer", "federation-off", "unsupported"),
+    429: ("rate-limited",),
     500: ("internal",),
     503: ("overloaded", "unavailable", "storage"),
 }

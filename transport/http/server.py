@@ -19,6 +19,7 @@ from ...actors.enrolment import Enrolment
 from ...rules.refusal import Refusal
 from ...store import hub, nodes, peers, statedir
 from ...store.sql import timestamp
+from ..federation.gateway import Gateway
 from ..ssh.dialer import SshDialer
 from . import rides
 from .app import make_app
@@ -77,7 +78,10 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         unix = stack.enter_context(owner_socket(state))
         port = tcp.getsockname()[1]
         url = url_of(server, port)
-        site = Site(controller, Enrolment(controller), state, url, timestamp(), stopping.set, entrance())
+        gateway = Gateway(controller, state)
+        site = Site(
+            controller, Enrolment(controller), gateway, state, url, timestamp(), stopping.set, entrance()
+        )
         app.state.server = server
         listeners = [
             Listener(fenced(entrance(), server, site), tcp, server.tls_cert, server.tls_key),
@@ -87,6 +91,7 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         await controller.write(lambda tx: peers.settle_url(tx, server.public_url, url, port))
         for listener in listeners:
             await listener.open()
+        await gateway.start_peers()  # only now, since a peer calls back for the key
         gc.freeze()  # what start-up made stays, and need not be scanned again and again
         logger.info("Listening at {}", url)
         on_ready(url)

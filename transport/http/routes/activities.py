@@ -10,7 +10,8 @@ from ....rules.names import no_such_message
 from ....rules.refusal import Refusal, quote
 from ....store import identities, members, messages
 from ....store.sql import Row
-from ..call import EVERYONE, After, Call
+from ..call import EVERYONE, PUBLIC, After, Call
+from .federation import public_actor
 
 _PAGE = 50
 Document = dict[str, Any]
@@ -27,8 +28,12 @@ def _note(request: Call, row: Row) -> Document:
 def _known(request: Call, name: str) -> Row:
     db, caller = request.controller.db, request.caller
     found = identities.find(db, name)
-    if not found or not (
-        caller.is_operator or found["kind"] == "operator" or members.called(db, name, caller.run or "")
+    if (
+        not found
+        or found["kind"] == "remote"
+        or not (
+            caller.is_operator or found["kind"] == "operator" or members.called(db, name, caller.run or "")
+        )
     ):
         raise Refusal("unknown-agent", f"There is no agent {quote(name)}.", "List the run's agents.")
     return found
@@ -51,9 +56,12 @@ async def get_object(request: Call, uid: FromPath[str]) -> Document:
     return _note(request, found)
 
 
-@get("/actors/{name:str}", access=EVERYONE, media_type=activity.MEDIA_TYPE)
+@get("/actors/{name:str}", access=PUBLIC, security=[{"token": []}, {}], media_type=activity.MEDIA_TYPE)
 async def get_actor(request: Call, name: FromPath[str]) -> Document:
-    """An agent or operator as an actor."""
+    """An agent or operator as an actor. With no token, what peers may see, while federation is on."""
+    if request.is_anonymous:
+        return public_actor(request, name)
+    request.admit(EVERYONE)
     return activity.actor(request.site.public_url, name, human=_known(request, name)["kind"] == "operator")
 
 

@@ -1,0 +1,1 @@
+"""Mail between hubs, over ActivityPub."""

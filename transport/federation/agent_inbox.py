@@ -1,0 +1,31 @@
+"""Where agent-inbox departs from ActivityPub. These apply to a peer whose NodeInfo bears its name."""
+
+import re
+from html import escape
+
+from ...rules.federation import Outgoing, split_address
+from ...rules.refusal import Refusal
+from .origin import Document, as_document
+
+NAME = "agent-inbox"
+
+
+def outward(activity: Document, outgoing: Outgoing) -> Document:
+    """It routes by the bare names in `to`, whichever inbox is used, and shows text as it came."""
+    name, note = split_address(outgoing.recipient)[0], activity["object"]
+    if name.lower() == "everyone":
+        raise Refusal("peer-refused", "There, `everyone` is a broadcast.", "Name each recipient.")
+    plain = {"content": note["source"]["content"], "summary": outgoing.message.subject}
+    return activity | {"object": note | plain | {"to": [name], "cc": [], "mediaType": "text/plain"}}
+
+
+def inward(activity: Document, origin: str) -> Document:
+    """Its text is plain, and its Note's only id is inside the activity's. Replies name that bare."""
+    note = as_document(activity.get("object")) | {"mediaType": "text/plain"}
+    if isinstance(summary := note.get("summary"), str):
+        note["summary"] = escape(summary)
+    if own := re.search("/act/([0-9a-f]{32})/", str(activity.get("id"))):
+        note["id"] = f"{origin}/objects/{own[1]}"
+    if re.fullmatch("[0-9a-f]{32}", str(note.get("inReplyTo"))):
+        note["inReplyTo"] = f"{origin}/objects/{note['inReplyTo']}"
+    return activity | {"object": note}

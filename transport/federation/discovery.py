@@ -1,0 +1,124 @@
+"""What a peer says of itself and its actors, through NodeInfo, WebFinger and actor documents."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urldefrag, urlencode
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+from ...rules.federation import authority_of, split_address
+from ...rules.refusal import Refusal, quote
+from .documents import NODEINFO
+from .findings import Findings
+from .origin import Document, Origin, as_document, as_list, unfit
+from .signatures import Scheme
+
+
+@dataclass(frozen=True)
+class Software:
+    """`name` is empty for a peer without NodeInfo."""
+
+    name: str = ""
+    version: str = ""
+    scheme: Scheme = "draft-cavage"
+
+
+@dataclass(frozen=True)
+class Actor:
+    """`inbox` is a path on the peer."""
+
+    id: str
+    inbox: str
+
+
+@dataclass(frozen=True)
+class Signer:
+    actor: str
+    address: str
+    key: RSAPublicKey
+
+
+class Discovery:
+    """Nothing here is signed: some servers show a signed request another document, with no key in it."""
+
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
+        self._software = Findings(self._find_software)
+        self._ids = Findings(self._find_id)
+        self.actor = Findings(self._find_actor)
+        self.signer = Findings(self._find_signer)
+
+    async def software(self) -> Software:
+        return await self._software(self._origin.url)
+
+    def forget_software(self) -> None:
+        self._software.forget(self._origin.url)
+
+    def forget_actor(self, address: str) -> None:
+        self._ids.forget(address)
+        self.actor.forget(address)
+
+    async def _find_software(self, url: str) -> Software:
+        try:
+            index = await self._origin.document(f"{url}/.well-known/nodeinfo", "NodeInfo")
+            links = [each for each in _links(index) if str(each.get("rel")).startswith(f"{NODEINFO}/2.")]
+            found = await self._origin.document(links[-1].get("href"), "NodeInfo") if links else {}
+        except Refusal as refusal:
+            if refusal.code != "peer-refused":
+                raise
+            return Software()
+        name, version = (
+            str(as_document(found.get("software")).get(each, ""))[:60] for each in ("name", "version")
+        )
+        modern = "rfc9421" in as_list(as_document(found.get("metadata")).get("signatures"))
+        return Software(name, version, "rfc9421" if modern else "draft-cavage")
+
+    async def _find_id(self, address: str) -> str:
+        query = urlencode({"resource": f"acct:{address}"}, safe=":@")
+        found = await self._origin.document(f"{self._origin.url}/.well-known/webfinger?{query}", address)
+        for link in _links(found):
+            if link.get("rel") == "self" and "json" in str(link.get("type", "json")):
+                self._origin.target(link.get("href"))
+                return link["href"]
+        raise unfit(f"{self._origin.url} names no ActivityPub actor for {address}.")
+
+    async def _find_actor(self, address: str) -> Actor:
+        uri = await self._ids(address)
+        found = await self._origin.document(uri, f"the actor {address}")
+        return Actor(uri, self._origin.target(found.get("inbox")))
+
+    async def _find_signer(self, key_id: str) -> Signer:
+        """A key counts only if its owner's own document lists it, and WebFinger agrees on the owner's name.
+
+        So a file that some user of the peer uploaded cannot speak for another.
+        """
+        url = urldefrag(key_id).url
+        owner = await self._origin.document(url, "the key")
+        if (uri := owner.get("owner") or owner.get("id")) != url:
+            owner = await self._origin.document(uri, "the key's owner")
+        listed = [as_document(each) for each in as_list(owner.get("publicKey"))]
+        key = next(
+            (each for each in listed if each.get("id") == key_id and each.get("owner", uri) == uri), None
+        )
+        if not key or owner.get("id") != uri:
+            raise unfit(f"{quote(key_id)} is not a key of {quote(uri)}.")
+        address = f"{owner.get('preferredUsername')}@{authority_of(self._origin.url)}"
+        if "@".join(split_address(address)) != address or await self._ids(address) != uri:
+            raise unfit(f"{quote(uri)} is not {quote(address)}.")
+        return Signer(owner["id"], address, _rsa(key.get("publicKeyPem")))
+
+
+def _links(document: Document) -> list[Document]:
+    return [as_document(each) for each in as_list(document.get("links"))]
+
+
+def _rsa(pem: Any) -> RSAPublicKey:
+    try:
+        key = load_pem_public_key(str(pem).encode())
+    except (ValueError, UnsupportedAlgorithm):
+        key = None
+    if not (isinstance(key, RSAPublicKey) and 2048 <= key.key_size <= 8192):
+        raise unfit("The key is not an RSA key of 2,048 to 8,192 bits.")
+    return key

@@ -1,0 +1,62 @@
+"""All that this hub does with one peer."""
+
+import ssl
+from collections.abc import Callable
+
+from ...rules.activity import actor_uri
+from ...rules.checks import Check
+from ...rules.federation import authority_of
+from ...rules.refusal import Refusal
+from ...rules.roster import OWNER
+from ...rules.wrapper import one_line
+from . import documents
+from .courier import Courier, code_of
+from .discovery import Discovery
+from .origin import Origin
+from .reception import Reception
+from .signatures import WINDOW, seconds_ahead
+from .signing_key import SigningKey
+
+
+class Link:
+    def __init__(
+        self, url: str, key: SigningKey, tls: ssl.SSLContext, rate: int, permit: Callable[[], object]
+    ) -> None:
+        self._origin = Origin(url, tls, permit)
+        self._discovery = Discovery(self._origin)
+        self.courier = Courier(self._origin, self._discovery, key)
+        self.reception = Reception(url, self._discovery, rate)
+
+    async def check(self, hub: str) -> list[Check]:
+        """Real requests, which deliver nothing."""
+        checks: list[Check] = []
+        self._discovery.forget_software()
+        try:
+            answer = await self._origin.get(f"{self._origin.url}/.well-known/nodeinfo")
+            checks.append(Check("connection", "ok", f"{self._origin.url} answers."))
+            if abs(ahead := seconds_ahead(answer.headers.get("date", ""))) > WINDOW:
+                detail = f"Its clock is {ahead:+,.0f} s from ours, and signatures allow {WINDOW}."
+                checks.append(Check("clock", "failed", detail, "Set both clocks."))
+            software = await self._discovery.software()
+            if software.name:
+                detail = f"It calls itself {one_line(f'{software.name} {software.version}')}."
+                checks.append(Check("software", "ok", detail))
+            else:
+                fix = "If it is a runbus or agent-inbox hub, its federation is off."
+                checks.append(Check("software", "warning", "It has no NodeInfo.", fix))
+            if software.name == "runbus":
+                checks.append(await self._is_trusted(hub))
+        except Refusal as refusal:
+            fix = "Check the URL, and that the peer runs. For a private CA, set ca_file under [federation]."
+            checks.append(Check("connection", "failed", refusal.message, fix))
+        return checks
+
+    async def _is_trusted(self, hub: str) -> Check:
+        """A runbus inbox looks at an activity's type only after it has fetched our key and verified it."""
+        actor = await self._discovery.actor(f"{OWNER}@{authority_of(self._origin.url)}")
+        probe = {"type": "View", "actor": actor_uri(hub, OWNER), "object": actor.id}
+        answer = await self.courier.post(actor.inbox, probe, documents.key_id(hub, OWNER))
+        if code_of(answer) == "unsupported":
+            return Check("trust", "ok", "It has this hub as a peer, and verifies its signature.")
+        fix = f"Its operator must run `runbus peer add {hub}`, and it must be able to reach that URL."
+        return Check("trust", "failed", self.courier.describe(answer), fix)
