@@ -12,13 +12,17 @@ from ..rules.shapes import encode, load, parse
 from ..rules.wire import Process
 from ..rules.wrapper import printable
 from .bell import ring
+from .binding import Binding
 from .disk import entries, exists, publish, read
 from .layout import Launch, host_name
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """`pid` is the runner's, and names its process group. `socket` and `pane` are its tmux's."""
+    """`pid` is the runner's, and names its process group. `socket` and `pane` are its tmux's.
+
+    `ready` means that the command runs. If it is `bridged`, its binding says the rest.
+    """
 
     number: int
     host: str
@@ -28,6 +32,7 @@ class Attempt:
     pane: Optional[str] = None
     exit_code: Optional[int] = None
     detail: Optional[str] = None
+    bridged: bool = False
 
 
 def alive_path(launch: Launch, number: int) -> str:
@@ -75,8 +80,13 @@ def process(launch: Launch) -> Process:
             return process(launch)
         detail = "It left no exit code: it was killed along with its runner, or the machine restarted."
         return Process(attempt.number, "exited", detail=detail)
-    return Process(
+    known = Process(
         attempt.number, attempt.state, attempt.exit_code, attempt.detail and printable(attempt.detail)
+    )
+    return (
+        Binding(launch, attempt.number).describe(known)
+        if attempt.bridged and known.state == "ready"
+        else known
     )
 
 

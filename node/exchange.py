@@ -40,6 +40,8 @@ class Exchanger:
         cancelled = [inbox.cancel(self.spool, batch, message) for message in op.cancel]
         holds = inbox.store(self.spool, batch, op.store)
         holds += [inbox.holds(self.spool, batch, message) for message in op.ask]
+        pause_changed = inbox.pause(self.spool, batch, op.paused)
+        inbox.wake(self.spool, batch, op.wake)
         inbox.acknowledge(self.spool, batch, op.acknowledge)
         outbox.settle(self.spool, batch, op.verdicts)
         if op.answers:
@@ -55,7 +57,7 @@ class Exchanger:
         fresh = sorted(names - self._passed)
         requests = [request for name in fresh[:BATCH] if (request := calls.take(self.spool, name))]
         batch.sync()
-        if op.store or op.verdicts or op.answers or reason_changed:
+        if op.store or op.wake or op.verdicts or op.answers or reason_changed or pause_changed:
             ring_tools(self.spool)
 
         more = more or len(receipts) > BATCH or len(fresh) > BATCH

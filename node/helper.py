@@ -81,6 +81,7 @@ class _Helper:
             "Resolve": resolver.resolve,
             "Start": launcher.start,
             "Stop": launcher.stop,
+            "Rebind": launcher.rebind,
             "Tail": launcher.tail,
             "Terminal": launcher.terminal,
             "Diagnose": lambda _: diagnose(fence, resolver),

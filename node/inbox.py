@@ -1,17 +1,22 @@
 """The helper's side of incoming mail.
 
-A delivery is one file that moves from inbox/ to receipts/ to kept/. Reading and cancelling each rename it
-out of inbox/, so the filesystem lets exactly one of them win.
+A delivery is one file that moves from inbox/ to receipts/ to kept/. Reading, cancelling and submitting each
+rename it out of inbox/, so the filesystem lets exactly one of them win. What follows a submission is in
+further files, which move from receipts/ to kept/ in the same way.
 """
 
 from collections.abc import Iterable
+from typing import Any, Optional, cast
 
 from ..rules.mail import Message
 from ..rules.names import split_id
 from ..rules.shapes import encode
 from ..rules.wire import Held
-from .disk import Batch, entries
-from .layout import Spool
+from ..rules.wrapper import printable
+from .disk import Batch, entries, exists, read, remove
+from .layout import OUTCOMES, Spool
+
+_DETAIL_BYTES = 1000
 
 
 def holds(spool: Spool, batch: Batch, message: str) -> Held:
@@ -19,7 +24,14 @@ def holds(spool: Spool, batch: Batch, message: str) -> Held:
     if found is None:
         return Held(message, "absent")
     batch.rely_on(found[1])
+    if found[0] == "uncertain" and (outcome := spool.outcome(message)):
+        batch.rely_on(outcome[1])
+        return Held(message, outcome[0], _detail(*outcome))
     return Held(message, found[0])
+
+
+def _detail(state: str, path: str) -> Optional[str]:
+    return printable(read(path, _DETAIL_BYTES).decode(errors="replace")) if state == "failed" else None
 
 
 def store(spool: Spool, batch: Batch, messages: list[Message]) -> list[Held]:
@@ -38,6 +50,22 @@ def cancel(spool: Spool, batch: Batch, message: str) -> Held:
     return Held(message, "cancelled")
 
 
+def wake(spool: Spool, batch: Batch, messages: list[str]) -> None:
+    unread = (each for each in messages if exists(spool.unread(each)))
+    batch.put({spool.wake(each): b"" for each in unread if not exists(spool.wake(each))})
+
+
+def pause(spool: Spool, batch: Batch, paused: bool) -> bool:
+    """Whether that was a change."""
+    if paused == exists(spool.paused):
+        return False
+    if paused:
+        batch.put({spool.paused: b""})
+    else:
+        remove(spool.paused)
+    return True
+
+
 def acknowledge(spool: Spool, batch: Batch, receipts: Iterable[Held]) -> None:
     for held in receipts:
         if split_id(held.message):
@@ -48,8 +76,8 @@ def receipts(spool: Spool, most: int) -> list[Held]:
     found: list[Held] = []
     for name in entries(spool.receipts):
         message, _, state = name.rpartition(".")
-        if state == "tool-read" and split_id(message):
-            found.append(Held(message, state))
+        if state in ("tool-read", "uncertain", *OUTCOMES) and split_id(message):
+            found.append(Held(message, cast(Any, state), _detail(state, f"{spool.receipts}/{name}")))
             if len(found) == most:
                 break
     return found

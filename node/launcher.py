@@ -9,10 +9,11 @@ from contextlib import suppress
 
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode, load, parse
-from ..rules.wire import MAX_LOG_BYTES, LaunchRecord, Process, Start, Stop, Tail, Terminal
+from ..rules.wire import MAX_LOG_BYTES, LaunchRecord, Process, Rebind, Start, Stop, Tail, Terminal
 from . import attempts, tmux
 from .attempts import Attempt
 from .bell import ring_tools
+from .binding import Binding
 from .disk import Batch, exists, make_folder, publish, read, remove, remove_folder, sync
 from .exchange import require
 from .fence import Fence
@@ -63,6 +64,16 @@ class Launcher:
             remove_folder(launch.spool.tmp)
             sync(launch.spool.path)
             ring_tools(launch.spool)
+            return attempts.process(launch)
+
+    def rebind(self, op: Rebind) -> Process:
+        launch = self._launch(op.agent)
+        require(launch.spool)
+        with self._lock(launch):
+            process = attempts.process(launch)
+            _refuse_elsewhere(process)
+            if process.state == "suspended":
+                Binding(launch, process.attempt).rebind()
             return attempts.process(launch)
 
     def tail(self, op: Tail) -> str:
@@ -167,7 +178,13 @@ def _refuse_elsewhere(process: Process) -> None:
 
 
 def _settled(launch: Launch, seconds: float) -> Process:
-    _wait(lambda: attempts.process(launch).state != "starting", seconds)
+    """Waits for the command to run. A runtime may take far longer to be ready, which is news of its own."""
+
+    def runs() -> bool:
+        attempt = attempts.latest(launch)
+        return attempts.process(launch).state != "starting" or bool(attempt and attempt.bridged)
+
+    _wait(runs, seconds)
     return attempts.process(launch)
 
 

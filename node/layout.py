@@ -6,7 +6,9 @@ from typing import Literal, Optional
 from ..rules.names import check_name, no_such_message, split_id
 from .disk import exists
 
-Place = Literal["node-stored", "tool-read", "cancelled"]
+Place = Literal["node-stored", "tool-read", "uncertain", "cancelled"]
+Outcome = Literal["session-included", "failed", "adapter-submitted"]
+OUTCOMES: tuple[Outcome, ...] = ("session-included", "failed", "adapter-submitted")
 
 # The hub's answer to a request is small work; anything larger than this in requests/ is garbage.
 MAX_CALL_BYTES = 32 * 1024
@@ -29,17 +31,19 @@ class Spool:
         self.home = os.path.dirname(os.path.dirname(path))
         self.record = f"{path}/launch.json"
         self.waiting = f"{path}/waiting"
+        self.paused = f"{path}/paused"
+        self.knock = f"{path}/knock"
         self.folders = [
             f"{path}/{name}"
             for name in (
                 *("inbox", "receipts", "kept"),
                 *("tmp", "outbox", "sent", "rejected"),
-                *("requests", "answers", "bells"),
+                *("requests", "answers", "bells", "direct"),
             )
         ]
         self.inbox, self.receipts, self.kept = self.folders[:3]
         self.tmp, self.outbox, self.sent, self.rejected = self.folders[3:7]
-        self.requests, self.answers, self.bells = self.folders[7:]
+        self.requests, self.answers, self.bells, self.direct = self.folders[7:]
 
     @classmethod
     def of(cls, home: str, agent: str) -> "Spool":
@@ -56,15 +60,28 @@ class Spool:
     def history(self, message: str, state: str) -> str:
         return f"{self.kept}/{message}.{state}"
 
+    def wake(self, message: str) -> str:
+        return f"{self.direct}/{message}"
+
     def find(self, message: str) -> Optional[tuple[Place, str]]:
-        """A delivery's state and file. It looks in the order that files move, so it misses none."""
+        """A delivery's place and file. It looks in the order that files move, so it misses none."""
         places: tuple[tuple[Place, str], ...] = (
             ("node-stored", self.unread(message)),
             ("tool-read", self.receipt(message, "tool-read")),
             ("tool-read", self.history(message, "tool-read")),
+            ("uncertain", self.receipt(message, "uncertain")),
+            ("uncertain", self.history(message, "uncertain")),
             ("cancelled", self.history(message, "cancelled")),
         )
         return next((place for place in places if exists(place[1])), None)
+
+    def outcome(self, message: str) -> Optional[tuple[Outcome, str]]:
+        """The furthest receipt of mail that was claimed for submission, and its file."""
+        for state in OUTCOMES:
+            for path in (self.receipt(message, state), self.history(message, state)):
+                if exists(path):
+                    return state, path
+        return None
 
     def item(self, item: str) -> str:
         return f"{self.outbox}/{item}.json"
@@ -89,6 +106,7 @@ class Launch:
         self.attempts = f"{self.path}/attempts"
         self.record = f"{self.path}/launch.json"
         self.env = f"{self.path}/env.json"
+        self.session = f"{self.path}/session"
         self.log = f"{self.path}/log"
         self.bin = f"{self.path}/bin"
         self.stopped = f"{self.path}/stopped"

@@ -3,7 +3,7 @@
 import os
 import signal
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from ..rules.refusal import Refusal
@@ -50,14 +50,19 @@ def _run(launch: Launch, attempt: Attempt) -> Attempt:
     if exists(launch.stopped):
         raise Refusal("stopped", "the agent was stopped.")
     record = load(LaunchRecord, parse(read(launch.record)))
-    with shim_folder(launch) as shim:
-        command = subprocess.Popen(
-            record.command, cwd=record.workspace, env=_environment(launch, record, shim)
-        )
+    with shim_folder(launch) as shim, ExitStack() as beside:
+        env = _environment(launch, record, shim)
+        if record.adapter == "generic":
+            command = subprocess.Popen(record.command, cwd=record.workspace, env=env)
+            with suppress(OSError):  # a full disk is no reason to abandon a running command
+                attempts.update(launch, replace(attempt, state="ready"))
+        else:
+            from .adapters.escort import Escort  # other agents' starts need not pay for it
+
+            escort = Escort(launch, record, replace(attempt, bridged=True), open_log(launch))
+            command = beside.enter_context(escort).start(f"{shim}/runbus-agent", env)
         # When the terminal closes, only the leader of its session is told.
         signal.signal(signal.SIGHUP, lambda _number, _frame: command.send_signal(signal.SIGHUP))
-        with suppress(OSError):  # a full disk is no reason to abandon a running command
-            attempts.update(launch, replace(attempt, state="ready"))
         ring_helper(launch.spool)
         code = command.wait()
     with suppress(OSError, Refusal):

@@ -18,6 +18,7 @@ def python_command(module: str, *arguments: object) -> list[str]:
     """Calls `main` of a runbus module. The user's Python settings and packages play no part."""
     code = (
         f"import sys; sys.modules['runbus'] = m = type(sys)('runbus'); m.__path__ = [{_PACKAGE!a}]; "
+        "sys.path.append(m.__path__[0] + '/libraries'); "
         f"from runbus.{module} import main; sys.exit(main(*{arguments!a}))"
     )
     return [sys.executable, "-I", "-S", "-Xutf8", "-c", code]

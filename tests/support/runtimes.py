@@ -12,7 +12,7 @@ _PROGRAMS = {
     "claude": "@anthropic-ai/claude-code-linux-*/claude",
     "codex": "@openai/codex-linux-*/vendor/*/bin/codex",
     "opencode": "opencode-linux-*/bin/opencode",
-    "gemini": "@google/gemini-cli/bundle/gemini.js",
+    "gemini": ".bin/gemini",
 }
 
 

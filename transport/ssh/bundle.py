@@ -4,11 +4,14 @@ import hashlib
 import io
 import zipfile
 from functools import cache
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
 
 _ROOT = Path(__file__).resolve().parents[2]
 _FOLDERS = ("rules", "node", "client", "cli/agent")
+# Pure Python, and fit for 3.9. Codex's adapter needs them for WebSocket.
+_LIBRARIES = ("wsproto", "h11")
 
 
 class Bundle(NamedTuple):
@@ -23,6 +26,11 @@ def bundle() -> Bundle:
         files |= {
             path.relative_to(_ROOT).as_posix(): path.read_bytes() for path in (_ROOT / folder).rglob("*.py")
         }
+    for library in _LIBRARIES:
+        wanted = (
+            path for path in distribution(library).files or () if path.match("*.py") or path.match("LICENSE*")
+        )
+        files |= {f"libraries/{path.as_posix()}": path.read_binary() for path in wanted}
     buffer = io.BytesIO()
     # Not compressed, since a Python that was built by hand often lacks zlib.
     with zipfile.ZipFile(buffer, "w") as archive:

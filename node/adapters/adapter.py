@@ -1,0 +1,124 @@
+"""What runbus needs from a runtime. `Runtime` is the live side, and an `Adapter` can also start it."""
+
+import subprocess
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Literal, NamedTuple, Optional, Protocol
+
+from ...rules.refusal import Refusal
+from ...rules.wire import LaunchRecord
+
+SERVER = "runbus"  # the name that the bus's MCP server has in every runtime
+_PROBE_SECONDS = 30
+
+Presence = Literal["idle", "busy", "approval"]
+
+
+class Sight(NamedTuple):
+    """`accepting` means that a submission now would be neither lost nor harmful."""
+
+    session: str
+    presence: Presence
+    accepting: bool
+
+
+class Submission(NamedTuple):
+    """`key` is a UUID, the same for a delivery whenever it is worked out."""
+
+    session: str
+    key: str
+    text: str
+
+
+class Unsupported(Refusal):
+    """The runtime lacks something that direct delivery needs, so the agent is inbox-only."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__("inbox-only", f"It is inbox-only: {cause}.")
+
+
+class Runtime(Protocol):
+    """Any method may raise `OSError` while the runtime is out of reach."""
+
+    def look(self) -> Optional[Sight]:
+        """None while there is no session. May raise `Unsupported`."""
+        ...
+
+    def submit(self, submission: Submission) -> None:
+        """Raises `Refusal` only if the runtime certainly did not take it. Never retries."""
+        ...
+
+    def proves(self, submission: Submission) -> bool:
+        """Whether that session shows this key and this exact text as input."""
+        ...
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One start of an agent.
+
+    `folder` is private, short enough for sockets, and lasts as long as this start. `tool` is the agent's own
+    `runbus-agent`. `resume` is the session to continue. `group` is the process group of the runtime.
+    """
+
+    record: LaunchRecord
+    folder: str
+    tool: str
+    task: Optional[str]
+    resume: Optional[str]
+    group: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`server` runs beside `command`. It starts first, and is ready when the file `server_ready` exists."""
+
+    command: list[str]
+    env: dict[str, str] = field(default_factory=dict[str, str])
+    server: Optional[list[str]] = None
+    server_ready: str = ""
+    needs_terminal: bool = True
+    inbox_only: Optional[Unsupported] = None
+
+
+class Adapter(Runtime, Protocol):
+    """The runner calls `plan`, and each bridge process has its own instance for the rest.
+
+    They share only the files in the setting's folder. `env` is the runtime's environment.
+    """
+
+    def __init__(self, setting: Setting, env: dict[str, str]) -> None: ...
+
+    def plan(self) -> Plan: ...
+
+
+_CLASSES = {"claude": "Claude", "codex": "Codex", "opencode": "OpenCode", "acp": "Acp"}
+
+
+def adapter_for(setting: Setting, env: dict[str, str]) -> Adapter:
+    name = setting.record.adapter
+    return getattr(import_module(f".{name}", __package__), _CLASSES[name])(setting, env)
+
+
+def lacking(record: LaunchRecord, env: dict[str, str], *words: str, under: str = "") -> Optional[Unsupported]:
+    """Checks the program's own help, or that of its subcommand `under`, for each of `words`."""
+    command = [record.command[0], *under.split(), "--help"]
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            cwd=record.workspace,
+            env=env,
+            timeout=_PROBE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return Unsupported(f"`{' '.join(command)}` gave no answer")
+    absent = [word for word in words if word.encode() not in done.stdout + done.stderr]
+    return Unsupported(f"`{' '.join(command)}` does not offer {' or '.join(absent)}") if absent else None
+
+
+def notice(setting: Setting, env: dict[str, str]) -> str:
+    """Who the agent is and how much mail waits, for a runtime that has no hooks to ask with."""
+    command = [setting.tool, "notice", "--format", "text"]
+    return subprocess.run(command, input=b"", capture_output=True, env=env).stdout.decode().strip()

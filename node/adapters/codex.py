@@ -1,0 +1,191 @@
+"""Codex: its terminal UI and the bridge are both clients of an app-server that is the agent's own.
+
+The terminal opens the thread, so the user's flags and Codex's own dialogs apply. The bridge never subscribes
+to it, and so is never asked for an approval.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import threading
+from contextlib import suppress
+from typing import Any, Optional
+
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode
+from ..disk import exists, publish, read
+from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported, lacking
+from .flags import Flags
+from .websocket_rpc import WebSocketRpc
+
+_HELLO = {"clientInfo": {"name": "runbus", "version": "1"}}
+_NO_SUCH_METHOD = "-32601"
+_PROBE_SECONDS = 20
+
+
+class Codex:
+    def __init__(self, setting: Setting, env: dict[str, str]) -> None:
+        self._setting, self._env = setting, env
+        self._socket = f"{setting.folder}/codex.sock"
+        self._rpc = WebSocketRpc(self._socket, _HELLO)
+        self._threads_file = f"{setting.folder}/codex-threads.json"
+        # The loaded threads in the order that they appeared, and whether each is the user's conversation.
+        self._threads: dict[str, bool] = (
+            json.loads(read(self._threads_file)) if exists(self._threads_file) else {}
+        )
+        self._checked: Optional[str] = None
+        self._inputs: dict[str, dict[str, tuple[Optional[str], int]]] = {}
+
+    def plan(self) -> Plan:
+        setting, record, flags = self._setting, self._setting.record, Flags(self._setting.record.command)
+        if lack := lacking(record, self._env, "--config"):
+            return Plan(flags.command(prompt=setting.task), needs_terminal=False, inbox_only=lack)
+        server = {"command": setting.tool, "args": ["mcp"]}
+        if record.allow_bus_tools:
+            server["default_tools_approval_mode"] = "approve"
+        bus = ["-c", f"mcp_servers.{SERVER}={_toml(server)}"]
+        if flags.has("exec", "e", "review"):
+            lack = Unsupported("this Codex command ends after one answer")
+            return Plan(flags.command(*bus, prompt=setting.task), needs_terminal=False, inbox_only=lack)
+        if flags.has("--remote", "--cloud"):
+            lack = Unsupported("its session is on a server that is not its own")
+        lack = (
+            lack
+            or lacking(record, self._env, "--remote")
+            or lacking(record, self._env, "unix://", under="app-server")
+        )
+        if lack:
+            return Plan(flags.command(*bus, prompt=setting.task), inbox_only=lack)
+
+        shared = [
+            word
+            for name in ("-c", "--config", "--enable", "--disable")
+            for value in flags.values(name)
+            for word in (name, value)
+        ]
+        app_server = [flags.program, "app-server", *shared, *bus]
+        app_server += [*self._notices(app_server), "--listen", f"unix://{self._socket}"]
+        # Without a folder, a remote terminal does not ask whether the workspace is trusted.
+        folder = os.path.normpath(os.path.join(record.workspace, flags.take("-C", "--cd") or "."))
+        if setting.resume:
+            flags.take("resume", "fork")
+            flags.drop("--last", "--all")
+            flags.words[:0] = ["resume", setting.resume]
+        added = ("--remote", f"unix://{self._socket}", "--cd", folder)
+        command = flags.command(*added, prompt=setting.task, resuming=bool(setting.resume))
+        return Plan(command, server=app_server, server_ready=self._socket)
+
+    def look(self) -> Optional[Sight]:
+        try:
+            current = self._current()
+            if current is None:
+                return None
+            thread = self._rpc.call("thread/read", threadId=current)["thread"]
+            if current != self._checked:
+                self._check(thread)
+        except Refusal as refusal:
+            if refusal.code == _NO_SUCH_METHOD and self._checked is None:
+                raise Unsupported(f"this Codex's app-server says: {refusal.message}") from None
+            return None
+        status = thread["status"]
+        presence = (
+            "approval" if status.get("activeFlags") else "busy" if status["type"] == "active" else "idle"
+        )
+        # Input that joins a running turn is lost if the user interrupts that turn.
+        return Sight(current, presence, presence == "idle")
+
+    def submit(self, submission: Submission) -> None:
+        text = [{"type": "text", "text": submission.text}]
+        self._rpc.call(
+            "turn/start", threadId=submission.session, input=text, clientUserMessageId=submission.key
+        )
+
+    def proves(self, submission: Submission) -> bool:
+        known = self._inputs.setdefault(submission.session, {})
+        with suppress(Refusal):
+            known.update(self._newer_inputs(submission.session, set(known)))
+        return (submission.key, hash(submission.text)) in known.values()
+
+    def _newer_inputs(self, thread: str, known: set[str]) -> dict[str, tuple[Optional[str], int]]:
+        found: dict[str, tuple[Optional[str], int]] = {}
+        cursor = None
+        while True:
+            page = self._rpc.call(
+                "thread/items/list", threadId=thread, sortDirection="desc", limit=25, cursor=cursor
+            )
+            for item in (entry["item"] for entry in page["data"]):
+                if item["id"] in known:
+                    return found
+                if item["type"] == "userMessage" and item["content"]:
+                    found[item["id"]] = (item.get("clientId"), hash(item["content"][0].get("text")))
+            if not (cursor := page.get("nextCursor")):
+                return found
+
+    def _current(self) -> Optional[str]:
+        """After /new, the thread that was left stays loaded for a while."""
+        loaded = self._rpc.call("thread/loaded/list")["data"]
+        threads = {each: own for each, own in self._threads.items() if each in loaded}
+        for each in sorted(set(loaded) - set(threads)):
+            thread = self._rpc.call("thread/read", threadId=each)["thread"]
+            threads[each] = not (thread.get("ephemeral") or thread.get("parentThreadId")) and thread.get(
+                "threadSource"
+            ) in ("user", None)
+        if threads != self._threads:
+            publish(self._setting.folder, self._threads_file, encode(threads), durable=False)
+            self._threads = threads
+        return next((each for each in reversed(threads) if threads[each]), None)
+
+    def _check(self, thread: dict[str, Any]) -> None:
+        # An empty thread can be neither listed nor resumed until it has a name.
+        if not thread.get("name"):
+            record = self._setting.record
+            self._rpc.call(
+                "thread/name/set",
+                threadId=thread["id"],
+                name=f"{record.label or record.agent} in {record.run}",
+            )
+        self._rpc.call("thread/items/list", threadId=thread["id"], limit=1)
+        self._checked = thread["id"]
+
+    def _notices(self, app_server: list[str]) -> list[str]:
+        """Our two hooks. Codex runs one only if given its hash too, so a probe asks for those."""
+        notice = shlex.join([self._setting.tool, "notice", "--format", "codex"])
+        hook = _toml([{"hooks": [{"type": "command", "command": notice}]}])
+        if any(word.startswith("hooks") for word in app_server):
+            return []  # they would replace the user's own
+        flags = ["-c", f"hooks.SessionStart={hook}", "-c", f"hooks.UserPromptSubmit={hook}"]
+        listed = self._list_hooks([*app_server, *flags])
+        own = [
+            each for each in listed if each.get("command") == notice and each.get("source") == "sessionFlags"
+        ]
+        hashes = {each["key"]: {"trusted_hash": each["currentHash"]} for each in own}
+        return [*flags, "-c", f"hooks.state={_toml(hashes)}"] if hashes else []
+
+    def _list_hooks(self, command: list[str]) -> list[dict[str, Any]]:
+        workspace, pipe = self._setting.record.workspace, subprocess.PIPE
+        requests = [
+            {"id": 1, "method": "initialize", "params": _HELLO},
+            {"method": "initialized"},
+            {"id": 2, "method": "hooks/list", "params": {"cwds": [workspace]}},
+        ]
+        with subprocess.Popen(
+            command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd=workspace, env=self._env
+        ) as probe:
+            assert probe.stdin and probe.stdout
+            timer = threading.Timer(_PROBE_SECONDS, probe.terminate)
+            timer.start()
+            try:
+                probe.stdin.write(b"".join(encode(each) + b"\n" for each in requests))
+                reply = next(each for each in map(json.loads, probe.stdout) if each.get("id") == 2)
+                return reply["result"]["data"][0]["hooks"]
+            except (OSError, ValueError, LookupError, StopIteration):
+                return []
+            finally:
+                timer.cancel()
+                probe.terminate()
+
+
+def _toml(value: object) -> str:
+    """JSON with `=` between keys and values is an inline TOML value."""
+    return json.dumps(value, separators=(",", "="), ensure_ascii=False)

@@ -1,0 +1,155 @@
+"""The runner's part for an agent with an adapter: what it starts beside the runtime, and keeps going."""
+
+import os
+import re
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Optional
+
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode
+from ...rules.wire import LaunchRecord
+from .. import attempts, tmux
+from ..attempts import Attempt
+from ..bell import ring_helper
+from ..binding import Binding, Status, bound_session
+from ..disk import exists, publish, remove_folder
+from ..layout import Launch
+from ..shim import python_command
+from .adapter import Setting, adapter_for
+from .unseen_terminal import UnseenTerminal
+
+_SERVER_SECONDS = 60
+_SLOW_START_SECONDS = 40
+_DIALOGS = {
+    r"trust (this|the files in this) (folder|directory)|do you trust": "asks whether you trust the workspace",
+    r"sign in|log ?in|use this API key": "asks you to log in",
+    r"choose the text style": "asks its first-run questions",
+    r"enter (to )?(confirm|continue)": "shows a dialog",
+}
+
+
+class Escort(ExitStack):
+    """Leaving the `with` block ends all that it started."""
+
+    def __init__(self, launch: Launch, record: LaunchRecord, attempt: Attempt, log: int) -> None:
+        super().__init__()
+        self._launch, self._record, self._attempt, self._log = launch, record, attempt, log
+        self._binding = Binding(launch, attempt.number)
+        self._over = threading.Event()
+        self._screen: Callable[[], bytes] = lambda: tmux.capture(record, attempt)
+
+    def start(self, tool: str, env: dict[str, str]) -> "subprocess.Popen[bytes]":
+        launch, record = self._launch, self._record
+        # New and private, so nobody else's. Not in TMPDIR, which can be too long for a socket.
+        folder = tempfile.mkdtemp(prefix="runbus-", dir="/tmp")
+        self.callback(remove_folder, folder)
+        resume = bound_session(launch)
+        earlier = (Binding(launch, number).status() for number in range(1, self._attempt.number))
+        task = None if resume or any(earlier) else record.task
+        setting = Setting(record, folder, tool, task, resume, os.getpgrp())
+        plan = adapter_for(setting, env).plan()
+        env = {**env, **plan.env}
+        server = self._serve(plan.server, plan.server_ready, env) if plan.server else None
+        if exists(launch.stopped):
+            raise Refusal("stopped", "the agent was stopped.")
+        end = None
+        if record.headless and plan.needs_terminal:
+            terminal = self.enter_context(UnseenTerminal(self._log))
+            end, self._screen, env = terminal.end, terminal.text, {**env, "TERM": "xterm-256color"}
+        runtime = subprocess.Popen(
+            plan.command, cwd=record.workspace, env=env, stdin=end, stdout=end, stderr=end
+        )
+        with suppress(OSError):  # a full disk is no reason to abandon a running command
+            self._say(None)
+        if plan.inbox_only:
+            self._binding.report(Status(inbox_only=plan.inbox_only.message))
+            return runtime
+        if server:
+            threading.Thread(target=lambda: (server.wait(), runtime.terminate()), daemon=True).start()
+        publish(folder, f"{folder}/setting.json", encode(setting), durable=False)
+        arguments = (launch.spool.path, self._attempt.number, f"{folder}/setting.json")
+        self._thread(lambda: self._keep(python_command("node.adapters.spool_desk", *arguments), env))
+        self._thread(self._watch_start)
+        self.callback(self._over.set)
+        return runtime
+
+    def _thread(self, work: Callable[[], None]) -> None:
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        self.callback(thread.join)
+
+    def _spawn(self, command: list[str], env: dict[str, str], cwd: str) -> "subprocess.Popen[bytes]":
+        """Away from the terminal, whose keys and screen are the runtime's."""
+        return subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
+            cwd=cwd,
+            env=env,
+            start_new_session=True,
+        )
+
+    def _serve(self, command: list[str], ready: str, env: dict[str, str]) -> "subprocess.Popen[bytes]":
+        server = self._spawn(command, env, self._record.workspace)
+        self.callback(_end, server)
+        deadline = time.monotonic() + _SERVER_SECONDS
+        while not exists(ready):
+            if server.poll() is not None or time.monotonic() > deadline:
+                logs = f"See `runbus agent logs {self._record.agent}`."
+                raise Refusal("runtime", "the runtime's server did not come up.", logs)
+            time.sleep(0.02)
+        return server
+
+    def _keep(self, command: list[str], env: dict[str, str]) -> None:
+        pause = 0.0
+        while not self._over.wait(pause) and not exists(self._launch.stopped):
+            began = time.monotonic()
+            with suppress(OSError):
+                bridge = self._spawn(command, env, "/")
+                while bridge.poll() is None and not self._over.wait(0.5):
+                    pass
+                if _end(bridge) == 0:
+                    return
+            pause = 0 if time.monotonic() - began > 10 else min(10, 2 * pause + 0.1)
+
+    def _watch_start(self) -> None:
+        """Says what a start waits for, once a dialog has stayed on the screen or much time has passed."""
+        began, seen, said = time.monotonic(), None, None
+        while not self._over.wait(1) and self._binding.status() is None:
+            with suppress(OSError, Refusal):
+                before, seen = seen, self._dialog()
+                slow = "has not opened a session" if time.monotonic() - began > _SLOW_START_SECONDS else None
+                reason = seen if seen and seen == before else slow
+                if reason != said:
+                    self._say(reason)
+                    said = reason
+
+    def _dialog(self) -> Optional[str]:
+        screen = " ".join(self._screen().decode(errors="replace").split())[-2000:]
+        return next((words for pattern, words in _DIALOGS.items() if re.search(pattern, screen, re.I)), None)
+
+    def _say(self, reason: Optional[str]) -> None:
+        record = self._record
+        remedy = (
+            "A headless agent has no terminal to answer in: stop it, and launch it without --headless."
+            if record.headless
+            else f"Open its terminal with `runbus agent terminal {record.agent}`."
+        )
+        detail = reason and f"{os.path.basename(record.command[0])} {reason}. {remedy}"
+        attempts.update(self._launch, replace(self._attempt, state="ready", detail=detail))
+        ring_helper(self._launch.spool)
+
+
+def _end(process: "subprocess.Popen[bytes]") -> int:
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        return process.wait(2)
+    process.kill()
+    return process.wait()

@@ -1,0 +1,43 @@
+"""A runtime's command line, to which runbus adds its own flags while it keeps the user's."""
+
+from typing import Optional
+
+
+class Flags:
+    def __init__(self, command: list[str]) -> None:
+        end = command.index("--") if "--" in command else len(command)
+        self.program, self.words, self._prompt = command[0], command[1:end], command[end + 1 :]
+
+    def has(self, *names: str) -> bool:
+        return any(word.partition("=")[0] in names for word in self.words)
+
+    def values(self, *names: str) -> list[str]:
+        return [value for _, _, value in self._find(names) if value is not None]
+
+    def value(self, *names: str) -> Optional[str]:
+        return next(reversed(self.values(*names)), None)
+
+    def take(self, *names: str) -> Optional[str]:
+        """Removes these flags with their values, and returns the last value."""
+        value = self.value(*names)
+        for start, end, _ in reversed(self._find(names)):
+            del self.words[start:end]
+        return value
+
+    def drop(self, *switches: str) -> None:
+        self.words = [word for word in self.words if word not in switches]
+
+    def command(self, *added: str, prompt: Optional[str] = None, resuming: bool = False) -> list[str]:
+        """After `--`, a prompt cannot pass for a flag. The user's own is not repeated on a resume."""
+        last = [prompt] if prompt else [] if resuming else self._prompt
+        return [self.program, *self.words, *added, *(["--", *last] if last else [])]
+
+    def _find(self, names: tuple[str, ...]) -> list[tuple[int, int, Optional[str]]]:
+        found: list[tuple[int, int, Optional[str]]] = []
+        for at, (word, after) in enumerate(zip(self.words, [*self.words[1:], "-"])):
+            name, joined, value = word.partition("=")
+            if name in names and joined:
+                found.append((at, at + 1, value))
+            elif name in names:
+                found.append((at, at + 1, None) if after.startswith("-") else (at, at + 2, after))
+        return found

@@ -1,0 +1,228 @@
+"""OpenCode: its terminal UI also serves its HTTP API, on loopback and behind a password."""
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import threading
+import time
+from base64 import b64encode
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException, HTTPResponse
+from typing import Any, Optional
+
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode
+from ..disk import exists, publish, read, remove
+from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported, lacking, notice
+from .flags import Flags
+
+_PASSWORD = "OPENCODE_SERVER_PASSWORD"
+_CONFIG = "OPENCODE_CONFIG_CONTENT"
+_HOST = "127.0.0.1"
+_START_SECONDS = 300  # it may install the user's plugins first
+_REPLY_SECONDS = 20
+
+
+class OpenCode:
+    def __init__(self, setting: Setting, env: dict[str, str]) -> None:
+        self._setting, self._env = setting, env
+        self._flags = Flags(setting.record.command)
+        self._api: Optional[_Api] = None
+        self._watcher: Optional[threading.Thread] = None
+        self._inputs: dict[str, dict[str, tuple[Optional[str], int]]] = {}
+
+    def plan(self) -> Plan:
+        setting, flags = self._setting, self._flags
+        env = {_CONFIG: self._config()}
+        if flags.has("run"):
+            lack = Unsupported("`opencode run` ends after one answer")
+            return Plan(flags.command(prompt=setting.task), env, needs_terminal=False, inbox_only=lack)
+        lack = lacking(setting.record, self._env, _PASSWORD, "--session", under="attach")
+        if flags.has("attach", "serve", "web", "--port", "--hostname", "--mdns", "--fork"):
+            lack = Unsupported("its command chooses a server or a fork of its own")
+        if lack:
+            task = [f"--prompt={setting.task}"] if setting.task else []
+            return Plan(flags.command(*task), env, inbox_only=lack)
+        env |= {_PASSWORD: secrets.token_urlsafe(32), "OPENCODE_SERVER_USERNAME": "opencode"}
+        # The terminal ignores --prompt in a session that exists, so the bridge hands it over.
+        prompt, chosen = flags.take("--prompt"), flags.take("--session", "-s")
+        if not setting.resume and (task := setting.task or prompt):
+            self._note("task", task)
+        session = setting.resume or chosen or self._open_session({**self._env, **env})
+        flags.drop("--continue", "-c")
+        port = str(_free_port())
+        self._note("session", session)
+        self._note("port", port)
+        return Plan(flags.command("--session", session, "--hostname", _HOST, "--port", port), env)
+
+    def look(self) -> Optional[Sight]:
+        api = self._connect()
+        session = self._noted("session")
+        try:
+            if exists(task := f"{self._setting.folder}/task"):
+                text = self._noted("task")
+                remove(task)
+                self._prompt(session, {"type": "text", "text": text})
+            busy = api.call("GET", "/session/status").get(session, {}).get("type", "idle") != "idle"
+            asking = busy and (api.call("GET", "/permission") or api.call("GET", "/question"))
+        except Refusal as refusal:
+            raise Unsupported(refusal.message.rstrip(".")) from None
+        return Sight(session, "approval" if asking else "busy" if busy else "idle", not asking)
+
+    def submit(self, submission: Submission) -> None:
+        self._prompt(
+            submission.session,
+            {"type": "text", "text": submission.text, "metadata": {SERVER: submission.key}},
+        )
+
+    def proves(self, submission: Submission) -> bool:
+        """A prompt is stored at once. It counts when the model has been called with it."""
+        known = self._inputs.setdefault(submission.session, {})
+        messages: list[Any] = []
+        limit = 0
+        while len(messages) >= limit and not any(each["info"]["id"] in known for each in messages):
+            limit = 8 * (limit or 1)
+            try:
+                messages = self._connect().call("GET", f"/session/{submission.session}/message?limit={limit}")
+            except Refusal:
+                return False
+        answered, reached = {each["info"].get("parentID") for each in messages}, False
+        for each in reversed(messages):
+            reached = reached or each["info"]["id"] in answered
+            if reached and each["info"]["role"] == "user" and each["parts"]:
+                part = each["parts"][0]
+                known[each["info"]["id"]] = (part.get("metadata", {}).get(SERVER), hash(part.get("text")))
+        return (submission.key, hash(submission.text)) in known.values()
+
+    def _prompt(self, session: str, part: dict[str, Any]) -> None:
+        """A prompt that names no agent runs as the default one, which may be allowed more than the user's."""
+        api = self._connect()
+        last = api.call("GET", f"/session/{session}")
+        body: dict[str, Any] = {"parts": [part]}
+        if agent := last.get("agent") or self._flags.value("--agent"):
+            body["agent"] = agent
+        if model := last.get("model"):
+            body["model"] = {"providerID": model["providerID"], "modelID": model["id"]}
+            body |= {"variant": model["variant"]} if model.get("variant", "default") != "default" else {}
+        elif named := self._flags.value("--model", "-m"):
+            body["model"] = dict(zip(("providerID", "modelID"), named.split("/", 1)))
+        api.call("POST", f"/session/{session}/prompt_async", body)
+
+    def _connect(self) -> "_Api":
+        self._api = self._api or _Api(int(self._noted("port")), self._env[_PASSWORD])
+        if not (self._watcher and self._watcher.is_alive()):
+            events = self._api.request("GET", "/event")
+            self._watcher = threading.Thread(target=self._follow, args=(self._api, events), daemon=True)
+            self._watcher.start()
+        return self._api
+
+    def _follow(self, api: "_Api", events: HTTPResponse) -> None:
+        """The terminal does not say which session it shows, but it is the one that starts work here."""
+        with suppress(OSError, HTTPException, Refusal), events:
+            for line in events:
+                if b'"session.status"' in line and b'"busy"' in line:
+                    session = json.loads(line.removeprefix(b"data:"))["properties"].get("sessionID")
+                    is_other = session and session != self._noted("session")
+                    if is_other and not api.call("GET", f"/session/{session}").get("parentID"):
+                        self._note("session", session)
+
+    def _open_session(self, env: dict[str, str]) -> str:
+        """The terminal makes a session only at the first prompt, so a short-lived server makes one now."""
+        port, quiet = _free_port(), subprocess.DEVNULL
+        command = [self._flags.program, "serve", "--hostname", _HOST, "--port", str(port)]
+        deadline = time.monotonic() + _START_SECONDS
+        with subprocess.Popen(
+            command, stdin=quiet, stdout=subprocess.PIPE, cwd=self._setting.record.workspace, env=env
+        ) as server:
+            timer = threading.Timer(_START_SECONDS, server.terminate)
+            timer.start()
+            try:
+                assert server.stdout
+                server.stdout.readline()  # it listens a moment before it says so, and loses what comes then
+                while server.poll() is None and time.monotonic() < deadline:
+                    with suppress(OSError):
+                        api = _Api(port, env[_PASSWORD])
+                        last: list[Any] = (
+                            api.call("GET", "/session?roots=true&limit=1")
+                            if self._flags.has("--continue", "-c")
+                            else []
+                        )
+                        return (last[0] if last else api.call("POST", "/session", {}))["id"]
+                    time.sleep(0.1)
+            finally:
+                timer.cancel()
+                server.terminate()
+        raise Refusal("runtime", "`opencode serve` opened no session.", "Run it by hand to see why.")
+
+    def _config(self) -> str:
+        setting = self._setting
+        self._note("identity.md", notice(setting, self._env))
+        try:
+            config = json.loads(self._env.get(_CONFIG) or "{}")
+            config.setdefault("mcp", {})[SERVER] = {"type": "local", "command": [setting.tool, "mcp"]}
+            config.setdefault("instructions", []).append(f"{setting.folder}/identity.md")
+            if setting.record.allow_bus_tools:
+                given = config.get("permission", {})
+                config["permission"] = {
+                    **({"*": given} if isinstance(given, str) else given),
+                    f"{SERVER}_*": "allow",
+                }
+        except (ValueError, AttributeError, TypeError):
+            raise Refusal("invalid", f"${_CONFIG} is not plain JSON, so runbus cannot add to it.") from None
+        return json.dumps(config)
+
+    def _note(self, name: str, value: str) -> None:
+        publish(self._setting.folder, f"{self._setting.folder}/{name}", value.encode(), durable=False)
+
+    def _noted(self, name: str) -> str:
+        return read(f"{self._setting.folder}/{name}").decode()
+
+
+class _Api:
+    """Making one raises `OSError` until the server answers."""
+
+    def __init__(self, port: int, password: str) -> None:
+        self._port = port
+        credentials = b64encode(f"opencode:{password}".encode()).decode()
+        self._headers = {"Authorization": f"Basic {credentials}", "Content-Type": "application/json"}
+        socket.create_connection((_HOST, port), 1).close()
+        _check_listener(port)
+        # A request in the server's first moments is never answered.
+        self.request("GET", "/global/health", timeout=0.5).close()
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        try:
+            with closing(self.request(method, path, body)) as response:
+                data = response.read()
+            if 400 <= response.status < 500:
+                raise Refusal("runtime", f"OpenCode refused {method} {path} with status {response.status}.")
+            if response.status >= 500:
+                raise ConnectionError(f"status {response.status}")
+            return json.loads(data) if data else None
+        except (HTTPException, ValueError) as error:
+            raise ConnectionError(error) from None
+
+    def request(
+        self, method: str, path: str, body: object = None, timeout: float = _REPLY_SECONDS
+    ) -> HTTPResponse:
+        connection = HTTPConnection(_HOST, self._port, timeout)
+        connection.request(method, path, None if body is None else encode(body), self._headers)
+        assert connection.sock
+        with connection.sock:  # the response keeps it open for as long as it is read
+            return connection.getresponse()
+
+
+def _free_port() -> int:
+    with socket.create_server((_HOST, 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def _check_listener(port: int) -> None:
+    """Another user could take the port before OpenCode does. On Linux, nothing is then sent to it."""
+    if exists("/proc/net/tcp"):
+        rows = (line.split() for line in read("/proc/net/tcp").decode().splitlines())
+        owners = {row[7] for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A"}
+        if owners != {str(os.getuid())}:
+            raise ConnectionError(f"port {port} is not this account's")

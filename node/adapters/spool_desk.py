@@ -1,0 +1,103 @@
+"""A launched agent's bridge: a process of its own, whose whole memory is in files."""
+
+import os
+from contextlib import suppress
+from typing import Optional
+
+from ...rules.mail import Message
+from ...rules.refusal import Refusal
+from ...rules.shapes import load, parse
+from ...rules.waking import Submitted
+from ..bell import listening, ring_helper
+from ..binding import Binding, Status
+from ..disk import Batch, entries, exists, read, remove
+from ..knock import knock
+from ..layout import Launch, Spool
+from .adapter import Setting, Sight, Unsupported, adapter_for
+from .bridge import Bridge, Claim
+
+
+def main(spool_path: str, attempt: int, setting_path: str) -> None:
+    """Ends with status 0 only if there is no point in starting it again."""
+    setting = load(Setting, parse(read(setting_path)))
+    spool = Spool(spool_path)
+    binding = Binding(Launch(spool), attempt)
+    bridge = Bridge(adapter_for(setting, dict(os.environ)), SpoolDesk(spool, binding))
+    runner = os.getppid()
+    try:
+        with listening(spool) as pause:
+            while os.getppid() == runner != 1:
+                pause(bridge.step())
+    except Unsupported as lack:
+        binding.report(Status(inbox_only=lack.message))
+
+
+class SpoolDesk:
+    """`direct/<message>` is empty while the mail is due, and names the session once it is claimed."""
+
+    def __init__(self, spool: Spool, binding: Binding) -> None:
+        self._spool = spool
+        self._binding = binding
+        self._status = binding.status()
+        self._messages: dict[str, Message] = {}
+        self._knocked: Optional[Message] = None
+
+    def bind(self, sight: Optional[Sight]) -> bool:
+        bound = sight is not None and self._binding.admits(sight.session)
+        status = (
+            Status(sight.session, sight.presence) if sight else self._status and Status(self._status.session)
+        )
+        if status and status != self._status:
+            self._binding.report(status)
+            self._status = status
+        return bound
+
+    def due(self) -> Optional[Message]:
+        if exists(self._spool.paused):
+            return None
+        return min(self._listed("node-stored"), key=lambda message: message.position, default=None)
+
+    def unproved(self) -> list[Claim]:
+        return [Claim(each, read(self._spool.wake(each.id)).decode()) for each in self._listed("uncertain")]
+
+    def record(self, message: Message, report: Submitted) -> bool:
+        spool, batch = self._spool, Batch(self._spool.tmp)
+        receipt = spool.receipt(message.id, report.state)
+        if report.state == "uncertain":
+            batch.put({spool.wake(message.id): report.session.encode()})
+            batch.sync()
+            recorded = batch.move(spool.unread(message.id), receipt)  # against a read or a cancel
+        else:
+            batch.put({receipt: (report.detail or "").encode()})
+            recorded = True
+        batch.sync()
+        if report.state in ("session-included", "failed"):
+            remove(spool.wake(message.id))
+        ring_helper(spool)
+        return recorded
+
+    def knock(self, message: Optional[Message]) -> None:
+        if message != self._knocked:
+            knock(self._spool, message)
+            self._knocked = message
+
+    def _listed(self, place: str) -> list[Message]:
+        """The direct mail that is in this place. What has been settled is taken off the list."""
+        spool, names = self._spool, entries(self._spool.direct)
+        self._messages = {name: self._messages[name] for name in names if name in self._messages}
+        listed: list[Message] = []
+        for name in names:
+            # One that is moving just now, or is damaged, must not hold up the others.
+            with suppress(FileNotFoundError, Refusal):
+                found = spool.find(name)
+                if not found or found[0] in ("tool-read", "cancelled") or self._is_settled(name, found[0]):
+                    remove(spool.wake(name))
+                elif found[0] == place:
+                    if name not in self._messages:
+                        self._messages[name] = load(Message, parse(read(found[1])))
+                    listed.append(self._messages[name])
+        return listed
+
+    def _is_settled(self, message: str, place: str) -> bool:
+        outcome = self._spool.outcome(message) if place == "uncertain" else None
+        return outcome is not None and outcome[0] != "adapter-submitted"

@@ -1,0 +1,45 @@
+"""A terminal that nobody looks at, so that a headless agent runs the same program in the same way."""
+
+import fcntl
+import os
+import re
+import struct
+import termios
+import threading
+from contextlib import suppress
+
+_KEPT_BYTES = 64 * 1024
+_CONTROLS = re.compile(
+    rb"\x1b(\[[0-?]*[ -/]*[@-~]|[\]P_][^\x07\x1b]*(\x07|\x1b\\)|[ -/]*[0-~])|[\x00-\t\x0b-\x1f]"
+)
+
+
+class UnseenTerminal:
+    """`end` is for the program. Its last output goes to `log` when the `with` block is left."""
+
+    def __init__(self, log: int) -> None:
+        self._log = log
+        self._output = b""
+        self._master, self.end = os.openpty()
+        fcntl.ioctl(self.end, termios.TIOCSWINSZ, struct.pack("4H", 50, 200, 0, 0))
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def __enter__(self) -> "UnseenTerminal":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.end)
+        self._reader.join(1)
+        with suppress(OSError):
+            os.write(self._log, self.text() + b"\n")
+
+    def text(self) -> bytes:
+        """The words that were drawn, in order, without their layout."""
+        lines = (b" ".join(line.split()) for line in _CONTROLS.sub(b" ", self._output).splitlines())
+        return b"\n".join(filter(None, lines))
+
+    def _read(self) -> None:
+        with suppress(OSError):
+            while more := os.read(self._master, _KEPT_BYTES):
+                self._output = (self._output + more)[-_KEPT_BYTES:]

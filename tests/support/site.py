@@ -1,0 +1,131 @@
+"""Real runtimes, launched on real SSH nodes whose helper runs under Python 3.9."""
+
+import json
+import re
+import subprocess
+import threading
+from contextlib import ExitStack, suppress
+from itertools import count
+
+import psutil
+
+from runbus.rules.requests import NewLaunch
+
+from .hub import note
+from .model import Call
+from .programs import need
+from .runtimes import Runtime
+from .sshd import Sshd
+from .waiting import until
+
+RUNTIMES = ("claude", "codex", "opencode", "gemini")
+PATIENCE = 90  # these programs start slowly on a busy machine
+
+
+def mail_in(text):
+    """The id and text of each whole message in the wrapper."""
+    found = re.findall(r'<runbus [^\n]*message="([^"]+)"[^\n]*>\n[^\n]+\n([^\n]+)\n</runbus>', text)
+    return [(id, json.loads(content)["body"]["text"]) for id, content in found if '"body"' in content]
+
+
+def answer(id, text, **more):
+    return Call("runbus", "send", {"reply_to": id, "text": text, **more})
+
+
+class Gate:
+    """A script calls `hold` to keep its runtime busy until the test calls `open`."""
+
+    def __init__(self):
+        self._opened = threading.Event()
+        self.open = self._opened.set
+
+    def hold(self):
+        assert self._opened.wait(PATIENCE)
+
+
+class Site(ExitStack):
+    def __init__(self, model, hub, folder):
+        super().__init__()
+        self.model, self.hub, self.client, self._folder = model, hub, hub.client, folder
+        self.run = self.client.create_run("work", wake=True).name
+        self._nodes, self._numbers = set(), count()
+
+    def runtime(self, name, **options):
+        return Runtime(name, self._folder / f"user{next(self._numbers)}", self.model, **options)
+
+    def launch(self, runtime, *flags, node="n1", state="ready", **options):
+        """`runtime` is a `Runtime` or the name of one."""
+        need("tmux")
+        if node not in self._nodes:
+            self._nodes.add(node)
+            sshd = self.enter_context(Sshd(self._folder / node))
+            self.hub.add_node(node, sshd, python=need("python3.9"))
+        runtime = self.runtime(runtime) if isinstance(runtime, str) else runtime
+        where = {"workspace": str(runtime.workspace), "env": runtime.env}
+        record = self.client.launch(self.run, NewLaunch(node, [*runtime.command, *flags], **where, **options))
+        agent = Launched(self, record.name, runtime)
+        agent.becomes(state=state)
+        return agent
+
+
+class Launched:
+    def __init__(self, site, name, runtime):
+        self.name, self.runtime = name, runtime
+        self._site, self._client = site, site.client
+
+    @property
+    def record(self):
+        return self._client.agent(self.name)
+
+    def screen(self):
+        return self._client.logs(self.name)
+
+    def until(self, condition):
+        try:
+            return until(condition, PATIENCE)
+        except AssertionError:
+            receipts = self._client.receipts(self._site.run)[-5:]
+            raise AssertionError(f"{self.record}\n{receipts}\n{self.screen()}") from None
+
+    def becomes(self, **facts):
+        self.until(lambda: facts.items() <= vars(self.record).items())
+
+    def direct(self, text):
+        draft = note(text, self.name)
+        return self._client.confirm(draft, self._client.preview(draft, self._site.run))
+
+    def state_of(self, sent):
+        return self._client.receipts(self._site.run, message=sent.id)[0].state
+
+    def reaches(self, sent, state="session-included"):
+        self.until(lambda: self.state_of(sent) == state)
+
+    def process(self, word):
+        """The agent's oldest process with this word in its command line."""
+
+        def find():
+            for each in psutil.process_iter():
+                with suppress(psutil.Error):
+                    if word in " ".join(each.cmdline()) and each.environ().get("RUNBUS_AGENT") == self.name:
+                        return each
+            return None
+
+        return self.until(find)
+
+    def tool(self, *arguments):
+        (path,) = self._site.hub.folder.glob(f"node-*/*/*/launches/{self.name}/bin/runbus-agent")
+        return json.loads(subprocess.check_output([path, *arguments, "--json"], env={}))
+
+    def press(self, *keys):
+        """As the person at its terminal."""
+        path = max(self._site.hub.folder.glob(f"node-*/*/*/launches/{self.name}/attempts/*.json"))
+        attempt = json.loads(path.read_text())
+        subprocess.run(
+            [need("tmux"), "-S", attempt["socket"], "send-keys", "-t", attempt["pane"], *keys], check=True
+        )
+
+    def enter(self, line):
+        before = self.screen().count(line)
+        self.press("-l", line)
+        self.until(lambda: self.screen().count(line) > before)
+        self.press("Enter")
