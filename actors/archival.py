@@ -4,17 +4,19 @@ Each step is recorded before the next begins and is safe to repeat, so the same 
 are written and hashed on a worker thread.
 """
 
+import asyncio
 import json
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from ..rules.authority import Caller
 from ..rules.inventory import spool_digest
 from ..rules.refusal import Refusal, quote
 from ..rules.retention import Archive
 from ..rules.wire import Retain, Shelf
-from ..store import archives, bundles, export
+from ..store import archives, bundles, export, obstacles
 from ..store.sql import Row, Session
 from .base import Errands, Reply
 from .controller import Controller
@@ -23,25 +25,38 @@ from .parcels import fetch_parcel
 R = TypeVar("R")
 
 _DIFFERENCES_SHOWN = 10
+_SPOOLS_AT_ONCE = 3
+_NOT_RETAINED = (
+    "No row was deleted, because these spools are not archived. Mend each and run this again, "
+    "or give it up with `runbus agent write-off AGENT --spool --reason TEXT`:"
+)
 
 
 class Archival:
-    def __init__(self, controller: Controller, record: Row, errands: Errands) -> None:
-        self._controller, self._errands, self._record = controller, errands, record
-        self._run: str = record["run"]
-        self._output = Path(record["output"])
+    _record: Row
 
-    async def run(self) -> Archive:
-        if self._record["step"] in ("exporting", "retaining"):
+    def __init__(self, controller: Controller, run: str, output: Path, errands: Errands) -> None:
+        self._controller, self._errands, self._run, self._output = controller, errands, run, output
+
+    async def run(self, caller: Caller) -> Archive:
+        # The record is read only here, where no other archival of this run can be changing it.
+        held = await self._work(lambda _: bundles.manifest_hash(self._output))
+        self._record = await self._controller.write(
+            lambda tx: archives.begin(tx, caller, self._run, self._output, held)
+        )
+        if self._rows_are_whole():
             await self._export()
-            spools = [await self._retain(launch) for launch in await self._work(self._launches)]
+            spools = await self._errands.run(self._retain_all())
             await self._work(lambda _: self._record_spools(spools))
             await self._advance("deleting", self._record["manifest"])
         else:
-            await self._work(lambda _: self._verify())
+            await self._work(lambda _: self._verify("archive"))
         while self._record["step"] != "done":
             self._record = await self._controller.write(lambda tx: archives.delete_some(tx, self._run))
         return archives.view(self._record)
+
+    def _rows_are_whole(self) -> bool:
+        return self._record["step"] in ("exporting", "retaining")
 
     async def _export(self) -> None:
         if await self._work(lambda _: self._is_published()):
@@ -56,50 +71,58 @@ class Archival:
             return False
         self._check_manifest()
         bundles.forget_archive(self._output)
-        self._verify()
+        self._verify("export")
         return True
 
-    def _launches(self, db: Session) -> list[Row]:
-        return archives.launches_of(db, self._run)
+    async def _retain_all(self) -> list[dict[str, Any]]:
+        """On the loop. A few spools at a time, since each one's comparison is held in memory."""
+        turns = asyncio.Semaphore(_SPOOLS_AT_ONCE)
+        failures: list[Refusal] = []
+
+        async def retain(launch: Row) -> dict[str, Any]:
+            about = {"agent": launch["name"], "node": launch["node"]}
+            if launch["write_off"]:
+                return {**about, "write_off": launch["write_off"]}
+            async with turns:
+                try:
+                    return about | await self._retain(launch)
+                except Refusal as refusal:
+                    failures.append(
+                        Refusal(refusal.code, f"{launch['name']} on {launch['node']}:", refusal.message)
+                    )
+                    return about
+
+        spools = await asyncio.gather(*map(retain, archives.launches_of(self._controller.db, self._run)))
+        if failures:
+            obstacles.refuse(failures[0].code, _NOT_RETAINED, (each.message for each in failures))
+        return spools
 
     async def _retain(self, launch: Row) -> dict[str, Any]:
-        agent, about = launch["name"], {"agent": launch["name"], "node": launch["node"]}
-        if launch["write_off"]:
-            return {**about, "write_off": launch["write_off"]}
-        retain = Retain(Shelf(launch["instance"], self._run, agent))
-        try:
-            with bundles.explained(self._output), tempfile.TemporaryFile(dir=self._output) as inventory:
-                location = await self._errands.run(
-                    fetch_parcel(self._controller, launch["node"], retain, inventory)
-                )
-                found = await self._work(lambda db: _compare(db, self._run, agent, inventory))
-        except Refusal as refusal:
-            cause = f"The spool of {agent} on {launch['node']} is not archived, so no row was deleted."
-            remedy = f"Mend that and run this again, or give it up: `runbus agent write-off {agent} --spool`."
-            raise Refusal(refusal.code, f"{cause} {refusal.message}", remedy) from None
+        retain = Retain(Shelf(launch["instance"], self._run, launch["name"]))
+        with bundles.explained(self._output), tempfile.TemporaryFile(dir=self._output) as inventory:
+            location = await fetch_parcel(self._controller, launch["node"], retain, inventory)
+            found = await self._controller.read(lambda db: _compare(db, retain.shelf, location, inventory))
         await self._controller.write(lambda tx: archives.shelve(tx, launch, location, found["sha256"]))
-        return {**about, "location": location, **found}
+        return {"location": location, **found}
 
     def _record_spools(self, spools: list[dict[str, Any]]) -> None:
         bundles.record_archive(self._output, {"run_id": self._run, "spools": spools})
-        self._verify()
+        self._verify("archive")
 
-    def _verify(self) -> None:
+    def _verify(self, kind: str) -> None:
         self._check_manifest()
         try:
-            bundles.verify(self._output)
+            if bundles.verify(self._output).kind != kind:
+                raise Refusal("damaged", f"In {self._output}: {bundles.ARCHIVE} is missing.")
         except Refusal as refusal:
-            again = "Or move it away, and run this again." if self._record["step"] == "retaining" else ""
+            again = "Or move it away, and run this again." if self._rows_are_whole() else ""
             raise Refusal(refusal.code, refusal.message, again) from None
 
     def _check_manifest(self) -> None:
-        manifest = self._output / bundles.MANIFEST
-        if not manifest.is_file() or bundles.measure(manifest).sha256 != self._record["manifest"]:
+        if not self._record["manifest"] or bundles.manifest_hash(self._output) != self._record["manifest"]:
             cause = f"{self._output} is not the export of {self._record['name']} that this hub wrote."
-            before = self._record["step"] in ("exporting", "retaining")
-            raise Refusal(
-                "damaged", cause, "Move it away, and run this again." if before else "Put that one back."
-            )
+            remedy = "Name a new folder." if self._rows_are_whole() else "Name the folder that holds it now."
+            raise Refusal("damaged", cause, remedy)
 
     async def _advance(self, step: Any, manifest: str) -> None:
         output = str(self._output)
@@ -115,9 +138,9 @@ class Archival:
         return self._errands.run(self._controller.read(explained))
 
 
-def _compare(db: Session, run: str, agent: str, inventory: IO[bytes]) -> dict[str, Any]:
+def _compare(db: Session, shelf: Shelf, location: str, inventory: IO[bytes]) -> dict[str, Any]:
     """Hold the node's inventory against the rows that are about to go."""
-    needed, allowed = archives.witnesses(db, run, agent)
+    needed, allowed = archives.witnesses(db, shelf.run, shelf.agent)
     missing, differences, refusals, count = dict(needed), list[str](), dict[str, str](), 0
 
     def files() -> Iterator[tuple[str, str]]:
@@ -128,7 +151,7 @@ def _compare(db: Session, run: str, agent: str, inventory: IO[bytes]) -> dict[st
             missing.pop(witness, None)
             if path.startswith("rejected/"):
                 refusals[ascii(path)[1:-1]] = ascii(digest)[1:-1]
-            elif witness and witness not in needed and witness not in allowed:
+            elif path.startswith("outbox/") or (witness and witness not in needed and witness not in allowed):
                 differences.append(f"{quote(path)} is not what the hub has")
             yield path, digest
 
@@ -144,5 +167,7 @@ def _compare(db: Session, run: str, agent: str, inventory: IO[bytes]) -> dict[st
             if len(differences) > _DIFFERENCES_SHOWN
             else ""
         )
-        raise Refusal("spool-differs", f"It differs: {'; '.join(differences[:_DIFFERENCES_SHOWN])}{more}.")
+        raise Refusal(
+            "spool-differs", f"In {location[:1024]}: {'; '.join(differences[:_DIFFERENCES_SHOWN])}{more}."
+        )
     return {"files": count, "sha256": digest, "refusals": refusals}

@@ -1,22 +1,26 @@
 """The commands that need the controller stopped. Each holds the state lock itself."""
 
+import sqlite3
 import tempfile
-from contextlib import closing
+from collections.abc import Generator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..rules.authority import THE_OWNER
 from ..rules.limits import Limits
+from ..rules.refusal import Refusal
 from ..rules.retention import Bundle, Imported
-from ..store import backup, bundles, export, importing, runs, statedir
+from ..store import bundles, runs, statedir
 from ..store.bundles import Progress
 from ..store.sql import Session
-from .base import Address
-from .signals import Signals
-from .store import StoreActor, Write
+
+# Each command imports its own part, since loading code is much of the time that it takes.
 
 
 def export_run(state: Path, run: str, output: Path, progress: Progress | None = None) -> Bundle:
-    with statedir.hold(state, create=False) as database, closing(Session(database)) as db:
+    from ..store import export
+
+    with _explained(state), statedir.hold(state, create=False) as database, closing(Session(database)) as db:
         run = runs.find(db, THE_OWNER, run)["id"]
         with bundles.staged(output, run) as staging:
             export.fill(db, run, staging, progress)
@@ -32,9 +36,15 @@ def import_run(
     keep_extra_fields: bool = False,
     progress: Progress | None = None,
 ) -> Imported:
-    with statedir.hold(state) as database, tempfile.TemporaryFile(dir=state) as rows:
+    from ..store import importing
+    from .base import Address
+    from .signals import Signals
+    from .store import StoreActor, Write
+
+    with _explained(state), statedir.lock(state), tempfile.TemporaryFile(dir=state) as rows:
         checked = importing.check(source, rows, limits, keep_extra_fields, progress)
-        store = Address("store")
+        database, store = state / statedir.DATABASE, Address("store")
+        statedir.migrate(database)  # only now, so that a refused file leaves no new hub behind
         store.occupy(StoreActor.start(store, lambda: None, database, limits, Signals()))
         try:
             return store.ask(Write(lambda tx: importing.store(tx, checked, progress))).result()
@@ -43,10 +53,24 @@ def import_run(
 
 
 def back_up(state: Path, output: Path) -> Bundle:
-    with statedir.hold(state, create=False) as database:
+    from ..store import backup
+
+    with _explained(state), statedir.hold(state, create=False) as database:
         return backup.back_up(database, output)
 
 
 def restore(state: Path, source: Path) -> Bundle:
-    with statedir.lock(state):
+    from ..store import backup
+
+    with _explained(state), statedir.lock(state):
         return backup.restore(state, source)
+
+
+@contextmanager
+def _explained(state: Path) -> Generator[None]:
+    try:
+        with bundles.explained(state):
+            yield
+    except sqlite3.DatabaseError as error:
+        cause = f"The database in {state} cannot be used: {error}."
+        raise Refusal("storage", cause, "Check the file, and its disk's free space.") from None

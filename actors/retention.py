@@ -2,21 +2,25 @@
 
 import asyncio
 import hashlib
+import os
 import tarfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
-from ..rules.authority import Caller
+from ..rules.authority import Access, Caller
 from ..rules.inventory import spool_digest
 from ..rules.refusal import Refusal, quote
-from ..rules.retention import Archive, Finish, Finished, NewArchive, Pulled, RetiredHistory
+from ..rules.retention import Archive, Finish, Finished, FinishPlan, NewArchive, Pulled, RetiredHistory
+from ..rules.roster import AgentRecord
 from ..rules.states import FINAL
 from ..rules.wire import Discard, Pack, RetireHistory, Shelf
 from ..store import archives, audit, bundles, finishing, launches, members, nodes, obstacles, runs
-from ..store.sql import Row
+from ..store.sql import Row, Transaction
 from . import lifecycle
 from .archival import Archival
+from .base import Errands
 from .controller import Controller
 from .node import Borrow
 from .parcels import fetch_parcel
@@ -24,78 +28,105 @@ from .parcels import fetch_parcel
 _HOUSEKEEPING_SECONDS = 600
 
 
+async def plan(controller: Controller, caller: Caller, run: str, request: Finish) -> FinishPlan:
+    found, begun = _to_finish(controller, caller, run, request)
+    if begun:
+        return FinishPlan(found["run"], found["name"], False, [], [], {}, [])
+    return await controller.read(lambda db: finishing.plan(db, found))
+
+
 async def finish(controller: Controller, caller: Caller, run: str, request: Finish) -> Finished:
     _check_confirmed(request.confirm, "Finishing stops the run's agents and cancels its unread mail.")
-    found = runs.find(controller.db, caller, run, to_change=True)
-    if found["state"] != "open" and request.successor is None:
-        return Finished(runs.view(controller.db, found), None)
-    runs.check_open(found)
-    finishing.check(controller.db, found, request, controller.limits.runs)
-    await _stop(
-        controller, caller, [row for row in members.rows_of_run(controller.db, found["id"]) if row["node"]]
+    db, (found, begun) = controller.db, _to_finish(controller, caller, run, request)
+    run, output = (
+        found["run" if begun else "id"],
+        None if request.archive is None else _absolute(request.archive),
     )
-    return await controller.end_run(
-        found["id"], lambda tx: finishing.finish(tx, caller, found["id"], request)
-    )
+
+    def close(tx: Transaction) -> None:
+        finishing.finish(tx, caller, run, request)
+        if output:  # in the same commit, so that a repeat finds this run even if its successor has its name
+            archives.begin(tx, caller, run, output)
+
+    if not begun and found["state"] == "open":
+        await _stop(controller, caller, [row for row in members.rows_of_run(db, run) if row["node"]])
+        await controller.end_run(run, close)
+    archived = await _oversee_archival(controller, caller, run, output) if output else None
+    heir = runs.open_named(db, request.successor) if request.successor else None
+    state = "archived" if archived else "closed"
+    return Finished(run, found["name"], state, runs.view(db, heir) if heir else None, archived)
 
 
 async def archive(controller: Controller, caller: Caller, request: NewArchive) -> Archive:
     _check_confirmed(request.confirm, "Archival removes the run from the hub.")
-    db, output = controller.db, _absolute(request.output)
-    record = archives.resumed(db, request.run, output)
-    if not record:
-        run = runs.find(db, caller, request.run)["id"]
-        bundles.check_new(output)
-        archives.check_room(db, run, controller.limits.node_archives)
+    output = _absolute(request.output)
+    if record := archives.resumed(controller.db, request.run, output):
+        run = record["run"]
+    else:
+        run = runs.find(controller.db, caller, request.run)["id"]
+        _check_archivable(controller, run, output)
         await _close_if_over(controller, caller, run)
-        record = await controller.write(lambda tx: archives.begin(tx, caller, run, output))
-    return await controller.oversee(
-        record["run"], lambda errands: Archival(controller, record, errands).run()
-    )
+    return await _oversee_archival(controller, caller, run, output)
 
 
 async def pull(controller: Controller, caller: Caller, node: str, output: str) -> Pulled:
     """Copy a node's archived spools here as tar files, verify each, and only then free it there."""
-    folder, files = _absolute(output), list[str]()
-    link = await (await controller.node(node)).ask(Borrow())
-    for shelved in archives.on_node(controller.db, node):
-        agent = shelved["agent"]
-        if archives.get(controller.db, shelved["run"])["step"] != "done":
-            continue
-        copy, shelf = (
-            folder / shelved["run"] / f"{agent}.tar",
-            Shelf(shelved["instance"], shelved["run"], agent),
-        )
-        with bundles.explained(copy):
-            if not copy.exists():
-                await _download(controller, shelved, shelf, copy)
-            await asyncio.to_thread(_check_copy, copy, shelved)
-        await link.call(Discard(shelf), _HOUSEKEEPING_SECONDS)
-        await controller.write(partial(archives.mark_pulled, caller=caller, agent=agent, copy=str(copy)))
-        files.append(str(copy))
-    return Pulled(files)
+    folder = _absolute(output)
+
+    async def alone(errands: Errands) -> Pulled:
+        return await errands.run(_pull_all(controller, caller, node, folder))
+
+    return await controller.oversee(f"The archive of {node}", alone)
 
 
 async def retire_history(controller: Controller, caller: Caller) -> RetiredHistory:
     retired, refused = list[str](), list[str]()
     for node in nodes.every(controller.db):
-        linked = launches.unarchived_on(controller.db, node.name)
         if node.state == "lost":
             continue
         refused += [
             f"{row['name']} on {node.name}: first archive its run, {row['run']}, with `runbus bus-archive`."
-            for row in linked
+            for row in launches.unarchived_on(controller.db, node.name)
             if row["state"] in FINAL
         ]
         try:
             link = await (await controller.node(node.name)).ask(Borrow())
-            retired += await link.call(RetireHistory([row["name"] for row in linked]), _HOUSEKEEPING_SECONDS)
+            keep = [row["name"] for row in launches.unarchived_on(controller.db, node.name)]
+            retired += await link.call(RetireHistory(keep), _HOUSEKEEPING_SECONDS)
         except Refusal as refusal:
             refused.append(f"All on {node.name}: {refusal.message}")
     await controller.write(
         lambda tx: audit.record(tx, caller, "history.archive", f"{len(retired)} terminals")
     )
     return RetiredHistory(retired, refused)
+
+
+def _to_finish(controller: Controller, caller: Caller, run: str, request: Finish) -> tuple[Row, bool]:
+    """The run's row or, with True, that of its archival under way. Refuses all that can be foreseen."""
+    db, output = controller.db, None
+    if request.archive is not None:
+        Access("owner").check(caller)
+        output = _absolute(request.archive)
+        record = archives.resumed(db, run, output)
+        # A folder that was filled earlier must not make a later run of that name look finished.
+        if record and not (record["step"] == "done" and runs.open_named(db, run)):
+            return record, True
+    found = runs.find(db, caller, run, to_change=True)
+    finishing.check(db, found, request, controller.limits.runs)
+    if output:
+        _check_archivable(controller, found["id"], output)
+    return found, False
+
+
+def _check_archivable(controller: Controller, run: str, output: Path) -> None:
+    bundles.check_usable(output)
+    archives.check_room(controller.db, run, controller.limits.node_archives)
+
+
+async def _oversee_archival(controller: Controller, caller: Caller, run: str, output: Path) -> Archive:
+    return await controller.oversee(
+        run, lambda errands: Archival(controller, run, output, errands).run(caller)
+    )
 
 
 async def _close_if_over(controller: Controller, caller: Caller, run: str) -> None:
@@ -114,31 +145,65 @@ async def _stop(controller: Controller, caller: Caller, launched: list[Row]) -> 
         for row in launched
         if row["state"] not in FINAL
     ]
-    held = [
-        f"{agent.name}: {agent.waiting or agent.detail or f'the node {agent.node} has not answered'}"
-        for agent in await asyncio.gather(*stops)
-        if agent.state not in FINAL
-    ]
+    held = [_why_held(agent) for agent in await asyncio.gather(*stops) if agent.state not in FINAL]
     obstacles.refuse("run-busy", "Some agents are still stopping. Run this again once they have:", held)
 
 
+def _why_held(agent: AgentRecord) -> str:
+    name = agent.name
+    if agent.waiting:
+        return f"{name}: {agent.waiting} To refuse what waits: runbus agent stop {name} --reject-waiting"
+    if not agent.reachable:
+        return f"{name}: {agent.node} is not connected. If it is gone for good: runbus node lost {agent.node}"
+    if agent.detail:
+        return f"{name}: {agent.detail} To give it up: runbus agent write-off {name} --spool --reason TEXT"
+    return f"{name}: its node is still at it."
+
+
+async def _pull_all(controller: Controller, caller: Caller, node: str, folder: Path) -> Pulled:
+    link = await (await controller.node(node)).ask(Borrow())
+    files, damaged = list[str](), list[str]()
+    for shelved in archives.on_node(controller.db, node):
+        run, agent = shelved["run"], shelved["agent"]
+        if archives.get(controller.db, run)["step"] != "done":
+            continue
+        copy, shelf = folder / run / f"{agent}.tar", Shelf(shelved["instance"], run, agent)
+        try:
+            with bundles.explained(copy):
+                if copy.exists():  # from a pull that was interrupted
+                    await asyncio.to_thread(_check_copy, copy, shelved, str(copy))
+                else:
+                    await _download(controller, shelved, shelf, copy)
+        except Refusal as refusal:
+            if refusal.code != "spool-differs":
+                raise
+            damaged.append(refusal.message)  # one bad spool must not keep the others on the node
+            continue
+        await link.call(Discard(shelf), _HOUSEKEEPING_SECONDS)
+        await controller.write(partial(archives.mark_pulled, caller=caller, agent=agent, copy=str(copy)))
+        files.append(str(copy))
+    heading = f"Pulled {len(files):,} into {folder}. These were not freed; look at them, and pull again:"
+    obstacles.refuse("spool-differs", heading, damaged)
+    return Pulled(files)
+
+
 async def _download(controller: Controller, shelved: Row, shelf: Shelf, copy: Path) -> None:
-    for folder in (copy.parent.parent, copy.parent):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+    bundles.make_folder(copy.parent)
     staged = copy.with_name(f".{copy.name}.partial")
     try:
         with open(staged, "wb", opener=bundles.private) as file:
             if not await fetch_parcel(controller, shelved["node"], Pack(shelf), file):
-                raise Refusal("no-spool", f"{shelved['node']} has no {shelved['location']}.", "Put it back.")
-        await asyncio.to_thread(_check_copy, staged, shelved)
+                raise Refusal("spool-differs", f"{shelved['location']} is missing.")
+        await asyncio.to_thread(_check_copy, staged, shelved, shelved["location"])
         await asyncio.to_thread(bundles.publish, staged, copy)
     finally:
         staged.unlink(missing_ok=True)
 
 
-def _check_copy(copy: Path, shelved: Row) -> None:
+def _check_copy(copy: Path, shelved: Row, what: str) -> None:
     def files(tar: tarfile.TarFile) -> Iterator[tuple[str, str]]:
-        for entry in tar:
+        while entry := tar.next():
+            cast(Any, tar).members.clear()  # or memory would grow with each file
             if not entry.isreg() or not (file := tar.extractfile(entry)):
                 raise tarfile.TarError
             yield entry.name, hashlib.file_digest(file, "sha256").hexdigest()  # pyright: ignore[reportArgumentType]
@@ -148,15 +213,13 @@ def _check_copy(copy: Path, shelved: Row) -> None:
             if spool_digest(files(tar)) != shelved["digest"]:
                 raise tarfile.TarError
     except tarfile.TarError:
-        cause = f"The copy of {shelved['location']} does not match the hash in its run's archive."
-        raise Refusal("spool-differs", cause, "It stays on the node; look at it there.") from None
+        raise Refusal("spool-differs", f"{what} does not match the hash in its run's archive.") from None
 
 
 def _absolute(path: str) -> Path:
-    if not path.startswith("/") or len(path) > 1024:
+    if not path.startswith("/") or len(path) > 1024 or "\0" in path:
         raise Refusal("invalid", f"{quote(path)} is not an absolute path on the controller.")
-    with bundles.explained(Path(path)):
-        return Path(path).resolve()
+    return Path(os.path.realpath(path))
 
 
 def _check_confirmed(confirmed: bool, what: str) -> None:

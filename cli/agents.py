@@ -11,6 +11,7 @@ from .command import Group, examples, maybe_in_run
 from .durations import grant_seconds, invite_seconds
 from .invites import show_invite, with_expiry
 from .launches import Variables, report_start, with_env, with_grant
+from .losses import write_off_agent
 from .output import hint, say, show
 
 _name_or_label = click.argument("name", metavar="AGENT")
@@ -163,3 +164,6 @@ def rekey(name: str, run: str | None, to: str | None, expires: str | None) -> No
     """
     client, seconds = Client(), invite_seconds(expires)
     show(client.invite(NewInvite(to, client.agent(name, run).name, seconds)), show_invite)
+
+
+agent.add_command(write_off_agent)

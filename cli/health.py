@@ -8,7 +8,7 @@ from ..rules.records import Status
 from .command import Command
 from .nodes import show_nodes
 from .output import Paint, facts, passage, say, show, table
-from .words import relative, state, tally
+from .words import counted, relative, state, tally
 
 
 @click.command(cls=Command)
@@ -38,6 +38,9 @@ def _show_status(hub: Status) -> None:
         f" at {hub.url}, pid {hub.pid}, started {relative(hub.started)}",
     )
     used = (f"{each.limit} {each.used:,}/{each.allowed:,}" for each in hub.capacity if each.used)
+    largest = (
+        f"{run.name} ({run.state}, {counted(run.messages, 'message')})" for run in hub.largest if run.messages
+    )
     facts(
         {
             "public URL": None if hub.public_url == hub.url else hub.public_url,
@@ -45,6 +48,7 @@ def _show_status(hub: Status) -> None:
             "open runs": str(hub.open_runs),
             "agents": tally(hub.agents) or "none",
             "capacity used": ", ".join(used) or "none",
+            "largest runs": ", ".join(largest),
         }
     )
     say()

@@ -39,6 +39,10 @@ _TASKS = {
         **dict.fromkeys(("thread", "search"), "history"),
         **dict.fromkeys(("receipts", "delivery"), "receipts"),
     },
+    "Keep history": {
+        **dict.fromkeys(("bus-archive", "archive-history"), "archival"),
+        **dict.fromkeys(("bus-export", "bus-import", "bus-verify", "backup", "restore"), "offline"),
+    },
     "Share the hub": dict.fromkeys(("token", "audit"), "access"),
     "Reach other hubs": dict.fromkeys(("federation", "peer"), "federation"),
     "Work at a prompt": {"attach": "attach", "completion": "completion"},
@@ -56,7 +60,7 @@ class _LazyGroup(click.Group):
             from ..rules.names import suggest
 
             ctx.fail(f"No such command {cmd_name!r}. {suggest(cmd_name, _MODULES, '')}".strip())
-        return getattr(import_module(f".{_MODULES[cmd_name]}", __package__), cmd_name)
+        return getattr(import_module(f".{_MODULES[cmd_name]}", __package__), cmd_name.replace("-", "_"))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _MODULES))

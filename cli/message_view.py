@@ -60,7 +60,8 @@ def show_message(message: Message, label: Labels) -> None:
 
 
 def meaning(receipt: Receipt) -> str:
-    return MEANINGS[receipt.state] + (f": {receipt.detail}" if receipt.detail else "")
+    known = MEANINGS[receipt.state] + (f": {receipt.detail}" if receipt.detail else "")
+    return f"{known}; written off: {receipt.write_off}" if receipt.write_off else known
 
 
 def _content(message: Message) -> tuple[str, dict[str, object]]:

@@ -10,7 +10,9 @@ from ..client import Client
 from ..rules.records import Node, Prompt
 from ..rules.requests import NewNode, NodeLogin
 from ..rules.wrapper import printable
+from .archival import archives
 from .command import Group, examples
+from .losses import lost
 from .output import Paint, facts, hint, say, show, table
 from .words import state
 
@@ -94,11 +96,18 @@ def remove(name: str) -> None:
     show(Client().remove_node(name), lambda gone: say(f"Removed the node {gone.name}."))
 
 
+node.add_command(lost)
+node.add_command(archives)
+
+
 def show_nodes(nodes: list[Node]) -> None:
     table(
-        ["node", "state", "target", "python", "agents", "detail"],
+        ["node", "state", "target", "python", "agents", "archives", "detail"],
         (
-            [it.name, state(it.state), it.target or "(the controller)", it.python, str(it.agents), it.detail]
+            [
+                *(it.name, state(it.state), it.target or "(the controller)", it.python, str(it.agents)),
+                *(f"{it.archives:,}" if it.archives else None, it.detail),
+            ]
             for it in nodes
         ),
         empty="No nodes. Add one with `runbus node add NAME HOST`.",

@@ -6,6 +6,7 @@ from ..client import Client
 from ..rules.mail import Receipt
 from ..rules.refusal import Refusal
 from .command import LARGEST_ID, Command, Group, in_run
+from .losses import write_off_delivery
 from .message_view import Labels, meaning
 from .output import hint, say, show, table
 from .words import span, state
@@ -46,7 +47,7 @@ def receipts(run: str, message: str | None, unresolved: bool) -> None:
 
 @click.group(cls=Group)
 def delivery() -> None:
-    """Withdraw mail that has not been read."""
+    """Withdraw mail that has not been read, or give it up."""
 
 
 @delivery.command()
@@ -57,6 +58,9 @@ def cancel(id: int) -> None:
     if receipt.resolved and receipt.state != "cancelled":
         raise Refusal("too-late", f"Delivery {id} is already {receipt.state}: {meaning(receipt)}.")
     show(receipt, _show_cancel)
+
+
+delivery.add_command(write_off_delivery)
 
 
 def _show_cancel(it: Receipt) -> None:

@@ -6,6 +6,7 @@ from ..client import Client
 from ..rules.records import Run
 from ..rules.waking import MAX_REFILL
 from .agent_view import show_agents
+from .archival import finish
 from .command import Group, examples
 from .output import Paint, Part, facts, hint, say, show, table
 from .words import relative, state, tally
@@ -79,6 +80,9 @@ def close(which: str) -> None:
     Its agents must be stopped and its deliveries resolved; a refusal lists what is in the way.
     """
     show(Client().close_run(which), _headline)
+
+
+run.add_command(finish)
 
 
 def _headline(it: Run) -> None:

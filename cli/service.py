@@ -7,11 +7,10 @@ from pathlib import Path
 import click
 
 from ..client import Client
-from ..client.home import state_dir
-from ..rules.refusal import Refusal
 from .command import Command, examples
 from .daemon import Listen, Started, shut_down, spawn
 from .output import Paint, hint, say, show, wants_json
+from .owner import own_state
 
 
 def _listening(command: Callable[..., None]) -> Callable[..., None]:
@@ -22,16 +21,6 @@ def _listening(command: Callable[..., None]) -> Callable[..., None]:
     ):
         command = option(command)
     return command
-
-
-def own_state() -> str:
-    if os.environ.get("RUNBUS_URL"):
-        raise Refusal(
-            "owner-only",
-            "This command needs the controller's own account, and $RUNBUS_URL points to a hub by address.",
-            "Run it on the controller's machine, with RUNBUS_URL unset.",
-        )
-    return state_dir()
 
 
 def _announce(started: Started) -> None:

@@ -1,5 +1,6 @@
 """log, wait and events: observing, which consumes nothing."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import get_args
@@ -7,10 +8,12 @@ from typing import get_args
 import click
 
 from ..client import Client
-from ..rules.body import MessageType
+from ..rules import envelope
+from ..rules.body import MessageType, encode_body
 from ..rules.mail import Message
 from ..rules.records import Event
 from ..rules.refusal import Refusal
+from ..rules.wrapper import printable
 from .agent_view import headline
 from .command import LARGEST_ID, Command, examples, in_run, maybe_in_run
 from .message_view import Labels, gist, kind, show_message
@@ -21,10 +24,17 @@ from .words import clock, presence, state
 @click.command(cls=Command, epilog=examples("runbus log --run audit --follow"))
 @in_run
 @click.option("--follow", "-f", is_flag=True, help="Go on with new messages until the run closes.")
-def log(run: str, follow: bool) -> None:
+@click.option("--jsonl", is_flag=True, help="Print envelopes, one a line, as an export has them.")
+def log(run: str, follow: bool, jsonl: bool) -> None:
     """Show a run's messages, oldest first."""
+    if jsonl and wants_json():
+        raise click.UsageError("Give --json or --jsonl, not both.")
     client = Client()
     run_id = client.run(run).id  # a name can pass to a new run
+    if jsonl:
+        for message in _follow(client, run_id) if follow else client.log(run_id):
+            _print_envelope(message)
+        return
     labels = Labels(client, run_id)
 
     def render(messages: list[Message]) -> None:
@@ -40,6 +50,12 @@ def log(run: str, follow: bool) -> None:
         hint(f"Following {run}. Ctrl-C ends it.")
     for message in _follow(client, run_id):
         show(message, lambda it: show_message(it, labels))
+
+
+def _print_envelope(it: Message) -> None:
+    """A pipe gets the export's very bytes. A terminal gets escapes for its control characters."""
+    line = envelope.line(it.run, it.agent, it.seq, it.ts, it.type, encode_body(it.body))
+    click.echo(printable(line) if sys.stdout.isatty() else line.encode(), nl=False)
 
 
 def _follow(client: Client, run: str) -> Iterator[Message]:

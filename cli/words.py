@@ -50,5 +50,9 @@ def clock(timestamp: str) -> Paint:
     return Paint(moment.strftime("%H:%M:%S" if today else "%Y-%m-%d %H:%M:%S"), "dim")
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
 def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

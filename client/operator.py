@@ -243,12 +243,31 @@ class Client(MailClient):
     def check_peer(self, peer: str) -> list[Check]:
         return load(list[Check], self._post("peers", "check", peer=peer))
 
-    def plan_finish(self, run: str) -> FinishPlan:
-        return load(FinishPlan, self._get("runs", run, "finish"))
+    def plan_finish(
+        self,
+        run: str,
+        *,
+        successor: Optional[str] = None,
+        cancel_unread: bool = False,
+        archive: Optional[str] = None,
+    ) -> FinishPlan:
+        """It refuses whatever `finish` would refuse at the outset."""
+        output, cancel = archive and os.path.abspath(archive), cancel_unread or None
+        return load(
+            FinishPlan,
+            self._get("runs", run, "finish", successor=successor, cancel_unread=cancel, archive=output),
+        )
 
-    def finish(self, run: str, *, successor: Optional[str] = None, cancel_unread: bool = False) -> Finished:
+    def finish(
+        self,
+        run: str,
+        *,
+        successor: Optional[str] = None,
+        cancel_unread: bool = False,
+        archive: Optional[str] = None,
+    ) -> Finished:
         """Calling this is the confirmation, as it is for archival and the write-offs."""
-        request = Finish(True, successor, cancel_unread)
+        request = Finish(True, successor, cancel_unread, archive and os.path.abspath(archive))
         return load(Finished, self._post("runs", run, "finish", body=request, patience=_LONG_WORK))
 
     def archive(self, run: str, output: str) -> Archive:

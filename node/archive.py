@@ -11,7 +11,7 @@ from io import BytesIO
 from typing import Any, BinaryIO, Optional
 
 from ..rules.draft import MAX_REQUEST_BYTES, as_written, load_draft
-from ..rules.inventory import mail_witness, rejected_witness, sent_witness
+from ..rules.inventory import key_hash, mail_witness, rejected_witness, sent_witness
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
 from ..rules.wire import FETCH_BYTES, Discard, Fetch, Pack, Retain, RetireHistory, Shelf
@@ -64,6 +64,7 @@ class Archiver:
                     entry.size, entry.mode = file.seek(0, os.SEEK_END), 0o600
                     file.seek(0)
                     tar.addfile(entry, file)
+                tar.getmembers().clear()  # or memory would grow with each file
         return True
 
     def fetch(self, op: Fetch) -> str:
@@ -162,9 +163,6 @@ def _witness(folder: str, path: str, data: bytes, run: str) -> Optional[str]:
         return rejected_witness(original.digest) if original else None
     if place == "sent" and name.endswith(".json"):
         fields: Any = json.loads(data)
-        del fields["key"]
-        return sent_witness(sha256(as_written(run, load_draft(fields))).digest())
-    if place in ("inbox", "receipts", "kept"):
-        message: Any = json.loads(data)
-        return mail_witness(message["id"], message["type"], message["subject"], message["body"])
-    return None
+        key = key_hash(fields.pop("key"))
+        return sent_witness(key, sha256(as_written(run, load_draft(fields))).digest())
+    return None if place in ("sent", "rejected", "requests", "answers") else mail_witness(json.loads(data))

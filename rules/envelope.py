@@ -15,7 +15,7 @@ MAX_LINE_BYTES = 64 * 1024
 
 _KEYS = ("v", "run", "agent", "seq", "ts", "type", "body")
 _EXTENSIONS = ("req", "corrects", "supersedes", "retracts")
-_TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d(:\d\d([.,]\d+)?)?([Zz]|[+-]\d\d(:?\d\d)?)", re.ASCII)
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[+-]\d\d(:?\d\d)?)", re.ASCII)
 
 
 class Envelope(NamedTuple):
@@ -74,7 +74,7 @@ def _check_time(ts: str) -> None:
     try:
         if not _TIME.fullmatch(ts):
             raise ValueError
-        datetime.fromisoformat(ts.upper())
+        datetime.fromisoformat(ts)
     except ValueError:
         remedy = "Write it like 2027-01-02T09:30:00+01:00."
         raise Refusal(

@@ -5,21 +5,26 @@ A witness says what the file stands for, in a form that the controller can work 
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
-from typing import Optional
-
-from .body import Body
+from typing import Any
 
 _CANONICAL = json.JSONEncoder(separators=(",", ":"), sort_keys=True)
+_FIXED = ("id", "agent", "ts", "type", "body", "to", "cc", "subject", "reply_to")
 
 
-def mail_witness(message: str, kind: str, subject: Optional[str], body: Body) -> str:
-    return "mail " + sha256(_CANONICAL.encode([message, kind, subject, body]).encode()).hexdigest()
+def key_hash(key: str) -> bytes:
+    """What the hub keeps of a request key."""
+    return sha256(key.encode()).digest()[:16]
 
 
-def sent_witness(content: bytes) -> str:
-    return f"sent {content.hex()}"
+def mail_witness(message: Mapping[str, Any]) -> str:
+    """`message` has the fields of a `Message`. Those that can change after delivery are left out."""
+    return sha256(_CANONICAL.encode([message[name] for name in _FIXED]).encode()).hexdigest()
+
+
+def sent_witness(key: bytes, content: bytes) -> str:
+    return sha256(key + content).hexdigest()
 
 
 def rejected_witness(digest: str) -> str:

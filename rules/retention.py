@@ -13,7 +13,9 @@ ArchiveStep = Literal["exporting", "retaining", "deleting", "done"]
 class FinishPlan:
     """`cancel` counts unread mail by recipient. `blocked` lists what finishing cannot clear."""
 
-    run: Run
+    id: str
+    name: str
+    open: bool
     stop: list[Agent]
     remove: list[Agent]
     cancel: dict[str, int]
@@ -22,17 +24,15 @@ class FinishPlan:
 
 @dataclass(frozen=True)
 class Finish:
-    """With a `successor`, joined agents move to a new run; their unread mail takes `cancel_unread`."""
+    """With a `successor`, joined agents move to a new run; their unread mail takes `cancel_unread`.
+
+    `archive` is an absolute path on the controller, so only the owner may give one.
+    """
 
     confirm: bool
     successor: Optional[str] = None
     cancel_unread: bool = False
-
-
-@dataclass(frozen=True)
-class Finished:
-    run: Run
-    successor: Optional[Run]
+    archive: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,15 @@ class Archive:
     step: ArchiveStep
     messages: int
     spools: int
+
+
+@dataclass(frozen=True)
+class Finished:
+    id: str
+    name: str
+    state: Literal["closed", "archived"]
+    successor: Optional[Run]
+    archive: Optional[Archive]
 
 
 @dataclass(frozen=True)

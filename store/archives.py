@@ -11,12 +11,13 @@ from ..rules.inventory import mail_witness, rejected_witness, sent_witness
 from ..rules.limits import way_out
 from ..rules.refusal import Refusal
 from ..rules.retention import ArchiveStep
-from . import audit, runs, search, topics
+from . import audit, bundles, runs, search, topics
 from .messages import message_id
 from .models import (
     Archive,
     Delivery,
     Event,
+    Identity,
     Invite,
     Launch,
     Member,
@@ -38,7 +39,7 @@ _FULL = Archive.select(Archive, _SPOOLS.alias("spools")).order_by(Archive.starte
 
 _ALL = Statement(_FULL)
 _FIND = Statement(_FULL.where(_THIS))
-_BY_OUTPUT = Statement(_FULL.where(Archive.output == slot("output")))
+_CALLED = Statement(_FULL.where(_THIS | (Archive.name == slot("run"))))
 _ADD = Statement(Archive.insert(step="exporting", **slots("run", "name", "output", "messages", "started")))
 _ADVANCE = Statement(Archive.update(**slots("step", "output", "manifest")).where(_THIS))
 _LAUNCHES = Statement(Launch.select().where(Launch.run == slot("run")).order_by(Launch.name))
@@ -46,6 +47,9 @@ _SHELVE = Statement(
     Shelved.insert(**slots("agent", "run", "node", "instance", "location", "digest")).on_conflict_replace()
 )
 _ON_NODE = Statement(Shelved.select().where(Shelved.node == slot("node"), Shelved.copy.is_null()))
+_FORGET_NODE = Statement(
+    Shelved.update(copy="lost").where(Shelved.node == slot("node"), Shelved.copy.is_null())
+)
 _MARK_PULLED = Statement(Shelved.update(**slots("copy")).where(Shelved.agent == slot("agent")))
 
 _RECEIVED = Statement(
@@ -54,7 +58,7 @@ _RECEIVED = Statement(
     .where(Delivery.run == slot("run"), Delivery.recipient == slot("agent"))
 )
 _SENT = Statement(
-    Request.select(Request.content, Message.sender, Message.seq)
+    Request.select(Request.key, Request.content, Message.sender, Message.seq)
     .join(Message, on=Message.id == Request.message)
     .where(Request.sender == slot("agent"))
 )
@@ -70,6 +74,7 @@ _DELETE_CHUNK = [
 _DELETE_REST = [
     Statement(Request.delete().where(Request.sender.in_(_LAUNCHED))),
     Statement(Rejection.delete().where(Rejection.agent.in_(_LAUNCHED))),
+    Statement(Identity.update(rejects=0).where(Identity.name.in_(_LAUNCHED))),
     *(
         Statement(table.delete().where(table.run == slot("run")))
         for table in (Launch, Member, Tally, Event, Invite)
@@ -93,9 +98,16 @@ def get(db: Session, run: str) -> Row:
 
 
 def resumed(db: Session, run: str, output: Path) -> Row | None:
-    """The archival that this output belongs to. By then, the name may mean another run or none."""
-    found = [row for row in db.rows(_BY_OUTPUT, output=str(output)) if run in (row["run"], row["name"])]
-    return next((row for row in reversed(found) if row["step"] != "done" or output.exists()), None)
+    """The archival that this output belongs to, even if the folder was moved.
+
+    By then, the name may mean another run or none.
+    """
+    manifest = bundles.manifest_hash(output)
+    for row in reversed(db.rows(_CALLED, run=run)):
+        begun_here = row["step"] != "done" and row["output"] == str(output)
+        if begun_here or (manifest and manifest == row["manifest"]):
+            return row
+    return None
 
 
 def launches_of(db: Session, run: str) -> list[Row]:
@@ -118,8 +130,11 @@ def check_room(db: Session, run: str, limit: int) -> None:
             )
 
 
-def begin(tx: Transaction, caller: Caller, run: str, output: Path) -> Row:
-    """An unfinished archival may move to a new output only if its first one is gone."""
+def begin(tx: Transaction, caller: Caller, run: str, output: Path, manifest: str | None = None) -> Row:
+    """`manifest` is the hash of what `output` holds now. An archival follows its export to a new place.
+
+    It starts afresh elsewhere only while no row is deleted and its first export is gone.
+    """
     earlier = tx.row(_FIND, run=run)
     if not earlier:
         found = runs.by_id(tx, run)
@@ -128,9 +143,14 @@ def begin(tx: Transaction, caller: Caller, run: str, output: Path) -> Row:
         )
         audit.record(tx, caller, "run.archive", run, str(output))
     elif earlier["output"] != str(output):
-        if Path(earlier["output"]).exists():
+        if manifest and manifest == earlier["manifest"]:
+            return advance(tx, run, earlier["step"], str(output), manifest)
+        published = (
+            earlier["manifest"] and bundles.manifest_hash(Path(earlier["output"])) == earlier["manifest"]
+        )
+        if published or earlier["step"] in ("deleting", "done"):
             cause = f"The archival of {earlier['name']} has begun in {earlier['output']}."
-            raise Refusal("archiving", cause, "Resume it with that --output.")
+            raise Refusal("archiving", cause, "Resume it with that folder, wherever it is now.")
         advance(tx, run, "exporting", str(output), None)
     return get(tx, run)
 
@@ -147,13 +167,15 @@ def witnesses(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[st
     needed: dict[str, str] = {}
     allowed: set[str] = set()
     for row in db.each(_RECEIVED, run=run, agent=agent):
-        witness = mail_witness(message_id(row), row["type"], row["subject"], msgspec.json.decode(row["body"]))
+        (to, cc), body = msgspec.json.decode(row["audience"]), msgspec.json.decode(row["body"])
+        named = {"id": message_id(row), "agent": row["sender"], "to": to, "cc": cc, "body": body}
+        witness = mail_witness(dict(row) | named)
         if row["state"] in ("cancelled", "failed", "host-stored", "host-uncertain"):
             allowed.add(witness)
         else:
             needed[witness] = f"the message {message_id(row)}"
     for row in db.each(_SENT, agent=agent):
-        needed[sent_witness(row["content"])] = f"the sent record of {message_id(row)}"
+        needed[sent_witness(row["key"], row["content"])] = f"the sent record of {message_id(row)}"
     for row in db.each(_REJECTED, agent=agent):
         needed[rejected_witness(row["digest"])] = f"the rejected item {row['item']}"
     return needed, allowed
@@ -162,6 +184,11 @@ def witnesses(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[st
 def shelve(tx: Transaction, launch: Row, location: str, digest: str) -> None:
     where = {"node": launch["node"], "instance": launch["instance"], "location": location}
     tx.insert(_SHELVE, agent=launch["name"], run=launch["run"], digest=digest, **where)
+
+
+def forget_node(tx: Transaction, node: str) -> None:
+    """A lost node's archived spools can never be pulled, so they stop counting."""
+    tx.change(_FORGET_NODE, node=node)
 
 
 def mark_pulled(tx: Transaction, caller: Caller, agent: str, copy: str) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,7 +76,7 @@ def explained(path: Path) -> Generator[None]:
     try:
         yield
     except OSError as error:
-        cause = f"{error.filename or path} cannot be used: {error.strerror}."
+        cause = f"{path} cannot be used: {error.strerror}."
         raise Refusal(
             "bad-path", cause, "Check the path, its permissions and its disk's free space."
         ) from None
@@ -86,13 +87,29 @@ def check_new(output: Path) -> None:
         raise Refusal("exists", f"{output} already exists, and is never overwritten.", "Name a new folder.")
 
 
+def check_usable(output: Path) -> None:
+    """Refuse a folder that could not be made, and leave nothing."""
+    check_new(output)
+    with explained(output):
+        nearest = next(parent for parent in output.parents if os.path.lexists(parent))
+        os.rmdir(tempfile.mkdtemp(prefix=f".{output.name}.", dir=nearest))
+
+
+def make_folder(path: Path) -> None:
+    """Private and durable, and so is each parent that was missing."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(0o700, exist_ok=True)
+        sync(path.parent)
+
+
 @contextmanager
 def staged(output: Path, owner: str) -> Generator[Path]:
     """A folder beside `output`, to fill and then `publish`. It is removed if that fails."""
+    check_new(output)
     staging = output.with_name(f".{output.name}.{owner}.partial")
     with explained(output):
-        check_new(output)
-        output.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(output.parent)
         shutil.rmtree(staging, ignore_errors=True)  # left by an attempt that was killed
         staging.mkdir(0o700)
         try:
@@ -111,8 +128,12 @@ def seal(staging: Path, kind: Literal["export", "backup"], run: str | None, mess
 def publish(staging: Path, output: Path) -> None:
     check_new(output)
     place(staging, output)
-    for parent in output.parents[1:3]:  # they may be new too
-        sync(parent)
+
+
+def manifest_hash(folder: Path) -> str | None:
+    """What tells one export from every other, wherever it lies."""
+    with explained(folder):
+        return measure(folder / MANIFEST).sha256 if (folder / MANIFEST).is_file() else None
 
 
 def verify(folder: Path) -> Bundle:

@@ -7,7 +7,7 @@ import msgspec
 from peewee import JOIN
 
 from ..rules import envelope
-from . import bundles, deliveries, hub, launches, members, runs
+from . import archives, bundles, deliveries, hub, launches, members, runs
 from .bundles import Progress
 from .messages import message_id
 from .models import Delivery, Identity, Launch, Message, Rejection
@@ -46,6 +46,9 @@ def fill(db: Session, run: str, folder: Path, progress: Progress | None = None) 
         "run": runs.view(db, found),
         "agents": [launches.view(db, row) for row in members.rows_of_run(db, run)],
         "remote_senders": {row["name"]: row["address"] for row in db.rows(_REMOTE_SENDERS, run=run)},
+        "spool_write_offs": {
+            row["name"]: row["write_off"] for row in archives.launches_of(db, run) if row["write_off"]
+        },
     }
     bundles.write(folder / "run.json", [bundles.pretty(about)])
     bundles.write(folder / "messages.jsonl", _envelopes(db, run, found["name"], found["messages"], progress))

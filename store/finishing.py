@@ -4,7 +4,7 @@ from collections import Counter
 
 from ..rules.authority import Caller
 from ..rules.requests import NewRun
-from ..rules.retention import Finish, Finished, FinishPlan
+from ..rules.retention import Finish, FinishPlan
 from ..rules.states import FINAL
 from . import deliveries, joins, members, obstacles, runs
 from .sql import Row, Session, Transaction
@@ -14,7 +14,9 @@ def plan(db: Session, run: Row) -> FinishPlan:
     present = [agent for agent in members.of_run(db, run["id"]) if agent.state not in FINAL]
     mail = list(obstacles.open_deliveries(db, run["id"]))
     return FinishPlan(
-        run=runs.view(db, run),
+        id=run["id"],
+        name=run["name"],
+        open=run["state"] == "open",
         stop=[agent for agent in present if agent.kind == "launched"],
         remove=[agent for agent in present if agent.kind == "joined"],
         cancel=dict(Counter(row["recipient"] for row in mail if not obstacles.is_stuck(row))),
@@ -24,13 +26,16 @@ def plan(db: Session, run: Row) -> FinishPlan:
 
 def check(db: Session, run: Row, request: Finish, limit: int) -> None:
     """Refuse what can be foreseen, before any agent is stopped."""
-    if request.successor is not None:
+    if request.successor is None:
+        return
+    if run["state"] == "open" or not runs.open_named(db, request.successor):  # else this is a repeat
+        runs.check_open(run)
         runs.check_new(db, request.successor, limit, replacing=run["id"])
         for member in _joined(db, run["id"]):
             joins.check_read(db, member, request.cancel_unread)
 
 
-def finish(tx: Transaction, caller: Caller, run: str, request: Finish) -> Finished:
+def finish(tx: Transaction, caller: Caller, run: str, request: Finish) -> None:
     """The launched agents are stopped by now."""
     joined, wake = _joined(tx, run), bool(runs.by_id(tx, run)["wake"])
     for member in joined:
@@ -38,15 +43,14 @@ def finish(tx: Transaction, caller: Caller, run: str, request: Finish) -> Finish
     for row in list(obstacles.open_deliveries(tx, run)):
         if row["state"] in ("host-stored", "queued") and not row["doubt"]:
             deliveries.move(tx, [row["id"]], "cancelled")
-    closed = runs.close(tx, caller, run)
+    runs.close(tx, caller, run)
     if request.successor is None:
-        return Finished(closed, None)
+        return
     successor = runs.create(tx, caller, NewRun(request.successor, wake))
     for member in joined:
         members.enrol(tx, successor.id, member["name"], member["label"], "ready", direct=member["direct"])
         if member["role"] != "agent":
             members.set_role(tx, caller, member["name"], member["role"])
-    return Finished(closed, successor)
 
 
 def _joined(db: Session, run: str) -> list[Row]:

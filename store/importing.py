@@ -82,24 +82,20 @@ def check(
     path: Path, rows: IO[bytes], limits: Limits, keep_extra_fields: bool, progress: Progress | None
 ) -> Checked:
     history, digest = _History(), hashlib.sha256()
-    with explained(path), _open_own(path) as file:
-        size = os.fstat(file.fileno()).st_size
-        for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
-            try:
-                if not (text := _decode(raw)).strip():
-                    continue
-                line = envelope.read_line(text, keep_extra_fields)
-                root = history.add(line)
-                if len(history.roots) > limits.messages:
-                    raise hub_full(limits, "messages")
-            except Refusal as refusal:
-                raise Refusal(
-                    refusal.code, f"{path}, line {number}: {refusal.message}", "Nothing was imported."
-                ) from None
-            digest.update(envelope.line(*line[:5], line.text).encode())
-            rows.write(msgspec.json.encode((*line[1:5], line.text, root)) + b"\n")
-            if progress and not number % _PROGRESS_EVERY:
-                progress(file.tell(), 2 * size)
+    for number, raw in enumerate(_lines(path, progress), 1):
+        try:
+            if not (text := _decode(raw)).strip():
+                continue
+            line = envelope.read_line(text.rstrip("\r\n"), keep_extra_fields)
+            root = history.add(line)
+            if len(history.roots) > limits.messages:
+                raise hub_full(limits, "messages")
+        except Refusal as refusal:
+            raise Refusal(
+                refusal.code, f"{path}, line {number}: {refusal.message}", "Nothing was imported."
+            ) from None
+        digest.update(envelope.line(*line[:5], line.text).encode())
+        rows.write(msgspec.json.encode((*line[1:5], line.text, root)) + b"\n")
     if history.name is None:
         raise Refusal("invalid", f"{path} holds no message, so it names no run.")
     return Checked(history.name, len(history.roots), digest.hexdigest(), rows)
@@ -136,6 +132,15 @@ def _rows(checked: Checked, run: str, first: int, progress: Progress | None) -> 
             "thread": None if root is None else first + root,
             "uid": messages.new_uid(),
         }
+
+
+def _lines(path: Path, progress: Progress | None) -> Iterator[bytes]:
+    with explained(path), _open_own(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        for done, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b"")):
+            if progress and not done % _PROGRESS_EVERY:
+                progress(file.tell(), 2 * size)
+            yield raw
 
 
 def _decode(raw: bytes) -> str:

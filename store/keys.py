@@ -1,10 +1,10 @@
 """Request keys: each sender's key has one content and one verdict, for good."""
 
-from hashlib import sha256
 from typing import Any
 
 from peewee import JOIN, fn
 
+from ..rules.inventory import key_hash
 from ..rules.refusal import Refusal, quote
 from .models import Member, Message, Request
 from .sql import Row, Session, Statement, Transaction, slot, slots
@@ -22,16 +22,12 @@ _ADD = Statement(
 )
 
 
-def _hash(key: str) -> bytes:
-    return sha256(key.encode()).digest()[:16]
-
-
 def was_used(db: Session, sender: str, key: str) -> bool:
-    return bool(db.row(_FIND, sender=sender, key=_hash(key)))
+    return bool(db.row(_FIND, sender=sender, key=key_hash(key)))
 
 
 def find(db: Session, sender: str, key: str) -> Row | None:
-    found = db.row(_FIND, sender=sender, key=_hash(key))
+    found = db.row(_FIND, sender=sender, key=key_hash(key))
     if found and not (found["run"] or found["rejection"]):
         cause = f"The request key {quote(key)} was used in a run that has since been archived."
         raise Refusal("archived", cause, "Nothing was done again. For new work, use a new key.")
@@ -64,7 +60,7 @@ def remember(
     tx.insert(
         _ADD,
         sender=sender,
-        key=_hash(key),
+        key=key_hash(key),
         content=content,
         message=message,
         rejection=rejection,

@@ -5,7 +5,7 @@ from ..rules.mail import Receipt
 from ..rules.refusal import Refusal
 from ..rules.retention import Confirmed
 from ..rules.states import FINAL
-from . import audit, deliveries, launches, members, nodes, obstacles, topics
+from . import archives, audit, deliveries, launches, members, nodes, obstacles, topics
 from .models import Delivery, Launch
 from .sql import Row, Statement, Transaction, slot
 
@@ -24,6 +24,7 @@ def lose_node(tx: Transaction, caller: Caller, name: str, request: Confirmed) ->
     nodes.set_state(tx, name, "lost", note)
     for launch in launches.unarchived_on(tx, name):
         _lose(tx, launch, f"its node was declared lost: {note}")
+    archives.forget_node(tx, name)
     audit.record(tx, caller, "node.lost", name, request.reason)
 
 
@@ -61,7 +62,7 @@ def write_off_mail(tx: Transaction, caller: Caller, member: Row, request: Confir
 
 
 def _lose(tx: Transaction, launch: Row, note: str) -> None:
-    tx.change(_WRITE_OFF_SPOOL, name=launch["name"], note=note)
+    tx.change(_WRITE_OFF_SPOOL, name=launch["name"], note=launch["write_off"] or note)
     members.move(tx, launch["run"], launch["name"], "lost", note)
     tx.topics.add(topics.mailbox(launch["name"]))
 

@@ -49,7 +49,8 @@ def of_delivery(row: Row) -> str:
         return f"{what}: runbus delivery cancel {row['id']}"
     if row["state"] == "queued":
         return f"{what}, and may have arrived: wait until it is delivered or fails"
-    first = "" if row["standing"] in FINAL else "wait for its proof or, once its agent is gone, "
+    end = f"runbus agent {'revoke' if row['kind'] == 'joined' else 'stop'} {row['recipient']}"
+    first = "" if row["standing"] in FINAL else f"wait for its proof, or `{end}` and then "
     return f"{what}: {first}runbus delivery write-off {row['id']} --reason TEXT --confirm"
 
 
@@ -64,9 +65,7 @@ def off_the_hub(db: Session) -> Iterable[str]:
 
 def first_of(obstacles: Iterable[str]) -> list[str]:
     found = list(islice(obstacles, _SHOWN + 1))
-    return (
-        found if len(found) <= _SHOWN else [*found[:_SHOWN], "and more: see `runbus receipts --unresolved`"]
-    )
+    return found if len(found) <= _SHOWN else [*found[:_SHOWN], "and more"]
 
 
 def refuse(code: str, heading: str, obstacles: Iterable[str]) -> None:

@@ -20,17 +20,23 @@ from ....rules.retention import (
     RetiredHistory,
 )
 from ....rules.roster import AgentRecord
-from ....store import archives, finishing, losses, members, nodes, runs
+from ....store import archives, losses, members, nodes
 from ..call import ADMIN, BIGGEST, OBSERVE, OWNER, Call
 
 InRun = FromQuery[str | None]
 
 
 @get("/v1/runs/{run:str}/finish", access=OBSERVE)
-async def plan_finish(request: Call, run: FromPath[str]) -> FinishPlan:
-    """What finishing the run would stop, remove and cancel."""
-    found = runs.find(request.controller.db, request.caller, run, to_change=True)
-    return await request.controller.read(lambda db: finishing.plan(db, found))
+async def plan_finish(
+    request: Call,
+    run: FromPath[str],
+    successor: FromQuery[str | None] = None,
+    cancel_unread: FromQuery[bool] = False,
+    archive: FromQuery[str | None] = None,
+) -> FinishPlan:
+    """What finishing the run would stop, remove and cancel, or why it would refuse."""
+    wanted = Finish(False, successor, cancel_unread, archive)
+    return await retention.plan(request.controller, request.caller, run, wanted)
 
 
 @post("/v1/runs/{run:str}/finish", access=ADMIN, status_code=200)

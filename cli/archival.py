@@ -1,0 +1,155 @@
+"""run finish, bus-archive, archive-history and node archives pull."""
+
+from collections.abc import Callable
+
+import click
+
+from ..client import Client
+from ..rules.retention import Archive, Finished, FinishPlan, Pulled, RetiredHistory
+from .agent_view import known_as
+from .asking import ask, with_confirm
+from .command import Command, Group, examples, in_run
+from .output import Paint, complain, passage, say, show, wants_json
+from .progress import progress
+from .words import counted
+
+_STAGES = {
+    "exporting": "writing the export",
+    "retaining": "verifying the spools on their nodes",
+    "deleting": "deleting the rows",
+}
+
+
+@click.command(
+    cls=Command,
+    epilog=examples(
+        "runbus run finish audit",
+        "runbus run finish general --confirm --successor general --archive ~/archives/general-may",
+    ),
+)
+@click.argument("which", metavar="RUN")
+@with_confirm
+@click.option("--archive", metavar="DIR", help="Then archive the run to this new folder.")
+@click.option("--successor", metavar="NAME", help="Open this run, and move the joined agents to it.")
+@click.option(
+    "--cancel-unread", is_flag=True, help="With --successor: cancel the joined agents' unread mail."
+)
+def finish(
+    which: str, confirm: bool, archive: str | None, successor: str | None, cancel_unread: bool
+) -> None:
+    """Stop a run's agents, cancel its unread mail, and close it.
+
+    It shows what it will do, and asks. If it is interrupted, the same command resumes.
+    """
+    client = Client()
+    plan = client.plan_finish(which, successor=successor, cancel_unread=cancel_unread, archive=archive)
+    if not (confirm and wants_json()):
+        _show_plan(plan, successor, archive)
+    if not confirm:
+        ask("Finish it?")
+    with progress("Finishing", _stage_of(plan.id)):
+        # By id, since the name may have passed to another run while the question was open.
+        done = client.finish(plan.id, successor=successor, cancel_unread=cancel_unread, archive=archive)
+    show(done, _show_finished)
+
+
+@click.command(
+    "bus-archive", cls=Command, epilog=examples("runbus bus-archive --run audit --output audit-1 --confirm")
+)
+@in_run
+@click.option("--output", required=True, metavar="DIR", help="A folder that does not exist yet.")
+@with_confirm
+def bus_archive(run: str, output: str, confirm: bool) -> None:
+    """Move a finished run out of the hub, into a verified folder.
+
+    Rows are deleted only once the folder and every spool are verified. If it is interrupted, the same
+    command resumes.
+    """
+    if not confirm:
+        say(f"This writes {run} to {output}, and then deletes it from the hub.", err=True)
+        ask("Archive it?")
+    with progress("Archiving", _stage_of(run)):
+        done = Client().archive(run, output)
+    show(done, _show_archive)
+
+
+@click.command("archive-history", cls=Command)
+def archive_history() -> None:
+    """Retire the terminals and logs of archived agents, on every node.
+
+    It exits 1 if it retired nothing and refused something.
+    """
+
+    def render(it: RetiredHistory) -> None:
+        say(f"Retired the history of {counted(len(it.retired), 'agent')}.")
+        for reason in it.refused:
+            complain(reason)
+
+    with progress("Retiring"):
+        outcome = Client().archive_history()
+    show(outcome, render)
+    if outcome.refused and not outcome.retired:
+        raise click.exceptions.Exit(1)
+
+
+@click.group(cls=Group)
+def archives() -> None:
+    """Look after the spools that archived runs left on a node."""
+
+
+@archives.command(epilog=examples("runbus node archives pull gpu1 --output ~/archives/spools"))
+@click.argument("name", metavar="NODE")
+@click.option("--output", required=True, metavar="DIR", help="Where the tar files go. It may exist.")
+def pull(name: str, output: str) -> None:
+    """Copy a node's archived spools here, verify them, and free them there."""
+
+    def render(it: Pulled) -> None:
+        say(f"Pulled and freed {counted(len(it.files), 'spool')}.")
+        for file in it.files:
+            passage(file, indent="  ")
+
+    with progress("Pulling"):
+        pulled = Client().pull_archives(name, output)
+    show(pulled, render)
+
+
+def _stage_of(run: str) -> Callable[[], str]:
+    watcher = Client()
+
+    def stage() -> str:
+        return "".join(_STAGES.get(it.step, "") for it in watcher.archives() if run in (it.id, it.name))
+
+    return stage
+
+
+def _show_plan(plan: FinishPlan, successor: str | None, archive: str | None) -> None:
+    steps = [f"stop {known_as(agent)} on {agent.node}" for agent in plan.stop]
+    steps += [
+        f"move {known_as(agent)} to the new run" if successor else f"remove {known_as(agent)}"
+        for agent in plan.remove
+    ]
+    steps += [f"cancel {counted(count, 'unread message')} to {name}" for name, count in plan.cancel.items()]
+    if plan.open:
+        steps.append("close the run for good" + (f", and open a new one, {successor}" if successor else ""))
+    if archive:
+        steps.append(f"archive it to {archive}, and delete it from the hub")
+    say("Finishing ", Paint(plan.name, "bold"), f" ({plan.id}) will:", err=True)
+    for step in steps or ["change nothing: it is closed"]:
+        say(f"  - {step}", err=True)
+    if plan.blocked:
+        say(Paint("Unless stopping resolves them, it cannot close until you clear:", "yellow"), err=True)
+        passage("\n".join(plan.blocked), indent="  ", err=True)
+
+
+def _show_finished(it: Finished) -> None:
+    if it.archive:
+        _show_archive(it.archive)
+    else:
+        say("Run ", Paint(it.name, "bold"), f" ({it.id}) is closed.")
+    if it.successor:
+        say("Its successor ", Paint(it.successor.name, "bold"), f" ({it.successor.id}) is open.")
+
+
+def _show_archive(it: Archive) -> None:
+    held = f"{counted(it.messages, 'message')}, and {counted(it.spools, 'spool')} retained on nodes"
+    say("Run ", Paint(it.name, "bold"), f" ({it.id}) is archived in {it.output}: {held}.")
