@@ -5,11 +5,13 @@ are written and hashed on a worker thread.
 """
 
 import asyncio
-import json
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeVar
+
+import msgspec
 
 from ..rules.authority import Caller
 from ..rules.inventory import spool_digest
@@ -25,7 +27,6 @@ from .parcels import fetch_parcel
 R = TypeVar("R")
 
 _DIFFERENCES_SHOWN = 10
-_SPOOLS_AT_ONCE = 3
 _NOT_RETAINED = (
     "No row was deleted, because these spools are not archived. Mend each and run this again, "
     "or give it up with `runbus agent write-off AGENT --spool --reason TEXT`:"
@@ -37,6 +38,7 @@ class Archival:
 
     def __init__(self, controller: Controller, run: str, output: Path, errands: Errands) -> None:
         self._controller, self._errands, self._run, self._output = controller, errands, run, output
+        self._comparing = asyncio.Lock()  # a comparison holds a whole spool's hashes in memory
 
     async def run(self, caller: Caller) -> Archive:
         # The record is read only here, where no other archival of this run can be changing it.
@@ -75,15 +77,15 @@ class Archival:
         return True
 
     async def _retain_all(self) -> list[dict[str, Any]]:
-        """On the loop. A few spools at a time, since each one's comparison is held in memory."""
-        turns = asyncio.Semaphore(_SPOOLS_AT_ONCE)
+        """On the loop. All nodes work at once, each on one spool at a time."""
+        turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
         failures: list[Refusal] = []
 
         async def retain(launch: Row) -> dict[str, Any]:
             about = {"agent": launch["name"], "node": launch["node"]}
             if launch["write_off"]:
                 return {**about, "write_off": launch["write_off"]}
-            async with turns:
+            async with turns[launch["node"]]:
                 try:
                     return about | await self._retain(launch)
                 except Refusal as refusal:
@@ -101,7 +103,10 @@ class Archival:
         retain = Retain(Shelf(launch["instance"], self._run, launch["name"]))
         with bundles.explained(self._output), tempfile.TemporaryFile(dir=self._output) as inventory:
             location = await fetch_parcel(self._controller, launch["node"], retain, inventory)
-            found = await self._controller.read(lambda db: _compare(db, retain.shelf, location, inventory))
+            async with self._comparing:
+                found = await self._controller.read(
+                    lambda db: _compare(db, retain.shelf, location, inventory)
+                )
         await self._controller.write(lambda tx: archives.shelve(tx, launch, location, found["sha256"]))
         return {"location": location, **found}
 
@@ -146,7 +151,7 @@ def _compare(db: Session, shelf: Shelf, location: str, inventory: IO[bytes]) -> 
     def files() -> Iterator[tuple[str, str]]:
         nonlocal count
         for line in inventory:
-            path, digest, witness = json.loads(line)
+            path, digest, witness = msgspec.json.decode(line)
             count += 1
             missing.pop(witness, None)
             if path.startswith("rejected/"):

@@ -13,7 +13,7 @@ from rich.console import Console
 from runbus.rules.refusal import Refusal
 from support.programs import need
 
-from . import events, idle, latency, report, throughput  # noqa: F401  # pyright: ignore[reportUnusedImport]
+from . import events, idle, latency, report, retention, throughput  # noqa: F401  # pyright: ignore[reportUnusedImport]
 from .arrivals import Void
 from .registry import MEASUREMENTS, Trial
 

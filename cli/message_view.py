@@ -48,7 +48,7 @@ def show_message(message: Message, label: Labels) -> None:
     for word, names in ((" -> ", message.to), (" cc ", message.cc)):
         if names:
             heading += [word, ", ".join(map(label, names))]
-    about = dict.fromkeys(filter(None, (message.reply_to, message.body.get("re"))))
+    about = dict.fromkeys(str(each) for each in (message.reply_to, message.body.get("re")) if each)
     say(*heading, Paint("  " + " re ".join([message.id, *about]), "dim"))
     if message.subject:
         passage(message.subject, "bold")

@@ -10,7 +10,7 @@ import click
 from ..rules.refusal import Refusal, quote
 from .command import Group
 from .output import INDENT, Paint, say, show
-from .service import own_state
+from .owner import own_state
 
 _NAME = "runbus.service"
 _MARK = "# Written by `runbus service install`. Put changes in `systemctl --user edit runbus`."

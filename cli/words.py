@@ -45,7 +45,10 @@ def relative(timestamp: str) -> str:
 
 def clock(timestamp: str) -> Paint:
     """Local time, with the date unless it is today."""
-    moment = datetime.fromisoformat(timestamp).astimezone()
+    try:
+        moment = datetime.fromisoformat(timestamp).astimezone()
+    except (OverflowError, ValueError):  # an import may hold the year 1, which has no local time
+        return Paint(timestamp, "dim")
     today = moment.date() == datetime.now().date()
     return Paint(moment.strftime("%H:%M:%S" if today else "%Y-%m-%d %H:%M:%S"), "dim")
 

@@ -6,11 +6,12 @@ import stat
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import fields
 from hashlib import sha256
 from io import BytesIO
 from typing import Any, BinaryIO, Optional
 
-from ..rules.draft import MAX_REQUEST_BYTES, as_written, load_draft
+from ..rules.draft import MAX_REQUEST_BYTES, Draft, as_written
 from ..rules.inventory import key_hash, mail_witness, rejected_witness, sent_witness
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
@@ -19,6 +20,9 @@ from .disk import Batch, entries, exists, make_folder, remove, remove_folder, sy
 from .fence import Fence
 from .layout import Launch, Spool
 from .outbox import item_at
+
+_PIECE = 32 * 1024
+_DRAFTED = [each.name for each in fields(Draft)]
 
 
 class Archiver:
@@ -47,8 +51,7 @@ class Archiver:
             batch.sync()
         sync(os.path.dirname(folder))
         with open(self._parcel(op.shelf), "w", encoding="ascii") as inventory:
-            for path in _files(folder):
-                inventory.write(json.dumps([path, *_describe(folder, path, op.shelf.run)]) + "\n")
+            inventory.writelines(_entry(folder, path, op.shelf.run) for path in _files(folder))
         return folder
 
     def pack(self, op: Pack) -> bool:
@@ -141,19 +144,22 @@ def _files(folder: str) -> list[str]:
 
 def _content(path: str) -> BinaryIO:
     """A link or a pipe is never followed or waited on, and counts as empty."""
-    return open(path, "rb") if stat.S_ISREG(os.lstat(path).st_mode) else BytesIO()
+    return open(path, "rb", buffering=0) if stat.S_ISREG(os.lstat(path).st_mode) else BytesIO()
 
 
-def _describe(folder: str, path: str, run: str) -> tuple[str, Optional[str]]:
+def _entry(folder: str, path: str, run: str) -> str:
     with _content(f"{folder}/{path}") as file:
-        start = file.read(MAX_REQUEST_BYTES + 1)
-        digest = sha256(start)
-        while len(start) > MAX_REQUEST_BYTES and (chunk := file.read(FETCH_BYTES)):
-            digest.update(chunk)
+        start = file.read(_PIECE)
+        digest, whole = sha256(start), [start]
+        while piece := file.read(_PIECE):
+            digest.update(piece)
+            if len(whole) * _PIECE <= MAX_REQUEST_BYTES:
+                whole.append(piece)
     try:
-        return digest.hexdigest(), _witness(folder, path, start, run)
+        witness = _witness(folder, path, b"".join(whole), run)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, Refusal):
-        return digest.hexdigest(), None  # damaged, so the controller will miss it
+        witness = None  # damaged, so the controller will miss it
+    return json.dumps([path, digest.hexdigest(), witness]) + "\n"
 
 
 def _witness(folder: str, path: str, data: bytes, run: str) -> Optional[str]:
@@ -162,7 +168,7 @@ def _witness(folder: str, path: str, data: bytes, run: str) -> Optional[str]:
         original = item_at(f"{folder}/rejected/rejected-{name.removeprefix('refusal-')}", name)
         return rejected_witness(original.digest) if original else None
     if place == "sent" and name.endswith(".json"):
-        fields: Any = json.loads(data)
-        key = key_hash(fields.pop("key"))
-        return sent_witness(key, sha256(as_written(run, load_draft(fields))).digest())
+        item: Any = json.loads(data)
+        draft = Draft(**{name: item[name] for name in _DRAFTED if name in item})  # the hub has judged it
+        return sent_witness(key_hash(item["key"]), sha256(as_written(run, draft)).digest())
     return None if place in ("sent", "rejected", "requests", "answers") else mail_witness(json.loads(data))

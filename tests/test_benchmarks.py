@@ -14,4 +14,4 @@ def test_a_short_run_finds_every_message_exactly_once(tmp_path):
     assert done.status == 0, done.out + done.err
     measured = json.loads(output.read_text())["measurements"]
     counts = {name: each["exactly_once"] for name, each in measured.items()}
-    assert counts == {"events": 100, "idle": 4, "latency": 46, "throughput": 640}
+    assert counts == {"events": 100, "idle": 4, "latency": 46, "retention": 320, "throughput": 640}

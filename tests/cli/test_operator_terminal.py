@@ -244,3 +244,18 @@ def test_a_direct_send_is_shown_and_goes_only_on_a_yes(hub, terminal):
         assert member.name in asking.text() and "Wake up." in asking.text()
         asking.type(keys)
         assert (asking.finish(), member.unread()) == (status, unread)
+
+
+def test_finishing_asks_on_a_terminal_and_shows_its_progress(hub, run, terminal):
+    for answer, status, left in (("n\n", 1, ["open"]), ("y\n", 0, [])):
+        shown = terminal("run", "finish", run, "--archive", hub.folder / "out")
+        shown.expect("Finish it? [y/N]")
+        shown.type(answer)
+        assert shown.finish() == status and [each.state for each in hub.client.runs()] == left
+    assert "━" in shown.text() and "is archived in" in shown.text()
+
+
+def test_envelopes_on_a_terminal_carry_no_control_character(hub, run, terminal):
+    hub.runbus("send", "--run", run, "--to", "operator", "é\x9b2J")
+    shown = terminal("log", "--run", run, "--jsonl")
+    assert shown.finish() == 0 and '"body":{"text":"é\\u009b2J"}' in shown.text()

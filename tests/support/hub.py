@@ -236,6 +236,12 @@ class Hub:
             )
             return [state for (state,) in rows]
 
+    def tables(self):
+        """Every stored row, by table."""
+        with self.database() as db:
+            names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage").fetchall()
+            return {name: db.execute(f"SELECT * FROM {name}").fetchall() for (name,) in names}
+
     def database(self):
         return closing(sqlite3.connect(self.state / "runbus.db"))
 
