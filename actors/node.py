@@ -108,7 +108,7 @@ class NodeActor(Actor):
     async def _stay_connected(self, generation: int) -> None:
         pause = 0.1
         while generation == self._generation:
-            began = time.monotonic()
+            began, link = time.monotonic(), None
             try:
                 if link := self._link or await self._dial(generation):
                     await self._watch(link)
@@ -116,7 +116,9 @@ class NodeActor(Actor):
             except Refusal as refusal:
                 if generation != self._generation or not await self._lose_link(refusal):
                     return
-            pause = 0.1 if time.monotonic() - began > 2 * DEADLINE else min(pause * 2, LONGEST_PAUSE)
+            # A link that outlived the pause has paid it back. One that dies at once has not.
+            lived = time.monotonic() - began if link else 0
+            pause = 0.1 if lived > max(1, 2 * pause) else min(pause * 2, LONGEST_PAUSE)
             await self._errands.sleep(pause * random.uniform(0.5, 1))
 
     async def _dial(self, generation: int) -> Link | None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Optional, TypeVar
 
 from ...node.bell import listening, ring_helper
 from ...node.disk import Batch, entries, exists, publish, read
+from ...node.knock import take_knock
 from ...node.layout import Launch, Spool
 from ...rules.draft import Draft, answered, check_draft, check_key, new_key
 from ...rules.mail import Message, Rejection, Sent
@@ -72,7 +73,9 @@ class SpoolMailbox:
         found: list[Message] = []
 
         def done() -> bool:
-            found[:] = (each for each in self.inbox() if sender in (None, each.agent, each.label))
+            if not found:
+                found.extend(each for each in self.inbox() if sender in (None, each.agent, each.label))
+                found.extend([each for each in take_knock(self._spool) if each not in found])
             return bool(found) or stop()
 
         if done():

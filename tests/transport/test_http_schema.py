@@ -86,6 +86,7 @@ def populate(hub):
     bodies = {
         "set_public_url": {"url": hub.url},
         "send": vars(note("t", "b")),
+        "send_batch": {"messages": [{"key": "k", "draft": vars(note("t", "b"))}]},
         "preview": vars(note("t", "b", mode="direct")),
         "join": {"invite": invite.invite},
         "leave": {"cancel_unread": True},
@@ -129,7 +130,7 @@ def explore(hub, name, operation):
         send(case)
 
     call()
-    return min(statuses) < 300 or statuses[-2:] == [403, 403]
+    return min(statuses) < 300 or [403, 403] in [statuses[at : at + 2] for at in range(0, len(statuses), 2)]
 
 
 def test_generated_requests_meet_no_fault_and_no_answer_departs_from_the_schema(hub):

@@ -4,12 +4,14 @@ import asyncio
 import gc
 import resource
 import signal
+import sqlite3
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import peewee
 import uvloop
 from loguru import logger
 
@@ -43,11 +45,15 @@ def serve(
     """Blocks until SIGTERM, SIGINT or the shutdown route."""
     state = state.resolve()
     settings = read_settings(state, host=host, port=port, public_url=public_url)
-    with statedir.hold(state) as database:
-        start_logging(state, log_to_stderr)
-        with suppress(ValueError, OSError):  # each client and node takes a descriptor
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(2**16, _most_files()), _most_files()))
-        uvloop.run(_run(state, database, settings, on_ready))
+    try:
+        with statedir.hold(state) as database:
+            start_logging(state, log_to_stderr)
+            with suppress(ValueError, OSError):  # each client and node takes a descriptor
+                resource.setrlimit(resource.RLIMIT_NOFILE, (min(2**16, _most_files()), _most_files()))
+            uvloop.run(_run(state, database, settings, on_ready))
+    except (sqlite3.OperationalError, peewee.OperationalError, OSError) as error:
+        cause = f"The controller cannot use {state}: {error}."
+        raise Refusal("storage", cause, "Check that disk's free space.") from None
 
 
 def _most_files() -> int:
