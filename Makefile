@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench chaos soak
 
 demo: .venv/installed
 	@$(BIN)/runbus demo
@@ -16,6 +16,9 @@ lint: .venv/installed-lint
 
 bench: .venv/installed-test
 	$(BIN)/python -m benchmarks
+
+chaos soak: .venv/installed-test
+	$(BIN)/python -m tests.chaos $@ $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "runbus needs Python 3.11 or later: make PYTHON=python3.12")'

@@ -1,0 +1,157 @@
+"""Launched and joined agents that write to each other, and the drain that ends a run."""
+
+import json
+import socket
+import sqlite3
+import time
+from collections import deque
+from contextlib import closing, suppress
+from pathlib import Path
+from random import Random
+from urllib.parse import urlsplit
+
+from benchmarks.cluster import RUN
+from runbus.client import Client
+from runbus.client.channel import Unreachable
+from runbus.rules.joining import NewInvite
+from runbus.rules.refusal import Refusal
+from runbus.rules.requests import NewLaunch
+from runbus.rules.shapes import encode
+from support.programs import ROOT, need
+from support.waiting import until
+
+from .journal import END, HUSH, ROSTER, Journal
+from .rig import HISTORY, STAY_NICE, Crew
+
+DRAIN_SECONDS = 150
+_AGENTS_PER_NODE, _JOINED = 2, 6
+_PASSING = ("storage", "unavailable", "overloaded")
+
+
+def open_request(url, token, line, body=b"", headers=""):
+    """A connection with this request on it, for a caller who will not wait for the answer."""
+    address = urlsplit(url)
+    connection = socket.create_connection((address.hostname, address.port), 10)
+    head = f"{line} HTTP/1.1\r\nHost: {address.netloc}\r\nAuthorization: Bearer {token}\r\n{headers}"
+    connection.sendall(f"{head}Content-Type: application/json\r\n\r\n".encode() + body)
+    return connection
+
+
+class Traffic:
+    """`rate` is messages a second in all, half from spools and half over HTTP."""
+
+    def __init__(self, rig, seed, rate):
+        self._rig, self._hub = rig, rig.hub
+        self._crew = Crew(rig.errors)
+        self._fresh = deque(maxlen=1)
+        Path("/tmp/lib").mkdir()
+        Path("/tmp/lib/runbus").symlink_to(ROOT)
+        places = rig.nodes * _AGENTS_PER_NODE
+        self._launched = [
+            self._launch(node, f"{seed} launched {n}", rate / 2 / len(places))
+            for n, node in enumerate(places)
+        ]
+        joined = [self._join() for _ in range(_JOINED)]
+        self._journals = [*self._launched, *(journal for journal, _ in joined)]
+        (HISTORY / "staged").write_text(json.dumps([journal.name for journal in self._journals]))
+        (HISTORY / "staged").rename(HISTORY / ROSTER)
+        for n, (journal, token) in enumerate(joined):
+            self._crew.start(self._send, journal, token, Random(f"{seed} joined {n}"), rate / 2 / _JOINED)
+            self._crew.start(self._read, journal, token)
+        self._crew.start(self._cancel, Journal(HISTORY, "operator"))
+
+    def stored(self):
+        with suppress(Refusal):
+            return self._hub.client.run(RUN).messages
+        return 0
+
+    def drain(self):
+        """With no help from an operator, all mail must arrive. Then the run must close."""
+        client, began = self._hub.client, time.monotonic()
+        (HISTORY / HUSH).touch()
+        assert self._hub.process.poll() is None, f"The controller is down: {self._rig.errors}"
+        if self._crew.within(DRAIN_SECONDS, lambda: not self._backlog()):
+            print(f"Drained in {time.monotonic() - began:.0f} s.")
+            (HISTORY / END).touch()
+            self._crew.stop()
+            until(lambda: all(client.agent(each.name).state == "exited" for each in self._launched), 60)
+            for journal in self._journals:
+                (client.stop_agent if journal in self._launched else client.revoke_agent)(journal.name)
+            until(lambda: all(client.agent(each.name).state == "stopped" for each in self._launched), 60)
+            client.close_run(RUN)
+        else:
+            self._rig.errors.append(f"not drained: {self._backlog()}")
+        with self._hub.database() as db, closing(sqlite3.connect(HISTORY / "runbus.db")) as copy:
+            db.backup(copy)
+
+    def _backlog(self):
+        """Asked in the order that mail moves, so that none slips between two questions."""
+        client = self._hub.client
+        return (
+            [(node.name, node.state, node.detail) for node in client.nodes() if node.state != "connected"]
+            or [
+                (each.name, client.agent(each.name), each in self._launched and client.logs(each.name))
+                for each in self._journals
+                if '["hushed"]' not in each.path.read_text()
+            ]
+            or [path for node in self._rig.nodes for path in node.disk.path.glob("*/*/spools/*/outbox/*")][:3]
+            or client.channel.call("GET", f"/v1/runs/{RUN}/receipts?unresolved=true&limit=3")
+        )
+
+    def _launch(self, node, seed, rate):
+        agent = (need("python3.9"), Path(__file__).with_name("agent.py"), HISTORY, seed, rate)
+        command = ["sh", "-c", f'{STAY_NICE}; exec "$@"', "sh", *map(str, agent)]
+        request = NewLaunch(node.name, command, env={"PYTHONPATH": "/tmp/lib"}, headless=True)
+        node.journals.append(Journal(HISTORY, self._hub.client.launch(RUN, request).name))
+        return node.journals[-1]
+
+    def _join(self):
+        invite = self._hub.client.invite(NewInvite(RUN)).invite
+        joined = self._hub.client.channel.call("POST", "/v1/join", {"invite": invite})
+        return Journal(HISTORY, joined["name"]), joined["token"]
+
+    def _insist(self, call, *arguments, **options):
+        """Repeat a call for as long as its outcome is unknown or its refusal says to."""
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while True:
+            try:
+                return call(*arguments, **options)
+            except Refusal as refusal:
+                passing = isinstance(refusal, Unreachable) or refusal.code in _PASSING
+                if not passing or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.1)
+
+    def _send(self, journal, token, dice, rate):
+        client = Client(self._hub.url, token)
+        for number, draft, key in journal.drafts(dice, rate):
+            if dice.random() < 0.05:  # a first try that hangs up, and so races its own repeat
+                body = encode(draft)
+                headers = f"Idempotency-Key: {key}\r\nContent-Length: {len(body)}\r\n"
+                with suppress(OSError):
+                    open_request(self._hub.url, token, f"POST /v1/runs/{RUN}/messages", body, headers).close()
+            sent = self._insist(client.send, draft, key=key)
+            journal.write("accepted", number, sent.id)
+            self._fresh.append(sent)
+
+    def _read(self, journal, token):
+        client = Client(self._hub.url, token)
+        while not self._crew.stopping.wait(0.2):
+            for listed in self._insist(client.inbox):
+                try:
+                    message = self._insist(client.read, listed.id)
+                    journal.write("read", message.id, message.body["text"])
+                except Refusal as refusal:
+                    journal.write("missed", listed.id, refusal.code)
+
+    def _cancel(self, journal):
+        """Withdraws the newest message now and then, in a race with its reader."""
+        client = self._hub.new_client()
+        while not self._crew.stopping.wait(0.5):
+            if self._fresh:
+                sent = self._fresh.pop()
+                delivery = sent.deliveries[0]
+                journal.write("cancelling", sent.id, delivery.to)
+                with suppress(Refusal):
+                    if client.cancel(delivery.id).state == "cancelled":
+                        journal.write("cancelled", sent.id, delivery.to)
