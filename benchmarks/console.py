@@ -1,0 +1,139 @@
+"""The web console on a full run, and what its readers cost the hub."""
+
+import socket
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import Page
+
+from runbus.cli.console import sign_in_link
+from runbus.rules.draft import Draft
+from support.browser import chromium
+from support.hub import note
+from support.waiting import until
+
+from .arrivals import Copy, Void, exactly_once
+from .cluster import RUN, Cluster, cluster
+from .load import Load
+from .registry import Figure, Outcome, Trial, measurement
+from .usage import CpuMeter
+
+CLIENTS, STALLED, BODY_BYTES = 16, 8, 500
+_BETWEEN_MESSAGES = 0.25
+
+# Notes when each message is first on the page, at the frame that draws it.
+_STOPWATCH = """
+window.seen = new Map();
+new MutationObserver(() => requestAnimationFrame(() => {
+  for (const article of document.querySelectorAll("article")) {
+    const text = article.querySelector(".text")?.textContent;
+    if (!seen.has(article.ariaLabel)) seen.set(article.ariaLabel, [performance.now(), Date.now(), text]);
+  }
+})).observe(document, { childList: true, subtree: true });
+"""
+
+
+@measurement
+def console(trial: Trial) -> Outcome:
+    """Opening a full run in Chromium, a new message showing there, and sends beside event readers."""
+    count, opens, news = (320, 1, 3) if trial.short else (16_384, 7, 40)
+    room = count + news
+    with ExitStack() as stack:
+        try:
+            page = stack.enter_context(chromium(trial.folder)).new_page()
+        except (pytest.skip.Exception, pytest.fail.Exception):
+            raise Void("This needs chromium on PATH.") from None
+        needs = dict.fromkeys(("messages", "unresolved", "unresolved_per_recipient"), room)
+        bus = stack.enter_context(cluster(trial.folder, 2, **needs))
+        names = [agent.name for agent in bus.recipients(1 if trial.short else 8)]
+        tokens = [bus.hub.token(f"client{number}", "send") for number in range(CLIENTS)]
+        run = f"{bus.hub.url}/#/runs/{RUN}"
+
+        def flood(company: str) -> list[Figure]:
+            load, before = Load(bus.hub.url, tokens, names, count // 4, BODY_BYTES), bus.hub.client.run(RUN)
+            meter, memory = CpuMeter({company: [bus.controller]}), bus.controller.memory_info().rss
+            with ExitStack() as readers:
+                for _ in range(STALLED if company == "stalled readers" else 0):
+                    readers.enter_context(_stalled_reader(bus.hub.url, tokens[0]))
+                _in_a_thread(load.run)
+                bus.wait_for("node-stored", before.messages + count // 4)
+                growth = (bus.controller.memory_info().rss - memory) / 1e6
+                return [*meter.per_message(count // 4), Figure(f"memory growth: {company}", growth, "MB")]
+
+        _discuss(bus, names, count // 4)
+        costs = flood("no reader") + flood("stalled readers")
+        page.add_init_script(_STOPWATCH)
+        page.goto(sign_in_link(bus.hub.client))
+        page.get_by_role("link", name=RUN).first.click()
+        page.wait_for_selector("article")
+        costs += flood("open console")
+        if (stored := bus.hub.client.run(RUN).messages) != count:
+            raise Void(f"{count} messages were sent, and the controller holds {stored}.")
+
+        def open_cold(address: str) -> float:
+            page.goto("about:blank")
+            page.context.new_cdp_session(page).send("Network.clearBrowserCache")
+            page.goto(address, wait_until="commit")
+            return _when_seen(page, "[...seen.keys()][0]")[0]
+
+        boards = [open_cold(f"{run}/findings") for _ in range(opens)]
+        threads = [open_cold(run) for _ in range(opens)]
+        sent, shown, delays = [], [], []
+        for number in range(news):
+            time.sleep(_BETWEEN_MESSAGES)
+            began, text = time.time(), f"news {number}"
+            sent.append(Copy(bus.hub.client.send(note(text, names[0]), RUN).id, "page", text))
+            _, at, drawn = _when_seen(page, repr(sent[-1].id))
+            delays.append(at - 1000 * began)
+            shown.append(Copy(sent[-1].id, "page", drawn))
+
+    figures = [
+        Figure("open the run: median", statistics.median(threads), "ms", at_most=500),
+        Figure("open its findings: median", statistics.median(boards), "ms", at_most=500),
+        Figure("new message shown: median", statistics.median(delays), "ms", at_most=100),
+        Figure("new message shown: slowest", max(delays), "ms"),
+        *costs,
+    ]
+    work = f"a run of {count:,} messages, opened with an empty cache; CPU and memory are the controller's"
+    return Outcome(work, figures, exactly_once(sent, shown), bus.raised)
+
+
+def _discuss(bus: Cluster, names: list[str], count: int) -> None:
+    """Threads of four typed messages, so that the boards have work to do."""
+    for number in range(count // 4):
+
+        def send(kind: str, **body: object) -> str:
+            return bus.hub.client.send(Draft(kind, body, [names[number % len(names)]]), RUN).id  # noqa: B023
+
+        finding = send("finding", claim=f"Claim {number}", provenance="computed")
+        send("rank", re=finding, score=number % 100 / 100, basis="Checked.")
+        send("answer", re=send("question", re=finding, text="Sure?"), text="Yes.")
+    bus.wait_for("node-stored", count)
+
+
+def _stalled_reader(url: str, token: str) -> socket.socket:
+    """It asks for every event there has been, and reads none."""
+    address = urlsplit(url)
+    reader = socket.create_connection((address.hostname, address.port))
+    headers = f"Host: {address.netloc}\r\nAuthorization: Bearer {token}\r\n"
+    reader.sendall(f"GET /v1/events?after=0 HTTP/1.1\r\n{headers}\r\n".encode())
+    if not (status := reader.recv(12)).endswith(b"200"):
+        raise Void(f"An event stream was refused: {status!r}")
+    return reader
+
+
+def _in_a_thread(work: Callable[[], None]) -> None:
+    """Playwright holds this thread's event loop."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(work).result()
+
+
+def _when_seen(page: Page, message: str) -> list[Any]:
+    """`message` is a JavaScript expression for its id."""
+    return until(lambda: page.evaluate(f"window.seen?.get({message})"))

@@ -1,0 +1,130 @@
+// Who may use the hub: tokens, invites and this tab's own session.
+
+import { call, session, v1 } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { count, relative } from "../core/words.js";
+import { copyable } from "../parts/bits.js";
+import { dialog } from "../parts/dialog.js";
+import { check, input, select } from "../parts/fields.js";
+import { called } from "../parts/people.js";
+
+const SCOPES = {
+  send: "Send mail, and create and close runs.",
+  launch: "Run commands on nodes, and see their terminals.",
+  admin: "All of that, and tokens, roles and finishing runs.",
+};
+const LIFETIMES = [
+  ["600", "10 minutes"],
+  ["3600", "1 hour"],
+  ["86400", "1 day"],
+  ["604800", "7 days"],
+];
+
+const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+function consequences({ agents, invites }) {
+  return [
+    agents.length > 0 &&
+      h(
+        "p.caution",
+        `${count(agents.length, "agent")} could send no more mail until someone renews the grant: ${agents.map(called).join(", ")}.`,
+      ),
+    invites.length > 0 && h("p.caution", `${count(invites.length, "unused invite")} would stop working.`),
+  ];
+}
+
+export async function signOut() {
+  const use = await call("GET", "v1/session");
+  const needed = use.agents.length + use.invites.length > 0;
+  dialog({
+    title: "Sign out?",
+    body: [
+      h(
+        "p",
+        needed
+          ? "Revoking this session's token would end what depends on it."
+          : "This revokes the session's token. No agent or invite depends on it.",
+      ),
+      consequences(use),
+      needed &&
+        check(
+          "Keep them working",
+          "keep",
+          "The tab only forgets the token. It stays valid, and listed under Administration.",
+          { checked: true },
+        ),
+    ],
+    action: "Sign out",
+    danger: true,
+    async submit(form) {
+      if (!form.has("keep")) await call("DELETE", "v1/session");
+      session.end("You are signed out.");
+    },
+  });
+}
+
+export function createToken() {
+  dialog({
+    title: "New token",
+    body: [
+      input("User", "name", {
+        required: true,
+        hint: "A new name makes a new user. Every token can observe.",
+      }),
+      Object.entries(SCOPES).map(([value, hint]) => check(value, "scopes", hint, { value })),
+    ],
+    action: "Create token",
+    async submit(form) {
+      const made = await call("POST", "v1/tokens", {
+        name: form.get("name").trim(),
+        scopes: form.getAll("scopes"),
+      });
+      dialog({
+        title: `Token for ${made.name}`,
+        body: [h("p", "It is shown only this once."), copyable(made.token)],
+      });
+    },
+  });
+}
+
+export function revokeToken(use) {
+  dialog({
+    title: `Revoke ${use.token.id}?`,
+    body: [h("p", `Whatever uses this token of ${use.token.name} is cut off at once.`), consequences(use)],
+    action: "Revoke token",
+    danger: true,
+    submit: () => call("DELETE", v1(["tokens", use.token.id])).then(() => `${use.token.id} is revoked.`),
+  });
+}
+
+export function createInvite(runs) {
+  const choices = runs.map((run) => [run.id, run.name]);
+  dialog({
+    title: "Invite an agent",
+    body: [
+      h("p", "An invite lets one agent that already runs join, once."),
+      select("Run", "run", choices.length ? choices : [["", "general"]]),
+      select("Expires after", "seconds", LIFETIMES, { value: "3600" }),
+    ],
+    action: "Create invite",
+    async submit(form) {
+      const made = await call("POST", "v1/invites", {
+        run: form.get("run") || null,
+        seconds: Number(form.get("seconds")),
+      });
+      const command = ["runbus-agent", "join", "--hub", made.hub, "--invite", made.invite]
+        .map(shellWord)
+        .join(" ");
+      dialog({
+        title: `Invite to ${made.run}`,
+        body: [
+          h(
+            "p",
+            `Have the agent run this. It is shown only this once, and expires ${relative(made.expires)}.`,
+          ),
+          copyable(command),
+        ],
+      });
+    },
+  });
+}

@@ -1,0 +1,100 @@
+// Starting an agent on a node.
+
+import { call, refusal, v1 } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { dialog } from "../parts/dialog.js";
+import { area, check, input, more, row, select } from "../parts/fields.js";
+import { standing } from "../parts/people.js";
+
+const ADAPTERS = [["", "Chosen by the command"], "generic", "claude", "codex", "opencode", "acp"];
+const SWITCHES = {
+  headless: ["No terminal", "Its output goes to a log, and the node needs no tmux."],
+  may_wake: ["May wake other agents"],
+  allow_bus_tools: ["May use the bus's tools without asking"],
+  accept_inbound: ["Accepts direct mail without asking"],
+};
+const QUOTED = /'([^']*)'|"([^"]*)"/g;
+const WORD = /(?:[^\s'"]|'[^']*'|"[^"]*")+/g;
+
+export async function launch(run) {
+  const nodes = (await call("GET", "v1/nodes")).filter((node) => node.state !== "lost");
+  const key = crypto.randomUUID();
+  const shown = h("div.line.arguments", { "aria-label": "Arguments" });
+  const preview = ({ target }) =>
+    shown.replaceChildren(...words(target.value).map((word) => h("code", word)));
+  dialog({
+    title: `Launch an agent in ${run.name}`,
+    body: [
+      input("Command", "command", {
+        required: true,
+        class: "mono",
+        placeholder: "claude",
+        oninput: preview,
+        hint: "No shell runs it. Quotes keep words together; nothing else is special.",
+      }),
+      shown,
+      row(
+        select(
+          "Node",
+          "node",
+          nodes.map((node) => [
+            node.name,
+            node.state === "connected" ? node.name : `${node.name} (${node.state})`,
+          ]),
+          { value: nodes.find((node) => node.state === "connected")?.name },
+        ),
+        input("Label", "label", { placeholder: "reviewer" }),
+      ),
+      input("Workspace", "workspace", { class: "mono", hint: "A folder on the node." }),
+      area("Task", "task", { rows: 2, hint: "Its first prompt. This needs a runtime that has an adapter." }),
+      more(
+        "More options",
+        select("Adapter", "adapter", ADAPTERS),
+        area("Environment", "env", {
+          class: "mono",
+          spellcheck: "false",
+          autocomplete: "off",
+          hint: "One NAME=VALUE a line. Values are kept only on the node.",
+        }),
+        Object.entries(SWITCHES).map(([name, [label, hint]]) => check(label, name, hint)),
+      ),
+    ],
+    action: "Launch",
+    async submit(form) {
+      const agent = await call("POST", v1(["runs", run.id, "agents"]), request(form), key);
+      return `Launched ${agent.name} on ${agent.node}: ${standing(agent)[1].toLowerCase()}. ${agent.detail ?? ""}`;
+    },
+  });
+}
+
+const words = (line) => (line.match(WORD) ?? []).map((word) => word.replace(QUOTED, "$1$2"));
+
+function request(form) {
+  if (form.get("command").replace(WORD, "").trim()) {
+    throw refusal(
+      "invalid",
+      "The command has a quote that is never closed. Close it, or put it inside the other kind.",
+    );
+  }
+  return {
+    node: form.get("node"),
+    command: words(form.get("command")),
+    env: Object.fromEntries(
+      form
+        .get("env")
+        .split(/\r?\n/)
+        .filter((line) => line.trim())
+        .map(variable),
+    ),
+    ...Object.fromEntries(
+      ["label", "workspace", "task", "adapter"].map((name) => [name, form.get(name).trim() || null]),
+    ),
+    ...Object.fromEntries(Object.keys(SWITCHES).map((name) => [name, form.has(name)])),
+  };
+}
+
+function variable(line) {
+  if (!line.includes("="))
+    throw refusal("invalid", "A line of the environment has no `=`. Write NAME=VALUE.");
+  return line.split(/=(.*)/s, 2);
+}

@@ -1,0 +1,100 @@
+// Creating, finishing and closing runs, and their wakes.
+
+import { call, v1 } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { go, to } from "../core/route.js";
+import { count, sum } from "../core/words.js";
+import { facts } from "../parts/bits.js";
+import { dialog } from "../parts/dialog.js";
+import { check, input, more } from "../parts/fields.js";
+import { called } from "../parts/people.js";
+
+export function createRun() {
+  dialog({
+    title: "New run",
+    body: [
+      input("Name", "name", { required: true, hint: "Letters, digits, dots, hyphens and underscores." }),
+      check(
+        "Let agents wake each other",
+        "wake",
+        "Their mail can start a turn, up to a budget that you refill.",
+      ),
+    ],
+    action: "Create run",
+    async submit(form) {
+      const run = await call("POST", "v1/runs", { name: form.get("name").trim(), wake: form.has("wake") });
+      go(to(["runs", run.id]));
+    },
+  });
+}
+
+export function closeRun(run) {
+  dialog({
+    title: `Close ${run.name}?`,
+    body: h(
+      "p",
+      "A closed run never changes again. Its agents must be gone and its mail resolved; Finish sees to both.",
+    ),
+    action: "Close run",
+    danger: true,
+    submit: () => call("POST", v1(["runs", run.id, "close"])).then(() => `${run.name} is closed.`),
+  });
+}
+
+export async function finishRun(run) {
+  const path = v1(["runs", run.id, "finish"]);
+  const plan = await call("GET", path);
+  const listed = (agents) => agents.map((agent) => agent.label ?? agent.name).join(", ") || "Nobody";
+  const unread = Object.entries(plan.cancel).map(([name, copies]) => `${called(name)} (${copies})`);
+  dialog({
+    title: `Finish ${run.name}?`,
+    body: [
+      h("p", "This closes the run for good. Its messages stay readable."),
+      facts({
+        Stops: listed(plan.stop),
+        Removes: listed(plan.remove),
+        Cancels: unread.length
+          ? `${count(sum(Object.values(plan.cancel)), "unread copy", "unread copies")}: ${unread.join(", ")}`
+          : "Nothing",
+        "In the way": plan.blocked.length && plan.blocked.map((each) => h("p", each)),
+      }),
+      more(
+        "Carry joined agents over to a new run",
+        input("New run's name", "successor"),
+        check("Cancel their unread mail", "cancel_unread"),
+      ),
+    ],
+    action: "Finish run",
+    danger: true,
+    async submit(form) {
+      const request = {
+        confirm: true,
+        successor: form.get("successor").trim() || null,
+        cancel_unread: form.has("cancel_unread"),
+      };
+      const { successor } = await call("POST", path, request);
+      if (successor) go(to(["runs", successor.id]));
+      return `${run.name} is finished.`;
+    },
+  });
+}
+
+export async function pauseWakes(run, paused) {
+  await call("POST", v1(["runs", run.id, "wakes"]), { paused });
+  return paused ? "Wakes are paused. Mail is still stored and readable." : "Wakes go on.";
+}
+
+export function addWakes(run) {
+  dialog({
+    title: `Add wakes to ${run.name}`,
+    body: input("Wakes", "add", {
+      type: "number",
+      min: 1,
+      value: 100,
+      required: true,
+      hint: `Agents may start ${run.wakes.budget} more now. Each can cost a turn.`,
+    }),
+    action: "Add wakes",
+    submit: (form) => call("POST", v1(["runs", run.id, "wakes"]), { add: Number(form.get("add")) }),
+  });
+}

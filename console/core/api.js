@@ -1,0 +1,60 @@
+// Calls to the hub. The token stays in this tab and travels in a header, since cookies leak across ports.
+
+const TOKEN = "runbus.token";
+const FAREWELL = "runbus.farewell";
+
+export const session = {
+  token: sessionStorage.getItem(TOKEN),
+  me: null,
+  begin(token) {
+    sessionStorage.setItem(TOKEN, (this.token = token));
+  },
+  /** A reload leaves nothing of the hub on the page. */
+  end(why) {
+    if (!this.token) return;
+    this.token = null;
+    sessionStorage.removeItem(TOKEN);
+    sessionStorage.setItem(FAREWELL, why);
+    location.reload();
+  },
+  farewell() {
+    const why = sessionStorage.getItem(FAREWELL);
+    sessionStorage.removeItem(FAREWELL);
+    return why;
+  },
+};
+
+/** Only decides what to offer. The hub checks every call. */
+export const can = (scope) => session.me.scopes.some((each) => each === scope || each === "admin");
+
+export const refusal = (code, message) => Object.assign(new Error(message), { code });
+
+/** `base/part/part?name=value`, where every part stays one segment and empty values are left out. */
+export function address(base, parts, query = {}) {
+  const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
+  return `${base}/${parts.map(encodeURIComponent).join("/")}${search && `?${search}`}`;
+}
+
+export const v1 = (parts, query) => address("v1", parts, query);
+
+export async function request(method, path, { body, key, signal } = {}) {
+  const headers = { "Content-Type": "application/json" };
+  if (session.token) headers.Authorization = `Bearer ${session.token}`;
+  if (key) headers["Idempotency-Key"] = key;
+  const options = { method, headers, signal, body: JSON.stringify(body), cache: "no-store" };
+  const response = await fetch(path, options).catch(unreachable);
+  if (response.ok) return response;
+  const { error } = await response.json().catch(unreachable);
+  if (!error) unreachable();
+  if (error.code === "unauthenticated") session.end("This tab's session was revoked.");
+  throw refusal(error.code, error.message);
+}
+
+export async function call(method, path, body, key) {
+  const response = await request(method, path, { body, key });
+  return response.status === 204 ? null : response.json().catch(unreachable);
+}
+
+function unreachable() {
+  throw refusal("unreachable", "The controller gave no answer. Check that it runs, then try again.");
+}

@@ -1,0 +1,68 @@
+// Builds elements, and brings the page up to date in place. Nothing here parses markup, so text stays text.
+
+const SVG = new Set(["svg", "g", "path", "circle", "rect", "text", "title"]);
+// Controls, line separators and direction overrides, which could hide or reorder what is shown.
+const UNSAFE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
+const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit"];
+
+const printable = (value) =>
+  String(value).replace(UNSAFE, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
+const present = (value) => value !== null && value !== undefined && value !== false;
+
+/** h("a.button", { href }, "text", child). `key` keeps an element the same one across redraws. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = SVG.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  const {
+    class: more,
+    key,
+    style = {},
+    ...rest
+  } = children[0]?.constructor === Object ? children.shift() : {};
+  if (more) classes.push(more);
+  if (classes.length) element.setAttribute("class", classes.join(" "));
+  element.key = key;
+  for (const [name, value] of Object.entries(style)) element.style.setProperty(name, value);
+  for (const [name, value] of Object.entries(rest)) {
+    if (HANDLERS.includes(name)) element[name] = value;
+    else if (present(value)) element.setAttribute(name, value === true ? "" : printable(value));
+  }
+  for (const child of children.flat(Infinity)) {
+    if (present(child)) element.append(child instanceof Node ? child : printable(child));
+  }
+  return element;
+}
+
+/** Makes `parent` hold `fresh`, and keeps focus, selection and whatever is being typed. */
+export function morph(parent, fresh) {
+  const spare = Map.groupBy(parent.childNodes, kind);
+  const pairs = fresh.map((node) => [spare.get(kind(node))?.shift(), node]);
+  for (const nodes of spare.values()) nodes.forEach((node) => node.remove());
+  let next = parent.firstChild;
+  for (const [old, node] of pairs) {
+    if (old) update(old, node);
+    if (old && old === next) next = next.nextSibling;
+    else parent.insertBefore(old ?? node, next);
+  }
+}
+
+const kind = (node) => `${node.nodeName} ${node.key ?? ""}`;
+
+function update(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else if (name === "style")
+      old.style.cssText = value; // the content security policy forbids the attribute
+    else old.setAttribute(name, value);
+  }
+  for (const name of HANDLERS) old[name] = fresh[name];
+  morph(old, [...fresh.childNodes]);
+}

@@ -1,0 +1,68 @@
+// One message: who sent it, what it says, how far it got, and what can be done with it.
+
+import { compose } from "../actions/compose.js";
+import { call, can, v1 } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { to } from "../core/route.js";
+import { small, when } from "./bits.js";
+import { content, threadPage } from "./bodies.js";
+import { attempt } from "./dialog.js";
+import { avatar, called } from "./people.js";
+import { receipt } from "./receipts.js";
+
+const LONG_TEXT = 900;
+const MANY_LINES = 12;
+
+/** `first` is the thread's first message, if it is shown above. `whole` never folds a long body. */
+export function message({ message: it, receipts = [] }, { open, first, whole, withRun, unread, after } = {}) {
+  const sender = it.label ?? it.agent;
+  const audience = [it.to.length && `to ${names(it.to)}`, it.cc.length && `cc ${names(it.cc)}`].filter(
+    Boolean,
+  );
+  const folded = !whole && isLong(it.body);
+  unread ??= receipts.some((each) => each.id === it.delivery && each.state === "host-stored");
+  return h(
+    "article.message",
+    { key: it.position, class: unread && "unread", tabindex: -1, "aria-label": it.id },
+    avatar(it.agent, sender),
+    h(
+      "div",
+      h(
+        "header",
+        h("b", { title: it.agent }, sender),
+        it.type !== "note" && h("span.type", { class: it.type }, it.type),
+        h("span.note.audience", audience.join(", ")),
+        withRun && h("a.tag", { href: to(["runs", it.run_id]) }, it.run),
+        h("a.note.stamp", { href: threadPage(it.run_id, it.id) }, h("span.id", it.id), when(it.ts)),
+      ),
+      h("div.content", { class: folded && "folded" }, content(it, first?.id, first?.subject)),
+      folded && h("a", { href: threadPage(it.run_id, it.id) }, "Show all of it"),
+      after,
+      h("footer", receipts.map(receipt), h("span.actions", actions(it, open, unread))),
+    ),
+  );
+}
+
+export const stack = (articles) => h("div.panel", articles);
+
+function actions(it, open, unread) {
+  const read = async () => void (await call("POST", v1(["messages", it.id, "read"], { run: it.run_id })));
+  const write = (text, type) =>
+    small(
+      text,
+      attempt(() => compose(it.run_id, { about: it, type })),
+    );
+  const mayWrite = open && can("send");
+  return [
+    unread && small("Mark read", attempt(read)),
+    mayWrite && ["finding", "handoff"].includes(it.type) && write("Rank", "rank"),
+    mayWrite && write(it.type === "question" ? "Answer" : "Reply", "answer"),
+  ];
+}
+
+const names = (list) => list.map(called).join(", ");
+
+function isLong(body) {
+  const text = Object.values(body).join("\n");
+  return text.length > LONG_TEXT || text.split("\n").length > MANY_LINES;
+}

@@ -1,0 +1,49 @@
+// Agents and operators: what to call them, and what they are doing.
+
+import { h } from "../core/dom.js";
+import { to } from "../core/route.js";
+import { capital } from "../core/words.js";
+import { status } from "./bits.js";
+
+const FINAL = ["stopped", "lost", "left"];
+const PRESENCE = {
+  idle: ["good", "Idle"],
+  busy: ["busy", "Working"],
+  approval: ["warn", "Needs approval"],
+  running: ["good", "Running"],
+  active: ["good", "Active"],
+  away: ["quiet", "Away"],
+  unreachable: ["bad", "Unreachable"],
+};
+const STATE_TONES = { starting: "busy", stopping: "busy", suspended: "warn", unknown: "bad", lost: "bad" };
+
+const labels = new Map();
+
+export function learnNames(agents) {
+  for (const agent of agents) labels.set(agent.name, agent.label);
+}
+
+export const called = (name) => labels.get(name) ?? name;
+export const isPresent = (agent) => !FINAL.includes(agent.state);
+export const agentPage = (run, name) => to(["runs", run, "agents", name]);
+export const hue = (name) => [...name].reduce((hash, each) => (hash * 31 + each.codePointAt(0)) % 360, 7);
+
+export const avatar = (name, shown = called(name)) =>
+  h("span.avatar", { "aria-hidden": "true", style: { "--hue": hue(name) } }, shown[0].toUpperCase());
+
+export const agentLink = ({ run_id, name, label }) =>
+  h(
+    "a.person",
+    { href: agentPage(run_id, name), title: name },
+    avatar(name, label ?? name),
+    h("span", label ?? name),
+  );
+
+/** Its tone, and a word or two. */
+export function standing({ state, presence, exit_code }) {
+  if (state === "ready") return PRESENCE[presence];
+  if (state === "exited" && exit_code) return ["bad", "Failed"];
+  return [STATE_TONES[state] ?? "quiet", capital(state)];
+}
+
+export const doing = (agent) => status(...standing(agent), agent.detail);

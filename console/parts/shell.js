@@ -1,0 +1,107 @@
+// The frame around every view: navigation, the state of the link, and the tab's own settings.
+
+import { signOut } from "../actions/access.js";
+import { createRun } from "../actions/runs.js";
+import { can, session } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { link } from "../core/events.js";
+import { route, to } from "../core/route.js";
+import { number } from "../core/words.js";
+import { facts, small, status } from "./bits.js";
+import { attempt, dialog } from "./dialog.js";
+import { avatar } from "./people.js";
+
+const THEME = "runbus.theme";
+const KEYS = {
+  "o, i, a": "Overview, inbox, administration",
+  "1 to 7": "The page's tabs",
+  "j, k": "Next and previous message; Tab then reaches its actions",
+  "/": "Search the run",
+  c: "Compose",
+  l: "Launch an agent",
+  n: "New run",
+  "Ctrl+Enter": "Submit a form",
+  Esc: "Leave a form",
+};
+
+const root = document.documentElement;
+root.dataset.theme = localStorage.getItem(THEME) ?? "";
+
+export const brand = () =>
+  h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "runbus");
+
+export function shell(hub, content) {
+  const [place, id] = route().parts;
+  const item = (title, parts, current, { key, count, tone }) =>
+    h(
+      "a",
+      { key: parts.join(), href: to(parts), "aria-current": current && "page", "aria-keyshortcuts": key },
+      h("span", title),
+      count > 0 && h("span.count", { class: tone }, number(count)),
+    );
+  const runs = hub.runs.filter((run) => run.state === "open" || run.id === id).reverse();
+  const concernsOf = (run) => hub.concerns.filter((each) => each.run_id === run.id).length;
+  const waiting = hub.concerns.length + hub.unread;
+  const page = h(
+    "main",
+    { tabindex: -1 },
+    !link.up &&
+      h(
+        "p.banner",
+        { key: "link", role: "alert" },
+        "The controller does not answer. This is what it last showed; the page keeps trying.",
+      ),
+    content,
+  );
+  document.title = `${waiting ? `(${waiting}) ` : ""}${page.querySelector("h1")?.firstChild.data ?? "Console"} · runbus`;
+
+  return h(
+    "div.shell",
+    h("button.skip.button", { onclick: () => document.querySelector("main").focus() }, "Skip to the content"),
+    h(
+      "aside.sidebar",
+      h("header", brand(), link.up ? status("good", "Live") : status("bad", "Offline")),
+      h(
+        "nav",
+        { "aria-label": "Console" },
+        item("Overview", [], !place, { key: "o", count: hub.concerns.length, tone: "warn" }),
+        item("Inbox", ["inbox"], place === "inbox", { key: "i", count: hub.unread, tone: "accent" }),
+        item("Administration", ["admin"], place === "admin", { key: "a" }),
+        h("h2", "Runs", can("send") && small("New run", createRun, { "aria-keyshortcuts": "n" })),
+        runs.map((run) =>
+          item(run.name, ["runs", run.id], place === "runs" && [run.id, run.name].includes(id), {
+            count: concernsOf(run),
+            tone: "warn",
+          }),
+        ),
+        !runs.length && h("p.note", "None is open."),
+      ),
+      h(
+        "footer",
+        h(
+          "div.person",
+          avatar(session.me.name),
+          h("span", session.me.name, h("small", session.me.scopes.join(", "))),
+        ),
+        h(
+          "div.actions",
+          small("Theme", switchTheme),
+          small("Keys", showKeys, { "aria-keyshortcuts": "?" }),
+          small("Sign out", attempt(signOut)),
+        ),
+      ),
+    ),
+    page,
+  );
+}
+
+/** Going back to what the system prefers follows the system again. */
+function switchTheme() {
+  const other = matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
+  root.dataset.theme = root.dataset.theme === other ? "" : other;
+  localStorage.setItem(THEME, root.dataset.theme);
+}
+
+function showKeys() {
+  dialog({ title: "Keys", body: facts(KEYS) });
+}

@@ -1,0 +1,213 @@
+// Administration. Each section is one row of SECTIONS: its address, its title and its view.
+
+import { createInvite, createToken, revokeToken } from "../actions/access.js";
+import { call, can, v1 } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { need } from "../core/live.js";
+import { route, to } from "../core/route.js";
+import { capital, count, number } from "../core/words.js";
+import {
+  copyable,
+  empty,
+  facts,
+  heading,
+  meter,
+  pager,
+  panel,
+  prose,
+  small,
+  status,
+  table,
+  tabs,
+  tag,
+  when,
+} from "../parts/bits.js";
+import { attempt } from "../parts/dialog.js";
+import { avatar } from "../parts/people.js";
+
+const SECTIONS = [
+  ["users", "Users and tokens", users],
+  ["invites", "Invites", invites],
+  ["capacity", "Capacity", capacity],
+  ["settings", "Settings", settings],
+  ["audit", "Audit log", audit],
+];
+const AUDIT_PAGE = 50;
+const LARGEST = 10;
+const WARN_FROM = 0.8;
+
+export function admin(needHub) {
+  const [chosen, , view] = SECTIONS.find(([name]) => name === route().parts[1]) ?? SECTIONS[0];
+  return [
+    heading("Administration", "Who may use this hub, how it is set up, and what was done to it"),
+    tabs(
+      "Administration",
+      SECTIONS.map(([name, title]) => ({ title, href: to(["admin", name]), current: name === chosen })),
+    ),
+    view(needHub),
+  ];
+}
+
+export const gauges = (usage) =>
+  h(
+    "ul.gauges",
+    usage.map(({ limit, used, allowed }) =>
+      h(
+        "li",
+        capital(limit),
+        h("span.note.number", `${number(used)} of ${number(allowed)}`),
+        meter(used / allowed, used >= WARN_FROM * allowed && "warn"),
+      ),
+    ),
+  );
+
+const outOfScope = (scope) =>
+  empty(
+    `This takes the ${scope} scope`,
+    `Sign in with a token from \`runbus token create NAME --scope ${scope}\`.`,
+  );
+
+function users() {
+  if (!can("admin")) return outOfScope("admin");
+  const [all, own] = need({ path: "v1/users", pace: 2000 }, { path: "v1/session", pace: 2000 });
+  const person = (name) => h("span.person", avatar(name), h("span", name));
+  const rows = all.flatMap(({ name, tokens }) => {
+    if (!tokens.length)
+      return [[name, person(name), h("span.note", "No live token"), null, null, null, null]];
+    return tokens.map((use) => [
+      use.token.id,
+      person(name),
+      h(
+        "div.line",
+        h("span.id", use.token.id),
+        use.console && tag(use.token.id === own.token.id ? "this tab" : "console"),
+      ),
+      use.token.scopes.join(", "),
+      [
+        use.agents.length && count(use.agents.length, "agent"),
+        use.invites.length && count(use.invites.length, "invite"),
+      ]
+        .filter(Boolean)
+        .join(", "),
+      when(use.token.created),
+      small("Revoke", () => revokeToken(use)),
+    ]);
+  });
+  return panel(
+    "Live tokens",
+    small("New token", createToken),
+    table(["User", "Token", "Scopes", "~Needed by", "~Created", ""], rows),
+  );
+}
+
+function invites(needHub) {
+  if (!can("send")) return outOfScope("send");
+  const [all] = need({ path: "v1/invites", pace: 1000 });
+  const open = needHub()
+    .runs.filter((run) => run.state === "open")
+    .reverse();
+  const revoke = (it) =>
+    attempt(() => call("DELETE", v1(["invites", it.id])).then(() => `${it.id} is revoked.`));
+  return panel(
+    "Invites",
+    small("New invite", () => createInvite(open)),
+    all.length
+      ? table(
+          ["~Invite", "Run", "State", "~By", "Expires", ""],
+          all.map((it) => [
+            it.id,
+            h("span.id", it.id),
+            it.run,
+            it.used_by
+              ? status("quiet", `Used by ${it.used_by}`)
+              : status("good", it.agent ? `Re-keys ${it.agent}` : "Unused"),
+            it.by,
+            when(it.expires),
+            !it.used_by && small("Revoke", revoke(it)),
+          ]),
+        )
+      : empty("No live invites", "An invite lets one agent that already runs join a run."),
+  );
+}
+
+function capacity(needHub) {
+  const hub = needHub();
+  const largest = hub.runs.toSorted((a, b) => b.messages - a.messages).slice(0, LARGEST);
+  const wayOut =
+    "Nothing expires by age: at a limit, new mail is refused. To free a run's room, use `runbus run finish RUN --archive DIR` on the controller.";
+  return [
+    panel("In use", null, gauges(hub.capacity), h("p.note.padded", prose(wayOut))),
+    largest.length > 0 &&
+      panel(
+        "Largest runs",
+        null,
+        table(
+          ["Run", "State", "#Messages"],
+          largest.map((run) => [
+            run.id,
+            h("a.strong", { href: to(["runs", run.id]) }, run.name),
+            run.state,
+            number(run.messages),
+          ]),
+        ),
+      ),
+  ];
+}
+
+function settings() {
+  const [it] = need({ path: "v1/settings", pace: 10_000 });
+  return [
+    panel(
+      "The agent prompt",
+      null,
+      h(
+        "div.padded.fields",
+        h("p.note", "Give agents this address. A pasted copy of the text goes stale."),
+        copyable(it.prompt),
+      ),
+    ),
+    panel(
+      "Controller",
+      null,
+      facts({
+        Version: it.version,
+        Started: when(it.started),
+        Address: it.url,
+        "Public URL": it.public_url,
+        "Listens on": it.host,
+        TLS: it.tls ? "Its own certificate" : it.behind_proxy ? "Ended by a proxy" : "None; loopback only",
+        "To change": ["Edit ", h("code", it.file), " and restart the controller."],
+      }),
+    ),
+    panel(
+      "Limits",
+      null,
+      facts(Object.fromEntries(Object.entries(it.limits).map(([name, value]) => [name, number(value)]))),
+    ),
+  ];
+}
+
+function audit() {
+  const [entries] = need({
+    path: v1(["audit", "latest"], { before: route().query.before, limit: AUDIT_PAGE }),
+    pace: 1000,
+  });
+  return [
+    h(
+      "div.panel",
+      table(
+        ["When", "Operator", "~Token", "Action", "Target", "~Detail"],
+        entries.map((it) => [
+          it.id,
+          when(it.ts),
+          it.operator,
+          h("span.id", it.credential ?? "owner"),
+          h("code", it.action),
+          h("span.id", it.target),
+          it.detail,
+        ]),
+      ),
+    ),
+    pager("before", entries[AUDIT_PAGE - 1]?.id),
+  ];
+}

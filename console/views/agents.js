@@ -1,0 +1,156 @@
+// A run's agents, and one agent with its terminal's current screen.
+
+import { createInvite } from "../actions/access.js";
+import { ending, renewal, revival } from "../actions/agents.js";
+import { compose } from "../actions/compose.js";
+import { launch } from "../actions/launch.js";
+import { can, v1 } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { need, want } from "../core/live.js";
+import { to } from "../core/route.js";
+import { number } from "../core/words.js";
+import { button, empty, facts, panel, prose, small, table, tag, when } from "../parts/bits.js";
+import { attempt } from "../parts/dialog.js";
+import { agentLink, doing, isPresent } from "../parts/people.js";
+
+const SCREEN_LINES = 120;
+const SMALL = { class: "small" };
+
+/** The ways to get a first agent into a run. */
+export const recruiting = (run) =>
+  run.state === "open" && [
+    can("launch") &&
+      button(
+        "Launch one",
+        attempt(() => launch(run)),
+      ),
+    can("send") && button("Invite one", () => createInvite([run])),
+  ];
+
+export const agents =
+  () =>
+  ({ run, agents: all, unresolved }) => {
+    if (!all.length)
+      return empty("No agents", "Start one on a node, or let in one that already runs.", recruiting(run));
+    const ordered = all.toSorted((a, b) => isPresent(b) - isPresent(a));
+    return h(
+      "div.panel",
+      table(
+        ["Agent", "State", "~Where", "~Purpose", "~#Unresolved", ""],
+        ordered.map((it) => [
+          it.name,
+          [
+            h("div.line", agentLink(it), it.role === "host" && tag("host")),
+            it.label && h("small.id.under", it.name),
+          ],
+          doing(it),
+          it.node ?? h("span.note", "joined"),
+          h("span.note", it.profile.purpose),
+          number(unresolved[it.name] ?? 0),
+          h("div.actions", revival(it, SMALL), ending(it, SMALL)),
+        ]),
+      ),
+    );
+  };
+
+export function agent(run, name) {
+  const [it] = need({ path: v1(["agents", name], { run }), pace: 500 });
+  const mail = (filter, text) => h("a", { href: to(["runs", run, "threads"], { [filter]: it.name }) }, text);
+  const { purpose, model, project, machine } = it.profile;
+  const write =
+    isPresent(it) &&
+    can("send") &&
+    small(
+      "Write",
+      attempt(() => compose(it.run_id, { to: [it.name] })),
+    );
+  const stuck = it.presence === "approval";
+  return () => [
+    it.node && stuck && screen(it),
+    panel(
+      it.label ?? it.name,
+      h("div.actions", write, revival(it, SMALL), it.grant && renewal(it, SMALL), ending(it, SMALL)),
+      facts({
+        State: [
+          doing(it),
+          it.exit_code !== null && h("span.note", `, exit status ${it.exit_code}`),
+          it.detail && h("p", prose(it.detail)),
+        ],
+        Name: [h("span.id", it.name), it.role === "host" && [" ", tag("host")]],
+        Node: it.node,
+        Command:
+          it.command.length &&
+          h(
+            "div.line",
+            it.command.map((word) => h("code", word)),
+          ),
+        Workspace: it.workspace && h("code", it.workspace),
+        Environment: it.env.join(", "),
+        Adapter: it.direct
+          ? `${it.adapter ?? "Its own"}; direct mail can wake it`
+          : "None; it reads its inbox",
+        Grant:
+          it.grant &&
+          isPresent(it) &&
+          (it.grant.problem
+            ? prose(it.grant.problem)
+            : [`From ${it.grant.by}, ends `, when(it.grant.expires)]),
+        Outbox: it.waiting && prose(it.waiting),
+        "Last seen": it.seen && when(it.seen),
+        Purpose: purpose,
+        Model: model,
+        Project: project,
+        Machine: machine !== it.node && machine,
+        Mail: h(
+          "div.line",
+          mail("sender", "Sent"),
+          mail("recipient", "Received"),
+          it.unresolved > 0 && h("span.note", `${number(it.unresolved)} unresolved`),
+        ),
+      }),
+    ),
+    it.node && !stuck && screen(it),
+    it.rejects.length > 0 &&
+      panel(
+        "Refused sends",
+        null,
+        table(
+          ["When", "Code", "Why"],
+          it.rejects
+            .toReversed()
+            .map((each) => [each.digest, when(each.ts), h("code", each.code), prose(each.message)]),
+        ),
+      ),
+  ];
+}
+
+/** A node can be slow or away, so the rest of the page does not wait for it. */
+function screen(it) {
+  const title = it.headless ? "Log" : "Screen";
+  if (!can("launch"))
+    return panel(
+      title,
+      null,
+      h("p.note.padded", prose("It may show secrets, so it takes the `launch` scope.")),
+    );
+  const { value, error } = want({
+    path: v1(["agents", it.name, "logs"], { lines: SCREEN_LINES }),
+    pace: 1000,
+    poll: isPresent(it),
+  });
+  const hint =
+    !it.headless &&
+    isPresent(it) &&
+    h("span.note", prose(`To type into it: \`runbus agent terminal ${it.name}\``));
+  return panel(
+    title,
+    hint,
+    error
+      ? h("p.note.padded", prose(error.message))
+      : h(
+          "div.screen",
+          { tabindex: 0 },
+          h("pre", value ? value.text.replaceAll("\r\n", "\n") || "(nothing yet)" : "Asking its node…"),
+        ),
+  );
+}

@@ -1,0 +1,45 @@
+// The operator's own mail, from every run. Looking at it marks nothing as read.
+
+import { session, v1 } from "../core/api.js";
+import { need } from "../core/live.js";
+import { route, to } from "../core/route.js";
+import { empty, heading, pager, tabs } from "../parts/bits.js";
+import { message, stack } from "../parts/message.js";
+import { learnNames } from "../parts/people.js";
+
+const PAGE = 40;
+
+export function inbox(needHub) {
+  const { parts, query } = route();
+  const all = parts[1] === "all";
+  const [found] = need(
+    all
+      ? v1(["feed"], { recipient: session.me.name, before: query.from, limit: PAGE })
+      : v1(["inbox"], { after: query.from, limit: PAGE }),
+  );
+  const entries = all ? found : found.map((each) => ({ message: each }));
+  const hub = needHub();
+  learnNames(hub.agents);
+  const isOpen = (id) => hub.runs.some((run) => run.id === id && run.state === "open");
+  const draw = (entry) =>
+    message(entry, {
+      open: isOpen(entry.message.run_id),
+      withRun: true,
+      whole: true,
+      unread: all ? undefined : true,
+    });
+  return [
+    heading("Inbox", `Mail to ${session.me.name}, from every run`),
+    tabs("Inbox", [
+      { title: "Unread", href: to(["inbox"]), current: !all, count: hub.unread },
+      { title: "All", href: to(["inbox", "all"]), current: all },
+    ]),
+    entries.length
+      ? stack(entries.map(draw))
+      : empty(
+          all ? "No mail yet" : "Nothing unread",
+          `Agents reach you by writing to \`${session.me.name}\`.`,
+        ),
+    pager("from", entries[PAGE - 1]?.message.position, all ? undefined : ["Back to the oldest", "Newer"]),
+  ];
+}

@@ -1,0 +1,161 @@
+// A run: its heading, its tabs and its roster.
+
+import { createInvite } from "../actions/access.js";
+import { compose } from "../actions/compose.js";
+import { launch } from "../actions/launch.js";
+import { addWakes, closeRun, finishRun, pauseWakes } from "../actions/runs.js";
+import { can, refusal, v1 } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { need, want } from "../core/live.js";
+import { go, route, to } from "../core/route.js";
+import { capital, count, number } from "../core/words.js";
+import { button, facts, heading, panel, small, status, tabs, tag, when } from "../parts/bits.js";
+import { attempt } from "../parts/dialog.js";
+import { agentLink, doing, isPresent, learnNames } from "../parts/people.js";
+import { RECEIPTS } from "../parts/receipts.js";
+import { agent, agents } from "./agents.js";
+import { board } from "./boards.js";
+import { network } from "./network.js";
+import { search, thread, threads } from "./threads.js";
+
+// A tab takes the run's id and the rest of the address, fetches what it needs, and returns how to draw it.
+const TABS = new Map([
+  ["threads", (id, message) => (message ? thread(id, message) : threads(id))],
+  ...["findings", "questions", "handoffs", "costs"].map((name) => [name, (id) => board(id, name)]),
+  ["network", network],
+  ["agents", (id, name) => (name ? agent(id, name) : agents())],
+]);
+
+export function run() {
+  const {
+    parts: [, id = "", tab = "threads", rest],
+    query,
+  } = route();
+  const view = tab === "search" ? search : TABS.get(tab);
+  if (!view) throw refusal("unknown-page", "A run has no such page.");
+  const wish = { path: v1(["runs", id, "summary"]), pace: 500 };
+  want(wish);
+  const draw = view(id, rest);
+  const [summary] = need(wish);
+  learnNames(summary.agents);
+  const counts = { ...summary.boards, agents: summary.agents.filter(isPresent).length };
+  const find = (event) => {
+    event.preventDefault();
+    const q = new FormData(event.target).get("q").trim();
+    go(q ? to(["runs", id, "search"], { q }) : to(["runs", id]));
+  };
+  return [
+    top(summary.run),
+    h(
+      "div.tabbar",
+      tabs(
+        "Run",
+        [...TABS.keys()].map((name) => ({
+          title: capital(name),
+          href: to(["runs", id, name]),
+          current: name === tab,
+          count: counts[name],
+        })),
+      ),
+      h(
+        "form",
+        { key: `${id} ${query.q}`, role: "search", onsubmit: find },
+        h("input", {
+          type: "search",
+          name: "q",
+          value: query.q,
+          placeholder: "Search this run",
+          "aria-label": "Search this run",
+          "aria-keyshortcuts": "/",
+        }),
+      ),
+    ),
+    h("div.columns.beside", { key: id }, h("div", draw(summary)), h("aside", side(summary))),
+  ];
+}
+
+function top(it) {
+  const open = it.state === "open";
+  return heading(
+    [it.name, !open && tag(it.state)],
+    [`${count(it.messages, "message")} · created `, when(it.created), " · ", h("span.id", it.id)],
+    open && [
+      can("send") && button("Close", () => closeRun(it)),
+      can("admin") &&
+        button(
+          "Finish",
+          attempt(() => finishRun(it)),
+        ),
+      can("launch") &&
+        button(
+          "Launch agent",
+          attempt(() => launch(it)),
+          { "aria-keyshortcuts": "l" },
+        ),
+      can("send") &&
+        button(
+          "Compose",
+          attempt(() => compose(it.id)),
+          { class: "primary", "aria-keyshortcuts": "c" },
+        ),
+    ],
+  );
+}
+
+function side({ run: it, agents: all }) {
+  const open = it.state === "open";
+  const present = all.filter(isPresent);
+  const { budget, paused, held, by_default } = it.wakes;
+  const states = Object.keys(RECEIPTS).filter((state) => it.deliveries[state]);
+  return [
+    open &&
+      panel(
+        "Here now",
+        can("send") && small("Invite", () => createInvite([it])),
+        present.length
+          ? h(
+              "ul.roster",
+              present.map((each) => h("li", { key: each.name }, agentLink(each), doing(each))),
+            )
+          : h("p.note.padded", "No agents yet."),
+      ),
+    open &&
+      panel(
+        "Wakes",
+        can("send") &&
+          h(
+            "div.actions",
+            small("Add", () => addWakes(it)),
+            small(
+              paused ? "Resume" : "Pause",
+              attempt(() => pauseWakes(it, !paused)),
+            ),
+          ),
+        facts({
+          State: paused
+            ? status("warn", "Paused")
+            : budget
+              ? status("good", "On")
+              : status("warn", "Used up"),
+          Budget: `${number(budget)} left`,
+          Waiting: held && number(held),
+          "Agents send": by_default ? "Direct" : "To the inbox",
+        }),
+      ),
+    states.length > 0 &&
+      panel(
+        "Receipts",
+        null,
+        h(
+          "ul.roster",
+          states.map((state) =>
+            h(
+              "li",
+              status(RECEIPTS[state][0], capital(RECEIPTS[state][1]), RECEIPTS[state][2]),
+              h("span.number", number(it.deliveries[state])),
+            ),
+          ),
+        ),
+      ),
+  ];
+}

@@ -1,0 +1,148 @@
+// A run's mail: threads by their last turn, a filtered list, one whole thread, and search.
+
+import { v1 } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { need, redraw } from "../core/live.js";
+import { go, here, route, to } from "../core/route.js";
+import { count } from "../core/words.js";
+import { button, empty, pager } from "../parts/bits.js";
+import { threadPage } from "../parts/bodies.js";
+import { options } from "../parts/fields.js";
+import { message, stack } from "../parts/message.js";
+import { called } from "../parts/people.js";
+import { recruiting } from "./agents.js";
+
+const THREADS = 20;
+const MESSAGES = 40;
+const TYPES = ["note", "question", "answer", "finding", "rank", "handoff", "cost"];
+const READING_FROM = 240;
+
+// Threads stop changing places while the operator is scrolled down among them. Their receipts stay live.
+let shown = {};
+let reading = false;
+addEventListener("scroll", () => {
+  if (reading === scrollY > READING_FROM) return;
+  reading = !reading;
+  redraw();
+});
+
+export function threads(id) {
+  const { type, sender, recipient, before } = route().query;
+  if (type || sender || recipient)
+    return filtered(v1(["feed"], { run: id, type, sender, recipient, before, limit: MESSAGES }));
+  const until = reading && shown.address === location.hash && shown.position;
+  const [found] = need(v1(["runs", id, "threads"], { before, until, limit: THREADS }));
+  return (summary) => {
+    const { messages, state } = summary.run;
+    if (!until) shown = { address: location.hash, position: found[0]?.position, messages };
+    if (!messages && !found.length) {
+      if (summary.agents.length) return empty("No messages yet", "Mail shows here as it is sent.");
+      return empty("No messages yet", "A run starts with an agent.", recruiting(summary.run));
+    }
+    return [
+      filters(summary),
+      found.map((each) => conversation(each, { open: state === "open" })),
+      pager("before", found[THREADS - 1]?.position),
+      !before &&
+        messages > shown.messages &&
+        button(count(messages - shown.messages, "new message"), () => scrollTo(0, 0), {
+          class: "primary news",
+        }),
+    ];
+  };
+}
+
+export function thread(id, messageId) {
+  const [found] = need(
+    v1(["runs", id, "threads", messageId], { before: route().query.before, limit: MESSAGES }),
+  );
+  return ({ run }) => [
+    h(
+      "p.line",
+      h("a", { href: to(["runs", id]) }, "← All threads"),
+      h("span.note", count(found.replies, "reply", "replies")),
+    ),
+    conversation(
+      found,
+      { open: run.state === "open", whole: true },
+      here({ before: found.latest[0]?.message.position }),
+    ),
+    pager("before", null),
+  ];
+}
+
+export function search(id) {
+  const { q = "", before } = route().query;
+  const [found] = need({
+    path: v1(["search"], { q: q || " ", run: id, before, limit: MESSAGES }),
+    pace: 5000,
+  });
+  const nothing = empty(
+    "Nothing found",
+    'A message must hold every word. Use "quotes" for a phrase, and a final * for a prefix.',
+  );
+  return ({ run }) => [
+    h("p.note", "Messages that hold ", h("b", q), ", newest first."),
+    list(
+      found.map((each) => ({ message: each })),
+      run,
+      nothing,
+    ),
+  ];
+}
+
+function filtered(path) {
+  const [found] = need(path);
+  return (summary) => [
+    filters(summary),
+    list(found, summary.run, empty("No message fits", "Loosen the filters above.")),
+  ];
+}
+
+const list = (entries, run, nothing) => [
+  entries.length ? stack(entries.map((each) => message(each, { open: run.state === "open" }))) : nothing,
+  pager("before", entries[MESSAGES - 1]?.message.position),
+];
+
+function conversation(
+  { first, latest, replies },
+  how,
+  earlier = threadPage(first.message.run_id, first.message.id),
+) {
+  const hidden = replies - latest.length;
+  return h(
+    "section.panel.thread",
+    { key: first.message.position },
+    message(first, how),
+    replies > 0 &&
+      h(
+        "div.replies",
+        hidden > 0 && h("a.earlier", { href: earlier }, count(hidden, "earlier reply", "earlier replies")),
+        latest.map((each) => message(each, { ...how, first: first.message })),
+      ),
+  );
+}
+
+function filters({ agents, operators }) {
+  const { query } = route();
+  const known = [...agents.map((agent) => agent.name), ...operators, query.sender, query.recipient].filter(
+    Boolean,
+  );
+  const people = [...new Set(known)].map((name) => [name, called(name)]);
+  const filter = (name, label, any, choices) =>
+    h(
+      "select",
+      { "aria-label": label, onchange: ({ target }) => go(here({ [name]: target.value, before: null })) },
+      // The key replaces an option that the address has chosen, which a browser would otherwise leave unselected.
+      options([["", any], ...choices], query[name] ?? "").map((option) =>
+        Object.assign(option, { key: `${option.value} ${option.defaultSelected}` }),
+      ),
+    );
+  return h(
+    "div.filters",
+    { key: "filters" },
+    filter("type", "Type", "Every type", TYPES),
+    filter("sender", "From", "From anyone", people),
+    filter("recipient", "To", "To anyone", people),
+  );
+}

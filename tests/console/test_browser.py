@@ -1,0 +1,298 @@
+"""The console in real Chromium."""
+
+import re
+import shlex
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect
+from system.party import Party
+
+from runbus.cli.console import sign_in_link
+from runbus.rules.body import TYPES
+from runbus.rules.draft import Draft
+from runbus.rules.requests import NewLaunch
+from runbus.rules.roster import Profile
+from runbus.rules.states import DELIVERY_MOVES
+from runbus.rules.waking import Binding
+from support.browser import chromium
+from support.hub import note
+from support.programs import need
+
+MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+HOSTILE, AS_SHOWN = f"{MARKUP}\x1b[2J\u202e", f"{MARKUP}\\u001b[2J\\u202e"
+
+expect.set_options(timeout=30_000)
+
+
+# Playwright holds the thread's event loop, so it must end before another module's asyncio tests begin.
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("browser")) as running:
+        yield running
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a link in a new tab. A script error, a broken policy or an outside request fails the test."""
+    faults = []
+    with ExitStack() as contexts:
+
+        def open_tab(link, place=None, **options):
+            page, hub = contexts.enter_context(browser.new_context(**options)).new_page(), link.split("#")[0]
+            page.on("pageerror", lambda error: faults.append(error.stack))
+            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+            page.on("request", lambda request: request.url.startswith(hub) or faults.append(request.url))
+            page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+            page.goto(link)
+            expect(page.locator("h1")).to_be_visible()
+            if place:
+                page.goto(f"{hub}#/{place}")
+            return page
+
+        yield open_tab
+    assert faults == []
+
+
+def press(page, *buttons):
+    for name in buttons:
+        page.get_by_role("button", name=name, exact=True).last.click()
+
+
+def field(page, label):
+    return page.get_by_role("dialog").get_by_label(re.compile(f"^{label}")).first
+
+
+def submit(page, button):
+    page.get_by_role("dialog").get_by_role("button", name=button, exact=True).click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_an_operator_launches_sends_watches_the_receipt_and_closes_the_run(shared, visit, tmp_path):
+    page, gate = visit(shared.runbus("console").out.strip()), tmp_path / "may read"
+    assert "signin" not in page.url and page.context.cookies() == []
+    press(page, "New run")
+    field(page, "Name").fill("from-the-console")
+    submit(page, "Create run")
+
+    script = 'until [ -e "$0" ]; do sleep 0.1; done; runbus-agent read operator-1; exec sleep 600'
+    press(page, "Launch agent")
+    field(page, "Command").fill(shlex.join(["sh", "-c", script, str(gate)]))
+    field(page, "Label").fill("scout")
+    page.get_by_text("More options").click()
+    field(page, "No terminal").check()
+    submit(page, "Launch")
+
+    press(page, "Compose")
+    field(page, "scout").check()
+    field(page, "Text").fill("Look at the parser.")
+    submit(page, "Send")
+    receipt = page.get_by_role("article", name="operator-1").locator(".receipt")
+    expect(receipt).to_have_text("scout: in its inbox")
+    gate.touch()
+    expect(receipt).to_have_text("scout: read")
+
+    press(page, "Close", "Close run")
+    expect(page.get_by_role("alert")).to_contain_text("cannot close yet")
+    press(page, "Cancel")
+    page.get_by_role("link", name="Agents").click()
+    press(page, "Stop")
+    submit(page, "Stop agent")
+    press(page, "Close")
+    submit(page, "Close run")
+    expect(page.locator("h1")).to_contain_text("closed")
+    assert shared.client.run("from-the-console").state == "closed"
+
+
+def test_a_used_link_signs_nobody_in(shared, visit):
+    link = sign_in_link(shared.client)
+    expect(visit(link).locator("h1")).to_have_text("Overview")
+    again = visit(link)
+    expect(again.get_by_role("alert")).to_contain_text("used, expired or unknown")
+    assert again.evaluate("sessionStorage.length") == 0
+
+
+def test_the_policy_forbids_markup_from_strings_and_inline_script(shared, browser):
+    with browser.new_context() as context:
+        page = context.new_page()
+        assert "default-src 'none'" in page.goto(shared.url).headers["content-security-policy"]
+        for attempt in ("document.body.innerHTML = '<b>'", "document.createElement('script').text = '1'"):
+            with pytest.raises(Exception, match="Trusted"):
+                page.evaluate(attempt)
+    for name in ("__init__.py", "../pyproject.toml", "%2e%2e/console/main.js", "core"):
+        assert shared.http("GET", f"/console/{name}")[0] == 404
+
+
+def test_what_agents_write_stays_text_in_every_view(shared, visit):
+    need("tmux")
+    party = Party(shared)
+    agent = party.join("writer", profile=Profile(HOSTILE, HOSTILE, HOSTILE, HOSTILE))
+    bodies = {
+        "finding": {"claim": HOSTILE, "evidence": HOSTILE, "refs": [HOSTILE], "provenance": "fetched"},
+        "rank": {"re": f"{agent.name}-1", "score": 1, "basis": HOSTILE},
+        "question": {"text": HOSTILE, "to": HOSTILE},
+        "answer": {"re": f"{agent.name}-1", "text": HOSTILE},
+        "handoff": {"path": HOSTILE, "status": "ready", "note": HOSTILE},
+        "note": {"text": HOSTILE},
+        "cost": {"consumed": HOSTILE, "produced": HOSTILE},
+    }
+    assert set(bodies) == set(TYPES)
+    for kind, body in bodies.items():
+        agent.send(Draft(kind, body, ["operator"], subject=HOSTILE))
+    command = ["sh", "-c", 'printf "%s\\n" "$0"; exec sleep 600']
+    screen = shared.client.launch(party.run, NewLaunch("local", [*command, MARKUP])).name
+    log = shared.client.launch(party.run, NewLaunch("local", [*command, HOSTILE], headless=True)).name
+
+    page = visit(sign_in_link(shared.client))
+    tabs = ("threads", "findings", "questions", "handoffs", "costs", "agents", f"agents/{agent.name}")
+    places = {f"runs/{party.run}/{tab}": ("main", AS_SHOWN) for tab in (*tabs, "search?q=onerror")}
+    places |= {
+        f"runs/{party.run}/agents/{screen}": ("pre", MARKUP),
+        f"runs/{party.run}/agents/{log}": ("pre", AS_SHOWN),
+        "inbox/all": ("main", AS_SHOWN),
+    }
+    for place, (where, text) in places.items():
+        page.goto(f"{shared.url}/#/nowhere")
+        expect(page.locator("main")).to_contain_text("no such page")
+        page.goto(f"{shared.url}/#/{place}")
+        expect(page.locator(where)).to_contain_text(text)
+        expect(page.locator("main img, main script")).to_have_count(0)
+
+    page.goto(f"{shared.url}/#/runs/{party.run}")
+    press(page, "Launch agent")
+    field(page, "Command").fill("true")
+    field(page, "Label").fill(MARKUP)
+    press(page, "Launch")
+    expect(page.get_by_role("alert")).to_contain_text(MARKUP)
+    press(page, "Cancel", "Finish")
+    expect(page.get_by_role("dialog")).to_contain_text("7 unread copies")
+    submit(page, "Finish run")
+    assert shared.client.agent(screen).state == "stopped"
+
+
+def test_a_direct_send_is_shown_first_and_wakes_can_be_paused_and_rebound(shared, visit):
+    party = Party(shared)
+    agent = party.wakeable("sleeper")
+    page = visit(sign_in_link(shared.client), f"runs/{party.run}")
+    press(page, "Pause", "Compose")
+    field(page, "sleeper").check()
+    field(page, "Text").fill("Wake up.")
+    field(page, "Direct").check()
+    press(page, "Send")
+    expect(page.get_by_role("dialog", name="Send this direct?")).to_contain_text(
+        re.compile(f"{agent.name}.*Wake up.")
+    )
+    press(page, "Back")
+    assert shared.client.log(party.run) == []
+    field(page, "Text").fill("Wake up now.")
+    press(page, "Send")
+    submit(page, "Send direct")
+    expect(page.locator(".receipt")).to_contain_text("wakes are paused")
+    press(page, "Resume")
+    assert agent.due(wait=30).next.body == {"text": "Wake up now."}
+
+    agent.bind(Binding("another session", "idle"))
+    page.get_by_role("link", name="Overview").click()
+    page.get_by_role("listitem").filter(has_text=agent.name).get_by_role("button", name="Rebind").click()
+    shared.becomes(agent.name, "ready")
+
+
+def test_the_inbox_is_answered_by_keyboard_alone(hub, visit):
+    agent = Party(hub).join("asker")
+    asked = agent.send(Draft("question", {"text": "Which branch?"}, ["operator"])).id
+    page = visit(sign_in_link(hub.client))
+    page.keyboard.press("i")
+    expect(page.get_by_role("article")).to_contain_text("Which branch?")
+    assert hub.client.unread() == 1
+    for key in ("j", "Tab", "Tab", "Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(field(page, "Text")).to_be_focused()
+    page.keyboard.type("main")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("main")).to_contain_text("Nothing unread")
+    assert [each.body for each in agent.inbox()] == [{"re": asked, "text": "main"}]
+
+
+def test_the_page_catches_up_after_a_restart_and_keeps_what_is_typed(hub, run, visit):
+    page = visit(sign_in_link(hub.client), f"runs/{run}")
+    page.get_by_role("searchbox").fill("half a thou")
+    hub.kill()
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    hub.start()
+    hub.client.send(note("after the restart", "operator"), run)
+    expect(page.get_by_role("article")).to_contain_text("after the restart")
+    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    expect(page.get_by_role("searchbox")).to_have_value("half a thou")
+
+
+def test_threads_hold_still_while_they_are_read_and_page_back(shared, room, visit):
+    for number in range(25):
+        shared.client.send(note(f"number {number}", "operator"), room)
+    page = visit(sign_in_link(shared.client), f"runs/{room}")
+    newest = page.get_by_role("article").first
+    expect(newest).to_contain_text("number 24")
+    with page.expect_response(re.compile("until=")):
+        page.get_by_role("link", name="Older").scroll_into_view_if_needed()
+    shared.client.send(note("the latest", "operator"), room)
+    expect(page.get_by_role("button", name="1 new message")).to_be_visible()
+    expect(newest).to_contain_text("number 24")
+    page.get_by_role("link", name="Older").click()
+    expect(newest).to_contain_text("number 4")
+    page.get_by_role("link", name="Back to the newest").click()
+    expect(newest).to_contain_text("the latest")
+
+
+def test_signing_out_says_which_agents_it_would_cut_off(shared, room, visit):
+    agent = shared.client.launch(room, NewLaunch("local", ["false"], label="fragile", headless=True)).name
+    shared.becomes(agent, "exited")
+    for keep in (True, False):
+        page = visit(sign_in_link(shared.client), f"runs/{room}/agents/{agent}")
+        for action, said in (("Resume", "fragile: "), ("Renew grant", "now depends on this session")):
+            page.get_by_role("region", name="fragile").get_by_role("button", name=action).click()
+            expect(page.get_by_role("status")).to_contain_text(said)
+        press(page, "Sign out")
+        expect(page.get_by_role("dialog")).to_contain_text(re.compile("1 agent could send no more.*fragile"))
+        field(page, "Keep them working").set_checked(keep)
+        press(page, "Sign out")
+        expect(page.get_by_role("alert")).to_have_text("You are signed out.")
+        assert (shared.client.agent(agent).grant.problem is None) == keep
+
+
+def test_a_token_made_in_administration_observes_until_it_is_revoked(shared, room, visit):
+    page = visit(sign_in_link(shared.client), "admin")
+    press(page, "New token")
+    field(page, "User").fill(room)
+    press(page, "Create token")
+    env = {"RUNBUS_URL": shared.url, "RUNBUS_TOKEN": page.get_by_role("dialog").locator("code").inner_text()}
+    submit(page, "Done")
+    observer = visit(shared.runbus("console", env=env).out.strip(), f"runs/{room}")
+    expect(observer.locator("h1")).to_have_text(room)
+    expect(observer.locator("main").get_by_role("button")).to_have_count(0)
+
+    page.reload()
+    page.get_by_role("row").filter(has_text=room).filter(has_text="console").get_by_role("button").click()
+    submit(page, "Revoke token")
+    expect(observer.get_by_role("alert")).to_contain_text("revoked")
+    page.get_by_role("link", name="Audit log").click()
+    expect(page.get_by_role("row").nth(1)).to_contain_text("token.revoke")
+
+
+def test_no_view_is_wider_than_a_phone_and_every_receipt_has_words(shared, visit):
+    party = Party(shared)
+    party.join("w" * 80).send(Draft("finding", {"claim": "w" * 500, "provenance": "computed"}, ["operator"]))
+    page = visit(sign_in_link(shared.client), viewport={"width": 360, "height": 740})
+    pages = {
+        f"runs/{party.run}": ("Findings", "Network", "Agents", "Threads"),
+        "admin": ("Invites", "Capacity", "Settings", "Audit log", "Users and tokens"),
+        "inbox": ("All", "Overview"),
+    }
+    for place, links in pages.items():
+        page.goto(f"{shared.url}/#/{place}")
+        for name in links:
+            link = page.locator("nav").get_by_role("link", name=re.compile(f"^{name}"))
+            link.click()
+            expect(link).to_have_attribute("aria-current", "page")
+            assert page.evaluate("document.documentElement.scrollWidth") == 360, name
+    worded = page.evaluate("import('./console/parts/receipts.js').then((it) => Object.keys(it.RECEIPTS))")
+    assert set(worded) == set(DELIVERY_MOVES)
