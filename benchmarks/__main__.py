@@ -13,7 +13,7 @@ from rich.console import Console
 from runbus.rules.refusal import Refusal
 from support.programs import need
 
-from . import events, idle, latency, report, retention, throughput  # noqa: F401  # pyright: ignore[reportUnusedImport]
+from . import console, events, idle, latency, report, retention, throughput  # noqa: F401  # pyright: ignore[reportUnusedImport]
 from .arrivals import Void
 from .registry import MEASUREMENTS, Trial
 
@@ -33,8 +33,8 @@ def main(names: tuple[str, ...], short: bool, output: TextIO | None) -> None:
         need("sshd")
     except (pytest.skip.Exception, pytest.fail.Exception):
         raise click.ClickException("The nodes need sshd. Install openssh-server.") from None
-    console, machine = Console(highlight=False), report.this_machine()
-    console.print(f"{machine}\n", markup=False)
+    out, machine = Console(highlight=False), report.this_machine()
+    out.print(f"{machine}\n", markup=False)
     outcomes: dict[str, object] = {}
     try:
         for name in names or MEASUREMENTS:
@@ -43,7 +43,7 @@ def main(names: tuple[str, ...], short: bool, output: TextIO | None) -> None:
                     outcome = MEASUREMENTS[name](Trial(Path(folder), short))
                 except (Void, Refusal) as fault:
                     raise click.ClickException(f"{name}: {fault}") from None
-            console.print(report.table(name, outcome), "")
+            out.print(report.table(name, outcome), "")
             outcomes[name] = report.document(outcome)
     finally:
         if output:

@@ -1,13 +1,11 @@
-"""The web console on a full run, and what its readers cost the hub."""
+"""The web console on a full run, and what it costs the hub."""
 
-import socket
 import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
-from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import Page
@@ -24,7 +22,7 @@ from .load import Load
 from .registry import Figure, Outcome, Trial, measurement
 from .usage import CpuMeter
 
-CLIENTS, STALLED, BODY_BYTES = 16, 8, 500
+CLIENTS, BODY_BYTES = 16, 500
 _BETWEEN_MESSAGES = 0.25
 
 # Notes when each message is first on the page, at the frame that draws it.
@@ -41,7 +39,7 @@ new MutationObserver(() => requestAnimationFrame(() => {
 
 @measurement
 def console(trial: Trial) -> Outcome:
-    """Opening a full run in Chromium, a new message showing there, and sends beside event readers."""
+    """Opening a full run in Chromium, a new message showing there, and sends beside it."""
     count, opens, news = (320, 1, 3) if trial.short else (16_384, 7, 40)
     room = count + news
     with ExitStack() as stack:
@@ -57,17 +55,14 @@ def console(trial: Trial) -> Outcome:
 
         def flood(company: str) -> list[Figure]:
             load, before = Load(bus.hub.url, tokens, names, count // 4, BODY_BYTES), bus.hub.client.run(RUN)
-            meter, memory = CpuMeter({company: [bus.controller]}), bus.controller.memory_info().rss
-            with ExitStack() as readers:
-                for _ in range(STALLED if company == "stalled readers" else 0):
-                    readers.enter_context(_stalled_reader(bus.hub.url, tokens[0]))
-                _in_a_thread(load.run)
-                bus.wait_for("node-stored", before.messages + count // 4)
-                growth = (bus.controller.memory_info().rss - memory) / 1e6
-                return [*meter.per_message(count // 4), Figure(f"memory growth: {company}", growth, "MB")]
+            meter = CpuMeter({company: [bus.controller]})
+            _in_a_thread(load.run)
+            bus.wait_for("node-stored", before.messages + count // 4)
+            return meter.per_message(count // 4)
 
         _discuss(bus, names, count // 4)
-        costs = flood("no reader") + flood("stalled readers")
+        flood("warming up")
+        costs = flood("no console")
         page.add_init_script(_STOPWATCH)
         page.goto(sign_in_link(bus.hub.client))
         page.get_by_role("link", name=RUN).first.click()
@@ -100,7 +95,7 @@ def console(trial: Trial) -> Outcome:
         Figure("new message shown: slowest", max(delays), "ms"),
         *costs,
     ]
-    work = f"a run of {count:,} messages, opened with an empty cache; CPU and memory are the controller's"
+    work = f"a run of {count:,} messages, opened with an empty cache; CPU is the controller's"
     return Outcome(work, figures, exactly_once(sent, shown), bus.raised)
 
 
@@ -115,17 +110,6 @@ def _discuss(bus: Cluster, names: list[str], count: int) -> None:
         send("rank", re=finding, score=number % 100 / 100, basis="Checked.")
         send("answer", re=send("question", re=finding, text="Sure?"), text="Yes.")
     bus.wait_for("node-stored", count)
-
-
-def _stalled_reader(url: str, token: str) -> socket.socket:
-    """It asks for every event there has been, and reads none."""
-    address = urlsplit(url)
-    reader = socket.create_connection((address.hostname, address.port))
-    headers = f"Host: {address.netloc}\r\nAuthorization: Bearer {token}\r\n"
-    reader.sendall(f"GET /v1/events?after=0 HTTP/1.1\r\n{headers}\r\n".encode())
-    if not (status := reader.recv(12)).endswith(b"200"):
-        raise Void(f"An event stream was refused: {status!r}")
-    return reader
 
 
 def _in_a_thread(work: Callable[[], None]) -> None:

@@ -20,7 +20,8 @@ from .sql import Row, Session, Statement, Transaction, slot, slots
 
 _WITH_KIND = Credential.select(Credential, Identity.kind).join(Identity, on=Identity.name == Credential.name)
 _LIVE = Credential.revoked.is_null()
-_NAMED = (Credential.id == slot("token")) | (Credential.name == slot("token"))
+WITH_SESSIONS = (Credential.id == slot("token")) | (Credential.parent == slot("token"))
+_NAMED = WITH_SESSIONS | (Credential.name == slot("token"))
 
 _ADD = Statement(Credential.insert(**slots("id", "name", "hash", "scopes", "created")).on_conflict_ignore())
 _BY_HASH = Statement(

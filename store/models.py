@@ -58,6 +58,7 @@ class Credential(Table):
     scopes = Text()
     created = Text()
     revoked = Text(null=True)
+    parent = Text(null=True)
 
 
 class Invite(Table):

@@ -1,7 +1,7 @@
 """Console sessions, and what hangs on an operator's token.
 
 A session is an ordinary token that never expires, because launches' grants are tied to it.
-Its audit entry names it and the token that asked for its link.
+It ends with the token that asked for its link.
 """
 
 import secrets
@@ -14,28 +14,32 @@ from ..rules.refusal import Refusal
 from ..rules.signin import CODE_SECONDS
 from ..rules.states import FINAL
 from . import audit, credentials, identities
-from .models import Audit, Invite, Launch, Member
-from .sql import Session, Statement, Transaction, slot, timestamp
+from .models import Credential, Invite, Launch, Member
+from .sql import Session, Statement, Transaction, slot, slots, timestamp
 
 _MOST_CODES = 256
-_ACTION = "console.signin"
+_FROM_THE_OWNER = "@owner"
 
-_SESSION = Statement(Audit.select(Audit.id).where(Audit.action == _ACTION, Audit.target == slot("token")))
+_THIS = Credential.id == slot("token")
+_ENDING = Credential.select(Credential.id).where(credentials.WITH_SESSIONS, Credential.revoked.is_null())
+
+_PARENT = Statement(Credential.select(Credential.parent).where(_THIS))
+_SET_PARENT = Statement(Credential.update(**slots("parent")).where(_THIS))
 _GRANTS = Statement(
     Launch.select(Launch.name)
     .join(Member, on=Member.name == Launch.name)
-    .where(Launch.credential == slot("token"), Member.state.not_in(FINAL))
+    .where(Launch.credential.in_(_ENDING), Member.state.not_in(FINAL))
 )
 _INVITES = Statement(
     Invite.select(Invite.id).where(
-        Invite.credential == slot("token"), Invite.used_by.is_null(), Invite.expires > slot("now")
+        Invite.credential.in_(_ENDING), Invite.used_by.is_null(), Invite.expires > slot("now")
     )
 )
 
 
 @dataclass(frozen=True)
 class TokenUse:
-    """Revoking the token ends the grants of `agents`, and the unused `invites`."""
+    """Revoking the token ends the grants of `agents`, and the unused `invites`, its sessions' included."""
 
     token: Token
     console: bool
@@ -77,7 +81,8 @@ def begin(tx: Transaction, asker: Caller) -> Token:
     if not asker.is_owner and _token(tx, asker).revoked:
         raise _spent()
     token = credentials.mint(tx, asker.name, list(asker.scopes))
-    audit.record(tx, asker, _ACTION, token.id, " ".join(token.scopes))
+    tx.change(_SET_PARENT, token=token.id, parent=asker.credential or _FROM_THE_OWNER)
+    audit.record(tx, asker, "console.signin", token.id, " ".join(token.scopes))
     return token
 
 
@@ -106,7 +111,7 @@ def _token(db: Session, caller: Caller) -> Token:
 
 
 def _is_session(db: Session, token: str | None) -> bool:
-    return bool(db.row(_SESSION, token=token))
+    return bool(db.value(_PARENT, token=token))
 
 
 def _use(db: Session, token: Token) -> TokenUse:

@@ -10,7 +10,9 @@ const HUB_TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}\+00:00/g;
 export const status = (tone, text, title) => h("span.status", { class: tone, title }, text);
 export const tag = (text, tone) => h("span.tag", { class: tone }, text);
 export const when = (time) => h("time", { datetime: time, title: time }, relative(time));
-export const button = (text, onclick, more) => h("button.button", { type: "button", onclick, ...more }, text);
+/** Its text is its key, so that no redraw turns the button under the pointer into another one. */
+export const button = (text, onclick, more) =>
+  h("button.button", { key: text, type: "button", onclick, ...more }, text);
 export const small = (text, onclick, more) => button(text, onclick, { class: "small", ...more });
 
 /** The hub's own sentences put commands between backticks, and write times in UTC. */

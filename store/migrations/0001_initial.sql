@@ -34,15 +34,18 @@ CREATE TABLE identity (
 CREATE INDEX identity_kind ON identity (kind);
 INSERT INTO identity (name, kind) VALUES ('operator', 'operator');
 
+-- Only a console session has a `parent`: the token that asked for its link, or '@owner'. It ends with that token.
 CREATE TABLE credential (
     id TEXT PRIMARY KEY,
     name TEXT NOT NULL REFERENCES identity,
     hash BLOB NOT NULL UNIQUE,
     scopes TEXT NOT NULL,
     created TEXT NOT NULL,
-    revoked TEXT
+    revoked TEXT,
+    parent TEXT
 );
 CREATE INDEX credential_name ON credential (name);
+CREATE INDEX credential_parent ON credential (parent);
 
 -- No run means `general`. With an agent, the invite re-keys that name.
 CREATE TABLE invite (
@@ -224,7 +227,6 @@ CREATE TABLE audit (
     target TEXT NOT NULL,
     detail TEXT
 );
-CREATE INDEX audit_signin ON audit (target) WHERE action = 'console.signin';
 
 -- One row for each run that was or is being archived. `manifest` is the SHA-256 of its export's manifest.
 CREATE TABLE archive (

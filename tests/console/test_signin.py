@@ -49,11 +49,19 @@ def test_the_owners_session_is_no_owner_and_starts_no_other_session(shared):
         assert refused(session.sign_in).code == "forbidden"
 
 
-def test_a_code_ends_with_the_token_that_asked_for_it(shared):
-    token = shared.client.create_token(NewToken("ada"))
-    code = shared.http("POST", "/v1/signins", token=token.token)[1]["code"]
+def test_codes_and_sessions_end_with_the_token_that_asked_for_them(shared, room):
+    token, other = (shared.client.create_token(NewToken(room, ["send"])) for _ in range(2))
+    used, unused, others = (
+        shared.http("POST", "/v1/signins", token=each.token)[1]["code"] for each in (token, token, other)
+    )
+    doomed, kept = (redeem(shared, code)[1]["token"] for code in (used, others))
+    invite = shared.http("POST", "/v1/invites", token=doomed)[1]["id"]
+    users = shared.http("GET", "/v1/users", token=shared.token("ada", "admin"))[1]
+    ending = {use["token"]["id"]: use["invites"] for user in users for use in user["tokens"]}
+    assert (ending[token.id], ending[other.id]) == ([invite], [])
     shared.client.revoke_token(token.id)
-    assert redeem(shared, code)[0] == 401
+    assert redeem(shared, unused)[0] == 401
+    assert [shared.http("GET", "/v1/me", token=each)[0] for each in (doomed, kept)] == [401, 200]
 
 
 def test_a_session_knows_what_signing_out_would_end(shared, room):
