@@ -9,6 +9,10 @@ class Void(Exception):
     """The work went wrong, so its figures would mean nothing."""
 
 
+class Skipped(Exception):
+    """This machine lacks something that the measurement needs."""
+
+
 class Copy(NamedTuple):
     """One message at one recipient. No two sends of a measurement share a text."""
 

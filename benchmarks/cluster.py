@@ -1,19 +1,25 @@
 """A controller with one run, and nodes that each have an OpenSSH server of their own on loopback."""
 
 import os
+import time
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from statistics import median
 
 import psutil
 
 from runbus.cli.agent.spool_mailbox import SpoolMailbox
+from runbus.client.http import HttpChannel
+from runbus.client.joined import join
+from runbus.rules.joining import Join, Joined, NewInvite
 from runbus.rules.limits import Limits
 from support.hub import Hub, Puppet
 from support.sshd import Sshd
 from support.waiting import until
 
 from .arrivals import Copy
+from .hindrances import DelayingRelay
 
 RUN = "bench"
 PATIENCE = 120  # seconds, for any one stage of a measurement
@@ -30,6 +36,30 @@ class Cluster:
     def recipients(self, per_node: int) -> list[Puppet]:
         """Launched agents that leave their mail unread."""
         return [self.hub.puppet(RUN, node) for _ in range(per_node) for node in self.nodes]
+
+    def join(self, count: int) -> list[Joined]:
+        with closing(HttpChannel(self.hub.url)) as channel:
+            return [join(channel, Join(self.hub.client.invite(NewInvite(RUN)).invite)) for _ in range(count)]
+
+    def inboxes(self, agents: list[Joined]) -> Iterator[Copy]:
+        """What each of them is shown when it asks for its unread mail."""
+        for agent in agents:
+            with closing(HttpChannel(self.hub.url, agent.token)) as channel:
+                after = 0
+                while page := channel.call("GET", f"/v1/inbox?after={after}"):
+                    yield from (Copy(each["id"], agent.name, each["body"]["text"]) for each in page)
+                    after = page[-1]["position"]
+
+    def restart(self, times: int = 1) -> float:
+        """The median of the seconds from starting a killed controller until it is ready."""
+        seconds: list[float] = []
+        for _ in range(times):
+            self.hub.kill()
+            began = time.monotonic()
+            self.hub.start()
+            seconds.append(time.monotonic() - began)
+        self.controller = psutil.Process(self.hub.process.pid)
+        return median(seconds)
 
     def wait_for(self, state: str, count: int) -> None:
         until(lambda: self.hub.client.run(RUN).deliveries.get(state, 0) >= count, PATIENCE)
@@ -48,22 +78,41 @@ class Cluster:
 
 
 @contextmanager
-def cluster(folder: Path, nodes: int, **needs: int) -> Generator[Cluster]:
-    """`needs` are limits by name. Only those above the default are raised."""
+def cluster(
+    folder: Path,
+    nodes: int,
+    *,
+    round_trip: float = 0,
+    env: dict[str, str] | None = None,
+    exact: dict[str, int] | None = None,
+    **needs: int,
+) -> Generator[Cluster]:
+    """`needs` are limits by name. Only those above the default are raised. Those in `exact` are set.
+
+    `round_trip` delays each node's link, and `env` is added for the controller and the helpers.
+    """
     raised = {name: need for name, need in needs.items() if need > getattr(Limits(), name)}
-    config = "[limits]\n" + "".join(f"{name} = {need}\n" for name, need in raised.items())
+    config = "[limits]\n" + "".join(f"{name} = {need}\n" for name, need in (raised | (exact or {})).items())
     helpers: list[psutil.Process] = []
     with ExitStack() as stack:
         # Helpers end by themselves once their link is gone, and write to the folder until then.
         stack.callback(until, lambda: not any(map(_is_alive, helpers)))
-        servers = {f"n{each}": stack.enter_context(Sshd(folder / f"sshd{each}")) for each in range(nodes)}
-        hub = stack.enter_context(Hub(folder / "hub", config))
+        servers = {f"n{n}": stack.enter_context(Sshd(folder / f"sshd{n}", env=env)) for n in range(nodes)}
+        hub = Hub(folder / "hub", config)
+        hub.env |= env or {}
+        stack.enter_context(hub)
         hub.client.create_run(RUN)
         for name, server in servers.items():
-            hub.add_node(name, server)
+            way = stack.enter_context(DelayingRelay(server.port, round_trip)) if round_trip else server
+            hub.add_node(name, server, target=way.target)
         running = Cluster(hub, servers, raised)
         helpers += running.processes()["helpers"]
         yield running
+
+
+def room(count: int) -> dict[str, int]:
+    """The limits that let so many deliveries stay unread."""
+    return dict.fromkeys(("messages", "deliveries", "unresolved", "unresolved_per_recipient"), count)
 
 
 def unread(agents: list[Puppet]) -> Iterator[Copy]:

@@ -1,57 +1,60 @@
-"""Keep-alive HTTP clients, each with one send in flight.
+"""Keep-alive HTTP clients, each with one request in flight.
 
 They share the machine with what they measure, so requests are built beforehand and go over raw streams.
 """
 
 import asyncio
 import re
+import time
 from collections.abc import Iterator
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 import uvloop
 
+from runbus.rules.batch import MAX_BATCH
 from runbus.rules.draft import new_key
 
 from .arrivals import Copy, Void
 from .cluster import PATIENCE, RUN
+from .prose import prose
 
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
-_EMPTY_BODY = len('{"text":""}')
 
 
-class Load:
-    """`count` notes with bodies of `size` bytes, from one client for each token, to recipients in turn."""
+class Flood:
+    """Posts each document once. A client is a path and the header that says who calls."""
 
-    def __init__(self, url: str, tokens: list[str], recipients: list[str], count: int, size: int) -> None:
+    def __init__(self, url: str, clients: list[tuple[str, str]], documents: list[Any]) -> None:
         self._address = urlsplit(url)
-        self._tokens = tokens
-        self._notes = [
-            (recipients[number % len(recipients)], f"{number} ".ljust(size - _EMPTY_BODY, "x"))
-            for number in range(count)
+        self._clients = clients
+        self._tails = [
+            f"Idempotency-Key: {new_key()}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+            for body in map(msgspec.json.encode, documents)
         ]
-        self._tails = [_tail(*note) for note in self._notes]
-        self._answers = [b""] * count
+        self.answers = [(0, b"")] * len(documents)
 
-    def run(self) -> None:
-        """Returns once every send is acknowledged."""
+    def run(self, *, may_refuse: bool = False) -> float:
+        """Returns the seconds until the last answer."""
+        began = time.monotonic()
         uvloop.run(self._run())
-
-    def sent(self) -> Iterator[Copy]:
-        for answer, note in zip(self._answers, self._notes, strict=True):
-            yield Copy(msgspec.json.decode(answer)["id"], *note)
+        seconds = time.monotonic() - began
+        if not may_refuse and (refused := [body for status, body in self.answers if status >= 300]):
+            raise Void(f"{len(refused)} requests were refused: {refused[0].decode()}")
+        return seconds
 
     async def _run(self) -> None:
         work = enumerate(self._tails)
         try:
-            await asyncio.wait_for(asyncio.gather(*(self._client(t, work) for t in self._tokens)), PATIENCE)
+            await asyncio.wait_for(asyncio.gather(*(self._client(*c, work) for c in self._clients)), PATIENCE)
         except TimeoutError:
-            raise Void(f"{self._answers.count(b'')} sends had no answer after {PATIENCE} s.") from None
+            raise Void(f"{self.answers.count((0, b''))} requests had no answer after {PATIENCE} s.") from None
 
-    async def _client(self, token: str, work: Iterator[tuple[int, bytes]]) -> None:
+    async def _client(self, path: str, identity: str, work: Iterator[tuple[int, bytes]]) -> None:
         start = (
-            f"POST /v1/runs/{RUN}/messages HTTP/1.1\r\nHost: {self._address.netloc}\r\n"
-            f"Authorization: Bearer {token}\r\nContent-Type: application/json\r\n"
+            f"POST {path} HTTP/1.1\r\nHost: {self._address.netloc}\r\n"
+            f"{identity}\r\nContent-Type: application/json\r\n"
         ).encode()
         reader, writer = await asyncio.open_connection(self._address.hostname, self._address.port)
         try:
@@ -59,15 +62,57 @@ class Load:
                 writer.write(start + tail)
                 head = await reader.readuntil(b"\r\n\r\n")
                 length = _LENGTH.search(head)
-                answer = await reader.readexactly(int(length[1])) if length else b""
-                if not head.startswith(b"HTTP/1.1 201"):
-                    raise Void(f"A send was refused: {head.splitlines()[0].decode()} {answer.decode()}")
-                self._answers[number] = answer
+                body = await reader.readexactly(int(length[1])) if length else b""
+                self.answers[number] = int(head[9:12]), body
         finally:
             writer.close()
 
 
-def _tail(recipient: str, text: str) -> bytes:
-    """The part of a request that is the same whichever client sends it."""
-    draft = msgspec.json.encode({"to": [recipient], "type": "note", "body": {"text": text}})
-    return f"Idempotency-Key: {new_key()}\r\nContent-Length: {len(draft)}\r\n\r\n".encode() + draft
+def bearers(path: str, tokens: list[str]) -> list[tuple[str, str]]:
+    return [(path, f"Authorization: Bearer {token}") for token in tokens]
+
+
+def draft(text: str, *to: str) -> dict[str, Any]:
+    return {"to": to, "type": "note", "body": {"text": text}}
+
+
+def notes(recipients: list[str], count: int, size: int, width: int = 1) -> list[dict[str, Any]]:
+    """Drafts with bodies of `size` bytes, to `width` recipients each, in turn."""
+    ring = recipients * 2
+    return [draft(prose(size), *ring[each % len(recipients) :][:width]) for each in range(count)]
+
+
+class Load(Flood):
+    """`count` sends, from one client for each token."""
+
+    def __init__(
+        self, url: str, tokens: list[str], recipients: list[str], count: int, size: int, width: int = 1
+    ) -> None:
+        self._notes = notes(recipients, count, size, width)
+        super().__init__(url, bearers(f"/v1/runs/{RUN}/messages", tokens), self._notes)
+
+    def sent(self) -> Iterator[Copy]:
+        for (status, answer), note in zip(self.answers, self._notes, strict=True):
+            if status == 201:
+                yield from _copies(msgspec.json.decode(answer), note)
+
+
+class BatchLoad(Flood):
+    """The same, in full batches."""
+
+    def __init__(self, url: str, tokens: list[str], recipients: list[str], count: int, size: int) -> None:
+        self._notes = notes(recipients, count, size)
+        keyed = [{"key": new_key(), "draft": note} for note in self._notes]
+        batches = [{"messages": keyed[at : at + MAX_BATCH]} for at in range(0, count, MAX_BATCH)]
+        super().__init__(url, bearers(f"/v1/runs/{RUN}/batches", tokens), batches)
+
+    def sent(self) -> Iterator[Copy]:
+        results = (each for _, answer in self.answers for each in msgspec.json.decode(answer))
+        for result, note in zip(results, self._notes, strict=True):
+            if not result["sent"]:
+                raise Void(f"A message of a batch was refused: {result['error']}")
+            yield from _copies(result["sent"], note)
+
+
+def _copies(sent: dict[str, Any], note: dict[str, Any]) -> Iterator[Copy]:
+    return (Copy(sent["id"], name, note["body"]["text"]) for name in note["to"])

@@ -13,8 +13,9 @@ from typing import Any
 import psutil
 from rich import box
 from rich.table import Table
+from rich.text import Text
 
-from .registry import Figure, Outcome
+from .registry import Figure, Outcome, number
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,15 @@ def table(name: str, outcome: Outcome) -> Table:
         title_justify="left",
         caption_justify="left",
         box=box.SIMPLE_HEAD,
-        width=80,
+        expand=True,
     )
-    for heading in ("figure", "measured", "", "target", ""):
-        shown.add_column(heading, justify="right" if heading == "measured" else "left")
+    for heading in ("figure", "measured", "target", "", "from"):
+        shown.add_column(heading, no_wrap=heading not in ("figure", "from"))
     for figure in outcome.figures:
-        verdict = {True: "[green]met", False: "[red]missed", None: ""}[figure.met]
-        value = f"{figure.value:,.{0 if figure.value >= 100 else 1}f}"
-        shown.add_row(figure.name, value, figure.unit, _target(figure), verdict)
+        colour = "green" if figure.met else "red"
+        shown.add_row(
+            figure.name, measured(figure), target(figure), Text(verdict(figure), colour), figure.basis
+        )
     return shown
 
 
@@ -78,7 +80,15 @@ def document(outcome: Outcome) -> dict[str, Any]:
     return asdict(outcome) | {"figures": [asdict(each) | {"met": each.met} for each in outcome.figures]}
 
 
-def _target(figure: Figure) -> str:
+def measured(figure: Figure) -> str:
+    return f"{number(figure.value)} {figure.unit}".strip()
+
+
+def target(figure: Figure) -> str:
     if figure.at_most is not None:
         return f"at most {figure.at_most:,}"
     return "" if figure.at_least is None else f"at least {figure.at_least:,}"
+
+
+def verdict(figure: Figure) -> str:
+    return {True: "met", False: "missed", None: ""}[figure.met]

@@ -1,0 +1,84 @@
+"""Old mail, written straight into a stopped hub's database, since sending a million takes minutes.
+
+The schema's triggers keep the counters and events, and the store's own code makes the search index.
+"""
+
+import os
+from contextlib import closing
+from itertools import count as numbers
+
+import msgspec
+
+from runbus.rules.limits import Limits
+from runbus.store import messages, search
+from runbus.store.admission import ADD_MESSAGE
+from runbus.store.sql import Transaction, timestamp
+from runbus.store.statedir import DATABASE
+
+from .arrivals import Void
+from .cluster import RUN, Cluster
+from .prose import prose
+
+BODY_BYTES = 200
+RARE_WORD = "quokka"
+_WEEK = 7 * 24 * 3600
+_TYPES = ("finding", "rank", "question", "answer", *["note"] * 16)
+_READ_COPIES = """
+    INSERT INTO delivery (message, run, recipient, state, since)
+    SELECT id, run, json_extract(audience, '$[0][0]'), 'tool-read', ts FROM message"""
+_KEYS = """
+    INSERT INTO request (sender, key, content, message)
+    SELECT sender, randomblob(16), randomblob(32), id FROM message ORDER BY 1, 2"""
+
+
+def backfill(bus: Cluster, names: list[str], count: int) -> None:
+    """A week of read mail for a hub that has none. Each of `names` writes to the next.
+
+    Of every 20 messages, 4 make a thread about a finding. The first holds `RARE_WORD`.
+    """
+    run, seqs = bus.hub.client.run(RUN).id, {name: numbers(1) for name in names}
+    audiences = [msgspec.json.encode(([name], [])).decode() for name in names[1:] + names[:1]]
+
+    def rows():
+        previous = finding = ts = ""
+        for at in range(count):
+            step, turn, text = at % len(_TYPES), at % len(names), prose(BODY_BYTES)
+            sender, kind = names[turn], _TYPES[step]
+            seq = next(seqs[sender])
+            body: dict[str, object] = {"text": text}
+            if kind == "finding":
+                finding, ts = f"{sender}-{seq}", timestamp(_WEEK * (at / count - 1))
+                body = {"id": finding, "claim": text if at else RARE_WORD, "provenance": "computed"}
+            elif kind == "rank":
+                body = {"re": finding, "score": at % 97 / 97, "basis": text}
+            elif kind != "note":
+                body["re"] = previous
+            previous = f"{sender}-{seq}"
+            yield {
+                "run": run,
+                "sender": sender,
+                "seq": seq,
+                "ts": ts,
+                "type": kind,
+                "body": msgspec.json.encode(body).decode(),
+                "audience": audiences[turn],
+                "subject": None,
+                "reply_to": None,
+                "thread": 1 + at - step if "re" in body else None,
+                "uid": f"{at:012x}{os.urandom(10).hex()}",
+            }
+
+    bus.hub.kill()
+    with closing(Transaction(bus.hub.state / DATABASE, Limits())) as tx:
+        if messages.last_position(tx):
+            raise Void("Only a hub with no mail can be backfilled.")
+        # Without a journal the file is written once. The controller turns WAL on again.
+        tx.connection.executescript("PRAGMA journal_mode = off; PRAGMA cache_size = -262144; BEGIN")
+        tx.change_many(ADD_MESSAGE, rows())
+        tx.connection.execute(_READ_COPIES)
+        tx.connection.execute(_KEYS)
+        search.catch_up(tx)
+        tx.connection.execute("COMMIT")
+    bus.restart()
+    if (held := bus.hub.client.run(RUN)).messages != count or held.deliveries.get("tool-read") != count:
+        raise Void(f"After a backfill of {count:,} messages, the hub reports {held}.")
