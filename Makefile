@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench chaos soak
+.PHONY: demo test lint bench bench-short chaos soak
 
 demo: .venv/installed
 	@$(BIN)/runbus demo
@@ -19,6 +19,8 @@ bench: .venv/installed-test
 
 chaos soak: .venv/installed-test
 	$(BIN)/python -m tests.chaos $@ $(ARGS)
+bench-short: .venv/installed-test
+	$(BIN)/python -m benchmarks --short
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "runbus needs Python 3.11 or later: make PYTHON=python3.12")'

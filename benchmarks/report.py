@@ -86,8 +86,8 @@ def measured(figure: Figure) -> str:
 
 def target(figure: Figure) -> str:
     if figure.at_most is not None:
-        return f"at most {figure.at_most:,}"
-    return "" if figure.at_least is None else f"at least {figure.at_least:,}"
+        return f"at most {figure.at_most:,g}"
+    return "" if figure.at_least is None else f"at least {figure.at_least:,g}"
 
 
 def verdict(figure: Figure) -> str:

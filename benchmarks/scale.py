@@ -19,8 +19,6 @@ from .registry import Figure, Outcome, Trial, measurement, ratio
 from .throughput import BODY_BYTES, send_one
 from .usage import CpuMeter, context_switches
 
-_UNDER_WAY = ("host-stored", "host-uncertain")
-
 
 @measurement
 def scale(trial: Trial) -> Outcome:
@@ -80,9 +78,13 @@ def _launch(bus: Cluster, run: str, node: str) -> Puppet:
 
 def _write_to_all(bus: Cluster, agents: list[tuple[str, Puppet]]) -> list[Copy]:
     client, sent = bus.hub.client, list[Copy]()
+
+    def on_nodes() -> int:
+        return sum(run.deliveries.get("node-stored", 0) for run in client.runs())
+
+    goal = on_nodes() + len(agents)
     for run, agent in agents:
         text = prose(BODY_BYTES)
         sent.append(Copy(client.send(note(text, agent.name), run).id, agent.name, text))
-    for run in dict(agents):
-        until(lambda run=run: not any(client.run(run).deliveries.get(each) for each in _UNDER_WAY), PATIENCE)
+    until(lambda: on_nodes() >= goal, PATIENCE)
     return sent
