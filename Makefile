@@ -19,6 +19,7 @@ bench: .venv/installed-test
 
 chaos soak: .venv/installed-test
 	$(BIN)/python -m tests.chaos $@ $(ARGS)
+
 bench-short: .venv/installed-test
 	$(BIN)/python -m benchmarks --short
 

@@ -16,7 +16,7 @@ from support.browser import chromium
 from support.hub import note
 from support.waiting import until
 
-from .arrivals import Copy, Void, exactly_once
+from .arrivals import Copy, Skipped, Void, exactly_once
 from .cluster import RUN, Cluster, cluster
 from .load import Load
 from .registry import Figure, Outcome, Trial, measurement
@@ -46,7 +46,7 @@ def console(trial: Trial) -> Outcome:
         try:
             page = stack.enter_context(chromium(trial.folder)).new_page()
         except (pytest.skip.Exception, pytest.fail.Exception):
-            raise Void("This needs chromium on PATH.") from None
+            raise Skipped("it needs chromium on PATH") from None
         needs = dict.fromkeys(("messages", "unresolved", "unresolved_per_recipient"), room)
         bus = stack.enter_context(cluster(trial.folder, 2, **needs))
         names = [agent.name for agent in bus.recipients(1 if trial.short else 8)]
