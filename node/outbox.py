@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from base64 import b64encode
+from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
 from itertools import count
@@ -44,7 +45,8 @@ def settle(spool: Spool, batch: Batch, verdicts: list[Verdict]) -> None:
             continue
         if verdict.sent:
             results[spool.result(item.id)] = encode(verdict.sent)
-            moves[spool.item(item.id)] = f"{spool.sent}/{item.id}.json"
+            records = (f"{spool.sent}/{name}.json" for name in _numbered(item.id))
+            moves[spool.item(item.id)] = next(path for path in records if not exists(path))
         elif verdict.rejection:
             moves[spool.item(item.id)] = _record_refusal(spool, batch, item, verdict.rejection)
     batch.put(results)
@@ -52,10 +54,14 @@ def settle(spool: Spool, batch: Batch, verdicts: list[Verdict]) -> None:
         batch.move(source, target)
 
 
+def _numbered(item: str) -> Iterator[str]:
+    """A program may use one file name again and again. No record replaces an earlier one."""
+    return (f"{item}~{number}" if number > 1 else item for number in count(1))
+
+
 def _record_refusal(spool: Spool, batch: Batch, item: Item, rejection: Rejection) -> str:
     """Where the item's bytes belong. A name that was refused before, with other bytes, gets a number."""
-    names = (f"{item.id}~{number}" if number > 1 else item.id for number in count(1))
-    name = next(name for name in names if _is_free_for(spool.refusal(name), item.digest))
+    name = next(name for name in _numbered(item.id) if _is_free_for(spool.refusal(name), item.digest))
     if not exists(spool.refusal(name)):
         batch.put({spool.refusal(name): encode(rejection)})
         batch.sync()

@@ -43,7 +43,7 @@ def create(tx: Transaction, caller: Caller, request: NewInvite) -> joining.Invit
     if not 0 < seconds <= MAX_INVITE_SECONDS:
         raise Refusal("invalid", "An invite lasts from one second to 30 days.")
     agent = None if request.agent is None else members.find_joined(tx, request.agent)
-    wanted = agent["run"] if agent and request.run is None else request.run
+    wanted = (agent["run"] or None) if agent and request.run is None else request.run
     run = None
     if wanted not in (None, DEFAULT_RUN):
         run = runs.find(tx, caller, wanted, to_change=True)

@@ -1,5 +1,8 @@
 """Who is in which run, and in what state."""
 
+from collections import defaultdict
+from typing import cast
+
 from peewee import JOIN, SQL, fn
 
 from ..rules.activity import actor_uri
@@ -101,6 +104,10 @@ def find(db: Session, agent: str, run: str | None = None) -> Row:
     """By name or label. Across runs, agents that are not yet stopped come first."""
     found = called(db, agent, run)
     found = [row for row in found if row["state"] not in FINAL] or found
+    if not found and not run and (known := identities.find(db, agent)) and known["kind"] == "joined":
+        # Its runs are archived, but its name and token outlive them.
+        unplaced = {**dict(known), "state": "left", "role": "agent", "run": "", "run_name": ""}
+        return cast(Row, defaultdict(lambda: None, unplaced))
     if not found:
         rows = rows_of_run(db, run) if run else active(db)
         known = [each for row in rows for each in (row["name"], row["label"]) if each]

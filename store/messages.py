@@ -135,7 +135,7 @@ def with_uid(db: Session, caller: Caller, uid: str) -> Row | None:
 def parent(db: Session, caller: Caller, message: mail.Message) -> Row | None:
     """What this message follows, if the caller may see that."""
     try:
-        return find(db, caller, message.run_id, message.reply_to or message.body.get("re") or "")
+        return find(db, caller, message.run_id, str(message.reply_to or message.body.get("re") or ""))
     except Refusal:
         return None
 
