@@ -1,0 +1,221 @@
+"""A simulated node: the real helper code over real files, behind wires that lose, hold and reorder frames."""
+
+import os
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+
+from runbus.node import attempts
+from runbus.node.archive import Archiver
+from runbus.node.fence import Fence
+from runbus.node.helper import _as_refusal
+from runbus.node.launcher import Launcher
+from runbus.node.layout import host_name
+from runbus.node.news import News
+from runbus.rules import wire
+from runbus.rules.refusal import Refusal
+from runbus.rules.shapes import encode, load, parse
+from runbus.transport.ssh.pipe import Pipe
+
+
+class Killed(BaseException):
+    """The process that made this system call is gone."""
+
+
+class Disk:
+    """The spool code's system calls, any of which can be interrupted. `starts` counts agents' processes."""
+
+    def __init__(self):
+        self.starts = Counter()
+        self._left, self._action = 0, None
+
+    @contextmanager
+    def interrupting(self, calls, action):
+        """Run `action`, which may raise, just before one of the next calls."""
+        self._left, self._action = calls, action
+        try:
+            yield
+        finally:
+            self._action = None
+
+    def replacements(self):
+        calls = ("open", "write", "rename", "link", "unlink", "lstat", "listdir")
+        watched = {name: partial(self._call, getattr(os, name)) for name in calls}
+        watched["fsync"] = partial(self._call, lambda descriptor: None)
+        watched["urandom"] = lambda count: os.urandom(count)
+        return {
+            "runbus.node.disk.os": SimpleNamespace(**vars(os) | watched),
+            "runbus.node.launcher.python_command": lambda *arguments: arguments,
+            "runbus.node.launcher._detach": self._start_process,
+            "runbus.node.launcher.end_all": end_process,
+            "runbus.node.attempts.is_alive": lambda launch, attempt: True,
+        }
+
+    def _call(self, function, *arguments):
+        self._left -= 1
+        if self._action and self._left < 0:
+            action, self._action = self._action, None
+            action()
+        return function(*arguments)
+
+    def _start_process(self, launch, command):
+        """What a runner does before it runs the agent's command."""
+        self._action, number = None, command[-1]
+        if attempts.claim(launch, attempts.Attempt(number, host_name(), "ready")):
+            self.starts[launch.spool.agent, number] += 1
+
+
+def end_process(launch, attempt):
+    attempts.update(launch, replace(attempt, state="exited", exit_code=0))
+
+
+class Wire(Pipe):
+    """One connection, and the helper at its far end. That can outlive the controller's end."""
+
+    def __init__(self, machine):
+        super().__init__()
+        self.machine = machine
+        self.requests, self.replies = [], []
+        self.held = set()  # of "requests" and "replies"
+        self.serving = False
+        self.news = self.handlers = self.fence = None
+        self.alive = True
+
+    def write(self, data):
+        if self.alive:
+            self.requests += [parse(line) for line in data.splitlines()]
+
+    def hang_up(self):
+        """What is on its way to the helper may yet arrive, much later."""
+        self.ended = self.ended or "hung up"
+        self.held = {"requests", "replies"}
+        # A helper that is never greeted in time ends with its connection.
+        if not (self.news and self.requests) and not self.serving:
+            self.kill()
+
+    def cut(self, loop):
+        loop.call_soon(self._end, "the wire was cut")
+
+    def kill(self):
+        self.alive, self.requests = False, []
+        if self.news:
+            self.news._bell.close()
+            self.news = None
+
+    def choices(self, loop):
+        choices = []
+        if self.replies and "replies" not in self.held:
+            choices.append(lambda: loop.call_soon(self.on_data, self.replies.pop(0)))
+        if not self.alive and not self.ended and not self.replies:
+            choices.append(partial(self.cut, loop))
+        if self.alive and not self.serving:
+            if "requests" not in self.held:
+                choices += [partial(self._serve, frame) for frame in self.requests]
+            if self.news and self.news._watch and not self.ended:
+                self.news._suspects.update(self.news._bell.wait(0).decode().split())
+                if self.news._suspects:
+                    choices.append(self._look)
+        return choices
+
+    def rescan(self):
+        """Time has passed: every spool is looked at, and an open watch gets its heartbeat."""
+        if self.news:
+            self.news._suspects.update(self.news._rescanned)
+            self.news.watch(None)
+
+    def _look(self):
+        if agents := [agent for agent in sorted(self.news._suspects) if self.news._has_news(agent)]:
+            self.news._answer(agents)
+
+    def _serve(self, frame):
+        self.requests.remove(frame)
+        name, reply = frame["op"], partial(self._reply, frame)
+        if name == "Watch":
+            self.news.watch(lambda agents: reply(result=agents))
+            return
+        op = load(wire.OPS[name], frame["args"])
+        self.serving = True
+        try:
+            with self.machine.faults(self, name):
+                result = self._hello(op) if name == "Hello" else self.handlers[name](op)
+            reply(result=result)
+        except Killed:
+            self.kill()
+        except Exception as error:
+            if self.fence and not os.path.isdir(self.fence.staging):
+                self.kill()
+            elif isinstance(error, Refusal | OSError):
+                reply(**_as_refusal(error).document())
+            else:
+                raise
+        finally:
+            self.serving = False
+
+    def _hello(self, op):
+        self.fence = Fence(f"{self.machine.folder}/{op.hub}/{op.node}")
+        self.machine.home = self.fence.home
+        self.news, launcher = News(self.fence), Launcher(self.fence)
+        self.handlers = {
+            "Exchange": self.news.exchange,
+            "Resolve": lambda op: wire.Resolved("/bin/true", "/", "/bin"),
+            "Start": launcher.start,
+            "Stop": launcher.stop,
+            **Archiver(self.fence).handlers(),
+        }
+        return wire.Facts("host", "3.9")
+
+    def _reply(self, request, **outcome):
+        self.replies.append(self.machine.meddle(request, encode({"id": request["id"], **outcome})) + b"\n")
+
+
+class Machine:
+    """`trap` interrupts the next request that makes enough system calls. `meddle` rewrites replies."""
+
+    def __init__(self, folder, disk):
+        self.folder, self._disk = folder, disk
+        self.home = self.trap = None
+        self.wires = []
+        self.reachable = True
+        self.meddle = lambda request, reply: reply
+
+    def accept(self):
+        if not self.reachable:
+            raise Refusal("node-unreachable", "There is no route.")
+        self.wires = [*(each for each in self.wires if each.alive or not each.ended), Wire(self)]
+        return self.wires[-1]
+
+    def choices(self, loop):
+        return [choice for each in self.wires for choice in each.choices(loop)]
+
+    def rescan(self):
+        for each in self.wires:
+            each.rescan()
+
+    def release(self):
+        """Whatever was held up arrives now."""
+        for each in self.wires:
+            each.held = {"replies"} if each.ended else set()
+
+    def forget_controller(self):
+        for each in self.wires:
+            each.hang_up()
+
+    def reboot(self):
+        for each in self.wires:
+            each.kill()
+
+    @contextmanager
+    def faults(self, served, name):
+        if not self.trap or name == "Hello":
+            yield
+            return
+        calls, action = self.trap
+
+        def spring():
+            self.trap = None
+            action(served)
+
+        with self._disk.interrupting(calls, spring):
+            yield
