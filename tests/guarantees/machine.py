@@ -12,7 +12,7 @@ from runbus.node.archive import Archiver
 from runbus.node.fence import Fence
 from runbus.node.helper import _as_refusal
 from runbus.node.launcher import Launcher
-from runbus.node.layout import host_name
+from runbus.node.layout import Launch, host_name
 from runbus.node.news import News
 from runbus.rules import wire
 from runbus.rules.refusal import Refusal
@@ -65,6 +65,11 @@ class Disk:
         self._action, number = None, command[-1]
         if attempts.claim(launch, attempts.Attempt(number, host_name(), "ready")):
             self.starts[launch.spool.agent, number] += 1
+
+
+def is_running(spool):
+    launch = Launch(spool)
+    return os.path.exists(launch.attempts) and attempts.process(launch).state == "ready"
 
 
 def end_process(launch, attempt):

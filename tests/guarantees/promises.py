@@ -26,11 +26,12 @@ UNREAD = ("host-stored", "host-uncertain", "node-stored")
 
 @dataclass
 class Party:
-    """The operator, a joined agent or a launched one, which has a `machine`."""
+    """The operator, a joined agent or a launched one, which has a `machine` and may have a `runtime`."""
 
     caller: object
     run: str | None = None
     machine: object = None
+    runtime: object = None
 
     @property
     def name(self):
@@ -161,12 +162,18 @@ class Ledger:
         assert self.states[copy["id"]] == state
         if state == "tool-read":
             assert pair in self.read | self.maybe_read, f"{pair} is tool-read, but nobody read it"
+        if state in ("tool-read", "failed"):
+            assert pair not in self.submitted, f"{pair} is {state}, but was submitted"
+        if not copy["wake"]:
+            assert pair not in self.submitted, f"{pair} is inbox mail, but was submitted"
         if state == "cancelled":
             assert pair not in self.read and pair not in self.submitted, f"{pair} was cancelled, yet arrived"
             assert pair in self.withdrawn or pair[1] in self.stopped, f"nobody cancelled {pair}"
         recipient = self.parties[copy["recipient"]]
         if recipient.machine:
             places = _places(self._folder(recipient), copy["name"])
+            if state in ("adapter-submitted", "session-included"):
+                assert pair in self.submitted, f"{pair} is {state}, but its runtime never took it"
             assert len(places) <= 1, f"{pair} is on its node twice: {places}"
             assert not (pair in self.read and "inbox" in places), f"{pair} was read, and came again"
             assert state != "host-stored" or not places, f"{pair} is host-stored, but its node has it"
@@ -212,6 +219,11 @@ class Ledger:
             assert not copy["cancelling"], f"the cancel of {pair} is undecided"
             if copy["recipient"] in agents:
                 assert copy["state"] not in ("host-stored", "host-uncertain"), f"{pair} never arrived"
+                if agents[copy["recipient"]]["state"] == "ready" and copy["wake"]:
+                    assert copy["state"] != "node-stored", f"{pair} never woke its recipient"
+                    assert pair not in self.submitted or copy["state"] == "session-included", (
+                        f"{pair} is unproved"
+                    )
             if pair in self.read and not copy["wake"]:
                 assert copy["state"] == "tool-read", f"{pair} was read, but is {copy['state']}"
 
@@ -225,6 +237,8 @@ def _places(spool, message):
         "inbox": spool.unread(message),
         "receipt": spool.receipt(message, "tool-read"),
         "read": spool.history(message, "tool-read"),
+        "claim": spool.receipt(message, "uncertain"),
+        "claimed": spool.history(message, "uncertain"),
         "cancelled": spool.history(message, "cancelled"),
     }
     return [place for place, path in files.items() if os.path.exists(path)]

@@ -7,11 +7,13 @@ import errno
 import os
 from collections import Counter
 from contextlib import ExitStack, closing, nullcontext
+from functools import partial
 from sqlite3 import OperationalError
 
 import pytest
-from guarantees.machine import Killed, end_process
+from guarantees.machine import Killed, end_process, is_running
 from guarantees.promises import Ledger, Letter, Party
+from guarantees.runtime import Runtime
 from guarantees.world import simulated
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
@@ -25,9 +27,9 @@ from runbus.rules.authority import THE_OWNER, Caller
 from runbus.rules.limits import Limits
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import ChangeWakes, NewLaunch, NewRun
-from runbus.rules.retention import Finish, NewArchive
+from runbus.rules.retention import Confirmed, Finish, NewArchive
 from runbus.rules.waking import Submitted
-from runbus.store import deliveries, identities, launches, members, wakes
+from runbus.store import deliveries, identities, launches, losses, members, wakes
 from support.hub import note
 
 LONG = int(os.environ.get("RUNBUS_MODEL_EXAMPLES", 0))
@@ -185,12 +187,31 @@ class Bus(RuleBasedStateMachine):
     @step(state=st.sampled_from(["uncertain", "uncertain", "adapter-submitted", "session-included"]))
     def report_as_an_adapter(self, state):
         """A joined agent's adapter submits whatever it manages to claim, even if it has claimed it before."""
-        for copy in self.some_copies(lambda copy: copy["wake"]):
+        for copy in self.some_copies(
+            lambda copy: copy["wake"] and not self.ledger.parties[copy["recipient"]].machine
+        ):
             pair, agent = (copy["text"], copy["recipient"]), self.ledger.parties[copy["recipient"]].caller
             self.write(
                 lambda tx, agent=agent, copy=copy: wakes.report(tx, agent, copy["id"], Submitted("s", state)),
                 lambda _, pair=pair: state == "uncertain" and self.ledger.submitted.update([pair]),
             )
+
+    @step(times=st.sampled_from([1, 2, 6]))
+    def step_a_bridge(self, times):
+        agent = self.pick(lambda each: each.runtime)
+        for _ in range(times):
+            self.step_bridge(agent)
+
+    def step_bridge(self, agent):
+        def still_runs():
+            if not is_running(agent.spool):
+                raise Killed
+
+        if (
+            is_running(agent.spool)
+            and self.interruptibly(lambda: agent.runtime.step(agent.spool), still_runs) is None
+        ):
+            agent.runtime.bridge = None
 
     @step(paused=st.booleans())
     def pause_wakes(self, paused):
@@ -207,16 +228,15 @@ class Bus(RuleBasedStateMachine):
     @step(event=st.sampled_from(["exit", "resume", "regrant", "launch", "stop", "reject-waiting"]))
     def change_an_agent(self, event):
         agent, controller = self.pick(lambda each: each.machine), self.world.controller
-        if event == "exit" and os.path.exists((launch := Launch(agent.spool)).attempts):
-            if attempt := attempts.latest(launch):
-                end_process(launch, attempt)
+        if event == "exit" and is_running(agent.spool):
+            end_process(Launch(agent.spool), attempts.latest(Launch(agent.spool)))
         elif event == "resume":
             self.request(lifecycle.resume(controller, THE_OWNER, agent.name, {}))
         elif event == "regrant":
             seconds = self.random.choice([1, None])
             self.write(lambda tx: launches.regrant(tx, THE_OWNER, agent.name, seconds))
         elif event == "launch":
-            self.request(self.launch(self.random.choice(["far", "local"])))
+            self.request(self.launch(self.random.choice(["far", "local"]), "acp"))
         elif event != "exit":
             self.ledger.stopped.add(agent.name)
             self.request(lifecycle.stop(controller, THE_OWNER, agent.name, event == "reject-waiting"))
@@ -251,21 +271,22 @@ class Bus(RuleBasedStateMachine):
         self.runs.append(run)
         joined = world.finish(world.write(join))
         self.ledger.parties[joined] = Party(Caller(joined, "joined", run=run), run)
-        for node in ("far", "far", "local"):
-            world.finish(self.launch(node))
+        for node, adapter in (("far", "acp"), ("far", "generic"), ("local", "acp")):
+            world.finish(self.launch(node, adapter))
         self.meet_agents()
 
-    def launch(self, node):
-        request = NewLaunch(node, ["true"], headless=True, grant_seconds=self.random.choice([40, None, None]))
+    def launch(self, node, adapter):
+        seconds = self.random.choice([40, None, None])
+        request = NewLaunch(node, ["true"], adapter=adapter, headless=True, grant_seconds=seconds)
         key = self.random.randbytes(8).hex()
         return lifecycle.launch(self.world.controller, THE_OWNER, self.runs[-1], key, request)
 
     def meet_agents(self):
         for name, row in self.ledger.agents().items():
-            party = Party(
-                Caller(name, "launched", run=row["run"]), row["run"], self.world.machines[row["node"]]
-            )
-            self.ledger.parties.setdefault(name, party)
+            if name not in self.ledger.parties:
+                caller, machine = Caller(name, "launched", run=row["run"]), self.world.machines[row["node"]]
+                runtime = Runtime(name, self.ledger, self.random) if row["direct"] else None
+                self.ledger.parties[name] = Party(caller, row["run"], machine, runtime)
 
     # Faults
 
@@ -345,17 +366,27 @@ class Bus(RuleBasedStateMachine):
         world, ledger = self.world, self.ledger
         self.mend()
         self.check()
+        for run in ledger.rows("SELECT id FROM run WHERE state = 'open'"):
+            refill = ChangeWakes(1000, paused=False)
+            world.finish(
+                world.write(lambda tx, run=run, refill=refill: wakes.change(tx, THE_OWNER, run["id"], refill))
+            )
+        world.settle(pauses=[])
+        while [
+            each for each in ledger.parties.values() if each.runtime and each.runtime.drain(each.spool, world)
+        ]:
+            world.settle(pauses=[1])
+        world.settle(pauses=[1])
+        self.check()
         assert not self.requests, "a request was never answered"
         ledger.check_at_rest()
         for name in ledger.agents():
             ledger.stopped.add(name)
             world.finish(lifecycle.stop(world.controller, THE_OWNER, name, True))
+        world.settle(pauses=[])
         for copy in ledger.copies():
             if copy["state"] in ("uncertain", "adapter-submitted"):
-                agent, proof = ledger.parties[copy["recipient"]].caller, Submitted("s", "session-included")
-                world.finish(
-                    world.write(lambda tx, a=agent, c=copy, p=proof: wakes.report(tx, a, c["id"], p))
-                )
+                world.finish(world.write(partial(self.clear_unproved, copy)))
         world.settle(pauses=[])
         self.check()
         SEEN["rejections"] += len(ledger.rows("SELECT * FROM rejection"))
@@ -367,6 +398,13 @@ class Bus(RuleBasedStateMachine):
         SEEN.update(examples=1, steps=world.steps, letters=len(ledger.letters))
         SEEN["archived runs"] += len(ledger.rows("SELECT * FROM archive"))
 
+    def clear_unproved(self, copy, tx):
+        recipient = self.ledger.parties[copy["recipient"]]
+        if recipient.machine:
+            losses.write_off_delivery(tx, THE_OWNER, copy["id"], Confirmed(True, "never proved"))
+        else:
+            wakes.report(tx, recipient.caller, copy["id"], Submitted("s", "session-included"))
+
     # Plumbing
 
     def move_on(self):
@@ -375,6 +413,8 @@ class Bus(RuleBasedStateMachine):
             self.submit(self.letter(self.pick(lambda each: True), self.random.random() < 0.5))
         if self.random.random() < 0.2:
             self.read_some(1)
+        if self.random.random() < 0.3:
+            self.step_bridge(self.pick(lambda each: each.runtime))
         self.world.now += self.random.choice([0, 0.1, 0.5])
         self.world.run(self.random.choice([0, 2, 5, 10, 20, 40, 400]))
         self.check()
@@ -423,30 +463,38 @@ class Bus(RuleBasedStateMachine):
                 )
 
     def use_tool(self, agent, use):
-        """The result, the refusal, or None. The tool may be killed midway, or the world may move on."""
+        return self.interruptibly(lambda: use(SpoolMailbox(agent.spool.path)))
+
+    def interruptibly(self, work, resume=lambda: None):
+        """The result, the refusal, or None. Its process may be killed midway, or the world may move on."""
 
         def interrupt():
-            SEEN["tools interrupted"] += 1
+            SEEN["tools and bridges interrupted"] += 1
             if self.random.random() < 0.3:
                 raise Killed
             self.world.run(100)
+            resume()
 
-        calls = self.random.randrange(40)
+        calls = self.random.randrange(30)
         try:
-            with self.world.disk.interrupting(calls, interrupt) if calls < 10 else nullcontext():
-                return use(SpoolMailbox(agent.spool.path))
+            with (
+                self.world.disk.interrupting(calls, interrupt)
+                if self.random.random() < 0.4
+                else nullcontext()
+            ):
+                return work()
         except Refusal as refusal:
             return refusal
         except Killed:
             return None
 
 
-@pytest.mark.timeout(0 if LONG else 180)
+@pytest.mark.timeout(0 if LONG else 600)
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")  # those of a controller that crashed
 def test_every_promise_holds_under_any_mix_of_work_and_faults():
     SEEN.clear()
     chosen = settings(
-        max_examples=LONG or 60,
+        max_examples=LONG or 40,
         stateful_step_count=60,
         derandomize=not LONG,
         deadline=None,

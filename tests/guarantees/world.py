@@ -241,6 +241,7 @@ def simulated(seed, limits):
         "secrets.token_bytes": chance.randbytes,
         "runbus.rules.naming.random": chance,
         "runbus.actors.node.random": chance,
+        "runbus.node.adapters.bridge.time": clock,
         "runbus.actors.base.time": clock,
         "runbus.actors.node.time": clock,
         "runbus.actors.supervisor.time": clock,

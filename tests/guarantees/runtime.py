@@ -1,0 +1,53 @@
+"""A runtime that the real bridge submits to. It takes a message, refuses it, or leaves that in doubt."""
+
+import re
+
+from runbus.node.adapters.adapter import Sight
+from runbus.node.adapters.bridge import PATIENCE_SECONDS, Bridge
+from runbus.node.adapters.spool_desk import SpoolDesk
+from runbus.node.binding import Binding
+from runbus.node.layout import Launch
+from runbus.rules.refusal import Refusal
+
+from .machine import Killed, is_running
+
+_FATES = [*["taken"] * 8, "refused", "lost", "unanswered", "killed"]
+
+
+class Runtime:
+    """`bridge` is None while its process is to be started again."""
+
+    def __init__(self, agent, ledger, chance):
+        self._agent, self._ledger, self._chance = agent, ledger, chance
+        self._session = set()
+        self._fates = _FATES
+        self.bridge = None
+
+    def step(self, spool):
+        self.bridge = self.bridge or Bridge(self, SpoolDesk(spool, Binding(Launch(spool), 1)))
+        return self.bridge.step()
+
+    def drain(self, spool, world):
+        """With no more faults, step until the bridge is idle and has lost patience with what is unproved."""
+        self._fates, before = ["taken"], len(self._session)
+        for pause in (0, PATIENCE_SECONDS + 1, 1) if is_running(spool) else ():
+            world.settle(pauses=[pause / 2] * 2)
+            while self.step(spool) == 0:
+                pass
+        return len(self._session) > before
+
+    def look(self):
+        return Sight("s", "idle", True)
+
+    def submit(self, submission):
+        fate = self._chance.choice(self._fates)
+        if fate == "refused":
+            raise Refusal("runtime", "No.")
+        if fate != "lost":
+            self._session.add(submission)
+            self._ledger.submitted[re.search(r"\bm\d+\b", submission.text)[0], self._agent] += 1
+        if fate != "taken":
+            raise Killed if fate == "killed" else OSError
+
+    def proves(self, submission):
+        return submission in self._session
