@@ -41,6 +41,7 @@ from .surroundings import DEADLINE, LONGEST_PAUSE, Surroundings
 
 _MOST_OPEN_REQUESTS = 64
 _GATHER_SECONDS = 0.06
+_MOST_REPEATS = 32
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class Spool:
         """Exchange until neither side has anything left to say."""
         self._due = False
         launch, offer = await self._turn(lambda tx: None)
-        more = True
+        more, last, repeats = True, None, 0
         while not self.final:
             if launch["state"] == "stopping":
                 if not self._sealed:
@@ -124,6 +125,13 @@ class Spool:
             if not (more or offer):
                 return
             reply = await self._exchange(link, offer, bool(launch["paused"]))
+            # Each turn is a commit, so a node that is stuck must not be asked as fast as it can answer.
+            pending = reply.holds or reply.receipts or reply.outbox or reply.more
+            last, repeats = reply, repeats + 1 if pending and reply == last and not self._waiting else 0
+            if repeats > _MOST_REPEATS:
+                raise Refusal(
+                    "bad-node", "The node repeats itself, with no progress.", "Run `runbus doctor`."
+                )
             if 0 < len(offer.store) < BATCH and not (reply.outbox or reply.requests or reply.more):
                 await self._gather()
             # From here on, a wake is either seen by this turn or starts another exchange.
