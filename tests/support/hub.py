@@ -121,6 +121,7 @@ class Hub:
             "LANG": "C.UTF-8",
             "RUNBUS_STATE_DIR": str(self.state),
         }
+        self.prefix = []  # a command to run the controller under
         self.process = None
         self.url = None
         self.client = self.new_client()
@@ -146,7 +147,7 @@ class Hub:
         port = [] if self.url else ["--port", "0"]
         with open(self.folder / "serve.log", "a") as log:
             self.process = subprocess.Popen(
-                [BIN / "runbus", "serve", *port, *flags, "--json"],
+                [*self.prefix, BIN / "runbus", "serve", *port, *flags, "--json"],
                 env=self.env,
                 stdout=subprocess.PIPE,
                 stderr=log,
