@@ -116,7 +116,7 @@ class PeerActor(Actor):
         self, attempts: dict[int, Attempt | None], resting: list[str], tx: Transaction
     ) -> list[Outgoing]:
         """One commit records the last attempts and claims the next."""
-        outbound.settle(tx, self._origin, attempts)
+        outbound.settle(tx, self._origin, attempts, resting)
         return outbound.claim(tx, self._origin, resting)
 
     def _schedule(self, claimed: list[Outgoing], attempts: dict[int, Attempt | None]) -> None:

@@ -66,8 +66,8 @@ def claim(tx: Transaction, origin: str, resting: list[str]) -> list[Outgoing]:
     return claimed
 
 
-def settle(tx: Transaction, origin: str, attempts: dict[int, Attempt | None]) -> None:
-    """None stands for a copy that was claimed and then not tried."""
+def settle(tx: Transaction, origin: str, attempts: dict[int, Attempt | None], resting: list[str]) -> None:
+    """None stands for a copy that was claimed and then not tried. Trouble shows while anyone rests."""
     trouble, delivered = None, list[int]()
     for delivery, attempt in attempts.items():
         if attempt and attempt.result == "delivered":
@@ -84,7 +84,7 @@ def settle(tx: Transaction, origin: str, attempts: dict[int, Attempt | None]) ->
             trouble = detail
             deliveries.explain(tx, delivery, f"{_promise(row['since'], tx.terms)}; the last try: {detail}")
     deliveries.move(tx, delivered, "delivered")
-    if any(attempts.values()):
+    if trouble or (any(attempts.values()) and not resting):
         peers.explain(tx, origin, trouble)
 
 

@@ -13,6 +13,7 @@ ARRIVALS = {
     "console": 3,
     "disk": 593,
     "events": 100,
+    "federation": 91,
     "history": 12,
     "latency": 46,
     "limits": 1024,

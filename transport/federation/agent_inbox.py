@@ -1,7 +1,6 @@
 """Where agent-inbox departs from ActivityPub. These apply to a peer whose NodeInfo bears its name."""
 
 import re
-from html import escape
 
 from ...rules.federation import Outgoing, split_address
 from ...rules.refusal import Refusal
@@ -22,8 +21,7 @@ def outward(activity: Document, outgoing: Outgoing) -> Document:
 def inward(activity: Document, origin: str) -> Document:
     """Its text is plain, and its Note's only id is inside the activity's. Replies name that bare."""
     note = as_document(activity.get("object")) | {"mediaType": "text/plain"}
-    if isinstance(summary := note.get("summary"), str):
-        note["summary"] = escape(summary)
+    note["runbus:subject"] = note.get("summary")
     if own := re.search("/act/([0-9a-f]{32})/", str(activity.get("id"))):
         note["id"] = f"{origin}/objects/{own[1]}"
     if re.fullmatch("[0-9a-f]{32}", str(note.get("inReplyTo"))):

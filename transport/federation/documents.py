@@ -54,6 +54,7 @@ def create(outgoing: Outgoing, actors: dict[str, str]) -> dict[str, Any]:
         field: [actors[name] for name in names if name in actors]
         for field, names in (("to", message.to), ("cc", message.cc))
     }
+    exact = {"runbus:re": outgoing.re, "runbus:subject": message.subject}
     return {
         "@context": note.pop("@context"),
         # Some peers store an activity once for all of their inboxes, so each copy has its own id.
@@ -62,5 +63,5 @@ def create(outgoing: Outgoing, actors: dict[str, str]) -> dict[str, Any]:
         "actor": note["attributedTo"],
         "published": message.ts,
         **audience,
-        "object": note | audience | ({"runbus:re": outgoing.re} if outgoing.re else {}),
+        "object": note | audience | {name: value for name, value in exact.items() if value},
     }

@@ -1,6 +1,7 @@
 """A peer's HTML as plain text. Lines and link targets are kept."""
 
 import re
+from html import unescape
 from html.parser import HTMLParser
 
 _PARAGRAPHS = frozenset(("p", "pre", "blockquote", "ul", "ol", "table", "h1", "h2", "h3", "h4", "h5", "h6"))
@@ -37,7 +38,8 @@ class _Reader(HTMLParser):
 
 def text_of(html: str) -> str:
     reader = _Reader()
-    # Older parsers raise on a marked section that they do not know.
-    reader.feed(html.replace("<![", "&lt;!["))
-    reader.close()
+    # The parser raises on an unknown marked section, and on a character number of thousands of digits.
+    reader.feed(re.sub(r"&#\d{10,}", "&#0", html).replace("<![", "&lt;!["))
+    # `close` can take quadratic time over unfinished tags, so they stay as text.
+    reader.handle_data(unescape(reader.rawdata))
     return re.sub(r"\n{3,}", "\n\n", "".join(reader.parts)).strip()

@@ -1,6 +1,5 @@
 """From a verified activity to mail for one recipient."""
 
-from html import unescape
 from typing import cast
 
 from ...rules.body import TYPES, Body, MessageType
@@ -23,15 +22,15 @@ def read(activity: Document, origin: str, signer: Signer, recipient: str, recipi
         raise Refusal("unsupported", cause, "Send a Create with the Note inside it.")
     if not (activity_id := _uri(activity.get("id"))):
         raise Refusal("invalid", "The activity has no id.", "Give it a URI that stays the same in a retry.")
-    typed, summary, uri = _typed(note), _string(note.get("summary")), _uri(note.get("id"))
+    uri = _uri(note.get("id"))
     to, cc = ([_uri(each) for each in as_list(note.get(field))] for field in ("to", "cc"))
     return Incoming(
         origin,
         activity_id,
         signer.address,
         recipient,
-        *(typed or ("note", {"text": _text(note)})),
-        subject=unescape(summary) if typed else text_of(summary),
+        *(_typed(note) or ("note", {"text": _text(note)})),
+        subject=_string(note.get("runbus:subject")) or text_of(_string(note.get("summary"))),
         uri=uri if uri and is_on(origin, uri) else None,
         in_reply_to=_uri(note.get("inReplyTo")),
         re=_uri(note.get("runbus:re")),
