@@ -64,8 +64,9 @@ async def test_an_answer_that_never_ends_times_out_and_leaves_a_post_in_doubt(me
 
     async with await asyncio.start_server(stall, "127.0.0.1", 0) as server:
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        peer = origin.Origin(url, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), lambda: None, seconds=0.2)
+        peer = origin.Origin(url, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), lambda: None, seconds=1)
         with pytest.raises(Refusal, match="timed out") as caught:
             await peer.request(method, "/", {})
+        await peer.close()
         await ended.wait()
     assert caught.value.code == code

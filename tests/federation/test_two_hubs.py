@@ -149,9 +149,12 @@ def test_while_federation_is_off_it_has_no_routes_key_or_libraries(hub, run, str
     paths = [finger, "/.well-known/nodeinfo", "/nodeinfo/2.1", "/actors/operator"]
     assert [hub.http("GET", path) for path in paths] == [hub.http("GET", "/nothing")] * 4
     assert stranger.post(hub, "operator") == 404
-    assert not list(hub.state.glob("*.pem")) and "httpx" not in hub.log()
+    assert not list(hub.state.glob("*.pem")) and "aiohttp" not in hub.log()
     federate(hub)
     assert [hub.http("GET", path)[0] for path in paths] == [200] * 4
+    assert "http_message_signatures" not in hub.log()
+    assert stranger.post(hub, "operator", without="date", age=400) == 401
+    assert "http_message_signatures" in hub.log()
     hub.client.remove_peer(stranger.url)
 
 

@@ -55,6 +55,10 @@ class Gateway:
         for origin in peers.with_work(self._controller.db):
             await self._controller.start_peer(origin, self)
 
+    async def close(self) -> None:
+        for link in self._links.values():
+            await link.close()
+
     async def deliver(self, outgoing: Outgoing) -> Attempt:
         try:
             link = self._link(outgoing.origin)

@@ -27,6 +27,9 @@ class Link:
         self.courier = Courier(self._origin, self._discovery, key)
         self.reception = Reception(url, self._discovery, rate)
 
+    async def close(self) -> None:
+        await self._origin.close()
+
     async def check(self, hub: str) -> list[Check]:
         """Real requests, which deliver nothing."""
         checks: list[Check] = []

@@ -1,13 +1,13 @@
 """Every request that federation makes goes through here: to one peer's origin, limited in size and time."""
 
-import asyncio
 import ssl
-from collections.abc import Callable
-from contextlib import aclosing, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, cast
 from urllib.parse import urljoin, urlsplit
 
-import httpx
+import aiohttp
+from yarl import URL
 
 from ...rules.activity import MEDIA_TYPE
 from ...rules.federation import is_on
@@ -23,15 +23,13 @@ _HEADERS = {
     "accept": f"{MEDIA_TYPE}, application/jrd+json, application/json",
     "accept-encoding": "identity",
 }
-# Shorter than the whole request's limit, so that a host which never answers is known to have got nothing.
-_CONNECTING = {"timeout": {"connect": 5, "pool": 5}}
 
 
 class Answer(NamedTuple):
     """`body` is None if it was too long."""
 
     status: int
-    headers: httpx.Headers
+    headers: Mapping[str, str]
     body: bytes | None
 
     @property
@@ -69,20 +67,27 @@ class Origin:
         self, url: str, tls: ssl.SSLContext, permit: Callable[[], object], seconds: float = 20
     ) -> None:
         self.url = url
-        self._permit, self._seconds = permit, seconds
-        # A bare transport keeps no cookies, follows no redirect and takes no proxy from the environment.
-        self._transport = httpx.AsyncHTTPTransport(
-            verify=tls, trust_env=False, limits=httpx.Limits(max_connections=16, keepalive_expiry=60)
+        self._permit = permit
+        # aiohttp, since httpx spends six times the CPU on a request: nearly as much as signing it.
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=tls, limit=32, keepalive_timeout=60),
+            headers=_HEADERS,
+            # Connecting has the shorter limit, so a host that never answers is known to have got nothing.
+            timeout=aiohttp.ClientTimeout(total=seconds, connect=seconds / 2),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            trust_env=False,
         )
+
+    async def close(self) -> None:
+        await self._session.close()
 
     def target(self, url: object) -> str:
         """The path and query of a URL that the peer gave."""
         if not (isinstance(url, str) and is_on(self.url, url)):
             raise unfit(f"{self.url} points to {quote(url)}, which is not on its own origin.")
         parts = urlsplit(url)
-        return httpx.URL(
-            self.url + (parts.path or "/") + ("?" + parts.query if parts.query else "")
-        ).raw_path.decode()
+        return (parts.path or "/") + ("?" + parts.query if parts.query else "")
 
     async def get(self, url: object) -> Answer:
         """Any answer but a redirect or a passing failure."""
@@ -107,23 +112,22 @@ class Origin:
 
     async def request(self, method: str, target: str, headers: dict[str, str], body: bytes = b"") -> Answer:
         self._permit()
-        request = httpx.Request(
-            method, self.url + target, headers=_HEADERS | headers, content=body, extensions=_CONNECTING
-        )
         try:
-            async with asyncio.timeout(self._seconds):
-                async with aclosing(await self._transport.handle_async_request(request)) as response:
-                    return Answer(response.status_code, response.headers, await _bounded(response))
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:
+            url = URL(self.url + target, encoded=True)  # exactly as it was signed
+            async with self._session.request(
+                method, url, headers=headers, data=body or None, allow_redirects=False
+            ) as response:
+                return Answer(response.status, response.headers, await _bounded(response))
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, ValueError) as error:
             raise Refusal("peer-unreachable", f"{self.url} cannot be reached: {_why(error)}.") from None
-        except (httpx.TransportError, OSError) as error:
+        except (aiohttp.ClientError, OSError) as error:
             code = "peer-unreachable" if method == "GET" else "outcome-unknown"
             raise Refusal(code, f"{self.url} gave no whole answer: {_why(error)}.") from None
 
 
-async def _bounded(response: httpx.Response) -> bytes | None:
+async def _bounded(response: aiohttp.ClientResponse) -> bytes | None:
     body = bytearray()
-    async for chunk in response.aiter_raw():
+    async for chunk in response.content.iter_any():
         body += chunk
         if len(body) > MOST_BYTES:
             return None
@@ -131,6 +135,10 @@ async def _bounded(response: httpx.Response) -> bytes | None:
 
 
 def _why(error: Exception) -> str:
-    if isinstance(error, TimeoutError | httpx.TimeoutException):
+    """Only the system's words: those for a malformed answer would quote it."""
+    if isinstance(error, TimeoutError):
         return "timed out"
-    return str(error)[:200].rstrip(".") or "the connection broke"
+    cause = error.__cause__ or error
+    return (
+        str(cause)[:200] if isinstance(cause, OSError | ValueError) else "it hung up, or did not speak HTTP"
+    )

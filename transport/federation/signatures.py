@@ -18,7 +18,6 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey, RSAPubl
 from cryptography.hazmat.primitives.hashes import SHA256
 from http_message_signatures import (
     HTTPMessageSignaturesException,
-    HTTPMessageSigner,
     HTTPMessageVerifier,
     MappingKeyResolver,
 )
@@ -33,7 +32,6 @@ WINDOW = 300  # seconds, either side of now
 _CAVAGE_COVERS = ("(request-target)", "host", "date", "digest")
 # `@target-uri` holds the host, and the `created` parameter, which the verifier insists on, the date.
 _RFC_NEEDS = ("@method", "@target-uri", "content-digest")
-_RFC_COVERS = (*_RFC_NEEDS, "@authority", "date")
 _PARAMETER = re.compile(r'\b([A-Za-z]{1,16})=(?:"([^"]*)"|(\d+))')
 
 
@@ -61,19 +59,26 @@ def bad_signature(cause: str) -> Refusal:
 
 
 def sign(post: Post, scheme: Scheme, key_id: str, key: RSAPrivateKey) -> None:
-    post.headers["date"] = formatdate(usegmt=True)
+    """What we cover is fixed, so the base is written out: a general signer adds half again to the RSA."""
+
+    def signature(base: bytes) -> str:
+        return b64encode(key.sign(base, PKCS1v15(), SHA256())).decode()
+
+    headers, now = post.headers, int(time.time())
+    headers["date"] = formatdate(now, usegmt=True)
     if scheme == "rfc9421":
-        signer = HTTPMessageSigner(
-            signature_algorithm=RSA_V1_5_SHA256,
-            key_resolver=MappingKeyResolver(public_keys={}, private_keys={key_id: key}),
-        )
-        signer.sign(post, key_id=key_id, label="sig1", covered_component_ids=_RFC_COVERS, body=post.body)
+        headers["content-digest"] = f"sha-256=:{_digest(post.body)}:"
+        covered = {'"@method"': "POST", '"@target-uri"': post.url, '"@authority"': headers["host"]}
+        covered |= {f'"{name}"': headers[name] for name in ("date", "content-digest")}
+        described = f'({" ".join(covered)});created={now};keyid="{key_id}";alg="rsa-v1_5-sha256"'
+        covered['"@signature-params"'] = described
+        base = "\n".join(f"{name}: {value}" for name, value in covered.items())
+        headers |= {"signature-input": f"sig1={described}", "signature": f"sig1=:{signature(base.encode())}:"}
     else:
-        post.headers["digest"] = f"SHA-256={_digest(post.body)}"
-        signature = b64encode(key.sign(_cavage_base(post, _CAVAGE_COVERS, {}), PKCS1v15(), SHA256())).decode()
-        post.headers["signature"] = (
-            f'keyId="{key_id}",algorithm="rsa-sha256",'
-            f'headers="{" ".join(_CAVAGE_COVERS)}",signature="{signature}"'
+        headers["digest"] = f"SHA-256={_digest(post.body)}"
+        headers["signature"] = (
+            f'keyId="{key_id}",algorithm="rsa-sha256",headers="{" ".join(_CAVAGE_COVERS)}",'
+            f'signature="{signature(_cavage_base(post, _CAVAGE_COVERS, {}))}"'
         )
 
 

@@ -78,13 +78,14 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         database, settings.limits, SshDialer(), partial(rides.answer, entrance()), settings.federation
     )
     async with AsyncExitStack() as stack:
+        gateway = Gateway(controller, state)
+        stack.push_async_callback(gateway.close)
         stack.push_async_callback(controller.stop)
         server, saved = settings.server, hub.facts(controller.db)
         tcp = stack.enter_context(tcp_socket(server, saved["port"]))
         unix = stack.enter_context(owner_socket(state))
         port = tcp.getsockname()[1]
         url = url_of(server, port)
-        gateway = Gateway(controller, state)
         site = Site(
             controller, Enrolment(controller), gateway, state, url, timestamp(), stopping.set, entrance()
         )
