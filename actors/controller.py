@@ -15,6 +15,7 @@ from ..rules.authority import Caller
 from ..rules.batch import MAX_BATCH, Keyed, Outcome, Refused
 from ..rules.draft import Draft, check_key
 from ..rules.federation import Incoming, Terms
+from ..rules.joining import DEFAULT_RUN
 from ..rules.limits import Limits
 from ..rules.mail import Sent
 from ..rules.outbox import from_draft
@@ -168,7 +169,8 @@ class Controller:
     async def receive(self, incoming: Incoming) -> None:
         """Returns once mail from a peer is on disk, now or from before."""
         if not keys.was_used(self.db, *inbound.request_key(incoming)):
-            run = inbound.run_of(self.db, incoming) or (await self.write(runs.general))["id"]
+            if not (run := inbound.run_of(self.db, incoming)):
+                run = (runs.open_named(self.db, DEFAULT_RUN) or await self.write(runs.general))["id"]
             await (await self._run_address(run)).offer(Receive(incoming))
 
     async def start_peer(self, origin: str, client: PeerClient) -> None:
