@@ -5,15 +5,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Optional
 
 from ...client.channel import Channel
-from ...client.mail import MailClient, polls
-from ...rules.draft import Draft, check_draft, new_key
-from ...rules.mail import Message, Rejection
+from ...rules.draft import Draft, check_draft, check_key, new_key
+from ...rules.mail import Message, Rejection, Sent
 from ...rules.refusal import Refusal
-from ...rules.roster import Whoami
+from ...rules.shapes import load
 from .mailbox import Posted, gone, is_passing, never, timed_out
 from .quick_channel import QuickChannel
 
 if TYPE_CHECKING:
+    from ...client.mail import MailClient
+    from ...rules.roster import Whoami
     from .identity import Identity
 
 _RETRY_SECONDS = 0.5
@@ -23,13 +24,19 @@ _OUTAGE_SECONDS = 60
 
 class HttpMailbox:
     def __init__(self, channel: Channel, scratch: Callable[[], str]) -> None:
-        self.client = MailClient(channel)
+        self._channel = channel
         self._scratch = scratch
+
+    @property
+    def client(self) -> "MailClient":
+        from ...client.mail import MailClient  # `send` must not pay for its types
+
+        return MailClient(self._channel)
 
     def scratch(self) -> str:
         return self._scratch()
 
-    def whoami(self) -> Whoami:
+    def whoami(self) -> "Whoami":
         return self.client.whoami()
 
     def inbox(self) -> list[Message]:
@@ -38,6 +45,8 @@ class HttpMailbox:
     def wait(
         self, sender: Optional[str] = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
     ) -> list[Message]:
+        from ...client.mail import polls
+
         # The first look is not retried, so that a hub that is down is reported at once.
         found = self._look(sender, 0)
         outage: Optional[Refusal] = None
@@ -64,8 +73,8 @@ class HttpMailbox:
 
     def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
         check_draft(draft)
-        key = new_key() if key is None else key
-        return Posted(key, self.client.send(draft, key=key))
+        key = new_key() if key is None else check_key(key)
+        return Posted(key, load(Sent, self._channel.call("POST", "/v1/runs/-/messages", draft, key=key)))
 
     def rejects(self) -> list[Rejection]:
         """With no outbox, each refusal goes straight to the sender."""

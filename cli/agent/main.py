@@ -1,6 +1,7 @@
 """The command line of `runbus-agent`. It starts once for each call, so it imports little."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -172,6 +173,15 @@ _VERBS = {
         {"delivery": {"type": int, "metavar": "DELIVERY", "help": "its number, from `send` or `receipts`"}},
     ),
     "mcp": _Verb("mcp_stdio.serve", "serve these verbs as MCP tools on standard input and output"),
+    "setup": _Verb(
+        "setup.setup",
+        "give a runtime the MCP tools, and notices of unread mail",
+        {
+            "name": {"choices": ("claude", "codex", "opencode", "gemini")},
+            "--undo": {"action": "store_true", "help": "take them away again"},
+            "--dry-run": {"action": "store_true", "help": "only show what would change"},
+        },
+    ),
     "notice": _Verb(
         "notice.notice",
         "for a runtime's hook: say who you are and how much mail waits",
@@ -195,6 +205,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main() -> int:
+    gc.freeze()  # or the collections at exit spend milliseconds on what the imports made
     words = sys.argv[1:]
     as_json = "--json" in words[: words.index("--") if "--" in words else None]
     try:

@@ -78,6 +78,7 @@ class _Server:
         for call in list(self._calls.values()):
             if call.request.tool != "wait":
                 call.thread.join(max(0, deadline - time.monotonic()))
+        self._writing.acquire(timeout=_LAST_CALLS_SECONDS)  # exit between answers, not inside one
 
     def _notified(self, request: mcp.Request) -> None:
         id = request.params.get("requestId")
@@ -109,6 +110,5 @@ class _Server:
 
     def _write(self, reply: mcp.Json, ends: mcp.Id = None) -> None:
         with self._writing, suppress(BrokenPipeError), open(1, "wb", closefd=False) as output:
+            self._calls.pop(ends, None)  # first, since the client may use the id again at once
             output.write(encode(reply) + b"\n")
-            output.flush()
-            self._calls.pop(ends, None)

@@ -8,6 +8,8 @@ import os
 import sys
 import threading
 from contextlib import suppress
+from select import select
+from shlex import quote
 from typing import Any, Optional
 
 from ...rules.refusal import Refusal
@@ -37,19 +39,17 @@ def notice(caller: Caller, form: str) -> Optional[Output]:
     return Output(document, json.dumps(document)) if text else None
 
 
-def command() -> str:
-    """How a shell with this PATH runs this program."""
-    if any(os.access(f"{folder}/runbus-agent", os.X_OK) for folder in os.get_exec_path()):
+def _program(runtime: Optional[str]) -> str:
+    """How the agent's shell runs this program. Codex uses a login shell, which may reset PATH."""
+    paths = (os.path.abspath(f"{folder}/runbus-agent") for folder in os.get_exec_path())
+    found = next((path for path in paths if os.access(path, os.X_OK)), None)
+    if found and runtime != "codex":
         return "runbus-agent"
-    from shlex import quote
-
-    return quote(os.path.abspath(sys.argv[0])) if os.path.isfile(sys.argv[0]) else "runbus-agent"
+    return quote(os.path.abspath(sys.argv[0]) if os.path.isfile(sys.argv[0]) else found or "runbus-agent")
 
 
 def _hook_input() -> dict[str, Any]:
     """Empty if there is none. Run by hand, standard input may be a terminal or a pipe that never ends."""
-    from select import select
-
     raw = b""
     with suppress(OSError, ValueError, TypeError, RecursionError):
         while not os.isatty(0) and select([0], [], [], _INPUT_SECONDS)[0] and (more := os.read(0, 1 << 20)):
@@ -65,13 +65,14 @@ def _gather(caller: Caller, event: object, lines: list[str]) -> None:
         me = caller.mailbox().whoami() if caller.spool else caller.identity()
         if not me.run or event not in (_START, *_BETWEEN_TURNS):
             return
-        run = f"{command()} {{}}" + (f" --as {me.name}" if caller.chosen and not caller.spool else "")
+        program = _program(caller.runtime)
+        chosen = f" --as {me.name}" if caller.chosen and not caller.spool else ""
         if event == _START:
             who = introduction(me.name, me.label, me.run)
-            lines.append(f"runbus: {who} `{run.replace('{}', 'prompt')}` explains your mail.")
+            lines.append(f"runbus: {who} `{program} prompt{chosen}` explains your mail.")
         mailbox = caller.mailbox()
         count = len(mailbox.inbox()) if caller.spool else mailbox.client.unread()
         if count:
             amount = "1 unread message" if count == 1 else f"{count:d} unread messages"
-            listing = f"List them with `{run.replace('{}', 'inbox')}`, or the runbus tool `inbox`."
+            listing = f"List them with `{program} inbox{chosen}`, or the runbus tool `inbox`."
             lines.append(f"{'You have' if lines else f'runbus: you ({me.name}) have'} {amount}. {listing}")

@@ -4,6 +4,7 @@ The key that a message got is kept in a file named by the message's hash, so it 
 """
 
 import os
+import threading
 import time
 from contextlib import suppress
 from hashlib import sha256
@@ -18,6 +19,7 @@ from .mailbox import Mailbox, Posted, is_passing
 REPEAT_SECONDS = 600
 # A send that got no answer may be repeated much later, when the hub is back.
 _UNANSWERED_SECONDS = 24 * 3600
+_FORGETTING = threading.Lock()
 
 
 def send_once(mailbox: Mailbox, draft: Draft, key: Optional[str]) -> tuple[Posted, bool]:
@@ -25,8 +27,9 @@ def send_once(mailbox: Mailbox, draft: Draft, key: Optional[str]) -> tuple[Poste
     me = mailbox.whoami()
     folder = f"{mailbox.scratch()}/recent-sends/{check_name(me.name, 'a name')}"
     make_folder(folder)
-    _forget_old(folder)
+    _sweep(folder)
     path = f"{folder}/{sha256(as_written(f'{me.run_id} {key!r}', draft)).hexdigest()[:32]}"
+    _forget_if_old(path)
     key, repeat = new_key() if key is None else check_key(key), False
     try:
         publish(folder, path, key.encode(), replace=False)
@@ -45,11 +48,24 @@ def send_once(mailbox: Mailbox, draft: Draft, key: Optional[str]) -> tuple[Poste
     return posted, repeat
 
 
-def _forget_old(folder: str) -> None:
-    for name in entries(folder):
-        path = f"{folder}/{name}"
-        with suppress(FileNotFoundError):
-            kept = REPEAT_SECONDS if name.endswith(".answered") else _UNANSWERED_SECONDS
-            if time.time() - os.stat(path).st_mtime > kept:
-                remove(path.removesuffix(".answered"))
+def _forget_if_old(path: str) -> None:
+    with _FORGETTING:
+        for stamp, kept in ((f"{path}.answered", REPEAT_SECONDS), (path, _UNANSWERED_SECONDS)):
+            if _age(stamp, 0) > kept:
                 remove(path)
+                remove(f"{path}.answered")
+
+
+def _sweep(folder: str) -> None:
+    """Seldom, so that a send's cost does not grow with the sends before it."""
+    if _age(f"{folder}/.swept", float("inf")) > REPEAT_SECONDS:
+        publish(folder, f"{folder}/.swept", b"", durable=False)
+        for name in {name.removesuffix(".answered") for name in entries(folder)}:
+            _forget_if_old(f"{folder}/{name}")
+
+
+def _age(path: str, if_missing: float) -> float:
+    try:
+        return time.time() - os.stat(path).st_mtime
+    except FileNotFoundError:
+        return if_missing

@@ -52,7 +52,7 @@ def calling_session(runtime: Optional[str] = None, conversation: Optional[str] =
     # One runtime may have started another, and then both variables are set: the nearest one is calling.
     for process in _ancestors():
         if "claude" in suspects and (current := _claude_conversation(process.pid)):
-            if process.pid == os.getppid() or current == said("claude"):
+            if conversation or process.pid == os.getppid() or current == said("claude"):
                 # Its MCP server's variable stays behind after /clear.
                 return Session("claude", conversation or current, process)
             return Session("claude", said("claude"))

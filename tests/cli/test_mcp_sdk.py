@@ -11,16 +11,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 from runbus.rules.wrapper import NOTICE
 from support.hub import note
-from support.joined import invited, launched, ssh_node
-from support.programs import need
+from support.joined import invited, launched, node  # noqa: F401
 
 MODES = {"2026-07-28": "auto", "2025-11-25": "legacy"}
-
-
-@pytest.fixture(scope="module")
-def node(_lasting_hub, tmp_path_factory):
-    with ssh_node(_lasting_hub, tmp_path_factory.mktemp("node"), need("python3.9")) as name:
-        yield name
 
 
 @pytest.fixture(params=["stdio on a node", "stdio joined", "http"])
@@ -29,7 +22,7 @@ def transport(request):
 
 
 @pytest.fixture
-def me(transport, shared, room, node, tmp_path):
+def me(transport, shared, room, node, tmp_path):  # noqa: F811
     if transport == "stdio on a node":
         return launched(shared, room, node, tmp_path, "me")
     return invited(shared, room, tmp_path, "me")

@@ -3,12 +3,14 @@
 import json
 import secrets
 import subprocess
-from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 from runbus.rules.joining import NewInvite
 
 from .hub import BIN, run_command
+from .programs import need
 from .sshd import Sshd
 
 TOOL = str(BIN / "runbus-agent")
@@ -73,8 +75,8 @@ def launched(hub, run, node, folder, label=None):
     return shell
 
 
-@contextmanager
-def ssh_node(hub, folder, python):
-    """The name of a node behind real OpenSSH."""
-    with Sshd(Path(folder, "sshd")) as sshd:
-        yield hub.add_node(f"ssh-{secrets.token_hex(4)}", sshd, python=str(python)).name
+@pytest.fixture(scope="module")
+def node(_lasting_hub, tmp_path_factory):
+    """The name of a node of the shared controller, behind real OpenSSH and on Python 3.9."""
+    with Sshd(tmp_path_factory.mktemp("sshd")) as sshd:
+        yield _lasting_hub.add_node(f"ssh-{secrets.token_hex(4)}", sshd, python=str(need("python3.9"))).name

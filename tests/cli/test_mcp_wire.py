@@ -1,0 +1,197 @@
+"""MCP as bytes: older revisions, bad input, limits and cancellation."""
+
+import json
+import os
+import time
+from contextlib import ExitStack
+from http.client import HTTPConnection
+
+import pytest
+
+from runbus.cli.agent.mcp_stdio import MAX_CALLS, MAX_LINE_BYTES
+from runbus.cli.agent.prompt import prompt
+from runbus.cli.agent.tools import TOOLS
+from runbus.rules.joining import NewInvite
+from runbus.rules.limits import Limits
+from support.hub import note
+from support.joined import Shell, invited, local_shell
+from support.sshd import Relay
+from support.waiting import until
+
+VERSION = "io.modelcontextprotocol/protocolVersion"
+STATELESS = {VERSION: "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
+
+
+def message(id, method, **params):
+    return json.dumps(
+        {"jsonrpc": "2.0", **({} if id is None else {"id": id}), "method": method, "params": params}
+    )
+
+
+def call(id, tool, meta=None, **arguments):
+    return message(id, "tools/call", name=tool, arguments=arguments, _meta=meta)
+
+
+def text(reply):
+    return reply["result"]["content"][0]["text"]
+
+
+class Server:
+    def __init__(self, shell):
+        self.process = shell.start("mcp")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        assert self.process.communicate()[1] == ""
+
+    def tell(self, line):
+        print(line, file=self.process.stdin, flush=True)
+
+    def ask(self, line):
+        self.tell(line)
+        return self.hear()
+
+    def hear(self):
+        return json.loads(self.process.stdout.readline())
+
+
+def test_the_tool_list_and_the_prompt_stay_small(tmp_path):
+    line = Shell(tmp_path).text("mcp", input=message(1, "tools/list", _meta=STATELESS)).out
+    assert len(json.loads(line)["result"]["tools"]) <= 8 and len(line.encode()) <= 4500
+    guide = prompt(f"https://{'h' * 253}:65535", Limits(unresolved_per_recipient=7777))
+    assert len(guide.encode()) <= 4000 and "7,777" in guide and "push a branch" in guide
+    assert all(f"- {name}(" in guide for name in TOOLS)
+
+
+def test_revisions_are_agreed_and_bad_lines_end_nothing(tmp_path):
+    with Server(Shell(tmp_path)) as server:
+        for asked in ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "1999-01-01"):
+            agreed = server.ask(message(1, "initialize", protocolVersion=asked))["result"]["protocolVersion"]
+            assert agreed == asked.replace("1999-01-01", "2025-11-25")
+        server.tell(message(None, "notifications/initialized"))
+        for line, code in (
+            ("{", -32700),
+            ("[" * 100_000, -32700),
+            ("x" * (3 * MAX_LINE_BYTES), -32600),
+            ("[]", -32600),
+            (message({}, "ping"), -32600),
+            (message(1, "resources/list"), -32601),
+            (message(1, "tools/call", name=["send"]), -32602),
+            (message(1, "tools/call", name="send", arguments="x"), -32602),
+            (message(1, "server/discover"), -32602),
+            (message(1, "tools/list", _meta=STATELESS | {VERSION: "2099-01-01"}), -32022),
+        ):
+            assert server.ask(line)["error"]["code"] == code
+        assert server.ask(message("last", "ping")) == {"jsonrpc": "2.0", "id": "last", "result": {}}
+
+
+def test_the_server_picks_up_a_later_join_and_tells_codex_threads_apart(shared, room, tmp_path):
+    shell = local_shell(shared, tmp_path)
+    with Server(shell) as server:
+        refused = server.ask(call(1, "inbox"))
+        assert refused["result"]["isError"] and "`join`" in text(refused)
+        plain = shell("join", "--run", room).ok["name"]
+        assert f"You are {plain}" in text(server.ask(call(2, "agents")))
+        welcome = text(server.ask(call(3, "join", {"threadId": "t"}, run=room)))
+        threaded = shell.beside(CODEX_THREAD_ID="t")("whoami").ok["name"]
+        assert threaded != plain and f"You are {threaded}" in welcome
+
+
+def test_waits_are_bounded_and_a_cancelled_one_is_never_answered(shared, room, tmp_path):
+    me = invited(shared, room, tmp_path)
+    with Server(me) as server:
+        for id in range(MAX_CALLS):
+            server.tell(call(id, "wait", timeout=600))
+        assert text(server.ask(call("one more", "inbox"))).startswith("overloaded")
+        for id in range(1, MAX_CALLS):
+            server.tell(message(None, "notifications/cancelled", requestId=id))
+        assert text(server.ask(call("now", "inbox"))) == "No unread mail."
+        shared.client.send(note("t", me.name), room)
+        assert server.hear()["id"] == 0
+
+        # At the end of input, a wait is dropped and a send is finished.
+        server.tell(call("wait", "wait", **{"from": me.name}))
+        server.tell(call("send", "send", to="operator", text="last words"))
+        server.process.stdin.close()
+        assert [json.loads(line)["id"] for line in server.process.stdout] == ["send"]
+        server.process.stdin = None
+
+
+def test_a_send_whose_answer_was_lost_goes_once_and_the_same_words_can_be_sent_later(shared, room, tmp_path):
+    shell, send = Shell(tmp_path), call(1, "send", to=["operator"], text="done")
+    with Relay(int(shared.url.rpartition(":")[2])) as relay:
+        invite = shared.client.invite(NewInvite(room)).invite
+        assert shell("join", "--hub", f"http://127.0.0.1:{relay.port}", "--invite", invite).status == 0
+        with Server(shell) as server:
+            server.ask(send)
+
+        def age(seconds):
+            for path in shell.home.glob(".local/state/runbus-agent/recent-sends/*/*"):
+                os.utime(path, (time.time() - seconds,) * 2)
+
+        # As if the server had died before the hub's answer came, an hour ago.
+        (answered,) = shell.home.rglob("*.answered")
+        answered.unlink()
+        age(3600)
+        with Server(shell) as server:
+            relay.refusing = True
+            assert "Repeat this call unchanged" in text(server.ask(send))
+            relay.refusing = False
+            assert "repeated an earlier one" in text(server.ask(send)) and shared.texts(room) == ["done"]
+            age(3600)
+            assert "repeated" not in text(server.ask(send)) and shared.texts(room) == ["done", "done"]
+
+
+def test_http_checks_the_token_the_origin_and_the_routing_headers(shared, room, tmp_path):
+    token, listing = invited(shared, room, tmp_path).token, message(1, "tools/list", _meta=STATELESS)
+    routing = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/list"}
+    for body, headers, expected in (
+        (listing, routing | {"Origin": shared.url}, (200, None)),
+        (listing, routing | {"Origin": "http://other.invalid"}, (403, "foreign-origin")),
+        (listing, routing | {"Authorization": "Bearer wrong"}, (401, "unauthenticated")),
+        (listing, {}, (400, -32020)),
+        (listing, routing | {"Mcp-Method": "ping"}, (400, -32020)),
+        (
+            call(1, "send", STATELESS),
+            routing | {"Mcp-Method": "tools/call", "Mcp-Name": "inbox"},
+            (400, -32020),
+        ),
+        (message(1, "ping"), {"MCP-Protocol-Version": "2099-01-01"}, (400, -32022)),
+        (message(1, "x", _meta=STATELESS), routing | {"Mcp-Method": "x"}, (404, -32601)),
+        (message(1, "x"), {}, (200, -32601)),
+        ("{", {}, (400, -32700)),
+    ):
+        status, reply = shared.http("POST", "/mcp", body, headers, token)
+        assert (status, reply.get("error", {}).get("code")) == expected
+    with shared.response("POST", "/mcp", message(None, "notifications/initialized"), token=token) as response:
+        assert (response.status, response.read()) == (202, b"")
+    assert shared.http("GET", "/mcp", token=token)[0] == 405
+
+
+@pytest.mark.parametrize("ending", ["the client goes", "the controller stops"])
+def test_http_waits_block_nothing_and_end_early_when(ending, hub, run, tmp_path):
+    token = invited(hub, run, tmp_path).token
+
+    def use(tool, **arguments):
+        return text(hub.http("POST", "/mcp", call(1, tool, **arguments), token=token)[1])
+
+    with ExitStack() as waits:
+
+        def one_more_is_refused():
+            connection = HTTPConnection(hub.url.removeprefix("http://"))
+            waits.callback(connection.close)
+            connection.request(
+                "POST", "/mcp", call(1, "wait", timeout=3600), {"Authorization": f"Bearer {token}"}
+            )
+            return use("wait", timeout=0).startswith("overloaded")
+
+        until(one_more_is_refused)
+        assert use("send", to="operator", text="t").startswith("Sent")
+        if ending == "the controller stops":
+            hub.client.shutdown()
+            assert hub.process.wait(30) == 0
+            return
+    until(lambda: use("wait", timeout=0).startswith("No mail"))
