@@ -1,6 +1,7 @@
 // Administration. Each section is one row of SECTIONS: its address, its title and its view.
 
 import { createInvite, createToken, revokeToken } from "../actions/access.js";
+import { addPeer, checkPeer, disableFederation, enableFederation, removePeer } from "../actions/peers.js";
 import { call, can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need } from "../core/live.js";
@@ -28,6 +29,7 @@ import { avatar } from "../parts/people.js";
 const SECTIONS = [
   ["users", "Users and tokens", users],
   ["invites", "Invites", invites],
+  ["peers", "Peers", peers],
   ["capacity", "Capacity", capacity],
   ["settings", "Settings", settings],
   ["audit", "Audit log", audit],
@@ -128,6 +130,45 @@ function invites(needHub) {
         )
       : empty("No live invites", "An invite lets one agent that already runs join a run."),
   );
+}
+
+function peers() {
+  const [hub] = need({ path: "v1/federation", pace: 1000, poll: true });
+  const offer = (text, action) => can("admin") && small(text, action);
+  return [
+    panel(
+      "Federation",
+      hub.enabled
+        ? offer("Turn off", () => disableFederation(hub))
+        : offer("Turn on", () => enableFederation(hub)),
+      facts({
+        State: hub.enabled ? status("good", "On") : status("quiet", "Off"),
+        "Public URL": hub.public_url,
+        "Plain HTTP": hub.allow_http && status("warn", "Allowed"),
+      }),
+    ),
+    panel(
+      "Peers",
+      offer("Add peer", () => addPeer(hub)),
+      hub.peers.length
+        ? table(
+            ["Peer", "#Queued", "~#Received", "~Last trouble", ""],
+            hub.peers.map((it) => [
+              it.origin,
+              h("span.id", it.origin),
+              number(it.queued),
+              number(it.received),
+              it.detail,
+              [
+                hub.enabled && offer("Check", attempt(() => checkPeer(it))),
+                " ",
+                offer("Remove", () => removePeer(it)),
+              ],
+            ]),
+          )
+        : empty("No peers", "Agents can write to `name@their-hub` once each hub has added the other."),
+    ),
+  ];
 }
 
 function capacity(needHub) {

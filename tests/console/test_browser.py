@@ -5,6 +5,7 @@ import shlex
 from contextlib import ExitStack
 
 import pytest
+from federation.stand_in import StandIn
 from playwright.sync_api import expect
 from system.party import Party
 
@@ -279,13 +280,37 @@ def test_a_token_made_in_administration_observes_until_it_is_revoked(shared, roo
     expect(page.get_by_role("row").nth(1)).to_contain_text("token.revoke")
 
 
+def test_a_peer_is_added_checked_and_removed_in_administration(hub, run, visit):
+    page = visit(sign_in_link(hub.client), "admin/peers")
+    press(page, "Turn on")
+    field(page, "Allow plain HTTP").check()
+    submit(page, "Turn on")
+    with StandIn() as peer:
+        peer.answer = lambda _: (503, {"detail": HOSTILE})
+        press(page, "Add peer")
+        field(page, "URL").fill(peer.url)
+        submit(page, "Add peer")
+        sent = hub.client.send(note("hi", peer.carol), run)
+        expect(page.get_by_role("row").filter(has_text=peer.url)).to_contain_text("onerror=alert(1)")
+        press(page, "Check")
+        expect(page.get_by_role("dialog")).to_contain_text("Connection: ok")
+        submit(page, "Done")
+        press(page, "Remove")
+        expect(page.get_by_role("dialog")).to_contain_text("1 queued message would fail.")
+        submit(page, "Remove peer")
+        hub.reaches(run, sent, "failed")
+    press(page, "Turn off")
+    submit(page, "Turn off")
+    assert not hub.client.federation().enabled
+
+
 def test_no_view_is_wider_than_a_phone_and_every_receipt_has_words(shared, visit):
     party = Party(shared)
     party.join("w" * 80).send(Draft("finding", {"claim": "w" * 500, "provenance": "computed"}, ["operator"]))
     page = visit(sign_in_link(shared.client), viewport={"width": 360, "height": 740})
     pages = {
         f"runs/{party.run}": ("Findings", "Network", "Agents", "Threads"),
-        "admin": ("Invites", "Capacity", "Settings", "Audit log", "Users and tokens"),
+        "admin": ("Invites", "Peers", "Capacity", "Settings", "Audit log", "Users and tokens"),
         "inbox": ("All", "Overview"),
     }
     for place, links in pages.items():

@@ -1,0 +1,75 @@
+// Mail with other hubs: the switch and the peers.
+
+import { call, v1 } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { capital, count } from "../core/words.js";
+import { prose, status } from "../parts/bits.js";
+import { dialog } from "../parts/dialog.js";
+import { check, input } from "../parts/fields.js";
+
+const TONES = { ok: "good", warning: "warn", failed: "bad" };
+
+const failing = (queued) => queued > 0 && h("p.caution", `${count(queued, "queued message")} would fail.`);
+
+export function enableFederation(hub) {
+  dialog({
+    title: "Turn federation on?",
+    body: [
+      h("p", `Mail passes to and from peers, who know this hub as ${hub.public_url}.`),
+      check("Allow plain HTTP", "http", "Mail can then be read on the way."),
+    ],
+    action: "Turn on",
+    submit: (form) => call("PUT", "v1/federation", { enabled: true, allow_http: form.has("http") }),
+  });
+}
+
+export function disableFederation(hub) {
+  dialog({
+    title: "Turn federation off?",
+    body: [
+      h("p", "No mail passes to or from any peer."),
+      failing(hub.peers.reduce((sum, peer) => sum + peer.queued, 0)),
+    ],
+    action: "Turn off",
+    danger: true,
+    submit: () => call("PUT", "v1/federation", { enabled: false }),
+  });
+}
+
+export function addPeer(hub) {
+  dialog({
+    title: "Add a peer",
+    body: input("URL", "url", {
+      required: true,
+      placeholder: "https://bus.example.net",
+      hint: `It need not be running. Its operator must add ${hub.public_url} too.`,
+    }),
+    action: "Add peer",
+    submit: (form) => call("POST", "v1/peers", { url: form.get("url") }),
+  });
+}
+
+export function removePeer(peer) {
+  dialog({
+    title: `Remove ${peer.authority}?`,
+    body: [h("p", "No more mail passes to or from it. What it sent stays."), failing(peer.queued)],
+    action: "Remove peer",
+    danger: true,
+    submit: () => call("DELETE", v1(["peers"], { peer: peer.origin })),
+  });
+}
+
+export async function checkPeer(peer) {
+  const checks = await call("POST", v1(["peers", "check"], { peer: peer.origin }));
+  dialog({
+    title: peer.authority,
+    body: checks.map(({ name, result, detail, fix }) =>
+      h(
+        "div",
+        status(TONES[result], `${capital(name)}: ${result}`),
+        h("p", detail),
+        fix && h("p.note", prose(fix)),
+      ),
+    ),
+  });
+}
