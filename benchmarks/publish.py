@@ -27,9 +27,11 @@ def main(files: tuple[TextIO, ...], page: Path) -> None:
     outcomes = {
         name: msgspec.convert(each, Outcome) for run in runs for name, each in run["measurements"].items()
     }
-    rough = " These are the rough figures of a short run." * any(run["short"] for run in runs)
+    machine = Machine(**runs[0]["machine"])
+    caveats = " These are the rough figures of a short run." * any(run["short"] for run in runs)
+    caveats += " Other work kept the machine busy, so times are too long." * (machine.load > machine.cores)
     lines = [
-        f"Measured on {Machine(**runs[0]['machine'])}.{rough}\n",
+        f"Measured on {machine}.{caveats}\n",
         "| Measurement | Figure | Measured | Target | Verdict | From |",
         "|---|---|---|---|---|---|",
     ]

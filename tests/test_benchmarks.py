@@ -77,7 +77,8 @@ exactly_once([a, b], {held})
 def test_publishing_replaces_the_figures_and_marks_a_missed_target(tmp_path):
     page, figures = tmp_path / "page.md", tmp_path / "figures.json"
     page.write_text("Before\n<!-- figures -->\nstale\n<!-- end -->\nAfter\n")
-    machine = dict.fromkeys(("cpu", "cores", "memory_gb", "system", "filesystem", "python", "sqlite", "load"))
+    machine = dict.fromkeys(("cpu", "system", "filesystem", "python", "sqlite"), "any")
+    machine |= {"cores": 2, "memory_gb": 8, "load": 0.1}
     rows = [
         {"name": "slow & late", "value": 12, "unit": "ms", "at_most": 10},
         {"name": "brisk", "value": 4, "unit": "x", "at_least": 3},
