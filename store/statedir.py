@@ -12,7 +12,7 @@ import peewee
 import psutil
 
 from ..rules.refusal import Refusal
-from .bundles import private
+from .bundles import private, sync
 from .sql import Session
 
 DATABASE = "runbus.db"
@@ -37,7 +37,10 @@ def hold(state: Path, *, create: bool = True) -> Generator[Path]:
 @contextmanager
 def lock(state: Path) -> Generator[None]:
     try:
+        new = [folder for folder in (state, *state.parents) if not folder.exists()]
         state.mkdir(0o700, parents=True, exist_ok=True)
+        for folder in new:
+            sync(folder.parent)
         if state.stat().st_uid != os.getuid():
             raise PermissionError(0, "It belongs to another account")
         state.chmod(0o700)

@@ -379,3 +379,7 @@ CREATE TRIGGER rejection_added AFTER INSERT ON rejection BEGIN
     INSERT INTO event (ts, kind, run, subject, state)
         SELECT new.ts, 'rejection', run, name, new.code FROM launch WHERE name = new.agent;
 END;
+
+CREATE TRIGGER rejection_deleted AFTER DELETE ON rejection BEGIN
+    UPDATE identity SET rejects = rejects - 1 WHERE name = old.agent;
+END;

@@ -191,8 +191,8 @@ class Ledger:
                 )
 
     def _check_counters(self):
-        # The own counts of a run and of its launched agents stand still once its rows are being deleted.
-        archived = "SELECT run FROM archive WHERE step = 'deleting' UNION SELECT agent FROM shelved"
+        # The own counts of a run stand still once its rows are being deleted.
+        archived = "SELECT run FROM archive WHERE step = 'deleting'"
         going = {name for (name,) in self.rows(archived)}
         drifted = [row for row in drifted_counters(self.db) if row[0] not in going]
         assert not drifted, f"counters differ from their rows: {drifted}"

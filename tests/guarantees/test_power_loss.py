@@ -64,7 +64,6 @@ def traced(tmp_path_factory):
     folder, traces = tmp_path_factory.mktemp("hub"), tmp_path_factory.mktemp("traces")
     hub = Hub(folder)
     hub.prefix = tracing(traces, "hub")
-    (hub.state / "local").mkdir(0o700)
     with hub:
         run = hub.client.create_run("work").name
         agent = hub.puppet(run)

@@ -10,8 +10,16 @@ def say(marker: str, word: str) -> None:
     os.write(1, f"\n{marker}{word}\n".encode())
 
 
+def make_folder(folder: str) -> None:
+    """Each new name is synced, or a power cut could take it away with all the mail below it."""
+    if not os.path.isdir(folder):
+        make_folder(os.path.dirname(folder))
+        os.makedirs(folder, 0o700, exist_ok=True)
+        sync(os.path.dirname(folder))
+
+
 def make_private(folder: str) -> None:
-    os.makedirs(folder, 0o700, exist_ok=True)
+    make_folder(folder)
     found = os.stat(folder)
     if found.st_uid != os.getuid() or found.st_mode & stat.S_ISVTX:
         raise OSError("it is shared, or another user's")
