@@ -77,8 +77,15 @@ def console(trial: Trial) -> Outcome:
             page.goto(address, wait_until="commit")
             return _when_seen(page, "[...seen.keys()][0]")[0]
 
-        boards = [open_cold(f"{run}/findings") for _ in range(opens)]
-        threads = [open_cold(run) for _ in range(opens)]
+        def open_from_overview(address: str) -> float:
+            page.goto(f"{bus.hub.url}/#/")
+            page.wait_for_selector(".traffic")
+            began = page.evaluate("to => (seen.clear(), location.href = to, performance.now())", address)
+            return _when_seen(page, "[...seen.keys()][0]")[0] - began
+
+        boards = [open_from_overview(f"{run}/findings") for _ in range(opens)]
+        threads = [open_from_overview(run) for _ in range(opens)]
+        cold = [open_cold(run) for _ in range(opens)]
         sent, shown, delays = [], [], []
         for number in range(news):
             time.sleep(_BETWEEN_MESSAGES)
@@ -91,11 +98,12 @@ def console(trial: Trial) -> Outcome:
     figures = [
         Figure("open the run: median", statistics.median(threads), "ms", at_most=500),
         Figure("open its findings: median", statistics.median(boards), "ms", at_most=500),
+        Figure("load it, cache empty: median", statistics.median(cold), "ms", at_most=500),
         Figure("new message shown: median", statistics.median(delays), "ms", at_most=100),
         Figure("new message shown: slowest", max(delays), "ms"),
         *costs,
     ]
-    work = f"a run of {count:,} messages, opened with an empty cache; CPU is the controller's"
+    work = f"a run of {count:,} messages, opened from the overview and as a new page; CPU is the controller's"
     return Outcome(work, figures, exactly_once(sent, shown), bus.raised)
 
 
