@@ -40,8 +40,8 @@ new MutationObserver(() => requestAnimationFrame(() => {
 @measurement
 def console(trial: Trial) -> Outcome:
     """Opening a full run in Chromium, a new message showing there, and sends beside it."""
-    count, opens, news = (320, 1, 3) if trial.short else (16_384, 7, 40)
-    room = count + news
+    count, opens, news = (320, 1, 3) if trial.short else (16_384, 5, 20)
+    room, typed, burst = count + news, count // 16, count * 5 // 16
     with ExitStack() as stack:
         try:
             page = stack.enter_context(chromium(trial.folder)).new_page()
@@ -54,13 +54,13 @@ def console(trial: Trial) -> Outcome:
         run = f"{bus.hub.url}/#/runs/{RUN}"
 
         def flood(company: str) -> list[Figure]:
-            load, before = Load(bus.hub.url, tokens, names, count // 4, BODY_BYTES), bus.hub.client.run(RUN)
+            load, before = Load(bus.hub.url, tokens, names, burst, BODY_BYTES), bus.hub.client.run(RUN)
             meter = CpuMeter({company: [bus.controller]})
             _in_a_thread(load.run)
-            bus.wait_for("node-stored", before.messages + count // 4)
-            return meter.per_message(count // 4)
+            bus.wait_for("node-stored", before.messages + burst)
+            return meter.per_message(burst)
 
-        _discuss(bus, names, count // 4)
+        _discuss(bus, names, typed)
         flood("warming up")
         costs = flood("no console")
         page.add_init_script(_STOPWATCH)
