@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import sys
 
 import pytest
@@ -24,23 +25,25 @@ def block(page, language, containing):
     return found
 
 
-def install(runtime, home):
-    """The runtime as a program on the PATH of this home's login shell."""
-    program = home / "bin" / runtime.name
-    program.parent.mkdir(exist_ok=True)
-    settings = [f"{name}={value}" for name, value in runtime.env.items() if name != "PATH"]
+def install(runtime, home, folder):
+    """The runtime as a program in `folder`, which comes first on every PATH, so that no other is found."""
+    program = folder / runtime.name
+    settings = [f"{name}={value}" for name, value in runtime.env.items() if name not in ("PATH", "HOME")]
+    shutil.copytree(runtime.home, home, dirs_exist_ok=True)
     program.write_text(f'#!/bin/sh\nexec {shlex.join(["env", *settings, *runtime.command])} "$@"\n')
     program.chmod(0o700)
-    (home / ".profile").write_text('PATH="$HOME/bin:$PATH"\n')
+    (home / ".profile").write_text(f'PATH="{folder}:$PATH"\n')
 
 
 def test_the_readme_takes_a_new_user_to_two_runtimes_that_wake(model, tmp_path):
     need("tmux")
     hub = Hub(tmp_path / "hub")
     claude, codex = (Runtime(name, tmp_path / name, model) for name in ("claude", "codex"))
-    with Sshd(tmp_path / "gpu1") as sshd:
-        install(claude, sshd.home)
-        install(codex, hub.home)
+    (programs := tmp_path / "bin").mkdir()
+    hub.env["PATH"] = f"{programs}:{hub.env['PATH']}"
+    with Sshd(tmp_path / "gpu1", env={"PATH": f"{programs}:/usr/bin:/bin"}) as sshd:
+        install(claude, sshd.home, programs)
+        install(codex, hub.home, programs)
         (sshd.home / "src").mkdir()
         (sshd.home / "src/app").symlink_to(claude.workspace)
         (hub.home / ".ssh").mkdir()
@@ -59,7 +62,7 @@ def test_the_readme_takes_a_new_user_to_two_runtimes_that_wake(model, tmp_path):
                 done = run_command(
                     ["sh", "-c", line.replace("me@", f"{user}@")], hub.env, cwd=codex.workspace
                 )
-                assert done.status == 0, f"{line}\n{done.out}{done.err}"
+                assert done.status == 0, f"{line}\n{done.out}{done.err}{hub.client.directory()}"
             until(lambda: list(hub.states("fix-auth").values()) == ["session-included"] * 2, PATIENCE)
             assert hub.client.finish("fix-auth").state == "closed"
         finally:
