@@ -12,7 +12,7 @@ from ..rules.states import DELIVERY_MOVES, MEANINGS, RESOLVED, SUBMITTED, UNREAD
 from . import audit, messages, topics
 from .messages import message_id
 from .models import Delivery, Identity, Message, Outbound, Run
-from .sql import Row, Session, Statement, Transaction, slot, slots
+from .sql import Row, Session, Statement, Transaction, slot, slots, unless_null
 
 RECEIPTS = (
     Delivery.select(Delivery, Message.sender, Message.seq, Run.paused, Outbound.doubt)
@@ -26,12 +26,12 @@ _UNREAD_BY = (Delivery.recipient == slot("name")) & ~Delivery.resolved & Deliver
 
 _FIND = Statement(RECEIPTS.where(Delivery.id == slot("id")))
 _ALL = Statement(_OF_RUN)
-_OPEN = Statement(_OF_RUN.where(~Delivery.resolved))
+_OPEN = Statement(_OF_RUN.where(~Delivery.resolved, unless_null("sender", Message.sender == slot("sender"))))
 _OF_MESSAGE = Statement(_PAGED.where(Delivery.message == slot("message")))
 # Deliveries are numbered in the order of their messages, so a page of a sender's is found by `seq`.
 _OF_SENDER = Statement(
     RECEIPTS.where(Message.sender == slot("sender"), Message.run == slot("run"), Message.seq >= slot("seq"))
-    .where(Delivery.id > slot("after"), ~Delivery.resolved | SQL("NOT :unresolved"))
+    .where(Delivery.id > slot("after"))
     .order_by(Message.seq, Delivery.id)
     .limit(slot("limit"))
 )
@@ -149,14 +149,12 @@ def addressed_to(db: Session, caller: Caller, delivery: int) -> Row:
 def page(
     db: Session, run: str, *, after: int = 0, limit: int, unresolved: bool = False, sender: str | None = None
 ) -> list[Receipt]:
-    if sender:
+    if sender and not unresolved:
         last = db.row(_FIND, id=after)
         seq = last["seq"] if last and (last["sender"], last["run"]) == (sender, run) else 0
-        rows = db.rows(
-            _OF_SENDER, run=run, sender=sender, seq=seq, after=after, limit=limit, unresolved=unresolved
-        )
+        rows = db.rows(_OF_SENDER, run=run, sender=sender, seq=seq, after=after, limit=limit)
     else:
-        rows = db.rows(_OPEN if unresolved else _ALL, run=run, after=after, limit=limit)
+        rows = db.rows(_OPEN if unresolved else _ALL, run=run, sender=sender, after=after, limit=limit)
     return [view(row) for row in rows]
 
 

@@ -49,12 +49,19 @@ _NUMBERED = SEEN.where(Message.sender == slot("sender"), Message.seq == slot("se
 _IN_RUN = Statement(_NUMBERED.where(Message.run == slot("run")))
 _IN_ANY_RUN = Statement(_NUMBERED.where(Message.run.in_(Run.select(Run.id))))
 _AT = Statement(SEEN.where(Message.id == slot("position")))
-_LOG = Statement(
+_FOLLOWING = (
     SEEN.where(Message.run == slot("run"), Message.id > slot("after"))
     .where(_FROM, unless_null("type", Message.type == slot("type")))
     .order_by(Message.id)
     .limit(slot("limit"))
 )
+_LOG = Statement(_FOLLOWING)
+# The repeated terms let SQLite use the partial index.
+_LOG_OF_TYPE = Statement(_FOLLOWING.where(Message.type == slot("type"), Message.type != "note"))
+_SENT = (
+    Message.select(Message.id).where(Message.sender == slot("sender"), Message.run == slot("run")).limit(1)
+)
+_ENDS = [Statement(_SENT.order_by(order)) for order in (Message.seq, Message.seq.desc())]
 _PENDING = Statement(
     COPIES.where(~Delivery.resolved, Delivery.state == slot("state"), Delivery.message > slot("after"))
     .where(_FROM, unless_null("run", Delivery.run == slot("run")))
@@ -176,8 +183,16 @@ def log(
     type: str | None = None,
 ) -> list[mail.Message]:
     who = {"reader": caller.name, "viewer": caller.viewer}
+    if sender:
+        # Only the stretch between the sender's first and last message can hold a match.
+        first, last = (db.value(end, sender=sender, run=run) or 0 for end in _ENDS)
+        if last <= after:
+            return []
+        after = max(after, first - 1)
+    statement = _LOG if type in (None, "note") else _LOG_OF_TYPE
     return [
-        view(row) for row in db.rows(_LOG, run=run, after=after, limit=limit, sender=sender, type=type, **who)
+        view(row)
+        for row in db.rows(statement, run=run, after=after, limit=limit, sender=sender, type=type, **who)
     ]
 
 
