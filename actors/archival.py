@@ -79,7 +79,7 @@ class Archival:
     async def _retain_all(self) -> list[dict[str, Any]]:
         """On the loop. All nodes work at once, each on one spool at a time."""
         turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
-        failures: list[Refusal] = []
+        failures: dict[str, Refusal] = {}
 
         async def retain(launch: Row) -> dict[str, Any]:
             about = {"agent": launch["name"], "node": launch["node"]}
@@ -89,14 +89,16 @@ class Archival:
                 try:
                     return about | await self._retain(launch)
                 except Refusal as refusal:
-                    failures.append(
-                        Refusal(refusal.code, f"{launch['name']} on {launch['node']}:", refusal.message)
-                    )
+                    failures[f"{launch['name']} on {launch['node']}"] = refusal
                     return about
 
         spools = await asyncio.gather(*map(retain, archives.launches_of(self._controller.db, self._run)))
-        if failures:
-            obstacles.refuse(failures[0].code, _NOT_RETAINED, (each.message for each in failures))
+        for refusal in failures.values():
+            if refusal.code in ("bad-path", "storage"):  # a disk here, for which no spool should be given up
+                raise refusal
+        if first := next(iter(failures.values()), None):
+            causes = (f"{spool}: {refusal.message}" for spool, refusal in failures.items())
+            obstacles.refuse(first.code, _NOT_RETAINED, causes)
         return spools
 
     async def _retain(self, launch: Row) -> dict[str, Any]:

@@ -37,7 +37,12 @@ def line(run: str, agent: str, seq: int, ts: str, kind: str, body: str) -> str:
 
 
 def read_line(text: str, keep_extra_fields: bool) -> Envelope:
-    value = parse(text)
+    try:
+        value = parse(text)
+    except Refusal as refusal:
+        raise Refusal(
+            refusal.code, refusal.message, "Each line holds one whole envelope, and ends in LF."
+        ) from None
     if not isinstance(value, dict):
         raise Refusal("invalid", "This is not a JSON object.", "Each line holds one envelope.")
     fields = cast("dict[str, Any]", value)
@@ -60,7 +65,9 @@ def read_line(text: str, keep_extra_fields: bool) -> Envelope:
 
 
 def _check_keys(fields: dict[str, Any]) -> None:
-    if "v" in fields and (type(fields["v"]) is not int or fields["v"] != VERSION):
+    if type(fields.get("v", VERSION)) is not int:
+        raise Refusal("invalid", f"`v` must be the whole number {VERSION}, not {quote(fields['v'])}.")
+    if fields.get("v", VERSION) != VERSION:
         raise _extension(f"`v` {quote(fields['v'])}")
     for name in fields:
         if name not in _KEYS:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import msgspec
 from peewee import SQL, fn
 
 from ..rules import retention
@@ -11,7 +10,7 @@ from ..rules.inventory import mail_witness, rejected_witness, sent_witness
 from ..rules.limits import way_out
 from ..rules.refusal import Refusal
 from ..rules.retention import ArchiveStep
-from . import audit, bundles, runs, search, topics
+from . import audit, bundles, messages, runs, search, topics
 from .messages import message_id
 from .models import (
     Archive,
@@ -52,11 +51,7 @@ _FORGET_NODE = Statement(
 )
 _MARK_PULLED = Statement(Shelved.update(**slots("copy")).where(Shelved.agent == slot("agent")))
 
-_RECEIVED = Statement(
-    Delivery.select(Delivery.state, Message)
-    .join(Message, on=Message.id == Delivery.message)
-    .where(Delivery.run == slot("run"), Delivery.recipient == slot("agent"))
-)
+_RECEIVED = Statement(messages.COPIES.where(Delivery.run == slot("run")))
 _SENT = Statement(
     Request.select(Request.key, Request.content, Message.sender, Message.seq)
     .join(Message, on=Message.id == Request.message)
@@ -166,10 +161,8 @@ def witnesses(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[st
     """What a spool must hold, with a name for each; and what else it may."""
     needed: dict[str, str] = {}
     allowed: set[str] = set()
-    for row in db.each(_RECEIVED, run=run, agent=agent):
-        (to, cc), body = msgspec.json.decode(row["audience"]), msgspec.json.decode(row["body"])
-        named = {"id": message_id(row), "agent": row["sender"], "to": to, "cc": cc, "body": body}
-        witness = mail_witness(dict(row) | named)
+    for row in db.each(_RECEIVED, run=run, reader=agent):
+        witness = mail_witness(vars(messages.view(row)))  # as the node was sent it
         if row["state"] in ("cancelled", "failed", "host-stored", "host-uncertain"):
             allowed.add(witness)
         else:

@@ -22,24 +22,26 @@ _FORGET_SECRETS = [Statement(table.delete()) for table in (Credential, Invite)]
 def back_up(database: Path, output: Path) -> Bundle:
     with closing(Session(database, writable=True)) as db:
         _check_quiet(db)
-        facts = hub.facts(db)
         # The secrets are deleted in a scratch copy that never leaves the state folder. A second copy
         # is then built from its live rows alone, so no free page carries them.
-        with (
-            bundles.staged(output, facts["instance"]) as staging,
-            tempfile.TemporaryDirectory(dir=database.parent) as scratch,
-        ):
+        with bundles.explained(database.parent), tempfile.TemporaryDirectory(dir=database.parent) as scratch:
             db.copy_to(Path(scratch, DATABASE))
             with closing(Transaction(Path(scratch, DATABASE), Limits())) as copy:
                 for statement in _FORGET_SECRETS:
                     copy.change(statement)
-                copy.copy_to(staging / DATABASE)
-            bundles.sync(staging / DATABASE)
-            if (settings := database.with_name(_SETTINGS)).exists():
-                bundles.write(staging / _SETTINGS, [settings.read_bytes()])
-            bundles.seal(staging, "backup", None, facts["messages"])
-            bundles.publish(staging, output)
+                _publish(copy, database.with_name(_SETTINGS), output)
     return bundles.verify(output)
+
+
+def _publish(copy: Session, settings: Path, output: Path) -> None:
+    facts = hub.facts(copy)
+    with bundles.staged(output, facts["instance"]) as staging:
+        copy.copy_to(staging / DATABASE)
+        bundles.sync(staging / DATABASE)
+        if settings.exists():
+            bundles.write(staging / _SETTINGS, [settings.read_bytes()])
+        bundles.seal(staging, "backup", None, facts["messages"])
+        bundles.publish(staging, output)
 
 
 def restore(state: Path, source: Path) -> Bundle:

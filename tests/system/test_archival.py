@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import subprocess
+import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,7 @@ from system.party import Party
 from runbus.rules.draft import new_key
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch
-from support.hub import note, refused
+from support.hub import Hub, note, refused
 from support.waiting import until
 
 
@@ -155,6 +156,61 @@ def test_a_damaged_spool_that_is_written_off_is_recorded_as_such(hub):
     assert hub.runbus(*write_off, "--confirm").ok["state"] == "stopped"
     assert past.archive().ok["spools"] == 1
     assert past.check_copy()[past.first.name]["write_off"].startswith("scratch was purged (operator, ")
+
+
+# It speaks just enough ACP to take prompts, and never ends a turn that says "hang-on".
+ACP_AGENT = """
+import json, sys
+for line in sys.stdin:
+    if "id" in (call := json.loads(line)) and "hang-on" not in line:
+        result = {"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn"}
+        print(json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result}), flush=True)
+"""
+
+
+def test_a_spool_with_direct_deliveries_verifies_whether_or_not_they_were_proved(hub, run, far):
+    launch = NewLaunch("far", [sys.executable, "-c", ACP_AGENT], adapter="acp", headless=True)
+    agent, output = hub.client.launch(run, launch).name, hub.folder / "out"
+    hub.becomes(agent, "ready")
+    for text, state in (("t", "session-included"), ("hang-on", "adapter-submitted"), ("t", "node-stored")):
+        draft = note(text, agent)
+        hub.reaches(run, hub.client.confirm(draft, hub.client.preview(draft, run)), state)
+    assert "runbus delivery write-off 2" in refused(hub.client.finish, run, archive=str(output)).message
+    hub.client.write_off(2, "never proved")
+
+    (claimed,) = hub.folder.glob(f"node-far/*/far/spools/{agent}/kept/operator-1.uncertain")
+    _replace(claimed, '"text":"t"', '"text":"u"')
+    refusal = refused(hub.client.finish, run, archive=str(output))
+    assert "operator-1 is missing or changed" in refusal.message and "operator-2" not in refusal.message
+    (claimed,) = hub.folder.glob(f"node-far/*/far/archive/*/{agent}/kept/operator-1.uncertain")
+    _replace(claimed, '"text":"u"', '"text":"t"')
+    assert hub.client.finish(run, archive=str(output)).archive.spools == 1
+    states = [each["state"] for each in lines_of(output / "receipts.jsonl")]
+    assert states == ["session-included", "adapter-submitted", "cancelled"]
+
+
+def test_mail_to_and_from_a_peer_is_archived_with_the_senders_address(hub, run, tmp_path):
+    agent, output = hub.puppet(run), hub.folder / "out"
+    with Hub(tmp_path / "peer") as peer:
+        party = Party(peer)
+        member = party.join()
+        for each in (hub, peer):
+            each.client.switch_federation(True, allow_http=True)
+        hub.client.add_peer(peer.url)
+        peer.client.add_peer(hub.url)
+        there, here = (
+            f"{who.name}@{at.url.removeprefix('http://')}" for who, at in ((member, peer), (agent, hub))
+        )
+        hub.reaches(run, agent.mail.send(note("out", there)).sent, "delivered")
+        member.send(note("in", here))
+        (arrived,) = agent.mail.wait(timeout=30)
+        agent.mail.read(arrived.id)
+    assert hub.client.finish(run, archive=str(output)).archive.messages == 2
+    assert json.loads((output / "run.json").read_bytes())["remote_senders"] == {
+        arrived.id.removesuffix("-1"): there
+    }
+    other = Hub(tmp_path / "other")
+    assert other.runbus("bus-import", "--input", output / "messages.jsonl", "--json").ok["messages"] == 2
 
 
 def test_an_export_that_was_changed_while_archival_waited_is_not_trusted(hub, far):

@@ -1,6 +1,7 @@
 """A backup carries every identity and no credential."""
 
 import hashlib
+import subprocess
 
 from system.history import History
 from system.party import Party
@@ -19,6 +20,7 @@ def test_a_restored_hub_has_everything_but_the_secrets(hub, far, tmp_path):
     invites = [party.invite() for _ in range(200)]
     for invite in invites[1:]:  # their pages become free ones
         hub.client.revoke_invite(invite.id)
+    hub.client.switch_federation(True, allow_http=True)
     hub.kill()
     backup = tmp_path / "backup"
     assert hub.runbus("backup", "--output", backup, "--json").ok["kind"] == "backup"
@@ -27,10 +29,11 @@ def test_a_restored_hub_has_everything_but_the_secrets(hub, far, tmp_path):
         each.encode() for each in (token, member.token, "a-launch-secret", *(it.invite for it in invites))
     ]
     hashes = [hashlib.sha256(each).digest() for each in secrets]
-    key = far.sshd.identity.read_bytes().splitlines()[2]
+    (signing,) = hub.state.glob("*.pem")
+    keys = [file.read_bytes().splitlines()[2] for file in (far.sshd.identity, signing)]
     assert hashes[0] in (hub.state / "runbus.db").read_bytes()
     content = b"".join(file.read_bytes() for file in backup.iterdir())
-    assert [each for each in (*secrets, *hashes, key, b"PRIVATE KEY") if each in content] == []
+    assert [each for each in (*secrets, *hashes, *keys, b"PRIVATE KEY") if each in content] == []
     assert {each.stat().st_mode & 0o077 for each in (backup, *backup.iterdir())} == {0}
 
     restored = Hub(tmp_path / "restored")
@@ -44,6 +47,9 @@ def test_a_restored_hub_has_everything_but_the_secrets(hub, far, tmp_path):
     with restored:
         for old in (token, member.token):
             assert refused(Client(restored.url, old).whoami).code == "unauthenticated"
+        assert not restored.client.federation().enabled
+        restored.client.switch_federation(True, allow_http=True)
+        assert [file.read_bytes() == signing.read_bytes() for file in restored.state.glob("*.pem")] == [False]
         party.hub = restored
         assert refused(party.enter, invites[0].invite).code == "bad-invite"
         back = party.enter(restored.client.invite(NewInvite(None, member.name)).invite)
@@ -96,3 +102,13 @@ def test_a_restore_overwrites_nothing_and_takes_only_an_intact_backup(hub, run, 
     new = tmp_path / "new"
     assert other.runbus("restore", "--input", backup, "--json", env={"RUNBUS_STATE_DIR": str(new)}).ok
     assert (new / "config.toml").read_text() == "[limits]\nruns = 7"
+
+
+def test_spools_of_the_node_local_are_archived_once_their_folder_is_copied(hub, tmp_path):
+    past, restored = History(hub), Hub(tmp_path / "restored")
+    hub.kill()
+    assert hub.runbus("backup", "--output", tmp_path / "backup", "--json").ok
+    assert restored.runbus("restore", "--input", tmp_path / "backup", "--json").ok
+    subprocess.run(["cp", "-a", hub.state / "local", restored.state], check=True)
+    with restored:
+        assert restored.client.archive(past.id, str(past.output)).spools == 2
