@@ -20,10 +20,16 @@ if TYPE_CHECKING:
 _RETRY_SECONDS = 0.5
 # A wait outlasts a restart of the controller, but not a controller that stays away.
 _OUTAGE_SECONDS = 60
+_KNOCK_SECONDS = 1
 
 
 class HttpMailbox:
-    def __init__(self, channel: Channel, scratch: Callable[[], str]) -> None:
+    """`identity` is given on the agent's own machine, where its window may have an adapter."""
+
+    def __init__(
+        self, channel: Channel, scratch: Callable[[], str], identity: Optional["Identity"] = None
+    ) -> None:
+        self._identity = identity
         self._channel = channel
         self._scratch = scratch
 
@@ -46,12 +52,17 @@ class HttpMailbox:
         self, sender: Optional[str] = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
     ) -> list[Message]:
         from ...client.mail import polls
+        from .adapter_files import AdapterFiles
 
+        # Direct mail leaves the inbox when it is claimed, and a busy window takes it only once this ends.
+        adapter = self._identity and AdapterFiles(self._identity)
         # The first look is not retried, so that a hub that is down is reported at once.
         found = self._look(sender, 0)
         outage: Optional[Refusal] = None
         down_since = 0.0
         for seconds in polls(timeout):
+            if not found and adapter and adapter.may_knock():
+                found, seconds = adapter.take_knock(), min(seconds, _KNOCK_SECONDS)
             if found or stop():
                 break
             began = time.monotonic()
@@ -92,4 +103,4 @@ class HttpMailbox:
 def mailbox_of(identity: "Identity") -> HttpMailbox:
     from .identity import own_folder
 
-    return HttpMailbox(QuickChannel(identity.hub, identity.token), own_folder)
+    return HttpMailbox(QuickChannel(identity.hub, identity.token), own_folder, identity)

@@ -172,12 +172,17 @@ _VERBS = {
         "withdraw a delivery that is still unread",
         {"delivery": {"type": int, "metavar": "DELIVERY", "help": "its number, from `send` or `receipts`"}},
     ),
-    "mcp": _Verb("mcp_stdio.serve", "serve these verbs as MCP tools on standard input and output"),
+    "mcp": _Verb(
+        "mcp_stdio.serve",
+        "serve these verbs as MCP tools on standard input and output",
+        {"--wake": {"action": "store_true", "help": "hand direct mail to the Claude Code that starts this"}},
+    ),
     "setup": _Verb(
         "setup.setup",
         "give a runtime the MCP tools, and notices of unread mail",
         {
             "name": {"choices": ("claude", "codex", "opencode", "gemini")},
+            "--wake": {"action": "store_true", "help": "claude only: let direct mail start a window's turn"},
             "--undo": {"action": "store_true", "help": "take them away again"},
             "--dry-run": {"action": "store_true", "help": "only show what would change"},
         },

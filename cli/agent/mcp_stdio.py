@@ -26,10 +26,16 @@ class _Call(NamedTuple):
     cancelled: threading.Event
 
 
-def serve(caller: Caller) -> None:
-    server = _Server(caller)
+def serve(caller: Caller, wake: bool) -> None:
+    server, waker = _Server(caller), None
     for line in _lines():
         server.take(line)
+        if wake and not waker and not caller.spool:  # a launch has its own adapter
+            from .waking import Waker  # only now, so that the first answer does not wait for it
+
+            waker = Waker(caller)
+    if waker:
+        waker.close()
     server.finish()
 
 

@@ -34,16 +34,20 @@ class Runtime(NamedTuple):
     advice: str = ""
 
 
-def claude(program: str) -> Runtime:
+def claude(program: str, *, wake: bool = False) -> Runtime:
+    arguments = ["mcp", "--wake"] if wake else ["mcp"]
     chosen = os.environ.get("CLAUDE_CONFIG_DIR")
     return Runtime(
         Settings(f"{chosen or _home()}/.claude.json", JsonText),
         "mcpServers",
-        {"type": "stdio", "command": program, "args": ["mcp"]},
-        ["claude", "mcp", "add", "--scope", "user", SERVER, "--", program, "mcp"],
+        {"type": "stdio", "command": program, "args": arguments},
+        ["claude", "mcp", "add", "--scope", "user", SERVER, "--", program, *arguments],
         ["claude", "mcp", "remove", "--scope", "user", SERVER],
         Settings(f"{chosen or _home('.claude')}/settings.json", JsonText),
         ("SessionStart", "UserPromptSubmit"),
+        advice="Direct mail can start a turn in each one that joins. Setup without --wake ends that."
+        if wake
+        else "Mail starts no turn in them; --wake allows that.",
     )
 
 

@@ -15,7 +15,7 @@ from ...rules.refusal import Refusal
 from ...rules.wrapper import printable
 from .caller import Caller
 from .identity import folder, own_folder
-from .runtimes import RUNTIMES, Runtime
+from .runtimes import RUNTIMES, Runtime, claude
 from .settings_plan import Plan, blamed, read_text
 from .verbs import Output
 
@@ -29,11 +29,14 @@ class _Kept(NamedTuple):
     after: Optional[str]
 
 
-def setup(caller: Caller, name: str, undo: bool, dry_run: bool) -> Output:
+def setup(caller: Caller, name: str, wake: bool, undo: bool, dry_run: bool) -> Output:
     if caller.spool:
         raise Refusal("forbidden", "A launched agent needs no setup.", "Its launch gave it the tools.")
-    program = os.path.abspath(sys.argv[0])
-    runtime, record = RUNTIMES[name](program), f"{folder()}/setup/{name}.json"
+    if wake and name != "claude":
+        remedy = f"Leave out --wake, or start {name} with `runbus launch`."
+        raise Refusal("usage", "Of the windows that join, only Claude Code's can be woken.", remedy)
+    program, record = os.path.abspath(sys.argv[0]), f"{folder()}/setup/{name}.json"
+    runtime = claude(program, wake=True) if wake else RUNTIMES[name](program)
     with blamed(record):
         kept = {path: _Kept(*pair) for path, pair in json.loads(read_text(record) or "{}").items()}
     # A runtime may take a hook's failure as a veto, and the program may be uninstalled one day.

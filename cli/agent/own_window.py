@@ -1,0 +1,55 @@
+"""The Claude Code that started this process, written to as a stranger would.
+
+Claude Code trusts what its own descendants write to its inbox, and skips the question that it would put to
+its user. Mail is someone else's words, so each submission is made by this module run as an orphan.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+from ...node.adapters.adapter import Submission
+from ...node.adapters.claude import Window, config_folder
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode
+
+
+class OwnWindow(Window):
+    def __init__(self) -> None:
+        # Variables are inherited from any window above this one, so only the parent counts as its own.
+        parent = os.getppid()
+        super().__init__(config_folder(os.environ), lambda entry: entry["pid"] == parent)
+
+    def submit(self, submission: Submission) -> None:
+        try:
+            courier = subprocess.Popen(
+                [sys.executable, "-m", __name__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                cwd="/",  # or -m would import from the workspace
+                env={name: value for name, value in os.environ.items() if not name.startswith("CLAUDE")},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Refusal("runtime", f"No process could be started to submit it: {error}.") from None
+        courier.wait()  # the one that it leaves behind is now an orphan
+        answer, _ = courier.communicate(encode([self._socket, *submission]))
+        if not answer:
+            raise OSError("the submission's outcome is unknown")
+        if cause := json.loads(answer):
+            raise Refusal("runtime", cause)
+
+    def carry(self) -> None:
+        """The orphan's side. It answers null, or why the runtime certainly did not take it."""
+        self._socket, *fields = json.load(sys.stdin.buffer)
+        try:
+            super().submit(Submission(*fields))
+        except Refusal as refusal:
+            print(json.dumps(refusal.message))
+        else:
+            print(json.dumps(None))
+
+
+if __name__ == "__main__" and not os.fork():
+    OwnWindow().carry()
