@@ -23,7 +23,7 @@ from support.joined import TOOL, local_shell
 from support.model import Call, Shell
 from support.programs import need
 from support.runtimes import Runtime
-from support.site import PATIENCE, Gate, answer, mail_in
+from support.site import PATIENCE, Gate, Launched, answer, mail_in
 from support.waiting import until
 
 pytestmark = pytest.mark.timeout(600)
@@ -57,16 +57,19 @@ class User:
         return action(turn) if callable(action) else action
 
 
-class Window:
+class Window(Launched):
+    """Driven like a launched agent, but opened by its user."""
+
     def __init__(self, user, label, *flags):
-        self.user, self.client, self.label = user, user.client, label
+        super().__init__(user, label, user.runtime)
+        self.user = user
         user.cues[f"join-as-{label}"] = Call("runbus", "join", {"run": user.run, "label": label})
         self.open(*flags)
         self.until(self.server)
         self.until(self._has_tools)
         turns = len(user.model.turns)
         self.enter(f"join-as-{label}")
-        self.until(lambda: any(each.label == label for each in self.client.agents(user.run)))
+        self.until(lambda: any(each.label == label for each in user.client.agents(user.run)))
         self.until(lambda: any(f"({label}) in the run" in turn.fresh for turn in user.model.turns[turns:]))
 
     def _has_tools(self):
@@ -90,30 +93,8 @@ class Window:
     def screen(self):
         return self.user.tmux("capture-pane", "-p", "-t", self.pane)
 
-    def enter(self, line):
-        self.user.tmux("send-keys", "-t", self.pane, "-l", line)
-        self.until(lambda: line in self.screen())
-        self.user.tmux("send-keys", "-t", self.pane, "Enter")
-
-    def until(self, condition):
-        try:
-            return until(condition, PATIENCE)
-        except AssertionError:
-            facts = self.client.agents(self.user.run), self.client.receipts(self.user.run)
-            raise AssertionError(f"{facts}\n{self.screen()}") from None
-
-    def becomes(self, **facts):
-        self.until(lambda: facts.items() <= vars(self.client.agent(self.label)).items())
-
-    def direct(self, text):
-        draft = note(text, self.label)
-        return self.client.confirm(draft, self.client.preview(draft, self.user.run))
-
-    def state_of(self, sent):
-        return self.client.receipts(self.user.run, message=sent.id)[0].state
-
-    def reaches(self, sent, state="session-included"):
-        self.until(lambda: self.state_of(sent) == state)
+    def press(self, *keys):
+        self.user.tmux("send-keys", "-t", self.pane, *keys)
 
     def takes_a_turn(self):
         """Time enough for an adapter to act: it has to see the turn begin and end."""
@@ -153,7 +134,7 @@ def test_two_windows_complete_a_question_and_an_answer_with_no_human_step(user, 
     asker.enter("/exit")
     user.tmux("kill-pane", "-t", knower.pane)
     for window in (asker, knower):
-        until(lambda window=window: not user.client.agent(window.label).direct, PATIENCE)
+        until(lambda window=window: not user.client.agent(window.name).direct, PATIENCE)
         assert refused(window.direct, "t").code == "no-adapter"
 
 
@@ -165,7 +146,6 @@ def test_a_pause_and_a_new_session_hold_mail_back_and_a_restart_of_the_hub_does_
     window.takes_a_turn()
     assert (window.state_of(sent), model.heard("in-the-pause")) == ("host-stored", 0)
     hub.restart()
-    user.client = window.client = hub.client
     user.client.change_wakes(user.run, paused=False)
     window.reaches(sent)
     window.until(lambda: model.heard("in-the-pause"))
