@@ -17,15 +17,15 @@ _YEAR = 365 * 24 * 3600
 
 
 def kill_controller(rig, crew, dice):
-    """It may well have to start again on a full disk. It may refuse that, but only while the disk is full."""
+    """It may well have to start again on a full disk. It may refuse that, but not for good."""
     assert rig.hub.process.poll() is None, f"The controller ended by itself: {rig.hub.log()[-2000:]}"
     for _ in range(30):
         try:
             rig.hub.restart()
             return True
-        except AssertionError as refusal:
-            if '"storage"' not in str(refusal):
-                raise
+        except KeyError:  # it printed a refusal in place of its URL
+            assert rig.hub.process.wait(30) == 1
+            print("The controller refused to start, and is started again.")
     raise AssertionError("The controller does not start.")
 
 

@@ -52,8 +52,8 @@ def soak(seed, seconds):
     print("Medians of each quarter:")
     for (part, unit), series in samples.items():
         print(f"  {part:11} {unit:12}", *(f"{each:7.1f}" for each in quarters(series)))
-    rig.errors += growth(samples)
     traffic.drain()
+    rig.errors += growth(samples)
     return rig
 
 

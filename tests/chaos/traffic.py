@@ -69,7 +69,7 @@ class Traffic:
         """With no help from an operator, all mail must arrive. Then the run must close."""
         client, began = self._hub.client, time.monotonic()
         (HISTORY / HUSH).touch()
-        assert self._hub.process.poll() is None, f"The controller is down: {self._rig.errors}"
+        assert not self._rig.errors, "\n".join(self._rig.errors)
         if self._crew.within(DRAIN_SECONDS, lambda: not self._backlog()):
             print(f"Drained in {time.monotonic() - began:.0f} s.")
             (HISTORY / END).touch()
