@@ -37,6 +37,7 @@ def tracing(folder, name):
     return [
         need("strace"),
         "-D",
+        "--seccomp-bpf",
         "-ff",
         "-ttt",
         "-T",

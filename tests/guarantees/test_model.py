@@ -45,16 +45,17 @@ SEEN = Counter()
 
 
 class FailingCommit:
-    """Stands for the store's connection until its next commit."""
+    """Stands for the store's connection until it has failed a commit, after sparing some."""
 
-    def __init__(self, tx):
-        self._tx, self._real = tx, tx.connection
+    def __init__(self, tx, spared):
+        self._tx, self._real, self._spared = tx, tx.connection, spared
 
     def __getattr__(self, name):
         return getattr(self._real, name)
 
     def execute(self, text, *values):
-        if text == "COMMIT":
+        self._spared -= text == "COMMIT"
+        if self._spared < 0:
             self._tx.connection = self._real
             SEEN["failed commits"] += 1
             raise OperationalError("database or disk is full")
@@ -123,10 +124,10 @@ class Bus(RuleBasedStateMachine):
             SEEN["retries"] += 1
             self.submit(letter)
 
-    def letter(self, sender, direct):
+    def letter(self, sender, direct, fits=lambda party: True):
         text, run = f"m{len(self.ledger.letters)}", sender.run or self.runs[-1]
-        names = [each.name for each in self.ledger.parties.values() if each.run in (None, run)]
-        to = self.random.sample(names, self.random.choice([1, 1, 2, 3]))
+        names = [each.name for each in self.ledger.parties.values() if each.run in (None, run) and fits(each)]
+        to = self.random.sample(names, min(len(names), self.random.choice([1, 1, 2, 3])))
         if self.random.random() < 0.1:
             to.append("nobody")
         draft = note(text, *to, mode=None if direct else "inbox")
@@ -322,9 +323,12 @@ class Bus(RuleBasedStateMachine):
                 self.read_all(wire.machine)
             else:  # it hangs in this call until another helper has taken over
                 wire.cut(self.world.loop)
-                self.world.settle(pauses=[1])
+                self.world.settle(pauses=[1, 5])
+                self.read_all(wire.machine)
 
-        self.world.machines[node].trap = calls, spring
+        machine = self.world.machines[node]
+        machine.trap = calls, spring
+        self.submit(self.letter(self.ledger.parties["operator"], False, lambda each: each.machine is machine))
 
     @step()
     def crash_the_controller(self):
@@ -340,11 +344,12 @@ class Bus(RuleBasedStateMachine):
             self.random.choice([each for each in self.world.controller.directory if each.startswith(kind)])
         )
 
-    @step()
-    def fail_a_commit(self):
+    @step(spared=st.integers(0, 3))
+    def fail_a_commit(self, spared):
         for actor in self.world.actors:
             if actor.address.name == "store" and not isinstance(actor._tx.connection, FailingCommit):
-                actor._tx.connection = FailingCommit(actor._tx)
+                actor._tx.connection = FailingCommit(actor._tx, spared)
+        self.read_all(self.world.machines["far"])
 
     @step(seconds=st.sampled_from([1, 1, 5, 31]))
     def wait(self, seconds):
