@@ -163,12 +163,13 @@ ITEM["body"] = {"claim": "c", "provenance": "computed", "refs": ["r"], "confiden
 def test_any_outbox_file_is_admitted_or_kept_as_rejected_and_later_mail_moves(files):
     with scene() as here:
         for number, content in enumerate(files):
-            drop(here.spool.outbox, f"0{number}.json", content)
+            drop(here.spool.outbox, f"{number:020}-a.json", content)
         SpoolMailbox(here.spool.path).send(note("later", "operator"), "another key")
         here.world.settle(pauses=[2])
         assert os.listdir(here.spool.outbox) == []
         for number, content in enumerate(files):
-            places = f"{here.spool.sent}/0{number}.json", f"{here.spool.rejected}/rejected-0{number}.json"
+            name = f"{number:020}-a.json"
+            places = f"{here.spool.sent}/{name}", f"{here.spool.rejected}/rejected-{name}"
             (kept,) = filter(os.path.exists, places)
             with open(kept, "rb") as file:
                 assert file.read() == content
