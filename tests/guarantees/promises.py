@@ -69,11 +69,23 @@ class Ledger:
     stopped: set = field(default_factory=set)  # whose unread mail may be cancelled
     states: dict = field(default_factory=dict)
     moves: Counter = field(default_factory=Counter)
+    on_node: set = field(default_factory=set)
+    disowned: set = field(default_factory=set)
     last_event: int = 0
 
     def __post_init__(self):
         self.db = sqlite3.connect(self.world.path)
         self.db.row_factory = sqlite3.Row
+        for machine in self.world.machines.values():
+            machine.meddle = self._overhear
+
+    def _overhear(self, request, reply):
+        """Mail that is called absent leaves again in the same commit, so no row would show a false word."""
+        if request["op"] == "Exchange":
+            for held in json.loads(reply).get("result", {}).get("holds", []):
+                if held["state"] == "absent":
+                    self.disowned.update({(held["message"], request["args"]["agent"])} & self.on_node)
+        return reply
 
     def rows(self, query, *values):
         return self.db.execute(query, values).fetchall()
@@ -97,6 +109,7 @@ class Ledger:
             self._check_receipt(copy)
         self._check_spools(copies, agents)
         self._check_counters()
+        assert not self.disowned, f"a node called mail absent that it holds: {self.disowned}"
         assert set(self.world.disk.starts.values()) <= {1}, "an attempt was started twice"
         assert set(self.submitted.values()) <= {1}, "a delivery was submitted twice"
 
@@ -172,6 +185,8 @@ class Ledger:
         recipient = self.parties[copy["recipient"]]
         if recipient.machine:
             places = _places(self._folder(recipient), copy["name"])
+            if places:
+                self.on_node.add((copy["name"], recipient.name))
             if state in ("adapter-submitted", "session-included"):
                 assert pair in self.submitted, f"{pair} is {state}, but its runtime never took it"
             assert len(places) <= 1, f"{pair} is on its node twice: {places}"
