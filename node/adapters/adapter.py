@@ -95,7 +95,7 @@ class Adapter(Runtime, Protocol):
 _CLASSES = {"claude": "Claude", "codex": "Codex", "opencode": "OpenCode", "acp": "Acp"}
 
 
-def adapter_for(setting: Setting, env: dict[str, str]) -> Adapter:
+def make_adapter(setting: Setting, env: dict[str, str]) -> Adapter:
     name = setting.record.adapter
     return getattr(import_module(f".{name}", __package__), _CLASSES[name])(setting, env)
 

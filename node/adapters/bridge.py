@@ -87,7 +87,8 @@ class Bridge:
         if due and sight.accepting and not ahead:
             self._submit(Claim(due, sight.session))
             return 0
-        queued = (each for each in ahead if now - self._flights[each.id].began > _QUEUED_SECONDS)
+        # Only a runtime that takes mail while it is busy has a queue for it to wait in.
+        queued = (m for m in ahead if sight.accepting and now - self._flights[m.id].began > _QUEUED_SECONDS)
         self._desk.knock(next(queued, due) if sight.presence == "busy" else None)
         looks = (flight.next_look - now for flight in self._flights.values())
         return min([_QUICK_SECONDS if due else _IDLE_SECONDS, *looks])

@@ -23,6 +23,7 @@ Entry = dict[str, Any]
 # Claude Code silently drops what exceeds a burst of 30, refilled by one in 2 s. This stays just inside that.
 _BURST, _REFILL_SECONDS = 27, 2.05
 _SOCKET_SECONDS = 15
+_TASK_SECONDS = 15
 _PRESENCE: dict[object, Presence] = {"idle": "idle", "waiting": "approval"}
 
 
@@ -161,6 +162,7 @@ class Claude(Window):
         self._setting, self._env = setting, env
         self._settings = f"{setting.folder}/claude-settings.json"
         self._opened = f"{setting.folder}/session-opened"
+        self._first_seen = 0.0
 
     def plan(self) -> Plan:
         setting, flags = self._setting, Flags(self._setting.record.command)
@@ -187,6 +189,12 @@ class Claude(Window):
         never_seen = sight is None and not self._socket and exists(self._opened)
         if never_seen and time.time() - os.stat(self._opened).st_mtime > _SOCKET_SECONDS:
             raise Unsupported("this Claude Code opened a session, but no inbox socket for it")
+        if sight and self._setting.task:
+            # The socket opens a moment before the task is taken up, and mail must not overtake that.
+            self._first_seen = self._first_seen or time.monotonic()
+            early = time.monotonic() - self._first_seen < _TASK_SECONDS
+            if early and not _transcript_path(self._config, sight.session):
+                return sight._replace(accepting=False)
         return sight
 
     def _was_launched(self, entry: Entry) -> bool:

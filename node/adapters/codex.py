@@ -9,6 +9,7 @@ import os
 import shlex
 import subprocess
 import threading
+import time
 from contextlib import suppress
 from typing import Any, Optional
 
@@ -22,6 +23,7 @@ from .websocket_rpc import WebSocketRpc
 _HELLO = {"clientInfo": {"name": "runbus", "version": "1"}}
 _NO_SUCH_METHOD = "-32601"
 _PROBE_SECONDS = 20
+_TASK_SECONDS = 15
 
 
 class Codex:
@@ -92,6 +94,10 @@ class Codex:
         presence = (
             "approval" if status.get("activeFlags") else "busy" if status["type"] == "active" else "idle"
         )
+        # The terminal sends the task a moment after it has opened the thread.
+        awaits_task = self._setting.task and not thread.get("preview")
+        if presence == "idle" and awaits_task and time.time() - thread["createdAt"] < _TASK_SECONDS:
+            presence = "busy"
         # Input that joins a running turn is lost if the user interrupts that turn.
         return Sight(current, presence, presence == "idle")
 

@@ -21,14 +21,14 @@ from ..binding import Binding, Status, bound_session
 from ..disk import exists, publish, remove_folder
 from ..layout import Launch
 from ..shim import python_command
-from .adapter import Setting, adapter_for
+from .adapter import Setting, make_adapter
 from .unseen_terminal import UnseenTerminal
 
 _SERVER_SECONDS = 60
 _SLOW_START_SECONDS = 40
 _DIALOGS = {
     r"trust (this|the files in this) (folder|directory)|do you trust": "asks whether you trust the workspace",
-    r"sign in|log ?in|use this API key": "asks you to log in",
+    r"sign in with|select login method|use this API key|needs you to log in": "asks you to log in",
     r"choose the text style": "asks its first-run questions",
     r"enter (to )?(confirm|continue)": "shows a dialog",
 }
@@ -53,7 +53,7 @@ class Escort(ExitStack):
         earlier = (Binding(launch, number).status() for number in range(1, self._attempt.number))
         task = None if resume or any(earlier) else record.task
         setting = Setting(record, folder, tool, task, resume, os.getpgrp())
-        plan = adapter_for(setting, env).plan()
+        plan = make_adapter(setting, env).plan()
         env = {**env, **plan.env}
         server = self._serve(plan.server, plan.server_ready, env) if plan.server else None
         if exists(launch.stopped):
@@ -61,7 +61,7 @@ class Escort(ExitStack):
         end = None
         if record.headless and plan.needs_terminal:
             terminal = self.enter_context(UnseenTerminal(self._log))
-            end, self._screen, env = terminal.end, terminal.text, {**env, "TERM": "xterm-256color"}
+            end, self._screen, env = terminal.end, terminal.opening, {**env, "TERM": "xterm-256color"}
         runtime = subprocess.Popen(
             plan.command, cwd=record.workspace, env=env, stdin=end, stdout=end, stderr=end
         )
@@ -132,7 +132,7 @@ class Escort(ExitStack):
                     said = reason
 
     def _dialog(self) -> Optional[str]:
-        screen = " ".join(self._screen().decode(errors="replace").split())[-2000:]
+        screen = " ".join(self._screen().decode(errors="replace").split())
         return next((words for pattern, words in _DIALOGS.items() if re.search(pattern, screen, re.I)), None)
 
     def _say(self, reason: Optional[str]) -> None:

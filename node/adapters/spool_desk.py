@@ -13,7 +13,7 @@ from ..binding import Binding, Status
 from ..disk import Batch, entries, exists, read, remove
 from ..knock import knock
 from ..layout import Launch, Spool
-from .adapter import Setting, Sight, Unsupported, adapter_for
+from .adapter import Setting, Sight, Unsupported, make_adapter
 from .bridge import Bridge, Claim
 
 
@@ -22,7 +22,7 @@ def main(spool_path: str, attempt: int, setting_path: str) -> None:
     setting = load(Setting, parse(read(setting_path)))
     spool = Spool(spool_path)
     binding = Binding(Launch(spool), attempt)
-    bridge = Bridge(adapter_for(setting, dict(os.environ)), SpoolDesk(spool, binding))
+    bridge = Bridge(make_adapter(setting, dict(os.environ)), SpoolDesk(spool, binding))
     runner = os.getppid()
     try:
         with listening(spool) as pause:

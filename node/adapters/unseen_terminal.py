@@ -19,7 +19,7 @@ class UnseenTerminal:
 
     def __init__(self, log: int) -> None:
         self._log = log
-        self._output = b""
+        self._first = self._last = b""
         self._master, self.end = os.openpty()
         fcntl.ioctl(self.end, termios.TIOCSWINSZ, struct.pack("4H", 50, 200, 0, 0))
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -32,14 +32,19 @@ class UnseenTerminal:
         os.close(self.end)
         self._reader.join(1)
         with suppress(OSError):
-            os.write(self._log, self.text() + b"\n")
+            os.write(self._log, _words(self._last) + b"\n")
 
-    def text(self) -> bytes:
-        """The words that were drawn, in order, without their layout."""
-        lines = (b" ".join(line.split()) for line in _CONTROLS.sub(b" ", self._output).splitlines())
-        return b"\n".join(filter(None, lines))
+    def opening(self) -> bytes:
+        """What was drawn first. A dialog is drawn once, and an animation beside it goes on for ever."""
+        return _words(self._first)
 
     def _read(self) -> None:
         with suppress(OSError):
             while more := os.read(self._master, _KEPT_BYTES):
-                self._output = (self._output + more)[-_KEPT_BYTES:]
+                self._first += more[: _KEPT_BYTES - len(self._first)]
+                self._last = (self._last + more)[-_KEPT_BYTES:]
+
+
+def _words(output: bytes) -> bytes:
+    lines = (b" ".join(line.split()) for line in _CONTROLS.sub(b" ", output).splitlines())
+    return b"\n".join(filter(None, lines))
