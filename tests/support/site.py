@@ -1,7 +1,9 @@
 """Real runtimes, launched on real SSH nodes whose helper runs under Python 3.9."""
 
 import json
+import os
 import re
+import select
 import subprocess
 import threading
 from contextlib import ExitStack, suppress
@@ -9,6 +11,7 @@ from itertools import count
 
 import psutil
 
+from runbus.node.bell import ring
 from runbus.rules.requests import NewLaunch
 
 from .hub import note
@@ -112,6 +115,34 @@ class Launched:
 
         return self.until(find)
 
+    def runtime_process(self):
+        words = {
+            "claude": "--mcp-config",
+            "codex": "--remote",
+            "opencode": "--hostname",
+            "gemini": "acp_host",
+        }
+        return self.process(words[self.runtime.name])
+
+    @property
+    def spool(self):
+        return next(self._site.hub.folder.glob(f"node-*/*/*/spools/{self.name}"))
+
+    def steps_pass(self):
+        """Returns when the bridge has had its chance to act: it has answered its bell three times."""
+        for _ in range(3):
+            bell = self.until(
+                lambda: next((each for each in self.spool.glob("bells/[!.]*") if ring(each)), None)
+            )
+            with open(os.open(bell, os.O_RDONLY | os.O_NONBLOCK)) as unheard:
+                ring(bell, b"\n")
+                self.until(lambda: not select.select([unheard], [], [], 0)[0])
+
+    def kill_bridge(self):
+        bridge = self.process("spool_desk")
+        bridge.kill()
+        self.until(lambda: not bridge.is_running())
+
     def tool(self, *arguments):
         (path,) = self._site.hub.folder.glob(f"node-*/*/*/launches/{self.name}/bin/runbus-agent")
         return json.loads(subprocess.check_output([path, *arguments, "--json"], env={}))
@@ -126,6 +157,6 @@ class Launched:
 
     def enter(self, line):
         before = self.screen().count(line)
-        self.press("-l", line)
+        self.press("-l", f"\x1b[200~{line}\x1b[201~")  # as a paste, or a quick Enter passes for part of one
         self.until(lambda: self.screen().count(line) > before)
         self.press("Enter")

@@ -1,0 +1,136 @@
+"""The spool's and the bridge's side of direct mail, in cases that a real runtime cannot be made to show."""
+
+import json
+import os
+import socket
+from contextlib import closing
+
+import pytest
+
+from runbus.node.adapters.adapter import Sight, Submission, Unsupported
+from runbus.node.adapters.bridge import Bridge
+from runbus.node.adapters.claude import Window
+from runbus.node.adapters.flags import Flags
+from runbus.node.adapters.spool_desk import SpoolDesk
+from runbus.node.binding import Binding
+from runbus.rules.refusal import Refusal
+from runbus.rules.waking import Submitted
+from runbus.rules.wire import Held
+from support.piped_helper import message
+
+
+class Unwilling:
+    """A runtime whose every submission ends in this error."""
+
+    def __init__(self, error):
+        self.error, self.session, self.tried, self.asked = error, "one", [], []
+
+    def look(self):
+        return Sight(self.session, "idle", True)
+
+    def submit(self, submission):
+        self.tried.append(submission)
+        raise self.error
+
+    def proves(self, submission):
+        self.asked.append(submission)
+        return False
+
+
+@pytest.fixture
+def desk(node, spool):
+    return SpoolDesk(spool, Binding(node.launch(), 1))
+
+
+def settle(bridge):
+    while bridge.step() == 0:
+        pass
+
+
+def test_a_refused_submission_fails_with_its_reason_and_the_next_one_follows(helper, desk):
+    helper.exchange(store=[message(1), message(2), message(3)], wake=["bob-2", "bob-1"])
+    runtime = Unwilling(Refusal("runtime", "No\x1b."))
+    settle(Bridge(runtime, desk))
+    assert ['message="bob-1"' in each.text for each in runtime.tried] == [True, False]
+
+    failed = Held("bob-1", "failed", "No\\u001b.")
+    receipts = helper.exchange().receipts
+    assert {Held("bob-1", "uncertain"), failed} <= set(receipts)
+    again = helper.exchange(acknowledge=receipts, store=[message(1)], wake=["bob-1"], ask=["bob-3"])
+    assert (again.holds, again.receipts) == ([failed, Held("bob-3", "node-stored")], [])
+    assert desk.due() is None
+
+
+def test_an_unknown_outcome_stays_uncertain_and_only_its_own_session_is_asked(node, helper, desk):
+    helper.exchange(store=[message(1), message(2)], wake=["bob-1", "bob-2"])
+    runtime = Unwilling(TimeoutError())
+    settle(Bridge(runtime, desk))
+    assert helper.exchange(cancel=["bob-1"]).holds == [Held("bob-1", "uncertain")]
+
+    runtime.session = "two"
+    settle(Bridge(runtime, desk))
+    assert len(runtime.tried) == 1
+    Binding(node.launch(), 1).rebind()
+    settle(Bridge(runtime, desk))
+    assert [each.session for each in runtime.tried] == ["one", "two"]
+    assert set(runtime.asked) == set(runtime.tried)
+
+
+@pytest.mark.parametrize("first", ["tool-read", "cancelled"])
+def test_a_claim_loses_to_a_read_or_a_cancel_that_came_first(node, helper, desk, first):
+    helper.exchange(store=[message(1)], wake=["bob-1"])
+    due = desk.due()
+    node.ask("read", "bob-1") if first == "tool-read" else helper.exchange(cancel=["bob-1"])
+    assert not desk.record(due, Submitted("one", "uncertain"))
+    assert desk.unproved() == []
+    assert helper.exchange(ask=["bob-1"]).holds == [Held("bob-1", first)]
+
+
+def test_flags_are_added_without_disturbing_the_users():
+    flags = Flags(["claude", "--resume", "--model=m", "--settings", "a", "--settings=b", "--", "--settings"])
+    assert (flags.take("--settings"), flags.take("--resume")) == ("b", None)
+    assert flags.command("-x") == ["claude", "--model=m", "-x", "--", "--settings"]
+    assert flags.command(prompt="-task") == ["claude", "--model=m", "--", "-task"]
+    assert flags.command(resuming=True) == ["claude", "--model=m"]
+
+
+def test_only_the_right_row_of_the_right_transcript_is_proof_for_claude(tmp_path):
+    sent = Submission("s1", "key", "the text")
+    origin = {"kind": "peer", "msg_id": "key"}
+    row = {"type": "user", "origin": origin, "message": {"content": "From a peer:\nthe text"}}
+    row |= {"sessionId": "s1", "timestamp": "2020-01-01T00:00:00.000Z"}
+    near = [
+        {"type": "queue-operation"},
+        {"type": "system"},
+        {"sessionId": "s2"},
+        {"origin": origin | {"kind": "human"}},
+        {"origin": origin | {"msg_id": "other"}},
+        {"message": {"content": "other words"}},
+    ]
+    transcript = tmp_path / "projects/work/s1.jsonl"
+    transcript.parent.mkdir(parents=True)
+    window = Window.at("/nowhere", str(tmp_path))
+    with transcript.open("w", buffering=1) as file:
+        for change in near:
+            print(json.dumps(row | change), file=file)
+            assert not window.proves(sent)
+        print(json.dumps(row), file=file)
+    assert window.proves(sent)
+    assert not window.proves(sent._replace(session="s2"))
+
+
+def test_a_claude_window_is_found_by_its_own_socket_in_a_private_folder(tmp_path_factory):
+    config = tmp_path_factory.mktemp("c")
+    (config / "sessions").mkdir()
+    for number, name in enumerate(("other", "own")):
+        entry = {"pid": os.getpid(), "startedAt": number, "sessionId": name, "status": "waiting"}
+        entry["messagingSocketPath"] = f"{config}/{name}"
+        (config / f"sessions/{number}.json").write_text(json.dumps(entry))
+    window = Window.at(f"{config}/own", str(config))
+    assert window.look() == Sight("own", "approval", False)
+    with closing(socket.socket(socket.AF_UNIX)) as deaf, pytest.raises(Refusal, match="could not be reached"):
+        deaf.bind(f"{config}/own")
+        window.submit(Submission("own", "key", "text"))
+    config.chmod(0o755)
+    with pytest.raises(Unsupported, match="not private"):
+        window.look()
