@@ -78,7 +78,7 @@ class OpenCode:
         )
 
     def proves(self, submission: Submission) -> bool:
-        """A prompt is stored at once. It counts when the model has been called with it."""
+        """A prompt is stored at once. It counts when a reply to it has begun."""
         known = self._inputs.setdefault(submission.session, {})
         messages: list[Any] = []
         limit = 0

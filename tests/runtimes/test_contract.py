@@ -89,6 +89,7 @@ def test_a_resumed_agent_continues_its_conversation_and_finds_its_proof(site, mo
     with dying_bridge(agent, "before", ".session-included") as bridge:
         first = agent.direct("first")
         assert bridge.wait(60) == -9
+        agent.until(lambda: received(model))
         agent.runtime_process().terminate()
         agent.becomes(state="exited")
     assert agent.state_of(first) == "adapter-submitted"
@@ -97,8 +98,7 @@ def test_a_resumed_agent_continues_its_conversation_and_finds_its_proof(site, mo
     site.client.resume_agent(agent.name)
     agent.reaches(first)
     agent.reaches(second)
-    agent.until(lambda: len(received(model)) == 2)
-    assert received(model) == [(first.id, "first"), (second.id, "second")]
+    agent.until(lambda: mail_in(model.turns[-1].whole) == [(first.id, "first"), (second.id, "second")])
     assert model.heard("--the-task") == 1
     assert "--the-task" in model.turns[-1].whole
 
