@@ -11,7 +11,6 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, Optional
 
-from ...client.home import check_private
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import exists, publish, read
@@ -51,10 +50,9 @@ class Window:
         if not entry or not all(entry.get(name) for name in ("sessionId", "messagingSocketPath", "status")):
             return None
         self._socket = entry["messagingSocketPath"]
-        try:
-            check_private(os.path.dirname(self._socket))
-        except Refusal:
-            raise Unsupported(f"the folder of its socket {self._socket} is not private") from None
+        folder = os.lstat(os.path.dirname(self._socket))
+        if folder.st_uid != os.getuid() or folder.st_mode & 0o077:
+            raise Unsupported(f"the folder of its socket {self._socket} is not private")
         session, presence = entry["sessionId"], _PRESENCE.get(entry["status"], "busy")
         return Sight(session, presence, presence != "approval" and self._transcript(session).has_room())
 

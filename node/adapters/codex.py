@@ -11,14 +11,18 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
-from typing import Any, Optional
+from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Optional
 
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import exists, publish, read
 from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported, lacking
 from .flags import Flags
-from .websocket_rpc import WebSocketRpc
+
+if TYPE_CHECKING:
+    from .websocket_rpc import WebSocketRpc
 
 _HELLO = {"clientInfo": {"name": "runbus", "version": "1"}}
 _NO_SUCH_METHOD = "-32601"
@@ -30,7 +34,6 @@ class Codex:
     def __init__(self, setting: Setting, env: dict[str, str]) -> None:
         self._setting, self._env = setting, env
         self._socket = f"{setting.folder}/codex.sock"
-        self._rpc = WebSocketRpc(self._socket, _HELLO)
         self._threads_file = f"{setting.folder}/codex-threads.json"
         # The loaded threads in the order that they appeared, and whether each is the user's conversation.
         self._threads: dict[str, bool] = (
@@ -38,6 +41,12 @@ class Codex:
         )
         self._checked: Optional[str] = None
         self._inputs: dict[str, dict[str, tuple[Optional[str], int]]] = {}
+
+    @cached_property
+    def _rpc(self) -> "WebSocketRpc":
+        from .websocket_rpc import WebSocketRpc  # it needs zlib, which a Python built by hand may lack
+
+        return WebSocketRpc(self._socket, _HELLO)
 
     def plan(self) -> Plan:
         setting, record, flags = self._setting, self._setting.record, Flags(self._setting.record.command)
@@ -50,6 +59,8 @@ class Codex:
         if flags.has("exec", "e", "review"):
             lack = Unsupported("this Codex command ends after one answer")
             return Plan(flags.command(*bus, prompt=setting.task), needs_terminal=False, inbox_only=lack)
+        if not find_spec("zlib"):
+            lack = Unsupported("the node's Python has no zlib, which its WebSocket library needs")
         if flags.has("--remote", "--cloud"):
             lack = Unsupported("its session is on a server that is not its own")
         lack = (
