@@ -2,14 +2,12 @@
 
 import json
 import os
-import stat
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import fields
 from hashlib import sha256
-from io import BytesIO
-from typing import Any, BinaryIO, Optional
+from typing import Any, Optional
 
 from ..rules.draft import MAX_REQUEST_BYTES, Draft, as_written
 from ..rules.inventory import key_hash, mail_witness, rejected_witness, sent_witness
@@ -51,7 +49,7 @@ class Archiver:
             batch.sync()
         sync(os.path.dirname(folder))
         with open(self._parcel(op.shelf), "w", encoding="ascii") as inventory:
-            inventory.writelines(_entry(folder, path, op.shelf.run) for path in _files(folder))
+            inventory.writelines(_entry(folder, *file, op.shelf.run) for file in _files(folder))
         return folder
 
     def pack(self, op: Pack) -> bool:
@@ -61,8 +59,8 @@ class Archiver:
         if not exists(folder):
             return False
         with tarfile.open(self._parcel(op.shelf), "w") as tar:
-            for path in _files(folder):
-                with _content(f"{folder}/{path}") as file:
+            for path, source in _files(folder):
+                with open(source, "rb") as file:
                     entry = tarfile.TarInfo(path)
                     entry.size, entry.mode = file.seek(0, os.SEEK_END), 0o600
                     file.seek(0)
@@ -130,31 +128,33 @@ def _check_quiet(spool: Spool) -> None:
         raise Refusal("spool-differs", f"The outbox at {spool.outbox} holds {len(waiting)} item(s).")
 
 
-def _files(folder: str) -> list[str]:
-    def walk(inside: str) -> Iterator[str]:
+def _files(folder: str) -> list[tuple[str, str]]:
+    """Each path, and where to read it. A link or a pipe is never followed or waited on, and counts as empty."""
+
+    def walk(inside: str) -> Iterator[tuple[str, str]]:
         with os.scandir(f"{folder}/{inside}") as found:
             for entry in found:
                 if entry.is_dir(follow_symlinks=False):
                     yield from walk(f"{inside}{entry.name}/")
                 else:
-                    yield inside + entry.name
+                    yield (
+                        inside + entry.name,
+                        entry.path if entry.is_file(follow_symlinks=False) else os.devnull,
+                    )
 
     return sorted(walk(""))
 
 
-def _content(path: str) -> BinaryIO:
-    """A link or a pipe is never followed or waited on, and counts as empty."""
-    return open(path, "rb", buffering=0) if stat.S_ISREG(os.lstat(path).st_mode) else BytesIO()
-
-
-def _entry(folder: str, path: str, run: str) -> str:
-    with _content(f"{folder}/{path}") as file:
-        start = file.read(_PIECE)
-        digest, whole = sha256(start), [start]
-        while piece := file.read(_PIECE):
+def _entry(folder: str, path: str, source: str, run: str) -> str:
+    digest, whole = sha256(), list[bytes]()
+    descriptor = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        while piece := os.read(descriptor, _PIECE):
             digest.update(piece)
             if len(whole) * _PIECE <= MAX_REQUEST_BYTES:
                 whole.append(piece)
+    finally:
+        os.close(descriptor)
     try:
         witness = _witness(folder, path, b"".join(whole), run)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, Refusal):

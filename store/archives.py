@@ -65,15 +65,14 @@ _DELETE_CHUNK = [
     Statement(Delivery.delete().where(Delivery.message.in_(_OLDEST.select(Message.id)))),
     Statement(Message.delete().where(Message.id.in_(_OLDEST.select(Message.id)))),
 ]
+_SOME_EVENTS = Event.select(Event.id).where(Event.run == slot("run")).limit(25 * _CHUNK)
+_DELETE_EVENTS = Statement(Event.delete().where(Event.id.in_(_SOME_EVENTS)))
 # Names stay, and so do the request keys of operators and joined agents.
 _DELETE_REST = [
     Statement(Request.delete().where(Request.sender.in_(_LAUNCHED))),
     Statement(Rejection.delete().where(Rejection.agent.in_(_LAUNCHED))),
     Statement(Identity.update(rejects=0).where(Identity.name.in_(_LAUNCHED))),
-    *(
-        Statement(table.delete().where(table.run == slot("run")))
-        for table in (Launch, Member, Tally, Event, Invite)
-    ),
+    *(Statement(table.delete().where(table.run == slot("run"))) for table in (Launch, Member, Tally, Invite)),
     Statement(Run.delete().where(Run.id == slot("run"))),
 ]
 
@@ -192,10 +191,14 @@ def mark_pulled(tx: Transaction, caller: Caller, agent: str, copy: str) -> None:
 def delete_some(tx: Transaction, run: str) -> Row:
     """Call it until the step is `done`."""
     search.catch_up(tx)
-    if chunk := tx.rows(_NEXT_CHUNK, run=run):
-        search.remove(tx, chunk)
-    for statement in _DELETE_CHUNK if chunk else _DELETE_REST:
-        tx.change(statement, run=run)
     tx.topics.add(topics.CAPACITY)
     record = get(tx, run)
-    return record if chunk else advance(tx, run, "done", record["output"], record["manifest"])
+    if chunk := tx.rows(_NEXT_CHUNK, run=run):
+        search.remove(tx, chunk)
+        for statement in _DELETE_CHUNK:
+            tx.change(statement, run=run)
+    elif not tx.change(_DELETE_EVENTS, run=run):
+        for statement in _DELETE_REST:
+            tx.change(statement, run=run)
+        return advance(tx, run, "done", record["output"], record["manifest"])
+    return record

@@ -70,6 +70,7 @@ class History:
         assert not list(self.hub.folder.glob(".*partial"))
         with self.hub.database() as db:
             assert drifted_counters(db) == []
+            assert not db.execute("SELECT 1 FROM event WHERE run = ?", [self.id]).fetchall()
 
 
 def lines_of(path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -297,7 +298,7 @@ def test_pulling_frees_the_spools_whose_copies_verify_and_makes_room(hub, far):
 
     pull = ("node", "archives", "pull", "far", "--output", pulled, "--json")
     stray = old.shelf(old.first) / "stray"
-    stray.touch()
+    os.mkfifo(stray)
     assert str(old.shelf(old.first)) in hub.runbus(*pull).json["error"]["message"]
     assert stray.exists() and not old.shelf(old.second).exists()
     assert [each.name for each in (pulled / old.id).iterdir()] == [f"{old.second.name}.tar"]
