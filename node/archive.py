@@ -129,7 +129,7 @@ def _check_quiet(spool: Spool) -> None:
 
 
 def _files(folder: str) -> list[tuple[str, str]]:
-    """Each path, and where to read it. A link or a pipe is never followed or waited on, and counts as empty."""
+    """Each path, and where to read it. A link or a pipe is never opened, and counts as empty."""
 
     def walk(inside: str) -> Iterator[tuple[str, str]]:
         with os.scandir(f"{folder}/{inside}") as found:

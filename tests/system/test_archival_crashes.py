@@ -33,6 +33,10 @@ def lock_database(hub, stack):
     db.execute("BEGIN IMMEDIATE")
 
 
+def any_moved(past):
+    return any(past.shelf(agent).exists() for agent in (past.first, past.second))
+
+
 def resume(past, far):
     far.hub.node_becomes("far", "connected")
     assert past.archive().ok["step"] == "done"
@@ -60,21 +64,21 @@ def with_the_request_at_the_helper(past, far, stack):
     return command
 
 
-def with_the_spools_moved_but_not_reported(past, far, stack):
+def with_a_spool_moved_but_not_reported(past, far, stack):
     far.relay.freeze("down")
     command = stack.enter_context(past.archiving())
-    until(lambda: past.shelf(past.first).exists() and past.shelf(past.second).exists())
+    until(lambda: any_moved(past))
     return command
 
 
-def with_the_spools_verified_but_not_recorded(past, far, stack):
+def with_a_spool_verified_but_not_recorded(past, far, stack):
     command = with_the_request_at_the_helper(past, far, stack)
     helper = helper_of(far)
     lock_database(past.hub, stack)
     helper.resume()
     # A parcel goes once all of it has been fetched.
     staging, passed = past.first.spool.parent.parent / "staging", far.relay.passed["down"]
-    until(lambda: past.shelf(past.first).exists() and far.relay.passed["down"] > passed + 1000)
+    until(lambda: any_moved(past) and far.relay.passed["down"] > passed + 1000)
     until(lambda: not list(staging.glob("*/*.parcel")))
     return command
 
@@ -98,12 +102,12 @@ def _let_go(process):
 AT_THE_NODE = [
     before_the_node_is_asked,
     with_the_request_at_the_helper,
-    with_the_spools_moved_but_not_reported,
+    with_a_spool_moved_but_not_reported,
 ]
 
 
 @pytest.mark.parametrize(
-    "hold", [*AT_THE_NODE, with_the_spools_verified_but_not_recorded, while_the_second_file_is_written]
+    "hold", [*AT_THE_NODE, with_a_spool_verified_but_not_recorded, while_the_second_file_is_written]
 )
 def test_killing_the_controller_once_the_export_is_published_loses_nothing(hub, far, past, hold):
     with ExitStack() as stack:
