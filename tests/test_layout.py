@@ -4,9 +4,12 @@ import ast
 import subprocess
 import sys
 from importlib.util import resolve_name
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 
+from runbus.transport.ssh.bundle import bundle
 from support.programs import ROOT, need
 
 SHIPPED = ("rules", "node", "client", "cli/agent")
@@ -56,12 +59,14 @@ def test_imports_point_one_way(folder):
     assert ours and [(path, name) for path, name in ours if not name.startswith(allowed)] == []
 
 
-def test_the_shipped_folders_import_under_python_39_with_nothing_installed():
+def test_the_shipped_folders_import_under_python_39_with_nothing_installed(tmp_path):
+    ZipFile(BytesIO(bundle().data)).extractall(tmp_path)
     paths = [path for folder in SHIPPED for path in sources(folder) if str(path) not in OPERATORS_ONLY]
     code = f"""
 import importlib, sys, types
 sys.modules["runbus"] = package = types.ModuleType("runbus")
 package.__path__ = [{str(ROOT)!r}]
+sys.path.append({str(tmp_path / "runbus/libraries")!r})
 for name in {[module(path) for path in paths]}:
     importlib.import_module(name)
 """
