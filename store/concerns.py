@@ -8,7 +8,7 @@ from peewee import SQL, fn
 
 from ..rules.limits import WARN_FROM, Limits, way_out
 from . import archives, hub, launches, members, nodes, peers, rejections, runs
-from .models import Delivery, Run
+from .models import Delivery, Member, Run
 from .sql import Row, Session, Statement, slot, timestamp
 
 # In order of urgency.
@@ -31,11 +31,12 @@ _REFUSAL_SECONDS = 24 * 3600
 # Every exchange and submission passes through an uncertain state, so only one that lasts is news.
 _DOUBT_SECONDS = 30
 
+_AGENTS = Member.select(Member.name).where(Member.run.in_(Run.select(Run.id)))
 _IN_DOUBT = Statement(
     Delivery.select(Delivery.run, Delivery.recipient, fn.COUNT(SQL("*")))
-    .where(Delivery.run.in_(Run.select(Run.id)), ~Delivery.resolved, Delivery.since < slot("before"))
+    .where(Delivery.recipient.in_(_AGENTS), ~Delivery.resolved, Delivery.since < slot("before"))
     .where(Delivery.state.in_(["host-uncertain", "uncertain", "adapter-submitted"]))
-    .group_by(Delivery.run, Delivery.recipient)
+    .group_by(Delivery.recipient, Delivery.run)
 )
 
 

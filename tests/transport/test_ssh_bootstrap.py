@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from runbus.actors.link import Route
+from runbus.rules.refusal import Refusal
 from runbus.transport.ssh.bundle import bundle
 from support.programs import need
 from support.sshd import Desk, Relay
@@ -146,4 +147,6 @@ async def test_a_screen_takes_keys_follows_resizes_and_ends_with_its_link(desk, 
     await expect(b"hello 30 100.")
     rest = asyncio.create_task(everything(screen))
     link.close()
-    assert (await rest).strip() == b""
+    with pytest.raises(Refusal) as lost:
+        await rest
+    assert lost.value.code == "link-lost"
