@@ -132,7 +132,7 @@ class Spool:
                 raise Refusal(
                     "bad-node", "The node repeats itself, with no progress.", "Run `runbus doctor`."
                 )
-            if 0 < len(offer.store) < BATCH and not (reply.outbox or reply.requests or reply.more):
+            if offer.store and not (offer.more or reply.outbox or reply.requests or reply.more):
                 await self._gather()
             # From here on, a wake is either seen by this turn or starts another exchange.
             more = reply.more or self._due or bool(reply.outbox or reply.receipts or self._answers)

@@ -17,6 +17,12 @@ _CANCELLING = Statement(RECEIPTS.where(_MINE, Delivery.cancelling).limit(BATCH))
 _UNCERTAIN = Statement(
     RECEIPTS.where(_MINE, ~Delivery.resolved, Delivery.state == "host-uncertain").limit(BATCH)
 )
+_BATCH_END = Statement(
+    Delivery.select(Delivery.id)
+    .where(_MINE, ~Delivery.resolved, Delivery.state == "host-stored")
+    .limit(1)
+    .offset(BATCH - 1)
+)
 _COPY = Statement(
     RECEIPTS.where(
         _MINE, Message.sender == slot("sender"), Message.run == slot("run"), Message.seq == slot("seq")
@@ -26,12 +32,16 @@ _COPY = Statement(
 
 @dataclass(frozen=True)
 class Offer:
-    """`ask`, `cancel` and `wake` map message ids to delivery ids."""
+    """`ask`, `cancel` and `wake` map message ids to delivery ids.
+
+    `more` says that a whole further batch is ready to follow.
+    """
 
     store: list[mail.Message]
     ask: dict[str, int]
     cancel: dict[str, int]
     wake: dict[str, int]
+    more: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.store or self.ask or self.cancel or self.wake)
@@ -49,7 +59,8 @@ def offer(tx: Transaction, launch: Row) -> Offer:
     deliveries.move(tx, [message.delivery or 0 for message in store], "host-uncertain")
     granted = wakes.granted(tx, agent, BATCH) if launch["direct"] and not uncertain else []
     wake = {messages.message_id(row): row["id"] for row in granted if row["state"] != "host-stored"}
-    return Offer(store, ask, cancel, wake)
+    more = len(store) == BATCH and bool(tx.row(_BATCH_END, agent=agent))
+    return Offer(store, ask, cancel, wake, more)
 
 
 def settle(

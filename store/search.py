@@ -14,7 +14,7 @@ from . import hub, messages
 from .models import Hub, Message, Search
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
-MOST_BEHIND = 128
+MOST_BEHIND = 512
 
 _UNINDEXED = Statement(Message.select().where(Message.id > slot("after")).order_by(Message.id))
 _ADD = Statement(Search.insert(**slots("rowid", "who", "words")))

@@ -56,6 +56,8 @@ class Session:
         pragmas = {"journal_mode": "wal", "synchronous": "full", "fullfsync": 1, "foreign_keys": 1}
         # Savepoints and triggers keep undo pages, which play no part in recovery from a crash.
         pragmas["temp_store"] = "memory"
+        # The same few pages change in every commit, so rarer checkpoints copy far fewer.
+        pragmas |= {"wal_autocheckpoint": 8000, "cache_size": -16_000}
         self._database: Any = SqliteDatabase(
             str(path),
             pragmas=pragmas if writable else {"query_only": 1},

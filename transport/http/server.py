@@ -99,6 +99,7 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         for listener in listeners:
             await listener.open()
         await gateway.start_peers()  # only now, since a peer calls back for the key
+        gc.set_threshold(20_000)
         gc.freeze()  # what start-up made stays, and need not be scanned again and again
         logger.info("Listening at {}", url)
         on_ready(url)
