@@ -43,7 +43,7 @@ def run_of(db: Session, incoming: Incoming) -> str | None:
 
 def prepare(tx: Transaction, run: str, incoming: Incoming) -> tuple[Draft, Row | None]:
     """The draft and its parent. A reference that means nothing here is dropped, and its text kept."""
-    _check_share(tx, peers.of_address(tx, incoming.sender))
+    _check_share(tx, peers.of_address(tx, incoming.sender), incoming.recipient)
     parent, re = (_known(tx, incoming, uri, run) for uri in (incoming.in_reply_to, incoming.re))
     kind, body = incoming.type, incoming.body
     if (
@@ -89,7 +89,9 @@ def _known(db: Session, incoming: Incoming, uri: str | None, run: str | None = N
     return None
 
 
-def _check_share(tx: Transaction, peer: Row) -> None:
-    for used, limit in (("messages", "messages"), ("messages", "deliveries"), ("unresolved", "unresolved")):
-        if peer[used] + 1 > max(1, tx.terms.share * getattr(tx.limits, limit)):
-            raise Refusal("capacity", "This hub has no more room for your mail just now.", "Try again later.")
+def _check_share(tx: Transaction, peer: Row, recipient: str) -> None:
+    """Half of each recipient's room is kept for local mail, whatever all peers together send."""
+    shares = (("messages", "messages"), ("messages", "deliveries"), ("unresolved", "unresolved"))
+    full = any(peer[used] + 1 > max(1, tx.terms.share * getattr(tx.limits, limit)) for used, limit in shares)
+    if full or identities.get(tx, recipient)["unresolved"] >= max(1, tx.limits.unresolved_per_recipient // 2):
+        raise Refusal("capacity", "This hub has no more room for your mail just now.", "Try again later.")

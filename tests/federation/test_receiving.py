@@ -179,6 +179,17 @@ def test_a_peer_is_held_to_its_share_and_its_rate(hub):
         assert other.post(hub, ours.name) == 202
 
 
+def test_a_peer_cannot_fill_a_recipient_against_local_mail(hub):
+    hub.restart("[limits]\nunresolved = 16\nunresolved_per_recipient = 4")  # the default ratio
+    hub.client.switch_federation(True, allow_http=True)
+    party = Party(hub)
+    ours = party.join()
+    with StandIn() as peer:
+        hub.client.add_peer(peer.url)
+        assert [peer.post(hub, ours.name) for _ in range(4)] == [202, 202, 503, 503]
+        assert party.join().send(note("there is room", ours.name)).deliveries[0].state == "host-stored"
+
+
 def test_the_public_documents_tell_of_no_run_label_or_profile(home, party):
     ours = party.join("scout")
     address = f"acct:{ours.name}@{home.url.removeprefix('http://')}"

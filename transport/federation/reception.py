@@ -2,6 +2,8 @@
 
 import time
 
+from loguru import logger
+
 from ...rules.activity import actor_uri
 from ...rules.federation import Incoming
 from ...rules.refusal import Refusal
@@ -65,9 +67,11 @@ class Reception:
         try:
             return await self._discovery.signer(key_id)
         except Refusal as refusal:
+            # The caller is unproved and chose the URL, so it learns nothing of what the peer answered.
+            logger.warning("A key at {} could not be fetched: {!r}", self._origin, refusal.message)
             if refusal.code in ("peer-refused", "unknown-recipient"):
-                raise bad_signature(refusal.message) from None
-            raise
+                raise bad_signature("Its key is not one that its hub vouches for.") from None
+            raise Refusal(refusal.code, "The key could not be fetched.", "Try again later.") from None
 
 
 def _too_fast() -> Refusal:
