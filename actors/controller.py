@@ -22,8 +22,8 @@ from ..rules.outbox import from_draft
 from ..rules.records import Preview, Run
 from ..rules.refusal import Refusal
 from ..rules.requests import NewRun
+from ..rules.roster import OWN_RUN
 from ..store import admission, credentials, hub, identities, inbound, keys, launches, nodes, runs, topics
-from ..store.admission import Batch, Ledger
 from ..store.sql import Row, Session, Transaction
 from .base import Address, Errands, Reply, unavailable
 from .link import Dialer, Route
@@ -130,27 +130,41 @@ class Controller:
         try:
             found = self._run_to_change((caller, run))
             runs.check_open(found)
-        except Refusal:
-            # The key comes first, even when its run has closed or its sender has left.
-            if first := admission.recall_from(self.db, caller, run, key, draft):
-                return first
-            raise
-        submission = from_draft(caller.name, found["id"], key, draft)
-        return await (await self._run_address(found["id"])).offer(Send(caller, submission, confirmation))
+            send = Send(caller, from_draft(caller.name, found["id"], key, draft), confirmation)
+            return await (await self._run_address(found["id"])).offer(send)
+        except Refusal as refusal:
+            verdict = self._first_verdict(caller, run, Keyed(key, draft), refusal)
+        if isinstance(verdict, Refusal):
+            raise verdict
+        return verdict
+
+    def _first_verdict(self, caller: Caller, run: str, message: Keyed, refusal: Refusal) -> Sent | Refusal:
+        """The key comes first, even when its run has closed or its sender has left or moved."""
+        moved = refusal.code == "key-reused" and run == OWN_RUN
+        if not moved and refusal.code not in ("unknown-run", "run-closed", "archived", "ambiguous"):
+            return refusal
+        try:
+            return admission.recall_from(self.db, caller, run, message.key, message.draft) or refusal
+        except Refusal as earlier:
+            return earlier
 
     async def send_batch(self, caller: Caller, run: str, messages: list[Keyed]) -> list[Outcome]:
         if not 0 < len(messages) <= MAX_BATCH:
             raise Refusal("invalid", f"A batch holds 1 to {MAX_BATCH} messages, not {len(messages)}.")
-        found = self._run_to_change((caller, run))
-        submissions = [
-            from_draft(caller.name, found["id"], check_key(each.key), each.draft) for each in messages
+        for each in messages:
+            check_key(each.key)
+        try:
+            found = self._run_to_change((caller, run))
+            runs.check_open(found)
+        except Refusal as refusal:
+            given: list[Sent | Refusal] = [refusal] * len(messages)
+        else:
+            submissions = [from_draft(caller.name, found["id"], each.key, each.draft) for each in messages]
+            given = await (await self._run_address(found["id"])).offer(SendMany(caller, submissions))
+        verdicts = [
+            verdict if isinstance(verdict, Sent) else self._first_verdict(caller, run, each, verdict)
+            for each, verdict in zip(messages, given, strict=True)
         ]
-        if found["state"] == "open":
-            verdicts = await (await self._run_address(found["id"])).offer(SendMany(caller, submissions))
-        else:  # it has no actor, and only its keys can answer
-            verdicts = await self.write(
-                lambda tx: Batch(tx, found["id"], Ledger()).send_many(caller, submissions)
-            )
         return [
             Outcome(each.key, verdict)
             if isinstance(verdict, Sent)

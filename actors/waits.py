@@ -1,7 +1,7 @@
 """Long waits: for a message in a run, or for an agent to be gone."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ..rules.authority import Caller
@@ -23,7 +23,10 @@ class Wanted:
 def gone(db: Session, run: str | None, name: str) -> Agent | None:
     """Operators are in every run, and never go."""
     rows = members.called(db, name, run)
-    return members.view(rows[-1]) if rows and all(row["state"] in GONE for row in rows) else None
+    if not rows or any(row["state"] not in GONE for row in rows):
+        return None
+    agent, waiting = members.view(rows[-1]), rows[-1]["waiting"]
+    return replace(agent, detail=f"Its outbox still holds mail, which waits: {waiting}") if waiting else agent
 
 
 async def in_run(

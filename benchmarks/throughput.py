@@ -51,7 +51,8 @@ def throughput(trial: Trial) -> Outcome:
         single = in_turns(calls | ({_PEER: peer.http_send(BODY_BYTES)} if peer else {}), singles)
         rate, figures = {name: median(each) for name, each in rates.items()}, list[Figure]()
         for name in rate:
-            figures += [Figure(name, rate[name], "/s", headline=not peer), *costs[name]]
+            floor = 1500 if name == "sends until node-stored" else None
+            figures += [Figure(name, rate[name], "/s", at_least=floor, headline=not peer), *costs[name]]
         figures.append(Figure("one send at a time", single["runbus"], "ms", headline=not peer))
         if peer:
             peer.check()

@@ -33,6 +33,7 @@ _BY_HASH = Statement(
 )
 _OPERATORS = Statement(_WITH_KIND.where(Identity.kind == "operator").order_by(Credential.created))
 _BY_ID = Statement(Credential.select(Credential.id).where(Credential.id == slot("id"), _LIVE))
+_OF_NAME = Statement(Credential.select(Credential.id).where(Credential.name == slot("name"), _LIVE))
 _REVOKE = Statement(Credential.update(revoked=slot("now")).where(_NAMED, _LIVE))
 
 
@@ -50,6 +51,10 @@ def authenticate(db: Session, secret: str) -> Caller:
 
 def is_live(db: Session, credential: str) -> bool:
     return bool(db.row(_BY_ID, id=credential))
+
+
+def has_live(db: Session, name: str) -> bool:
+    return bool(db.row(_OF_NAME, name=name))
 
 
 def mint(tx: Transaction, name: str, scopes: list[Scope], seed: bytes | None = None) -> Token:

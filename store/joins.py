@@ -62,6 +62,9 @@ def check_read(db: Session, member: Row, cancel_unread: bool) -> None:
 
 def move(tx: Transaction, caller: Caller, agent: str, to: str, cancel_unread: bool) -> str:
     member, run = members.find_joined(tx, agent), runs.find(tx, caller, to, to_change=True)
+    if not credentials.has_live(tx, member["name"]):
+        remedy = f"Use `runbus agent rekey {member['name']} --to RUN`."
+        raise Refusal("agent-gone", f"{member['name']} has no token, so it could read nothing there.", remedy)
     _enter(tx, member["name"], run, member["label"], cancel_unread)
     audit.record(tx, caller, "agent.move", member["name"], run["id"])
     return member["name"]

@@ -28,7 +28,7 @@ def send_once(mailbox: Mailbox, draft: Draft, key: Optional[str]) -> tuple[Poste
     folder = f"{mailbox.scratch()}/recent-sends/{check_name(me.name, 'a name')}"
     make_folder(folder)
     _sweep(folder)
-    path = f"{folder}/{sha256(as_written(f'{me.run_id} {key!r}', draft)).hexdigest()[:32]}"
+    path = f"{folder}/{sha256(as_written(repr(key), draft)).hexdigest()[:32]}"
     _forget_if_old(path)
     key, repeat = new_key() if key is None else check_key(key), False
     try:

@@ -51,7 +51,10 @@ def test_no_statement_scans_history(store):
     found = {name: scans(store.tx.connection, text) for name, text in statements()}
     assert "admission._LAST_SEQ" in found
     assert scans(store.tx.connection, 'SELECT * FROM "message" AS "t1" WHERE "t1"."type" = :type')
-    assert {name: steps for name, steps in found.items() if steps} == {}
+    # Archival walks the events, because an index by run would cost every send.
+    assert {name: steps for name, steps in found.items() if steps} == {
+        "archives._DELETE_EVENTS": ["SCAN event"]
+    }
 
 
 def test_acknowledged_means_on_disk(store):

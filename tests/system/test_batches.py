@@ -1,7 +1,11 @@
 """Many sends in one request."""
 
+from runbus.client import Client
+from runbus.client.http import HttpChannel
+from runbus.client.joined import JoinedClient, join
 from runbus.rules.batch import Keyed
 from runbus.rules.draft import Draft
+from runbus.rules.joining import Join, NewInvite
 from support.hub import note, refused
 
 
@@ -45,3 +49,17 @@ def test_a_closed_run_still_answers_for_its_keys(shared, room):
     shared.client.finish(room)
     again, late = shared.client.send_batch(room, [old, new])
     assert (again, late.error.code) == (first, "run-closed")
+
+
+def test_a_repeat_after_a_move_or_a_leave_gets_its_first_result(shared, room):
+    me = join(HttpChannel(shared.url), Join(shared.client.invite(NewInvite(room)).invite))
+    agent, draft = JoinedClient(HttpChannel(shared.url, me.token)), note("once", "operator")
+    first = agent.send(draft, key="k")
+    shared.client.move_agent(me.name, shared.client.create_run(f"{room}-next").id)
+    assert agent.send(draft, key="k") == first
+    assert refused(agent.send, note("other", "operator"), key="k").code == "key-reused"
+    agent.leave()
+    again, new = Client(shared.url, me.token).send_batch("-", [Keyed("k", draft), Keyed("new", draft)])
+    assert (again.sent, new.error.code) == (first, "unknown-run")
+    shared.client.revoke_agent(me.name)
+    assert refused(shared.client.move_agent, me.name, room).code == "agent-gone"
