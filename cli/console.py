@@ -30,6 +30,7 @@ def open_link(link: str, folder: str) -> bool:
 
     make_private(folder)
     page = Path(folder, "console.html")
+    page.touch(0o600)
     page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={escape(link)}">\n')
     return webbrowser.open(page.as_uri())
 

@@ -20,7 +20,7 @@ def run(hub):
     return hub.client.create_run("work").name
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def _lasting_hub(tmp_path_factory):
     with Hub(tmp_path_factory.mktemp("shared"), "[limits]\nruns = 10_000") as running:
         yield running
