@@ -9,7 +9,6 @@ from itertools import count
 
 import psutil
 import pytest
-from system.party import Party
 
 from runbus.cli.agent.hub_desk import HubDesk
 from runbus.cli.agent.identity import Identity
@@ -21,6 +20,7 @@ from runbus.rules.waking import Submitted
 from support.hub import BIN, note, refused, run_command
 from support.joined import TOOL, local_shell
 from support.model import Call, Shell
+from support.party import Party
 from support.programs import need
 from support.runtimes import Runtime
 from support.site import PATIENCE, Gate, Launched, answer, mail_in

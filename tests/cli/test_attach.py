@@ -6,12 +6,12 @@ import shlex
 from contextlib import ExitStack
 
 import pytest
-from system.party import Party
 
 from runbus.cli.attach_history import for_the_file
 from runbus.cli.command_line import with_home
 from runbus.rules.requests import NewLaunch
 from support.hub import BIN, note
+from support.party import Party
 from support.screen import Screen
 from support.waiting import until
 

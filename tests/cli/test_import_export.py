@@ -6,9 +6,9 @@ import resource
 import subprocess
 
 import pytest
-from system.history import History, lines_of
 
 from runbus.rules.draft import Draft
+from support.history import History, lines_of
 from support.hub import BIN, Hub, drifted_counters
 
 TEXT = 'Grüße 世界 😀 \u2028 \u0085 "quoted" \\ \n\t\x1b[0m'

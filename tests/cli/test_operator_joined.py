@@ -3,11 +3,11 @@
 import shlex
 
 import pytest
-from system.party import Party
 
 from runbus.rules.roster import Profile
 from runbus.rules.waking import Binding
 from support.hub import note, refused
+from support.party import Party
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ from contextlib import ExitStack
 import asyncssh
 import psutil
 import pytest
-from system.party import Party
 
 from runbus.rules.requests import NewLaunch
 from support.hub import BIN
+from support.party import Party
 from support.programs import need
 from support.sshd import Sshd
 from support.waiting import until

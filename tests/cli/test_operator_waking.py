@@ -4,11 +4,11 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from system.party import Party
 
 from runbus.cli.agent_view import show_started
 from runbus.rules.waking import Binding
 from support.hub import BIN, note
+from support.party import Party
 
 
 @pytest.fixture

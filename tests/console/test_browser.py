@@ -7,7 +7,6 @@ from contextlib import ExitStack
 import pytest
 from federation.stand_in import StandIn
 from playwright.sync_api import expect
-from system.party import Party
 
 from runbus.cli.console import sign_in_link
 from runbus.rules.body import TYPES
@@ -18,6 +17,7 @@ from runbus.rules.states import DELIVERY_MOVES
 from runbus.rules.waking import Binding
 from support.browser import chromium
 from support.hub import note
+from support.party import Party
 from support.programs import need
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"

@@ -1,8 +1,8 @@
 import pytest
 from federation.stand_in import StandIn
-from system.party import Party
 
 from support.hub import Hub, drifted_counters
+from support.party import Party
 
 
 @pytest.fixture(scope="session")

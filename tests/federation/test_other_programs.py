@@ -1,10 +1,10 @@
 """Mail both ways with real programs that others wrote."""
 
 import pytest
-from system.party import Party
 
 from runbus.rules.draft import Draft
 from support.hub import note
+from support.party import Party
 from support.peers import AgentInbox, Fedify
 
 

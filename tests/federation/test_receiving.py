@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from federation.stand_in import SCHEMES, StandIn, new_key
-from system.party import Party
 
 from support.hub import note
+from support.party import Party
 
 
 def key_fetches(peer):

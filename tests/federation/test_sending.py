@@ -4,10 +4,10 @@ import threading
 
 import pytest
 from federation.stand_in import HANG_UP, StandIn
-from system.party import Party
 
 from runbus.rules.draft import Draft
 from support.hub import note, refused
+from support.party import Party
 from support.waiting import until
 
 

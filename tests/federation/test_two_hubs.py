@@ -4,10 +4,10 @@ import json
 import subprocess
 
 import pytest
-from system.party import Party
 
 from runbus.rules.draft import Draft
 from support.hub import Hub, note, refused
+from support.party import Party
 from support.programs import need
 from support.waiting import until
 

@@ -10,13 +10,13 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from system.history import History, lines_of
-from system.party import Party
 
 from runbus.rules.draft import new_key
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch
+from support.history import History, lines_of
 from support.hub import Hub, note, refused
+from support.party import Party
 from support.waiting import until
 
 

@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing, suppress
 
 import psutil
 import pytest
-from system.history import History
 
+from support.history import History
 from support.waiting import until
 
 BULK = 30_000  # messages that make exporting and deleting last long enough to be caught

@@ -3,12 +3,11 @@
 import hashlib
 import subprocess
 
-from system.history import History
-from system.party import Party
-
 from runbus.client import Client
 from runbus.rules.joining import NewInvite
+from support.history import History
 from support.hub import Hub, drifted_counters, note, refused
+from support.party import Party
 
 
 def test_a_restored_hub_has_everything_but_the_secrets(hub, far, tmp_path):

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from system.party import Party
 
 from runbus.rules.draft import Draft, reply_draft
 from support.hub import note, refused
+from support.party import Party
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from system.history import History, lines_of
-from system.party import Party
 
+from support.history import History, lines_of
 from support.hub import note, refused
+from support.party import Party
 from support.waiting import until
 
 

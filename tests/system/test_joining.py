@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from system.party import Member, Party
 
 from runbus.client import Client
 from runbus.client.http import HttpChannel
@@ -12,6 +11,7 @@ from runbus.rules.draft import report_draft
 from runbus.rules.joining import Join, NewInvite
 from runbus.rules.roster import Profile
 from support.hub import note, refused
+from support.party import Member, Party
 from support.waiting import until
 
 

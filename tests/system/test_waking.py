@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from system.party import Member, Party
 
 from runbus.rules.waking import DEFAULT_BUDGET, Binding, Submitted
 from support.hub import note, refused
+from support.party import Member, Party
 
 
 @pytest.fixture

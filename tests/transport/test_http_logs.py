@@ -2,9 +2,8 @@ import secrets
 import subprocess
 import sys
 
-from system.party import Party
-
 from support.hub import Hub, note, refused
+from support.party import Party
 from support.waiting import until
 
 FLOOD = """

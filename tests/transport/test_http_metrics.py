@@ -1,12 +1,12 @@
 from contextlib import closing
 
 from prometheus_client.parser import text_string_to_metric_families
-from system.party import Party
 
 from runbus.rules.limits import Limits
 from runbus.store.sql import Session
 from runbus.transport.http.routes.metrics import family, hub_families
 from support.hub import note
+from support.party import Party
 
 
 def samples(text):

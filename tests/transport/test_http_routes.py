@@ -5,12 +5,12 @@ import re
 from urllib.parse import urlsplit
 
 import pytest
-from system.party import Party
 from websockets.sync.client import connect, unix_connect
 
 from runbus.client.http import HttpChannel
 from runbus.rules.refusal import Refusal
 from runbus.transport.http.app import make_app
+from support.party import Party
 
 OWNER = {"owner"}
 ADMIN = OWNER | {"admin"}

@@ -7,12 +7,12 @@ from jsonschema_rs import is_valid
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
-from system.party import Party
 
 from runbus.rules.body import TYPES, check_body
 from runbus.rules.refusal import Refusal
 from runbus.rules.waking import Binding, Submitted
 from support.hub import drifted_counters, note
+from support.party import Party
 
 # These dial, launch, shut down or never end.
 LEFT_OUT = {"add_node", "log_in", "answer_prompt", "launch", "resume_agent", "shutdown", "stream_events"}

@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from system.party import Party
 
 from runbus.rules.draft import MAX_REQUEST_BYTES
 from runbus.rules.words import MAX_QUERY
 from support.hub import note, refused
+from support.party import Party
 
 ROUTES = pytest.mark.parametrize("path", ["/v1/join", "/v1/runs/-/messages"])
 

@@ -4,7 +4,7 @@ import json
 import subprocess
 from contextlib import contextmanager
 
-from support.hub import BIN, drifted_counters, note, refused
+from .hub import BIN, drifted_counters, note, refused
 
 TABLES = ("run", "member", "launch", "message", "delivery", "rejection", "tally")
 
