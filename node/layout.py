@@ -83,6 +83,17 @@ class Spool:
                     return state, path
         return None
 
+    def seen(self, message: str) -> str:
+        """Marks claimed mail that the tool has read. No receipt says so."""
+        return self.history(message, "seen")
+
+    def unseen_claim(self, message: str) -> Optional[str]:
+        """The file of mail that was claimed, and that neither the runtime nor the tool is known to have."""
+        found = self.find(message)
+        if not found or found[0] != "uncertain" or self.outcome(message) or exists(self.seen(message)):
+            return None
+        return found[1]
+
     def item(self, item: str) -> str:
         return f"{self.outbox}/{item}.json"
 

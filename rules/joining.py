@@ -12,7 +12,10 @@ MAX_INVITE_SECONDS = 30 * 24 * 3600
 
 @dataclass(frozen=True)
 class NewInvite:
-    """No `run` means `general`. With `agent`, the invite re-keys that name instead of issuing one."""
+    """With `agent`, the invite re-keys that name instead of issuing one.
+
+    No `run` means `general`, or for a re-key, the agent's own run at the time that the invite is used.
+    """
 
     run: Optional[str] = None
     agent: Optional[str] = None

@@ -34,6 +34,11 @@ def no_such_message(message_id: str) -> Refusal:
     )
 
 
+def withdrawn(message_id: str) -> Refusal:
+    """Only for the recipient of the copy that was cancelled."""
+    return Refusal("cancelled", f"{message_id} was withdrawn before you read it.")
+
+
 def suggest(name: str, known: Iterable[str], otherwise: str) -> str:
     """The next step after a mistyped name."""
     from difflib import get_close_matches  # slow to import, and only refusals need it

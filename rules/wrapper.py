@@ -6,6 +6,7 @@ cannot close or imitate the wrapper, and nothing depends on a secret delimiter.
 
 import json
 import re
+from typing import Optional
 
 from .mail import Message
 
@@ -35,11 +36,12 @@ def wrap_content(content: object, **facts: object) -> str:
     return f"<runbus{heading}>\n{NOTICE}\n{one_line(content)}\n</runbus>"
 
 
-def wrap(message: Message, *, summary: bool = False) -> str:
-    """One message in the wrapper. A `summary` leaves the body out."""
+def wrap(message: Message, *, summary: bool = False, excerpt: Optional[str] = None) -> str:
+    """One message in the wrapper. A `summary` leaves the body out, and may have an `excerpt` instead."""
     content = {
         "subject": message.subject,
         "body": None if summary else message.body,
+        "excerpt": excerpt,
         # A path means little without its machine, and a joined agent names its own.
         "machine": message.machine if message.type == "handoff" else None,
     }

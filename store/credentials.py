@@ -23,7 +23,7 @@ _LIVE = Credential.revoked.is_null()
 WITH_SESSIONS = (Credential.id == slot("token")) | (Credential.parent == slot("token"))
 _NAMED = WITH_SESSIONS | (Credential.name == slot("token"))
 
-_ADD = Statement(Credential.insert(**slots("id", "name", "hash", "scopes", "created")).on_conflict_ignore())
+_ADD = Statement(Credential.insert(**slots("id", "name", "hash", "scopes", "created")))
 _BY_HASH = Statement(
     _WITH_KIND.select_extend(Member.run)
     .join_from(
@@ -57,9 +57,13 @@ def has_live(db: Session, name: str) -> bool:
     return bool(db.row(_OF_NAME, name=name))
 
 
-def mint(tx: Transaction, name: str, scopes: list[Scope], seed: bytes | None = None) -> Token:
+def secret_from(seed: bytes) -> str:
+    return "runbus_" + urlsafe_b64encode(seed).decode().rstrip("=")
+
+
+def mint(tx: Transaction, name: str, scopes: list[Scope], secret: str | None = None) -> Token:
     token = Token(f"tok-{secrets.token_hex(5)}", name, scopes, tx.now, None)
-    secret = "runbus_" + urlsafe_b64encode(seed or secrets.token_bytes(32)).decode().rstrip("=")
+    secret = secret or secret_from(secrets.token_bytes(32))
     tx.insert(_ADD, id=token.id, name=name, hash=hash_secret(secret), scopes=" ".join(scopes), created=tx.now)
     return replace(token, token=secret)
 

@@ -11,13 +11,12 @@ from ..rules.joining import DEFAULT_INVITE_SECONDS, DEFAULT_RUN, MAX_INVITE_SECO
 from ..rules.refusal import Refusal, quote
 from . import audit, members, runs
 from .credentials import hash_secret
-from .models import Credential, Invite, Run
+from .models import Credential, Invite
 from .sql import Row, Session, Statement, Transaction, slot, slots, timestamp
 
 # An invite ends with the token that made it.
 _LIVE = (
-    Invite.select(Invite, Run.name.alias("run_name"))
-    .join_from(Invite, Run, JOIN.LEFT_OUTER, on=Run.id == Invite.run)
+    Invite.select()
     .join_from(Invite, Credential, JOIN.LEFT_OUTER, on=Credential.id == Invite.credential)
     .where(Invite.expires > slot("now"), Credential.revoked.is_null())
 )
@@ -33,9 +32,19 @@ _REMOVE_REKEYS = Statement(Invite.delete().where(Invite.agent == slot("agent")))
 _SWEEP = Statement(Invite.delete().where(Invite.expires <= slot("now")))
 
 
-def _view(row: Row) -> joining.Invite:
-    run = row["run_name"] or DEFAULT_RUN
-    return joining.Invite(row["id"], run, row["agent"], row["made_by"], row["expires"], row["used_by"])
+def _view(db: Session, row: Row) -> joining.Invite:
+    run = run_of(db, row)
+    name = run["name"] if run else DEFAULT_RUN
+    return joining.Invite(row["id"], name, row["agent"], row["made_by"], row["expires"], row["used_by"])
+
+
+def run_of(db: Session, invite: Row) -> Row | None:
+    """Where it leads now; None is `general`. A re-key that names no run follows its agent."""
+    if invite["run"]:
+        return runs.by_id(db, invite["run"])
+    last = invite["agent"] and members.find(db, invite["agent"])["run"]
+    run = runs.by_id(db, last) if last else None
+    return run if run and run["state"] == "open" else None
 
 
 def create(tx: Transaction, caller: Caller, request: NewInvite) -> joining.Invite:
@@ -43,11 +52,12 @@ def create(tx: Transaction, caller: Caller, request: NewInvite) -> joining.Invit
     if not 0 < seconds <= MAX_INVITE_SECONDS:
         raise Refusal("invalid", "An invite lasts from one second to 30 days.")
     agent = None if request.agent is None else members.find_joined(tx, request.agent)
-    wanted = (agent["run"] or None) if agent and request.run is None else request.run
     run = None
-    if wanted not in (None, DEFAULT_RUN):
-        run = runs.find(tx, caller, wanted, to_change=True)
+    if request.run not in (None, DEFAULT_RUN):
+        run = runs.find(tx, caller, request.run, to_change=True)
         runs.check_open(run)
+    elif agent and request.run:
+        run = runs.general(tx)
     invite, code = f"inv-{secrets.token_hex(5)}", f"invite_{secrets.token_urlsafe(24)}"
     tx.change(_SWEEP, now=tx.now)
     tx.insert(
@@ -60,13 +70,13 @@ def create(tx: Transaction, caller: Caller, request: NewInvite) -> joining.Invit
         credential=caller.credential,
         expires=timestamp(seconds),
     )
-    made = _view(tx.one(_BY_ID, id=invite, now=tx.now))
+    made = _view(tx, tx.one(_BY_ID, id=invite, now=tx.now))
     audit.record(tx, caller, "invite.create", invite, f"re-key {made.agent}" if agent else made.run)
     return replace(made, invite=code)
 
 
 def every(db: Session) -> list[joining.Invite]:
-    return [_view(row) for row in db.rows(_ALL, now=timestamp())]
+    return [_view(db, row) for row in db.rows(_ALL, now=timestamp())]
 
 
 def revoke(tx: Transaction, caller: Caller, invite: str) -> joining.Invite:
@@ -77,7 +87,7 @@ def revoke(tx: Transaction, caller: Caller, invite: str) -> joining.Invite:
         )
     tx.change(_REMOVE, id=invite)
     audit.record(tx, caller, "invite.revoke", invite)
-    return _view(found)
+    return _view(tx, found)
 
 
 def find(db: Session, code: str) -> Row:

@@ -1,6 +1,7 @@
 """Joined agents: coming, moving, leaving, and being put out."""
 
 import hmac
+from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 
@@ -14,24 +15,33 @@ from . import audit, credentials, deliveries, identities, invites, keys, members
 from .sql import Row, Session, Transaction
 
 
+def check_invite(db: Session, key: str, code: str) -> None:
+    """Refuses a code that can neither admit anyone nor repeat a join."""
+    if not keys.was_used(db, _asker(code), key):
+        invites.find(db, code)
+
+
 def join(tx: Transaction, key: str, request: Join) -> Joined:
     """The route lets a request without an invite through only from the controller's own account."""
-    invite = None if request.invite is None else invites.find(tx, request.invite)
+    code = request.invite and request.invite.strip()
+    asker, content = _asker(code), sha256(msgspec.json.encode(replace(request, invite=None))).digest()
+    # The same invite and key give the same token, so a repeat needs no stored secret.
+    secret = code and credentials.secret_from(hmac.digest(code.encode(), key.encode(), "sha256"))
+    if first := keys.recall(tx, asker, key, content):
+        name = first["agent"]
+        return _joined(tx, name, secret, request.token) if code or request.token else _minted(tx, name, None)
+
+    invite = None if code is None else invites.find(tx, code)
     rekeyed = invite["agent"] if invite else None
-    token = None if rekeyed else request.token  # the token that is being replaced may no longer work
-    known = None if token is None else credentials.authenticate(tx, token)
+    # The token that a re-key replaces may no longer work.
+    known = None if rekeyed or request.token is None else credentials.authenticate(tx, request.token)
     if known and known.kind != "joined":
         raise Refusal("forbidden", "That token is not a joined agent's.", "Join without it.")
-    # The same invite and key give the same token, so a repeat needs no stored secret.
-    secret = hmac.digest(request.invite.strip().encode(), key.encode(), "sha256") if request.invite else None
-    asker, content = f"join:{invite['id'] if invite else OWNER}", _content(request, known)
-    if first := keys.recall(tx, asker, key, content):
-        return _joined(tx, first["agent"], token, secret)
-
     if invite and invite["used_by"]:
         if not (known and known.run and known.name == invite["used_by"]):
             raise invites.spent()
-        return _joined(tx, known.name, token, secret)
+        return _joined(tx, known.name, request.token)
+
     if rekeyed:
         credentials.end_all(tx, rekeyed)
     name = rekeyed or (known.name if known else identities.issue(tx, "joined"))
@@ -42,7 +52,7 @@ def join(tx: Transaction, key: str, request: Join) -> Joined:
     if invite:
         invites.use(tx, invite, name)
     keys.remember(tx, asker, key, content, agent=name)
-    return _joined(tx, name, token, secret)
+    return _joined(tx, name, request.token) if known else _minted(tx, name, secret)
 
 
 def leave(tx: Transaction, name: str, cancel_unread: bool) -> None:
@@ -81,7 +91,7 @@ def revoke(tx: Transaction, caller: Caller, name: str) -> None:
 def _place(tx: Transaction, name: str, invite: Row | None, request: Join) -> None:
     member = members.current(tx, name)
     if invite:
-        run = runs.by_id(tx, invite["run"]) if invite["run"] else runs.general(tx)
+        run = invites.run_of(tx, invite) or runs.general(tx)
     elif member:
         run = runs.by_id(tx, member["run"])
     else:
@@ -107,20 +117,23 @@ def _enter(tx: Transaction, name: str, run: Row, label: str | None, cancel_unrea
         members.enrol(tx, run["id"], name, label, "ready")
 
 
-def _joined(tx: Transaction, name: str, token: str | None, secret: bytes | None) -> Joined:
-    member = members.current(tx, name)
+def _minted(tx: Transaction, name: str, secret: str | None) -> Joined:
+    return _joined(tx, name, credentials.mint(tx, name, [], secret).token)
+
+
+def _joined(db: Session, name: str, *tokens: str | None) -> Joined:
+    """With the first of the tokens that still works."""
+    member = members.current(db, name)
     if not member:
         raise Refusal("agent-gone", f"{name} has since left the bus.", "Join again with a new key.")
-    token = token or credentials.mint(tx, name, [], secret).token or ""
-    try:
-        credentials.authenticate(tx, token)
-    except Refusal:
-        cause = f"The token that this join gave {name} has since been replaced."
-        raise Refusal("agent-gone", cause, f"Ask an operator for `runbus agent rekey {name}`.") from None
-    return Joined(name, member["run_name"], member["run"], member["label"], token)
+    for token in filter(None, tokens):
+        with suppress(Refusal):
+            credentials.authenticate(db, token)
+            return Joined(name, member["run_name"], member["run"], member["label"], token)
+    cause = f"The token that this join gave {name} has since been replaced."
+    raise Refusal("agent-gone", cause, f"Ask an operator for `runbus agent rekey {name}`.")
 
 
-def _content(request: Join, known: Caller | None) -> bytes:
-    return sha256(
-        msgspec.json.encode([replace(request, invite=None, token=None), known and known.name])
-    ).digest()
+def _asker(code: str | None) -> str:
+    """Keys are scoped to the code and not to its invite's row, so that they outlive the invite."""
+    return f"join:{OWNER if code is None else sha256(f'join:{code.strip()}'.encode()).hexdigest()[:32]}"

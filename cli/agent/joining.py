@@ -86,13 +86,12 @@ def leave(caller: Caller, cancel_unread: bool) -> verbs.Output:
 def prompt(caller: Caller) -> verbs.Output:
     """It says how to join, so it also serves someone who has not."""
     try:
-        return verbs.prompt(caller.mailbox())
+        return verbs.prompt(caller.mailbox().client)
     except Refusal as refusal:
         if refusal.code not in ("no-identity", "ambiguous-identity") or caller.chosen:
             raise
     with closing(HttpChannel(socket_path(state_dir()))) as channel:
-        text = MailClient(channel).prompt()  # a public route
-    return verbs.Output({"text": text}, printable(text).rstrip("\n"))
+        return verbs.prompt(MailClient(channel))  # a public route
 
 
 @contextmanager

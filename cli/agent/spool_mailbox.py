@@ -12,7 +12,7 @@ from ...node.knock import take_knock
 from ...node.layout import Launch, Spool
 from ...rules.draft import Draft, answered, check_draft, check_key, new_key
 from ...rules.mail import Message, Rejection, Sent
-from ...rules.names import no_such_message, split_id
+from ...rules.names import no_such_message, split_id, withdrawn
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
 from .mailbox import Posted, gone, is_passing, never, timed_out
@@ -64,6 +64,11 @@ class SpoolMailbox:
                 # One that was just read or cancelled, or is damaged, must not hide the others.
                 with suppress(FileNotFoundError, Refusal):
                     unread[name] = self._unread.get(name) or _load(Message, f"{self._spool.inbox}/{name}")
+            # A claim takes mail out of inbox/, and a crash may keep it from the runtime too.
+            for message in entries(self._spool.direct):
+                with suppress(FileNotFoundError, Refusal):
+                    if f"{message}.json" not in unread and (path := self._spool.unseen_claim(message)):
+                        unread[f"{message}.json"] = _load(Message, path)
         self._unread = unread
         return sorted(unread.values(), key=lambda message: message.position)
 
@@ -97,7 +102,7 @@ class SpoolMailbox:
             self._mark_read(message)
             while found := self._spool.find(message):
                 if found[0] == "cancelled":
-                    raise Refusal("cancelled", f"{message} was withdrawn before you read it.")
+                    raise withdrawn(message)
                 if found[0] == "node-stored":
                     self._mark_read(message)
                     continue
@@ -133,6 +138,9 @@ class SpoolMailbox:
         if exists(unread) and batch.move(unread, self._spool.receipt(message, "tool-read")):
             ring_helper(self._spool)
             batch.sync()
+        elif self._spool.unseen_claim(message):
+            with suppress(OSError):  # at worst it stays listed
+                batch.put({self._spool.seen(message): b""}, durable=False)
 
     def _next_item(self) -> str:
         """A name that sorts after every item that still waits, even if the clock went back."""

@@ -15,6 +15,7 @@ from ...rules.wrapper import one_line, printable, wrap, wrap_content
 from .mailbox import Mailbox, Posted
 
 if TYPE_CHECKING:
+    from ...client.mail import MailClient
     from ...rules.roster import Agent, Profile, Whoami
 
 _EXCERPT = 160
@@ -35,15 +36,15 @@ def introduction(name: str, label: Optional[str], run: Optional[str]) -> str:
     return printable(f"You are {_named(name, label)}{where}")
 
 
-def prompt(mailbox: Mailbox) -> Output:
-    text = mailbox.client.prompt()
+def prompt(client: "MailClient") -> Output:
+    text = client.prompt()
     return Output({"text": text}, printable(text).rstrip("\n"))
 
 
 def welcome(mailbox: Mailbox, me: "Whoami") -> str:
     """A launched agent knows its name even with the link down."""
     try:
-        guide = prompt(mailbox).text
+        guide = prompt(mailbox.client).text
     except Refusal as refusal:
         guide = f"The guide could not be fetched: {printable(refusal.message)}"
     return f"{introduction(me.name, me.label, me.run)}\n\n{guide}"
@@ -83,18 +84,7 @@ def thread(mailbox: Mailbox, message: str, most: Optional[int] = None) -> Output
 def search(mailbox: Mailbox, words: str, limit: int = 20) -> Output:
     found = mailbox.client.search(words, limit=limit)
     excerpts = [_excerpt(each, words) for each in found]
-    blocks = [
-        wrap_content(
-            {"excerpt": excerpt, **({"subject": each.subject} if each.subject else {})},
-            sender=each.agent,
-            label=each.label,
-            run=each.run,
-            message=each.id,
-            delivery=each.delivery,
-            type=each.type,
-        )
-        for each, excerpt in zip(found, excerpts)
-    ]
+    blocks = [wrap(each, summary=True, excerpt=text) for each, text in zip(found, excerpts)]
     if len(found) == limit:
         blocks.append(f"These are the newest {limit}. Add a word to see fewer.")
     document = [{**_summary(each), "body": each.body, "excerpt": text} for each, text in zip(found, excerpts)]

@@ -86,6 +86,27 @@ def test_a_claim_loses_to_a_read_or_a_cancel_that_came_first(node, helper, desk,
     assert helper.exchange(ask=["bob-1"]).holds == [Held("bob-1", first)]
 
 
+def test_mail_that_was_claimed_and_never_submitted_is_listed_until_it_is_read(node, helper, desk):
+    def listed(verb):
+        return [each["id"] for each in node.ask(verb)[1]]
+
+    ids = ["bob-1", "bob-2", "bob-3", "bob-4"]
+    helper.exchange(store=[message(seq) for seq in range(1, 6)], wake=ids)
+    for seq in range(1, 5):
+        assert desk.record(message(seq), Submitted("one", "uncertain"))
+    desk.record(message(4), Submitted("one", "adapter-submitted"))
+    helper.exchange(acknowledge=[Held("bob-1", "uncertain")])
+    assert listed("inbox") == listed("wait") == ["bob-1", "bob-2", "bob-3", "bob-5"]
+
+    assert node.ask("read", "bob-1")[1]["body"] == {"text": "hello"}
+    helper.close()
+    assert node.ask("reply", "bob-2", "yes")[0] == 0
+    assert listed("inbox") == ["bob-3", "bob-5"]
+    holds = node.connect().exchange(ask=ids).holds
+    assert [each.state for each in holds] == ["uncertain"] * 3 + ["adapter-submitted"]
+    assert len(desk.unproved()) == 4
+
+
 def test_flags_are_added_without_disturbing_the_users():
     flags = Flags(["claude", "--resume", "--model=m", "--settings", "a", "--settings=b", "--", "--settings"])
     assert (flags.take("--settings"), flags.take("--resume")) == ("b", None)

@@ -12,7 +12,8 @@ from support.party import Party
 
 def test_a_restored_hub_has_everything_but_the_secrets(hub, far, tmp_path):
     past, party = History(hub, "far"), Party(hub)
-    member, token = party.join("lead"), hub.token("ada", "admin")
+    used = party.invite().invite
+    member, token = party.enter(used, key="k", label="lead"), hub.token("ada", "admin")
     waiting = hub.client.send(note("still unread", member.name), party.run, key="once")
     launched = hub.puppet(party.run, "far", env={"API_KEY": "a-launch-secret"})
     hub.client.stop_agent(launched.name)
@@ -25,7 +26,8 @@ def test_a_restored_hub_has_everything_but_the_secrets(hub, far, tmp_path):
     assert hub.runbus("backup", "--output", backup, "--json").ok["kind"] == "backup"
 
     secrets = [
-        each.encode() for each in (token, member.token, "a-launch-secret", *(it.invite for it in invites))
+        each.encode()
+        for each in (token, member.token, used, "a-launch-secret", *(it.invite for it in invites))
     ]
     hashes = [hashlib.sha256(each).digest() for each in secrets]
     (signing,) = hub.state.glob("*.pem")
@@ -51,6 +53,7 @@ def test_a_restored_hub_has_everything_but_the_secrets(hub, far, tmp_path):
         assert [file.read_bytes() == signing.read_bytes() for file in restored.state.glob("*.pem")] == [False]
         party.hub = restored
         assert refused(party.enter, invites[0].invite).code == "bad-invite"
+        assert refused(party.enter, used, key="k", label="lead").code == "agent-gone"
         back = party.enter(restored.client.invite(NewInvite(None, member.name)).invite)
         assert (back.name, back.read(waiting.id).body) == (member.name, {"text": "still unread"})
         assert restored.client.send(note("still unread", member.name), party.run, key="once").id == waiting.id

@@ -188,3 +188,48 @@ def test_a_profile_changes_field_by_field_and_is_searchable_within_the_run(share
     assert other.agents(matching="parser m1") == other.agents(matching="%") == []
     assert Party(shared).join().agents(matching="parser") == []
     assert member.name in [each.name for each in shared.client.directory("strasse")]
+
+
+@pytest.mark.parametrize("ending", ["expiry", "revocation"])
+def test_a_join_repeats_with_its_key_after_its_invite_has_ended(shared, party, ending):
+    invite = party.invite(seconds=2 if ending == "expiry" else None)
+    first = party.enter(invite.invite, key="k")
+    if ending == "revocation":
+        shared.client.revoke_invite(invite.id)
+    until(lambda: invite.id not in [each.id for each in shared.client.invites()])
+    party.invite()  # which sweeps expired ones away
+    assert party.enter(invite.invite, key="k").joined == first.joined
+    assert refused(party.enter, invite.invite, key="other").code == "bad-invite"
+    assert refused(party.enter, invite.invite, key="k", label="b").code == "key-reused"
+
+
+def test_a_move_repeats_with_its_key_and_keeps_its_token(party):
+    mover, there = party.join(), Party(party.hub)
+    code = there.invite().invite
+    first, again = (there.enter(code, key="k", token=mover.token).joined for _ in range(2))
+    assert first == again and (again.run, again.token) == (there.run, mover.token)
+
+
+def test_a_rekey_that_names_no_run_leaves_the_agent_where_it_now_is(shared, party):
+    member, there = party.join("a"), Party(shared)
+    following, back, out = (
+        shared.client.invite(NewInvite(run, member.name)) for run in (None, party.run, "general")
+    )
+    shared.client.move_agent(member.name, there.run)
+    unread = shared.client.send(note("t", "a"), there.run)
+    assert (following.run, {each.id: each.run for each in shared.client.invites()}[following.id]) == (
+        party.run,
+        there.run,
+    )
+    rekeyed = party.enter(following.invite)
+    assert (rekeyed.joined.run, rekeyed.read(unread.id).run) == (there.run, there.run)
+    assert [party.enter(each.invite).joined.run for each in (back, out)] == [party.run, "general"]
+
+
+def test_a_rekey_returns_an_agent_to_its_last_run_or_to_general_once_that_is_closed(shared, party):
+    name = party.join().name
+    shared.client.revoke_agent(name)
+    early, late = (shared.client.invite(NewInvite(agent=name)).invite for _ in range(2))
+    assert party.enter(early).joined.run == party.run
+    shared.client.finish(party.run)
+    assert party.enter(late).joined.run == "general"

@@ -43,15 +43,15 @@ async def revoke_invite(request: Call, invite: FromPath[str]) -> Invite:
 @post("/v1/join", access=PUBLIC, security=[{}])
 async def join(request: Call, data: Join, key: Key = None) -> Joined:
     """Trade an invite for a name and a token. If the reply is lost, repeat it with the same key."""
+    key = request_key(key)
     if data.invite is not None:
-        invites.find(request.controller.db, data.invite)  # strangers queue no writes
+        joins.check_invite(request.controller.db, key, data.invite)  # strangers queue no writes
     else:
         try:
             OWNER.check(identify(request))
         except Refusal:
             cause = "Joining takes an invite, except from the controller's own account."
             raise Refusal("bad-invite", cause, "Ask an operator for `runbus invite`.") from None
-    key = request_key(key)
     return await request.controller.write(lambda tx: joins.join(tx, key, data))
 
 
