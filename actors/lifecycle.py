@@ -8,7 +8,7 @@ from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.roster import AgentRecord
 from ..rules.wire import Op, Rebind
-from ..store import audit, launches, members, topics, wakes
+from ..store import audit, claims, launches, members, topics
 from ..store.sql import Transaction
 from .base import Address
 from .controller import Controller
@@ -53,7 +53,7 @@ async def rebind(controller: Controller, caller: Caller, name: str) -> AgentReco
         if process:
             launches.observe(tx, name, process)
         elif member := members.current(tx, name):
-            wakes.rebind(tx, member)
+            claims.rebind(tx, member)
         audit.record(tx, caller, "agent.rebind", name)
         tx.topics.add(topics.mailbox(name))
 

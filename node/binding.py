@@ -1,10 +1,11 @@
 """Which session of its runtime an agent is bound to, and what its bridge last saw there."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Optional
+from typing import Optional
 
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode, load, parse
+from ..rules.waking import Activity
 from ..rules.wire import Process
 from ..rules.wrapper import printable
 from .bell import ring_helper, ring_tools
@@ -17,7 +18,7 @@ class Status:
     """`inbox_only` is the reason for it."""
 
     session: Optional[str] = None
-    presence: Optional[Literal["idle", "busy", "approval"]] = None
+    presence: Optional[Activity] = None
     inbox_only: Optional[str] = None
 
 

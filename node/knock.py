@@ -7,25 +7,35 @@ from typing import Optional
 from ..rules.mail import Message
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode, load, parse
-from .bell import ring_tools
 from .disk import publish, read, remove
 from .layout import Spool
 
 
-def knock(spool: Spool, message: Optional[Message]) -> None:
-    if message is None:
-        remove(spool.knock)
-    else:
-        publish(spool.tmp, spool.knock, encode(message), durable=False)
-        ring_tools(spool)
+class Knock:
+    """One file, which an adapter leaves and a `wait` takes."""
+
+    def __init__(self, staging: str, path: str) -> None:
+        self._staging, self._path = staging, path
+
+    def leave(self, message: Optional[Message]) -> None:
+        if message is None:
+            remove(self._path)
+        else:
+            publish(self._staging, self._path, encode(message), durable=False)
+
+    def take(self) -> list[Message]:
+        """Gives each message once."""
+        with suppress(OSError, Refusal):
+            message = load(Message, parse(read(self._path)))
+            os.unlink(self._path)
+            return [message]
+        return []
 
 
 def take_knock(spool: Spool) -> list[Message]:
-    """Gives each message once, and only if it was neither read nor withdrawn."""
+    """A spool's, unless its message was read or withdrawn since."""
     with suppress(OSError, Refusal):
-        message = load(Message, parse(read(spool.knock)))
-        os.unlink(spool.knock)
-        found = spool.find(message.id)
-        if found and found[0] in ("node-stored", "uncertain"):
-            return [message]
+        for message in Knock(spool.tmp, spool.knock).take():
+            if (found := spool.find(message.id)) and found[0] in ("node-stored", "uncertain"):
+                return [message]
     return []

@@ -42,7 +42,6 @@ DELIVERY_MOVES: dict[str, tuple[str, ...]] = {
     "delivered": (),
 }
 RESOLVED = tuple(state for state, moves in DELIVERY_MOVES.items() if not moves)
-UNRESOLVED = tuple(state for state, moves in DELIVERY_MOVES.items() if moves)
 UNREAD = ("host-stored", "host-uncertain", "node-stored")
 
 MEANINGS: dict[str, str] = {

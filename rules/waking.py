@@ -1,4 +1,4 @@
-"""Direct delivery to a joined agent, whose own MCP server is its adapter."""
+"""Direct delivery: the budget of wakes, and what an adapter reports."""
 
 from dataclasses import dataclass
 from typing import Literal, Optional
@@ -7,6 +7,9 @@ from .mail import Message
 
 DEFAULT_BUDGET = 100
 MAX_REFILL = 1_000_000
+
+# What a runtime is doing, in its own word.
+Activity = Literal["idle", "busy", "approval"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Binding:
     """
 
     session: Optional[str] = None
-    presence: Optional[Literal["idle", "busy", "approval"]] = None
+    presence: Optional[Activity] = None
 
 
 @dataclass(frozen=True)

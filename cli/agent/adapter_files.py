@@ -1,23 +1,22 @@
 """What the processes of one joined agent share about its adapter: who it is, and when a `wait` should end."""
 
 import fcntl
-import os
 from binascii import crc32
 from collections.abc import Generator
-from contextlib import contextmanager, suppress
-from typing import Optional
+from contextlib import contextmanager
 
-from ...node.disk import exists, publish, read, remove
+from ...node.disk import exists
+from ...node.knock import Knock
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
-from ...rules.shapes import encode, load, parse
+from ...rules.shapes import encode
 from .identity import Identity, folder, own_folder
 
 
 class AdapterFiles:
     def __init__(self, identity: Identity) -> None:
         stem = f"{folder()}/.adapter-{crc32(encode([identity.hub, identity.name])):08x}"
-        self._lock, self._knock = f"{stem}.lock", f"{stem}.knock"
+        self._lock, self.knock = f"{stem}.lock", Knock(folder(), f"{stem}.knock")
 
     @contextmanager
     def held(self) -> Generator[None, None, None]:
@@ -28,25 +27,14 @@ class AdapterFiles:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise Refusal("name-taken", "Another window is woken for this identity.") from None
-            self.knock(None)
+            self.knock.leave(None)
             try:
                 yield
             finally:
-                self.knock(None)
+                self.knock.leave(None)
 
     def may_knock(self) -> bool:
         return exists(self._lock)
 
-    def knock(self, message: Optional[Message]) -> None:
-        if message is None:
-            remove(self._knock)
-        else:
-            publish(folder(), self._knock, encode(message), durable=False)
-
     def take_knock(self) -> list[Message]:
-        """Gives each message once."""
-        with suppress(OSError, Refusal):
-            message = load(Message, parse(read(self._knock)))
-            os.unlink(self._knock)
-            return [message]
-        return []
+        return self.knock.take()

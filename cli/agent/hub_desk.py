@@ -36,7 +36,6 @@ class HubDesk:
         self._listener: Optional[threading.Thread] = None
         self._heard = threading.Event()
         self._claimed_by: dict[str, str] = {}
-        self._knocked: Optional[Message] = None
 
     def bind(self, sight: Optional[Sight]) -> bool:
         if sight is None:
@@ -69,9 +68,7 @@ class HubDesk:
                 again = True
 
     def knock(self, message: Optional[Message]) -> None:
-        if message != self._knocked:
-            self._files.knock(message)
-            self._knocked = message
+        self._files.knock.leave(message)
 
     def pause(self, seconds: float) -> None:
         """Ends early when mail falls due."""

@@ -10,7 +10,7 @@ import subprocess
 import sys
 
 from ...node.adapters.adapter import Submission
-from ...node.adapters.claude import Window, config_folder
+from ...node.adapters.claude_window import Window, config_folder
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 

@@ -9,8 +9,9 @@ from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import publish
 from ..shim import python_command
-from .adapter import SERVER, Plan, Setting, Sight, Submission, lacking
+from .adapter import SERVER, Plan, Setting, Sight, Submission
 from .flags import Flags
+from .probes import Usage
 
 
 def host_socket(setting: Setting) -> str:
@@ -25,7 +26,7 @@ class Acp:
         setting, flags = self._setting, Flags(self._setting.record.command)
         if os.path.basename(flags.program).startswith("gemini"):
             if not flags.has("--acp", "--experimental-acp"):
-                if lack := lacking(setting.record, self._env, "--acp"):
+                if lack := Usage(setting.record, self._env).lacking("--acp"):
                     task = [f"--prompt-interactive={setting.task}"] if setting.task else []
                     return Plan(flags.command(*task), inbox_only=lack)
                 flags.words.append("--acp")

@@ -23,7 +23,8 @@ from ...rules.shapes import encode, load
 from ...rules.wrapper import one_line, printable
 from ..disk import read
 from .acp import host_socket
-from .adapter import SERVER, Setting, Sight, Submission, notice
+from .adapter import SERVER, Setting, Sight, Submission
+from .probes import notice
 
 Json = dict[str, Any]
 

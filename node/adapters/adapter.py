@@ -1,24 +1,21 @@
 """What runbus needs from a runtime. `Runtime` is the live side, and an `Adapter` can also start it."""
 
-import subprocess
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Literal, NamedTuple, Optional, Protocol
+from typing import NamedTuple, Optional, Protocol
 
 from ...rules.refusal import Refusal
+from ...rules.waking import Activity
 from ...rules.wire import LaunchRecord
 
 SERVER = "runbus"  # the name that the bus's MCP server has in every runtime
-_PROBE_SECONDS = 30
-
-Presence = Literal["idle", "busy", "approval"]
 
 
 class Sight(NamedTuple):
     """`accepting` means that a submission now would be neither lost nor harmful."""
 
     session: str
-    presence: Presence
+    presence: Activity
     accepting: bool
 
 
@@ -98,27 +95,3 @@ _CLASSES = {"claude": "Claude", "codex": "Codex", "opencode": "OpenCode", "acp":
 def make_adapter(setting: Setting, env: dict[str, str]) -> Adapter:
     name = setting.record.adapter
     return getattr(import_module(f".{name}", __package__), _CLASSES[name])(setting, env)
-
-
-def lacking(record: LaunchRecord, env: dict[str, str], *words: str, under: str = "") -> Optional[Unsupported]:
-    """Checks the program's own help, or that of its subcommand `under`, for each of `words`."""
-    command = [record.command[0], *under.split(), "--help"]
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            cwd=record.workspace,
-            env=env,
-            timeout=_PROBE_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        return Unsupported(f"`{' '.join(command)}` gave no answer")
-    absent = [word for word in words if word.encode() not in done.stdout + done.stderr]
-    return Unsupported(f"`{' '.join(command)}` does not offer {' or '.join(absent)}") if absent else None
-
-
-def notice(setting: Setting, env: dict[str, str]) -> str:
-    """Who the agent is and how much mail waits, for a runtime that has no hooks to ask with."""
-    command = [setting.tool, "notice", "--format", "text"]
-    return subprocess.run(command, input=b"", capture_output=True, env=env).stdout.decode().strip()

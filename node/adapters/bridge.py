@@ -64,6 +64,7 @@ class Bridge:
         self._runtime = runtime
         self._desk = desk
         self._flights: dict[str, _Flight] = {}
+        self._knocked: Optional[Message] = None
 
     def step(self) -> float:
         """Does what can be done now. Returns the seconds until the next step, unless mail comes first.
@@ -89,7 +90,10 @@ class Bridge:
             return 0
         # Only a runtime that takes mail while it is busy has a queue for it to wait in.
         queued = (m for m in ahead if sight.accepting and now - self._flights[m.id].began > _QUEUED_SECONDS)
-        self._desk.knock(next(queued, due) if sight.presence == "busy" else None)
+        waiting = next(queued, due) if sight.presence == "busy" else None
+        if waiting != self._knocked:
+            self._desk.knock(waiting)
+            self._knocked = waiting
         looks = (flight.next_look - now for flight in self._flights.values())
         return min([_QUICK_SECONDS if due else _IDLE_SECONDS, *looks])
 

@@ -8,7 +8,6 @@ import json
 import os
 import shlex
 import subprocess
-import threading
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -18,8 +17,9 @@ from typing import TYPE_CHECKING, Any, Optional
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import exists, publish, read
-from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported, lacking
+from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported
 from .flags import Flags
+from .probes import Usage, short_lived
 
 if TYPE_CHECKING:
     from .websocket_rpc import WebSocketRpc
@@ -50,7 +50,8 @@ class Codex:
 
     def plan(self) -> Plan:
         setting, record, flags = self._setting, self._setting.record, Flags(self._setting.record.command)
-        if lack := lacking(record, self._env, "--config"):
+        usage = Usage(record, self._env)
+        if lack := usage.lacking("--config"):
             return Plan(flags.command(prompt=setting.task), needs_terminal=False, inbox_only=lack)
         server = {"command": setting.tool, "args": ["mcp"]}
         if record.allow_bus_tools:
@@ -63,11 +64,7 @@ class Codex:
             lack = Unsupported("the node's Python has no zlib, which its WebSocket library needs")
         if flags.has("--remote", "--cloud"):
             lack = Unsupported("its session is on a server that is not its own")
-        lack = (
-            lack
-            or lacking(record, self._env, "--remote")
-            or lacking(record, self._env, "unix://", under="app-server")
-        )
+        lack = lack or usage.lacking("--remote") or Usage(record, self._env, "app-server").lacking("unix://")
         if lack:
             return Plan(flags.command(*bus, prompt=setting.task), inbox_only=lack)
 
@@ -82,11 +79,11 @@ class Codex:
         # Without a folder, a remote terminal does not ask whether the workspace is trusted.
         folder = os.path.normpath(os.path.join(record.workspace, flags.take("-C", "--cd") or "."))
         if setting.resume:
-            flags.take("resume", "fork")
             flags.drop("--last", "--all")
+            flags.drop_prompt(usage.arities())  # with it go `resume` or `fork`, and their session
             flags.words[:0] = ["resume", setting.resume]
         added = ("--remote", f"unix://{self._socket}", "--cd", folder)
-        command = flags.command(*added, prompt=setting.task, resuming=bool(setting.resume))
+        command = flags.command(*added, prompt=setting.task)
         return Plan(command, server=app_server, server_ready=self._socket)
 
     def look(self) -> Optional[Sight]:
@@ -180,27 +177,20 @@ class Codex:
         return [*flags, "-c", f"hooks.state={_toml(hashes)}"] if hashes else []
 
     def _list_hooks(self, command: list[str]) -> list[dict[str, Any]]:
-        workspace, pipe = self._setting.record.workspace, subprocess.PIPE
+        workspace = self._setting.record.workspace
         requests = [
             {"id": 1, "method": "initialize", "params": _HELLO},
             {"method": "initialized"},
             {"id": 2, "method": "hooks/list", "params": {"cwds": [workspace]}},
         ]
-        with subprocess.Popen(
-            command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd=workspace, env=self._env
-        ) as probe:
+        with short_lived(command, workspace, self._env, _PROBE_SECONDS, subprocess.DEVNULL) as probe:
             assert probe.stdin and probe.stdout
-            timer = threading.Timer(_PROBE_SECONDS, probe.terminate)
-            timer.start()
             try:
                 probe.stdin.write(b"".join(encode(each) + b"\n" for each in requests))
                 reply = next(each for each in map(json.loads, probe.stdout) if each.get("id") == 2)
                 return reply["result"]["data"][0]["hooks"]
             except (OSError, ValueError, LookupError, StopIteration):
                 return []
-            finally:
-                timer.cancel()
-                probe.terminate()
 
 
 def _toml(value: object) -> str:

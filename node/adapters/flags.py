@@ -1,5 +1,6 @@
 """A runtime's command line, to which runbus adds its own flags while it keeps the user's."""
 
+from collections.abc import Mapping
 from typing import Optional
 
 
@@ -27,9 +28,23 @@ class Flags:
     def drop(self, *switches: str) -> None:
         self.words = [word for word in self.words if word not in switches]
 
-    def command(self, *added: str, prompt: Optional[str] = None, resuming: bool = False) -> list[str]:
-        """After `--`, a prompt cannot pass for a flag. The user's own is not repeated on a resume."""
-        last = [prompt] if prompt else [] if resuming else self._prompt
+    def drop_prompt(self, arities: Mapping[str, float]) -> None:
+        """Removes every word that is neither a flag nor a flag's value. An unknown flag keeps one word."""
+        kept: list[str] = []
+        room = 0.0
+        for word in self.words:
+            if word.startswith("-"):
+                room = 0 if "=" in word else arities.get(word, 1)
+            elif room:
+                room -= 1
+            else:
+                continue
+            kept.append(word)
+        self.words, self._prompt = kept, []
+
+    def command(self, *added: str, prompt: Optional[str] = None) -> list[str]:
+        """After `--`, a prompt cannot pass for a flag."""
+        last = [prompt] if prompt else self._prompt
         return [self.program, *self.words, *added, *(["--", *last] if last else [])]
 
     def _find(self, names: tuple[str, ...]) -> list[tuple[int, int, Optional[str]]]:

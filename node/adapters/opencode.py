@@ -1,35 +1,30 @@
 """OpenCode: its terminal UI also serves its HTTP API, on loopback and behind a password."""
 
 import json
-import os
 import secrets
-import socket
-import subprocess
 import threading
 import time
-from base64 import b64encode
-from contextlib import closing, suppress
-from http.client import HTTPConnection, HTTPException, HTTPResponse
+from contextlib import suppress
+from http.client import HTTPException, HTTPResponse
 from typing import Any, Optional
 
 from ...rules.refusal import Refusal
-from ...rules.shapes import encode
 from ..disk import exists, publish, read, remove
-from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported, lacking, notice
+from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported
 from .flags import Flags
+from .opencode_api import HOST, Api, free_port
+from .probes import Usage, notice, short_lived
 
 _PASSWORD = "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
-_HOST = "127.0.0.1"
 _START_SECONDS = 300  # it may install the user's plugins first
-_REPLY_SECONDS = 20
 
 
 class OpenCode:
     def __init__(self, setting: Setting, env: dict[str, str]) -> None:
         self._setting, self._env = setting, env
         self._flags = Flags(setting.record.command)
-        self._api: Optional[_Api] = None
+        self._api: Optional[Api] = None
         self._watcher: Optional[threading.Thread] = None
         self._inputs: dict[str, dict[str, tuple[Optional[str], int]]] = {}
 
@@ -39,7 +34,7 @@ class OpenCode:
         if flags.has("run"):
             lack = Unsupported("`opencode run` ends after one answer")
             return Plan(flags.command(prompt=setting.task), env, needs_terminal=False, inbox_only=lack)
-        lack = lacking(setting.record, self._env, _PASSWORD, "--session", under="attach")
+        lack = Usage(setting.record, self._env, "attach").lacking(_PASSWORD, "--session")
         if flags.has("attach", "serve", "web", "--port", "--hostname", "--mdns", "--fork"):
             lack = Unsupported("its command chooses a server or a fork of its own")
         if lack:
@@ -52,10 +47,10 @@ class OpenCode:
             self._note("task", task)
         session = setting.resume or chosen or self._open_session({**self._env, **env})
         flags.drop("--continue", "-c")
-        port = str(_free_port())
+        port = str(free_port())
         self._note("session", session)
         self._note("port", port)
-        return Plan(flags.command("--session", session, "--hostname", _HOST, "--port", port), env)
+        return Plan(flags.command("--session", session, "--hostname", HOST, "--port", port), env)
 
     def look(self) -> Optional[Sight]:
         api = self._connect()
@@ -110,15 +105,15 @@ class OpenCode:
             body["model"] = dict(zip(("providerID", "modelID"), named.split("/", 1)))
         api.call("POST", f"/session/{session}/prompt_async", body)
 
-    def _connect(self) -> "_Api":
-        self._api = self._api or _Api(int(self._noted("port")), self._env[_PASSWORD])
+    def _connect(self) -> Api:
+        self._api = self._api or Api(int(self._noted("port")), self._env[_PASSWORD])
         if not (self._watcher and self._watcher.is_alive()):
             events = self._api.request("GET", "/event")
             self._watcher = threading.Thread(target=self._follow, args=(self._api, events), daemon=True)
             self._watcher.start()
         return self._api
 
-    def _follow(self, api: "_Api", events: HTTPResponse) -> None:
+    def _follow(self, api: Api, events: HTTPResponse) -> None:
         """The terminal does not say which session it shows, but it is the one that starts work here."""
         with suppress(OSError, HTTPException, Refusal), events:
             for line in events:
@@ -130,30 +125,19 @@ class OpenCode:
 
     def _open_session(self, env: dict[str, str]) -> str:
         """The terminal makes a session only at the first prompt, so a short-lived server makes one now."""
-        port, quiet = _free_port(), subprocess.DEVNULL
-        command = [self._flags.program, "serve", "--hostname", _HOST, "--port", str(port)]
+        port, continues = free_port(), self._flags.has("--continue", "-c")
+        command = [self._flags.program, "serve", "--hostname", HOST, "--port", str(port)]
         deadline = time.monotonic() + _START_SECONDS
-        with subprocess.Popen(
-            command, stdin=quiet, stdout=subprocess.PIPE, cwd=self._setting.record.workspace, env=env
-        ) as server:
-            timer = threading.Timer(_START_SECONDS, server.terminate)
-            timer.start()
-            try:
-                assert server.stdout
-                server.stdout.readline()  # it listens a moment before it says so, and loses what comes then
-                while server.poll() is None and time.monotonic() < deadline:
-                    with suppress(OSError):
-                        api = _Api(port, env[_PASSWORD])
-                        last: list[Any] = (
-                            api.call("GET", "/session?roots=true&limit=1")
-                            if self._flags.has("--continue", "-c")
-                            else []
-                        )
-                        return (last[0] if last else api.call("POST", "/session", {}))["id"]
-                    time.sleep(0.1)
-            finally:
-                timer.cancel()
-                server.terminate()
+        with short_lived(command, self._setting.record.workspace, env, _START_SECONDS) as server:
+            assert server.stdin and server.stdout
+            server.stdin.close()
+            server.stdout.readline()  # it listens a moment before it says so, and loses what comes then
+            while server.poll() is None and time.monotonic() < deadline:
+                with suppress(OSError):
+                    api = Api(port, env[_PASSWORD])
+                    last: list[Any] = api.call("GET", "/session?roots=true&limit=1") if continues else []
+                    return (last[0] if last else api.call("POST", "/session", {}))["id"]
+                time.sleep(0.1)
         raise Refusal("runtime", "`opencode serve` opened no session.", "Run it by hand to see why.")
 
     def _config(self) -> str:
@@ -178,51 +162,3 @@ class OpenCode:
 
     def _noted(self, name: str) -> str:
         return read(f"{self._setting.folder}/{name}").decode()
-
-
-class _Api:
-    """Making one raises `OSError` until the server answers."""
-
-    def __init__(self, port: int, password: str) -> None:
-        self._port = port
-        credentials = b64encode(f"opencode:{password}".encode()).decode()
-        self._headers = {"Authorization": f"Basic {credentials}", "Content-Type": "application/json"}
-        socket.create_connection((_HOST, port), 1).close()
-        _check_listener(port)
-        # A request in the server's first moments is never answered.
-        self.request("GET", "/global/health", timeout=0.5).close()
-
-    def call(self, method: str, path: str, body: object = None) -> Any:
-        try:
-            with closing(self.request(method, path, body)) as response:
-                data = response.read()
-            if 400 <= response.status < 500:
-                raise Refusal("runtime", f"OpenCode refused {method} {path} with status {response.status}.")
-            if response.status >= 500:
-                raise ConnectionError(f"status {response.status}")
-            return json.loads(data) if data else None
-        except (HTTPException, ValueError) as error:
-            raise ConnectionError(error) from None
-
-    def request(
-        self, method: str, path: str, body: object = None, timeout: float = _REPLY_SECONDS
-    ) -> HTTPResponse:
-        connection = HTTPConnection(_HOST, self._port, timeout)
-        connection.request(method, path, None if body is None else encode(body), self._headers)
-        assert connection.sock
-        with connection.sock:  # the response keeps it open for as long as it is read
-            return connection.getresponse()
-
-
-def _free_port() -> int:
-    with socket.create_server((_HOST, 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def _check_listener(port: int) -> None:
-    """Another user could take the port before OpenCode does. On Linux, nothing is then sent to it."""
-    if exists("/proc/net/tcp"):
-        rows = (line.split() for line in read("/proc/net/tcp").decode().splitlines())
-        owners = {row[7] for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A"}
-        if owners != {str(os.getuid())}:
-            raise ConnectionError(f"port {port} is not this account's")

@@ -8,10 +8,10 @@ from ...rules.mail import Message
 from ...rules.refusal import Refusal
 from ...rules.shapes import load, parse
 from ...rules.waking import Submitted
-from ..bell import listening, ring_helper
+from ..bell import listening, ring_helper, ring_tools
 from ..binding import Binding, Status
 from ..disk import Batch, entries, exists, read, remove
-from ..knock import knock
+from ..knock import Knock
 from ..layout import Launch, Spool
 from .adapter import Setting, Sight, Unsupported, make_adapter
 from .bridge import Bridge, Claim
@@ -40,7 +40,6 @@ class SpoolDesk:
         self._binding = binding
         self._status = binding.status()
         self._messages: dict[str, Message] = {}
-        self._knocked: Optional[Message] = None
 
     def bind(self, sight: Optional[Sight]) -> bool:
         bound = sight is not None and self._binding.admits(sight.session)
@@ -77,9 +76,9 @@ class SpoolDesk:
         return recorded
 
     def knock(self, message: Optional[Message]) -> None:
-        if message != self._knocked:
-            knock(self._spool, message)
-            self._knocked = message
+        Knock(self._spool.tmp, self._spool.knock).leave(message)
+        if message:
+            ring_tools(self._spool)
 
     def _listed(self, place: str) -> list[Message]:
         """The direct mail that is in this place. What has been settled is taken off the list."""

@@ -17,7 +17,7 @@ from runbus.rules.refusal import Refusal
 from runbus.rules.requests import ChangeWakes, NewLaunch, NewRun
 from runbus.rules.retention import Confirmed, Finish, NewArchive
 from runbus.rules.waking import Submitted
-from runbus.store import identities, losses, members, wakes
+from runbus.store import claims, identities, losses, members, wakes
 from support.hub import note
 
 # After these, a caller cannot know whether its request took effect.
@@ -195,7 +195,7 @@ class Driver:
         if recipient.machine:
             losses.write_off_delivery(tx, THE_OWNER, copy["id"], Confirmed(True, "never proved"))
         else:
-            wakes.report(tx, recipient.caller, copy["id"], Submitted("s", "session-included"))
+            claims.report(tx, recipient.caller, copy["id"], Submitted("s", "session-included"))
 
     def move_on(self):
         """Mail is always on its way, so that a fault has something to hit."""

@@ -23,7 +23,7 @@ from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
 from runbus.rules.requests import ChangeWakes
 from runbus.rules.waking import Submitted
-from runbus.store import deliveries, launches, wakes
+from runbus.store import claims, deliveries, launches, wakes
 
 LONG = int(os.environ.get("RUNBUS_MODEL_EXAMPLES", 0))
 LIMITS = [
@@ -119,7 +119,9 @@ class Bus(RuleBasedStateMachine, Driver):
         ):
             pair, agent = (copy["text"], copy["recipient"]), self.ledger.parties[copy["recipient"]].caller
             self.write(
-                lambda tx, agent=agent, copy=copy: wakes.report(tx, agent, copy["id"], Submitted("s", state)),
+                lambda tx, agent=agent, copy=copy: claims.report(
+                    tx, agent, copy["id"], Submitted("s", state)
+                ),
                 lambda _, pair=pair: state == "uncertain" and self.ledger.submitted.update([pair]),
             )
 

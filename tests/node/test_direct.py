@@ -4,13 +4,15 @@ import json
 import os
 import socket
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from runbus.node.adapters.adapter import Sight, Submission, Unsupported
 from runbus.node.adapters.bridge import Bridge
-from runbus.node.adapters.claude import Window
+from runbus.node.adapters.claude_window import Window
 from runbus.node.adapters.flags import Flags
+from runbus.node.adapters.probes import Usage
 from runbus.node.adapters.spool_desk import SpoolDesk
 from runbus.node.binding import Binding
 from runbus.rules.refusal import Refusal
@@ -24,9 +26,10 @@ class Unwilling:
 
     def __init__(self, error):
         self.error, self.session, self.tried, self.asked = error, "one", [], []
+        self.presence = "idle"
 
     def look(self):
-        return Sight(self.session, "idle", True)
+        return Sight(self.session, self.presence, True)
 
     def submit(self, submission):
         self.tried.append(submission)
@@ -76,6 +79,28 @@ def test_an_unknown_outcome_stays_uncertain_and_only_its_own_session_is_asked(no
     assert set(runtime.asked) == set(runtime.tried)
 
 
+def test_an_unproved_submission_holds_back_the_next_until_the_runtime_has_been_idle_for_30_s(
+    helper, desk, monkeypatch
+):
+    helper.exchange(store=[message(1), message(2)], wake=["bob-1", "bob-2"])
+    runtime = Unwilling(TimeoutError())
+    bridge = Bridge(runtime, desk)
+    for now, presence, tried in [
+        (0, "idle", 1),
+        (29, "idle", 1),
+        (99, "busy", 1),
+        (128, "idle", 1),
+        (130, "idle", 2),
+    ]:
+        monkeypatch.setattr(
+            "runbus.node.adapters.bridge.time", SimpleNamespace(monotonic=lambda now=now: now)
+        )
+        runtime.presence = presence
+        settle(bridge)
+        assert len(runtime.tried) == tried, now
+    assert helper.exchange(ask=["bob-1"]).holds == [Held("bob-1", "uncertain")]
+
+
 @pytest.mark.parametrize("first", ["tool-read", "cancelled"])
 def test_a_claim_loses_to_a_read_or_a_cancel_that_came_first(node, helper, desk, first):
     helper.exchange(store=[message(1)], wake=["bob-1"])
@@ -112,7 +137,42 @@ def test_flags_are_added_without_disturbing_the_users():
     assert (flags.take("--settings"), flags.take("--resume")) == ("b", None)
     assert flags.command("-x") == ["claude", "--model=m", "-x", "--", "--settings"]
     assert flags.command(prompt="-task") == ["claude", "--model=m", "--", "-task"]
-    assert flags.command(resuming=True) == ["claude", "--model=m"]
+
+
+HELP = """Options:
+  --allowedTools, --allowed-tools <tools...>  Tools
+                                              --quiet <is mentioned here>
+  -q, --quiet                                 A switch
+  -d, --debug [filter]                        An optional value
+  -m, --model <MODEL>
+      --image <FILE>...
+"""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "PROMPT",
+        "PROMPT -m m",
+        "--model m PROMPT --quiet",
+        "--model=m PROMPT",
+        "-q PROMPT",
+        "--debug api PROMPT",
+        "--allowed-tools a b -q PROMPT",
+        "--image a b",
+        "--unlisted value PROMPT",
+        "-m m -- PROMPT",
+    ],
+)
+def test_a_prompt_is_told_from_a_flags_value_by_the_programs_help(tmp_path, line):
+    (program := tmp_path / "coder").write_text(f"#!/bin/sh\nprintf %s '{HELP}'")
+    program.chmod(0o700)
+    flags, record = (
+        Flags([program, *line.split()]),
+        SimpleNamespace(command=[str(program)], workspace=tmp_path),
+    )
+    flags.drop_prompt(Usage(record, {}).arities())
+    assert flags.command()[1:] == [word for word in line.split() if word not in ("PROMPT", "--")]
 
 
 def test_only_the_right_row_of_the_right_transcript_is_proof_for_claude(tmp_path):
@@ -130,7 +190,7 @@ def test_only_the_right_row_of_the_right_transcript_is_proof_for_claude(tmp_path
     ]
     transcript = tmp_path / "projects/work/s1.jsonl"
     transcript.parent.mkdir(parents=True)
-    window = Window.at("/nowhere", str(tmp_path))
+    window = Window(str(tmp_path), lambda entry: False)
     with transcript.open("w", buffering=1) as file:
         for change in near:
             print(json.dumps(row | change), file=file)
@@ -140,14 +200,14 @@ def test_only_the_right_row_of_the_right_transcript_is_proof_for_claude(tmp_path
     assert not window.proves(sent._replace(session="s2"))
 
 
-def test_a_claude_window_is_found_by_its_own_socket_in_a_private_folder(tmp_path_factory):
+def test_a_claude_window_is_reached_only_by_its_own_socket_in_a_private_folder(tmp_path_factory):
     config = tmp_path_factory.mktemp("c")
     (config / "sessions").mkdir()
     for number, name in enumerate(("other", "own")):
         entry = {"pid": os.getpid(), "startedAt": number, "sessionId": name, "status": "waiting"}
         entry["messagingSocketPath"] = f"{config}/{name}"
         (config / f"sessions/{number}.json").write_text(json.dumps(entry))
-    window = Window.at(f"{config}/own", str(config))
+    window = Window(str(config), lambda entry: entry["sessionId"] == "own")
     assert window.look() == Sight("own", "approval", False)
     with closing(socket.socket(socket.AF_UNIX)) as deaf, pytest.raises(Refusal, match="could not be reached"):
         deaf.bind(f"{config}/own")

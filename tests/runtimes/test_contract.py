@@ -65,7 +65,11 @@ def test_direct_mail_wakes_an_idle_agent_and_reaches_a_busy_one(site, model, nam
 def test_an_approval_is_left_to_the_person_and_mail_follows_it(site, model, name):
     runtime = site.runtime(name)
     made = runtime.workspace / "made"
-    model.script = lambda turn: Shell(f"touch {made}") if "the-task" in turn.fresh else None
+    # As Debian's /etc/profile does, for a runtime that runs commands in a login shell.
+    (runtime.home / ".profile").write_text("PATH=/usr/bin:/bin\n")
+    model.script = lambda turn: (
+        Shell(f"touch {made} && runbus-agent whoami") if "the-task" in turn.fresh else None
+    )
     agent = site.launch(runtime, task="the-task")
     agent.becomes(presence="approval")
     sent = [agent.direct(text) for text in ("1", "yes")]
@@ -78,6 +82,7 @@ def test_an_approval_is_left_to_the_person_and_mail_follows_it(site, model, name
     agent.until(lambda: "touch" in agent.screen())
     agent.press(*(["2", "Enter"] if name == "gemini" else ["Enter"]))
     agent.until(made.exists)
+    assert f"You are {agent.name} in the run" in agent.until(lambda: model.turns[1:])[0].fresh
     agent.reaches(sent[1])
     agent.until(lambda: [text for _, text in received(model)] == ["1", "yes"])
 

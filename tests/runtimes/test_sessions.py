@@ -78,6 +78,21 @@ def test_an_empty_conversation_can_be_resumed(site, name):
     agent.reaches(agent.direct("hello"))
 
 
+@pytest.mark.parametrize(("name", "switch"), [("claude", "--verbose"), ("codex", "--no-alt-screen")])
+def test_a_resume_keeps_the_flags_and_does_not_repeat_a_bare_prompt(site, model, name, switch):
+    agent = site.launch(name, switch, "the-prompt", "--model", "the-model")
+    agent.until(lambda: "Done." in agent.screen())
+    agent.becomes(presence="idle")
+    agent.runtime_process().terminate()
+    agent.becomes(state="exited")
+    site.client.resume_agent(agent.name)
+    agent.reaches(agent.direct("later"))
+    agent.until(lambda: model.heard("later"))
+    words = agent.runtime_process().cmdline()
+    assert {switch, "the-model"} <= set(words) and "the-prompt" not in words
+    assert model.heard("the-prompt") == 1
+
+
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
 def test_the_bus_tools_need_approval_unless_the_operator_allows_them(site, model, name):
     model.script = lambda turn: Call("runbus", "send", {"to": ["operator"], "text": "hi"})

@@ -12,7 +12,7 @@ from ....rules.mail import Receipt
 from ....rules.refusal import Refusal
 from ....rules.roster import Agent, Profile, Whoami
 from ....rules.waking import Binding, Due, Submitted
-from ....store import identities, invites, joins, members, topics, wakes
+from ....store import claims, identities, invites, joins, members, topics
 from ..call import ADMIN, BIGGEST, OWNER, PUBLIC, SEND, Call, Key, Wait, identify, request_key
 
 _JOINED = Access(None, ("joined",))
@@ -77,7 +77,7 @@ async def change_profile(request: Call, data: Profile) -> Profile:
 @put("/v1/adapter", access=_JOINED)
 async def bind_adapter(request: Call, data: Binding) -> Agent:
     """Say that the caller can be woken, in which session, and what that session is doing."""
-    await request.controller.write(lambda tx: wakes.bind(tx, request.caller, data))
+    await request.controller.write(lambda tx: claims.bind(tx, request.caller, data))
     return members.view(members.own(request.controller.db, request.caller))
 
 
@@ -87,7 +87,7 @@ async def due_for_adapter(request: Call, wait: Wait = 0) -> Due:
     controller = request.controller
 
     def look() -> Due:
-        return wakes.due(controller.db, identify(request))
+        return claims.due(controller.db, identify(request))
 
     await controller.signals.until(
         lambda: look().next, wait, topics.mailbox(request.caller.name), topics.CREDENTIALS
@@ -100,7 +100,7 @@ async def report_submission(
     request: Call, delivery: Annotated[int, PathParameter(ge=0, le=BIGGEST)], data: Submitted
 ) -> Receipt:
     """Claim a delivery before submitting it, or say how its submission went."""
-    return await request.controller.write(lambda tx: wakes.report(tx, request.caller, delivery, data))
+    return await request.controller.write(lambda tx: claims.report(tx, request.caller, delivery, data))
 
 
 ROUTES = [

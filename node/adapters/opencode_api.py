@@ -1,0 +1,64 @@
+"""A client of OpenCode's HTTP API, on loopback and behind a password."""
+
+import json
+import os
+import socket
+from base64 import b64encode
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException, HTTPResponse
+from typing import Any
+
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode
+from ..disk import exists, read
+
+HOST = "127.0.0.1"
+_REPLY_SECONDS = 20
+
+
+class Api:
+    """Making one raises `OSError` until the server answers."""
+
+    def __init__(self, port: int, password: str) -> None:
+        self._port = port
+        credentials = b64encode(f"opencode:{password}".encode()).decode()
+        self._headers = {"Authorization": f"Basic {credentials}", "Content-Type": "application/json"}
+        socket.create_connection((HOST, port), 1).close()
+        _check_listener(port)
+        # A request in the server's first moments is never answered.
+        self.request("GET", "/global/health", timeout=0.5).close()
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        try:
+            with closing(self.request(method, path, body)) as response:
+                data = response.read()
+            if 400 <= response.status < 500:
+                raise Refusal("runtime", f"OpenCode refused {method} {path} with status {response.status}.")
+            if response.status >= 500:
+                raise ConnectionError(f"status {response.status}")
+            return json.loads(data) if data else None
+        except (HTTPException, ValueError) as error:
+            raise ConnectionError(error) from None
+
+    def request(
+        self, method: str, path: str, body: object = None, timeout: float = _REPLY_SECONDS
+    ) -> HTTPResponse:
+        connection = HTTPConnection(HOST, self._port, timeout)
+        connection.request(method, path, None if body is None else encode(body), self._headers)
+        assert connection.sock
+        with connection.sock:  # the response keeps it open for as long as it is read
+            return connection.getresponse()
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def _check_listener(port: int) -> None:
+    """Another user could take the port before OpenCode does. On Linux, nothing is then sent to it."""
+    if exists("/proc/net/tcp"):
+        rows = (line.split() for line in read("/proc/net/tcp").decode().splitlines())
+        owners = {row[7] for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A"}
+        if owners != {str(os.getuid())}:
+            raise ConnectionError(f"port {port} is not this account's")

@@ -1,0 +1,72 @@
+"""Short runs of a program, to learn something before the runtime starts."""
+
+import re
+import subprocess
+import threading
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from typing import Optional
+
+from ...rules.wire import LaunchRecord
+from .adapter import Setting, Unsupported
+
+_HELP_SECONDS = 30
+# As commander and clap list an option: `  -m, --model <MODEL>`. Descriptions are indented further.
+_OPTION = r"(?m)^ {2,6}(-[\w-]+(?:, -[\w-]+)*)([ =]?[<\[][^>\]]*[>\]]+\.*)?"
+
+
+class Usage:
+    """The program's own help, or that of its subcommand `under`."""
+
+    def __init__(self, record: LaunchRecord, env: dict[str, str], under: str = "") -> None:
+        command = [record.command[0], *under.split(), "--help"]
+        self._asked = " ".join(command)
+        self._text: Optional[str] = None
+        with suppress(subprocess.TimeoutExpired):
+            done = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                cwd=record.workspace,
+                env=env,
+                timeout=_HELP_SECONDS,
+            )
+            self._text = (done.stdout + done.stderr).decode(errors="replace")
+
+    def lacking(self, *words: str) -> Optional[Unsupported]:
+        if self._text is None:
+            return Unsupported(f"`{self._asked}` gave no answer")
+        absent = [word for word in words if word not in self._text]
+        return Unsupported(f"`{self._asked}` does not offer {' or '.join(absent)}") if absent else None
+
+    def arities(self) -> dict[str, float]:
+        """The most values that each listed flag takes."""
+        return {
+            name: float("inf") if "..." in value else bool(value)
+            for names, value in re.findall(_OPTION, self._text or "")
+            for name in names.split(", ")
+        }
+
+
+@contextmanager
+def short_lived(
+    command: list[str], workspace: str, env: dict[str, str], seconds: float, stderr: Optional[int] = None
+) -> Generator["subprocess.Popen[bytes]", None, None]:
+    """A process on pipes. It is ended when the block is left or the time is up, so no read hangs."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, 0, stdin=pipe, stdout=pipe, stderr=stderr, cwd=workspace, env=env
+    ) as process:
+        timer = threading.Timer(seconds, process.terminate)
+        timer.start()
+        try:
+            yield process
+        finally:
+            timer.cancel()
+            process.terminate()
+
+
+def notice(setting: Setting, env: dict[str, str]) -> str:
+    """Who the agent is and how much mail waits, for a runtime that has no hooks to ask with."""
+    command = [setting.tool, "notice", "--format", "text"]
+    return subprocess.run(command, input=b"", capture_output=True, env=env).stdout.decode().strip()
