@@ -2,7 +2,7 @@
 
 import pytest
 
-from runbus.rules.body import encode_body, with_id
+from runbus.rules.body import TYPES, encode_body, with_id
 from runbus.rules.draft import Draft, as_written, check_draft, check_key, load_draft
 from runbus.rules.names import check_name, split_id
 from support.hub import note, refused
@@ -52,6 +52,14 @@ def test_a_bad_value_is_refused_by_its_fields_name(kind, field, values):
     for value in values:
         refusal = refused(check, kind, FULL[kind][0] | {field: value})
         assert refusal.code == "invalid" and f"body.{field}" in refusal.message
+
+
+def test_every_provenance_and_status_is_taken():
+    for provenance in ("computed", "fetched", "recalled", "testimony"):
+        check("finding", FINDING | {"provenance": provenance, "confidence": 0})
+    for status in ("draft", "ready", "blocked"):
+        check("handoff", {"path": "p", "status": status})
+    assert set(TYPES) == set(FULL)
 
 
 def test_a_body_is_measured_in_bytes_of_compact_utf8():

@@ -18,6 +18,9 @@ def test_a_receipt_has_one_way_back_and_five_ends():
     forwards["host-uncertain"].remove("host-stored")
     TopologicalSorter(forwards).prepare()  # raises if there is a cycle
     assert set(RESOLVED) == {"session-included", "tool-read", "failed", "cancelled", "delivered"}
+    assert set(DELIVERY_MOVES) - set(RESOLVED) == {
+        *("host-stored", "host-uncertain", "node-stored", "uncertain", "adapter-submitted", "queued")
+    }
 
 
 def test_neither_a_read_nor_a_cancel_changes_submitted_mail():

@@ -26,6 +26,16 @@ def test_an_archive_holds_the_run_its_receipts_and_its_refusals(hub, far):
     assert (done["id"], done["step"], done["messages"], done["spools"]) == (past.id, "done", 3, 2)
     past.check_archived()
     assert past.archive().ok == done
+    for name, entry in json.loads((past.output / "manifest.json").read_bytes())["files"].items():
+        content = (past.output / name).read_bytes()
+        assert entry == {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+    about = json.loads((past.output / "run.json").read_bytes())
+    assert (about["run"]["id"], [each["name"] for each in about["agents"]]) == (
+        past.id,
+        [past.first.name, past.second.name],
+    )
+    audience = lines_of(past.output / "audiences.jsonl")[0]
+    assert (audience["to"], audience["subject"]) == ([past.first.name], "é")
 
     states = [each["state"] for each in lines_of(past.output / "receipts.jsonl")]
     assert states == ["tool-read", "cancelled", "cancelled"]
@@ -76,6 +86,9 @@ def test_archival_refuses_a_run_that_is_in_use_and_changes_nothing(hub, run):
     assert hub.runbus(*archive, "--confirm", env=admin).code == "forbidden"
     assert refused(hub.client.archive, run, str(hub.home)).code == "exists"
     assert refused(hub.client.archive, run, str(hub.state / "lock" / "out")).code == "bad-path"
+    hub.kill()
+    assert hub.runbus(*archive, "--confirm").status == 3
+    hub.start()
     assert hub.client.run(run).state == "open" and not output.exists() and hub.client.archives() == []
     assert hub.runbus(*archive, "--confirm").ok["step"] == "done"
 
@@ -157,6 +170,9 @@ def test_a_damaged_spool_that_is_written_off_is_recorded_as_such(hub):
     assert hub.runbus(*write_off, "--confirm").ok["state"] == "stopped"
     assert past.archive().ok["spools"] == 1
     assert past.check_copy()[past.first.name]["write_off"].startswith("scratch was purged (operator, ")
+    assert ("spool.write-off", "scratch was purged") in [
+        (each.action, each.detail) for each in hub.client.audit()
+    ]
 
 
 # It speaks just enough ACP to take prompts, and never ends a turn that says "hang-on".

@@ -85,8 +85,10 @@ def test_a_backup_refuses_while_anything_is_out_on_a_node(hub, run, far, tmp_pat
 
 
 def test_a_restore_overwrites_nothing_and_takes_only_an_intact_backup(hub, run, tmp_path):
-    hub.restart("[limits]\nruns = 7").kill()
+    hub.restart("[limits]\nruns = 7").client.send(note("unread", "operator"), run)
     backup, export, other = tmp_path / "backup", tmp_path / "export", Hub(tmp_path / "other")
+    assert hub.runbus("restore", "--input", backup, "--json").code == "already-running"
+    hub.kill()
     assert hub.runbus("backup", "--output", backup, "--json").ok
     assert hub.runbus("bus-export", "--run", run, "--output", export, "--json").ok
     before = hub.tables()
@@ -100,6 +102,7 @@ def test_a_restore_overwrites_nothing_and_takes_only_an_intact_backup(hub, run, 
     (backup / "runbus.db").write_bytes(content)
     assert other.runbus("restore", "--input", backup, "--json").ok
     assert (other.state / "config.toml").read_text() == ""
+    assert other.tables()["delivery"] == before["delivery"] != []
 
     new = tmp_path / "new"
     assert other.runbus("restore", "--input", backup, "--json", env={"RUNBUS_STATE_DIR": str(new)}).ok

@@ -1,11 +1,15 @@
 """Threads, search and URIs show each agent the turns that it sent or was sent, and no others."""
 
 import json
+import threading
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from runbus.rules.draft import Draft, reply_draft
 from support.hub import note, refused
+from support.joined import invited
 from support.party import Party
 
 
@@ -139,3 +143,75 @@ def test_every_uri_in_a_note_resolves_to_what_it_names(shared, party):
     assert [fetch(shared, stranger, uri)[0] for uri in (shown["id"], actor["id"], actor["inbox"])] == [
         404
     ] * 3
+
+
+def test_a_questions_to_routes_nothing(party):
+    asker, asked, named = party.join(), party.join(), party.join("named")
+    sent = asker.send(Draft("question", {"text": "t", "to": "named"}, [asked.name]))
+    assert ([each.to for each in sent.deliveries], named.inbox()) == ([asked.name], [])
+    assert "no recipient" in refused(asker.send, Draft("question", {"text": "t", "to": "named"})).message
+
+
+def test_an_id_and_a_reference_hold_only_within_their_run(shared, party):
+    member, there = party.join(), Party(shared)
+    old = [member.send(note(text, "operator")).id for text in ("first", "second")]
+    shared.client.move_agent(member.name, there.run)
+    for sender in (member, shared.client):
+        for draft in (
+            note("t", "operator", reply_to=old[1]),
+            Draft("answer", {"re": old[1], "text": "t"}, ["operator"]),
+        ):
+            assert refused(sender.send, draft, there.run).code == "unknown-message"
+
+    assert member.send(note("namesake", "operator")).id == old[0]
+    ambiguous = refused(shared.client.peek, old[0])
+    assert ambiguous.code == "ambiguous" and party.run in ambiguous.message and there.run in ambiguous.message
+    assert [shared.client.peek(old[0], each.run).body["text"] for each in (party, there)] == [
+        "first",
+        "namesake",
+    ]
+
+
+def test_a_receipts_age_is_that_of_its_present_state(shared, party):
+    sender, reader = party.join(), party.join()
+    sent = sender.send(note("t", reader.name))
+    with shared.database() as db, db:
+        hour_ago = (datetime.now(UTC) - timedelta(hours=1)).isoformat()
+        db.execute("UPDATE delivery SET since = ? WHERE id = ?", [hour_ago, sent.deliveries[0].id])
+    assert sender.receipts()[0].age // 3600 == 1
+    reader.read(sent.id)
+    assert sender.receipts()[0].age < 3600
+
+
+@pytest.mark.parametrize("sender", ["operator", "agent"])
+def test_a_send_that_gets_no_answer_keeps_one_key_and_prints_it(shared, party, tmp_path, sender):
+    keys = []
+
+    class Deaf(BaseHTTPRequestHandler):
+        """Passes each send on, and hangs up on its sender."""
+
+        def do_POST(self):
+            keys.append(self.headers["Idempotency-Key"])
+            shared.http(
+                "POST", self.path, self.rfile.read(int(self.headers["Content-Length"])), dict(self.headers)
+            )
+
+    shell = invited(shared, party.run, tmp_path)
+    token, (file,) = shared.token(party.run, "send"), shell.identity_files()
+
+    def send(url, *flags):
+        if sender == "operator":
+            env = {"RUNBUS_URL": url, "RUNBUS_TOKEN": token}
+            return shared.runbus(
+                "send", "--run", party.run, "--to", "operator", *flags, "t", "--json", env=env
+            )
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"hub": url}))
+        return shell("send", "--to", "operator", *flags, "t")
+
+    with HTTPServer(("127.0.0.1", 0), Deaf) as deaf:
+        threading.Thread(target=deaf.serve_forever, args=[0.01], daemon=True).start()
+        unknown = send(f"http://127.0.0.1:{deaf.server_port}")
+        deaf.shutdown()
+    assert (unknown.status, unknown.code, len(set(keys))) == (3, "outcome-unknown", 1) and len(keys) > 1
+    assert unknown.json["error"]["message"].endswith(f"--key {keys[0]}")
+    assert [send(shared.url, "--key", keys[0]).ok["id"]] == ids(shared.client.log(party.run))

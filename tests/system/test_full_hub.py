@@ -1,6 +1,8 @@
 """Outboxes that wait at a limit, and move again."""
 
+from runbus.rules.limits import Limits
 from support.hub import note, refused
+from support.party import Party
 from support.waiting import until
 
 
@@ -44,3 +46,47 @@ def test_a_hub_that_is_full_for_good_still_reads_stops_and_closes(hub, run):
         assert hub.client.stop_agent(agent.name).state == "stopped"
     hub.client.read(f"{patient.name}-1")
     assert hub.client.close_run(run).state == "closed"
+
+
+def test_status_warns_of_runs_and_refusals_from_80_percent(hub, run):
+    hub.restart("[limits]\nruns = 5\nrejects = 5")
+    agent = hub.puppet(run)
+    for number in range(1, 5):
+        refused(agent.mail.send, note("t", "nobody"))
+        if number > 1:
+            hub.client.create_run(f"run-{number}")
+        warnings = " ".join(hub.client.status().warnings)
+        assert [f"`{limit}` under [limits]" in warnings for limit in ("runs", "rejects")] == [number == 4] * 2
+
+
+def test_nothing_expires_or_is_written_off_by_age(hub, run, far):
+    agent, member = hub.puppet(run, "far"), Party(hub).join()
+    hub.reaches(run, hub.client.send(note("t", agent.name), run), "node-stored")
+    member.send(note("t", "operator", member.name))
+    far.unplug()
+    hub.kill()
+    with hub.database() as db, db:
+        for table, column in (
+            ("run", "created"),
+            ("message", "ts"),
+            ("delivery", "since"),
+            ("identity", "seen"),
+        ):
+            db.execute(f"UPDATE {table} SET {column} = '2001-01-01T00:00:00.000+00:00'")
+    before = hub.tables()
+    hub.start().node_becomes("far", "unreachable")
+    after = hub.tables()
+    assert all(before[table] == after[table] for table in ("run", "message", "delivery", "member", "launch"))
+    assert (member.unread(), hub.client.unread()) == (1, 1)
+
+
+def test_the_default_limits():
+    assert vars(Limits()) == {
+        "runs": 128,
+        "messages": 16_384,
+        "deliveries": 32_768,
+        "unresolved": 4_096,
+        "unresolved_per_recipient": 1_024,
+        "rejects": 1_024,
+        "node_archives": 8_192,
+    }

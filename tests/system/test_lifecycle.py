@@ -9,6 +9,7 @@ import pytest
 
 from runbus.rules.requests import NewLaunch
 from support.hub import note, refused
+from support.party import Party
 from support.waiting import until
 
 
@@ -157,6 +158,7 @@ def test_an_interrupted_launch_is_unknown_until_the_node_is_asked_and_starts_onc
     hub.start()
     (agent,) = hub.client.agents(run)
     assert agent.state == "unknown"
+    assert f"{agent.name} is unknown" in refused(hub.client.archive, run, str(tmp_path / "out")).message
     assert hub.client.launch(run, request, key="k").name == agent.name
     far.plug_in()
     hub.becomes(agent.name, "ready")
@@ -176,11 +178,15 @@ def test_environment_values_are_kept_only_in_one_private_file_on_the_node(hub, r
 
     (kept,) = holders(hub.folder / "node-far", secret)
     assert not kept.is_relative_to(agent.spool) and kept.stat().st_mode & 0o077 == 0
-    hub.client.stop_agent(agent.name)
     hub.kill()
+    assert hub.runbus("bus-export", "--run", run, "--output", hub.folder / "export", "--json").ok
+    hub.start().node_becomes("far", "connected")
+    hub.client.stop_agent(agent.name)
     assert holders(hub.state, agent.name)
     assert holders(hub.state, secret) == holders(hub.folder / "node-far", secret) == []
-    assert secret not in hub.log()
+    hub.client.archive(run, str(hub.folder / "archive"))
+    assert holders(hub.folder / "export", "API_KEY") and holders(hub.folder / "archive", "API_KEY")
+    assert holders(hub.folder, secret) == [hub.folder / "environment-1"]  # where the agent itself wrote it
 
 
 def test_a_run_closes_once_nothing_is_in_the_way_and_then_never_changes(shared, room):
@@ -196,6 +202,9 @@ def test_a_run_closes_once_nothing_is_in_the_way_and_then_never_changes(shared, 
     assert closed.state == "closed" and client.close_run(room) == closed
     assert refused(client.send, note("late", "operator"), room).code == "run-closed"
     assert refused(shared.puppet, room).code == "run-closed"
+    assert refused(client.change_wakes, room, add=1).code == "run-closed"
+    assert refused(client.move_agent, Party(shared).join().name, room).code == "run-closed"
+    assert refused(client.set_role, agent.name, "host").code == "agent-gone"
     assert client.send(note("unread", "operator"), room, key=room) == sent
 
     namesake = client.create_run(room)

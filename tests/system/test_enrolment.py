@@ -1,0 +1,50 @@
+"""What a node is asked for, and what it is given."""
+
+import psutil
+
+from runbus.client import Client
+from runbus.rules.requests import NewNode
+from support.hub import note
+from support.sshd import Sshd, make_key
+
+PASSPHRASE = "open sesame"
+
+
+def holders(folder, secret):
+    return [path for path in folder.rglob("*") if path.is_file() and secret in path.read_bytes()]
+
+
+def test_a_node_needs_no_listener_or_tunnel_and_is_given_no_credential(hub, run, tmp_path):
+    token = hub.token("ada", "launch")
+    with Sshd(tmp_path / "sshd", "DisableForwarding yes") as sshd:
+        hub.add_node("far", sshd)
+        agent = hub.puppet(run, "far", client=Client(hub.url, token))
+        hub.reaches(run, hub.client.send(note("down", agent.name), run), "node-stored")
+        assert agent.mail.send(note("up", "operator")).sent
+        on_the_node = [*psutil.Process(sshd._process.pid).children(recursive=True), *agent.processes()]
+        assert [
+            each for process in on_the_node for each in process.net_connections() if each.status == "LISTEN"
+        ] == []
+    for secret in (token.encode(), sshd.identity.read_bytes().splitlines()[2]):
+        assert holders(hub.folder / "node-far", secret) == holders(sshd.home, secret) == []
+        assert secret.decode() not in str(agent.env)
+
+
+def test_a_login_asks_for_the_passphrase_again_and_installs_this_versions_helper(hub, tmp_path):
+    def ask(prompt):
+        asked.append(prompt.kind)
+        return PASSPHRASE
+
+    asked, folder = [], hub.folder / "node"
+    with Sshd(tmp_path / "sshd") as sshd:
+        sshd.authorized_keys.write_bytes(make_key(sshd.identity, passphrase=PASSPHRASE).export_public_key())
+        where = {"identity": str(sshd.identity), "fingerprint": sshd.fingerprint, "node_dir": str(folder)}
+        hub.client.add_node(NewNode("far", sshd.target, **where), ask)
+        hub.kill()
+        (current,) = (folder / "helper").iterdir()
+        older = current.rename(current.with_name("0" * len(current.name)))
+
+        hub.start().node_becomes("far", "needs-login")
+        assert hub.client.login("far", ask=ask).state == "connected"
+    assert asked == ["secret", "secret"] and holders(tmp_path, PASSPHRASE.encode()) == []
+    assert set((folder / "helper").iterdir()) == {older, current}  # running agents keep theirs
