@@ -145,7 +145,7 @@ class PeerActor(Actor):
 
         async def follow() -> None:
             for each in chain.from_iterable(waiting):
-                if self._doubtful.is_set():
+                if self._doubtful.is_set() or each.deadline <= time.time():
                     return
                 attempt = attempts[each.delivery] = await self._client.deliver(each)
                 if not attempt.is_final:

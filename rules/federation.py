@@ -69,7 +69,7 @@ class NewPublicUrl:
 class Outgoing:
     """One copy for one remote recipient. `hub` is our public URL; `in_reply_to` and `re` are URIs.
 
-    Retries end at `deadline`, in Unix time.
+    At `deadline`, in Unix time, its retries or its sender's grant end.
     """
 
     delivery: int

@@ -20,8 +20,12 @@ _ADD = Statement(Received.insert(**slots("message", "peer", "uri")))
 
 
 def request_key(incoming: Incoming) -> tuple[str, str]:
-    """The sender and key under which an activity is stored once for each recipient."""
-    return f"peer:{incoming.origin}", sha256(f"{incoming.recipient} {incoming.activity}".encode()).hexdigest()
+    """The sender and key under which an activity is stored once for each recipient.
+
+    An activity has one actor, and nothing proves whose an id is. So no actor can use up another's.
+    """
+    activity = f"{incoming.recipient} {incoming.sender} {incoming.activity}"
+    return f"peer:{incoming.origin}", sha256(activity.encode()).hexdigest()
 
 
 def is_actor(db: Session, name: str) -> bool:

@@ -57,12 +57,12 @@ def claim(tx: Transaction, origin: str, resting: list[str]) -> list[Outgoing]:
             message = messages.at(tx, THE_OWNER, row["message"])
             assert message is not None
             try:
-                _check(tx, origin, row, message["sender"], tx.terms)
+                deadline = _allowed_until(tx, origin, row, message["sender"])
             except Refusal as refusal:
                 _fail(tx, row, refusal.message)
             else:
                 tx.change(_DOUBT, delivery=row["delivery"], by=1)
-                claimed.append(_outgoing(tx, url, origin, row, message))
+                claimed.append(_outgoing(tx, url, origin, row, message, deadline.timestamp()))
     return claimed
 
 
@@ -97,21 +97,22 @@ def _promise(since: str, terms: Terms) -> str:
     return f"the queue survives a restart; retries end at {end}"
 
 
-def _check(db: Session, origin: str, row: Row, sender: str, terms: Terms) -> None:
-    peers.permitted(db, origin)
-    if row["credential"] and not credentials.is_live(db, row["credential"]):
+def _allowed_until(tx: Transaction, origin: str, row: Row, sender: str) -> datetime:
+    """Refuses if it may not go now."""
+    peers.permitted(tx, origin)
+    if row["credential"] and not credentials.is_live(tx, row["credential"]):
         raise Refusal("forbidden", "The token that sent it was revoked.")
-    if identities.get(db, sender)["kind"] == "launched" and (
-        lapse := launches.grant_lapse(members.find(db, sender))
-    ):
+    member = members.find(tx, sender) if identities.get(tx, sender)["kind"] == "launched" else None
+    if member and (lapse := launches.grant_lapse(member)):
         raise lapse
-    if _deadline(row["since"], terms) <= datetime.now(UTC):
-        last = peers.of_address(db, row["recipient"])["detail"]
+    if (deadline := _deadline(row["since"], tx.terms)) <= datetime.now(UTC):
+        last = peers.of_address(tx, row["recipient"])["detail"]
         raise Refusal(
             "timeout",
-            f"{origin} did not take it within {terms.retry_seconds:,} s.",
+            f"{origin} did not take it within {tx.terms.retry_seconds:,} s.",
             f"The last try: {last}" if last else "",
         )
+    return min(deadline, datetime.fromisoformat(member["expires"])) if member else deadline
 
 
 def _fail(tx: Transaction, row: Row, why: str) -> None:
@@ -119,7 +120,7 @@ def _fail(tx: Transaction, row: Row, why: str) -> None:
     deliveries.move(tx, [row["delivery"]], "failed", why + doubt)
 
 
-def _outgoing(db: Transaction, url: str, origin: str, row: Row, found: Row) -> Outgoing:
+def _outgoing(db: Session, url: str, origin: str, row: Row, found: Row, deadline: float) -> Outgoing:
     message = messages.view(found)
 
     def uri(reference: str | None) -> str | None:
@@ -131,7 +132,7 @@ def _outgoing(db: Transaction, url: str, origin: str, row: Row, found: Row) -> O
         return received["uri"] if received else object_uri(url, earlier["uid"])
 
     re = uri(message.body.get("re"))
-    parent, deadline = uri(message.reply_to) or re, _deadline(row["since"], db.terms).timestamp()
+    parent = uri(message.reply_to) or re
     return Outgoing(
         row["delivery"], url, origin, row["recipient"], found["uid"], message, parent, re, deadline
     )

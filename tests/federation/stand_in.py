@@ -99,7 +99,10 @@ class StandIn:
         return {"type": "Create", "id": f"{note['id']}/create", "actor": self.uri(name), "object": note}
 
     def sign(self, url, body, scheme="draft-cavage", *, key_id=None, key=None, age=0, without=None):
-        """The headers of a POST. `without` is "target", "date" or "digest": what to leave uncovered."""
+        """The headers of a POST. `without` is "target", "date" or "digest": what to leave uncovered.
+
+        The scheme "hs2019" is draft-cavage with `(created)` for a date, in Authorization.
+        """
         key_id, when = key_id or f"{self.uri()}#key", int(time.time() - age)
         digest, parts = b64encode(sha256(body).digest()).decode(), urlsplit(url)
 
@@ -119,13 +122,19 @@ class StandIn:
             return headers | {"signature-input": f"s={described}", "signature": f"s=:{signed(base)}:"}
         headers = {"date": formatdate(when, usegmt=True), "digest": f"SHA-256={digest}"}
         covered = {"(request-target)": f"post {parts.path}", "host": parts.netloc, **headers}
+        if scheme == "hs2019":
+            del headers["date"], covered["date"]
+            covered["(created)"] = when
+            without = {"date": "(created)"}.get(without, without)
         covered.pop({"target": "(request-target)"}.get(without, without), None)
         signature = signed("\n".join(f"{name}: {value}" for name, value in covered.items()))
-        return headers | {
-            "signature": f'keyId="{key_id}",headers="{" ".join(covered)}",signature="{signature}"'
-        }
+        described = f'keyId="{key_id}",headers="{" ".join(covered)}",signature="{signature}"'
+        if scheme == "hs2019":
+            return headers | {"authorization": f'Signature algorithm="hs2019",created={when},{described}'}
+        return headers | {"signature": described}
 
-    def post(self, hub, name, activity=None, *arguments, **options):
-        """The status with which the hub answers."""
+    def post(self, hub, name, activity=None, *arguments, source=None, **options):
+        """The status with which the hub answers. `source` is what a proxy would say that it saw."""
         path, body = f"/actors/{name}/inbox", json.dumps(activity or self.create()).encode()
-        return hub.http("POST", path, body, self.sign(hub.url + path, body, *arguments, **options))[0]
+        headers = self.sign(hub.url + path, body, *arguments, **options)
+        return hub.http("POST", path, body, headers | ({"x-forwarded-for": source} if source else {}))[0]

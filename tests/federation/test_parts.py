@@ -2,6 +2,8 @@
 
 import asyncio
 import ssl
+import time
+from email.utils import formatdate
 
 import pytest
 from hypothesis import given, strategies
@@ -10,6 +12,7 @@ from runbus.rules.refusal import Refusal
 from runbus.transport.federation import origin
 from runbus.transport.federation.findings import Findings
 from runbus.transport.federation.html_text import text_of
+from runbus.transport.federation.signatures import WINDOW, seconds_ahead
 
 
 @pytest.mark.parametrize(
@@ -34,6 +37,15 @@ def test_html_becomes_text(html, text):
 )
 def test_no_html_is_too_broken_to_read(pieces):
     assert text_of("start " + "".join(pieces)).startswith("start")
+
+
+def test_a_date_with_no_zone_is_not_local_time(monkeypatch):
+    with monkeypatch.context() as far_east:
+        far_east.setenv("TZ", "JST-9")
+        time.tzset()
+        ahead = [seconds_ahead(date) for date in (formatdate(), time.asctime(time.gmtime()))]
+    time.tzset()
+    assert all(abs(each) < WINDOW for each in ahead)
 
 
 async def test_findings_are_shared_bounded_and_expire():

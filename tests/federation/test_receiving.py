@@ -28,7 +28,22 @@ def test_a_replay_is_accepted_and_stored_once_for_each_recipient(home, party, ou
     assert key_fetches(peer) == 1
 
 
-@pytest.mark.parametrize("scheme", SCHEMES)
+def test_one_actor_cannot_use_up_the_activity_id_of_another(home, ours, peer):
+    real = peer.create("from carol")
+    squatter = peer.create("from dave", name="dave") | {"id": real["id"]}
+    assert peer.post(home, ours.name, squatter, key_id=f"{peer.uri('dave')}#key") == 202
+    assert [peer.post(home, ours.name, real) for _ in range(2)] == [202, 202]
+    assert [it.body["text"] for it in ours.inbox()] == ["from dave", "from carol"]
+
+
+def test_a_signature_that_a_proxy_added_is_passed_over(home, ours, peer, stranger):
+    path, body = f"/actors/{ours.name}/inbox", json.dumps(peer.create()).encode()
+    own, added = (each.sign(home.url + path, body, "rfc9421") for each in (peer, stranger))
+    both = {name: f"{own[name]}, proxy-{added[name]}" for name in ("signature", "signature-input")}
+    assert home.http("POST", path, body, own | both)[0] == 202
+
+
+@pytest.mark.parametrize("scheme", [*SCHEMES, "hs2019"])
 def test_an_unsigned_altered_or_stale_request_is_refused(home, party, ours, peer, scheme):
     path, body = f"/actors/{ours.name}/inbox", json.dumps(peer.create()).encode()
 
@@ -104,6 +119,25 @@ def test_a_new_key_is_fetched_once_and_a_key_that_cannot_be_fetched_is_for_later
     old, peer.key = peer.key, new_key()
     assert [peer.post(home, ours.name, key=key) for key in (peer.key, old, old)] == [202, 401, 401]
     assert key_fetches(peer) == 3
+
+
+def test_a_forged_request_costs_the_peer_no_key_that_is_known(home, ours, peer):
+    assert peer.post(home, ours.name) == 202
+    peer.pages["/users/carol"] = (500,)
+    assert [peer.post(home, ours.name, key=key) for key in (new_key(), peer.key)] == [503, 202]
+
+
+def test_forged_requests_use_up_only_the_look_ups_of_their_own_source(hub):
+    hub.restart("[server]\nbehind_proxy = true").client.switch_federation(True, allow_http=True)
+    with StandIn() as peer:
+        hub.client.add_peer(peer.url)
+
+        def forge(number):
+            source = f"192.0.2.{number % 256}, 2001:db8::{number}"  # the first is the forger's own word
+            return peer.post(hub, "operator", key_id=f"{peer.url}/{number}", source=source)
+
+        assert 429 in map(forge, range(2000))
+        assert peer.post(hub, "operator", source="2001:db8:1::1") == 202
 
 
 def test_what_is_not_mail_for_someone_here_is_refused(home, party, ours, peer):

@@ -148,3 +148,36 @@ def test_no_proxy_is_taken_from_the_environment(hub, stranger):
     with StandIn() as peer:
         hub.client.add_peer(peer.url)
         hub.reaches(party.run, party.join().send(note("hi", peer.carol)), "delivered")
+
+
+@pytest.mark.parametrize("lapse", ["revoked", "expired"])
+def test_queued_mail_fails_once_its_senders_grant_lapses(home, party, peer, lapse):
+    arrived, go = threading.Event(), threading.Event()
+    peer.answer = lambda _: (503, None, {"Retry-After": "300"})
+    sender = home.puppet(party.run, client=home.operator(f"lapse-{lapse}", "launch"))
+    for text in ("first", "second"):
+        assert sender("send", "--to", peer.carol, text).ok["id"]
+    until(lambda: "answered 503" in home.client.receipts(party.run)[0].detail)
+
+    # Both are claimed together, and the grant ends while the first is under way.
+    peer.answer = lambda _: arrived.set() or (go.wait(30) and (202,))
+    if lapse == "expired":
+        home.client.regrant(sender.name, seconds=5)
+    home.client.check_peer(peer.url)
+    assert arrived.wait(30)
+    if lapse == "revoked":
+        home.client.revoke_token("lapse-revoked")
+    until(lambda: lapse in str(home.client.agent(sender.name).grant))
+    go.set()
+    until(lambda: "queued" not in home.states(party.run).values())
+    first, second = home.client.receipts(party.run)
+    assert (first.state, second.state) == ("delivered", "failed")
+    assert lapse in second.detail and "may have arrived" not in second.detail
+    assert "second" not in str([each.json for each in peer.posts])
+
+
+def test_requests_name_the_media_type_that_activitypub_requires(home, party, ours, peer):
+    required = 'application/ld+json; profile="https://www.w3.org/ns/activitystreams"'
+    home.reaches(party.run, ours.send(note("hi", peer.carol)), "delivered")
+    (fetch,) = (each for each in peer.seen if each.path == "/users/carol")
+    assert required in fetch.headers["accept"] and peer.posts[0].headers["content-type"] == required

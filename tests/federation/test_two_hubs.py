@@ -2,8 +2,10 @@
 
 import json
 import subprocess
+import threading
 
 import pytest
+from federation.stand_in import new_key
 
 from runbus.rules.draft import Draft
 from support.hub import Hub, note, refused
@@ -66,6 +68,30 @@ def test_a_launched_and_a_joined_agent_hold_a_typed_thread(hub, far, run, tmp_pa
     alias = json.loads((tmp_path / "out/messages.jsonl").read_text().splitlines()[1])["agent"]
     assert "@" not in alias
     assert json.loads((tmp_path / "out/run.json").read_text())["remote_senders"] == {alias: claim.agent}
+
+
+def test_forged_requests_from_a_peers_own_address_hold_up_none_of_its_mail(hub, far, stranger):
+    federate(hub, far)
+    party, key, done = Party(hub), new_key(), threading.Event()
+    senders, answers = [party.join() for _ in range(10)], []
+
+    def forge():
+        while not done.is_set():
+            key_id = f"{hub.url}/actors/nobody{len(answers)}"
+            answers.append(stranger.post(far, "operator", key=key, key_id=key_id))
+
+    forger = threading.Thread(target=forge)
+    forger.start()
+    try:
+        until(lambda: 429 in answers)
+        for sender in senders:
+            sent = sender.send(note("real", at(far)))
+            until(lambda sent=sent: (it := party.receipt(sent)).state != "queued" or "last try" in it.detail)
+            assert party.receipt(sent).state == "delivered"
+    finally:
+        done.set()
+        forger.join()
+    assert set(answers) == {401, 429}
 
 
 def certify(folder):

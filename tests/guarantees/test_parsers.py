@@ -75,7 +75,8 @@ def test_damaged_signature_headers_are_refused_and_never_pass_another_body(schem
 
     def verify(headers, body):
         post = signatures.Post(signed.origin, signed.target, dict(headers), body)
-        signatures.verify(post, signatures.claimed_key(post), key.public_key())
+        signatures.claimed_key(post)
+        signatures.verify(post, key.public_key())
 
     @fuzzing(1000)
     @given(st.data(), st.sampled_from(sorted(good.keys() - {"host"})), st.integers(0, 20))
@@ -141,7 +142,8 @@ def test_the_mcp_server_answers_damaged_lines_and_carries_on(shared, room, tmp_p
         server.stdin.flush()
         replies, least = [], 1 + expects_a_result(line)
         while len(replies) < least or ping["id"] not in (each["id"] for each in replies):
-            replies.append(json.loads(server.stdout.readline()))
+            answer = json.loads(server.stdout.readline())
+            replies += answer if isinstance(answer, list) else [answer]
         for reply in replies:
             assert reply["jsonrpc"] == "2.0" and ("result" in reply) != ("error" in reply)
             assert reply.get("error", {}).get("code") != -32603, (tmp_path / "errors").read_text()

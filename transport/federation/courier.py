@@ -4,13 +4,12 @@ from contextlib import suppress
 
 import msgspec
 
-from ...rules.activity import MEDIA_TYPE
 from ...rules.federation import Attempt, Outgoing, authority_of
 from ...rules.refusal import Refusal
 from ...rules.wrapper import one_line
 from . import agent_inbox, documents
 from .discovery import Discovery
-from .origin import Answer, Document, Origin, as_document
+from .origin import ACTIVITY_TYPE, Answer, Document, Origin, as_document
 from .signatures import Post, Scheme, seconds_ahead, sign
 from .signing_key import SigningKey
 
@@ -64,7 +63,7 @@ class Courier:
         return f"{self._origin.url} answered {answer.status}.{said}"
 
     async def _post(self, inbox: str, body: bytes, key_id: str, scheme: Scheme) -> Answer:
-        post = Post(self._origin.url, inbox, {"content-type": MEDIA_TYPE}, body)
+        post = Post(self._origin.url, inbox, {"content-type": ACTIVITY_TYPE}, body)
         sign(post, scheme, key_id, self._key.private)
         answer = await self._origin.request("POST", inbox, post.headers, body)
         if answer.status < 300:

@@ -3,8 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
-from functools import partial
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -12,46 +10,55 @@ T = TypeVar("T")
 _BETWEEN_DOUBTS = 10  # seconds
 
 
-@dataclass(frozen=True)
-class _Finding(Generic[T]):
-    task: asyncio.Task[T]
-    expires: float
-    certain_until: float
-
-
 class Findings(Generic[T]):
-    """A failure is not kept."""
+    """A failure is not kept, and displaces nothing."""
 
     def __init__(
         self, look: Callable[[str], Coroutine[Any, Any, T]], *, seconds: float = 600, most: int = 1024
     ) -> None:
         self._look, self._seconds, self._most = look, seconds, most
-        self._known: dict[str, _Finding[T]] = {}
+        self._known: dict[str, tuple[T, float]] = {}
+        self._looking: dict[str, asyncio.Task[T]] = {}
+        self._certain_until: dict[str, float] = {}
 
     def __contains__(self, name: str) -> bool:
-        return name in self._known and self._known[name].expires > time.monotonic()
+        """Whether asking costs no new look."""
+        return self._is_fresh(name) or name in self._looking
 
     async def __call__(self, name: str) -> T:
-        if name not in self:
-            self._begin(name, 0)
-        return await asyncio.shield(self._known[name].task)
+        return self._known[name][0] if self._is_fresh(name) else await self._afresh(name)
 
-    def doubt(self, name: str) -> None:
-        """Look again, unless the last look was itself for a doubt, a moment ago."""
-        if name in self and self._known[name].certain_until < time.monotonic():
-            self._begin(name, time.monotonic() + _BETWEEN_DOUBTS)
+    def last(self, name: str) -> T | None:
+        """However old."""
+        return self._known[name][0] if name in self._known else None
+
+    async def doubt(self, name: str) -> T:
+        """Look again, unless another doubt did so a moment ago."""
+        if name not in self._looking:
+            if self._certain_until.get(name, 0) > time.monotonic():
+                return await self(name)
+            self._certain_until[name] = time.monotonic() + _BETWEEN_DOUBTS
+        return await self._afresh(name)
 
     def forget(self, name: str) -> None:
         self._known.pop(name, None)
+        self._certain_until.pop(name, None)
 
-    def _begin(self, name: str, certain_until: float) -> None:
-        self.forget(name)  # the oldest stay first
-        task = asyncio.create_task(self._look(name))
-        task.add_done_callback(partial(self._settle, name))
-        self._known[name] = _Finding(task, time.monotonic() + self._seconds, certain_until)
+    def _is_fresh(self, name: str) -> bool:
+        return name in self._known and self._known[name][1] > time.monotonic()
 
-    def _settle(self, name: str, task: asyncio.Task[T]) -> None:
-        if task.cancelled() or task.exception():
-            self.forget(name)
-        elif len(self._known) > self._most:
+    def _afresh(self, name: str) -> asyncio.Future[T]:
+        if name not in self._looking:
+            self._looking[name] = asyncio.create_task(self._find(name))
+        return asyncio.shield(self._looking[name])
+
+    async def _find(self, name: str) -> T:
+        try:
+            found = await self._look(name)
+        finally:
+            del self._looking[name]
+        self._known.pop(name, None)  # the oldest stay first
+        self._known[name] = found, time.monotonic() + self._seconds
+        if len(self._known) > self._most:
             self.forget(next(iter(self._known)))
+        return found

@@ -66,8 +66,10 @@ class Gateway:
             return Attempt("unreachable", refusal.message)
         return await link.courier.deliver(outgoing)
 
-    async def receive(self, recipient: str, target: str, headers: dict[str, str], body: bytes) -> None:
-        """A POST to an inbox. Returns once its mail is on disk."""
+    async def receive(
+        self, recipient: str, target: str, headers: dict[str, str], body: bytes, source: str
+    ) -> None:
+        """A POST to an inbox, from the network `source`. Returns once its mail is on disk."""
         from .signatures import Post, bad_signature, claimed_key
 
         post = Post(self._controller.public_url(None), target, headers, body)
@@ -78,7 +80,8 @@ class Gateway:
         except Refusal:  # its words would hint at who the peers are
             remedy = "Its operator can add yours with `runbus peer add`."
             raise Refusal("not-a-peer", "The key's host is not a peer of this hub.", remedy) from None
-        await self._controller.receive(await self._link(origin).reception.take(post, key_id, recipient))
+        incoming = await self._link(origin).reception.take(post, key_id, recipient, source)
+        await self._controller.receive(incoming)
 
     async def check(self, peer: str) -> list[Check]:
         self._permit(origin := peers.find(self._controller.db, peer))

@@ -9,7 +9,7 @@ from urllib.parse import urljoin, urlsplit
 import aiohttp
 from yarl import URL
 
-from ...rules.activity import MEDIA_TYPE
+from ...rules.activity import CONTEXT, MEDIA_TYPE
 from ...rules.federation import is_on
 from ...rules.refusal import Refusal, quote
 from ...rules.shapes import parse
@@ -17,10 +17,12 @@ from ...rules.shapes import parse
 Document = dict[str, Any]
 
 MOST_BYTES = 128 * 1024
+# ActivityPub requires this type of whoever asks. A server need not take the shorter one.
+ACTIVITY_TYPE = f'application/ld+json; profile="{CONTEXT[0]}"'
 _MOST_REDIRECTS = 3
 _HEADERS = {
     "user-agent": "runbus",
-    "accept": f"{MEDIA_TYPE}, application/jrd+json, application/json",
+    "accept": f"{MEDIA_TYPE}, {ACTIVITY_TYPE}, application/jrd+json, application/json",
     "accept-encoding": "identity",
 }
 

@@ -5,9 +5,10 @@
 
 import re
 import time
+import warnings
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, timedelta
 from email.utils import formatdate, parsedate_to_datetime
 from hashlib import sha256
 from typing import Literal
@@ -22,6 +23,7 @@ from http_message_signatures import (
     MappingKeyResolver,
 )
 from http_message_signatures.algorithms import RSA_V1_5_SHA256
+from http_message_signatures.signatures import SignatureVerifyWarning
 
 from ...rules.federation import authority_of
 from ...rules.refusal import Refusal
@@ -33,6 +35,9 @@ _CAVAGE_COVERS = ("(request-target)", "host", "date", "digest")
 # `@target-uri` holds the host, and the `created` parameter, which the verifier insists on, the date.
 _RFC_NEEDS = ("@method", "@target-uri", "content-digest")
 _PARAMETER = re.compile(r'\b([A-Za-z]{1,16})=(?:"([^"]*)"|(\d+))')
+
+# A label only picks the signature here. What it must cover, and whose it must be, is checked all the same.
+warnings.simplefilter("ignore", SignatureVerifyWarning)
 
 
 @dataclass
@@ -95,31 +100,38 @@ def claimed_key(post: Post) -> str:
 def seconds_ahead(date: str) -> float:
     """Of our clock. NaN for what is no date."""
     try:
-        return parsedate_to_datetime(date).timestamp() - time.time()
+        when = parsedate_to_datetime(date)
+        # Python takes a date with no zone, or with -0000, for local time.
+        return when.replace(tzinfo=when.tzinfo or UTC).timestamp() - time.time()
     except (ValueError, OverflowError):
         return float("nan")
 
 
-def verify(post: Post, key_id: str, key: RSAPublicKey) -> None:
+def verify(post: Post, key: RSAPublicKey) -> None:
     if "signature-input" in post.headers:
-        _verify_rfc(post, key_id, key)
+        _verify_rfc(post, key)
     else:
         _verify_cavage(post, key)
 
 
 def _parameters(post: Post) -> dict[str, str]:
-    header = post.headers.get("signature-input") or post.headers.get("signature", "")
-    return {name.lower(): text or number for name, text, number in _PARAMETER.findall(header)}
+    """Of the first signature, which is the sender's: a proxy adds its own at the end."""
+    header = next(filter(None, map(post.headers.get, ("signature-input", "signature", "authorization"))), "")
+    return {name.lower(): text or number for name, text, number in reversed(_PARAMETER.findall(header))}
 
 
-def _verify_rfc(post: Post, key_id: str, key: RSAPublicKey) -> None:
+def _verify_rfc(post: Post, key: RSAPublicKey) -> None:
     verifier = HTTPMessageVerifier(
         signature_algorithm=RSA_V1_5_SHA256,
-        key_resolver=MappingKeyResolver(public_keys={key_id: key}, private_keys={}),
+        key_resolver=MappingKeyResolver(public_keys={claimed_key(post): key}, private_keys={}),
     )
     verifier.max_clock_skew = timedelta(seconds=WINDOW)
+    verifier.allow_label_only_selection = True
+    label = post.headers["signature-input"].partition("=")[0]
     try:
-        verifier.verify(post, max_age=timedelta(), require_components=_RFC_NEEDS, body=post.body)
+        verifier.verify(
+            post, max_age=timedelta(), expect_label=label, require_components=_RFC_NEEDS, body=post.body
+        )
     except HTTPMessageSignaturesException as error:
         raise bad_signature(f"The signature does not hold: {str(error)[:200] or 'wrong key'}.") from None
 
@@ -127,7 +139,8 @@ def _verify_rfc(post: Post, key_id: str, key: RSAPublicKey) -> None:
 def _verify_cavage(post: Post, key: RSAPublicKey) -> None:
     given = _parameters(post)
     covered = tuple(given.get("headers", "").lower().split())
-    if missing := [name for name in _CAVAGE_COVERS if name not in covered]:
+    timed = "(created)" in covered  # which stands in for Date
+    if missing := [name for name in _CAVAGE_COVERS if name not in covered and not (timed and name == "date")]:
         raise bad_signature(f"The signature does not cover {', '.join(missing)}.")
     digests = (each.strip().partition("=") for each in post.headers.get("digest", "").split(","))
     if ("sha-256", _digest(post.body)) not in ((name.lower(), value) for name, _, value in digests):
@@ -135,6 +148,8 @@ def _verify_cavage(post: Post, key: RSAPublicKey) -> None:
     try:
         if float(given.get("expires", "inf")) < time.time() - WINDOW:
             raise bad_signature("The signature has expired.")
+        if timed and not abs(float(given["created"]) - time.time()) <= WINDOW:
+            raise bad_signature(f"The signature was not made within {WINDOW} s of this hub's clock.")
         key.verify(b64decode(given["signature"]), _cavage_base(post, covered, given), PKCS1v15(), SHA256())
     except (InvalidSignature, KeyError, ValueError):
         raise bad_signature("The signature does not hold.") from None

@@ -1,5 +1,7 @@
 """Federation, as other hubs see it. These take no token, and do not exist while it is off."""
 
+from contextlib import suppress
+from ipaddress import IPv6Address, ip_network
 from typing import Any
 
 from litestar import Response, get, post
@@ -18,6 +20,11 @@ Document = dict[str, Any]
 
 _OPEN: dict[str, Any] = {"access": PUBLIC, "security": [{}]}
 _STATUSES = {"not-a-peer": 403, "peer-unreachable": 503}
+_ADVICE = {
+    401: {"WWW-Authenticate": 'Signature headers="(request-target) host date digest"'},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
 # The hub's own words for these name its runs, limits and files.
 _LATER = ("capacity", "recipient-full", "overloaded", "unavailable", "storage")
 _OWN_FAULT = ("bad-settings", "bad-path", "damaged")
@@ -38,6 +45,16 @@ def _for_strangers(refusal: Refusal) -> Refusal:
     if refusal.code in _LATER or refusal.code in _OWN_FAULT:
         return Refusal(refusal.code, "This hub cannot take it just now.", "Try again later.")
     return refusal
+
+
+def _source(request: Call, headers: dict[str, str]) -> str:
+    """Who sends, as far as the network shows. A declared proxy puts what it saw last."""
+    address = request.client.host if request.client else ""
+    if request.app.state.server.behind_proxy:
+        address = headers.get("x-forwarded-for", address).rpartition(",")[2].strip()
+    with suppress(ValueError):  # one IPv6 host has a whole network to choose from
+        return str(IPv6Address(address).ipv4_mapped or ip_network(f"{address}/64", strict=False))
+    return address[:64]
 
 
 def public_actor(request: Call, name: str) -> Document:
@@ -85,17 +102,16 @@ async def post_to_inbox(request: Call, name: FromPath[str]) -> Response[Document
         headers[field] = f"{headers[field]}, {value}" if field in headers else value
     target = b"?".join(filter(None, (scope["raw_path"], scope["query_string"]))).decode("latin-1")
     try:
-        await request.site.gateway.receive(name, target, headers, await request.body())
+        await request.site.gateway.receive(
+            name, target, headers, await request.body(), _source(request, headers)
+        )
     except Exception as error:
         refusal = as_refusal(error)
         shown = _for_strangers(refusal)
         status = 503 if shown is not refusal else _STATUSES.get(refusal.code) or describe(refusal)[0]
         # `detail` is where other servers look for words to show their sender.
-        return Response(
-            {**shown.document(), "detail": shown.message},
-            status_code=status,
-            headers={"Retry-After": "1"} if status in (429, 503) else None,
-        )
+        document = {**shown.document(), "detail": shown.message}
+        return Response(document, status_code=status, headers=_ADVICE.get(status))
     return Response({}, status_code=202)
 
 
