@@ -66,6 +66,11 @@ def decode(raw: bytes) -> Any:
         raise Fault(NOT_JSON, refusal.message) from None
 
 
+def batch_in(message: Any) -> list[Any]:
+    """The members of a batch, which a server of revision 2025-03-26 must take. Else nothing."""
+    return cast("list[Any]", message) if isinstance(message, list) else []
+
+
 def read_request(message: Any) -> Request:
     fields = _object(message, INVALID_REQUEST, "A message", None)
     id, method = fields.get("id"), fields.get("method")
@@ -75,7 +80,10 @@ def read_request(message: Any) -> Request:
         raise Fault(INVALID_REQUEST, "An id is a string or a whole number.")
     if fields.get("jsonrpc") != "2.0" or not isinstance(method, str):
         raise Fault(INVALID_REQUEST, 'A message needs "jsonrpc": "2.0" and a method.', id)
-    params = _object(fields.get("params") or {}, INVALID_PARAMS, "params", id)
+    given: object = fields.get("params") or {}
+    if id is None:  # a notification is never answered, even with an error
+        return Request(None, method, cast(Json, given) if isinstance(given, dict) else {}, {})
+    params = _object(given, INVALID_PARAMS, "params", id)
     return Request(id, method, params, _object(params.get("_meta") or {}, INVALID_PARAMS, "_meta", id))
 
 
@@ -105,6 +113,10 @@ def unsupported(revision: str, id: Id) -> Fault:
     return Fault(UNSUPPORTED_REVISION, "Unsupported protocol version.", id, data)
 
 
+def incomplete(id: Id) -> Fault:
+    return Fault(INVALID_PARAMS, f"_meta needs {_META}protocolVersion and {_META}clientCapabilities.", id)
+
+
 def _with_handshake(request: Request, seat: Callable[[], tools.Seat]) -> Json:
     if request.method == "initialize":
         wanted = request.params.get("protocolVersion")
@@ -118,8 +130,7 @@ def _with_handshake(request: Request, seat: Callable[[], tools.Seat]) -> Json:
 
 def _stateless(request: Request, seat: Callable[[], tools.Seat]) -> Json:
     if not isinstance(request.revision, str) or f"{_META}clientCapabilities" not in request.meta:
-        needs = f"_meta needs {_META}protocolVersion and {_META}clientCapabilities."
-        raise Fault(INVALID_PARAMS, needs, request.id)
+        raise incomplete(request.id)
     if request.revision not in STATELESS:
         raise unsupported(request.revision, request.id)
     if request.method == "server/discover":

@@ -20,6 +20,10 @@ _LAST_CALLS_SECONDS = 15
 _OWN_FAULT = -32603
 
 
+# Takes what one message is answered with, or None if it gets no answer.
+_Settle = Callable[[Optional[mcp.Json]], None]
+
+
 class _Call(NamedTuple):
     request: mcp.Request
     thread: threading.Thread
@@ -50,33 +54,42 @@ def _lines() -> Iterator[Optional[bytes]]:
             yield line
 
 
+def _gathering(count: int, write: Callable[[object], None]) -> _Settle:
+    """A batch's answers go out together."""
+    replies: list[Optional[mcp.Json]] = []
+    lock = threading.Lock()
+
+    def settle(reply: Optional[mcp.Json]) -> None:
+        with lock:
+            replies.append(reply)
+            is_last = len(replies) == count
+        if is_last:
+            write(list(filter(None, replies)))
+
+    return settle
+
+
 class _Server:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._calls: dict[mcp.Id, _Call] = {}
-        self._writing = threading.Lock()
+        self._writing = threading.RLock()
 
     def take(self, line: Optional[bytes]) -> None:
         try:
             if line is None:
                 raise mcp.Fault(mcp.INVALID_REQUEST, f"A line is over {MAX_LINE_BYTES:,} bytes. {LARGE_WORK}")
-            request = mcp.read_request(mcp.decode(line))
-            if request.id is None:
-                self._notified(request)
-            elif request.id in self._calls:
-                raise mcp.Fault(mcp.INVALID_REQUEST, "A call with this id is still running.", request.id)
-            elif request.tool and len(self._calls) < MAX_CALLS:
-                cancelled = threading.Event()
-                thread = threading.Thread(target=self._work, args=(request, cancelled), daemon=True)
-                self._calls[request.id] = _Call(request, thread, cancelled)
-                thread.start()
-            else:
-                busy = Refusal(
-                    "overloaded", f"{MAX_CALLS} calls are running.", "Let one end, then try again."
-                )
-                self._write(mcp.answer(request, mcp.refusing(busy)))
+            message = mcp.decode(line)
         except mcp.Fault as fault:
             self._write(fault.reply)
+            return
+        batch = mcp.batch_in(message)
+        settle = _gathering(len(batch), self._write) if batch else self._write
+        for each in batch or [message]:
+            try:
+                self._begin(mcp.read_request(each), settle)
+            except mcp.Fault as fault:
+                settle(fault.reply)
 
     def finish(self) -> None:
         """The client has closed its end. A send under way may still finish; a wait is of no use."""
@@ -86,21 +99,38 @@ class _Server:
                 call.thread.join(max(0, deadline - time.monotonic()))
         self._writing.acquire(timeout=_LAST_CALLS_SECONDS)  # exit between answers, not inside one
 
+    def _begin(self, request: mcp.Request, settle: _Settle) -> None:
+        if request.id is None:
+            self._notified(request)
+            settle(None)
+        elif request.id in self._calls:
+            raise mcp.Fault(mcp.INVALID_REQUEST, "A call with this id is still running.", request.id)
+        elif request.tool and len(self._calls) < MAX_CALLS:
+            cancelled = threading.Event()
+            thread = threading.Thread(target=self._work, args=(request, cancelled, settle), daemon=True)
+            self._calls[request.id] = _Call(request, thread, cancelled)
+            thread.start()
+        else:
+            busy = Refusal("overloaded", f"{MAX_CALLS} calls are running.", "Let one end, then try again.")
+            settle(mcp.answer(request, mcp.refusing(busy)))
+
     def _notified(self, request: mcp.Request) -> None:
         id = request.params.get("requestId")
         if request.method == "notifications/cancelled" and isinstance(id, (str, int)):  # noqa: SIM102
             if call := self._calls.pop(id, None):
                 call.cancelled.set()
 
-    def _work(self, request: mcp.Request, cancelled: threading.Event) -> None:
+    def _work(self, request: mcp.Request, cancelled: threading.Event, settle: _Settle) -> None:
         reply = mcp.Fault(_OWN_FAULT, "runbus-agent met a fault; see its standard error.", request.id).reply
         try:
             reply = mcp.answer(request, lambda: self._seat(request, cancelled.is_set))
         except mcp.Fault as fault:
             reply = fault.reply
         finally:
-            if not cancelled.is_set():
-                self._write(reply, ends=request.id)
+            with self._writing:  # or `finish` could slip in before the answer
+                if not cancelled.is_set():
+                    self._calls.pop(request.id, None)  # first, since the client may use the id again at once
+                settle(None if cancelled.is_set() else reply)
 
     def _seat(self, request: mcp.Request, cancelled: Callable[[], bool]) -> Seat:
         """The identity is looked up for each call, since the session may join or move at any time."""
@@ -114,7 +144,7 @@ class _Server:
 
         return Seat(caller.mailbox, cancelled, None if caller.spool else enrol)
 
-    def _write(self, reply: mcp.Json, ends: mcp.Id = None) -> None:
-        with self._writing, suppress(BrokenPipeError), open(1, "wb", closefd=False) as output:
-            self._calls.pop(ends, None)  # first, since the client may use the id again at once
-            output.write(encode(reply) + b"\n")
+    def _write(self, reply: object) -> None:
+        if reply:
+            with self._writing, suppress(BrokenPipeError), open(1, "wb", closefd=False) as output:
+                output.write(encode(reply) + b"\n")

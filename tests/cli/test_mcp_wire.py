@@ -72,6 +72,7 @@ def test_revisions_are_agreed_and_bad_lines_end_nothing(tmp_path):
             agreed = server.ask(message(1, "initialize", protocolVersion=asked))["result"]["protocolVersion"]
             assert agreed == asked.replace("1999-01-01", "2025-11-25")
         server.tell(message(None, "notifications/initialized"))
+        server.tell(json.dumps({"jsonrpc": "2.0", "method": "notifications/odd", "params": [1]}))
         for line, code in (
             ("{", -32700),
             ("[" * 100_000, -32700),
@@ -86,6 +87,18 @@ def test_revisions_are_agreed_and_bad_lines_end_nothing(tmp_path):
         ):
             assert server.ask(line)["error"]["code"] == code
         assert server.ask(message("last", "ping")) == {"jsonrpc": "2.0", "id": "last", "result": {}}
+
+
+def test_a_batch_is_answered_as_one(shared, room, tmp_path):
+    me, notice = invited(shared, room, tmp_path), message(None, "notifications/initialized")
+    batch = f"[{call(1, 'inbox')}, {notice}, {message(2, 'ping')}, {message(3, 'odd')}]"
+    with Server(me) as server:
+        server.tell(f"[{notice}]")
+        for replies in (server.ask(batch), shared.http("POST", "/mcp", batch, token=me.token)[1]):
+            inbox, ping, odd = sorted(replies, key=lambda reply: reply["id"])
+            assert (text(inbox), ping["result"], odd["error"]["code"]) == ("No unread mail.", {}, -32601)
+    with shared.response("POST", "/mcp", f"[{notice}]", token=me.token) as response:
+        assert response.status == 202
 
 
 def test_the_server_picks_up_a_later_join_and_tells_codex_threads_apart(shared, room, tmp_path):
@@ -159,6 +172,13 @@ def test_http_checks_the_token_the_origin_and_the_routing_headers(shared, room, 
             routing | {"Mcp-Method": "tools/call", "Mcp-Name": "inbox"},
             (400, -32020),
         ),
+        (
+            call(1, "inbox", STATELESS),
+            routing | {"Mcp-Method": "tools/call", "Mcp-Name": "=?base64?aW5ib3g=?="},
+            (200, None),
+        ),
+        (message(1, "tools/list"), routing, (400, -32602)),
+        (f"[{listing}]", routing, (400, -32600)),
         (message(1, "ping"), {"MCP-Protocol-Version": "2099-01-01"}, (400, -32022)),
         (message(1, "x", _meta=STATELESS), routing | {"Mcp-Method": "x"}, (404, -32601)),
         (message(1, "x"), {}, (200, -32601)),

@@ -1,0 +1,104 @@
+"""Runs an MCP call on a thread. Its tool calls the API as the agent would, with the agent's token."""
+
+import asyncio
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from ...cli.agent import mcp
+from ...cli.agent.http_mailbox import HttpMailbox
+from ...cli.agent.tools import Seat
+from ...client.channel import unwrap
+from ...rules.refusal import Refusal
+from ...rules.wire import Answer, Request
+from . import rides
+from .call import Call
+
+_MOST_FOR_ONE_AGENT = 8
+
+
+class _Pool:
+    """Threads for tools, which block. Only the loop uses this."""
+
+    def __init__(self, threads: int, most: int) -> None:
+        self._threads = ThreadPoolExecutor(threads, "mcp")
+        self._most = most
+        self._running = Counter[str]()
+
+    def is_full(self, agent: str) -> bool:
+        return self._running[agent] >= _MOST_FOR_ONE_AGENT or self._running.total() >= self._most
+
+    def answer(self, agent: str, message: mcp.Request, seat: Seat) -> asyncio.Future[mcp.Json]:
+        def ended(done: asyncio.Future[mcp.Json]) -> None:
+            self._running -= Counter([agent])
+            done.exception()  # nobody else looks if the client has gone
+
+        self._running[agent] += 1
+        work = asyncio.wrap_future(self._threads.submit(mcp.answer, message, lambda: seat))
+        work.add_done_callback(ended)
+        return work
+
+
+# Waits have threads of their own, so that any number of them cannot hold up the send that ends them.
+_WAITS, _CALLS = _Pool(256, 256), _Pool(8, 256)
+
+
+class _Inside:
+    """A channel from a tool's thread to the routes."""
+
+    def __init__(self, request: Call) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._request = request
+        self._authorization = request.headers["authorization"].encode("latin-1")
+        self._polls: set[asyncio.Task[Any] | None] = set()
+        self._abandoned = False
+
+    def call(
+        self, method: str, path: str, body: object = None, *, key: str | None = None, wait: float = 0
+    ) -> Any:
+        ride = self._ride(Request("mcp", method, path, body, key), wait)
+        try:
+            # The loop may stop at any time, and then no answer would ever come.
+            future = asyncio.run_coroutine_threadsafe(ride, self._loop)
+            while not self._request.controller.signals.closed:
+                with suppress(TimeoutError):
+                    answer = future.result(1)
+                    return unwrap(answer.status, answer.body)
+        except RuntimeError:
+            ride.close()
+        raise Refusal("unavailable", "The controller is stopping.", "Try again.")
+
+    def is_abandoned(self) -> bool:
+        return self._abandoned or self._request.controller.signals.closed
+
+    def abandon(self) -> None:
+        """Only long polls are cut short. A write goes on to its end."""
+        self._abandoned = True
+        for task in filter(None, self._polls):
+            task.cancel()
+
+    async def _ride(self, request: Request, wait: float) -> Answer:
+        if wait:
+            self._polls = {asyncio.current_task()}
+        with suppress(asyncio.CancelledError):
+            if not (wait and self._abandoned):
+                return await rides.answer(self._request.site.app, self._authorization, request)
+        return Answer(request.id, 503, Refusal("unavailable", "The call was given up.").document())
+
+
+async def answer(request: Call, message: mcp.Request) -> mcp.Json:
+    pool, agent = _WAITS if message.tool == "wait" else _CALLS, request.caller.name
+    if not message.tool or pool.is_full(agent):
+        busy = Refusal("overloaded", "Too many calls are running.", "Let one end, then try again.")
+        return mcp.answer(message, mcp.refusing(busy))
+    channel = _Inside(request)
+    mailbox = HttpMailbox(channel, lambda: str(request.site.state))
+    work = pool.answer(agent, message, Seat(lambda: mailbox, channel.is_abandoned))
+    # With the body read, the next event is the client's going, which is how it cancels.
+    gone = asyncio.ensure_future(request.receive())
+    gone.add_done_callback(lambda _: channel.abandon())
+    try:
+        return await asyncio.shield(work)
+    finally:
+        gone.cancel()
