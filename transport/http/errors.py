@@ -55,6 +55,8 @@ def as_refusal(error: Exception) -> Refusal:
                 LARGE_WORK,
             ),
         }.get(error.status_code, Refusal("invalid", error.detail))
+    if isinstance(error, HTTPException) and "client disconnected" in error.detail:  # a 500, to Litestar
+        return Refusal("invalid", "The request's body ended early.", "Send it again.")
     logger.opt(exception=error).error("A request failed")
     return Refusal(
         "internal", "The controller met a fault of its own.", "Its controller.log has the details."

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ...client.home import make_private, socket_path
 from ...rules.refusal import Refusal
+from .protocol import Protocol
 from .settings import Server
 
 DEFAULT_PORT = 7411
@@ -52,27 +52,6 @@ def url_of(server: Server, port: int) -> str:
     return f"http{'s' if server.tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-class _BoundedHead(HttpToolsProtocol):
-    """httptools gathers headers without limit, and does so before anyone is authenticated."""
-
-    _room: int | None = None
-
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self._room = 64 * 1024
-
-    def on_headers_complete(self) -> None:
-        self._room = None
-        super().on_headers_complete()
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        if self._room is not None and not self.transport.is_closing():
-            self._room -= len(data)
-            if self._room < 0:
-                self.send_400_response("The request's headers are over 64 KiB.")
-
-
 class Listener(uvicorn.Server):
     """uvicorn without its main loop, which wakes ten times a second to see whether it should exit."""
 
@@ -82,7 +61,7 @@ class Listener(uvicorn.Server):
         config = uvicorn.Config(
             app,
             interface="asgi3",
-            http=_BoundedHead,
+            http=Protocol,
             ws="websockets-sansio",
             ws_max_size=2**20,
             lifespan="off",

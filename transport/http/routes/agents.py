@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from litestar import get, post
-from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
 from ....actors import lifecycle, waits
 from ....rules.records import Log
@@ -21,7 +21,9 @@ def _name(request: Call, agent: str, run: str | None) -> str:
 
 
 @post("/v1/runs/{run:str}/agents", access=LAUNCH)
-async def launch(request: Call, run: FromPath[str], data: NewLaunch, key: Key = None) -> AgentRecord:
+async def launch(
+    request: Call, run: FromPath[str], data: JSONBody[NewLaunch], key: Key = None
+) -> AgentRecord:
     """Start a command on a node as a new agent. Its grant is tied to the caller's credential."""
     run = request.run_id(run, to_change=True)
     return await lifecycle.launch(request.controller, request.caller, run, request_key(key), data)
@@ -57,7 +59,9 @@ async def get_agent(request: Call, agent: FromPath[str], run: InRun = None) -> A
 
 
 @post("/v1/agents/{agent:str}/stop", access=LAUNCH, status_code=200)
-async def stop_agent(request: Call, agent: FromPath[str], data: StopAgent, run: InRun = None) -> AgentRecord:
+async def stop_agent(
+    request: Call, agent: FromPath[str], data: JSONBody[StopAgent], run: InRun = None
+) -> AgentRecord:
     """End its processes, drain its outbox and cancel its unread mail. This is final."""
     return await lifecycle.stop(
         request.controller, request.caller, _name(request, agent, run), data.reject_waiting
@@ -66,14 +70,16 @@ async def stop_agent(request: Call, agent: FromPath[str], data: StopAgent, run: 
 
 @post("/v1/agents/{agent:str}/resume", access=LAUNCH, status_code=200)
 async def resume_agent(
-    request: Call, agent: FromPath[str], data: ResumeAgent, run: InRun = None
+    request: Call, agent: FromPath[str], data: JSONBody[ResumeAgent], run: InRun = None
 ) -> AgentRecord:
     """Run an exited agent's command again, with its name and unread mail."""
     return await lifecycle.resume(request.controller, request.caller, _name(request, agent, run), data.env)
 
 
 @post("/v1/agents/{agent:str}/regrant", access=LAUNCH, status_code=200)
-async def regrant_agent(request: Call, agent: FromPath[str], data: Regrant, run: InRun = None) -> AgentRecord:
+async def regrant_agent(
+    request: Call, agent: FromPath[str], data: JSONBody[Regrant], run: InRun = None
+) -> AgentRecord:
     """Give a launch a new grant, tied to the caller's credential."""
     name = _name(request, agent, run)
     await request.controller.write(lambda tx: launches.regrant(tx, request.caller, name, data.grant_seconds))
@@ -87,7 +93,9 @@ async def rebind_agent(request: Call, agent: FromPath[str], run: InRun = None) -
 
 
 @post("/v1/agents/{agent:str}/role", access=ADMIN, status_code=200)
-async def set_role(request: Call, agent: FromPath[str], data: SetRole, run: InRun = None) -> AgentRecord:
+async def set_role(
+    request: Call, agent: FromPath[str], data: JSONBody[SetRole], run: InRun = None
+) -> AgentRecord:
     """A host receives the run's reports. No role gives authority."""
     name = _name(request, agent, run)
     await request.controller.write(lambda tx: members.set_role(tx, request.caller, name, data.role))
@@ -95,7 +103,7 @@ async def set_role(request: Call, agent: FromPath[str], data: SetRole, run: InRu
 
 
 @post("/v1/agents/{agent:str}/move", access=ADMIN, status_code=200)
-async def move_agent(request: Call, agent: FromPath[str], data: MoveAgent) -> AgentRecord:
+async def move_agent(request: Call, agent: FromPath[str], data: JSONBody[MoveAgent]) -> AgentRecord:
     """Move a joined agent to another run."""
     controller, caller = request.controller, request.caller
     name = await controller.write(lambda tx: joins.move(tx, caller, agent, data.run, data.cancel_unread))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from litestar import Response, delete, get, post
 from litestar.exceptions import NotFoundException
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 
 from ....rules.limits import Limits
 from ....rules.records import AuditEntry, Token
@@ -97,7 +97,7 @@ async def create_signin(request: Call) -> SignIn:
 
 
 @post("/v1/session", access=PUBLIC, security=[{}])
-async def begin_session(request: Call, data: Redeem) -> Token:
+async def begin_session(request: Call, data: JSONBody[Redeem]) -> Token:
     """Trade a sign-in code for a token with the name and scopes of whoever asked for the code."""
     asker = _codes(request).spend(data.code)
     return await request.controller.write(lambda tx: signins.begin(tx, asker))

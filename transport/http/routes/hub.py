@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 
 from litestar import delete, get, post
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 
 from ....actors import checkup
 from ....rules.checks import Check
@@ -73,7 +73,7 @@ async def whoami(request: Call) -> Whoami:
 
 
 @post("/v1/tokens", access=ADMIN)
-async def create_token(request: Call, data: NewToken) -> Token:
+async def create_token(request: Call, data: JSONBody[NewToken]) -> Token:
     """Make a token for an operator, new or known. The secret is shown this once."""
     return await request.controller.write(lambda tx: credentials.create(tx, request.caller, data))
 

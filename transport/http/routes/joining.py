@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Annotated
 
 from litestar import delete, get, patch, post, put
-from litestar.params import FromPath, PathParameter
+from litestar.params import FromPath, JSONBody, PathParameter
 
 from ....rules.authority import Access
 from ....rules.joining import Invite, Join, Joined, Leave, NewInvite
@@ -20,7 +20,7 @@ _AGENTS = Access(None, ("joined", "launched"))
 
 
 @post("/v1/invites", access=SEND)
-async def create_invite(request: Call, data: NewInvite) -> Invite:
+async def create_invite(request: Call, data: JSONBody[NewInvite]) -> Invite:
     """Make a single-use invite. Re-keying hands over someone's mail, so it takes the `admin` scope."""
     if data.agent is not None:
         ADMIN.check(request.caller)
@@ -41,7 +41,7 @@ async def revoke_invite(request: Call, invite: FromPath[str]) -> Invite:
 
 
 @post("/v1/join", access=PUBLIC, security=[{}])
-async def join(request: Call, data: Join, key: Key = None) -> Joined:
+async def join(request: Call, data: JSONBody[Join], key: Key = None) -> Joined:
     """Trade an invite for a name and a token. If the reply is lost, repeat it with the same key."""
     key = request_key(key)
     if data.invite is not None:
@@ -56,7 +56,7 @@ async def join(request: Call, data: Join, key: Key = None) -> Joined:
 
 
 @post("/v1/leave", access=_JOINED, status_code=200)
-async def leave(request: Call, data: Leave) -> Whoami:
+async def leave(request: Call, data: JSONBody[Leave]) -> Whoami:
     """Leave the run. The name and token stay good for joining another."""
     await request.controller.write(lambda tx: joins.leave(tx, request.caller.name, data.cancel_unread))
     return members.whoami(request.controller.db, identify(request), request.site.public_url)
@@ -69,13 +69,13 @@ async def get_profile(request: Call) -> Profile:
 
 
 @patch("/v1/profile", access=_AGENTS)
-async def change_profile(request: Call, data: Profile) -> Profile:
+async def change_profile(request: Call, data: JSONBody[Profile]) -> Profile:
     """Change the given fields. An empty string clears one."""
     return await request.controller.write(lambda tx: identities.change_profile(tx, request.caller.name, data))
 
 
 @put("/v1/adapter", access=_JOINED)
-async def bind_adapter(request: Call, data: Binding) -> Agent:
+async def bind_adapter(request: Call, data: JSONBody[Binding]) -> Agent:
     """Say that the caller can be woken, in which session, and what that session is doing."""
     await request.controller.write(lambda tx: claims.bind(tx, request.caller, data))
     return members.view(members.own(request.controller.db, request.caller))
@@ -97,7 +97,7 @@ async def due_for_adapter(request: Call, wait: Wait = 0) -> Due:
 
 @post("/v1/adapter/deliveries/{delivery:int}", access=_JOINED, status_code=200)
 async def report_submission(
-    request: Call, delivery: Annotated[int, PathParameter(ge=0, le=BIGGEST)], data: Submitted
+    request: Call, delivery: Annotated[int, PathParameter(ge=0, le=BIGGEST)], data: JSONBody[Submitted]
 ) -> Receipt:
     """Claim a delivery before submitting it, or say how its submission went."""
     return await request.controller.write(lambda tx: claims.report(tx, request.caller, delivery, data))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from litestar import get, post
-from litestar.params import FromPath, FromQuery, PathParameter, QueryParameter
+from litestar.params import FromPath, FromQuery, JSONBody, PathParameter, QueryParameter
 
 from ....actors import waits
 from ....rules.authority import Access
@@ -32,7 +32,7 @@ class Unread:
 async def send(
     request: Call,
     run: FromPath[str],
-    data: Draft,
+    data: JSONBody[Draft],
     key: Key = None,
     confirmation: FromQuery[str | None] = None,
 ) -> Sent:
@@ -44,13 +44,13 @@ async def send(
 
 
 @post("/v1/runs/{run:str}/batches", access=SENDERS, status_code=200, request_max_body_size=MAX_BATCH_BYTES)
-async def send_batch(request: Call, run: FromPath[str], data: SendBatch) -> list[Outcome]:
+async def send_batch(request: Call, run: FromPath[str], data: JSONBody[SendBatch]) -> list[Outcome]:
     """Store up to 64 messages in one commit, in order, each with its own key and result."""
     return await request.controller.send_batch(request.caller, run, data.messages)
 
 
 @post("/v1/runs/{run:str}/previews", access=SEND, status_code=200)
-async def preview(request: Call, run: FromPath[str], data: Draft, key: Key = None) -> Preview:
+async def preview(request: Call, run: FromPath[str], data: JSONBody[Draft], key: Key = None) -> Preview:
     """Exactly what a direct send would store and whom it would wake. This stores nothing."""
     return await request.controller.preview(request.caller, run, request_key(key), data)
 

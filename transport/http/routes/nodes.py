@@ -1,7 +1,7 @@
 """Nodes. Enrolling one uses the controller's own SSH keys and files, so it is the owner's alone."""
 
 from litestar import delete, get, post
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 
 from ....rules.records import Login, Node
 from ....rules.requests import NewNode, NodeLogin, PromptAnswer
@@ -10,19 +10,19 @@ from ..call import OBSERVE, OWNER, Call
 
 
 @post("/v1/nodes", access=OWNER, status_code=200)
-async def add_node(request: Call, data: NewNode) -> Login:
+async def add_node(request: Call, data: JSONBody[NewNode]) -> Login:
     """Pin a node's host key and install the helper. Answer each prompt at /v1/logins/{login}."""
     return await request.site.enrolment.add(request.caller, data)
 
 
 @post("/v1/nodes/{node:str}/login", access=OWNER, status_code=200)
-async def log_in(request: Call, node: FromPath[str], data: NodeLogin) -> Login:
+async def log_in(request: Call, node: FromPath[str], data: JSONBody[NodeLogin]) -> Login:
     """Connect with an operator at hand to answer prompts; with `repin`, to trust a new host key."""
     return await request.site.enrolment.login(request.caller, node, data)
 
 
 @post("/v1/logins/{login:str}", access=OWNER, status_code=200)
-async def answer_prompt(request: Call, login: FromPath[str], data: PromptAnswer) -> Login:
+async def answer_prompt(request: Call, login: FromPath[str], data: JSONBody[PromptAnswer]) -> Login:
     """Answer the open prompt, and get the next one or the connected node."""
     return await request.site.enrolment.answer(login, data.answer)
 

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from litestar import delete, get, post, put
-from litestar.params import QueryParameter
+from litestar.params import JSONBody, QueryParameter
 
 from ....rules.checks import Check
 from ....rules.federation import Federation, NewPeer, NewPublicUrl, Switch
@@ -20,7 +20,7 @@ async def get_federation(request: Call) -> Federation:
 
 
 @put("/v1/federation", access=ADMIN)
-async def switch_federation(request: Call, data: Switch) -> Federation:
+async def switch_federation(request: Call, data: JSONBody[Switch]) -> Federation:
     """Turn federation on or off. Off, mail that is queued for peers fails."""
     if data.enabled:
         request.site.gateway.prepare()
@@ -28,13 +28,13 @@ async def switch_federation(request: Call, data: Switch) -> Federation:
 
 
 @post("/v1/federation/url", access=ADMIN, status_code=200)
-async def set_public_url(request: Call, data: NewPublicUrl) -> Federation:
+async def set_public_url(request: Call, data: JSONBody[NewPublicUrl]) -> Federation:
     """Change the URL under which every agent of this hub is known."""
     return await request.controller.write(lambda tx: peers.set_public_url(tx, request.caller, data))
 
 
 @post("/v1/peers", access=ADMIN, status_code=200)
-async def add_peer(request: Call, data: NewPeer) -> Federation:
+async def add_peer(request: Call, data: JSONBody[NewPeer]) -> Federation:
     """Trust a hub. No request is made, so it need not be running."""
     changed = await request.controller.write(lambda tx: peers.add(tx, request.caller, data.url))
     await request.site.gateway.start_peers()

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from litestar import get, post
-from litestar.params import FromPath, FromQuery, PathParameter
+from litestar.params import FromPath, FromQuery, JSONBody, PathParameter
 
 from ....actors import lifecycle, retention
 from ....rules.mail import Receipt
@@ -22,8 +22,7 @@ from ....rules.retention import (
 from ....rules.roster import AgentRecord
 from ....store import archives, losses, members, nodes
 from ..call import ADMIN, BIGGEST, OBSERVE, OWNER, Call
-
-InRun = FromQuery[str | None]
+from .agents import InRun
 
 
 @get("/v1/runs/{run:str}/finish", access=OBSERVE)
@@ -40,13 +39,13 @@ async def plan_finish(
 
 
 @post("/v1/runs/{run:str}/finish", access=ADMIN, status_code=200)
-async def finish_run(request: Call, run: FromPath[str], data: Finish) -> Finished:
+async def finish_run(request: Call, run: FromPath[str], data: JSONBody[Finish]) -> Finished:
     """Stop launched agents, remove joined ones, cancel unread mail, and close the run."""
     return await retention.finish(request.controller, request.caller, run, data)
 
 
 @post("/v1/archives", access=OWNER, status_code=200)
-async def archive_run(request: Call, data: NewArchive) -> Archive:
+async def archive_run(request: Call, data: JSONBody[NewArchive]) -> Archive:
     """Export a finished run, have its nodes retain their spools, verify both, and delete its rows."""
     return await retention.archive(request.controller, request.caller, data)
 
@@ -64,13 +63,13 @@ async def archive_history(request: Call) -> RetiredHistory:
 
 
 @post("/v1/nodes/{node:str}/archives/pull", access=OWNER, status_code=200)
-async def pull_archives(request: Call, node: FromPath[str], data: PullArchives) -> Pulled:
+async def pull_archives(request: Call, node: FromPath[str], data: JSONBody[PullArchives]) -> Pulled:
     """Copy a node's archived spools to the controller, verify them, and free them there."""
     return await retention.pull(request.controller, request.caller, node, data.output)
 
 
 @post("/v1/nodes/{node:str}/lost", access=OWNER, status_code=200)
-async def lose_node(request: Call, node: FromPath[str], data: Confirmed) -> Node:
+async def lose_node(request: Call, node: FromPath[str], data: JSONBody[Confirmed]) -> Node:
     """Give a machine up for good. Its agents become `lost`, and publish nothing if it returns."""
     controller = request.controller
     await controller.write(lambda tx: losses.lose_node(tx, request.caller, node, data))
@@ -80,7 +79,7 @@ async def lose_node(request: Call, node: FromPath[str], data: Confirmed) -> Node
 
 @post("/v1/deliveries/{delivery:int}/write-off", access=OWNER, status_code=200)
 async def write_off_delivery(
-    request: Call, delivery: Annotated[int, PathParameter(ge=0, le=BIGGEST)], data: Confirmed
+    request: Call, delivery: Annotated[int, PathParameter(ge=0, le=BIGGEST)], data: JSONBody[Confirmed]
 ) -> Receipt:
     """An unresolved delivery to an agent that is gone keeps its state, but blocks nothing any more."""
     return await request.controller.write(
@@ -90,7 +89,7 @@ async def write_off_delivery(
 
 @post("/v1/agents/{agent:str}/write-off/mail", access=OWNER, status_code=200)
 async def write_off_mail(
-    request: Call, agent: FromPath[str], data: Confirmed, run: InRun = None
+    request: Call, agent: FromPath[str], data: JSONBody[Confirmed], run: InRun = None
 ) -> list[Receipt]:
     """Write off every unresolved delivery to an agent that is gone."""
     member = members.find(request.controller.db, agent, request.run_filter(run))
@@ -99,7 +98,7 @@ async def write_off_mail(
 
 @post("/v1/agents/{agent:str}/write-off/spool", access=OWNER, status_code=200)
 async def write_off_spool(
-    request: Call, agent: FromPath[str], data: Confirmed, run: InRun = None
+    request: Call, agent: FromPath[str], data: JSONBody[Confirmed], run: InRun = None
 ) -> AgentRecord:
     """Give up a damaged spool, so that stopping and archival go on without it."""
     name = members.find(request.controller.db, agent, request.run_filter(run))["name"]

@@ -1,7 +1,7 @@
 """Runs. `{run}` is an id or a name; for an agent, `-` is its own run."""
 
 from litestar import get, post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from ....actors import waits
 from ....rules.body import MessageType
@@ -13,7 +13,7 @@ from ..call import OBSERVE, SEND, Call, Wait, identify
 
 
 @post("/v1/runs", access=SEND)
-async def create_run(request: Call, data: NewRun) -> Run:
+async def create_run(request: Call, data: JSONBody[NewRun]) -> Run:
     """Open a run. Names are unique among open runs."""
     return await request.controller.create_run(request.caller, data)
 
@@ -38,7 +38,7 @@ async def close_run(request: Call, run: FromPath[str]) -> Run:
 
 
 @post("/v1/runs/{run:str}/wakes", access=SEND, status_code=200)
-async def change_wakes(request: Call, run: FromPath[str], data: ChangeWakes) -> Run:
+async def change_wakes(request: Call, run: FromPath[str], data: JSONBody[ChangeWakes]) -> Run:
     """Refill the budget of wakes that agents may start, or pause or resume all wakes."""
 
     def change(tx: Transaction) -> Run:

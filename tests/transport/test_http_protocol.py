@@ -1,0 +1,57 @@
+"""Connections that idle, break off, ask to upgrade or never end their trailers."""
+
+import asyncio
+import json
+import socket
+
+import pytest
+
+from runbus.transport.federation.signatures import WINDOW, seconds_ahead
+from runbus.transport.http.listeners import Listener
+
+JOIN = b"POST /v1/join HTTP/1.1\r\nHost: localhost\r\n"
+
+
+def connect(hub):
+    return socket.create_connection(("127.0.0.1", int(hub.url.rpartition(":")[2])), 30)
+
+
+def test_an_answer_is_dated(shared):
+    with shared.response("GET", "/health") as response:
+        assert abs(seconds_ahead(response.headers["date"] or "")) < WINDOW
+
+
+def test_an_offer_of_http2_never_loses_a_body(shared, room):
+    offer, token = {"Connection": "Upgrade", "Upgrade": "h2c"}, shared.token("upgrader", "send")
+    with shared.response("POST", "/v1/invites", json.dumps({"run": room}), offer, token) as response:
+        assert response.status == 400 and b"HTTP/1.1" in response.read()
+    assert shared.http("GET", "/health", headers=offer)[0] == 200
+
+
+def test_an_oversized_trailer_is_not_gathered(shared):
+    with connect(shared) as client, pytest.raises(ConnectionError):
+        client.sendall(JOIN + b"Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n0\r\nX: " + b"x" * 32_000_000)
+
+
+def test_a_body_that_breaks_off_is_no_fault_of_the_hub(hub):
+    with connect(hub) as client:
+        client.sendall(JOIN + b"Expect: 100-continue\r\nContent-Length: 9\r\n\r\n")
+        assert b"100" in client.recv(100)
+    hub.client.shutdown()
+    hub.process.wait(30)
+    assert "Traceback" not in hub.log()
+
+
+@pytest.mark.parametrize("sent", [b"", JOIN])
+async def test_a_connection_that_never_finishes_a_request_is_closed(sent):
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        listener = Listener(lambda *_: None, listening)
+        listener.config.timeout_keep_alive = 0.2
+        await listener.open()
+        reader, writer = await asyncio.open_connection(*listening.getsockname())
+        writer.write(sent)
+        try:
+            assert await asyncio.wait_for(reader.read(), 20) == b""
+        finally:
+            writer.close()
+            await listener.shutdown()
