@@ -1,6 +1,7 @@
 import asyncio
 import shlex
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from runbus.actors.link import Route
 from runbus.rules.wire import Diagnose
 from runbus.transport.ssh.connect import HANDSHAKES
+from support.programs import need
 from support.sshd import Desk, Operator, Relay
 
 NETCAT = """
@@ -69,6 +71,22 @@ async def test_a_proxy_command_gets_a_shell_and_may_write_to_stderr(desk):
     command = f"ProxyCommand {shlex.quote(sys.executable)} ~/.ssh/netcat.py $((%p + {server.port - 1}))"
     desk.write("config", command, "ProxyJump loses-to-the-first")
     assert (await desk.dial(desk.route(server, target="127.0.0.1:1"))).fingerprint == server.fingerprint
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ServerAliveCountMax 0",
+        "RemoteCommand exec ${REMOTE_SHELL:-sh} -l",
+        "ProxyCommand ${NO_SUCH_VARIABLE:-PYTHON} ~/.ssh/netcat.py %p",
+    ],
+)
+async def test_what_ssh_takes_in_a_config_is_taken(desk, line):
+    server = desk.sshd()
+    desk.write("netcat.py", NETCAT)
+    desk.write("config", line.replace("PYTHON", sys.executable))
+    subprocess.run([need("ssh"), "-GF", desk.ssh / "config", "127.0.0.1"], check=True, capture_output=True)
+    assert (await desk.dial(desk.route(server))).fingerprint == server.fingerprint
 
 
 async def test_a_failing_proxy_command_is_quoted(desk):

@@ -63,6 +63,16 @@ async def test_the_agent_signs(desk, agent, monkeypatch, source):
     assert (await desk.dial(desk.route(server, identity=None, agent_socket=given))).facts.host
 
 
+async def test_an_agent_key_that_is_constrained_to_one_host_signs_for_that_host_only(desk, agent):
+    server, other = desk.sshd(), desk.sshd()
+    shutil.copy(server.authorized_keys, other.authorized_keys)
+    desk.write("constraint", f"gpu {server.public_key}")
+    command = [need("ssh-add"), "-H", desk.ssh / "constraint", "-h", "gpu", server.identity]
+    subprocess.run(command, env={"SSH_AUTH_SOCK": agent}, check=True, capture_output=True)
+    assert (await desk.dial(desk.route(server, identity=None, agent_socket=agent))).facts.host
+    assert (await desk.refusal(desk.route(other, identity=None, agent_socket=agent))).code == "needs-login"
+
+
 async def test_a_crowded_agent_does_not_use_up_the_tries_of_a_named_key(desk, agent):
     server = desk.sshd("MaxAuthTries 2")
     for number in range(4):

@@ -20,6 +20,7 @@ from .trust import Trust
 
 CONNECT_SECONDS = 20
 KEEPALIVE_SECONDS = 15
+KEEPALIVES = 3
 HANDSHAKES = 4  # at once, for one server; by default sshd begins to drop logins at 10
 REDIALS = 5
 
@@ -128,6 +129,7 @@ async def _handshake(
                 if hop.setting("Ciphers")
                 else "^aes128-gcm@openssh.com,aes256-gcm@openssh.com",
                 keepalive_interval=hop.setting("ServerAliveInterval") or KEEPALIVE_SECONDS,
+                keepalive_count_max=hop.setting("ServerAliveCountMax") or KEEPALIVES,  # ssh allows 0
                 **_OVERRIDES,
             )
         except (asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed) as error:

@@ -17,10 +17,19 @@ MAX_HOPS = 10
 
 
 class _Config(SSHClientConfig):
-    """Like ssh, and unlike the library, expands tokens in ProxyJump and keeps ProxyCommand for a shell."""
+    """Where the library reads a configuration otherwise than ssh does."""
 
     _percent_expand = SSHClientConfig._percent_expand | {"ProxyJump"}
-    _handlers = SSHClientConfig._handlers | {"proxycommand": ("ProxyCommand", SSHClientConfig._set_string)}
+    # What is overridden anyway is not read, so nothing in it can be an error. ProxyCommand is for a shell.
+    _handlers = {
+        name: handler
+        for name, handler in SSHClientConfig._handlers.items()
+        if name not in ("remotecommand", "requesttty", "forwardagent")
+    } | {"proxycommand": ("ProxyCommand", SSHClientConfig._set_string)}
+
+    def _expand_val(self, value: str, check_shell_unsafe: bool = False, expand_env: bool = True) -> str:
+        """In a command, `${NAME}` is the shell's to expand."""
+        return super()._expand_val(value, check_shell_unsafe, expand_env and not check_shell_unsafe)
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,9 @@ class Login(asyncssh.SSHClient):
         self._locked: list[Identity] = []
         self._passwords = self._dialogues = 0
 
+    def connection_made(self, conn: asyncssh.SSHClientConnection) -> None:
+        self._connection = conn
+
     def validate_host_public_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
         self._greet()
         return self._trust.accepts(key)
@@ -145,6 +148,8 @@ class Login(asyncssh.SSHClient):
             # Like ssh, carry on without an agent that has gone.
             with suppress(OSError, ValueError):
                 self._agent = await asyncssh.connect_agent(os.path.expanduser(os.path.expandvars(path)))
+                # A key from `ssh-add -h` signs only once the agent knows the host. This has no public form.
+                await self._connection._bind_agent(self._agent)  # pyright: ignore[reportPrivateUsage]
                 return await self._agent.get_keys()
         return []
 
