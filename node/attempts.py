@@ -9,7 +9,7 @@ from typing import Literal, Optional
 
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode, load, parse
-from ..rules.wire import Process
+from ..rules.wire import LaunchRecord, Process
 from ..rules.wrapper import printable
 from .bell import ring
 from .binding import Binding
@@ -65,6 +65,10 @@ def latest(launch: Launch) -> Optional[Attempt]:
         return load(Attempt, parse(read(_path(launch, number))))
     except Refusal as refusal:
         raise Refusal("node-error", f"{_path(launch, number)} is damaged.", refusal.message) from None
+
+
+def record_of(launch: Launch) -> LaunchRecord:
+    return load(LaunchRecord, parse(read(launch.record)))
 
 
 def process(launch: Launch) -> Process:

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ..rules.refusal import Refusal
-from ..rules.shapes import encode, load, parse
+from ..rules.shapes import encode
 from ..rules.wire import MAX_LOG_BYTES, LaunchRecord, Process, Rebind, Start, Stop, Tail, Terminal
 from . import attempts, tmux
-from .attempts import Attempt
+from .attempts import Attempt, record_of
 from .bell import ring_tools
 from .binding import Binding
-from .disk import Batch, exists, make_folder, publish, read, remove, remove_folder, sync
+from .disk import Batch, exists, make_folder, publish, remove, remove_folder, sync
 from .exchange import require
 from .fence import Fence
 from .layout import Launch, Spool, host_name
@@ -58,7 +58,7 @@ class Launcher:
             publish(self._fence.staging, launch.stopped, b"")
             _refuse_elsewhere(_settled(launch, 2))
             if attempt := attempts.latest(launch):
-                end_all(launch, attempt)
+                _end(launch, attempt)
             remove(launch.env)
             sync(launch.path)
             remove_folder(launch.spool.tmp)
@@ -118,7 +118,7 @@ class Launcher:
             raise Refusal("stopped", "The agent was stopped, which is final.")
         earlier = attempts.latest(launch)
         if earlier and earlier.state != "exited":
-            end_all(launch, earlier)  # its runner vanished, and the command may have outlived it
+            _end(launch, earlier)  # its runner vanished, and the command may have outlived it
         batch = Batch(self._fence.staging)
         batch.put({launch.record: encode(op.record), launch.env: encode({**held_values(launch), **op.env})})
         batch.sync()
@@ -133,6 +133,11 @@ class Launcher:
                 f"Its runner did not start within {_START_SECONDS} s.",
                 "Check the node with `runbus doctor`, then resume the agent.",
             )
+
+
+def _end(launch: Launch, attempt: Attempt) -> None:
+    end_all(launch, attempt)
+    tmux.close(launch, attempt)
 
 
 def _detach(launch: Launch, command: list[str]) -> None:
@@ -151,11 +156,11 @@ def _detach(launch: Launch, command: list[str]) -> None:
 
 def _open_terminal(launch: Launch, op: Start, command: list[str]) -> None:
     try:
-        tmux.open_session(launch.spool.home, op.record, op.attempt, command)
+        tmux.open_session(launch, op.record, op.attempt, command)
     except Refusal:
-        # Either a start that was cut short made the session, or the server was ending with its last one.
+        # A start that was cut short may have made the session.
         if not _wait(lambda: attempts.process(launch).attempt >= op.attempt, 2):
-            tmux.open_session(launch.spool.home, op.record, op.attempt, command)
+            raise
 
 
 def _terminal(launch: Launch) -> tuple[LaunchRecord, Attempt]:
@@ -169,7 +174,7 @@ def _terminal(launch: Launch) -> tuple[LaunchRecord, Attempt]:
             f"{agent} {cause}, so it has no terminal.",
             f"See its output with `runbus agent logs {agent}`.",
         )
-    return load(LaunchRecord, parse(read(launch.record))), attempt
+    return record_of(launch), attempt
 
 
 def _refuse_elsewhere(process: Process) -> None:

@@ -7,10 +7,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from ..rules.refusal import Refusal
-from ..rules.shapes import load, parse
+from ..rules.shapes import parse
 from ..rules.wire import LaunchRecord
 from . import attempts, tmux
-from .attempts import Attempt
+from .attempts import Attempt, record_of
 from .bell import Bell, ring_helper
 from .disk import exists, read
 from .layout import Launch, Spool, host_name
@@ -26,8 +26,14 @@ def main(spool: str, number: int) -> None:
     Bell(attempts.alive_path(launch, number))
     socket = os.environ.pop("TMUX", "").rsplit(",", 2)[0] or None  # or `tmux` in the agent would mean ours
     attempt = Attempt(number, host_name(), "starting", os.getpid(), socket, os.environ.pop("TMUX_PANE", None))
-    if not attempts.claim(launch, attempt):
-        return
+    try:
+        if attempts.claim(launch, attempt):
+            _see_through(launch, attempt)
+    finally:
+        tmux.close(launch, attempt)
+
+
+def _see_through(launch: Launch, attempt: Attempt) -> None:
     try:
         ended = _run(launch, attempt)
     except (OSError, ValueError, Refusal) as error:
@@ -49,7 +55,7 @@ def _run(launch: Launch, attempt: Attempt) -> Attempt:
     # A stop writes its mark and then looks for claims. This is the reverse, so one sees the other.
     if exists(launch.stopped):
         raise Refusal("stopped", "the agent was stopped.")
-    record = load(LaunchRecord, parse(read(launch.record)))
+    record = record_of(launch)
     with shim_folder(launch) as shim, ExitStack() as beside:
         env = _environment(launch, record, shim)
         if record.adapter == "generic":

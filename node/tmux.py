@@ -1,4 +1,6 @@
-"""Agents' terminals, on a tmux server of runbus's own that reads nobody's configuration.
+"""Agents' terminals. Each attempt has a tmux server of its own, which reads nobody's configuration.
+
+A shared server would hand every agent the environment of the first, and take them all with it when it ends.
 
 tmux splits commands at an argument that ends in `;`, and expands `#` in names and folders. So it is given
 only the runner, which reads the user's command and workspace from a file.
@@ -8,13 +10,15 @@ import os
 import shutil
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import sha256
 from typing import Optional
 
 from ..rules.refusal import Refusal
 from ..rules.wire import LaunchRecord
-from .attempts import Attempt
-from .layout import host_name
+from .attempts import Attempt, record_of
+from .disk import remove
+from .layout import Launch, host_name
 from .logout import escape
 
 _OPTIONS = {
@@ -47,11 +51,21 @@ def missing() -> Refusal:
     )
 
 
-def open_session(home: str, record: LaunchRecord, number: int, command: list[str]) -> None:
-    server = ["-L", f"runbus-{sha256(os.fsencode(home)).hexdigest()[:16]}", "-f", os.devnull]
+def open_session(launch: Launch, record: LaunchRecord, number: int, command: list[str]) -> None:
+    unique = sha256(os.fsencode(f"{launch.path}/{number}")).hexdigest()[:16]
+    server = ["-L", f"runbus-{unique}", "-f", os.devnull]
     options = [word for name, value in _OPTIONS.items() for word in ("set", "-gq", name, value, ";")]
     session = ["-s", _session(record, number), "-n", record.label or record.agent, "-x", "200", "-y", "50"]
     _call(record, [*server, "start-server", ";", *options, "new-session", "-d", *session, *command], escape())
+
+
+def close(launch: Launch, attempt: Attempt) -> None:
+    """Also ends any window that an operator opened beside the agent's. tmux itself leaves its socket."""
+    if attempt.socket and os.path.exists(attempt.socket):
+        with suppress(Refusal):  # the server has gone already
+            record = record_of(launch)
+            _call(record, ["-S", attempt.socket, "kill-session", "-t", _target(record, attempt)])
+        remove(attempt.socket)
 
 
 def capture(record: LaunchRecord, attempt: Attempt) -> bytes:
@@ -62,8 +76,19 @@ def capture(record: LaunchRecord, attempt: Attempt) -> bytes:
 
 
 def attach_command(record: LaunchRecord, attempt: Attempt) -> list[str]:
-    target = f"={_session(record, attempt.number)}"
-    return [_program(record), "-u", "-S", str(attempt.socket), "attach-session", "-t", target]
+    return [
+        _program(record),
+        "-u",
+        "-S",
+        str(attempt.socket),
+        "attach-session",
+        "-t",
+        _target(record, attempt),
+    ]
+
+
+def _target(record: LaunchRecord, attempt: Attempt) -> str:
+    return f"={_session(record, attempt.number)}"
 
 
 def _session(record: LaunchRecord, number: int) -> str:

@@ -209,6 +209,31 @@ def test_the_terminal_shows_the_agent_and_ends_with_it(node, helper):
     assert helper.call(Tail("ada", 1)) == "hi ada\n"
 
 
+@pytest.mark.parametrize("ending", ["exit", "stop", "killed runner"])
+def test_no_tmux_server_or_socket_outlasts_its_agent(node, helper, ending):
+    record = node.record("sh", "-c", "read x", headless=False)
+    helper.call(Start(record, 1))
+    attempt = attempts.latest(node.launch())
+    tmux = [need("tmux"), "-S", attempt.socket]
+    server = int(subprocess.check_output([*tmux, "new-window", "-dPF", "#{pid}", "sleep 60"]))
+    if ending == "exit":
+        subprocess.run([*tmux, "send-keys", "-t", attempt.pane, "Enter"], check=True)
+    else:
+        if ending == "killed runner":
+            os.kill(attempt.pid, signal.SIGKILL)
+        helper.call(Stop(record))
+    until(lambda: not is_running(server) and not os.listdir(os.path.dirname(attempt.socket)))
+
+
+def test_an_agent_in_a_terminal_has_the_environment_of_its_own_login(node):
+    need("tmux")
+    for agent in ("ada", "eve"):
+        node.env["LOGIN"] = agent
+        record = node.record("sh", "-c", f"echo $LOGIN >{agent}; exec sleep 600", agent=agent, headless=False)
+        node.connect().call(Start(record, 1))
+        assert written(node.home / agent) == f"{agent}\n"
+
+
 def test_the_tool_runs_from_a_folder_mounted_noexec(node):
     node.folder.mkdir()
     mount = 'mount --bind "$0" "$0" && mount -o remount,bind,noexec "$0" && exec "$@"'
