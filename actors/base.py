@@ -87,6 +87,7 @@ class Address:
         self._actor: pykka.ActorRef[Any] | None = None
         self._open: set[Reply[Any]] = set()
         self._crowded_until = 0.0
+        self._vacant = threading.Event()
 
     @property
     def alive(self) -> bool:
@@ -133,6 +134,7 @@ class Address:
             reply.set_result(outcome)
 
     def occupy(self, actor: "pykka.ActorRef[Any]") -> None:
+        self._vacant = threading.Event()
         self._actor = actor
 
     def vacate(self) -> None:
@@ -142,11 +144,14 @@ class Address:
             orphans, self._open = self._open, set()
         for reply in orphans:
             reply.set_exception(unavailable(self.name))
+        self._vacant.set()
 
     def stop(self) -> None:
-        """Blocks until the actor has dealt with what is in its mailbox."""
+        """Blocks until the actor has dealt with what is in its mailbox, and released what it holds."""
         if actor := self._actor:
-            actor.stop()
+            # pykka's own wait ends at once for an actor that is failing, or never if it fails just then.
+            actor.stop(block=False)
+            self._vacant.wait()
 
 
 class Actor(pykka.ThreadingActor):

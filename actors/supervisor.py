@@ -40,16 +40,16 @@ class Oversee(Message[R]):
     flow: Callable[[Errands], Coroutine[Any, Any, R]]
 
 
-@dataclass(frozen=True)
-class _Died(Message[None]):
-    name: str
-
-
 @dataclass
 class _Child:
     order: Ensure
     started: float = 0
     pause: float = 0
+
+
+@dataclass(frozen=True)
+class _Died(Message[None]):
+    child: _Child
 
 
 class Supervisor(Actor):
@@ -77,8 +77,8 @@ class Supervisor(Actor):
             case Oversee():
                 task: Oversee[Any] = message
                 return await self._oversee(task)
-            case _Died(name):
-                await self._revive(name)
+            case _Died(child):
+                await self._revive(child)
             case _:
                 raise NotImplementedError(message)
         return None
@@ -106,14 +106,16 @@ class Supervisor(Actor):
 
     def _start(self, address: Address, child: _Child) -> None:
         child.started = time.monotonic()
-        address.occupy(child.order.start(address, partial(self.address.tell, _Died(address.name))))
+        address.occupy(child.order.start(address, partial(self.address.tell, _Died(child))))
 
     def _retire(self, name: str) -> None:
         if self._children.pop(name, None):
             self._directory.pop(name).stop()
 
-    async def _revive(self, name: str) -> None:
-        while child := self._children.get(name):
+    async def _revive(self, child: _Child) -> None:
+        """The news can come late, when the child has been retired and another has its name."""
+        name = child.order.name
+        while self._children.get(name) is child:
             lasted = time.monotonic() - child.started > 2 * LONGEST_PAUSE
             child.pause = 0.05 if lasted else min(max(child.pause * 2, 0.05), LONGEST_PAUSE)
             logger.error("The {} actor died; a new one starts in {} s", name, child.pause)
