@@ -12,7 +12,7 @@ import peewee
 import psutil
 
 from ..rules.refusal import Refusal
-from .bundles import private, sync
+from .bundles import make_folder, private
 from .sql import Session
 
 DATABASE = "runbus.db"
@@ -37,10 +37,7 @@ def hold(state: Path, *, create: bool = True) -> Generator[Path]:
 @contextmanager
 def lock(state: Path) -> Generator[None]:
     try:
-        new = [folder for folder in (state, *state.parents) if not folder.exists()]
-        state.mkdir(0o700, parents=True, exist_ok=True)
-        for folder in new:
-            sync(folder.parent)
+        make_folder(state)
         if state.stat().st_uid != os.getuid():
             raise PermissionError(0, "It belongs to another account")
         state.chmod(0o700)
@@ -75,7 +72,23 @@ def check_local(state: Path, mounts: dict[str, str]) -> None:
         )
 
 
+def _check_sqlite() -> None:
+    """Python takes the system's SQLite, however old, and its errors would blame the database."""
+    try:
+        with closing(sqlite3.connect(":memory:")) as probe:
+            probe.executescript(
+                "CREATE TABLE t (a, b AS (a)); CREATE VIRTUAL TABLE s USING fts5 (a); SELECT json('1')"
+            )
+    except sqlite3.Error as error:
+        raise Refusal(
+            "old-sqlite",
+            f"This Python's SQLite {sqlite3.sqlite_version} is not enough: {error}.",
+            "Install runbus with a Python that has SQLite 3.31 or later, with FTS5 and JSON.",
+        ) from None
+
+
 def migrate(path: Path) -> None:
+    _check_sqlite()
     scripts = sorted(
         (each.name, each.read_text("utf-8"))
         for each in files(f"{__package__}.migrations").iterdir()

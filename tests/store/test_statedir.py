@@ -48,3 +48,14 @@ def test_a_newer_or_damaged_database_is_refused_and_left_alone(tmp_path):
         database.write_bytes(content)
         assert refused(take, tmp_path).code == code
         assert database.read_bytes() == content
+
+
+def test_an_sqlite_that_lacks_what_the_schema_needs_is_named(tmp_path, monkeypatch):
+    def without_fts5(*arguments, connect=sqlite3.connect, **options):
+        connection = connect(*arguments, **options)
+        connection.set_authorizer(lambda action, *_: int(action == sqlite3.SQLITE_CREATE_VTABLE))
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", without_fts5)
+    refusal = refused(take, tmp_path)
+    assert refusal.code == "old-sqlite" and sqlite3.sqlite_version in refusal.message
