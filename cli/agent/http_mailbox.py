@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Optional
 from ...client.channel import Channel
 from ...rules.draft import Draft, check_draft, check_key, new_key
 from ...rules.mail import Message, Rejection, Sent
+from ...rules.names import check_name
 from ...rules.refusal import Refusal
 from ...rules.shapes import load
 from .mailbox import Posted, gone, is_passing, never, timed_out
@@ -103,4 +104,7 @@ class HttpMailbox:
 def mailbox_of(identity: "Identity") -> HttpMailbox:
     from .identity import own_folder
 
-    return HttpMailbox(QuickChannel(identity.hub, identity.token), own_folder, identity)
+    def scratch() -> str:
+        return f"{own_folder()}/recent-sends/{check_name(identity.name, 'a name')}"
+
+    return HttpMailbox(QuickChannel(identity.hub, identity.token), scratch, identity)

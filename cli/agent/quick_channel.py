@@ -1,4 +1,4 @@
-"""HTTP for a process that makes one call and exits. Importing `http.client` takes longer than the call."""
+"""HTTP for a process that may make just one call. Importing `http.client` takes longer than the call."""
 
 import json
 import os
@@ -12,6 +12,9 @@ from ...client.home import check_private
 from ...rules.shapes import encode
 
 _TIMEOUT = 5
+_LENGTH = re.compile(rb"\r\ncontent-length: ([0-9]+)")
+# One connection to each hub is kept for the next call, which an MCP server makes.
+_idle: dict[str, socket] = {}
 
 
 class QuickChannel:
@@ -29,8 +32,8 @@ class QuickChannel:
     ) -> Any:
         if (key or method == "GET") and not wait and re.fullmatch("[!-~]+", self._token):
             with suppress(OSError, OverflowError, ValueError, LookupError, TypeError):
-                head, _, answer = self._exchange(method, path, body, key).partition(b"\r\n\r\n")
-                if (status := int(head.split()[1])) < 500:
+                status, answer = self._exchange(self._request(method, path, body, key))
+                if status < 500:
                     return unwrap(status, json.loads(answer))
         from ...client.http import HttpChannel
 
@@ -40,26 +43,47 @@ class QuickChannel:
         finally:
             channel.close()
 
-    def _exchange(self, method: str, path: str, body: object, key: Optional[str]) -> bytes:
-        port = re.fullmatch(r"http://127\.0\.0\.1:([0-9]+)", self._address)
-        if not port:
-            if not self._address.startswith("/"):
-                raise ValueError
-            check_private(os.path.dirname(self._address))
+    def _request(self, method: str, path: str, body: object, key: Optional[str]) -> bytes:
         payload = b"" if body is None else encode(body)
         lines = [
-            f"{method} {path} HTTP/1.0",
-            f"Host: {f'127.0.0.1:{port[1]}' if port else 'localhost'}",
+            f"{method} {path} HTTP/1.1",
+            f"Host: {'localhost' if self._address.startswith('/') else self._address.removeprefix('http://')}",
             f"Authorization: Bearer {self._token}",
             "Content-Type: application/json",
             f"Content-Length: {len(payload)}",
             *([f"Idempotency-Key: {key}"] if key else []),
         ]
+        return "\r\n".join([*lines, "", ""]).encode() + payload
+
+    def _exchange(self, request: bytes) -> tuple[int, bytes]:
+        if kept := _idle.pop(self._address, None):
+            with suppress(ConnectionError):  # the hub has closed it meanwhile
+                return self._ask(kept, request)
+        port = re.fullmatch(r"http://127\.0\.0\.1:([0-9]+)", self._address)
+        if not port:
+            if not self._address.startswith("/"):
+                raise ValueError
+            check_private(os.path.dirname(self._address))
         connection = socket(AF_INET if port else AF_UNIX)
+        connection.settimeout(_TIMEOUT)
+        return self._ask(connection, request, ("127.0.0.1", int(port[1])) if port else self._address)
+
+    def _ask(self, connection: socket, request: bytes, connect_to: Any = None) -> tuple[int, bytes]:
         try:
-            connection.settimeout(_TIMEOUT)
-            connection.connect(("127.0.0.1", int(port[1])) if port else self._address)
-            connection.sendall("\r\n".join([*lines, "", ""]).encode() + payload)
-            return b"".join(iter(lambda: connection.recv(65536), b""))
-        finally:
+            if connect_to:
+                connection.connect(connect_to)
+            connection.sendall(request)
+            received = b""
+            while True:
+                if not (more := connection.recv(256 * 1024)):
+                    raise ConnectionResetError
+                head, parted, answer = (received := received + more).partition(b"\r\n\r\n")
+                if parted and len(answer) >= int(_LENGTH.findall(head)[0]):
+                    status = int(head.split()[1])
+                    break
+        except BaseException:
             connection.close()
+            raise
+        if _idle.setdefault(self._address, connection) is not connection:
+            connection.close()
+        return status, answer

@@ -1,6 +1,7 @@
 """Request keys for a model, which repeats a send after a time-out and seldom passes a key.
 
-The key that a message got is kept in a file named by the message's hash, so it outlives this process.
+The key that a message got outlives this process as a symbolic link, named by the message's hash. A link
+appears whole with its target, so one sync of the folder makes it durable.
 """
 
 import os
@@ -10,62 +11,66 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Optional
 
-from ...node.disk import entries, make_folder, publish, read, remove
+from ...node.disk import entries, make_folder, publish, remove, sync
 from ...rules.draft import Draft, as_written, check_key, new_key
-from ...rules.names import check_name
 from ...rules.refusal import Refusal
 from .mailbox import Mailbox, Posted, is_passing
 
 REPEAT_SECONDS = 600
 # A send that got no answer may be repeated much later, when the hub is back.
-_UNANSWERED_SECONDS = 24 * 3600
+_KEPT_SECONDS = 24 * 3600
 _FORGETTING = threading.Lock()
 
 
 def send_once(mailbox: Mailbox, draft: Draft, key: Optional[str]) -> tuple[Posted, bool]:
     """The result, and whether this repeats an earlier call."""
-    me = mailbox.whoami()
-    folder = f"{mailbox.scratch()}/recent-sends/{check_name(me.name, 'a name')}"
+    given = None if key is None else check_key(key)
+    folder = f"{mailbox.scratch()}/keys"
     make_folder(folder)
     _sweep(folder)
-    path = f"{folder}/{sha256(as_written(repr(key), draft)).hexdigest()[:32]}"
+    path = f"{folder}/{sha256(as_written(repr(given), draft)).hexdigest()[:32]}"
     _forget_if_old(path)
-    key, repeat = new_key() if key is None else check_key(key), False
+    made, repeat = new_key(), False
     try:
-        publish(folder, path, key.encode(), replace=False)
+        os.symlink(made, path)
     except FileExistsError:
-        key, repeat = read(path).decode(), True
+        made, repeat = os.readlink(path), True
+    sync(folder)
     try:
-        posted = mailbox.send(draft, key)
+        posted = mailbox.send(draft, given or made)
     except Refusal as refusal:
         # A key keeps its verdict even once the cause is gone. A bad token is no verdict on the message.
         if not is_passing(refusal) and refusal.code not in ("internal", "unauthenticated"):
             remove(path)
         raise
     if posted.sent:
-        with suppress(OSError):
-            publish(folder, f"{path}.answered", b"", durable=False, replace=False)
+        _expire_soon(path)
     return posted, repeat
+
+
+def _expire_soon(path: str) -> None:
+    """The link is dated back, so that it is old `REPEAT_SECONDS` after the first answer."""
+    with suppress(OSError):
+        dated = min(os.lstat(path).st_mtime, time.time() - _KEPT_SECONDS + REPEAT_SECONDS)
+        os.utime(path, (dated, dated), follow_symlinks=False)
 
 
 def _forget_if_old(path: str) -> None:
     with _FORGETTING:
-        for stamp, kept in ((f"{path}.answered", REPEAT_SECONDS), (path, _UNANSWERED_SECONDS)):
-            if _age(stamp, 0) > kept:
-                remove(path)
-                remove(f"{path}.answered")
+        if _age(path, 0) > _KEPT_SECONDS:
+            remove(path)
 
 
 def _sweep(folder: str) -> None:
     """Seldom, so that a send's cost does not grow with the sends before it."""
     if _age(f"{folder}/.swept", float("inf")) > REPEAT_SECONDS:
         publish(folder, f"{folder}/.swept", b"", durable=False)
-        for name in {name.removesuffix(".answered") for name in entries(folder)}:
+        for name in entries(folder):
             _forget_if_old(f"{folder}/{name}")
 
 
 def _age(path: str, if_missing: float) -> float:
     try:
-        return time.time() - os.stat(path).st_mtime
+        return time.time() - os.lstat(path).st_mtime
     except FileNotFoundError:
         return if_missing

@@ -141,20 +141,20 @@ def test_a_send_whose_answer_was_lost_goes_once_and_the_same_words_can_be_sent_l
         with Server(shell) as server:
             server.ask(send)
 
-        def age(seconds):
-            for path in shell.home.glob(".local/state/runbus-agent/recent-sends/*/*"):
-                os.utime(path, (time.time() - seconds,) * 2)
+        def date(when):
+            (key,) = shell.home.glob(".local/state/runbus-agent/recent-sends/*/keys/[!.]*")
+            os.utime(key, (when(key.lstat().st_mtime),) * 2, follow_symlinks=False)
 
         # As if the server had died before the hub's answer came, an hour ago.
-        (answered,) = shell.home.rglob("*.answered")
-        answered.unlink()
-        age(3600)
+        date(lambda _: time.time() - 3600)
         with Server(shell) as server:
             relay.refusing = True
             assert "Repeat this call unchanged" in text(server.ask(send))
             relay.refusing = False
             assert "repeated an earlier one" in text(server.ask(send)) and shared.texts(room) == ["done"]
-            age(3600)
+            date(lambda was: was - 500)
+            assert "repeated an earlier one" in text(server.ask(send))
+            date(lambda was: was - 101)
             assert "repeated" not in text(server.ask(send)) and shared.texts(room) == ["done", "done"]
 
 

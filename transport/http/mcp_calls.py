@@ -93,7 +93,7 @@ async def answer(request: Call, message: mcp.Request) -> mcp.Json:
         busy = Refusal("overloaded", "Too many calls are running.", "Let one end, then try again.")
         return mcp.answer(message, mcp.refusing(busy))
     channel = _Inside(request)
-    mailbox = HttpMailbox(channel, lambda: str(request.site.state))
+    mailbox = HttpMailbox(channel, lambda: f"{request.site.state}/recent-sends/{agent}")
     work = pool.answer(agent, message, Seat(lambda: mailbox, channel.is_abandoned))
     # With the body read, the next event is the client's going, which is how it cancels.
     gone = asyncio.ensure_future(request.receive())

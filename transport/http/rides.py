@@ -30,7 +30,8 @@ async def answer(app: Any, who: Caller | bytes, request: Request) -> Answer:
 
 async def _call(app: Any, who: Caller | bytes, request: Request) -> Answer:
     path, _, query = request.path.partition("?")
-    headers = [(b"content-type", b"application/json")]
+    sent = b"" if request.body is None else msgspec.json.encode(request.body)
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(sent))]
     if request.key is not None:
         headers.append((b"idempotency-key", request.key.encode()))
     if isinstance(who, bytes):
@@ -48,9 +49,7 @@ async def _call(app: Any, who: Caller | bytes, request: Request) -> Answer:
         RIDER: who if isinstance(who, Caller) else None,
     }
     incoming = asyncio.Queue[dict[str, Any]]()
-    incoming.put_nowait(
-        {"type": "http.request", "body": b"" if request.body is None else msgspec.json.encode(request.body)}
-    )
+    incoming.put_nowait({"type": "http.request", "body": sent})
     outgoing: list[dict[str, Any]] = []
 
     async def send(message: dict[str, Any]) -> None:
