@@ -64,6 +64,8 @@ def restore(state: Path, source: Path) -> Bundle:
             _check_quiet(tx)
             hub.renew(tx)
             audit.record(tx, THE_OWNER, "hub.restore", hub.facts(tx)["instance"])
+            # Only the main file is moved, and a close would keep quiet about a checkpoint that failed.
+            tx.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         if _SETTINGS in bundle.files and not os.path.lexists(state / _SETTINGS):
             bundles.write(state / _SETTINGS, [(source / _SETTINGS).read_bytes()])
         bundles.place(staged, state / DATABASE)
