@@ -99,7 +99,7 @@ class Controller:
 
     async def read(self, work: Callable[[Session], R]) -> R:
         """A read that may be long, off the loop."""
-        return await self._loop.run_in_executor(self._pool, lambda: work(self._readers.session))
+        return await self._loop.run_in_executor(self._pool, lambda: self._readers.session.run(work))
 
     def probe(self) -> Reply[None]:
         """A real commit. Anyone may ask for health, so callers within a second share one."""

@@ -97,6 +97,7 @@ def _apply(
     run: str, ledger: Ledger, messages: list[Message[Any]], tx: Transaction
 ) -> tuple[Ledger, list[Any]]:
     batch = Batch(tx, run, ledger)
+    batch.expect([submission for message in messages for submission in _submissions(message)])
     outcomes: list[Any] = []
     for message in messages:
         try:
@@ -113,10 +114,24 @@ def _apply(
                     outcomes.append(batch.receive(incoming))
                 case Close():
                     close: Close[Any] = message
+                    batch.write()
                     outcomes.append(tx.attempt(close.work))
                     batch = Batch(tx, run, batch.ledger)
                 case _:
                     raise NotImplementedError(message)
         except Refusal as refusal:
             outcomes.append(refusal)
+    batch.write()
     return batch.ledger, outcomes
+
+
+def _submissions(message: Message[Any]) -> list[Submission]:
+    match message:
+        case Send():
+            return [message.submission]
+        case SendMany():
+            return message.submissions
+        case Publish():
+            return [submission for _, submission in message.items]
+        case _:
+            return []

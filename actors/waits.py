@@ -8,7 +8,7 @@ from ..rules.authority import Caller
 from ..rules.records import Waited
 from ..rules.roster import Agent
 from ..rules.states import GONE
-from ..store import exchanges, members, messages, topics
+from ..store import exchanges, listings, members, messages, topics
 from ..store.sql import Session
 from .controller import Controller
 
@@ -46,8 +46,10 @@ async def in_run(
         left = gone(db, run, exited) if exited else None
         if wanted:
             newest = messages.last_position(db)
-            if found := messages.log(db, caller, run, after, 1, wanted.sender, wanted.type):
-                return Waited(message=found[0])
+            if found := listings.oldest(
+                db, caller, after, 1, run=run, sender=wanted.sender, type=wanted.type
+            ):
+                return Waited(message=messages.view(found[0]))
             after = newest
         return Waited(exited=left) if left else None
 

@@ -6,12 +6,13 @@ The schema's triggers keep the counters and events, and the store's own code mak
 import os
 from contextlib import closing
 from itertools import count as numbers
+from itertools import islice
 
 import msgspec
 
 from runbus.rules.limits import Limits
 from runbus.store import messages, search
-from runbus.store.admission import ADD_MESSAGE
+from runbus.store.intake import ADD_MESSAGES, MessageRow
 from runbus.store.sql import Transaction, timestamp
 from runbus.store.statedir import DATABASE
 
@@ -37,7 +38,7 @@ def backfill(bus: Cluster, names: list[str], count: int) -> None:
     Of every 20 messages, 4 make a thread about a finding. The first holds `RARE_WORD`.
     """
     run, seqs = bus.hub.client.run(RUN).id, {name: numbers(1) for name in names}
-    audiences = [msgspec.json.encode(([name], [])).decode() for name in names[1:] + names[:1]]
+    audiences = [([name], []) for name in names[1:] + names[:1]]
 
     def rows():
         previous = finding = ts = ""
@@ -54,19 +55,9 @@ def backfill(bus: Cluster, names: list[str], count: int) -> None:
             elif kind != "note":
                 body["re"] = previous
             previous = f"{sender}-{seq}"
-            yield {
-                "run": run,
-                "sender": sender,
-                "seq": seq,
-                "ts": ts,
-                "type": kind,
-                "body": msgspec.json.encode(body).decode(),
-                "audience": audiences[turn],
-                "subject": None,
-                "reply_to": None,
-                "thread": 1 + at - step if "re" in body else None,
-                "uid": f"{at:012x}{os.urandom(10).hex()}",
-            }
+            uid, thread = f"{at:012x}{os.urandom(10).hex()}", 1 + at - step if "re" in body else None
+            stored = msgspec.json.encode(body).decode()
+            yield MessageRow(1 + at, run, sender, seq, ts, kind, stored, uid, thread, audiences[turn])
 
     bus.hub.kill()
     with closing(Transaction(bus.hub.state / DATABASE, Limits())) as tx:
@@ -74,7 +65,9 @@ def backfill(bus: Cluster, names: list[str], count: int) -> None:
             raise Void("Only a hub with no mail can be backfilled.")
         # Without a journal the file is written once. The controller turns WAL on again.
         tx.connection.executescript("PRAGMA journal_mode = off; PRAGMA cache_size = -262144; BEGIN")
-        tx.change_many(ADD_MESSAGE, rows())
+        waiting = rows()
+        while some := list(islice(waiting, 4096)):
+            tx.change_all(ADD_MESSAGES, some)
         tx.connection.execute(_READ_COPIES)
         tx.connection.execute(_KEYS)
         search.catch_up(tx)

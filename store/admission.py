@@ -6,7 +6,6 @@ write, so a repeat or a refusal leaves no trace and no gap.
 
 from dataclasses import dataclass, field, replace
 
-import msgspec
 from peewee import fn
 
 from ..rules import mail
@@ -33,13 +32,13 @@ from . import (
     outbound,
     rejections,
     runs,
-    search,
     topics,
     wakes,
 )
 from .addressing import Addressed, Addressing, confirmation, load_roster
-from .models import Delivery, Message
-from .sql import Row, Session, Statement, Transaction, slot, slots
+from .intake import Intake
+from .models import Message
+from .sql import Row, Session, Statement, Transaction, slot
 
 # These can pass, so an outbox item waits on them instead of being rejected.
 _PASSING = ("capacity", "grant-expired", "grant-revoked")
@@ -47,14 +46,6 @@ _PASSING = ("capacity", "grant-expired", "grant-revoked")
 _LAST_SEQ = Statement(
     Message.select(fn.MAX(Message.seq)).where(Message.sender == slot("sender"), Message.run == slot("run"))
 )
-ADD_MESSAGE = Statement(
-    Message.insert(
-        **slots(
-            "run", "sender", "seq", "ts", "type", "body", "audience", "subject", "reply_to", "thread", "uid"
-        )
-    )
-)
-_ADD_DELIVERY = Statement(Delivery.insert(**slots("message", "run", "recipient", "state", "since", "wake")))
 
 
 @dataclass(frozen=True)
@@ -103,7 +94,7 @@ def recall_from(db: Session, caller: Caller, run: str, key: str, draft: Draft) -
 
 
 class Batch:
-    """The admissions of one transaction. Its `ledger` is true only once that has committed."""
+    """The admissions of one transaction. End with `write`; `ledger` is true once that has committed."""
 
     def __init__(self, tx: Transaction, run: str, before: Ledger) -> None:
         self._tx = tx
@@ -113,9 +104,26 @@ class Batch:
         self.ledger = Ledger(self._run["roster"], roster, dict(before.counters))
         self._used: dict[str, int] = dict(hub.facts(tx))
         self._unresolved: dict[str, int] = {}
+        self._unused: set[tuple[str, str]] = set()
+        self._intake = Intake(tx, run)
+        self.write = self._intake.write
+
+    def expect(self, submissions: list[Submission]) -> None:
+        """Look up their keys and their recipients' counts together, ahead of need."""
+        self._unused = keys.unused(self._tx, [(each.sender, each.key) for each in submissions if each.key])
+        roster, drafts = self.ledger.roster, (each.draft for each in submissions if each.draft)
+        written = {name for draft in drafts for name in draft.to + draft.cc}
+        self._count_unresolved([roster[name]["name"] for name in written if name in roster])
+
+    def _recall(self, submission: Submission) -> mail.Sent | mail.Rejection | None:
+        if (key := (submission.sender, submission.key or "")) in self._unused:
+            self._unused.remove(key)
+            return None
+        self.write()
+        return recall(self._tx, submission)
 
     def send(self, caller: Caller, submission: Submission, confirmed: str | None) -> mail.Sent:
-        first = recall(self._tx, submission)
+        first = self._recall(submission)
         return first if isinstance(first, mail.Sent) else self._admit(caller, submission, confirmed)
 
     def send_many(self, caller: Caller, submissions: list[Submission]) -> list[mail.Sent | Refusal]:
@@ -130,7 +138,7 @@ class Batch:
     def preview(self, caller: Caller, submission: Submission) -> Preview:
         """A key that was used shows its first message, which a send with it will return."""
         tx, run = self._tx, self._run["id"]
-        if isinstance(first := recall(tx, submission), mail.Sent):
+        if isinstance(first := self._recall(submission), mail.Sent):
             shown = messages.view(messages.find(tx, caller, run, first.id))
             addressed = Addressed(shown.to, shown.cc, [], None, shown.subject)
         else:
@@ -162,7 +170,7 @@ class Batch:
             raise Refusal("agent-gone", f"{agent} is {member['state']}, and publishes nothing more.")
         lapse = grant_problem(agent, member["expires"], member["revoked"], tx.now)
         try:
-            if first := recall(tx, submission):
+            if first := self._recall(submission):
                 return first
             if lapse:
                 raise lapse
@@ -181,11 +189,16 @@ class Batch:
         runs.check_open(self._run)
         if submission.draft is None:
             raise submission.problem or AssertionError("a submission has a draft or a problem")
+        if self._intake.holds(submission.draft.reply_to) or self._intake.holds(
+            submission.draft.body.get("re")
+        ):
+            self.write()
         return submission.draft, self._addressing.resolve(caller, submission.draft)
 
     def receive(self, incoming: Incoming) -> None:
         """Mail from a peer. An activity that was stored before is not stored again."""
         tx, (asker, key) = self._tx, inbound.request_key(incoming)
+        self.write()
         if keys.was_used(tx, asker, key):
             return
         if self._run["state"] != "open" or inbound.run_of(tx, incoming) not in (None, self._run["id"]):
@@ -194,6 +207,7 @@ class Batch:
         check_draft(draft)
         sender = Caller(alias_of(incoming.sender), "remote")
         message, _ = self._store(sender, draft, Addressed(draft.to, draft.cc, [], parent, draft.subject))
+        self.write()
         inbound.record(tx, incoming, message)
         keys.remember(tx, asker, key, b"", message=message)
 
@@ -204,7 +218,7 @@ class Batch:
             cause = "An operator's direct send needs the confirmation from a preview of this very message."
             raise Refusal("unconfirmed", cause, "Preview it with the same key, check it, and send again.")
         message, sent = self._store(caller, draft, addressed)
-        keys.remember(tx, caller.name, submission.key or "", submission.content, message=message)
+        self._intake.verdicts.append((caller.name, submission.key or "", submission.content, message))
         if addressed.parent and answered(draft):
             deliveries.mark_read(tx, caller, addressed.parent)
         if addressed.woken:
@@ -212,62 +226,47 @@ class Batch:
         return sent
 
     def _store(self, caller: Caller, draft: Draft, addressed: Addressed) -> tuple[int, mail.Sent]:
-        tx, sender = self._tx, caller.name
-        to, cc, woken, parent, subject = addressed
+        sender = caller.name
+        recipients, woken = addressed.to + addressed.cc, addressed.woken
         seq = self._last_seq(sender) + 1
         message_id = f"{sender}-{seq}"
         body = encode_body(with_id(draft.type, draft.body, message_id))
-        self._take_room(to + cc)
+        self._take_room(recipients)
 
         self.ledger.counters[sender] = seq
-        message = tx.insert(
-            ADD_MESSAGE,
-            run=self._run["id"],
-            sender=sender,
-            seq=seq,
-            ts=tx.now,
-            type=draft.type,
-            body=body,
-            audience=msgspec.json.encode((to, cc)).decode(),
-            subject=subject,
-            reply_to=draft.reply_to,
-            thread=(parent["thread"] or parent["id"]) if parent else None,
-            uid=messages.new_uid(),
-        )
-        if message % search.MOST_BEHIND == 0:
-            search.catch_up(tx)
+        message = self._intake.add_message(sender, seq, draft, body, addressed)
         return message, mail.Sent(
-            message_id, [self._deliver(caller, message, name, name in woken) for name in to + cc]
+            message_id, [self._deliver(caller, message, name, name in woken) for name in recipients]
         )
 
     def _deliver(self, caller: Caller, message: int, name: str, direct: bool) -> mail.Delivery:
         tx, run, state = self._tx, self._run["id"], _first_state(name)
         wake = wakes.allow(tx, run, by_operator=caller.is_operator) if direct else None
+        delivery = self._intake.add_delivery(message, name, state, wake)
         if state == "queued":
             identities.add_remote(tx, name, name)
-        delivery = tx.insert(
-            _ADD_DELIVERY, message=message, run=run, recipient=name, state=state, since=tx.now, wake=wake
-        )
-        if state == "queued":
+            self.write()
             outbound.enqueue(tx, caller, delivery, name)
         else:
             tx.topics.add(topics.mailbox(name))
         return mail.Delivery(delivery, name, state)
 
+    def _count_unresolved(self, names: list[str]) -> None:
+        if new := [name for name in names if name not in self._unresolved]:
+            self._unresolved |= identities.unresolved(self._tx, new)
+
     def _take_room(self, recipients: list[str]) -> None:
-        limits = self._tx.limits
+        limits, used, copies = self._tx.limits, self._used, len(recipients)
+        self._count_unresolved(recipients)
         for name in recipients:
-            if name not in self._unresolved:
-                known = identities.find(self._tx, name)
-                self._unresolved[name] = known["unresolved"] if known else 0
             if self._unresolved[name] >= limits.unresolved_per_recipient:
                 raise recipient_full(limits, name)
-        needs = {"messages": 1, "deliveries": len(recipients), "unresolved": len(recipients)}
-        for limit, need in needs.items():
-            if self._used[limit] + need > getattr(limits, limit):
+        needs = ("messages", 1), ("deliveries", copies), ("unresolved", copies)
+        for limit, need in needs:
+            if used[limit] + need > getattr(limits, limit):
                 raise hub_full(limits, limit)
-        for limit, need in needs.items():
-            self._used[limit] += need
+        for limit, need in needs:
+            used[limit] += need
         for name in recipients:
             self._unresolved[name] += 1
 

@@ -14,6 +14,8 @@ from . import audit, bundles, messages, runs, search, topics
 from .messages import message_id
 from .models import (
     Archive,
+    Board,
+    Card,
     Delivery,
     Event,
     Identity,
@@ -21,11 +23,13 @@ from .models import (
     Launch,
     Member,
     Message,
+    Pair,
     Rejection,
     Request,
     Run,
     Shelved,
     Tally,
+    Vote,
 )
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
@@ -59,11 +63,11 @@ _SENT = Statement(
 )
 _REJECTED = Statement(Rejection.select().where(Rejection.agent == slot("agent")))
 
-_OLDEST = Message.select().where(Message.run == slot("run")).order_by(Message.id).limit(_CHUNK)
-_NEXT_CHUNK = Statement(_OLDEST)
+_OLDEST = Message.select(Message.id).where(Message.run == slot("run")).order_by(Message.id).limit(_CHUNK)
+_CHUNK_END = Statement(Message.select(fn.MAX(Message.id)).where(Message.id.in_(_OLDEST)))
 _DELETE_CHUNK = [
-    Statement(Delivery.delete().where(Delivery.message.in_(_OLDEST.select(Message.id)))),
-    Statement(Message.delete().where(Message.id.in_(_OLDEST.select(Message.id)))),
+    Statement(Delivery.delete().where(Delivery.message.in_(_OLDEST))),
+    Statement(Message.delete().where(Message.id.in_(_OLDEST))),
 ]
 _SOME_EVENTS = Event.select(Event.id).where(Event.run == slot("run")).limit(25 * _CHUNK)
 _DELETE_EVENTS = Statement(Event.delete().where(Event.id.in_(_SOME_EVENTS)))
@@ -72,7 +76,10 @@ _DELETE_REST = [
     Statement(Request.delete().where(Request.sender.in_(_LAUNCHED))),
     Statement(Rejection.delete().where(Rejection.agent.in_(_LAUNCHED))),
     Statement(Identity.update(rejects=0).where(Identity.name.in_(_LAUNCHED))),
-    *(Statement(table.delete().where(table.run == slot("run"))) for table in (Launch, Member, Tally, Invite)),
+    *(
+        Statement(table.delete().where(table.run == slot("run")))
+        for table in (Launch, Member, Tally, Pair, Card, Vote, Board, Invite)
+    ),
     Statement(Run.delete().where(Run.id == slot("run"))),
 ]
 
@@ -193,8 +200,8 @@ def delete_some(tx: Transaction, run: str) -> Row:
     search.catch_up(tx)
     tx.topics.add(topics.CAPACITY)
     record = get(tx, run)
-    if chunk := tx.rows(_NEXT_CHUNK, run=run):
-        search.remove(tx, chunk)
+    if last := tx.value(_CHUNK_END, run=run):
+        search.remove(tx, run, last)
         for statement in _DELETE_CHUNK:
             tx.change(statement, run=run)
     elif not tx.change(_DELETE_EVENTS, run=run):

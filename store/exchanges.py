@@ -13,7 +13,7 @@ from .models import Delivery, Message
 from .sql import Row, Session, Statement, Transaction, slot
 
 _MINE = Delivery.recipient == slot("agent")
-_CANCELLING = Statement(RECEIPTS.where(_MINE, Delivery.cancelling).limit(BATCH))
+_CANCELLING = Statement(RECEIPTS.where(_MINE, Delivery.cancelling).order_by(Delivery.id).limit(BATCH))
 _UNCERTAIN = Statement(
     RECEIPTS.where(_MINE, ~Delivery.resolved, Delivery.state == "host-uncertain").limit(BATCH)
 )

@@ -7,13 +7,13 @@ from peewee import SQL, fn
 
 from ..rules import mail
 from ..rules.authority import Caller
-from . import deliveries, messages
-from .models import Delivery, Message
-from .sql import Row, Session, Statement, slot, unless_null
+from . import deliveries, listings, messages
+from .models import Message
+from .sql import Row, Session, Statement, slot
 
 _REPLIES_SHOWN = 3
 
-_OTHER, _COPY = Message.alias(), Delivery.alias()
+_OTHER = Message.alias()
 _ROOT = fn.COALESCE(Message.thread, Message.id)
 
 
@@ -23,18 +23,6 @@ def _page(query: Any) -> Statement:
     )
 
 
-_FILTERED = messages.SEEN.where(
-    unless_null("type", Message.type == slot("type")),
-    unless_null("sender", Message.sender == slot("sender")),
-    unless_null(
-        "recipient",
-        fn.EXISTS(
-            _COPY.select(_COPY.id).where(_COPY.message == Message.id, _COPY.recipient == slot("recipient"))
-        ),
-    ),
-)
-_OF_HUB = _page(_FILTERED)
-_OF_RUN = _page(_FILTERED.where(Message.run == slot("run")))
 _REPLIES = _page(messages.SEEN.where(Message.thread == slot("root")))
 _REPLY_COUNT = Statement(
     Message.select(fn.COUNT(SQL("*"))).where(Message.thread == slot("root"), Message.id < slot("before"))
@@ -71,14 +59,8 @@ def entry(db: Session, row: Row) -> Entry:
     return Entry(messages.view(row), [deliveries.view(each) for each in deliveries.of_message(db, row["id"])])
 
 
-def newest(
-    db: Session, caller: Caller, run: str | None, before: int, limit: int, **filters: str | None
-) -> list[Entry]:
-    """The filters are `type`, `sender` and `recipient`."""
-    rows = db.rows(
-        _OF_RUN if run else _OF_HUB, run=run, before=before, limit=limit, **_who(caller), **filters
-    )
-    return [entry(db, row) for row in rows]
+def newest(db: Session, caller: Caller, before: int, limit: int, **filters: str | None) -> list[Entry]:
+    return [entry(db, row) for row in listings.newest(db, caller, before, limit, **filters)]
 
 
 def threads(db: Session, caller: Caller, run: str, until: int, before: int, limit: int) -> list[Thread]:

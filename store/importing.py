@@ -11,6 +11,7 @@ from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -25,8 +26,8 @@ from ..rules.names import split_id
 from ..rules.refusal import Refusal, quote
 from ..rules.retention import Imported
 from . import audit, hub, messages, runs, search
-from .admission import ADD_MESSAGE
 from .bundles import Progress, explained
+from .intake import ADD_MESSAGES, MessageRow
 from .sql import Transaction
 
 _PROGRESS_EVERY = 1024
@@ -107,31 +108,22 @@ def store(tx: Transaction, checked: Checked, progress: Progress | None) -> Impor
     if hub.facts(tx)["messages"] + checked.count > tx.limits.messages:
         raise hub_full(tx.limits, "messages")
     run = runs.add(tx, checked.name, source=checked.digest)
-    tx.change_many(ADD_MESSAGE, _rows(checked, run, messages.last_position(tx) + 1, progress))
+    rows = _rows(checked, run, messages.last_position(tx) + 1, progress)
+    while some := list(islice(rows, _PROGRESS_EVERY)):
+        tx.change_all(ADD_MESSAGES, some)
     search.catch_up(tx)
     audit.record(tx, THE_OWNER, "run.import", run, f"{checked.count} messages")
     return Imported(run, checked.name, checked.count, new=True)
 
 
-def _rows(checked: Checked, run: str, first: int, progress: Progress | None) -> Iterator[dict[str, object]]:
+def _rows(checked: Checked, run: str, first: int, progress: Progress | None) -> Iterator[MessageRow]:
     checked.rows.seek(0)
     for done, row in enumerate(checked.rows):
         if progress and not done % _PROGRESS_EVERY:
             progress(checked.count + done, 2 * checked.count)
         sender, seq, ts, kind, body, root = msgspec.json.decode(row)
-        yield {
-            "run": run,
-            "sender": sender,
-            "seq": seq,
-            "ts": ts,
-            "type": kind,
-            "body": body,
-            "audience": "[[],[]]",
-            "subject": None,
-            "reply_to": None,
-            "thread": None if root is None else first + root,
-            "uid": messages.new_uid(),
-        }
+        thread = None if root is None else first + root
+        yield MessageRow(first + done, run, sender, seq, ts, kind, body, messages.new_uid(), thread)
 
 
 def _lines(path: Path, progress: Progress | None) -> Iterator[bytes]:

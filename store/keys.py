@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from peewee import JOIN, fn
+import msgspec
+from peewee import JOIN, SQL, fn
 
 from ..rules.inventory import key_hash
 from ..rules.refusal import Refusal, quote
 from .models import Member, Message, Request
-from .sql import Row, Session, Statement, Transaction, slot, slots
+from .sql import Row, Session, Statement, Transaction, cell, given, slot, slots
 
 # `run` is where its first verdict lies, and is NULL once that has been archived.
 _WHERE: Any = fn.COALESCE(Message.run, Member.run)
@@ -20,6 +21,30 @@ _FIND = Statement(
 _ADD = Statement(
     Request.insert(**slots("sender", "key", "content", "message", "rejection", "agent")).on_conflict_ignore()
 )
+
+# JSON carries no bytes, so row N takes its hashes from their places in a blob.
+_HASH = SQL("substr(:hashes, given.key * 16 + 1, 16)")
+_CONTENT = SQL("substr(:contents, given.key * 32 + 1, 32)")
+_ADD_ALL = Statement(
+    Request.insert_from(
+        given(cell(0), _HASH, _CONTENT, cell(1)), ["sender", "key", "content", "message"]
+    ).on_conflict_ignore()
+)
+_USED = Statement(
+    given(SQL("given.key")).where(
+        fn.EXISTS(Request.select(SQL("1")).where(Request.sender == SQL("given.value"), Request.key == _HASH))
+    )
+)
+
+# A sender, its key, the SHA-256 of the content, and the message that it became.
+Stored = tuple[str, str, bytes, int]
+
+
+def unused(db: Session, keys: list[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Those of these senders' keys that have no verdict yet."""
+    senders = msgspec.json.encode([sender for sender, _ in keys]).decode()
+    used = db.rows(_USED, rows=senders, hashes=b"".join([key_hash(key) for _, key in keys]))
+    return set(keys) - {keys[index] for (index,) in used}
 
 
 def was_used(db: Session, sender: str, key: str) -> bool:
@@ -65,4 +90,13 @@ def remember(
         message=message,
         rejection=rejection,
         agent=agent,
+    )
+
+
+def remember_all(tx: Transaction, stored: list[Stored]) -> None:
+    tx.change_all(
+        _ADD_ALL,
+        [(sender, message) for sender, _, _, message in stored],
+        hashes=b"".join([key_hash(key) for _, key, _, _ in stored]),
+        contents=b"".join([content for _, _, content, _ in stored]),
     )

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 import msgspec
-from peewee import JOIN, fn
+from peewee import JOIN
 
 from ..rules import mail
 from ..rules.authority import Caller
@@ -49,19 +49,6 @@ _NUMBERED = SEEN.where(Message.sender == slot("sender"), Message.seq == slot("se
 _IN_RUN = Statement(_NUMBERED.where(Message.run == slot("run")))
 _IN_ANY_RUN = Statement(_NUMBERED.where(Message.run.in_(Run.select(Run.id))))
 _AT = Statement(SEEN.where(Message.id == slot("position")))
-_FOLLOWING = (
-    SEEN.where(Message.run == slot("run"), Message.id > slot("after"))
-    .where(_FROM, unless_null("type", Message.type == slot("type")))
-    .order_by(Message.id)
-    .limit(slot("limit"))
-)
-_LOG = Statement(_FOLLOWING)
-# The repeated terms let SQLite use the partial index.
-_LOG_OF_TYPE = Statement(_FOLLOWING.where(Message.type == slot("type"), Message.type != "note"))
-_SENT = (
-    Message.select(Message.id).where(Message.sender == slot("sender"), Message.run == slot("run")).limit(1)
-)
-_ENDS = [Statement(_SENT.order_by(order)) for order in (Message.seq, Message.seq.desc())]
 _PENDING = Statement(
     COPIES.where(~Delivery.resolved, Delivery.state == slot("state"), Delivery.message > slot("after"))
     .where(_FROM, unless_null("run", Delivery.run == slot("run")))
@@ -69,20 +56,11 @@ _PENDING = Statement(
     .limit(slot("limit"))
 )
 _WITH_UID = Statement(SEEN.where(Message.uid == slot("uid")))
-_PAGED = SEEN.where(Message.id > slot("after")).order_by(Message.id).limit(slot("limit"))
-_REPLIES = Statement(_PAGED.where(Message.thread == slot("thread")))
-_BOXED = _PAGED.where(unless_null("run", Message.run == slot("run")))
-_COPY = Delivery.alias()
-_BOXES = {
-    "outbox": Statement(_BOXED.where(Message.sender == slot("name"))),
-    "inbox": Statement(
-        _BOXED.where(
-            fn.EXISTS(
-                _COPY.select(_COPY.id).where(_COPY.message == Message.id, _COPY.recipient == slot("name"))
-            )
-        )
-    ),
-}
+_REPLIES = Statement(
+    SEEN.where(Message.thread == slot("thread"), Message.id > slot("after"))
+    .order_by(Message.id)
+    .limit(slot("limit"))
+)
 _LAST = Statement(Sequence.select(Sequence.seq).where(Sequence.name == "message"))
 
 
@@ -156,13 +134,6 @@ def thread(db: Session, caller: Caller, turn: Row, after: int, limit: int) -> li
     return [view(row) for row in [*filter(None, [first]), *replies][:limit]]
 
 
-def box(
-    db: Session, caller: Caller, run: str | None, name: str, which: str, after: int, limit: int
-) -> list[Row]:
-    who = {"reader": caller.name, "viewer": caller.viewer}
-    return db.rows(_BOXES[which], run=run, name=name, after=after, limit=limit, **who)
-
-
 def new_uid() -> str:
     """Random, behind the time, which keeps its index's writes together."""
     return f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(10)}"
@@ -171,29 +142,6 @@ def new_uid() -> str:
 def last_position(db: Session) -> int:
     """The last one given out, even if that message has been archived."""
     return db.value(_LAST) or 0
-
-
-def log(
-    db: Session,
-    caller: Caller,
-    run: str,
-    after: int,
-    limit: int,
-    sender: str | None = None,
-    type: str | None = None,
-) -> list[mail.Message]:
-    who = {"reader": caller.name, "viewer": caller.viewer}
-    if sender:
-        # Only the stretch between the sender's first and last message can hold a match.
-        first, last = (db.value(end, sender=sender, run=run) or 0 for end in _ENDS)
-        if last <= after:
-            return []
-        after = max(after, first - 1)
-    statement = _LOG if type in (None, "note") else _LOG_OF_TYPE
-    return [
-        view(row)
-        for row in db.rows(statement, run=run, after=after, limit=limit, sender=sender, type=type, **who)
-    ]
 
 
 def pending(

@@ -2,11 +2,12 @@
 
 from typing import Any, ClassVar
 
-from peewee import BlobField, BooleanField, IntegerField, Model, SqliteDatabase, TextField
+from peewee import BlobField, BooleanField, FloatField, IntegerField, Model, SqliteDatabase, TextField
 
 # peewee's query builders and expressions are untyped.
 Text: Any = TextField
 Integer: Any = IntegerField
+Real: Any = FloatField
 Blob: Any = BlobField
 Boolean: Any = BooleanField
 
@@ -14,6 +15,7 @@ Boolean: Any = BooleanField
 class Table(Model):
     select: ClassVar[Any]
     insert: ClassVar[Any]
+    insert_from: ClassVar[Any]
     update: ClassVar[Any]
     delete: ClassVar[Any]
     alias: ClassVar[Any]
@@ -165,6 +167,41 @@ class Delivery(Table):
 class Tally(Table):
     run = Text()
     state = Text()
+    count = Integer()
+
+
+class Pair(Table):
+    run = Text()
+    sender = Text()
+    recipient = Text()
+    count = Integer()
+
+
+class Traffic(Table):
+    slot = Integer()
+    minute = Text()
+    count = Integer()
+
+
+class Card(Table):
+    run = Text()
+    type = Text()
+    key = Text()
+    message = Integer()
+    score = Real(null=True)
+
+
+class Vote(Table):
+    run = Text()
+    re = Text()
+    ranker = Text()
+    score = Real()
+    message = Integer()
+
+
+class Board(Table):
+    run = Text()
+    type = Text()
     count = Integer()
 
 

@@ -5,20 +5,27 @@ Run and audience are words in the index too: an agent's search never walks past 
 """
 
 import msgspec
-from peewee import SQL
+from peewee import SQL, fn
 
 from ..rules import mail
 from ..rules.authority import Caller
 from ..rules.words import indexed_text, match_expression
-from . import hub, messages
+from . import hub, members, messages
 from .models import Hub, Message, Search
-from .sql import Row, Session, Statement, Transaction, slot, slots
+from .sql import Session, Statement, Transaction, insert_all, slot
 
 MOST_BEHIND = 512
 
-_UNINDEXED = Statement(Message.select().where(Message.id > slot("after")).order_by(Message.id))
-_ADD = Statement(Search.insert(**slots("rowid", "who", "words")))
-_REMOVE = Statement(Search.insert(search="delete", **slots("rowid", "who", "words")))
+_STRETCH = 2048  # messages indexed in one statement
+
+_FACTS = fn.json_array(
+    *(Message.id, Message.run, Message.sender, Message.subject), fn.json(Message.audience), Message.body
+)
+_BETWEEN = Message.select(fn.json_group_array(_FACTS)).where(Message.id.between(slot("first"), slot("last")))
+_OF_HUB = Statement(_BETWEEN)
+_OF_RUN = Statement(_BETWEEN.where(Message.run == slot("run")))
+_ADD = insert_all(Search, "rowid", "who", "words")
+_REMOVE = insert_all(Search, "rowid", "who", "words", "search")
 _MARK = Statement(Hub.update(indexed=slot("position")))
 _MATCHES = Statement(
     Search.select(Search.rowid)
@@ -32,14 +39,15 @@ def _word(name: str) -> str:
     return f"{name.encode().hex()}0"
 
 
-def _entry(row: Row) -> dict[str, object]:
-    to, cc = msgspec.json.decode(row["audience"])
-    who = " ".join(map(_word, [row["run"], row["sender"], *to, *cc]))
-    return {
-        "rowid": row["id"],
-        "who": who,
-        "words": indexed_text(row["subject"], msgspec.json.decode(row["body"])),
-    }
+def _entries(facts: str) -> list[tuple[int, str, str]]:
+    return [
+        (
+            position,
+            " ".join(map(_word, [run, sender, *to, *cc])),
+            indexed_text(subject, msgspec.json.decode(body)),
+        )
+        for position, run, sender, subject, (to, cc), body in msgspec.json.decode(facts)
+    ]
 
 
 def behind(db: Session) -> int:
@@ -47,13 +55,17 @@ def behind(db: Session) -> int:
 
 
 def catch_up(tx: Transaction) -> None:
-    if behind(tx) > 0:
-        tx.change_many(_ADD, map(_entry, tx.each(_UNINDEXED, after=hub.facts(tx)["indexed"])))
-        tx.change(_MARK, position=messages.last_position(tx))
+    indexed, last = hub.facts(tx)["indexed"], messages.last_position(tx)
+    for first in range(indexed + 1, last + 1, _STRETCH):
+        tx.change_all(_ADD, _entries(tx.value(_OF_HUB, first=first, last=first + _STRETCH - 1)))
+    if last > indexed:
+        tx.change(_MARK, position=last)
 
 
-def remove(tx: Transaction, rows: list[Row]) -> None:
-    tx.change_many(_REMOVE, map(_entry, rows))
+def remove(tx: Transaction, run: str, last: int) -> None:
+    """Forget the run's messages up to this position."""
+    entries = _entries(tx.value(_OF_RUN, run=run, first=0, last=last))
+    tx.change_all(_REMOVE, [(*entry, "delete") for entry in entries])
 
 
 def find(
@@ -63,6 +75,8 @@ def find(
     words = match_expression(query)
     if not words:
         return []
+    if caller.viewer and len(members.called(db, caller.viewer, None)) == 1:
+        run = None  # all its mail is in that one, and a word of every message is slow to seek in
     expression = " AND ".join(
         [f"words:({words})", *(f'who:"{_word(each)}"' for each in (run, caller.viewer) if each)]
     )

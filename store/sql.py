@@ -5,13 +5,15 @@ named slots for its values.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+from weakref import WeakSet
 
-from peewee import SQL, SqliteDatabase
+import msgspec
+from peewee import SQL, Select, SqliteDatabase
 
 from ..rules.federation import Terms
 from ..rules.limits import Limits
@@ -49,6 +51,19 @@ class Statement:
         return text.replace("?", "{}").format(*literals)
 
 
+def given(*columns: Any) -> Any:
+    """A query on the rows that `Transaction.change_all` is given."""
+    return Select([SQL("json_each(:rows) AS given")], columns)
+
+
+def cell(index: int) -> Any:
+    return SQL(f"json_extract(given.value, '$[{index}]')")
+
+
+def insert_all(table: Any, *columns: str) -> Statement:
+    return Statement(table.insert_from(given(*map(cell, range(len(columns)))), columns))
+
+
 class Session:
     """One connection, used by one thread at a time."""
 
@@ -67,12 +82,23 @@ class Session:
         )
         self.connection: sqlite3.Connection = self._database.connection()
         self.connection.row_factory = Row
+        self._cursors = WeakSet[sqlite3.Cursor]()
 
     def rows(self, statement: Statement, /, **values: object) -> list[Row]:
         return self.connection.execute(statement.text, values).fetchall()
 
     def each(self, statement: Statement, /, **values: object) -> Iterator[Row]:
-        return self.connection.execute(statement.text, values)
+        """A connection that outlives the caller must be lent to it through `run`."""
+        self._cursors.add(cursor := self.connection.execute(statement.text, values))
+        return cursor
+
+    def run(self, work: Callable[[Self], R]) -> R:
+        """An error keeps a half-read cursor alive, which would pin its snapshot and block checkpoints."""
+        try:
+            return work(self)
+        finally:
+            while self._cursors:
+                self._cursors.pop().close()
 
     def row(self, statement: Statement, /, **values: object) -> Row | None:
         return self.connection.execute(statement.text, values).fetchone()
@@ -111,7 +137,7 @@ class Transaction(Session):
         """If `work` raises, its changes alone are undone. A failing disk ends the whole transaction."""
         self.connection.execute("SAVEPOINT attempt")
         try:
-            outcome = work(self)
+            outcome = self.run(work)
         except sqlite3.OperationalError:
             raise
         except Exception as error:
@@ -124,8 +150,9 @@ class Transaction(Session):
         """Returns the number of rows changed."""
         return self.connection.execute(statement.text, values).rowcount
 
-    def change_many(self, statement: Statement, values: Iterable[Mapping[str, object]], /) -> None:
-        self.connection.executemany(statement.text, values)
+    def change_all(self, statement: Statement, rows: Sequence[object], /, **values: object) -> None:
+        if rows:
+            self.change(statement, rows=msgspec.json.encode(rows).decode(), **values)
 
     def insert(self, statement: Statement, /, **values: object) -> int:
         """Returns the new row's id."""

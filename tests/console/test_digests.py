@@ -116,7 +116,7 @@ def test_traffic_counts_the_last_hour_only(hub, run):
     assert hub.http("GET", "/v1/traffic", token=token)[1] == [0] * 60
     hub.client.send(note("old", "operator"), run)
     with hub.database() as db, db:
-        db.execute("UPDATE event SET ts = '2000-01-01T00:00:00+00:00'")
+        db.execute("UPDATE traffic SET minute = '2000-01-01T00:' || substr(minute, 15)")
     for text in "ab":
         hub.client.send(note(text, "operator"), run)
     counts = hub.http("GET", "/v1/traffic", token=token)[1]

@@ -30,9 +30,10 @@ class Store:
 
     def send(self, caller, draft, key=None, run=None):
         run = run or caller.run or self.run
-        return Batch(self.tx, run, Ledger()).send(
-            caller, from_draft(caller.name, run, key or new_key(), draft), None
-        )
+        batch = Batch(self.tx, run, Ledger())
+        sent = batch.send(caller, from_draft(caller.name, run, key or new_key(), draft), None)
+        batch.write()
+        return sent
 
 
 @pytest.fixture

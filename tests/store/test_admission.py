@@ -1,6 +1,8 @@
 """Which messages a run admits, and who then sees them."""
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from runbus.actors.checkup import warnings
 from runbus.rules.authority import THE_OWNER
@@ -8,7 +10,7 @@ from runbus.rules.draft import Draft, reply_draft
 from runbus.rules.limits import Limits
 from runbus.rules.outbox import from_draft
 from runbus.rules.requests import NewRun, NewToken
-from runbus.store import credentials, deliveries, launches, messages, runs
+from runbus.store import credentials, deliveries, launches, listings, messages, runs
 from runbus.store.admission import Batch, Ledger
 from support.hub import note, refused
 
@@ -16,7 +18,7 @@ FINDING = {"claim": "c", "provenance": "computed"}
 
 
 def log(store):
-    return messages.log(store.tx, THE_OWNER, store.run, 0, 100)
+    return [messages.view(row) for row in listings.oldest(store.tx, THE_OWNER, 0, 100, run=store.run)]
 
 
 def test_labels_become_names_and_each_recipient_gets_one_delivery(store):
@@ -138,6 +140,7 @@ def test_a_limit_warns_from_80_percent_then_refuses_by_name(store, limit, code, 
     batch = Batch(store.tx, store.run, Ledger())  # one batch must count its own messages
     for number in range(1, 6):
         sent = batch.send(THE_OWNER, from_draft("operator", store.run, str(number), draft), None)
+        batch.write()
         assert any(f"`{limit}`" in each for each in warnings(store.tx, limits)) == (number >= 4)
     refusal = refused(batch.send, THE_OWNER, from_draft("operator", store.run, "6", draft), None)
     assert refusal.code == code and f"`{limit}` under [limits]" in refusal.message
@@ -164,3 +167,40 @@ def test_closed_runs_count_as_retained_and_free_their_names(store):
     runs.close(store.tx, THE_OWNER, store.run)
     runs.create(store.tx, THE_OWNER, NewRun("work"))
     assert "`runs` under [limits]" in refused(runs.create, store.tx, THE_OWNER, NewRun("third")).message
+
+
+_WHO = st.sampled_from(["one", "two"])
+_STEPS = st.lists(st.tuples(_WHO, _WHO, st.sampled_from("abcdefgh"), st.integers(0, 3)), max_size=12)
+
+
+@settings(deadline=None, max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(steps=_STEPS)
+def test_one_batch_gives_what_the_same_sends_give_one_by_one(store, steps):
+    """With repeated keys, replies to messages of the same batch, and a limit that is reached on the way."""
+    tx = store.tx
+    tx.limits = Limits(unresolved_per_recipient=4)
+    tx.connection.execute("SAVEPOINT example")
+    agents = {label: store.agent(label) for label in ("one", "two")}
+
+    def submission(sender, to, key, seq):
+        draft = note("t", to, reply_to=f"{agents[to].name}-{seq}" if seq else None)
+        return agents[sender], from_draft(agents[sender].name, store.run, key, draft)
+
+    def outcome(groups):
+        tx.connection.execute("SAVEPOINT outcome")
+        verdicts = []
+        for group in groups:
+            batch = Batch(tx, store.run, Ledger())
+            batch.expect([each for _, each in group])
+            verdicts += [verdict for caller, each in group for verdict in batch.send_many(caller, [each])]
+            batch.write()
+        tables = ["id, sender, seq, thread FROM message", "* FROM delivery", "* FROM request", "* FROM pair"]
+        rows = [tuple(row) for table in tables for row in tx.connection.execute(f"SELECT {table}")]
+        tx.connection.execute("ROLLBACK TO outcome")
+        return [getattr(each, "code", each) for each in verdicts], rows
+
+    sends = [submission(*step) for step in steps]
+    try:
+        assert outcome([sends]) == outcome([[each] for each in sends])
+    finally:
+        tx.connection.execute("ROLLBACK TO example")

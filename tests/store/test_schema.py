@@ -6,8 +6,11 @@ from collections import defaultdict
 from importlib import import_module
 
 import runbus.store
+from runbus.rules.authority import THE_OWNER
+from runbus.store import runs
 from runbus.store.models import Search, Sequence, Table
 from runbus.store.sql import Statement
+from support.hub import note
 
 # These grow with the hub's use.
 HISTORY = {"message", "delivery", "event", "audit", "request", "rejection", "identity", "member", "launch"}
@@ -16,9 +19,14 @@ HISTORY = {"message", "delivery", "event", "audit", "request", "rejection", "ide
 def statements():
     for module in pkgutil.iter_modules(runbus.store.__path__):
         for name, value in vars(import_module(f"runbus.store.{module.name}")).items():
-            for each in value.values() if isinstance(value, dict) else [value]:
+            named = value.items() if isinstance(value, dict) else [(None, value)]
+            for key, each in named:
                 if isinstance(each, Statement):
-                    yield f"{module.name}.{name}", each.text
+                    yield f"{module.name}.{name}" + ("" if key is None else f"[{key!r}]"), each.text
+
+
+def plan(connection, text):
+    return [row["detail"] for row in connection.execute(f"EXPLAIN QUERY PLAN {text}", defaultdict(int))]
 
 
 def scans(connection, text):
@@ -26,8 +34,7 @@ def scans(connection, text):
     if re.search(r'^SELECT [^ ]+ FROM [^ ]+ AS "t1" ORDER BY "t1"."id" DESC LIMIT 1$', text):
         return []  # it stops at the first row
     tables = {alias: table for table, alias in re.findall(r'"(\w+)" AS "(t\d+)"', text)}
-    plan = [row["detail"] for row in connection.execute(f"EXPLAIN QUERY PLAN {text}", defaultdict(int))]
-    walks = [step for step in plan if step.startswith("SCAN") or "AUTOMATIC" in step]
+    walks = [step for step in plan(connection, text) if step.startswith("SCAN") or "AUTOMATIC" in step]
     return [step for step in walks if tables.get(step.split()[1], step.split()[1]) in HISTORY]
 
 
@@ -51,10 +58,21 @@ def test_no_statement_scans_history(store):
     found = {name: scans(store.tx.connection, text) for name, text in statements()}
     assert "admission._LAST_SEQ" in found
     assert scans(store.tx.connection, 'SELECT * FROM "message" AS "t1" WHERE "t1"."type" = :type')
-    # Archival walks the events, because an index by run would cost every send.
-    assert {name: steps for name, steps in found.items() if steps} == {
-        "archives._DELETE_EVENTS": ["SCAN event"]
-    }
+    assert {name: steps for name, steps in found.items() if steps} == {}
+
+
+def test_only_listings_walk_all_of_an_agents_mail(store):
+    whole = re.compile("INDEX (message_sender|delivery_recipient)")
+    walkers = {name for name, text in statements() if any(map(whole.search, plan(store.tx.connection, text)))}
+    assert walkers == {
+        f"listings.{order}[('{who}',)]" for order in ("_OLDEST", "_NEWEST") for who in ("sender", "recipient")
+    } | {"archives._RECEIVED"}
+
+
+def test_no_listing_is_sorted_whole(store):
+    listings = {name: text for name, text in statements() if name.startswith(("listings.", "boards._CARDS"))}
+    assert len(listings) == 13
+    assert [name for name, text in listings.items() if "B-TREE" in str(plan(store.tx.connection, text))] == []
 
 
 def test_acknowledged_means_on_disk(store):
@@ -63,3 +81,12 @@ def test_acknowledged_means_on_disk(store):
         for name in ("journal_mode", "synchronous")
     ]
     assert settings == ["wal", 2]  # FULL
+
+
+def test_a_refusal_in_mid_read_leaves_no_cursor_open(store):
+    for _ in range(30):
+        store.send(THE_OWNER, note("t", "operator"))
+    refusal = store.tx.attempt(lambda tx: runs.close(tx, THE_OWNER, store.run))
+    store.tx.connection.execute("COMMIT")
+    busy, pages, copied = store.tx.connection.execute("PRAGMA wal_checkpoint").fetchone()
+    assert (refusal.code, busy, copied) == ("run-busy", 0, pages)

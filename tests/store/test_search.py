@@ -1,13 +1,16 @@
 """Whatever a person types is a valid query."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.draft import Draft
+from runbus.rules.requests import NewRun
 from runbus.rules.words import MAX_QUERY
-from runbus.store import search
+from runbus.store import runs, search
 from support.hub import note
 
 SYNTAX = [
@@ -88,3 +91,13 @@ def test_every_word_must_be_in_the_subject_or_body(store, writer, query, matches
     }
     sent = store.send(writer, Draft("finding", body, ["operator"], subject="Outage"))
     assert found(store, THE_OWNER, query) == [sent.id] * matches
+
+
+def test_an_agent_that_has_moved_finds_only_the_mail_of_its_new_run(store, writer):
+    store.send(writer, note("lantern", "operator"))
+    run = runs.create(store.tx, THE_OWNER, NewRun("next")).id
+    store.tx.connection.execute(
+        "INSERT INTO member (run, name, state) VALUES (?, ?, 'ready')", [run, writer.name]
+    )
+    assert len(found(store, writer, "lantern")) == 1
+    assert found(store, replace(writer, run=run), "lantern") == []

@@ -44,6 +44,12 @@ def test_a_database_and_its_spool_go_on_where_they_stopped(stored, tmp_path):
         worker = client.agent("worker")
         assert (worker.state, [each.id for each in worker.rejects]) == ("exited", ["junk"])
         assert hub.states("work")["operator-2", worker.name] == "node-stored"
+        assert client.channel.call("GET", "/v1/runs/work/pairs") == [
+            {"sender": worker.name, "recipient": "operator", "messages": 3},
+            {"sender": "operator", "recipient": worker.name, "messages": 2},
+        ]
+        boards = [client.channel.call("GET", f"/v1/runs/{run}/summary")["boards"] for run in ("old", "work")]
+        assert [(each["findings"], each["questions"]) for each in boards] == [(1, 0), (0, 0)]
         # Archival holds every file of the spool against the rows.
         client.finish("work")
         assert client.archive("work", str(tmp_path / "archive")).spools == 1

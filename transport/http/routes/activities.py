@@ -8,7 +8,7 @@ from litestar.params import FromPath, FromQuery
 from ....rules import activity
 from ....rules.names import no_such_message
 from ....rules.refusal import Refusal, quote
-from ....store import identities, members, messages
+from ....store import identities, listings, members, messages
 from ....store.sql import Row
 from ..call import EVERYONE, PUBLIC, After, Call
 from .federation import public_actor
@@ -67,8 +67,10 @@ async def get_actor(request: Call, name: FromPath[str]) -> Document:
 
 async def _box(request: Call, name: str, box: Literal["inbox", "outbox"], after: int) -> Document:
     _known(request, name)
-    caller, run = request.caller, request.run_filter(None)
-    rows = await request.controller.read(lambda db: messages.box(db, caller, run, name, box, after, _PAGE))
+    filters = {"run": request.run_filter(None), "recipient" if box == "inbox" else "sender": name}
+    rows = await request.controller.read(
+        lambda db: listings.oldest(db, request.caller, after, _PAGE, **filters)
+    )
     uri = f"{activity.actor_uri(request.site.public_url, name)}/{box}"
     return {
         "@context": activity.CONTEXT,

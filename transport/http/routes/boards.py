@@ -38,9 +38,9 @@ async def get_feed(
     limit: Limit = 50,
 ) -> list[feeds.Entry]:
     """Messages with their receipts, newest first. `sender` and `recipient` are names."""
-    run, filters = request.run_filter(run), {"type": type, "sender": sender, "recipient": recipient}
+    filters = {"run": request.run_filter(run), "type": type, "sender": sender, "recipient": recipient}
     return await request.controller.read(
-        lambda db: feeds.newest(db, request.caller, run, before, limit, **filters)
+        lambda db: feeds.newest(db, request.caller, before, limit, **filters)
     )
 
 

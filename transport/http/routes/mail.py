@@ -13,7 +13,7 @@ from ....rules.draft import Draft
 from ....rules.mail import Message, Receipt, Sent
 from ....rules.records import Preview
 from ....rules.words import MAX_QUERY
-from ....store import deliveries, members, messages, search, topics
+from ....store import deliveries, listings, members, messages, search, topics
 from ..call import BIGGEST, EVERYONE, SEND, After, Call, Key, Limit, Wait, identify, request_key
 
 SENDERS = Access("send", ("joined",))
@@ -60,7 +60,8 @@ async def list_messages(
     request: Call, run: FromPath[str], after: After = 0, limit: Limit = 200
 ) -> list[Message]:
     """The run's log, oldest first. The cursor is `position`. It consumes nothing."""
-    return messages.log(request.controller.db, request.caller, request.run_id(run), after, limit)
+    rows = listings.oldest(request.controller.db, request.caller, after, limit, run=request.run_id(run))
+    return [messages.view(row) for row in rows]
 
 
 @get("/v1/inbox", access=_OWN_INBOX)
