@@ -31,7 +31,7 @@ CREATE TABLE traffic (
 CREATE TRIGGER traffic_counted AFTER INSERT ON message
 WHEN (SELECT state FROM run WHERE id = new.run) = 'open' BEGIN
     INSERT INTO traffic VALUES (0 + substr(new.ts, 15, 2), substr(new.ts, 1, 16), 1) ON CONFLICT (slot)
-        DO UPDATE SET count = 1 + iif(minute = excluded.minute, count, 0), minute = excluded.minute;
+        DO UPDATE SET count = 1 + count * (minute = excluded.minute), minute = excluded.minute;
 END;
 
 INSERT OR REPLACE INTO traffic SELECT 0 + substr(ts, 15, 2), substr(ts, 1, 16), count(*)
@@ -80,7 +80,10 @@ CREATE VIEW posting AS SELECT id, run, sender, seq, type, body FROM message;
 CREATE TRIGGER card_posted INSTEAD OF INSERT ON posting
 WHEN new.type IN ('finding', 'question', 'handoff', 'cost') BEGIN
     INSERT INTO card (run, type, key, message) VALUES (
-        new.run, new.type, new.sender || iif(new.type = 'handoff', ' ' || json_extract(new.body, '$.path'), '-' || new.seq), new.id
+        new.run,
+        new.type,
+        new.sender || CASE new.type WHEN 'handoff' THEN ' ' || json_extract(new.body, '$.path') ELSE '-' || new.seq END,
+        new.id
     ) ON CONFLICT (run, type, key) DO UPDATE SET message = excluded.message;
 END;
 
