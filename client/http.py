@@ -142,6 +142,9 @@ class HttpChannel:
             raise
 
     def _unreachable(self, error: object, key: Optional[str]) -> Unreachable:
+        if self.is_local and not key and isinstance(error, (FileNotFoundError, ConnectionRefusedError)):
+            cause = f"No controller is running at {self.address}."
+            return Unreachable("unreachable", cause, "Start it with `runbus start`.")
         cause = f"The controller at {self.address} gave no answer ({error})."
         if key:
             return Unreachable("outcome-unknown", cause, _retry_with(key))
