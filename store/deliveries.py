@@ -4,12 +4,11 @@ from datetime import UTC, datetime
 
 from peewee import JOIN, SQL, fn
 
-from ..rules import mail
 from ..rules.authority import Caller
 from ..rules.mail import Receipt
 from ..rules.refusal import Refusal
 from ..rules.states import DELIVERY_MOVES, MEANINGS, RESOLVED, SUBMITTED, UNREAD, DeliveryState
-from . import audit, messages, topics
+from . import audit, topics
 from .messages import message_id
 from .models import Delivery, Identity, Message, Outbound, Run
 from .sql import Row, Session, Statement, Transaction, slot, slots, unless_null
@@ -86,14 +85,10 @@ def return_to_host(tx: Transaction, delivery: int) -> None:
 def mark_read(tx: Transaction, caller: Caller, message: Row) -> None:
     """A launched agent's copy is in its spool, so only its node can say that it was read."""
     if message["delivery"] and caller.kind != "launched":
-        move(tx, [message["delivery"]], "tool-read")
-
-
-def read(tx: Transaction, caller: Caller, run: str | None, message: str) -> mail.Message:
-    """Found and marked in one transaction, so that a read and a cancel cannot both win."""
-    found = messages.find(tx, caller, run, message)
-    mark_read(tx, caller, found)
-    return messages.view(found)
+        if message["state"] == "uncertain":
+            explain(tx, message["delivery"], "its submission is unproved, but the recipient's tool read it")
+        else:
+            move(tx, [message["delivery"]], "tool-read")
 
 
 def age(since: str) -> float:

@@ -23,7 +23,7 @@ from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
 from runbus.rules.requests import ChangeWakes
 from runbus.rules.waking import Submitted
-from runbus.store import claims, deliveries, launches, wakes
+from runbus.store import claims, deliveries, inboxes, launches, wakes
 
 LONG = int(os.environ.get("RUNBUS_MODEL_EXAMPLES", 0))
 LIMITS = [
@@ -106,7 +106,7 @@ class Bus(RuleBasedStateMachine, Driver):
             pair, reader = (copy["text"], copy["recipient"]), self.ledger.parties[copy["recipient"]].caller
             self.ledger.maybe_read.add(pair)
             self.write(
-                lambda tx, reader=reader, copy=copy: deliveries.read(tx, reader, copy["run"], copy["name"]),
+                lambda tx, reader=reader, copy=copy: inboxes.read(tx, reader, copy["run"], copy["name"]),
                 # An operator may still look at cancelled mail, as at any other.
                 lambda _, pair=pair, reader=reader: reader.is_operator or self.ledger.read.add(pair),
             )

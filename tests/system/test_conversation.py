@@ -109,7 +109,11 @@ def test_a_cancelled_message_is_hidden_from_its_recipient(party):
     sent = a.send(note("withdrawn", "b"))
     assert ids(b.search("withdrawn")) == [sent.id]
     a.cancel(sent.deliveries[0].id)
-    assert (b.search("withdrawn"), refused(b.read, sent.id).code) == ([], "unknown-message")
+    assert (b.search("withdrawn"), refused(b.peek, sent.id).code) == ([], "unknown-message")
+    assert [refused(each.read, sent.id).code for each in (b, party.join())] == [
+        "cancelled",
+        "unknown-message",
+    ]
     assert ids(a.search("withdrawn")) == [sent.id]
 
 

@@ -161,6 +161,27 @@ def test_a_delivery_is_claimed_once_and_only_its_session_can_prove_it(shared, pa
     assert a.due().unproved == []
 
 
+def test_mail_that_was_claimed_and_never_submitted_is_listed_until_it_is_read(shared, party):
+    def listed(**options):
+        return [each.id for each in a.inbox(**options)]
+
+    a = party.wakeable("a")
+    read, answered, accepted = claimed = [wake(party, "a") for _ in range(3)]
+    plain = party.join().send(note("t", "a"))
+    for each in claimed:
+        report(a, each, "uncertain")
+    report(a, accepted, "adapter-submitted")
+    assert (listed(), a.unread()) == ([read.id, answered.id, plain.id], 3)
+    assert listed(sender="operator", wait=30) == [read.id, answered.id]
+
+    a.read(read.id)
+    a.reply(answered.id, "t")
+    a.read(accepted.id)
+    assert (listed(), a.unread()) == ([plain.id], 1)
+    assert [party.receipt(each).state for each in claimed] == ["uncertain", "uncertain", "adapter-submitted"]
+    assert "tool read it" in party.receipt(read).detail and len(a.due().unproved) == 3
+
+
 def test_mail_that_is_read_cancelled_or_not_direct_cannot_be_claimed(shared, party):
     a = party.wakeable("a")
     read, cancelled, plain = wake(party, "a"), wake(party, "a"), shared.client.send(note("t", "a"), party.run)

@@ -13,7 +13,7 @@ from ....rules.draft import Draft
 from ....rules.mail import Message, Receipt, Sent
 from ....rules.records import Preview
 from ....rules.words import MAX_QUERY
-from ....store import deliveries, listings, members, messages, search, topics
+from ....store import deliveries, inboxes, listings, members, messages, search, topics
 from ..call import BIGGEST, EVERYONE, SEND, After, Call, Key, Limit, Wait, identify, request_key
 
 SENDERS = Access("send", ("joined",))
@@ -85,9 +85,7 @@ async def list_inbox(
         nonlocal found
         moved = wait and identify(request).run != request.caller.run
         gone = sender and waits.gone(controller.db, run, sender)
-        found = messages.pending(
-            controller.db, name, "host-stored", limit, after=after, run=run, sender=sender
-        )
+        found = inboxes.listing(controller.db, name, limit, after=after, run=run, sender=sender)
         return found or moved or gone
 
     watched = [topics.mailbox(name), topics.CREDENTIALS, *([topics.AGENTS] if sender else [])]
@@ -98,7 +96,7 @@ async def list_inbox(
 @get("/v1/inbox/count", access=_OWN_INBOX)
 async def count_inbox(request: Call) -> Unread:
     """How many messages the caller has yet to read."""
-    return Unread(deliveries.unread_count(request.controller.db, request.caller.name))
+    return Unread(inboxes.count(request.controller.db, request.caller))
 
 
 @get("/v1/messages/{message:str}", access=EVERYONE)
@@ -139,7 +137,7 @@ async def search_messages(
 async def read(request: Call, message: FromPath[str], run: InRun = None) -> Message:
     """One message. The caller's own copy becomes `tool-read`; nobody else's changes."""
     caller, run = request.caller, request.run_filter(run)
-    return await request.controller.write(lambda tx: deliveries.read(tx, caller, run, message))
+    return await request.controller.write(lambda tx: inboxes.read(tx, caller, run, message))
 
 
 @get("/v1/runs/{run:str}/receipts", access=EVERYONE)
