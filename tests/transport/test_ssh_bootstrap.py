@@ -9,15 +9,9 @@ from runbus.actors.link import Route
 from runbus.rules.refusal import Refusal
 from runbus.transport.ssh.bundle import bundle
 from support.programs import need
-from support.sshd import Desk, Relay
+from support.sshd import Relay
 
 HELPERS = ".local/state/runbus-node/helper"
-
-
-@pytest.fixture
-async def desk(tmp_path, monkeypatch):
-    async with Desk(tmp_path, monkeypatch) as desk:
-        yield desk
 
 
 def after(start_up):

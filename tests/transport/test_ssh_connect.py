@@ -10,7 +10,7 @@ from runbus.actors.link import Route
 from runbus.rules.wire import Diagnose
 from runbus.transport.ssh.connect import HANDSHAKES
 from support.programs import need
-from support.sshd import Desk, Operator, Relay
+from support.sshd import Operator, Relay
 
 NETCAT = """
 import os, socket, sys, threading
@@ -24,12 +24,6 @@ while data := peer.recv(65536):
     os.write(1, data)
     os.write(2, b"chatter")
 """
-
-
-@pytest.fixture
-async def desk(tmp_path, monkeypatch):
-    async with Desk(tmp_path, monkeypatch) as desk:
-        yield desk
 
 
 def alias(name, server, *more):

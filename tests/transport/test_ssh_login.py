@@ -10,14 +10,8 @@ import pytest
 from runbus.transport.ssh import login
 from runbus.transport.ssh.dialer import SshDialer
 from support.programs import need
-from support.sshd import Desk, Operator, make_key
+from support.sshd import Operator, make_key
 from support.waiting import until
-
-
-@pytest.fixture
-async def desk(tmp_path, monkeypatch):
-    async with Desk(tmp_path, monkeypatch) as desk:
-        yield desk
 
 
 @pytest.fixture

@@ -3,13 +3,7 @@ import subprocess
 import pytest
 
 from support.programs import need
-from support.sshd import Desk, Operator, make_key
-
-
-@pytest.fixture
-async def desk(tmp_path, monkeypatch):
-    async with Desk(tmp_path, monkeypatch) as desk:
-        yield desk
+from support.sshd import Operator, make_key
 
 
 def known(server, key=None):

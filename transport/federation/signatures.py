@@ -127,7 +127,8 @@ def _verify_rfc(post: Post, key: RSAPublicKey) -> None:
     )
     verifier.max_clock_skew = timedelta(seconds=WINDOW)
     verifier.allow_label_only_selection = True
-    label = post.headers["signature-input"].partition("=")[0]
+    several = "," in post.headers.get("signature", "")
+    label = post.headers["signature-input"].partition("=")[0] if several else None
     try:
         verifier.verify(
             post, max_age=timedelta(), expect_label=label, require_components=_RFC_NEEDS, body=post.body

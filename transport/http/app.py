@@ -22,6 +22,7 @@ from .routes import (
     prompt,
     retention,
     runs,
+    sessions,
     terminal,
 )
 from .schema import openapi
@@ -47,6 +48,7 @@ def make_app() -> Litestar:
                 mcp,
                 prompt,
                 console,
+                sessions,
                 peers,
                 federation,
             )

@@ -1,4 +1,4 @@
-"""The hub itself: health, status, tokens and the audit log."""
+"""The hub itself: health, status, settings, tokens and the audit log."""
 
 import heapq
 import os
@@ -9,18 +9,36 @@ from litestar.params import FromPath, JSONBody
 
 from ....actors import checkup
 from ....rules.checks import Check
+from ....rules.limits import Limits
 from ....rules.records import AuditEntry, Status, Token
 from ....rules.requests import NewToken
 from ....rules.roster import Whoami
-from ....store import audit, credentials, hub, members, nodes, runs
+from ....store import audit, credentials, hub, members, nodes, overview, runs, signins
 from ....store.sql import Session
-from ..call import ADMIN, EVERYONE, OBSERVE, OWNER, PUBLIC, After, Call, Limit
+from ..call import ADMIN, BIGGEST, EVERYONE, OBSERVE, OWNER, PUBLIC, After, Call, Limit
 from ..schema import VERSION
+from ..settings import Server
 
 
 @dataclass(frozen=True)
 class Health:
     status: str
+
+
+@dataclass(frozen=True)
+class InForce:
+    """`file` is where to change them; a restart applies it. `prompt` is the agent prompt's address."""
+
+    version: str
+    started: str
+    file: str
+    url: str
+    public_url: str
+    prompt: str
+    host: str
+    tls: bool
+    behind_proxy: bool
+    limits: Limits
 
 
 @get("/health", access=PUBLIC, security=[{}])
@@ -96,4 +114,38 @@ async def list_audit(request: Call, after: After = 0, limit: Limit = 200) -> lis
     return audit.page(request.controller.db, after, limit)
 
 
-ROUTES = [health, get_status, doctor, shutdown, whoami, create_token, list_tokens, revoke_token, list_audit]
+@get("/v1/users", access=ADMIN)
+async def list_users(request: Call) -> list[signins.User]:
+    """Operators, their live tokens, and what revoking each would end."""
+    return await request.controller.read(signins.users)
+
+
+@get("/v1/audit/latest", access=OBSERVE)
+async def latest_audit(request: Call, before: After = BIGGEST, limit: Limit = 50) -> list[AuditEntry]:
+    """What operators did, newest first. The cursor is `id`."""
+    return overview.latest_audit(request.controller.db, before, limit)
+
+
+@get("/v1/settings", access=OBSERVE)
+async def get_settings(request: Call) -> InForce:
+    """The settings that the running controller uses."""
+    site = request.site
+    server: Server = request.app.state.server
+    return InForce(
+        version=VERSION,
+        started=site.started,
+        file=str(site.state / "config.toml"),
+        url=site.url,
+        public_url=site.public_url,
+        prompt=f"{site.public_url}/prompts/agent",
+        host=server.host,
+        tls=bool(server.tls_cert),
+        behind_proxy=server.behind_proxy,
+        limits=request.controller.limits,
+    )
+
+
+ROUTES = [
+    *(health, get_status, get_settings, doctor, shutdown, whoami),
+    *(create_token, list_tokens, revoke_token, list_users, list_audit, latest_audit),
+]
