@@ -75,7 +75,7 @@ def test_a_command_that_cannot_be_executed_exits_1_and_names_its_agent(hub, laun
 
 
 def test_logs_cannot_drive_the_terminal(hub, run, launch):
-    launch("--", "printf", r"\033[2Jone\n\ttwo\a\n")
+    launch("--", "printf", r"\033[2J\033[1;31mone\n\ttwo\a\n")
     assert final_log(hub, run) == "\\u001b[2Jone\n        two\\u0007\n"
 
 

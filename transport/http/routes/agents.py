@@ -1,5 +1,6 @@
 """Agents. `{agent}` is a name, or a label that fits one agent (of `run`, if given)."""
 
+import re
 from typing import Annotated
 
 from litestar import get, post
@@ -127,7 +128,8 @@ async def get_logs(
 ) -> Log:
     """The end of its log or terminal. That may show secrets, so it takes the `launch` scope."""
     name = _name(request, agent, run)
-    return Log(await lifecycle.ask_node(request.controller, name, Tail(name, lines)))
+    text = await lifecycle.ask_node(request.controller, name, Tail(name, lines))
+    return Log(re.sub(r"\x1b\[[0-9;]*m", "", text))  # colours would only show as escapes
 
 
 ROUTES = [
