@@ -52,8 +52,8 @@ def lock(state: Path) -> Generator[None]:
             file.seek(0)
             raise Refusal(
                 "already-running",
-                f"Process {file.read().strip() or '?'} already holds {state}.",
-                "Stop it with `runbus stop`, or set RUNBUS_STATE_DIR to another folder.",
+                f"runbus is already running in {state}, as process {file.read().strip() or '?'}.",
+                "See `runbus status`. An export, import, backup or restore needs `runbus stop` first.",
             ) from None
         file.truncate(0)
         print(os.getpid(), file=file, flush=True)
