@@ -1,10 +1,29 @@
 PYTHON ?= python3
+PREFIX ?= $(HOME)/.local
 BIN := .venv/bin
+APP := $(PREFIX)/share/runbus/venv
+PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
+CHECK_PYTHON := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "runbus needs Python 3.11 or later: make $(MAKECMDGOALS) PYTHON=python3.12")'
 
-.PHONY: demo test lint bench bench-short chaos soak
+.PHONY: install uninstall demo test lint bench bench-short chaos soak
 
 demo: .venv/installed
 	@$(BIN)/runbus demo
+
+# Only the two commands go on PATH. What an earlier build left behind would be installed too.
+install:
+	@$(CHECK_PYTHON)
+	@echo "Installing runbus in $(APP)"
+	@rm -rf build
+	@$(PYTHON) -m venv "$(APP)"
+	@"$(APP)/bin/python" $(PIP) .
+	@mkdir -p "$(PREFIX)/bin"
+	@ln -sf "$(APP)/bin/runbus" "$(APP)/bin/runbus-agent" "$(PREFIX)/bin/"
+	@echo "runbus and runbus-agent are in $(PREFIX)/bin"
+	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) ;; *) echo "Add that folder to PATH in your shell's start-up file." ;; esac
+
+uninstall:
+	rm -rf "$(APP)" "$(PREFIX)/bin/runbus" "$(PREFIX)/bin/runbus-agent"
 
 test: .venv/installed-test
 	$(BIN)/pytest -n 3
@@ -23,14 +42,15 @@ chaos soak: .venv/installed-test
 bench-short: .venv/installed-test
 	$(BIN)/python -m benchmarks --short
 
-$(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "runbus needs Python 3.11 or later: make PYTHON=python3.12")'
+# The target is pip, because a Python that lacks its venv package fails after it has made bin/python.
+$(BIN)/pip:
+	@$(CHECK_PYTHON)
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python $(PIP) -e .
 	@touch $@
 
-.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$*]'
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python $(PIP) -e '.[$*]'
 	@touch $@

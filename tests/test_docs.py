@@ -1,9 +1,12 @@
 """The commands and code that the README and the manual show are run as they stand."""
 
+import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +15,7 @@ from support.hub import Hub, run_command
 from support.model import Call
 from support.programs import ROOT, need
 from support.runtimes import Runtime
+from support.screen import Screen
 from support.site import PATIENCE
 from support.sshd import Sshd
 from support.waiting import until
@@ -19,10 +23,23 @@ from support.waiting import until
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
 def block(page, language, containing):
-    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    (found,) = (each for each in blocks if containing in each)
+    (found,) = (each for each in blocks(page, language) if containing in each)
     return found
+
+
+def inline(start):
+    (found,) = re.findall(f"`({start}.*?)`", (ROOT / "README.md").read_text())
+    return found
+
+
+# A block that is added to the README breaks this line, until it has a test too.
+TRYING, USING, FROM_A_LAPTOP = blocks("README.md", "sh")
+INSTALLING, *USAGE = USING.splitlines()
 
 
 def install(runtime, home, folder):
@@ -33,6 +50,43 @@ def install(runtime, home, folder):
     program.write_text(f'#!/bin/sh\nexec {shlex.join(["env", *settings, *runtime.command])} "$@"\n')
     program.chmod(0o700)
     (home / ".profile").write_text(f'PATH="{folder}:$PATH"\n')
+
+
+@pytest.mark.timeout(900)
+def test_the_readme_takes_a_new_clone_through_the_demo_the_tests_and_the_install(tmp_path):
+    need("make")
+    clone, home = tmp_path / "clone", tmp_path / "a home"
+    ignored = (ROOT / ".gitignore").read_text().replace("/", "").split()
+    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".git", *ignored))
+    home.mkdir()
+    # pip's settings come along. The suite that `make test` runs is cut down, or it would hold this test.
+    env = {
+        name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "PREFIX", "PYTEST"))
+    }
+    env |= {"HOME": str(home), "PYTHON": sys.executable, "PIP_COMPILE": "no"}
+    env["PYTEST_ADDOPTS"] = "tests/rules/test_states.py"
+
+    def shell(script):
+        done = subprocess.run(
+            ["bash", "-ec", script],
+            env=env,
+            cwd=clone,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    assert re.search(r"The lead's report.* passed in ", shell(TRYING), re.DOTALL)
+    commands = [str(home / ".local/bin" / name) for name in ("runbus", "runbus-agent")]
+    assert shell(f"{INSTALLING}\ncommand -v runbus runbus-agent").splitlines()[-2:] == commands
+
+    for folder in filter(Path.is_dir, [*clone.iterdir()]):
+        shutil.rmtree(folder)
+    assert run_command([commands[0], "demo", "--json"], env).ok["run"]["state"] == "closed"
+    shell("make uninstall")
+    assert not any(map(os.path.lexists, commands))
 
 
 def test_the_readme_takes_a_new_user_to_two_runtimes_that_wake(model, tmp_path):
@@ -54,19 +108,39 @@ def test_the_readme_takes_a_new_user_to_two_runtimes_that_wake(model, tmp_path):
         ask = Call("runbus", "send", {"to": ["reviewer"], "text": "please check it"})
         model.script = lambda turn: ask if "Fix the login test" in turn.fresh else "ok"
 
-        # tests/cli/test_demo.py covers the first line, which installs runbus.
-        lines = block("README.md", "sh", "runbus launch").splitlines()[1:]
         user = sshd.target.partition("@")[0]
         try:
-            for line in lines:
+            for line in USAGE:
                 done = run_command(
                     ["sh", "-c", line.replace("me@", f"{user}@")], hub.env, cwd=codex.workspace
                 )
                 assert done.status == 0, f"{line}\n{done.out}{done.err}{hub.client.directory()}"
             until(lambda: list(hub.states("fix-auth").values()) == ["session-included"] * 2, PATIENCE)
+            for line in (inline("runbus-agent join"), inline("runbus agent terminal")):
+                with Screen(shlex.split(line), hub.env, hub.home) as screen:
+                    screen.expect("Fix the login test" if "terminal" in line else "[status 0]")
+            assert [it.kind for it in hub.client.agents("fix-auth")].count("joined") == 1
             assert hub.client.finish("fix-auth").state == "closed"
         finally:
             hub.runbus("stop")
+
+
+def test_the_readme_reaches_a_hub_from_a_laptop(offline, hub, tmp_path):
+    token = run_command(["sh", "-c", inline("runbus token create")], hub.env).out.strip()
+    (laptop := tmp_path / "laptop").mkdir()
+    with Sshd(tmp_path / "sshd") as sshd:
+        # ssh finds its own files through the account, and not through HOME.
+        (laptop / "known_hosts").write_text(f"[127.0.0.1]:{sshd.port} {sshd.public_key}\n")
+        ssh = [need("ssh"), "-F", os.devnull, "-p", str(sshd.port), "-i", str(sshd.identity)]
+        ssh += ["-oHostName=127.0.0.1", f"-oUserKnownHostsFile={laptop}/known_hosts", "-oUser=" + sshd.user]
+        script = FROM_A_LAPTOP.replace("...", token)
+        # Here both machines share one loopback, so the hub cannot have the laptop's port.
+        script = script.replace("127.0.0.1:7411 me@", hub.url.removeprefix("http://") + " ")
+        done = run_command(
+            ["sh", "-ec", f'ssh() {{ {shlex.join(ssh)} "$@" >/dev/null 2>&1; }}\n{script}'],
+            {"HOME": str(laptop), "PATH": hub.env["PATH"]},
+        )
+    assert done.status == 0 and f"pid {hub.process.pid}," in done.out, done.err
 
 
 def test_the_python_client_example_runs(hub):

@@ -150,8 +150,7 @@ def test_the_examples_run_on_python_39_in_any_order(hub, run, tmp_path):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_runs_the_demo_outside_the_checkout(account, tmp_path, origin):
+def test_a_copy_installed_from_a_git_url_runs_the_demo(account, tmp_path):
     def call(*command):
         done = subprocess.run(command, cwd=source, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -162,17 +161,12 @@ def test_an_installed_copy_runs_the_demo_outside_the_checkout(account, tmp_path,
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, source)
-    if origin == "wheel":
-        call(sys.executable, "-m", "build", "--wheel")
-        (requirement,) = (source / "dist").glob("*.whl")
-    else:
-        git = [need("git"), "-c", "user.name=test", "-c", "user.email=test@example.org"]
-        for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]):
-            call(*git, *step)
-        requirement = f"git+{source.as_uri()}"
+    git = [need("git"), "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]):
+        call(*git, *step)
     call(sys.executable, "-m", "venv", "--without-pip", venv)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
-    call(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", requirement)
+    call(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", f"git+{source.as_uri()}")
     shutil.rmtree(source)
 
     outcome = account.demo(venv / "bin" / "runbus", "--json").ok
