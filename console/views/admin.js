@@ -6,13 +6,12 @@ import { call, can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need } from "../core/live.js";
 import { route, to } from "../core/route.js";
-import { capital, count, number } from "../core/words.js";
+import { count, number } from "../core/words.js";
 import {
   copyable,
   empty,
   facts,
   heading,
-  meter,
   pager,
   panel,
   prose,
@@ -24,6 +23,7 @@ import {
   when,
 } from "../parts/bits.js";
 import { attempt } from "../parts/dialog.js";
+import { gauges } from "../parts/gauges.js";
 import { avatar } from "../parts/people.js";
 
 const SECTIONS = [
@@ -36,7 +36,6 @@ const SECTIONS = [
 ];
 const AUDIT_PAGE = 50;
 const LARGEST = 10;
-const WARN_FROM = 0.8;
 
 export function admin(needHub) {
   const [chosen, , view] = SECTIONS.find(([name]) => name === route().parts[1]) ?? SECTIONS[0];
@@ -49,19 +48,6 @@ export function admin(needHub) {
     view(needHub),
   ];
 }
-
-export const gauges = (usage) =>
-  h(
-    "ul.gauges",
-    usage.map(({ limit, used, allowed }) =>
-      h(
-        "li",
-        capital(limit),
-        h("span.note.number", `${number(used)} of ${number(allowed)}`),
-        meter(used / allowed, used >= WARN_FROM * allowed && "warn"),
-      ),
-    ),
-  );
 
 const outOfScope = (scope) =>
   empty(

@@ -9,8 +9,8 @@ import { to } from "../core/route.js";
 import { capital, count, number, sum } from "../core/words.js";
 import { button, empty, heading, panel, prose, small, status, table, tag, when } from "../parts/bits.js";
 import { attempt } from "../parts/dialog.js";
+import { gauges } from "../parts/gauges.js";
 import { agentLink, agentPage, doing, learnNames, standing } from "../parts/people.js";
-import { gauges } from "./admin.js";
 
 const CONCERNS = {
   approval: ["warn", "Approval"],

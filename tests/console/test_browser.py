@@ -16,7 +16,7 @@ from runbus.rules.roster import Profile
 from runbus.rules.states import DELIVERY_MOVES
 from runbus.rules.waking import Binding
 from support.browser import chromium
-from support.hub import note
+from support.hub import note, run_command
 from support.party import Party
 from support.programs import need
 
@@ -278,6 +278,32 @@ def test_a_token_made_in_administration_observes_until_it_is_revoked(shared, roo
     expect(observer.get_by_role("alert")).to_contain_text("revoked")
     page.get_by_role("link", name="Audit log").click()
     expect(page.get_by_role("row").nth(1)).to_contain_text("token.revoke")
+
+
+def test_an_invite_made_in_administration_admits_an_agent_unless_it_is_revoked(hub, run, visit, tmp_path):
+    page = visit(sign_in_link(hub.client), "admin/invites")
+
+    def invite():
+        press(page, "New invite")
+        field(page, "Run").select_option(label=run)
+        press(page, "Create invite")
+        command = page.get_by_role("dialog", name=f"Invite to {run}").locator("code").inner_text()
+        submit(page, "Done")
+        return command
+
+    def join(command, identity):
+        env = hub.env | {"RUNBUS_AGENT_FILE": str(tmp_path / identity)}
+        return run_command(["sh", "-c", f"{command} --json"], env, cwd=hub.home)
+
+    revoked = invite()
+    press(page, "Revoke")
+    expect(page.locator("main")).to_contain_text("No live invites")
+    assert join(revoked, "first").status == 1 and hub.client.agents(run) == []
+
+    joined = join(invite(), "second").ok
+    assert joined["run"] == run
+    expect(page.get_by_role("row").last).to_contain_text(f"Used by {joined['name']}")
+    expect(page.get_by_role("button", name="Revoke")).to_have_count(0)
 
 
 def test_a_peer_is_added_checked_and_removed_in_administration(hub, run, visit):

@@ -1,0 +1,20 @@
+// How much of each limit is used.
+
+import { h } from "../core/dom.js";
+import { capital, number } from "../core/words.js";
+import { meter } from "./bits.js";
+
+const WARN_FROM = 0.8;
+
+export const gauges = (usage) =>
+  h(
+    "ul.gauges",
+    usage.map(({ limit, used, allowed }) =>
+      h(
+        "li",
+        capital(limit),
+        h("span.note.number", `${number(used)} of ${number(allowed)}`),
+        meter(used / allowed, used >= WARN_FROM * allowed && "warn"),
+      ),
+    ),
+  );
