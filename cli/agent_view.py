@@ -68,7 +68,7 @@ def show_record(agent: AgentRecord) -> None:
     if agent.state == "suspended":
         hint(f"To let direct mail into its new session: runbus agent rebind {agent.name}")
     elif agent.node and (agent.presence == "approval" or agent.state == "starting"):
-        hint(f"To see what it waits for: {_screen(agent)}")
+        _point_to_dialog(agent)
 
 
 def show_started(agent: AgentRecord) -> None:
@@ -76,7 +76,10 @@ def show_started(agent: AgentRecord) -> None:
     if agent.state == "unknown":
         hint(f"It may be running. `runbus agent show {agent.name}` tells once the node has answered.")
     elif agent.state == "starting":
-        hint(f"It is not ready yet. To see what it waits for: {_screen(agent)}")
+        _point_to_dialog(agent)
+    elif agent.state == "exited" and agent.exit_code:
+        hint(f"To see why: {_screen(agent)}")
+        hint(f"Before you launch it again: runbus agent stop {agent.name}")
     else:
         if _fell_back(agent):
             hint(f"It is inbox-only: it can read its mail, but the {agent.adapter} adapter cannot wake it.")
@@ -103,6 +106,11 @@ def _why(agent: Agent) -> str:
         agent.detail,
     ]
     return ", ".join(filter(None, reasons))
+
+
+def _point_to_dialog(agent: AgentRecord) -> None:
+    if _screen(agent) not in (agent.detail or ""):
+        hint(f"To see what it waits for: {_screen(agent)}")
 
 
 def _screen(agent: AgentRecord) -> str:

@@ -1,5 +1,6 @@
 """The agent commands."""
 
+import os
 from typing import Literal
 
 import click
@@ -75,7 +76,8 @@ def terminal(name: str, run: str | None) -> None:
     from ..client.terminal import attach
 
     client = Client()
-    attach(client.http, name, run, lambda: hint("To detach and leave the agent running: Ctrl-b, then d."))
+    prefix = "Ctrl-b twice (your own tmux takes the first)" if os.environ.get("TMUX") else "Ctrl-b"
+    attach(client.http, name, run, lambda: hint(f"To detach and leave the agent running: {prefix}, then d."))
     show(client.agent(name, run), headline)
 
 

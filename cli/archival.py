@@ -8,7 +8,7 @@ from ..client import Client
 from ..rules.retention import Archive, Finished, FinishPlan, Pulled, RetiredHistory
 from .agent_view import known_as
 from .asking import ask, with_confirm
-from .command import Command, Group, examples, in_run
+from .command import Command, Group, examples, in_run, own_path
 from .output import Paint, complain, passage, say, show, wants_json
 from .progress import progress
 from .words import counted
@@ -29,7 +29,7 @@ _STAGES = {
 )
 @click.argument("which", metavar="RUN")
 @with_confirm
-@click.option("--archive", metavar="DIR", help="Then archive the run to this new folder.")
+@click.option("--archive", type=own_path, metavar="DIR", help="Then archive the run to this new folder.")
 @click.option("--successor", metavar="NAME", help="Open this run, and move the joined agents to it.")
 @click.option(
     "--cancel-unread", is_flag=True, help="With --successor: cancel the joined agents' unread mail."
@@ -57,7 +57,9 @@ def finish(
     "bus-archive", cls=Command, epilog=examples("runbus bus-archive --run audit --output audit-1 --confirm")
 )
 @in_run
-@click.option("--output", required=True, metavar="DIR", help="A folder that does not exist yet.")
+@click.option(
+    "--output", required=True, type=own_path, metavar="DIR", help="A folder that does not exist yet."
+)
 @with_confirm
 def bus_archive(run: str, output: str, confirm: bool) -> None:
     """Move a finished run out of the hub, into a verified folder.
@@ -99,7 +101,9 @@ def archives() -> None:
 
 @archives.command(epilog=examples("runbus node archives pull gpu1 --output ~/archives/spools"))
 @click.argument("name", metavar="NODE")
-@click.option("--output", required=True, metavar="DIR", help="Where the tar files go. It may exist.")
+@click.option(
+    "--output", required=True, type=own_path, metavar="DIR", help="Where the tar files go. It may exist."
+)
 def pull(name: str, output: str) -> None:
     """Copy a node's archived spools here, verify them, and free them there."""
 

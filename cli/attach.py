@@ -16,6 +16,7 @@ from .output import wants_json
 
 @click.command(
     cls=Command,
+    surplus="For an agent's screen: `runbus agent terminal AGENT`.",
     epilog=examples("runbus attach --run audit", r"printf 'use audit\nagent list\ninbox\n' | runbus attach"),
 )
 @click.option("--run", metavar="RUN", help="Begin with this as the current run.")

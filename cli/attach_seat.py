@@ -9,7 +9,7 @@ from ..client import Client
 from ..rules.records import Run
 from ..rules.refusal import Refusal
 from .command import Group
-from .command_line import in_run, resolve, with_home
+from .command_line import in_run, resolve
 from .main import execute, refuse, runbus
 from .output import Format, Paint, facts, say, show
 
@@ -41,7 +41,7 @@ class Seat:
             return refuse(_NEEDS_A_TERMINAL, Format(self.json))
         if words == ["run", "show"] and self.run:
             words = [*words, self.run.id]
-        return execute([*flags, *in_run(with_home(words), self.run_id)])
+        return execute([*flags, *in_run(words, self.run_id)])
 
 
 def _seat() -> Seat:

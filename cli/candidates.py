@@ -25,7 +25,7 @@ Candidate = CompletionItem[str]
 
 # A shell puts a candidate on the line unquoted, so only what looks like a name may be one.
 _NAME = re.compile(r"\w[\w.@-]*", re.ASCII)
-_BY_METAVAR = {"RUN": "run", "AGENT": "agent", "NODE": "node", "FILE": "file", "PATH": "file", "DIR": "dir"}
+_BY_METAVAR = {"RUN": "run", "AGENT": "agent", "NODE": "node", "FILE": "file", "DIR": "dir"}
 _MESSAGE_READERS = ("read", "reply", "thread")
 
 

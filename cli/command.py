@@ -1,9 +1,11 @@
 """What all operator commands share: --json, examples in their help, and recurring options."""
 
+import os
 from typing import Any
 
 import click
 
+from ..rules.refusal import quote
 from .output import Format
 
 
@@ -20,9 +22,19 @@ def json_option() -> click.Option:
 
 
 class Command(click.Command):
-    def __init__(self, *arguments: Any, **settings: Any) -> None:
+    """`surplus` is what to tell someone who gives it too many arguments."""
+
+    allow_extra_args = True
+
+    def __init__(self, *arguments: Any, surplus: str = "", **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         self.params.append(json_option())
+        self._surplus = surplus
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if (extra := super().parse_args(ctx, args)) and not ctx.resilient_parsing:
+            ctx.fail(f"The argument {quote(extra[0])} is not expected. {self._surplus}".strip())
+        return extra
 
 
 class Group(click.Group):
@@ -34,6 +46,13 @@ class Group(click.Group):
 
 def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def own_path(text: str) -> str:
+    """A path on this machine. No shell expands the `~` in `--output=~/a`, or at the prompt of `attach`."""
+    if not text:
+        raise click.BadParameter("The path is empty.")
+    return os.path.abspath(os.path.expanduser(text))
 
 
 LARGEST_ID = 2**53

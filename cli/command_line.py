@@ -1,6 +1,5 @@
 """Command lines that no shell has read: splitting them, and finding the command that they name."""
 
-import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -9,8 +8,6 @@ import click
 
 from ..rules.refusal import Refusal
 from .main import runbus
-
-_OWN_PATHS = ("--output", "--input", "--archive")
 
 
 def split(lines: Iterable[str]) -> Iterator[list[str]]:
@@ -40,12 +37,6 @@ def split(lines: Iterable[str]) -> Iterator[list[str]]:
 def without_program(words: list[str]) -> list[str]:
     """So that a line from a hint or from the manual can be pasted as it is."""
     return words[1:] if words[:1] == ["runbus"] else words
-
-
-def with_home(words: list[str]) -> list[str]:
-    """A shell would have expanded `~` in these. A path on a node is left for the node."""
-    pairs = zip(["", *words], words, strict=False)
-    return [os.path.expanduser(word) if before in _OWN_PATHS else word for before, word in pairs]
 
 
 def resolve(words: Sequence[str], root: click.Command = runbus) -> tuple[click.Command, int]:

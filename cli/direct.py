@@ -8,7 +8,7 @@ from ..rules.wrapper import one_line
 from .agent_view import known_as
 from .asking import ask
 from .output import Paint, passage, say
-from .words import presence
+from .words import presence, state
 
 
 def send_direct(client: Client, draft: Draft, run: str, key: str | None, confirmed: bool) -> Sent:
@@ -25,7 +25,11 @@ def _show_preview(preview: Preview, reply_to: str | None) -> None:
     )
     for word, agents in (("to", preview.to), ("cc", preview.cc)):
         for agent in agents:
-            say(f"  {word}: {known_as(agent)} in {agent.run}, ", presence(agent.presence), err=True)
+            ready = agent.state == "ready"
+            doing = presence(agent.presence) if ready else state(agent.state)
+            say(f"  {word}: {known_as(agent)} in {agent.run}, ", doing, err=True)
+            if not ready:
+                passage(f"Its wake waits until it is ready. {agent.detail or ''}", "yellow", err=True)
     for name, value in {"subject": preview.subject, "reply to": reply_to, **preview.body}.items():
         if value is not None:
             say("  ", Paint(f"body.{name}:" if name in preview.body else f"{name}:", "dim"), err=True)

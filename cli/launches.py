@@ -1,8 +1,10 @@
 """launch: starting an agent, from flags or a saved profile."""
 
 import os
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -14,7 +16,7 @@ from ..rules.roster import AgentRecord
 from ..rules.shapes import load
 from . import launch_profile
 from .agent_view import show_started
-from .command import Command, examples, with_key
+from .command import Command, examples, own_path, with_key
 from .durations import grant_seconds
 from .launch_profile import LaunchProfile
 from .output import emit, hint, show, wants_json
@@ -96,7 +98,7 @@ def launch(
         )
     client, workspace = Client(), wanted.workspace
     if wanted.node == "local" and client.http.is_local:
-        workspace = os.path.abspath(os.path.expanduser(workspace or "."))
+        workspace = own_path(workspace or ".")
     request = NewLaunch(
         node=wanted.node,
         command=wanted.command,
@@ -116,7 +118,24 @@ def launch(
         hint(f"Saved. Next time: runbus launch --profile {save_profile}")
         if wanted.env:
             hint(f"Values are never saved, so export {', '.join(wanted.env)} first, or give --env again.")
-    report_start(client.launch(wanted.run, request, key=key))
+    try:
+        started = client.launch(wanted.run, request, key=key)
+    except Refusal as refusal:
+        if slip := _shell_slip(refusal.code, request):
+            raise Refusal(refusal.code, refusal.message, slip) from None
+        raise
+    report_start(started)
+
+
+def _shell_slip(code: str, request: NewLaunch) -> str | None:
+    """What the user's own shell did to the line, if that explains the node's refusal."""
+    if code == "no-program" and " " in request.command[0]:
+        return "No shell runs the command, so leave off the quotes around it."
+    home, workspace = Path.home(), Path(request.workspace or "")
+    if code == "no-workspace" and request.node != "local" and workspace.is_relative_to(home):
+        there = shlex.quote(str(workspace.relative_to(home)))
+        return f"Your shell's ~ is this machine's home. For the node's, write --workspace {there}"
+    return None
 
 
 def report_start(started: AgentRecord) -> None:

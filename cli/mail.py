@@ -28,6 +28,7 @@ _confirm = click.option("--confirm", is_flag=True, help="With --direct, send wit
 
 @click.command(
     cls=Command,
+    surplus="Put the text in quotes, and --to before each recipient.",
     epilog=examples(
         'runbus send --run audit --to scout --type question "Which tests are slow?"',
         'runbus send --run audit --to scout --direct "Stop, and look at the failing build."',
@@ -87,7 +88,11 @@ def read(id: str, run: str | None) -> None:
     show({**_document(message), "wrapped": wrap(message)}, lambda _: show_message(message, labels))
 
 
-@click.command(cls=Command, epilog=examples('runbus reply odile_banerjee-3 "Yes, go ahead."'))
+@click.command(
+    cls=Command,
+    surplus="Put the text in quotes.",
+    epilog=examples('runbus reply odile_banerjee-3 "Yes, go ahead."'),
+)
 @click.argument("id")
 @click.argument("text", metavar="TEXT|-")
 @maybe_in_run

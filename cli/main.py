@@ -47,6 +47,7 @@ _TASKS = {
     "Reach other hubs": dict.fromkeys(("federation", "peer"), "federation"),
     "Work at a prompt": {"attach": "attach", "completion": "completion"},
 }
+_ELSEWHERE = {"join": ["`runbus-agent join`", "`runbus invite`"], "version": ["`runbus --version`"]}
 COMPLETE_VARIABLE = "_RUNBUS_COMPLETE"
 _MODULES = {name: module for task in _TASKS.values() for name, module in task.items()}
 
@@ -57,10 +58,20 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _MODULES:
-            from ..rules.names import suggest
-
-            ctx.fail(f"No such command {cmd_name!r}. {suggest(cmd_name, _MODULES, '')}".strip())
+            ctx.fail(f"No such command {cmd_name!r}. {self._guess(ctx, cmd_name)}".strip())
         return getattr(import_module(f".{_MODULES[cmd_name]}", __package__), cmd_name.replace("-", "_"))
+
+    def _guess(self, ctx: click.Context, word: str) -> str:
+        from ..rules.names import suggest
+
+        groups = {name: self.get_command(ctx, name) for name in _MODULES}
+        meant = [
+            f"`runbus {name} {word}`"
+            for name, group in groups.items()
+            if isinstance(group, click.Group) and word in group.commands
+        ]
+        meant += _ELSEWHERE.get(word, [])
+        return f"Did you mean {' or '.join(meant)}?" if meant else suggest(word, _MODULES, "")
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _MODULES))
@@ -126,8 +137,18 @@ def execute(arguments: Sequence[str], root: click.Command = runbus) -> int:
         path = error.ctx.command_path if error.ctx else "runbus"
         return refuse(Refusal("usage", error.format_message(), f"See `{path} --help`."), form)
     except Refusal as refusal:
-        return refuse(refusal, form)
+        return refuse(_about_token() if refusal.code == "unauthenticated" else refusal, form)
     return 0
+
+
+def _about_token() -> Refusal:
+    """The hub speaks of a header, which the user never wrote."""
+    fault = "is unknown to the hub, or revoked" if os.environ.get("RUNBUS_TOKEN") else "is not set"
+    return Refusal(
+        "unauthenticated",
+        f"$RUNBUS_TOKEN {fault}.",
+        "`runbus token create NAME` makes one. On the controller, unset RUNBUS_URL and RUNBUS_TOKEN.",
+    )
 
 
 def refuse(refusal: Refusal, form: Format) -> int:
@@ -147,7 +168,8 @@ def main() -> NoReturn:
             from .completion import answer
 
             sys.exit(answer())
-        sys.exit(execute(sys.argv[1:]))
+        arguments = sys.argv[1:]
+        sys.exit(execute([*arguments[1:], "--help"] if arguments[:1] == ["help"] else arguments))
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:

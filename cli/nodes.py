@@ -11,13 +11,23 @@ from ..rules.records import Node, Prompt
 from ..rules.requests import NewNode, NodeLogin
 from ..rules.wrapper import printable
 from .archival import archives
-from .command import Group, examples
+from .command import Group, examples, own_path
 from .losses import lost
 from .output import Paint, facts, hint, say, show, table
 from .words import state
 
+
+def _fingerprint(text: str) -> str:
+    """The whole line that `ssh-keygen -l` prints will do."""
+    found = [word for word in text.split() if word.startswith("SHA256:")]
+    return found[0] if len(found) == 1 else text
+
+
 _with_fingerprint = click.option(
-    "--fingerprint", metavar="SHA256:...", help="Trust the host key that has this fingerprint."
+    "--fingerprint",
+    type=_fingerprint,
+    metavar="SHA256:...",
+    help="Trust the host key that has this fingerprint.",
 )
 
 
@@ -34,9 +44,9 @@ def node() -> None:
 )
 @click.argument("name")
 @click.argument("target", metavar="[USER@]HOST[:PORT]")
-@click.option("--identity", metavar="FILE", help="The private key to log in with.")
+@click.option("--identity", type=own_path, metavar="FILE", help="The private key to log in with.")
 @_with_fingerprint
-@click.option("--ssh-config", metavar="FILE", help="Read this instead of ~/.ssh/config.")
+@click.option("--ssh-config", type=own_path, metavar="FILE", help="Read this instead of ~/.ssh/config.")
 @click.option("--node-dir", metavar="DIR", help="Where the node keeps its helper and spools.")
 @click.option("--python", metavar="PROGRAM", help="The node's Python 3.9 or later, if runbus finds none.")
 def add(
@@ -56,9 +66,9 @@ def add(
     request = NewNode(
         name,
         target,
-        identity=_absolute(identity),
+        identity=identity,
         fingerprint=fingerprint,
-        ssh_config=_absolute(ssh_config),
+        ssh_config=ssh_config,
         agent_socket=_agent_socket(client),
         node_dir=node_dir,
         python=python,
@@ -124,13 +134,9 @@ def _show_added(added: Node) -> None:
     hint(f"Next: runbus launch --run RUN --node {added.name} -- COMMAND")
 
 
-def _absolute(path: str | None) -> str | None:
-    """The controller opens these, and its folder is not the caller's."""
-    return os.path.abspath(os.path.expanduser(path)) if path else None
-
-
 def _agent_socket(client: Client) -> str | None:
-    return _absolute(os.environ.get("SSH_AUTH_SOCK")) if client.http.is_local else None
+    address = os.environ.get("SSH_AUTH_SOCK")
+    return own_path(address) if address and client.http.is_local else None
 
 
 def _ask(prompt: Prompt) -> str | None:

@@ -1,12 +1,11 @@
 """bus-export, bus-import, bus-verify, backup and restore. They open files themselves, so no hub may run."""
 
-import os
 from pathlib import Path
 
 import click
 
 from ..rules.retention import Bundle, Imported
-from .command import Command, examples, in_run
+from .command import Command, examples, in_run, own_path
 from .output import Paint, hint, say, show
 from .owner import own_state
 from .progress import progress
@@ -14,7 +13,7 @@ from .words import counted
 
 
 def _path(text: str) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(text)))
+    return Path(own_path(text))
 
 
 _to_new_folder = click.option(

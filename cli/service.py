@@ -57,7 +57,7 @@ def serve(host: str | None, port: int | None, public_url: str | None) -> None:
     )
 
 
-@click.command(cls=Command)
+@click.command(cls=Command, surplus="This stops the controller. For an agent: `runbus agent stop AGENT`.")
 def stop() -> None:
     """Stop the controller.
 

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 import pytest
 
 from runbus.cli.attach_history import for_the_file
-from runbus.cli.command_line import with_home
 from runbus.rules.requests import NewLaunch
 from support.hub import BIN, note
 from support.party import Party
@@ -205,10 +204,10 @@ def test_a_pipe_ends_with_the_status_of_its_first_failure(shared, room, line, fl
     assert (done.status, shared.texts(room)) == (status, texts)
 
 
-def test_a_tilde_is_expanded_only_in_a_path_on_this_machine(monkeypatch):
-    monkeypatch.setenv("HOME", "/home/ada")
-    words = ["--output", "~/a", "--workspace", "~/b"]
-    assert with_home(words) == ["--output", "/home/ada/a", "--workspace", "~/b"]
+def test_a_tilde_in_a_path_is_the_home_folder(shared, tmp_path):
+    script = "run create kept\nrun finish kept --confirm --archive ~/kept\nbus-verify ~/kept\n"
+    done = shared.runbus("attach", input=script, env={"HOME": str(tmp_path)}, cwd=shared.folder)
+    assert done.status == 0 and (tmp_path / "kept/manifest.json").exists()
 
 
 def test_attach_needs_a_controller(shared, tmp_path):

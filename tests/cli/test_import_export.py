@@ -240,3 +240,8 @@ def test_commands_that_open_the_state_folder_refuse_under_a_hubs_url(desk, comma
         desk.runbus(*command.split(), "--json", env={"RUNBUS_URL": "http://127.0.0.1:1"}).code == "owner-only"
     )
     assert [each.name for each in desk.state.iterdir()] == ["config.toml"]
+
+
+def test_a_tilde_that_the_shell_left_alone_is_the_home_folder(hub, run):
+    done = hub.runbus("run", "finish", run, "--confirm", "--archive=~/kept", "--json", cwd=hub.folder).ok
+    assert done["archive"]["output"] == str(hub.home / "kept")

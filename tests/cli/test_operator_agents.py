@@ -74,6 +74,23 @@ def test_a_command_that_cannot_be_executed_exits_1_and_names_its_agent(hub, laun
     assert f"runbus agent stop {failed.json['name']}" in again.err
 
 
+def test_a_launch_that_fails_at_once_says_how_to_try_again(hub, run, launch):
+    flags = ["--key", "k", "--run", run, "--node", "local", "--label", "a", "--headless", "false"]
+    hub.runbus("launch", *flags)
+    name = hub.becomes("a", "exited").name
+    hints = hub.runbus("launch", *flags).err
+    assert f"runbus agent logs {name}" in hints and f"runbus agent stop {name}" in hints
+
+
+def test_what_the_users_shell_did_to_a_launch_is_pointed_out(hub, run, launch, tmp_path):
+    assert "leave off the quotes" in launch("--", "echo hello").out
+    with Sshd(tmp_path / "sshd") as sshd:
+        hub.add_node("far", sshd)
+        expanded = launch("--node", "far", "--workspace", hub.home / "src/app", "true")
+        assert expanded.code == "no-workspace" and "write --workspace src/app" in expanded.out
+        assert "~" not in launch("--node", "far", "--workspace", "src/app", "true").out
+
+
 def test_logs_cannot_drive_the_terminal(hub, run, launch):
     launch("--", "printf", r"\033[2J\033[1;31mone\n\ttwo\a\n")
     assert final_log(hub, run) == "\\u001b[2Jone\n        two\\u0007\n"

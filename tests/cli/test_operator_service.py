@@ -90,6 +90,12 @@ def test_an_absent_controller_exits_3(idle):
     ("line", "words"),
     [
         ("sned", "Did you mean send?"),
+        ("terminal", "Did you mean `runbus agent terminal`?"),
+        ("join", "`runbus-agent join`"),
+        ("stop scout", "`runbus agent stop AGENT`"),
+        ("attach scout", "`runbus agent terminal AGENT`"),
+        ("send --run r --to a two words", "'words' is not expected. Put the text in quotes"),
+        ("node list all", "'all' is not expected. See"),
         ("log", "--run"),
         ("status --wat", "--wat"),
         ("send --run r --to a", "TEXT"),
@@ -101,6 +107,7 @@ def test_an_absent_controller_exits_3(idle):
         ("run wakes r --add 1000001", "--add"),
         ("run wakes r --pause --resume", "not both"),
         ("send --run r --to a --confirm t", "--direct"),
+        ("run finish r --confirm --archive=", "empty"),
     ],
 )
 def test_wrong_usage_exits_2_in_both_forms(idle, line, words):
@@ -129,6 +136,7 @@ def test_every_command_takes_json_and_is_explained():
 def test_help_is_grouped_and_the_module_runs_too(idle):
     helped = run_command([sys.executable, "-m", "runbus.cli", "--help"], idle.env).out
     assert helped.index("Talk to them:") < helped.index("  reply ") < helped.index("Examples:")
+    assert idle.runbus("help", "run", "create").out == idle.runbus("run", "create", "--help").out != ""
     assert idle.runbus("--version", "--json").ok == {"version": version("runbus")}
 
 
@@ -181,5 +189,6 @@ def test_a_token_is_printed_alone_works_and_can_be_revoked(hub):
     assert "ada" in listed
     assert secret not in listed
     assert hub.runbus("token", "revoke", "ada", "--json").ok[0]["revoked"]
-    assert hub.runbus("run", "list", env=remote).status == 1
+    assert "$RUNBUS_TOKEN is unknown to the hub, or revoked" in hub.runbus("run", "list", env=remote).err
+    assert "$RUNBUS_TOKEN is not set" in hub.runbus("run", "list", env={"RUNBUS_URL": hub.url}).err
     assert any({"ada", "run.create"} <= set(line.split()) for line in hub.runbus("audit").out.splitlines())

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from runbus.rules.requests import NewLaunch
-from support.hub import BIN
+from support.hub import BIN, note
 from support.party import Party
 from support.programs import need
 from support.sshd import Sshd
@@ -24,15 +24,16 @@ ECHO_SIZE = 'echo ready; while read line; do echo "got $line at $(stty size)."; 
 
 
 class Terminal:
-    """`runbus` with a pseudo-terminal as its controlling terminal."""
+    """A command with a pseudo-terminal as its controlling terminal."""
 
-    def __init__(self, arguments, environment, columns):
+    def __init__(self, command, environment, columns, cwd):
         self.outer, self.inner = os.openpty()
         self.resize(columns, 30)
         self.settings = termios.tcgetattr(self.inner)
         self.seen = b""
         self.process = subprocess.Popen(
-            [BIN / "runbus", *arguments],
+            command,
+            cwd=cwd,
             env=environment | {"TERM": "xterm"},
             **dict.fromkeys(("stdin", "stdout", "stderr"), self.inner),
             start_new_session=True,
@@ -72,8 +73,8 @@ class Terminal:
 def terminal(hub):
     with ExitStack() as stack:
 
-        def open_terminal(*arguments, env=None, columns=100):
-            opened = Terminal(arguments, hub.env | (env or {}), columns)
+        def open_terminal(*arguments, env=None, columns=100, program=(BIN / "runbus",), cwd=None):
+            opened = Terminal([*program, *arguments], hub.env | (env or {}), columns, cwd)
             stack.callback(opened.close)
             return opened
 
@@ -104,6 +105,23 @@ def test_node_add_asks_about_the_host_key_and_hides_the_passphrase(hub, terminal
     assert hub.node("far").fingerprint == sshd.fingerprint
 
 
+def test_node_login_unlocks_a_key_after_a_restart_and_the_held_mail_moves(hub, run, terminal, sshd):
+    hub.add_node("far", sshd)
+    hub.puppet(run, "far", "a")
+    asyncssh.read_private_key(sshd.identity).write_private_key(sshd.identity, passphrase="open sesame")
+    hub.restart()
+    hub.node_becomes("far", "needs-login")
+    held = hub.client.send(note("held", "a"), run)
+    assert "runbus node login" in hub.runbus("status").out
+
+    logging_in = terminal("node", "login", "far", env={"NO_COLOR": "1"})
+    logging_in.expect("assphrase")
+    logging_in.type("open sesame\n")
+    assert logging_in.finish() == 0
+    assert "Node far is connected." in logging_in.text() and "sesame" not in logging_in.text()
+    hub.reaches(run, held, "node-stored")
+
+
 def test_ctrl_c_at_a_prompt_adds_nothing(hub, terminal, sshd):
     adding = terminal("node", "add", "far", sshd.target, "--identity", sshd.identity)
     adding.expect("Trust it?")
@@ -132,8 +150,9 @@ def test_a_node_is_added_by_relative_paths_repinned_and_removed(hub, sshd):
     assert (sshd.home / "here" / "helper").is_dir()
 
     sshd.change_host_key()
+    pasted = subprocess.check_output([need("ssh-keygen"), "-lf", sshd.folder / "host_key.pub"], text=True)
     assert hub.runbus("node", "login", "far", "--json").code == "key-changed"
-    assert sshd.fingerprint in hub.runbus("node", "repin", "far", "--fingerprint", sshd.fingerprint).out
+    assert sshd.fingerprint in hub.runbus("node", "repin", "far", "--fingerprint", pasted).out
     assert ["far", "connected"] in [line.split()[:2] for line in hub.runbus("node", "list").out.splitlines()]
     assert hub.runbus("node", "remove", "far").status == 0
     assert [node["name"] for node in hub.runbus("node", "list", "--json").ok] == ["local"]
@@ -206,6 +225,20 @@ def test_the_terminal_is_restored_however_it_ends(hub, terminal, in_tmux, sshd, 
     }[ending]()
     assert attached.finish() == status
     assert words in attached.text()
+
+
+def test_inside_the_users_own_tmux_the_keys_that_it_names_detach_the_agent_alone(hub, in_tmux, terminal):
+    in_tmux("local")
+    inner = f"{BIN / 'runbus'} agent terminal a; echo back $?; read line"
+    own = [need("tmux"), "-S", "own", "-f", "/dev/null", "new-session", inner]
+    outer = terminal(program=own, cwd=hub.folder)
+    outer.expect("ready")
+    for key in "\x02\x02d":
+        outer.type(key)
+    outer.expect("back 0")
+    assert "Ctrl-b twice" in outer.text()
+    outer.type("\r")
+    assert outer.finish() == 0
 
 
 def test_a_terminal_is_refused_in_words(hub, run, terminal):

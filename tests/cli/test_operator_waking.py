@@ -1,5 +1,6 @@
 """Direct mail, a run's wakes, and what a launch says of its adapter."""
 
+import shlex
 import subprocess
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from runbus.cli.agent_view import show_started
 from runbus.rules.waking import Binding
 from support.hub import BIN, note
 from support.party import Party
+from support.programs import need
+from support.site import Launched, Site
 
 
 @pytest.fixture
@@ -66,6 +69,8 @@ def test_looking_at_a_waking_runs_budget_needs_only_an_observer(shared, party):
 def test_a_suspended_agent_is_shown_with_the_command_that_rebinds_it(shared, party):
     member = party.wakeable()
     member.bind(Binding("s2"))
+    preview = shared.runbus("send", "--run", party.run, "--to", member.name, "--direct", "Hello").err
+    assert ", suspended\n    Its wake waits until it is ready." in preview
     assert f"runbus agent rebind {member.name}" in shared.runbus("agent", "show", member.name).err
     assert shared.runbus("agent", "rebind", member.name, "--json").ok["state"] == "ready"
 
@@ -87,6 +92,29 @@ def test_a_runtimes_flags_are_refused_for_a_command_with_no_adapter(shared, room
     )
 
 
+def test_naming_the_adapter_lets_mail_wake_a_runtime_behind_a_wrapper(model, hub, tmp_path):
+    need("tmux")
+    site = Site(model, hub, tmp_path)
+    claude = site.runtime("claude")
+    (wrapper := tmp_path / "my-agent").write_text(f'#!/bin/sh\nexec {shlex.join(claude.command)} "$@"\n')
+    wrapper.chmod(0o700)
+    flags = ["--run", site.run, "--node", "local", "--adapter", "claude", "--json"]
+    flags += [f"--env={name}={value}" for name, value in claude.env.items()]
+    agent = Launched(site, hub.runbus("launch", *flags, wrapper, cwd=claude.workspace).ok["name"], claude)
+    agent.becomes(state="ready", adapter="claude")
+    agent.reaches(agent.direct("Wake up."))
+    agent.until(lambda: model.heard("Wake up."))
+
+
+def test_the_generic_adapter_leaves_a_command_alone_whatever_its_name(shared, room, tmp_path):
+    (program := tmp_path / "claude").write_text('#!/bin/sh\necho "arguments: $*"\n')
+    program.chmod(0o700)
+    flags = ["--run", room, "--node", "local", "--headless", "--adapter", "generic", "--json"]
+    agent = shared.runbus("launch", *flags, program, "mine").ok
+    shared.becomes(agent["name"], "exited")
+    assert (agent["adapter"], shared.client.logs(agent["name"])) == ("generic", "arguments: mine\n")
+
+
 @pytest.mark.parametrize(
     ("facts", "words"),
     [({"state": "starting", "direct": True}, "what it waits for"), ({"direct": False}, "inbox-only")],
@@ -97,3 +125,10 @@ def test_a_launch_that_cannot_be_woken_says_why_and_where_to_look(shared, room, 
     printed = capsys.readouterr()
     assert printed.out.endswith(", the reason\n")
     assert words in printed.err and printed.err.endswith(f"runbus agent terminal {agent.name}\n")
+
+
+def test_a_launch_names_the_terminal_once(shared, room, capsys):
+    agent = shared.client.agent(shared.puppet(room).name)
+    detail = f"Open its terminal with `runbus agent terminal {agent.name}`."
+    show_started(replace(agent, state="starting", headless=False, detail=detail))
+    assert "".join(capsys.readouterr()).count("runbus agent terminal") == 1
