@@ -17,7 +17,9 @@ from typing import TYPE_CHECKING, Any, Optional
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import exists, publish, read
+from . import codex_flags
 from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported
+from .codex_flags import toml
 from .flags import Flags
 from .probes import Usage, short_lived
 
@@ -56,7 +58,9 @@ class Codex:
         server = {"command": setting.tool, "args": ["mcp"]}
         if record.allow_bus_tools:
             server["default_tools_approval_mode"] = "approve"
-        bus = ["-c", f"mcp_servers.{SERVER}={_toml(server)}"]
+        bus = ["-c", f"mcp_servers.{SERVER}={toml(server)}"]
+        # Codex runs commands in a login shell, whose profile may reset PATH. This puts the launch's back.
+        bus += ["-c", f"shell_environment_policy.set.PATH={toml(self._env['PATH'])}"]
         if flags.has("exec", "e", "review"):
             lack = Unsupported("this Codex command ends after one answer")
             return Plan(flags.command(*bus, prompt=setting.task), needs_terminal=False, inbox_only=lack)
@@ -68,20 +72,12 @@ class Codex:
         if lack:
             return Plan(flags.command(*bus, prompt=setting.task), inbox_only=lack)
 
-        shared = [
-            word
-            for name in ("-c", "--config", "--enable", "--disable")
-            for value in flags.values(name)
-            for word in (name, value)
-        ]
-        app_server = [flags.program, "app-server", *shared, *bus]
-        app_server += [*self._notices(app_server), "--listen", f"unix://{self._socket}"]
+        if setting.resume:
+            codex_flags.resume(flags, setting.resume, usage)
         # Without a folder, a remote terminal does not ask whether the workspace is trusted.
         folder = os.path.normpath(os.path.join(record.workspace, flags.take("-C", "--cd") or "."))
-        if setting.resume:
-            flags.drop("--last", "--all")
-            flags.drop_prompt(usage.arities())  # with it go `resume` or `fork`, and their session
-            flags.words[:0] = ["resume", setting.resume]
+        app_server = [flags.program, "app-server", *codex_flags.for_server(flags, folder), *bus]
+        app_server += [*self._notices(app_server), "--listen", f"unix://{self._socket}"]
         added = ("--remote", f"unix://{self._socket}", "--cd", folder)
         command = flags.command(*added, prompt=setting.task)
         return Plan(command, server=app_server, server_ready=self._socket)
@@ -165,7 +161,7 @@ class Codex:
     def _notices(self, app_server: list[str]) -> list[str]:
         """Our two hooks. Codex runs one only if given its hash too, so a probe asks for those."""
         notice = shlex.join([self._setting.tool, "notice", "--format", "codex"])
-        hook = _toml([{"hooks": [{"type": "command", "command": notice}]}])
+        hook = toml([{"hooks": [{"type": "command", "command": notice}]}])
         if any(word.startswith("hooks") for word in app_server):
             return []  # they would replace the user's own
         flags = ["-c", f"hooks.SessionStart={hook}", "-c", f"hooks.UserPromptSubmit={hook}"]
@@ -174,7 +170,7 @@ class Codex:
             each for each in listed if each.get("command") == notice and each.get("source") == "sessionFlags"
         ]
         hashes = {each["key"]: {"trusted_hash": each["currentHash"]} for each in own}
-        return [*flags, "-c", f"hooks.state={_toml(hashes)}"] if hashes else []
+        return [*flags, "-c", f"hooks.state={toml(hashes)}"] if hashes else []
 
     def _list_hooks(self, command: list[str]) -> list[dict[str, Any]]:
         workspace = self._setting.record.workspace
@@ -191,8 +187,3 @@ class Codex:
                 return reply["result"]["data"][0]["hooks"]
             except (OSError, ValueError, LookupError, StopIteration):
                 return []
-
-
-def _toml(value: object) -> str:
-    """JSON with `=` between keys and values is an inline TOML value."""
-    return json.dumps(value, separators=(",", "="), ensure_ascii=False)

@@ -78,9 +78,9 @@ def test_an_empty_conversation_can_be_resumed(site, name):
     agent.reaches(agent.direct("hello"))
 
 
-@pytest.mark.parametrize(("name", "switch"), [("claude", "--verbose"), ("codex", "--no-alt-screen")])
-def test_a_resume_keeps_the_flags_and_does_not_repeat_a_bare_prompt(site, model, name, switch):
-    agent = site.launch(name, switch, "the-prompt", "--model", "the-model")
+def resumed(site, model, name, *flags):
+    """An agent that answered `the-prompt`, exited, was resumed and then took a second turn."""
+    agent = site.launch(name, *flags)
     agent.until(lambda: "Done." in agent.screen())
     agent.becomes(presence="idle")
     agent.runtime_process().terminate()
@@ -88,9 +88,36 @@ def test_a_resume_keeps_the_flags_and_does_not_repeat_a_bare_prompt(site, model,
     site.client.resume_agent(agent.name)
     agent.reaches(agent.direct("later"))
     agent.until(lambda: model.heard("later"))
-    words = agent.runtime_process().cmdline()
-    assert {switch, "the-model"} <= set(words) and "the-prompt" not in words
     assert model.heard("the-prompt") == 1
+    return agent
+
+
+def test_a_resumed_claude_keeps_its_flags_and_not_its_bare_prompt(site, model):
+    words = (
+        resumed(site, model, "claude", "--verbose", "the-prompt", "--model", "m").runtime_process().cmdline()
+    )
+    assert " --verbose --model m " in " ".join(words) and "the-prompt" not in words
+
+
+@pytest.mark.parametrize(
+    ("flags", "approval", "sandbox"),
+    [
+        ("--yolo", "never", "danger-full-access"),
+        ("-s read-only -a never", "never", "read-only"),
+        ("-c sandbox_mode=workspace-write --add-dir ../home", "on-request", "workspace-write"),
+    ],
+)
+def test_a_resumed_codex_keeps_its_permissions_and_not_its_bare_prompt(site, model, flags, approval, sandbox):
+    home = resumed(site, model, "codex", *flags.split(), "the-prompt").runtime.home
+    rows = [
+        json.loads(line) for path in home.rglob("rollout-*.jsonl") for line in path.read_bytes().splitlines()
+    ]
+    turns = [row["payload"] for row in rows if row["type"] == "turn_context"]
+    assert [(each["approval_policy"], each["sandbox_policy"]["type"]) for each in turns] == [
+        (approval, sandbox)
+    ] * 2
+    roots = [each["sandbox_policy"].get("writable_roots", []) for each in turns]
+    assert [str(home) in each for each in roots] == ["--add-dir" in flags] * 2
 
 
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
