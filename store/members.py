@@ -196,7 +196,8 @@ def check_label(db: Session, run: str, label: str | None) -> None:
     if identities.find(db, check_name(label, "a label")):
         raise Refusal("name-taken", f"{label} is someone's name, so it cannot be a label.", "Pick another.")
     if holder := db.value(_LABEL_HOLDER, run=run, label=label):
-        raise Refusal("name-taken", f"{holder} has the label {label} in this run.", "Pick another.")
+        remedy = f"Pick another, or have an operator free it with `runbus agent stop {holder}` (or `revoke`)."
+        raise Refusal("name-taken", f"{holder} has the label {label} in this run.", remedy)
 
 
 def enrol(

@@ -39,7 +39,7 @@ def test_a_launch_that_cannot_work_records_nothing(shared, room):
         ("no command", {"command": []}),
         ("no-such-program", {"command": ["no-such-program"]}),
         ("/no/such/folder", {"workspace": "/no/such/folder"}),
-        ("has the label", {"label": "taken"}),
+        (f"runbus agent stop {first.name}", {"label": "taken"}),
         ("someone's name", {"label": first.name}),
         ("someone's name", {"label": "operator"}),
         ("cannot be a label", {"label": "two words"}),
