@@ -24,6 +24,12 @@ from .waiting import until
 BIN = Path(sys.executable).parent
 
 
+_COUNTED = {
+    "tally": "SELECT run, state, count(*) FROM delivery GROUP BY 1, 2",
+    "pair": """SELECT d.run, sender, recipient, count(*)
+        FROM delivery d JOIN message m ON m.id = d.message GROUP BY 1, 2, 3""",
+    "board": "SELECT run, type, count(*) FROM card GROUP BY 1, 2",
+}
 # Each query finds the counters that differ from the rows that they count.
 _DRIFT = (
     """SELECT * FROM hub WHERE (runs, messages, deliveries, unresolved) != (
@@ -33,8 +39,12 @@ _DRIFT = (
         (SELECT count(*) FROM delivery WHERE recipient = name AND NOT resolved),
         (SELECT count(*) FROM rejection WHERE agent = name))""",
     "SELECT * FROM run WHERE messages != (SELECT count(*) FROM message WHERE message.run = run.id)",
-    "SELECT * FROM tally WHERE count != 0 EXCEPT SELECT run, state, count(*) FROM delivery GROUP BY 1, 2",
-    "SELECT run, state, count(*) FROM delivery GROUP BY 1, 2 EXCEPT SELECT * FROM tally",
+    *(
+        query
+        for table, rows in _COUNTED.items()
+        for kept in [f"SELECT * FROM {table} WHERE count != 0"]
+        for query in (f"{kept} EXCEPT {rows}", f"{rows} EXCEPT {kept}")
+    ),
 )
 
 

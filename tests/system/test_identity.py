@@ -59,18 +59,16 @@ def test_the_agents_tool_ignores_an_operators_credentials(shared, room, tmp_path
 def test_no_client_uses_a_socket_whose_folder_is_not_its_own_and_private(
     shared, monkeypatch, tmp_path_factory, fault
 ):
-    socket, token = socket_path(str(shared.state)), shared.token("ada")
-    assert HttpChannel(socket).call("GET", "/v1/me") and QuickChannel(socket, token).call("GET", "/v1/me")
+    folder, token = tmp_path_factory.mktemp("s"), shared.token("ada")
+    (socket := folder / "s").symlink_to(socket_path(str(shared.state)))
+    channels = (HttpChannel(str(socket)), QuickChannel(str(socket), token))
     with monkeypatch.context() as patch:
         if fault == "another account's":
             patch.setattr(os, "getuid", lambda: os.geteuid() + 1)  # giving it away would take root
-        else:
-            # The folder may be shared with other tests' hubs, so this one is reached by a link.
-            (folder := tmp_path_factory.mktemp("s")).chmod(0o750)
-            (folder / "s").symlink_to(socket)
-            socket = str(folder / "s")
-        for channel in (HttpChannel(socket), QuickChannel(socket, token)):
-            assert refused(channel.call, "GET", "/v1/me").code == "unsafe-folder"
+        folder.chmod(0o750 if fault == "open to others" else 0o700)
+        assert {refused(each.call, "GET", "/v1/me").code for each in channels} == {"unsafe-folder"}
+    folder.chmod(0o700)
+    assert [each.call("GET", "/v1/me")["name"] for each in channels] == ["operator", "ada"]
 
 
 def test_the_socket_of_an_agents_terminal_is_in_a_private_folder(shared, room):
