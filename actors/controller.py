@@ -23,7 +23,7 @@ from ..rules.records import Preview, Run
 from ..rules.refusal import Refusal
 from ..rules.requests import NewRun
 from ..rules.roster import OWN_RUN
-from ..store import admission, credentials, hub, identities, inbound, keys, launches, nodes, runs, topics
+from ..store import credentials, hub, identities, inbound, keys, launches, nodes, repeats, runs, topics
 from ..store.sql import Row, Session, Transaction
 from .base import Address, Errands, Reply, unavailable
 from .link import Dialer, Route
@@ -144,7 +144,7 @@ class Controller:
         if not moved and refusal.code not in ("unknown-run", "run-closed", "archived", "ambiguous"):
             return refusal
         try:
-            return admission.recall_from(self.db, caller, run, message.key, message.draft) or refusal
+            return repeats.recall_from(self.db, caller, run, message.key, message.draft) or refusal
         except Refusal as earlier:
             return earlier
 

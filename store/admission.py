@@ -13,17 +13,15 @@ from ..rules.authority import Caller, grant_problem
 from ..rules.body import encode_body, with_id
 from ..rules.draft import Draft, answered, check_draft
 from ..rules.federation import Incoming, alias_of
-from ..rules.limits import hub_full, recipient_full
-from ..rules.outbox import Submission, from_draft
+from ..rules.limits import hub_full
+from ..rules.outbox import Submission
 from ..rules.records import Preview
 from ..rules.refusal import Refusal
-from ..rules.roster import OWN_RUN
-from ..rules.states import FINAL, DeliveryState
+from ..rules.states import FINAL
 from ..rules.wire import Item, Verdict
 from . import (
     audit,
     deliveries,
-    hub,
     identities,
     inbound,
     keys,
@@ -31,6 +29,7 @@ from . import (
     messages,
     outbound,
     rejections,
+    repeats,
     runs,
     topics,
     wakes,
@@ -38,7 +37,8 @@ from . import (
 from .addressing import Addressed, Addressing, confirmation, load_roster
 from .intake import Intake
 from .models import Message
-from .sql import Row, Session, Statement, Transaction, slot
+from .room import Room
+from .sql import Row, Statement, Transaction, slot
 
 # These can pass, so an outbox item waits on them instead of being rejected.
 _PASSING = ("capacity", "grant-expired", "grant-revoked")
@@ -65,34 +65,6 @@ class Published:
     waiting: Refusal | None = None
 
 
-def _first_state(recipient: str) -> DeliveryState:
-    return "queued" if "@" in recipient else "host-stored"
-
-
-def recall(db: Session, submission: Submission) -> mail.Sent | mail.Rejection | None:
-    """The first verdict on a request key that was used before."""
-    if not submission.key or not (
-        first := keys.recall(db, submission.sender, submission.key, submission.content)
-    ):
-        return None
-    if first["rejection"]:
-        return rejections.by_id(db, first["rejection"])
-    copies = deliveries.of_message(db, first["message"])
-    return mail.Sent(
-        messages.message_id(copies[0]),
-        [mail.Delivery(row["id"], row["recipient"], _first_state(row["recipient"])) for row in copies],
-    )
-
-
-def recall_from(db: Session, caller: Caller, run: str, key: str, draft: Draft) -> mail.Sent | None:
-    """`recall`, for a run that the caller can no longer send to."""
-    if not (first := keys.find(db, caller.name, key)):
-        return None
-    meant = first["run"] if run in (OWN_RUN, runs.by_id(db, first["run"])["name"]) else run
-    sent = recall(db, from_draft(caller.name, meant, key, draft))
-    return sent if isinstance(sent, mail.Sent) else None
-
-
 class Batch:
     """The admissions of one transaction. End with `write`; `ledger` is true once that has committed."""
 
@@ -102,8 +74,7 @@ class Batch:
         roster = before.roster if before.version == self._run["roster"] else load_roster(tx, run)
         self._addressing = Addressing(tx, self._run, roster)
         self.ledger = Ledger(self._run["roster"], roster, dict(before.counters))
-        self._used: dict[str, int] = dict(hub.facts(tx))
-        self._unresolved: dict[str, int] = {}
+        self._room = Room(tx)
         self._unused: set[tuple[str, str]] = set()
         self._intake = Intake(tx, run)
         self.write = self._intake.write
@@ -113,14 +84,14 @@ class Batch:
         self._unused = keys.unused(self._tx, [(each.sender, each.key) for each in submissions if each.key])
         roster, drafts = self.ledger.roster, (each.draft for each in submissions if each.draft)
         written = {name for draft in drafts for name in draft.to + draft.cc}
-        self._count_unresolved([roster[name]["name"] for name in written if name in roster])
+        self._room.look_up([roster[name]["name"] for name in written if name in roster])
 
     def _recall(self, submission: Submission) -> mail.Sent | mail.Rejection | None:
         if (key := (submission.sender, submission.key or "")) in self._unused:
             self._unused.remove(key)
             return None
         self.write()
-        return recall(self._tx, submission)
+        return repeats.recall(self._tx, submission)
 
     def send(self, caller: Caller, submission: Submission, confirmed: str | None) -> mail.Sent:
         first = self._recall(submission)
@@ -189,9 +160,7 @@ class Batch:
         runs.check_open(self._run)
         if submission.draft is None:
             raise submission.problem or AssertionError("a submission has a draft or a problem")
-        if self._intake.holds(submission.draft.reply_to) or self._intake.holds(
-            submission.draft.body.get("re")
-        ):
+        if self._intake.holds_parent_of(submission.draft):
             self.write()
         return submission.draft, self._addressing.resolve(caller, submission.draft)
 
@@ -231,7 +200,7 @@ class Batch:
         seq = self._last_seq(sender) + 1
         message_id = f"{sender}-{seq}"
         body = encode_body(with_id(draft.type, draft.body, message_id))
-        self._take_room(recipients)
+        self._room.take(recipients)
 
         self.ledger.counters[sender] = seq
         message = self._intake.add_message(sender, seq, draft, body, addressed)
@@ -240,7 +209,7 @@ class Batch:
         )
 
     def _deliver(self, caller: Caller, message: int, name: str, direct: bool) -> mail.Delivery:
-        tx, run, state = self._tx, self._run["id"], _first_state(name)
+        tx, run, state = self._tx, self._run["id"], repeats.first_state(name)
         wake = wakes.allow(tx, run, by_operator=caller.is_operator) if direct else None
         delivery = self._intake.add_delivery(message, name, state, wake)
         if state == "queued":
@@ -250,25 +219,6 @@ class Batch:
         else:
             tx.topics.add(topics.mailbox(name))
         return mail.Delivery(delivery, name, state)
-
-    def _count_unresolved(self, names: list[str]) -> None:
-        if new := [name for name in names if name not in self._unresolved]:
-            self._unresolved |= identities.unresolved(self._tx, new)
-
-    def _take_room(self, recipients: list[str]) -> None:
-        limits, used, copies = self._tx.limits, self._used, len(recipients)
-        self._count_unresolved(recipients)
-        for name in recipients:
-            if self._unresolved[name] >= limits.unresolved_per_recipient:
-                raise recipient_full(limits, name)
-        needs = ("messages", 1), ("deliveries", copies), ("unresolved", copies)
-        for limit, need in needs:
-            if used[limit] + need > getattr(limits, limit):
-                raise hub_full(limits, limit)
-        for limit, need in needs:
-            used[limit] += need
-        for name in recipients:
-            self._unresolved[name] += 1
 
     def _last_seq(self, sender: str) -> int:
         return (

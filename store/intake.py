@@ -44,8 +44,10 @@ class Intake:
         self._deliveries: list[tuple[object, ...]] = []
         self.verdicts: list[keys.Stored] = []
 
-    def holds(self, message: str | None) -> bool:
-        return message is not None and split_id(message) in self._messages
+    def holds_parent_of(self, draft: Draft) -> bool:
+        return any(
+            split_id(each) in self._messages for each in (draft.reply_to, draft.body.get("re")) if each
+        )
 
     def add_message(self, sender: str, seq: int, draft: Draft, body: str, addressed: Addressed) -> int:
         to, cc, _, parent, subject = addressed
