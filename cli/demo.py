@@ -159,6 +159,8 @@ def _show_event(event: Event, labels: Labels) -> None:
 
 def _conclude(_: object) -> None:
     _step("All of that is cleaned up. On a real cluster:")
+    if (_SOURCE / "Makefile").exists() and not shutil.which("runbus"):
+        _tell("make install")
     for command in _FOR_REAL.splitlines():
         _tell(command)
     say()

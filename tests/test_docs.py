@@ -8,9 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
+from runbus.cli.command_line import resolve
 from runbus.transport.http.settings import Settings, read_settings
+from support.commands import every_command
 from support.hub import Hub, run_command
 from support.model import Call
 from support.programs import ROOT, need
@@ -89,6 +92,14 @@ def test_the_readme_takes_a_new_clone_through_the_demo_the_tests_and_the_install
     assert not any(map(os.path.lexists, commands))
 
 
+def test_make_says_what_to_do_about_an_old_python(tmp_path):
+    shutil.copy(ROOT / "Makefile", tmp_path)
+    command = [need("make"), "install", f"PYTHON={need('python3.9')}"]
+    done = run_command(command, {"HOME": str(tmp_path)}, cwd=tmp_path)
+    assert done.status and "3.11 or later: make install PYTHON=" in done.err
+    assert os.listdir(tmp_path) == ["Makefile"]
+
+
 def test_the_readme_takes_a_new_user_to_two_runtimes_that_wake(model, tmp_path):
     need("tmux")
     hub = Hub(tmp_path / "hub")
@@ -151,6 +162,54 @@ def test_the_python_client_example_runs(hub):
 def test_the_settings_that_the_manual_shows_are_the_defaults(tmp_path):
     (tmp_path / "config.toml").write_text(block("docs/operations.md", "toml", "[limits]"))
     assert read_settings(tmp_path) == Settings()
+
+
+def command_lines(page):
+    """The operator's commands that a page shows. The reference leaves `runbus` out in its tables."""
+    text = page.read_text()
+    lines = re.findall(r"`runbus ([a-z][^`]*)`", text) + re.findall(
+        r"^runbus ([a-z].*)", "".join(blocks(page, "sh")), re.M
+    )
+    if page.name == "commands.md":
+        for table in re.findall(r"\| Command \|.*?\n\n", text, re.DOTALL):
+            for cell in re.findall(r"^\| (`.*?) \| ", table, re.M):
+                lines += re.findall(r"`([^`]+)`", cell)
+    return [re.split(r" -- | #", line)[0] for line in lines]
+
+
+def test_the_manual_shows_only_commands_and_flags_that_exist():
+    wrong = []
+    for page in PAGES:
+        for line in command_lines(page):
+            command, _ = resolve(line.split())
+            known = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
+            # A group that is left over did not know the next word. Only `invite` works by itself.
+            stray = isinstance(command, click.Group) and not command.invoke_without_command
+            if stray or set(re.findall(r"--[a-z-]+", line)) - known - {"--help"}:
+                wrong.append((page.name, line))
+    assert wrong == []
+
+
+def test_the_reference_has_every_command():
+    shown = {resolve(line.split())[0] for line in command_lines(ROOT / "docs/commands.md")}
+    assert [command.name for command in every_command() if command not in shown] == []
+
+
+def test_the_routes_and_metrics_that_the_manual_names_are_the_hubs(hub):
+    def shape(path):
+        return re.sub(r"\{\w+\}", "{}", path)
+
+    paths = set(map(shape, hub.http("GET", "/schema/openapi.json")[1]["paths"]))
+    named = re.findall(r"`(?:[A-Z]+ )?(/v1/[\w/{}-]+)", "".join(page.read_text() for page in PAGES))
+    assert len(named) > 10 and set(map(shape, named)) <= paths
+    with hub.response("GET", "/metrics", token=hub.token("prometheus")) as response:
+        served = re.findall(r"# TYPE (runbus_\w+)", response.read().decode())
+    assert set(re.findall(r"`(runbus_\w+)`", (ROOT / "docs/operations.md").read_text())) == set(served)
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -54,7 +54,7 @@ export async function launch(run) {
           class: "mono",
           spellcheck: "false",
           autocomplete: "off",
-          hint: "One NAME=VALUE a line. Values are kept only on the node.",
+          hint: "One NAME=VALUE a line, without quotes. Values are kept only on the node.",
         }),
         Object.entries(SWITCHES).map(([name, [label, hint]]) => check(label, name, hint)),
       ),

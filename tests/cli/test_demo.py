@@ -83,7 +83,8 @@ def test_the_demo_computes_true_findings_across_two_nodes(account, hub):
 def test_the_demo_shows_mail_moving_and_what_to_do_next(account):
     shown = account.demo(BIN / "runbus")
     assert (shown.status, shown.err) == (0, "")
-    steps = ["question  lead -> worker-1", "node-stored", "tool-read", "rank  reviewer", "runbus node add"]
+    steps = ["question  lead -> worker-1", "node-stored", "tool-read", "rank  reviewer"]
+    steps += ["make install", "runbus node add"]
     places = [shown.out.index(step) for step in steps]
     assert places == sorted(places)
 

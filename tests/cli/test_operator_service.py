@@ -9,11 +9,10 @@ import sys
 from contextlib import suppress
 from importlib.metadata import version
 
-import click
 import psutil
 import pytest
 
-from runbus.cli.main import runbus as root
+from support.commands import every_command
 from support.hub import BIN, Hub, run_command
 from support.sshd import Sshd
 from support.waiting import until
@@ -35,12 +34,6 @@ def has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def leaves(group, context):
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        yield from leaves(command, context) if isinstance(command, click.Group) else [command]
 
 
 def test_start_detaches_a_ready_controller_and_stop_outlasts_it(idle):
@@ -84,6 +77,7 @@ def test_an_absent_controller_exits_3(idle):
     shutil.rmtree(idle.state)
     refused = idle.runbus("run", "list", "--json")
     assert (refused.status, refused.code) == (3, "unreachable")
+    assert "`runbus start`" in refused.out and "Errno" not in refused.out
 
 
 @pytest.mark.parametrize(
@@ -126,7 +120,7 @@ def test_a_launched_agent_is_pointed_to_its_own_tool(hub, run):
 
 
 def test_every_command_takes_json_and_is_explained():
-    commands = list(leaves(root, click.Context(root)))
+    commands = list(every_command())
     assert len(commands) > 30
     for command in commands:
         assert command.help, command
