@@ -47,6 +47,11 @@ def test_the_document_is_valid_openapi(document):
     schemathesis.openapi.from_dict(document).validate()
 
 
+def test_a_client_generator_can_name_each_model_by_its_title(document):
+    schemas = document["components"]["schemas"]
+    assert [name for name, schema in schemas.items() if schema.get("title", name) != name] == []
+
+
 @pytest.mark.parametrize("kind", TYPES)
 def test_a_bodys_schema_and_the_hub_agree_on_each_value(document, kind):
     schema = document["components"]["schemas"][f"{kind.title()}Body"]

@@ -9,7 +9,7 @@ from ..call import PUBLIC, Call
 
 
 @dataclass(frozen=True)
-class Prompt:
+class AgentPrompt:
     text: str
 
 
@@ -20,9 +20,9 @@ async def agent_prompt(request: Call) -> str:
 
 
 @get("/v1/prompt", access=PUBLIC, security=[{}])
-async def get_prompt(request: Call) -> Prompt:
+async def get_prompt(request: Call) -> AgentPrompt:
     """The text of /prompts/agent, as JSON."""
-    return Prompt(_text(request))
+    return AgentPrompt(_text(request))
 
 
 def _text(request: Call) -> str:
