@@ -75,14 +75,13 @@ def find(
     words = match_expression(query)
     if not words:
         return []
-    if caller.viewer and len(members.called(db, caller.viewer, None)) == 1:
-        run = None  # all its mail is in that one, and a word of every message is slow to seek in
-    expression = " AND ".join(
-        [f"words:({words})", *(f'who:"{_word(each)}"' for each in (run, caller.viewer) if each)]
-    )
+    # A word of every message is slow to seek in. Only an import can put this agent's name in another run.
+    settled = caller.viewer and len(members.called(db, caller.viewer, None)) == 1
+    who = [caller.viewer] if settled else [run, caller.viewer]
+    expression = " AND ".join([f"words:({words})", *(f'who:"{_word(each)}"' for each in who if each)])
     found: list[mail.Message] = []
     for (position,) in db.each(_MATCHES, expression=expression, before=before):
-        if row := messages.at(db, caller, position):
+        if (row := messages.at(db, caller, position)) and run in (None, row["run"]):
             found.append(messages.view(row))
             if len(found) == limit:
                 break
