@@ -129,7 +129,7 @@ def test_the_readme_takes_a_new_user_to_two_runtimes_that_wake(model, tmp_path):
             until(lambda: list(hub.states("fix-auth").values()) == ["session-included"] * 2, PATIENCE)
             for line in (inline("runbus-agent join"), inline("runbus agent terminal")):
                 with Screen(shlex.split(line), hub.env, hub.home) as screen:
-                    screen.expect("Fix the login test" if "terminal" in line else "[status 0]")
+                    screen.expect("please check it" if "terminal" in line else "[status 0]")
             assert [it.kind for it in hub.client.agents("fix-auth")].count("joined") == 1
             assert hub.client.finish("fix-auth").state == "closed"
         finally:
