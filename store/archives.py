@@ -29,6 +29,7 @@ from .models import (
     Run,
     Shelved,
     Tally,
+    Thread,
     Vote,
 )
 from .sql import Row, Session, Statement, Transaction, slot, slots
@@ -66,6 +67,7 @@ _REJECTED = Statement(Rejection.select().where(Rejection.agent == slot("agent"))
 _OLDEST = Message.select(Message.id).where(Message.run == slot("run")).order_by(Message.id).limit(_CHUNK)
 _CHUNK_END = Statement(Message.select(fn.MAX(Message.id)).where(Message.id.in_(_OLDEST)))
 _DELETE_CHUNK = [
+    Statement(Thread.delete().where(Thread.run == slot("run"), Thread.last.in_(_OLDEST))),
     Statement(Delivery.delete().where(Delivery.message.in_(_OLDEST))),
     Statement(Message.delete().where(Message.id.in_(_OLDEST))),
 ]

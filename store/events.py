@@ -11,7 +11,9 @@ from .sql import Row, Session, Statement, slot
 
 PAGE = 100
 
-_AFTER = Statement(Event.select().where(Event.id > slot("after")).order_by(Event.id).limit(PAGE))
+_NEXT = Event.select().where(Event.id > slot("after"), Event.id <= slot("end")).order_by(Event.id).limit(PAGE)
+_OF_HUB = Statement(_NEXT)
+_OF_RUN = Statement(_NEXT.where(Event.run == slot("run")))
 _LAST = Statement(Event.select(Event.id).order_by(Event.id.desc()).limit(1))
 
 
@@ -21,11 +23,12 @@ def last(db: Session) -> int:
 
 def page(db: Session, caller: Caller, run: str | None, after: int) -> tuple[list[records.Event], int]:
     """The visible events among the next few, and the cursor to go on from."""
-    rows = db.rows(_AFTER, after=after)
     if caller.viewer:
         run = caller.run or ""
-    shown = (_view(db, caller, row) for row in rows if run in (None, row["run"]))
-    return [event for event in shown if event], rows[-1]["id"] if rows else after
+    end = last(db)
+    rows = db.rows(_OF_HUB if run is None else _OF_RUN, run=run, after=after, end=end)
+    shown = (_view(db, caller, row) for row in rows)
+    return [event for event in shown if event], rows[-1]["id"] if len(rows) == PAGE else max(after, end)
 
 
 def _view(db: Session, caller: Caller, row: Row) -> records.Event | None:

@@ -7,34 +7,41 @@ from peewee import SQL, fn
 
 from ..rules import mail
 from ..rules.authority import Caller
-from . import deliveries, listings, messages
+from . import deliveries, listings, messages, models
 from .models import Message
 from .sql import Row, Session, Statement, slot
 
 _REPLIES_SHOWN = 3
 
-_OTHER = Message.alias()
-_ROOT = fn.COALESCE(Message.thread, Message.id)
+_KEPT = models.Thread
+_IN_RUN = _KEPT.run == slot("run")
 
 
-def _page(query: Any) -> Statement:
-    return Statement(
-        query.where(Message.id < slot("before")).order_by(Message.id.desc()).limit(slot("limit"))
-    )
+def _last_turn(root: Any, *conditions: Any) -> Any:
+    return fn.COALESCE(Message.select(fn.MAX(Message.id)).where(Message.thread == root, *conditions), root)
 
 
-_REPLIES = _page(messages.SEEN.where(Message.thread == slot("root")))
-_REPLY_COUNT = Statement(
-    Message.select(fn.COUNT(SQL("*"))).where(Message.thread == slot("root"), Message.id < slot("before"))
+_REPLIES = Statement(
+    messages.SEEN.where(Message.thread == slot("root"), Message.id < slot("before"))
+    .order_by(Message.id.desc())
+    .limit(slot("limit"))
 )
-_LAST_TURNS = _page(
-    Message.select(Message.id, _ROOT).where(
-        Message.run == slot("run"),
-        ~fn.EXISTS(
-            _OTHER.select(_OTHER.id).where(
-                _OTHER.thread == _ROOT, _OTHER.id > Message.id, _OTHER.id <= slot("until")
-            )
-        ),
+_LATER = Message.select(fn.COUNT(SQL("*"))).where(
+    Message.thread == slot("root"), Message.id >= slot("before")
+)
+_REPLY_COUNT = Statement(
+    _KEPT.select(_KEPT.replies - _LATER).where(_IN_RUN, _KEPT.last == _last_turn(slot("root")))
+)
+_LAST_TURNS = Statement(
+    _KEPT.select(_KEPT.root, _KEPT.last)
+    .where(_IN_RUN, _KEPT.last < slot("before"))
+    .order_by(_KEPT.last.desc())
+    .limit(slot("limit"))
+)
+# The threads that have gone on since `until`, each with its last turn of that time.
+_MOVED = Statement(
+    _KEPT.select(_KEPT.root, _last_turn(_KEPT.root, Message.id <= slot("until"))).where(
+        _IN_RUN, _KEPT.last > slot("until"), _KEPT.root <= slot("until")
     )
 )
 
@@ -65,7 +72,9 @@ def newest(db: Session, caller: Caller, before: int, limit: int, **filters: str 
 
 def threads(db: Session, caller: Caller, run: str, until: int, before: int, limit: int) -> list[Thread]:
     """By their last turn, as they stood at the position `until`."""
-    turns = db.rows(_LAST_TURNS, run=run, until=until, before=min(before, until + 1), limit=limit)
+    rows = db.rows(_LAST_TURNS, run=run, before=min(before, until + 1), limit=limit)
+    rows += db.rows(_MOVED, run=run, until=until)
+    turns = sorted({(last, root) for root, last in rows if last < before}, reverse=True)[:limit]
     found = (_thread(db, caller, root, last + 1, _REPLIES_SHOWN) for last, root in turns)
     return [each for each in found if each]
 
@@ -81,9 +90,9 @@ def _thread(db: Session, caller: Caller, root: int, before: int, limit: int) -> 
     if not (first := messages.at(db, caller, root)):
         return None
     rows = db.rows(_REPLIES, root=root, before=before, limit=limit, **_who(caller))
-    count = len(rows) if len(rows) < limit else db.value(_REPLY_COUNT, root=root, before=before)
+    count = len(rows) == limit and db.value(_REPLY_COUNT, run=first["run"], root=root, before=before)
     latest = [entry(db, row) for row in reversed(rows)]
-    return Thread(entry(db, first), latest, count, rows[0]["id"] if rows else root)
+    return Thread(entry(db, first), latest, count or len(rows), rows[0]["id"] if rows else root)
 
 
 def _who(caller: Caller) -> dict[str, str | None]:

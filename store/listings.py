@@ -1,13 +1,15 @@
 """Pages of messages in order, narrowed by run, sender, recipient and type.
 
-A page walks the index of one filter, the first given in `_WALKS`, and checks the others on its rows.
+A page walks one index, the first in `_WALKS` whose filters are given, and checks the others on its rows.
 """
 
 from typing import Any
 
+from peewee import fn
+
 from ..rules.authority import Caller
 from . import messages
-from .models import Delivery, Message
+from .models import Delivery, Message, Run
 from .sql import Row, Session, Statement, slot, unless_null
 
 _COPY = Delivery.alias()
@@ -20,35 +22,40 @@ _FILTERED = messages.SEEN.where(
 _TYPED = _FILTERED.where(_OF_TYPE, Message.type != "note")
 _WALKS: dict[tuple[str, ...], tuple[Any, Any]] = {
     ("recipient",): (_FILTERED.join_from(Message, _COPY, on=_TO), _COPY.message),
+    ("sender", "type"): (_TYPED.where(_FROM), Message.id),
     ("sender",): (_FILTERED.where(_FROM), Message.id),
     ("type", "run"): (_TYPED.where(_IN_RUN), Message.id),
     ("type",): (_TYPED, Message.id),
     ("run",): (_FILTERED.where(_IN_RUN), Message.id),
     (): (_FILTERED, Message.id),
 }
-_OLDEST = {
-    filters: Statement(query.where(position > slot("cursor")).order_by(position).limit(slot("limit")))
+_BETWEEN = {
+    filters: (query.where(position > slot("after"), position < slot("before")).limit(slot("limit")), position)
     for filters, (query, position) in _WALKS.items()
 }
+_OLDEST = {filters: Statement(query.order_by(position)) for filters, (query, position) in _BETWEEN.items()}
 _NEWEST = {
-    filters: Statement(query.where(position < slot("cursor")).order_by(position.desc()).limit(slot("limit")))
-    for filters, (query, position) in _WALKS.items()
+    filters: Statement(query.order_by(position.desc())) for filters, (query, position) in _BETWEEN.items()
 }
+_ENDS = (fn.COALESCE(Message.select(end(Message.id)).where(_IN_RUN), 0) for end in (fn.MIN, fn.MAX))
+_SPAN = Statement(Run.select(*_ENDS).where(Run.id == slot("run")))
+_NO_END = 2**63 - 1
 
 
 def oldest(db: Session, caller: Caller, after: int, limit: int, **filters: str | None) -> list[Row]:
-    return _page(db, _OLDEST, caller, after, limit, filters)
+    return _page(db, _OLDEST, caller, after, _NO_END, limit, filters)
 
 
 def newest(db: Session, caller: Caller, before: int, limit: int, **filters: str | None) -> list[Row]:
-    return _page(db, _NEWEST, caller, before, limit, filters)
+    return _page(db, _NEWEST, caller, 0, before, limit, filters)
 
 
 def _page(
     db: Session,
     statements: dict[tuple[str, ...], Statement],
     caller: Caller,
-    cursor: int,
+    after: int,
+    before: int,
     limit: int,
     filters: dict[str, str | None],
 ) -> list[Row]:
@@ -57,5 +64,8 @@ def _page(
         name for name, value in values.items() if value is not None and (name, value) != ("type", "note")
     }
     walk = next(names for names in statements if indexed.issuperset(names))
+    if "run" in indexed and "run" not in walk:  # pass over their mail from before and after the run
+        first, last = db.row(_SPAN, run=values["run"]) or (0, 0)
+        after, before = max(after, first - 1), min(before, last + 1)
     who = {"reader": caller.name, "viewer": caller.viewer}
-    return db.rows(statements[walk], cursor=cursor, limit=limit, **who, **values)
+    return db.rows(statements[walk], after=after, before=before, limit=limit, **who, **values)

@@ -177,6 +177,13 @@ class Pair(Table):
     count = Integer()
 
 
+class Thread(Table):
+    run = Text()
+    last = Integer()
+    root = Integer()
+    replies = Integer()
+
+
 class Traffic(Table):
     slot = Integer()
     minute = Text()

@@ -1,6 +1,7 @@
 -- Indexes and running totals, so that no view of a run or an agent walks through history.
 
 CREATE INDEX message_sender ON message (sender);
+CREATE INDEX message_sender_type ON message (sender, type) WHERE type != 'note';
 CREATE INDEX message_kind ON message (type) WHERE type != 'note';
 CREATE INDEX delivery_recipient ON delivery (recipient, message);
 CREATE INDEX event_run ON event (run);
@@ -20,6 +21,26 @@ END;
 
 INSERT INTO pair SELECT delivery.run, sender, recipient, count(*)
     FROM delivery JOIN message ON message.id = delivery.message GROUP BY 1, 2, 3;
+
+-- One row for each thread, a lone message included. `root` and `last` are its first and last messages.
+CREATE TABLE thread (
+    run TEXT NOT NULL,
+    last INTEGER NOT NULL,
+    root INTEGER NOT NULL,
+    replies INTEGER NOT NULL,
+    PRIMARY KEY (run, last)
+) WITHOUT ROWID;
+
+CREATE TRIGGER thread_begun AFTER INSERT ON message WHEN new.thread IS NULL BEGIN
+    INSERT INTO thread VALUES (new.run, new.id, new.id, 0);
+END;
+
+CREATE TRIGGER thread_continued AFTER INSERT ON message WHEN new.thread IS NOT NULL BEGIN
+    UPDATE thread SET last = new.id, replies = replies + 1 WHERE run = new.run
+        AND last = coalesce((SELECT max(id) FROM message WHERE thread = new.thread AND id < new.id), new.thread);
+END;
+
+INSERT INTO thread SELECT run, max(id), coalesce(thread, id), count(thread) FROM message GROUP BY 3;
 
 -- A ring of 60 rows: the messages admitted in `minute`, which is a time cut off after its minutes.
 CREATE TABLE traffic (

@@ -62,7 +62,7 @@ def test_no_statement_scans_history(store):
 
 
 def test_only_listings_walk_all_of_an_agents_mail(store):
-    whole = re.compile("INDEX (message_sender|delivery_recipient)")
+    whole = re.compile("INDEX (message_sender|delivery_recipient) ")
     walkers = {name for name, text in statements() if any(map(whole.search, plan(store.tx.connection, text)))}
     assert walkers == {
         f"listings.{order}[('{who}',)]" for order in ("_OLDEST", "_NEWEST") for who in ("sender", "recipient")
@@ -71,7 +71,7 @@ def test_only_listings_walk_all_of_an_agents_mail(store):
 
 def test_no_listing_is_sorted_whole(store):
     listings = {name: text for name, text in statements() if name.startswith(("listings.", "boards._CARDS"))}
-    assert len(listings) == 13
+    assert len(listings) == 16
     assert [name for name, text in listings.items() if "B-TREE" in str(plan(store.tx.connection, text))] == []
 
 

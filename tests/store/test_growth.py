@@ -1,0 +1,62 @@
+"""A view's work, counted in SQLite's steps, does not grow with mail that it does not show."""
+
+import pytest
+
+from runbus.rules.authority import THE_OWNER
+from runbus.rules.draft import Draft, reply_draft
+from runbus.rules.requests import NewRun
+from runbus.store import events, feeds, runs
+from support.hub import note
+
+END = 2**53
+
+
+def replay(db, run):
+    kinds, cursor = [], 0
+    while cursor < events.last(db):
+        found, cursor = events.page(db, THE_OWNER, run, cursor)
+        kinds += [each.kind for each in found]
+    return kinds
+
+
+def feed(db, **filters):
+    return [each.message.id for each in feeds.newest(db, THE_OWNER, END, 10, **filters)]
+
+
+VIEWS = {
+    "events of a small run": (lambda db, _, small: replay(db, small), ["run", "message", "receipt"]),
+    "sender in a small run": (lambda db, _, small: feed(db, run=small, sender="operator"), ["operator-1"]),
+    "recipient in a small run": (
+        lambda db, _, small: feed(db, run=small, recipient="operator"),
+        ["operator-1"],
+    ),
+    "sender and type": (lambda db, *_: feed(db, sender="operator", type="question"), ["operator-1"]),
+    "threads": (
+        lambda db, big, _: [each.first.message.id for each in feeds.threads(db, THE_OWNER, big, END, END, 9)],
+        ["operator-2", "operator-1"],
+    ),
+    "long thread": (
+        lambda db, big, _: len(feeds.thread_of(db, THE_OWNER, big, "operator-2", END, 5).latest),
+        5,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_view_passes_over_a_long_thread(store, name):
+    view, expected = VIEWS[name]
+    small = runs.create(store.tx, THE_OWNER, NewRun("small")).id
+    store.send(THE_OWNER, Draft("question", {"text": "t"}, ["operator"]))
+    store.send(THE_OWNER, note("t", "operator"), run=small)
+    root = store.send(THE_OWNER, note("t", "operator")).id
+
+    def steps_after(replies):
+        for _ in range(replies):
+            store.send(THE_OWNER, reply_draft(root, "t"))
+        steps = []
+        store.tx.connection.set_progress_handler(lambda: steps.append(1), 1)
+        assert view(store.tx, store.run, small) == expected
+        store.tx.connection.set_progress_handler(None, 1)
+        return len(steps)
+
+    assert 1.2 * steps_after(10) > steps_after(300)
