@@ -52,8 +52,7 @@ def missing() -> Refusal:
 
 
 def open_session(launch: Launch, record: LaunchRecord, number: int, command: list[str]) -> None:
-    unique = sha256(os.fsencode(f"{launch.path}/{number}")).hexdigest()[:16]
-    server = ["-L", f"runbus-{unique}", "-f", os.devnull]
+    server = ["-L", _server(launch, number), "-f", os.devnull]
     options = [word for name, value in _OPTIONS.items() for word in ("set", "-gq", name, value, ";")]
     session = ["-s", _session(record, number), "-n", record.label or record.agent, "-x", "200", "-y", "50"]
     _call(record, [*server, "start-server", ";", *options, "new-session", "-d", *session, *command], escape())
@@ -65,7 +64,9 @@ def close(launch: Launch, attempt: Attempt) -> None:
         with suppress(Refusal):  # the server has gone already
             record = record_of(launch)
             _call(record, ["-S", attempt.socket, "kill-session", "-t", _target(record, attempt)])
-        remove(attempt.socket)
+        # An attempt that an older helper began shares its server with agents that may still run.
+        if os.path.basename(attempt.socket) == _server(launch, attempt.number):
+            remove(attempt.socket)
 
 
 def capture(record: LaunchRecord, attempt: Attempt) -> bytes:
@@ -85,6 +86,10 @@ def attach_command(record: LaunchRecord, attempt: Attempt) -> list[str]:
         "-t",
         _target(record, attempt),
     ]
+
+
+def _server(launch: Launch, number: int) -> str:
+    return "runbus-" + sha256(os.fsencode(f"{launch.path}/{number}")).hexdigest()[:16]
 
 
 def _target(record: LaunchRecord, attempt: Attempt) -> str:
