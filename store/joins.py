@@ -24,7 +24,7 @@ def check_invite(db: Session, key: str, code: str) -> None:
 def join(tx: Transaction, key: str, request: Join) -> Joined:
     """The route lets a request without an invite through only from the controller's own account."""
     code = request.invite and request.invite.strip()
-    asker, content = _asker(code), sha256(msgspec.json.encode(replace(request, invite=None))).digest()
+    asker, content = _asker(code), _content(tx, request)
     # The same invite and key give the same token, so a repeat needs no stored secret.
     secret = code and credentials.secret_from(hmac.digest(code.encode(), key.encode(), "sha256"))
     if first := keys.recall(tx, asker, key, content):
@@ -38,6 +38,8 @@ def join(tx: Transaction, key: str, request: Join) -> Joined:
     if known and known.kind != "joined":
         raise Refusal("forbidden", "That token is not a joined agent's.", "Join without it.")
     if invite and invite["used_by"]:
+        if keys.was_used(tx, f"join:{invite['id']}", key):  # as format 1 scoped it
+            return _joined(tx, invite["used_by"], secret, request.token)
         if not (known and known.run and known.name == invite["used_by"]):
             raise invites.spent()
         return _joined(tx, known.name, request.token)
@@ -132,6 +134,14 @@ def _joined(db: Session, name: str, *tokens: str | None) -> Joined:
             return Joined(name, member["run_name"], member["run"], member["label"], token)
     cause = f"The token that this join gave {name} has since been replaced."
     raise Refusal("agent-gone", cause, f"Ask an operator for `runbus agent rekey {name}`.")
+
+
+def _content(db: Session, request: Join) -> bytes:
+    """Stored keys hold this hash, so its form cannot change. A re-key may come with a token that is dead."""
+    holder = request.token
+    if holder is not None and request.invite is None:
+        holder = credentials.authenticate(db, holder).name
+    return sha256(msgspec.json.encode([replace(request, invite=None, token=None), holder])).digest()
 
 
 def _asker(code: str | None) -> str:

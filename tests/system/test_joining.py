@@ -1,6 +1,8 @@
 """Agents that join: invites, moving, leaving, revocation, re-keying, roles and profiles."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 
 import pytest
 
@@ -201,6 +203,28 @@ def test_a_join_repeats_with_its_key_after_its_invite_has_ended(shared, party, e
     assert party.enter(invite.invite, key="k").joined == first.joined
     assert refused(party.enter, invite.invite, key="other").code == "bad-invite"
     assert refused(party.enter, invite.invite, key="k", label="b").code == "key-reused"
+
+
+def test_a_join_that_format_1_stored_repeats_with_its_key(shared, party):
+    invite = party.invite()
+    first = party.enter(invite.invite, key="k").joined
+    with shared.database() as db, db:
+        db.execute("UPDATE request SET sender = ? WHERE agent = ?", [f"join:{invite.id}", first.name])
+    assert party.enter(invite.invite, key="k").joined == first
+    assert refused(party.enter, invite.invite, key="other").code == "bad-invite"
+
+
+def test_an_owners_join_is_hashed_as_format_1_hashed_it(shared, party):
+    first = join(shared.client.http, Join(run=party.run))
+    join(shared.client.http, Join(run=party.run, token=first.token))
+    request = {"invite": None, "run": party.run, "label": None, "profile": None, "token": None}
+    written = (
+        json.dumps([request | {"cancel_unread": False}, holder], separators=(",", ":"))
+        for holder in (None, first.name)
+    )
+    with shared.database() as db:
+        stored = db.execute("SELECT content FROM request WHERE agent = ?", [first.name]).fetchall()
+    assert set(stored) == {(sha256(each.encode()).digest(),) for each in written}
 
 
 def test_a_move_repeats_with_its_key_and_keeps_its_token(party):
