@@ -23,7 +23,7 @@ from ..rules.records import Preview, Run
 from ..rules.refusal import Refusal
 from ..rules.requests import NewRun
 from ..rules.roster import OWN_RUN
-from ..store import credentials, hub, identities, inbound, keys, launches, nodes, repeats, runs, topics
+from ..store import credentials, hub, identities, inbound, launches, nodes, repeats, runs, topics
 from ..store.sql import Row, Session, Transaction
 from .base import Address, Errands, Reply, unavailable
 from .link import Dialer, Route
@@ -182,7 +182,7 @@ class Controller:
 
     async def receive(self, incoming: Incoming) -> None:
         """Returns once mail from a peer is on disk, now or from before."""
-        if not keys.was_used(self.db, *inbound.request_key(incoming)):
+        if not inbound.is_stored(self.db, incoming):
             if not (run := inbound.run_of(self.db, incoming)):
                 run = (runs.open_named(self.db, DEFAULT_RUN) or await self.write(runs.general))["id"]
             await (await self._run_address(run)).offer(Receive(incoming))

@@ -9,7 +9,7 @@ from ..rules.draft import MAX_SUBJECT, Draft
 from ..rules.federation import Incoming, alias_of
 from ..rules.refusal import Refusal, quote
 from ..rules.states import RECEIVING
-from . import deliveries, hub, identities, members, messages, peers, runs
+from . import deliveries, hub, identities, keys, members, messages, peers, runs
 from .models import Received
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
@@ -24,8 +24,16 @@ def request_key(incoming: Incoming) -> tuple[str, str]:
 
     An activity has one actor, and nothing proves whose an id is. So no actor can use up another's.
     """
-    activity = f"{incoming.recipient} {incoming.sender} {incoming.activity}"
-    return f"peer:{incoming.origin}", sha256(activity.encode()).hexdigest()
+    return _key(incoming, incoming.sender, incoming.activity)
+
+
+def is_stored(db: Session, incoming: Incoming) -> bool:
+    """Format 1 left the actor out of the key, and a peer's retry may span the upgrade."""
+    return any(keys.was_used(db, *key) for key in (request_key(incoming), _key(incoming, incoming.activity)))
+
+
+def _key(incoming: Incoming, *parts: str) -> tuple[str, str]:
+    return f"peer:{incoming.origin}", sha256(" ".join([incoming.recipient, *parts]).encode()).hexdigest()
 
 
 def is_actor(db: Session, name: str) -> bool:

@@ -2,10 +2,12 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 
 import pytest
 from federation.stand_in import SCHEMES, StandIn, new_key
 
+from runbus.rules.inventory import key_hash
 from support.hub import note
 from support.party import Party
 
@@ -34,6 +36,17 @@ def test_one_actor_cannot_use_up_the_activity_id_of_another(home, ours, peer):
     assert peer.post(home, ours.name, squatter, key_id=f"{peer.uri('dave')}#key") == 202
     assert [peer.post(home, ours.name, real) for _ in range(2)] == [202, 202]
     assert [it.body["text"] for it in ours.inbox()] == ["from dave", "from carol"]
+
+
+def test_a_retry_of_what_format_1_stored_is_not_stored_again(home, ours, peer):
+    activity = peer.create()
+    assert peer.post(home, ours.name, activity) == 202
+    key = key_hash(sha256(f"{ours.name} {activity['id']}".encode()).hexdigest())
+    with home.database() as db, db:
+        update = "UPDATE request SET key = ? WHERE sender = ? AND message = ?"
+        assert db.execute(update, [key, f"peer:{peer.url}", ours.inbox()[0].position]).rowcount == 1
+    assert peer.post(home, ours.name, activity) == 202
+    assert len(ours.inbox()) == 1
 
 
 def test_a_signature_that_a_proxy_added_is_passed_over(home, ours, peer, stranger):
