@@ -4,15 +4,17 @@ import asyncio
 import ssl
 import time
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, strategies
 
 from runbus.rules.refusal import Refusal
-from runbus.transport.federation import origin
+from runbus.transport.federation import origin, reception
+from runbus.transport.federation.discovery import Discovery
 from runbus.transport.federation.findings import Findings
 from runbus.transport.federation.html_text import text_of
-from runbus.transport.federation.signatures import WINDOW, seconds_ahead
+from runbus.transport.federation.signatures import WINDOW, Post, seconds_ahead
 
 
 @pytest.mark.parametrize(
@@ -82,3 +84,19 @@ async def test_an_answer_that_never_ends_times_out_and_leaves_a_post_in_doubt(me
         await peer.close()
         await ended.wait()
     assert caught.value.code == code
+
+
+async def test_a_forger_with_many_addresses_cannot_flood_a_peer_with_look_ups(monkeypatch):
+    async def document(url, *_):
+        asked.append(url)
+        raise Refusal("peer-refused", "There is no such page.")
+
+    asked, url, codes = [], "https://peer.example", []
+    monkeypatch.setattr(reception, "time", SimpleNamespace(monotonic=lambda: 0))
+    door = reception.Reception(url, Discovery(SimpleNamespace(url=url, document=document)), 100)
+    for number in range(300):
+        with pytest.raises(Refusal) as refused:
+            await door.take(Post(url, "/", {}, b""), f"{url}/key/{number}", "operator", f"source {number}")
+        codes.append(refused.value.code)
+    assert codes == ["bad-signature"] * 200 + ["rate-limited"] * 100
+    assert sum("/key/" in each for each in asked) == 200

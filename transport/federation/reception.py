@@ -35,18 +35,20 @@ class _Allowance:
 
 class Reception:
     """Anyone can name a peer's key. So only a proved request counts against the peer's rate, and each
-    source has an allowance of its own for the look-ups that an unproved one can cause.
+    source has an allowance of its own for the look-ups that an unproved one can cause. Addresses are cheap,
+    so all sources together have one too.
     """
 
     def __init__(self, origin: str, discovery: Discovery, rate: int) -> None:
         self._origin, self._discovery = origin, discovery
         self._requests = _Allowance(rate, rate)
         self._look_ups = lru_cache(4096)(_look_ups_of)
+        self._all_look_ups, self._common_look_ups = _Allowance(20, 200), _Allowance(5, 50)
 
     async def take(self, post: Post, key_id: str, recipient: str, source: str) -> Incoming:
         if not (
             key_id in self._discovery.signer
-            or self._look_ups(source).take()
+            or (self._look_ups(source).take() and self._all_look_ups.take())
             or await self._is_vouched_for(post, key_id)
         ):
             raise _too_fast()
@@ -66,7 +68,7 @@ class Reception:
                 return True
         # A runbus hub has one key for all. Whoever causes this look-up does it for everyone.
         common = documents.key_id(self._origin, OWNER)
-        if common in self._discovery.signer or self._look_ups(common).take():
+        if common in self._discovery.signer or self._common_look_ups.take():
             with suppress(Refusal):
                 if (await self._discovery.software()).name == "runbus":
                     return bool(await self._prove(post, common))
