@@ -5,6 +5,7 @@ import json
 import socket
 
 import pytest
+import websockets
 
 from runbus.transport.federation.signatures import WINDOW, seconds_ahead
 from runbus.transport.http.listeners import Listener
@@ -42,7 +43,7 @@ def test_a_body_that_breaks_off_is_no_fault_of_the_hub(hub):
     assert "Traceback" not in hub.log()
 
 
-@pytest.mark.parametrize("sent", [b"", JOIN])
+@pytest.mark.parametrize("sent", [b"", b"\r\n", JOIN])
 async def test_a_connection_that_never_finishes_a_request_is_closed(sent):
     with socket.create_server(("127.0.0.1", 0)) as listening:
         listener = Listener(lambda *_: None, listening)
@@ -54,4 +55,25 @@ async def test_a_connection_that_never_finishes_a_request_is_closed(sent):
             assert await asyncio.wait_for(reader.read(), 20) == b""
         finally:
             writer.close()
+            await listener.shutdown()
+
+
+async def test_a_websocket_is_not_closed_for_being_idle():
+    async def app(scope, receive, send):
+        await receive()
+        await send({"type": "websocket.accept"})
+        await send({"type": "websocket.send", "text": (await receive())["text"]})
+
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        listener, (host, port) = Listener(app, listening), listening.getsockname()
+        listener.config.timeout_keep_alive = 1
+        await listener.open()
+        try:
+            async with websockets.connect(f"ws://{host}:{port}", proxy=None) as talker:
+                reader, writer = await asyncio.open_connection(host, port)
+                await reader.read()  # a younger connection has timed out
+                writer.close()
+                await talker.send("still here")
+                assert await talker.recv() == "still here"
+        finally:
             await listener.shutdown()

@@ -17,7 +17,6 @@ def _dated(second: int) -> list[tuple[bytes, bytes]]:
 
 class Protocol(HttpToolsProtocol):
     _room = _MOST_HEADER_BYTES
-    _in_head = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
         super().connection_made(transport)
@@ -26,19 +25,15 @@ class Protocol(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         self._room -= len(data)
         super().data_received(data)
-        if self.transport.is_closing():
+        if self.transport.is_closing() or self.transport.get_protocol() is not self:  # a WebSocket now
             return
         if self._room < 0:  # httptools gathers headers and trailers without limit
             self.send_400_response("The request's headers are over 64 KiB.")
-        elif self._in_head and (not self.cycle or self.cycle.response_complete):
+        elif not self.cycle or self.cycle.response_complete:
             self._close_if_idle()
 
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self._in_head = True
-
     def on_headers_complete(self) -> None:
-        self._room, self._in_head = _MOST_HEADER_BYTES, False
+        self._room = _MOST_HEADER_BYTES
         # uvicorn sets Date in its main loop, which does not run. A peer checks its clock by it.
         self.server_state.default_headers = _dated(int(time.time()))
         if self.parser and self.parser.should_upgrade() and not self._should_upgrade() and self._has_body():
@@ -60,7 +55,7 @@ class Protocol(HttpToolsProtocol):
         return b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0"
 
     def _close_if_idle(self) -> None:
-        """uvicorn starts this timer only after a response."""
+        """uvicorn starts this timer only after a response, and any byte stops it."""
         self.timeout_keep_alive_task = self.loop.call_later(
             self.timeout_keep_alive, self.timeout_keep_alive_handler
         )
