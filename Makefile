@@ -13,6 +13,7 @@ demo: .venv/installed
 # Only the two commands go on PATH. What an earlier build left behind would be installed too.
 install:
 	@$(CHECK_PYTHON)
+	@case "$(PREFIX)" in /*) ;; *) echo 'PREFIX must be an absolute path, such as "$$HOME/.local".' >&2; exit 1 ;; esac
 	@echo "Installing runbus in $(APP)"
 	@rm -rf build
 	@$(PYTHON) -m venv "$(APP)"

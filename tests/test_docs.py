@@ -100,6 +100,15 @@ def test_make_says_what_to_do_about_an_old_python(tmp_path):
     assert os.listdir(tmp_path) == ["Makefile"]
 
 
+@pytest.mark.parametrize("prefix", ["out", "~/out"])
+def test_make_refuses_a_prefix_that_its_links_could_not_lead_to(tmp_path, prefix):
+    shutil.copy(ROOT / "Makefile", tmp_path)
+    command = [need("make"), "install", f"PYTHON={sys.executable}", f"PREFIX={prefix}"]
+    done = run_command(command, {"HOME": str(tmp_path)}, cwd=tmp_path)
+    assert done.status and "PREFIX must be an absolute path" in done.err
+    assert os.listdir(tmp_path) == ["Makefile"]
+
+
 def test_the_readme_takes_a_new_user_to_two_runtimes_that_wake(model, tmp_path):
     need("tmux")
     hub = Hub(tmp_path / "hub")
