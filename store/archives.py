@@ -34,7 +34,7 @@ from .models import (
 )
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
-_CHUNK = 2000  # messages deleted in one commit, so that other writes get their turn
+_CHUNK = 640  # messages deleted in one commit, so that other writes get their turn and memory stays small
 
 _THIS = Archive.run == slot("run")
 _LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))

@@ -42,7 +42,7 @@ Stored = tuple[str, str, bytes, int]
 
 def unused(db: Session, keys: list[tuple[str, str]]) -> set[tuple[str, str]]:
     """Those of these senders' keys that have no verdict yet."""
-    senders = msgspec.json.encode([sender for sender, _ in keys]).decode()
+    senders = msgspec.json.encode([sender for sender, _ in keys])
     used = db.rows(_USED, rows=senders, hashes=b"".join([key_hash(key) for _, key in keys]))
     return set(keys) - {keys[index] for (index,) in used}
 

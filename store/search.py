@@ -5,7 +5,7 @@ Run and audience are words in the index too: an agent's search never walks past 
 """
 
 import msgspec
-from peewee import SQL, fn
+from peewee import SQL, Cast, fn
 
 from ..rules import mail
 from ..rules.authority import Caller
@@ -16,12 +16,14 @@ from .sql import Session, Statement, Transaction, insert_all, slot
 
 MOST_BEHIND = 512
 
-_STRETCH = 2048  # messages indexed in one statement
+_STRETCH = 640  # messages indexed in one statement, which holds several copies of their text
 
 _FACTS = fn.json_array(
     *(Message.id, Message.run, Message.sender, Message.subject), fn.json(Message.audience), Message.body
 )
-_BETWEEN = Message.select(fn.json_group_array(_FACTS)).where(Message.id.between(slot("first"), slot("last")))
+_BETWEEN = Message.select(Cast(fn.json_group_array(_FACTS), "BLOB")).where(
+    Message.id.between(slot("first"), slot("last"))
+)
 _OF_HUB = Statement(_BETWEEN)
 _OF_RUN = Statement(_BETWEEN.where(Message.run == slot("run")))
 _ADD = insert_all(Search, "rowid", "who", "words")
@@ -39,7 +41,7 @@ def _word(name: str) -> str:
     return f"{name.encode().hex()}0"
 
 
-def _entries(facts: str) -> list[tuple[int, str, str]]:
+def _entries(facts: bytes) -> list[tuple[int, str, str]]:
     return [
         (
             position,

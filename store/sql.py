@@ -53,7 +53,7 @@ class Statement:
 
 def given(*columns: Any) -> Any:
     """A query on the rows that `Transaction.change_all` is given."""
-    return Select([SQL("json_each(:rows) AS given")], columns)
+    return Select([SQL("json_each(CAST(:rows AS TEXT)) AS given")], columns)
 
 
 def cell(index: int) -> Any:
@@ -152,7 +152,8 @@ class Transaction(Session):
 
     def change_all(self, statement: Statement, rows: Sequence[object], /, **values: object) -> None:
         if rows:
-            self.change(statement, rows=msgspec.json.encode(rows).decode(), **values)
+            # As a `str`, one emoji would make all of it four times as large.
+            self.change(statement, rows=msgspec.json.encode(rows), **values)
 
     def insert(self, statement: Statement, /, **values: object) -> int:
         """Returns the new row's id."""

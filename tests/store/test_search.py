@@ -1,5 +1,6 @@
 """Whatever a person types is a valid query."""
 
+import tracemalloc
 from dataclasses import replace
 
 import pytest
@@ -7,10 +8,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from runbus.rules.authority import THE_OWNER
+from runbus.rules.body import encode_body
 from runbus.rules.draft import Draft
 from runbus.rules.requests import NewRun
 from runbus.rules.words import MAX_QUERY
-from runbus.store import runs, search
+from runbus.store import archives, runs, search
+from runbus.store.intake import ADD_MESSAGES, MessageRow
 from support.hub import note
 
 SYNTAX = [
@@ -101,3 +104,18 @@ def test_an_agent_that_has_moved_finds_only_the_mail_of_its_new_run(store, write
     )
     assert len(found(store, writer, "lantern")) == 1
     assert found(store, replace(writer, run=run), "lantern") == []
+
+
+def test_indexing_and_forgetting_hold_only_a_few_large_bodies_at_once(store, tmp_path):
+    tx, body = store.tx, encode_body({"text": "😀 " + "x" * 8000})
+    rows = [MessageRow(n, store.run, "a", n, tx.now, "note", body, str(n), None) for n in range(1, 2049)]
+    tx.change_all(ADD_MESSAGES, rows)
+    archives.begin(tx, THE_OWNER, store.run, tmp_path)
+    tracemalloc.start()
+    try:
+        while archives.delete_some(tx, store.run)["step"] != "done":
+            pass
+        assert tracemalloc.get_traced_memory()[1] < 64e6
+    finally:
+        tracemalloc.stop()
+    assert tx.connection.execute("SELECT rowid FROM search WHERE search MATCH 'x*'").fetchall() == []
