@@ -36,15 +36,17 @@ def backfill(bus: Cluster, names: list[str], count: int) -> None:
     """A week of read mail for a hub that has none. Each of `names` writes to the next.
 
     Of every 20 messages, 4 make a thread about a finding. The first holds `RARE_WORD`.
+    The last tenth is all one thread, as when agents only ever reply.
     """
     run, seqs = bus.hub.client.run(RUN).id, {name: numbers(1) for name in names}
     audiences = [([name], []) for name in names[1:] + names[:1]]
+    long_thread = count * 9 // 10 // len(_TYPES) * len(_TYPES)  # where its finding stands
 
     def rows():
         previous = finding = ts = ""
         for at in range(count):
             step, turn, text = at % len(_TYPES), at % len(names), prose(BODY_BYTES)
-            sender, kind = names[turn], _TYPES[step]
+            sender, kind = names[turn], _TYPES[step] if at <= long_thread else "answer"
             seq = next(seqs[sender])
             body: dict[str, object] = {"text": text}
             if kind == "finding":
@@ -55,7 +57,8 @@ def backfill(bus: Cluster, names: list[str], count: int) -> None:
             elif kind != "note":
                 body["re"] = previous
             previous = f"{sender}-{seq}"
-            uid, thread = f"{at:012x}{os.urandom(10).hex()}", 1 + at - step if "re" in body else None
+            uid = f"{at:012x}{os.urandom(10).hex()}"
+            thread = 1 + min(at - step, long_thread) if "re" in body else None
             stored = msgspec.json.encode(body).decode()
             yield MessageRow(1 + at, run, sender, seq, ts, kind, stored, uid, thread, audiences[turn])
 

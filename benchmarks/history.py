@@ -4,14 +4,16 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from runbus.rules.draft import new_key, reply_draft
+from support.hub import note
 
 from .arrivals import Copy, Void, exactly_once
 from .backlog import BODY_BYTES, RARE_WORD, backfill
 from .callers import Line, in_turns
-from .cluster import RUN, cluster, room
+from .cluster import PATIENCE, RUN, cluster, room
 from .load import draft
 from .prose import prose
 from .registry import Figure, Outcome, Trial, measurement, ratio, worst
@@ -19,16 +21,19 @@ from .registry import Figure, Outcome, Trial, measurement, ratio, worst
 FEW, AGENTS, _TURNS = 1000, 8, 40
 _RUN = f"/v1/runs/{RUN}"
 # Pages are short enough to be full on both hubs. {newcomer} has no old mail, which would end a scan early.
+# {first} and {last} are messages, {middle} and {end} are positions, and the run `side` is small.
 _AGENT_READS = {
     "unread count": "/v1/inbox/count",
     "inbox": "/v1/inbox",
     "peek": "/v1/messages/{first}",
     "thread": "/v1/messages/{first}/thread",
+    "long thread": "/v1/messages/{last}/thread?limit=20",
     "search, rare word": f"/v1/search?q={RARE_WORD}",
     "search, common word": "/v1/search?q=the",
     "search, rare and common word": f"/v1/search?q=the+{RARE_WORD}",
     "search, prefix": "/v1/search?q=obj*&limit=5",
     "own receipts": f"{_RUN}/receipts?limit=20",
+    "search, deep page": "/v1/search?q=the&before={middle}",
     "own unresolved receipts": f"{_RUN}/receipts?unresolved=true&limit=20",
     "roster": f"{_RUN}/agents",
     "ActivityStreams outbox": "/actors/{newcomer}/outbox",
@@ -40,9 +45,13 @@ _OPERATOR_READS = {
     "metrics": "/metrics",
     "run": _RUN,
     "log": f"{_RUN}/messages?limit=20",
+    "log, deep page": _RUN + "/messages?limit=20&after={middle}",
+    "receipts, deep page": _RUN + "/receipts?limit=20&after={middle}",
+    "search in a small run": "/v1/search?q=the&run=side",
     "unresolved receipts": f"{_RUN}/receipts?unresolved=true&limit=20",
     "wait for a sender": _RUN + "/wait?sender={newcomer}",
     "wait for a type": f"{_RUN}/wait?type=handoff",
+    "wait for a sender and type": _RUN + "/wait?sender={old}&type=handoff",
     "plan to finish": f"{_RUN}/finish",
 }
 _CONSOLE_READS = {
@@ -52,9 +61,18 @@ _CONSOLE_READS = {
     "feed of one sender": "/v1/feed?sender={newcomer}",
     "feed of one recipient": "/v1/feed?recipient={newcomer}",
     "feed of one type": "/v1/feed?type=handoff",
+    "feed of one sender and type": "/v1/feed?sender={old}&type=handoff",
+    "feed of one recipient and type": "/v1/feed?recipient={old}&type=handoff",
+    "feed of one sender in a small run": "/v1/feed?run=side&sender={old}",
+    "feed of one recipient in a small run": "/v1/feed?run=side&recipient={old}",
+    "feed, deep page": "/v1/feed?before={middle}",
     "summary": f"{_RUN}/summary",
     "threads": f"{_RUN}/threads",
+    "threads, behind a long one": _RUN + "/threads?before={end}",
+    "threads, deep page": _RUN + "/threads?before={middle}",
+    "receipts of a long thread": _RUN + "/threads/{last}",
     "findings": f"{_RUN}/boards/findings",
+    "findings, deep page": _RUN + "/boards/findings?limit=10&offset={findings}",
     "questions": f"{_RUN}/boards/questions",
     "pairs": f"{_RUN}/pairs",
 }
@@ -65,7 +83,7 @@ class _Aged:
 
     def __init__(self, stack: ExitStack, folder: Path, count: int) -> None:
         self.bus = bus = stack.enter_context(cluster(folder, 0, **room(count + 1000)))
-        *old, newcomer = bus.join(AGENTS + 1)
+        *old, newcomer, latecomer = bus.join(AGENTS + 2)
         backfill(bus, [agent.name for agent in old], count)
         self._agent, self._other = (Line.bearing(bus.hub.url, each.token) for each in old[:2])
         self._reader, self._sent = old[2], list[Copy]()
@@ -74,8 +92,15 @@ class _Aged:
         if [each["id"] for each in self._agent(_AGENT_READS["search, rare word"])] != [first]:
             raise Void("A search did not find the one message with the rare word.")
 
+        client = bus.hub.client
+        last = operator(f"/v1/feed?limit=1&sender={old[0].name}")[0]["message"]["id"]
+        known = {"first": first, "last": last, "middle": count // 2, "end": count + 2}
+        known |= {"old": old[0].name, "newcomer": newcomer.name, "findings": count // 40}
+        late = client.send(note(prose(BODY_BYTES), latecomer.name, reply_to=last), RUN).id
+        self._small_run("side")
+        self._launched = bus.hub.puppet(RUN)
+
         def reads(line: Line, paths: dict[str, str]) -> dict[str, Callable[[], object]]:
-            known = {"first": first, "newcomer": newcomer.name}
             return {name: partial(line, path.format(**known)) for name, path in paths.items()}
 
         to_read, to_cancel = (
@@ -85,6 +110,9 @@ class _Aged:
         self.console = reads(operator, _CONSOLE_READS)
         self.calls = reads(self._agent, _AGENT_READS) | reads(operator, _OPERATOR_READS)
         self.calls |= {
+            "long thread, for a latecomer": partial(
+                Line.bearing(bus.hub.url, latecomer.token), f"/v1/messages/{late}/thread"
+            ),
             "send": self._send,
             "reply": lambda: self._other(f"{_RUN}/messages", reply_draft(first, prose(BODY_BYTES))),
             "read": lambda: self._agent(f"/v1/messages/{to_read.pop()['id']}/read", {}),
@@ -92,15 +120,37 @@ class _Aged:
                 f"/v1/deliveries/{to_cancel.pop()['deliveries'][0]['id']}/cancel", {}
             ),
             "invite and join": partial(bus.join, 1),
-            "create and close a run": lambda: bus.hub.client.close_run(
-                bus.hub.client.create_run(new_key()).id
+            "create and close a run": lambda: client.close_run(client.create_run(new_key()).id),
+            "fill and archive a small run": lambda: client.archive(
+                self._small_run(new_key()), str(folder / new_key())
             ),
+            "replay a small run's events": self._replay,
+            "launch and stop": lambda: client.stop_agent(bus.hub.puppet(RUN).name),
+            "launched agent's send, wait and read": self._echo,
             "doctor": partial(operator, "/v1/doctor", {}),
         }
 
     def _send(self) -> None:
         text, to = prose(BODY_BYTES), self._reader.name
         self._sent.append(Copy(self._agent(f"{_RUN}/messages", draft(text, to))["id"], to, text))
+
+    def _small_run(self, name: str) -> str:
+        client = self.bus.hub.client
+        client.create_run(name)
+        for _ in range(3):
+            client.send(note(f"the {prose(BODY_BYTES)}", "operator"), name)
+        return client.finish(name).id
+
+    def _replay(self) -> None:
+        events = self.bus.hub.client.events("side", after=0)
+        if len(list(takewhile(lambda event: event.state != "closed", events))) != 10:
+            raise Void("A replay lacks events of its run.")
+
+    def _echo(self) -> None:
+        mailbox, text = self._launched.mail, prose(BODY_BYTES)
+        mailbox.send(note(text, self._launched.name))
+        if [mailbox.read(each.id).body["text"] for each in mailbox.wait(timeout=PATIENCE)] != [text]:
+            raise Void("A launched agent did not get its own message once.")
 
     def arrived(self) -> int:
         return exactly_once(self._sent, self.bus.inboxes([self._reader]))
