@@ -30,11 +30,12 @@ _STOPWATCH = """
 window.seen = new Map();
 new MutationObserver(() => requestAnimationFrame(() => {
   for (const article of document.querySelectorAll("article")) {
-    const text = article.querySelector(".text")?.textContent;
-    if (!seen.has(article.ariaLabel)) seen.set(article.ariaLabel, [performance.now(), Date.now(), text]);
+    if (!seen.has(article.ariaLabel)) seen.set(article.ariaLabel, [performance.now(), Date.now()]);
   }
 })).observe(document, { childList: true, subtree: true });
 """
+_ON_PAGE = """[...document.querySelectorAll("article")].map(
+  (article) => [article.ariaLabel, article.querySelector(".text")?.textContent ?? ""])"""
 
 
 @measurement
@@ -86,14 +87,15 @@ def console(trial: Trial) -> Outcome:
         boards = [open_from_overview(f"{run}/findings") for _ in range(opens)]
         threads = [open_from_overview(run) for _ in range(opens)]
         cold = [open_cold(run) for _ in range(opens)]
-        sent, shown, delays = [], [], []
+        sent, delays = [], []
         for number in range(news):
             time.sleep(_BETWEEN_MESSAGES)
             began, text = time.time(), f"news {number}"
             sent.append(Copy(bus.hub.client.send(note(text, names[0]), RUN).id, "page", text))
-            _, at, drawn = _when_seen(page, repr(sent[-1].id))
-            delays.append(at - 1000 * began)
-            shown.append(Copy(sent[-1].id, "page", drawn))
+            delays.append(_when_seen(page, repr(sent[-1].id))[1] - 1000 * began)
+        shown = [
+            Copy(name, "page", text) for name, text in page.evaluate(_ON_PAGE) if text.startswith("news")
+        ]
 
     figures = [
         Figure("open the run: median", statistics.median(threads), "ms", at_most=500),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import psutil
 
+from runbus.rules.body import MAX_BODY_BYTES
 from runbus.rules.federation import authority_of
 from runbus.rules.joining import DEFAULT_RUN
 from support.hub import Hub, note
@@ -13,6 +14,7 @@ from support.hub import Hub, note
 from .arrivals import Copy, Void, exactly_once
 from .cluster import RUN, cluster
 from .load import Load
+from .prose import prose
 from .registry import Figure, Outcome, Trial, measurement
 from .usage import CpuMeter
 
@@ -33,8 +35,9 @@ def federation(trial: Trial) -> Outcome:
         for name in names:
             far.token(name)
         addresses = [f"{name}@{authority_of(far.url)}" for name in names]
-        texts = [f"single {number}" for number in range(1 + singles)]
-        times = list(_one_by_one(near, addresses[0], texts))[1:]  # the first one includes discovery
+        # The first one includes discovery.
+        texts = [prose(size) for size in (50, *[50, MAX_BODY_BYTES] * singles)]
+        times = list(_one_by_one(near, addresses[0], texts))
 
         tokens = [near.token(f"client{number}", "send") for number in range(CLIENTS)]
         load = Load(near.url, tokens, addresses, count, BODY_BYTES)
@@ -43,7 +46,8 @@ def federation(trial: Trial) -> Outcome:
         load.run()
         bus.wait_for("delivered", len(texts) + count)
         figures = [
-            Figure("median", statistics.median(times), "ms", at_most=15),
+            Figure("median", statistics.median(times[1::2]), "ms", at_most=15),
+            Figure("median, 8 KiB bodies", statistics.median(times[2::2]), "ms", headline=True),
             Figure("delivered", count / (time.monotonic() - began), "/s", at_least=300),
             *meter.per_message(count),
         ]

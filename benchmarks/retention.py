@@ -1,7 +1,6 @@
 """Export, import and archival, as the commands that an operator types, at two sizes."""
 
 import json
-import os
 import resource
 import subprocess
 import time
@@ -13,16 +12,18 @@ from typing import NamedTuple
 import psutil
 
 from runbus.node.disk import entries
+from runbus.rules.body import MAX_BODY_BYTES
 from runbus.rules.draft import new_key
 from support.hub import BIN, Hub, Puppet
 from support.waiting import until
 
 from .arrivals import Copy, Void, exactly_once
 from .cluster import PATIENCE, RUN, Cluster, cluster
+from .prose import prose
 from .registry import Figure, Outcome, Trial, measurement
 from .usage import CpuMeter
 
-NODES, AGENTS_PER_NODE, TEXT_BYTES = 4, 4, 489
+NODES, AGENTS_PER_NODE, BODY_BYTES = 4, 4, 500
 FULL_HUB, FACTOR = 16_384, 10
 _ROUND = 128  # messages from each agent between two reads, which keeps within the limits on unread mail
 
@@ -39,8 +40,9 @@ class Cost(NamedTuple):
 def retention(trial: Trial) -> Outcome:
     """Exports, imports and archives a run whose agents have sent and read every message in their spools."""
     count = 32 if trial.short else FULL_HUB
-    small, _, _ = _measure(trial.folder / "small", count)
-    large, arrived, raised = _measure(trial.folder / "large", FACTOR * count)
+    small, _, _ = _measure(trial.folder / "small", count, BODY_BYTES)
+    heavy, _, _ = _measure(trial.folder / "heavy", few := max(32, count // 4), MAX_BODY_BYTES)
+    large, arrived, raised = _measure(trial.folder / "large", FACTOR * count, BODY_BYTES)
     figures: list[Figure] = []
     for name in small:
         figures += [
@@ -48,18 +50,20 @@ def retention(trial: Trial) -> Outcome:
             Figure("  its CPU time", small[name].cpu, "s"),
             Figure(f"{name} of {FACTOR * count:,}", large[name].seconds, "s"),
             Figure("  its CPU time", large[name].cpu, "s"),
-            Figure("  its growth in time", large[name].seconds / small[name].seconds, "x", at_most=FACTOR),
-            Figure("  its peak memory", large[name].megabytes, "MB", at_most=200),
+            Figure(f"{name}: growth in time", large[name].seconds / small[name].seconds, "x", at_most=FACTOR),
+            Figure(f"{name}: peak memory", large[name].megabytes, "MB", at_most=200),
+            Figure(f"{name} of {few:,} 8 KiB bodies", heavy[name].seconds, "s"),
+            Figure(f"{name}: peak memory, 8 KiB bodies", heavy[name].megabytes, "MB", at_most=200),
         ]
-    work = f"500-byte notes among {NODES * AGENTS_PER_NODE} agents on {NODES} SSH nodes"
+    work = f"{BODY_BYTES}-byte notes among {NODES * AGENTS_PER_NODE} agents on {NODES} SSH nodes"
     return Outcome(work, figures, arrived, raised)
 
 
-def _measure(folder: Path, count: int) -> tuple[dict[str, Cost], int, dict[str, int]]:
+def _measure(folder: Path, count: int, size: int) -> tuple[dict[str, Cost], int, dict[str, int]]:
     folder.mkdir()
     export, archive = folder / "export", folder / "archive"
     with cluster(folder, NODES, messages=count, deliveries=count) as bus:
-        hub, sent = bus.hub, _converse(bus, count)
+        hub, sent = bus.hub, _converse(bus, count, size)
         hub.client.finish(RUN)
         hub.client.shutdown()
         hub.process.wait()
@@ -84,13 +88,13 @@ def _measure(folder: Path, count: int) -> tuple[dict[str, Cost], int, dict[str, 
     return costs, exactly_once(sent, _archived(archive)), bus.raised
 
 
-def _converse(bus: Cluster, count: int) -> list[Copy]:
+def _converse(bus: Cluster, count: int, size: int) -> list[Copy]:
     """Each agent writes to the next, who reads it."""
     agents, sent = bus.recipients(AGENTS_PER_NODE), list[Copy]()
     numbers = iter(range(1, count // len(agents) + 1))
     while batch := list(islice(numbers, _ROUND)):
         for sender, recipient in zip(agents, agents[1:] + agents[:1], strict=True):
-            sent += [_send(sender, seq, recipient.name) for seq in batch]
+            sent += [_send(sender, seq, recipient.name, prose(size)) for seq in batch]
         until(
             lambda: sum(len(entries(f"{each.spool}/inbox")) for each in agents) == len(batch) * len(agents),
             PATIENCE,
@@ -102,8 +106,7 @@ def _converse(bus: Cluster, count: int) -> list[Copy]:
     return sent
 
 
-def _send(sender: Puppet, seq: int, recipient: str) -> Copy:
-    text = f"{sender.name} {seq} {os.urandom(4).hex()} ".ljust(TEXT_BYTES, "x")
+def _send(sender: Puppet, seq: int, recipient: str, text: str) -> Copy:
     sender.drop(
         f"{seq:020}.json", {"key": new_key(), "type": "note", "body": {"text": text}, "to": [recipient]}
     )
