@@ -56,7 +56,7 @@ def main(names: tuple[str, ...], short: bool, no_peers: bool, output: Path) -> N
     no_ratios = "--no-peers was given" if no_peers else peers.obstacle()
     results: dict[str, Any] = {"machine": asdict(machine), "short": short, "ratios_skipped": no_ratios}
     results |= {"measurements": {}, "skipped": {}, "failed": {}}
-    figures: list[Figure] = []
+    figures: dict[str, list[Figure]] = {}
     for name in names or sorted(MEASUREMENTS):
         began = time.monotonic()
         try:
@@ -72,14 +72,16 @@ def main(names: tuple[str, ...], short: bool, no_peers: bool, output: Path) -> N
         else:
             seconds = round(time.monotonic() - began)
             results["measurements"][name] = report.document(outcome) | {"seconds": seconds}
-            figures += outcome.figures
+            figures[name] = outcome.figures
             console.print(report.table(f"{name} ({seconds} s)", outcome), "")
             if no_ratios and name in COMPARISONS:
                 console.print(f"The ratios were skipped: {no_ratios}.\n")
         (output / "figures.json").write_text(json.dumps(results, indent=2))
         (output / "figures.svg").write_text(plot(figures))
-    met = [each.met for each in figures if each.met is not None]
+    met = [each.met for group in figures.values() for each in group if each.met is not None]
     console.print(f"{sum(met)} of {len(met)} targets were met. The JSON and the plot are in {output}.")
+    if short:
+        console.print("The targets are meant for the full sizes. For verdicts that count, run `make bench`.")
     if results["failed"]:
         raise click.ClickException(f"These failed: {', '.join(results['failed'])}.")
 

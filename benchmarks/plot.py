@@ -10,8 +10,9 @@ _ROW, _TOP, _WIDTH, _LINE = 20, 44, 1040, 640
 _DOUBLING, _MOST_DOUBLINGS = 45, 3
 
 
-def plot(figures: list[Figure]) -> str:
-    rows = [each for each in figures if each.met is not None]
+def plot(figures: dict[str, list[Figure]]) -> str:
+    """`figures` are by measurement."""
+    rows = [(name, each) for name, group in figures.items() for each in group if each.met is not None]
     height = _TOP + _ROW * len(rows) + 10
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}"'
@@ -25,8 +26,11 @@ def plot(figures: list[Figure]) -> str:
         parts.append(f'<path d="M{x} {_TOP - 4}V{height - 8}" stroke="{"#ddd" if step else "#333"}"/>')
         parts.append(_text(x, _TOP - 10, f"{2 ** abs(step)} x" if step else "target", "middle"))
     edge = _MOST_DOUBLINGS * _DOUBLING + 10
-    for row, figure in enumerate(rows):
+    for row, (name, figure) in enumerate(rows):
         y, length = _TOP + row * _ROW, round(_doublings(figure) * _DOUBLING)
+        if not row or rows[row - 1][0] != name:
+            parts.append(f'<path d="M10 {y}H{_WIDTH - 10}" stroke="#ddd"/>')
+            parts.append(f'<g font-weight="bold">{_text(10, y + 14, name, "start")}</g>')
         parts += [
             f'<rect x="{_LINE + min(0, length)}" y="{y + 3}" width="{max(2, abs(length))}" height="13"'
             f' fill="{"#2b7bba" if figure.met else "#d1495b"}"/>',

@@ -42,7 +42,7 @@ def main(files: tuple[TextIO, ...], page: Path) -> None:
                 cells = (f"`{name}`", each.name.strip(), measured(each), target(each), shown, each.basis)
                 lines.append(f"| {' | '.join(cells)} |")
     page.write_text(_BLOCK.sub(lambda _: "\n".join(lines) + "\n\n", page.read_text()))
-    page.with_suffix(".svg").write_text(plot([each for it in outcomes.values() for each in it.figures]))
+    page.with_suffix(".svg").write_text(plot({name: each.figures for name, each in outcomes.items()}))
 
 
 if __name__ == "__main__":

@@ -65,7 +65,8 @@ def stored(trial: Trial) -> Outcome:
                 other = in_turns({name: theirs[name]}, turns, seconds=3)[name]
                 shown = f"{name} with {many:,} stored: speed, to agent-inbox"
                 basis = f"{number(ours)} against {number(other)} ms"
-                figures.append(Figure(shown, other / ours, "x", at_least=100, basis=basis))
+                floor = None if trial.short else 100  # the peer's time grows with its mail
+                figures.append(Figure(shown, other / ours, "x", at_least=floor, basis=basis))
     work = f"{BODY_BYTES}-byte bodies, all unread, spread over {READERS} readers"
     return Outcome(work, figures, small.arrived + large.arrived, large.bus.raised)
 

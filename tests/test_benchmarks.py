@@ -13,7 +13,7 @@ ARRIVALS = {
     "console": 3,
     "disk": 593,
     "events": 100,
-    "federation": 91,
+    "federation": 101,
     "history": 12,
     "latency": 46,
     "limits": 1024,
@@ -24,6 +24,7 @@ ARRIVALS = {
     "sweep": 1792,
     "throughput": 1951,
     "tools": 41,
+    "wake": 23,
 }
 RATIOS_TO_PEERS = {"stored": 2, "throughput": 4, "tools": 2}
 
@@ -93,4 +94,6 @@ def test_publishing_replaces_the_figures_and_marks_a_missed_target(tmp_path):
     assert "| brisk | 4 x | at least 3 | met |" in text
     assert text.startswith("Before") and text.endswith("After\n")
     assert "stale" not in text and "detail" not in text
-    assert {"slow & late", "brisk"} < set(ElementTree.parse(tmp_path / "page.svg").getroot().itertext())
+    assert {"sample", "slow & late", "brisk"} < set(
+        ElementTree.parse(tmp_path / "page.svg").getroot().itertext()
+    )
