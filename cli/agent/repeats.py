@@ -1,7 +1,8 @@
 """Request keys for a model, which repeats a send after a time-out and seldom passes a key.
 
 The key that a message got outlives this process as a symbolic link, named by the message's hash. A link
-appears whole with its target, so one sync of the folder makes it durable.
+appears whole with its target, so one sync of the folder makes it durable. Format 1 kept the key in a plain
+file of that name, and the time of the answer in a second file.
 """
 
 import os
@@ -11,7 +12,7 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Optional
 
-from ...node.disk import entries, make_folder, publish, remove, sync
+from ...node.disk import entries, make_folder, publish, read, remove, sync
 from ...rules.draft import Draft, as_written, check_key, new_key
 from ...rules.refusal import Refusal
 from .mailbox import Mailbox, Posted, is_passing
@@ -25,7 +26,7 @@ _FORGETTING = threading.Lock()
 def send_once(mailbox: Mailbox, draft: Draft, key: Optional[str]) -> tuple[Posted, bool]:
     """The result, and whether this repeats an earlier call."""
     given = None if key is None else check_key(key)
-    folder = f"{mailbox.scratch()}/keys"
+    folder = mailbox.scratch()
     make_folder(folder)
     _sweep(folder)
     path = f"{folder}/{sha256(as_written(repr(given), draft)).hexdigest()[:32]}"
@@ -34,7 +35,7 @@ def send_once(mailbox: Mailbox, draft: Draft, key: Optional[str]) -> tuple[Poste
     try:
         os.symlink(made, path)
     except FileExistsError:
-        made, repeat = os.readlink(path), True
+        made, repeat = os.readlink(path) if os.path.islink(path) else read(path).decode(), True
     sync(folder)
     try:
         posted = mailbox.send(draft, given or made)
@@ -57,8 +58,9 @@ def _expire_soon(path: str) -> None:
 
 def _forget_if_old(path: str) -> None:
     with _FORGETTING:
-        if _age(path, 0) > _KEPT_SECONDS:
+        if _age(path, 0) > _KEPT_SECONDS or _age(f"{path}.answered", 0) > REPEAT_SECONDS:
             remove(path)
+            remove(f"{path}.answered")
 
 
 def _sweep(folder: str) -> None:

@@ -47,7 +47,7 @@ class SpoolMailbox:
         return MailClient(SpoolChannel(self._spool))
 
     def scratch(self) -> str:
-        return Launch(self._spool).path
+        return f"{Launch(self._spool).path}/recent-sends/{self._spool.agent}"
 
     def whoami(self) -> "Whoami":
         from ...rules.roster import Whoami

@@ -124,3 +124,7 @@ CREATE TRIGGER message_posted AFTER INSERT ON message WHEN new.type != 'note' BE
 END;
 
 INSERT INTO posting SELECT * FROM posting WHERE type != 'note' ORDER BY id;
+
+-- A re-key invite with no run meant `general`. Now it follows its agent.
+UPDATE invite SET run = (SELECT id FROM run WHERE name = 'general' AND state = 'open')
+    WHERE agent IS NOT NULL AND run IS NULL;

@@ -142,7 +142,7 @@ def test_a_send_whose_answer_was_lost_goes_once_and_the_same_words_can_be_sent_l
             server.ask(send)
 
         def date(when):
-            (key,) = shell.home.glob(".local/state/runbus-agent/recent-sends/*/keys/[!.]*")
+            (key,) = shell.home.glob(".local/state/runbus-agent/recent-sends/*/[!.]*")
             os.utime(key, (when(key.lstat().st_mtime),) * 2, follow_symlinks=False)
 
         # As if the server had died before the hub's answer came, an hour ago.
@@ -156,6 +156,20 @@ def test_a_send_whose_answer_was_lost_goes_once_and_the_same_words_can_be_sent_l
             assert "repeated an earlier one" in text(server.ask(send))
             date(lambda was: was - 101)
             assert "repeated" not in text(server.ask(send)) and shared.texts(room) == ["done", "done"]
+
+
+def test_a_key_that_format_1_kept_in_a_file_still_holds(shared, room, tmp_path):
+    me, send = invited(shared, room, tmp_path), call(1, "send", to=["operator"], text="done")
+    with Server(me) as server:
+        server.ask(send)
+        (kept,) = me.home.glob(".local/state/runbus-agent/recent-sends/*/[!.]*")
+        key = os.readlink(kept)
+        kept.unlink()
+        kept.write_text(key)
+        assert "repeated an earlier one" in text(server.ask(send)) and shared.texts(room) == ["done"]
+        (answered := kept.with_suffix(".answered")).touch()
+        os.utime(answered, (time.time() - 3600,) * 2)
+        assert ["repeated" in text(server.ask(send)) for _ in range(2)] == [False, True]
 
 
 def test_http_checks_the_token_the_origin_and_the_routing_headers(shared, room, tmp_path):

@@ -219,3 +219,17 @@ def test_an_agent_does_not_find_imported_mail_that_bears_its_name(store, tmp_pat
     assert [each.run_id for each in search.find(store.tx, writer, store.run, "lantern", ALL, 20)] == [
         store.run
     ]
+
+
+def test_migration_keeps_a_rekey_invite_leading_to_general(tmp_path):
+    with closing(Transaction(tmp_path / "old", Limits())) as old:
+        old.connection.executescript(
+            (files("runbus.store.migrations") / "0001_initial.sql").read_text()
+            + """INSERT INTO run (id, name, state, created) VALUES ('run-1', 'general', 'open', '');
+                 INSERT INTO invite (id, hash, agent, made_by, expires)
+                     VALUES ('plain', 1, NULL, 'operator', ''), ('rekey', 2, 'someone', 'operator', '');
+                 PRAGMA user_version = 1"""
+        )
+    statedir.migrate(tmp_path / "old")
+    with closing(Transaction(tmp_path / "old", Limits())) as db:
+        assert dict(db.connection.execute("SELECT id, run FROM invite")) == {"plain": None, "rekey": "run-1"}
