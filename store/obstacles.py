@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from peewee import JOIN
+from peewee import JOIN, fn
 
 from ..rules.refusal import Refusal
 from ..rules.states import FINAL, UNREAD
@@ -27,9 +27,9 @@ _OPEN = (
     .where(~Delivery.resolved)
 )
 _OF_RUN = Statement(_OPEN.where(Delivery.run == slot("run")).order_by(Delivery.id))
-_OFF_THE_HUB = Statement(
-    _OPEN.where(Delivery.run.in_(Run.select(Run.id)), Identity.kind.in_(["launched", "remote"]))
-)
+# With a bare column, newer SQLite starts from the identities, and walks all the mail that they ever got.
+_FAR = fn.COALESCE(Identity.kind, "").in_(["launched", "remote"])
+_OFF_THE_HUB = Statement(_OPEN.where(Delivery.run.in_(Run.select(Run.id)), _FAR))
 
 
 def open_deliveries(db: Session, run: str) -> Iterator[Row]:
