@@ -112,10 +112,9 @@ async def get_thread(
     request: Call, message: FromPath[str], run: InRun = None, after: After = 0, limit: Limit = 200
 ) -> list[Message]:
     """The turns of its thread that the caller may see, oldest first. The cursor is `position`."""
-    db, caller = request.controller.db, request.caller
-    return messages.thread(
-        db, caller, messages.find(db, caller, request.run_filter(run), message), after, limit
-    )
+    controller, caller = request.controller, request.caller
+    turn = messages.find(controller.db, caller, request.run_filter(run), message)
+    return await controller.read(lambda db: messages.thread(db, caller, turn, after, limit))
 
 
 @get("/v1/search", access=EVERYONE)
