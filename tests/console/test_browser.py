@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 from federation.stand_in import StandIn
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from runbus.cli.console import sign_in_link
 from runbus.rules.body import TYPES
@@ -274,7 +274,8 @@ def test_a_token_made_in_administration_observes_until_it_is_revoked(shared, roo
     page.reload()
     page.get_by_role("row").filter(has_text=room).filter(has_text="console").get_by_role("button").click()
     submit(page, "Revoke token")
-    observer.goto(f"{shared.url}/#/inbox")
+    with suppress(Error):  # the page may notice first, and reload itself
+        observer.goto(f"{shared.url}/#/inbox")
     expect(observer.get_by_role("alert")).to_contain_text("revoked")
     page.get_by_role("link", name="Audit log").click()
     expect(page.get_by_role("row").nth(1)).to_contain_text("token.revoke")
