@@ -4,6 +4,8 @@ FTS5 writes a segment for each commit, so messages are indexed some at a time, a
 Run and audience are words in the index too: an agent's search never walks past other people's mail.
 """
 
+from math import ceil
+
 import msgspec
 from peewee import SQL, Cast, fn
 
@@ -16,14 +18,15 @@ from .sql import Session, Statement, Transaction, insert_all, slot
 
 MOST_BEHIND = 512
 
-_STRETCH = 640  # messages indexed in one statement, which holds several copies of their text
+# One statement indexes about so much, since it holds several copies of the text.
+_STRETCH, _STRETCH_BYTES = 1024, 600_000
 
 _FACTS = fn.json_array(
     *(Message.id, Message.run, Message.sender, Message.subject), fn.json(Message.audience), Message.body
 )
-_BETWEEN = Message.select(Cast(fn.json_group_array(_FACTS), "BLOB")).where(
-    Message.id.between(slot("first"), slot("last"))
-)
+_IN_STRETCH = Message.id.between(slot("first"), slot("last"))
+_SIZE = Statement(Message.select(fn.TOTAL(fn.LENGTH(Cast(Message.body, "BLOB")))).where(_IN_STRETCH))
+_BETWEEN = Message.select(Cast(fn.json_group_array(_FACTS), "BLOB")).where(_IN_STRETCH)
 _OF_HUB = Statement(_BETWEEN)
 _OF_RUN = Statement(_BETWEEN.where(Message.run == slot("run")))
 _ADD = insert_all(Search, "rowid", "who", "words")
@@ -58,8 +61,13 @@ def behind(db: Session) -> int:
 
 def catch_up(tx: Transaction) -> None:
     indexed, last = hub.facts(tx)["indexed"], messages.last_position(tx)
-    for first in range(indexed + 1, last + 1, _STRETCH):
-        tx.change_all(_ADD, _entries(tx.value(_OF_HUB, first=first, last=first + _STRETCH - 1)))
+    done = indexed
+    while done < last:
+        count = min(_STRETCH, last - done)
+        size = tx.value(_SIZE, first=done + 1, last=done + count)
+        count = ceil(count * _STRETCH_BYTES / max(size, _STRETCH_BYTES))
+        tx.change_all(_ADD, _entries(tx.value(_OF_HUB, first=done + 1, last=done + count)))
+        done += count
     if last > indexed:
         tx.change(_MARK, position=last)
 
