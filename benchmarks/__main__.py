@@ -57,7 +57,8 @@ def main(names: tuple[str, ...], short: bool, no_peers: bool, output: Path) -> N
     results: dict[str, Any] = {"machine": asdict(machine), "short": short, "ratios_skipped": no_ratios}
     results |= {"measurements": {}, "skipped": {}, "failed": {}}
     figures: dict[str, list[Figure]] = {}
-    for name in names or sorted(MEASUREMENTS):
+    # After `retention` has deleted its many files, the disk is slow for minutes.
+    for name in names or sorted(MEASUREMENTS, key=lambda name: (name == "retention", name)):
         began = time.monotonic()
         try:
             outcome = _measure(name, short, name in COMPARISONS and not no_ratios)

@@ -19,14 +19,18 @@ from .registry import Figure, Outcome, Trial, measurement
 from .usage import CpuMeter
 
 CLIENTS, RECIPIENTS, BODY_BYTES = 8, 4, 500
+# The recipients read nothing, so the peer's share has to hold all of it.
+_ROOMY = "[federation]\nshare = 1\n[limits]\nunresolved_per_recipient = 4096"
 
 
 @measurement
 def federation(trial: Trial) -> Outcome:
     """From a send on one hub until it is `delivered` to another: one at a time, then many at once."""
     singles, count = (10, 80) if trial.short else (200, 3000)
-    # The recipients read nothing, so the peer's share has to hold all of it.
-    with cluster(trial.folder, 0) as bus, Hub(trial.folder / "far", "[federation]\nshare = 1") as far:
+    with (
+        cluster(trial.folder, 0, unresolved_per_recipient=4096) as bus,
+        Hub(trial.folder / "far", _ROOMY) as far,
+    ):
         near = bus.hub
         for hub, other in ((near, far), (far, near)):
             hub.client.switch_federation(True, allow_http=True)
