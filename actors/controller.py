@@ -81,7 +81,12 @@ class Controller:
         for run in runs.open_ids(self.db):
             await self._run_address(run)
         for name in nodes.names(self.db):
-            (await self.start_node(name)).tell(Connect())
+            await self.start_node(name)
+
+    def connect_nodes(self) -> None:
+        """The last step of a start, which many handshakes would otherwise hold up."""
+        for name in nodes.names(self.db):
+            self.directory[f"node {name}"].tell(Connect())
 
     async def stop(self) -> None:
         self.signals.close()

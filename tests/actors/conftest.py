@@ -40,6 +40,7 @@ async def controller(tmp_path, monkeypatch):
     statedir.migrate(tmp_path / "db")
     running = Controller(tmp_path / "db", Limits(), Meddler(), None)
     await running.start(str(tmp_path / "local"), lambda: deaths.append("supervisor"))
+    running.connect_nodes()
     await running.node("local")
     yield running
     await running.stop()

@@ -98,6 +98,7 @@ async def controller(tmp_path):
     running = Controller(tmp_path / "db", Limits(), Unreachable(), None)
     running.failed = threading.Event()
     await running.start(str(tmp_path / "local"), running.failed.set)
+    running.connect_nodes()
     running.run = (await running.create_run(THE_OWNER, NewRun("work"))).id
     yield running
     await running.stop()

@@ -102,6 +102,7 @@ class World:
         async def start():
             self.controller = Controller(self.path, self.limits, self, _answer_nothing)
             await self.controller.start(str(self.folder / "local"), lambda: None)
+            self.controller.connect_nodes()
 
         self.loop = _Loop(self)
         self.finish(start())

@@ -96,6 +96,7 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         ]
         await controller.start(str(state / nodes.LOCAL), died=partial(call_on, loop, stopping.set))
         await controller.write(lambda tx: peers.settle_url(tx, server.public_url, url, port))
+        controller.connect_nodes()
         for listener in listeners:
             await listener.open()
         await gateway.start_peers()  # only now, since a peer calls back for the key
