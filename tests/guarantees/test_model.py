@@ -105,10 +105,11 @@ class Bus(RuleBasedStateMachine, Driver):
         for copy in self.some_copies(lambda copy: not self.ledger.parties[copy["recipient"]].machine):
             pair, reader = (copy["text"], copy["recipient"]), self.ledger.parties[copy["recipient"]].caller
             self.ledger.maybe_read.add(pair)
+            # An operator may still look at cancelled mail, and so may its own sender.
+            sees_anyway = reader.is_operator or self.ledger.letters[copy["text"]].sender.caller == reader
             self.write(
                 lambda tx, reader=reader, copy=copy: inboxes.read(tx, reader, copy["run"], copy["name"]),
-                # An operator may still look at cancelled mail, as at any other.
-                lambda _, pair=pair, reader=reader: reader.is_operator or self.ledger.read.add(pair),
+                lambda _, pair=pair, sees_anyway=sees_anyway: sees_anyway or self.ledger.read.add(pair),
             )
 
     @step(state=st.sampled_from(["uncertain", "uncertain", "adapter-submitted", "session-included"]))
