@@ -55,12 +55,12 @@ def of_delivery(row: Row) -> str:
 
 
 def to_closing(db: Session, run: str) -> Iterable[str]:
-    return chain(_agents(members.rows_of_run(db, run)), _deliveries(open_deliveries(db, run)))
+    return chain(_agents(members.rows_of_run(db, run)), map(of_delivery, open_deliveries(db, run)))
 
 
 def off_the_hub(db: Session) -> Iterable[str]:
     launched = [row for row in members.active(db) if row["kind"] == "launched"]
-    return chain(_agents(launched), _deliveries(db.each(_OFF_THE_HUB)))
+    return chain(_agents(launched), map(of_delivery, db.each(_OFF_THE_HUB)))
 
 
 def first_of(obstacles: Iterable[str]) -> list[str]:
@@ -71,11 +71,6 @@ def first_of(obstacles: Iterable[str]) -> list[str]:
 def refuse(code: str, heading: str, obstacles: Iterable[str]) -> None:
     if found := first_of(obstacles):
         raise Refusal(code, "\n  ".join([heading, *found]))
-
-
-def _deliveries(rows: Iterator[Row]) -> list[str]:
-    """Read at once: a refusal's traceback would keep a half-read cursor open, and block checkpoints."""
-    return [of_delivery(row) for row in islice(rows, _SHOWN + 1)]
 
 
 def _agents(rows: list[Row]) -> list[str]:
