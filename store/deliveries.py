@@ -11,7 +11,7 @@ from ..rules.states import DELIVERY_MOVES, MEANINGS, RESOLVED, SUBMITTED, UNREAD
 from . import audit, topics
 from .messages import message_id
 from .models import Delivery, Identity, Message, Outbound, Run
-from .sql import Row, Session, Statement, Transaction, slot, slots, unless_null
+from .sql import Row, Session, Statement, Transaction, given, slot, slots, unless_null
 
 RECEIPTS = (
     Delivery.select(Delivery, Message.sender, Message.seq, Run.paused, Outbound.doubt)
@@ -50,7 +50,7 @@ _MOVES = {
         Delivery.update(
             state=state, cancelling=Delivery.cancelling if state in UNREAD else 0, **slots("since", "detail")
         ).where(
-            Delivery.id.in_(SQL("(SELECT value FROM json_each(:ids))")),
+            Delivery.id.in_(given()),
             Delivery.write_off.is_null(),
             Delivery.state.in_([old for old, moves in DELIVERY_MOVES.items() if state in moves]),
             Delivery.wake.in_(["granted", "told"]) if state in SUBMITTED else SQL("1"),
@@ -62,7 +62,7 @@ _MOVES = {
 
 def move(tx: Transaction, ids: list[int], state: DeliveryState, detail: str | None = None) -> int:
     """Returns how many moved. The table decides, so a late or repeated report changes nothing."""
-    moved = tx.change(_MOVES[state], ids=str(ids), since=tx.now, detail=detail) if ids else 0
+    moved = tx.change_all(_MOVES[state], ids, since=tx.now, detail=detail)
     if moved and state in RESOLVED:
         tx.topics.add(topics.CAPACITY)
     return moved

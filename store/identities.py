@@ -1,7 +1,7 @@
 """Names: issued once, never reused, and never equal to a label."""
 
 import msgspec
-from peewee import SQL, fn
+from peewee import fn
 
 from ..rules.naming import candidates
 from ..rules.refusal import Refusal
@@ -19,7 +19,7 @@ _SET_SEEN = Statement(Identity.update(**slots("seen")).where(_THIS))
 _OPERATORS = Statement(Identity.select(Identity.name).where(Identity.kind == "operator"))
 _UNRESOLVED = Statement(
     Identity.select(fn.json_group_object(Identity.name, Identity.unresolved)).where(
-        Identity.name.in_(given(SQL("given.value")))
+        Identity.name.in_(given())
     )
 )
 
@@ -34,7 +34,7 @@ def get(db: Session, name: str) -> Row:
 
 def unresolved(db: Session, names: list[str]) -> dict[str, int]:
     """How many deliveries to each are unresolved. A remote address may have had none yet."""
-    known = db.value(_UNRESOLVED, rows=msgspec.json.encode(names).decode())
+    known = db.value(_UNRESOLVED, rows=msgspec.json.encode(names))
     return dict.fromkeys(names, 0) | msgspec.json.decode(known)
 
 

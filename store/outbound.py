@@ -7,7 +7,6 @@ knowledge that it did not, so a crash in between leaves the truth: maybe.
 from datetime import UTC, datetime, timedelta
 
 import msgspec
-from peewee import SQL
 
 from ..rules.activity import object_uri
 from ..rules.authority import THE_OWNER, Caller
@@ -15,7 +14,7 @@ from ..rules.federation import Attempt, Outgoing, Terms
 from ..rules.refusal import Refusal
 from . import credentials, deliveries, hub, identities, launches, members, messages, peers, topics
 from .models import Delivery, Outbound, Received
-from .sql import Row, Session, Statement, Transaction, slot, slots
+from .sql import Row, Session, Statement, Transaction, given, slot, slots
 
 _BATCH = 64
 
@@ -24,7 +23,7 @@ _QUEUE = Outbound.select(Outbound, Delivery.message, Delivery.recipient, Deliver
 )
 _OLDEST = Statement(
     _QUEUE.where(Outbound.peer == slot("peer"))
-    .where(Delivery.recipient.not_in(SQL("(SELECT value FROM json_each(:resting))")))
+    .where(Delivery.recipient.not_in(given()))
     .order_by(Outbound.delivery)
     .limit(slot("limit"))
 )
@@ -51,8 +50,8 @@ def claim(tx: Transaction, origin: str, resting: list[str]) -> list[Outgoing]:
     What may no longer go, or has run out of time, fails here with no request.
     """
     claimed: list[Outgoing] = []
-    skipped, url = msgspec.json.encode(resting).decode(), hub.facts(tx)["public_url"]
-    while not claimed and (rows := tx.rows(_OLDEST, peer=origin, resting=skipped, limit=_BATCH)):
+    skipped, url = msgspec.json.encode(resting), hub.facts(tx)["public_url"]
+    while not claimed and (rows := tx.rows(_OLDEST, peer=origin, rows=skipped, limit=_BATCH)):
         for row in rows:
             message = messages.at(tx, THE_OWNER, row["message"])
             assert message is not None

@@ -52,8 +52,8 @@ class Statement:
 
 
 def given(*columns: Any) -> Any:
-    """A query on the rows that `Transaction.change_all` is given."""
-    return Select([SQL("json_each(CAST(:rows AS TEXT)) AS given")], columns)
+    """A query on the JSON array in the slot `rows`, which `Transaction.change_all` fills."""
+    return Select([SQL("json_each(CAST(:rows AS TEXT)) AS given")], columns or [SQL("given.value")])
 
 
 def cell(index: int) -> Any:
@@ -150,10 +150,9 @@ class Transaction(Session):
         """Returns the number of rows changed."""
         return self.connection.execute(statement.text, values).rowcount
 
-    def change_all(self, statement: Statement, rows: Sequence[object], /, **values: object) -> None:
-        if rows:
-            # As a `str`, one emoji would make all of it four times as large.
-            self.change(statement, rows=msgspec.json.encode(rows), **values)
+    def change_all(self, statement: Statement, rows: Sequence[object], /, **values: object) -> int:
+        # As a `str`, one emoji would make all of it four times as large.
+        return self.change(statement, rows=msgspec.json.encode(rows), **values) if rows else 0
 
     def insert(self, statement: Statement, /, **values: object) -> int:
         """Returns the new row's id."""
