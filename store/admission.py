@@ -178,7 +178,7 @@ class Batch:
         message, _ = self._store(sender, draft, Addressed(draft.to, draft.cc, [], parent, draft.subject))
         self.write()
         inbound.record(tx, incoming, message)
-        keys.remember(tx, asker, key, b"", message=message)
+        keys.remember(tx, keys.Use(asker, key, bytes(32), message))  # its content is never compared
 
     def _admit(self, caller: Caller, submission: Submission, confirmed: str | None = None) -> mail.Sent:
         tx = self._tx
@@ -187,7 +187,7 @@ class Batch:
             cause = "An operator's direct send needs the confirmation from a preview of this very message."
             raise Refusal("unconfirmed", cause, "Preview it with the same key, check it, and send again.")
         message, sent = self._store(caller, draft, addressed)
-        self._intake.verdicts.append((caller.name, submission.key or "", submission.content, message))
+        self._intake.verdicts.append(keys.Use(caller.name, submission.key or "", submission.content, message))
         if addressed.parent and answered(draft):
             deliveries.mark_read(tx, caller, addressed.parent)
         if addressed.woken:

@@ -42,7 +42,7 @@ class Intake:
         self._last_message, self._last_delivery = messages.last_position(tx), tx.value(_LAST_DELIVERY) or 0
         self._messages: dict[tuple[str, int], MessageRow] = {}
         self._deliveries: list[tuple[object, ...]] = []
-        self.verdicts: list[keys.Stored] = []
+        self.verdicts: list[keys.Use] = []
 
     def holds_parent_of(self, draft: Draft) -> bool:
         return any(
@@ -70,7 +70,7 @@ class Intake:
         tx, count = self._tx, len(self._messages)
         tx.change_all(ADD_MESSAGES, list(self._messages.values()))
         tx.change_all(_ADD_DELIVERIES, self._deliveries)
-        keys.remember_all(tx, self.verdicts)
+        keys.remember(tx, *self.verdicts)
         self._messages, self._deliveries, self.verdicts = {}, [], []
         if self._last_message % search.MOST_BEHIND < count:
             search.catch_up(tx)

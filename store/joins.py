@@ -53,7 +53,7 @@ def join(tx: Transaction, key: str, request: Join) -> Joined:
     identities.mark_seen(tx, name)
     if invite:
         invites.use(tx, invite, name)
-    keys.remember(tx, asker, key, content, agent=name)
+    keys.remember(tx, keys.Use(asker, key, content, agent=name))
     return _joined(tx, name, request.token) if known else _minted(tx, name, secret)
 
 

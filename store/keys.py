@@ -1,6 +1,6 @@
 """Request keys: each sender's key has one content and one verdict, for good."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from peewee import JOIN, SQL, fn
@@ -8,7 +8,7 @@ from peewee import JOIN, SQL, fn
 from ..rules.inventory import key_hash
 from ..rules.refusal import Refusal, quote
 from .models import Member, Message, Request
-from .sql import Row, Session, Statement, Transaction, cell, given, slot, slots
+from .sql import Row, Session, Statement, Transaction, cell, given, slot
 
 # `run` is where its first verdict lies, and is NULL once that has been archived.
 _WHERE: Any = fn.COALESCE(Message.run, Member.run)
@@ -18,16 +18,14 @@ _FIND = Statement(
     .join_from(Request, Member, JOIN.LEFT_OUTER, on=Member.name == Request.agent)
     .where(Request.sender == slot("sender"), Request.key == slot("key"))
 )
-_ADD = Statement(
-    Request.insert(**slots("sender", "key", "content", "message", "rejection", "agent")).on_conflict_ignore()
-)
 
 # JSON carries no bytes, so row N takes its hashes from their places in a blob.
 _HASH = SQL("substr(:hashes, given.key * 16 + 1, 16)")
 _CONTENT = SQL("substr(:contents, given.key * 32 + 1, 32)")
-_ADD_ALL = Statement(
+_ADD = Statement(
     Request.insert_from(
-        given(cell(0), _HASH, _CONTENT, cell(1)), ["sender", "key", "content", "message"]
+        given(_HASH, _CONTENT, *map(cell, range(4))),
+        ["key", "content", "sender", "message", "rejection", "agent"],
     ).on_conflict_ignore()
 )
 _USED = Statement(
@@ -36,8 +34,16 @@ _USED = Statement(
     )
 )
 
-# A sender, its key, the SHA-256 of the content, and the message that it became.
-Stored = tuple[str, str, bytes, int]
+
+class Use(NamedTuple):
+    """A key's first use: the SHA-256 of its content, and what it became."""
+
+    sender: str
+    key: str
+    content: bytes
+    message: int | None = None
+    rejection: int | None = None
+    agent: str | None = None
 
 
 def unused(db: Session, keys: list[tuple[str, str]]) -> set[tuple[str, str]]:
@@ -71,32 +77,11 @@ def recall(db: Session, sender: str, key: str, content: bytes) -> Row | None:
     return found
 
 
-def remember(
-    tx: Transaction,
-    sender: str,
-    key: str,
-    content: bytes,
-    *,
-    message: int | None = None,
-    rejection: int | None = None,
-    agent: str | None = None,
-) -> None:
-    """An earlier verdict on the key stands."""
-    tx.insert(
-        _ADD,
-        sender=sender,
-        key=key_hash(key),
-        content=content,
-        message=message,
-        rejection=rejection,
-        agent=agent,
-    )
-
-
-def remember_all(tx: Transaction, stored: list[Stored]) -> None:
+def remember(tx: Transaction, *uses: Use) -> None:
+    """An earlier verdict on a key stands."""
     tx.change_all(
-        _ADD_ALL,
-        [(sender, message) for sender, _, _, message in stored],
-        hashes=b"".join([key_hash(key) for _, key, _, _ in stored]),
-        contents=b"".join([content for _, _, content, _ in stored]),
+        _ADD,
+        [(each.sender, each.message, each.rejection, each.agent) for each in uses],
+        hashes=b"".join([key_hash(each.key) for each in uses]),
+        contents=b"".join([each.content for each in uses]),
     )

@@ -153,7 +153,7 @@ def create(
         credential=caller.credential,
         expires=_expiry(request.grant_seconds),
     )
-    keys.remember(tx, caller.name, key, _content(run, request), agent=name)
+    keys.remember(tx, keys.Use(caller.name, key, _content(run, request), agent=name))
     audit.record(tx, caller, "agent.launch", name, f"{resolved.program} on {request.node}")
     return name
 

@@ -39,5 +39,5 @@ def record(tx: Transaction, item: Item, submission: Submission, refusal: Refusal
     why = {"code": refusal.code, "message": refusal.message}
     rejection = tx.insert(_ADD, agent=agent, item=item.id, key=key, digest=item.digest, ts=tx.now, **why)
     if key:
-        keys.remember(tx, agent, key, submission.content, rejection=rejection)
+        keys.remember(tx, keys.Use(agent, key, submission.content, rejection=rejection))
     return by_id(tx, rejection)
