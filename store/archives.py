@@ -65,7 +65,7 @@ _SENT = Statement(
 _REJECTED = Statement(Rejection.select().where(Rejection.agent == slot("agent")))
 
 _OLDEST = Message.select(Message.id).where(Message.run == slot("run")).order_by(Message.id).limit(_CHUNK)
-_CHUNK_END = Statement(Message.select(fn.MAX(Message.id)).where(Message.id.in_(_OLDEST)))
+_CHUNK_ENDS = Statement(Message.select(fn.MIN(Message.id), fn.MAX(Message.id)).where(Message.id.in_(_OLDEST)))
 _DELETE_CHUNK = [
     Statement(Thread.delete().where(Thread.run == slot("run"), Thread.last.in_(_OLDEST))),
     Statement(Delivery.delete().where(Delivery.message.in_(_OLDEST))),
@@ -202,8 +202,9 @@ def delete_some(tx: Transaction, run: str) -> Row:
     search.catch_up(tx)
     tx.topics.add(topics.CAPACITY)
     record = get(tx, run)
-    if last := tx.value(_CHUNK_END, run=run):
-        search.remove(tx, run, last)
+    first, last = tx.one(_CHUNK_ENDS, run=run)
+    if last:
+        search.remove(tx, run, first, last)
         for statement in _DELETE_CHUNK:
             tx.change(statement, run=run)
     elif not tx.change(_DELETE_EVENTS, run=run):

@@ -4,6 +4,7 @@ FTS5 writes a segment for each commit, so messages are indexed some at a time, a
 Run and audience are words in the index too: an agent's search never walks past other people's mail.
 """
 
+from collections.abc import Iterator
 from math import ceil
 
 import msgspec
@@ -24,11 +25,16 @@ _STRETCH, _STRETCH_BYTES = 1024, 600_000
 _FACTS = fn.json_array(
     *(Message.id, Message.run, Message.sender, Message.subject), fn.json(Message.audience), Message.body
 )
+_SIZE = fn.TOTAL(fn.LENGTH(Cast(Message.body, "BLOB")))
 _IN_STRETCH = Message.id.between(slot("first"), slot("last"))
-_SIZE = Statement(Message.select(fn.TOTAL(fn.LENGTH(Cast(Message.body, "BLOB")))).where(_IN_STRETCH))
-_BETWEEN = Message.select(Cast(fn.json_group_array(_FACTS), "BLOB")).where(_IN_STRETCH)
-_OF_HUB = Statement(_BETWEEN)
-_OF_RUN = Statement(_BETWEEN.where(Message.run == slot("run")))
+# For the whole hub and for one run: a stretch's size, and its messages.
+_OF_HUB, _OF_RUN = (
+    [
+        Statement(Message.select(each).where(among))
+        for each in (_SIZE, Cast(fn.json_group_array(_FACTS), "BLOB"))
+    ]
+    for among in (_IN_STRETCH, _IN_STRETCH & (Message.run == slot("run")))
+)
 _ADD = insert_all(Search, "rowid", "who", "words")
 _REMOVE = insert_all(Search, "rowid", "who", "words", "search")
 _MARK = Statement(Hub.update(indexed=slot("position")))
@@ -59,23 +65,28 @@ def behind(db: Session) -> int:
     return messages.last_position(db) - hub.facts(db)["indexed"]
 
 
+def _stretches(db: Session, run: str | None, first: int, last: int) -> Iterator[list[tuple[int, str, str]]]:
+    size_of, facts_of = _OF_RUN if run else _OF_HUB
+    while first <= last:
+        count = min(_STRETCH, last - first + 1)
+        size = db.value(size_of, run=run, first=first, last=first + count - 1)
+        count = ceil(count * _STRETCH_BYTES / max(size, _STRETCH_BYTES))
+        yield _entries(db.value(facts_of, run=run, first=first, last=first + count - 1))
+        first += count
+
+
 def catch_up(tx: Transaction) -> None:
     indexed, last = hub.facts(tx)["indexed"], messages.last_position(tx)
-    done = indexed
-    while done < last:
-        count = min(_STRETCH, last - done)
-        size = tx.value(_SIZE, first=done + 1, last=done + count)
-        count = ceil(count * _STRETCH_BYTES / max(size, _STRETCH_BYTES))
-        tx.change_all(_ADD, _entries(tx.value(_OF_HUB, first=done + 1, last=done + count)))
-        done += count
+    for entries in _stretches(tx, None, indexed + 1, last):
+        tx.change_all(_ADD, entries)
     if last > indexed:
         tx.change(_MARK, position=last)
 
 
-def remove(tx: Transaction, run: str, last: int) -> None:
-    """Forget the run's messages up to this position."""
-    entries = _entries(tx.value(_OF_RUN, run=run, first=0, last=last))
-    tx.change_all(_REMOVE, [(*entry, "delete") for entry in entries])
+def remove(tx: Transaction, run: str, first: int, last: int) -> None:
+    """Forget the run's messages between these positions."""
+    for entries in _stretches(tx, run, first, last):
+        tx.change_all(_REMOVE, [(*entry, "delete") for entry in entries])
 
 
 def find(

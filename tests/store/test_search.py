@@ -115,7 +115,7 @@ def test_indexing_and_forgetting_hold_only_a_few_large_bodies_at_once(store, tmp
     try:
         while archives.delete_some(tx, store.run)["step"] != "done":
             pass
-        assert tracemalloc.get_traced_memory()[1] < 64e6
+        assert tracemalloc.get_traced_memory()[1] < 16e6
     finally:
         tracemalloc.stop()
     assert tx.connection.execute("SELECT rowid FROM search WHERE search MATCH 'x*'").fetchall() == []
