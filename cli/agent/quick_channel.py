@@ -59,6 +59,9 @@ class QuickChannel:
         if kept := _idle.pop(self._address, None):
             with suppress(ConnectionError):  # the hub has closed it meanwhile
                 return self._ask(kept, request)
+        return self._ask(self._connect(), request)
+
+    def _connect(self) -> socket:
         port = re.fullmatch(r"http://127\.0\.0\.1:([0-9]+)", self._address)
         if not port:
             if not self._address.startswith("/"):
@@ -66,12 +69,13 @@ class QuickChannel:
             check_private(os.path.dirname(self._address))
         connection = socket(AF_INET if port else AF_UNIX)
         connection.settimeout(_TIMEOUT)
-        return self._ask(connection, request, ("127.0.0.1", int(port[1])) if port else self._address)
+        if connection.connect_ex(("127.0.0.1", int(port[1])) if port else self._address):
+            connection.close()
+            raise ConnectionRefusedError
+        return connection
 
-    def _ask(self, connection: socket, request: bytes, connect_to: Any = None) -> tuple[int, bytes]:
+    def _ask(self, connection: socket, request: bytes) -> tuple[int, bytes]:
         try:
-            if connect_to:
-                connection.connect(connect_to)
             connection.sendall(request)
             received = b""
             while True:
