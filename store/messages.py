@@ -56,11 +56,6 @@ _PENDING = Statement(
     .limit(slot("limit"))
 )
 _WITH_UID = Statement(SEEN.where(Message.uid == slot("uid")))
-_REPLIES = Statement(
-    SEEN.where(Message.thread == slot("thread"), Message.id > slot("after"))
-    .order_by(Message.id)
-    .limit(slot("limit"))
-)
 _LAST = Statement(Sequence.select(Sequence.seq).where(Sequence.name == "message"))
 
 
@@ -123,15 +118,6 @@ def parent(db: Session, caller: Caller, message: mail.Message) -> Row | None:
         return find(db, caller, message.run_id, str(message.reply_to or message.body.get("re") or ""))
     except Refusal:
         return None
-
-
-def thread(db: Session, caller: Caller, turn: Row, after: int, limit: int) -> list[mail.Message]:
-    root = turn["thread"] or turn["id"]
-    first = at(db, caller, root) if root > after else None
-    replies = db.rows(
-        _REPLIES, thread=root, after=after, limit=limit, reader=caller.name, viewer=caller.viewer
-    )
-    return [view(row) for row in [*filter(None, [first]), *replies][:limit]]
 
 
 def new_uid() -> str:

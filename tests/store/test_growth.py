@@ -2,10 +2,10 @@
 
 import pytest
 
-from runbus.rules.authority import THE_OWNER
+from runbus.rules.authority import THE_OWNER, Caller
 from runbus.rules.draft import Draft, reply_draft
 from runbus.rules.requests import NewRun
-from runbus.store import events, feeds, runs
+from runbus.store import events, feeds, listings, messages, runs
 from support.hub import note
 
 END = 2**53
@@ -23,6 +23,11 @@ def feed(db, **filters):
     return [each.message.id for each in feeds.newest(db, THE_OWNER, END, 10, **filters)]
 
 
+def outsiders_turns(db, run, _):
+    root = messages.find(db, THE_OWNER, run, "operator-2")
+    return listings.thread(db, Caller("nobody", "joined", run=run), root, 0, 5)
+
+
 VIEWS = {
     "events of a small run": (lambda db, _, small: replay(db, small), ["run", "message", "receipt"]),
     "sender in a small run": (lambda db, _, small: feed(db, run=small, sender="operator"), ["operator-1"]),
@@ -31,6 +36,10 @@ VIEWS = {
         ["operator-1"],
     ),
     "sender and type": (lambda db, *_: feed(db, sender="operator", type="question"), ["operator-1"]),
+    "recipient and type": (lambda db, *_: feed(db, recipient="operator", type="question"), ["operator-1"]),
+    "recipient and another sender": (lambda db, *_: feed(db, recipient="operator", sender="nobody"), []),
+    "sender and another recipient": (lambda db, *_: feed(db, recipient="nobody", sender="operator"), []),
+    "long thread, for an outsider": (outsiders_turns, []),
     "threads": (
         lambda db, big, _: [each.first.message.id for each in feeds.threads(db, THE_OWNER, big, END, END, 9)],
         ["operator-2", "operator-1"],
@@ -59,4 +68,4 @@ def test_a_view_passes_over_a_long_thread(store, name):
         store.tx.connection.set_progress_handler(None, 1)
         return len(steps)
 
-    assert 1.2 * steps_after(10) > steps_after(300)
+    assert 1.2 * steps_after(150) > steps_after(800)

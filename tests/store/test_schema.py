@@ -4,6 +4,7 @@ import pkgutil
 import re
 from collections import defaultdict
 from importlib import import_module
+from itertools import product
 
 import runbus.store
 from runbus.rules.authority import THE_OWNER
@@ -65,13 +66,14 @@ def test_only_listings_walk_all_of_an_agents_mail(store):
     whole = re.compile("INDEX (message_sender|delivery_recipient) ")
     walkers = {name for name, text in statements() if any(map(whole.search, plan(store.tx.connection, text)))}
     assert walkers == {
-        f"listings.{order}[('{who}',)]" for order in ("_OLDEST", "_NEWEST") for who in ("sender", "recipient")
+        f"listings.{kind}[(('{who}',), {backwards})]"
+        for kind, who, backwards in product(("_PAGES", "_EDGES"), ("sender", "recipient"), (False, True))
     } | {"archives._RECEIVED"}
 
 
 def test_no_listing_is_sorted_whole(store):
     listings = {name: text for name, text in statements() if name.startswith(("listings.", "boards._CARDS"))}
-    assert len(listings) == 16
+    assert len(listings) == 33
     assert [name for name, text in listings.items() if "B-TREE" in str(plan(store.tx.connection, text))] == []
 
 

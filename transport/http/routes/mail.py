@@ -114,7 +114,7 @@ async def get_thread(
     """The turns of its thread that the caller may see, oldest first. The cursor is `position`."""
     controller, caller = request.controller, request.caller
     turn = messages.find(controller.db, caller, request.run_filter(run), message)
-    return await controller.read(lambda db: messages.thread(db, caller, turn, after, limit))
+    return await controller.read(lambda db: listings.thread(db, caller, turn, after, limit))
 
 
 @get("/v1/search", access=EVERYONE)
