@@ -56,6 +56,13 @@ def serve(
         raise Refusal("storage", cause, "Check that disk's free space.") from None
 
 
+def tune_collector() -> None:
+    """Collect rarely, but then old objects too. Lost links and dropped streams leave cycles behind."""
+    gc.freeze()  # what start-up made stays, and need not be scanned again and again
+    gc.collect()  # a full pass waits for growth by a quarter, which must not count what is frozen
+    gc.set_threshold(20_000, 0, 0)
+
+
 def _most_files() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 
@@ -100,8 +107,7 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         for listener in listeners:
             await listener.open()
         await gateway.start_peers()  # only now, since a peer calls back for the key
-        gc.set_threshold(20_000)
-        gc.freeze()  # what start-up made stays, and need not be scanned again and again
+        tune_collector()
         logger.info("Listening at {}", url)
         on_ready(url)
         await stopping.wait()
