@@ -39,9 +39,10 @@ def main(node_dir: str) -> NoReturn:
 
 def _lines() -> Iterator[bytes]:
     """Ends with the connection, which may be half open."""
-    rest = b""
-    while select.select([0], [], [], _SILENCE_SECONDS)[0] and (chunk := os.read(0, 256 * 1024)):
-        *lines, rest = (rest + chunk).split(b"\n")
+    # `os.read` would cut each small frame out of a new large block, which scatters the heap.
+    rest, buffer = b"", memoryview(bytearray(64 * 1024))
+    while select.select([0], [], [], _SILENCE_SECONDS)[0] and (size := os.readv(0, [buffer])):
+        *lines, rest = (rest + buffer[:size]).split(b"\n")
         yield from filter(None, lines)
 
 
