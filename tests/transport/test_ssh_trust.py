@@ -52,6 +52,15 @@ async def test_a_hashed_entry_on_an_odd_port_matches(desk):
     assert (await desk.dial(desk.route(server, pins={}), Operator())).fingerprint == server.fingerprint
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+async def test_a_comment_in_any_script_hides_neither_a_known_key_nor_a_revoked_one(desk, encoding):
+    server = desk.sshd()
+    (desk.ssh / "known_hosts").write_text(f"{known(server)} Zoë's machine\n", encoding)
+    assert (await desk.dial(desk.route(server, pins={}), Operator())).fingerprint == server.fingerprint
+    (desk.ssh / "known_hosts").write_text(f"@revoked * {server.public_key} volée\n", encoding)
+    assert "revoked" in (await desk.refusal(desk.route(server))).message
+
+
 async def test_a_host_key_alias_is_looked_up_past_a_missing_file(desk):
     server = desk.sshd()
     desk.write("config", "HostKeyAlias cluster", "UserKnownHostsFile ~/.ssh/absent ~/.ssh/lab")

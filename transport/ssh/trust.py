@@ -22,7 +22,8 @@ def _known_hosts(hop: Hop, prefix: str) -> tuple[list[SSHKey], ...]:
     for file in files:
         # Like ssh, pass over a missing file or a damaged line.
         with suppress(OSError):
-            for line in Path(file).read_text(errors="replace").splitlines():
+            # The library passes over a key whose comment is not ASCII, even a revoked one.
+            for line in Path(file).read_text("ascii", "backslashreplace").splitlines():
                 if line.lstrip().startswith(prefix):
                     with suppress(ValueError):
                         known.load(line)
