@@ -9,6 +9,9 @@ import pytest
 from runbus.actors.link import Route
 from runbus.rules.wire import Diagnose
 from runbus.transport.ssh.connect import HANDSHAKES
+from runbus.transport.ssh.hops import plan
+from runbus.transport.ssh.target import Target
+from support.hub import refused
 from support.programs import need
 from support.sshd import Operator, Relay
 
@@ -71,6 +74,7 @@ async def test_a_proxy_command_gets_a_shell_and_may_write_to_stderr(desk):
     "line",
     [
         "ServerAliveCountMax 0",
+        "Include ~no-such-user/config",
         "RemoteCommand exec ${REMOTE_SHELL:-sh} -l",
         "ProxyCommand ${NO_SUCH_VARIABLE:-PYTHON} ~/.ssh/netcat.py %p",
     ],
@@ -102,6 +106,24 @@ async def test_unusable_settings_are_named(desk, config, options, cause):
     desk.write("config", config)
     refusal = await desk.refusal(Route("127.0.0.1:1", **options), Operator())
     assert refusal.code == "invalid" and cause in refusal.message
+
+
+@pytest.mark.parametrize("included", [False, True])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"\xef\xbb\xbfHost other\nHostName other.invalid", "line 1: It begins with a byte-order mark"),
+        (b"Host gpu\n# Zo\xeb", "is not UTF-8"),
+        (b"Host gpu\nPort 70000", "line 2: The port '70000'"),
+        (b"Host gpu\nPort 0", "line 2: The port '0'"),
+        (b'Host gpu\nMatch ""', "line 2: Match has an empty"),
+    ],
+)
+async def test_a_config_that_would_be_misread_is_refused_by_file(desk, content, cause, included):
+    desk.write("config", "Include lab")
+    (file := desk.ssh / ("lab" if included else "config")).write_bytes(content)
+    refusal = refused(plan, Route("gpu"), Target("gpu"))
+    assert refusal.code == "invalid" and f"{file} {cause}" in refusal.message
 
 
 @pytest.mark.parametrize(("config", "cipher"), [("", "aes128-gcm"), ("Ciphers aes256-ctr", "aes256-ctr")])

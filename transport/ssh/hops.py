@@ -5,13 +5,14 @@ import os
 import socket
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, cast
 
-from asyncssh.config import SSHClientConfig
+from asyncssh.config import ConfigParseError, SSHClientConfig
 
 from ...actors.link import Route
 from ...rules.refusal import Refusal, quote
-from .target import Target, parse_target
+from .target import Target, is_port, parse_target
 
 MAX_HOPS = 10
 
@@ -19,13 +20,45 @@ MAX_HOPS = 10
 class _Config(SSHClientConfig):
     """Where the library reads a configuration otherwise than ssh does."""
 
+    def parse(self, path: Path) -> None:
+        try:
+            text = path.read_text("utf-8")
+        except UnicodeDecodeError:
+            raise ConfigParseError(f"{path} is not UTF-8") from None
+        # The library would skip the first line, and give the settings of that Host to every host.
+        if text.startswith("\ufeff"):
+            raise ConfigParseError(f"{path} line 1: It begins with a byte-order mark, which ssh refuses too")
+        super().parse(path)
+
+    def _include(self, option: str, args: list[str]) -> None:
+        """The home of a user who does not exist holds no file."""
+        args[:] = [pattern for pattern in args if not os.path.expanduser(pattern).startswith("~")]
+        super()._include(option, args)
+
+    def _match(self, option: str, args: list[str]) -> None:
+        try:
+            super()._match(option, args)
+        except IndexError:
+            self._error("Match has an empty condition")
+
+    def _set_port(self, option: str, args: list[str]) -> None:
+        """The resolver would wrap a larger number round to some other port."""
+        if not is_port(args[0]):
+            self._error(f"The port {quote(args[0])} is not a number from 1 to 65535")
+        self._set_int(option, args)
+
     _percent_expand = SSHClientConfig._percent_expand | {"ProxyJump"}
     # What is overridden anyway is not read, so nothing in it can be an error. ProxyCommand is for a shell.
     _handlers = {
         name: handler
         for name, handler in SSHClientConfig._handlers.items()
         if name not in ("remotecommand", "requesttty", "forwardagent")
-    } | {"proxycommand": ("ProxyCommand", SSHClientConfig._set_string)}
+    } | {
+        "include": ("Include", _include),
+        "match": ("Match", _match),
+        "port": ("Port", _set_port),
+        "proxycommand": ("ProxyCommand", SSHClientConfig._set_string),
+    }
 
     def _expand_val(self, value: str, check_shell_unsafe: bool = False, expand_env: bool = True) -> str:
         """In a command, `${NAME}` is the shell's to expand."""
