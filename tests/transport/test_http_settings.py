@@ -58,6 +58,18 @@ def test_a_bad_setting_is_refused_by_name(tmp_path, content, words):
     assert refusal.code == "bad-settings" and words in refusal.message and "config.toml" in refusal.message
 
 
+@pytest.mark.parametrize(
+    "written, meant",
+    [("a.pem", "STATE/a.pem"), ("~/a.pem", "/my/home/a.pem"), ("~no-user/a.pem", "STATE/~no-user/a.pem")],
+)
+def test_a_path_starts_at_a_home_that_exists_or_in_the_state_folder(tmp_path, monkeypatch, written, meant):
+    monkeypatch.setenv("HOME", "/my/home")
+    names = ("server.tls_cert", "server.tls_key", "federation.ca_file")
+    found = read(tmp_path, "".join(f"{name} = '{written}'\n" for name in names))
+    paths = {found.server.tls_cert, found.server.tls_key, found.federation.ca_file}
+    assert paths == {meant.replace("STATE", str(tmp_path))}
+
+
 def test_a_link_to_a_missing_file_is_not_taken_for_no_settings(tmp_path):
     (tmp_path / "config.toml").symlink_to(tmp_path / "moved.toml")
     assert refused(read_settings, tmp_path).code == "bad-settings"

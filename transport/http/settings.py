@@ -53,9 +53,14 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
         raise Refusal("bad-settings", f"In {path}: {error}") from None
     server = replace(settings.server, **{name: value for name, value in flags.items() if value is not None})
     _check(server, path)
-    cert, key = (each and str(state / Path(each).expanduser()) for each in (server.tls_cert, server.tls_key))
+    cert, key, authorities = (
+        each and str(state / os.path.expanduser(each))
+        for each in (server.tls_cert, server.tls_key, terms.ca_file)
+    )
     return replace(
-        settings, server=replace(server, tls_cert=cert, tls_key=key, public_url=_origin(server.public_url))
+        settings,
+        server=replace(server, tls_cert=cert, tls_key=key, public_url=_origin(server.public_url)),
+        federation=replace(terms, ca_file=authorities),
     )
 
 
