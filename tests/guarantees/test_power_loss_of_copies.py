@@ -84,5 +84,6 @@ def test_a_copy_is_on_disk_before_anything_depends_on_it(traced, step):
 
 def test_the_database_in_a_backup_is_synced_before_the_backup_is_published(traced):
     """SQLite writes it in place, so it has no move for `is_on_disk` to start from."""
-    calls = [call.name for call in traced[0].calls if "backed-up" in call.file and call.file.endswith(".db")]
-    assert "pwrite64" in calls and calls[-1] in ("fsync", "fdatasync")
+    calls = [call for call in traced[0].calls if "backed-up" in call.file and call.file.endswith(".db")]
+    assert any(call.name == "pwrite64" for call in calls)
+    assert calls[-1].name in ("fsync", "fdatasync") and calls[-1].file.endswith(".partial/runbus.db")
