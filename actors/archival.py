@@ -124,6 +124,7 @@ class Archival:
         except Refusal as refusal:
             again = "Or move it away, and run this again." if self._rows_are_whole() else ""
             raise Refusal(refusal.code, refusal.message, again) from None
+        bundles.rely_on(self._output)
 
     def _check_manifest(self) -> None:
         if not self._record["manifest"] or bundles.manifest_hash(self._output) != self._record["manifest"]:

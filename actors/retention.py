@@ -172,6 +172,7 @@ async def _pull_all(controller: Controller, caller: Caller, node: str, folder: P
             with bundles.explained(copy):
                 if copy.exists():  # from a pull that was interrupted
                     await asyncio.to_thread(_check_copy, copy, shelved, str(copy))
+                    await asyncio.to_thread(bundles.rely_on, copy)
                 else:
                     await _download(controller, shelved, shelf, copy)
         except Refusal as refusal:

@@ -71,6 +71,12 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def rely_on(path: Path) -> None:
+    """Sync a file or a flat folder, and its name: whoever put it there may not have."""
+    for each in (*filter(Path.is_file, path.glob("*")), path, path.parent):
+        sync(each)
+
+
 @contextmanager
 def explained(path: Path) -> Generator[None]:
     try:

@@ -1,5 +1,9 @@
 """In a system-call trace, a copy is on disk before it is reported, and before its original is given up."""
 
+import shutil
+import tarfile
+from pathlib import Path
+
 import psutil
 import pytest
 from guarantees.syscalls import Trace, tracing
@@ -59,10 +63,14 @@ def traced(tmp_path_factory):
         assert history.archive().ok
         assert hub.client.pull_archives("local", str(folder / "pulled")).files
         assert hub.client.archive_history().retired
+    return finished(traces), history.first.name
+
+
+def finished(traces):
     until(
         lambda: not any(str(traces) in str(each.info["cmdline"]) for each in psutil.process_iter(["cmdline"]))
     )
-    return Trace.read(traces), history.first.name
+    return Trace.read(traces)
 
 
 def deletion(trace):
@@ -87,3 +95,30 @@ def test_the_database_in_a_backup_is_synced_before_the_backup_is_published(trace
     calls = [call for call in traced[0].calls if "backed-up" in call.file and call.file.endswith(".db")]
     assert any(call.name == "pwrite64" for call in calls)
     assert calls[-1].name in ("fsync", "fdatasync") and calls[-1].file.endswith(".partial/runbus.db")
+
+
+def test_a_copy_that_was_found_is_synced_too(tmp_path, tmp_path_factory):
+    """Whoever put it there may not have: a controller that was killed, or a person with `cp`."""
+    traces, pulled = tmp_path_factory.mktemp("traces"), tmp_path / "pulled"
+    with Hub(tmp_path) as hub:
+        history = History(hub)
+        away = history.first.spool.rename(tmp_path / "away")
+        assert history.archive().code == "no-spool"
+        away.rename(history.first.spool)
+        history.output = shutil.copytree(history.output, tmp_path / "disk/archive-of-work")
+        hub.prefix = tracing(traces, "hub")
+        hub.restart().node_becomes("local", "connected")
+        assert history.archive().ok
+        (pulled / history.id).mkdir(parents=True)
+        with tarfile.open(copy := pulled / history.id / f"{history.first.name}.tar", "w") as tar:
+            shelf = history.shelf(history.first)
+            for name in sorted(str(each.relative_to(shelf)) for each in shelf.rglob("*") if each.is_file()):
+                tar.add(shelf / name, name)
+        assert hub.client.pull_archives("local", str(pulled)).files
+    trace = finished(traces)
+
+    def synced(moment):
+        return {Path(call.file) for call in trace.calls if call.name == "fsync" and call.ended < moment}
+
+    assert {*history.output.iterdir(), history.output, history.output.parent} <= synced(deletion(trace))
+    assert {copy, copy.parent} <= synced(trace.said(f'"op":"Discard".*{history.first.name}', "hub"))

@@ -41,7 +41,7 @@ class Gateway:
         context = ssl.create_default_context()
         if extra := self._controller.terms.ca_file:
             try:
-                context.load_verify_locations(self._state / Path(extra).expanduser())
+                context.load_verify_locations(extra)
             except OSError as error:
                 cause = f"The ca_file {extra} cannot be used: {error}."
                 raise Refusal("bad-settings", cause, "Name a PEM file under [federation].") from None
