@@ -8,19 +8,21 @@ import { small, when } from "./bits.js";
 import { content, threadPage } from "./bodies.js";
 import { attempt } from "./dialog.js";
 import { avatar, called } from "./people.js";
-import { receipt } from "./receipts.js";
+import { receipts } from "./receipts.js";
 
 const LONG_TEXT = 900;
 const MANY_LINES = 12;
 
-/** `first` is the thread's first message, if it is shown above. `whole` never folds a long body. */
-export function message({ message: it, receipts = [] }, { open, first, whole, withRun, unread, after } = {}) {
+/** `first` is the thread's first message, if it is shown above. `whole` folds neither a long body nor many receipts. */
+export function message(entry, { open, first, whole, withRun, unread, after } = {}) {
+  const { message: it, receipts: copies = [] } = entry;
+  const page = threadPage(it.run_id, it.id);
   const sender = it.label ?? it.agent;
   const audience = [it.to.length && `to ${names(it.to)}`, it.cc.length && `cc ${names(it.cc)}`].filter(
     Boolean,
   );
   const folded = !whole && isLong(it.body);
-  unread ??= receipts.some((each) => each.id === it.delivery && each.state === "host-stored");
+  unread ??= copies.some((each) => each.id === it.delivery && each.state === "host-stored");
   return h(
     "article.message",
     { key: it.position, class: unread && "unread", tabindex: -1, "aria-label": it.id },
@@ -33,12 +35,12 @@ export function message({ message: it, receipts = [] }, { open, first, whole, wi
         it.type !== "note" && h("span.type", { class: it.type }, it.type),
         h("span.note.audience", audience.join(", ")),
         withRun && h("a.tag", { href: to(["runs", it.run_id]) }, it.run),
-        h("a.note.stamp", { href: threadPage(it.run_id, it.id) }, h("span.id", it.id), when(it.ts)),
+        h("a.note.stamp", { href: page }, h("span.id", it.id), when(it.ts)),
       ),
       h("div.content", { class: folded && "folded" }, content(it, first?.id, first?.subject)),
-      folded && h("a", { href: threadPage(it.run_id, it.id) }, "Show all of it"),
+      folded && h("a", { href: page }, "Show all of it"),
       after,
-      h("footer", receipts.map(receipt), h("span.actions", actions(it, open, unread))),
+      h("footer", receipts(copies, !whole && page), h("span.actions", actions(it, open, unread))),
     ),
   );
 }

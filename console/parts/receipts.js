@@ -29,16 +29,27 @@ export const RECEIPTS = {
   delivered: ["good", "at the peer hub", "The peer hub accepted it."],
 };
 const WITHDRAWABLE = ["host-stored", "host-uncertain", "node-stored", "queued"];
+const MOST_ALIKE = 8;
 
-export function receipt(it) {
-  const [tone, words] = RECEIPTS[it.state];
-  const waited = !it.resolved && it.age >= 60 && relative(it.since);
-  const notes = [it.direct && "direct", it.write_off ? "written off" : waited, it.detail].filter(Boolean);
-  return h(
-    "button.receipt",
-    { key: it.id, type: "button", onclick: () => explain(it) },
-    status(tone, [h("b", called(it.to)), ": ", [words, ...notes].join(" · ")]),
+/** With `page`, where each of them is shown, many receipts that say the same become one link to it. */
+export function receipts(all, page) {
+  if (!page || all.length <= MOST_ALIKE) return all.map(receipt);
+  return [...Map.groupBy(all, wording)].map(([words, alike]) =>
+    alike.length > MOST_ALIKE
+      ? h("a.receipt", { key: words, href: page }, line(alike[0], `${alike.length} recipients`))
+      : alike.map(receipt),
   );
+}
+
+const receipt = (it) =>
+  h("button.receipt", { key: it.id, type: "button", onclick: () => explain(it) }, line(it, called(it.to)));
+
+const line = (it, who) => status(RECEIPTS[it.state][0], [h("b", who), ": ", wording(it)]);
+
+function wording(it) {
+  const waited = !it.resolved && it.age >= 60 && relative(it.since);
+  const notes = [it.direct && "direct", it.write_off ? "written off" : waited, it.detail];
+  return [RECEIPTS[it.state][1], ...notes].filter(Boolean).join(" · ");
 }
 
 function explain(it) {

@@ -331,6 +331,18 @@ def test_a_peer_is_added_checked_and_removed_in_administration(hub, run, visit):
     assert not hub.client.federation().enabled
 
 
+def test_many_receipts_that_say_the_same_are_counted(shared, visit):
+    party = Party(shared)
+    readers = [party.join(f"reader{number}") for number in range(10)]
+    sent = shared.client.send(note("To all.", *(each.name for each in readers)), party.run)
+    page = visit(sign_in_link(shared.client), f"runs/{party.run}")
+    expect(page.locator(".receipt")).to_have_text(["10 recipients: stored on the hub"])
+    readers[3].read(sent.id)
+    expect(page.locator(".receipt")).to_have_text(["9 recipients: stored on the hub", "reader3: read"])
+    page.get_by_role("link", name="9 recipients").click()
+    expect(page.locator("button.receipt")).to_have_count(10)
+
+
 def test_no_view_is_wider_than_a_phone_and_every_receipt_has_words(shared, visit):
     party = Party(shared)
     party.join("w" * 80).send(Draft("finding", {"claim": "w" * 500, "provenance": "computed"}, ["operator"]))
