@@ -21,7 +21,8 @@ from .registry import Figure, Outcome, Trial, measurement, ratio, worst
 FEW, AGENTS, _TURNS = 1000, 8, 40
 _RUN = f"/v1/runs/{RUN}"
 # Pages are short enough to be full on both hubs. {newcomer} has no old mail, which would end a scan early.
-# {first} and {last} are messages, {middle} and {end} are positions, and the run `side` is small.
+# {old} never wrote to {stranger}. {first} and {last} are messages, {middle} and {end} are positions.
+# The run `side` is small.
 _AGENT_READS = {
     "unread count": "/v1/inbox/count",
     "inbox": "/v1/inbox",
@@ -63,6 +64,8 @@ _CONSOLE_READS = {
     "feed of one type": "/v1/feed?type=handoff",
     "feed of one sender and type": "/v1/feed?sender={old}&type=handoff",
     "feed of one recipient and type": "/v1/feed?recipient={old}&type=handoff",
+    "feed of a rare sender to one recipient": "/v1/feed?sender={newcomer}&recipient={old}",
+    "feed of two busy agents who never met": "/v1/feed?sender={old}&recipient={stranger}",
     "feed of one sender in a small run": "/v1/feed?run=side&sender={old}",
     "feed of one recipient in a small run": "/v1/feed?run=side&recipient={old}",
     "feed, deep page": "/v1/feed?before={middle}",
@@ -95,7 +98,8 @@ class _Aged:
         client = bus.hub.client
         last = operator(f"/v1/feed?limit=1&sender={old[0].name}")[0]["message"]["id"]
         known = {"first": first, "last": last, "middle": count // 2, "end": count + 2}
-        known |= {"old": old[0].name, "newcomer": newcomer.name, "findings": count // 40}
+        known |= {"old": old[0].name, "stranger": old[4].name, "newcomer": newcomer.name}
+        known["findings"] = count // 40
         late = client.send(note(prose(BODY_BYTES), latecomer.name, reply_to=last), RUN).id
         self._small_run("side")
         self._launched = bus.hub.puppet(RUN)
