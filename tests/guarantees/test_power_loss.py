@@ -4,9 +4,11 @@ import sys
 
 import psutil
 import pytest
+from federation.stand_in import StandIn
 from guarantees.syscalls import Trace, tracing
 
 from support.hub import Hub, note, run_command
+from support.party import Party
 from support.waiting import until
 
 # The adapter's side of a submission, with the real bridge and desk, for a runtime that only prints.
@@ -55,12 +57,14 @@ ACKNOWLEDGEMENTS = {
     "the hub admits an item": ("hub", r'"verdicts":\[.*"id":"AGENT-1"', "row", "the-answer"),
     "the hub rejects an item": ("hub", r'"verdicts":\[.*unknown-recipient', "row", "unknown-recipient"),
     "the node confirms a stop": ("hub", r'"result":\{"attempt":1,"state":"exited"', "file", "/stopped"),
+    "the hub accepts a peer's mail": ("hub", r"HTTP/1\.1 202", "row", "from-afar"),
+    "the API shows a joined agent its mail": ("hub", "from-afar", "row", "MEMBERtool-read"),
 }
 
 
 @pytest.fixture(scope="module")
 def traced(tmp_path_factory):
-    """The trace of one agent's life, and its name."""
+    """The trace of a launched agent's life and of a peer's mail to a joined one, and their names."""
     folder, traces = tmp_path_factory.mktemp("hub"), tmp_path_factory.mktemp("traces")
     hub = Hub(folder)
     hub.prefix = tracing(traces, "hub")
@@ -89,19 +93,28 @@ def traced(tmp_path_factory):
         hub.client.stop_agent(agent.name)
         until(lambda: not agent.processes() and not (agent.spool / "tmp").exists())
         until(lambda: hub.client.agent(agent.name).exit_code is not None)
+
+        member = Party(hub).join()
+        hub.client.switch_federation(True, allow_http=True)
+        with StandIn() as peer:
+            hub.client.add_peer(peer.url)
+            assert peer.post(hub, member.name, peer.create("from-afar")) == 202
+        # A listing would show the words before the read does.
+        (arrived,) = hub.client.receipts(member.joined.run)
+        member.read(arrived.message)
     until(
         lambda: not any(str(traces) in str(each.info["cmdline"]) for each in psutil.process_iter(["cmdline"]))
     )
-    return Trace.read(traces), agent.name
+    return Trace.read(traces), agent.name, member.name
 
 
 def test_every_acknowledgement_follows_the_syncs_that_it_depends_on(traced):
-    whole, agent = traced
+    whole, agent, member = traced
     early = []
     for what, (speaker, words, kind, subject) in ACKNOWLEDGEMENTS.items():
         moment = whole.said(words.replace("AGENT", agent), speaker)
         check = Trace.is_committed if kind == "row" else Trace.is_on_disk
-        subject = subject.replace("AGENT", agent)
+        subject = subject.replace("AGENT", agent).replace("MEMBER", member)
         # Another process may die before it syncs, so its syncs of these folders excuse nobody.
         own = whole.without_syncs(
             lambda call, speaker=speaker: (
