@@ -1,6 +1,7 @@
 """Acts in a simulated world for senders, readers and the operator, and notes what each was told."""
 
 import os
+import re
 from collections import Counter
 from contextlib import nullcontext
 from functools import partial
@@ -19,10 +20,16 @@ from runbus.rules.retention import Confirmed, Finish, NewArchive
 from runbus.rules.waking import Submitted
 from runbus.store import claims, identities, losses, members, wakes
 from support.hub import note
+from support.hub import refused as refusal_of
 
 # After these, a caller cannot know whether its request took effect.
 UNKNOWN = ("unavailable", "storage")
 SEEN = Counter()  # what a run did, for its summary
+
+
+def count_refusal(refusal):
+    limit = re.search(r"`\w+` limit", refusal.message) if refusal.code == "capacity" else None
+    SEEN[f"refused: the {limit[0]}" if limit else f"refused: {refusal.code}"] += 1
 
 
 class FailingCommit:
@@ -130,6 +137,8 @@ class Driver:
         for node, adapter in (("far", "acp"), ("far", "generic"), ("local", "acp")):
             world.finish(self.launch(node, adapter))
         self.meet_agents()
+        if len(self.runs) == world.limits.runs:
+            count_refusal(refusal_of(world.finish, world.controller.create_run(THE_OWNER, NewRun("spare"))))
 
     def launch(self, node, adapter):
         seconds = self.random.choice([40, None, None])
@@ -236,7 +245,7 @@ class Driver:
             if task.cancelled():
                 continue
             if isinstance(refusal := task.exception(), Refusal):
-                SEEN[f"refused: {refusal.code}"] += 1
+                count_refusal(refusal)
                 if refused:
                     refused(refusal)
             else:

@@ -212,7 +212,7 @@ class Ledger:
         drifted = [row for row in drifted_counters(self.db) if row[0] not in going]
         assert not drifted, f"counters differ from their rows: {drifted}"
         (used,), limits = self.rows("SELECT * FROM hub"), self.world.limits
-        for limit in ("messages", "deliveries", "unresolved"):
+        for limit in ("runs", "messages", "deliveries", "unresolved"):
             assert used[limit] <= getattr(limits, limit), f"the `{limit}` limit is passed"
         (most,) = self.rows("SELECT max(unresolved) FROM identity")[0]
         assert most <= limits.unresolved_per_recipient, "the limit for one recipient is passed"
@@ -226,7 +226,7 @@ class Ledger:
             assert agent["state"] in ("ready", "exited", "stopped") or (
                 waits and agent["state"] == "stopping"
             ), f"{name} is still {agent['state']}"
-            for limit in ("messages", "unresolved"):
+            for limit in ("messages", "deliveries", "unresolved"):
                 if f"`{limit}` limit" in (agent["waiting"] or ""):
                     assert used[limit] + 3 > getattr(limits, limit), f"{name} waits for room that there is"
         for copy in self.copies():

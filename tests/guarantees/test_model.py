@@ -28,8 +28,8 @@ from runbus.store import claims, deliveries, inboxes, launches, wakes
 LONG = int(os.environ.get("RUNBUS_MODEL_EXAMPLES", 0))
 LIMITS = [
     Limits(),
-    Limits(messages=25, rejects=2),
-    Limits(unresolved=8, unresolved_per_recipient=5),
+    Limits(messages=25, deliveries=42, rejects=2),
+    Limits(unresolved=8, unresolved_per_recipient=5, runs=2),
 ]
 NODES = st.sampled_from(["far", "local"])
 
