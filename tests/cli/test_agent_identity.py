@@ -2,7 +2,9 @@
 
 import json
 import os
+import select
 import signal
+import socket
 import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -176,6 +178,18 @@ def test_a_token_stays_with_the_hub_that_issued_it(shell, shared, room, tmp_path
         words = ["join", "--hub", other.url, "--invite", other.client.invite().invite]
         assert shell(*words).code == "other-hub"
         assert shell("leave").status == 0 and shell(*words).ok["name"] == members(other, "general")[0]
+
+
+def test_neither_an_invite_nor_a_token_goes_over_plain_http_beyond_loopback(shared, room, tmp_path):
+    me = invited(shared, room, tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        # No loopback address, yet a tool that dialled it would reach only this listener.
+        url = f"http://0.0.0.0:{listener.getsockname()[1]}"
+        assert Shell(tmp_path)("join", "--hub", url, "--invite", "invite_secret").code == "insecure"
+        (file,) = me.identity_files()
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"hub": url}))
+        assert me("inbox").code == me("send", "--to", "operator", "t").code == "insecure"
+        assert not select.select([listener], [], [], 0)[0]
 
 
 def test_no_output_holds_the_token(shared, room, tmp_path):

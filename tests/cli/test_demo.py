@@ -7,11 +7,13 @@ import signal
 import subprocess
 import sys
 import tomllib
-from contextlib import suppress
+from contextlib import closing, suppress
 
+import asyncssh
 import psutil
 import pytest
 
+from runbus.cli.demo_ssh import Machines
 from runbus.client import Client
 from runbus.client.http import HttpChannel
 from runbus.rules.requests import NewLaunch
@@ -129,6 +131,20 @@ def test_the_demo_fails_and_cleans_up_if_a_part_dies(account, victim, words):
         assert words in demo.communicate()[1]
     assert demo.returncode == 1
     account.assert_clean()
+
+
+async def test_a_machine_of_the_demo_admits_only_the_demos_key(account):
+    async def log_in(key):
+        alone = {"known_hosts": None, "config": None, "agent_path": None}
+        async with asyncssh.connect("127.0.0.1", port, username="demo", client_keys=key, **alone):
+            pass
+
+    with closing(Machines()) as machines:
+        port, _ = machines.add(account.env)
+        for key in (None, asyncssh.generate_private_key("ssh-ed25519")):
+            with pytest.raises(asyncssh.PermissionDenied):
+                await log_in(key and [key])
+        await log_in([machines.client_key])
 
 
 def test_the_examples_run_on_python_39_in_any_order(hub, run, tmp_path):

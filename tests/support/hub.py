@@ -23,6 +23,14 @@ from .waiting import until
 
 BIN = Path(sys.executable).parent
 
+# It speaks just enough ACP to take prompts, and never ends a turn that says "hang-on".
+ACP_AGENT = """
+import json, sys
+for line in sys.stdin:
+    if "id" in (call := json.loads(line)) and "hang-on" not in line:
+        result = {"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn"}
+        print(json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result}), flush=True)
+"""
 
 _COUNTED = {
     "tally": "SELECT run, state, count(*) FROM delivery GROUP BY 1, 2",

@@ -15,7 +15,7 @@ from runbus.rules.draft import new_key
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch
 from support.history import History, lines_of
-from support.hub import Hub, note, refused
+from support.hub import ACP_AGENT, Hub, note, refused
 from support.party import Party
 from support.waiting import until
 
@@ -173,16 +173,6 @@ def test_a_damaged_spool_that_is_written_off_is_recorded_as_such(hub):
     assert ("spool.write-off", "scratch was purged") in [
         (each.action, each.detail) for each in hub.client.audit()
     ]
-
-
-# It speaks just enough ACP to take prompts, and never ends a turn that says "hang-on".
-ACP_AGENT = """
-import json, sys
-for line in sys.stdin:
-    if "id" in (call := json.loads(line)) and "hang-on" not in line:
-        result = {"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn"}
-        print(json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result}), flush=True)
-"""
 
 
 def test_a_spool_with_direct_deliveries_verifies_whether_or_not_they_were_proved(hub, run, far):

@@ -3,18 +3,23 @@
 import json
 import os
 import re
+import sys
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+import psutil
 import pytest
 
 from runbus.cli.agent.quick_channel import QuickChannel
 from runbus.client.home import socket_path
 from runbus.client.http import HttpChannel
 from runbus.rules.requests import NewLaunch
-from support.hub import note, refused
+from runbus.transport.http.listeners import owner_socket
+from support.hub import ACP_AGENT, note, refused
 from support.joined import invited, local_shell
 from support.party import Party
 from support.programs import ROOT, need
+from support.waiting import until
 
 
 def test_the_hub_chooses_name_and_role_whatever_the_joiner_asks_for(shared):
@@ -69,6 +74,30 @@ def test_no_client_uses_a_socket_whose_folder_is_not_its_own_and_private(
         assert {refused(each.call, "GET", "/v1/me").code for each in channels} == {"unsafe-folder"}
     folder.chmod(0o700)
     assert [each.call("GET", "/v1/me")["name"] for each in channels] == ["operator", "ada"]
+
+
+def test_no_controller_takes_a_folder_of_another_account_for_its_socket(tmp_path_factory, monkeypatch):
+    state = tmp_path_factory.mktemp("s")
+    monkeypatch.setattr(os, "getuid", lambda: os.geteuid() + 1)  # giving it away would take root
+    assert refused(owner_socket(state).__enter__).code == "unsafe-folder"
+    assert list(state.iterdir()) == []
+
+
+def test_the_socket_of_an_adapter_is_in_a_private_folder(shared, room):
+    def sockets():
+        ours = (
+            each
+            for each in psutil.process_iter(["environ"])
+            if (each.info["environ"] or {}).get("RUNBUS_AGENT") == name
+        )
+        with suppress(psutil.Error):
+            return {each.laddr for process in ours for each in process.net_connections("unix") if each.laddr}
+
+    launch = NewLaunch("local", [sys.executable, "-c", ACP_AGENT], adapter="acp", headless=True)
+    name = shared.client.launch(room, launch).name
+    shared.becomes(name, "ready")
+    folders = [os.stat(os.path.dirname(path)) for path in until(sockets)]
+    assert {(each.st_uid, each.st_mode & 0o777) for each in folders} == {(os.getuid(), 0o700)}
 
 
 def test_the_socket_of_an_agents_terminal_is_in_a_private_folder(shared, room):
