@@ -146,6 +146,25 @@ def test_a_node_that_makes_no_progress_is_not_asked_in_a_tight_loop(lie):
         assert lifecycle.record(here.world.controller, here.liar).detail is None
 
 
+@pytest.mark.parametrize(
+    ("code", "again"), [("needs-login", False), ("key-changed", False), ("node-unreachable", True)]
+)
+def test_a_node_that_refuses_the_login_is_not_dialled_again_by_time_mail_or_a_restart(code, again):
+    def accept():
+        dials.append(code)
+        raise Refusal(code, "No.")
+
+    with scene() as here:
+        dials, here.far.accept = [], accept
+        here.far.reboot()
+        here.world.settle()
+        here.send(here.liar)
+        here.world.crash()
+        here.world.boot()
+        here.world.settle(pauses=[60, 86_400])
+        assert dials and (len(dials) > 1) == again
+
+
 ITEM = {
     "key": "k",
     "type": "finding",

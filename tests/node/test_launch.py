@@ -190,6 +190,17 @@ def test_from_another_host_an_agent_is_unknown_and_cannot_be_stopped(node, helpe
         attempts.update(node.launch(), attempt)
 
 
+def test_an_agent_that_looks_dead_from_another_host_is_not_called_exited(node, helper, spool):
+    attempt = attempts.latest(node.launch())
+    os.kill(attempt.pid, signal.SIGKILL)  # no other host sees it hold its FIFO open either
+    helper.exited()
+    attempts.update(node.launch(), replace(attempt, host="login2"))
+    try:
+        assert attempt.host == helper.facts.host and helper.exchange().process.state == "unknown"
+    finally:
+        attempts.update(node.launch(), attempt)
+
+
 def test_the_terminal_shows_the_agent_and_ends_with_it(node, helper):
     need("tmux")
     (node.home / ".tmux.conf").write_text("set -g remain-on-exit on\n")

@@ -1,6 +1,8 @@
 """Launching, resuming and stopping agents."""
 
+import json
 import secrets
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +12,7 @@ import pytest
 from runbus.rules.requests import NewLaunch
 from support.hub import note, refused
 from support.party import Party
+from support.programs import need
 from support.waiting import until
 
 
@@ -64,6 +67,17 @@ def test_an_exited_agent_resumes_with_its_name_and_unread_mail(shared, room, tmp
     assert shared.texts(room) == ["while away", f"{name} kept new"]
     shared.reaches(room, sent, "tool-read")
     assert refused(shared.client.resume_agent, shared.puppet(room).name).code == "not-exited"
+
+
+def test_mail_types_nothing_into_an_agents_terminal(shared, room, tmp_path):
+    typed, tmux = tmp_path / "typed", need("tmux")
+    name = shared.client.launch(room, NewLaunch("local", ["sh", "-c", 'cat > "$0"', str(typed)])).name
+    shared.reaches(room, shared.client.send(note("yes\n", name), room), "node-stored")
+    (file,) = shared.state.glob(f"local/*/*/launches/{name}/attempts/1.json")
+    attempt = json.loads(file.read_text())
+    keys = [tmux, "-S", attempt["socket"], "send-keys", "-t", attempt["pane"], "the person", "Enter"]
+    subprocess.run(keys, check=True)
+    assert until(lambda: typed.exists() and typed.read_text()) == "the person\n"
 
 
 def test_stopping_ends_the_processes_drains_the_outbox_and_cancels_unread_mail(shared, room):

@@ -198,6 +198,16 @@ async def test_a_password_and_a_second_factor_are_relayed_and_never_kept(desk):
     assert not any(b"hunter2" in path.read_bytes() for path in desk.folder.rglob("*") if path.is_file())
 
 
+async def test_one_login_relays_the_prompts_of_every_hop(desk):
+    route, _ = await behind_gate(desk, second_factor=True)
+    asyncssh.read_private_key(route.identity).write_private_key(
+        route.identity, passphrase="open sesame", rounds=2, ignore_few_rounds=True
+    )
+    operator = Operator("hunter2", "424242", "open sesame")
+    assert (await desk.dial(route, operator)).facts.host
+    assert [prompt.text.startswith("(gate)") for prompt in operator.prompts] == [True, True, False]
+
+
 async def test_passwords_are_tried_three_times_and_only_with_an_operator(desk):
     route, tries = await behind_gate(desk, second_factor=False)
     assert (await desk.refusal(route, Operator(*"abcde"))).code == "needs-login"
