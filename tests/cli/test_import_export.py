@@ -9,7 +9,8 @@ import pytest
 
 from runbus.rules.draft import Draft
 from support.history import History, lines_of
-from support.hub import BIN, Hub, drifted_counters
+from support.hub import BIN, Hub, drifted_counters, note
+from support.party import Party
 
 TEXT = 'Grüße 世界 😀 \u2028 \u0085 "quoted" \\ \n\t\x1b[0m'
 BODIES = [
@@ -76,6 +77,24 @@ def test_a_live_run_survives_export_import_and_export_byte_for_byte(hub, run, de
     assert "\u2028".encode() in first
     threads = [each["thread"] for each in lines_of(hub.folder / "out" / "audiences.jsonl")]
     assert threads == ["operator-1"] * 4 + ["operator-5", "operator-6", "operator-7"]
+
+
+def test_an_export_is_private_and_holds_audiences_that_an_import_leaves_unread(hub, desk):
+    party, out = Party(hub), hub.folder / "out"
+    member = party.join()
+    first = member.send(note("t", "operator"))
+    hub.client.send(note("t", member.name, cc=["operator"], subject="s", reply_to=first.id), party.run)
+    hub.kill()
+    assert hub.runbus("bus-export", "--run", party.run, "--output", out, "--json", umask=0).ok
+    assert {each.stat().st_mode & 0o077 for each in (out, *out.iterdir())} == {0}
+    beside = {"to": [member.name], "cc": ["operator"], "subject": "s", "reply_to": first.id}
+    assert beside.items() <= lines_of(out / "audiences.jsonl")[1].items()
+
+    run = desk.runbus("bus-import", "--input", out / "messages.jsonl", "--json").ok["id"]
+    with desk:
+        assert [(it.to, it.cc, it.subject, it.reply_to) for it in desk.client.log(run)] == [
+            ([], [], None, None)
+        ] * 2
 
 
 def test_foreign_timestamps_and_text_are_kept_as_written(stocked, desk):

@@ -5,6 +5,7 @@ import subprocess
 
 from runbus.client import Client
 from runbus.rules.joining import NewInvite
+from runbus.store import bundles
 from support.history import History
 from support.hub import Hub, drifted_counters, note, refused
 from support.party import Party
@@ -107,6 +108,20 @@ def test_a_restore_overwrites_nothing_and_takes_only_an_intact_backup(hub, run, 
     new = tmp_path / "new"
     assert other.runbus("restore", "--input", backup, "--json", env={"RUNBUS_STATE_DIR": str(new)}).ok
     assert (new / "config.toml").read_text() == "[limits]\nruns = 7"
+
+
+def test_a_restore_refuses_a_copy_with_work_out_on_a_node(hub, run, tmp_path):
+    """`backup` makes no such copy, so this one is sealed here."""
+    agent, copy, other = hub.puppet(run), tmp_path / "copy", Hub(tmp_path / "other")
+    sent = hub.client.send(note("t", agent.name), run)
+    hub.reaches(run, sent, "node-stored")
+    copy.mkdir()
+    with hub.database() as db:
+        db.execute("VACUUM INTO ?", [str(copy / "runbus.db")])
+    bundles.seal(copy, "backup", None, 1)
+    refusal = other.runbus("restore", "--input", copy, "--json")
+    assert refusal.code == "hub-busy" and f"{agent.name} is ready" in refusal.out and sent.id in refusal.out
+    assert not list(other.state.glob("runbus.db*"))
 
 
 def test_spools_of_the_node_local_are_archived_once_their_folder_is_copied(hub, tmp_path):

@@ -128,6 +128,17 @@ def test_a_lost_node_publishes_nothing_and_its_mail_blocks_until_it_is_written_o
     )
 
 
+def test_a_write_off_makes_room_for_an_outbox_that_waited(hub, run, far):
+    hub.restart("[limits]\nunresolved = 1").node_becomes("far", "connected")
+    gone, patient = hub.puppet(run, "far"), hub.puppet(run)
+    stuck = hub.client.send(note("stuck", gone.name), run)
+    hub.reaches(run, stuck, "node-stored")
+    hub.client.lose_node("far", "flood")
+    assert "`unresolved` limit" in patient.mail.send(note("held", "operator")).waiting
+    assert hub.client.write_off(stuck.deliveries[0].id, "flood").state == "node-stored"
+    until(lambda: hub.texts(run) == ["stuck", "held"])
+
+
 def test_a_lost_nodes_archived_spools_stop_counting(hub, far):
     assert History(hub, "far").archive().ok and hub.node("far").archives == 2
     assert hub.client.lose_node("far", "flood").archives == 0

@@ -1,6 +1,7 @@
 """Outboxes that wait at a limit, and move again."""
 
 from runbus.rules.limits import Limits
+from support.history import History
 from support.hub import note, refused
 from support.party import Party
 from support.waiting import until
@@ -57,6 +58,15 @@ def test_status_warns_of_runs_and_refusals_from_80_percent(hub, run):
             hub.client.create_run(f"run-{number}")
         warnings = " ".join(hub.client.status().warnings)
         assert [f"`{limit}` under [limits]" in warnings for limit in ("runs", "rejects")] == [number == 4] * 2
+
+
+def test_archived_spools_warn_from_80_percent_and_their_limit_names_the_way_out(hub):
+    hub.restart("[limits]\nnode_archives = 5")
+    for name, warned in (("first", False), ("second", True)):  # each has two spools
+        assert History(hub, name=name).archive().ok
+        assert any("`node_archives`" in each for each in hub.client.status().warnings) == warned
+    refusal = History(hub, name="third").archive().json["error"]["message"]
+    assert "`node_archives` under [limits]" in refusal and "runbus node archives pull" in refusal
 
 
 def test_nothing_expires_or_is_written_off_by_age(hub, run, far):
