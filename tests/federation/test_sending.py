@@ -38,6 +38,18 @@ def test_a_peer_sees_its_own_recipients_and_nothing_of_the_run(home, party, ours
     assert len(fetched) == len(set(fetched))
 
 
+@pytest.mark.parametrize("offered", [[], ["rfc9421"]])
+def test_a_peers_nodeinfo_decides_how_the_first_request_is_signed(home, party, ours, peer, offered):
+    link = {"rel": "http://nodeinfo.diaspora.software/ns/schema/2.1", "href": f"{peer.url}/about"}
+    peer.pages = {
+        "/.well-known/nodeinfo": (200, {"links": [link]}),
+        "/about": (200, {"software": {"name": "other"}, "metadata": {"signatures": offered}}),
+    }
+    home.reaches(party.run, ours.send(note("hi", peer.carol)), "delivered")
+    (post,) = peer.posts
+    assert "signature" in post.headers and ("signature-input" in post.headers) == bool(offered)
+
+
 def test_a_host_that_is_no_peer_is_refused_at_once(ours, peer, stranger):
     assert refused(ours.send, note("hi", peer.carol, stranger.carol)).code == "not-a-peer"
     assert ours.receipts() == [] and peer.seen == []

@@ -136,6 +136,8 @@ def test_every_uri_in_a_note_resolves_to_what_it_names(shared, party):
     shown = a.activity(b.send(note("<b>&\nx", cc=["operator"], subject="<i>", reply_to=first.id)).id)
     assert (shown["content"], shown["summary"]) == ("<p>&lt;b&gt;&amp;<br>x</p>", "&lt;i&gt;")
     assert (shown["attributedTo"], shown["to"]) == (b.whoami().uri, [a.whoami().uri])
+    assert (shown["type"], shown["cc"]) == ("Note", [f"{shared.url}/actors/operator"])
+    assert [fetch(shared, a, *shown[each])[1]["type"] for each in ("to", "cc")] == ["Service", "Person"]
     assert shown["inReplyTo"] == a.activity(first.id)["id"] and a.name not in shown["inReplyTo"]
     b.leave()
     _, actor = fetch(shared, a, shown["attributedTo"])

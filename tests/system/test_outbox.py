@@ -92,6 +92,18 @@ def test_a_rejected_key_keeps_its_verdict_after_the_cause_has_gone(shared, room)
     assert agent.mail.send(note("early", "latecomer"), "new").sent.id == f"{agent.name}-1"
 
 
+def test_a_rejected_key_answers_under_a_lapsed_grant_and_fits_no_other_content(shared, room):
+    agent = shared.puppet(room, client=shared.operator(room, "launch"))
+    first = refused(agent.mail.send, note("astray", "nobody"), "k")
+    assert refused(agent.mail.send, note("astray", "operator"), "k").code == "key-reused"
+    shared.client.revoke_token(room)
+    # In other bytes, so that the key finds the verdict and not the digest.
+    agent.drop("again.json", item("k", "astray", to=["nobody"]))
+    until(lambda: not agent.files("outbox"))
+    assert {each.id: each.message for each in agent.mail.rejects()}["again"] == first.message
+    assert shared.texts(room) == []
+
+
 @pytest.mark.parametrize("lapse", ["expired", "revoked"])
 def test_a_lapsed_grant_holds_the_outbox_until_a_regrant(shared, room, lapse):
     launcher = shared.operator(room, "launch")
