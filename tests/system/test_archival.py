@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runbus.rules.draft import new_key
+from runbus.rules.inventory import spool_digest
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch
 from support.history import History, lines_of
@@ -50,6 +51,21 @@ def test_an_archive_holds_the_run_its_receipts_and_its_refusals(hub, far):
     assert {each.stat().st_mode & 0o077 for each in (past.output, *past.output.iterdir())} == {0}
     subprocess.run(["sha256sum", "--check", "--quiet", "archive.sha256"], cwd=past.output, check=True)
     assert hub.client.search("twin") == [] and hub.node("far").archives == 2
+
+
+def test_an_archive_records_the_hash_of_each_spool_as_its_node_keeps_it(hub):
+    past = History(hub)
+    assert past.archive().ok
+    recorded = past.check_copy()
+    for agent in (past.first, past.second):
+        shelf = past.shelf(agent)
+        files = [
+            (str(each.relative_to(shelf)), hashlib.sha256(each.read_bytes()).hexdigest())
+            for each in sorted(shelf.rglob("*"))
+            if each.is_file()
+        ]
+        about = recorded[agent.name]
+        assert (about["files"], about["sha256"]) == (len(files), spool_digest(files))
 
 
 def test_keys_and_names_from_an_archived_run_admit_nothing_again(hub):
