@@ -25,6 +25,7 @@ from ..disk import read
 from .acp import host_socket
 from .adapter import SERVER, Setting, Sight, Submission
 from .probes import notice
+from .process_group import end_group
 
 Json = dict[str, Any]
 
@@ -44,9 +45,7 @@ def main(orders_path: str) -> int:
     finally:
         with suppress(subprocess.TimeoutExpired):
             agent.wait(1)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(agent.pid, signal.SIGTERM)
-    code = agent.wait()
+        code = end_group(agent)
     return 128 - code if code < 0 else code
 
 

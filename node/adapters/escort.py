@@ -22,6 +22,7 @@ from ..disk import exists, publish, remove_folder
 from ..layout import Launch
 from ..shim import python_command
 from .adapter import Setting, make_adapter
+from .process_group import end_group
 from .unseen_terminal import UnseenTerminal
 
 _SERVER_SECONDS = 60
@@ -98,7 +99,7 @@ class Escort(ExitStack):
 
     def _serve(self, command: list[str], ready: str, env: dict[str, str]) -> "subprocess.Popen[bytes]":
         server = self._spawn(command, env, self._record.workspace)
-        self.callback(_end, server)
+        self.callback(end_group, server)
         deadline = time.monotonic() + _SERVER_SECONDS
         while not exists(ready):
             if server.poll() is not None or time.monotonic() > deadline:
@@ -115,7 +116,7 @@ class Escort(ExitStack):
                 bridge = self._spawn(command, env, "/")
                 while bridge.poll() is None and not self._over.wait(0.5):
                     pass
-                if _end(bridge) == 0:
+                if end_group(bridge) == 0:
                     return
             pause = 0 if time.monotonic() - began > 10 else min(10, 2 * pause + 0.1)
 
@@ -145,11 +146,3 @@ class Escort(ExitStack):
         detail = reason and f"{os.path.basename(record.command[0])} {reason}. {remedy}"
         attempts.update(self._launch, replace(self._attempt, state="ready", detail=detail))
         ring_helper(self._launch.spool)
-
-
-def _end(process: "subprocess.Popen[bytes]") -> int:
-    process.terminate()
-    with suppress(subprocess.TimeoutExpired):
-        return process.wait(2)
-    process.kill()
-    return process.wait()

@@ -9,6 +9,7 @@ from typing import Optional
 
 from ...rules.wire import LaunchRecord
 from .adapter import Setting, Unsupported
+from .process_group import end_group
 
 _HELP_SECONDS = 30
 # As commander and clap list an option: `  -m, --model <MODEL>`. Descriptions are indented further.
@@ -22,16 +23,9 @@ class Usage:
         command = [record.command[0], *under.split(), "--help"]
         self._asked = " ".join(command)
         self._text: Optional[str] = None
-        with suppress(subprocess.TimeoutExpired):
-            done = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                cwd=record.workspace,
-                env=env,
-                timeout=_HELP_SECONDS,
-            )
-            self._text = (done.stdout + done.stderr).decode(errors="replace")
+        probe = short_lived(command, record.workspace, env, _HELP_SECONDS + 1, subprocess.STDOUT)
+        with suppress(subprocess.TimeoutExpired), probe as process:
+            self._text = process.communicate(timeout=_HELP_SECONDS)[0].decode(errors="replace")
 
     def lacking(self, *words: str) -> Optional[Unsupported]:
         if self._text is None:
@@ -55,15 +49,15 @@ def short_lived(
     """A process on pipes. It is ended when the block is left or the time is up, so no read hangs."""
     pipe = subprocess.PIPE
     with subprocess.Popen(
-        command, 0, stdin=pipe, stdout=pipe, stderr=stderr, cwd=workspace, env=env
+        command, 0, stdin=pipe, stdout=pipe, stderr=stderr, cwd=workspace, env=env, start_new_session=True
     ) as process:
-        timer = threading.Timer(seconds, process.terminate)
+        timer = threading.Timer(seconds, end_group, [process])
         timer.start()
         try:
             yield process
         finally:
             timer.cancel()
-            process.terminate()
+            end_group(process)
 
 
 def notice(setting: Setting, env: dict[str, str]) -> str:

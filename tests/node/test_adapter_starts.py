@@ -1,0 +1,73 @@
+"""How adapters start a runtime, shown with scripts that stand in for one."""
+
+import os
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from runbus.node.adapters.probes import Usage, short_lived
+from runbus.rules.requests import NewLaunch
+from support.waiting import until
+
+HELP = """Options:
+  -c, --config <key=value>
+  -p, --profile <NAME>
+      --add-dir <DIR>
+      --remote <ADDR>  unix://
+      --search
+      --session <ID>  OPENCODE_SERVER_PASSWORD
+"""
+# As a wrapper script does, it runs the lasting program as a child, and passes no signal on.
+CODEX = f"""case "$*" in
+*--help) printf %s '{HELP}';;
+*--listen*) for last; do :; done; : > "${{last#unix://}}"; sleep 600;;
+app-server*) echo '{{"id": 2}}'; sleep 600;;
+esac
+"""
+
+
+def script(folder, text):
+    (program := folder / "coder").write_text(f"#!/bin/sh\n{text}\n")
+    program.chmod(0o700)
+    return str(program)
+
+
+def marked(name, value):
+    return [
+        each for each in psutil.process_iter(["environ"]) if (each.info["environ"] or {}).get(name) == value
+    ]
+
+
+@pytest.fixture
+def env(tmp_path):
+    """An environment that marks what the test starts."""
+    yield {"PATH": os.defpath, "MARK": str(tmp_path)}
+    for each in marked("MARK", str(tmp_path)):
+        each.kill()
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize("prelude", [":", "trap '' TERM"])
+def test_a_probe_is_ended_whole_when_its_time_is_up(tmp_path, env, prelude):
+    with short_lived([script(tmp_path, f"{prelude}; sleep 600")], tmp_path, env, 0.5) as probe:
+        assert probe.stdout.read() == b""
+    until(lambda: not marked("MARK", env["MARK"]))
+
+
+def test_a_help_that_never_comes_leaves_no_process(tmp_path, env, monkeypatch):
+    monkeypatch.setattr("runbus.node.adapters.probes._HELP_SECONDS", 0.5)
+    usage = Usage(SimpleNamespace(command=[script(tmp_path, "sleep 600")], workspace=tmp_path), env)
+    assert "gave no answer" in usage.lacking("--config").message
+    until(lambda: not marked("MARK", env["MARK"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("codex", CODEX), ("acp", "trap '' TERM; exec >&-; sleep 600")], ids=["codex", "acp"]
+)
+def test_what_an_adapter_started_ends_with_its_agent(shared, room, tmp_path, name, text):
+    agent = shared.client.launch(
+        room, NewLaunch("local", [script(tmp_path, text)], adapter=name, headless=True)
+    )
+    assert shared.becomes(agent.name, "exited").exit_code is not None
+    until(lambda: not marked("RUNBUS_AGENT", agent.name))
