@@ -61,7 +61,7 @@ class Codex:
         bus = ["-c", f"mcp_servers.{SERVER}={toml(server)}"]
         # Codex runs commands in a login shell, whose profile may reset PATH. This puts the launch's back.
         bus += ["-c", f"shell_environment_policy.set.PATH={toml(self._env['PATH'])}"]
-        if flags.has("exec", "e", "review"):
+        if flags.has_subcommand(usage.arities(), "exec", "e", "review"):
             lack = Unsupported("this Codex command ends after one answer")
             return Plan(flags.command(*bus, prompt=setting.task), needs_terminal=False, inbox_only=lack)
         if not find_spec("zlib"):
@@ -76,7 +76,7 @@ class Codex:
             codex_flags.resume(flags, setting.resume, usage)
         # Without a folder, a remote terminal does not ask whether the workspace is trusted.
         folder = os.path.normpath(os.path.join(record.workspace, flags.take("-C", "--cd") or "."))
-        app_server = [flags.program, "app-server", *codex_flags.for_server(flags, folder), *bus]
+        app_server = [flags.program, "app-server", *codex_flags.for_server(flags, folder, usage), *bus]
         app_server += [*self._notices(app_server), "--listen", f"unix://{self._socket}"]
         added = ("--remote", f"unix://{self._socket}", "--cd", folder)
         command = flags.command(*added, prompt=setting.task)

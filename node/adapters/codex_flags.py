@@ -24,14 +24,14 @@ def resume(flags: Flags, thread: str, usage: Usage) -> None:
     flags.words[:0] = ["resume", thread]
 
 
-def for_server(flags: Flags, folder: str) -> list[str]:
+def for_server(flags: Flags, folder: str, usage: Usage) -> list[str]:
     """The server's flags. What a remote terminal would refuse is taken out of `flags`."""
     shared = [f"{name}={value}" for name in ("--enable", "--disable") for value in flags.values(name)]
     given = flags.values("-c", "--config")
     roots = [os.path.normpath(os.path.join(folder, each)) for each in flags.values("--add-dir")]
     flags.take("--add-dir")
     settings: dict[str, object] = {"sandbox_workspace_write.writable_roots": roots}
-    if flags.has("resume", "fork"):
+    if flags.has_subcommand(usage.arities(), "resume", "fork"):
         settings |= _take_permissions(flags)
     given += [f"{name}={toml(value)}" for name, value in settings.items() if value]
     return [*shared, *(word for each in given for word in ("-c", each))]

@@ -12,6 +12,10 @@ class Flags:
     def has(self, *names: str) -> bool:
         return any(word.partition("=")[0] in names for word in self.words)
 
+    def has_subcommand(self, arities: Mapping[str, float], *names: str) -> bool:
+        """A flag's value is none, as in `--profile review`. An unknown flag counts as a switch."""
+        return any(self.words[at] in names for at in self._bare(arities, unknown=0))
+
     def values(self, *names: str) -> list[str]:
         return [value for _, _, value in self._find(names) if value is not None]
 
@@ -30,22 +34,26 @@ class Flags:
 
     def drop_prompt(self, arities: Mapping[str, float]) -> None:
         """Removes every word that is neither a flag nor a flag's value. An unknown flag keeps one word."""
-        kept: list[str] = []
-        room = 0.0
-        for word in self.words:
-            if word.startswith("-"):
-                room = 0 if "=" in word else arities.get(word, 1)
-            elif room:
-                room -= 1
-            else:
-                continue
-            kept.append(word)
-        self.words, self._prompt = kept, []
+        bare = self._bare(arities, unknown=1)
+        self.words, self._prompt = [word for at, word in enumerate(self.words) if at not in bare], []
 
     def command(self, *added: str, prompt: Optional[str] = None) -> list[str]:
         """After `--`, a prompt cannot pass for a flag."""
         last = [prompt] if prompt else self._prompt
         return [self.program, *self.words, *added, *(["--", *last] if last else [])]
+
+    def _bare(self, arities: Mapping[str, float], unknown: int) -> list[int]:
+        """Where the words are that are neither a flag nor a flag's value."""
+        found: list[int] = []
+        room = 0.0
+        for at, word in enumerate(self.words):
+            if word.startswith("-"):
+                room = 0 if "=" in word else arities.get(word, unknown)
+            elif room:
+                room -= 1
+            else:
+                found.append(at)
+        return found
 
     def _find(self, names: tuple[str, ...]) -> list[tuple[int, int, Optional[str]]]:
         found: list[tuple[int, int, Optional[str]]] = []

@@ -18,6 +18,8 @@ from .probes import Usage, notice, short_lived
 _PASSWORD = "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _START_SECONDS = 300  # it may install the user's plugins first
+# Its help does not mark a flag's value as `Usage` reads it. These take a name or text of the user's choice.
+_ARITIES = dict.fromkeys(("--agent", "--prompt", "--model", "-m", "--session", "-s"), 1)
 
 
 class OpenCode:
@@ -31,11 +33,12 @@ class OpenCode:
     def plan(self) -> Plan:
         setting, flags = self._setting, self._flags
         env = {_CONFIG: self._config()}
-        if flags.has("run"):
+        if flags.has_subcommand(_ARITIES, "run"):
             lack = Unsupported("`opencode run` ends after one answer")
             return Plan(flags.command(prompt=setting.task), env, needs_terminal=False, inbox_only=lack)
         lack = Usage(setting.record, self._env, "attach").lacking(_PASSWORD, "--session")
-        if flags.has("attach", "serve", "web", "--port", "--hostname", "--mdns", "--fork"):
+        serves = flags.has_subcommand(_ARITIES, "attach", "serve", "web")
+        if serves or flags.has("--port", "--hostname", "--mdns", "--fork"):
             lack = Unsupported("its command chooses a server or a fork of its own")
         if lack:
             task = [f"--prompt={setting.task}"] if setting.task else []

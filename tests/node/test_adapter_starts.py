@@ -6,6 +6,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from runbus.node.adapters.adapter import Setting
+from runbus.node.adapters.codex import Codex
+from runbus.node.adapters.opencode import OpenCode
 from runbus.node.adapters.probes import Usage, short_lived
 from runbus.rules.requests import NewLaunch
 from support.waiting import until
@@ -31,6 +34,12 @@ def script(folder, text):
     (program := folder / "coder").write_text(f"#!/bin/sh\n{text}\n")
     program.chmod(0o700)
     return str(program)
+
+
+def adapter(kind, folder, *words, task=None):
+    command = [script(folder, CODEX), *words]
+    record = SimpleNamespace(command=command, workspace=str(folder), allow_bus_tools=False)
+    return kind(Setting(record, str(folder), "true", task, None, 0), {"PATH": os.defpath})
 
 
 def marked(name, value):
@@ -71,3 +80,29 @@ def test_what_an_adapter_started_ends_with_its_agent(shared, room, tmp_path, nam
     )
     assert shared.becomes(agent.name, "exited").exit_code is not None
     until(lambda: not marked("RUNBUS_AGENT", agent.name))
+
+
+@pytest.mark.parametrize(
+    ("kind", "line", "wakes"),
+    [
+        (Codex, "--profile review", True),
+        (Codex, "--add-dir exec", True),
+        (Codex, "e=mc2", True),
+        (Codex, "exec hello", False),
+        (Codex, "--search review", False),
+        (Codex, "-p work --unlisted e", False),
+        (OpenCode, "--agent web", True),
+        (OpenCode, "--prompt run", True),
+        (OpenCode, "--agent plan run hello", False),
+        (OpenCode, "--print-logs web", False),
+    ],
+)
+def test_a_flags_value_is_not_taken_for_a_subcommand(tmp_path, kind, line, wakes):
+    session = ["--session", "s"] if kind is OpenCode else []
+    assert (adapter(kind, tmp_path, *line.split(), *session).plan().inbox_only is None) == wakes
+
+
+@pytest.mark.parametrize(("line", "moved"), [("-p fork -s read-only", False), ("fork -s read-only", True)])
+def test_codex_permissions_go_to_the_server_only_when_a_thread_is_continued(tmp_path, line, moved):
+    plan = adapter(Codex, tmp_path, *line.split()).plan()
+    assert ('sandbox_mode="read-only"' in plan.server, "read-only" not in plan.command) == (moved, moved)
