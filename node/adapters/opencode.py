@@ -60,9 +60,9 @@ class OpenCode:
         session = self._noted("session")
         try:
             if exists(task := f"{self._setting.folder}/task"):
-                text = self._noted("task")
-                remove(task)
-                self._prompt(session, {"type": "text", "text": text})
+                body = self._prompt(session, {"type": "text", "text": self._noted("task")})
+                remove(task)  # only now, since until the next request it has certainly not arrived
+                _post(api, session, body)
             busy = api.call("GET", "/session/status").get(session, {}).get("type", "idle") != "idle"
             asking = busy and (api.call("GET", "/permission") or api.call("GET", "/question"))
         except Refusal as refusal:
@@ -70,10 +70,8 @@ class OpenCode:
         return Sight(session, "approval" if asking else "busy" if busy else "idle", not asking)
 
     def submit(self, submission: Submission) -> None:
-        self._prompt(
-            submission.session,
-            {"type": "text", "text": submission.text, "metadata": {SERVER: submission.key}},
-        )
+        part = {"type": "text", "text": submission.text, "metadata": {SERVER: submission.key}}
+        _post(self._connect(), submission.session, self._prompt(submission.session, part))
 
     def proves(self, submission: Submission) -> bool:
         """A prompt is stored at once. It counts when a reply to it has begun."""
@@ -94,10 +92,9 @@ class OpenCode:
                 known[each["info"]["id"]] = (part.get("metadata", {}).get(SERVER), hash(part.get("text")))
         return (submission.key, hash(submission.text)) in known.values()
 
-    def _prompt(self, session: str, part: dict[str, Any]) -> None:
+    def _prompt(self, session: str, part: dict[str, Any]) -> dict[str, Any]:
         """A prompt that names no agent runs as the default one, which may be allowed more than the user's."""
-        api = self._connect()
-        last = api.call("GET", f"/session/{session}")
+        last = self._connect().call("GET", f"/session/{session}")
         body: dict[str, Any] = {"parts": [part]}
         if agent := last.get("agent") or self._flags.value("--agent"):
             body["agent"] = agent
@@ -106,7 +103,7 @@ class OpenCode:
             body |= {"variant": model["variant"]} if model.get("variant", "default") != "default" else {}
         elif named := self._flags.value("--model", "-m"):
             body["model"] = dict(zip(("providerID", "modelID"), named.split("/", 1)))
-        api.call("POST", f"/session/{session}/prompt_async", body)
+        return body
 
     def _connect(self) -> Api:
         self._api = self._api or Api(int(self._noted("port")), self._env[_PASSWORD])
@@ -165,3 +162,7 @@ class OpenCode:
 
     def _noted(self, name: str) -> str:
         return read(f"{self._setting.folder}/{name}").decode()
+
+
+def _post(api: Api, session: str, prompt: dict[str, Any]) -> None:
+    api.call("POST", f"/session/{session}/prompt_async", prompt)

@@ -106,3 +106,23 @@ def test_a_flags_value_is_not_taken_for_a_subcommand(tmp_path, kind, line, wakes
 def test_codex_permissions_go_to_the_server_only_when_a_thread_is_continued(tmp_path, line, moved):
     plan = adapter(Codex, tmp_path, *line.split()).plan()
     assert ('sandbox_mode="read-only"' in plan.server, "read-only" not in plan.command) == (moved, moved)
+
+
+@pytest.mark.parametrize("failing", ["GET", "POST"])
+def test_opencode_gets_its_task_once_although_a_request_fails(tmp_path, monkeypatch, failing):
+    failures, prompts = [TimeoutError()], []
+
+    def call(method, path, body=None):
+        if method == "POST":
+            prompts.append(body["parts"][0]["text"])
+        if method == failing and failures:
+            raise failures.pop()
+        return {}
+
+    opencode = adapter(OpenCode, tmp_path, "--session", "s", task="the-task")
+    opencode.plan()
+    monkeypatch.setattr(opencode, "_connect", lambda: SimpleNamespace(call=call))
+    with pytest.raises(TimeoutError):
+        opencode.look()
+    assert opencode.look().presence == "idle"
+    assert prompts == ["the-task"]
