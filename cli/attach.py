@@ -28,7 +28,7 @@ def attach(run: str | None, keep_going: bool) -> None:
     Piped commands run in order, and the first that fails gives the exit status.
     """
     client = Client()
-    seat = Seat(client.whoami().name, client.run(run) if run else None, wants_json())
+    seat = Seat(client.whoami().name, None if run is None else client.run(run), wants_json())
     if sys.stdin.isatty() and sys.stdout.isatty():
         from .attach_prompt import converse  # prompt_toolkit is slow to import, and help loads this file
 

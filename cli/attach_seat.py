@@ -67,7 +67,7 @@ own = Group()
 @click.argument("which", metavar="[RUN]", required=False)
 def use(which: str | None) -> None:
     """Make RUN the current run, which fills in --run. With no RUN, have none."""
-    _seat().run = run = Client().run(which) if which else None
+    _seat().run = run = None if which is None else Client().run(which)
     show(run, lambda it: say(f"The current run is {it.name} ({it.id})." if it else "No run is current."))
 
 

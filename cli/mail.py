@@ -102,7 +102,7 @@ def read(id: str, run: str | None) -> None:
 def reply(id: str, text: str, run: str | None, key: str | None, direct: bool, confirm: bool) -> None:
     """Answer a message's sender, and mark your copy as read."""
     client, draft = Client(), reply_draft(id, given_text(text))
-    _post(client, draft, run or client.peek(id).run_id, key, direct, confirm)
+    _post(client, draft, client.peek(id).run_id if run is None else run, key, direct, confirm)
 
 
 def _post(client: Client, draft: Draft, run: str, key: str | None, direct: bool, confirm: bool) -> None:

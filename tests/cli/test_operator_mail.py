@@ -159,3 +159,11 @@ def test_a_run_closes_once_what_its_refusal_lists_is_cleared(hub, run, scout):
     hub.runbus("agent", "stop", scout.name)
     assert hub.runbus("run", "close", run, "--json").ok["state"] == "closed"
     assert "closed" in hub.runbus("run", "list").out
+
+
+def test_an_empty_run_as_from_an_unset_variable_is_not_every_run(hub, run, scout):
+    asked = tell(scout, "note", {"text": "x"})
+    for command in (["reply", asked, "yes"], ["attach"]):
+        assert hub.runbus(*command, "--run", "", "--json").code == "invalid"
+    assert hub.runbus("attach", "--json", input="use ''").code == "invalid"
+    assert hub.texts(run) == ["x"]

@@ -78,7 +78,7 @@ async def list_inbox(
     With `wait`, an empty list is held back until there is mail, or `sender` is gone.
     """
     controller, name, run = request.controller, request.caller.name, request.run_filter(run)
-    sender = sender and request.name_of(sender, run)
+    sender = None if sender is None else request.name_of(sender, run)
     found: list[Message] = []
 
     def look() -> object:

@@ -7,7 +7,7 @@ from ....actors import waits
 from ....rules.body import MessageType
 from ....rules.records import Run, Waited
 from ....rules.requests import ChangeWakes, NewRun
-from ....store import messages, runs, wakes
+from ....store import members, messages, runs, wakes
 from ....store.sql import Transaction
 from ..call import OBSERVE, SEND, Call, Wait, identify
 
@@ -63,9 +63,11 @@ async def wait_in_run(
     """The first message that fits, stored or to come after the message `after`; or the exit of an agent."""
     controller, caller, run = request.controller, request.caller, request.run_id(run)
     wanted = None
-    if exited is None or sender or type or after:
-        position = messages.find(controller.db, caller, run, after)["id"] if after else 0
-        wanted = waits.Wanted(position, sender and request.name_of(sender, run), type)
+    # An empty filter, as from a script's unset variable, is looked up and so refused.
+    if exited is None or (sender, type, after) != (None, None, None):
+        position = 0 if after is None else messages.find(controller.db, caller, run, after)["id"]
+        wanted = waits.Wanted(position, None if sender is None else request.name_of(sender, run), type)
+    exited = None if exited is None else members.find(controller.db, exited, run)["name"]
     waited = await waits.in_run(controller, caller, run, wanted, exited, wait)
     identify(request)
     return waited
