@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -9,6 +10,7 @@ from runbus.client import Client
 from runbus.client.home import socket_path
 from runbus.rules.requests import NewLaunch, NewNode, NewToken
 from support.hub import note, refused
+from support.party import Party
 
 
 @pytest.fixture
@@ -78,6 +80,17 @@ def test_revoking_a_token_ends_its_calls_and_leaves_the_operators_others(shared,
         each.id: (bool(each.revoked), each.token) for each in shared.client.tokens() if each.name == room
     }
     assert listed == {doomed.id: (True, None), kept.id: (False, None)}
+
+
+def test_a_wait_for_a_departure_tells_a_revoked_token_nothing(shared):
+    party = Party(shared)
+    member, headers = party.join(), {"Authorization": f"Bearer {shared.token(party.run)}"}
+    with closing(HTTPConnection(shared.url.removeprefix("http://"), timeout=30)) as waiting:
+        waiting.request("GET", f"/v1/runs/{party.run}/departures/{member.name}?wait=60", headers=headers)
+        assert shared.http("GET", "/health")[0] == 200  # by now the hub holds the wait
+        shared.client.revoke_token(party.run)
+        member.leave()
+        assert waiting.getresponse().status == 401
 
 
 def test_observing_consumes_nothing_and_reading_marks_only_the_readers_copy(shared, room, holder):

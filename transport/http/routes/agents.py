@@ -12,7 +12,7 @@ from ....rules.requests import MoveAgent, NewLaunch, Regrant, ResumeAgent, SetRo
 from ....rules.roster import Agent, AgentRecord
 from ....rules.wire import Tail
 from ....store import joins, launches, members
-from ..call import ADMIN, EVERYONE, LAUNCH, OBSERVE, Call, Key, Wait, request_key
+from ..call import ADMIN, EVERYONE, LAUNCH, OBSERVE, Call, Key, Wait, identify, request_key
 
 InRun = FromQuery[str | None]
 
@@ -49,7 +49,9 @@ async def wait_for_departure(
 ) -> Agent | None:
     """The agent, once it is gone and its mail to the caller has arrived. Else null."""
     run = request.run_id(run)
-    return await waits.departure(request.controller, request.caller, run, request.name_of(agent, run), wait)
+    gone = await waits.departure(request.controller, request.caller, run, request.name_of(agent, run), wait)
+    identify(request)
+    return gone
 
 
 @get("/v1/agents/{agent:str}", access=OBSERVE)
