@@ -196,6 +196,8 @@ def test_http_checks_the_token_the_origin_and_the_routing_headers(shared, room, 
         (message(1, "ping"), {"MCP-Protocol-Version": "2099-01-01"}, (400, -32022)),
         (message(1, "x", _meta=STATELESS), routing | {"Mcp-Method": "x"}, (404, -32601)),
         (message(1, "x"), {}, (200, -32601)),
+        (message("\ud800", "ping"), {}, (200, None)),
+        (message("\ud800", "tools/list"), routing, (400, -32602)),
         ("{", {}, (400, -32700)),
     ):
         status, reply = shared.http("POST", "/mcp", body, headers, token)

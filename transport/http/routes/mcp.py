@@ -3,10 +3,11 @@
 from base64 import b64encode
 from typing import Any
 
-from litestar import Response, post
+from litestar import MediaType, Response, post
 
 from ....cli.agent import mcp
 from ....rules.authority import Access
+from ....rules.shapes import encode
 from .. import mcp_calls
 from ..call import Call
 
@@ -21,14 +22,19 @@ async def call_mcp(request: Call) -> Response[Any]:
     try:
         message = mcp.decode(await request.body())
     except mcp.Fault as fault:
-        return Response(fault.reply, status_code=400)
+        return _respond(400, fault.reply)
     if (batch := mcp.batch_in(message)) and _stated(request) in (None, *mcp.HANDSHAKE):
         status, reply = 200, [one for each in batch if (one := (await _reply(request, each))[1])]
     else:
         status, reply = await _reply(request, message)
     if not reply:
         return Response(b"", status_code=202, media_type="text/plain")
-    return Response(reply, status_code=status)
+    return _respond(status, reply)
+
+
+def _respond(status: int, reply: object) -> Response[bytes]:
+    """A reply repeats the client's id, which may hold a lone surrogate. Litestar's encoder refuses those."""
+    return Response(encode(reply), status_code=status, media_type=MediaType.JSON)
 
 
 async def _reply(request: Call, fields: Any) -> tuple[int, mcp.Json | None]:
