@@ -3,6 +3,7 @@
 import json
 import os
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -60,10 +61,10 @@ def path_of(name: str) -> Path:
 def read(name: str) -> LaunchProfile:
     path = _existing(name)
     try:
-        profile = load(LaunchProfile, tomllib.loads(path.read_text("utf-8-sig")), strict=True)
+        fields = tomllib.loads(path.read_text("utf-8-sig"))
+        _check_env(fields.get("env", []))
+        profile = load(LaunchProfile, fields, strict=True)
         grant_seconds(profile.grant)
-        if any("=" in variable for variable in profile.env or ()):
-            raise Refusal("invalid", "env holds a value.", "List only names, and export their values.")
     except UnicodeDecodeError:
         raise Refusal("bad-profile", f"{path} is not UTF-8.", "Save it as UTF-8.") from None
     except (OSError, ValueError, RecursionError, Refusal) as error:
@@ -90,6 +91,16 @@ def remove(name: str) -> None:
         _existing(name).unlink()
     except OSError as error:
         raise Refusal("bad-profile", f"The profile {name} cannot be removed: {error}.") from None
+
+
+def _check_env(env: object) -> None:
+    """In its own words, since those of `load` quote what it was given, and that may be a secret."""
+    with suppress(Refusal):
+        if not any("=" in variable for variable in load(list[str], env)):
+            return
+    raise Refusal(
+        "invalid", 'env is not a list such as ["API_KEY"].', "List only names, and export their values."
+    )
 
 
 def _existing(name: str) -> Path:
