@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ..rules.refusal import quote
+from ..rules.refusal import Refusal, quote
 from .output import Format
 
 
@@ -52,7 +52,11 @@ def own_path(text: str) -> str:
     """A path on this machine. No shell expands the `~` in `--output=~/a`, or at the prompt of `attach`."""
     if not text:
         raise click.BadParameter("The path is empty.")
-    return os.path.abspath(os.path.expanduser(text))
+    try:
+        return os.path.abspath(os.path.expanduser(text))
+    except FileNotFoundError:
+        cause = f"{quote(text)} is relative to the current folder, which has been deleted."
+        raise Refusal("bad-path", cause, "Change to another.") from None
 
 
 LARGEST_ID = 2**53

@@ -7,7 +7,7 @@ from click.shell_completion import BashComplete, FishComplete, ShellComplete, Zs
 
 from .command import Command, examples
 from .main import COMPLETE_VARIABLE, runbus
-from .output import show
+from .output import show, write
 
 _SHELLS: dict[str, type[ShellComplete]] = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
 
@@ -26,7 +26,7 @@ def completion(shell: str) -> None:
 
     It completes commands and flags, and asks the controller for runs, agents, nodes and message ids.
     """
-    show({"script": _dialect(shell).source()}, lambda it: click.echo(it["script"], nl=False))
+    show({"script": _dialect(shell).source()}, lambda it: write(it["script"], nl=False))
 
 
 def answer() -> int:

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from io import TextIOWrapper
 from itertools import takewhile
@@ -14,7 +15,7 @@ import click
 from ..client.channel import Unreachable
 from ..rules.refusal import Refusal
 from .command import examples
-from .output import Format, complain, emit, say, show
+from .output import Format, Unwritable, complain, emit, say, show
 
 # Each command's module, under the heading that help shows. A module loads only when it is needed.
 _TASKS = {
@@ -161,7 +162,15 @@ def refuse(refusal: Refusal, form: Format) -> int:
     return 2 if refusal.code == "usage" else 1
 
 
+def _open_closed_streams() -> None:
+    """Python makes a closed one None. Opened in this order, each gets its own descriptor back."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
 def main() -> NoReturn:
+    _open_closed_streams()
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         if COMPLETE_VARIABLE in os.environ:
@@ -174,3 +183,7 @@ def main() -> NoReturn:
         sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)  # an ordinary exit would flush into the closed pipe, and say so
+    except Unwritable as error:
+        with suppress(Unwritable, BrokenPipeError):
+            complain(f"Its output cannot be written: {error}. What the command did still stands.")
+        os._exit(1)

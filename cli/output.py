@@ -25,6 +25,10 @@ class Format:
     json: bool = False
 
 
+class Unwritable(Exception):
+    """It is no `Refusal`, since with --json that would be printed in the same place."""
+
+
 class Paint(NamedTuple):
     """`style` is a colour, `bold` or `dim`."""
 
@@ -39,8 +43,18 @@ def wants_json() -> bool:
     return click.get_current_context().ensure_object(Format).json
 
 
+def write(text: str | bytes, *, err: bool = False, nl: bool = True) -> None:
+    """As it is, so it is only for what is already safe."""
+    try:
+        click.echo(text, err=err, nl=nl, color=False if os.environ.get("NO_COLOR") else None)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Unwritable(error.strerror) from None
+
+
 def emit(document: object) -> None:
-    click.echo(encode(document).decode())
+    write(encode(document).decode())
 
 
 def show(value: T, render: Callable[[T], object]) -> None:
@@ -53,7 +67,7 @@ def show(value: T, render: Callable[[T], object]) -> None:
 
 def say(*parts: Part, err: bool = False) -> None:
     """Exactly one line, whatever the parts hold."""
-    _write("".join(map(_styled, parts)), err)
+    write("".join(map(_styled, parts)), err=err)
 
 
 def passage(text: str, style: str = "", *, indent: str = INDENT, err: bool = False) -> None:
@@ -114,7 +128,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Part | None]], *, emp
     console = Console(width=sum(widths) + _GAP * len(widths), height=1, color_system="standard")
     with console.capture() as drawn:
         console.print(grid)
-    _write("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+    write("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
 def _styled(part: Part) -> str:
@@ -123,10 +137,6 @@ def _styled(part: Part) -> str:
     if style in ("bold", "dim"):
         return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
     return click.style(text, fg=style) if style else text
-
-
-def _write(text: str, err: bool = False) -> None:
-    click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
 
 
 def _screen_width() -> int | None:

@@ -17,7 +17,7 @@ from ..rules.wrapper import printable
 from .agent_view import headline
 from .command import LARGEST_ID, Command, examples, in_run, maybe_in_run
 from .message_view import Labels, gist, kind, show_message
-from .output import Part, hint, say, show, wants_json
+from .output import Part, hint, say, show, wants_json, write
 from .words import clock, presence, state
 
 
@@ -55,7 +55,7 @@ def log(run: str, follow: bool, jsonl: bool) -> None:
 def _print_envelope(it: Message) -> None:
     """A pipe gets the export's very bytes. A terminal gets escapes for its control characters."""
     line = envelope.line(it.run, it.agent, it.seq, it.ts, it.type, encode_body(it.body))
-    click.echo(printable(line) if sys.stdout.isatty() else line.encode(), nl=False)
+    write(printable(line) if sys.stdout.isatty() else line.encode(), nl=False)
 
 
 def _follow(client: Client, run: str) -> Iterator[Message]:

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from support.commands import every_command
-from support.hub import BIN, Hub, run_command
+from support.hub import BIN, Hub, note, run_command
 from support.sshd import Sshd
 from support.waiting import until
 
@@ -162,6 +162,29 @@ def test_ctrl_c_and_a_closed_pipe_end_quietly(hub, run):
         unheard.stdout.close()
         hub.client.create_run("more")
         assert (unheard.wait(), unheard.stderr.read()) == (141, b"")
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("runbus run list >/dev/full", 1, "output cannot be written"),
+        ("runbus run list --json >/dev/full", 1, "output cannot be written"),
+        ("runbus log --run $RUN --jsonl >/dev/full", 1, "output cannot be written"),
+        ("runbus completion bash >/dev/full", 1, "output cannot be written"),
+        ("runbus status >&-", 0, ""),
+        ("runbus run finish $RUN <&-", 1, "Add --confirm"),
+        ("runbus send --run $RUN --to operator - <&-", 1, "empty"),
+        ("rmdir $PWD; runbus launch --run $RUN --node local true", 1, "current folder"),
+        ("rmdir $PWD; runbus bus-verify export", 1, "current folder"),
+    ],
+)
+def test_a_full_disk_a_closed_stream_or_a_deleted_folder_is_no_crash(
+    shared, room, tmp_path, line, status, words
+):
+    shared.client.send(note("t", "operator"), room)
+    done = run_command(["sh", "-c", line], shared.env | {"RUN": room}, cwd=tmp_path)
+    assert (done.status, "Traceback" in done.err) == (status, False)
+    assert words in done.err
 
 
 def test_doctor_fails_and_status_warns_when_a_node_is_down(hub, tmp_path):
