@@ -18,8 +18,8 @@ from .probes import Usage, notice, short_lived
 _PASSWORD = "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _START_SECONDS = 300  # it may install the user's plugins first
-# Its help does not mark a flag's value as `Usage` reads it. These take a name or text of the user's choice.
-_ARITIES = dict.fromkeys(("--agent", "--prompt", "--model", "-m", "--session", "-s"), 1)
+# The flags whose value the user chooses freely, so that it can look like a subcommand.
+_ARITIES: dict[str, float] = dict.fromkeys(("--agent", "--prompt", "--model", "-m", "--session", "-s"), 1)
 
 
 class OpenCode:
