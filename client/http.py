@@ -52,8 +52,8 @@ class HttpChannel:
             if not (token.isascii() and token.isprintable()):
                 raise Refusal("invalid", "The token holds characters that no token has.", "Copy it again.")
             self.headers["Authorization"] = f"Bearer {token}"
+        self._connection = self._new_connection()  # first, since it refuses a malformed URL
         self._prefix = "" if self.is_local else urlsplit(self.address).path
-        self._connection = self._new_connection()
 
     @property
     def is_local(self) -> bool:

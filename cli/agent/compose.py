@@ -44,7 +44,7 @@ def given_text(argument: str) -> str:
     """The argument itself, or all of standard input for `-`."""
     if argument != "-":
         return argument
-    raw = sys.stdin.buffer.read(MAX_REQUEST_BYTES + 1)
+    raw = sys.stdin.buffer.read(MAX_REQUEST_BYTES + 1) if sys.stdin else b""
     if len(raw) > MAX_REQUEST_BYTES:
         raise Refusal("too-large", f"Standard input holds over {MAX_REQUEST_BYTES:,} bytes.", LARGE_WORK)
     try:

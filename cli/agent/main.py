@@ -258,5 +258,8 @@ def _parser(words: list[str]) -> _Parser:
 
 
 def _print(data: bytes) -> None:
-    with suppress(BrokenPipeError), open(1, "wb", closefd=False) as output:
-        output.write(data + b"\n")
+    try:
+        with suppress(BrokenPipeError), open(1, "wb", closefd=False) as output:
+            output.write(data + b"\n")
+    except OSError as error:
+        sys.exit(f"runbus-agent: Its output cannot be written: {error.strerror}. What it did still stands.")
