@@ -6,9 +6,10 @@ from functools import partial
 
 from ..rules.authority import Caller
 from ..rules.records import Waited
+from ..rules.refusal import Refusal
 from ..rules.roster import Agent
 from ..rules.states import GONE
-from ..store import exchanges, listings, members, messages, topics
+from ..store import exchanges, listings, members, messages, runs, topics
 from ..store.sql import Session
 from .controller import Controller
 
@@ -37,12 +38,13 @@ async def in_run(
     exited: str | None,
     seconds: float,
 ) -> Waited:
-    exited = exited and members.find(controller.db, exited, run)["name"]
+    exited = None if exited is None else members.find(controller.db, exited, run)["name"]
     after = wanted.after if wanted else 0
 
     def look(db: Session) -> Waited | None:
         nonlocal after
-        # An exit is recorded after the agent's last message, so it is read first.
+        # An exit or a closing is recorded after the last message, so it is read first.
+        found_run = runs.find(db, caller, run)
         left = gone(db, run, exited) if exited else None
         if wanted:
             newest = messages.last_position(db)
@@ -51,6 +53,9 @@ async def in_run(
             ):
                 return Waited(message=messages.view(found[0]))
             after = newest
+        if not left and seconds and found_run["state"] != "open":
+            cause = f"The run {found_run['name']} is closed, and holds no such message."
+            raise Refusal("run-closed", cause, "See `runbus log`.")
         return Waited(exited=left) if left else None
 
     # The first look may pass over much history. Later ones see only what is new.

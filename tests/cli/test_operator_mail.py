@@ -3,6 +3,7 @@
 import json
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -125,6 +126,15 @@ def test_wait_prints_the_first_message_that_fits_or_times_out(hub, run, scout):
     assert hub.runbus(*wait, "--after", first).ok["id"] == second
     late = hub.runbus(*wait, "--type", "finding", "--timeout", "0.1")
     assert (late.status, late.code) == (1, "timeout")
+
+
+def test_a_wait_ends_when_its_run_closes(hub, run):
+    sent = hub.runbus("send", "--run", run, "--to", "operator", "a", "--json").ok["id"]
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(hub.runbus, "wait", "--run", run, "--after", sent, "--json")
+        hub.client.finish(run)
+        assert held.result().code == "run-closed"
+    assert hub.runbus("wait", "--run", run, "--json").ok["id"] == sent
 
 
 def test_an_exit_ends_a_wait_and_is_a_refusal_if_mail_was_wanted(hub, run):

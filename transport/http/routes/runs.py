@@ -7,7 +7,7 @@ from ....actors import waits
 from ....rules.body import MessageType
 from ....rules.records import Run, Waited
 from ....rules.requests import ChangeWakes, NewRun
-from ....store import members, messages, runs, wakes
+from ....store import messages, runs, wakes
 from ....store.sql import Transaction
 from ..call import OBSERVE, SEND, Call, Wait, identify
 
@@ -67,7 +67,6 @@ async def wait_in_run(
     if exited is None or (sender, type, after) != (None, None, None):
         position = 0 if after is None else messages.find(controller.db, caller, run, after)["id"]
         wanted = waits.Wanted(position, None if sender is None else request.name_of(sender, run), type)
-    exited = None if exited is None else members.find(controller.db, exited, run)["name"]
     waited = await waits.in_run(controller, caller, run, wanted, exited, wait)
     identify(request)
     return waited
