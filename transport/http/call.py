@@ -8,7 +8,7 @@ from typing import Annotated, Any, cast
 from litestar import Request
 from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
-from litestar.params import HeaderParameter, QueryParameter
+from litestar.params import FromQuery, HeaderParameter, PathParameter, QueryParameter
 
 from ...actors.controller import Controller
 from ...actors.enrolment import Enrolment
@@ -35,6 +35,9 @@ OWNER = Access("owner")
 
 BIGGEST = 2**53
 After = Annotated[int, QueryParameter(ge=0, le=BIGGEST, description="Go on after this cursor.")]
+Before = Annotated[int, QueryParameter(ge=0, le=BIGGEST, description="Go back from this cursor.")]
+DeliveryId = Annotated[int, PathParameter(ge=0, le=BIGGEST)]
+InRun = FromQuery[str | None]
 Limit = Annotated[int, QueryParameter(ge=1, le=200, description="A shorter page is the last one.")]
 Wait = Annotated[float, QueryParameter(ge=0, le=60, description="Seconds to hold the call for.")]
 Key = Annotated[

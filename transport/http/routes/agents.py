@@ -12,9 +12,18 @@ from ....rules.requests import MoveAgent, NewLaunch, Regrant, ResumeAgent, SetRo
 from ....rules.roster import Agent, AgentRecord
 from ....rules.wire import Tail
 from ....store import joins, launches, members
-from ..call import ADMIN, EVERYONE, LAUNCH, OBSERVE, Call, Key, Wait, identify, request_key
-
-InRun = FromQuery[str | None]
+from ..call import (
+    ADMIN,
+    EVERYONE,
+    LAUNCH,
+    OBSERVE,
+    Call,
+    InRun,
+    Key,
+    Wait,
+    identify,
+    request_key,
+)
 
 
 def _name(request: Call, agent: str, run: str | None) -> str:

@@ -7,9 +7,8 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 
 from ....rules.body import MessageType
 from ....store import boards, feeds, overview, runs
-from ..call import BIGGEST, OBSERVE, Call, Limit
+from ..call import BIGGEST, OBSERVE, Before, Call, Limit
 
-Before = Annotated[int, QueryParameter(ge=0, le=BIGGEST, description="Go back from this `position`.")]
 Count = Annotated[int, QueryParameter(ge=0, le=BIGGEST)]
 Name = FromQuery[str | None]
 

@@ -15,7 +15,18 @@ from ....rules.requests import NewToken
 from ....rules.roster import Whoami
 from ....store import audit, credentials, hub, members, nodes, overview, runs, signins
 from ....store.sql import Session
-from ..call import ADMIN, BIGGEST, EVERYONE, OBSERVE, OWNER, PUBLIC, After, Call, Limit
+from ..call import (
+    ADMIN,
+    BIGGEST,
+    EVERYONE,
+    OBSERVE,
+    OWNER,
+    PUBLIC,
+    After,
+    Before,
+    Call,
+    Limit,
+)
 from ..schema import VERSION
 from ..settings import Server
 
@@ -121,7 +132,7 @@ async def list_users(request: Call) -> list[signins.User]:
 
 
 @get("/v1/audit/latest", access=OBSERVE)
-async def latest_audit(request: Call, before: After = BIGGEST, limit: Limit = 50) -> list[AuditEntry]:
+async def latest_audit(request: Call, before: Before = BIGGEST, limit: Limit = 50) -> list[AuditEntry]:
     """What operators did, newest first. The cursor is `id`."""
     return overview.latest_audit(request.controller.db, before, limit)
 

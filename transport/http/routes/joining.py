@@ -1,10 +1,9 @@
 """Joined agents: invites, joining and leaving, profiles, and a joined agent's own adapter."""
 
 from dataclasses import replace
-from typing import Annotated
 
 from litestar import delete, get, patch, post, put
-from litestar.params import FromPath, JSONBody, PathParameter
+from litestar.params import FromPath, JSONBody
 
 from ....rules.authority import Access
 from ....rules.joining import Invite, Join, Joined, Leave, NewInvite
@@ -13,7 +12,18 @@ from ....rules.refusal import Refusal
 from ....rules.roster import Agent, Profile, Whoami
 from ....rules.waking import Binding, Due, Submitted
 from ....store import claims, identities, invites, joins, members, topics
-from ..call import ADMIN, BIGGEST, OWNER, PUBLIC, SEND, Call, Key, Wait, identify, request_key
+from ..call import (
+    ADMIN,
+    OWNER,
+    PUBLIC,
+    SEND,
+    Call,
+    DeliveryId,
+    Key,
+    Wait,
+    identify,
+    request_key,
+)
 
 _JOINED = Access(None, ("joined",))
 _AGENTS = Access(None, ("joined", "launched"))
@@ -96,9 +106,7 @@ async def due_for_adapter(request: Call, wait: Wait = 0) -> Due:
 
 
 @post("/v1/adapter/deliveries/{delivery:int}", access=_JOINED, status_code=200)
-async def report_submission(
-    request: Call, delivery: Annotated[int, PathParameter(ge=0, le=BIGGEST)], data: JSONBody[Submitted]
-) -> Receipt:
+async def report_submission(request: Call, delivery: DeliveryId, data: JSONBody[Submitted]) -> Receipt:
     """Claim a delivery before submitting it, or say how its submission went."""
     return await request.controller.write(lambda tx: claims.report(tx, request.caller, delivery, data))
 

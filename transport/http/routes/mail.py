@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from litestar import get, post
-from litestar.params import FromPath, FromQuery, JSONBody, PathParameter, QueryParameter
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
 from ....actors import waits
 from ....rules.authority import Access
@@ -14,13 +14,25 @@ from ....rules.mail import Message, Receipt, Sent
 from ....rules.records import Preview
 from ....rules.words import MAX_QUERY
 from ....store import deliveries, inboxes, listings, members, messages, search, topics
-from ..call import BIGGEST, EVERYONE, SEND, After, Call, Key, Limit, Wait, identify, request_key
+from ..call import (
+    BIGGEST,
+    EVERYONE,
+    SEND,
+    After,
+    Before,
+    Call,
+    DeliveryId,
+    InRun,
+    Key,
+    Limit,
+    Wait,
+    identify,
+    request_key,
+)
 
 SENDERS = Access("send", ("joined",))
 _OWN_INBOX = Access("observe", ("joined",))
 _CANCEL_PATIENCE = 5
-
-InRun = FromQuery[str | None]
 
 
 @dataclass(frozen=True)
@@ -122,7 +134,7 @@ async def search_messages(
     request: Call,
     q: Annotated[str, QueryParameter(max_length=MAX_QUERY)],
     run: InRun = None,
-    before: After = BIGGEST,
+    before: Before = BIGGEST,
     limit: Limit = 20,
 ) -> list[Message]:
     """Messages that the caller may see and that hold every word, newest first. Any text is a valid query."""
@@ -160,7 +172,7 @@ async def list_receipts(
 
 
 @post("/v1/deliveries/{delivery:int}/cancel", access=Access("send", ("joined", "launched")), status_code=200)
-async def cancel(request: Call, delivery: Annotated[int, PathParameter(ge=0, le=BIGGEST)]) -> Receipt:
+async def cancel(request: Call, delivery: DeliveryId) -> Receipt:
     """Withdraw unread mail. If its node is away, the receipt keeps its state until the node decides."""
     controller, caller = request.controller, request.caller
     await controller.write(lambda tx: deliveries.cancel(tx, caller, delivery))

@@ -1,9 +1,7 @@
 """Finishing and archiving runs, and write-offs. Whatever names a path on the controller is the owner's."""
 
-from typing import Annotated
-
 from litestar import get, post
-from litestar.params import FromPath, FromQuery, JSONBody, PathParameter
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from ....actors import lifecycle, retention
 from ....rules.mail import Receipt
@@ -21,8 +19,7 @@ from ....rules.retention import (
 )
 from ....rules.roster import AgentRecord
 from ....store import archives, losses, members, nodes
-from ..call import ADMIN, BIGGEST, OBSERVE, OWNER, Call
-from .agents import InRun
+from ..call import ADMIN, OBSERVE, OWNER, Call, DeliveryId, InRun
 
 
 @get("/v1/runs/{run:str}/finish", access=OBSERVE)
@@ -78,9 +75,7 @@ async def lose_node(request: Call, node: FromPath[str], data: JSONBody[Confirmed
 
 
 @post("/v1/deliveries/{delivery:int}/write-off", access=OWNER, status_code=200)
-async def write_off_delivery(
-    request: Call, delivery: Annotated[int, PathParameter(ge=0, le=BIGGEST)], data: JSONBody[Confirmed]
-) -> Receipt:
+async def write_off_delivery(request: Call, delivery: DeliveryId, data: JSONBody[Confirmed]) -> Receipt:
     """An unresolved delivery to an agent that is gone keeps its state, but blocks nothing any more."""
     return await request.controller.write(
         lambda tx: losses.write_off_delivery(tx, request.caller, delivery, data)
