@@ -63,17 +63,19 @@ class Escort(ExitStack):
         if record.headless and plan.needs_terminal:
             terminal = self.enter_context(UnseenTerminal(self._log))
             end, self._screen, env = terminal.end, terminal.opening, {**env, "TERM": "xterm-256color"}
+        # Before the start: a full disk is no reason to abandon a running command.
+        publish(folder, f"{folder}/setting.json", encode(setting), durable=False)
         runtime = subprocess.Popen(
             plan.command, cwd=record.workspace, env=env, stdin=end, stdout=end, stderr=end
         )
-        with suppress(OSError):  # a full disk is no reason to abandon a running command
+        with suppress(OSError):
             self._say(None)
+            if plan.inbox_only:
+                self._binding.report(Status(inbox_only=plan.inbox_only.message))
         if plan.inbox_only:
-            self._binding.report(Status(inbox_only=plan.inbox_only.message))
             return runtime
         if server:
             threading.Thread(target=lambda: (server.wait(), runtime.terminate()), daemon=True).start()
-        publish(folder, f"{folder}/setting.json", encode(setting), durable=False)
         arguments = (launch.spool.path, self._attempt.number, f"{folder}/setting.json")
         self._thread(lambda: self._keep(python_command("node.adapters.spool_desk", *arguments), env))
         self._thread(self._watch_start)
