@@ -11,7 +11,7 @@ from ...rules.shapes import encode
 from ..disk import exists, publish
 from .adapter import SERVER, Plan, Setting, Sight, Unsupported
 from .claude_window import Entry, Window, config_folder, transcript_path
-from .flags import Flags
+from .flags import Flags, two_prompts
 from .probes import Usage
 
 _SOCKET_SECONDS = 15
@@ -31,6 +31,8 @@ class Claude(Window):
         one_shot, usage = flags.has("-p", "--print"), Usage(setting.record, self._env)
         if lack := usage.lacking("--mcp-config", "--settings"):
             return Plan(flags.command(prompt=setting.task), needs_terminal=False, inbox_only=lack)
+        if setting.task and flags.has_prompt(usage.arities()):
+            raise two_prompts()
         publish(setting.folder, self._settings, encode(self._merged(flags.take("--settings"))), durable=False)
         servers = {"mcpServers": {SERVER: {"command": setting.tool, "args": ["mcp"]}}}
         added = ["--mcp-config", json.dumps(servers), "--settings", self._settings]

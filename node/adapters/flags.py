@@ -3,6 +3,12 @@
 from collections.abc import Mapping
 from typing import Optional
 
+from ...rules.refusal import Refusal
+
+
+def two_prompts() -> Refusal:
+    return Refusal("invalid", "its command has a prompt, and --task gives another.", "Launch it with one.")
+
 
 class Flags:
     def __init__(self, command: list[str]) -> None:
@@ -15,6 +21,9 @@ class Flags:
     def has_subcommand(self, arities: Mapping[str, float], *names: str) -> bool:
         """A flag's value is none, as in `--profile review`. An unknown flag counts as a switch."""
         return any(self.words[at] in names for at in self._bare(arities, unknown=0))
+
+    def has_prompt(self, arities: Mapping[str, float]) -> bool:
+        return bool(self._bare(arities, unknown=1))
 
     def values(self, *names: str) -> list[str]:
         return [value for _, _, value in self._find(names) if value is not None]
@@ -39,6 +48,8 @@ class Flags:
 
     def command(self, *added: str, prompt: Optional[str] = None) -> list[str]:
         """After `--`, a prompt cannot pass for a flag."""
+        if prompt and self._prompt:
+            raise two_prompts()
         last = [prompt] if prompt else self._prompt
         return [self.program, *self.words, *added, *(["--", *last] if last else [])]
 
@@ -48,7 +59,7 @@ class Flags:
         room = 0.0
         for at, word in enumerate(self.words):
             if word.startswith("-"):
-                room = 0 if "=" in word else arities.get(word, unknown)
+                room = 0 if "=" in word or (word[2:] and word[:2] in arities) else arities.get(word, unknown)
             elif room:
                 room -= 1
             else:
@@ -63,4 +74,6 @@ class Flags:
                 found.append((at, at + 1, value))
             elif name in names:
                 found.append((at, at + 1, None) if after.startswith("-") else (at, at + 2, after))
+            elif word[:2] in names:  # a short flag with its value attached
+                found.append((at, at + 1, word[2:]))
         return found

@@ -11,7 +11,7 @@ from typing import Any, Optional
 from ...rules.refusal import Refusal
 from ..disk import exists, publish, read, remove
 from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported
-from .flags import Flags
+from .flags import Flags, two_prompts
 from .opencode_api import HOST, Api, free_port
 from .probes import Usage, notice, short_lived
 
@@ -32,6 +32,8 @@ class OpenCode:
 
     def plan(self) -> Plan:
         setting, flags = self._setting, self._flags
+        if setting.task and flags.has("--prompt"):
+            raise two_prompts()
         env = {_CONFIG: self._config()}
         if flags.has_subcommand(_ARITIES, "run"):
             lack = Unsupported("`opencode run` ends after one answer")

@@ -19,6 +19,8 @@ HELP = """Options:
       --add-dir <DIR>
       --remote <ADDR>  unix://
       --search
+      --mcp-config <configs...>
+      --settings <file>
       --session <ID>  OPENCODE_SERVER_PASSWORD
 """
 # As a wrapper script does, it runs the lasting program as a child, and passes no signal on.
@@ -106,6 +108,20 @@ def test_a_flags_value_is_not_taken_for_a_subcommand(tmp_path, kind, line, wakes
 def test_codex_permissions_go_to_the_server_only_when_a_thread_is_continued(tmp_path, line, moved):
     plan = adapter(Codex, tmp_path, *line.split()).plan()
     assert ('sandbox_mode="read-only"' in plan.server, "read-only" not in plan.command) == (moved, moved)
+
+
+def test_a_short_flag_may_have_its_value_attached(tmp_path):
+    plan = adapter(Codex, tmp_path, "fork", "-sread-only", "-cmodel=m").plan()
+    assert {'sandbox_mode="read-only"', "model=m"} <= set(plan.server) and "-sread-only" not in plan.command
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("claude", ["own"]), ("codex", ["--", "own"]), ("opencode", ["--prompt=own"])]
+)
+def test_a_task_never_replaces_the_commands_own_prompt(shared, room, tmp_path, name, words):
+    request = NewLaunch("local", [script(tmp_path, CODEX), *words], adapter=name, task="task", headless=True)
+    agent = shared.client.launch(room, request)
+    assert "--task gives another" in shared.becomes(agent.name, "exited").detail
 
 
 @pytest.mark.parametrize("failing", ["GET", "POST"])

@@ -136,7 +136,7 @@ def test_flags_are_added_without_disturbing_the_users():
     flags = Flags(["claude", "--resume", "--model=m", "--settings", "a", "--settings=b", "--", "--settings"])
     assert (flags.take("--settings"), flags.take("--resume")) == ("b", None)
     assert flags.command("-x") == ["claude", "--model=m", "-x", "--", "--settings"]
-    assert flags.command(prompt="-task") == ["claude", "--model=m", "--", "-task"]
+    assert Flags(["claude", "--model=m"]).command(prompt="-task") == ["claude", "--model=m", "--", "-task"]
 
 
 HELP = """Options:
