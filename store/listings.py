@@ -73,8 +73,9 @@ def thread(db: Session, caller: Caller, turn: Row, after: int, limit: int) -> li
     """An agent sees the turns that it sent and those that it was sent."""
     root = turn["thread"] or turn["id"]
     rows = [messages.at(db, caller, root)] if root > after else []
+    end = messages.last_position(db) + 1  # or a commit between the two sides could leave a gap
     for side in ("sender", "recipient") if caller.viewer else ("sender",):
-        rows += oldest(db, caller, max(after, root), limit, thread=root, **{side: caller.viewer})
+        rows += _page(db, caller, False, after, end, limit, {"thread": root, side: caller.viewer})
     turns = {row["id"]: row for row in rows if row}
     return [messages.view(turns[position]) for position in sorted(turns)[:limit]]
 

@@ -13,7 +13,7 @@ import { receipts } from "./receipts.js";
 const LONG_TEXT = 900;
 const MANY_LINES = 12;
 
-/** `first` is the thread's first message, if it is shown above. `whole` folds neither a long body nor many receipts. */
+/** `first` is the thread's first message, if it is shown above. `whole` folds no body and no receipts. */
 export function message(entry, { open, first, whole, withRun, unread, after } = {}) {
   const { message: it, receipts: copies = [] } = entry;
   const page = threadPage(it.run_id, it.id);

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from runbus.rules.authority import THE_OWNER
-from runbus.rules.draft import Draft
+from runbus.rules.draft import Draft, reply_draft
 from runbus.rules.requests import NewRun
 from runbus.store import deliveries, listings, messages, runs
 
@@ -79,3 +79,19 @@ def test_a_thread_holds_the_turns_that_its_reader_may_see(store, mail):
 
         expected = [each for each in turns if messages.at(store.tx, reader, each)]
         assert paged(page, 0) == expected and len(expected) > 180
+
+
+def test_turns_that_come_while_a_thread_is_read_leave_no_gap(store, monkeypatch):
+    agent, rows = store.agent(), store.tx.rows
+    root = store.send(THE_OWNER, Draft("note", {"text": "root"}, [agent.name])).id
+
+    def then_two_turns(*statement, **values):
+        monkeypatch.undo()
+        found = rows(*statement, **values)
+        store.send(THE_OWNER, reply_draft(store.send(agent, reply_draft(root, "sent")).id, "got"))
+        return found
+
+    first = messages.at(store.tx, agent, 1)
+    monkeypatch.setattr(store.tx, "rows", then_two_turns)
+    pages = [[each.position for each in listings.thread(store.tx, agent, first, 0, 9)] for _ in range(2)]
+    assert pages == [[1], [1, 2, 3]]
