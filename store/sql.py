@@ -73,8 +73,6 @@ class Session:
         pragmas["temp_store"] = "memory"
         # The same few pages change in every commit, so rarer checkpoints copy far fewer.
         pragmas["wal_autocheckpoint"] = 8000
-        # A large commit may hold 16 MB of pages, to write each once. A cache that large would stay for good.
-        pragmas["cache_spill"] = 4000
         self._database: Any = SqliteDatabase(
             str(path),
             pragmas=pragmas if writable else {"query_only": 1},
