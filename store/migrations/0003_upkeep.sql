@@ -1,0 +1,1 @@
+-- Continuity between hub and nodes, results of keyed writes, and bounds on what grows.
