@@ -2,6 +2,7 @@
 
 import shlex
 
+from ..rules import names
 from ..rules.roster import Agent, AgentRecord
 from ..rules.states import FINAL, GONE
 from .output import Paint, facts, hint, passage, say, table
@@ -31,14 +32,13 @@ def show_agents(agents: list[Agent], run: str | None) -> None:
 
 
 def known_as(agent: Agent) -> str:
-    return f"{agent.name} ({agent.label})" if agent.label else agent.name
+    return names.known_as(agent.name, agent.label, agent.run)
 
 
 def headline(agent: Agent) -> None:
-    label = f" ({agent.label})" if agent.label else ""
     node = f" on {agent.node}" if agent.node else ""
     why = _why(agent)
-    say(Paint(agent.name, "bold"), label, node, ": ", state(agent.state), why and f", {why}")
+    say(Paint(known_as(agent), "bold"), node, ": ", state(agent.state), why and f", {why}")
 
 
 def show_record(agent: AgentRecord) -> None:

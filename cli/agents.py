@@ -130,7 +130,7 @@ def role(name: str, role: Literal["agent", "host"], run: str | None) -> None:
     """
     show(
         Client().set_role(name, role, run),
-        lambda it: say(f"{known_as(it)} has the role {it.role} in {it.run}."),
+        lambda it: say(f"{known_as(it)} has the role {it.role}."),
     )
 
 
@@ -143,7 +143,7 @@ def move(name: str, to: str, run: str | None, cancel_unread: bool) -> None:
     """Move a joined agent to another run. It keeps its name and token."""
     client = Client()
     moved = client.move_agent(client.agent(name, run).name, to, cancel_unread=cancel_unread)
-    show(moved, lambda it: say(f"{known_as(it)} is now in {it.run}."))
+    show(moved, lambda it: say(f"Moved. It is now {known_as(it)}."))
 
 
 @agent.command()

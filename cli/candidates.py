@@ -12,7 +12,7 @@ from ..client import Client
 from ..client.mail import PAGE, route
 from ..rules.mail import Message
 from ..rules.refusal import Refusal
-from ..rules.roster import OWNER
+from ..rules.roster import OWN_RUN, OWNER
 from ..rules.shapes import load
 from ..rules.states import FINAL
 from ..rules.wrapper import printable
@@ -62,7 +62,7 @@ def _complete(kind: str, run: str | None, ctx: click.Context, incomplete: str) -
     given = ctx.params.get("run")
     found: dict[str, str] = {}
     with suppress(Refusal):  # with no controller there is nothing to offer, and nowhere to say so
-        found = dict(_look_up(kind, given if isinstance(given, str) else run, ctx))
+        found = dict(_look_up(kind, given if isinstance(given, str) and given != OWN_RUN else run, ctx))
     return [
         CompletionItem(value, help=printable(about))
         for value, about in found.items()

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from ..rules.refusal import Refusal, quote
+from ..rules.roster import OWN_RUN
 from .output import Format
 
 
@@ -61,6 +62,9 @@ def own_path(text: str) -> str:
 
 LARGEST_ID = 2**53
 
-in_run = click.option("--run", required=True, metavar="RUN", help="The run's name or id.")
+in_run = click.option(
+    "--run", default=OWN_RUN, metavar="RUN", help="The run's name or id; the only open run by default."
+)
+in_named_run = click.option("--run", required=True, metavar="RUN", help="The run's name or id.")
 maybe_in_run = click.option("--run", metavar="RUN", help="Look only in this run.")
 with_key = click.option("--key", metavar="KEY", help="Repeating a request with its key does it only once.")

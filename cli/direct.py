@@ -27,7 +27,7 @@ def _show_preview(preview: Preview, reply_to: str | None) -> None:
         for agent in agents:
             ready = agent.state == "ready"
             doing = presence(agent.presence) if ready else state(agent.state)
-            say(f"  {word}: {known_as(agent)} in {agent.run}, ", doing, err=True)
+            say(f"  {word}: {known_as(agent)}, ", doing, err=True)
             if not ready:
                 passage(f"Its wake waits until it is ready. {agent.detail or ''}", "yellow", err=True)
     for name, value in {"subject": preview.subject, "reply to": reply_to, **preview.body}.items():

@@ -67,7 +67,7 @@ def write_off_agent(name: str, run: str | None, spool: bool, reason: str, confir
 
     if not confirm:
         what = "the spool of" if spool else "all unresolved mail to"
-        ask(f"Write off {what} {known_as(agent)} in {agent.run}, for good?")
+        ask(f"Write off {what} {known_as(agent)}, for good?")
     if spool:
         record = client.write_off_spool(agent.name, reason, agent.run_id)
         show(record, lambda it: say(f"Wrote off the spool of {known_as(it)}, which is {it.state}."))

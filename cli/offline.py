@@ -34,7 +34,7 @@ def bus_export(run: str, output: Path) -> None:
 
     with progress("Exporting") as report:
         bundle = offline.export_run(state, run, output, report)
-    show(bundle, lambda it: say(f"Exported {_size(it)} of {run} to {it.path}."))
+    show(bundle, lambda it: say(f"Exported {_size(it)} of the run {it.id} to {it.path}."))
 
 
 @click.command("bus-import", cls=Command, epilog=examples("runbus bus-import --input audit-1/messages.jsonl"))

@@ -22,6 +22,7 @@ def receipts(run: str, message: str | None, unresolved: bool) -> None:
     No receipt says that the work was done.
     """
     client = Client()
+    run = client.run(run).id
     label = Labels(client, run)
 
     def render(found: list[Receipt]) -> None:

@@ -4,12 +4,15 @@ import click
 
 from ..client import Client
 from ..rules.records import Run
+from ..rules.roster import OWN_RUN
 from ..rules.waking import MAX_REFILL
 from .agent_view import show_agents
 from .archival import finish
 from .command import Group, examples
 from .output import Paint, Part, facts, hint, say, show, table
 from .words import relative, state, tally
+
+_which = click.argument("which", metavar="[RUN]", default=OWN_RUN)
 
 
 @click.group(cls=Group)
@@ -32,7 +35,7 @@ def list_runs() -> None:
 
 
 @run.command("show")
-@click.argument("which", metavar="RUN")
+@_which
 def show_run(which: str) -> None:
     """Show a run's agents, and how far its mail has got."""
     client = Client()
@@ -48,13 +51,13 @@ def show_run(which: str) -> None:
             }
         )
         say()
-        show_agents(client.agents(it.id), which)
+        show_agents(client.agents(it.id), it.name)
 
     show(client.run(which), render)
 
 
 @run.command(epilog=examples("runbus run wakes audit --add 50", "runbus run wakes audit --pause"))
-@click.argument("which", metavar="RUN")
+@_which
 @click.option("--add", type=click.IntRange(1, MAX_REFILL), metavar="N", help="Allow agents N more wakes.")
 @click.option("--pause", is_flag=True, help="Hold every wake. Mail is still stored and readable.")
 @click.option("--resume", is_flag=True, help="End the pause.")

@@ -30,7 +30,8 @@ def log(run: str, follow: bool, jsonl: bool) -> None:
     if jsonl and wants_json():
         raise click.UsageError("Give --json or --jsonl, not both.")
     client = Client()
-    run_id = client.run(run).id  # a name can pass to a new run
+    found = client.run(run)
+    run, run_id = found.name, found.id  # a name can pass to a new run
     if jsonl:
         for message in _follow(client, run_id) if follow else client.log(run_id):
             _print_envelope(message)
@@ -105,6 +106,7 @@ def wait(
     It prints the run's first message that fits, even one that is already there: use --after for the next.
     """
     client = Client()
+    run = client.run(run).id  # while it waits, the name can pass to a new run, or a second run can open
     waited = client.wait(run, sender=sender, type=type, after=after, exited=exited, timeout=timeout)
     if waited.message:
         show(waited.message, lambda it: show_message(it, Labels(client, it.run_id)))

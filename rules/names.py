@@ -19,6 +19,15 @@ def check_name(name: str, what: str) -> str:
     return name
 
 
+def known_as(name: str, label: Optional[str], run: Optional[str] = None) -> str:
+    """An agent as a sentence names it to a person: `builder in fix-auth (odile_banerjee)`.
+
+    A command that is offered takes the bare name instead, which never passes to another agent.
+    """
+    where = f" in {run}" if run else ""
+    return f"{label}{where} ({name})" if label else f"{name}{where}"
+
+
 def split_id(message_id: str) -> Optional[tuple[str, int]]:
     """The sender and sequence number in a message id, if it is one."""
     match = re.fullmatch(f"({NAME})-([1-9][0-9]{{0,14}})", message_id)

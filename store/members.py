@@ -5,10 +5,10 @@ from typing import cast
 
 from peewee import JOIN, SQL, fn
 
+from ..rules import names
 from ..rules.activity import actor_uri
 from ..rules.authority import Caller
 from ..rules.federation import alias_of, split_address
-from ..rules.names import check_name, suggest
 from ..rules.refusal import Refusal, quote
 from ..rules.roster import Agent, Presence, Whoami
 from ..rules.states import AGENT_MOVES, FINAL, GONE, AgentState
@@ -93,6 +93,17 @@ def called(db: Session, agent: str, run: str | None) -> list[Row]:
     return [row for row in db.rows(_CALLED, agent=agent) if run in (None, row["run"])]
 
 
+def known_as(row: Row) -> str:
+    """The agent of any row that this module returns, as a sentence names it to a person."""
+    return names.known_as(row["name"], row["label"], row["run_name"])
+
+
+def describe(db: Session, name: str, run: str | None = None) -> str:
+    """`known_as` from a name alone. An operator's name or a remote address stays as it is."""
+    rows = sorted(called(db, name, run), key=lambda row: row["state"] not in FINAL)
+    return known_as(rows[-1]) if rows else name
+
+
 def name_of(db: Session, who: str, run: str | None) -> str:
     """The sender's name behind an agent's name or label, an operator's name, or a remote address."""
     if "@" in who:
@@ -114,7 +125,7 @@ def find(db: Session, agent: str, run: str | None = None) -> Row:
         raise Refusal(
             "unknown-agent",
             f"There is no agent {quote(agent)}.",
-            suggest(agent, known, "List the run's agents."),
+            names.suggest(agent, known, "List the run's agents."),
         )
     if not run and len({row["name"] for row in found}) > 1:
         choices = ", ".join(f"{row['name']} in {row['run_name']}" for row in found[:20])
@@ -193,7 +204,7 @@ def view(row: Row) -> Agent:
 def check_label(db: Session, run: str, label: str | None) -> None:
     if label is None:
         return
-    if identities.find(db, check_name(label, "a label")):
+    if identities.find(db, names.check_name(label, "a label")):
         raise Refusal("name-taken", f"{label} is someone's name, so it cannot be a label.", "Pick another.")
     if holder := db.value(_LABEL_HOLDER, run=run, label=label):
         remedy = f"Pick another, or have an operator free it with `runbus agent stop {holder}` (or `revoke`)."

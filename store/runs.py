@@ -17,11 +17,13 @@ from .models import Archive, Run, Tally
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
 _ID = r"run-[0-9a-f]{12}"
-_BUSY = "The run cannot close yet. Use `runbus run finish`, or clear each of these:"
+_LISTED = 20
+_SEE_ALL = "See `runbus run list`."
+_BUSY = "The run cannot close yet. Use `runbus run finish {}`, or clear each of these:"
 
 _ALL = Statement(Run.select().where(Run.state != "archived").order_by(Run.created))
 _BY_ID = Statement(Run.select().where(Run.id == slot("run")))
-_BY_NAME = Statement(Run.select().where(Run.name == slot("run")))
+_BY_NAME = Statement(Run.select().where(Run.name == slot("run")).order_by(Run.created))
 _BY_SOURCE = Statement(Run.select(Run.id).where(Run.source == slot("source")))
 _ARCHIVED = Statement(
     Archive.select()
@@ -35,28 +37,73 @@ _TALLY = Statement(Tally.select(Tally.state, Tally.count).where(Tally.run == slo
 
 
 def find(db: Session, caller: Caller, run: str, *, to_change: bool = False) -> Row:
-    """By id or name. Only an open run can change, so for that the open one is meant."""
+    """By id or name, or `-` for an agent's own run and an operator's only open one.
+
+    A name that fits several means the open one. With none open, a reader gets the newest.
+    """
     if not caller.is_operator:
-        own = db.row(_BY_ID, run=caller.run)
-        if not own:
-            raise members.in_no_run()
-        if run not in (OWN_RUN, own["id"], own["name"]):
-            raise Refusal(
-                "unknown-run", f"You are not in the run {quote(run)}.", "See `runbus-agent whoami`."
-            )
-        return own
+        return _own(db, caller, run)
+    if run == OWN_RUN:
+        return _only_open(db)
+    found = _called(db, run)
+    return _only(_open(found) or (found if to_change else found[-1:]))
+
+
+def find_exactly(db: Session, run: str, *, to_close: bool = False) -> Row:
+    """For what cannot be undone: the run must be named, and the name must fit one run.
+
+    Only an open run can close, so for that a closed namesake does not count.
+    """
+    if run == OWN_RUN:
+        raise Refusal("invalid", "This cannot be undone, so it needs the run's name or id.", _SEE_ALL)
+    found = _called(db, run)
+    return _only((to_close and _open(found)) or found)
+
+
+def _own(db: Session, caller: Caller, run: str) -> Row:
+    own = db.row(_BY_ID, run=caller.run)
+    if not own:
+        raise members.in_no_run()
+    if run not in (OWN_RUN, own["id"], own["name"]):
+        raise Refusal("unknown-run", f"You are not in the run {quote(run)}.", "See `runbus-agent whoami`.")
+    return own
+
+
+def _only_open(db: Session) -> Row:
+    retained = db.rows(_ALL)
+    if len(found := _open(retained)) == 1:
+        return found[0]
+    if found:
+        raise Refusal("ambiguous", f"Several runs are open: {_newest(found)}.", "Name one with --run.")
+    closed = f", or name a closed one with --run: {_newest(retained)}" if retained else ""
+    raise Refusal("unknown-run", "No run is open.", f"Open one with `runbus run create NAME`{closed}.")
+
+
+def _newest(found: list[Row]) -> str:
+    names = list(dict.fromkeys(each["name"] for each in reversed(found)))
+    return ", ".join(names[:_LISTED]) + (" and more" if names[_LISTED:] else "")
+
+
+def _called(db: Session, run: str) -> list[Row]:
+    """One or more, oldest first."""
     found = db.rows(_BY_ID, run=run) if re.fullmatch(_ID, run) else []
     found = [each for each in found or db.rows(_BY_NAME, run=run) if each["state"] != "archived"]
-    if to_change:
-        found = [each for each in found if each["state"] == "open"] or found
     if not found and (archive := db.row(_ARCHIVED, run=run)):
         raise Refusal("archived", f"The run {archive['name']} was archived to {archive['output']}.")
     if not found:
-        hint = suggest(run, (each["name"] for each in db.rows(_ALL)), "See `runbus run list`.")
+        hint = suggest(run, (each["name"] for each in db.rows(_ALL)), _SEE_ALL)
         raise Refusal("unknown-run", f"There is no run {quote(run)}.", hint)
+    return found
+
+
+def _open(found: list[Row]) -> list[Row]:
+    return [each for each in found if each["state"] == "open"]
+
+
+def _only(found: list[Row]) -> Row:
     if len(found) > 1:
         choices = ", ".join(f"{each['id']} ({each['state']}, made {each['created']})" for each in found)
-        raise Refusal("ambiguous", f"Several runs are named {run}: {choices}.", "Use an id.")
+        raise Refusal("ambiguous", f"Several runs are named {found[0]['name']}: {choices}.", "Use an id.")
     return found[0]
 
 
@@ -66,7 +113,9 @@ def by_id(db: Session, run: str) -> Row:
 
 def check_open(run: Row) -> None:
     if run["state"] != "open":
-        raise Refusal("run-closed", f"The run {run['name']} is closed.", "Make one with `runbus run create`.")
+        raise Refusal(
+            "run-closed", f"The run {run['name']} is closed.", "Make one with `runbus run create NAME`."
+        )
 
 
 def view(db: Session, run: Row) -> records.Run:
@@ -84,11 +133,11 @@ def every(db: Session) -> list[records.Run]:
 
 
 def open_ids(db: Session) -> list[str]:
-    return [run["id"] for run in db.rows(_ALL) if run["state"] == "open"]
+    return [run["id"] for run in _open(db.rows(_ALL))]
 
 
 def open_named(db: Session, name: str) -> Row | None:
-    return next((run for run in db.rows(_BY_NAME, run=name) if run["state"] == "open"), None)
+    return next(iter(_open(db.rows(_BY_NAME, run=name))), None)
 
 
 def general(tx: Transaction) -> Row:
@@ -130,7 +179,7 @@ def imported_from(db: Session, source: str) -> str | None:
 
 
 def close(tx: Transaction, caller: Caller, run: str) -> records.Run:
-    obstacles.refuse("run-busy", _BUSY, obstacles.to_closing(tx, run))
+    obstacles.refuse("run-busy", _BUSY.format(run), obstacles.to_closing(tx, run))
     if by_id(tx, run)["state"] == "open":
         tx.change(_CLOSE, run=run)
         audit.record(tx, caller, "run.close", run)

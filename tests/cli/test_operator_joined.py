@@ -40,7 +40,10 @@ def test_a_joined_agent_is_moved_revoked_and_rekeyed_by_its_label(shared, party)
     shared.client.send(note("unread", "a"), party.run)
     move = ["agent", "move", "a", "--run", party.run, "--to", elsewhere.run]
     assert "--cancel-unread" in shared.runbus(*move).err
-    assert shared.runbus(*move, "--cancel-unread").out == f"{member.name} (a) is now in {elsewhere.run}.\n"
+    assert (
+        shared.runbus(*move, "--cancel-unread").out
+        == f"Moved. It is now a in {elsewhere.run} ({member.name}).\n"
+    )
     assert shared.runbus("agent", "revoke", "a", "--run", elsewhere.run, "--json").ok["state"] == "left"
     assert refused(member.whoami).code == "unauthenticated"
     again = party.enter(code_in(shared.runbus("agent", "rekey", member.name, "--to", party.run), shared))
