@@ -118,7 +118,7 @@ class Controller:
         return run
 
     async def close_run(self, caller: Caller, run: str) -> Run:
-        found = runs.find(self.db, caller, run, to_change=True)
+        found = runs.find_exactly(self.db, run, to_close=True)
         if found["state"] != "open":
             return runs.view(self.db, found)
         return await self.end_run(found["id"], lambda tx: runs.close(tx, caller, found["id"]))

@@ -63,7 +63,7 @@ async def archive(controller: Controller, caller: Caller, request: NewArchive) -
     if record := archives.resumed(controller.db, request.run, output):
         run = record["run"]
     else:
-        run = runs.find(controller.db, caller, request.run)["id"]
+        run = runs.find_exactly(controller.db, request.run)["id"]
         _check_archivable(controller, run, output)
         await _close_if_over(controller, caller, run)
     return await _oversee_archival(controller, caller, run, output)
@@ -111,7 +111,7 @@ def _to_finish(controller: Controller, caller: Caller, run: str, request: Finish
         # A folder that was filled earlier must not make a later run of that name look finished.
         if record and not (record["step"] == "done" and runs.open_named(db, run)):
             return record, True
-    found = runs.find(db, caller, run, to_change=True)
+    found = runs.find_exactly(db, run, to_close=True)
     finishing.check(db, found, request, controller.limits.runs)
     if output:
         _check_archivable(controller, found["id"], output)

@@ -8,7 +8,7 @@ from ..client import Client
 from ..rules.retention import Archive, Finished, FinishPlan, Pulled, RetiredHistory
 from .agent_view import known_as
 from .asking import ask, with_confirm
-from .command import Command, Group, examples, in_run, own_path
+from .command import Command, Group, examples, in_named_run, own_path
 from .output import Paint, complain, passage, say, show, wants_json
 from .progress import progress
 from .words import counted
@@ -56,7 +56,7 @@ def finish(
 @click.command(
     "bus-archive", cls=Command, epilog=examples("runbus bus-archive --run audit --output audit-1 --confirm")
 )
-@in_run
+@in_named_run
 @click.option(
     "--output", required=True, type=own_path, metavar="DIR", help="A folder that does not exist yet."
 )

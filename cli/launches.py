@@ -12,7 +12,7 @@ import click
 from ..client import Client
 from ..rules.refusal import Refusal
 from ..rules.requests import AdapterName, NewLaunch
-from ..rules.roster import AgentRecord
+from ..rules.roster import OWN_RUN, AgentRecord
 from ..rules.shapes import load
 from . import launch_profile
 from .agent_view import show_started
@@ -60,8 +60,8 @@ def _switch(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..
         "runbus launch --profile gpu --label second",
     ),
 )
-@click.option("--run", metavar="RUN", help="The run's name or id. Required.")
-@click.option("--node", metavar="NODE", help="Where it runs; `local` is the controller. Required.")
+@click.option("--run", metavar="RUN", help="The run's name or id; the only open run by default.")
+@click.option("--node", metavar="NODE", help="Where it runs; the default, `local`, is the controller.")
 @click.option("--label", metavar="LABEL", help="What you and the other agents call it.")
 @click.option("--workspace", metavar="DIR", help="Its folder on the node. On `local`, the default is here.")
 @with_env
@@ -91,16 +91,17 @@ def launch(
     """Start an agent on a node, with `runbus-agent` on its PATH."""
     given = load(LaunchProfile, flags | {"command": [*command] or None, "env": [*dict(env)]}, strict=True)
     wanted = (LaunchProfile() if profile is None else launch_profile.read(profile)).under(given)
-    if not (wanted.run and wanted.node and wanted.command):
-        missing = "--run" if not wanted.run else "--node" if not wanted.node else "the COMMAND after --"
+    if not wanted.command:
         raise click.UsageError(
-            f"Missing {missing}" + (f", here and in the profile {profile}." if profile else ".")
+            "Missing the COMMAND after --" + (f", here and in the profile {profile}." if profile else ".")
         )
+    run = OWN_RUN if wanted.run is None else wanted.run
+    node = "local" if wanted.node is None else wanted.node
     client, workspace = Client(), wanted.workspace
-    if wanted.node == "local" and client.http.is_local:
+    if node == "local" and client.http.is_local:
         workspace = own_path(workspace or ".")
     request = NewLaunch(
-        node=wanted.node,
+        node=node,
         command=wanted.command,
         label=wanted.label,
         adapter=wanted.adapter,
@@ -119,7 +120,7 @@ def launch(
         if wanted.env:
             hint(f"Values are never saved, so export {', '.join(wanted.env)} first, or give --env again.")
     try:
-        started = client.launch(wanted.run, request, key=key)
+        started = client.launch(run, request, key=key)
     except Refusal as refusal:
         if slip := _shell_slip(refusal.code, request):
             raise Refusal(refusal.code, refusal.message, slip) from None

@@ -15,7 +15,7 @@ Scope = Literal["observe", "send", "launch", "admin"]
 Presence = Literal["idle", "busy", "approval", "running", "active", "away", "unreachable", "gone"]
 
 OWNER = "operator"
-# In a route, this stands for the run that the calling agent is in.
+# In a route, this stands for the run that the calling agent is in, or an operator's only open run.
 OWN_RUN = "-"
 
 

@@ -18,8 +18,8 @@ def test_finishing_shows_its_plan_and_does_nothing_without_a_yes(hub):
     asked = hub.runbus(*finish, "--archive", output)
     assert asked.status == 1 and "--confirm" in asked.err
     for step in (
-        f"stop {agent.name} (scout)",
-        f"remove {member.name}",
+        f"stop scout in {party.run} ({agent.name})",
+        f"remove lead in {party.run} ({member.name})",
         "1 unread message to operator",
         str(output),
     ):

@@ -222,7 +222,8 @@ def test_a_run_closes_once_nothing_is_in_the_way_and_then_never_changes(shared, 
     assert client.send(note("unread", "operator"), room, key=room) == sent
 
     namesake = client.create_run(room)
-    ambiguous = refused(client.run, room)
+    assert client.run(room).id == namesake.id
+    ambiguous = refused(client.archive, room, str(shared.folder / room))
     assert closed.id in ambiguous.message and namesake.id in ambiguous.message
     assert client.send(note("anew", "operator"), room).id == "operator-1"
     assert client.run(closed.id) == closed

@@ -1,4 +1,4 @@
-"""Runs. `{run}` is an id or a name; for an agent, `-` is its own run."""
+"""Runs. `{run}` is an id or a name; `-` is an agent's own run, or an operator's only open one."""
 
 from litestar import get, post
 from litestar.params import FromPath, FromQuery, JSONBody
