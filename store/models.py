@@ -146,6 +146,7 @@ class Search(Table):
     rowid = Integer()
     who = Text()
     words = Text()
+    parts = Text()
     search = Text()  # FTS5 takes commands through a column with the table's name
 
 
