@@ -36,6 +36,7 @@ class Peer:
     queued: int
     received: int
     detail: Optional[str]
+    confirmation: str = ""  # for removing it, and failing what is queued now
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Federation:
     allow_http: bool
     public_url: str
     peers: list[Peer]
+    confirmation: str = ""  # for turning it off, and failing what is queued now
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from .models import Credential, Identity, Launch, Member, Node, Run
 from .sql import Row, Session, Statement, Transaction, slot, slots, timestamp
 
 _AWAY_AFTER_SECONDS = 120
+_FINISH_SECONDS = 600
 
 _FULL = (
     Member.select(
@@ -64,6 +65,7 @@ _COUNTS = Statement(Member.select(Member.state, fn.COUNT(SQL("*"))).where(_ACTIV
 _ADD = Statement(
     Member.insert(**slots("run", "name", "label", "state", "may_wake", "direct")).on_conflict_replace()
 )
+_FINISHING = Statement(Run.select(Run.name).where(Run.id == slot("run"), Run.finishing > slot("since")))
 _SET_LABEL = Statement(Member.update(**slots("label")).where(_THIS))
 _SET_ROLE = Statement(Member.update(**slots("role")).where(_THIS))
 _SET_RUNTIME = Statement(Member.update(**slots("direct", "presence")).where(_THIS))
@@ -211,6 +213,11 @@ def check_label(db: Session, run: str, label: str | None) -> None:
         raise Refusal("name-taken", f"{holder} has the label {label} in this run.", remedy)
 
 
+def being_finished(db: Session, run: str) -> str | None:
+    """The run's name, if a finish keeps newcomers out. One that a crash cut short does so for a while."""
+    return db.value(_FINISHING, run=run, since=timestamp(-_FINISH_SECONDS))
+
+
 def enrol(
     tx: Transaction,
     run: str,
@@ -221,6 +228,9 @@ def enrol(
     may_wake: bool = False,
     direct: bool = False,
 ) -> None:
+    if ending := being_finished(tx, run):
+        remedy = f"Use another run. If the finish was interrupted, `runbus run finish {ending}` resumes it."
+        raise Refusal("run-finishing", f"The run {ending} is being finished, and takes nobody new.", remedy)
     check_label(tx, run, label)
     tx.insert(_ADD, run=run, name=name, label=label, state=state, may_wake=may_wake, direct=direct)
     tx.topics.add(topics.AGENTS)

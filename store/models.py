@@ -93,6 +93,8 @@ class Run(Table):
     wake = Boolean()
     budget = Integer()
     paused = Boolean()
+    finishing = Text(null=True)
+    planned = Integer(null=True)
     roster = Integer()
     messages = Integer()
 
@@ -231,6 +233,15 @@ class Request(Table):
     message = Integer(null=True)
     rejection = Integer(null=True)
     agent = Text(null=True)
+
+
+class Result(Table):
+    id = Integer()
+    caller = Text()
+    key = Blob()
+    content = Blob()
+    answer = Blob()
+    ts = Text()
 
 
 class Event(Table):

@@ -1,1 +1,18 @@
 -- Continuity between hub and nodes, results of keyed writes, and bounds on what grows.
+
+-- What a keyed write answered, for a repeat of it. `key` and `content` are hashes; `answer` is JSON.
+CREATE TABLE result (
+    id INTEGER PRIMARY KEY,
+    caller TEXT NOT NULL,
+    key BLOB NOT NULL,
+    content BLOB NOT NULL,
+    answer BLOB NOT NULL,
+    ts TEXT NOT NULL,
+    UNIQUE (caller, key)
+);
+CREATE INDEX result_caller ON result (caller);
+CREATE INDEX result_age ON result (ts);
+
+-- When the run's finish began, unless it failed, and the newest delivery that its plan covered.
+ALTER TABLE run ADD COLUMN finishing TEXT;
+ALTER TABLE run ADD COLUMN planned INTEGER;
