@@ -19,6 +19,8 @@ from .sql import Session, Statement, Transaction, insert_all, slot
 
 MOST_BEHIND = 512
 
+_Entry = tuple[int, str, str, str]
+
 # One statement indexes about so much, since it holds several copies of the text.
 _STRETCH, _STRETCH_BYTES = 1024, 600_000
 
@@ -35,8 +37,8 @@ _OF_HUB, _OF_RUN = (
     ]
     for among in (_IN_STRETCH, _IN_STRETCH & (Message.run == slot("run")))
 )
-_ADD = insert_all(Search, "rowid", "who", "words")
-_REMOVE = insert_all(Search, "rowid", "who", "words", "search")
+_ADD = insert_all(Search, "rowid", "who", "words", "parts")
+_REMOVE = insert_all(Search, "rowid", "who", "words", "parts", "search")
 _MARK = Statement(Hub.update(indexed=slot("position")))
 _MATCHES = Statement(
     Search.select(Search.rowid)
@@ -46,16 +48,16 @@ _MATCHES = Statement(
 
 
 def _word(name: str) -> str:
-    """One token that neither the tokenizer nor the stemmer changes."""
-    return f"{name.encode().hex()}0"
+    """One token that the tokenizer does not change."""
+    return name.encode().hex()
 
 
-def _entries(facts: bytes) -> list[tuple[int, str, str]]:
+def _entries(facts: bytes) -> list[_Entry]:
     return [
         (
             position,
             " ".join(map(_word, [run, sender, *to, *cc])),
-            indexed_text(subject, msgspec.json.decode(body)),
+            *indexed_text(subject, msgspec.json.decode(body)),
         )
         for position, run, sender, subject, (to, cc), body in msgspec.json.decode(facts)
     ]
@@ -65,7 +67,7 @@ def behind(db: Session) -> int:
     return messages.last_position(db) - hub.facts(db)["indexed"]
 
 
-def _stretches(db: Session, run: str | None, first: int, last: int) -> Iterator[list[tuple[int, str, str]]]:
+def _stretches(db: Session, run: str | None, first: int, last: int) -> Iterator[list[_Entry]]:
     size_of, facts_of = _OF_RUN if run else _OF_HUB
     while first <= last:
         count = min(_STRETCH, last - first + 1)
@@ -76,11 +78,19 @@ def _stretches(db: Session, run: str | None, first: int, last: int) -> Iterator[
 
 
 def catch_up(tx: Transaction) -> None:
-    indexed, last = hub.facts(tx)["indexed"], messages.last_position(tx)
+    while catch_up_some(tx):
+        pass
+
+
+def catch_up_some(tx: Transaction) -> bool:
+    """Index a bounded number of messages, and say whether more remain. After a migration all of them do."""
+    indexed, newest = hub.facts(tx)["indexed"], messages.last_position(tx)
+    last = min(newest, indexed + 2 * MOST_BEHIND)
     for entries in _stretches(tx, None, indexed + 1, last):
         tx.change_all(_ADD, entries)
     if last > indexed:
         tx.change(_MARK, position=last)
+    return last < newest
 
 
 def remove(tx: Transaction, run: str, first: int, last: int) -> None:
@@ -99,7 +109,7 @@ def find(
     # A word of every message is slow to seek in. Only an import can put this agent's name in another run.
     settled = caller.viewer and len(members.called(db, caller.viewer, None)) == 1
     who = [caller.viewer] if settled else [run, caller.viewer]
-    expression = " AND ".join([f"words:({words})", *(f'who:"{_word(each)}"' for each in who if each)])
+    expression = " AND ".join([words, *(f'who:"{_word(each)}"' for each in who if each)])
     found: list[mail.Message] = []
     for (position,) in db.each(_MATCHES, expression=expression, before=before):
         if (row := messages.at(db, caller, position)) and run in (None, row["run"]):

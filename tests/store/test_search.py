@@ -1,7 +1,10 @@
 """Whatever a person types is a valid query."""
 
 import tracemalloc
+from contextlib import closing
 from dataclasses import replace
+from importlib.resources import files
+from unicodedata import normalize
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -10,10 +13,12 @@ from hypothesis import strategies as st
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.body import encode_body
 from runbus.rules.draft import Draft
+from runbus.rules.limits import Limits
 from runbus.rules.requests import NewRun
-from runbus.rules.words import MAX_QUERY
-from runbus.store import archives, runs, search
+from runbus.rules.words import MAX_QUERY, excerpt
+from runbus.store import archives, runs, search, statedir
 from runbus.store.intake import ADD_MESSAGES, MessageRow
+from runbus.store.sql import Transaction
 from support.hub import note
 
 SYNTAX = [
@@ -94,6 +99,102 @@ def test_every_word_must_be_in_the_subject_or_body(store, writer, query, matches
     }
     sent = store.send(writer, Draft("finding", body, ["operator"], subject="Outage"))
     assert found(store, THE_OWNER, query) == [sent.id] * matches
+
+
+HASH = "871d0dc5b1a94c3e8f2d7a6b0c9e4f1a2b3c4d5e"
+FOUND = [
+    ("871d0dc", f"fixed in {HASH}."),
+    (HASH, "fixed in 871d0dc"),
+    ("871d0dc", "v1.2-14-g871d0dc5"),
+    ("550e8400-e29b", "550e8400-e29b-41d4-a716-446655440000"),
+    ("NullPointer", "threw NullPointerException"),
+    ("java.lang.NullPointer", "java.lang.NullPointerException: x"),
+    ("pointer", "NullPointerException"),
+    ("nullpointerexception", "NullPointerException"),
+    ("nullpoint*", "NullPointerException"),
+    ("GitHub", "on github"),
+    ("server", "HTTPServer"),
+    ("url", "two URLs"),
+    ("sha", "sha256"),
+    ("encoder", "Base64Encoder"),
+    ("userAuth*", "getUserAuthToken"),
+    ("user_id", "get_user_id()"),
+    ("net.py", "src/net.py:42"),
+    ("FAILED", "\x1b[1;31mFAILED\x1b[0m test"),
+    ("FAILED", r"'\x1b[31mFAILED'"),
+    ("timeout", "\x1b[01;31m\x1b[Ktime\x1b[m\x1b[Kout"),
+    ("로그인", "로그인을 못해요"),
+    ("로그인", normalize("NFD", "로그인을")),
+    ("データ", normalize("NFD", "データベース")),
+    ("データ", "ﾃﾞｰﾀﾍﾞｰｽ"),
+    ("ﾃﾞｰﾀ", "データベース"),
+    ("api", "ＡＰＩの接続"),
+    ("ສະບາຍ", "ສະບາຍດີ"),
+    ("किताब", "यह किताब है"),
+    ("STRASSE", "Straße"),
+    ("lodz", "Łódź"),
+    ("ΟΔΟΣ", "οδός"),
+    ("еще", "ЕЩЁ"),
+    ("كتب", "كَتَبَ"),
+    ("warning", "⚠️Warning"),
+    ("database", "data\u00adbase"),
+    ("login*", "logins"),
+    ("running*", "running"),
+    ('"connection res"*', "connection reset"),
+    ("failing", "it fails"),
+    ("retry", "retried"),
+    ("run", "running"),
+    ("stopped", "stop"),
+    ("caches", "caching"),
+    ("connect", "connections"),
+]
+NOT_FOUND = [
+    ("login*", "the log"),
+    ("userAuth*", "use it"),
+    ("running*", "run"),
+    ("log", "login"),
+    ("not", "a note"),
+    ("871d0dd", HASH),
+    ("94", HASH),
+    ("NullPointer", "isNull or PointerType"),
+    ("テータ", "データ"),
+    ("कातिब", "किताब"),
+]
+
+
+@pytest.mark.parametrize(("query", "text"), FOUND + NOT_FOUND, ids=lambda value: ascii(value)[:24])
+def test_words_are_found_however_they_are_written_and_a_prefix_is_a_prefix(store, writer, query, text):
+    sent = store.send(writer, note(text, "operator"))
+    assert found(store, writer, query) == [sent.id] * ((query, text) in FOUND)
+
+
+def test_an_excerpt_shows_the_hit():
+    for query, text in FOUND:
+        shown = excerpt({"text": f"{'é xsha ' * 60}{text}{' y' * 200}"}, query, 160)
+        assert excerpt({"text": text}, query, 160) in shown and len(shown) == 166, query
+
+
+def test_mail_that_an_older_format_indexed_is_indexed_anew_in_steps_and_forgotten_whole(tmp_path):
+    with closing(Transaction(tmp_path / "old", Limits())) as old:
+        old.connection.executescript(
+            (files("runbus.store.migrations") / "0001_initial.sql").read_text()
+            + """INSERT INTO run (id, name, state, created) VALUES ('run-1', 'general', 'open', '');
+                 UPDATE hub SET indexed = 1500;
+                 WITH RECURSIVE n (i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 1500)
+                 INSERT INTO message (run, sender, seq, ts, type, body, audience, uid)
+                     SELECT 'run-1', 'a', i, '', 'note', '{"text":"NullPointers"}', '[[],[]]', i FROM n;
+                 INSERT INTO search (rowid, words) SELECT id, 'NullPointers' FROM message;
+                 PRAGMA user_version = 1"""
+        )
+    statedir.migrate(tmp_path / "old")
+    with closing(Transaction(tmp_path / "old", Limits())) as tx:
+        tx.connection.executescript(
+            "CREATE VIRTUAL TABLE temp.term USING fts5vocab (main, search, row); BEGIN"
+        )
+        assert [search.catch_up_some(tx), search.catch_up_some(tx)] == [True, False]
+        assert dict(tx.connection.execute("SELECT term, doc FROM term"))["pointers"] == 1500
+        search.remove(tx, "run-1", 1, 1500)
+        assert tx.connection.execute("SELECT term FROM term").fetchall() == []
 
 
 def test_an_agent_that_has_moved_finds_only_the_mail_of_its_new_run(store, writer):
