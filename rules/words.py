@@ -22,8 +22,10 @@ _PLAIN_LETTERS = str.maketrans(
     dict(zip("ßẞæÆœŒøØłŁđĐı", "ss SS ae AE oe OE o O l L d D i".split()))  # noqa: SIM905
 )
 # Chinese, Japanese, Thai, Lao, Burmese and Khmer put no space between words, nor Korean before an ending.
-_UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+_UNSPACED = (
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
     "\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff]"
+)
 # Where a part of an identifier begins: getUser, HTTPServer, Base64Url, sha256. A hash has no parts.
 _JOINT = re.compile(
     r"[A-Z0-9](?:(?<=[a-z][A-Z])|(?<=[A-Z0-9][A-Z])(?=[a-z])(?!s\b)"
