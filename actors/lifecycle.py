@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from ..rules.authority import Caller
 from ..rules.refusal import Refusal
-from ..rules.requests import NewLaunch
+from ..rules.requests import NewLaunch, ResumeAgent
 from ..rules.roster import AgentRecord
 from ..rules.wire import Op, Rebind
 from ..store import audit, claims, launches, members, topics
@@ -31,8 +31,8 @@ async def launch(
     return await _started(controller, name)
 
 
-async def resume(controller: Controller, caller: Caller, name: str, env: dict[str, str]) -> AgentRecord:
-    await (await _node_of(controller, name)).ask(Resume(caller, name, env))
+async def resume(controller: Controller, caller: Caller, name: str, request: ResumeAgent) -> AgentRecord:
+    await (await _node_of(controller, name)).ask(Resume(caller, name, request.env))
     return await _started(controller, name)
 
 

@@ -51,6 +51,7 @@ class Resume(Message[None]):
     caller: Caller
     agent: str
     env: dict[str, str] = field(repr=False)
+    local_env: dict[str, str] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,8 @@ class NodeActor(Actor):
                 await self._connect(greeted)
             case Launch():
                 return await self._launch(message)
-            case Resume(caller, agent, env):
-                await self._resume(caller, agent, env)
+            case Resume():
+                await self._resume(message)
             case Borrow():
                 return self._open_link()
             case _:
@@ -194,21 +195,24 @@ class NodeActor(Actor):
 
     async def _launch(self, message: Launch) -> str:
         request = message.request
-        resolve = Resolve(request.command[0], request.workspace, request.headless, request.env.get("PATH"))
+        path = {**(request.local_env or {}), **request.env}.get("PATH")
+        resolve = Resolve(request.command[0], request.workspace, request.headless, path)
         resolved = await self._errands.run(self._open_link().call(resolve, DEADLINE))
         name = await self._around.write(
             lambda tx: launches.create(tx, message.caller, message.run, message.key, request, resolved)
         )
-        self._begin(self._adopt(name, message.run), request.env)
+        self._begin(self._adopt(name, message.run), request.env, request.local_env)
         return name
 
-    async def _resume(self, caller: Caller, agent: str, env: dict[str, str]) -> None:
+    async def _resume(self, message: Resume) -> None:
         self._open_link()
-        run = await self._around.write(lambda tx: launches.resume(tx, caller, agent, env))
-        self._begin(self._adopt(agent, run), env)
+        run = await self._around.write(
+            lambda tx: launches.resume(tx, message.caller, message.agent, message.env)
+        )
+        self._begin(self._adopt(message.agent, run), message.env, message.local_env)
 
-    def _begin(self, spool: Spool, env: dict[str, str]) -> None:
-        spool.env = env
+    def _begin(self, spool: Spool, env: dict[str, str], local_env: dict[str, str] | None) -> None:
+        spool.env, spool.local_env = env, local_env
         spool.wake()
 
     # Spools

@@ -57,6 +57,7 @@ class Spool:
         self.agent = agent
         self.link: Link | None = None
         self.env: dict[str, str] = {}  # a launch's secrets, until the node has them
+        self.local_env: dict[str, str] | None = None
         self.final = False
         self._actor, self._around, self._errands, self._run = actor, around, errands, run
         self._due = self._busy = self._troubled = self._sealed = self._retry = False
@@ -158,12 +159,12 @@ class Spool:
         return launch, offer
 
     async def _start(self, link: Link, launch: Row) -> None:
-        start = Start(launches.record_of(launch), launch["attempt"], self.env)
+        start = Start(launches.record_of(launch), launch["attempt"], self.env, self.local_env)
         process = await self._errands.run(link.call(start, DEADLINE))
-        self.env = {}
+        self.env, self.local_env = {}, None
         if process.exit_code is not None:
             # It ran and has ended already. An exchange reports that, after its last sends.
-            process = Process(process.attempt, "ready")
+            process = Process(process.attempt, "starting")
         await self._around.write(lambda tx: launches.observe(tx, self.agent, process))
 
     async def _seal(self, link: Link, launch: Row) -> None:

@@ -171,9 +171,15 @@ class Client(MailClient):
         return load(AgentRecord, self._post("agents", agent, "stop", body=StopAgent(reject_waiting), run=run))
 
     def resume_agent(
-        self, agent: str, run: Optional[str] = None, *, env: Optional[dict[str, str]] = None
+        self,
+        agent: str,
+        run: Optional[str] = None,
+        *,
+        env: Optional[dict[str, str]] = None,
+        local_env: Optional[dict[str, str]] = None,
     ) -> AgentRecord:
-        return load(AgentRecord, self._post("agents", agent, "resume", body=ResumeAgent(env or {}), run=run))
+        request = ResumeAgent(env or {}, local_env)
+        return load(AgentRecord, self._post("agents", agent, "resume", body=request, run=run))
 
     def regrant(self, agent: str, run: Optional[str] = None, *, seconds: Optional[int] = None) -> AgentRecord:
         return load(AgentRecord, self._post("agents", agent, "regrant", body=Regrant(seconds), run=run))

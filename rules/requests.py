@@ -57,10 +57,13 @@ class PromptAnswer:
 
 @dataclass(frozen=True)
 class NewLaunch:
-    """The values in `env` are secrets: they pass through the controller's memory and no further."""
+    """An agent starts with a login shell's environment, or on `local` with `local_env` if that is given.
 
-    node: str
-    command: list[str]
+    `env` adds to either. The values of both are secrets, which the controller holds only in memory.
+    """
+
+    node: str = "local"
+    command: list[str] = field(default_factory=list[str])
     label: Optional[str] = None
     adapter: Optional[AdapterName] = None
     workspace: Optional[str] = None
@@ -71,6 +74,7 @@ class NewLaunch:
     may_wake: bool = False
     allow_bus_tools: bool = False
     accept_inbound: bool = False
+    local_env: Optional[dict[str, str]] = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -91,9 +95,10 @@ class StopAgent:
 
 @dataclass(frozen=True)
 class ResumeAgent:
-    """`env` adds to or replaces the values that the node holds."""
+    """`env` adds to or replaces the values that the node holds. So does `local_env`, if the launch had one."""
 
     env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
+    local_env: Optional[dict[str, str]] = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

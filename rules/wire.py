@@ -47,11 +47,12 @@ class Watch(Op[list[str]]):
 
 @dataclass(frozen=True)
 class Resolved:
-    """`program` and `workspace` are absolute. `path` is the login shell's PATH."""
+    """`program` and `workspace` are absolute. `path` is the user's PATH. `arguments` are an alias's own."""
 
     program: str
     workspace: str
     path: str
+    arguments: list[str] = field(default_factory=list[str])
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,10 @@ class Resolve(Op[Resolved]):
 
 @dataclass(frozen=True)
 class LaunchRecord:
-    """A launch, as both sides keep it. `env` holds names only."""
+    """A launch, as both sides keep it. `env` holds names only.
+
+    With `from_shell`, the agent has the environment of the shell that launched it, and not a login shell's.
+    """
 
     agent: str
     label: Optional[str]
@@ -82,6 +86,7 @@ class LaunchRecord:
     task: Optional[str] = None
     allow_bus_tools: bool = False
     accept_inbound: bool = False
+    from_shell: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,12 +111,13 @@ class Start(Op[Process]):
     """Make the spool if it is missing, and start this attempt unless it was ever started.
 
     Safe to repeat. `env` is merged into the values that the node holds; if one that the record names
-    is then missing, the attempt ends as `exited` without running.
+    is then missing, the attempt ends as `exited` without running. The same goes for `local_env`.
     """
 
     record: LaunchRecord
     attempt: int
     env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
+    local_env: Optional[dict[str, str]] = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

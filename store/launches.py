@@ -237,7 +237,10 @@ def _expiry(seconds: int | None) -> str:
 
 
 def _content(run: str, request: NewLaunch) -> bytes:
-    """Even a hash of a short secret gives it away, so only the names of variables are compared."""
-    return sha256(
-        msgspec.json.encode([run, replace(request, env=dict.fromkeys(sorted(request.env), ""))])
-    ).digest()
+    """Even a hash of a short secret gives it away, so only the names of variables are compared.
+
+    The shell's own variables do not count, so a launch can be repeated from another shell.
+    """
+    content = vars(request) | {"env": dict.fromkeys(sorted(request.env), "")}
+    del content["local_env"]
+    return sha256(msgspec.json.encode([run, content])).digest()

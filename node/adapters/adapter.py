@@ -54,8 +54,9 @@ class Runtime(Protocol):
 class Setting:
     """One start of an agent.
 
-    `folder` is private, short enough for sockets, and lasts as long as this start. `tool` is the agent's own
-    `runbus-agent`. `resume` is the session to continue. `group` is the process group of the runtime.
+    `folder` is private, and lasts as long as this start. Its path is short enough for sockets: it is a link
+    to the launch's own folder, and is made again if the temporary folder is cleared. `tool` is the agent's
+    own `runbus-agent`. `resume` is the session to continue. `group` is the process group of the runtime.
     """
 
     record: LaunchRecord

@@ -21,7 +21,7 @@ from runbus.node import attempts
 from runbus.node.layout import Launch
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
-from runbus.rules.requests import ChangeWakes
+from runbus.rules.requests import ChangeWakes, ResumeAgent
 from runbus.rules.waking import Submitted
 from runbus.store import claims, deliveries, inboxes, launches, wakes
 
@@ -150,7 +150,7 @@ class Bus(RuleBasedStateMachine, Driver):
         if event == "exit" and is_running(agent.spool):
             end_process(Launch(agent.spool), attempts.latest(Launch(agent.spool)))
         elif event == "resume":
-            self.request(lifecycle.resume(controller, THE_OWNER, agent.name, {}))
+            self.request(lifecycle.resume(controller, THE_OWNER, agent.name, ResumeAgent()))
         elif event == "regrant":
             seconds = self.random.choice([1, None])
             self.write(lambda tx: launches.regrant(tx, THE_OWNER, agent.name, seconds))

@@ -25,12 +25,14 @@ from ..call import (
     request_key,
 )
 
+_MAX_LAUNCH_BYTES = 2 * 1024 * 1024  # room for a whole environment
+
 
 def _name(request: Call, agent: str, run: str | None) -> str:
     return members.find(request.controller.db, agent, request.run_filter(run))["name"]
 
 
-@post("/v1/runs/{run:str}/agents", access=LAUNCH)
+@post("/v1/runs/{run:str}/agents", access=LAUNCH, request_max_body_size=_MAX_LAUNCH_BYTES)
 async def launch(
     request: Call, run: FromPath[str], data: JSONBody[NewLaunch], key: Key = None
 ) -> AgentRecord:
@@ -80,12 +82,14 @@ async def stop_agent(
     )
 
 
-@post("/v1/agents/{agent:str}/resume", access=LAUNCH, status_code=200)
+@post(
+    "/v1/agents/{agent:str}/resume", access=LAUNCH, status_code=200, request_max_body_size=_MAX_LAUNCH_BYTES
+)
 async def resume_agent(
     request: Call, agent: FromPath[str], data: JSONBody[ResumeAgent], run: InRun = None
 ) -> AgentRecord:
     """Run an exited agent's command again, with its name and unread mail."""
-    return await lifecycle.resume(request.controller, request.caller, _name(request, agent, run), data.env)
+    return await lifecycle.resume(request.controller, request.caller, _name(request, agent, run), data)
 
 
 @post("/v1/agents/{agent:str}/regrant", access=LAUNCH, status_code=200)
