@@ -1,10 +1,12 @@
 """Stored mail and its receipts, as every surface shows them."""
 
 from dataclasses import dataclass
-from typing import Optional
+from typing import Literal, Optional
 
 from .body import Body, MessageType
 from .states import DeliveryState
+
+SenderKind = Literal["operator", "agent", "remote", "hub"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Message:
 
     `position` orders messages and pages lists. `delivery` is the viewer's own copy, if any.
     `label` and `machine` are the sender's. A remote `agent` is an address, and `id` holds its alias.
+    `sender_kind` is the hub's word. Imported mail has none, nor has what an earlier release put in a spool.
     """
 
     id: str
@@ -46,6 +49,7 @@ class Message:
     machine: Optional[str]
     position: int
     delivery: Optional[int]
+    sender_kind: Optional[SenderKind] = None
 
 
 @dataclass(frozen=True)
