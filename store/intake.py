@@ -73,4 +73,4 @@ class Intake:
         keys.remember(tx, *self.verdicts)
         self._messages, self._deliveries, self.verdicts = {}, [], []
         if self._last_message % search.MOST_BEHIND < count:
-            search.catch_up(tx)
+            search.catch_up_some(tx)

@@ -3,7 +3,6 @@
 Other people's content reaches the text only through the wrapper.
 """
 
-import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, Optional
 
@@ -82,8 +81,10 @@ def thread(mailbox: Mailbox, message: str, most: Optional[int] = None) -> Output
 
 
 def search(mailbox: Mailbox, words: str, limit: int = 20) -> Output:
+    from ...rules.words import excerpt
+
     found = mailbox.client.search(words, limit=limit)
-    excerpts = [_excerpt(each, words) for each in found]
+    excerpts = [excerpt(each.body, words, _EXCERPT) for each in found]
     blocks = [wrap(each, summary=True, excerpt=text) for each, text in zip(found, excerpts)]
     if len(found) == limit:
         blocks.append(f"These are the newest {limit}. Add a word to see fewer.")
@@ -151,16 +152,6 @@ def unread(
 def _whole(message: Message) -> Output:
     wrapped = wrap(message)
     return Output({**_summary(message), "body": message.body, "wrapped": wrapped}, wrapped)
-
-
-def _excerpt(message: Message, words: str) -> str:
-    """The body's text around the first of the words. The hub also matches subjects, and ignores accents."""
-    text = " ".join(
-        " ".join(str(value) for name, value in message.body.items() if name not in ("re", "id")).split()
-    )
-    match = re.search("|".join(map(re.escape, re.findall(r"\w+", words))), text, re.IGNORECASE)
-    start = max(0, min(match.start() - _EXCERPT // 3, len(text) - _EXCERPT)) if match else 0
-    return "..." * (start > 0) + text[start : start + _EXCERPT] + "..." * (start + _EXCERPT < len(text))
 
 
 def _agent(agent: "Agent") -> str:

@@ -41,6 +41,7 @@ def test_a_database_and_its_spool_go_on_where_they_stopped(stored, tmp_path):
         ask = Draft("question", {"text": "what is it?"}, ["worker"], subject="Ask")
         assert client.send(ask, "work", key="ask").id == "operator-1"
         assert [message.body["text"] for message in client.search("cafe")] == ["it is café"]
+        assert [message.body["text"] for message in client.search("unrea*")] == ["left unread"]
         worker = client.agent("worker")
         assert (worker.state, [each.id for each in worker.rejects]) == ("exited", ["junk"])
         assert hub.states("work")["operator-2", worker.name] == "node-stored"

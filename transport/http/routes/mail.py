@@ -139,8 +139,9 @@ async def search_messages(
 ) -> list[Message]:
     """Messages that the caller may see and that hold every word, newest first. Any text is a valid query."""
     controller, caller, run = request.controller, request.caller, request.run_filter(run)
-    if search.behind(controller.db) > 0:
-        await controller.write(search.catch_up)
+    behind = search.behind(controller.db) > 0
+    while behind:
+        behind = await controller.write(search.catch_up_some)
     return await controller.read(lambda db: search.find(db, caller, run, q, before, limit))
 
 
