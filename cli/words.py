@@ -11,7 +11,7 @@ _COLOURS = {
     **dict.fromkeys(
         ("ok", "open", "connected", "ready", "tool-read", "session-included", "delivered"), "green"
     ),
-    **dict.fromkeys(("failed", "lost", "unreachable", "needs-login", "key-changed"), "red"),
+    **dict.fromkeys(("failed", "lost", "unreachable", "needs-login", "key-changed", "diverged"), "red"),
     **dict.fromkeys(("closed", "exited", "stopped", "left", "cancelled", "gone"), ""),
     **dict.fromkeys(("idle", "busy", "running", "active"), "green"),
 }

@@ -21,7 +21,9 @@ DeliveryState = Literal[
 AgentState = Literal[
     "starting", "ready", "suspended", "unknown", "exited", "stopping", "stopped", "lost", "left"
 ]  # fmt: skip
-NodeState = Literal["connecting", "connected", "unreachable", "needs-login", "key-changed", "lost"]
+NodeState = Literal[
+    "connecting", "connected", "unreachable", "needs-login", "key-changed", "diverged", "lost"
+]  # fmt: skip
 RunState = Literal["open", "closed"]
 
 SUBMITTED = ("uncertain", "adapter-submitted", "session-included")

@@ -33,11 +33,40 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Hello(Op[Facts]):
-    """Always first. The helper fences out older helpers of this hub and node, then answers."""
+class Mark:
+    """The latest moment of its hub that a node has seen: a start of the controller, and the hub's clock."""
+
+    start: str
+    clock: int
+
+
+@dataclass(frozen=True)
+class Recall(Op[list[Mark]]):
+    """Before `Hello`: the node's mark. A new node has none, and a folder copied over another has several."""
 
     hub: str
     node: str
+
+
+@dataclass(frozen=True)
+class Hello(Op[Facts]):
+    """Before any work. The helper marks the node with `start`, fences out older helpers, then answers.
+
+    It changes nothing if the node has a mark of another start that is not among those `accepted`, or if
+    the controller of that start still answers.
+    """
+
+    hub: str
+    node: str
+    start: str = "0"
+    accepted: list[Mark] = field(default_factory=list[Mark])
+
+
+@dataclass(frozen=True)
+class Advance(Op[bool]):
+    """Move the node's mark on to this clock, ahead of a start or a stop. An exchange does that itself."""
+
+    clock: int
 
 
 @dataclass(frozen=True)
@@ -203,6 +232,7 @@ class Exchanged:
     requests: list[Request]
     process: Process
     more: bool
+    stamp: int = 0
 
 
 @dataclass(frozen=True)
@@ -213,6 +243,10 @@ class Exchange(Op[Exchanged]):
 
     `wake` names stored mail, of this exchange or an earlier one, that may now be submitted to the
     runtime; naming it again does nothing. While `paused` is set, nothing is submitted.
+
+    `clock` moves the node's mark on. `stamp` is the highest that the spool has reported: one with a lower
+    stamp refuses with `spool-behind`. `witnesses` says what the mail in `ask` and `cancel` holds, and a
+    spool that has other mail under one of these ids refuses with `diverged`.
     """
 
     agent: str
@@ -225,6 +259,26 @@ class Exchange(Op[Exchanged]):
     waiting: Optional[str] = None
     wake: list[str] = field(default_factory=list[str])
     paused: bool = False
+    clock: int = 0
+    stamp: int = 0
+    witnesses: dict[str, str] = field(default_factory=dict[str, str])
+
+
+@dataclass(frozen=True)
+class Known:
+    """A delivery that the node once held, and the last that it said of it."""
+
+    message: Message
+    held: Held
+
+
+@dataclass(frozen=True)
+class Refill(Op[bool]):
+    """Bring a spool that is behind up to these deliveries. Safe to repeat. The last one gives a `stamp`."""
+
+    agent: str
+    mail: list[Known]
+    stamp: Optional[int] = None
 
 
 @dataclass(frozen=True)

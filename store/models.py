@@ -40,6 +40,12 @@ class Hub(Table):
     unresolved = Integer()
 
 
+class Start(Table):
+    id = Integer()
+    name = Text()
+    clock = Integer()
+
+
 class Identity(Table):
     name = Text()
     kind = Text()
@@ -127,6 +133,8 @@ class Launch(Table):
     waiting = Text(null=True)
     reject_waiting = Boolean()
     write_off = Text(null=True)
+    stamp = Integer()
+    refilled = Integer(null=True)
 
 
 class Message(Table):
