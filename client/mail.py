@@ -1,8 +1,8 @@
 """The calls that agents and operators share. `run` is an id or a name; an agent may leave it out."""
 
 import time
-from collections.abc import Iterator
-from typing import Any, Optional
+from collections.abc import Iterator, Sequence
+from typing import Any, Optional, Union, cast
 from urllib.parse import quote, urlencode
 
 from ..rules.draft import Draft, check_key, new_key, reply_draft
@@ -14,19 +14,31 @@ from .channel import Channel
 
 PAGE = 200
 LONGEST_POLL = 50.0
+# No valid path comes near this, and a server hangs up on a far longer one without an answer.
+_MAX_PATH = 16 * 1024
 
 
 def route(*parts: object, **query: object) -> str:
-    """A path under /v1, in which every part stays one segment."""
-    given = {name: str(value) for name, value in query.items() if value is not None}
-    for name, value in given.items():
+    """A path under /v1, in which every part stays one segment. A list in `query` repeats its name."""
+    given = [
+        (name, str(each))
+        for name, value in query.items()
+        for each in (cast("Sequence[object]", value) if isinstance(value, (list, tuple)) else [value])
+        if each is not None
+    ]
+    for name, value in given:
         check_text(value, name)
     for part in map(str, parts):
         check_text(part, "A name")
         if part in ("", ".", "..") or "/" in part:
             raise Refusal("invalid", f"{part!r} is not a name or an id.")
     path = "/v1/" + "/".join(quote(str(part), safe="") for part in parts)
-    return f"{path}?{urlencode(given)}" if given else path
+    path = f"{path}?{urlencode(given)}" if given else path
+    if len(path) > _MAX_PATH:
+        raise Refusal(
+            "too-large", "An argument is far too long for a name, an id or a search.", "Shorten it."
+        )
+    return path
 
 
 def polls(timeout: Optional[float]) -> Iterator[float]:
@@ -67,7 +79,7 @@ class MailClient:
         return self.send(reply_draft(message, text), run or self.peek(message).run_id, key=key)
 
     def inbox(
-        self, run: Optional[str] = None, *, sender: Optional[str] = None, wait: float = 0
+        self, run: Optional[str] = None, *, sender: Union[str, Sequence[str], None] = None, wait: float = 0
     ) -> list[Message]:
         """Unread mail, oldest first. With `wait`, an empty inbox holds the call for up to that long."""
         path = route("inbox", run=run, sender=sender, wait=wait or None, limit=PAGE)

@@ -2,8 +2,9 @@
 
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, Optional, cast
+from typing import Any, Literal, Optional, Union, cast
 
 from .body import TYPES, Body, MessageType, check_body, encode_body
 from .refusal import Refusal
@@ -40,6 +41,14 @@ def load_draft(value: object) -> Draft:
     if isinstance(value, dict):
         value = {name: each for name, each in cast("dict[str, Any]", value).items() if name not in _CLAIMS}
     return load(Draft, value, strict=True)
+
+
+def split_names(written: Union[str, Iterable[str], None]) -> list[str]:
+    """Names as people and models list them: `a,b` is two. No name holds a comma."""
+    names: list[str] = []
+    for each in [written] if isinstance(written, str) else written or ():
+        names += [name.strip() for name in each.split(",") if name.strip()] or [each]
+    return names
 
 
 def text_body(kind: str, text: str, re: Optional[str] = None) -> Body:

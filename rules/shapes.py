@@ -42,8 +42,8 @@ def encode(value: object) -> bytes:
 def load(kind: type[T], value: object, *, strict: bool = False) -> T:
     """Build `kind` from parsed JSON, checking every type.
 
-    Requests are `strict`: an unknown field is refused by name. Answers are not, so that a running
-    agent's tool keeps working after the controller is upgraded.
+    Requests are `strict`: an unknown field or choice is refused by name. Answers are not, so that a
+    running agent's tool keeps working after the controller is upgraded.
     """
     return _loader(cast(Any, kind), strict)(value, "")
 
@@ -98,7 +98,7 @@ def _loader(kind: Any, strict: bool) -> Loader:
     if kind is Any:
         return lambda value, path: value
     if origin is Literal:
-        return _choice(arguments)
+        return _choice(arguments) if strict else _scalar(str, strict)
     if type(None) in arguments:
         present = _loader(arguments[0], strict)
         return lambda value, path: None if value is None else present(value, path)

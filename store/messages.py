@@ -17,12 +17,20 @@ from .sql import Row, Session, Statement, slot, unless_null
 _COLUMNS = (
     Message,
     Run.name.alias("run_name"),
+    Run.source,
     Member.label,
+    Identity.kind,
     Identity.machine,
     Identity.address,
     Delivery.id.alias("delivery"),
     Delivery.state,
 )
+_SENDER_KINDS: dict[str, mail.SenderKind] = {
+    "launched": "agent",
+    "joined": "agent",
+    "operator": "operator",
+    "remote": "remote",
+}
 _MINE = (Delivery.message == Message.id) & (Delivery.recipient == slot("reader"))
 
 
@@ -82,6 +90,8 @@ def view(row: Row) -> mail.Message:
         machine=row["machine"],
         position=row["id"],
         delivery=row["delivery"],
+        # An imported file may name any sender, so the hub vouches for none.
+        sender_kind=None if row["source"] else _SENDER_KINDS.get(row["kind"]),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Optional
 
 from ...rules.body import LARGE_WORK, TYPES
-from ...rules.draft import MAX_REQUEST_BYTES, Draft, Mode, load_draft, text_body
+from ...rules.draft import MAX_REQUEST_BYTES, Draft, Mode, load_draft, split_names, text_body
 from ...rules.refusal import Refusal, quote
 from ...rules.shapes import parse
 
@@ -36,8 +36,8 @@ def compose(
         raise Refusal(
             "usage", "Give the content in one way:", "TEXT, or - for standard input, or --type T --body JSON."
         )
-    beside = {"to": [*to], "cc": [*cc], "subject": subject, "reply_to": reply_to, "mode": mode}
-    return load_draft({"type": kind, "body": content, **beside})
+    beside = {"to": split_names(to), "cc": split_names(cc), "subject": subject, "reply_to": reply_to}
+    return load_draft({"type": kind, "body": content, "mode": mode, **beside})
 
 
 def given_text(argument: str) -> str:

@@ -10,7 +10,7 @@ from ...rules.draft import Draft, Mode, reply_draft, report_draft
 from ...rules.mail import Message, Receipt
 from ...rules.refusal import Refusal
 from ...rules.states import MEANINGS
-from ...rules.wrapper import one_line, printable, wrap, wrap_content
+from ...rules.wrapper import one_line, printable, summary, wrap, wrap_content
 from .mailbox import Mailbox, Posted
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def search(mailbox: Mailbox, words: str, limit: int = 20) -> Output:
 
     found = mailbox.client.search(words, limit=limit)
     excerpts = [excerpt(each.body, words, _EXCERPT) for each in found]
-    blocks = [wrap(each, summary=True, excerpt=text) for each, text in zip(found, excerpts)]
+    blocks = [summary(each, text) for each, text in zip(found, excerpts)]
     if len(found) == limit:
         blocks.append(f"These are the newest {limit}. Add a word to see fewer.")
     document = [{**_summary(each), "body": each.body, "excerpt": text} for each, text in zip(found, excerpts)]
@@ -141,7 +141,7 @@ def unread(
     messages: list[Message], how: str = "`runbus-agent read {}`", most: Optional[int] = None
 ) -> Output:
     """`how` says how to read the message with a given id."""
-    blocks = [wrap(message, summary=True) for message in messages[:most]]
+    blocks = [summary(message) for message in messages[:most]]
     if messages:
         blocks.append(
             f"{len(messages)} unread. Read the oldest with {how.format(printable(messages[0].id))}."

@@ -65,3 +65,9 @@ def test_any_outbox_item_becomes_a_draft_or_a_refusal_that_can_be_stored(value):
     submission = from_item("a", "r", Item("0", "0" * 64, b64encode(json.dumps(value).encode()).decode()))
     assert (submission.draft is None) != (submission.problem is None)
     assert submission.draft or submission.problem.message.encode()
+
+
+def test_an_answer_may_hold_a_choice_that_a_later_release_added():
+    launch = {"node": "n", "command": []}
+    assert load(NewLaunch, launch | {"adapter": "newer"}).adapter == "newer"
+    assert "must be a string" in refused(load, NewLaunch, launch | {"adapter": ["newer"]}).message
