@@ -1,11 +1,11 @@
 """Logging in to one hop: directly, through the hop before it, or through a ProxyCommand."""
 
 import asyncio
+import os
 import random
 import socket
 from collections import defaultdict
 from contextlib import ExitStack, suppress
-from typing import Any
 
 import asyncssh
 from asyncssh import SSHClientConnection
@@ -15,33 +15,16 @@ from ...rules.refusal import Refusal
 from .hops import Hop
 from .keyring import Keyring
 from .login import Login
+from .options import options, unsupported
 from .pipe import LocalPipe, excerpt
 from .trust import Trust
 
 CONNECT_SECONDS = 20
-KEEPALIVE_SECONDS = 15
-KEEPALIVES = 3
 HANDSHAKES = 4  # at once, for one server; by default sshd begins to drop logins at 10
 REDIALS = 5
 
-# Whatever the user's configuration says, a node gets nothing of ours and runs only what we ask.
-_OVERRIDES: dict[str, Any] = {
-    "agent_forwarding": False,
-    "x11_forwarding": False,
-    "command": None,
-    "request_pty": False,
-    "gss_kex": False,
-    "gss_delegate_creds": False,
-    "compression_algs": ["none"],
-    "x509_trusted_certs": None,
-    # The rest is done here, for every hop, in place of the library.
-    "config": None,
-    "canonicalize_hostname": False,
-    "proxy_command": None,
-    "client_keys": None,
-    "connect_timeout": None,
-    "login_timeout": 0,
-}
+_CHECK_SSH = "Check that `ssh` reaches it from the controller."
+_NO_AGREEMENT = "Allow one of the sent algorithms in its sshd_config, or a received one in your SSH config."
 
 
 class Connector:
@@ -67,7 +50,7 @@ class Connector:
             try:
                 # A slot covers one handshake, so hung hosts cannot use up those of their jump host.
                 async with slots, asyncio.timeout(None) as deadline:
-                    seconds = hop.setting("ConnectTimeout") or CONNECT_SECONDS
+                    seconds = int(hop.config.get("ConnectTimeout", "0")) or CONNECT_SECONDS
                     deadline.reschedule(asyncio.get_running_loop().time() + seconds)
                     login = Login(hop, route, trust, self._keyring, ask, deadline)
                     return await _handshake(hop, via, trust, login, cleanup)
@@ -75,7 +58,7 @@ class Connector:
                 try:
                     await trust.reconsider(doubt.error)
                 except asyncssh.KeyExchangeFailed as error:
-                    raise _unreachable(hop, error.reason) from None
+                    raise _unreachable(hop, error.reason, _NO_AGREEMENT) from None
             except _Dropped:
                 drops += 1
                 if drops > REDIALS:
@@ -96,11 +79,12 @@ class _Dropped(Exception):
     """The server hung up at once, as sshd does at MaxStartups. No login was tried."""
 
 
-def _unreachable(hop: Hop, reason: str) -> Refusal:
+def _unreachable(hop: Hop, reason: str, fix: str = _CHECK_SSH) -> Refusal:
     return Refusal(
         "node-unreachable",
-        f"Cannot reach {hop.name} ({hop.host} port {hop.port}): {excerpt(reason).rstrip('.')}.",
-        "Check that `ssh` reaches it from the controller.",
+        f"Cannot reach {hop.name} ({hop.host} port {hop.port}): {excerpt(reason).rstrip('.')}."
+        + unsupported(hop.config, "BindInterface"),
+        fix,
     )
 
 
@@ -114,23 +98,17 @@ async def _handshake(
             if hop.proxy_command:
                 proxy = LocalPipe()
                 sock = await _start_proxy(hop.proxy_command, proxy, attempt)
-            options = await asyncio.to_thread(lambda: asyncssh.SSHClientConnectionOptions(**_OVERRIDES))
-            options.config = hop.config
+                if hop.config.get("ProxyUseFdpass") == "yes":
+                    sock = await _passed_socket(sock)
             connection = await asyncssh.connect(
                 hop.host,
                 hop.port,
-                options=options,
                 tunnel=via,
                 sock=sock,
                 client_factory=lambda: login,
                 known_hosts=((), (), trust.revoked),  # Every other key is put to `login`.
                 server_host_key_algs=trust.algorithms(),
-                encryption_algs=()
-                if hop.setting("Ciphers")
-                else "^aes128-gcm@openssh.com,aes256-gcm@openssh.com",
-                keepalive_interval=hop.setting("ServerAliveInterval") or KEEPALIVE_SECONDS,
-                keepalive_count_max=hop.setting("ServerAliveCountMax") or KEEPALIVES,  # ssh allows 0
-                **_OVERRIDES,
+                **options(hop.config),
             )
         except (asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed) as error:
             raise _Doubt(error) from None
@@ -159,14 +137,29 @@ async def _handshake(
 
 async def _start_proxy(command: str, proxy: LocalPipe, cleanup: ExitStack) -> socket.socket:
     """The library's own version uses no shell, and takes the command's stderr for SSH data."""
+    shell = os.environ.get("SHELL") or "/bin/sh"
     ours, theirs = socket.socketpair()
     with theirs:
         try:
-            await proxy.start(
-                ["/bin/sh", "-c", f"exec {command}"], stdin=theirs.fileno(), stdout=theirs.fileno()
-            )
+            await proxy.start([shell, "-c", f"exec {command}"], stdin=theirs.fileno(), stdout=theirs.fileno())
         except BaseException:
             ours.close()
             raise
     cleanup.callback(proxy.close)
     return ours
+
+
+async def _passed_socket(ours: socket.socket) -> socket.socket:
+    """With ProxyUseFdpass, the command sends back a connected socket in place of relaying the data."""
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    with ours:
+        loop.add_reader(ours, ready.set)
+        try:
+            await ready.wait()
+        finally:
+            loop.remove_reader(ours)
+        _, passed, _, _ = socket.recv_fds(ours, 1, 1)
+    if not passed:
+        raise ConnectionResetError("no socket was passed")
+    os.set_inheritable(passed[0], False)
+    return socket.socket(fileno=passed[0])

@@ -14,12 +14,14 @@ from ...rules.refusal import Refusal
 from ...rules.wrapper import printable
 from .hops import Hop
 from .keyring import Identity, Keyring, offers, read_certificates
+from .options import unsupported
 from .trust import Trust
 
 # Long enough for a second factor that is approved on a phone, with no prompt.
 LOGIN_SECONDS = 60
 TRIES = 3
 MAX_PROMPT = 4000
+_OTHER_WAYS_IN = ("ControlPath", "PKCS11Provider", "SecurityKeyProvider", "HostbasedAuthentication")
 _DEFAULT_KEYS = [f"~/.ssh/id_{kind}" for kind in ("ed25519", "ecdsa", "rsa", "ed25519_sk", "ecdsa_sk")]
 
 
@@ -47,6 +49,9 @@ class Login(asyncssh.SSHClient):
 
     def connection_made(self, conn: asyncssh.SSHClientConnection) -> None:
         self._connection = conn
+        # The library takes this only from a file.
+        least = int(self._hop.config.get("RequiredRSASize", "0"))
+        conn._options.required_rsa_size = least  # pyright: ignore[reportPrivateUsage]
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
         self._greet()
@@ -89,9 +94,10 @@ class Login(asyncssh.SSHClient):
 
     def refusal(self, reason: str) -> Refusal:
         locked = "".join(f" The key {key.path} needs its passphrase." for key in self._locked if key.locked)
+        other_ways = unsupported(self._hop.config, *_OTHER_WAYS_IN)
         return Refusal(
             "needs-login",
-            f"{self._hop.name} refused the login: {reason}.{locked}",
+            f"{self._hop.name} refused the login: {reason}.{locked}{other_ways}",
             "Check the user name and the key. To answer prompts, run `runbus node login` "
             "(or `runbus node add`, for a new node) at a terminal.",
         )
@@ -119,11 +125,12 @@ class Login(asyncssh.SSHClient):
     async def _offer_keys(self) -> AsyncGenerator[list[SSHKeyPair]]:
         """Servers allow few tries, so the keys that the user named go first, and locked ones last."""
         hop, given = self._hop, [os.path.expanduser(self._route.identity)] if self._route.identity else []
-        configured = hop.paths("IdentityFile", [] if given and not hop.pin else _DEFAULT_KEYS)
+        configured = hop.config.paths("IdentityFile", [] if given and not hop.pin else _DEFAULT_KEYS)
         paths = configured + given if hop.pin else given + configured
         identities = await asyncio.to_thread(self._keyring.read, paths)
         certificates = await asyncio.to_thread(
-            read_certificates, hop.paths("CertificateFile", []) + [f"{path}-cert.pub" for path in paths]
+            read_certificates,
+            hop.config.paths("CertificateFile", []) + [f"{path}-cert.pub" for path in paths],
         )
         held = await self._agent_keys()
         for identity in identities:
@@ -133,18 +140,18 @@ class Login(asyncssh.SSHClient):
                 yield offers(key, certificates)
             if identity.locked and not twins:
                 self._locked.append(identity)
-        for key in [] if hop.setting("IdentitiesOnly") else held:
+        for key in [] if hop.config.get("IdentitiesOnly") == "yes" else held:
             yield offers(key, certificates)
         for identity in self._locked:
             if key := await self._unlock(identity):
                 yield offers(key, certificates)
 
     async def _agent_keys(self) -> Sequence[SSHKeyPair]:
-        path = self._hop.setting("IdentityAgent", "SSH_AUTH_SOCK")
+        path = self._hop.config.get("IdentityAgent", "SSH_AUTH_SOCK")
         if path in ("SSH_AUTH_SOCK", "$SSH_AUTH_SOCK"):
             given = self._route.agent_socket
             path = given if given and os.path.exists(given) else os.environ.get("SSH_AUTH_SOCK")
-        if path:
+        if path and path != "none":
             # Like ssh, carry on without an agent that has gone.
             with suppress(OSError, ValueError):
                 self._agent = await asyncssh.connect_agent(os.path.expanduser(os.path.expandvars(path)))

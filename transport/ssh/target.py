@@ -26,7 +26,7 @@ class Target:
         return f"{host}:{self.port}" if self.port else host
 
 
-def is_port(text: str) -> bool:
+def _is_port(text: str) -> bool:
     return bool(re.fullmatch("[0-9]{1,5}", text)) and 0 < int(text) < 65536
 
 
@@ -58,6 +58,6 @@ def parse_target(text: str) -> Target:
     if not parts or not (_is_ipv6(parts["ipv6"] or "") or _HOST.fullmatch(parts["name"] or "")):
         raise refuse(f"{quote(address)} names no host")
     port = parts["port"]
-    if port is not None and not is_port(port):
+    if port is not None and not _is_port(port):
         raise refuse(f"the port {quote(port)} is not a number from 1 to 65535")
     return Target(parts["ipv6"] or parts["name"], user or None, int(port) if port else None)

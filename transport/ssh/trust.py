@@ -1,24 +1,31 @@
 """Which host key a hop may show: its pin, or one that earns a pin while an operator is present."""
 
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import asyncssh
 from asyncssh import SSHKey
-from asyncssh.public_key import get_default_certificate_algs, get_default_public_key_algs, get_public_key_algs
+from asyncssh.public_key import (
+    get_certificate_algs,
+    get_default_certificate_algs,
+    get_default_public_key_algs,
+    get_public_key_algs,
+)
 
 from ...actors.link import Prompter
 from ...rules.records import Prompt
 from ...rules.refusal import Refusal
 from .hops import Hop
+from .options import algorithms
 
 
 def _known_hosts(hop: Hop, prefix: str) -> tuple[list[SSHKey], ...]:
     """The trusted keys, authorities and revoked keys for a hop, from the lines that begin with `prefix`."""
     known = asyncssh.SSHKnownHosts()
-    files = hop.paths("UserKnownHostsFile", ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"])
-    files += hop.paths("GlobalKnownHostsFile", ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"])
+    files = hop.config.paths("UserKnownHostsFile", ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"])
+    files += hop.config.paths(
+        "GlobalKnownHostsFile", ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"]
+    )
     for file in files:
         # Like ssh, pass over a missing file or a damaged line.
         with suppress(OSError):
@@ -27,20 +34,16 @@ def _known_hosts(hop: Hop, prefix: str) -> tuple[list[SSHKey], ...]:
                 if line.lstrip().startswith(prefix):
                     with suppress(ValueError):
                         known.load(line)
-    alias = hop.setting("HostKeyAlias")
+    alias = hop.config.get("HostKeyAlias")
     found = known.match(alias or hop.host, "", None if alias or hop.port == 22 else hop.port)
     return list(found[0]), list(found[1]), list(found[2])
 
 
-def _key_algorithms(setting: str | None) -> list[bytes]:
+def _key_algorithms(hop: Hop) -> list[bytes]:
     """What HostKeyAlgorithms allows. Ed25519 leads, so the operator sees the fingerprint that ssh shows."""
+    chosen = algorithms(hop.config, "HostKeyAlgorithms", get_public_key_algs() + get_certificate_algs())
     usual = sorted(get_default_public_key_algs(), key=lambda name: name != b"ssh-ed25519")
-    if not setting:
-        return usual
-    patterns = setting.lstrip("+-^").encode().split(b",")
-    named = [name for pattern in patterns for name in get_public_key_algs() if fnmatchcase(name, pattern)]
-    rest = [name for name in usual if name not in named]
-    return {"+": rest + named, "^": named + rest, "-": rest}.get(setting[0], named)
+    return [name.encode() for name in chosen if "-cert-" not in name] if chosen else usual
 
 
 class Trust:
@@ -60,6 +63,7 @@ class Trust:
         self._fingerprint = None if pin else fingerprint
         self._known, authorities, self.revoked = _known_hosts(hop, "@revoked" if pin else "")
         self.authorities = [] if pin or fingerprint else authorities
+        self._allowed = _key_algorithms(hop)
         self._refused: list[SSHKey] = []
         self._shown: SSHKey | None = None
 
@@ -67,9 +71,7 @@ class Trust:
         """What to offer in the next handshake: types that can be trusted first, refused ones not at all."""
         wanted = {name for key in ([self._pin] if self._pin else self._known) for name in key.sig_algorithms}
         refused = {name for key in self._refused for name in key.sig_algorithms}
-        plain = [
-            name for name in _key_algorithms(self._hop.setting("HostKeyAlgorithms")) if name not in refused
-        ]
+        plain = [name for name in self._allowed if name not in refused]
         certified = get_default_certificate_algs() if self.authorities else []
         return [name.decode() for name in certified + sorted(plain, key=lambda name: name not in wanted)]
 
