@@ -29,6 +29,10 @@ def test_a_peer_sees_its_own_recipients_and_nothing_of_the_run(home, party, ours
     assert first["id"] != second["id"] and first["object"] == second["object"]
     shown = first["object"]
     assert (shown["to"], shown["cc"]) == (first["to"], first["cc"]) == ([peer.uri()], [peer.uri("dave")])
+    assert shown["tag"] == [
+        {"type": "Mention", "href": peer.uri(), "name": f"@{peer.carol}"},
+        {"type": "Mention", "href": peer.uri("dave"), "name": f"@{peer.dave}"},
+    ]
     assert shown["content"] == "<p>[rank]<br>basis: a &lt; b<br>score: 1</p>"
     assert shown["inReplyTo"] == ours.activity(earlier.id)["id"]
     assert [
@@ -48,6 +52,19 @@ def test_a_peers_nodeinfo_decides_how_the_first_request_is_signed(home, party, o
     home.reaches(party.run, ours.send(note("hi", peer.carol)), "delivered")
     (post,) = peer.posts
     assert "signature" in post.headers and ("signature-input" in post.headers) == bool(offered)
+
+
+def test_a_check_tells_a_peer_that_was_added_by_another_of_its_addresses(home, peer):
+    def diagnosis(url):
+        check = home.client.check_peer(url)[-1]
+        assert (check.name, check.result) == ("address", "failed")
+        return check.fix
+
+    home.client.add_peer(other := home.url.replace("127.0.0.1", "localhost"))
+    assert f"`runbus peer remove {other}` and `runbus peer add {home.url}`" in diagnosis(other)
+    home.client.remove_peer(other)
+    peer.pages = {"/.well-known/nodeinfo": (403, {"error": {"code": "foreign-host"}})}
+    assert "runbus federation show" in diagnosis(peer.url)
 
 
 def test_a_host_that_is_no_peer_is_refused_at_once(ours, peer, stranger):

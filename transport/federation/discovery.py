@@ -63,8 +63,7 @@ class Discovery:
     async def _find_software(self, url: str) -> Software:
         try:
             index = await self._origin.document(f"{url}/.well-known/nodeinfo", "NodeInfo")
-            links = [each for each in _links(index) if str(each.get("rel")).startswith(f"{NODEINFO}/2.")]
-            found = await self._origin.document(links[-1].get("href"), "NodeInfo") if links else {}
+            found = await self._origin.document(link, "NodeInfo") if (link := nodeinfo_url(index)) else {}
         except Refusal as refusal:
             if refusal.code != "peer-refused":
                 raise
@@ -108,6 +107,12 @@ class Discovery:
         if "@".join(split_address(address)) != address or await self._ids(address) != uri:
             raise unfit(f"{quote(uri)} is not {quote(address)}.")
         return Signer(owner["id"], address, _rsa(key.get("publicKeyPem")))
+
+
+def nodeinfo_url(index: Document) -> str:
+    """Empty if the index names none."""
+    links = [each for each in _links(index) if str(each.get("rel")).startswith(f"{NODEINFO}/2.")]
+    return str(links[-1].get("href", "")) if links else ""
 
 
 def _links(document: Document) -> list[Document]:

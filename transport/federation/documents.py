@@ -54,6 +54,8 @@ def create(outgoing: Outgoing, actors: dict[str, str]) -> dict[str, Any]:
         field: [actors[name] for name in names if name in actors]
         for field, names in (("to", message.to), ("cc", message.cc))
     }
+    # Mastodon notifies only those who are mentioned.
+    tags = [{"type": "Mention", "href": uri, "name": f"@{address}"} for address, uri in actors.items()]
     exact = {"runbus:re": outgoing.re, "runbus:subject": message.subject}
     return {
         "@context": note.pop("@context"),
@@ -63,5 +65,5 @@ def create(outgoing: Outgoing, actors: dict[str, str]) -> dict[str, Any]:
         "actor": note["attributedTo"],
         "published": message.ts,
         **audience,
-        "object": note | audience | {name: value for name, value in exact.items() if value},
+        "object": note | audience | {"tag": tags} | {name: value for name, value in exact.items() if value},
     }

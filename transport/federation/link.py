@@ -2,17 +2,18 @@
 
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 
 from ...rules.activity import actor_uri
 from ...rules.checks import Check
-from ...rules.federation import authority_of
+from ...rules.federation import authority_of, origin_of
 from ...rules.refusal import Refusal
 from ...rules.roster import OWNER
 from ...rules.wrapper import one_line
 from . import documents
 from .courier import Courier, code_of
-from .discovery import Discovery
-from .origin import Origin
+from .discovery import Discovery, nodeinfo_url
+from .origin import Answer, Origin
 from .reception import Reception
 from .signatures import WINDOW, seconds_ahead
 from .signing_key import SigningKey
@@ -40,6 +41,8 @@ class Link:
             if abs(ahead := seconds_ahead(answer.headers.get("date", ""))) > WINDOW:
                 detail = f"Its clock is {ahead:+,.0f} s from ours, and signatures allow {WINDOW}."
                 checks.append(Check("clock", "failed", detail, "Set both clocks."))
+            if wrong := self._wrong_address(answer):
+                return [*checks, wrong]
             software = await self._discovery.software()
             if software.name:
                 detail = f"It calls itself {one_line(f'{software.name} {software.version}')}."
@@ -53,6 +56,18 @@ class Link:
             fix = "Check the URL, and that the peer runs. For a private CA, set ca_file under [federation]."
             checks.append(Check("connection", "failed", refusal.message, fix))
         return checks
+
+    def _wrong_address(self, index: Answer) -> Check | None:
+        """A hub federates under one address, though it may be reached at several."""
+        added = self._origin.url
+        if code_of(index) == "foreign-host":
+            fix = "Add it by the URL that `runbus federation show` prints there."
+            return Check("address", "failed", f"It does not answer to {authority_of(added)}.", fix)
+        with suppress(Refusal):
+            if (own := origin_of(nodeinfo_url(index.document))) != added:
+                fix = f"If you trust it, run `runbus peer remove {added}` and `runbus peer add {own}`."
+                return Check("address", "failed", f"It gives its address as {own}, not {added}.", fix)
+        return None
 
     async def _is_trusted(self, hub: str) -> Check:
         """A runbus inbox looks at an activity's type only after it has fetched our key and verified it."""
