@@ -87,12 +87,18 @@ class Spool:
         """Marks claimed mail that the tool has read. No receipt says so."""
         return self.history(message, "seen")
 
+    def missed(self, message: str) -> str:
+        """Marks submitted mail that the runtime went idle without. No receipt says so."""
+        return self.history(message, "missed")
+
     def unseen_claim(self, message: str) -> Optional[str]:
         """The file of mail that was claimed, and that neither the runtime nor the tool is known to have."""
         found = self.find(message)
-        if not found or found[0] != "uncertain" or self.outcome(message) or exists(self.seen(message)):
+        if not found or found[0] != "uncertain" or exists(self.seen(message)):
             return None
-        return found[1]
+        outcome = self.outcome(message)
+        is_missed = outcome and outcome[0] == "adapter-submitted" and exists(self.missed(message))
+        return found[1] if is_missed or not outcome else None
 
     def item(self, item: str) -> str:
         return f"{self.outbox}/{item}.json"

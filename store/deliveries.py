@@ -85,7 +85,7 @@ def return_to_host(tx: Transaction, delivery: int) -> None:
 def mark_read(tx: Transaction, caller: Caller, message: Row) -> None:
     """A launched agent's copy is in its spool, so only its node can say that it was read."""
     if message["delivery"] and caller.kind != "launched":
-        if message["state"] == "uncertain":
+        if message["state"] in ("uncertain", "adapter-submitted"):
             explain(tx, message["delivery"], "its submission is unproved, but the recipient's tool read it")
         else:
             move(tx, [message["delivery"]], "tool-read")

@@ -138,7 +138,7 @@ class SpoolMailbox:
         if exists(unread) and batch.move(unread, self._spool.receipt(message, "tool-read")):
             ring_helper(self._spool)
             batch.sync()
-        elif self._spool.unseen_claim(message):
+        elif exists(self._spool.wake(message)):  # claimed, and not yet proved
             with suppress(OSError):  # at worst it stays listed
                 batch.put({self._spool.seen(message): b""}, durable=False)
 
