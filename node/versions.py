@@ -1,0 +1,81 @@
+"""Removes the installed versions of the helper that nothing needs any more.
+
+Hubs and nodes on several machines may share `<node dir>/helper/`, so need is read from files. Each node's
+folder names the version that last served it, and each launch's `runbus-agent` the version that it runs.
+"""
+
+import os
+import re
+import time
+from contextlib import suppress
+from typing import Optional
+
+from .disk import entries, exists, publish, read, remove_folder
+from .fence import Fence
+from .layout import Launch, Spool, staging_root
+
+_VERSION = "[0-9a-f]{32}"
+_RUNNING = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_DRAFT_SECONDS = 24 * 3600
+
+
+def use_and_tidy(fence: Fence) -> None:
+    """Record that this version serves the node, and remove the unneeded ones."""
+    home = fence.home
+    node_dir = os.path.dirname(os.path.dirname(home))
+    if os.path.dirname(_RUNNING) != f"{node_dir}/helper":
+        return
+    # Tidying is no reason to fail a connection, as on a full disk. Whatever cannot be read ends it.
+    with suppress(OSError):
+        version = os.path.basename(_RUNNING).encode()
+        if _last_used(home) != version:
+            publish(fence.staging, f"{home}/helper", version)
+        # A removal takes the folder and then looks for users. This is the reverse, so one sees the other.
+        if not exists(_RUNNING):
+            os._exit(0)  # The next connection installs it again.
+        _tidy(node_dir)
+
+
+def _tidy(node_dir: str) -> None:
+    for name in os.listdir(f"{node_dir}/helper"):
+        path = f"{node_dir}/helper/{name}"
+        if name.startswith((".install-", ".remove-")):
+            if os.lstat(path).st_ctime < time.time() - _DRAFT_SECONDS:
+                remove_folder(path)
+        elif re.fullmatch(_VERSION, name) and not _is_needed(node_dir, name, path):
+            # Whole or absent, since a connection takes any folder of this name for a full copy.
+            doomed = f"{node_dir}/helper/.remove-{os.urandom(8).hex()}"
+            os.rename(path, doomed)
+            if _is_needed(node_dir, name, doomed):
+                os.rename(doomed, path)
+            else:
+                remove_folder(doomed)
+
+
+def _is_needed(node_dir: str, version: str, folder: str) -> bool:
+    for home in (home for hub in _folders(node_dir) for home in _folders(hub) if exists(staging_root(home))):
+        last = _last_used(home)
+        # A node with no record is served by one of the versions that keep none.
+        if last == version.encode() or (last is None and not exists(f"{folder}/runbus/node/versions.py")):
+            return True
+        agents = map(os.path.basename, _folders(f"{home}/launches"))
+        if any(_may_run(Launch(Spool(f"{home}/spools/{agent}")), version) for agent in agents):
+            return True
+    return False
+
+
+def _may_run(launch: Launch, version: str) -> bool:
+    """A stop seals the spool once the processes have ended. A starting launch names no version yet."""
+    if exists(launch.stopped) and launch.spool.is_sealed():
+        return False
+    tool = f"{launch.bin}/runbus-agent"
+    return not exists(tool) or version.encode() in read(tool)
+
+
+def _last_used(home: str) -> Optional[bytes]:
+    return read(f"{home}/helper") if exists(f"{home}/helper") else None
+
+
+def _folders(parent: str) -> list[str]:
+    paths = [f"{parent}/{name}" for name in entries(parent)] if exists(parent) else []
+    return list(filter(os.path.isdir, paths))
