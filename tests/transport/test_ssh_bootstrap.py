@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import stat
 
 import psutil
@@ -53,6 +54,38 @@ async def test_the_helper_is_installed_privately_and_sent_only_once(desk):
 async def test_installs_at_once_leave_one_whole_copy(desk):
     await asyncio.gather(*(desk.dial(Route(None)) for _ in range(6)))
     assert [path.name for path in (desk.home / HELPERS).iterdir()] == [bundle().digest]
+
+
+async def test_a_version_is_removed_once_no_launch_and_no_other_hub_needs_it(desk):
+    helpers = desk.home / HELPERS
+    unused, launched, other_hubs, unrecorded = (letter * 32 for letter in "abcd")
+    home = helpers.parent / "other-hub/node"
+    launch = home / "launches/ada"
+
+    def put(path, text=""):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+    async def left():
+        await desk.dial(Route(None))
+        return {path.name for path in helpers.iterdir()} - {bundle().digest, "notes"}
+
+    for version in (unused, launched, other_hubs):
+        put(helpers / version / "runbus/node/versions.py")
+    put(helpers / unrecorded / "runbus/node/helper.py")
+    put(helpers / "notes/mine")
+    for folder in (home / "staging", launch, home / "spools/ada/tmp"):
+        folder.mkdir(parents=True)
+    assert await left() == {unused, launched, other_hubs, unrecorded}, "a launch is starting"
+    put(launch / "bin/runbus-agent", f"exec python {helpers / launched}")
+    put(home / "helper", other_hubs)
+    put(silent := helpers.parent / "older-hub/node/staging/marker")
+    assert await left() == {launched, other_hubs, unrecorded}
+    shutil.rmtree(silent.parents[1])
+    put(launch / "stopped")
+    assert await left() == {launched, other_hubs}, "the stop has not ended"
+    (home / "spools/ada/tmp").rmdir()
+    assert await left() == {other_hubs} and (helpers / "notes/mine").exists()
 
 
 @pytest.mark.parametrize("prefix", ["~/", ""])
