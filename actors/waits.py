@@ -17,7 +17,7 @@ from .controller import Controller
 @dataclass(frozen=True)
 class Wanted:
     after: int
-    sender: str | None
+    senders: list[str]
     type: str | None
 
 
@@ -48,14 +48,19 @@ async def in_run(
         left = gone(db, run, exited) if exited else None
         if wanted:
             newest = messages.last_position(db)
-            if found := listings.oldest(
-                db, caller, after, 1, run=run, sender=wanted.sender, type=wanted.type
-            ):
-                return Waited(message=messages.view(found[0]))
+            # Bounded by `newest`, or a commit between two senders' looks could hide an earlier message.
+            found = [
+                row
+                for sender in wanted.senders or [None]
+                for row in listings.oldest(db, caller, after, 1, run=run, sender=sender, type=wanted.type)
+                if row["id"] <= newest
+            ]
+            if found:
+                return Waited(message=messages.view(min(found, key=lambda row: row["id"])))
             after = newest
         if not left and seconds and found_run["state"] != "open":
             cause = f"The run {found_run['name']} is closed, and holds no such message."
-            raise Refusal("run-closed", cause, "See `runbus log`.")
+            raise Refusal("run-closed", cause, f"See `runbus log --run {run}`.")
         return Waited(exited=left) if left else None
 
     # The first look may pass over much history. Later ones see only what is new.

@@ -37,7 +37,7 @@ def federation(trial: Trial) -> Outcome:
             hub.client.add_peer(other.url)
         names = [f"reader{number}" for number in range(RECIPIENTS)]
         for name in names:
-            far.token(name)
+            far.token(name, "send")
         addresses = [f"{name}@{authority_of(far.url)}" for name in names]
         # The first one includes discovery.
         texts = [prose(size) for size in (50, *[50, MAX_BODY_BYTES] * singles)]

@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Literal, Optional
+from typing import Any, Literal, Optional, Union
 
 from ..rules.batch import Keyed, Outcome, SendBatch
 from ..rules.checks import Check
@@ -134,8 +134,14 @@ class Client(MailClient):
         """Up to 64 in one commit. Repeating it sends nothing twice."""
         return load(list[Outcome], self._post("runs", run, "batches", body=SendBatch(messages)))
 
-    def change_wakes(self, run: str, *, add: int = 0, paused: Optional[bool] = None) -> Run:
-        return load(Run, self._post("runs", run, "wakes", body=ChangeWakes(add, paused)))
+    def change_wakes(
+        self, run: str, *, add: int = 0, paused: Optional[bool] = None, by_default: Optional[bool] = None
+    ) -> Run:
+        return load(Run, self._post("runs", run, "wakes", body=ChangeWakes(add, paused, by_default)))
+
+    def mark_read(self, through: int, run: Optional[str] = None) -> int:
+        """Mark your unread mail as read, up to the `position` `through`. Returns how many."""
+        return self._post("inbox", "read", through=through, run=run)["marked"]
 
     def preview(self, draft: Draft, run: str, *, key: Optional[str] = None) -> Preview:
         """What a direct send would store. Show it to the operator, then pass it to `confirm`."""
@@ -212,7 +218,7 @@ class Client(MailClient):
         self,
         run: str,
         *,
-        sender: Optional[str] = None,
+        sender: Union[str, Sequence[str], None] = None,
         type: Optional[str] = None,
         after: Optional[str] = None,
         exited: Optional[str] = None,
@@ -227,7 +233,9 @@ class Client(MailClient):
             if waited.message or waited.exited:
                 return waited
         raise Refusal(
-            "timeout", f"It did not happen within {timeout:g} s.", "Wait again, or see `runbus log`."
+            "timeout",
+            f"It did not happen within {timeout:g} s.",
+            f"Wait again, or see `runbus log --run {run}`.",
         )
 
     def federation(self) -> Federation:

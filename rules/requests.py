@@ -18,10 +18,11 @@ class NewRun:
 
 @dataclass(frozen=True)
 class ChangeWakes:
-    """`add` refills the budget of wakes that agents may start."""
+    """`add` refills the budget of wakes that agents may start. `by_default` sets `NewRun.wake` anew."""
 
     add: int = 0
     paused: Optional[bool] = None
+    by_default: Optional[bool] = None
 
 
 @dataclass(frozen=True)

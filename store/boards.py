@@ -8,7 +8,7 @@ from ..rules import mail
 from ..rules.authority import Caller
 from ..rules.records import Run
 from ..rules.roster import Agent
-from . import identities, members, messages, models, runs
+from . import credentials, members, messages, models, runs
 from .sql import Row, Session, Statement, slot
 
 BoardName = Literal["findings", "questions", "handoffs", "costs"]
@@ -80,7 +80,7 @@ def summary(db: Session, run: Row) -> Summary:
     return Summary(
         runs.view(db, run),
         [members.view(row) for row in rows],
-        identities.operators(db),
+        credentials.recipients(db),
         {row["name"]: row["unresolved"] for row in rows if row["state"] != "left"},
         {name: _total(db, run["id"], name) for name in _TYPES},
     )

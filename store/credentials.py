@@ -32,6 +32,11 @@ _BY_HASH = Statement(
     .where(Credential.hash == slot("hash"), _LIVE)
 )
 _OPERATORS = Statement(_WITH_KIND.where(Identity.kind == "operator").order_by(Credential.created))
+_ACTING = Statement(
+    Identity.select(Identity.name)
+    .join(Credential, on=Identity.name == Credential.name)
+    .where(Identity.kind == "operator", _LIVE, Credential.scopes != "observe")
+)
 _BY_ID = Statement(Credential.select(Credential.id).where(Credential.id == slot("id"), _LIVE))
 _OF_NAME = Statement(Credential.select(Credential.id).where(Credential.name == slot("name"), _LIVE))
 _REVOKE = Statement(Credential.update(revoked=slot("now")).where(_NAMED, _LIVE))
@@ -88,6 +93,11 @@ def create(tx: Transaction, caller: Caller, request: NewToken) -> Token:
 
 def tokens(db: Session) -> list[Token]:
     return [_token(row) for row in db.rows(_OPERATORS)]
+
+
+def recipients(db: Session) -> list[str]:
+    """The operators who take mail: the owner, and each whose live tokens do more than observe."""
+    return list(dict.fromkeys([OWNER, *(name for (name,) in db.rows(_ACTING))]))
 
 
 def admins(db: Session) -> list[str]:

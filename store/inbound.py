@@ -9,7 +9,7 @@ from ..rules.draft import MAX_SUBJECT, Draft
 from ..rules.federation import Incoming, alias_of
 from ..rules.refusal import Refusal, quote
 from ..rules.states import RECEIVING
-from . import deliveries, hub, identities, keys, members, messages, peers, runs
+from . import credentials, deliveries, hub, identities, keys, members, messages, peers, runs
 from .models import Received
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
@@ -47,7 +47,7 @@ def run_of(db: Session, incoming: Incoming) -> str | None:
     name = incoming.recipient
     if (member := members.current(db, name)) and member["state"] in RECEIVING:
         return member["run"]
-    if name not in identities.operators(db):
+    if name not in credentials.recipients(db):
         raise Refusal("unknown-recipient", f"{quote(name)} takes no mail here.", "Check the name.")
     parent = _known(db, incoming, incoming.in_reply_to or incoming.re)
     return parent["run"] if parent and runs.by_id(db, parent["run"])["state"] == "open" else None

@@ -8,6 +8,7 @@ from peewee import JOIN, SQL, fn
 from ..rules import names
 from ..rules.activity import actor_uri
 from ..rules.authority import Caller
+from ..rules.draft import split_names
 from ..rules.federation import alias_of, split_address
 from ..rules.refusal import Refusal, quote
 from ..rules.roster import Agent, Presence, Whoami
@@ -18,6 +19,7 @@ from .models import Credential, Identity, Launch, Member, Node, Run
 from .sql import Row, Session, Statement, Transaction, slot, slots, timestamp
 
 _AWAY_AFTER_SECONDS = 120
+_MOST_SENDERS = 64
 _FINISH_SECONDS = 600
 
 _FULL = (
@@ -57,9 +59,7 @@ _ALL_ACTIVE = Statement(_FULL.where(_ACTIVE))
 _CALLED = Statement(_FULL.where((Member.name == slot("agent")) | (Member.label == slot("agent"))))
 _CURRENT = Statement(_FULL.where(Member.name == slot("name"), Member.state.not_in(FINAL)))
 _LABEL_HOLDER = Statement(
-    Member.select(Member.name).where(
-        Member.run == slot("run"), Member.label == slot("label"), Member.state.not_in(FINAL)
-    )
+    _FULL.where(Member.run == slot("run"), Member.label == slot("label"), Member.state.not_in(FINAL))
 )
 _COUNTS = Statement(Member.select(Member.state, fn.COUNT(SQL("*"))).where(_ACTIVE).group_by(Member.state))
 _ADD = Statement(
@@ -113,6 +113,13 @@ def name_of(db: Session, who: str, run: str | None) -> str:
     return who if who in identities.operators(db) else find(db, who, run)["name"]
 
 
+def names_of(db: Session, written: list[str], run: str | None) -> list[str]:
+    """`name_of` for several senders, each of which may be a list such as `a,b`."""
+    if len(senders := split_names(written)) > _MOST_SENDERS:
+        raise Refusal("invalid", f"Name at most {_MOST_SENDERS} senders.")
+    return list(dict.fromkeys(name_of(db, who, run) for who in senders))
+
+
 def find(db: Session, agent: str, run: str | None = None) -> Row:
     """By name or label. Across runs, agents that are not yet stopped come first."""
     found = called(db, agent, run)
@@ -130,7 +137,7 @@ def find(db: Session, agent: str, run: str | None = None) -> Row:
             names.suggest(agent, known, "List the run's agents."),
         )
     if not run and len({row["name"] for row in found}) > 1:
-        choices = ", ".join(f"{row['name']} in {row['run_name']}" for row in found[:20])
+        choices = ", ".join(known_as(row) for row in found[:20])
         raise Refusal(
             "ambiguous", f"Several agents are labelled {agent}: {choices}.", "Use a name, or --run."
         )
@@ -141,7 +148,9 @@ def find_joined(db: Session, agent: str) -> Row:
     found = find(db, agent)
     if found["kind"] != "joined":
         raise Refusal(
-            "not-joined", f"{found['name']} was launched, and stays in its run for life.", "Stop it instead."
+            "not-joined",
+            f"{known_as(found)} was launched, and stays in its run for life.",
+            "Stop it instead.",
         )
     return found
 
@@ -208,9 +217,10 @@ def check_label(db: Session, run: str, label: str | None) -> None:
         return
     if identities.find(db, names.check_name(label, "a label")):
         raise Refusal("name-taken", f"{label} is someone's name, so it cannot be a label.", "Pick another.")
-    if holder := db.value(_LABEL_HOLDER, run=run, label=label):
-        remedy = f"Pick another, or have an operator free it with `runbus agent stop {holder}` (or `revoke`)."
-        raise Refusal("name-taken", f"{holder} has the label {label} in this run.", remedy)
+    if holder := db.row(_LABEL_HOLDER, run=run, label=label):
+        end = f"runbus agent {'stop' if holder['node'] else 'revoke'} {holder['name']}"
+        remedy = f"Pick another, or have an operator free it with `{end}`."
+        raise Refusal("name-taken", f"{known_as(holder)} already has this label.", remedy)
 
 
 def being_finished(db: Session, run: str) -> str | None:
@@ -245,7 +255,7 @@ def relabel(tx: Transaction, member: Row, label: str | None) -> None:
 def set_role(tx: Transaction, caller: Caller, name: str, role: str) -> None:
     member = current(tx, name)
     if not member:
-        raise Refusal("agent-gone", f"{name} is in no run any more.")
+        raise Refusal("agent-gone", f"{describe(tx, name)} is in no run any more.")
     tx.change(_SET_ROLE, run=member["run"], name=name, role=role)
     audit.record(tx, caller, "agent.role", name, role)
 

@@ -9,7 +9,7 @@ from ..rules.joining import DEFAULT_RUN
 from ..rules.limits import Limits, hub_full
 from ..rules.names import check_name, suggest
 from ..rules.refusal import Refusal, quote
-from ..rules.requests import NewRun
+from ..rules.requests import ChangeWakes, NewRun
 from ..rules.roster import OWN_RUN
 from ..rules.waking import DEFAULT_BUDGET
 from . import audit, hub, members, obstacles, topics, wakes
@@ -143,6 +143,16 @@ def open_named(db: Session, name: str) -> Row | None:
 def general(tx: Transaction) -> Row:
     """The run for agents who name none, made on demand."""
     return open_named(tx, DEFAULT_RUN) or by_id(tx, add(tx, DEFAULT_RUN))
+
+
+def change_wakes(tx: Transaction, caller: Caller, run: str, request: ChangeWakes) -> records.Run:
+    """`general` can be set to wake before anyone has joined it."""
+    found = (
+        general(tx) if run == DEFAULT_RUN and request.by_default else find(tx, caller, run, to_change=True)
+    )
+    check_open(found)
+    wakes.change(tx, caller, found["id"], request)
+    return view(tx, by_id(tx, found["id"]))
 
 
 def create(tx: Transaction, caller: Caller, request: NewRun) -> records.Run:

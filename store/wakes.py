@@ -1,4 +1,4 @@
-"""Wakes: a run's budget and pause.
+"""Wakes: a run's switch, budget and pause.
 
 A direct delivery's `wake` is `held` until the run allows it, then `granted`, then `told` once its
 node knows. The mail itself moves like any other.
@@ -44,9 +44,11 @@ _SET_WAKE = Statement(Delivery.update(**slots("wake")).where(Delivery.id == slot
 _SPEND = Statement(Run.update(budget=Run.budget - 1).where(_THIS_RUN, Run.budget > 0, ~Run.paused))
 _PAUSED = Statement(Run.select(Run.paused).where(_THIS_RUN))
 _CHANGE = Statement(
-    Run.update(budget=Run.budget + slot("add"), paused=fn.COALESCE(slot("paused"), Run.paused)).where(
-        _THIS_RUN
-    )
+    Run.update(
+        budget=Run.budget + slot("add"),
+        paused=fn.COALESCE(slot("paused"), Run.paused),
+        wake=fn.COALESCE(slot("wake"), Run.wake),
+    ).where(_THIS_RUN)
 )
 
 
@@ -75,9 +77,13 @@ def mark_told(tx: Transaction, delivery: int) -> None:
 def change(tx: Transaction, caller: Caller, run: str, request: ChangeWakes) -> None:
     if not 0 <= request.add <= MAX_REFILL:
         raise Refusal("invalid", f"A refill adds 0 to {MAX_REFILL:,} wakes.")
-    tx.change(_CHANGE, run=run, add=request.add, paused=request.paused)
+    tx.change(_CHANGE, run=run, add=request.add, paused=request.paused, wake=request.by_default)
     for row in tx.rows(_HELD, run=run):
         tx.change(_SET_WAKE, id=row["id"], wake=allow(tx, run, by_operator=row["kind"] == "operator"))
     tx.topics.update(topics.mailbox(row["name"]) for row in members.rows_of_run(tx, run) if row["direct"])
-    pause = {None: "", True: ", pause", False: ", resume"}[request.paused]
-    audit.record(tx, caller, "run.wakes", run, f"add {request.add}{pause}")
+    changes = [
+        {None: "", True: "on", False: "off"}[request.by_default],
+        f"add {request.add}" if request.add else "",
+        {None: "", True: "pause", False: "resume"}[request.paused],
+    ]
+    audit.record(tx, caller, "run.wakes", run, ", ".join(filter(None, changes)))

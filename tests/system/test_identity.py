@@ -36,7 +36,7 @@ def test_the_hub_chooses_name_and_role_whatever_the_joiner_asks_for(shared):
 
 
 def test_an_operator_has_an_inbox_in_runs_made_before_and_after_it(shared):
-    before, late, after = Party(shared), shared.operator("latecomer"), Party(shared)
+    before, late, after = Party(shared), shared.operator("latecomer", "send"), Party(shared)
     for party in (before, after):
         party.join().send(note("t", "latecomer"))
     assert [each.run for each in late.inbox()] == [before.run, after.run]

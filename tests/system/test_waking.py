@@ -231,5 +231,9 @@ def test_an_agent_at_an_approval_prompt_shows_in_status(shared, party):
     for presence, warned in (("approval", True), ("busy", False)):
         assert a.bind(Binding("s1", presence)).presence == presence
         assert (
-            any(f"{a.name} waits for approval" in each for each in shared.client.status().warnings) == warned
+            any(
+                f"{a.name} in {party.run} waits for approval" in each
+                for each in shared.client.status().warnings
+            )
+            == warned
         )

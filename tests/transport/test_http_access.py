@@ -94,7 +94,7 @@ def test_a_wait_for_a_departure_tells_a_revoked_token_nothing(shared):
 
 
 def test_observing_consumes_nothing_and_reading_marks_only_the_readers_copy(shared, room, holder):
-    reader, onlooker = holder(shared.token(room)), holder(shared.token("ada"))
+    reader, onlooker = holder(shared.token(room, "send")), holder(shared.token("ada"))
     sent = shared.client.send(note("t", room, "operator"), room)
     assert reader.inbox() == [reader.peek(sent.id, room)] and onlooker.read(sent.id, room).body == {
         "text": "t"

@@ -7,8 +7,7 @@ from ....actors import waits
 from ....rules.body import MessageType
 from ....rules.records import Run, Waited
 from ....rules.requests import ChangeWakes, NewRun
-from ....store import messages, runs, wakes
-from ....store.sql import Transaction
+from ....store import members, messages, runs
 from ..call import OBSERVE, SEND, Call, Wait, identify
 
 
@@ -39,22 +38,15 @@ async def close_run(request: Call, run: FromPath[str]) -> Run:
 
 @post("/v1/runs/{run:str}/wakes", access=SEND, status_code=200)
 async def change_wakes(request: Call, run: FromPath[str], data: JSONBody[ChangeWakes]) -> Run:
-    """Refill the budget of wakes that agents may start, or pause or resume all wakes."""
-
-    def change(tx: Transaction) -> Run:
-        found = runs.find(tx, request.caller, run, to_change=True)
-        runs.check_open(found)
-        wakes.change(tx, request.caller, found["id"], data)
-        return runs.view(tx, runs.by_id(tx, found["id"]))
-
-    return await request.controller.write(change)
+    """Switch agents' waking on or off, refill its budget, or pause or resume all wakes."""
+    return await request.controller.write(lambda tx: runs.change_wakes(tx, request.caller, run, data))
 
 
 @get("/v1/runs/{run:str}/wait", access=OBSERVE)
 async def wait_in_run(
     request: Call,
     run: FromPath[str],
-    sender: FromQuery[str | None] = None,
+    sender: FromQuery[list[str] | None] = None,
     type: FromQuery[MessageType | None] = None,
     after: FromQuery[str | None] = None,
     exited: FromQuery[str | None] = None,
@@ -66,7 +58,7 @@ async def wait_in_run(
     # An empty filter, as from a script's unset variable, is looked up and so refused.
     if exited is None or (sender, type, after) != (None, None, None):
         position = 0 if after is None else messages.find(controller.db, caller, run, after)["id"]
-        wanted = waits.Wanted(position, None if sender is None else request.name_of(sender, run), type)
+        wanted = waits.Wanted(position, members.names_of(controller.db, sender or [], run), type)
     waited = await waits.in_run(controller, caller, run, wanted, exited, wait)
     identify(request)
     return waited
