@@ -23,6 +23,7 @@ from .launcher import Launcher
 from .layout import host_name
 from .news import News
 from .resolve import Resolver
+from .versions import use_and_tidy
 
 _EXCHANGE_THREADS = 8
 _SILENCE_SECONDS = 3 * wire.HEARTBEAT_SECONDS
@@ -76,6 +77,7 @@ class _Helper:
 
     def _hello(self, op: wire.Hello) -> wire.Facts:
         fence = Fence(f"{self._node_dir}/{check_name(op.hub, 'a hub')}/{check_name(op.node, 'a node')}")
+        use_and_tidy(fence)
         news, launcher, resolver = News(fence), Launcher(fence), Resolver()
         self._handlers = {
             "Exchange": news.exchange,

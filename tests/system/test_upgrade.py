@@ -97,3 +97,8 @@ def test_agents_and_their_mail_outlast_a_new_helper(tmp_path):
 
         assert client.finish(run, archive=str(tmp_path / "archive")).state == "archived"
         assert not any(agent.processes() for agent in agents)
+
+        folders = [hub.folder / "node-far/helper", hub.state / "local/helper"]
+        assert [len(os.listdir(folder)) for folder in folders] == [2, 2]
+        hub.restart()
+        until(lambda: all(os.listdir(folder) == [bundle().digest] for folder in folders))
