@@ -18,8 +18,8 @@ def token() -> None:
     """Create, list and revoke operators' tokens."""
 
 
-@token.command(epilog=examples("runbus token create dashboard", "runbus token create laptop --scope admin"))
-@click.argument("name")
+@token.command(epilog=examples("runbus token create --scope admin", "runbus token create dashboard"))
+@click.argument("name", required=False)
 @click.option(
     "--scope",
     "scopes",
@@ -27,9 +27,15 @@ def token() -> None:
     type=click.Choice(get_args(Scope)),
     help="What it may do; repeatable. The default is observe. launch runs code on nodes.",
 )
-def create(name: str, scopes: tuple[Scope, ...]) -> None:
-    """Make a token for the operator NAME."""
-    show(Client().create_token(NewToken(name, list(scopes))), _show_secret)
+def create(name: str | None, scopes: tuple[Scope, ...]) -> None:
+    """Make a token for yourself on another device, or for NAME.
+
+    NAME is another person or a program, with an inbox of its own.
+    """
+    client = Client()
+    you = client.whoami().name
+    made = client.create_token(NewToken(you if name is None else name, list(scopes)))
+    show(made, lambda it: _show_secret(it, you))
 
 
 @token.command("list")
@@ -43,7 +49,7 @@ def list_tokens() -> None:
 def revoke(which: str) -> None:
     """Revoke one token, or all of an operator's.
 
-    Agents launched with it can publish no more mail until `runbus agent regrant`.
+    Agents launched with it can publish no more mail until `runbus agent regrant AGENT`.
     """
     show(Client().revoke_token(which), _show_tokens)
 
@@ -54,9 +60,11 @@ def audit() -> None:
     show(Client().audit(), _show_audit)
 
 
-def _show_secret(made: Token) -> None:
+def _show_secret(made: Token, you: str) -> None:
     say(made.token or "")
     hint(f"This is token {made.id} for {made.name} ({', '.join(made.scopes)}). It is shown only this once.")
+    if made.name != you and made.scopes != ["observe"]:
+        hint(f"{made.name} has an inbox of its own. For a token that reads your mail, leave the name out.")
     hint("To use it, set RUNBUS_TOKEN to it and RUNBUS_URL to the hub's address.")
 
 
@@ -67,7 +75,7 @@ def _show_tokens(tokens: list[Token]) -> None:
             [it.id, it.name, ",".join(it.scopes), relative(it.created), it.revoked and relative(it.revoked)]
             for it in tokens
         ),
-        empty="No tokens. Make one with `runbus token create NAME`.",
+        empty="No tokens. Make one with `runbus token create`.",
     )
 
 

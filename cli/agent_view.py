@@ -27,12 +27,17 @@ def show_agents(agents: list[Agent], run: str | None) -> None:
             ]
             for it in agents
         ),
-        empty=f"No agents. Start one with `runbus launch --run {run or 'RUN'} --node local -- COMMAND`.",
+        empty=f"No agents. Start one with `runbus launch{f' --run {run}' if run else ''} -- COMMAND`.",
     )
 
 
 def known_as(agent: Agent) -> str:
     return names.known_as(agent.name, agent.label, agent.run)
+
+
+def sleeps(agent: Agent) -> bool:
+    """Whether it takes no turn until direct mail starts one."""
+    return agent.direct and agent.presence == "idle"
 
 
 def headline(agent: Agent) -> None:

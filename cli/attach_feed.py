@@ -14,9 +14,9 @@ from ..rules.records import Event, Status
 from ..rules.refusal import Refusal
 from ..rules.roster import Agent
 from ..rules.shapes import load
-from .attach_view import describe, describe_wakes
-from .message_view import Labels
+from .event_view import EventLines
 from .output import Paint, Part
+from .words import clock
 
 _BACKLOG = 500
 _RETRY_SECONDS = 0.5
@@ -49,7 +49,7 @@ class Feed:
         self._stale = threading.Event()
         self._client = Client()
         self._cursor = self._client.last_event()
-        self._runs: dict[str | None, tuple[str | None, Callable[[str], str]]] = {None: (None, str)}
+        self._lines = EventLines(self._client)
         for work in (self._follow, self._keep_fresh):
             threading.Thread(target=work, daemon=True).start()
 
@@ -86,16 +86,7 @@ class Feed:
             self._put(Item([Paint(gone if isinstance(refusal, Unreachable) else refusal.message, "red")]))
 
     def _receive(self, event: Event) -> None:
-        try:
-            if (run := event.run_id) and run not in self._runs:
-                self._runs[run] = self._client.run(run).name, Labels(self._client, run)
-            line = describe(event, *self._runs[run])
-            if run and event.kind == "run" and event.state == "open":
-                line += describe_wakes(self._client.run(run).wakes)
-        except Unreachable:
-            raise  # the cursor has not moved, so this event comes again
-        except Refusal:  # the run has been archived since
-            line = describe(event, event.run_id, str)
+        line = [clock(event.ts), *self._lines(event)]  # if this fails, the event comes again
         self._cursor = event.id
         self._put(Item(line, event))
 

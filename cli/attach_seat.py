@@ -9,7 +9,7 @@ from ..client import Client
 from ..rules.records import Run
 from ..rules.refusal import Refusal
 from .command import Group
-from .command_line import in_run, resolve
+from .command_line import defaults_in_run, resolve
 from .main import execute, refuse, runbus
 from .output import Format, Paint, facts, say, show
 
@@ -39,9 +39,7 @@ class Seat:
             return execute([*flags, *words], _bound_to(self))
         if resolve(words)[0].name in ("attach", "serve") and not {"-h", "--help"} & {*words}:
             return refuse(_NEEDS_A_TERMINAL, Format(self.json))
-        if words == ["run", "show"] and self.run:
-            words = [*words, self.run.id]
-        return execute([*flags, *in_run(words, self.run_id)])
+        return execute([*flags, *words], defaults=defaults_in_run(words, self.run_id))
 
 
 def _seat() -> Seat:

@@ -1,6 +1,7 @@
 """What all operator commands share: --json, examples in their help, and recurring options."""
 
 import os
+from collections import Counter
 from typing import Any
 
 import click
@@ -22,6 +23,15 @@ def json_option() -> click.Option:
     )
 
 
+def _refuse_repeats(context: click.Context, arguments: list[str]) -> None:
+    """click would keep an option's last value, and drop the others in silence."""
+    _, _, given = context.command.make_parser(context).parse_args(list(arguments))
+    for option, times in Counter(given).items():
+        single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+        if single and times > 1 and not context.resilient_parsing:
+            context.fail(f"{option.opts[0]} takes one value, and is given more than once.")
+
+
 class Command(click.Command):
     """`surplus` is what to tell someone who gives it too many arguments."""
 
@@ -33,6 +43,7 @@ class Command(click.Command):
         self._surplus = surplus
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _refuse_repeats(ctx, args)
         if (extra := super().parse_args(ctx, args)) and not ctx.resilient_parsing:
             ctx.fail(f"The argument {quote(extra[0])} is not expected. {self._surplus}".strip())
         return extra
@@ -40,6 +51,10 @@ class Command(click.Command):
 
 class Group(click.Group):
     command_class = Command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _refuse_repeats(ctx, args)
+        return super().parse_args(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # as written, which is the order of use
@@ -67,4 +82,7 @@ in_run = click.option(
 )
 in_named_run = click.option("--run", required=True, metavar="RUN", help="The run's name or id.")
 maybe_in_run = click.option("--run", metavar="RUN", help="Look only in this run.")
+from_agents = click.option(
+    "--from", "senders", multiple=True, metavar="AGENT", help="From this agent, or any of several: a,b."
+)
 with_key = click.option("--key", metavar="KEY", help="Repeating a request with its key does it only once.")

@@ -3,10 +3,12 @@
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 import click
 
 from ..rules.refusal import Refusal
+from ..rules.roster import OWN_RUN
 from .main import runbus
 
 
@@ -51,9 +53,14 @@ def resolve(words: Sequence[str], root: click.Command = runbus) -> tuple[click.C
     return command, depth
 
 
-def in_run(words: list[str], run: str | None) -> list[str]:
-    """With --run filled in, if the command takes it. One that was typed comes later, and so wins."""
+def defaults_in_run(words: list[str], run: str | None) -> dict[str, Any]:
+    """click's `default_map`, with `run` wherever the command can do without naming one."""
     command, depth = resolve(words)
-    if run and any("--run" in parameter.opts for parameter in command.params):
-        return [*words[:depth], "--run", run, *words[depth:]]
-    return words
+    defaults: dict[str, Any] = {
+        str(each.name): run
+        for each in command.params
+        if run and ("--run" in each.opts or each.default == OWN_RUN)
+    }
+    for word in reversed(words[:depth]):
+        defaults = {word: defaults}
+    return defaults

@@ -4,25 +4,38 @@ from ..client import Client
 from ..rules.draft import Draft
 from ..rules.mail import Sent
 from ..rules.records import Preview
+from ..rules.refusal import Refusal
 from ..rules.wrapper import one_line
-from .agent_view import known_as
-from .asking import ask
+from .agent_view import known_as, sleeps
+from .asking import agrees, ask
 from .output import Paint, passage, say
 from .words import presence, state
 
 
 def send_direct(client: Client, draft: Draft, run: str, key: str | None, confirmed: bool) -> Sent:
     preview = client.preview(draft, run, key=key)
-    _show_preview(preview, draft.reply_to)
+    _show_preview(preview, draft.reply_to, "goes")
     if not confirmed:
         ask("Send it?", "Nothing was sent")
     return client.confirm(draft, preview)
 
 
-def _show_preview(preview: Preview, reply_to: str | None) -> None:
-    say(
-        Paint(f"This {preview.type} goes straight into each runtime, and can start a turn.", "bold"), err=True
-    )
+def offer_wake(client: Client, draft: Draft, run: str, key: str | None) -> Sent | None:
+    """In a run whose agents wake each other, ask whether to wake an idle recipient. None if not sent."""
+    try:
+        preview = client.preview(draft, run, key=key) if client.run(run).wakes.by_default else None
+    except Refusal:  # the inbox may still take it, and gives its own reason if not
+        return None
+    if not preview or not any(map(sleeps, [*preview.to, *preview.cc])):
+        return None
+    _show_preview(preview, draft.reply_to, "can go")
+    wanted = agrees("Wake them with it? With no, it only goes to the inbox.")
+    return client.confirm(draft, preview) if wanted else None
+
+
+def _show_preview(preview: Preview, reply_to: str | None, goes: str) -> None:
+    heading = f"This {preview.type} {goes} straight into each runtime, and can start a turn."
+    say(Paint(heading, "bold"), err=True)
     for word, agents in (("to", preview.to), ("cc", preview.cc)):
         for agent in agents:
             ready = agent.state == "ready"

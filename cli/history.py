@@ -47,6 +47,6 @@ def search(words: tuple[str, ...], run: str | None, limit: int) -> None:
         if len(found) == limit:
             hint("There may be older ones: raise --limit.")
         if found:
-            hint(f"Next: runbus thread {found[0].id} --run {found[0].run}")
+            hint(f"Next: runbus thread {found[0].id} --run {found[0].run_id}")
 
     show(Client().search(query, run, limit=limit), render)

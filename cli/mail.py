@@ -1,5 +1,6 @@
 """send, inbox, read and reply: an operator's own mail."""
 
+import sys
 from contextlib import suppress
 from typing import get_args
 
@@ -13,15 +14,21 @@ from ..rules.refusal import Refusal
 from ..rules.states import MEANINGS
 from ..rules.wrapper import wrap
 from .agent.compose import compose, given_text
-from .command import Command, examples, in_run, maybe_in_run, with_key
+from .agent_view import known_as, sleeps
+from .asking import has_terminal
+from .command import Command, examples, from_agents, in_run, maybe_in_run, with_key
+from .direct import offer_wake, send_direct
 from .message_view import Labels, list_messages, show_message
-from .output import Paint, hint, say, show
+from .output import Format, Paint, hint, say, show, wants_json
 from .words import state
 
+_NO_MAIL = "No unread mail. `runbus log --run RUN` shows all of a run's messages."
+
 _direct = click.option(
-    "--direct",
-    is_flag=True,
-    help="Hand it to each recipient's runtime, which can start a turn. It asks first.",
+    "--direct/--inbox",
+    default=None,
+    help="--direct hands it to each recipient's runtime, which can start a turn, and asks first. --inbox "
+    "wakes nobody. With neither, a terminal is offered a wake for an idle agent in a --wake run.",
 )
 _confirm = click.option("--confirm", is_flag=True, help="With --direct, send without asking.")
 
@@ -37,7 +44,7 @@ _confirm = click.option("--confirm", is_flag=True, help="With --direct, send wit
     ),
 )
 @in_run
-@click.option("--to", multiple=True, metavar="AGENT", help="A recipient's name or label; repeatable.")
+@click.option("--to", multiple=True, metavar="AGENT", help="A recipient's name or label, or several: a,b.")
 @click.option("--cc", multiple=True, metavar="AGENT", help="Someone who gets a copy; repeatable.")
 @click.option("--subject", metavar="TEXT", help="One line about it.")
 @click.option("--reply-to", metavar="ID", help="The message that this one follows.")
@@ -56,7 +63,7 @@ def send(
     type: MessageType | None,
     body: str | None,
     key: str | None,
-    direct: bool,
+    direct: bool | None,
     confirm: bool,
     text: str | None,
 ) -> None:
@@ -70,22 +77,40 @@ def send(
 
 @click.command(cls=Command)
 @maybe_in_run
-@click.option("--from", "sender", metavar="AGENT", help="Only mail from this agent.")
-def inbox(run: str | None, sender: str | None) -> None:
+@from_agents
+def inbox(run: str | None, senders: tuple[str, ...]) -> None:
     """List your unread mail, without marking it."""
-    unread = Client().inbox(run, sender=sender)
+    unread = Client().inbox(run, sender=senders)
     show([_document(message) for message in unread], lambda _: _show_inbox(unread))
 
 
-@click.command(cls=Command)
-@click.argument("id")
+@click.command(cls=Command, epilog=examples("runbus read odile_banerjee-3", "runbus read --all --run audit"))
+@click.argument("id", required=False)
 @maybe_in_run
-def read(id: str, run: str | None) -> None:
-    """Show a message, and mark your copy as read."""
+@click.option("--all", "everything", is_flag=True, help="All your unread mail, in place of ID.")
+def read(id: str | None, run: str | None, everything: bool) -> None:
+    """Show a message, or all unread mail, and mark your copy as read."""
+    if everything == (id is not None):
+        raise click.UsageError("Give either a message's ID or --all.")
     client = Client()
-    message = client.read(id, run)
-    labels = Labels(client, message.run_id)
-    show({**_document(message), "wrapped": wrap(message)}, lambda _: show_message(message, labels))
+    run = None if run is None else client.run(run).id
+    found = client.inbox(run) if id is None else [client.peek(id, run)]
+    labels = {each.run_id: Labels(client, each.run_id) for each in found}
+
+    def render(_: object) -> None:
+        for message in found:
+            show_message(message, labels[message.run_id], with_run=len(labels) > 1)
+        if not found:
+            say(_NO_MAIL)
+
+    documents = [{**_document(message), "wrapped": wrap(message)} for message in found]
+    show(documents if everything else documents[0], render)
+    # Only what was printed is marked. If that fails, the error must not become a second JSON document.
+    click.get_current_context().ensure_object(Format).json = False
+    if id is not None:
+        client.read(id, found[0].run_id)
+    elif found:
+        client.mark_read(found[-1].position, run)
 
 
 @click.command(
@@ -99,42 +124,59 @@ def read(id: str, run: str | None) -> None:
 @with_key
 @_direct
 @_confirm
-def reply(id: str, text: str, run: str | None, key: str | None, direct: bool, confirm: bool) -> None:
+def reply(id: str, text: str, run: str | None, key: str | None, direct: bool | None, confirm: bool) -> None:
     """Answer a message's sender, and mark your copy as read."""
     client, draft = Client(), reply_draft(id, given_text(text))
     _post(client, draft, client.peek(id).run_id if run is None else run, key, direct, confirm)
 
 
-def _post(client: Client, draft: Draft, run: str, key: str | None, direct: bool, confirm: bool) -> None:
-    if not direct:
-        if confirm:
-            raise click.UsageError("--confirm goes with --direct.")
-        show(client.send(draft, run, key=key), _show_sent)
-        return
-    from .direct import send_direct
+def _post(
+    client: Client, draft: Draft, run: str, key: str | None, direct: bool | None, confirm: bool
+) -> None:
+    if confirm and not direct:
+        raise click.UsageError("--confirm goes with --direct.")
+    woke = None
+    if direct:
+        woke = send_direct(client, draft, run, key, confirm)
+    elif direct is None and has_terminal() and sys.stdout.isatty() and not wants_json():
+        woke = offer_wake(client, draft, run, key)
+    sent, labels = woke or client.send(draft, run, key=key), Labels(client, run)
+    show(sent, lambda it: _show_sent(it, labels))
+    with suppress(Refusal):  # it is sent, whatever becomes of these looks
+        if woke and not wants_json():
+            _point_to_proof(client, run, sent)
+        elif not woke and direct is None:
+            _point_to_sleepers(sent, labels)
 
-    def render(sent: Sent) -> None:
-        _show_sent(sent)
-        with suppress(Refusal):  # it is sent, whatever becomes of this look
-            for receipt in client.receipts(run, message=sent.id):
-                if receipt.detail:
-                    hint(f"Delivery {receipt.id}: {receipt.detail}.")
-        hint(f"For proof that it was taken in: runbus receipts --run {run} --message {sent.id}")
 
-    show(send_direct(client, draft, run, key, confirm), render)
+def _point_to_proof(client: Client, run: str, sent: Sent) -> None:
+    for receipt in client.receipts(run, message=sent.id):
+        if receipt.detail:
+            hint(f"Delivery {receipt.id}: {receipt.detail}.")
+    hint(f"For proof that it was taken in: runbus receipts --run {client.run(run).name} --message {sent.id}")
+
+
+def _point_to_sleepers(sent: Sent, labels: Labels) -> None:
+    for delivery in sent.deliveries:
+        if (agent := labels.agent(delivery.to)) and sleeps(agent):
+            wake = f'runbus send --run {agent.run} --to {agent.name} --direct "Please read {sent.id}."'
+            hint(f"{known_as(agent)} is idle, and mail in its inbox does not wake it. To wake it: {wake}")
 
 
 def _document(message: Message) -> dict[str, object]:
     return {**vars(message), "from": message.agent}
 
 
-def _show_sent(sent: Sent) -> None:
+def _show_sent(sent: Sent, labels: Labels) -> None:
     say("Sent ", Paint(sent.id, "bold"), ".")
     for it in sent.deliveries:
-        say(f"  delivery {it.id} to {it.to}: ", state(it.state), Paint(f" ({MEANINGS[it.state]})", "dim"))
+        who = it.to
+        with suppress(Refusal):
+            who = labels.in_full(it.to)
+        say(f"  to {who}: ", state(it.state), Paint(f" ({MEANINGS[it.state]}), delivery {it.id}", "dim"))
 
 
 def _show_inbox(unread: list[Message]) -> None:
-    list_messages(unread, empty="No unread mail. `runbus log --run RUN` shows all of a run's messages.")
+    list_messages(unread, empty=_NO_MAIL)
     if unread:
         hint(f"Next: runbus read {unread[0].id} --run {unread[0].run}")

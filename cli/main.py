@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib import import_module
 from io import TextIOWrapper
 from itertools import takewhile
-from typing import NoReturn, cast
+from typing import Any, NoReturn, cast
 
 import click
 
@@ -101,9 +101,9 @@ def _version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
         "runbus start",
         "runbus node add gpu1 me@gpu1.example.org",
         "runbus run create audit",
-        "runbus launch --run audit --node gpu1 --label scout -- python3 scout.py",
-        'runbus send --run audit --to scout "Look at the parser first."',
-        "runbus log --run audit --follow",
+        "runbus launch --node gpu1 --label scout -- python3 scout.py",
+        'runbus send --to scout "Look at the parser first."',
+        "runbus log --follow",
     ),
 )
 @click.option("--version", is_flag=True, expose_value=False, callback=_version, help="Show the version.")
@@ -122,12 +122,14 @@ def runbus(json: bool) -> None:
         )
 
 
-def execute(arguments: Sequence[str], root: click.Command = runbus) -> int:
+def execute(
+    arguments: Sequence[str], root: click.Command = runbus, defaults: dict[str, Any] | None = None
+) -> int:
     """Run one command line, and return its exit status."""
     # A guess, for a line that cannot be parsed. A command that parses sets it exactly.
     form = Format(json="--json" in takewhile(lambda each: each != "--", arguments))
     try:
-        with root.make_context("runbus", list(arguments), obj=form) as context:
+        with root.make_context("runbus", list(arguments), obj=form, default_map=defaults) as context:
             root.invoke(context)
     except click.exceptions.Exit as done:
         return done.exit_code
@@ -148,7 +150,7 @@ def _about_token() -> Refusal:
     return Refusal(
         "unauthenticated",
         f"$RUNBUS_TOKEN {fault}.",
-        "`runbus token create NAME` makes one. On the controller, unset RUNBUS_URL and RUNBUS_TOKEN.",
+        "On the controller, with RUNBUS_URL and RUNBUS_TOKEN unset, run `runbus token create --scope admin`.",
     )
 
 

@@ -2,7 +2,9 @@
 
 from ..client import Client
 from ..rules.mail import Message, Receipt
+from ..rules.roster import Agent
 from ..rules.states import MEANINGS
+from .agent_view import known_as
 from .output import Paint, Part, passage, say, table
 from .words import clock, relative, shortened
 
@@ -15,14 +17,20 @@ class Labels:
     def __init__(self, client: Client, run: str) -> None:
         self._client = client
         self._run = run
-        self._known: dict[str, str] = {}
+        self._known: dict[str, Agent | None] = {}
 
     def __call__(self, name: str) -> str:
+        agent = self.agent(name)
+        return (agent and agent.label) or name
+
+    def agent(self, name: str) -> Agent | None:
+        """None for an operator or a remote address."""
         if name not in self._known:
-            self._known.update(
-                {each.name: each.label or each.name for each in self._client.agents(self._run)}
-            )
-        return self._known.setdefault(name, name)
+            self._known.update({each.name: each for each in self._client.agents(self._run)})
+        return self._known.setdefault(name, None)
+
+    def in_full(self, name: str) -> str:
+        return known_as(agent) if (agent := self.agent(name)) else name
 
 
 def kind(message: Message) -> Paint:
@@ -42,8 +50,8 @@ def list_messages(messages: list[Message], *, empty: str) -> None:
     )
 
 
-def show_message(message: Message, label: Labels) -> None:
-    heading: list[Part] = [clock(message.ts), "  ", kind(message), "  "]
+def show_message(message: Message, label: Labels, *, with_run: bool = False) -> None:
+    heading: list[Part] = [clock(message.ts), f"  {message.run}  " if with_run else "  ", kind(message), "  "]
     heading += [Paint(message.label or message.agent, "bold")]
     for word, names in ((" -> ", message.to), (" cc ", message.cc)):
         if names:

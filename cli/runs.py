@@ -5,7 +5,7 @@ import click
 from ..client import Client
 from ..rules.records import Run
 from ..rules.roster import OWN_RUN
-from ..rules.waking import MAX_REFILL
+from ..rules.waking import DEFAULT_BUDGET, MAX_REFILL
 from .agent_view import show_agents
 from .archival import finish
 from .command import Group, examples
@@ -56,23 +56,33 @@ def show_run(which: str) -> None:
     show(client.run(which), render)
 
 
-@run.command(epilog=examples("runbus run wakes audit --add 50", "runbus run wakes audit --pause"))
+@run.command(
+    epilog=examples(
+        "runbus run wakes general --on", "runbus run wakes --add 50", "runbus run wakes audit --pause"
+    )
+)
 @_which
+@click.option("--on", is_flag=True, help="Agents' mail wakes its recipients, as in a run made with --wake.")
+@click.option("--off", is_flag=True, help="Only agents launched with --may-wake can wake others.")
 @click.option("--add", type=click.IntRange(1, MAX_REFILL), metavar="N", help="Allow agents N more wakes.")
 @click.option("--pause", is_flag=True, help="Hold every wake. Mail is still stored and readable.")
 @click.option("--resume", is_flag=True, help="End the pause.")
-def wakes(which: str, add: int | None, pause: bool, resume: bool) -> None:
-    """Show or refill a run's wake budget, or pause its wakes."""
+def wakes(which: str, on: bool, off: bool, add: int | None, pause: bool, resume: bool) -> None:
+    """Switch a run's waking on or off, show or refill its budget, or pause it."""
+    if on and off:
+        raise click.UsageError("Give --on or --off, not both.")
     if pause and resume:
         raise click.UsageError("Give --pause or --resume, not both.")
-    client, paused = Client(), pause if pause or resume else None
+    client, paused, by_default = Client(), pause if pause or resume else None, on if on or off else None
 
     def render(it: Run) -> None:
         _headline(it)
         facts(_wakes(it))
 
-    changing = add or paused is not None
-    show(client.change_wakes(which, add=add or 0, paused=paused) if changing else client.run(which), render)
+    if add or pause or resume or on or off:
+        show(client.change_wakes(which, add=add or 0, paused=paused, by_default=by_default), render)
+    else:
+        show(client.run(which), render)
 
 
 @run.command()
@@ -93,8 +103,9 @@ def _headline(it: Run) -> None:
 
 
 def _wakes(it: Run) -> dict[str, Part | None]:
-    allowance, command = it.wakes, f"runbus run wakes {it.name}"
-    why = f"paused until `{command} --resume`" if allowance.paused else f"until `{command} --add N`"
+    allowance = it.wakes
+    flag = "--resume" if allowance.paused else f"--add {DEFAULT_BUDGET}"
+    why = f"{'paused ' if allowance.paused else ''}until `runbus run wakes {it.name} {flag}`"
     return {
         "who may wake": "every agent, by default" if allowance.by_default else "agents with --may-wake",
         "wake budget": f"{allowance.budget:,} left",
@@ -108,7 +119,7 @@ def _show_created(created: Run) -> None:
     _headline(created)
     if created.wakes.by_default:
         facts(_wakes(created))
-    hint(f"Next: runbus launch --run {created.name} --node local --label LABEL -- COMMAND")
+    hint(f"Next: runbus launch --run {created.name} --label LABEL -- COMMAND")
 
 
 def _show_runs(runs: list[Run]) -> None:

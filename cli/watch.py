@@ -8,17 +8,20 @@ from typing import get_args
 import click
 
 from ..client import Client
+from ..client.channel import Unreachable
 from ..rules import envelope
 from ..rules.body import MessageType, encode_body
 from ..rules.mail import Message
+from ..rules.phrases import being
 from ..rules.records import Event
 from ..rules.refusal import Refusal
 from ..rules.wrapper import printable
-from .agent_view import headline
-from .command import LARGEST_ID, Command, examples, in_run, maybe_in_run
-from .message_view import Labels, gist, kind, show_message
-from .output import Part, hint, say, show, wants_json, write
-from .words import clock, presence, state
+from .agent_view import headline, known_as
+from .command import LARGEST_ID, Command, examples, from_agents, in_run, maybe_in_run
+from .event_view import EventLines, describe
+from .message_view import Labels, show_message
+from .output import hint, say, show, wants_json, write
+from .words import clock
 
 
 @click.command(cls=Command, epilog=examples("runbus log --run audit --follow"))
@@ -88,14 +91,14 @@ def _seconds(text: str) -> float:
     ),
 )
 @in_run
-@click.option("--from", "sender", metavar="AGENT", help="A message from this agent.")
+@from_agents
 @click.option("--type", type=click.Choice(get_args(MessageType)), help="A message of this type.")
 @click.option("--after", metavar="ID", help="A message later than this one.")
 @click.option("--exited", metavar="AGENT", help="This agent's exit. With the options above, give up at it.")
 @click.option("--timeout", type=_seconds, metavar="SECONDS", help="Give up after this long.")
 def wait(
     run: str,
-    sender: str | None,
+    senders: tuple[str, ...],
     type: str | None,
     after: str | None,
     exited: str | None,
@@ -107,15 +110,15 @@ def wait(
     """
     client = Client()
     run = client.run(run).id  # while it waits, the name can pass to a new run, or a second run can open
-    waited = client.wait(run, sender=sender, type=type, after=after, exited=exited, timeout=timeout)
+    waited = client.wait(run, sender=senders, type=type, after=after, exited=exited, timeout=timeout)
     if waited.message:
         show(waited.message, lambda it: show_message(it, Labels(client, it.run_id)))
     elif gone := waited.exited:
-        if sender or type or after:
+        if senders or type or after:
             raise Refusal(
                 "agent-exited",
-                f"{gone.name} ended ({gone.state}) before such a message came.",
-                f"See `runbus agent logs {gone.name}`.",
+                f"{known_as(gone)} {being(gone.state)}, and no such message came.",
+                f"See `runbus agent {'logs' if gone.node else 'show'} {gone.name}`.",
             )
         show(gone, headline)
 
@@ -132,16 +135,14 @@ def events(run: str | None, after: int | None) -> None:
     after = client.last_event() if after is None else after
     if not wants_json():
         hint("Waiting for events. Ctrl-C ends it.")
+    lines = EventLines(Client())
+
+    def render(event: Event) -> None:
+        try:
+            line = lines(event)
+        except Unreachable:  # the stream outlasts a restart, so its lines must too
+            line = describe(event, event.run_id, str)
+        say(clock(event.ts), f"  {event.id}", *line)
+
     for event in client.events(run, after=after):
-        show(event, _show_event)
-
-
-def _show_event(event: Event) -> None:
-    what: list[Part] = [" ", state(event.state)] if event.state else []
-    if event.receipt:
-        what = [" direct" if event.receipt.direct else "", f" to {event.receipt.to}", *what]
-    elif event.kind == "presence" and event.state:
-        what = [" ", presence(event.state)]
-    elif event.message:
-        what = [" ", kind(event.message), f": {gist(event.message)}"]
-    say(clock(event.ts), f"  {event.id}  {event.kind:<9} {event.subject}", *what)
+        show(event, render)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
+from ..rules.phrases import counted as counted
 from .output import Paint
 
 UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -51,10 +52,6 @@ def clock(timestamp: str) -> Paint:
         return Paint(timestamp, "dim")
     today = moment.date() == datetime.now().date()
     return Paint(moment.strftime("%H:%M:%S" if today else "%Y-%m-%d %H:%M:%S"), "dim")
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 def tally(counts: Mapping[str, int]) -> str:

@@ -12,7 +12,9 @@ from ..rules.draft import HOST, Draft
 from ..rules.federation import authority_of, split_address
 from ..rules.names import suggest
 from ..rules.outbox import Submission
+from ..rules.phrases import being
 from ..rules.refusal import Refusal, quote
+from ..rules.roster import OWNER
 from ..rules.states import FINAL, RECEIVING
 from . import credentials, hub, identities, members, messages, peers
 from .sql import Row, Session
@@ -96,12 +98,15 @@ class Addressing:
             return self._address(written)
         if member := self._roster.get(written):
             if member["state"] not in RECEIVING:
-                cause = f"{written} takes no more mail: its state is {member['state']}."
+                cause = f"{members.known_as(member)} {being(member['state'])}, and takes no more mail."
                 raise Refusal("recipient-gone", cause, "Nothing was sent; leave them out.")
             return member["name"]
-        operators = identities.operators(self._db)
+        operators = [OWNER] if written == OWNER else credentials.recipients(self._db)
         if written in operators:
             return written
+        if written in identities.operators(self._db):
+            cause = f"{written} takes no mail, since it has no token that does more than observe."
+            raise Refusal("unknown-recipient", cause, f"Nothing was sent. The hub's owner is {OWNER}.")
         known = operators + [name for name, member in self._roster.items() if member["state"] in RECEIVING]
         raise Refusal(
             "unknown-recipient",
@@ -123,12 +128,15 @@ class Addressing:
         if by_default:
             return wakeable
         if not (caller.is_operator or self._run["wake"] or self._roster[caller.name]["may_wake"]):
-            remedy = "Send it to the inbox, or ask an operator for --may-wake or a run made with --wake."
+            remedy = (
+                f"Send it to the inbox, or ask an operator for `runbus run wakes {self._run['name']} --on`."
+            )
             raise Refusal("forbidden", "You may not wake other agents.", remedy)
         for name in recipients:
             if name not in wakeable:
+                who = members.describe(self._db, name, self._run["id"])
                 cause = (
-                    f"{name} has no adapter, so nothing can be handed to its runtime, and nothing was sent."
+                    f"{who} has no adapter, so nothing can be handed to its runtime, and nothing was sent."
                 )
                 raise Refusal("no-adapter", cause, "Send it to the inbox instead.")
         return wakeable

@@ -1,5 +1,6 @@
 """What needs a human, most urgent first."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -7,7 +8,9 @@ from typing import Literal, get_args
 from peewee import SQL, fn
 
 from ..rules.limits import WARN_FROM, Limits, way_out
-from . import archives, hub, launches, members, nodes, peers, rejections, runs
+from ..rules.phrases import being, counted, sentence
+from ..rules.waking import DEFAULT_BUDGET
+from . import archives, credentials, hub, identities, launches, members, nodes, peers, rejections, runs
 from .models import Delivery, Member, Run
 from .sql import Row, Session, Statement, slot, timestamp
 
@@ -38,6 +41,11 @@ _IN_DOUBT = Statement(
     .where(Delivery.state.in_(["host-uncertain", "uncertain", "adapter-submitted"]))
     .group_by(Delivery.recipient, Delivery.run)
 )
+_UNREAD_BY = Statement(
+    Delivery.select(Delivery.run, fn.COUNT(SQL("*")))
+    .where(Delivery.recipient == slot("name"), ~Delivery.resolved)
+    .group_by(Delivery.run)
+)
 
 
 @dataclass(frozen=True)
@@ -65,46 +73,64 @@ def _of_hub(db: Session, limits: Limits) -> Iterator[Concern]:
             yield Concern("capacity", cause, way_out(usage.limit))
     for node in nodes.every(db):
         if node.detail and node.state != "lost":
-            yield Concern("node", f"The node {node.name} is {node.state}: {node.detail}")
+            yield Concern("node", f"The node {node.name} {being(node.state)}. {sentence(node.detail)}")
         if node.archives >= WARN_FROM * limits.node_archives:
             cause = f"{node.name} holds {node.archives:,} of {limits.node_archives:,} archived spools."
             yield Concern("capacity", cause, way_out("node_archives"))
     for each in archives.every(db):
         if each.step != "done":
-            remedy = f"Run `runbus bus-archive --run {each.id} --output {each.output} --confirm`."
+            remedy = (
+                f"Run `runbus bus-archive --run {each.id} --output {shlex.quote(each.output)} --confirm`."
+            )
             yield Concern("archive", f"The archival of {each.name} is not done.", remedy)
     for peer in peers.view(db).peers:
         if peer.queued and peer.detail:
-            yield Concern("peer", f"{peer.queued:,} message(s) are queued for {peer.origin}: {peer.detail}")
+            cause = f"{peer.origin} has {counted(peer.queued, 'message')} queued. {sentence(peer.detail)}"
+            yield Concern(
+                "peer", cause, f"To try again now, run `runbus peer check {shlex.quote(peer.origin)}`."
+            )
     for run in runs.every(db):
         if run.state == "open" and (run.wakes.held or run.wakes.paused):
-            why, flag = ("are paused", "--resume") if run.wakes.paused else ("are used up", "--add N")
-            cause = f"The wakes of {run.name} {why}, and {run.wakes.held:,} wait."
+            why, flag = ("paused", "--resume") if run.wakes.paused else ("used up", f"--add {DEFAULT_BUDGET}")
+            cause = f"The wakes of {run.name} are {why}, with {counted(run.wakes.held, 'wake')} held."
             yield Concern("wakes", cause, f"Run `runbus run wakes {run.name} {flag}`.", run.id)
 
 
 def _of_deliveries(db: Session) -> Iterator[Concern]:
     for run, name, count in db.rows(_IN_DOUBT, before=timestamp(-_DOUBT_SECONDS)):
-        cause = f"Nothing proves that {name} got {count:,} {'message' if count == 1 else 'messages'}."
-        yield Concern("uncertain", cause, f"See `runbus receipts --run {run} --unresolved`.", run, name)
+        cause = f"Nothing proves that {members.describe(db, name, run)} got {counted(count, 'message')}."
+        yield Concern("uncertain", cause, _see_receipts(db, run), run, name)
+    absent = {*identities.operators(db)} - {*credentials.recipients(db)}
+    for name in sorted(absent):
+        for run, count in db.rows(_UNREAD_BY, name=name):
+            mail = f"{counted(count, 'unread message')} in {runs.by_id(db, run)['name']}"
+            cause = f"{name} has {mail}, and no token that does more than observe."
+            yield Concern("capacity", cause, _see_receipts(db, run), run)
+
+
+def _see_receipts(db: Session, run: str) -> str:
+    """Only an open run has unresolved mail, so its name is enough."""
+    return f"See `runbus receipts --run {runs.by_id(db, run)['name']} --unresolved`."
 
 
 def _of_agent(db: Session, member: Row, limits: Limits) -> Iterator[tuple[ConcernKind, str, str]]:
-    name, lapse = member["name"], launches.grant_lapse(member)
+    name, who, lapse = member["name"], members.known_as(member), launches.grant_lapse(member)
     if member["waiting"]:
-        yield "grant" if lapse else "outbox", f"The outbox of {name} waits: {member['waiting']}", ""
+        yield "grant" if lapse else "outbox", f"{who} has mail held in its outbox. {member['waiting']}", ""
     elif lapse:
         yield "grant", lapse.message, ""
     elif member["expires"] and member["expires"] < timestamp(_GRANT_WARNING_SECONDS):
-        cause = f"The grant of {name} expires at {member['expires']}."
+        cause = f"{who} may send only until {member['expires']}, when its grant expires."
         yield "grant", cause, f"Run `runbus agent regrant {name}`."
     if members.presence(member) == "approval":
         where = f"`runbus agent terminal {name}`" if member["node"] else "its window"
-        yield "approval", f"{name} waits for approval.", f"Answer it in {where}."
+        yield "approval", f"{who} waits for approval.", f"Answer it in {where}."
+    exited = member["state"] == "exited"
+    look = f"See `runbus agent logs {name}`." if exited else ""
     if member["detail"]:
-        yield "agent", f"{name} is {member['state']}: {member['detail']}", ""
-    elif member["state"] == "exited" and member["exit_code"]:
-        yield "agent", f"{name} exited with status {member['exit_code']}.", f"See `runbus agent logs {name}`."
+        yield "agent", f"{who} {being(member['state'])}. {sentence(member['detail'])}", look
+    elif exited and member["exit_code"]:
+        yield "agent", f"{who} exited with status {member['exit_code']}.", look
     for last in rejections.latest(db, name)[-1:] if member["rejects"] else []:
         if last.ts > timestamp(-_REFUSAL_SECONDS):
             cause = f"The hub refused {member['rejects']:,} of {name}'s sends. The latest: {last.message}"

@@ -39,7 +39,7 @@ def attach(hub):
 def test_commands_work_in_the_current_run_and_leaving_stops_nothing(hub, run, attach):
     other, agent = hub.client.create_run("other").name, hub.puppet(run, label="scout")
     seat = attach()
-    seat.do("send --to scout early", "Missing option '--run'")
+    seat.do("send --to scout early", "Several runs are open: other, work")
     seat.do("use wrok", "work")
     seat.do("use work", "work>")
     seat.do('runbus send --to scout "one; $two #3"', "Sent operator-1")

@@ -1,6 +1,7 @@
 """Which run a command means, when it names none, or one whose name has passed on."""
 
-from support.hub import note
+from support.hub import note, refused
+from support.party import Party
 
 
 def test_the_only_open_run_needs_no_naming(hub):
@@ -29,3 +30,32 @@ def test_a_name_that_has_passed_on_means_the_open_run_or_else_the_newest(hub):
     assert [it["body"]["text"] for it in hub.runbus("log", "--run", "team", "--json").ok] == ["second"]
     hub.client.finish("team")
     assert hub.texts("team") == ["second"]
+
+
+def test_what_cannot_be_undone_never_guesses_its_run(hub, run, tmp_path):
+    archive = ["bus-archive", "--output", tmp_path / "out", "--confirm", "--json"]
+    for command in (archive, ["run", "close", "--json"], ["run", "finish", "--confirm", "--json"]):
+        assert hub.runbus(*command).code == "usage"
+    assert refused(hub.client.close_run, "-").code == refused(hub.client.finish, "-").code == "invalid"
+    hub.client.finish(run, successor=run)
+    assert hub.runbus(*archive, "--run", run).code == "ambiguous"
+    assert [it.state for it in hub.client.runs()] == ["closed", "open"]
+
+
+def test_a_launch_needs_neither_run_nor_node(hub, run):
+    agent = hub.runbus("launch", "--headless", "--json", "--", "sleep", "600").ok
+    assert (agent["run"], agent["node"]) == (run, "local")
+
+
+def test_waking_can_be_switched_on_and_off_even_for_general(hub):
+    assert hub.runbus("run", "wakes", "general", "--on", "--json").ok["wakes"]["by_default"]
+    party = Party(hub)
+    party.run = "general"
+    first, second = party.wakeable("a"), party.wakeable("b")
+    assert party.receipt(first.send(note("up", "b"))).direct
+
+    assert not hub.runbus("run", "wakes", "general", "--off", "--json").ok["wakes"]["by_default"]
+    assert not party.receipt(second.send(note("later", "a"))).direct
+    assert refused(second.send, note("now", "a", mode="direct")).code == "forbidden"
+    assert [it.detail for it in hub.client.audit() if it.action == "run.wakes"] == ["on", "off"]
+    assert hub.runbus("run", "wakes", "general", "--on", "--off", "--json").code == "usage"

@@ -11,6 +11,7 @@ from runbus.rules.waking import Binding
 from support.hub import BIN, note
 from support.party import Party
 from support.programs import need
+from support.screen import Screen
 from support.site import Launched, Site
 
 
@@ -37,7 +38,7 @@ def test_a_direct_send_shows_what_it_sends_and_needs_confirming(shared, party):
     unconfirmed = shared.runbus(*send, "one\n\x1b[2Jto: b", input="y\n")
     assert (unconfirmed.status, unconfirmed.code, member.unread()) == (1, "unconfirmed", 0)
     assert unconfirmed.err.splitlines()[1:] == [
-        f"  to: {member.name} (a) in {party.run}, idle",
+        f"  to: a in {party.run} ({member.name}), idle",
         *("  subject:", "    Now", "  body.text:", "    one", "    \\u001b[2Jto: b"),
     ]
     sent = shared.runbus(*send, "--confirm", "go").ok
@@ -59,6 +60,42 @@ def test_a_direct_reply_says_that_its_wake_waits_until_the_run_resumes(shared, p
     assert member.due().next.body["text"] == "Yes."
 
 
+@pytest.mark.parametrize(("answer", "woken"), [("y", True), ("n", False)])
+def test_at_a_terminal_a_reply_to_an_idle_agent_offers_to_wake_it(shared, answer, woken):
+    party = Party(shared, wake=True)
+    member = party.wakeable("a")
+    asked = member.send(note("May I?", "operator")).id
+    with Screen([BIN / "runbus", "reply", asked, "Go ahead."], shared.env) as screen:
+        screen.expect("[y/N]")
+        assert "Go ahead." in screen.text() and member.unread() == 0
+        screen.enter(answer)
+        screen.expect("[status 0]")
+    assert (member.unread(), member.due().next is not None) == (1, woken)
+
+
+def test_a_terminal_is_not_asked_where_waking_is_off_needless_or_declined(shared, party):
+    waking = Party(shared, wake=True)
+    party.wakeable("idle"), waking.wakeable("idle"), waking.join("plain")
+    waking.wakeable("busy").bind(Binding("s1", "busy"))
+    lines = [f"--run {party.run} --to idle"]
+    lines += [
+        f"--run {waking.run} --to {rest}" for rest in ("busy", "idle,plain", "idle --inbox", "idle --json")
+    ]
+    with Screen(["sh", "-ec", "; ".join(f"runbus send {line} t" for line in lines)], shared.env) as screen:
+        screen.expect("[status 0]")
+    assert not any(it.direct for run in (party.run, waking.run) for it in shared.client.receipts(run))
+
+
+def test_in_a_script_mail_to_an_idle_agent_stays_in_its_inbox_and_says_how_to_wake_it(shared):
+    party = Party(shared, wake=True)
+    member = party.wakeable("a")
+    done = shared.runbus("reply", member.send(note("May I?", "operator")).id, "Yes.", "--json")
+    assert done.ok["id"] == "operator-1" and member.due().next is None
+    said, offered = done.err.split(" To wake it: ")
+    assert said == f"a in {party.run} ({member.name}) is idle, and mail in its inbox does not wake it."
+    assert shared.runbus(*shlex.split(offered)[1:], "--confirm").status == 0 and member.due().next
+
+
 def test_looking_at_a_waking_runs_budget_needs_only_an_observer(shared, party):
     run = shared.runbus("run", "create", f"{party.run}-2", "--wake", "--json").ok["name"]
     observer = {"RUNBUS_URL": shared.url, "RUNBUS_TOKEN": shared.token("ada")}
@@ -76,13 +113,13 @@ def test_a_suspended_agent_is_shown_with_the_command_that_rebinds_it(shared, par
 
 
 def test_events_show_presence(shared, party):
-    member = party.wakeable()
+    member = party.wakeable("scout")
     command = [BIN / "runbus", "events", "--run", party.run, "--after", str(shared.client.last_event())]
     member.bind(Binding("s1", "approval"))
     with subprocess.Popen(command, env=shared.env, stdout=subprocess.PIPE, text=True) as events:
         line = events.stdout.readline()
         events.kill()
-    assert line.split()[2:] == ["presence", member.name, "waits", "for", "approval"]
+    assert line.split()[2:] == [party.run, "scout", "waits", "for", "approval"]
 
 
 @pytest.mark.parametrize("flag", ["--task=Go", "--allow-bus-tools", "--accept-inbound"])

@@ -13,10 +13,11 @@ from ....rules.draft import Draft
 from ....rules.mail import Message, Receipt, Sent
 from ....rules.records import Preview
 from ....rules.words import MAX_QUERY
-from ....store import deliveries, inboxes, listings, members, messages, search, topics
+from ....store import deliveries, inboxes, listings, members, messages, reading, search, topics
 from ..call import (
     BIGGEST,
     EVERYONE,
+    OBSERVE,
     SEND,
     After,
     Before,
@@ -33,11 +34,19 @@ from ..call import (
 SENDERS = Access("send", ("joined",))
 _OWN_INBOX = Access("observe", ("joined",))
 _CANCEL_PATIENCE = 5
+_Through = Annotated[
+    int, QueryParameter(ge=0, le=BIGGEST, description="The `position` of the newest message to mark.")
+]
 
 
 @dataclass(frozen=True)
 class Unread:
     unread: int
+
+
+@dataclass(frozen=True)
+class Marked:
+    marked: int
 
 
 @post("/v1/runs/{run:str}/messages", access=SENDERS)
@@ -80,27 +89,33 @@ async def list_messages(
 async def list_inbox(
     request: Call,
     run: InRun = None,
-    sender: FromQuery[str | None] = None,
+    sender: FromQuery[list[str] | None] = None,
     wait: Wait = 0,
     after: After = 0,
     limit: Limit = 200,
 ) -> list[Message]:
     """The caller's unread mail, oldest first. The cursor is `position`. It consumes nothing.
 
-    With `wait`, an empty list is held back until there is mail, or `sender` is gone.
+    With `wait`, an empty list is held back until there is mail, or each `sender` is gone.
     """
     controller, name, run = request.controller, request.caller.name, request.run_filter(run)
-    sender = None if sender is None else request.name_of(sender, run)
+    senders = members.names_of(controller.db, sender or [], run)
     found: list[Message] = []
 
     def look() -> object:
         nonlocal found
         moved = wait and identify(request).run != request.caller.run
-        gone = sender and waits.gone(controller.db, run, sender)
-        found = inboxes.listing(controller.db, name, limit, after=after, run=run, sender=sender)
+        gone = senders and all(waits.gone(controller.db, run, each) for each in senders)
+        end = messages.last_position(controller.db)  # or a commit between two senders could leave a gap
+        pages = (
+            inboxes.listing(controller.db, name, limit, after=after, run=run, sender=each)
+            for each in senders or [None]
+        )
+        listed = (message for page in pages for message in page if message.position <= end)
+        found = sorted(listed, key=lambda message: message.position)[:limit]
         return found or moved or gone
 
-    watched = [topics.mailbox(name), topics.CREDENTIALS, *([topics.AGENTS] if sender else [])]
+    watched = [topics.mailbox(name), topics.CREDENTIALS, *([topics.AGENTS] if senders else [])]
     await controller.signals.until(look, wait, *watched)
     return found
 
@@ -109,6 +124,13 @@ async def list_inbox(
 async def count_inbox(request: Call) -> Unread:
     """How many messages the caller has yet to read."""
     return Unread(inboxes.count(request.controller.db, request.caller))
+
+
+@post("/v1/inbox/read", access=OBSERVE, status_code=200)
+async def mark_read(request: Call, through: _Through, run: InRun = None) -> Marked:
+    """Mark an operator's own unread mail as read, in every run or in one. A repeat marks nothing more."""
+    name, run = request.caller.name, request.run_filter(run)
+    return Marked(await request.controller.write(lambda tx: reading.mark_through(tx, name, run, through)))
 
 
 @get("/v1/messages/{message:str}", access=EVERYONE)
@@ -191,6 +213,6 @@ async def cancel(request: Call, delivery: DeliveryId) -> Receipt:
 
 
 ROUTES = [
-    *(send, send_batch, preview, list_messages, list_inbox, count_inbox),
+    *(send, send_batch, preview, list_messages, list_inbox, count_inbox, mark_read),
     *(peek, read, get_thread, search_messages, list_receipts, cancel),
 ]

@@ -1,0 +1,27 @@
+"""States, counts and reasons, as they stand in a sentence."""
+
+_BEING = {
+    "exited": "has exited",
+    "stopped": "has stopped",
+    "left": "has left",
+    "unknown": "is in an unknown state",
+    "approval": "waits for approval",
+    "needs-login": "needs a login",
+    "key-changed": "shows a changed host key",
+}
+
+
+def being(state: str) -> str:
+    """What follows the name of an agent, node or run in this state: `is ready`, `has exited`."""
+    return _BEING.get(state, f"is {state}")
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def sentence(reason: str) -> str:
+    """A reason with a capital and a full stop. A first word that may be a name or a path keeps its case."""
+    if reason.partition(" ")[0] in ("it", "its", "the", "a"):
+        reason = reason[0].upper() + reason[1:]
+    return reason if reason.endswith((".", "?", "!")) else f"{reason}."
