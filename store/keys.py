@@ -69,12 +69,13 @@ def recall(db: Session, sender: str, key: str, content: bytes) -> Row | None:
     """The first verdict, if the key was used. Refuses other content under the same key."""
     found = find(db, sender, key)
     if found and found["content"] != content:
-        raise Refusal(
-            "key-reused",
-            f"The request key {quote(key)} was already used with other content.",
-            "Repeat the first request exactly, or use a new key.",
-        )
+        raise reused(key)
     return found
+
+
+def reused(key: str) -> Refusal:
+    cause = f"The request key {quote(key)} was already used with other content."
+    return Refusal("key-reused", cause, "Repeat the first request exactly, or use a new key.")
 
 
 def remember(tx: Transaction, *uses: Use) -> None:

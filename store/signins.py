@@ -13,7 +13,7 @@ from ..rules.records import Token
 from ..rules.refusal import Refusal
 from ..rules.signin import CODE_SECONDS
 from ..rules.states import FINAL
-from . import audit, credentials, identities
+from . import audit, confirmations, credentials, identities
 from .models import Credential, Invite, Launch, Member
 from .sql import Session, Statement, Transaction, slot, slots, timestamp
 
@@ -45,6 +45,7 @@ class TokenUse:
     console: bool
     agents: list[str]
     invites: list[str]
+    confirmation: str
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,18 @@ def own(db: Session, caller: Caller) -> TokenUse:
     return _use(db, _token(db, caller))
 
 
-def end(tx: Transaction, caller: Caller) -> None:
-    token = own(tx, caller).token.id
-    credentials.end_all(tx, token)
-    audit.record(tx, caller, "console.signout", token)
+def end(tx: Transaction, caller: Caller, confirmation: str | None) -> None:
+    use = own(tx, caller)
+    confirmations.check(confirmation, use.confirmation)
+    credentials.end_all(tx, use.token.id)
+    audit.record(tx, caller, "console.signout", use.token.id)
+
+
+def revoke(tx: Transaction, caller: Caller, token: str, confirmation: str | None) -> list[Token]:
+    for each in credentials.tokens(tx):
+        if token in (each.id, each.name):
+            confirmations.check(confirmation, _use(tx, each).confirmation)
+    return credentials.revoke(tx, caller, token)
 
 
 def users(db: Session) -> list[User]:
@@ -115,12 +124,10 @@ def _is_session(db: Session, token: str | None) -> bool:
 
 
 def _use(db: Session, token: Token) -> TokenUse:
-    return TokenUse(
-        token,
-        _is_session(db, token.id),
-        [name for (name,) in db.rows(_GRANTS, token=token.id)],
-        [invite for (invite,) in db.rows(_INVITES, token=token.id, now=timestamp())],
-    )
+    agents = [name for (name,) in db.rows(_GRANTS, token=token.id)]
+    invites = [invite for (invite,) in db.rows(_INVITES, token=token.id, now=timestamp())]
+    confirmation = confirmations.of([token.id, *agents, *invites])
+    return TokenUse(token, _is_session(db, token.id), agents, invites, confirmation)
 
 
 def _spent() -> Refusal:

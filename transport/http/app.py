@@ -1,10 +1,12 @@
 """The ASGI application."""
 
 from litestar import Litestar
+from litestar.di import Provide
 
 from ...rules.draft import MAX_REQUEST_BYTES
 from .call import Call, guard
 from .errors import respond
+from .repeats import provide_once
 from .routes import (
     activities,
     agents,
@@ -55,6 +57,7 @@ def make_app() -> Litestar:
             for route in module.ROUTES
         ],
         guards=[guard],
+        dependencies={"once": Provide(provide_once)},
         request_class=Call,
         request_max_body_size=MAX_REQUEST_BYTES,
         exception_handlers={Exception: respond},

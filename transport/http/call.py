@@ -38,6 +38,10 @@ After = Annotated[int, QueryParameter(ge=0, le=BIGGEST, description="Go on after
 Before = Annotated[int, QueryParameter(ge=0, le=BIGGEST, description="Go back from this cursor.")]
 DeliveryId = Annotated[int, PathParameter(ge=0, le=BIGGEST)]
 InRun = FromQuery[str | None]
+Confirmation = Annotated[
+    str | None,
+    QueryParameter(description="From the plan that was shown. The call is refused if it would now do more."),
+]
 Limit = Annotated[int, QueryParameter(ge=1, le=200, description="A shorter page is the last one.")]
 Wait = Annotated[float, QueryParameter(ge=0, le=60, description="Seconds to hold the call for.")]
 Key = Annotated[

@@ -3,10 +3,12 @@
 from litestar import delete, get, post
 from litestar.params import JSONBody
 
+from ....actors.base import Reply
 from ....rules.records import Token
 from ....rules.signin import CODE_SECONDS, Redeem, SignIn
 from ....store import signins
-from ..call import OBSERVE, PUBLIC, Call
+from ..call import OBSERVE, PUBLIC, Call, Confirmation
+from ..repeats import Keyed, held
 
 
 def _codes(request: Call) -> signins.Codes:
@@ -22,10 +24,14 @@ async def create_signin(request: Call) -> SignIn:
 
 
 @post("/v1/session", access=PUBLIC, security=[{}])
-async def begin_session(request: Call, data: JSONBody[Redeem]) -> Token:
+async def begin_session(request: Call, data: JSONBody[Redeem], once: Keyed) -> Token:
     """Trade a sign-in code for a token with the name and scopes of whoever asked for the code."""
-    asker = _codes(request).spend(data.code)
-    return await request.controller.write(lambda tx: signins.begin(tx, asker))
+
+    def begin() -> Reply[Token]:
+        asker = _codes(request).spend(data.code)
+        return request.controller.write(lambda tx: signins.begin(tx, asker))
+
+    return await held(request, once, begin)  # a code works once, and ends with the controller
 
 
 @get("/v1/session", access=OBSERVE)
@@ -35,9 +41,9 @@ async def get_session(request: Call) -> signins.TokenUse:
 
 
 @delete("/v1/session", access=OBSERVE)
-async def end_session(request: Call) -> None:
+async def end_session(request: Call, confirmation: Confirmation = None) -> None:
     """Sign out. This revokes the session's token, and so the grants of the agents that it launched."""
-    await request.controller.write(lambda tx: signins.end(tx, request.caller))
+    await request.controller.write(lambda tx: signins.end(tx, request.caller, confirmation))
 
 
 ROUTES = [create_signin, begin_session, get_session, end_session]
