@@ -9,6 +9,7 @@ from ..rules.requests import NewLaunch, ResumeAgent
 from ..rules.roster import AgentRecord
 from ..rules.wire import Op, Rebind
 from ..store import audit, claims, launches, members, topics
+from ..store.results import UNKEYED, Once
 from ..store.sql import Transaction
 from .base import Address
 from .controller import Controller
@@ -31,33 +32,45 @@ async def launch(
     return await _started(controller, name)
 
 
-async def resume(controller: Controller, caller: Caller, name: str, request: ResumeAgent) -> AgentRecord:
-    await (await _node_of(controller, name)).ask(Resume(caller, name, request.env))
+async def resume(
+    controller: Controller, caller: Caller, name: str, request: ResumeAgent, once: Once = UNKEYED
+) -> AgentRecord:
+    if not once.recall(controller.db, str):
+        await (await _node_of(controller, name)).ask(Resume(caller, name, request.env, once=once))
     return await _started(controller, name)
 
 
-async def stop(controller: Controller, caller: Caller, name: str, reject_waiting: bool) -> AgentRecord:
-    await controller.write(lambda tx: launches.begin_stop(tx, caller, name, reject_waiting))
+async def stop(
+    controller: Controller, caller: Caller, name: str, reject_waiting: bool, once: Once = UNKEYED
+) -> AgentRecord:
+    def begin(tx: Transaction) -> str:
+        launches.begin_stop(tx, caller, name, reject_waiting)
+        return name
+
+    await controller.write(once(str, begin))
     if record(controller, name).state == "stopping":
         await _node_of(controller, name)
     return await _settled(controller, name, lambda agent: agent.state != "stopping" or bool(agent.waiting))
 
 
-async def rebind(controller: Controller, caller: Caller, name: str) -> AgentRecord:
+async def rebind(controller: Controller, caller: Caller, name: str, once: Once = UNKEYED) -> AgentRecord:
     agent = record(controller, name)
+    if once.recall(controller.db, str):
+        return agent
     if agent.state != "suspended":
         raise Refusal("not-suspended", f"{name} is {agent.state}.", "Only a suspended agent needs rebinding.")
     process = await ask_node(controller, name, Rebind(name)) if agent.node else None
 
-    def bound(tx: Transaction) -> None:
+    def bound(tx: Transaction) -> str:
         if process:
             launches.observe(tx, name, process)
         elif member := members.current(tx, name):
             claims.rebind(tx, member)
         audit.record(tx, caller, "agent.rebind", name)
         tx.topics.add(topics.mailbox(name))
+        return name
 
-    await controller.write(bound)
+    await controller.write(once(str, bound))
     return record(controller, name)
 
 

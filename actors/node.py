@@ -16,6 +16,7 @@ from ..rules.requests import NewLaunch
 from ..rules.states import NodeState
 from ..rules.wire import HEARTBEAT_SECONDS, Facts, Hello, Resolve, Watch
 from ..store import hub, launches, nodes
+from ..store.results import UNKEYED, Once
 from ..store.sql import Row, Transaction
 from .base import Actor, Address, Errands, Message
 from .link import Link, Route
@@ -52,6 +53,7 @@ class Resume(Message[None]):
     agent: str
     env: dict[str, str] = field(repr=False)
     local_env: dict[str, str] | None = field(default=None, repr=False)
+    once: Once = UNKEYED
 
 
 @dataclass(frozen=True)
@@ -205,10 +207,12 @@ class NodeActor(Actor):
         return name
 
     async def _resume(self, message: Resume) -> None:
+        def resume(tx: Transaction) -> str:
+            launches.resume(tx, message.caller, message.agent, message.env)
+            return message.agent
+
         self._open_link()
-        run = await self._around.write(
-            lambda tx: launches.resume(tx, message.caller, message.agent, message.env)
-        )
+        run = await self._around.write(lambda tx: launches.find(tx, message.once(str, resume)(tx))["run"])
         self._begin(self._adopt(message.agent, run), message.env, message.local_env)
 
     def _begin(self, spool: Spool, env: dict[str, str], local_env: dict[str, str] | None) -> None:

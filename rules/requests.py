@@ -53,7 +53,7 @@ class NodeLogin:
 class PromptAnswer:
     """No `answer` means that nobody is there to ask."""
 
-    answer: Optional[str] = None
+    answer: Optional[str] = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,15 @@ from ..rules.authority import Caller
 from ..rules.federation import NewPublicUrl, Switch, authority_of, origin_of, split_address
 from ..rules.names import suggest
 from ..rules.refusal import Refusal, quote
-from . import audit, hub, topics
+from . import audit, confirmations, hub, topics
 from .models import Hub, Outbound, Peer
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
 _THIS = Peer.origin == slot("origin")
 _QUEUED = Outbound.select(fn.COUNT(SQL("*"))).where(Outbound.peer == Peer.origin)
+_NEWEST = Outbound.select(fn.MAX(Outbound.delivery)).where(Outbound.peer == Peer.origin)
 
-_ALL = Statement(Peer.select(Peer, _QUEUED.alias("queued")).order_by(Peer.origin))
+_ALL = Statement(Peer.select(Peer, _QUEUED.alias("queued"), _NEWEST.alias("newest")).order_by(Peer.origin))
 _BY_AUTHORITY = Statement(Peer.select().where(Peer.authority == slot("authority"), Peer.trusted))
 _ADD = Statement(Peer.insert(**slots("origin", "authority", "added")).on_conflict_ignore())
 _TRUST = Statement(Peer.update(detail=None, **slots("trusted")).where(_THIS))
@@ -24,16 +25,19 @@ _SWITCH = Statement(Hub.update(**slots("federation", "allow_http")))
 
 def view(db: Session) -> federation.Federation:
     facts = hub.facts(db)
+    rows = [row for row in db.rows(_ALL) if row["trusted"]]
+    shown = ("origin", "authority", "added", "queued", "messages", "detail")
     peers = [
-        federation.Peer(
-            row["origin"], row["authority"], row["added"], row["queued"], row["messages"], row["detail"]
-        )
-        for row in db.rows(_ALL)
-        if row["trusted"]
+        federation.Peer(*(row[each] for each in shown), confirmation=_confirmation([row])) for row in rows
     ]
     return federation.Federation(
-        bool(facts["federation"]), bool(facts["allow_http"]), facts["public_url"], peers
+        bool(facts["federation"]), bool(facts["allow_http"]), facts["public_url"], peers, _confirmation(rows)
     )
+
+
+def _confirmation(peers: list[Row]) -> str:
+    newest = max((row["newest"] or 0 for row in peers), default=0)
+    return confirmations.of((row["origin"] for row in peers), newest)
 
 
 def with_work(db: Session) -> list[str]:
@@ -72,7 +76,10 @@ def of_address(db: Session, address: str) -> Row:
     return usable(db, split_address(address)[1])
 
 
-def switch(tx: Transaction, caller: Caller, request: Switch) -> federation.Federation:
+def switch(
+    tx: Transaction, caller: Caller, request: Switch, confirmation: str | None = None
+) -> federation.Federation:
+    confirmations.check(confirmation, view(tx).confirmation)
     allow_http = request.enabled and request.allow_http
     tx.change(_SWITCH, federation=request.enabled, allow_http=allow_http)
     if request.enabled:
@@ -111,8 +118,13 @@ def find(db: Session, peer: str) -> str:
     return found["origin"]
 
 
-def remove(tx: Transaction, caller: Caller, peer: str) -> federation.Federation:
+def remove(
+    tx: Transaction, caller: Caller, peer: str, confirmation: str | None = None
+) -> federation.Federation:
     origin = find(tx, peer)
+    confirmations.check(
+        confirmation, _confirmation([row for row in tx.rows(_ALL) if row["origin"] == origin])
+    )
     tx.change(_TRUST, origin=origin, trusted=False)
     return _changed(tx, caller, "peer.remove", origin)
 

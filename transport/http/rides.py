@@ -32,8 +32,10 @@ async def _call(app: Any, who: Caller | bytes, request: Request) -> Answer:
     path, _, query = request.path.partition("?")
     sent = b"" if request.body is None else msgspec.json.encode(request.body)
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(sent))]
-    if request.key is not None:
-        headers.append((b"idempotency-key", request.key.encode()))
+    # A node repeats a request whose answer it did not get, so its id stands in for a missing key.
+    key = request.id if request.key is None and isinstance(who, Caller) else request.key
+    if key is not None:
+        headers.append((b"idempotency-key", key.encode()))
     if isinstance(who, bytes):
         headers.append((b"authorization", who))
     scope = {

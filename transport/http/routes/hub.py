@@ -25,8 +25,10 @@ from ..call import (
     After,
     Before,
     Call,
+    Confirmation,
     Limit,
 )
+from ..repeats import Keyed, held
 from ..schema import VERSION
 from ..settings import Server
 
@@ -102,9 +104,10 @@ async def whoami(request: Call) -> Whoami:
 
 
 @post("/v1/tokens", access=ADMIN)
-async def create_token(request: Call, data: JSONBody[NewToken]) -> Token:
+async def create_token(request: Call, data: JSONBody[NewToken], once: Keyed) -> Token:
     """Make a token for an operator, new or known. The secret is shown this once."""
-    return await request.controller.write(lambda tx: credentials.create(tx, request.caller, data))
+    create = once(Token, lambda tx: credentials.create(tx, request.caller, data), secret="token")
+    return await held(request, once, lambda: request.controller.write(create))
 
 
 @get("/v1/tokens", access=ADMIN)
@@ -114,9 +117,12 @@ async def list_tokens(request: Call) -> list[Token]:
 
 
 @delete("/v1/tokens/{token:str}", access=ADMIN, status_code=200)
-async def revoke_token(request: Call, token: FromPath[str]) -> list[Token]:
+async def revoke_token(
+    request: Call, token: FromPath[str], once: Keyed, confirmation: Confirmation = None
+) -> list[Token]:
     """Revoke a token by id, or all of an operator's by name. The grants of their launches end too."""
-    return await request.controller.write(lambda tx: credentials.revoke(tx, request.caller, token))
+    revoke = once(list[Token], lambda tx: signins.revoke(tx, request.caller, token, confirmation))
+    return await request.controller.write(revoke)
 
 
 @get("/v1/audit", access=OBSERVE)
