@@ -23,7 +23,7 @@ from ..rules.records import Preview, Run
 from ..rules.refusal import Refusal
 from ..rules.requests import NewRun
 from ..rules.roster import OWN_RUN
-from ..store import credentials, hub, identities, inbound, launches, nodes, repeats, runs, topics
+from ..store import credentials, hub, identities, inbound, launches, nodes, repeats, runs, starts, topics
 from ..store.sql import Row, Session, Transaction
 from .base import Address, Errands, Reply, unavailable
 from .link import Dialer, Route
@@ -242,6 +242,7 @@ class Controller:
 
 
 def _begin(local_dir: str, tx: Transaction) -> None:
+    starts.begin(tx)
     nodes.set_route(tx, nodes.LOCAL, msgspec.json.encode(Route(None, node_dir=local_dir)).decode(), None)
     nodes.forget_links(tx)
     for node in nodes.names(tx):
