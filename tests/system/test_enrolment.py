@@ -64,9 +64,9 @@ def test_a_login_asks_for_the_passphrase_again_and_installs_this_versions_helper
         hub.client.add_node(NewNode("far", sshd.target, **where), ask)
         hub.kill()
         (current,) = (folder / "helper").iterdir()
-        older = current.rename(current.with_name("0" * len(current.name)))
+        current.rename(current.with_name("0" * len(current.name)))
 
         hub.start().node_becomes("far", "needs-login")
         assert hub.client.login("far", ask=ask).state == "connected"
     assert asked == ["secret", "secret"] and holders(tmp_path, PASSPHRASE.encode()) == []
-    assert set((folder / "helper").iterdir()) == {older, current}  # running agents keep theirs
+    assert set((folder / "helper").iterdir()) == {current}  # no agent uses the older one
