@@ -107,7 +107,7 @@ def _show_federation(hub: Federation) -> None:
     say()
     _show_peers(hub.peers)
     if hub.enabled and is_loopback(urlsplit(hub.public_url).hostname or ""):
-        hint("Only this machine can reach that URL. Set another with `runbus federation set-url`.")
+        hint("Only this machine can reach that URL. Set another with `runbus federation set-url URL`.")
 
 
 def _show_peers(peers: list[Peer]) -> None:

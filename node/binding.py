@@ -57,7 +57,8 @@ class Binding:
     def rebind(self) -> None:
         status = self.status()
         if status is None or status.session is None:
-            raise Refusal("not-suspended", "Its runtime has no session to bind.", "See `runbus agent show`.")
+            remedy = f"See `runbus agent show {self._launch.spool.agent}`."
+            raise Refusal("not-suspended", "Its runtime has no session to bind.", remedy)
         self._bind(status.session)
         remove(self._suspended)
         ring_tools(self._launch.spool)

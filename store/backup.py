@@ -1,6 +1,7 @@
 """Backup and restore: every table and every identity, but no credential."""
 
 import os
+import shlex
 import shutil
 import tempfile
 from contextlib import closing
@@ -54,7 +55,7 @@ def restore(state: Path, source: Path) -> Bundle:
         raise Refusal(
             "invalid",
             f"{source} is an {bundle.kind}, not a backup.",
-            "`runbus bus-import` takes its messages.jsonl.",
+            f"Use `runbus bus-import --input {shlex.quote(f'{source}/messages.jsonl')}`.",
         )
     with bundles.explained(state), tempfile.TemporaryDirectory(dir=state) as scratch:
         staged = Path(shutil.copyfile(source / DATABASE, Path(scratch, DATABASE)))

@@ -6,6 +6,7 @@ from peewee import SQL, fn
 from ..rules import records
 from ..rules.authority import Caller
 from ..rules.names import check_name, suggest
+from ..rules.phrases import counted
 from ..rules.refusal import Refusal, quote
 from ..rules.states import FINAL, NodeState
 from ..rules.wire import Facts
@@ -64,7 +65,8 @@ def view(db: Session, row: Row) -> records.Node:
         name=row["name"],
         target=msgspec.json.decode(row["route"])["target"],
         state=row["state"],
-        detail=row["detail"],
+        # SSH knows hosts, not nodes, so the commands that it offers leave the node's name to this.
+        detail=row["detail"] and row["detail"].replace(" NODE`", f" {row['name']}`"),
         fingerprint=row["fingerprint"],
         host=row["host"],
         python=row["python"],
@@ -108,7 +110,9 @@ def remove(tx: Transaction, caller: Caller, name: str) -> records.Node:
         raise Refusal("invalid", "The node `local` is built in.", "It costs nothing while it has no agents.")
     if node.agents:
         raise Refusal(
-            "node-busy", f"{name} still has {node.agents} agent(s).", "Stop them with `runbus agent stop`."
+            "node-busy",
+            f"{name} still has {counted(node.agents, 'agent')}.",
+            "Stop each with `runbus agent stop AGENT`.",
         )
     tx.change(_REMOVE, name=name)
     audit.record(tx, caller, "node.remove", name)

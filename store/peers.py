@@ -89,7 +89,7 @@ def switch(
                 f"Peers look for a hub at the root of its host, but the public URL is {facts['public_url']}."
             )
             raise Refusal(
-                "invalid", cause, "Set one like https://HOST[:PORT] with `runbus federation set-url`."
+                "invalid", cause, "Set one like https://HOST[:PORT] with `runbus federation set-url URL`."
             )
         _check_scheme(facts, facts["public_url"])
     action = "federation.enable" if request.enabled else "federation.disable"

@@ -89,7 +89,7 @@ def begin(tx: Transaction, asker: Caller) -> Token:
 
 def own(db: Session, caller: Caller) -> TokenUse:
     if not _is_session(db, caller.credential):
-        raise Refusal("invalid", "This is not a console session.", "`runbus token revoke` ends a token.")
+        raise Refusal("invalid", "This is not a console session.", "`runbus token revoke ID` ends a token.")
     return _use(db, _token(db, caller))
 
 

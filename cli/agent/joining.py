@@ -74,7 +74,7 @@ def enrol(
 
 def leave(caller: Caller, cancel_unread: bool) -> verbs.Output:
     if caller.spool:
-        remedy = "Exit, or ask an operator for `runbus agent stop`."
+        remedy = "Exit, or ask an operator to stop you."
         raise Refusal("forbidden", "A launched agent is in its run for life.", remedy)
     identity, path = caller.identity(), caller.file()
     with _alone(path), closing(HttpChannel(identity.hub, identity.token)) as channel:

@@ -78,7 +78,7 @@ class Gateway:
         try:
             self._permit(origin := origin_of(key_id))
         except Refusal:  # its words would hint at who the peers are
-            remedy = "Its operator can add yours with `runbus peer add`."
+            remedy = "Its operator can add yours with `runbus peer add URL`."
             raise Refusal("not-a-peer", "The key's host is not a peer of this hub.", remedy) from None
         incoming = await self._link(origin).reception.take(post, key_id, recipient, source)
         await self._controller.receive(incoming)

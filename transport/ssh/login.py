@@ -98,8 +98,8 @@ class Login(asyncssh.SSHClient):
         return Refusal(
             "needs-login",
             f"{self._hop.name} refused the login: {reason}.{locked}{other_ways}",
-            "Check the user name and the key. To answer prompts, run `runbus node login` "
-            "(or `runbus node add`, for a new node) at a terminal.",
+            "Check the user name and the key. To answer prompts, run `runbus node login NODE` "
+            "at a terminal. A new node asks while it is added there.",
         )
 
     def _greet(self) -> None:

@@ -58,7 +58,7 @@ class ChannelScreen:
             raise Refusal(
                 "node-unreachable",
                 f"The node opened no terminal: {excerpt(str(error)) or 'no answer'}.",
-                "Check its sshd's MaxSessions and PermitTTY, or use `runbus agent logs`.",
+                "Check its sshd's MaxSessions and PermitTTY, or use `runbus agent logs AGENT`.",
             ) from None
 
     async def read(self) -> bytes:

@@ -55,7 +55,9 @@ class Trust:
     def __init__(self, hop: Hop, pin: str | None, ask: Prompter | None, fingerprint: str | None) -> None:
         if pin is None and ask is None:
             raise Refusal(
-                "untrusted-host", f"{hop.name} has no pinned host key.", "Pin one with `runbus node repin`."
+                "untrusted-host",
+                f"{hop.name} has no pinned host key.",
+                "Pin one with `runbus node repin NODE`.",
             )
         self._hop = hop
         self._ask = ask
@@ -96,14 +98,14 @@ class Trust:
             raise Refusal(
                 "key-changed" if self._pin else "untrusted-host",
                 f"The host key of {name} cannot be used: {error.reason}.",
-                "Ask its administrator for a new one. For a node that exists, then run `runbus node repin`.",
+                "Ask its administrator for a new one. For a known node, then run `runbus node repin NODE`.",
             )
         elif self._pin:
             raise Refusal(
                 "key-changed",
                 f"The host key of {name} is now {key.get_fingerprint()}, "
                 f"but {self._pin.get_fingerprint()} is pinned.",
-                "Someone may be posing as it. If the change is expected, run `runbus node repin`.",
+                "Someone may be posing as it. If the change is expected, run `runbus node repin NODE`.",
             )
         elif self._fingerprint:
             self._refused.append(key)  # The fingerprint may be that of another of the host's keys.
