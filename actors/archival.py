@@ -18,7 +18,7 @@ from ..rules.inventory import spool_digest
 from ..rules.refusal import Refusal, quote
 from ..rules.retention import Archive
 from ..rules.wire import Retain, Shelf
-from ..store import archives, bundles, export, obstacles
+from ..store import archives, bundles, export, members, obstacles
 from ..store.sql import Row, Session
 from .base import Errands, Reply
 from .controller import Controller
@@ -89,7 +89,9 @@ class Archival:
                 try:
                     return about | await self._retain(launch)
                 except Refusal as refusal:
-                    failures[f"{launch['name']} on {launch['node']}"] = refusal
+                    failures[
+                        f"{members.describe(self._controller.db, launch['name'])} on {launch['node']}"
+                    ] = refusal
                     return about
 
         spools = await asyncio.gather(*map(retain, archives.launches_of(self._controller.db, self._run)))

@@ -2,7 +2,10 @@
 
 import shlex
 
+from ..client import Client
 from ..rules import names
+from ..rules.phrases import being, sentence
+from ..rules.refusal import Refusal
 from ..rules.roster import Agent, AgentRecord
 from ..rules.states import FINAL, GONE
 from .output import Paint, facts, hint, passage, say, table
@@ -12,13 +15,13 @@ from .words import clock, presence, relative, shortened, state
 def show_agents(agents: list[Agent], run: str | None) -> None:
     """With no `run`, each row names its own."""
     table(
-        ["run", "agent", "label", "state", "presence", "role", "node", "purpose", "detail"],
+        ["run", "label", "agent", "state", "presence", "role", "node", "purpose", "detail"],
         (
             [
                 *(
                     None if run else it.run,
-                    it.name,
                     it.label,
+                    it.name,
                     state(it.state),
                     presence(it.presence),
                     it.role,
@@ -35,6 +38,14 @@ def known_as(agent: Agent) -> str:
     return names.known_as(agent.name, agent.label, agent.run)
 
 
+def look_up(client: Client, name: str) -> str:
+    """`known_as` from a name alone. An operator's name or a remote address stays as it is."""
+    try:
+        return known_as(client.agent(name))
+    except Refusal:
+        return name
+
+
 def sleeps(agent: Agent) -> bool:
     """Whether it takes no turn until direct mail starts one."""
     return agent.direct and agent.presence == "idle"
@@ -42,8 +53,10 @@ def sleeps(agent: Agent) -> bool:
 
 def headline(agent: Agent) -> None:
     node = f" on {agent.node}" if agent.node else ""
-    why = _why(agent)
-    say(Paint(known_as(agent), "bold"), node, ": ", state(agent.state), why and f", {why}")
+    now = Paint(being(agent.state), state(agent.state).style)
+    code = "" if agent.exit_code is None else f", with exit code {agent.exit_code}"
+    why = "".join(f" {sentence(reason)}" for reason in _reasons(agent))
+    say(Paint(known_as(agent), "bold"), node, " ", now, code, ".", why)
 
 
 def show_record(agent: AgentRecord) -> None:
@@ -104,13 +117,14 @@ def show_stopped(agent: AgentRecord) -> None:
         hint(f"The node is still at it. `runbus agent show {agent.name}` tells when it is done.")
 
 
+def _reasons(agent: Agent) -> list[str]:
+    cut_off = not agent.reachable and agent.node and agent.state not in FINAL
+    return list(filter(None, ["its node is not connected" if cut_off else None, agent.detail]))
+
+
 def _why(agent: Agent) -> str:
-    reasons = [
-        None if agent.exit_code is None else f"exit code {agent.exit_code}",
-        None if agent.reachable or not agent.node or agent.state in FINAL else "its node is not connected",
-        agent.detail,
-    ]
-    return ", ".join(filter(None, reasons))
+    code = [] if agent.exit_code is None else [f"exit code {agent.exit_code}"]
+    return "; ".join([*code, *_reasons(agent)])
 
 
 def _point_to_dialog(agent: AgentRecord) -> None:

@@ -1,7 +1,6 @@
 """What all operator commands share: --json, examples in their help, and recurring options."""
 
 import os
-from collections import Counter
 from typing import Any
 
 import click
@@ -25,10 +24,13 @@ def json_option() -> click.Option:
 
 def _refuse_repeats(context: click.Context, arguments: list[str]) -> None:
     """click would keep an option's last value, and drop the others in silence."""
-    _, _, given = context.command.make_parser(context).parse_args(list(arguments))
-    for option, times in Counter(given).items():
-        single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
-        if single and times > 1 and not context.resilient_parsing:
+    parser, options = context.command.make_parser(context), context.command.params
+    single = [it for it in options if isinstance(it, click.Option) and not (it.multiple or it.is_flag)]
+    for option in single:
+        parser.add_option(option, option.opts, option.name, action="append")
+    given, _, _ = parser.parse_args(list(arguments))
+    for option in single:
+        if len(set(given.get(str(option.name), ()))) > 1 and not context.resilient_parsing:
             context.fail(f"{option.opts[0]} takes one value, and is given more than once.")
 
 

@@ -8,6 +8,7 @@ import click
 from ..client import Client
 from ..client.http import is_loopback
 from ..rules.joining import Invite, NewInvite
+from .agent_view import look_up
 from .command import Group, examples, json_option
 from .durations import invite_seconds
 from .output import hint, say, show, table
@@ -55,7 +56,7 @@ def revoke(id: str) -> None:
 def show_invite(made: Invite) -> None:
     hub = made.hub or ""
     say(shlex.join(["runbus-agent", "join", "--hub", hub, "--invite", made.invite or ""]))
-    what = f"gives {made.agent} a new token in" if made.agent else "admits one agent to"
+    what = f"gives {look_up(Client(), made.agent)} a new token for" if made.agent else "admits one agent to"
     hint(f"This is invite {made.id}. It {what} {made.run}, and expires {relative(made.expires)}.")
     if is_loopback(urlsplit(hub).hostname or ""):
         hint("From another machine, forward this port with `ssh -L`, or give the hub a --public-url.")
@@ -65,11 +66,12 @@ def _show_invites(invites: list[Invite]) -> None:
     table(
         ["id", "run", "re-keys", "by", "expires", "used by"],
         ([it.id, it.run, it.agent, it.by, relative(it.expires), it.used_by] for it in invites),
-        empty="No invites. Make one with `runbus invite --run RUN`.",
+        empty="No invites. Make one with `runbus invite`.",
     )
 
 
 def _show_revoked(it: Invite) -> None:
     say(f"Revoked the invite {it.id}.")
     if it.used_by:
-        hint(f"{it.used_by} has already joined with it. To end that: runbus agent revoke {it.used_by}")
+        who = look_up(Client(), it.used_by)
+        hint(f"{who} has already joined with it. To end that: runbus agent revoke {it.used_by}")

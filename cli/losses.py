@@ -5,7 +5,7 @@ import click
 from ..client import Client
 from ..rules.mail import Receipt
 from ..rules.records import Node
-from .agent_view import known_as
+from .agent_view import known_as, look_up
 from .asking import ask, with_confirm
 from .command import LARGEST_ID, Command, examples, maybe_in_run
 from .output import Paint, hint, say, show
@@ -76,4 +76,5 @@ def write_off_agent(name: str, run: str | None, spool: bool, reason: str, confir
 
 
 def _show_written_off(it: Receipt) -> None:
-    say(f"Delivery {it.id} of {it.message} to {it.to} stays {it.state}, and is written off: {it.write_off}")
+    who = look_up(Client(), it.to)
+    say(f"Delivery {it.id} of {it.message} to {who} stays {it.state}, and is written off: {it.write_off}")

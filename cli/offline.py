@@ -93,7 +93,8 @@ def restore(source: Path) -> None:
 
     def render(it: Bundle) -> None:
         say(f"Restored the hub, with {_size(it)}, in {state}.")
-        hint("No old token works. After `runbus start`: `runbus token create` and `runbus agent rekey`.")
+        hint("No old token works. After `runbus start`, make new ones: see `runbus token create --help`.")
+        hint("Each joined agent returns through `runbus agent rekey AGENT`.")
 
     with progress("Restoring"):
         bundle = offline.restore(state, source)

@@ -5,6 +5,7 @@ import click
 from ..client import Client
 from ..rules.mail import Receipt
 from ..rules.refusal import Refusal
+from .agent_view import look_up
 from .command import LARGEST_ID, Command, Group, in_run
 from .losses import write_off_delivery
 from .message_view import Labels, meaning
@@ -55,17 +56,22 @@ def delivery() -> None:
 @click.argument("id", type=click.IntRange(1, LARGEST_ID))
 def cancel(id: int) -> None:
     """Cancel one delivery. `runbus receipts` lists their ids."""
-    receipt = Client().cancel(id)
+    client = Client()
+    receipt = client.cancel(id)
     if receipt.resolved and receipt.state != "cancelled":
         raise Refusal("too-late", f"Delivery {id} is already {receipt.state}: {meaning(receipt)}.")
-    show(receipt, _show_cancel)
+    show(receipt, lambda it: _show_cancel(it, client))
 
 
 delivery.add_command(write_off_delivery)
 
 
-def _show_cancel(it: Receipt) -> None:
-    say(f"Delivery {it.id} of {it.message} to {it.to} is ", state(it.state), f": {meaning(it)}")
+def _show_cancel(it: Receipt, client: Client) -> None:
+    say(
+        f"Delivery {it.id} of {it.message} to {look_up(client, it.to)} is ",
+        state(it.state),
+        f": {meaning(it)}",
+    )
     if not it.resolved:
         say("It is not cancelled yet: its node must confirm that it was never read.")
-        hint("The request is kept until the node answers. `runbus receipts` shows the outcome.")
+        hint("The request is kept until the node answers. Its receipt then shows the outcome.")

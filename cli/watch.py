@@ -43,7 +43,8 @@ def log(run: str, follow: bool, jsonl: bool) -> None:
 
     def render(messages: list[Message]) -> None:
         if not messages:
-            say(f"No messages yet. Send one with `runbus send --run {run} --to AGENT TEXT`.")
+            first = f"No messages yet. Send one with `runbus send --run {run} --to AGENT TEXT`."
+            say(first if found.state == "open" else "This closed run holds no messages.")
         for message in messages:
             show_message(message, labels)
 

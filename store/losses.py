@@ -2,6 +2,7 @@
 
 from ..rules.authority import Caller
 from ..rules.mail import Receipt
+from ..rules.phrases import being
 from ..rules.refusal import Refusal
 from ..rules.retention import Confirmed
 from ..rules.states import FINAL
@@ -32,7 +33,8 @@ def write_off_spool(tx: Transaction, caller: Caller, name: str, request: Confirm
     """Archival then goes on without it. An agent that could not finish stopping is `lost`."""
     note, launch = _note(tx, caller, request), launches.find(tx, name)
     if launch["state"] not in ("stopping", *FINAL):
-        raise Refusal("agent-busy", f"{name} is {launch['state']}.", f"First run `runbus agent stop {name}`.")
+        cause = f"{members.describe(tx, name)} {being(launch['state'])}."
+        raise Refusal("agent-busy", cause, f"First run `runbus agent stop {name}`.")
     _lose(tx, launch, note)
     audit.record(tx, caller, "spool.write-off", name, request.reason)
 
@@ -69,9 +71,8 @@ def _lose(tx: Transaction, launch: Row, note: str) -> None:
 
 def _check_gone(tx: Transaction, name: str, run: str) -> None:
     if not any(row["state"] in FINAL for row in members.called(tx, name, run)):
-        raise Refusal(
-            "agent-busy", f"{name} can still read its mail.", "Cancel the delivery, or stop the agent first."
-        )
+        cause = f"{members.describe(tx, name, run)} can still read its mail."
+        raise Refusal("agent-busy", cause, "Cancel the delivery, or stop the agent first.")
 
 
 def _note(tx: Transaction, caller: Caller, request: Confirmed) -> str:

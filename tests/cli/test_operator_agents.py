@@ -12,7 +12,7 @@ from support.waiting import until
 @pytest.fixture
 def launch(hub, run):
     def launch(*arguments, **options):
-        flags = ["--run", run, "--node", "local", "--label", "a", "--headless", "--json"]
+        flags = ["--run", run, "--label", "a", "--headless", "--json"]
         return hub.runbus("launch", *flags, *arguments, **options)
 
     return launch
@@ -60,7 +60,7 @@ def test_a_command_that_fails_was_still_launched(hub, run, launch):
     name = launch("--key", "k", "--", "sh", "-c", "exit 7").ok["name"]
     hub.client.wait(run, exited=name, timeout=30)
     assert launch("--key", "k", "--", "sh", "-c", "exit 7").ok["exit_code"] == 7
-    assert "exited, exit code 7" in hub.runbus("agent", "show", name).out
+    assert "has exited, with exit code 7." in hub.runbus("agent", "show", name).out
     assert [each["name"] for each in hub.runbus("agent", "list", "--json").ok] == [name]
 
 
@@ -75,7 +75,7 @@ def test_a_command_that_cannot_be_executed_exits_1_and_names_its_agent(hub, laun
 
 
 def test_a_launch_that_fails_at_once_says_how_to_try_again(hub, run, launch):
-    flags = ["--key", "k", "--run", run, "--node", "local", "--label", "a", "--headless", "false"]
+    flags = ["--key", "k", "--run", run, "--label", "a", "--headless", "false"]
     hub.runbus("launch", *flags)
     name = hub.becomes("a", "exited").name
     hints = hub.runbus("launch", *flags).err
@@ -121,11 +121,11 @@ def test_a_stop_and_a_cancel_say_that_they_wait_for_the_node(hub, run, tmp_path)
         until(lambda: set(hub.states(run).values()) == {"node-stored"})
     until(lambda: hub.node("far").state == "unreachable")
     assert "not cancelled yet" in hub.runbus("delivery", "cancel", str(delivery.id)).out
-    assert "stopping, its node is not connected" in hub.runbus("agent", "stop", "a").out
+    assert "is stopping. Its node is not connected." in hub.runbus("agent", "stop", "a").out
 
 
 def test_a_piped_table_keeps_long_names_whole(hub):
     run, label = hub.client.create_run("r" * 80).name, "l" * 80
     agent = hub.puppet(run, label=label)
     _, row = hub.runbus("agent", "list", env={"COLUMNS": "40"}).out.splitlines()
-    assert row.split() == [run, agent.name, label, "ready", "running", "agent", "local"]
+    assert row.split() == [run, label, agent.name, "ready", "running", "agent", "local"]

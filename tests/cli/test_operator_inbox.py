@@ -92,4 +92,4 @@ def test_an_option_that_takes_one_value_refuses_a_second(shared, room):
     ):
         done = shared.runbus(*command)
         assert done.status == 2 and "more than once" in done.err
-    assert shared.texts(room) == []
+    assert shared.runbus("log", "--run", room, "--run", room, "--json").ok == []

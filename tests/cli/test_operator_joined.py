@@ -57,7 +57,7 @@ def test_the_directory_shows_presence_role_and_purpose_and_is_searchable(shared,
     assert shared.runbus("agent", "role", member.name, "host", "--json").ok["role"] == "host"
     _, row = shared.runbus("agent", "list", "REVIEWS", party.run).out.splitlines()
     expected = (
-        f"{party.run} {member.name} a ready waits for approval host (joined) Reviews \\u001b[2J{party.run}"
+        f"{party.run} a {member.name} ready waits for approval host (joined) Reviews \\u001b[2J{party.run}"
     )
     assert row.split() == expected.split()
     assert "No agent fits" in shared.runbus("agent", "list", "reviews", "nothing", "--run", party.run).out
@@ -73,7 +73,9 @@ def test_a_thread_is_found_by_search_and_neither_reads_it(shared, party):
     answer = b.reply(first.id, "Which one?")
     search = ["search", "--run", party.run]
     assert len(shared.runbus(*search, "connection", "reset", "--json").ok) == 2
-    assert f"runbus thread {first.id} --run {party.run}" in shared.runbus(*search, '"connection was"').err
+    assert (
+        f"runbus thread {first.id} --run {a.joined.run_id}" in shared.runbus(*search, '"connection was"').err
+    )
     assert "raise --limit" in shared.runbus(*search, "reset", "--limit", "1").err
     lines = shared.runbus("thread", answer.id).out.splitlines()
     assert [line.strip() for line in lines[1::2]] == ["The connection was reset.", "Which one?"]

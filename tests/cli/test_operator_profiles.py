@@ -40,7 +40,8 @@ def test_one_bad_profile_is_listed_with_its_fault_and_can_be_removed(runbus, fol
     (folder / "typo.toml").write_text('nod = "gpu1"')
     _, good, typo = runbus("profile", "list").out.splitlines()
     assert good.endswith("--node gpu1 --env K --may-wake -- 'a b'") and "'nod' is unknown" in typo
-    assert "Missing --run, here and in the profile good" in runbus("launch", "--profile", "good").err
+    (folder / "good.toml").write_text('node = "gpu1"')
+    assert "COMMAND after --, here and in the profile good" in runbus("launch", "--profile", "good").err
     assert runbus("profile", "remove", "typo").status == 0
     assert [each["name"] for each in runbus("profile", "list", "--json").ok] == ["good"]
 

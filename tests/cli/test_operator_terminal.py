@@ -112,7 +112,7 @@ def test_node_login_unlocks_a_key_after_a_restart_and_the_held_mail_moves(hub, r
     hub.restart()
     hub.node_becomes("far", "needs-login")
     held = hub.client.send(note("held", "a"), run)
-    assert "runbus node login" in hub.runbus("status").out
+    assert "`runbus node login far`" in hub.runbus("status").out
 
     logging_in = terminal("node", "login", "far", env={"NO_COLOR": "1"})
     logging_in.expect("assphrase")

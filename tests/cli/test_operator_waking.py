@@ -160,7 +160,7 @@ def test_a_launch_that_cannot_be_woken_says_why_and_where_to_look(shared, room, 
     agent = shared.client.agent(shared.puppet(room).name)
     show_started(replace(agent, adapter="codex", headless=False, detail="the reason", **facts))
     printed = capsys.readouterr()
-    assert printed.out.endswith(", the reason\n")
+    assert printed.out.endswith(". The reason.\n")
     assert words in printed.err and printed.err.endswith(f"runbus agent terminal {agent.name}\n")
 
 
