@@ -53,6 +53,17 @@ def test_commands_work_in_the_current_run_and_leaving_stops_nothing(hub, run, at
     assert hub.client.agent(agent.name).state == "ready"
 
 
+def test_the_prompt_offers_to_wake_an_idle_agent_in_the_current_run(hub, run, attach):
+    party = Party(hub, wake=True)
+    member = party.wakeable("a")
+    seat = attach("--run", party.run)
+    seat.do("run wakes --add 5", "105 left")
+    seat.do("send --to a Wake", "[y/N]")
+    seat.enter("y")
+    seat.expect("Sent operator-1")
+    assert member.due().next.id == "operator-1"
+
+
 def test_the_feed_and_the_bar_move_above_a_half_typed_line_and_text_stays_text(hub, attach):
     party, aside = Party(hub), Party(hub)
     scout, stranger = party.join("scout"), aside.join("stranger")

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from support.hub import BIN, note, refused
 from support.party import Party
@@ -93,3 +94,24 @@ def test_an_option_that_takes_one_value_refuses_a_second(shared, room):
         done = shared.runbus(*command)
         assert done.status == 2 and "more than once" in done.err
     assert shared.runbus("log", "--run", room, "--run", room, "--json").ok == []
+
+
+def test_a_label_that_changed_hands_means_its_present_holder_as_a_sender(shared):
+    party = Party(shared)
+    former = party.join("a")
+    former.send(note("old", "operator"))
+    former.leave()
+    sent = party.join("a").send(note("new", "operator")).id
+    assert shared.client.wait(party.run, sender="a", timeout=0).message.id == sent
+    assert [it.id for it in shared.client.inbox(party.run, sender="a")] == [sent]
+
+
+def test_a_wait_on_several_senders_goes_on_until_the_last_is_gone(shared):
+    party = Party(shared)
+    reader, gone, slow = party.join("reader"), party.join("gone"), party.join("slow")
+    gone.leave()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(reader.inbox, sender=["gone", "slow"], wait=50)
+        assert not wait([waiting], timeout=0.5).done
+        sent = slow.send(note("t", "reader")).id
+        assert [it.id for it in waiting.result()] == [sent]
