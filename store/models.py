@@ -88,6 +88,7 @@ class Node(Table):
     fingerprint = Text(null=True)
     host = Text(null=True)
     python = Text(null=True)
+    low_space = Integer(null=True)
 
 
 class Run(Table):
@@ -181,6 +182,12 @@ class Tally(Table):
     count = Integer()
 
 
+class Backlog(Table):
+    run = Text()
+    recipient = Text()
+    count = Integer()
+
+
 class Pair(Table):
     run = Text()
     sender = Text()
@@ -232,6 +239,8 @@ class Rejection(Table):
     code = Text()
     message = Text()
     ts = Text()
+    seen = Boolean()
+    cleared = Boolean()
 
 
 class Request(Table):

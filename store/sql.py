@@ -73,6 +73,7 @@ class Session:
         pragmas["temp_store"] = "memory"
         # The same few pages change in every commit, so rarer checkpoints copy far fewer.
         pragmas["wal_autocheckpoint"] = 8000
+        pragmas["journal_size_limit"] = 64 * 2**20  # or the log would stay as large as it ever was
         self._database: Any = SqliteDatabase(
             str(path),
             pragmas=pragmas if writable else {"query_only": 1},
@@ -132,6 +133,7 @@ class Transaction(Session):
         self.terms = terms or Terms()
         self.now = timestamp()
         self.topics: set[str] = set()
+        self.disk_full = False
 
     def attempt(self, work: Callable[["Transaction"], R]) -> R | Exception:
         """If `work` raises, its changes alone are undone. A failing disk ends the whole transaction."""

@@ -214,7 +214,7 @@ class Ledger:
         (used,), limits = self.rows("SELECT * FROM hub"), self.world.limits
         for limit in ("runs", "messages", "deliveries", "unresolved"):
             assert used[limit] <= getattr(limits, limit), f"the `{limit}` limit is passed"
-        (most,) = self.rows("SELECT max(unresolved) FROM identity")[0]
+        (most,) = self.rows("SELECT ifnull(max(count), 0) FROM backlog")[0]
         assert most <= limits.unresolved_per_recipient, "the limit for one recipient is passed"
 
     def check_at_rest(self):

@@ -36,6 +36,7 @@ _COUNTED = {
     "tally": "SELECT run, state, count(*) FROM delivery GROUP BY 1, 2",
     "pair": """SELECT d.run, sender, recipient, count(*)
         FROM delivery d JOIN message m ON m.id = d.message GROUP BY 1, 2, 3""",
+    "backlog": "SELECT run, recipient, count(*) FROM delivery WHERE NOT resolved GROUP BY 1, 2",
     "board": "SELECT run, type, count(*) FROM card GROUP BY 1, 2",
 }
 # Each query finds the counters that differ from the rows that they count.
@@ -45,7 +46,7 @@ _DRIFT = (
         (SELECT count(*) FROM delivery), (SELECT count(*) FROM delivery WHERE NOT resolved))""",
     """SELECT * FROM identity WHERE (unresolved, rejects) != (
         (SELECT count(*) FROM delivery WHERE recipient = name AND NOT resolved),
-        (SELECT count(*) FROM rejection WHERE agent = name))""",
+        (SELECT count(*) FROM rejection WHERE agent = name AND NOT cleared))""",
     "SELECT * FROM run WHERE messages != (SELECT count(*) FROM message WHERE message.run = run.id)",
     *(
         query
