@@ -1,5 +1,6 @@
 """`runbus-agent mcp`: one JSON-RPC message a line. Each tool call has a thread, so waits block nothing."""
 
+import os
 import sys
 import threading
 import time
@@ -113,6 +114,9 @@ class _Server:
         else:
             busy = Refusal("overloaded", f"{MAX_CALLS} calls are running.", "Let one end, then try again.")
             settle(mcp.answer(request, mcp.refusing(busy)))
+            if request.method == "tools/list" and (ready := os.environ.get("RUNBUS_MCP_READY")):
+                with suppress(OSError), open(ready, "wb"):  # a launch holds its first prompt back for this
+                    pass
 
     def _notified(self, request: mcp.Request) -> None:
         id = request.params.get("requestId")
