@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..client import Client
 from ..client.channel import unwrap
+from ..client.home import UPKEEP_SECONDS, socket_path
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode, load
 
@@ -57,6 +58,13 @@ def spawn(state: str, listen: Listen, environment: Mapping[str, str] | None = No
     if status != 200:
         child.wait()  # so that it holds no lock when the caller tries again
     return load(Started, unwrap(status, document))
+
+
+def owners_client(state: str) -> Client:
+    """A controller whose folder was deleted just now takes a moment to open its spare socket."""
+    if not os.path.exists(socket_path(state)):
+        time.sleep(1.5 * UPKEEP_SECONDS)
+    return Client(socket_path(state))
 
 
 def shut_down(client: Client) -> int:

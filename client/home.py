@@ -2,9 +2,12 @@
 
 import os
 import stat
+import time
+from contextlib import suppress
 
 from ..rules.refusal import Refusal
 
+UPKEEP_SECONDS = 1  # how soon a controller replaces a socket that was removed
 _MAX_SOCKET_PATH = 100  # the kernel allows 104 bytes on macOS and 108 on Linux
 
 
@@ -18,13 +21,36 @@ def state_dir() -> str:
 
 
 def socket_path(state: str) -> str:
+    """Where the owner finds the controller. If its socket was just removed, this waits for the new one."""
     state = os.path.realpath(state)
+    usual, deadline = usual_socket(state), time.monotonic() + 3 * UPKEEP_SECONDS
+    while True:
+        for path in (spare_socket(state), usual):
+            with suppress(OSError):
+                if os.lstat(path).st_uid == os.getuid():
+                    return path
+        if time.monotonic() > deadline or not _is_held(state):
+            return usual
+        time.sleep(0.02)
+
+
+def usual_socket(state: str) -> str:
     path = os.path.join(state, "api.sock")
-    if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
-        return path
+    return path if len(os.fsencode(path)) <= _MAX_SOCKET_PATH else spare_socket(state)
+
+
+def spare_socket(state: str) -> str:
+    """For a state folder whose path is too long for a socket, or that is gone."""
     from hashlib import sha256
 
     return f"/tmp/runbus-{os.getuid()}/{sha256(os.fsencode(state)).hexdigest()[:24]}.sock"
+
+
+def _is_held(state: str) -> bool:
+    with suppress(OSError, ValueError, OverflowError), open(os.path.join(state, "lock")) as lock:
+        os.kill(int(lock.read()), 0)
+        return True
+    return False
 
 
 def check_private(folder: str) -> None:

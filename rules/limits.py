@@ -18,18 +18,30 @@ class Limits:
     node_archives: int = 8_192
 
 
-_ARCHIVE = "Archive a finished run with `runbus run finish RUN --archive DIR`, or raise"
+_ARCHIVE = "Archive a finished run, as `runbus status` shows, or raise"
 _WAYS_OUT = {
     "node_archives": "Free them with `runbus node archives pull`, or raise",
-    "unresolved": "Have recipients read their mail, cancel some with `runbus delivery cancel`, or raise",
-    "unresolved_per_recipient": "Wait until they read, cancel some with `runbus delivery cancel`, or raise",
-    "rejects": "Stop the agent with `runbus agent stop --reject-waiting`, or raise",
+    "unresolved": "Have the mail read or cancelled (`runbus status` shows who holds it), or raise",
+    "unresolved_per_recipient": "Send it again once they have read some, or raise",
+    "rejects": "Have an operator clear the agent's refusals, as `runbus status` shows, or raise",
 }
 
 
+def _setting(limit: str) -> str:
+    return f"`{limit}` under [limits] in config.toml and restart the controller."
+
+
 def way_out(limit: str) -> str:
-    setting = f"`{limit}` under [limits] in config.toml"
-    return f"{_WAYS_OUT.get(limit, _ARCHIVE)} {setting} and restart the controller."
+    return f"{_WAYS_OUT.get(limit, _ARCHIVE)} {_setting(limit)}"
+
+
+def or_raise(limit: str) -> str:
+    return f"Or raise {_setting(limit)}"
+
+
+def in_last_tenth(used: int, allowed: int) -> bool:
+    """While several runs are open, this part is for operators and for runs under their even share."""
+    return used > allowed - allowed // 10
 
 
 def hub_full(limits: Limits, limit: str) -> Refusal:
@@ -38,8 +50,20 @@ def hub_full(limits: Limits, limit: str) -> Refusal:
     )
 
 
-def recipient_full(limits: Limits, name: str) -> Refusal:
+def share_used(limits: Limits, limit: str, run: str, held: int) -> Refusal:
     cause = (
-        f"{name} has {limits.unresolved_per_recipient:,} unresolved deliveries, the limit for one recipient."
+        f"The run {run} holds {held:,} of the `{limit}` limit of {getattr(limits, limit):,},"
+        " and the last tenth is kept for operators and for runs that hold less."
     )
+    return Refusal("capacity", cause, way_out(limit))
+
+
+def recipient_full(limits: Limits, who: str) -> Refusal:
+    allowed = limits.unresolved_per_recipient
+    cause = f"{who} has {allowed:,} unresolved deliveries, the limit for one recipient in one run."
     return Refusal("recipient-full", cause, way_out("unresolved_per_recipient"))
+
+
+def disk_full() -> Refusal:
+    cause = "The controller's disk is full, so it takes no new mail."
+    return Refusal("storage", cause, "Free some space on it. Reading mail and stopping agents still work.")

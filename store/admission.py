@@ -41,7 +41,7 @@ from .room import Room
 from .sql import Row, Statement, Transaction, slot
 
 # These can pass, so an outbox item waits on them instead of being rejected.
-_PASSING = ("capacity", "grant-expired", "grant-revoked")
+_PASSING = ("capacity", "storage")
 
 _LAST_SEQ = Statement(
     Message.select(fn.MAX(Message.seq)).where(Message.sender == slot("sender"), Message.run == slot("run"))
@@ -74,7 +74,7 @@ class Batch:
         roster = before.roster if before.version == self._run["roster"] else load_roster(tx, run)
         self._addressing = Addressing(tx, self._run, roster)
         self.ledger = Ledger(self._run["roster"], roster, dict(before.counters))
-        self._room = Room(tx)
+        self._room = Room(tx, self._run)
         self._unused: set[tuple[str, str]] = set()
         self._intake = Intake(tx, run)
         self.write = self._intake.write
@@ -121,14 +121,17 @@ class Batch:
     def publish(self, agent: str, items: list[tuple[Item, Submission]]) -> Published:
         """An agent's order is kept: nothing overtakes an item that waits."""
         verdicts: list[Verdict] = []
+        member = self.ledger.roster[agent]
+        refused = rejections.for_now(self._tx, agent, [item for item, _ in items])
         for item, submission in items:
             try:
-                outcome = self._judge(self.ledger.roster[agent], item, submission)
+                outcome = refused.get((item.id, item.digest)) or self._judge(member, item, submission)
             except Refusal as waiting:
                 return Published(verdicts, waiting)
             if isinstance(outcome, mail.Sent):
                 verdicts.append(Verdict(item.id, item.digest, sent=outcome))
             else:
+                refused[item.id, item.digest] = outcome
                 verdicts.append(
                     Verdict(item.id, item.digest, rejection=replace(outcome, id=item.id, digest=item.digest))
                 )
@@ -151,7 +154,8 @@ class Batch:
                 return earlier
             if not member["reject_waiting"]:
                 if lapse or refusal.code in _PASSING:
-                    raise lapse or refusal from None
+                    # An outbox that waits for capacity is tried again whenever room is made.
+                    raise lapse or Refusal("capacity", refusal.message) from None
                 if identities.get(tx, agent)["rejects"] >= tx.limits.rejects:
                     raise hub_full(tx.limits, "rejects") from None
             return rejections.record(tx, item, submission, refusal)
@@ -200,7 +204,7 @@ class Batch:
         seq = self._last_seq(sender) + 1
         message_id = f"{sender}-{seq}"
         body = encode_body(with_id(draft.type, draft.body, message_id))
-        self._room.take(recipients)
+        self._room.take(caller, recipients)
 
         self.ledger.counters[sender] = seq
         message = self._intake.add_message(sender, seq, draft, body, addressed)

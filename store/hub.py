@@ -2,7 +2,7 @@
 
 from peewee import fn
 
-from ..rules.limits import Limits
+from ..rules.limits import Limits, disk_full
 from ..rules.records import Usage
 from . import topics
 from .models import Hub
@@ -30,6 +30,8 @@ def renew(tx: Transaction) -> None:
 
 def probe(tx: Transaction) -> None:
     """A real write, so that health covers the path that sends take."""
+    if tx.disk_full:
+        raise disk_full()
     tx.change(_PROBE)
 
 

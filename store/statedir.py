@@ -13,6 +13,7 @@ import psutil
 
 from ..rules.refusal import Refusal
 from .bundles import make_folder, private
+from .disk import Reserve
 from .sql import Session
 
 DATABASE = "runbus.db"
@@ -55,9 +56,14 @@ def lock(state: Path) -> Generator[None]:
                 f"runbus is already running in {state}, as process {file.read().strip() or '?'}.",
                 "See `runbus status`. An export, import, backup or restore needs `runbus stop` first.",
             ) from None
+        if (reserve := Reserve(state)).no_room():
+            reserve.give_up()  # opening the database takes some space
         file.truncate(0)
         print(os.getpid(), file=file, flush=True)
-        yield
+        try:
+            yield
+        finally:
+            file.truncate(0)
 
 
 def check_local(state: Path, mounts: dict[str, str]) -> None:
