@@ -24,6 +24,7 @@ from ..rules.refusal import Refusal
 from ..rules.requests import NewRun
 from ..rules.roster import OWN_RUN
 from ..store import credentials, hub, identities, inbound, launches, nodes, repeats, runs, starts, topics
+from ..store.disk import Disk
 from ..store.sql import Row, Session, Transaction
 from .base import Address, Errands, Reply, unavailable
 from .link import Dialer, Route
@@ -38,6 +39,7 @@ from .surroundings import DEADLINE, Answerer, Surroundings
 R = TypeVar("R")
 
 _SEEN_SECONDS = 30
+_READERS = 4
 
 
 class Controller:
@@ -49,7 +51,12 @@ class Controller:
         self.limits = limits
         self.terms = terms or Terms()
         self.dialer = dialer
-        self.db = Session(path)
+        # All are opened now: later, the path may lead to another file or to none.
+        self._sessions = [Session(path) for _ in range(1 + _READERS)]
+        self.db, *self._unused_readers = self._sessions
+        for session in self._sessions:
+            hub.facts(session)
+        self.disk = Disk(path)
         self.signals = Signals()
         # Every request needs these, and each SQLite call on the loop hands the interpreter to another thread.
         self.caller_of = Memo(
@@ -71,12 +78,12 @@ class Controller:
         self._probe: tuple[float, Reply[None]] | None = None
         self._seen_until: dict[str, float] = {}
         self._readers = threading.local()
-        self._pool = ThreadPoolExecutor(4, "reader", self._open_reader)
+        self._pool = ThreadPoolExecutor(_READERS, "reader", self._open_reader)
 
     async def start(self, local_dir: str, died: Callable[[], None]) -> None:
         """`local_dir` is for the node `local`. `died` is called, on any thread, if the supervisor fails."""
         self._supervisor.occupy(Supervisor.start(self._supervisor, died, self.directory, Errands(self._loop)))
-        await self._ensure("store", StoreActor, self._path, self.limits, self.signals, self.terms)
+        await self._ensure("store", StoreActor, self._path, self.limits, self.signals, self.terms, self.disk)
         await self.write(partial(_begin, local_dir))
         for run in runs.open_ids(self.db):
             await self._run_address(run)
@@ -92,7 +99,8 @@ class Controller:
         self.signals.close()
         await asyncio.to_thread(self._supervisor.stop)
         self._pool.shutdown()
-        self.db.close()
+        for session in self._sessions:
+            session.close()
 
     @property
     def supervised(self) -> bool:
@@ -238,7 +246,7 @@ class Controller:
         return self._supervisor.ask(Ensure(name, lambda address, died: kind.start(address, died, *arguments)))
 
     def _open_reader(self) -> None:
-        self._readers.session = Session(self._path)
+        self._readers.session = self._unused_readers.pop()
 
 
 def _begin(local_dir: str, tx: Transaction) -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.states import NodeState
 from ..rules.wire import HEARTBEAT_SECONDS, Facts, Hello, Resolve, Watch
-from ..store import hub, launches, nodes
+from ..store import disk, hub, launches, nodes
 from ..store.results import UNKEYED, Once
 from ..store.sql import Row, Transaction
 from .base import Actor, Address, Errands, Message
@@ -152,6 +153,7 @@ class NodeActor(Actor):
     async def _take_link(self, link: Link, facts: Facts) -> None:
         def arrive(tx: Transaction) -> list[Row]:
             nodes.connected(tx, self._name, facts)
+            disk.note_node(self._name, None, tx)
             return launches.on_node(tx, self._name)
 
         self._link = link
@@ -160,9 +162,15 @@ class NodeActor(Actor):
         logger.info("Node {} is connected", self._name)
 
     async def _watch(self, link: Link) -> None:
+        recorded: int | None = None
         while True:
-            for agent in await self._errands.run(link.call(Watch(), HEARTBEAT_SECONDS + DEADLINE)):
+            watched = await self._errands.run(link.call(Watch(), HEARTBEAT_SECONDS + DEADLINE))
+            for agent in watched.agents:
                 self._wake(agent)
+            if watched.low_space != recorded:
+                with suppress(Refusal):  # the next answer brings it again
+                    await self._around.write(partial(disk.note_node, self._name, watched.low_space))
+                    recorded = watched.low_space
 
     async def _lose_link(self, refusal: Refusal) -> bool:
         """Returns whether to dial again."""

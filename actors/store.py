@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from ..rules.federation import Terms
 from ..rules.limits import Limits
 from ..rules.refusal import Refusal
 from ..store import topics
+from ..store.disk import Disk
 from ..store.sql import Transaction, timestamp
 from .base import Actor, Address, Message, Reply
 from .signals import Signals
@@ -37,10 +39,12 @@ class StoreActor(Actor):
         limits: Limits,
         signals: Signals,
         terms: Terms | None = None,
+        disk: Disk | None = None,
     ) -> None:
         super().__init__(address, died)
         self._tx = Transaction(path, limits, terms)
         self._signals = signals
+        self._disk = disk
         self._queued: list[tuple[Write[Any], Reply[Any] | None]] = []
 
     def receive(self, message: Message[Any], reply: Reply[Any] | None) -> None:
@@ -55,8 +59,11 @@ class StoreActor(Actor):
     def _flush(self) -> None:
         queued, self._queued = self._queued, []
         connection = self._tx.connection
+        commit, was_full = partial(self._commit, [write for write, _ in queued]), self._tx.disk_full
         try:
-            outcomes = self._commit([write for write, _ in queued])
+            outcomes = self._disk.commit(self._tx, commit) if self._disk else commit()
+        except Refusal as lost:
+            outcomes = [Refusal(lost.code, lost.message) for _ in queued]
         except sqlite3.OperationalError as error:
             # A full or failing disk. A transaction left open would fail every later write.
             logger.error("A commit failed: {}", error)
@@ -65,6 +72,8 @@ class StoreActor(Actor):
             outcomes = [
                 Refusal("storage", f"The controller could not write: {error}.", remedy) for _ in queued
             ]
+        if was_full and not self._tx.disk_full:
+            self._signals.publish({topics.CAPACITY})
         for (_, reply), outcome in zip(queued, outcomes, strict=True):
             self.address.answer(reply, outcome)
 

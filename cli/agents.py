@@ -14,6 +14,7 @@ from .invites import show_invite, with_expiry
 from .launches import Variables, report_start, with_env, with_grant
 from .losses import write_off_agent
 from .output import hint, say, show
+from .words import counted
 
 _name_or_label = click.argument("name", metavar="AGENT")
 
@@ -166,6 +167,17 @@ def rekey(name: str, run: str | None, to: str | None, expires: str | None) -> No
     """
     client, seconds = Client(), invite_seconds(expires)
     show(client.invite(NewInvite(to, client.agent(name, run).name, seconds)), show_invite)
+
+
+@agent.command("clear-rejects")
+@_name_or_label
+@maybe_in_run
+def clear_rejects(name: str, run: str | None) -> None:
+    """Clear an agent's refused sends, so that they count for no limit and no warning.
+
+    Their records stay in its spool, and go into the run's archive.
+    """
+    show(Client().clear_rejects(name, run), lambda it: say(f"Cleared {counted(it.cleared, 'refusal')}."))
 
 
 agent.add_command(write_off_agent)

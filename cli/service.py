@@ -6,9 +6,8 @@ from pathlib import Path
 
 import click
 
-from ..client import Client
 from .command import Command, examples
-from .daemon import Listen, Started, shut_down, spawn
+from .daemon import Listen, Started, owners_client, shut_down, spawn
 from .output import Paint, hint, say, show, wants_json
 from .owner import own_state
 
@@ -63,5 +62,5 @@ def stop() -> None:
 
     Agents keep running, and their mail moves when it starts again.
     """
-    own_state()
-    show({"pid": shut_down(Client()), "state": "stopped"}, lambda _: say("The controller has stopped."))
+    client = owners_client(own_state())
+    show({"pid": shut_down(client), "state": "stopped"}, lambda _: say("The controller has stopped."))

@@ -15,6 +15,7 @@ from ..rules.joining import Invite, NewInvite
 from ..rules.mail import Message, Receipt, Sent
 from ..rules.records import AuditEntry, Event, Login, Node, Preview, Prompt, Run, Status, Token, Waited
 from ..rules.refusal import Refusal
+from ..rules.rejects import Cleared
 from ..rules.requests import (
     ChangeWakes,
     MoveAgent,
@@ -189,6 +190,9 @@ class Client(MailClient):
 
     def regrant(self, agent: str, run: Optional[str] = None, *, seconds: Optional[int] = None) -> AgentRecord:
         return load(AgentRecord, self._post("agents", agent, "regrant", body=Regrant(seconds), run=run))
+
+    def clear_rejects(self, agent: str, run: Optional[str] = None) -> Cleared:
+        return load(Cleared, self._post("agents", agent, "clear-rejects", run=run))
 
     def rebind(self, agent: str, run: Optional[str] = None) -> AgentRecord:
         return load(AgentRecord, self._post("agents", agent, "rebind", run=run))

@@ -61,7 +61,7 @@ class _Helper:
         if self._news is None:
             self._serve(call, name, args, {"Hello": self._hello})
         elif name == "Watch":
-            self._news.watch(lambda agents: self._write({"id": call, "result": agents}))
+            self._news.watch(lambda watched: self._write({"id": call, "result": watched}))
         else:
             pool = self._pool if name == "Exchange" else self._slow
             pool.submit(self._serve, call, name, args, self._handlers)

@@ -7,13 +7,14 @@ from threading import Lock
 from typing import NoReturn, Optional
 
 from ..rules.refusal import Refusal
-from ..rules.wire import HEARTBEAT_SECONDS, RESCAN_SECONDS, Exchange, Exchanged
+from ..rules.space import low_space
+from ..rules.wire import HEARTBEAT_SECONDS, RESCAN_SECONDS, Exchange, Exchanged, Watched
 from .bell import Bell, ring_tools
 from .exchange import Exchanger, require
 from .fence import Fence
 from .layout import Spool
 
-Reply = Callable[[list[str]], None]
+Reply = Callable[[Watched], None]
 
 
 class News:
@@ -29,6 +30,8 @@ class News:
         self._suspects: set[str] = set()
         self._watch: Optional[Reply] = None
         self._watch_ends = 0.0
+        self._low_space: Optional[int] = None
+        self._said_low = False
 
     def exchange(self, op: Exchange) -> Exchanged:
         self._fence.check()
@@ -46,7 +49,7 @@ class News:
             earlier, self._watch = self._watch, reply
             self._watch_ends = time.monotonic() + HEARTBEAT_SECONDS
         if earlier:
-            earlier([])
+            earlier(Watched([], self._low_space))
         if self._suspects:
             self._bell.wake()
 
@@ -62,6 +65,7 @@ class News:
                 rescan = now + RESCAN_SECONDS
                 self._fence.check()
                 self._suspects.update(self._rescanned.copy())
+                self._low_space = low_space(self._fence.home)
             if now >= marked + HEARTBEAT_SECONDS:
                 marked = now
                 self._fence.mark_up()
@@ -76,12 +80,18 @@ class News:
             ring_tools(self._exchangers[agent].spool)
 
     def _answer(self, agents: list[str]) -> None:
+        is_low = self._low_space is not None
         with self._lock:
-            if not agents and time.monotonic() < self._watch_ends - RESCAN_SECONDS:
+            if (
+                not agents
+                and is_low == self._said_low
+                and time.monotonic() < self._watch_ends - RESCAN_SECONDS
+            ):
                 return
             reply, self._watch = self._watch, None
         if reply:
-            reply(agents)
+            self._said_low = is_low
+            reply(Watched(agents, self._low_space))
 
     def _has_news(self, agent: str) -> bool:
         try:

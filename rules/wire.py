@@ -70,8 +70,16 @@ class Advance(Op[bool]):
 
 
 @dataclass(frozen=True)
-class Watch(Op[list[str]]):
-    """Answered with the agents whose spools have news that no exchange has reported yet."""
+class Watched:
+    """`agents` have news that no exchange has reported yet. `low_space` is the MiB free, if that is short."""
+
+    agents: list[str]
+    low_space: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Watch(Op[Watched]):
+    """Answered when a spool has news, or the node's disk becomes or stops being short of space."""
 
 
 @dataclass(frozen=True)

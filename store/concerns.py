@@ -7,10 +7,10 @@ from typing import Literal, get_args
 
 from peewee import SQL, fn
 
-from ..rules.limits import WARN_FROM, Limits, way_out
+from ..rules.limits import Limits
 from ..rules.phrases import being, counted, sentence
 from ..rules.waking import DEFAULT_BUDGET
-from . import archives, credentials, hub, identities, launches, members, nodes, peers, rejections, runs
+from . import archives, capacity, credentials, identities, launches, members, nodes, peers, runs
 from .models import Delivery, Member, Run
 from .sql import Row, Session, Statement, slot, timestamp
 
@@ -30,7 +30,6 @@ ConcernKind = Literal[
 ]
 
 _GRANT_WARNING_SECONDS = 3 * 24 * 3600
-_REFUSAL_SECONDS = 24 * 3600
 # Every exchange and submission passes through an uncertain state, so only one that lasts is news.
 _DOUBT_SECONDS = 30
 
@@ -60,23 +59,17 @@ class Concern:
 
 
 def every(db: Session, limits: Limits) -> list[Concern]:
-    found = [*_of_hub(db, limits), *_of_deliveries(db)]
+    found = [*_of_hub(db), *_of_deliveries(db)]
     for member in members.active(db):
-        found += [Concern(*each, member["run"], member["name"]) for each in _of_agent(db, member, limits)]
+        found += [Concern(*each, member["run"], member["name"]) for each in _of_agent(db, member)]
+    found += [Concern(*each) for each in capacity.every(db, limits)]
     return sorted(found, key=lambda concern: get_args(ConcernKind).index(concern.kind))
 
 
-def _of_hub(db: Session, limits: Limits) -> Iterator[Concern]:
-    for usage in hub.usage(db, limits):
-        if usage.used >= WARN_FROM * usage.allowed:
-            cause = f"{usage.used:,} of {usage.allowed:,} {usage.limit} are used."
-            yield Concern("capacity", cause, way_out(usage.limit))
+def _of_hub(db: Session) -> Iterator[Concern]:
     for node in nodes.every(db):
         if node.detail and node.state != "lost":
             yield Concern("node", f"The node {node.name} {being(node.state)}. {sentence(node.detail)}")
-        if node.archives >= WARN_FROM * limits.node_archives:
-            cause = f"{node.name} holds {node.archives:,} of {limits.node_archives:,} archived spools."
-            yield Concern("capacity", cause, way_out("node_archives"))
     for each in archives.every(db):
         if each.step != "done":
             remedy = (
@@ -113,7 +106,7 @@ def _see_receipts(db: Session, run: str) -> str:
     return f"See `runbus receipts --run {runs.by_id(db, run)['name']} --unresolved`."
 
 
-def _of_agent(db: Session, member: Row, limits: Limits) -> Iterator[tuple[ConcernKind, str, str]]:
+def _of_agent(db: Session, member: Row) -> Iterator[tuple[ConcernKind, str, str]]:
     name, who, lapse = member["name"], members.known_as(member), launches.grant_lapse(member)
     if member["waiting"]:
         yield "grant" if lapse else "outbox", f"{who} has mail held in its outbox. {member['waiting']}", ""
@@ -131,10 +124,3 @@ def _of_agent(db: Session, member: Row, limits: Limits) -> Iterator[tuple[Concer
         yield "agent", f"{who} {being(member['state'])}. {sentence(member['detail'])}", look
     elif exited and member["exit_code"]:
         yield "agent", f"{who} exited with status {member['exit_code']}.", look
-    for last in rejections.latest(db, name)[-1:] if member["rejects"] else []:
-        if last.ts > timestamp(-_REFUSAL_SECONDS):
-            cause = f"The hub refused {member['rejects']:,} of {name}'s sends. The latest: {last.message}"
-            yield "refusal", cause, f"See `runbus agent show {name}`."
-    for count, limit in (("unresolved", "unresolved_per_recipient"), ("rejects", "rejects")):
-        if member[count] >= WARN_FROM * (allowed := getattr(limits, limit)):
-            yield "capacity", f"{name} has {member[count]:,} of {allowed:,} {count}.", way_out(limit)

@@ -1,13 +1,10 @@
 """Names: issued once, never reused, and never equal to a label."""
 
-import msgspec
-from peewee import fn
-
 from ..rules.naming import candidates
 from ..rules.refusal import Refusal
 from ..rules.roster import MAX_PROFILE_FIELD, Kind, Profile
 from .models import Identity, Member
-from .sql import Row, Session, Statement, Transaction, given, slot, slots
+from .sql import Row, Session, Statement, Transaction, slot, slots
 
 _LABELLED = Statement(Member.select(Member.name).where(Member.label == slot("label")))
 _THIS = Identity.name == slot("name")
@@ -17,11 +14,6 @@ _ADD_REMOTE = Statement(Identity.insert(kind="remote", **slots("name", "address"
 _SET_PROFILE = Statement(Identity.update(**slots("purpose", "model", "project", "machine")).where(_THIS))
 _SET_SEEN = Statement(Identity.update(**slots("seen")).where(_THIS))
 _OPERATORS = Statement(Identity.select(Identity.name).where(Identity.kind == "operator"))
-_UNRESOLVED = Statement(
-    Identity.select(fn.json_group_object(Identity.name, Identity.unresolved)).where(
-        Identity.name.in_(given())
-    )
-)
 
 
 def find(db: Session, name: str) -> Row | None:
@@ -30,12 +22,6 @@ def find(db: Session, name: str) -> Row | None:
 
 def get(db: Session, name: str) -> Row:
     return db.one(_FIND, name=name)
-
-
-def unresolved(db: Session, names: list[str]) -> dict[str, int]:
-    """How many deliveries to each are unresolved. A remote address may have had none yet."""
-    known = db.value(_UNRESOLVED, rows=msgspec.json.encode(names))
-    return dict.fromkeys(names, 0) | msgspec.json.decode(known)
 
 
 def is_free(db: Session, name: str) -> bool:

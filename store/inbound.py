@@ -9,7 +9,7 @@ from ..rules.draft import MAX_SUBJECT, Draft
 from ..rules.federation import Incoming, alias_of
 from ..rules.refusal import Refusal, quote
 from ..rules.states import RECEIVING
-from . import credentials, deliveries, hub, identities, keys, members, messages, peers, runs
+from . import backlog, credentials, deliveries, hub, identities, keys, members, messages, peers, runs
 from .models import Received
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
@@ -55,7 +55,7 @@ def run_of(db: Session, incoming: Incoming) -> str | None:
 
 def prepare(tx: Transaction, run: str, incoming: Incoming) -> tuple[Draft, Row | None]:
     """The draft and its parent. A reference that means nothing here is dropped, and its text kept."""
-    _check_share(tx, peers.of_address(tx, incoming.sender), incoming.recipient)
+    _check_share(tx, peers.of_address(tx, incoming.sender), run, incoming.recipient)
     parent, re = (_known(tx, incoming, uri, run) for uri in (incoming.in_reply_to, incoming.re))
     kind, body = incoming.type, incoming.body
     if (
@@ -101,9 +101,10 @@ def _known(db: Session, incoming: Incoming, uri: str | None, run: str | None = N
     return None
 
 
-def _check_share(tx: Transaction, peer: Row, recipient: str) -> None:
+def _check_share(tx: Transaction, peer: Row, run: str, recipient: str) -> None:
     """Half of each recipient's room is kept for local mail, whatever all peers together send."""
     shares = (("messages", "messages"), ("messages", "deliveries"), ("unresolved", "unresolved"))
     full = any(peer[used] + 1 > max(1, tx.terms.share * getattr(tx.limits, limit)) for used, limit in shares)
-    if full or identities.get(tx, recipient)["unresolved"] >= max(1, tx.limits.unresolved_per_recipient // 2):
+    waiting = backlog.unresolved(tx, run, [recipient])[recipient]
+    if full or waiting >= max(1, tx.limits.unresolved_per_recipient // 2):
         raise Refusal("capacity", "This hub has no more room for your mail just now.", "Try again later.")

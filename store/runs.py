@@ -193,7 +193,7 @@ def close(tx: Transaction, caller: Caller, run: str) -> records.Run:
     if by_id(tx, run)["state"] == "open":
         tx.change(_CLOSE, run=run)
         audit.record(tx, caller, "run.close", run)
-        tx.topics.add(topics.RUNS)
+        tx.topics.update((topics.RUNS, topics.CAPACITY))  # the other runs' shares grow
     return view(tx, by_id(tx, run))
 
 

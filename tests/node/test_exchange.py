@@ -180,11 +180,11 @@ def test_a_sealed_spool_takes_no_send_and_still_drains(node, helper, spool):
 def test_a_watch_reports_rung_and_unrung_news(node, helper, spool):
     helper.exchange(store=[message(1)])
     SpoolMailbox(spool.path).read("bob-1")
-    assert helper.call(Watch()) == ["ada"]
+    assert helper.call(Watch()).agents == ["ada"]
     helper.exchange()
     watch = helper.begin(Watch())
     drop(spool.outbox, "a.json", b"no bell was rung")
-    assert watch.result(20) == ["ada"]
+    assert watch.result(20).agents == ["ada"]
 
 
 def test_reported_and_waiting_work_is_not_news(node, helper, spool):
@@ -195,7 +195,7 @@ def test_reported_and_waiting_work_is_not_news(node, helper, spool):
     held = helper.exchange(waiting="The hub is full.")
     assert (held.outbox, held.more, len(held.receipts)) == ([], False, 1)
     drop(other.outbox, "a.json", b"found by a rescan, which looks at both")
-    assert helper.call(Watch()) == ["eve"]
+    assert helper.call(Watch()).agents == ["eve"]
     assert len(helper.exchange().outbox) == 1
     assert not os.path.exists(spool.waiting)
 

@@ -66,7 +66,7 @@ def test_an_exit_is_news_with_its_code_and_leaves_a_log(node, helper, headless, 
     helper.call(Start(node.record("sh", "-c", f"read x <go; seq 3000; {ending}", headless=headless), 1))
     assert helper.exchange().process.state == "ready"
     (node.home / "go").write_text("\n")
-    assert helper.call(Watch()) == ["ada"]
+    assert helper.call(Watch()).agents == ["ada"]
     assert helper.exchange().process.exit_code == code
     assert helper.call(Tail("ada", 2)) == "2999\n3000\n"
     assert helper.call(Tail("ada", 5000)).startswith("1\n2\n")
