@@ -2,14 +2,13 @@
 
 import os
 import socket
-from collections.abc import Generator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import uvicorn
 
-from ...client.home import make_private, socket_path
+from ...client.home import check_private, make_private, spare_socket, usual_socket
 from ...rules.refusal import Refusal
 from .protocol import Protocol
 from .settings import Server
@@ -17,20 +16,48 @@ from .settings import Server
 DEFAULT_PORT = 7411
 
 
-@contextmanager
-def owner_socket(state: Path) -> Generator[socket.socket]:
-    """The caller holds the state lock, so a socket that is already there is stale."""
-    path = Path(socket_path(str(state)))
-    make_private(str(path.parent))
-    path.unlink(missing_ok=True)
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(path))
-        os.chmod(path, 0o600)
-        listener.listen()
-        try:
-            yield listener
-        finally:
-            path.unlink(missing_ok=True)
+class OwnerSocket:
+    """The owner's socket and its file, which a cleaner of temporary folders may remove at any time."""
+
+    def __init__(self, state: Path) -> None:
+        """The caller holds the state lock, so a socket in the state folder is stale."""
+        self._usual, self._spare = Path(usual_socket(str(state))), Path(spare_socket(str(state)))
+        self.path, self._inode = self._usual, 0
+        if _answers(self._spare):
+            cause = f"A controller still runs on files that were deleted from {state}."
+            raise Refusal("already-running", cause, "Run `runbus stop` first.")
+        with suppress(OSError):
+            self._spare.unlink()
+
+    def bind(self, *, state_lost: bool = False) -> socket.socket:
+        """A state folder that is gone is not made again, and one that was replaced is left alone."""
+        path = self._spare if state_lost else self._usual
+        make_private(str(path.parent))
+        path.unlink(missing_ok=True)
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(path))
+            os.chmod(path, 0o600)
+            listener.listen()
+            self.path, self._inode = path, path.lstat().st_ino
+            return listener.dup()
+
+    def is_gone(self) -> bool:
+        with suppress(OSError):
+            return self.path.lstat().st_ino != self._inode
+        return True
+
+    def close(self) -> None:
+        if not self.is_gone():
+            self.path.unlink()
+
+
+def _answers(path: Path) -> bool:
+    with suppress(OSError, Refusal), socket.socket(socket.AF_UNIX) as probe:
+        check_private(str(path.parent))
+        probe.settimeout(1)
+        probe.connect(str(path))
+        return True
+    return False
 
 
 def tcp_socket(server: Server, last_port: int | None) -> socket.socket:
@@ -84,3 +111,11 @@ class Listener(uvicorn.Server):
     async def open(self) -> None:
         self.lifespan = self.config.lifespan_class(self.config)
         await self.startup([self._socket.dup()])
+
+    async def move_to(self, listener: socket.socket) -> None:
+        """Take new connections from this socket instead. Open ones go on."""
+        before = self.servers
+        with listener:
+            await self.startup([listener.dup()])
+        for server in before:
+            server.close()

@@ -6,7 +6,7 @@ import resource
 import signal
 import sqlite3
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from ...actors.controller import Controller
 from ...actors.enrolment import Enrolment
 from ...rules.refusal import Refusal
 from ...store import hub, nodes, peers, statedir
+from ...store.disk import Reserve
 from ...store.sql import timestamp
 from ..federation.gateway import Gateway
 from ..ssh.dialer import SshDialer
@@ -27,10 +28,11 @@ from . import rides
 from .app import make_app
 from .call import ON_OWNER_SOCKET, SITE, Site
 from .express import with_express
-from .listeners import Listener, owner_socket, tcp_socket, url_of
+from .listeners import Listener, OwnerSocket, tcp_socket, url_of
 from .logs import start_logging
 from .origins import fenced
 from .settings import Settings, read_settings
+from .upkeep import keep_up, mend_disk
 
 
 def serve(
@@ -48,6 +50,7 @@ def serve(
     try:
         with statedir.hold(state) as database:
             start_logging(state, log_to_stderr)
+            Reserve(state).fill()
             with suppress(ValueError, OSError):  # each client and node takes a descriptor
                 resource.setrlimit(resource.RLIMIT_NOFILE, (min(2**16, _most_files()), _most_files()))
             uvloop.run(_run(state, database, settings, on_ready))
@@ -89,8 +92,9 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         stack.push_async_callback(gateway.close)
         stack.push_async_callback(controller.stop)
         server, saved = settings.server, hub.facts(controller.db)
+        owner = stack.enter_context(closing(OwnerSocket(state)))
         tcp = stack.enter_context(tcp_socket(server, saved["port"]))
-        unix = stack.enter_context(owner_socket(state))
+        unix = stack.enter_context(owner.bind())
         port = tcp.getsockname()[1]
         url = url_of(server, port)
         site = Site(
@@ -110,7 +114,10 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         tune_collector()
         logger.info("Listening at {}", url)
         on_ready(url)
+        upkeep = asyncio.create_task(keep_up(controller, owner, listeners[1]))
         await stopping.wait()
+        upkeep.cancel()
+        await mend_disk(controller)
         logger.info("Stopping")
         controller.signals.close()
         await asyncio.gather(*(listener.shutdown() for listener in listeners))

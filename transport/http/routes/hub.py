@@ -65,6 +65,7 @@ async def health(request: Call) -> Health:
 async def get_status(request: Call) -> Status:
     """Nodes, agents, capacity, and whatever needs a human."""
     site, limits = request.site, request.controller.limits
+    lost = request.controller.disk.lost()
 
     def gather(db: Session) -> Status:
         return Status(
@@ -79,7 +80,7 @@ async def get_status(request: Call) -> Status:
             agents=members.counts(db),
             capacity=hub.usage(db, limits),
             largest=heapq.nlargest(5, runs.every(db), key=lambda run: run.messages),
-            warnings=checkup.warnings(db, limits),
+            warnings=([lost.message] if lost else []) + checkup.warnings(db, limits),
         )
 
     return await request.controller.read(gather)
