@@ -1,14 +1,17 @@
 """Launching, resuming and stopping agents: ask for the change, then wait to see how far it gets."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from ..rules.authority import Caller
+from ..rules.names import known_as
+from ..rules.phrases import being
 from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch, ResumeAgent
 from ..rules.roster import AgentRecord
 from ..rules.wire import Op, Rebind
-from ..store import audit, claims, launches, members, topics
+from ..store import audit, claims, launches, members, nodes, topics
 from ..store.results import UNKEYED, Once
 from ..store.sql import Transaction
 from .base import Address
@@ -27,6 +30,8 @@ def record(controller: Controller, name: str) -> AgentRecord:
 async def launch(
     controller: Controller, caller: Caller, run: str, key: str, request: NewLaunch
 ) -> AgentRecord:
+    if request.node != nodes.LOCAL:
+        request = replace(request, local_env=None)  # only `env` crosses to another machine
     name = launches.recall(controller.db, caller, run, key, request)
     name = name or await (await controller.node(request.node)).ask(Launch(caller, run, key, request))
     return await _started(controller, name)
@@ -36,7 +41,10 @@ async def resume(
     controller: Controller, caller: Caller, name: str, request: ResumeAgent, once: Once = UNKEYED
 ) -> AgentRecord:
     if not once.recall(controller.db, str):
-        await (await _node_of(controller, name)).ask(Resume(caller, name, request.env, once=once))
+        launches.check_env(request)
+        from_shell = launches.record_of(launches.find(controller.db, name)).from_shell
+        local_env = request.local_env if from_shell else None
+        await (await _node_of(controller, name)).ask(Resume(caller, name, request.env, local_env, once=once))
     return await _started(controller, name)
 
 
@@ -58,7 +66,11 @@ async def rebind(controller: Controller, caller: Caller, name: str, once: Once =
     if once.recall(controller.db, str):
         return agent
     if agent.state != "suspended":
-        raise Refusal("not-suspended", f"{name} is {agent.state}.", "Only a suspended agent needs rebinding.")
+        raise Refusal(
+            "not-suspended",
+            f"{known_as(name, agent.label, agent.run)} {being(agent.state)}.",
+            "Only a suspended agent needs rebinding.",
+        )
     process = await ask_node(controller, name, Rebind(name)) if agent.node else None
 
     def bound(tx: Transaction) -> str:

@@ -1,8 +1,10 @@
 """launch: starting an agent, from flags or a saved profile."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -14,8 +16,9 @@ from ..rules.refusal import Refusal
 from ..rules.requests import AdapterName, NewLaunch
 from ..rules.roster import OWN_RUN, AgentRecord
 from ..rules.shapes import load
+from ..rules.wrapper import printable
 from . import launch_profile
-from .agent_view import show_started
+from .agent_view import known_as, show_started
 from .command import Command, examples, own_path, with_key
 from .durations import grant_seconds
 from .launch_profile import LaunchProfile
@@ -54,7 +57,7 @@ def _switch(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..
     cls=Command,
     context_settings={"allow_interspersed_args": False},  # the command's own flags are not ours
     epilog=examples(
-        'runbus launch --run audit --node gpu1 --task "Review the parser." -- claude',
+        'runbus launch --run audit --task "Review the parser." -- claude',
         "runbus launch --run audit --node gpu1 --workspace src/app --env API_KEY --headless -- ./agent",
         "runbus launch --save-profile gpu --run audit --node gpu1 --allow-bus-tools -- codex",
         "runbus launch --profile gpu --label second",
@@ -113,6 +116,7 @@ def launch(
         may_wake=bool(wanted.may_wake),
         allow_bus_tools=bool(wanted.allow_bus_tools),
         accept_inbound=bool(wanted.accept_inbound),
+        local_env=shell_environment(client) if node == "local" else None,
     )
     if save_profile is not None:
         launch_profile.save(save_profile, replace(wanted, workspace=wanted.workspace and workspace))
@@ -139,16 +143,37 @@ def _shell_slip(code: str, request: NewLaunch) -> str | None:
     return None
 
 
+def shell_environment(client: Client) -> dict[str, str] | None:
+    """This shell's variables, if the hub is on this machine. They go to no other."""
+    if not client.http.is_local:
+        return None
+    garbled = [name for name, value in os.environ.items() if re.search("[\ud800-\udfff]", name + value)]
+    if garbled:
+        hint(f"These variables are not UTF-8, and are left out: {', '.join(map(ascii, garbled))}.")
+    return {name: value for name, value in os.environ.items() if name not in garbled}
+
+
 def report_start(started: AgentRecord) -> None:
-    if started.state != "exited" or started.exit_code is not None:
+    if started.state != "exited" or started.exit_code == 0:
         show(started, show_started)
         return
-    refusal = Refusal(
-        "launch-failed",
-        f"{started.name} did not run. {started.detail}\n"
+    ending = "did not run" if started.exit_code is None else f"failed with exit code {started.exit_code}"
+    lines = [
+        f"{known_as(started)} {ending}. {started.detail or ''}".strip(),
+        *_last_words(started),
         f"Fix that, then `runbus agent resume {started.name}`; or `runbus agent stop {started.name}`.",
-    )
+    ]
+    refusal = Refusal("launch-failed", "\n".join(lines))
     if not wants_json():
         raise refusal
     emit({**vars(started), **refusal.document()})  # the agent exists, so a script needs its name too
     raise click.exceptions.Exit(1)
+
+
+def _last_words(agent: AgentRecord) -> list[str]:
+    with suppress(Refusal):  # the failure matters more than the reason why its log is out of reach
+        if printed := Client().logs(agent.name, lines=10).splitlines():
+            heading = f"This is the end of `runbus agent logs {agent.name}`:"
+            return [heading, *(f"    {printable(line[:500])}" for line in printed)]
+        return [f"`runbus agent logs {agent.name}` is empty."] if agent.exit_code else []
+    return []

@@ -24,8 +24,8 @@ from .mail import route
 _KEYBOARD, _SCREEN = 0, 1
 # tmux undoes these when it detaches, but cannot when the link is cut.
 _ENTER_FULL_SCREEN, _LEAVE_FULL_SCREEN = b"\x1b[?1049h", b"\x1b[?1049l"
-# Colours, a hidden cursor, mouse and focus reports, bracketed paste and the keypad.
-_RESET_MODES = b"\x1b[m\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004;1l\x1b>"
+# Colours, a hidden cursor, mouse and focus reports, bracketed paste, the keypad and extended keys.
+_RESET_MODES = b"\x1b[m\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004;1l\x1b>\x1b[>4m"
 
 
 def attach(http: HttpChannel, agent: str, run: Optional[str], on_attached: Callable[[], None]) -> None:

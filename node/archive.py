@@ -14,6 +14,7 @@ from ..rules.inventory import key_hash, mail_witness, rejected_witness, sent_wit
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
 from ..rules.wire import FETCH_BYTES, Discard, Fetch, Pack, Retain, RetireHistory, Shelf
+from . import output
 from .disk import Batch, entries, exists, make_folder, remove, remove_folder, sync
 from .fence import Fence
 from .layout import Launch, Spool
@@ -48,7 +49,7 @@ class Archiver:
             batch.move(spool.path, folder)
             batch.sync()
         sync(os.path.dirname(folder))
-        with open(self._parcel(op.shelf), "w", encoding="ascii") as inventory:
+        with open(self._parcel(op.shelf), "w", encoding="ascii", opener=_private) as inventory:
             inventory.writelines(_entry(folder, *file, op.shelf.run) for file in _files(folder))
         return folder
 
@@ -58,7 +59,10 @@ class Archiver:
         folder = self._places(op.shelf)[1]
         if not exists(folder):
             return False
-        with tarfile.open(self._parcel(op.shelf), "w") as tar:
+        with (
+            open(self._parcel(op.shelf), "wb", opener=_private) as parcel,
+            tarfile.open(mode="w", fileobj=parcel) as tar,
+        ):
             for path, source in _files(folder):
                 with open(source, "rb") as file:
                     entry = tarfile.TarInfo(path)
@@ -94,11 +98,13 @@ class Archiver:
             launch = Launch(Spool.of(home, agent))
             if agent in keep or not exists(launch.stopped):
                 continue
-            if exists(launch.log):
+            if parts := output.parts(launch):
                 make_folder(f"{home}/history")
                 staged, batch = f"{self._fence.staging}/{agent}.gz", Batch(self._fence.staging)
-                with open(launch.log, "rb") as log, gzip.open(staged, "wb") as packed:
-                    shutil.copyfileobj(log, packed)
+                with open(staged, "wb", opener=_private) as file, gzip.open(file, "wb") as packed:
+                    for part in parts:
+                        with open(part, "rb") as log:
+                            shutil.copyfileobj(log, packed)
                 sync(staged)
                 batch.move(staged, f"{home}/history/{agent}.log.gz")
                 batch.sync()
@@ -117,6 +123,10 @@ class Archiver:
 
     def _parcel(self, shelf: Shelf) -> str:
         return f"{self._fence.staging}/{check_name(shelf.agent, 'an agent')}.parcel"
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def _check_quiet(spool: Spool) -> None:

@@ -4,6 +4,7 @@ Whoever creates that file owns the attempt, so nothing starts twice. The owner k
 so that liveness needs no guess about a pid.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Optional
 
@@ -15,6 +16,8 @@ from .bell import ring
 from .binding import Binding
 from .disk import entries, exists, publish, read
 from .layout import Launch, host_name
+from .machine import Machine, is_shared, is_this, this_machine
+from .process_table import listing
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Attempt:
     exit_code: Optional[int] = None
     detail: Optional[str] = None
     bridged: bool = False
+    machine: Optional[Machine] = None
 
 
 def alive_path(launch: Launch, number: int) -> str:
@@ -76,13 +80,13 @@ def process(launch: Launch) -> Process:
     attempt = latest(launch)
     if attempt is None:
         return Process(0, "exited" if exists(launch.stopped) else "starting")
-    if attempt.host != host_name():
-        detail = f"It was launched on {attempt.host}, and this node now answers from {host_name()}."
+    if not _began_here(launch, attempt):
+        detail = f"It was launched on {attempt.host}, but another machine, {host_name()}, now answers."
         return Process(attempt.number, "unknown", detail=printable(detail))
     if attempt.state != "exited" and is_alive(launch, attempt) is False:
         if latest(launch) != attempt:  # it recorded its end just now
             return process(launch)
-        detail = "It left no exit code: it was killed along with its runner, or the machine restarted."
+        detail = "It left no exit code. The machine restarted, its disk was full, or its runner was killed."
         return Process(attempt.number, "exited", detail=detail)
     known = Process(
         attempt.number, attempt.state, attempt.exit_code, attempt.detail and printable(attempt.detail)
@@ -92,6 +96,23 @@ def process(launch: Launch) -> Process:
         if attempt.bridged and known.state == "ready"
         else known
     )
+
+
+def _began_here(launch: Launch, attempt: Attempt) -> bool:
+    """An older runner records only its host's name. Once that is recognised, the machine is noted."""
+    noted = f"{launch.attempts}/{attempt.number}.machine"
+    machine = attempt.machine or (load(Machine, parse(read(noted))) if exists(noted) else None)
+    if machine:
+        return is_this(machine, attempt.host, launch.path)
+    here = (
+        attempt.host == host_name()
+        or (attempt.state == "exited" and not is_shared(launch.path))
+        or (bool(is_alive(launch, attempt)) and any(entry.is_runner_of(launch) for entry in listing()))
+    )
+    if here:
+        with suppress(OSError):
+            publish(launch.attempts, noted, encode(this_machine()))
+    return here
 
 
 def _path(launch: Launch, number: int) -> str:

@@ -4,17 +4,16 @@ import os
 import platform
 import shutil
 import sys
-from contextlib import suppress
 
 from ..rules.checks import Check
 from ..rules.wrapper import printable
 from . import logout, tmux
 from .disk import publish, read, remove
 from .fence import Fence
+from .machine import NETWORK_FILESYSTEMS, filesystem
 from .resolve import Resolver
 
 _LOW_BYTES = 100 * 1024 * 1024
-_NETWORK = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs", "afs", "fuse.sshfs")
 _ELSEWHERE = "Free some space there, or add the node with another --node-dir."
 
 
@@ -58,16 +57,11 @@ def _space(home: str) -> Check:
 
 
 def _filesystem(home: str) -> Check:
-    kind = "unknown"
-    with suppress(OSError):
-        device = os.stat(home).st_dev
-        for line in os.fsdecode(read("/proc/self/mountinfo")).splitlines():
-            if line.split()[2] == f"{os.major(device)}:{os.minor(device)}":
-                kind = line.partition(" - ")[2].split()[0]
+    kind = filesystem(home)
     if kind in ("tmpfs", "ramfs"):
         fix = "Add the node with a --node-dir on a disk."
         return Check("filesystem", "warning", f"{kind}: mail here does not survive a restart", fix)
-    if kind.startswith(_NETWORK):
+    if kind.startswith(NETWORK_FILESYSTEMS):
         detail = f"{kind}: spools work here, but an agent can be stopped only from the host that launched it"
         return Check("filesystem", "ok", detail)
     return Check("filesystem", "ok", kind)

@@ -6,11 +6,13 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Optional
 
+from ..rules.names import known_as
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode
-from ..rules.wire import MAX_LOG_BYTES, LaunchRecord, Process, Rebind, Start, Stop, Tail, Terminal
-from . import attempts, tmux
+from ..rules.wire import LaunchRecord, Process, Rebind, Start, Stop, Tail, Terminal
+from . import attempts, environment, output, temporary, tmux
 from .attempts import Attempt, record_of
 from .bell import ring_tools
 from .binding import Binding
@@ -19,8 +21,8 @@ from .exchange import require
 from .fence import Fence
 from .layout import Launch, Spool, host_name
 from .logout import escape
+from .machine import this_machine
 from .processes import end_all
-from .runner import held_values, open_log
 from .shim import python_command
 
 _START_SECONDS = 10
@@ -40,14 +42,17 @@ class Launcher:
                 if before.attempt and before.state != "exited":
                     raise Refusal(
                         "still-running",
-                        f"{op.record.agent} may still be running. {before.detail or ''}".strip(),
+                        f"{_called(op.record)} may still be running. {before.detail or ''}".strip(),
                         "Only an agent that has exited can be resumed.",
                     )
                 try:
                     self._begin(launch, op)
                 except Refusal as refusal:
                     # The claim also shuts out a runner that is merely late.
-                    attempts.claim(launch, Attempt(op.attempt, host_name(), "exited", detail=refusal.message))
+                    failed = Attempt(
+                        op.attempt, host_name(), "exited", detail=refusal.message, machine=this_machine()
+                    )
+                    attempts.claim(launch, failed)
             return _settled(launch, _START_SECONDS)
 
     def stop(self, op: Stop) -> Process:
@@ -55,11 +60,15 @@ class Launcher:
         with self._lock(launch):
             self._make(launch, op.record)
             _refuse_elsewhere(attempts.process(launch))
-            publish(self._fence.staging, launch.stopped, b"")
-            _refuse_elsewhere(_settled(launch, 2))
-            if attempt := attempts.latest(launch):
-                _end(launch, attempt)
+            with suppress(OSError):  # a full disk must not keep the agent running
+                self._mark_stopped(launch)
+            if attempts.latest(launch):
+                _refuse_elsewhere(_settled(launch, 2))
+            _end(launch, op.record, attempts.latest(launch))
             remove(launch.env)
+            remove(launch.local_env)
+            temporary.clear(launch)
+            self._mark_stopped(launch)
             sync(launch.path)
             remove_folder(launch.spool.tmp)
             sync(launch.spool.path)
@@ -79,14 +88,10 @@ class Launcher:
     def tail(self, op: Tail) -> str:
         launch = self._launch(op.agent)
         require(launch.spool)
-        text = b""
+        screen = None
         with suppress(Refusal):
-            text = tmux.capture(*_terminal(launch))
-        with suppress(FileNotFoundError), open(launch.log, "rb") as log:
-            log.seek(max(0, os.fstat(log.fileno()).st_size - MAX_LOG_BYTES))
-            text = log.read(MAX_LOG_BYTES) + text
-        lines = text[-MAX_LOG_BYTES:].splitlines(keepends=True)
-        return b"".join(lines[max(0, len(lines) - op.lines) :]).decode(errors="replace")
+            screen = tmux.capture(*_terminal(launch))
+        return output.tail(launch, op.lines, screen)
 
     def terminal(self, op: Terminal) -> list[str]:
         launch = self._launch(op.agent)
@@ -99,6 +104,10 @@ class Launcher:
 
     def _lock(self, launch: Launch) -> threading.Lock:
         return self._locks.setdefault(launch.path, threading.Lock())
+
+    def _mark_stopped(self, launch: Launch) -> None:
+        if not exists(launch.stopped):
+            publish(self._fence.staging, launch.stopped, b"")
 
     def _make(self, launch: Launch, record: LaunchRecord) -> None:
         make_folder(launch.attempts)
@@ -118,9 +127,9 @@ class Launcher:
             raise Refusal("stopped", "The agent was stopped, which is final.")
         earlier = attempts.latest(launch)
         if earlier and earlier.state != "exited":
-            _end(launch, earlier)  # its runner vanished, and the command may have outlived it
+            _end(launch, op.record, earlier)  # its runner vanished, and the command may have outlived it
         batch = Batch(self._fence.staging)
-        batch.put({launch.record: encode(op.record), launch.env: encode({**held_values(launch), **op.env})})
+        batch.put({launch.record: encode(op.record), **environment.files_to_hold(launch, op)})
         batch.sync()
         command = python_command("node.runner", launch.spool.path, op.attempt)
         if op.record.headless:
@@ -135,20 +144,25 @@ class Launcher:
             )
 
 
-def _end(launch: Launch, attempt: Attempt) -> None:
+def _called(record: LaunchRecord) -> str:
+    return known_as(record.agent, record.label, record.run)
+
+
+def _end(launch: Launch, record: LaunchRecord, attempt: Optional[Attempt]) -> None:
     end_all(launch, attempt)
-    tmux.close(launch, attempt)
+    if attempt:
+        tmux.close(launch, record, attempt)
 
 
 def _detach(launch: Launch, command: list[str]) -> None:
-    with open(open_log(launch), "ab") as log:
+    with open(output.open_log(launch), "ab") as log:
         runner = subprocess.Popen(
             [*escape(), *command],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             cwd="/",
-            env=tmux.inherited(),
+            env=environment.inherited(),
             start_new_session=True,
         )
     threading.Thread(target=runner.wait, daemon=True).start()
@@ -169,9 +183,10 @@ def _terminal(launch: Launch) -> tuple[LaunchRecord, Attempt]:
     if attempt is None or attempt.socket is None or process.state == "exited":
         cause = "is not running" if attempt is None or process.state == "exited" else "is headless"
         agent = launch.spool.agent
+        called = _called(record_of(launch)) if exists(launch.record) else agent
         raise Refusal(
             "no-terminal",
-            f"{agent} {cause}, so it has no terminal.",
+            f"{called} {cause}, so it has no terminal.",
             f"See its output with `runbus agent logs {agent}`.",
         )
     return record_of(launch), attempt

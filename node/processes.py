@@ -2,90 +2,91 @@
 
 No pid is trusted from a file alone. A process is the agent's if it descends from a runner that is provably
 alive, or carries the launch's mark in its environment. It is then followed by pid and start time together.
+A daemon that serves the whole account is not the agent's, although the agent was the first to need it.
 """
 
 import os
+import re
 import signal
-import subprocess
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple, Optional
+from typing import Optional
 
 from ..rules.refusal import Refusal
+from . import temporary
 from .attempts import Attempt, is_alive
-from .disk import read
 from .layout import Launch
+from .process_table import Entry, listing, with_descendants
 
 MARK = "RUNBUS_LAUNCH"
 
 _GRACE_SECONDS = 5
 _KILL_SECONDS = 3
+_SSH_MASTER = re.compile(r"ssh: .* \[mux\]")
+_DAEMON = re.compile(
+    r"(\S*/)?(gpg-agent|dirmngr|keyboxd|ssh-agent (-\w )*-a|git[ -]credential-cache--daemon|watchman"
+    r"|emacs\S* --(bg-)?daemon|adb .*fork-server|dbus-(daemon|launch) .*--autolaunch)"
+)
+_DEFAULT_TMUX = re.compile(r"(\S*/)?tmux (?!(.* )?-\w*[LS])")
 
 
-class _Entry(NamedTuple):
-    pid: int
-    parent: int
-    group: int
-    started: str
+def end_all(launch: Launch, attempt: Optional[Attempt]) -> None:
+    """With no `attempt`, the launch's files are gone, and its processes are found by what they show.
 
-
-def end_all(launch: Launch, attempt: Attempt) -> None:
-    """The runner is spared while it can still record the exit code."""
-    family = _family(launch, attempt, [])
-    _send(family, signal.SIGTERM, spare=attempt.pid)
+    A runner takes no notice of SIGTERM until it has recorded the exit code, and is the last to be killed.
+    """
+    family, runners = _family(launch, attempt, set())
+    _send(family, signal.SIGTERM)
     _send(family, signal.SIGCONT)
     began = time.monotonic()
     while family:
         waited = time.monotonic() - began
         if waited > _GRACE_SECONDS + _KILL_SECONDS:
-            pids = ", ".join(str(entry.pid) for entry in family)
+            pids = ", ".join(sorted(str(entry.pid) for entry in family))
             raise Refusal("node-error", f"These processes survive SIGKILL: {pids}.", "Stop it again later.")
         if waited > _GRACE_SECONDS:
-            _send(family, signal.SIGKILL, spare=attempt.pid if waited < _GRACE_SECONDS + 2 else None)
+            _send(family - runners if waited < _GRACE_SECONDS + 2 else family, signal.SIGKILL)
         time.sleep(0.2 if waited > _GRACE_SECONDS else min(0.2, 0.01 + waited / 4))
-        family = _family(launch, attempt, family)
+        family, runners = _family(launch, attempt, family)
+        _send(runners, signal.SIGTERM)
 
 
-def _send(family: list[_Entry], which: int, spare: Optional[int] = None) -> None:
-    for entry in family:
-        if entry.pid != spare:
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(entry.pid, which)
+def _send(entries: set[Entry], which: int) -> None:
+    for entry in entries:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(entry.pid, which)
 
 
-def _family(launch: Launch, attempt: Attempt, known: list[_Entry]) -> list[_Entry]:
-    table = list(_from_proc() if os.uname().sysname == "Linux" else _from_ps())
+def _family(launch: Launch, attempt: Optional[Attempt], known: set[Entry]) -> tuple[set[Entry], set[Entry]]:
+    """All of the agent's processes, and the runners among them."""
+    table = listing()
     # Asked after the listing: if the runner lives now, its pid was its own all along.
-    group = attempt.pid if is_alive(launch, attempt) else None
+    alive = attempt.pid if attempt and is_alive(launch, attempt) else None
+    runners = {entry for entry in table if entry.pid == alive or entry.is_runner_of(launch)}
     followed = {(entry.pid, entry.started) for entry in known}
-    mark = os.fsencode(f"{MARK}={launch.path}")
-    family = [e for e in table if e.group == group or (e.pid, e.started) in followed or _has(e.pid, mark)]
-    pids = {entry.pid for entry in family}
-    while children := [entry for entry in table if entry.parent in pids and entry.pid not in pids]:
-        family += children
-        pids.update(entry.pid for entry in children)
-    return family
+    certain = with_descendants(table, runners | {e for e in table if (e.pid, e.started) in followed})
+    groups, mark = {runner.pid for runner in runners}, f"{MARK}={launch.path}"
+    strays = {e for e in set(table) - certain if e.group in groups or mark in e.variables()}
+    shared = with_descendants(table, _shared(table, strays))
+    return certain | (with_descendants(table, strays) - shared), runners
 
 
-def _has(pid: int, mark: bytes) -> bool:
-    try:
-        return mark in read(f"/proc/{pid}/environ").split(b"\0")
-    except OSError:
-        return False
+def _shared(table: list[Entry], strays: set[Entry]) -> set[Entry]:
+    """Those that serve the account: its daemons, and the proxy of an SSH connection that others can use."""
+    masters = {entry for entry in table if _SSH_MASTER.match(entry.command)}
+    pipes = {pipe for master in masters for pipe in master.pipes().values()}
+    return {
+        entry
+        for entry in strays
+        if entry in masters
+        or _DAEMON.match(entry.command)
+        or _is_users_tmux(entry)
+        or entry.pipes().get("0") in pipes
+    }
 
 
-def _from_proc() -> Iterator[_Entry]:
-    for pid in filter(str.isdecimal, os.listdir("/proc")):
-        with suppress(OSError):
-            fields = read(f"/proc/{pid}/stat").rpartition(b")")[2].decode().split()
-            if fields and fields[0] not in "ZX":
-                yield _Entry(int(pid), int(fields[1]), int(fields[2]), fields[19])
-
-
-def _from_ps() -> Iterator[_Entry]:
-    columns = [f"-o{name}=" for name in ("pid", "ppid", "pgid", "stat", "lstart")]
-    for line in subprocess.check_output(["ps", "-A", *columns], stdin=subprocess.DEVNULL).splitlines():
-        pid, parent, group, state, started = line.decode().split(None, 4)
-        if state[0] != "Z":
-            yield _Entry(int(pid), int(parent), int(group), started)
+def _is_users_tmux(entry: Entry) -> bool:
+    own_folder = f"TMUX_TMPDIR={temporary.PREFIX}"
+    return bool(_DEFAULT_TMUX.match(entry.command)) and not any(
+        variable.startswith(own_folder) for variable in entry.variables()
+    )

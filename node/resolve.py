@@ -1,23 +1,18 @@
 """Finding a launch's program and workspace the way the user's own terminal would."""
 
 import os
-import pwd
 import re
+import shlex
 import shutil
-import signal
-import subprocess
-import tempfile
+from contextlib import suppress
 from threading import Lock
 from typing import Optional
 
 from ..rules.refusal import Refusal, quote
 from ..rules.wire import Resolve, Resolved
-from . import tmux
+from . import login_shell, tmux
+from .environment import inherited
 from .layout import host_name
-
-_SHELL_SECONDS = 8
-# sh, bash, zsh, fish and tcsh all read this line alike.
-_PRINT_PATH = """/bin/sh -c 'printf "\\nrunbus-path=%s\\n" "$PATH"'"""
 
 
 class Resolver:
@@ -34,19 +29,22 @@ class Resolver:
                 "Create it there, or name another with --workspace.",
             )
         path = op.path or self.path_with(op.program, workspace)
-        program = _find(op.program, workspace, path)
+        name, arguments = op.program, list[str]()
+        if "/" not in name and not _find(name, workspace, path):
+            name, *arguments = _alias(name) or [name]
+        program = _find(name, workspace, path)
         if program is None:
-            where = f"from {workspace}" if "/" in op.program else f"on its PATH ({path})"
+            where = f"from {workspace}" if "/" in name else f"on its PATH ({path})"
             raise Refusal(
                 "no-program",
-                f"{host_name()} has no program {quote(op.program)} that can be run {where}.",
+                f"{host_name()} has no program {quote(name)} that can be run {where}.",
                 "Install it there, give its absolute path, or launch with --env PATH=...",
             )
         if not op.headless and not tmux.find(path):
             path = op.path or self.path_with("tmux", workspace)
             if not tmux.find(path):
                 raise tmux.missing()
-        return Resolved(program, workspace, path)
+        return Resolved(program, workspace, path, arguments)
 
     def path_with(self, program: str, workspace: str = "/") -> str:
         """The user's PATH. Shells start slowly, so it is asked for again only if it lacks `program`."""
@@ -77,33 +75,21 @@ def _merged(*paths: str) -> str:
 
 
 def _shell_path(before: str, login: bool) -> str:
-    """An interactive shell's PATH, which is where nvm and mise put theirs. Empty if it does not say."""
-    try:
-        shell = os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell
-        # Files, since a daemon that a start-up file leaves behind would hold a pipe open.
-        with tempfile.TemporaryFile() as script, tempfile.TemporaryFile() as output:
-            if login and shell.endswith("csh"):  # it takes -l only as its sole argument
-                script.write(f"{_PRINT_PATH}\n".encode())
-                script.seek(0)
-                arguments = ["-l"]
-            else:
-                arguments = ["-l"] * login + ["-i", "-c", _PRINT_PATH]
-            asked = subprocess.Popen(
-                [shell, *arguments],
-                stdin=script,
-                stdout=output,
-                stderr=subprocess.DEVNULL,
-                cwd=os.path.expanduser("~"),
-                env={**tmux.inherited(), "PATH": before},
-                start_new_session=True,
-            )
-            try:
-                asked.wait(_SHELL_SECONDS)
-            except subprocess.TimeoutExpired:
-                os.killpg(asked.pid, signal.SIGKILL)
-                asked.wait()
-            output.seek(max(0, os.fstat(output.fileno()).st_size - 1024 * 1024))
-            found = re.search("^runbus-path=(.*)$", output.read().decode(errors="replace"), re.MULTILINE)
-    except (OSError, KeyError):
-        return ""
-    return found[1] if found else ""
+    """Empty if the shell does not say."""
+    answer = login_shell.ask({**inherited(), "PATH": before}, login=login)
+    return answer.variables.get("PATH", "") if answer else ""
+
+
+def _alias(name: str) -> list[str]:
+    """The words that the user's shell puts in its place. They are recorded, so they may hold no variable."""
+    answers = (login_shell.ask(inherited(), login=login) for login in (True, False))
+    text = next(filter(None, (answer and answer.alias(name) for answer in answers)), "")
+    text = re.sub(r"\$(HOME\b|\{HOME\})", lambda _: os.path.expanduser("~"), text)
+    with suppress(ValueError):
+        if not re.search(r"^\s*\w+=|[$`;|&<>*!]", text):
+            return [os.path.expanduser(word) for word in shlex.split(text)]
+    raise Refusal(
+        "no-program",
+        f"On {host_name()}, {quote(name)} is an alias that needs a shell, and none runs the command.",
+        "Launch the program that it stands for, and give its variables with --env.",
+    )

@@ -3,19 +3,28 @@
 import os
 import signal
 import subprocess
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
+from typing import Optional
 
 from ..rules.refusal import Refusal
-from ..rules.shapes import parse
 from ..rules.wire import LaunchRecord
-from . import attempts, tmux
+from . import attempts, environment, output, temporary, tmux
 from .attempts import Attempt, record_of
 from .bell import Bell, ring_helper
-from .disk import exists, read
+from .disk import exists
 from .layout import Launch, Spool, host_name
+from .machine import this_machine
+from .output import LogPipe
 from .processes import MARK
 from .shim import shim_folder
+from .upkeep import repeating
+
+_AT_ONCE_SECONDS = 0.25  # a command that ends this soon is never called ready
+_RECENT_LINES = 200
+_QUIET_SECONDS = 15  # Linux notes the time of a terminal's output only every 8 s
 
 
 def main(spool: str, number: int) -> None:
@@ -25,71 +34,70 @@ def main(spool: str, number: int) -> None:
         signal.signal(each, lambda _number, _frame: None)
     Bell(attempts.alive_path(launch, number))
     socket = os.environ.pop("TMUX", "").rsplit(",", 2)[0] or None  # or `tmux` in the agent would mean ours
-    attempt = Attempt(number, host_name(), "starting", os.getpid(), socket, os.environ.pop("TMUX_PANE", None))
+    pane = os.environ.pop("TMUX_PANE", None)
+    attempt = Attempt(number, host_name(), "starting", os.getpid(), socket, pane, machine=this_machine())
+    record, log = record_of(launch), LogPipe(launch)
     try:
         if attempts.claim(launch, attempt):
-            _see_through(launch, attempt)
+            _see_through(launch, record, attempt, log)
     finally:
-        tmux.close(launch, attempt)
+        tmux.close(launch, record, attempt)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    log.finish()
 
 
-def _see_through(launch: Launch, attempt: Attempt) -> None:
+def _see_through(launch: Launch, record: LaunchRecord, attempt: Attempt, log: LogPipe) -> None:
     try:
-        ended = _run(launch, attempt)
+        code = _run(launch, record, attempt, log)
+        detail = f"A signal ended it ({signal.strsignal(-code)})." if code < 0 else None
+        ended = replace(attempt, state="exited", exit_code=128 - code if code < 0 else code, detail=detail)
     except (OSError, ValueError, Refusal) as error:
-        ended = replace(attempt, state="exited", detail=f"It could not start: {error}")
+        cause = str(error) if isinstance(error, Refusal) else f"{error}."
+        ended = replace(attempt, state="exited", detail=f"It could not start. {cause[:1].upper()}{cause[1:]}")
+    log.flush()
     attempts.update(launch, ended)
     ring_helper(launch.spool)
 
 
-def open_log(launch: Launch) -> int:
-    return os.open(launch.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-
-
-def held_values(launch: Launch) -> dict[str, str]:
-    # Not through `load`, whose refusals quote what they were given.
-    return parse(read(launch.env)) if exists(launch.env) else {}
-
-
-def _run(launch: Launch, attempt: Attempt) -> Attempt:
-    # A stop writes its mark and then looks for claims. This is the reverse, so one sees the other.
-    if exists(launch.stopped):
-        raise Refusal("stopped", "the agent was stopped.")
-    record = record_of(launch)
-    with shim_folder(launch) as shim, ExitStack() as beside:
-        env = _environment(launch, record, shim)
+def _run(launch: Launch, record: LaunchRecord, attempt: Attempt, log: LogPipe) -> int:
+    output.log_earlier_screen(launch)
+    with shim_folder(launch) as shim, temporary.short_folder(launch) as short, ExitStack() as beside:
+        env = _environment(launch, record, shim, short)
+        # A stop writes its mark and then looks for claims. This is the reverse, so one sees the other.
+        if exists(launch.stopped):
+            raise Refusal("stopped", "The agent was stopped.")
+        if not record.headless:
+            beside.enter_context(repeating(partial(tmux.restore_socket, attempt, os.getppid())))
+            recent, whole = partial(_recent_screen, record, attempt), partial(_whole_screen, record, attempt)
+            beside.enter_context(output.keeping_screen(launch, recent, whole))
         if record.adapter == "generic":
-            command = subprocess.Popen(record.command, cwd=record.workspace, env=env)
-            with suppress(OSError):  # a full disk is no reason to abandon a running command
-                attempts.update(launch, replace(attempt, state="ready"))
+            printed = log.end if record.headless else None
+            command = subprocess.Popen(
+                record.command, cwd=record.workspace, env=env, stdout=printed, stderr=printed
+            )
         else:
             from .adapters.escort import Escort  # other agents' starts need not pay for it
 
-            escort = Escort(launch, record, replace(attempt, bridged=True), open_log(launch))
-            command = beside.enter_context(escort).start(f"{shim}/runbus-agent", env)
+            folder = beside.enter_context(temporary.scratch_link(launch, short))
+            escort = Escort(launch, record, replace(attempt, bridged=True), log.end)
+            command = beside.enter_context(escort).start(folder, f"{shim}/runbus-agent", env)
         # When the terminal closes, only the leader of its session is told.
         signal.signal(signal.SIGHUP, lambda _number, _frame: command.send_signal(signal.SIGHUP))
+        with suppress(subprocess.TimeoutExpired):
+            return command.wait(_AT_ONCE_SECONDS)
+        if record.adapter == "generic":
+            with suppress(OSError):  # a full disk is no reason to abandon a running command
+                attempts.update(launch, replace(attempt, state="ready"))
         ring_helper(launch.spool)
-        code = command.wait()
-    with suppress(OSError, Refusal):
-        _save_screen(launch, record, attempt)
-    detail = f"It was ended by a signal: {signal.strsignal(-code)}." if code < 0 else None
-    return replace(attempt, state="exited", exit_code=128 - code if code < 0 else code, detail=detail)
+        return command.wait()
 
 
-def _environment(launch: Launch, record: LaunchRecord, shim: str) -> dict[str, str]:
-    values = held_values(launch)
-    missing = [name for name in record.env if name not in values]
-    if missing:
-        raise Refusal(
-            "missing-env",
-            f"the node holds no value for {', '.join(missing)}.",
-            f"Give each with `runbus agent resume {record.agent} --env NAME=VALUE`.",
-        )
+def _environment(launch: Launch, record: LaunchRecord, shim: str, short: str) -> dict[str, str]:
+    # Its tmux and screen sessions are its own, so that the user's never join them and end with them.
+    env = environment.of_agent(launch, record, {"TMUX_TMPDIR": short, "SCREENDIR": f"{short}/screen"})
     return {
-        **os.environ,
-        **values,
-        "PATH": shim + os.pathsep + values.get("PATH", record.path),
+        **env,
+        "PATH": shim + os.pathsep + env["PATH"],
         "PWD": record.workspace,
         "RUNBUS_SPOOL": launch.spool.path,
         "RUNBUS_AGENT": record.agent,
@@ -98,13 +106,16 @@ def _environment(launch: Launch, record: LaunchRecord, shim: str) -> dict[str, s
     }
 
 
-def _save_screen(launch: Launch, record: LaunchRecord, attempt: Attempt) -> None:
-    if record.headless:
-        return
+def _recent_screen(record: LaunchRecord, attempt: Attempt) -> Optional[bytes]:
+    """None while the terminal is quiet, which spares tmux the question."""
+    quiet = time.time() - os.fstat(1).st_mtime > _QUIET_SECONDS
+    return None if quiet else tmux.capture(record, attempt, _RECENT_LINES)
+
+
+def _whole_screen(record: LaunchRecord, attempt: Attempt) -> bytes:
     screen = tmux.capture(record, attempt)
     for _ in range(10):  # tmux may still be reading the last output
         earlier, screen = screen, tmux.capture(record, attempt)
         if earlier == screen:
             break
-    with open(open_log(launch), "ab") as log:
-        log.write(screen)
+    return screen

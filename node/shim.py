@@ -6,10 +6,13 @@ import sys
 import tempfile
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from ..rules.refusal import Refusal
-from .disk import make_folder, publish, remove_folder
+from .disk import exists, make_folder, publish, remove_folder
 from .layout import Launch
+from .temporary import make_again
+from .upkeep import repeating
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
@@ -38,7 +41,8 @@ def shim_folder(launch: Launch) -> Generator[str, None, None]:
         if folder:
             try:
                 if _install(launch, folder):
-                    yield folder
+                    with repeating(partial(_restore, launch, folder)):
+                        yield folder
                     return
             finally:
                 remove_folder(folder)
@@ -47,6 +51,12 @@ def shim_folder(launch: Launch) -> Generator[str, None, None]:
         f"Programs cannot run from {launch.bin} or from any temporary folder.",
         "Add the node with a --node-dir where they can.",
     )
+
+
+def _restore(launch: Launch, folder: str) -> None:
+    if not exists(f"{folder}/runbus-agent"):
+        make_again(folder)
+        _install(launch, folder)
 
 
 def _install(launch: Launch, folder: str) -> bool:

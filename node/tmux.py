@@ -8,6 +8,7 @@ only the runner, which reads the user's command and workspace from a file.
 
 import os
 import shutil
+import signal
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,29 +17,26 @@ from typing import Optional
 
 from ..rules.refusal import Refusal
 from ..rules.wire import LaunchRecord
-from .attempts import Attempt, record_of
-from .disk import remove
+from .attempts import Attempt
+from .disk import exists, remove
+from .environment import inherited
 from .layout import Launch, host_name
 from .logout import escape
+from .temporary import make_again
 
 _OPTIONS = {
     "history-limit": "10000",
     "default-terminal": "screen-256color",
     "escape-time": "10",
     "focus-events": "on",
+    "extended-keys": "on",  # or Shift+Enter is Enter
+    "terminal-features[90]": "xterm*:extkeys",
     "mouse": "on",
     "status-left-length": "40",
     "status-right": "Ctrl-b d detaches",
 }
-
-
-def inherited() -> dict[str, str]:
-    """What an agent takes over from the helper. On the controller's machine, that could hold a token."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("RUNBUS_") and name not in ("TMUX", "TMUX_PANE")
-    }
+# tmux refuses a terminal that the node has no description of.
+_KNOWN_TERMINAL = 'tput cup 0 0 >/dev/null 2>&1 || export TERM=xterm-256color; exec "$@"'
 
 
 def find(path: str) -> Optional[str]:
@@ -58,26 +56,33 @@ def open_session(launch: Launch, record: LaunchRecord, number: int, command: lis
     _call(record, [*server, "start-server", ";", *options, "new-session", "-d", *session, *command], escape())
 
 
-def close(launch: Launch, attempt: Attempt) -> None:
+def close(launch: Launch, record: LaunchRecord, attempt: Attempt) -> None:
     """Also ends any window that an operator opened beside the agent's. tmux itself leaves its socket."""
     if attempt.socket and os.path.exists(attempt.socket):
         with suppress(Refusal):  # the server has gone already
-            record = record_of(launch)
             _call(record, ["-S", attempt.socket, "kill-session", "-t", _target(record, attempt)])
         # An attempt that an older helper began shares its server with agents that may still run.
         if os.path.basename(attempt.socket) == _server(launch, attempt.number):
             remove(attempt.socket)
 
 
-def capture(record: LaunchRecord, attempt: Attempt) -> bytes:
-    """The scrollback and the screen, as plain lines."""
+def restore_socket(attempt: Attempt, server: int) -> None:
+    """Has the server, which is this process's parent, make its socket again if that was cleared away."""
+    if attempt.socket and not exists(attempt.socket) and os.getppid() == server:
+        make_again(os.path.dirname(attempt.socket))
+        os.kill(server, signal.SIGUSR1)
+
+
+def capture(record: LaunchRecord, attempt: Attempt, scrollback: Optional[int] = None) -> bytes:
+    """The screen as plain lines, after so many of its scrollback, or all."""
     where = ["-S", str(attempt.socket), "capture-pane", "-t", str(attempt.pane)]
-    text = _call(record, [*where, "-p", "-J", "-S", "-"]).rstrip()
+    text = _call(record, [*where, "-p", "-J", "-S", f"-{scrollback or ''}"]).rstrip()
     return b"".join(line.rstrip() + b"\n" for line in text.splitlines())
 
 
 def attach_command(record: LaunchRecord, attempt: Attempt) -> list[str]:
     return [
+        *("/bin/sh", "-c", _KNOWN_TERMINAL, "sh"),
         _program(record),
         "-u",
         "-S",

@@ -7,8 +7,9 @@ from hashlib import sha256
 import msgspec
 
 from ..rules.authority import DEFAULT_GRANT_SECONDS, MAX_GRANT_SECONDS, Caller, grant_problem
+from ..rules.phrases import being
 from ..rules.refusal import Refusal, quote
-from ..rules.requests import NewLaunch
+from ..rules.requests import NewLaunch, ResumeAgent
 from ..rules.roster import AgentRecord, Grant
 from ..rules.runtimes import adapter_for
 from ..rules.states import FINAL
@@ -42,7 +43,7 @@ def find(db: Session, name: str) -> Row:
     if not found:
         raise Refusal(
             "not-launched",
-            f"{name} joined by itself, so the hub does not run its process.",
+            f"{members.describe(db, name)} joined by itself, so the hub does not run its process.",
             f"`runbus agent revoke {name}` takes it off the bus.",
         )
     return found
@@ -86,8 +87,10 @@ def grant_lapse(member: Row) -> Refusal | None:
     )
 
 
-def check_env(env: dict[str, str]) -> None:
-    for name in env:
+def check_env(request: NewLaunch | ResumeAgent) -> None:
+    if not all(name and "=" not in name for name in request.local_env or ()):
+        raise Refusal("invalid", "A name in local_env is empty or holds `=`.", "Give each name by itself.")
+    for name in request.env:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise Refusal("invalid", f"{quote(name)} cannot name a variable.", "Write --env NAME=VALUE.")
 
@@ -103,7 +106,7 @@ def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) 
             "--task, --allow-bus-tools and --accept-inbound need a runtime that runbus has an adapter for."
         )
         raise Refusal("no-adapter", cause, "Name one with --adapter, or leave them out.")
-    check_env(request.env)
+    check_env(request)
     _expiry(request.grant_seconds)
     runs.check_open(runs.by_id(db, run))
     members.check_label(db, run, request.label)
@@ -117,21 +120,23 @@ def create(
     if first := recall(tx, caller, run, key, request):
         return first
     name = identities.issue(tx, "launched", request.node)
+    command = [resolved.program, *resolved.arguments, *request.command[1:]]
     record = LaunchRecord(
         agent=name,
         label=request.label,
         run=runs.by_id(tx, run)["name"],
         run_id=run,
         node=request.node,
-        command=[resolved.program, *request.command[1:]],
+        command=command,
         workspace=resolved.workspace,
         path=resolved.path,
         headless=request.headless,
-        adapter=_adapter(request),
+        adapter=_adapter(replace(request, command=command)),
         env=sorted(request.env),
         task=request.task,
         allow_bus_tools=request.allow_bus_tools,
         accept_inbound=request.accept_inbound,
+        from_shell=request.local_env is not None,
     )
     members.enrol(
         tx,
@@ -162,10 +167,8 @@ def resume(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> s
     """Returns the agent's run."""
     launch = find(tx, name)
     if launch["state"] != "exited":
-        raise Refusal(
-            "not-exited", f"{name} is {launch['state']}.", "Only an agent that has exited can be resumed."
-        )
-    check_env(env)
+        cause = f"{members.describe(tx, name)} {being(launch['state'])}."
+        raise Refusal("not-exited", cause, "Only an agent that has exited can be resumed.")
     record = record_of(launch)
     record = replace(record, env=sorted({*record.env, *env}))
     tx.change(_RETRY, name=name, record=msgspec.json.encode(record).decode())
@@ -189,7 +192,11 @@ def begin_stop(tx: Transaction, caller: Caller, name: str, reject_waiting: bool)
 
 def regrant(tx: Transaction, caller: Caller, name: str, seconds: int | None) -> None:
     if (state := find(tx, name)["state"]) in FINAL:
-        raise Refusal("agent-gone", f"{name} is {state}, which is final.", "Launch a new agent.")
+        raise Refusal(
+            "agent-gone",
+            f"{members.describe(tx, name)} {being(state)}, which is final.",
+            "Launch a new agent.",
+        )
     expires = _expiry(seconds)
     tx.change(_REGRANT, name=name, granted_by=caller.name, credential=caller.credential, expires=expires)
     audit.record(tx, caller, "agent.regrant", name, f"until {expires}")
@@ -218,7 +225,9 @@ def mark_interrupted(tx: Transaction, node: str) -> None:
     """Until the node is asked, nobody knows whether an unconfirmed attempt began."""
     for launch in on_node(tx, node):
         if launch["started"] < launch["attempt"]:
-            members.move(tx, launch["run"], launch["name"], "unknown", "its node has not confirmed the start")
+            members.move(
+                tx, launch["run"], launch["name"], "unknown", "Its node has not confirmed the start."
+            )
 
 
 def set_waiting(tx: Transaction, name: str, waiting: str | None) -> None:

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -14,11 +13,11 @@ from typing import Optional
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ...rules.wire import LaunchRecord
-from .. import attempts, tmux
+from .. import attempts, output, tmux
 from ..attempts import Attempt
 from ..bell import ring_helper
 from ..binding import Binding, Status, bound_session
-from ..disk import exists, publish, remove_folder
+from ..disk import exists, publish
 from ..layout import Launch
 from ..shim import python_command
 from .adapter import Setting, make_adapter
@@ -45,11 +44,8 @@ class Escort(ExitStack):
         self._over = threading.Event()
         self._screen: Callable[[], bytes] = lambda: tmux.capture(record, attempt)
 
-    def start(self, tool: str, env: dict[str, str]) -> "subprocess.Popen[bytes]":
+    def start(self, folder: str, tool: str, env: dict[str, str]) -> "subprocess.Popen[bytes]":
         launch, record = self._launch, self._record
-        # New and private, so nobody else's. Not in TMPDIR, which can be too long for a socket.
-        folder = tempfile.mkdtemp(prefix="runbus-", dir="/tmp")
-        self.callback(remove_folder, folder)
         resume = bound_session(launch)
         earlier = (Binding(launch, number).status() for number in range(1, self._attempt.number))
         task = None if resume or any(earlier) else record.task
@@ -58,15 +54,17 @@ class Escort(ExitStack):
         env = {**env, **plan.env}
         server = self._serve(plan.server, plan.server_ready, env) if plan.server else None
         if exists(launch.stopped):
-            raise Refusal("stopped", "the agent was stopped.")
-        end = None
+            raise Refusal("stopped", "The agent was stopped.")
+        keyboard, screen = None, self._log if record.headless else None
         if record.headless and plan.needs_terminal:
-            terminal = self.enter_context(UnseenTerminal(self._log))
-            end, self._screen, env = terminal.end, terminal.opening, {**env, "TERM": "xterm-256color"}
+            terminal = UnseenTerminal()
+            self.enter_context(output.keeping_screen(launch, terminal.latest, terminal.latest))
+            keyboard = screen = self.enter_context(terminal).end
+            self._screen, env = terminal.opening, {**env, "TERM": "xterm-256color"}
         # Before the start: a full disk is no reason to abandon a running command.
         publish(folder, f"{folder}/setting.json", encode(setting), durable=False)
         runtime = subprocess.Popen(
-            plan.command, cwd=record.workspace, env=env, stdin=end, stdout=end, stderr=end
+            plan.command, cwd=record.workspace, env=env, stdin=keyboard, stdout=screen, stderr=screen
         )
         with suppress(OSError):
             self._say(None)
@@ -106,7 +104,7 @@ class Escort(ExitStack):
         while not exists(ready):
             if server.poll() is not None or time.monotonic() > deadline:
                 logs = f"See `runbus agent logs {self._record.agent}`."
-                raise Refusal("runtime", "the runtime's server did not come up.", logs)
+                raise Refusal("runtime", "The runtime's server did not come up.", logs)
             time.sleep(0.02)
         return server
 

@@ -15,10 +15,9 @@ _CONTROLS = re.compile(
 
 
 class UnseenTerminal:
-    """`end` is for the program. Its last output goes to `log` when the `with` block is left."""
+    """`end` is for the program. Leaving the `with` block closes it, and reads what is left."""
 
-    def __init__(self, log: int) -> None:
-        self._log = log
+    def __init__(self) -> None:
         self._first = self._last = b""
         self._master, self.end = os.openpty()
         fcntl.ioctl(self.end, termios.TIOCSWINSZ, struct.pack("4H", 50, 200, 0, 0))
@@ -31,8 +30,10 @@ class UnseenTerminal:
     def __exit__(self, *_: object) -> None:
         os.close(self.end)
         self._reader.join(1)
-        with suppress(OSError):
-            os.write(self._log, _words(self._last) + b"\n")
+
+    def latest(self) -> bytes:
+        words = _words(self._last)
+        return words and words + b"\n"
 
     def opening(self) -> bytes:
         """What was drawn first. A dialog is drawn once, and an animation beside it goes on for ever."""

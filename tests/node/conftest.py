@@ -14,6 +14,11 @@ def node(request, tmp_path_factory):
         yield running
 
 
+@pytest.fixture(params=["headless", "tmux"])
+def headless(request):
+    return request.param == "headless" or not need("tmux")
+
+
 @pytest.fixture
 def helper(node):
     return node.connect()

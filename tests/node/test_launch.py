@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 from dataclasses import replace
@@ -8,27 +9,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runbus.node import attempts, processes
+from runbus.node import attempts, process_table
 from runbus.rules.refusal import Refusal
 from runbus.rules.wire import Diagnose, Process, Start, Stop, Tail, Terminal, Watch
+from support.processes import in_own_namespaces, is_running, written
 from support.programs import need
 from support.waiting import until
 
-
-@pytest.fixture(params=["headless", "tmux"])
-def headless(request):
-    return request.param == "headless" or not need("tmux")
-
-
-def written(path):
-    return until(lambda: path.exists() and path.read_text().endswith("\n") and path.read_text())
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+NOEXEC = 'mount --bind "$1" "$1" && mount -o remount,bind,noexec "$1"'
 
 
 def refusal(helper, op):
@@ -179,28 +167,6 @@ def test_a_reused_pid_is_never_signalled(node, helper):
     assert stranger.returncode == 0
 
 
-def test_from_another_host_an_agent_is_unknown_and_cannot_be_stopped(node, helper, spool):
-    record, attempt = node.records["ada"], attempts.latest(node.launch())
-    attempts.update(node.launch(), replace(attempt, host="login2"))
-    try:
-        assert helper.exchange().process.state == helper.call(Start(record, 1)).state == "unknown"
-        assert "login2" in refusal(helper, Stop(record)).message
-        assert not spool.is_sealed()
-    finally:
-        attempts.update(node.launch(), attempt)
-
-
-def test_an_agent_that_looks_dead_from_another_host_is_not_called_exited(node, helper, spool):
-    attempt = attempts.latest(node.launch())
-    os.kill(attempt.pid, signal.SIGKILL)  # no other host sees it hold its FIFO open either
-    helper.exited()
-    attempts.update(node.launch(), replace(attempt, host="login2"))
-    try:
-        assert attempt.host == helper.facts.host and helper.exchange().process.state == "unknown"
-    finally:
-        attempts.update(node.launch(), attempt)
-
-
 def test_the_terminal_shows_the_agent_and_ends_with_it(node, helper):
     need("tmux")
     (node.home / ".tmux.conf").write_text("set -g remain-on-exit on\n")
@@ -263,11 +229,7 @@ def test_an_agent_in_a_terminal_has_the_environment_of_its_own_login(node):
 
 def test_the_tool_runs_from_a_folder_mounted_noexec(node):
     node.folder.mkdir()
-    mount = 'mount --bind "$0" "$0" && mount -o remount,bind,noexec "$0" && exec "$@"'
-    prefix = [need("unshare"), "-rm", "sh", "-c", mount, str(node.folder)]
-    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
-        pytest.skip("this machine allows no private mounts")
-    helper = node.connect(prefix)
+    helper = node.connect(in_own_namespaces(NOEXEC, node.folder))
     helper.call(Start(node.record("sh", "-c", "command -v runbus-agent; runbus-agent whoami"), 1))
     assert helper.exited().exit_code == 0
     shim, answer = helper.call(Tail("ada", 2)).splitlines()
@@ -276,7 +238,42 @@ def test_the_tool_runs_from_a_folder_mounted_noexec(node):
     assert any("noexec" in check.detail for check in helper.call(Diagnose()))
 
 
+def test_a_tool_in_the_temporary_folder_is_made_again(node):
+    node.folder.mkdir()
+    helper = node.connect(in_own_namespaces(NOEXEC, node.folder))
+    helper.call(Start(node.record("sh", "-c", "command -v runbus-agent >shim; exec sleep 600"), 1))
+    shim = Path(written(node.home / "shim").strip())
+    shutil.rmtree(shim.parent)
+    until(lambda: os.access(shim, os.X_OK))
+    assert b"You are ada" in subprocess.check_output([shim, "whoami"], env=node.env)
+
+
+def test_a_command_that_fails_at_once_is_never_called_ready(node, helper, headless):
+    assert helper.call(Start(node.record("false", headless=headless), 1)) == Process(1, "exited", 1)
+
+
+def test_a_terminal_that_the_node_does_not_know_attaches_and_passes_shift_enter(node, helper):
+    need("tmux")
+    script = r"printf '\033[>4;1mkey?'; stty raw; exec cat >keys"
+    helper.call(Start(node.record("sh", "-c", script, headless=False), 1))
+    keyboard, terminal = os.openpty()
+    env = {**node.env, "TERM": "xterm-unheard-of"}
+    with subprocess.Popen(helper.call(Terminal("ada")), stdin=terminal, stdout=terminal, env=env) as attached:
+        os.close(terminal)
+        try:
+            screen = b""
+            while b"key?" not in screen:
+                screen += os.read(keyboard, 4096)
+            until((keys := node.home / "keys").exists)
+            os.write(keyboard, b"\x1b[13;2u.")
+            until(lambda: keys.read_bytes().endswith(b"."))
+            assert keys.read_bytes() in (b"\x1b[13;2u.", b"\x1b[27;2;13~.")
+        finally:
+            attached.kill()
+            os.close(keyboard)
+
+
 def test_ps_lists_this_process_as_proc_does():
     need("ps")
     me = (os.getpid(), os.getppid(), os.getpgrp())
-    assert me in [entry[:3] for entry in processes._from_ps()]
+    assert me in [entry[:3] for entry in process_table._from_ps()]

@@ -32,6 +32,33 @@ def test_a_program_is_found_on_the_path_of_a_noisy_interactive_shell(node, setti
     assert resolved.path.startswith(f"{node.home}/my tools:")
 
 
+ALIASES = {
+    "bash": (".bashrc", """alias coder='"$HOME/my tools/real" --model "a b"'"""),
+    "zsh": (".zshrc", """alias coder='~/my\\ tools/real --model "a b"'"""),
+    "tcsh": (".tcshrc", """alias coder '~/my\\ tools/real --model "a b"'"""),
+    "fish": (".config/fish/config.fish", """alias coder '"$HOME/my tools/real" --model "a b"'"""),
+}
+
+
+@pytest.mark.parametrize("shell", ALIASES)
+def test_an_alias_stands_for_its_program_and_arguments(node, shell):
+    node.env["SHELL"] = need(shell)
+    name, line = ALIASES[shell]
+    (node.home / name).parent.mkdir(parents=True, exist_ok=True)
+    (node.home / name).write_text(f"{line}\n")
+    program = install(node.home / "my tools", "real")
+    resolved = node.connect().call(Resolve("coder", None, True))
+    assert (resolved.program, resolved.arguments) == (program, ["--model", "a b"])
+
+
+@pytest.mark.parametrize("value", ["KEY=secret sh", "cd /secret && sh", "sh $secret"])
+def test_an_alias_that_needs_a_shell_is_refused_and_not_quoted(node, helper, value):
+    (node.home / ".profile").write_text(f"alias coder='{value}'\n")
+    with pytest.raises(Refusal, match="is an alias") as refused:
+        helper.call(Resolve("coder", None, True))
+    assert "secret" not in refused.value.message
+
+
 def test_the_path_is_asked_for_again_only_on_a_miss(node, helper):
     (node.home / ".profile").write_text("echo >>asked\n")
     for _ in range(2):
