@@ -11,7 +11,7 @@ from .agent_view import headline, known_as, show_agents, show_record, show_stopp
 from .command import Group, examples, maybe_in_run
 from .durations import grant_seconds, invite_seconds
 from .invites import show_invite, with_expiry
-from .launches import Variables, report_start, with_env, with_grant
+from .launches import Variables, report_start, shell_environment, with_env, with_grant
 from .losses import write_off_agent
 from .output import hint, say, show
 from .words import counted
@@ -100,7 +100,8 @@ def stop(name: str, run: str | None, reject_waiting: bool) -> None:
 @with_env
 def resume(name: str, run: str | None, env: Variables) -> None:
     """Start an exited agent again, with its name and unread mail."""
-    report_start(Client().resume_agent(name, run, env=dict(env)))
+    client = Client()
+    report_start(client.resume_agent(name, run, env=dict(env), local_env=shell_environment(client)))
 
 
 @agent.command()

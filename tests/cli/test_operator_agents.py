@@ -57,9 +57,10 @@ def test_variables_are_given_or_passed_on_and_resume_replaces_them(hub, run, lau
 
 
 def test_a_command_that_fails_was_still_launched(hub, run, launch):
-    name = launch("--key", "k", "--", "sh", "-c", "exit 7").ok["name"]
+    name = launch("--key", "k", "--", "sh", "-c", "exit 7").json["name"]
     hub.client.wait(run, exited=name, timeout=30)
-    assert launch("--key", "k", "--", "sh", "-c", "exit 7").ok["exit_code"] == 7
+    again = launch("--key", "k", "--", "sh", "-c", "exit 7")
+    assert (again.code, again.json["exit_code"]) == ("launch-failed", 7)
     assert "has exited, with exit code 7." in hub.runbus("agent", "show", name).out
     assert [each["name"] for each in hub.runbus("agent", "list", "--json").ok] == [name]
 

@@ -13,6 +13,7 @@ from runbus.node.fence import Fence
 from runbus.node.helper import _as_refusal
 from runbus.node.launcher import Launcher
 from runbus.node.layout import Launch, host_name
+from runbus.node.machine import this_machine
 from runbus.node.news import News
 from runbus.rules import wire
 from runbus.rules.refusal import Refusal
@@ -63,7 +64,7 @@ class Disk:
     def _start_process(self, launch, command):
         """What a runner does before it runs the agent's command."""
         self._action, number = None, command[-1]
-        if attempts.claim(launch, attempts.Attempt(number, host_name(), "ready")):
+        if attempts.claim(launch, attempts.Attempt(number, host_name(), "ready", machine=this_machine())):
             self.starts[launch.spool.agent, number] += 1
 
 
@@ -73,7 +74,8 @@ def is_running(spool):
 
 
 def end_process(launch, attempt):
-    attempts.update(launch, replace(attempt, state="exited", exit_code=0))
+    if attempt:
+        attempts.update(launch, replace(attempt, state="exited", exit_code=0))
 
 
 class Wire(Pipe):
