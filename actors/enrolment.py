@@ -12,13 +12,13 @@ from ..rules.authority import Caller
 from ..rules.records import Login, Node, Prompt
 from ..rules.refusal import Refusal
 from ..rules.requests import NewNode, NodeLogin
-from ..rules.wire import Hello
-from ..store import hub, nodes
+from ..store import nodes
 from ..store.sql import Transaction
 from .controller import Controller
+from .greeting import greet
 from .link import Prompter, Route
 from .node import Connect
-from .surroundings import DEADLINE
+from .spool import Diverged
 
 _PATIENCE = 300  # for a human's answer
 
@@ -113,11 +113,14 @@ class Enrolment:
         controller = self._controller
         link = await controller.dialer.dial(route, ask, fingerprint)
         try:
-            facts = await link.call(Hello(hub.facts(controller.db)["instance"], name), DEADLINE)
+            facts = await greet(link, name, controller.write)
             saved = msgspec.json.encode(replace(route, pins=link.pins)).decode()
             await controller.write(lambda tx: save(tx, saved, link.fingerprint))
             await (await controller.start_node(name)).ask(Connect((link, facts)))
-        except BaseException:
+        except BaseException as error:
             link.close()
+            actor = controller.directory.get(f"node {name}")
+            if actor and isinstance(error, Refusal) and error.code == "diverged":
+                await actor.ask(Diverged(error))
             raise
         return nodes.view(controller.db, nodes.find(controller.db, name))

@@ -15,20 +15,22 @@ from ..rules.authority import Caller
 from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.states import NodeState
-from ..rules.wire import HEARTBEAT_SECONDS, Facts, Hello, Resolve, Watch
-from ..store import disk, hub, launches, nodes
+from ..rules.wire import HEARTBEAT_SECONDS, Facts, Resolve, Watch
+from ..store import disk, launches, nodes
 from ..store.results import UNKEYED, Once
 from ..store.sql import Row, Transaction
 from .base import Actor, Address, Errands, Message
+from .greeting import greet
 from .link import Link, Route
-from .spool import Spool, Stirred
+from .spool import Diverged, Spool, Stirred
 from .surroundings import DEADLINE, LONGEST_PAUSE, Surroundings
 
-# These need a human. Trying again could lock the account, or trust an impostor.
+# These need a human. Trying again could lock the account, trust an impostor, or shut out the current hub.
 _PARKED: dict[str, NodeState] = {
     "needs-login": "needs-login",
     "key-changed": "key-changed",
     "untrusted-host": "key-changed",
+    "diverged": "diverged",
     "lost": "lost",
 }
 
@@ -82,6 +84,9 @@ class NodeActor(Actor):
                 self._wake(agent, retry=retry)
             case Connect(greeted):
                 await self._connect(greeted)
+            case Diverged(refusal):
+                self._generation += 1
+                await self._lose_link(refusal)
             case Launch():
                 return await self._launch(message)
             case Resume():
@@ -126,15 +131,13 @@ class NodeActor(Actor):
             await self._errands.sleep(pause * random.uniform(0.5, 1))
 
     async def _dial(self, generation: int) -> Link | None:
-        node, instance = await self._around.write(
-            lambda tx: (nodes.find(tx, self._name), hub.facts(tx)["instance"])
-        )
+        node = await self._around.write(lambda tx: nodes.find(tx, self._name))
         if node["state"] in _PARKED:
             raise Refusal(node["state"], node["detail"])
         route = msgspec.json.decode(node["route"], type=Route)
         link = await self._errands.run(self._open(route))
         if generation == self._generation:  # else its Hello would fence out the operator's link
-            facts = await self._errands.run(link.call(Hello(instance, self._name), DEADLINE))
+            facts = await self._errands.run(greet(link, self._name, self._around.write))
             if generation == self._generation:
                 await self._take_link(link, facts)
                 return link

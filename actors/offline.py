@@ -36,7 +36,7 @@ def import_run(
     keep_extra_fields: bool = False,
     progress: Progress | None = None,
 ) -> Imported:
-    from ..store import importing
+    from ..store import importing, starts
     from .base import Address
     from .signals import Signals
     from .store import StoreActor, Write
@@ -47,6 +47,7 @@ def import_run(
         statedir.migrate(database)  # only now, so that a refused file leaves no new hub behind
         store.occupy(StoreActor.start(store, lambda: None, database, limits, Signals()))
         try:
+            store.ask(Write(starts.begin)).result()
             return store.ask(Write(lambda tx: importing.store(tx, checked, progress))).result()
         finally:
             store.stop()

@@ -15,6 +15,7 @@ from ..rules.outbox import Submission
 from ..rules.records import Preview
 from ..rules.refusal import Refusal
 from ..rules.wire import Item
+from ..store import refills
 from ..store.admission import Batch, Ledger, Published
 from ..store.sql import Transaction
 from .base import Actor, Address, Message, Reply
@@ -46,10 +47,11 @@ class Show(Message[Preview]):
 
 @dataclass(frozen=True)
 class Publish(Message[Published]):
-    """The next items of a launched agent's outbox."""
+    """The next items of a launched agent's outbox, and the spool's stamp when it held them."""
 
     agent: str
     items: list[tuple[Item, Submission]]
+    stamp: int = 0
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,8 @@ def _apply(
                     outcomes.append(batch.send_many(caller, submissions))
                 case Show(caller, submission):
                     outcomes.append(batch.preview(caller, submission))
-                case Publish(agent, items):
+                case Publish(agent, items, stamp):
+                    refills.note_stamp(tx, agent, stamp)
                     outcomes.append(batch.publish(agent, items))
                 case Receive(incoming):
                     outcomes.append(batch.receive(incoming))

@@ -8,7 +8,7 @@ node actor's thread.
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from loguru import logger
@@ -20,21 +20,24 @@ from ..rules.states import FINAL
 from ..rules.wire import (
     BATCH,
     ITEM_ID,
+    Advance,
     Answer,
     Exchange,
     Exchanged,
     Held,
     Process,
+    Refill,
     Request,
     Start,
     Stop,
     Verdict,
 )
-from ..store import exchanges, launches, members, topics
+from ..store import exchanges, launches, members, refills, topics
 from ..store.admission import Published
 from ..store.exchanges import Offer
 from ..store.sql import Row, Transaction
 from .base import Actor, Errands, Message
+from .greeting import behind
 from .link import Link
 from .run import Publish
 from .surroundings import DEADLINE, LONGEST_PAUSE, Surroundings
@@ -42,6 +45,10 @@ from .surroundings import DEADLINE, LONGEST_PAUSE, Surroundings
 _MOST_OPEN_REQUESTS = 64
 _GATHER_SECONDS = 0.06
 _MOST_REPEATS = 32
+_GRANT_CHECK_SECONDS = 5
+# A refill leaps past every stamp that a lost reply may have left in another copy of the spool.
+_REFILL_LEAP = 2**20
+_LONGEST_LEAP = 2**40
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,13 @@ class Stirred(Message[None]):
 
     agent: str
     retry: bool = False
+
+
+@dataclass(frozen=True)
+class Diverged(Message[None]):
+    """This hub turned out to be behind the node, which is to get nothing more."""
+
+    refusal: Refusal
 
 
 class Spool:
@@ -61,6 +75,7 @@ class Spool:
         self.final = False
         self._actor, self._around, self._errands, self._run = actor, around, errands, run
         self._due = self._busy = self._troubled = self._sealed = self._retry = False
+        self._watches_grant = False
         self._waiting: Refusal | None = None
         self._verdicts: list[Verdict] = []
         self._receipts: list[Held] = []
@@ -114,21 +129,36 @@ class Spool:
         """Exchange until neither side has anything left to say."""
         self._due = False
         launch, offer = await self._turn(lambda tx: None)
-        more, last, repeats = True, None, 0
+        more, last, repeats, refilled = True, None, 0, False
         while not self.final:
             if launch["state"] == "stopping":
                 if not self._sealed:
-                    await self._seal(link, launch)
+                    await self._seal(link, launch, offer.clock)
                     more = True
             elif launch["started"] < launch["attempt"]:
-                await self._start(link, launch)
+                await self._start(link, launch, offer.clock)
                 more = True
             if not (more or offer):
                 return
-            reply = await self._exchange(link, offer, bool(launch["paused"]))
+            try:
+                reply = await self._exchange(link, launch, offer)
+            except Refusal as refusal:
+                if refusal.code == "diverged":
+                    self.link = None
+                    self._actor.address.tell(
+                        Diverged(behind(launch["node"], launch["instance"], refusal.message))
+                    )
+                    return
+                if refusal.code != "spool-behind" or refilled:
+                    raise
+                await self._refill(link, launch, offer)
+                more = refilled = True
+                launch, offer = await self._turn(lambda tx: None)
+                continue
             # Each turn is a commit, so a node that is stuck must not be asked as fast as it can answer.
             pending = reply.holds or reply.receipts or reply.outbox or reply.more
-            last, repeats = reply, repeats + 1 if pending and reply == last and not self._waiting else 0
+            said = replace(reply, stamp=0)
+            last, repeats = said, repeats + 1 if pending and said == last and not self._waiting else 0
             if repeats > _MOST_REPEATS:
                 raise Refusal(
                     "bad-node", "The node repeats itself, with no progress.", "Run `runbus doctor`."
@@ -158,7 +188,19 @@ class Spool:
         self.final = launch["state"] in FINAL
         return launch, offer
 
-    async def _start(self, link: Link, launch: Row) -> None:
+    async def _refill(self, link: Link, launch: Row, refused: Offer) -> None:
+        logger.warning("The spool of {} has gone back in time, and is being refilled", self.agent)
+        self._sealed, self._retry = False, True
+        unsent = [message.delivery or 0 for message in refused.store]
+        await self._around.write(lambda tx: refills.begin(tx, self.agent, unsent))
+        after = 0
+        while mail := await self._around.write(partial(refills.page, launch=launch, after=after)):
+            await self._errands.run(link.call(Refill(self.agent, mail), DEADLINE))
+            after = mail[-1].message.delivery or 0
+        await self._errands.run(link.call(Refill(self.agent, [], launch["stamp"] + _REFILL_LEAP), DEADLINE))
+
+    async def _start(self, link: Link, launch: Row, clock: int) -> None:
+        await self._errands.run(link.call(Advance(clock), DEADLINE))
         start = Start(launches.record_of(launch), launch["attempt"], self.env, self.local_env)
         process = await self._errands.run(link.call(start, DEADLINE))
         self.env, self.local_env = {}, None
@@ -167,12 +209,13 @@ class Spool:
             process = Process(process.attempt, "starting")
         await self._around.write(lambda tx: launches.observe(tx, self.agent, process))
 
-    async def _seal(self, link: Link, launch: Row) -> None:
+    async def _seal(self, link: Link, launch: Row, clock: int) -> None:
+        await self._errands.run(link.call(Advance(clock), DEADLINE))
         process = await self._errands.run(link.call(Stop(launches.record_of(launch)), DEADLINE))
         await self._around.write(lambda tx: launches.observe(tx, self.agent, process))
         self._sealed = True
 
-    async def _exchange(self, link: Link, offer: Offer, paused: bool) -> Exchanged:
+    async def _exchange(self, link: Link, launch: Row, offer: Offer) -> Exchanged:
         held = self._waiting.message if self._waiting and not self._retry else None
         answers, self._answers = self._answers[:BATCH], self._answers[BATCH:]
         exchange = Exchange(
@@ -185,7 +228,10 @@ class Spool:
             answers=answers,
             waiting=held,
             wake=[*offer.wake],
-            paused=paused,
+            paused=bool(launch["paused"]),
+            clock=offer.clock,
+            stamp=launch["stamp"],
+            witnesses=offer.witnesses,
         )
         self._retry, self._receipts, self._verdicts = False, [], []
         reply = await self._errands.run(link.call(exchange, DEADLINE))
@@ -200,7 +246,8 @@ class Spool:
         published = Published([])
         if reply.outbox:
             items = [(item, from_item(self.agent, self._run, item)) for item in reply.outbox]
-            published = await (await self._around.run_address(self._run)).ask(Publish(self.agent, items))
+            run = await self._around.run_address(self._run)
+            published = await run.ask(Publish(self.agent, items, reply.stamp))
         was_full, is_full = (each and each.code == "capacity" for each in (self._waiting, published.waiting))
         self._verdicts, self._waiting = published.verdicts, published.waiting
         if is_full and not was_full:
@@ -208,6 +255,23 @@ class Spool:
             self._retry = True  # room may have been made between the verdict and the listening
         elif was_full and not is_full:
             self._around.signals.forget(topics.CAPACITY, self._on_relief)
+        if self._waits_for_grant() and not self._watches_grant:
+            self._actor.spawn(self._watch_grant())
+
+    def _waits_for_grant(self) -> bool:
+        return bool(self._waiting and self._waiting.code == "grant-expired" and not self.final)
+
+    async def _watch_grant(self) -> None:
+        """Look at an expired grant now and then. The clock may go back, and no commit says so."""
+        self._watches_grant = True
+        while self._waits_for_grant():
+            await self._errands.sleep(_GRANT_CHECK_SECONDS)
+            with suppress(Refusal):
+                if not await self._around.write(
+                    lambda tx: launches.grant_lapse(members.find(tx, self.agent))
+                ):
+                    self.wake(retry=True)
+        self._watches_grant = False
 
     async def _answer(self, request: Request) -> None:
         if self._open_requests < _MOST_OPEN_REQUESTS:
@@ -223,6 +287,10 @@ class Spool:
 
     def _settlement(self, launch: Row, offer: Offer, reply: Exchanged) -> Callable[[Transaction], None]:
         agent, run, process = self.agent, self._run, reply.process
+        if process.attempt < launch["started"]:
+            process = Process(
+                launch["started"], "unknown", detail="Its node's folder is older than its start."
+            )
         waiting = self._waiting.message if self._waiting else None
         recovered, self._troubled = self._troubled, False
         drained = not reply.outbox
@@ -232,6 +300,8 @@ class Spool:
 
         def settle(tx: Transaction) -> None:
             exchanges.settle(tx, run, agent, offer, reply.holds, reply.receipts)
+            if offer or reply.receipts:  # so that a turn with nothing to record stays free of a sync
+                refills.note_stamp(tx, agent, reply.stamp)
             if waiting != launch["waiting"]:
                 launches.set_waiting(tx, agent, waiting)
             if recovered and launch["state"] == "stopping":
@@ -253,6 +323,7 @@ def _check(exchange: Exchange, reply: Exchanged) -> None:
             held.message in exchange.cancel and held.state in ("absent", "node-stored")
             for held in reply.holds
         )
+        or not 0 <= reply.stamp < min(exchange.stamp + _LONGEST_LEAP, 2**62)
         or max(len(reply.receipts), len(reply.outbox), len(reply.requests)) > BATCH
         or not all(
             re.fullmatch(f"{ITEM_ID} [0-9a-f]{{64}}", f"{item.id} {item.digest}") for item in reply.outbox

@@ -4,11 +4,12 @@ from threading import Lock
 from typing import Optional
 
 from ..rules.refusal import Refusal
-from ..rules.wire import BATCH, Exchange, Exchanged
+from ..rules.wire import BATCH, Exchange, Exchanged, Refill
 from . import attempts, calls, inbox, outbox
 from .bell import ring_tools
 from .disk import Batch, entries, exists, remove
 from .layout import Launch, Spool
+from .refill import raise_stamp, refill, stamp_of
 
 
 def require(spool: Spool) -> None:
@@ -28,6 +29,7 @@ class Exchanger:
         self.spool = spool
         self._launch = Launch(spool)
         self._staging = staging
+        self._backlog = outbox.Backlog(spool)
         self._last: Optional[Exchanged] = None
         self._waiting: Optional[str] = None
         self._passed: set[str] = set()
@@ -36,6 +38,11 @@ class Exchanger:
     def exchange(self, op: Exchange) -> Exchanged:
         self._failed = True
         require(self.spool)
+        stamp = stamp_of(self.spool)
+        if stamp < op.stamp:
+            raise Refusal("spool-behind", f"{self.spool.path} is older than the hub knows it to be.")
+        for message, witness in op.witnesses.items():
+            inbox.check_same(self.spool, message, witness)
         batch = Batch(self._staging)
         cancelled = [inbox.cancel(self.spool, batch, message) for message in op.cancel]
         holds = inbox.store(self.spool, batch, op.store)
@@ -49,22 +56,31 @@ class Exchanger:
         reason_changed = self._show_waiting(batch, op.waiting)
 
         process = attempts.process(self._launch)
-        items, more = ([], False) if op.waiting else outbox.first_items(self.spool, batch, BATCH)
+        items, more = ([], False) if op.waiting else self._backlog.first_items(batch, BATCH)
         receipts = inbox.receipts(self.spool, BATCH + 1)
         if receipts:
             batch.rely_on(self.spool.receipt("", ""))
         names = set(entries(self.spool.requests))
         fresh = sorted(names - self._passed)
         requests = [request for name in fresh[:BATCH] if (request := calls.take(self.spool, name))]
+        if holds or cancelled or op.wake or receipts or items:
+            stamp = raise_stamp(self.spool, stamp)
         batch.sync()
         if op.store or op.wake or op.verdicts or op.answers or reason_changed or pause_changed:
             ring_tools(self.spool)
 
         more = more or len(receipts) > BATCH or len(fresh) > BATCH
-        self._last = Exchanged(holds + cancelled, receipts[:BATCH], items, requests, process, more)
+        self._last = Exchanged(holds + cancelled, receipts[:BATCH], items, requests, process, more, stamp)
         self._passed = names.difference(fresh[BATCH:])
         self._failed = False
         return self._last
+
+    def refill(self, op: Refill) -> bool:
+        self._last, self._backlog = None, outbox.Backlog(self.spool)
+        require(self.spool)
+        refill(self.spool, Batch(self._staging), op)
+        ring_tools(self.spool)
+        return True
 
     def has_news(self) -> bool:
         last = self._last
@@ -72,7 +88,9 @@ class Exchanger:
             return True
         try:
             return (
-                self._has_unseen_items(last)
+                last.more
+                or stamp_of(self.spool) != last.stamp
+                or self._has_unseen_items(last)
                 or not set(last.receipts).issuperset(inbox.receipts(self.spool, BATCH + 1))
                 or not self._passed.issuperset(entries(self.spool.requests))
                 or attempts.process(self._launch) != last.process

@@ -4,11 +4,15 @@ A helper writes each file in a staging folder of its own, and renames it from th
 every other such folder, so a write that was stuck in a dead connection cannot land, even from another host.
 """
 
+import errno
 import os
 from contextlib import suppress
 
 from .disk import entries, exists, make_folder, publish, remove, remove_folder
 from .layout import host_name, staging_root
+
+# A word on a helper's bell that starts with this asks it to prove that its controller still answers.
+CHALLENGE = "?"
 
 
 class Fenced(Exception):
@@ -23,10 +27,14 @@ class Fence:
         self.bell = f"{self.staging}/bell"
         self._marker = f"{self.staging}/link"
         # Made first, so that of two helpers that start at once, at least one sees the other.
-        make_folder(self.staging)
-        for name in entries(root):
-            if f"{root}/{name}" != self.staging:
-                remove_folder(f"{root}/{name}")
+        try:
+            make_folder(self.staging)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not exists(root):
+                raise
+            self._remove_others(root)  # which makes room for one folder
+            make_folder(self.staging)
+        self._remove_others(root)
         # On a full disk the helper must still read, drain and stop. Only tools that cannot ring need this.
         with suppress(OSError):
             publish(self.staging, self._marker, os.fsencode(host_name()), durable=False)
@@ -42,3 +50,8 @@ class Fence:
     def mark_down(self) -> None:
         remove(self._marker)
         remove(self.bell)
+
+    def _remove_others(self, root: str) -> None:
+        for name in entries(root):
+            if f"{root}/{name}" != self.staging:
+                remove_folder(f"{root}/{name}")

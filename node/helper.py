@@ -9,16 +9,17 @@ import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn, Optional
 
 from ..rules import wire
-from ..rules.names import check_name
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode, load
 from ..rules.wrapper import printable
 from .archive import Archiver
 from .diagnose import diagnose
 from .fence import Fence, Fenced
+from .greeting import recall, take_over
 from .launcher import Launcher
 from .layout import host_name
 from .news import News
@@ -59,7 +60,7 @@ class _Helper:
 
     def receive(self, call: object, name: str, args: object) -> None:
         if self._news is None:
-            self._serve(call, name, args, {"Hello": self._hello})
+            self._serve(call, name, args, {"Recall": partial(recall, self._node_dir), "Hello": self._hello})
         elif name == "Watch":
             self._news.watch(lambda watched: self._write({"id": call, "result": watched}))
         else:
@@ -76,11 +77,13 @@ class _Helper:
         os._exit(0)
 
     def _hello(self, op: wire.Hello) -> wire.Facts:
-        fence = Fence(f"{self._node_dir}/{check_name(op.hub, 'a hub')}/{check_name(op.node, 'a node')}")
+        fence, marker = take_over(self._node_dir, op)
         use_and_tidy(fence)
-        news, launcher, resolver = News(fence), Launcher(fence), Resolver()
+        news, launcher, resolver = News(fence, marker), Launcher(fence), Resolver()
         self._handlers = {
             "Exchange": news.exchange,
+            "Refill": news.refill,
+            "Advance": lambda op: marker.advance(op.clock),
             "Resolve": resolver.resolve,
             "Start": launcher.start,
             "Stop": launcher.stop,
@@ -102,7 +105,7 @@ class _Helper:
                 raise Refusal("invalid", f"{quote(name)} is not expected now.", "Send Hello first, and once.")
             self._write({"id": call, "result": handlers[name](load(wire.OPS[name], args))})
         except Exception as error:
-            if self._fence and not os.path.isdir(self._fence.staging):
+            if isinstance(error, Fenced) or (self._fence and not os.path.isdir(self._fence.staging)):
                 os._exit(0)
             refusal = _as_refusal(error)
             self._write({"id": call, **Refusal(refusal.code, printable(refusal.message)).document()})

@@ -5,11 +5,15 @@ rename it out of inbox/, so the filesystem lets exactly one of them win. What fo
 further files, which move from receipts/ to kept/ in the same way.
 """
 
+import json
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, Optional, cast
 
+from ..rules.inventory import mail_witness
 from ..rules.mail import Message
 from ..rules.names import split_id
+from ..rules.refusal import Refusal
 from ..rules.shapes import encode
 from ..rules.wire import Held
 from ..rules.wrapper import printable
@@ -17,6 +21,7 @@ from .disk import Batch, entries, exists, read, remove
 from .layout import OUTCOMES, Spool
 
 _DETAIL_BYTES = 1000
+_MESSAGE_BYTES = 1024 * 1024
 
 
 def holds(spool: Spool, batch: Batch, message: str) -> Held:
@@ -34,8 +39,24 @@ def _detail(state: str, path: str) -> Optional[str]:
     return printable(read(path, _DETAIL_BYTES).decode(errors="replace")) if state == "failed" else None
 
 
+def check_same(spool: Spool, message: str, witness: str) -> None:
+    """Refuse if the spool has other mail under this id. A damaged or empty file proves nothing."""
+    while found := spool.find(message):
+        try:
+            data = read(found[1], _MESSAGE_BYTES)
+        except FileNotFoundError:
+            continue  # it moved on just now
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            if mail_witness(json.loads(data)) != witness:
+                raise Refusal("diverged", f"{spool.agent} already has another message with the id {message}.")
+        return
+
+
 def store(spool: Spool, batch: Batch, messages: list[Message]) -> list[Held]:
     before = [holds(spool, batch, message.id) for message in messages]
+    for message, held in zip(messages, before):
+        if held.state != "absent":
+            check_same(spool, message.id, mail_witness(vars(message)))
     batch.put({spool.unread(m.id): encode(m) for m, held in zip(messages, before) if held.state == "absent"})
     return [Held(held.message, "node-stored") if held.state == "absent" else held for held in before]
 

@@ -33,6 +33,7 @@ class Spool:
         self.waiting = f"{path}/waiting"
         self.paused = f"{path}/paused"
         self.knock = f"{path}/knock"
+        self.stamp = f"{path}/stamp"
         self.folders = [
             f"{path}/{name}"
             for name in (
@@ -65,8 +66,12 @@ class Spool:
 
     def find(self, message: str) -> Optional[tuple[Place, str]]:
         """A delivery's place and file. It looks in the order that files move, so it misses none."""
+        unread = self.unread(message)
+        return ("node-stored", unread) if exists(unread) else self.find_taken(message)
+
+    def find_taken(self, message: str) -> Optional[tuple[Place, str]]:
+        """The same, once it has been read, claimed or cancelled."""
         places: tuple[tuple[Place, str], ...] = (
-            ("node-stored", self.unread(message)),
             ("tool-read", self.receipt(message, "tool-read")),
             ("tool-read", self.history(message, "tool-read")),
             ("uncertain", self.receipt(message, "uncertain")),

@@ -8,11 +8,13 @@ from typing import NoReturn, Optional
 
 from ..rules.refusal import Refusal
 from ..rules.space import low_space
-from ..rules.wire import HEARTBEAT_SECONDS, RESCAN_SECONDS, Exchange, Exchanged, Watched
-from .bell import Bell, ring_tools
+from ..rules.wire import HEARTBEAT_SECONDS, RESCAN_SECONDS, Exchange, Exchanged, Refill, Watched
+from .bell import Bell, ring, ring_tools
+from .disk import remove
 from .exchange import Exchanger, require
-from .fence import Fence
+from .fence import CHALLENGE, Fence, Fenced
 from .layout import Spool
+from .marks import Marker
 
 Reply = Callable[[Watched], None]
 
@@ -21,8 +23,9 @@ class News:
     """A ring or a rescan makes an agent a suspect. It stays one until its spool has been looked at with no
     exchange under way, so news cannot slip past in a race, and each ring is reported once at most."""
 
-    def __init__(self, fence: Fence) -> None:
+    def __init__(self, fence: Fence, marker: Marker) -> None:
         self._fence = fence
+        self._marker = marker
         self._bell = Bell(fence.bell)
         self._lock = Lock()
         self._exchangers: dict[str, Exchanger] = {}
@@ -32,9 +35,13 @@ class News:
         self._watch_ends = 0.0
         self._low_space: Optional[int] = None
         self._said_low = False
+        # A challenge is met when the controller follows an answer, given after it came, with a new watch.
+        self._challenges: list[str] = []
+        self._challenges_under_way: list[str] = []
 
     def exchange(self, op: Exchange) -> Exchanged:
         self._fence.check()
+        self._marker.advance(op.clock)
         exchanger = self._exchanger(op.agent)
         try:
             with exchanger.lock:
@@ -44,13 +51,23 @@ class News:
             if op.agent in self._suspects:
                 self._bell.wake()
 
+    def refill(self, op: Refill) -> bool:
+        self._fence.check()
+        exchanger = self._exchanger(op.agent)
+        with exchanger.lock:
+            return exchanger.refill(op)
+
     def watch(self, reply: Reply) -> None:
         with self._lock:
             earlier, self._watch = self._watch, reply
             self._watch_ends = time.monotonic() + HEARTBEAT_SECONDS
+            met, self._challenges_under_way = self._challenges_under_way, []
+        for challenge in met:
+            with suppress(OSError):
+                remove(f"{self._fence.staging}/{challenge}")
         if earlier:
             earlier(Watched([], self._low_space))
-        if self._suspects:
+        if self._suspects or self._challenges:
             self._bell.wake()
 
     def listen(self) -> NoReturn:
@@ -58,12 +75,11 @@ class News:
         rescan = time.monotonic() + RESCAN_SECONDS
         marked = time.monotonic()
         while True:
-            rung = self._bell.wait(rescan - time.monotonic())
-            self._suspects.update(rung.decode(errors="replace").split())
+            self._hear(rescan - time.monotonic())
             now = time.monotonic()
             if now >= rescan:
                 rescan = now + RESCAN_SECONDS
-                self._fence.check()
+                self._check_folder()
                 self._suspects.update(self._rescanned.copy())
                 self._low_space = low_space(self._fence.home)
             if now >= marked + HEARTBEAT_SECONDS:
@@ -79,16 +95,32 @@ class News:
         for agent in self._rescanned.copy():
             ring_tools(self._exchangers[agent].spool)
 
+    def _hear(self, seconds: float) -> None:
+        for word in self._bell.wait(seconds).decode(errors="replace").split():
+            if word.startswith(CHALLENGE) and word[1:].isalnum():
+                self._challenges.append(word)
+            else:
+                self._suspects.add(word)
+
+    def _check_folder(self) -> None:
+        """A copy of the node's folder that was put in its place has a bell that nobody hears."""
+        self._fence.check()
+        if ring(self._fence.bell) is False:
+            raise Fenced
+        with suppress(OSError):
+            self._marker.sync()
+
     def _answer(self, agents: list[str]) -> None:
         is_low = self._low_space is not None
         with self._lock:
             if (
-                not agents
+                not (agents or self._challenges)
                 and is_low == self._said_low
                 and time.monotonic() < self._watch_ends - RESCAN_SECONDS
             ):
                 return
             reply, self._watch = self._watch, None
+            self._challenges_under_way, self._challenges = self._challenges, []
         if reply:
             self._said_low = is_low
             reply(Watched(agents, self._low_space))

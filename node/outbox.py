@@ -22,17 +22,35 @@ _FITS = re.compile(ITEM_ID + r"\.json")
 _MAX_HASHED_BYTES = 16 * 1024 * 1024
 
 
-def first_items(spool: Spool, batch: Batch, most: int) -> tuple[list[Item], bool]:
-    """The oldest items, and whether there are more."""
-    seen = sorted(entries(spool.outbox))[:most]
-    if not seen:
-        return [], False
-    # A listing can show a new file and miss the one made just before it. The next listing has both.
-    names = sorted(entries(spool.outbox))
-    chosen = [name for name in names[:most] if name <= seen[-1]]
-    batch.rely_on(spool.item(""))
-    items = [_item(spool, _item_id(spool, batch, name)) for name in chosen]
-    return [item for item in items if item], len(names) > len(chosen)
+class Backlog:
+    """An outbox's items in order. A long listing serves many exchanges, so each item costs the same."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._names: list[str] = []  # the oldest is last
+
+    def first_items(self, batch: Batch, most: int) -> tuple[list[Item], bool]:
+        """The oldest items, and whether there are more."""
+        spool, names, unlisted = self._spool, self._names, False
+        while len(names) > most and not exists(f"{spool.outbox}/{names[-1]}"):
+            names.pop()
+        if len(names) <= most:
+            names[:], unlisted = self._list()
+        if not names:
+            return [], unlisted
+        batch.rely_on(spool.item(""))
+        chosen = [_item_id(spool, batch, name) for name in reversed(names[-most:])]
+        names[-most:] = [f"{item}.json" for item in reversed(chosen)]
+        return list(filter(None, (_item(spool, item) for item in chosen))), unlisted or len(names) > most
+
+    def _list(self) -> tuple[list[str], bool]:
+        """A listing can show a new file and miss the one made just before it. The next listing has both."""
+        newest = max(entries(self._spool.outbox), default=None)
+        if newest is None:
+            return [], False
+        names = entries(self._spool.outbox)
+        sure = sorted((name for name in names if name <= newest), reverse=True)
+        return sure, len(names) > len(sure)
 
 
 def settle(spool: Spool, batch: Batch, verdicts: list[Verdict]) -> None:

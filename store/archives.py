@@ -58,10 +58,11 @@ _MARK_PULLED = Statement(Shelved.update(**slots("copy")).where(Shelved.agent == 
 
 _RECEIVED = Statement(messages.COPIES.where(Delivery.run == slot("run")))
 _SENT = Statement(
-    Request.select(Request.key, Request.content, Message.sender, Message.seq)
+    Request.select(Request.key, Request.content, Message.id, Message.sender, Message.seq)
     .join(Message, on=Message.id == Request.message)
     .where(Request.sender == slot("agent"))
 )
+_REFILLED = Statement(Launch.select(Launch.refilled).where(Launch.name == slot("agent")))
 _REJECTED = Statement(Rejection.select().where(Rejection.agent == slot("agent")))
 
 _OLDEST = Message.select(Message.id).where(Message.run == slot("run")).order_by(Message.id).limit(_CHUNK)
@@ -175,9 +176,15 @@ def witnesses(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[st
             allowed.add(witness)
         else:
             needed[witness] = f"the message {message_id(row)}"
+    # A refill brings back a spool's mail, but the hub does not keep the files that were sent.
+    refilled = db.value(_REFILLED, agent=agent)
     for row in db.each(_SENT, agent=agent):
-        needed[sent_witness(row["key"], row["content"])] = f"the sent record of {message_id(row)}"
-    for row in db.each(_REJECTED, agent=agent):
+        witness = sent_witness(row["key"], row["content"])
+        if row["id"] <= (refilled or 0):
+            allowed.add(witness)
+        else:
+            needed[witness] = f"the sent record of {message_id(row)}"
+    for row in db.each(_REJECTED, agent=agent) if refilled is None else ():
         needed[rejected_witness(row["digest"])] = f"the rejected item {row['item']}"
     return needed, allowed
 

@@ -1,13 +1,14 @@
 """The controller's side of an exchange: what to offer a spool, and what to make of its reply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 from ..rules import mail
+from ..rules.inventory import mail_witness
 from ..rules.names import split_id
 from ..rules.states import FINAL
 from ..rules.wire import BATCH, Held
-from . import deliveries, members, messages, wakes
+from . import deliveries, members, messages, starts, wakes
 from .deliveries import RECEIPTS
 from .models import Delivery, Message
 from .sql import Row, Session, Statement, Transaction, slot
@@ -26,15 +27,16 @@ _BATCH_END = Statement(
 _COPY = Statement(
     RECEIPTS.where(
         _MINE, Message.sender == slot("sender"), Message.run == slot("run"), Message.seq == slot("seq")
-    )
+    ).where(Delivery.state != "host-stored")  # a receipt for mail that never left is about other mail
 )
+_MAIL = Statement(messages.COPIES.where(Delivery.id == slot("id")))
 
 
 @dataclass(frozen=True)
 class Offer:
     """`ask`, `cancel` and `wake` map message ids to delivery ids.
 
-    `more` says that a whole further batch is ready to follow.
+    `more` says that a whole further batch is ready to follow. `clock` is the hub's, at this commit.
     """
 
     store: list[mail.Message]
@@ -42,6 +44,8 @@ class Offer:
     cancel: dict[str, int]
     wake: dict[str, int]
     more: bool = False
+    clock: int = 0
+    witnesses: dict[str, str] = field(default_factory=dict[str, str])
 
     def __bool__(self) -> bool:
         return bool(self.store or self.ask or self.cancel or self.wake)
@@ -55,12 +59,17 @@ def offer(tx: Transaction, launch: Row) -> Offer:
     cancel = {messages.message_id(row): row["id"] for row in tx.rows(_CANCELLING, agent=agent)}
     uncertain = tx.rows(_UNCERTAIN, agent=agent)
     ask = {messages.message_id(row): row["id"] for row in uncertain if not row["cancelling"]}
-    store = [] if uncertain else messages.pending(tx, agent, "host-stored", BATCH)
+    closed = uncertain or launch["state"] == "stopping"  # a stop must get through, even on a full disk
+    store = [] if closed else messages.pending(tx, agent, "host-stored", BATCH)
     deliveries.move(tx, [message.delivery or 0 for message in store], "host-uncertain")
     granted = wakes.granted(tx, agent, BATCH) if launch["direct"] and not uncertain else []
     wake = {messages.message_id(row): row["id"] for row in granted if row["state"] != "host-stored"}
     more = len(store) == BATCH and bool(tx.row(_BATCH_END, agent=agent))
-    return Offer(store, ask, cancel, wake, more)
+    witnesses = {
+        message: mail_witness(vars(messages.view(tx.one(_MAIL, reader=agent, id=delivery))))
+        for message, delivery in (ask | cancel).items()
+    }
+    return Offer(store, ask, cancel, wake, more, starts.clock(tx), witnesses)
 
 
 def settle(

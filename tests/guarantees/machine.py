@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 from runbus.node import attempts
 from runbus.node.archive import Archiver
-from runbus.node.fence import Fence
+from runbus.node.fence import Fenced
+from runbus.node.greeting import recall, take_over
 from runbus.node.helper import _as_refusal
 from runbus.node.launcher import Launcher
 from runbus.node.layout import Launch, host_name
@@ -87,7 +88,8 @@ class Wire(Pipe):
         self.requests, self.replies = [], []
         self.held = set()  # of "requests" and "replies"
         self.serving = False
-        self.news = self.handlers = self.fence = None
+        self.news = self.fence = None
+        self.handlers = {"Recall": partial(recall, str(machine.folder)), "Hello": self._hello}
         self.alive = True
 
     def write(self, data):
@@ -121,8 +123,8 @@ class Wire(Pipe):
             if "requests" not in self.held:
                 choices += [partial(self._serve, frame) for frame in self.requests]
             if self.news and self.news._watch and not self.ended:
-                self.news._suspects.update(self.news._bell.wait(0).decode().split())
-                if self.news._suspects:
+                self.news._hear(0)
+                if self.news._suspects or self.news._challenges:
                     choices.append(self._look)
         return choices
 
@@ -133,7 +135,8 @@ class Wire(Pipe):
             self.news.watch(None)
 
     def _look(self):
-        if agents := [agent for agent in sorted(self.news._suspects) if self.news._has_news(agent)]:
+        agents = [agent for agent in sorted(self.news._suspects) if self.news._has_news(agent)]
+        if agents or self.news._challenges:
             self.news._answer(agents)
 
     def _serve(self, frame):
@@ -146,9 +149,9 @@ class Wire(Pipe):
         self.serving = True
         try:
             with self.machine.faults(self, name):
-                result = self._hello(op) if name == "Hello" else self.handlers[name](op)
+                result = self.handlers[name](op)
             reply(result=result)
-        except Killed:
+        except (Killed, Fenced):
             self.kill()
         except Exception as error:
             if self.fence and not os.path.isdir(self.fence.staging):
@@ -161,11 +164,13 @@ class Wire(Pipe):
             self.serving = False
 
     def _hello(self, op):
-        self.fence = Fence(f"{self.machine.folder}/{op.hub}/{op.node}")
+        self.fence, marker = take_over(str(self.machine.folder), op)
         self.machine.home = self.fence.home
-        self.news, launcher = News(self.fence), Launcher(self.fence)
+        self.news, launcher = News(self.fence, marker), Launcher(self.fence)
         self.handlers = {
             "Exchange": self.news.exchange,
+            "Refill": self.news.refill,
+            "Advance": lambda op: marker.advance(op.clock),
             "Resolve": lambda op: wire.Resolved("/bin/true", "/", "/bin"),
             "Start": launcher.start,
             "Stop": launcher.stop,
@@ -215,7 +220,7 @@ class Machine:
 
     @contextmanager
     def faults(self, served, name):
-        if not self.trap or name == "Hello":
+        if not self.trap or name in ("Recall", "Hello"):
             yield
             return
         calls, action = self.trap

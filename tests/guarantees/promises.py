@@ -71,6 +71,8 @@ class Ledger:
     moves: Counter = field(default_factory=Counter)
     on_node: set = field(default_factory=set)
     disowned: set = field(default_factory=set)
+    put_back: set = field(default_factory=set)  # agents whose spools were
+    set_back: set = field(default_factory=set)  # deliveries that were then unresolved
     last_event: int = 0
 
     def __post_init__(self):
@@ -158,7 +160,8 @@ class Ledger:
                 assert [name for _, name in recipients[text]] == letter.draft.to
             if letter.posted and text not in kept and letter.sender.name in agents:
                 spool = self._folder(letter.sender)
-                assert text in keys(spool.outbox) or (text in rejected and text in keys(spool.rejected)), (
+                has_bytes = text in keys(spool.rejected) or letter.sender.name in self.put_back
+                assert text in keys(spool.outbox) or (text in rejected and has_bytes), (
                     f"{text} was taken by the tool, and is lost"
                 )
 
@@ -233,8 +236,14 @@ class Ledger:
             pair = copy["text"], copy["recipient"]
             assert not copy["cancelling"], f"the cancel of {pair} is undecided"
             if copy["recipient"] in agents:
-                assert copy["state"] not in ("host-stored", "host-uncertain"), f"{pair} never arrived"
-                if agents[copy["recipient"]]["state"] == "ready" and copy["wake"]:
+                stopping = agents[copy["recipient"]]["state"] == "stopping"
+                on_its_way = ("host-uncertain",) if stopping else ("host-stored", "host-uncertain")
+                assert copy["state"] not in on_its_way, f"{pair} never arrived"
+                if (
+                    agents[copy["recipient"]]["state"] == "ready"
+                    and copy["wake"]
+                    and copy["id"] not in self.set_back
+                ):
                     assert copy["state"] != "node-stored", f"{pair} never woke its recipient"
                     assert pair not in self.submitted or copy["state"] == "session-included", (
                         f"{pair} is unproved"

@@ -8,6 +8,7 @@ import os
 from contextlib import ExitStack, closing
 
 import pytest
+from guarantees import copies
 from guarantees.driver import SEEN, Driver, FailingCommit
 from guarantees.machine import Killed, end_process, is_running
 from guarantees.promises import Ledger, Party
@@ -215,6 +216,14 @@ class Bus(RuleBasedStateMachine, Driver):
         self.world.crash()
         self.hear_answers()
         self.world.boot()
+
+    @step(twin=st.booleans(), work=st.sampled_from([0, 3, 8]))
+    def start_a_copy_of_the_hub(self, twin, work):
+        (copies.start_a_twin if twin else copies.put_back_the_hub)(self, work)
+
+    @step(fault=st.sampled_from([None, None, "overlaid", "crash", "helper killed"]))
+    def put_back_a_spool(self, fault):
+        copies.put_back_a_spool(self, fault)
 
     @step(kind=st.sampled_from(["store", "run", "node"]))
     def kill_an_actor(self, kind):

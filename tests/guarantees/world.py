@@ -99,13 +99,14 @@ class World:
         self.controller = self.loop = None
 
     def boot(self):
-        async def start():
-            self.controller = Controller(self.path, self.limits, self, _answer_nothing)
-            await self.controller.start(str(self.folder / "local"), lambda: None)
-            self.controller.connect_nodes()
-
         self.loop = _Loop(self)
-        self.finish(start())
+        self.controller = self.finish(self.start_controller(self.path))
+
+    async def start_controller(self, path):
+        controller = Controller(path, self.limits, self, _answer_nothing)
+        await controller.start(str(self.folder / "local"), lambda: None)
+        controller.connect_nodes()
+        return controller
 
     def add_far_node(self):
         route = msgspec.json.encode(Route("far", node_dir=str(self.folder / "far"))).decode()
@@ -243,6 +244,7 @@ def simulated(seed, limits):
         "runbus.rules.naming.random": chance,
         "runbus.actors.node.random": chance,
         "runbus.node.adapters.bridge.time": clock,
+        "runbus.node.greeting.time": SimpleNamespace(sleep=lambda seconds: world.run(20)),
         "runbus.actors.base.time": clock,
         "runbus.actors.node.time": clock,
         "runbus.actors.supervisor.time": clock,

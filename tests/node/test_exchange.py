@@ -25,7 +25,7 @@ def test_a_delivery_is_stored_once_and_its_receipt_repeats_until_acknowledged(he
     mailbox, read = SpoolMailbox(spool.path), Held("bob-1", "tool-read")
     assert states(helper.exchange(ask=["bob-1"])) == ["absent"]
     assert states(helper.exchange(store=[message(1)])) == ["node-stored"]
-    assert states(helper.exchange(store=[message(1, "other")])) == ["node-stored"]
+    assert states(helper.exchange(store=[message(1)])) == ["node-stored"]
     assert mailbox.read("bob-1") == message(1)
     assert [helper.exchange().receipts for _ in range(2)] == [[read], [read]]
     assert [helper.exchange(acknowledge=[read]).receipts for _ in range(2)] == [[], []]

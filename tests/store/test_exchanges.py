@@ -51,7 +51,11 @@ def test_a_spool_speaks_only_for_its_own_agents_copies(store):
     theirs, both = (store.send(THE_OWNER, note("t", *to)).id for to in ([other], [other, liar]))
     claims = [Held(message, "tool-read") for message in (theirs, both, "nobody-1", "not an id")]
     exchanges.settle(store.tx, store.run, liar, NOTHING, [], claims)
-    assert states(store) == ["host-stored", "host-stored", "tool-read"]
+    assert states(store) == ["host-stored"] * 3  # a receipt for mail that never left is about other mail
+    for agent in (liar, other):
+        offer(store, agent)
+    exchanges.settle(store.tx, store.run, liar, NOTHING, [], claims)
+    assert states(store) == ["host-uncertain", "host-uncertain", "tool-read"]
 
 
 def test_a_cancel_that_came_while_the_node_was_asked_is_not_forgotten(store):

@@ -1,0 +1,94 @@
+"""The helper's side of a new connection. A controller that is refused here has changed nothing."""
+
+import os
+import time
+from contextlib import suppress
+
+from ..rules.names import check_name
+from ..rules.refusal import Refusal
+from ..rules.wire import Hello, Mark, Recall
+from .bell import ring
+from .disk import entries, exists, publish, read, remove
+from .fence import CHALLENGE, Fence
+from .layout import Launch, Spool, staging_root
+from .marks import Marker, marks_in
+
+# How long a helper whose connection is half open holds up the next start of its controller.
+_CHALLENGE_SECONDS = 5
+_LOOKS_A_SECOND = 20
+
+
+def recall(node_dir: str, op: Recall) -> list[Mark]:
+    home = _home(node_dir, op.hub, op.node)
+    _refuse_a_copy(home, op.node)
+    return marks_in(home)
+
+
+def take_over(node_dir: str, op: Hello) -> tuple[Fence, Marker]:
+    home = _home(node_dir, op.hub, op.node)
+    if any(mark.start != op.start for mark in marks_in(home)) and _is_in_use(home):
+        raise Refusal(
+            "diverged",
+            "Another controller, on a copy of the same state, is connected to it. This one sends it nothing.",
+            f"Stop one of the two. If this one stays, run `runbus node login {op.node}`.",
+        )
+    marker = Marker(home, op.start)
+    marker.take(op.accepted)
+    fence = Fence(home)
+    if _origin(home) != home:
+        with suppress(OSError):  # on a full disk, the next connection does it
+            publish(fence.staging, f"{home}/origin", os.fsencode(home))
+    return fence, marker
+
+
+def _home(node_dir: str, hub: str, node: str) -> str:
+    return f"{node_dir}/{check_name(hub, 'a hub')}/{check_name(node, 'a node')}"
+
+
+def _origin(home: str) -> str:
+    """Where this folder was when a helper last worked in it."""
+    try:
+        return os.fsdecode(read(f"{home}/origin"))
+    except FileNotFoundError:
+        return ""
+
+
+def _refuse_a_copy(home: str, node: str) -> None:
+    """The folder of `local` is copied along with the hub, mark and all, but its processes are not."""
+    origin = _origin(home)
+    if not os.path.isdir(origin) or os.path.samefile(origin, home) or not exists(f"{home}/launches"):
+        return
+    if not all(
+        exists(Launch(Spool(f"{home}/spools/{name}")).stopped) for name in entries(f"{home}/launches")
+    ):
+        raise Refusal(
+            "diverged",
+            f"Its folder is a copy of {origin}, which its agents belong to. This hub leaves them alone.",
+            f"Use the original state. If that is given up, move it away and run `runbus node login {node}`.",
+        )
+
+
+def _is_in_use(home: str) -> bool:
+    """Whether a helper runs here whose controller still answers it."""
+    root = staging_root(home)
+    return exists(root) and any(_meets_challenge(f"{root}/{helper}") for helper in entries(root))
+
+
+def _meets_challenge(staging: str) -> bool:
+    """The helper removes the file once it has had a round trip with its controller."""
+    name, bell = f"{CHALLENGE}{os.urandom(8).hex()}", f"{staging}/bell"
+    path = f"{staging}/{name}"
+    if not ring(bell):
+        return False
+    with suppress(OSError):  # the helper was fenced out, or the disk is full: the marks alone decide
+        os.close(os.open(path, os.O_CREAT, 0o600))
+        ring(bell, f"{name}\n".encode())
+        for _ in range(_CHALLENGE_SECONDS * _LOOKS_A_SECOND):
+            time.sleep(1 / _LOOKS_A_SECOND)
+            met = not exists(path)
+            if not ring(bell):
+                break
+            if met:
+                return True
+        remove(path)
+    return False

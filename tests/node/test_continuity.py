@@ -1,0 +1,84 @@
+"""A node's mark, a spool's stamp, and what each refuses."""
+
+import os
+import shutil
+import threading
+from contextlib import suppress
+
+import pytest
+
+from runbus.cli.agent.spool_mailbox import SpoolMailbox
+from runbus.node import outbox
+from runbus.node.disk import Batch
+from runbus.node.layout import Spool
+from runbus.node.marks import Marker, marks_in
+from runbus.rules.inventory import mail_witness
+from runbus.rules.refusal import Refusal
+from runbus.rules.wire import Held, Known, Mark, Refill
+from support.hub import refused
+from support.piped_helper import message, sent
+
+
+def test_of_two_controllers_that_accepted_one_mark_only_one_takes_the_node(tmp_path):
+    def take(home, start, accepted, winners):
+        with suppress(Refusal):
+            Marker(home, start).take(accepted)
+            winners.append(Mark(start, 0))
+
+    for home in (str(tmp_path / name) for name in "abcde"):
+        for starts in (["a1", "a2", "a3"], ["b1", "b2", "b3"]):
+            accepted, winners = marks_in(home), []
+            threads = [threading.Thread(target=take, args=[home, each, accepted, winners]) for each in starts]
+            for step in (threading.Thread.start, threading.Thread.join):
+                list(map(step, threads))
+            assert len(winners) == 1 and marks_in(home) == winners
+
+
+@pytest.mark.parametrize("read", [False, True])
+def test_an_id_with_other_content_is_never_taken_for_the_mail_that_is_held(helper, spool, read):
+    helper.exchange(store=[message(1, "deploy")])
+    if read:
+        SpoolMailbox(spool.path).read("bob-1")
+    other = message(1, "do not deploy")
+    witnesses = {"bob-1": mail_witness(vars(other))}
+    for parts in (
+        {"store": [other]},
+        *({kind: ["bob-1"], "witnesses": witnesses} for kind in ("ask", "cancel")),
+    ):
+        assert refused(helper.exchange, **parts).code == "diverged"
+    assert SpoolMailbox(spool.path).read("bob-1").body["text"] == "deploy"
+
+
+def test_a_spool_stays_behind_until_its_refill_is_complete(helper, spool, tmp_path):
+    helper.exchange(store=[message(1), message(2)], wake=["bob-1", "bob-2"])
+    shutil.copytree(spool.path, tmp_path / "saved")
+    stamp = helper.exchange(store=[message(3)]).stamp
+    shutil.rmtree(spool.path)
+    shutil.copytree(tmp_path / "saved", spool.path)
+
+    states = {1: "session-included", 2: "node-stored", 3: "node-stored"}
+    mail = [Known(message(seq), Held(f"bob-{seq}", state)) for seq, state in states.items()]
+    for _ in range(2):
+        assert refused(helper.exchange, stamp=stamp, store=[message(4)]).code == "spool-behind"
+        helper.call(Refill("ada", mail))
+    helper.call(Refill("ada", [], stamp + 100))
+    held = helper.exchange(stamp=stamp, ask=[f"bob-{seq}" for seq in range(1, 5)]).holds
+    assert [each.state for each in held] == [*states.values(), "absent"]
+    assert not os.path.exists(spool.wake("bob-2"))
+
+
+def test_a_long_outbox_drains_in_order_without_a_listing_for_each_exchange(tmp_path, monkeypatch):
+    spool, listed, drained = Spool(str(tmp_path)), [], []
+    for folder in spool.folders:
+        os.mkdir(folder)
+    names = [f"{number:04}" for number in range(400)]
+    for name in names:
+        (tmp_path / "outbox" / f"{name}.json").write_text(name)
+    monkeypatch.setattr(outbox, "entries", lambda folder: listed.extend(found := os.listdir(folder)) or found)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    backlog, batch = outbox.Backlog(spool), Batch(spool.tmp)
+    while items := backlog.first_items(batch, 8)[0]:
+        drained += [item.id for item in items]
+        outbox.settle(spool, batch, [sent(item) for item in items])
+    assert drained == names
+    assert len(listed) < 3 * len(names)
