@@ -13,6 +13,7 @@ from ..binding import Binding, Status
 from ..disk import Batch, entries, exists, read, remove
 from ..knock import Knock
 from ..layout import Launch, Spool
+from ..refill import stamp_of
 from .adapter import Setting, Sight, Unsupported, make_adapter
 from .bridge import Bridge, Claim
 
@@ -40,6 +41,9 @@ class SpoolDesk:
         self._binding = binding
         self._status = binding.status()
         self._messages: dict[str, Message] = {}
+        # An older copy of the spool may be put in its place, where submitted mail is due again.
+        self._stamp = 0
+        self._claimed: set[str] = set()
 
     def bind(self, sight: Optional[Sight]) -> bool:
         bound = sight is not None and self._binding.admits(sight.session)
@@ -52,9 +56,12 @@ class SpoolDesk:
         return bound
 
     def due(self) -> Optional[Message]:
-        if exists(self._spool.paused):
+        stamp = stamp_of(self._spool)
+        self._stamp = max(stamp, self._stamp)
+        if stamp < self._stamp or exists(self._spool.paused):
             return None
-        return min(self._listed("node-stored"), key=lambda message: message.position, default=None)
+        due = (message for message in self._listed("node-stored") if message.id not in self._claimed)
+        return min(due, key=lambda message: message.position, default=None)
 
     def unproved(self) -> list[Claim]:
         return [Claim(each, read(self._spool.wake(each.id)).decode()) for each in self._listed("uncertain")]
@@ -66,6 +73,7 @@ class SpoolDesk:
             batch.put({spool.wake(message.id): report.session.encode()})
             batch.sync()
             recorded = batch.move(spool.unread(message.id), receipt)  # against a read or a cancel
+            self._claimed.add(message.id)
         else:
             batch.put({receipt: (report.detail or "").encode()})
             recorded = True
