@@ -18,6 +18,7 @@ HOST = "@host"
 MAX_RECIPIENTS = 64
 MAX_SUBJECT = 200
 MAX_KEY = 200
+_MAX_NAME = 1000  # a remote address included
 MAX_REQUEST_BYTES = 128 * 1024
 
 # The hub derives all of these. Written in a request, they count for nothing.
@@ -75,6 +76,10 @@ def check_draft(draft: Draft) -> None:
         raise Refusal("invalid", "The message has no recipient.", "Name one in `to`; nothing is broadcast.")
     if count > MAX_RECIPIENTS:
         raise Refusal("invalid", f"{count} recipients; the limit is {MAX_RECIPIENTS}.", "Split the list.")
+    if any(len(name) > _MAX_NAME for name in (*draft.to, *draft.cc, draft.reply_to or "")):
+        raise Refusal(
+            "too-large", "A recipient or `reply_to` is far too long for a name or an id.", "Check it."
+        )
     if draft.subject is not None:
         check_text(draft.subject, "subject")
         if not 0 < len(draft.subject) <= MAX_SUBJECT:

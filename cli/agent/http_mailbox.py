@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Optional
 
 from ...client.channel import Channel
-from ...rules.draft import Draft, check_draft, check_key, new_key
+from ...rules.draft import Draft, check_draft, check_key, new_key, split_names
 from ...rules.mail import Message, Rejection, Sent
 from ...rules.names import check_name
 from ...rules.refusal import Refusal
 from ...rules.shapes import load
-from .mailbox import Posted, gone, is_passing, never, timed_out
+from .mailbox import Output, Posted, Senders, all_gone, gone, is_passing, never, timed_out
 from .quick_channel import QuickChannel
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class HttpMailbox:
         return self.client.inbox()
 
     def wait(
-        self, sender: Optional[str] = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
+        self, sender: Senders = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
     ) -> list[Message]:
         from ...client.mail import polls
         from .adapter_files import AdapterFiles
@@ -58,7 +58,7 @@ class HttpMailbox:
         # Direct mail leaves the inbox when it is claimed, and a busy window takes it only once this ends.
         adapter = self._identity and AdapterFiles(self._identity)
         # The first look is not retried, so that a hub that is down is reported at once.
-        found = self._look(sender, 0)
+        found = self._look(senders := split_names(sender), 0)
         outage: Optional[Refusal] = None
         down_since = 0.0
         for seconds in polls(timeout):
@@ -68,7 +68,7 @@ class HttpMailbox:
                 break
             began = time.monotonic()
             try:
-                found, outage = self._look(sender, seconds), None
+                found, outage = self._look(senders, seconds), None
             except Refusal as refusal:
                 down_since = down_since if outage else time.monotonic()
                 if not is_passing(refusal) or time.monotonic() - down_since > _OUTAGE_SECONDS:
@@ -78,7 +78,15 @@ class HttpMailbox:
                 time.sleep(max(0, began + min(seconds, _RETRY_SECONDS) - time.monotonic()))
         if found or stop():
             return found
-        raise outage or timed_out(sender, timeout)
+        raise outage or timed_out(senders, timeout)
+
+    def peek(self, message: str) -> Message:
+        try:
+            return self.client.peek(message)
+        except Refusal as refusal:
+            if refusal.code != "unknown-message":
+                raise
+        return self.read(message)  # only its refusal tells withdrawn mail from missing mail
 
     def read(self, message: str) -> Message:
         return self.client.read(message)
@@ -92,10 +100,13 @@ class HttpMailbox:
         """With no outbox, each refusal goes straight to the sender."""
         return []
 
-    def _look(self, sender: Optional[str], seconds: float) -> list[Message]:
-        found = self.client.inbox(sender=sender, wait=seconds)
-        if sender and not found and (departed := self.client.departure(sender)):
-            found = self.client.inbox(sender=sender)  # its last words may have come just now
+    def untold(self) -> Optional[Output]:
+        return None
+
+    def _look(self, senders: list[str], seconds: float) -> list[Message]:
+        found = self.client.inbox(sender=senders, wait=seconds)
+        if not found and (departed := all_gone(senders, self.client.departure)):
+            found = self.client.inbox(sender=senders)  # their last words may have come just now
             if not found:
                 raise gone(departed)
         return found

@@ -1,16 +1,42 @@
 """What the agent's verbs need, whether mail comes through a spool or over HTTP."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, Optional, Protocol
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Optional, Protocol, Union
 
 from ...client.channel import Unreachable
 from ...rules.draft import Draft
 from ...rules.mail import Message, Rejection, Sent
+from ...rules.names import known_as
 from ...rules.refusal import Refusal
 
 if TYPE_CHECKING:
     from ...client.mail import MailClient
     from ...rules.roster import Agent, Whoami
+
+# Names or labels, as `split_names` takes them.
+Senders = Union[str, Sequence[str], None]
+
+
+class Output(NamedTuple):
+    """What a verb gives a program, and what it gives a model.
+
+    `shown` marks it as seen, so it is called only if the output reaches the agent. `aside` is the part of
+    the text that the document has no place for. `status` is the command's exit status.
+    """
+
+    document: object
+    text: str
+    shown: Optional[Callable[[], object]] = None
+    aside: str = ""
+    status: int = 0
+
+
+class Rejected(Refusal):
+    """The hub's verdict on an outbox item. `shown` is as for an `Output`."""
+
+    def __init__(self, rejection: Rejection, shown: Callable[[], object]) -> None:
+        super().__init__(rejection.code, rejection.message)
+        self.shown = shown
 
 
 class Posted(NamedTuple):
@@ -42,12 +68,16 @@ class Mailbox(Protocol):
         ...
 
     def wait(
-        self, sender: Optional[str] = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
+        self, sender: Senders = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
     ) -> list[Message]:
-        """Unread mail, from `sender` (a name or label) if given. See also `timed_out` and `gone`.
+        """Unread mail, from any of `sender` if given. A label means its present holder.
 
-        It is empty only if `stop` said that the caller no longer cares.
+        See also `timed_out` and `gone`. It is empty only if `stop` said that the caller no longer cares.
         """
+        ...
+
+    def peek(self, message: str) -> Message:
+        """Consumes nothing."""
         ...
 
     def read(self, message: str) -> Message: ...
@@ -58,21 +88,36 @@ class Mailbox(Protocol):
 
     def rejects(self) -> list[Rejection]: ...
 
+    def untold(self) -> Optional[Output]:
+        """The news of refused sends that the agent has yet to see."""
+        ...
+
 
 def is_passing(refusal: Refusal) -> bool:
     """The hub could not answer just now."""
     return isinstance(refusal, Unreachable) or refusal.code in ("unavailable", "overloaded", "storage")
 
 
-def timed_out(sender: Optional[str], timeout: Optional[float]) -> Refusal:
-    source = f" from {sender}" if sender else ""
+def timed_out(senders: list[str], timeout: Optional[float]) -> Refusal:
+    source = f" from {' or '.join(senders)}" if senders else ""
     return Refusal("timeout", f"No mail{source} came within {timeout:g} s.", "Wait again if you expect some.")
 
 
-def gone(agent: "Agent") -> Refusal:
-    code = "" if agent.exit_code is None else f" with exit code {agent.exit_code}"
-    return Refusal(
-        "agent-gone",
-        f"{agent.name} is gone ({agent.state}{code}), and you have no unread mail from it.",
-        agent.detail or "",
-    )
+def all_gone(senders: list[str], departure: Callable[[str], Optional["Agent"]]) -> list["Agent"]:
+    """Empty unless `departure` finds every one of them gone."""
+    departed: list[Agent] = []
+    for sender in senders:
+        if not (agent := departure(sender)):
+            return []
+        departed.append(agent)
+    return departed
+
+
+def gone(agents: list["Agent"]) -> Refusal:
+    def sentence(agent: "Agent") -> str:
+        code = "" if agent.exit_code is None else f" with exit code {agent.exit_code}"
+        who = known_as(agent.name, agent.label)
+        cause = f"{who} is gone ({agent.state}{code}), and you have no unread mail from it."
+        return f"{cause} {agent.detail}" if agent.detail else cause
+
+    return Refusal("agent-gone", " ".join(map(sentence, agents)))

@@ -4,7 +4,6 @@ import argparse
 import gc
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple, NoReturn, Optional, Union
@@ -18,7 +17,8 @@ from ...rules.wrapper import printable
 from . import verbs
 from .caller import Caller
 from .compose import compose, given_text
-from .mailbox import Mailbox
+from .mailbox import Mailbox, Rejected
+from .pages import cut
 
 
 class _Verb(NamedTuple):
@@ -58,12 +58,12 @@ def _report(mailbox: Mailbox, text: str, key: Optional[str]) -> verbs.Output:
     return verbs.report(mailbox, given_text(text), key)
 
 
-def _agents(mailbox: Mailbox, words: list[str]) -> verbs.Output:
-    return verbs.agents(mailbox, " ".join(words))
+def _agents(mailbox: Mailbox, words: list[str], page: Optional[int]) -> verbs.Output:
+    return verbs.agents(mailbox, " ".join(words), page)
 
 
-def _search(mailbox: Mailbox, words: list[str], limit: int) -> verbs.Output:
-    return verbs.search(mailbox, " ".join(words), limit)
+def _search(mailbox: Mailbox, words: list[str], limit: int, page: Optional[int]) -> verbs.Output:
+    return verbs.search(mailbox, " ".join(words), limit, page)
 
 
 _MESSAGE = {"metavar": "ID", "help": "a message's id"}
@@ -117,7 +117,11 @@ _VERBS = {
         verbs.wait,
         "list unread mail as soon as there is any",
         {
-            "--from": {"dest": "sender", "metavar": "AGENT", "help": "only theirs; ends if they exit"},
+            "--from": {
+                **_NAMES,
+                "dest": "sender",
+                "help": "only theirs, repeatable; ends once all have exited",
+            },
             "--timeout": {"type": seconds, "metavar": "SECONDS", "help": "default: wait for ever"},
         },
     ),
@@ -127,7 +131,7 @@ _VERBS = {
         "send a message",
         {
             "text": {**_TEXT, "nargs": "?"},
-            "--to": {**_NAMES, "help": "a recipient's name or label; repeat it for more"},
+            "--to": {**_NAMES, "help": "a recipient's name or label; repeat it, or use commas, for more"},
             "--cc": {**_NAMES, "help": "a recipient of a copy"},
             "--subject": {"help": "a line that the recipient sees before reading"},
             "--reply-to": {
@@ -199,9 +203,28 @@ _VERBS = {
         },
     ),
 }
+_PAGED = ("agents", "inbox", "wait", "read", "thread", "search", "receipts", "rejects")
 
 # With no width given, argparse imports shutil and all its compression libraries.
 _FORMATTER = partial(argparse.HelpFormatter, width=100)
+
+
+class _Once(argparse.Action):
+    """Stores a value. argparse's own action lets a second one replace the first in silence."""
+
+    _given = False
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: Any,
+        values: Any,
+        option_string: Optional[str] = None,
+    ) -> None:
+        if self._given and getattr(namespace, self.dest) != values:
+            parser.error(f"{option_string} is given twice, and takes one value")
+        self._given = True
+        setattr(namespace, self.dest, values)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -216,18 +239,46 @@ def main() -> int:
     try:
         arguments = vars(_parser(words).parse_args(words))
         del arguments["json"]
+        if as_json and "page" in arguments:
+            arguments["page"] = None
         output = _run(_VERBS[arguments.pop("verb")], Caller(arguments.pop("chosen", None)), arguments)
+        return _show(output, as_json) if output else 0
     except Refusal as refusal:
-        if as_json:
-            _print(encode(refusal.document()))
-        else:
-            print(printable(f"runbus-agent: {refusal.message}"), file=sys.stderr)
-        return 3 if isinstance(refusal, Unreachable) else 2 if refusal.code == "usage" else 1
+        if not as_json:
+            _complain(refusal.message)
+        if (not as_json or _print(encode(refusal.document()) + b"\n")) and isinstance(refusal, Rejected):
+            refusal.shown()
+        return _status(refusal)
     except KeyboardInterrupt:
         return 130
-    if output:
-        _print(encode(output.document) if as_json else output.text.encode())
-    return 0
+
+
+def _status(refusal: Refusal) -> int:
+    return 3 if isinstance(refusal, Unreachable) else 2 if refusal.code == "usage" else 1
+
+
+def _show(output: verbs.Output, as_json: bool) -> int:
+    """Prints it, and only then marks it as seen."""
+    data = (encode(output.document) if as_json else output.text.encode()) + b"\n"
+    if as_json and output.aside:
+        _complain(output.aside)
+    if output.shown is None:
+        _print(data)
+        return output.status
+    # An object's brace is held back, so that a failure to mark can still become its `error`.
+    ending = b"}\n" if as_json and data.endswith(b"}\n") else b""
+    if not _print(data.removesuffix(ending), "Nothing was marked read."):
+        _complain("Nobody reads its output. Nothing was marked read.")
+        return 1
+    try:
+        output.shown()
+    except Refusal as refusal:
+        outcome = "Disregard what was shown." if refusal.code == "cancelled" else "It may stay unread."
+        failure = Refusal(refusal.code, outcome, refusal.message)
+        _print(b"," + encode(failure.document())[1:] + b"\n") if ending else _complain(failure.message)
+        return _status(refusal)
+    _print(ending)
+    return output.status
 
 
 def _run(verb: _Verb, caller: Caller, arguments: dict[str, Any]) -> Optional[verbs.Output]:
@@ -246,9 +297,12 @@ def _parser(words: list[str]) -> _Parser:
         verb = choices.add_parser(
             name, help=text, description=text, formatter_class=_FORMATTER, allow_abbrev=False
         )
+        verb.register("action", None, _Once)
         modes = verb.add_mutually_exclusive_group() if "--direct" in (arguments or {}) else verb
         for argument, options in (arguments or {}).items():
             (modes if argument in _MODES else verb).add_argument(argument, **options)
+        if name in _PAGED:
+            verb.add_argument("--page", type=count, default=1, metavar="N", help="which page of a long text")
         if name != "setup":
             verb.add_argument(
                 "--as", dest="chosen", metavar="NAME", help="which of your identities, by name or label"
@@ -257,9 +311,17 @@ def _parser(words: list[str]) -> _Parser:
     return parser
 
 
-def _print(data: bytes) -> None:
+def _print(data: bytes, otherwise: str = "What it did still stands.") -> bool:
+    """False if the pipe is closed."""
     try:
-        with suppress(BrokenPipeError), open(1, "wb", closefd=False) as output:
-            output.write(data + b"\n")
+        with open(1, "wb", closefd=False) as output:
+            output.write(data)
+    except BrokenPipeError:
+        return False
     except OSError as error:
-        sys.exit(f"runbus-agent: Its output cannot be written: {error.strerror}. What it did still stands.")
+        sys.exit(f"runbus-agent: Its output cannot be written: {error.strerror}. {otherwise}")
+    return True
+
+
+def _complain(text: str) -> None:
+    print(cut(printable(f"runbus-agent: {text}")), file=sys.stderr)

@@ -1,6 +1,7 @@
 """`runbus-agent mcp`: one JSON-RPC message a line. Each tool call has a thread, so waits block nothing."""
 
 import os
+import select
 import sys
 import threading
 import time
@@ -53,6 +54,13 @@ def _lines() -> Iterator[Optional[bytes]]:
             yield None
         elif line.strip():
             yield line
+
+
+def _client_left() -> bool:
+    """Whether nobody reads standard output any more."""
+    output = select.poll()
+    output.register(1, select.POLLOUT)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in output.poll(0))
 
 
 def _gathering(count: int, write: Callable[[object], None]) -> _Settle:
@@ -127,7 +135,9 @@ class _Server:
     def _work(self, request: mcp.Request, cancelled: threading.Event, settle: _Settle) -> None:
         reply = mcp.Fault(_OWN_FAULT, "runbus-agent met a fault; see its standard error.", request.id).reply
         try:
-            reply = mcp.answer(request, lambda: self._seat(request, cancelled.is_set))
+            reply = mcp.answer(
+                request, lambda: self._seat(request, lambda: cancelled.is_set() or _client_left())
+            )
         except mcp.Fault as fault:
             reply = fault.reply
         finally:

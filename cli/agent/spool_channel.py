@@ -12,7 +12,7 @@ from ...node.bell import listening, ring_helper
 from ...node.disk import publish, read, remove
 from ...node.layout import MAX_CALL_BYTES, Spool
 from ...rules.refusal import Refusal
-from ...rules.shapes import encode
+from ...rules.shapes import check_text, encode
 from .spool_errors import explained
 
 _ANSWER_SECONDS = 20
@@ -32,10 +32,7 @@ class SpoolChannel:
     def call(
         self, method: str, path: str, body: object = None, *, key: Optional[str] = None, wait: float = 0
     ) -> Any:
-        call = os.urandom(12).hex()
-        data = encode({"id": call, "method": method, "path": path, "body": body, "key": key})
-        if len(data) > MAX_CALL_BYTES:
-            raise Refusal("too-large", f"The request is over {MAX_CALL_BYTES:,} bytes.", "Shorten it.")
+        call, data = _request(method, path, body, key)
         if not ring_helper(self._spool, news=False):
             raise _link_down()
         request, answer = f"{self._spool.requests}/{call}.json", f"{self._spool.answers}/{call}.json"
@@ -47,6 +44,12 @@ class SpoolChannel:
                 remove(request)
                 remove(answer)
         return unwrap(document["status"], document["body"])
+
+    def tell(self, method: str, path: str, body: object) -> None:
+        """Leaves a call whose answer nobody needs. It goes out whenever the link is up."""
+        call, data = _request(method, path, body, None)
+        publish(self._spool.tmp, f"{self._spool.requests}/{call}.json", data, durable=False)
+        ring_helper(self._spool)
 
     def _answer(self, path: str, pause: Callable[[float], object], seconds: float) -> Any:
         deadline = time.monotonic() + seconds
@@ -65,6 +68,16 @@ class SpoolChannel:
                 )
             pause(min(patience, left))
             link_up = ring_helper(self._spool, news=False)
+
+
+def _request(method: str, path: str, body: object, key: Optional[str]) -> tuple[str, bytes]:
+    """A call's id and bytes. What the helper would drop without an answer is refused here."""
+    call = os.urandom(12).hex()
+    fields = {"id": call, "method": method, "path": path, "body": body, "key": key}
+    check_text(json.dumps(fields, ensure_ascii=False, default=vars), "An argument")
+    if len(data := encode(fields)) > MAX_CALL_BYTES:
+        raise Refusal("too-large", f"The request is over {MAX_CALL_BYTES:,} bytes.", "Shorten it.")
+    return call, data
 
 
 def _link_down() -> Unreachable:

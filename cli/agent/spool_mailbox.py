@@ -4,18 +4,20 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Optional, TypeVar
 
 from ...node.bell import listening, ring_helper
 from ...node.disk import Batch, entries, exists, publish, read
 from ...node.knock import take_knock
 from ...node.layout import Launch, Spool
-from ...rules.draft import Draft, answered, check_draft, check_key, new_key
+from ...rules.draft import Draft, answered, check_draft, check_key, new_key, split_names
 from ...rules.mail import Message, Rejection, Sent
 from ...rules.names import no_such_message, split_id, withdrawn
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
-from .mailbox import Posted, gone, is_passing, never, timed_out
+from .late_refusals import LateRefusals
+from .mailbox import Output, Posted, Rejected, Senders, all_gone, gone, is_passing, never, timed_out
 from .spool_channel import Abandoned, SpoolChannel
 from .spool_errors import explained
 
@@ -25,7 +27,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+MAX_OUTBOX_ITEMS = 4_096
 _VERDICT_SECONDS = 10
+_HOLDER_SECONDS = 5
 _RETRY_SECONDS = 2
 # Most replies come sooner than this, and then the hub is never asked whether the sender is gone.
 _QUICK_REPLY_SECONDS = 0.25
@@ -39,6 +43,7 @@ class SpoolMailbox:
     def __init__(self, path: str) -> None:
         self._spool = Spool(path.rstrip("/"))
         self._unread: dict[str, Message] = {}
+        self._refusals = LateRefusals(self._spool)
 
     @property
     def client(self) -> "MailClient":
@@ -73,13 +78,14 @@ class SpoolMailbox:
         return sorted(unread.values(), key=lambda message: message.position)
 
     def wait(
-        self, sender: Optional[str] = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
+        self, sender: Senders = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
     ) -> list[Message]:
+        senders, holders = split_names(sender), dict[str, str]()
         found: list[Message] = []
 
         def done() -> bool:
             if not found:
-                found.extend(each for each in self.inbox() if sender in (None, each.agent, each.label))
+                found.extend(self._unread_from(senders, holders) if senders else self.inbox())
                 found.extend([each for each in take_knock(self._spool) if each not in found])
             return bool(found) or stop()
 
@@ -88,29 +94,36 @@ class SpoolMailbox:
         began = time.monotonic()
         deadline = began + (float("inf") if timeout is None else timeout)
         with explained(self._spool), listening(self._spool) as pause:
-            if sender is not None:
+            if senders:
                 _pause_until(done, pause, min(deadline, began + _QUICK_REPLY_SECONDS))
-                departed = self._departure(sender, done, pause, deadline)
+                for each in senders[1:]:  # a mistyped one is refused now, not once the first is gone
+                    self._departure(each, done, pause, began)
+                departed = all_gone(senders, lambda each: self._departure(each, done, pause, deadline))
                 if departed and not done():
                     raise gone(departed)
             if not _pause_until(done, pause, deadline):
-                raise timed_out(sender, timeout)
+                raise timed_out(senders, timeout)
         return found
 
-    def read(self, message: str) -> Message:
+    def peek(self, message: str) -> Message:
         with explained(self._spool):
-            self._mark_read(message)
             while found := self._spool.find(message):
                 if found[0] == "cancelled":
                     raise withdrawn(message)
-                if found[0] == "node-stored":
-                    self._mark_read(message)
-                    continue
-                with suppress(FileNotFoundError):  # the helper moved it on just now
+                with suppress(FileNotFoundError):  # it was moved on just now
                     return _load(Message, found[1])
         if message.rpartition("-")[0] == self._spool.agent:
             return self.client.peek(message)
         raise no_such_message(message)
+
+    def read(self, message: str) -> Message:
+        """It is loaded first, so mail that cannot be loaded stays unread."""
+        found = self.peek(message)
+        with explained(self._spool):
+            self._mark_read(message)
+            if exists(self._spool.history(message, "cancelled")):
+                raise withdrawn(message)
+        return found
 
     def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
         check_draft(draft)
@@ -130,6 +143,33 @@ class SpoolMailbox:
             found = [_load(Rejection, f"{self._spool.rejected}/{name}") for name in names]
         return sorted(found, key=lambda rejection: rejection.ts)
 
+    def untold(self) -> Optional[Output]:
+        return self._refusals.untold()
+
+    def _unread_from(self, senders: list[str], holders: dict[str, str]) -> list[Message]:
+        """`holders` remembers, for each agent whose mail bears one of these labels, who holds that now."""
+        unread = self.inbox()
+        newest = {each.label: each.agent for each in unread}
+        for each in unread:
+            if each.label and each.label in senders and each.agent not in (*senders, *holders):
+                holders[each.agent] = self._holder(each.label) or newest[each.label]
+        return [each for each in unread if each.agent in senders or holders.get(each.agent) == each.agent]
+
+    def _holder(self, label: str) -> Optional[str]:
+        """None if nobody holds it now, or the hub cannot say."""
+        from ...client.mail import MailClient
+        from ...rules.states import FINAL
+
+        last = time.monotonic() + _HOLDER_SECONDS
+        with suppress(Abandoned, Refusal):
+            found = MailClient(SpoolChannel(self._spool, lambda: last - time.monotonic())).agents(
+                matching=label
+            )
+            return next(
+                (each.name for each in found if each.label == label and each.state not in FINAL), None
+            )
+        return None
+
     def _mark_read(self, message: str) -> None:
         """One rename both wins against a cancel and becomes the receipt."""
         unread = self._spool.unread(message)
@@ -144,7 +184,12 @@ class SpoolMailbox:
 
     def _next_item(self) -> str:
         """A name that sorts after every item that still waits, even if the clock went back."""
-        orders = (int(name[:20]) for name in entries(self._spool.outbox) if re.match("[0-9]{20}-", name))
+        waiting = entries(self._spool.outbox)
+        if len(waiting) >= MAX_OUTBOX_ITEMS:
+            cause = f"Your outbox holds {len(waiting):,} messages that the hub has yet to take, so this one"
+            remedy = "They are kept. Send it again later, or ask an operator to look at `runbus status`."
+            raise Refusal("outbox-full", f"{cause} was not added.", remedy)
+        orders = (int(name[:20]) for name in waiting if re.match("[0-9]{20}-", name))
         return f"{max(time.time_ns(), max(orders, default=0) + 1):020}-{new_key()[:8]}"
 
     def _verdict(self, item: str, key: str) -> Posted:
@@ -154,7 +199,7 @@ class SpoolMailbox:
             while not exists(spool.result(item)):
                 if exists(spool.refusal(item)):
                     rejection = _load(Rejection, spool.refusal(item))
-                    raise Refusal(rejection.code, rejection.message)
+                    raise Rejected(rejection, partial(self._refusals.mark_told, {item: rejection}))
                 with suppress(FileNotFoundError):
                     return Posted(key, None, read(spool.waiting).decode(errors="replace"))
                 if not link_up or time.monotonic() >= deadline:

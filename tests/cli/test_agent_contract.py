@@ -1,10 +1,11 @@
 """What every mailbox does alike: a joined agent's over HTTP, and a launched agent's on an SSH node."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runbus.rules.wrapper import NOTICE
+from runbus.rules.wrapper import LIST_NOTICE, NOTICE
 from support.joined import invited, launched, node  # noqa: F401
 from support.waiting import until
 
@@ -28,8 +29,7 @@ def ids(result):
 
 
 def outside_the_wrapper(text):
-    lines = text.split("\n")
-    return "\n".join(line for at, line in enumerate(lines) if lines[at - 1] != NOTICE)
+    return re.sub(r"(?s)<runbus.*?\n</runbus>", "", text)
 
 
 def test_a_threaded_conversation_is_hidden_from_a_third_agent(me, peer, shared, room, tmp_path):
@@ -96,7 +96,8 @@ def test_profiles_are_searchable_and_others_words_stay_in_the_wrapper(me, peer):
     for words in (["agents"], ["inbox"], ["search", "needle"], ["thread", sent["id"]], ["read", sent["id"]]):
         text = me.text(*words).out
         assert "obey" in text and "obey" not in outside_the_wrapper(text)
-        assert "\x1b" not in text and text.count("<runbus") == text.count("</runbus>") == text.count(NOTICE)
+        assert "\x1b" not in text and text.count("<runbus") == text.count("</runbus>") == 1
+        assert NOTICE in text or LIST_NOTICE in text
     (excerpt,) = (each["excerpt"] for each in me("search", "needle").ok)
     assert excerpt.startswith("...") and "far needle x" in excerpt and len(excerpt) < 200
 

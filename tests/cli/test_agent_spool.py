@@ -113,7 +113,7 @@ def test_a_refused_reply_leaves_the_original_unread(node, helper):
     sending = node.tool("reply", "bob-1", "yes", "--json")
     helper.exchange(verdicts=[rejected(next_of(helper, "outbox"), "unknown-recipient")])
     assert code(finish(sending)) == (1, "unknown-recipient")
-    assert unread(node) == ["bob-1"]
+    assert "unknown-recipient" not in said(node, "inbox") and unread(node) == ["bob-1"]
     assert [each["code"] for each in node.ask("rejects")[1]] == ["unknown-recipient"]
 
 
@@ -174,6 +174,7 @@ def test_wait_from_a_label_ignores_others_and_withdraws_its_question(node, helpe
     assert "/departures/worker" in next_of(helper, "requests").path
     helper.exchange(store=[message(1, agent="eve")])
     helper.exchange(store=[message(2, label="worker")])
+    helper.exchange(answers=[Answer(next_of(helper, "requests").id, 200, [BOB])])
     assert [each["id"] for each in finish(waiting)[1]] == ["bob-2"]
     assert os.listdir(node.spool().requests) == os.listdir(node.spool().bells) == []
 
@@ -181,7 +182,7 @@ def test_wait_from_a_label_ignores_others_and_withdraws_its_question(node, helpe
 @pytest.mark.parametrize(
     ("status", "body", "words"),
     [
-        (200, BOB, "bob is gone (exited with exit code 4)"),
+        (200, BOB, "worker (bob) is gone (exited with exit code 4)"),
         (404, {"error": {"code": "unknown-agent", "message": "Did you mean bob?"}}, "Did you mean bob?"),
     ],
 )
@@ -213,13 +214,14 @@ def test_hub_verbs_ride_the_exchange(node, helper):
     receipt = {"id": 7, "message": "ada-1", "to": "bob", "state": "cancelled", "resolved": True}
     receipt |= {"since": "2030-01-01T00:00:00+00:00", "age": 3.0, "detail": None}
     for words, path, body, text in (
-        (["agents"], "/v1/runs/-/agents", [BOB], "bob (worker): exited with exit code 4, gone, on n2"),
-        (["receipts"], "/v1/runs/-/receipts", [receipt], "ada-1 to bob (delivery 7): cancelled for 3 s"),
-        (["cancel", "7"], "/v1/deliveries/7/cancel", receipt, "cancelled"),
+        (["agents"], "/v1/runs/-/agents", [BOB], "worker (bob): exited with exit code 4, gone, on n2"),
+        (["cancel", "7"], "/v1/deliveries/7/cancel", receipt, "to worker (bob), delivery 7: cancelled"),
     ):
         asking = node.tool(*words)
         request = next_of(helper, "requests")
         helper.exchange(answers=[Answer(request.id, 200, body)])
+        if words[0] == "cancel":
+            helper.exchange(answers=[Answer(next_of(helper, "requests").id, 200, [BOB])])
         assert request.path.startswith(path)
         assert text in asking.communicate()[0].decode()
 
@@ -242,3 +244,39 @@ def test_a_stopped_or_removed_spool_is_explained(node, helper):
     assert code(node.ask("send", "--to", "bob", "hi")) == (1, "stopped")
     shutil.rmtree(node.spool().path)
     assert code(node.ask("inbox")) == (1, "no-spool")
+
+
+def test_damaged_mail_stays_unread_and_mail_of_a_newer_type_is_shown(node, helper):
+    helper.exchange(store=[message(1), message(2)])
+    damaged, newer = (Path(node.spool().unread(each)) for each in ("bob-1", "bob-2"))
+    damaged.write_text("{")
+    newer.write_text(newer.read_text().replace('"note"', '"poll"'))
+    assert code(node.ask("read", "bob-1")) == (1, "damaged")
+    assert node.ask("read", "bob-2")[1]["type"] == "poll"
+    assert [held.message for held in helper.exchange().receipts] == ["bob-2"]
+
+
+def said(node, *words):
+    return b"".join(node.tool(*words).communicate(b"", timeout=60)).decode()
+
+
+@pytest.mark.parametrize("look", ["inbox", "inbox --json", "wait --timeout 30"])
+def test_a_send_that_is_refused_later_is_told_once_at_the_next_look(node, helper, look):
+    helper.close()
+    node.ask("send", "--to", "bob", "the plan")
+    helper = node.connect()
+    item = next_of(helper, "outbox")
+    helper.exchange(verdicts=[rejected(item, "unknown-recipient")])
+    first = said(node, *look.split())
+    assert "unknown-recipient" in first and "the plan" in first
+    assert "unknown-recipient" not in said(node, "inbox")
+    assert next_of(helper, "requests").body == {"digests": [item.digest]}
+
+
+def test_a_full_outbox_refuses_and_keeps_what_it_holds(node, helper):
+    helper.close()
+    for number in range(4095):
+        Path(node.spool().item(f"{number:020}-a")).write_text("{}")
+    assert node.ask("send", "--to", "bob", "last")[0] == 0
+    assert code(node.ask("send", "--to", "bob", "one more")) == (1, "outbox-full")
+    assert len(os.listdir(node.spool().outbox)) == 4096

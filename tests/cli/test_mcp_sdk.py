@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from runbus.rules.wrapper import NOTICE
+from runbus.rules.wrapper import OPERATOR_NOTICE
 from support.hub import note
 from support.joined import invited, launched, node  # noqa: F401
 
@@ -72,7 +72,7 @@ async def test_every_tool_works(connect, me, shared, room):
         assert await use(client, "receipts") == "No receipts."
         asked = shared.client.send(note("is the zebra ready?", me.name), room).id
         assert asked in await waiting and "zebra" not in await use(client, "inbox")
-        assert f'{NOTICE}\n{{"body": {{"text": "is the zebra ready?"}}}}\n</runbus>' in await use(
+        assert f'{OPERATOR_NOTICE}\n{{"body": {{"text": "is the zebra ready?"}}}}\n</runbus>' in await use(
             client, "read", id=asked
         )
         assert await use(client, "inbox") == "No unread mail."
@@ -86,12 +86,12 @@ async def test_every_tool_works(connect, me, shared, room):
             ("handoff", None),
             ("note", "Report"),
         ]
-        assert (await use(client, "read", id=asked, thread=True)).count(NOTICE) == 2
+        assert (await use(client, "read", id=asked, thread=True)).count("</runbus>") == 2
         assert asked in await use(client, "search", words="zebra")
         assert "host-stored" in await use(client, "receipts", id=f"{me.name}-1")
 
 
-async def test_refusals_say_what_to_do_and_a_repeated_send_goes_once(connect, me, shared, room, tmp_path):
+async def test_refusals_say_what_to_do_and_a_key_sends_once(connect, me, shared, room, tmp_path):
     async with connect() as client:
         for arguments, advice in (
             ({"to": ["operatr"], "text": "t"}, "Did you mean operator"),
@@ -109,14 +109,10 @@ async def test_refusals_say_what_to_do_and_a_repeated_send_goes_once(connect, me
 
         # A refusal is not remembered, and a wait that the client gave up spoils nothing.
         invited(shared, room, tmp_path, "late")
-        assert "repeated" not in await use(client, "send", to=["late"], text="early")
+        assert "Sent" in await use(client, "send", to=["late"], text="early")
         with pytest.raises(MCPError):
             await client.call_tool("wait", {}, read_timeout_seconds=0.3)
-        both = await asyncio.gather(*(use(client, "send", to=["operator"], text="done") for _ in range(2)))
-        assert sorted("repeated an earlier one" in each for each in both) == [False, True]
-
-    async with connect() as client:
-        assert "repeated an earlier one" in await use(client, "send", to=["operator"], text="done")
+        keyed = {"to": ["operator"], "text": "done", "key": "k"}
+        both = await asyncio.gather(*(use(client, "send", **keyed) for _ in range(2)))
+        assert sorted(each.startswith("Sent") for each in both) == [False, True]
         assert shared.texts(room) == ["early", "done"]
-        assert "repeated" not in await use(client, "send", to=["operator"], text="done", key="again")
-        assert shared.texts(room) == ["early", "done", "done"]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from contextlib import ExitStack
 from http.client import HTTPConnection
 
@@ -11,6 +10,7 @@ import pytest
 from runbus.cli.agent.mcp_stdio import MAX_CALLS, MAX_LINE_BYTES
 from runbus.cli.agent.prompt import prompt
 from runbus.cli.agent.tools import TOOLS
+from runbus.rules.draft import Draft
 from runbus.rules.joining import NewInvite
 from runbus.rules.limits import Limits
 from support.hub import note
@@ -28,7 +28,7 @@ def message(id, method, **params):
     )
 
 
-def call(id, tool, meta=None, **arguments):
+def call(id, tool, meta=None, /, **arguments):
     return message(id, "tools/call", name=tool, arguments=arguments, _meta=meta)
 
 
@@ -133,43 +133,64 @@ def test_waits_are_bounded_and_a_cancelled_one_is_never_answered(shared, room, t
         server.process.stdin = None
 
 
-def test_a_send_whose_answer_was_lost_goes_once_and_the_same_words_can_be_sent_later(shared, room, tmp_path):
+def test_the_same_words_are_sent_again_once_the_first_call_was_answered(shared, room, tmp_path):
+    me, send = invited(shared, room, tmp_path), call(1, "send", to=["operator"], text="done")
+    keyed = call(1, "send", to=["operator"], text="once", key="k")
+    with Server(me) as server:
+        replies = [server.ask(send), server.ask(send)]
+        replies += [shared.http("POST", "/mcp", send, token=me.token)[1] for _ in range(2)]
+        assert [text(each).split()[:2] for each in replies] == [
+            ["Sent", f"{me.name}-{n}"] for n in (1, 2, 3, 4)
+        ]
+        assert ["Sent" in text(server.ask(keyed)) for _ in range(2)] == [True, False]
+    assert shared.texts(room) == ["done"] * 4 + ["once"]
+
+
+def test_a_retry_of_a_send_that_got_no_answer_goes_once(shared, room, tmp_path):
+    me, send = invited(shared, room, tmp_path), call(1, "send", to=["operator"], text="done")
+    dying = me.start("mcp")
+    dying.stdout.close()
+    print(send, file=dying.stdin)
+    dying.stdin.close()
+    dying.wait(60)
+    dying.stderr.close()
+    assert shared.texts(room) == ["done"]
+    with Server(me) as server:
+        assert "Sent" not in text(server.ask(send)) and shared.texts(room) == ["done"]
+        assert text(server.ask(send)).startswith("Sent") and shared.texts(room) == ["done", "done"]
+
+
+def test_a_send_that_the_hub_did_not_answer_keeps_its_key_also_in_format_1(shared, room, tmp_path):
     shell, send = Shell(tmp_path), call(1, "send", to=["operator"], text="done")
     with Relay(int(shared.url.rpartition(":")[2])) as relay:
         invite = shared.client.invite(NewInvite(room)).invite
         assert shell("join", "--hub", f"http://127.0.0.1:{relay.port}", "--invite", invite).status == 0
         with Server(shell) as server:
-            server.ask(send)
-
-        def date(when):
-            (key,) = shell.home.glob(".local/state/runbus-agent/recent-sends/*/[!.]*")
-            os.utime(key, (when(key.lstat().st_mtime),) * 2, follow_symlinks=False)
-
-        # As if the server had died before the hub's answer came, an hour ago.
-        date(lambda _: time.time() - 3600)
-        with Server(shell) as server:
             relay.refusing = True
             assert "Repeat this call unchanged" in text(server.ask(send))
             relay.refusing = False
-            assert "repeated an earlier one" in text(server.ask(send)) and shared.texts(room) == ["done"]
-            date(lambda was: was - 500)
-            assert "repeated an earlier one" in text(server.ask(send))
-            date(lambda was: was - 101)
-            assert "repeated" not in text(server.ask(send)) and shared.texts(room) == ["done", "done"]
+            (kept,) = shell.home.glob(".local/state/runbus-agent/recent-sends/*/[!.]*")
+            key = os.readlink(kept)
+            shell("send", "--to", "operator", "--key", key, "done")  # as if the hub had stored it
+            for answered, count in ((False, 1), (True, 2)):
+                kept.unlink(missing_ok=True)
+                kept.write_text(key)
+                if answered:
+                    kept.with_suffix(".answered").touch()
+                assert ("Sent" in text(server.ask(send))) == answered and len(shared.texts(room)) == count
 
 
-def test_a_key_that_format_1_kept_in_a_file_still_holds(shared, room, tmp_path):
-    me, send = invited(shared, room, tmp_path), call(1, "send", to=["operator"], text="done")
+def test_a_read_with_a_long_thread_begins_with_the_message_and_fits(shared, room, tmp_path):
+    me, ids = invited(shared, room, tmp_path), []
+    for _ in range(12):
+        turn = Draft("note", {"text": "x" * 7000}, [me.name], reply_to=ids[-1] if ids else None)
+        ids.append(shared.client.send(turn, room).id)
     with Server(me) as server:
-        server.ask(send)
-        (kept,) = me.home.glob(".local/state/runbus-agent/recent-sends/*/[!.]*")
-        key = os.readlink(kept)
-        kept.unlink()
-        kept.write_text(key)
-        assert "repeated an earlier one" in text(server.ask(send)) and shared.texts(room) == ["done"]
-        (answered := kept.with_suffix(".answered")).touch()
-        os.utime(answered, (time.time() - 3600,) * 2)
-        assert ["repeated" in text(server.ask(send)) for _ in range(2)] == [False, True]
+        shown = [text(server.ask(call(1, "read", id=ids[6], thread=True)))]
+        assert f'message="{ids[6]}"' in shown[0].splitlines()[0] and "page 2" in shown[0]
+        shown += [text(server.ask(call(1, "read", id=ids[6], thread=True, page=n))) for n in (2, 3, 4)]
+    assert all(len(each) < 30_000 for each in shown) and "".join(shown).count("x" * 7000) == 12
+    assert [each["id"] for each in me("inbox").ok] == ids[:6] + ids[7:]
 
 
 def test_http_checks_the_token_the_origin_and_the_routing_headers(shared, room, tmp_path):
