@@ -25,6 +25,7 @@ from ..rules.requests import NewRun
 from ..rules.roster import OWN_RUN
 from ..store import credentials, hub, identities, inbound, launches, nodes, repeats, runs, starts, topics
 from ..store.disk import Disk
+from ..store.results import UNKEYED, Once
 from ..store.sql import Row, Session, Transaction
 from .base import Address, Errands, Reply, unavailable
 from .link import Dialer, Route
@@ -120,16 +121,18 @@ class Controller:
             self._probe = time.monotonic(), self.write(hub.probe)
         return self._probe[1]
 
-    async def create_run(self, caller: Caller, request: NewRun) -> Run:
-        run = await self.write(lambda tx: runs.create(tx, caller, request))
+    async def create_run(self, caller: Caller, request: NewRun, once: Once = UNKEYED) -> Run:
+        run = await self.write(once(Run, lambda tx: runs.create(tx, caller, request)))
         await self._run_address(run.id)
         return run
 
-    async def close_run(self, caller: Caller, run: str) -> Run:
+    async def close_run(self, caller: Caller, run: str, once: Once = UNKEYED) -> Run:
+        if first := once.recall(self.db, Run):
+            return first
         found = runs.find_exactly(self.db, run, to_close=True)
         if found["state"] != "open":
             return runs.view(self.db, found)
-        return await self.end_run(found["id"], lambda tx: runs.close(tx, caller, found["id"]))
+        return await self.end_run(found["id"], once(Run, lambda tx: runs.close(tx, caller, found["id"])))
 
     async def end_run(self, run: str, close: Callable[[Transaction], R]) -> R:
         outcome = await (await self._run_address(run)).ask(Close(close))

@@ -5,7 +5,9 @@ import hashlib
 import os
 import tarfile
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,10 +15,10 @@ from ..rules.authority import Access, Caller
 from ..rules.inventory import spool_digest
 from ..rules.refusal import Refusal, quote
 from ..rules.retention import Archive, Finish, Finished, FinishPlan, NewArchive, Pulled, RetiredHistory
-from ..rules.roster import AgentRecord
 from ..rules.states import FINAL
-from ..rules.wire import Discard, Pack, RetireHistory, Shelf
+from ..rules.wire import Discard, Pack, RetireHistory, Shelf, Tail
 from ..store import archives, audit, bundles, finishing, launches, members, nodes, obstacles, runs
+from ..store.results import UNKEYED, Once
 from ..store.sql import Row, Transaction
 from . import lifecycle
 from .archival import Archival
@@ -32,29 +34,34 @@ async def plan(controller: Controller, caller: Caller, run: str, request: Finish
     found, begun = _to_finish(controller, caller, run, request)
     if begun:
         return FinishPlan(found["run"], found["name"], False, [], [], {}, [])
+    for node in {row["node"] for row in _running(controller, found["id"])}:
+        await controller.node(node)  # just after a start, this waits for its link
     return await controller.read(lambda db: finishing.plan(db, found))
 
 
-async def finish(controller: Controller, caller: Caller, run: str, request: Finish) -> Finished:
+async def finish(
+    controller: Controller,
+    caller: Caller,
+    run: str,
+    request: Finish,
+    confirmation: str | None = None,
+    once: Once = UNKEYED,
+) -> Finished:
+    """A repeat goes on with the run that its key began to finish, under the confirmation given then."""
     _check_confirmed(request.confirm, "Finishing stops the run's agents and cancels its unread mail.")
-    db, (found, begun) = controller.db, _to_finish(controller, caller, run, request)
-    run, output = (
-        found["run" if begun else "id"],
-        None if request.archive is None else _absolute(request.archive),
-    )
-
-    def close(tx: Transaction) -> None:
-        finishing.finish(tx, caller, run, request)
-        if output:  # in the same commit, so that a repeat finds this run even if its successor has its name
-            archives.begin(tx, caller, run, output)
-
+    db = controller.db
+    if first := once.recall(db, FinishPlan):
+        run, confirmation = first.id, None if members.being_finished(db, first.id) else confirmation
+    found, begun = _to_finish(controller, caller, run, request)
+    run = found["run" if begun else "id"]
     if not begun and found["state"] == "open":
-        await _stop(controller, caller, [row for row in members.rows_of_run(db, run) if row["node"]])
-        await controller.end_run(run, close)
+        await _close(controller, caller, run, request, confirmation, UNKEYED if first else once)
+    late, refused = finishing.last_words(db, run) if not begun or found["step"] != "done" else ({}, [])
+    output = None if request.archive is None else _absolute(request.archive)
     archived = await _oversee_archival(controller, caller, run, output) if output else None
     heir = runs.open_named(db, request.successor) if request.successor else None
     state = "archived" if archived else "closed"
-    return Finished(run, found["name"], state, runs.view(db, heir) if heir else None, archived)
+    return Finished(run, found["name"], state, runs.view(db, heir) if heir else None, archived, late, refused)
 
 
 async def archive(controller: Controller, caller: Caller, request: NewArchive) -> Archive:
@@ -135,29 +142,64 @@ async def _close_if_over(controller: Controller, caller: Caller, run: str) -> No
     if all(row["state"] == "exited" for row in present) and not any(
         obstacles.open_deliveries(controller.db, run)
     ):
-        await _stop(controller, caller, present)
+        await _stop(controller, caller, [row["name"] for row in present], reject_waiting=False)
     await controller.close_run(caller, run)
 
 
-async def _stop(controller: Controller, caller: Caller, launched: list[Row]) -> None:
-    stops = [
-        lifecycle.stop(controller, caller, row["name"], False)
-        for row in launched
-        if row["state"] not in FINAL
+async def _close(
+    controller: Controller, caller: Caller, run: str, request: Finish, confirmation: str | None, once: Once
+) -> None:
+    def close(tx: Transaction) -> None:
+        finishing.finish(tx, caller, planned, request)
+        if request.archive:  # in the same commit, so that a repeat finds this run, not its successor
+            archives.begin(tx, caller, run, _absolute(request.archive))
+
+    await _check_links(controller, run)
+    planned = await controller.write(
+        once(FinishPlan, lambda tx: finishing.begin(tx, run, request, confirmation))
+    )
+    try:
+        # Nothing waited in an outbox at the start. Last words that would wait are refused, and reported.
+        await _stop(controller, caller, [agent.name for agent in planned.stop], reject_waiting=True)
+        await controller.end_run(run, close)
+    except Refusal:
+        with suppress(Refusal):  # if the store cannot write, the run opens again by itself
+            await controller.write(lambda tx: finishing.give_up(tx, run))
+        raise
+
+
+def _running(controller: Controller, run: str) -> list[Row]:
+    return [
+        row for row in members.rows_of_run(controller.db, run) if row["node"] and row["state"] not in FINAL
     ]
-    held = [_why_held(agent) for agent in await asyncio.gather(*stops) if agent.state not in FINAL]
+
+
+async def _check_links(controller: Controller, run: str) -> None:
+    """Ask each node something, since a link that has just died still shows as connected."""
+
+    async def silent(node: str, agent: str) -> str | None:
+        await controller.node(node)
+        try:
+            if nodes.find(controller.db, node)["state"] == "connected":  # else the plan says so
+                await lifecycle.ask_node(controller, agent, Tail(agent, 1))
+        except Refusal as refusal:
+            if refusal.code in ("link-lost", "node-down"):
+                return f"{node} does not answer: {refusal.message}"
+        return None
+
+    agents = {row["node"]: row["name"] for row in _running(controller, run)}
+    found = await asyncio.gather(*starmap(silent, agents.items()))
+    obstacles.refuse("run-busy", finishing.BLOCKED, filter(None, found))
+
+
+async def _stop(controller: Controller, caller: Caller, names: list[str], *, reject_waiting: bool) -> None:
+    await asyncio.gather(*(lifecycle.stop(controller, caller, name, reject_waiting) for name in names))
+    held = [
+        obstacles.to_stopping(row) or f"{members.known_as(row)}: its node is still at it."
+        for name in names
+        if (row := members.current(controller.db, name))
+    ]
     obstacles.refuse("run-busy", "Some agents are still stopping. Run this again once they have:", held)
-
-
-def _why_held(agent: AgentRecord) -> str:
-    name = agent.name
-    if agent.waiting:
-        return f"{name}: {agent.waiting} To refuse what waits: runbus agent stop {name} --reject-waiting"
-    if not agent.reachable:
-        return f"{name}: {agent.node} is not connected. If it is gone for good: runbus node lost {agent.node}"
-    if agent.detail:
-        return f"{name}: {agent.detail} To give it up: runbus agent write-off {name} --spool --reason TEXT"
-    return f"{name}: its node is still at it."
 
 
 async def _pull_all(controller: Controller, caller: Caller, node: str, folder: Path) -> Pulled:

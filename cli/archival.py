@@ -1,10 +1,12 @@
 """run finish, bus-archive, archive-history and node archives pull."""
 
 from collections.abc import Callable
+from typing import Any
 
 import click
 
 from ..client import Client
+from ..rules.refusal import Refusal
 from ..rules.retention import Archive, Finished, FinishPlan, Pulled, RetiredHistory
 from .agent_view import known_as
 from .asking import ask, with_confirm
@@ -42,15 +44,26 @@ def finish(
     It shows what it will do, and asks. If it is interrupted, the same command resumes.
     """
     client = Client()
-    plan = client.plan_finish(which, successor=successor, cancel_unread=cancel_unread, archive=archive)
-    if not (confirm and wants_json()):
-        _show_plan(plan, successor, archive)
-    if not confirm:
-        ask("Finish it?")
-    with progress("Finishing", _stage_of(plan.id)):
-        # By id, since the name may have passed to another run while the question was open.
-        done = client.finish(plan.id, successor=successor, cancel_unread=cancel_unread, archive=archive)
-    show(done, _show_finished)
+    how: dict[str, Any] = {"successor": successor, "cancel_unread": cancel_unread, "archive": archive}
+    while True:
+        plan = client.plan_finish(which, **how)
+        which = plan.id  # the name may pass to another run while the question is open
+        if not (confirm and wants_json()):
+            _show_plan(plan, successor, archive)
+        if not confirm:
+            if plan.blocked:
+                raise Refusal(
+                    "run-busy", "Nothing was changed.", "Clear what is in the way, and run this again."
+                )
+            ask("Finish it?")
+        try:
+            with progress("Finishing", _stage_of(plan.id)):
+                done = client.finish(plan.id, confirmation=None if confirm else plan.confirmation, **how)
+            return show(done, _show_finished)
+        except Refusal as refusal:
+            if refusal.code != "unconfirmed":
+                raise
+            complain(refusal.message)
 
 
 @click.command(
@@ -134,6 +147,7 @@ def _show_plan(plan: FinishPlan, successor: str | None, archive: str | None) -> 
     ]
     steps += [f"cancel {counted(count, 'unread message')} to {name}" for name, count in plan.cancel.items()]
     if plan.open:
+        steps += ["cancel and list what the agents send as they stop"] if plan.stop else []
         steps.append("close the run for good" + (f", and open a new one, {successor}" if successor else ""))
     if archive:
         steps.append(f"archive it to {archive}, and delete it from the hub")
@@ -141,7 +155,7 @@ def _show_plan(plan: FinishPlan, successor: str | None, archive: str | None) -> 
     for step in steps or ["change nothing: it is closed"]:
         say(f"  - {step}", err=True)
     if plan.blocked:
-        say(Paint("Unless stopping resolves them, it cannot close until you clear:", "yellow"), err=True)
+        say(Paint("It cannot begin until you clear:", "yellow"), err=True)
         passage("\n".join(plan.blocked), indent="  ", err=True)
 
 
@@ -152,6 +166,13 @@ def _show_finished(it: Finished) -> None:
         say("Run ", Paint(it.name, "bold"), f" ({it.id}) is closed.")
     if it.successor:
         say("Its successor ", Paint(it.successor.name, "bold"), f" ({it.successor.id}) is open.")
+    if it.late:
+        where = f"{it.archive.output}/messages.jsonl" if it.archive else f"`runbus log --run {it.id}`"
+        say(Paint(f"This mail came during the finish, and was cancelled unread. It is in {where}:", "yellow"))
+        passage("\n".join(f"{id} to {', '.join(to)}" for id, to in it.late.items()), indent="  ")
+    if it.refused:
+        say(Paint("The hub refused mail that these agents sent as they stopped:", "yellow"))
+        passage("\n".join(it.refused), indent="  ")
 
 
 def _show_archive(it: Archive) -> None:

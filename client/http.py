@@ -10,6 +10,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnec
 from typing import Any, Optional
 from urllib.parse import urlsplit
 
+from ..rules.draft import new_key
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode
 from .channel import Unreachable, unwrap
@@ -62,9 +63,11 @@ class HttpChannel:
     def call(
         self, method: str, path: str, body: object = None, *, key: Optional[str] = None, wait: float = 0
     ) -> Any:
-        pauses = list(_RETRY_PAUSES) if key or method == "GET" else []
+        """Every write carries a key, made here if none is given, so that trying again does nothing twice."""
+        pauses, sent_key = list(_RETRY_PAUSES), key or (None if method == "GET" else new_key())
+        doubt = _retry_with(key) if key else sent_key and "It may have been done: look before you repeat it."
         payload = None if body is None else encode(body)
-        headers = {**self.headers, "Idempotency-Key": key} if key else self.headers
+        headers = {**self.headers, "Idempotency-Key": sent_key} if sent_key else self.headers
         reached = False
         while True:
             try:
@@ -74,11 +77,11 @@ class HttpChannel:
                 response = self._connection.getresponse()
                 raw = response.read()
                 if not (pauses and response.getheader("Retry-After")):
-                    return self._parse(response, raw, key)
+                    return self._parse(response, raw, doubt)
             except (OSError, HTTPException) as error:
                 self._connection.close()
                 if not (reached and pauses) or isinstance(error, socket.timeout):
-                    raise self._unreachable(error, key if reached else None) from None
+                    raise self._unreachable(error, doubt if reached else None) from None
             time.sleep(pauses.pop(0))
 
     def stream(self, path: str) -> Iterator[Any]:
@@ -131,23 +134,24 @@ class HttpChannel:
             connection.connect()
         connection.sock.settimeout(timeout)
 
-    def _parse(self, response: HTTPResponse, raw: bytes, key: Optional[str]) -> Any:
+    def _parse(self, response: HTTPResponse, raw: bytes, doubt: Optional[str]) -> Any:
+        """`doubt` is what to advise if a write's outcome is unknown."""
         try:
             return unwrap(response.status, json.loads(raw) if raw else None)
         except (ValueError, KeyError, TypeError):
-            raise self._unreachable(f"something else answered with status {response.status}", key) from None
+            raise self._unreachable(f"something else answered with status {response.status}", doubt) from None
         except Refusal as refusal:
-            if key and refusal.code in ("unavailable", "internal", "storage"):
-                raise Refusal(refusal.code, refusal.message, _retry_with(key)) from None
+            if doubt and refusal.code in ("unavailable", "internal", "storage"):
+                raise Refusal(refusal.code, refusal.message, doubt) from None
             raise
 
-    def _unreachable(self, error: object, key: Optional[str]) -> Unreachable:
-        if self.is_local and not key and isinstance(error, (FileNotFoundError, ConnectionRefusedError)):
+    def _unreachable(self, error: object, doubt: Optional[str]) -> Unreachable:
+        if self.is_local and not doubt and isinstance(error, (FileNotFoundError, ConnectionRefusedError)):
             cause = f"No controller is running at {self.address}."
             return Unreachable("unreachable", cause, "Start it with `runbus start`.")
         cause = f"The controller at {self.address} gave no answer ({error})."
-        if key:
-            return Unreachable("outcome-unknown", cause, _retry_with(key))
+        if doubt:
+            return Unreachable("outcome-unknown", cause, doubt)
         remedy = "Start it with `runbus start`." if self.is_local else "Check the URL, and that it runs."
         return Unreachable("unreachable", cause, remedy)
 

@@ -283,10 +283,12 @@ class Client(MailClient):
         successor: Optional[str] = None,
         cancel_unread: bool = False,
         archive: Optional[str] = None,
+        confirmation: Optional[str] = None,
     ) -> Finished:
-        """Calling this is the confirmation, as it is for archival and the write-offs."""
+        """With a plan's `confirmation`, it does no more than that plan. With none, whatever it takes."""
         request = Finish(True, successor, cancel_unread, archive and os.path.abspath(archive))
-        return load(Finished, self._post("runs", run, "finish", body=request, patience=_LONG_WORK))
+        done = self._post("runs", run, "finish", body=request, patience=_LONG_WORK, confirmation=confirmation)
+        return load(Finished, done)
 
     def archive(self, run: str, output: str) -> Archive:
         request = NewArchive(run, os.path.abspath(output), True)

@@ -5,6 +5,7 @@ import { h, morph } from "./core/dom.js";
 import { follow } from "./core/events.js";
 import { listenForKeys } from "./core/keys.js";
 import { need, redraw, show, want } from "./core/live.js";
+import { guardPresses } from "./core/presses.js";
 import { route } from "./core/route.js";
 import { empty } from "./parts/bits.js";
 import { notify } from "./parts/dialog.js";
@@ -68,6 +69,7 @@ async function start() {
   session.me = await call("GET", "v1/me");
   show(app, page);
   follow();
+  guardPresses();
   listenForKeys();
 }
 

@@ -1,6 +1,6 @@
 """Finishing runs, giving up their history, and giving up on a machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Optional
 
 from .records import Run
@@ -11,7 +11,10 @@ ArchiveStep = Literal["exporting", "retaining", "deleting", "done"]
 
 @dataclass(frozen=True)
 class FinishPlan:
-    """`cancel` counts unread mail by recipient. `blocked` lists what finishing cannot clear."""
+    """`cancel` counts unread mail by recipient. `blocked` lists what would make a finish refuse.
+
+    A finish that is given `confirmation` does no more than this.
+    """
 
     id: str
     name: str
@@ -20,6 +23,7 @@ class FinishPlan:
     remove: list[Agent]
     cancel: dict[str, int]
     blocked: list[str]
+    confirmation: str = ""
 
 
 @dataclass(frozen=True)
@@ -56,11 +60,18 @@ class Archive:
 
 @dataclass(frozen=True)
 class Finished:
+    """`late` is the mail that came after the plan and was cancelled unread: recipients, by message id.
+
+    `refused` says why the hub refused what agents sent as they stopped.
+    """
+
     id: str
     name: str
     state: Literal["closed", "archived"]
     successor: Optional[Run]
     archive: Optional[Archive]
+    late: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
+    refused: list[str] = field(default_factory=list[str])
 
 
 @dataclass(frozen=True)

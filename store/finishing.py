@@ -1,59 +1,122 @@
-"""Finishing a run: what it would take, and the last step, which happens whole or not at all."""
+"""Finishing a run: its plan, the first step, which keeps newcomers out, and the last, which closes it."""
 
 from collections import Counter
 
 from ..rules.authority import Caller
+from ..rules.refusal import Refusal
 from ..rules.requests import NewRun
 from ..rules.retention import Finish, FinishPlan
 from ..rules.states import FINAL
-from . import deliveries, joins, members, obstacles, runs
-from .sql import Row, Session, Transaction
+from . import confirmations, deliveries, joins, members, obstacles, rejections, runs
+from .messages import message_id
+from .models import Delivery, Run
+from .sql import Row, Session, Statement, Transaction, slot, slots
+
+BLOCKED = "The run cannot be finished yet, so nothing was changed. First clear each of these:"
+
+_THIS = Run.id == slot("run")
+_NEWEST = Statement(Delivery.select(Delivery.id).order_by(Delivery.id.desc()).limit(1))
+_BEGIN = Statement(Run.update(**slots("finishing", "planned")).where(_THIS))
+_GIVE_UP = Statement(Run.update(finishing=None).where(_THIS, Run.state == "open"))
+_LATE = Statement(
+    deliveries.RECEIPTS.where(
+        Delivery.run == slot("run"), Delivery.id > slot("planned"), Delivery.state == "cancelled"
+    ).order_by(Delivery.id)
+)
 
 
 def plan(db: Session, run: Row) -> FinishPlan:
-    present = [agent for agent in members.of_run(db, run["id"]) if agent.state not in FINAL]
+    present = _present(db, run["id"])
     mail = list(obstacles.open_deliveries(db, run["id"]))
+    unread = [row for row in mail if not obstacles.is_stuck(row)]
+    blocked = [why for row in present if (why := obstacles.to_stopping(row))]
+    blocked += [obstacles.of_delivery(row) for row in mail if obstacles.is_stuck(row)]
     return FinishPlan(
         id=run["id"],
         name=run["name"],
         open=run["state"] == "open",
-        stop=[agent for agent in present if agent.kind == "launched"],
-        remove=[agent for agent in present if agent.kind == "joined"],
-        cancel=dict(Counter(row["recipient"] for row in mail if not obstacles.is_stuck(row))),
-        blocked=obstacles.first_of(obstacles.of_delivery(row) for row in mail if obstacles.is_stuck(row)),
+        stop=[members.view(row) for row in present if row["kind"] == "launched"],
+        remove=[members.view(row) for row in present if row["kind"] == "joined"],
+        cancel=dict(Counter(row["recipient"] for row in unread)),
+        blocked=obstacles.first_of(blocked),
+        confirmation=confirmations.of(
+            [run["id"], *(row["name"] for row in present)], unread[-1]["id"] if unread else 0
+        ),
     )
 
 
 def check(db: Session, run: Row, request: Finish, limit: int) -> None:
-    """Refuse what can be foreseen, before any agent is stopped."""
+    """Refuse a successor that cannot be had."""
     if request.successor is None:
         return
     if run["state"] == "open" or not runs.open_named(db, request.successor):  # else this is a repeat
         runs.check_open(run)
         runs.check_new(db, request.successor, limit, replacing=run["id"])
-        for member in _joined(db, run["id"]):
-            joins.check_read(db, member, request.cancel_unread)
+        if not members.being_finished(db, run["id"]):  # else what is unread came late
+            for member in _joined(db, run["id"]):
+                joins.check_read(db, member, request.cancel_unread)
 
 
-def finish(tx: Transaction, caller: Caller, run: str, request: Finish) -> None:
+def begin(tx: Transaction, run: str, request: Finish, confirmation: str | None) -> FinishPlan:
+    """Refuse all that can be foreseen, in the commit from which on nobody enters the run."""
+    found = runs.by_id(tx, run)
+    check(tx, found, request, tx.limits.runs)
+    planned = plan(tx, found)
+    if planned.open:
+        if planned.blocked:
+            raise Refusal("run-busy", "\n  ".join([BLOCKED, *planned.blocked]))
+        confirmations.check(confirmation, planned.confirmation)
+        resumed = members.being_finished(tx, run)
+        began, newest = (found["finishing"], found["planned"]) if resumed else (tx.now, tx.value(_NEWEST))
+        tx.change(_BEGIN, run=run, finishing=began, planned=newest or 0)
+    return planned
+
+
+def give_up(tx: Transaction, run: str) -> None:
+    tx.change(_GIVE_UP, run=run)
+
+
+def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish) -> None:
     """The launched agents are stopped by now."""
-    joined, wake = _joined(tx, run), bool(runs.by_id(tx, run)["wake"])
+    run, found = planned.id, runs.by_id(tx, planned.id)
+    if found["state"] != "open":
+        return
+    joined = _joined(tx, run)
     for member in joined:
-        joins.leave(tx, member["name"], request.cancel_unread or request.successor is None)
+        if any(member["name"] == each.name for each in planned.remove):  # anyone else refuses the close
+            joins.leave(tx, member["name"], cancel_unread=True)
     for row in list(obstacles.open_deliveries(tx, run)):
         if row["state"] in ("host-stored", "queued") and not row["doubt"]:
             deliveries.move(tx, [row["id"]], "cancelled")
     runs.close(tx, caller, run)
     if request.successor is None:
         return
-    successor = runs.create(tx, caller, NewRun(request.successor, wake))
+    successor = runs.create(tx, caller, NewRun(request.successor, bool(found["wake"])))
     for member in joined:
         members.enrol(tx, successor.id, member["name"], member["label"], "ready", direct=member["direct"])
         if member["role"] != "agent":
             members.set_role(tx, caller, member["name"], member["role"])
 
 
-def _joined(db: Session, run: str) -> list[Row]:
-    return [
-        row for row in members.rows_of_run(db, run) if row["kind"] == "joined" and row["state"] not in FINAL
+def last_words(db: Session, run: str) -> tuple[dict[str, list[str]], list[str]]:
+    """The mail that the plan could not show and that nobody got: `Finished.late` and `Finished.refused`."""
+    found, late = runs.by_id(db, run), dict[str, list[str]]()
+    if not found["finishing"]:
+        return {}, []
+    for row in db.rows(_LATE, run=run, planned=found["planned"]):
+        late.setdefault(message_id(row), []).append(row["recipient"])
+    refused = [
+        f"{members.known_as(member)}: {each.message}"
+        for member in members.rows_of_run(db, run)
+        for each in rejections.latest(db, member["name"])
+        if each.ts >= found["finishing"]
     ]
+    return late, obstacles.first_of(refused)
+
+
+def _present(db: Session, run: str) -> list[Row]:
+    return [row for row in members.rows_of_run(db, run) if row["state"] not in FINAL]
+
+
+def _joined(db: Session, run: str) -> list[Row]:
+    return [row for row in _present(db, run) if row["kind"] == "joined"]

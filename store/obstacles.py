@@ -54,6 +54,18 @@ def of_delivery(row: Row) -> str:
     return f"{what}: {first}runbus delivery write-off {row['id']} --reason TEXT --confirm"
 
 
+def to_stopping(member: Row) -> str | None:
+    """What would hold an agent at `stopping`."""
+    name, node, who = member["name"], member["node"], members.known_as(member)
+    if node and member["node_state"] != "connected":
+        return f"{who}: {node} is not connected. If it is gone for good: runbus node lost {node}"
+    if member["waiting"]:
+        return f"{who}: {member['waiting']} To refuse what waits: runbus agent stop {name} --reject-waiting"
+    if member["state"] == "stopping" and member["detail"]:
+        return f"{who}: {member['detail']} To give it up: runbus agent write-off {name} --spool --reason TEXT"
+    return None
+
+
 def to_closing(db: Session, run: str) -> Iterable[str]:
     return chain(_agents(members.rows_of_run(db, run)), map(of_delivery, open_deliveries(db, run)))
 

@@ -4,7 +4,7 @@ import { call, session, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, relative } from "../core/words.js";
 import { copyable } from "../parts/bits.js";
-import { dialog } from "../parts/dialog.js";
+import { dialog, planned } from "../parts/dialog.js";
 import { check, input, select } from "../parts/fields.js";
 import { called } from "../parts/people.js";
 
@@ -33,31 +33,31 @@ function consequences({ agents, invites }) {
   ];
 }
 
+function signingOut(use) {
+  if (!use.agents.length && !use.invites.length)
+    return h("p", "This revokes the session's token. No agent or invite depends on it.");
+  return [
+    h("p", "Revoking this session's token would end what depends on it."),
+    consequences(use),
+    check(
+      "Keep them working",
+      "keep",
+      "The tab only forgets the token. It stays valid, and listed under Administration.",
+      { checked: true },
+    ),
+  ];
+}
+
 export async function signOut() {
-  const use = await call("GET", "v1/session");
-  const needed = use.agents.length + use.invites.length > 0;
+  const load = () => call("GET", "v1/session");
+  const [body, confirm] = planned(await load(), signingOut, load);
   dialog({
     title: "Sign out?",
-    body: [
-      h(
-        "p",
-        needed
-          ? "Revoking this session's token would end what depends on it."
-          : "This revokes the session's token. No agent or invite depends on it.",
-      ),
-      consequences(use),
-      needed &&
-        check(
-          "Keep them working",
-          "keep",
-          "The tab only forgets the token. It stays valid, and listed under Administration.",
-          { checked: true },
-        ),
-    ],
+    body,
     action: "Sign out",
     danger: true,
     async submit(form) {
-      if (!form.has("keep")) await call("DELETE", "v1/session");
+      if (!form.has("keep")) await confirm((confirmation) => call("DELETE", v1(["session"], { confirmation })));
       session.end("You are signed out.");
     },
   });
@@ -69,7 +69,8 @@ export function createToken() {
     body: [
       input("User", "name", {
         required: true,
-        hint: "A new name makes a new user. Every token can observe.",
+        value: session.me.name,
+        hint: "Your own name shares your inbox; a new one makes a new user. Every token can observe.",
       }),
       Object.entries(SCOPES).map(([value, hint]) => check(value, "scopes", hint, { value })),
     ],
@@ -88,12 +89,19 @@ export function createToken() {
 }
 
 export function revokeToken(use) {
+  const { id } = use.token;
+  const [shown, confirm] = planned(use, consequences, async () =>
+    (await call("GET", "v1/users")).flatMap((user) => user.tokens).find((each) => each.token.id === id),
+  );
   dialog({
-    title: `Revoke ${use.token.id}?`,
-    body: [h("p", `Whatever uses this token of ${use.token.name} is cut off at once.`), consequences(use)],
+    title: `Revoke ${id}?`,
+    body: [h("p", `Whatever uses this token of ${use.token.name} is cut off at once.`), shown],
     action: "Revoke token",
     danger: true,
-    submit: () => call("DELETE", v1(["tokens", use.token.id])).then(() => `${use.token.id} is revoked.`),
+    async submit() {
+      await confirm((confirmation) => call("DELETE", v1(["tokens", id], { confirmation })));
+      return `${id} is revoked.`;
+    },
   });
 }
 

@@ -1,6 +1,6 @@
 // Writing a message. A direct one is first shown exactly as the hub would store it.
 
-import { call, session, v1 } from "../core/api.js";
+import { call, refusal, session, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/words.js";
 import { facts } from "../parts/bits.js";
@@ -51,6 +51,12 @@ export async function compose(runId, { about, type = "note", to = replyAudience(
   const here = agents
     .filter((agent) => isPresent(agent) && agent.state !== "stopping")
     .map((agent) => agent.name);
+  const gone = agents.map((agent) => agent.name).filter((name) => !here.includes(name));
+  const wanted = to;
+  to = wanted.filter((name) => !gone.includes(name));
+  // With its author gone, a rank or an answer is for the record, so it starts out addressed to its writer.
+  if (about && !to.length) to = [session.me.name];
+  const left = wanted.filter((name) => gone.includes(name));
   const names = [...new Set([...here, ...operators, ...to])];
   const key = crypto.randomUUID();
   const fields = h("div.fields", FIELDS[type](about?.id));
@@ -64,6 +70,7 @@ export async function compose(runId, { about, type = "note", to = replyAudience(
     body: [
       about && h("div.quoted.excerpt", content(about)),
       picker("To", "to", names, to),
+      left.length > 0 && h("p.note", `No longer taking mail: ${left.map(called).join(", ")}.`),
       row(
         select("Type", "type", Object.keys(FIELDS), { value: type, onchange: retype }),
         input("Subject", "subject", { spellcheck: "true" }),
@@ -109,18 +116,19 @@ const picker = (legend, name, names, chosen) =>
     ),
   );
 
+/** `to` is never empty, since the hub would address such a reply to the author, ticked or not. */
+function audience(form) {
+  const others = form.get("others").split(/[\s,]+/);
+  const [to, cc] = [[...form.getAll("to"), ...others.filter(Boolean)], form.getAll("cc")];
+  if (!to.length && !cc.length) throw refusal("invalid", "The message has no recipient. Tick at least one.");
+  return to.length ? { to, cc } : { to: cc, cc: [] };
+}
+
 function read(form) {
   const filled = [...form].filter(([name, value]) => name.startsWith("body.") && value);
   const body = filled.map(([name, value]) => [name.slice("body.".length), value]);
   return {
-    to: [
-      ...form.getAll("to"),
-      ...form
-        .get("others")
-        .split(/[\s,]+/)
-        .filter(Boolean),
-    ],
-    cc: form.getAll("cc"),
+    ...audience(form),
     type: form.get("type"),
     subject: form.get("subject") || null,
     body: Object.fromEntries(body.map(([name, value]) => [name, (READERS[name] ?? String)(value)])),

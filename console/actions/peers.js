@@ -4,11 +4,12 @@ import { call, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { capital, count } from "../core/words.js";
 import { prose, status } from "../parts/bits.js";
-import { dialog } from "../parts/dialog.js";
+import { dialog, planned } from "../parts/dialog.js";
 import { check, input } from "../parts/fields.js";
 
 const TONES = { ok: "good", warning: "warn", failed: "bad" };
 
+const load = () => call("GET", "v1/federation");
 const failing = (queued) => queued > 0 && h("p.caution", `${count(queued, "queued message")} would fail.`);
 
 export function enableFederation(hub) {
@@ -24,15 +25,15 @@ export function enableFederation(hub) {
 }
 
 export function disableFederation(hub) {
+  const queued = ({ peers }) => failing(peers.reduce((sum, peer) => sum + peer.queued, 0));
+  const [shown, confirm] = planned(hub, queued, load);
   dialog({
     title: "Turn federation off?",
-    body: [
-      h("p", "No mail passes to or from any peer."),
-      failing(hub.peers.reduce((sum, peer) => sum + peer.queued, 0)),
-    ],
+    body: [h("p", "No mail passes to or from any peer."), shown],
     action: "Turn off",
     danger: true,
-    submit: () => call("PUT", "v1/federation", { enabled: false }),
+    submit: () =>
+      confirm((confirmation) => call("PUT", v1(["federation"], { confirmation }), { enabled: false })),
   });
 }
 
@@ -50,12 +51,14 @@ export function addPeer(hub) {
 }
 
 export function removePeer(peer) {
+  const reload = async () => (await load()).peers.find((each) => each.origin === peer.origin);
+  const [shown, confirm] = planned(peer, ({ queued }) => failing(queued), reload);
   dialog({
     title: `Remove ${peer.authority}?`,
-    body: [h("p", "No more mail passes to or from it. What it sent stays."), failing(peer.queued)],
+    body: [h("p", "No more mail passes to or from it. What it sent stays."), shown],
     action: "Remove peer",
     danger: true,
-    submit: () => call("DELETE", v1(["peers"], { peer: peer.origin })),
+    submit: () => confirm((confirmation) => call("DELETE", v1(["peers"], { peer: peer.origin, confirmation }))),
   });
 }
 

@@ -5,7 +5,7 @@ import { h } from "../core/dom.js";
 import { go, to } from "../core/route.js";
 import { count, sum } from "../core/words.js";
 import { facts } from "../parts/bits.js";
-import { dialog } from "../parts/dialog.js";
+import { dialog, planned } from "../parts/dialog.js";
 import { check, input, more } from "../parts/fields.js";
 import { called } from "../parts/people.js";
 
@@ -41,23 +41,46 @@ export function closeRun(run) {
   });
 }
 
-export async function finishRun(run) {
-  const path = v1(["runs", run.id, "finish"]);
-  const plan = await call("GET", path);
+function finishing(plan) {
   const listed = (agents) => agents.map((agent) => agent.label ?? agent.name).join(", ") || "Nobody";
   const unread = Object.entries(plan.cancel).map(([name, copies]) => `${called(name)} (${copies})`);
+  return facts({
+    Stops: listed(plan.stop),
+    Removes: listed(plan.remove),
+    Cancels: unread.length
+      ? `${count(sum(Object.values(plan.cancel)), "unread copy", "unread copies")}: ${unread.join(", ")}`
+      : "Nothing",
+    "Last words": plan.stop.length && "What agents send as they stop is cancelled too, and listed afterwards.",
+    "In the way": plan.blocked.length && plan.blocked.map((each) => h("p", each)),
+  });
+}
+
+function lastWords(run, { late, refused }) {
+  const cancelled = Object.entries(late).map(([id, names]) =>
+    h("p", h("span.id", id), ` to ${names.map(called).join(", ")}`),
+  );
+  if (!cancelled.length && !refused.length) return `${run.name} is finished.`;
+  dialog({
+    title: `${run.name} is finished`,
+    body: [
+      h("p", "This mail came during the finish, and nobody read it. The run keeps what was cancelled."),
+      facts({
+        Cancelled: cancelled.length && cancelled,
+        Refused: refused.length && refused.map((each) => h("p", each)),
+      }),
+    ],
+  });
+}
+
+export async function finishRun(run) {
+  const path = (query) => v1(["runs", run.id, "finish"], query);
+  const load = () => call("GET", path());
+  const [shown, confirm] = planned(await load(), finishing, load);
   dialog({
     title: `Finish ${run.name}?`,
     body: [
       h("p", "This closes the run for good. Its messages stay readable."),
-      facts({
-        Stops: listed(plan.stop),
-        Removes: listed(plan.remove),
-        Cancels: unread.length
-          ? `${count(sum(Object.values(plan.cancel)), "unread copy", "unread copies")}: ${unread.join(", ")}`
-          : "Nothing",
-        "In the way": plan.blocked.length && plan.blocked.map((each) => h("p", each)),
-      }),
+      shown,
       more(
         "Carry joined agents over to a new run",
         input("New run's name", "successor"),
@@ -72,9 +95,9 @@ export async function finishRun(run) {
         successor: form.get("successor").trim() || null,
         cancel_unread: form.has("cancel_unread"),
       };
-      const { successor } = await call("POST", path, request);
-      if (successor) go(to(["runs", successor.id]));
-      return `${run.name} is finished.`;
+      const done = await confirm((confirmation) => call("POST", path({ confirmation }), request));
+      if (done.successor) go(to(["runs", done.successor.id]));
+      return lastWords(run, done);
     },
   });
 }
@@ -82,6 +105,21 @@ export async function finishRun(run) {
 export async function pauseWakes(run, paused) {
   await call("POST", v1(["runs", run.id, "wakes"]), { paused });
   return paused ? "Wakes are paused. Mail is still stored and readable." : "Wakes go on.";
+}
+
+export function switchWakes(run) {
+  const on = !run.wakes.by_default;
+  dialog({
+    title: on ? `Let agents in ${run.name} wake each other?` : `Stop agents in ${run.name} waking each other?`,
+    body: h(
+      "p",
+      on
+        ? `Their mail can then start a turn. The budget allows ${count(run.wakes.budget, "more wake")}.`
+        : "Their mail then goes to the inbox. Agents that were launched with the right to wake others keep it.",
+    ),
+    action: on ? "Turn on" : "Turn off",
+    submit: () => call("POST", v1(["runs", run.id, "wakes"]), { by_default: on }),
+  });
 }
 
 export function addWakes(run) {

@@ -2,6 +2,7 @@
 
 const TOKEN = "runbus.token";
 const FAREWELL = "runbus.farewell";
+const IN_DOUBT = ["unreachable", "unavailable", "overloaded", "storage", "internal"];
 
 export const session = {
   token: sessionStorage.getItem(TOKEN),
@@ -50,9 +51,21 @@ export async function request(method, path, { body, key, signal } = {}) {
   throw refusal(error.code, error.message);
 }
 
+/** The keys of writes that may or may not have been done. The same form, sent again, uses the same key. */
+export const unanswered = new Map();
+
+/** Every write carries a key, since the browser itself repeats a request whose connection ends. */
 export async function call(method, path, body, key) {
-  const response = await request(method, path, { body, key });
-  return response.status === 204 ? null : response.json().catch(unreachable);
+  const write = `${method} ${path}`;
+  if (method !== "GET") key ??= unanswered.get(write) ?? crypto.randomUUID();
+  unanswered.delete(write);
+  try {
+    const response = await request(method, path, { body, key });
+    return response.status === 204 ? null : await response.json().catch(unreachable);
+  } catch (error) {
+    if (key && IN_DOUBT.includes(error.code)) unanswered.set(write, key);
+    throw error;
+  }
 }
 
 function unreachable() {

@@ -1,12 +1,10 @@
 // Builds elements, and brings the page up to date in place. Nothing here parses markup, so text stays text.
 
+import { printable } from "./printable.js";
+
 const SVG = new Set(["svg", "g", "path", "circle", "rect", "text", "title"]);
-// Controls, line separators and direction overrides, which could hide or reorder what is shown.
-const UNSAFE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
 const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit"];
 
-const printable = (value) =>
-  String(value).replace(UNSAFE, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
 const present = (value) => value !== null && value !== undefined && value !== false;
 
 /** h("a.button", { href }, "text", child). `key` keeps an element the same one across redraws. */

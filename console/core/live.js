@@ -3,6 +3,7 @@
 
 import { call } from "./api.js";
 import { h, morph } from "./dom.js";
+import { settle } from "./presses.js";
 
 const PENDING = Symbol("pending");
 // Each fetch is followed by a rest this many times as long, so that a busy hub is asked less.
@@ -77,6 +78,7 @@ function schedule(source) {
 
 async function load(source) {
   const began = performance.now();
+  const { urgent } = source;
   const before = JSON.stringify([source.value, source.error?.message]);
   Object.assign(source, { busy: true, stale: false, urgent: false });
   try {
@@ -88,5 +90,7 @@ async function load(source) {
   source.restUntil = now + Math.max(source.pace, Math.min(REST * (now - began), LONGEST_REST));
   source.busy = false;
   schedule(source);
-  if (before !== JSON.stringify([source.value, source.error?.message])) redraw();
+  if (before === JSON.stringify([source.value, source.error?.message])) return;
+  if (urgent) settle();
+  redraw();
 }

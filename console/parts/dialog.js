@@ -1,10 +1,13 @@
 // Modal forms and passing notices.
 
+import { unanswered } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { refresh } from "../core/live.js";
+import { settle } from "../core/presses.js";
 import { button, prose } from "./bits.js";
 
 const NOTICE_TIME = 6000;
+const working = new WeakSet();
 
 export function notify(text, tone) {
   const notice = h("div.notice", { class: tone }, prose(text));
@@ -13,15 +16,41 @@ export function notify(text, tone) {
 }
 
 /** A click handler for work that needs no form. Whatever text the work returns is announced. */
-export const attempt = (work) => async () => {
+export const attempt = (work) => async (event) => {
+  const control = event.currentTarget;
+  if (working.has(control)) return;
+  working.add(control);
+  unanswered.clear();
   try {
     const said = await work();
     if (typeof said === "string") notify(said);
   } catch (error) {
     notify(error.message, "bad");
   }
+  working.delete(control);
+  settle();
   refresh(true);
 };
+
+/**
+ * The part of a form that shows what its action will do. `confirm` hands the plan's confirmation to `act`.
+ * If the hub answers that it would now do more, the new plan takes the old one's place.
+ */
+export function planned(plan, draw, reload) {
+  const shown = h("div.fields", draw(plan));
+  async function confirm(act) {
+    try {
+      return await act(plan.confirmation);
+    } catch (error) {
+      if (["unconfirmed", "run-busy"].includes(error.code)) {
+        plan = (await reload()) ?? plan;
+        shown.replaceChildren(...h("div", draw(plan)).childNodes);
+      }
+      throw error;
+    }
+  }
+  return [shown, confirm];
+}
 
 /**
  * `submit` gets the form's data. A refusal shows in the form, which keeps all that was typed.
@@ -39,11 +68,12 @@ export function dialog({
   if (document.querySelector("dialog[open]")?.ariaLabel === title) return Promise.resolve(false);
   const problem = h("p.problem", { role: "alert" });
   const confirm = action && h("button.button", { class: danger ? "danger" : "primary" }, action);
-  const leave = button(dismiss, () => box.close(), { autofocus: danger || !action });
+  const leave = button(dismiss, () => box.close());
   const form = h(
     "form",
     { onsubmit },
-    h("h2", title),
+    // What must be read first has the focus on its title, where no key confirms or dismisses it.
+    h("h2", danger || !action ? { tabindex: -1, autofocus: true } : {}, title),
     h("div.fields", body),
     problem,
     h("div.actions", leave, confirm),
@@ -64,14 +94,17 @@ export function dialog({
       else notify(error.message, "bad");
     }
     form.ariaBusy = null;
+    settle();
     refresh(true);
   }
 
   form.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) form.requestSubmit();
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !danger) form.requestSubmit();
   });
   document.body.append(box);
   box.showModal();
+  settle();
+  unanswered.clear();
   return new Promise((resolve) =>
     box.addEventListener("close", () => {
       box.remove();

@@ -1,21 +1,31 @@
 // The operator's own mail, from every run. Looking at it marks nothing as read.
 
-import { session, v1 } from "../core/api.js";
+import { call, session, v1 } from "../core/api.js";
 import { need } from "../core/live.js";
 import { route, to } from "../core/route.js";
-import { empty, heading, pager, tabs } from "../parts/bits.js";
+import { count } from "../core/words.js";
+import { button, empty, heading, pager, tabs } from "../parts/bits.js";
+import { attempt } from "../parts/dialog.js";
 import { message, stack } from "../parts/message.js";
 import { learnNames } from "../parts/people.js";
 
 const PAGE = 40;
 
+/** Mail that the page has yet to learn of stays unread. */
+const markThrough = (through) =>
+  attempt(async () => {
+    const { marked } = await call("POST", v1(["inbox", "read"], { through }));
+    return `Marked ${count(marked, "message")} read.`;
+  });
+
 export function inbox(needHub) {
   const { parts, query } = route();
   const all = parts[1] === "all";
-  const [found] = need(
+  const [found, [newest]] = need(
     all
       ? v1(["feed"], { recipient: session.me.name, before: query.from, limit: PAGE })
       : v1(["inbox"], { after: query.from, limit: PAGE }),
+    v1(["feed"], { recipient: session.me.name, limit: 1 }),
   );
   const entries = all ? found : found.map((each) => ({ message: each }));
   const hub = needHub();
@@ -29,7 +39,11 @@ export function inbox(needHub) {
       unread: all ? undefined : true,
     });
   return [
-    heading("Inbox", `Mail to ${session.me.name}, from every run`),
+    heading(
+      "Inbox",
+      `Mail to ${session.me.name}, from every run`,
+      hub.unread > 0 && newest && button("Mark all read", markThrough(newest.message.position)),
+    ),
     tabs("Inbox", [
       { title: "Unread", href: to(["inbox"]), current: !all, count: hub.unread },
       { title: "All", href: to(["inbox", "all"]), current: all },

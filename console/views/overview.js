@@ -86,17 +86,11 @@ function concern(it, hub) {
   const agent = hub.agents.find((each) => each.name === it.agent);
   const run = hub.runs.find((each) => each.id === it.run_id);
   const step = nextStep(it, agent, run);
-  const about = [agent?.label, run?.name].filter(Boolean).join(" in ");
   return h(
     "li",
     { key: [it.kind, it.run_id, it.agent].join() },
     status(...CONCERNS[it.kind]),
-    h(
-      "p",
-      about && h("b", about, " · "),
-      prose(it.cause),
-      !step && it.remedy && h("span.note", " ", prose(it.remedy)),
-    ),
+    h("p", prose(it.cause), !step && it.remedy && h("span.note", " ", prose(it.remedy))),
     h(
       "div.actions",
       step,

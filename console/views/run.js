@@ -3,7 +3,7 @@
 import { createInvite } from "../actions/access.js";
 import { compose } from "../actions/compose.js";
 import { launch } from "../actions/launch.js";
-import { addWakes, closeRun, finishRun, pauseWakes } from "../actions/runs.js";
+import { addWakes, closeRun, finishRun, pauseWakes, switchWakes } from "../actions/runs.js";
 import { can, refusal, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
@@ -139,7 +139,11 @@ function side({ run: it, agents: all }) {
               : status("warn", "Used up"),
           Budget: `${number(budget)} left`,
           Waiting: held && number(held),
-          "Agents send": by_default ? "Direct" : "To the inbox",
+          "Agents send": h(
+            "div.line",
+            by_default ? "Direct" : "To the inbox",
+            can("send") && small("Change", () => switchWakes(it)),
+          ),
         }),
       ),
     states.length > 0 &&

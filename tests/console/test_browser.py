@@ -3,6 +3,7 @@
 import re
 import shlex
 from contextlib import ExitStack, suppress
+from itertools import product
 
 import pytest
 from federation.stand_in import StandIn
@@ -15,8 +16,10 @@ from runbus.rules.requests import NewLaunch
 from runbus.rules.roster import Profile
 from runbus.rules.states import DELIVERY_MOVES
 from runbus.rules.waking import Binding
+from runbus.rules.wrapper import printable
 from support.browser import chromium
 from support.hub import note, run_command
+from support.lossy import LossyLink
 from support.party import Party
 from support.programs import need
 
@@ -361,3 +364,118 @@ def test_no_view_is_wider_than_a_phone_and_every_receipt_has_words(shared, visit
             assert page.evaluate("document.documentElement.scrollWidth") == 360, name
     worded = page.evaluate("import('./console/parts/receipts.js').then((it) => Object.keys(it.RECEIPTS))")
     assert set(worded) == set(DELIVERY_MOVES)
+
+
+def test_a_reply_goes_to_those_ticked_and_outlasts_the_author(shared, visit):
+    party = Party(shared)
+    author, other = party.join("author"), party.join("other")
+    author.send(Draft("finding", {"claim": "It leaks.", "provenance": "computed"}, ["operator"]))
+    page = visit(sign_in_link(shared.client), f"runs/{party.run}/findings")
+    press(page, "Reply")
+    field(page, "author").uncheck()
+    field(page, "Text").fill("Not for the author.")
+    press(page, "Send")
+    expect(page.get_by_role("alert")).to_contain_text("Tick at least one")
+    page.get_by_text("More recipients").click()
+    page.get_by_role("group", name="Cc").get_by_label("other").check()
+    submit(page, "Send")
+    assert (author.unread(), other.unread()) == (0, 1)
+
+    author.leave()
+    press(page, "Rank")
+    expect(page.get_by_role("dialog").get_by_label("author")).to_have_count(0)
+    field(page, "Score").fill("1")
+    field(page, "Basis").fill("Reproduced.")
+    submit(page, "Send")
+    assert shared.client.log(party.run)[-1].to == ["operator"]
+
+
+def test_a_second_click_does_not_act_on_what_has_moved_under_the_pointer(hub, run, visit):
+    for text in "abc":
+        hub.client.send(note(text, "operator"), run)
+    page = visit(sign_in_link(hub.client), "inbox")
+    place = page.get_by_role("button", name="Mark read").first.bounding_box()
+    page.mouse.move(place["x"] + 5, place["y"] + 5)
+    for clicks in (1, 2):
+        page.mouse.down(click_count=clicks)
+        page.mouse.up(click_count=clicks)
+        expect(page.get_by_role("article")).to_have_count(2)
+    press(page, "Reply")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    assert hub.client.unread() == 2
+
+
+def test_a_second_key_press_neither_confirms_a_preview_nor_dismisses_a_secret(shared, visit):
+    party = Party(shared)
+    party.wakeable("sleeper")
+    page = visit(sign_in_link(shared.client), f"runs/{party.run}")
+    press(page, "Compose")
+    field(page, "sleeper").check()
+    field(page, "Direct").check()
+    field(page, "Text").fill("Wake up.\n" * 14)
+    preview = page.get_by_role("dialog", name="Send this direct?")
+    for key in ("Control+Enter", "Control+Enter", "Enter"):
+        page.keyboard.press(key)
+        expect(preview).to_be_visible()
+    press(page, "Back", "Cancel")
+    assert shared.client.log(party.run) == []
+
+    page.goto(f"{shared.url}/#/admin")
+    press(page, "New token")
+    field(page, "User").fill("hasty")
+    for _ in range(2):
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("dialog", name="Token for hasty")).to_be_visible()
+    submit(page, "Done")
+
+
+def test_wakes_are_added_once_however_many_answers_are_lost(shared, room, visit):
+    budget = shared.client.run(room).wakes.budget
+    with LossyLink(shared) as link:
+        page = visit(sign_in_link(shared.client).replace(shared.url, link.url), f"runs/{room}")
+        page.get_by_role("button", name=re.compile("^Add")).click()
+        link.to_lose = 99
+        press(page, "Add wakes")
+        expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("no answer")
+        link.to_lose = 0
+        submit(page, "Add wakes")
+    assert shared.client.run(room).wakes.budget == budget + 100
+
+
+def test_a_finish_whose_plan_has_grown_is_shown_again(shared, visit):
+    party = Party(shared)
+    page = visit(sign_in_link(shared.client), f"runs/{party.run}")
+    press(page, "Finish")
+    expect(page.get_by_role("dialog")).to_contain_text("Nobody")
+    party.join("latecomer").send(note("do not finish", "operator"))
+    press(page, "Finish run")
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("latecomer.*1 unread copy"))
+    assert shared.client.run(party.run).state == "open"
+    submit(page, "Finish run")
+    assert shared.client.run(party.run).state == "closed"
+
+
+def test_the_page_spells_out_the_same_invisible_characters_as_the_terminal(shared, visit):
+    tags = "".join(chr(0xE0000 + ord(each)) for each in "gbsct\x7f")
+    texts = ["".join(map(chr, range(start, start + 0x800))) for start in range(0, 0xD800, 0x800)]
+    texts += ["".join(map(chr, range(*span))) for span in ((0xE000, 0x20000), (0xE0000, 0xE1001))]
+    visible = "a1\u20e3\u2764\U0001f3f4\u845b\u1820\u0628\u0915\u1780\u05d0"
+    hidden = [tags, "\ufe0f\u200d", "\u200c\u200c", *"\ufe00\ufe0f\U000e0100\u180b\u200b\u200c\u200d\u200f"]
+    texts += map("".join, product(visible, hidden, visible))
+    draw = """async (texts) => {
+        const { h } = await import("./console/core/dom.js");
+        return texts.map((text) => h("p", text).textContent);
+    }"""
+    assert visit(sign_in_link(shared.client)).evaluate(draw, texts) == list(map(printable, texts))
+
+
+def test_all_mail_is_marked_read_and_waking_is_switched_on(hub, run, visit):
+    for text in "ab":
+        hub.client.send(note(text, "operator"), run)
+    page = visit(sign_in_link(hub.client), "inbox")
+    press(page, "Mark all read")
+    expect(page.locator("main")).to_contain_text("Nothing unread")
+    page.goto(f"{hub.url}/#/runs/{run}")
+    press(page, "Change")
+    submit(page, "Turn on")
+    assert hub.client.run(run).wakes.by_default

@@ -76,7 +76,7 @@ def test_finishing_again_resumes_and_never_takes_a_successor_of_the_same_name(hu
     far.unplug()
     assert "far is not connected" in hub.runbus(*finish).out and hub.client.run(old).state == "open"
     far.plug_in()
-    hub.becomes(agent.name, "stopped")
+    hub.client.stop_agent(agent.name)
     far.unplug()
     assert hub.runbus(*finish).code == "node-down"
     heir = member.whoami().run_id

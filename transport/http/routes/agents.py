@@ -1,6 +1,7 @@
 """Agents. `{agent}` is a name, or a label that fits one agent (of `run`, if given)."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated
 
 from litestar import get, post
@@ -12,6 +13,8 @@ from ....rules.requests import MoveAgent, NewLaunch, Regrant, ResumeAgent, SetRo
 from ....rules.roster import Agent, AgentRecord
 from ....rules.wire import Tail
 from ....store import joins, launches, members
+from ....store.results import UNKEYED, Once
+from ....store.sql import Transaction
 from ..call import (
     ADMIN,
     EVERYONE,
@@ -24,12 +27,27 @@ from ..call import (
     identify,
     request_key,
 )
+from ..repeats import Keyed
 
 _MAX_LAUNCH_BYTES = 2 * 1024 * 1024  # room for a whole environment
 
 
-def _name(request: Call, agent: str, run: str | None) -> str:
-    return members.find(request.controller.db, agent, request.run_filter(run))["name"]
+def agent_name(request: Call, agent: str, run: str | None, once: Once = UNKEYED) -> str:
+    """A repeat means the agent that the first request acted on, whoever has its label by now."""
+    db = request.controller.db
+    return once.recall(db, str) or members.find(db, agent, request.run_filter(run))["name"]
+
+
+async def change_agent(
+    request: Call, agent: str, run: str | None, once: Once, change: Callable[[Transaction, str], object]
+) -> AgentRecord:
+    name = agent_name(request, agent, run, once)
+
+    def write(tx: Transaction) -> str:
+        change(tx, name)
+        return name
+
+    return lifecycle.record(request.controller, await request.controller.write(once(str, write)))
 
 
 @post("/v1/runs/{run:str}/agents", access=LAUNCH, request_max_body_size=_MAX_LAUNCH_BYTES)
@@ -74,64 +92,74 @@ async def get_agent(request: Call, agent: FromPath[str], run: InRun = None) -> A
 
 @post("/v1/agents/{agent:str}/stop", access=LAUNCH, status_code=200)
 async def stop_agent(
-    request: Call, agent: FromPath[str], data: JSONBody[StopAgent], run: InRun = None
+    request: Call, agent: FromPath[str], data: JSONBody[StopAgent], once: Keyed, run: InRun = None
 ) -> AgentRecord:
     """End its processes, drain its outbox and cancel its unread mail. This is final."""
-    return await lifecycle.stop(
-        request.controller, request.caller, _name(request, agent, run), data.reject_waiting
-    )
+    name = agent_name(request, agent, run, once)
+    return await lifecycle.stop(request.controller, request.caller, name, data.reject_waiting, once)
 
 
 @post(
     "/v1/agents/{agent:str}/resume", access=LAUNCH, status_code=200, request_max_body_size=_MAX_LAUNCH_BYTES
 )
 async def resume_agent(
-    request: Call, agent: FromPath[str], data: JSONBody[ResumeAgent], run: InRun = None
+    request: Call, agent: FromPath[str], data: JSONBody[ResumeAgent], once: Keyed, run: InRun = None
 ) -> AgentRecord:
     """Run an exited agent's command again, with its name and unread mail."""
-    return await lifecycle.resume(request.controller, request.caller, _name(request, agent, run), data)
+    name = agent_name(request, agent, run, once)
+    return await lifecycle.resume(request.controller, request.caller, name, data, once)
 
 
 @post("/v1/agents/{agent:str}/regrant", access=LAUNCH, status_code=200)
 async def regrant_agent(
-    request: Call, agent: FromPath[str], data: JSONBody[Regrant], run: InRun = None
+    request: Call, agent: FromPath[str], data: JSONBody[Regrant], once: Keyed, run: InRun = None
 ) -> AgentRecord:
     """Give a launch a new grant, tied to the caller's credential."""
-    name = _name(request, agent, run)
-    await request.controller.write(lambda tx: launches.regrant(tx, request.caller, name, data.grant_seconds))
-    return lifecycle.record(request.controller, name)
+    return await change_agent(
+        request,
+        agent,
+        run,
+        once,
+        lambda tx, name: launches.regrant(tx, request.caller, name, data.grant_seconds),
+    )
 
 
 @post("/v1/agents/{agent:str}/rebind", access=LAUNCH, status_code=200)
-async def rebind_agent(request: Call, agent: FromPath[str], run: InRun = None) -> AgentRecord:
+async def rebind_agent(request: Call, agent: FromPath[str], once: Keyed, run: InRun = None) -> AgentRecord:
     """Let direct mail go on into the session that a suspended agent's runtime now has."""
-    return await lifecycle.rebind(request.controller, request.caller, _name(request, agent, run))
+    return await lifecycle.rebind(
+        request.controller, request.caller, agent_name(request, agent, run, once), once
+    )
 
 
 @post("/v1/agents/{agent:str}/role", access=ADMIN, status_code=200)
 async def set_role(
-    request: Call, agent: FromPath[str], data: JSONBody[SetRole], run: InRun = None
+    request: Call, agent: FromPath[str], data: JSONBody[SetRole], once: Keyed, run: InRun = None
 ) -> AgentRecord:
     """A host receives the run's reports. No role gives authority."""
-    name = _name(request, agent, run)
-    await request.controller.write(lambda tx: members.set_role(tx, request.caller, name, data.role))
-    return lifecycle.record(request.controller, name)
+    return await change_agent(
+        request, agent, run, once, lambda tx, name: members.set_role(tx, request.caller, name, data.role)
+    )
 
 
 @post("/v1/agents/{agent:str}/move", access=ADMIN, status_code=200)
-async def move_agent(request: Call, agent: FromPath[str], data: JSONBody[MoveAgent]) -> AgentRecord:
+async def move_agent(
+    request: Call, agent: FromPath[str], data: JSONBody[MoveAgent], once: Keyed
+) -> AgentRecord:
     """Move a joined agent to another run."""
     controller, caller = request.controller, request.caller
-    name = await controller.write(lambda tx: joins.move(tx, caller, agent, data.run, data.cancel_unread))
+    name = await controller.write(
+        once(str, lambda tx: joins.move(tx, caller, agent, data.run, data.cancel_unread))
+    )
     return lifecycle.record(controller, name)
 
 
 @post("/v1/agents/{agent:str}/revoke", access=ADMIN, status_code=200)
-async def revoke_agent(request: Call, agent: FromPath[str], run: InRun = None) -> AgentRecord:
+async def revoke_agent(request: Call, agent: FromPath[str], once: Keyed, run: InRun = None) -> AgentRecord:
     """End a joined agent's tokens, cancel its unread mail and take it out of its run."""
-    name = _name(request, agent, run)
-    await request.controller.write(lambda tx: joins.revoke(tx, request.caller, name))
-    return lifecycle.record(request.controller, name)
+    return await change_agent(
+        request, agent, run, once, lambda tx, name: joins.revoke(tx, request.caller, name)
+    )
 
 
 @get("/v1/agents/{agent:str}/logs", access=LAUNCH)
@@ -142,7 +170,7 @@ async def get_logs(
     lines: Annotated[int, QueryParameter(ge=1, le=100_000)] = 200,
 ) -> Log:
     """The end of its log or terminal. That may show secrets, so it takes the `launch` scope."""
-    name = _name(request, agent, run)
+    name = agent_name(request, agent, run)
     text = await lifecycle.ask_node(request.controller, name, Tail(name, lines))
     return Log(re.sub(r"\x1b\[[0-9;]*m", "", text))  # colours would only show as escapes
 

@@ -12,6 +12,7 @@ from ....rules.refusal import Refusal
 from ....rules.roster import Agent, Profile, Whoami
 from ....rules.waking import Binding, Due, Submitted
 from ....store import claims, identities, invites, joins, members, topics
+from ....store.sql import Transaction
 from ..call import (
     ADMIN,
     OWNER,
@@ -24,17 +25,19 @@ from ..call import (
     identify,
     request_key,
 )
+from ..repeats import Keyed, held
 
 _JOINED = Access(None, ("joined",))
 _AGENTS = Access(None, ("joined", "launched"))
 
 
 @post("/v1/invites", access=SEND)
-async def create_invite(request: Call, data: JSONBody[NewInvite]) -> Invite:
+async def create_invite(request: Call, data: JSONBody[NewInvite], once: Keyed) -> Invite:
     """Make a single-use invite. Re-keying hands over someone's mail, so it takes the `admin` scope."""
     if data.agent is not None:
         ADMIN.check(request.caller)
-    invite = await request.controller.write(lambda tx: invites.create(tx, request.caller, data))
+    create = once(Invite, lambda tx: invites.create(tx, request.caller, data), secret="invite")
+    invite = await held(request, once, lambda: request.controller.write(create))
     return replace(invite, hub=request.site.public_url)
 
 
@@ -45,9 +48,9 @@ async def list_invites(request: Call) -> list[Invite]:
 
 
 @delete("/v1/invites/{invite:str}", access=SEND, status_code=200)
-async def revoke_invite(request: Call, invite: FromPath[str]) -> Invite:
+async def revoke_invite(request: Call, invite: FromPath[str], once: Keyed) -> Invite:
     """End an invite, by its id."""
-    return await request.controller.write(lambda tx: invites.revoke(tx, request.caller, invite))
+    return await request.controller.write(once(Invite, lambda tx: invites.revoke(tx, request.caller, invite)))
 
 
 @post("/v1/join", access=PUBLIC, security=[{}])
@@ -66,10 +69,15 @@ async def join(request: Call, data: JSONBody[Join], key: Key = None) -> Joined:
 
 
 @post("/v1/leave", access=_JOINED, status_code=200)
-async def leave(request: Call, data: JSONBody[Leave]) -> Whoami:
+async def leave(request: Call, data: JSONBody[Leave], once: Keyed) -> Whoami:
     """Leave the run. The name and token stay good for joining another."""
-    await request.controller.write(lambda tx: joins.leave(tx, request.caller.name, data.cancel_unread))
-    return members.whoami(request.controller.db, identify(request), request.site.public_url)
+    caller, hub = request.caller, request.site.public_url
+
+    def depart(tx: Transaction) -> Whoami:
+        joins.leave(tx, caller.name, data.cancel_unread)
+        return members.whoami(tx, caller, hub)
+
+    return await request.controller.write(once(Whoami, depart))
 
 
 @get("/v1/profile", access=_AGENTS)
@@ -79,9 +87,11 @@ async def get_profile(request: Call) -> Profile:
 
 
 @patch("/v1/profile", access=_AGENTS)
-async def change_profile(request: Call, data: JSONBody[Profile]) -> Profile:
+async def change_profile(request: Call, data: JSONBody[Profile], once: Keyed) -> Profile:
     """Change the given fields. An empty string clears one."""
-    return await request.controller.write(lambda tx: identities.change_profile(tx, request.caller.name, data))
+    return await request.controller.write(
+        once(Profile, lambda tx: identities.change_profile(tx, request.caller.name, data))
+    )
 
 
 @put("/v1/adapter", access=_JOINED)
@@ -106,9 +116,13 @@ async def due_for_adapter(request: Call, wait: Wait = 0) -> Due:
 
 
 @post("/v1/adapter/deliveries/{delivery:int}", access=_JOINED, status_code=200)
-async def report_submission(request: Call, delivery: DeliveryId, data: JSONBody[Submitted]) -> Receipt:
+async def report_submission(
+    request: Call, delivery: DeliveryId, data: JSONBody[Submitted], once: Keyed
+) -> Receipt:
     """Claim a delivery before submitting it, or say how its submission went."""
-    return await request.controller.write(lambda tx: claims.report(tx, request.caller, delivery, data))
+    return await request.controller.write(
+        once(Receipt, lambda tx: claims.report(tx, request.caller, delivery, data))
+    )
 
 
 ROUTES = [

@@ -7,24 +7,27 @@ from ....rules.records import Login, Node
 from ....rules.requests import NewNode, NodeLogin, PromptAnswer
 from ....store import nodes
 from ..call import OBSERVE, OWNER, Call
+from ..repeats import Keyed, held
 
 
 @post("/v1/nodes", access=OWNER, status_code=200)
-async def add_node(request: Call, data: JSONBody[NewNode]) -> Login:
+async def add_node(request: Call, data: JSONBody[NewNode], once: Keyed) -> Login:
     """Pin a node's host key and install the helper. Answer each prompt at /v1/logins/{login}."""
-    return await request.site.enrolment.add(request.caller, data)
+    return await held(request, once, lambda: request.site.enrolment.add(request.caller, data))
 
 
 @post("/v1/nodes/{node:str}/login", access=OWNER, status_code=200)
-async def log_in(request: Call, node: FromPath[str], data: JSONBody[NodeLogin]) -> Login:
+async def log_in(request: Call, node: FromPath[str], data: JSONBody[NodeLogin], once: Keyed) -> Login:
     """Connect with an operator at hand to answer prompts; with `repin`, to trust a new host key."""
-    return await request.site.enrolment.login(request.caller, node, data)
+    return await held(request, once, lambda: request.site.enrolment.login(request.caller, node, data))
 
 
 @post("/v1/logins/{login:str}", access=OWNER, status_code=200)
-async def answer_prompt(request: Call, login: FromPath[str], data: JSONBody[PromptAnswer]) -> Login:
+async def answer_prompt(
+    request: Call, login: FromPath[str], data: JSONBody[PromptAnswer], once: Keyed
+) -> Login:
     """Answer the open prompt, and get the next one or the connected node."""
-    return await request.site.enrolment.answer(login, data.answer)
+    return await held(request, once, lambda: request.site.enrolment.answer(login, data.answer))
 
 
 @get("/v1/nodes", access=OBSERVE)
@@ -34,9 +37,11 @@ async def list_nodes(request: Call) -> list[Node]:
 
 
 @delete("/v1/nodes/{node:str}", access=OWNER, status_code=200)
-async def remove_node(request: Call, node: FromPath[str]) -> Node:
+async def remove_node(request: Call, node: FromPath[str], once: Keyed) -> Node:
     """Forget a node whose agents are all stopped. Its files stay on it."""
-    removed = await request.controller.write(lambda tx: nodes.remove(tx, request.caller, node))
+    if first := once.recall(request.controller.db, Node):  # the name may be a new node's by now
+        return first
+    removed = await request.controller.write(once(Node, lambda tx: nodes.remove(tx, request.caller, node)))
     await request.controller.retire_node(node)
     return removed
 

@@ -8,7 +8,8 @@ from litestar.params import JSONBody, QueryParameter
 from ....rules.checks import Check
 from ....rules.federation import Federation, NewPeer, NewPublicUrl, Switch
 from ....store import peers
-from ..call import ADMIN, OBSERVE, Call
+from ..call import ADMIN, OBSERVE, Call, Confirmation
+from ..repeats import Keyed
 
 Which = Annotated[str, QueryParameter(description="The peer's URL, or its `host[:port]`.")]
 
@@ -20,31 +21,43 @@ async def get_federation(request: Call) -> Federation:
 
 
 @put("/v1/federation", access=ADMIN)
-async def switch_federation(request: Call, data: JSONBody[Switch]) -> Federation:
+async def switch_federation(
+    request: Call, data: JSONBody[Switch], once: Keyed, confirmation: Confirmation = None
+) -> Federation:
     """Turn federation on or off. Off, mail that is queued for peers fails."""
     if data.enabled:
         request.site.gateway.prepare()
-    return await request.controller.write(lambda tx: peers.switch(tx, request.caller, data))
+    return await request.controller.write(
+        once(Federation, lambda tx: peers.switch(tx, request.caller, data, confirmation))
+    )
 
 
 @post("/v1/federation/url", access=ADMIN, status_code=200)
-async def set_public_url(request: Call, data: JSONBody[NewPublicUrl]) -> Federation:
+async def set_public_url(request: Call, data: JSONBody[NewPublicUrl], once: Keyed) -> Federation:
     """Change the URL under which every agent of this hub is known."""
-    return await request.controller.write(lambda tx: peers.set_public_url(tx, request.caller, data))
+    return await request.controller.write(
+        once(Federation, lambda tx: peers.set_public_url(tx, request.caller, data))
+    )
 
 
 @post("/v1/peers", access=ADMIN, status_code=200)
-async def add_peer(request: Call, data: JSONBody[NewPeer]) -> Federation:
+async def add_peer(request: Call, data: JSONBody[NewPeer], once: Keyed) -> Federation:
     """Trust a hub. No request is made, so it need not be running."""
-    changed = await request.controller.write(lambda tx: peers.add(tx, request.caller, data.url))
+    changed = await request.controller.write(
+        once(Federation, lambda tx: peers.add(tx, request.caller, data.url))
+    )
     await request.site.gateway.start_peers()
     return changed
 
 
 @delete("/v1/peers", access=ADMIN, status_code=200)
-async def remove_peer(request: Call, peer: Which) -> Federation:
+async def remove_peer(
+    request: Call, peer: Which, once: Keyed, confirmation: Confirmation = None
+) -> Federation:
     """Stop trusting a hub. Mail that is queued for it fails; what it sent stays."""
-    return await request.controller.write(lambda tx: peers.remove(tx, request.caller, peer))
+    return await request.controller.write(
+        once(Federation, lambda tx: peers.remove(tx, request.caller, peer, confirmation))
+    )
 
 
 @post("/v1/peers/check", access=ADMIN, status_code=200)

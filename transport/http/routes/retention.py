@@ -3,7 +3,7 @@
 from litestar import get, post
 from litestar.params import FromPath, FromQuery, JSONBody
 
-from ....actors import lifecycle, retention
+from ....actors import retention
 from ....rules.mail import Receipt
 from ....rules.records import Node
 from ....rules.retention import (
@@ -19,7 +19,10 @@ from ....rules.retention import (
 )
 from ....rules.roster import AgentRecord
 from ....store import archives, losses, members, nodes
-from ..call import ADMIN, OBSERVE, OWNER, Call, DeliveryId, InRun
+from ....store.sql import Transaction
+from ..call import ADMIN, OBSERVE, OWNER, Call, Confirmation, DeliveryId, InRun
+from ..repeats import Keyed, held
+from .agents import change_agent
 
 
 @get("/v1/runs/{run:str}/finish", access=OBSERVE)
@@ -36,15 +39,21 @@ async def plan_finish(
 
 
 @post("/v1/runs/{run:str}/finish", access=ADMIN, status_code=200)
-async def finish_run(request: Call, run: FromPath[str], data: JSONBody[Finish]) -> Finished:
+async def finish_run(
+    request: Call, run: FromPath[str], data: JSONBody[Finish], once: Keyed, confirmation: Confirmation = None
+) -> Finished:
     """Stop launched agents, remove joined ones, cancel unread mail, and close the run."""
-    return await retention.finish(request.controller, request.caller, run, data)
+    return await held(
+        request,
+        once,
+        lambda: retention.finish(request.controller, request.caller, run, data, confirmation, once),
+    )
 
 
 @post("/v1/archives", access=OWNER, status_code=200)
-async def archive_run(request: Call, data: JSONBody[NewArchive]) -> Archive:
+async def archive_run(request: Call, data: JSONBody[NewArchive], once: Keyed) -> Archive:
     """Export a finished run, have its nodes retain their spools, verify both, and delete its rows."""
-    return await retention.archive(request.controller, request.caller, data)
+    return await held(request, once, lambda: retention.archive(request.controller, request.caller, data))
 
 
 @get("/v1/archives", access=OBSERVE)
@@ -54,51 +63,67 @@ async def list_archives(request: Call) -> list[Archive]:
 
 
 @post("/v1/history/archive", access=OWNER, status_code=200)
-async def archive_history(request: Call) -> RetiredHistory:
+async def archive_history(request: Call, once: Keyed) -> RetiredHistory:
     """Retire the terminals and logs of archived agents, on every node."""
-    return await retention.retire_history(request.controller, request.caller)
+    return await held(request, once, lambda: retention.retire_history(request.controller, request.caller))
 
 
 @post("/v1/nodes/{node:str}/archives/pull", access=OWNER, status_code=200)
-async def pull_archives(request: Call, node: FromPath[str], data: JSONBody[PullArchives]) -> Pulled:
+async def pull_archives(
+    request: Call, node: FromPath[str], data: JSONBody[PullArchives], once: Keyed
+) -> Pulled:
     """Copy a node's archived spools to the controller, verify them, and free them there."""
-    return await retention.pull(request.controller, request.caller, node, data.output)
+    return await held(
+        request, once, lambda: retention.pull(request.controller, request.caller, node, data.output)
+    )
 
 
 @post("/v1/nodes/{node:str}/lost", access=OWNER, status_code=200)
-async def lose_node(request: Call, node: FromPath[str], data: JSONBody[Confirmed]) -> Node:
+async def lose_node(request: Call, node: FromPath[str], data: JSONBody[Confirmed], once: Keyed) -> Node:
     """Give a machine up for good. Its agents become `lost`, and publish nothing if it returns."""
-    controller = request.controller
-    await controller.write(lambda tx: losses.lose_node(tx, request.caller, node, data))
-    await controller.retire_node(node)
-    return nodes.view(controller.db, nodes.find(controller.db, node))
+
+    def lose(tx: Transaction) -> Node:
+        losses.lose_node(tx, request.caller, node, data)
+        return nodes.view(tx, nodes.find(tx, node))
+
+    if first := once.recall(request.controller.db, Node):  # the name may be a new node's by now
+        return first
+    lost = await request.controller.write(once(Node, lose))
+    await request.controller.retire_node(node)
+    return lost
 
 
 @post("/v1/deliveries/{delivery:int}/write-off", access=OWNER, status_code=200)
-async def write_off_delivery(request: Call, delivery: DeliveryId, data: JSONBody[Confirmed]) -> Receipt:
+async def write_off_delivery(
+    request: Call, delivery: DeliveryId, data: JSONBody[Confirmed], once: Keyed
+) -> Receipt:
     """An unresolved delivery to an agent that is gone keeps its state, but blocks nothing any more."""
     return await request.controller.write(
-        lambda tx: losses.write_off_delivery(tx, request.caller, delivery, data)
+        once(Receipt, lambda tx: losses.write_off_delivery(tx, request.caller, delivery, data))
     )
 
 
 @post("/v1/agents/{agent:str}/write-off/mail", access=OWNER, status_code=200)
 async def write_off_mail(
-    request: Call, agent: FromPath[str], data: JSONBody[Confirmed], run: InRun = None
+    request: Call, agent: FromPath[str], data: JSONBody[Confirmed], once: Keyed, run: InRun = None
 ) -> list[Receipt]:
     """Write off every unresolved delivery to an agent that is gone."""
-    member = members.find(request.controller.db, agent, request.run_filter(run))
-    return await request.controller.write(lambda tx: losses.write_off_mail(tx, request.caller, member, data))
+    run = request.run_filter(run)
+
+    def write_off(tx: Transaction) -> list[Receipt]:
+        return losses.write_off_mail(tx, request.caller, members.find(tx, agent, run), data)
+
+    return await request.controller.write(once(list[Receipt], write_off))
 
 
 @post("/v1/agents/{agent:str}/write-off/spool", access=OWNER, status_code=200)
 async def write_off_spool(
-    request: Call, agent: FromPath[str], data: JSONBody[Confirmed], run: InRun = None
+    request: Call, agent: FromPath[str], data: JSONBody[Confirmed], once: Keyed, run: InRun = None
 ) -> AgentRecord:
     """Give up a damaged spool, so that stopping and archival go on without it."""
-    name = members.find(request.controller.db, agent, request.run_filter(run))["name"]
-    await request.controller.write(lambda tx: losses.write_off_spool(tx, request.caller, name, data))
-    return lifecycle.record(request.controller, name)
+    return await change_agent(
+        request, agent, run, once, lambda tx, name: losses.write_off_spool(tx, request.caller, name, data)
+    )
 
 
 ROUTES = [

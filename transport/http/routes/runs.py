@@ -9,12 +9,13 @@ from ....rules.records import Run, Waited
 from ....rules.requests import ChangeWakes, NewRun
 from ....store import members, messages, runs
 from ..call import OBSERVE, SEND, Call, Wait, identify
+from ..repeats import Keyed
 
 
 @post("/v1/runs", access=SEND)
-async def create_run(request: Call, data: JSONBody[NewRun]) -> Run:
+async def create_run(request: Call, data: JSONBody[NewRun], once: Keyed) -> Run:
     """Open a run. Names are unique among open runs."""
-    return await request.controller.create_run(request.caller, data)
+    return await request.controller.create_run(request.caller, data, once)
 
 
 @get("/v1/runs", access=OBSERVE)
@@ -31,15 +32,17 @@ async def get_run(request: Call, run: FromPath[str]) -> Run:
 
 
 @post("/v1/runs/{run:str}/close", access=SEND, status_code=200)
-async def close_run(request: Call, run: FromPath[str]) -> Run:
+async def close_run(request: Call, run: FromPath[str], once: Keyed) -> Run:
     """Close a run for good. A refusal lists what is in the way."""
-    return await request.controller.close_run(request.caller, run)
+    return await request.controller.close_run(request.caller, run, once)
 
 
 @post("/v1/runs/{run:str}/wakes", access=SEND, status_code=200)
-async def change_wakes(request: Call, run: FromPath[str], data: JSONBody[ChangeWakes]) -> Run:
+async def change_wakes(request: Call, run: FromPath[str], data: JSONBody[ChangeWakes], once: Keyed) -> Run:
     """Switch agents' waking on or off, refill its budget, or pause or resume all wakes."""
-    return await request.controller.write(lambda tx: runs.change_wakes(tx, request.caller, run, data))
+    return await request.controller.write(
+        once(Run, lambda tx: runs.change_wakes(tx, request.caller, run, data))
+    )
 
 
 @get("/v1/runs/{run:str}/wait", access=OBSERVE)

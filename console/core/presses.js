@@ -1,0 +1,56 @@
+// A press often changes what is under the pointer or has the focus. Its echo must not act on that.
+
+const SETTLING_TIME = 400;
+const MODIFIERS = ["Control", "Meta", "Shift", "Alt"];
+const page = document.documentElement;
+
+let timer;
+let justPressed = false; // and nothing was typed since
+
+/** For a moment, controls take no click (see controls.css) and no second Enter. */
+export function settle() {
+  page.classList.add("settling");
+  clearTimeout(timer);
+  timer = setTimeout(() => page.classList.remove("settling"), SETTLING_TIME);
+}
+
+export function guardPresses() {
+  let clicked;
+  addEventListener(
+    "click",
+    (event) => {
+      const control = event.target.closest("button, a, summary, label:has([type=checkbox])");
+      const isButton = control?.matches("button");
+      // The system says what a double click is, and may allow it more time than `settle` does.
+      if (control && event.detail > 1 && (isButton || control !== clicked)) return swallow(event);
+      clicked = control;
+      if (isButton) pressed();
+    },
+    true,
+  );
+  addEventListener(
+    "keydown",
+    (event) => {
+      if (!presses(event)) justPressed &&= MODIFIERS.includes(event.key);
+      else if (event.repeat || (justPressed && page.classList.contains("settling"))) swallow(event);
+      else pressed();
+    },
+    true,
+  );
+  addEventListener("input", () => (justPressed = false), true);
+}
+
+function presses({ key, target, ctrlKey, metaKey }) {
+  if (key === " ") return target.matches("button");
+  return key === "Enter" && (ctrlKey || metaKey || !target.matches("textarea"));
+}
+
+function pressed() {
+  justPressed = true;
+  settle();
+}
+
+function swallow(event) {
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}
