@@ -4,8 +4,9 @@ import pytest
 
 from runbus.rules.authority import THE_OWNER, Caller
 from runbus.rules.draft import Draft, reply_draft
+from runbus.rules.limits import Limits
 from runbus.rules.requests import NewRun
-from runbus.store import events, feeds, listings, messages, runs
+from runbus.store import events, feeds, hub, listings, messages, runs
 from support.hub import note
 
 END = 2**53
@@ -69,3 +70,22 @@ def test_a_view_passes_over_a_long_thread(store, name):
         return len(steps)
 
     assert 1.2 * steps_after(150) > steps_after(800)
+
+
+@pytest.mark.parametrize("last_tenth", [False, True])
+def test_a_send_costs_the_same_however_much_mail_waits(store, last_tenth):
+    quiet = store.agent(run=runs.create(store.tx, THE_OWNER, NewRun("quiet")).id)
+
+    def steps_after(sends):
+        for _ in range(sends):
+            store.send(THE_OWNER, note("t", "operator"))
+        if last_tenth:
+            store.tx.limits = Limits(unresolved=hub.facts(store.tx)["unresolved"] + 1)
+        steps = []
+        store.tx.connection.set_progress_handler(lambda: steps.append(1), 1)
+        store.send(quiet, note("t", "operator"))
+        store.tx.connection.set_progress_handler(None, 1)
+        store.tx.limits = Limits()
+        return len(steps)
+
+    assert 1.2 * steps_after(50) > steps_after(400)

@@ -29,12 +29,11 @@ def disk_warnings(hub):
 def test_a_hub_on_a_full_disk_warns_first_and_then_still_reads_and_stops(offline, tmp_path):
     hub = Hub(tmp_path / "hub")
     disk = small_disk(hub.state)
-    (elsewhere := tmp_path / "local").mkdir(0o700)
-    (disk / "local").symlink_to(elsewhere)
     with hub:
         hub.client.create_run("work")
         agent, patient = hub.puppet("work"), hub.puppet("work")
         mail = [agent.mail.send(note("t", "operator")).sent for _ in range(20)]
+        hub.reaches("work", hub.client.send(note("unread", agent.name), "work"), "node-stored")
         assert disk_warnings(hub) == []
         fill(disk, leaving=4 * 2**20)
         assert str(hub.state) in disk_warnings(hub)[0]
@@ -44,6 +43,7 @@ def test_a_hub_on_a_full_disk_warns_first_and_then_still_reads_and_stops(offline
             hub.client.read(each.id, "work")
         assert hub.client.unread() == 0
         assert refused(hub.client.send, note("t", agent.name), "work").code == "storage"
+        fill(disk, leaving=2**20)  # enough for a spool, and too little for the reserve
         assert "disk" in patient.mail.send(note("later", "operator")).waiting
         until(lambda: hub.http("GET", "/health")[0] == 503)
         fill(disk)

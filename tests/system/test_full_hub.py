@@ -3,6 +3,7 @@
 from runbus.rules.limits import Limits
 from support.history import History
 from support.hub import note, refused
+from support.offered import run_offered
 from support.party import Party
 from support.waiting import until
 
@@ -58,6 +59,29 @@ def test_status_warns_of_runs_and_refusals_from_80_percent(hub, run):
             hub.client.create_run(f"run-{number}")
         warnings = " ".join(hub.client.status().warnings)
         assert [f"`{limit}` under [limits]" in warnings for limit in ("runs", "rejects")] == [number == 4] * 2
+
+
+def test_the_command_that_a_warning_offers_ends_it(hub, run):
+    def warning(limit):
+        return next((each for each in hub.client.status().warnings if f"`{limit}`" in each), None)
+
+    hub.restart("[limits]\nunresolved_per_recipient = 1\nmessages = 3\nnode_archives = 1")
+    party = Party(hub)
+    agent, member = hub.puppet(run), party.join()
+    for name, where, verb in (
+        ("operator", run, "read"),
+        (agent.name, run, "stop"),
+        (member.name, party.run, "revoke"),
+    ):
+        hub.client.send(note("t", name), where)
+        run_offered(hub, warning("unresolved_per_recipient"), verb)
+        assert not warning("unresolved_per_recipient")
+    run_offered(hub, warning("messages"), "finish", "--confirm")  # the answer to its question
+    run_offered(hub, warning("node_archives"), "pull")
+    hub.client.close_run(party.run)
+    hub.restart("[limits]\nmessages = 1\nnode_archives = 1")
+    run_offered(hub, warning("messages"), "bus-archive")
+    assert hub.client.status().warnings == []
 
 
 def test_archived_spools_warn_from_80_percent_and_their_limit_names_the_way_out(hub):

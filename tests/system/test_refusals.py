@@ -1,10 +1,9 @@
 """Refused outbox items: who must hear of them, and what ends them."""
 
-import shlex
-
 from runbus.node.bell import ring_helper
 from runbus.node.layout import Spool
 from support.hub import note, refused
+from support.offered import run_offered
 from support.waiting import until
 
 
@@ -15,11 +14,6 @@ def drop(agent, name, key, to):
 
 def warnings(hub, agent):
     return [each for each in hub.client.status().warnings if agent.name in each]
-
-
-def run_offered(hub, warning, verb):
-    (command,) = (each for each in warning.split("`")[1::2] if verb in each)
-    return hub.runbus(*shlex.split(command)[1:], "--json").ok
 
 
 def test_only_a_refusal_that_the_agent_has_not_seen_needs_a_human(shared, room):
