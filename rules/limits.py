@@ -18,7 +18,7 @@ class Limits:
     node_archives: int = 8_192
 
 
-_ARCHIVE = "Archive a finished run, as `runbus status` shows, or raise"
+_ARCHIVE = "Archive a finished run with `runbus run finish RUN --archive DIR`, or raise"
 _WAYS_OUT = {
     "node_archives": "Free them with `runbus node archives pull`, or raise",
     "unresolved": "Have the mail read or cancelled (`runbus status` shows who holds it), or raise",
