@@ -19,6 +19,8 @@ from .layout import Launch, host_name
 from .machine import Machine, is_shared, is_this, this_machine
 from .process_table import listing
 
+AT_ONCE_SECONDS = 0.25  # a command that ends this soon is never called ready
+
 
 @dataclass(frozen=True)
 class Attempt:

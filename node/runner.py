@@ -22,7 +22,6 @@ from .processes import MARK
 from .shim import shim_folder
 from .upkeep import repeating
 
-_AT_ONCE_SECONDS = 0.25  # a command that ends this soon is never called ready
 _RECENT_LINES = 200
 _QUIET_SECONDS = 15  # Linux notes the time of a terminal's output only every 8 s
 
@@ -84,7 +83,7 @@ def _run(launch: Launch, record: LaunchRecord, attempt: Attempt, log: LogPipe) -
         # When the terminal closes, only the leader of its session is told.
         signal.signal(signal.SIGHUP, lambda _number, _frame: command.send_signal(signal.SIGHUP))
         with suppress(subprocess.TimeoutExpired):
-            return command.wait(_AT_ONCE_SECONDS)
+            return command.wait(attempts.AT_ONCE_SECONDS)
         if record.adapter == "generic":
             with suppress(OSError):  # a full disk is no reason to abandon a running command
                 attempts.update(launch, replace(attempt, state="ready"))

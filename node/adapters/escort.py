@@ -66,6 +66,10 @@ class Escort(ExitStack):
         runtime = subprocess.Popen(
             plan.command, cwd=record.workspace, env=env, stdin=keyboard, stdout=screen, stderr=screen
         )
+        if plan.inbox_only:  # it has no session to wait for
+            with suppress(subprocess.TimeoutExpired):
+                runtime.wait(attempts.AT_ONCE_SECONDS)
+                return runtime
         with suppress(OSError):
             self._say(None)
             if plan.inbox_only:

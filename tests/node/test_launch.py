@@ -252,6 +252,15 @@ def test_a_command_that_fails_at_once_is_never_called_ready(node, helper, headle
     assert helper.call(Start(node.record("false", headless=headless), 1)) == Process(1, "exited", 1)
 
 
+def test_a_runtime_that_fails_at_once_is_not_called_ready_and_inbox_only(node, helper):
+    (program := node.home / "old").write_text(
+        '#!/bin/sh\n[ "$1" = --help ] && echo usage || { sleep 0.1; exit 3; }\n'
+    )
+    program.chmod(0o700)
+    record = replace(node.record(str(program)), adapter="claude")
+    assert helper.call(Start(record, 1)) == Process(1, "exited", 3)
+
+
 def test_a_terminal_that_the_node_does_not_know_attaches_and_passes_shift_enter(node, helper):
     need("tmux")
     script = r"printf '\033[>4;1mkey?'; stty raw; exec cat >keys"

@@ -97,6 +97,18 @@ def test_the_accounts_credential_cache_outlasts_the_agent_that_started_it(node, 
         as_user(node, *cache, "exit")
 
 
+def test_the_accounts_gpg_agent_outlasts_the_agent_that_started_it(node, helper, short):
+    ask = [need("gpg-connect-agent"), "--homedir", str(short)]
+    record = node.record("sh", "-c", f"{' '.join(ask)} 'getinfo pid' /bye >answer; exec sleep 600")
+    helper.call(Start(record, 1))
+    daemon = int(written(node.home / "answer").split()[1])
+    try:
+        helper.call(Stop(record))
+        assert is_running(daemon)
+    finally:
+        as_user(node, *ask, "killagent", "/bye")
+
+
 def test_an_agent_is_stopped_although_its_nodes_folder_was_deleted(node, helper, headless):
     script = "(setsid sh -c 'echo $$ >daemon; exec sleep 600' &); echo $$ >main; exec env -i sleep 600"
     record = node.record("sh", "-c", script, headless=headless)
