@@ -92,7 +92,8 @@ async def retire_history(controller: Controller, caller: Caller) -> RetiredHisto
         if node.state == "lost":
             continue
         refused += [
-            f"{row['name']} on {node.name}: first archive its run, {row['run']}, with `runbus bus-archive`."
+            f"{members.describe(controller.db, row['name'])} on {node.name}: first archive its run, "
+            f"with `runbus bus-archive --run {row['run']} --output {row['run']}`."
             for row in launches.unarchived_on(controller.db, node.name)
             if row["state"] in FINAL
         ]

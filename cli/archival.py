@@ -145,7 +145,11 @@ def _show_plan(plan: FinishPlan, successor: str | None, archive: str | None) -> 
         f"move {known_as(agent)} to the new run" if successor else f"remove {known_as(agent)}"
         for agent in plan.remove
     ]
-    steps += [f"cancel {counted(count, 'unread message')} to {name}" for name, count in plan.cancel.items()]
+    called = {agent.name: known_as(agent) for agent in (*plan.stop, *plan.remove)}
+    steps += [
+        f"cancel {counted(count, 'unread message')} to {called.get(name, name)}"
+        for name, count in plan.cancel.items()
+    ]
     if plan.open:
         steps += ["cancel and list what the agents send as they stop"] if plan.stop else []
         steps.append("close the run for good" + (f", and open a new one, {successor}" if successor else ""))

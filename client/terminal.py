@@ -31,8 +31,11 @@ _RESET_MODES = b"\x1b[m\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004;1l\x1b>\x1b[
 def attach(http: HttpChannel, agent: str, run: Optional[str], on_attached: Callable[[], None]) -> None:
     """Join this process's terminal to the agent's, until tmux detaches."""
     if not (os.isatty(_KEYBOARD) and os.isatty(_SCREEN)):
+        where = f" --run {run}" if run else ""
         raise Refusal(
-            "no-terminal", "This needs a terminal.", "`runbus agent logs` prints the screen as text."
+            "no-terminal",
+            "This needs a terminal.",
+            f"`runbus agent logs {agent}{where}` prints the screen as text.",
         )
     path = route("agents", agent, "terminal", run=run, term=os.environ.get("TERM") or "xterm", **_size())
     try:

@@ -65,10 +65,12 @@ class Access:
             )
 
 
-def grant_problem(agent: str, expires: str, revoked: Optional[str], now: str) -> Optional[Refusal]:
+def grant_problem(agent: str, who: str, expires: str, revoked: Optional[str], now: str) -> Optional[Refusal]:
+    """`agent` is its name, and `who` is what a sentence calls it."""
     remedy = f"An operator can renew it with `runbus agent regrant {agent}`."
     if revoked:
-        return Refusal("grant-revoked", f"The token that launched {agent} was revoked at {revoked}.", remedy)
+        cause = f"{who} can send no mail: the token behind its grant was revoked at {revoked}."
+        return Refusal("grant-revoked", cause, remedy)
     if expires <= now:
-        return Refusal("grant-expired", f"The grant of {agent} expired at {expires}.", remedy)
+        return Refusal("grant-expired", f"{who} can send no mail: its grant expired at {expires}.", remedy)
     return None

@@ -20,7 +20,7 @@ class Limits:
 
 _ARCHIVE = "Archive a finished run with `runbus run finish RUN --archive DIR`, or raise"
 _WAYS_OUT = {
-    "node_archives": "Free them with `runbus node archives pull`, or raise",
+    "node_archives": "Free them with `runbus node archives pull NODE --output DIR`, or raise",
     "unresolved": "Have the mail read or cancelled (`runbus status` shows who holds it), or raise",
     "unresolved_per_recipient": "Send it again once they have read some, or raise",
     "rejects": "Have an operator clear the agent's refusals, as `runbus status` shows, or raise",

@@ -15,6 +15,7 @@ from ..rules.draft import Draft, answered, check_draft
 from ..rules.federation import Incoming, alias_of
 from ..rules.limits import hub_full
 from ..rules.outbox import Submission
+from ..rules.phrases import being
 from ..rules.records import Preview
 from ..rules.refusal import Refusal
 from ..rules.states import FINAL
@@ -139,10 +140,10 @@ class Batch:
 
     def _judge(self, member: Row, item: Item, submission: Submission) -> mail.Sent | mail.Rejection:
         """Raises only what the item must wait for."""
-        tx, agent = self._tx, member["name"]
+        tx, agent, who = self._tx, member["name"], members.known_as(member)
         if member["state"] in FINAL:
-            raise Refusal("agent-gone", f"{agent} is {member['state']}, and publishes nothing more.")
-        lapse = grant_problem(agent, member["expires"], member["revoked"], tx.now)
+            raise Refusal("agent-gone", f"{who} {being(member['state'])}, and publishes nothing more.")
+        lapse = grant_problem(agent, who, member["expires"], member["revoked"], tx.now)
         try:
             if first := self._recall(submission):
                 return first

@@ -9,6 +9,7 @@ import msgspec
 
 from ..rules.authority import THE_OWNER, Caller
 from ..rules.joining import DEFAULT_RUN, Join, Joined
+from ..rules.phrases import counted
 from ..rules.refusal import Refusal, quote
 from ..rules.roster import OWNER
 from . import audit, credentials, deliveries, identities, invites, keys, members, runs, topics
@@ -68,15 +69,16 @@ def leave(tx: Transaction, name: str, cancel_unread: bool) -> None:
 
 def check_read(db: Session, member: Row, cancel_unread: bool) -> None:
     if not cancel_unread and (unread := deliveries.unread_count(db, member["name"])):
-        cause = f"{member['name']} has {unread:,} unread message(s) in {member['run_name']}."
+        cause = f"{members.known_as(member)} has {counted(unread, 'unread message')}."
         raise Refusal("unread-mail", cause, "Read them first, or cancel them with --cancel-unread.")
 
 
 def move(tx: Transaction, caller: Caller, agent: str, to: str, cancel_unread: bool) -> str:
     member, run = members.find_joined(tx, agent), runs.find(tx, caller, to, to_change=True)
     if not credentials.has_live(tx, member["name"]):
-        remedy = f"Use `runbus agent rekey {member['name']} --to RUN`."
-        raise Refusal("agent-gone", f"{member['name']} has no token, so it could read nothing there.", remedy)
+        remedy = f"Use `runbus agent rekey {member['name']} --to {run['name']}`."
+        cause = f"{members.known_as(member)} has no token, so it could read nothing there."
+        raise Refusal("agent-gone", cause, remedy)
     _enter(tx, member["name"], run, member["label"], cancel_unread)
     audit.record(tx, caller, "agent.move", member["name"], run["id"])
     return member["name"]
@@ -104,7 +106,7 @@ def _place(tx: Transaction, name: str, invite: Row | None, request: Join) -> Non
         )
     if request.run not in (None, run["id"], run["name"]):
         cause = f"The invite is for {run['name']}" if invite else f"{name} is in {run['name']}"
-        remedy = "Moving takes an invite to that run, or an operator's `runbus agent move`."
+        remedy = "Moving takes an invite to that run, or an operator's `runbus agent move AGENT --to RUN`."
         raise Refusal("wrong-run", f"{cause}, not {quote(request.run)}.", remedy)
     _enter(tx, name, run, request.label or (member["label"] if member else None), request.cancel_unread)
 

@@ -83,7 +83,7 @@ def view(db: Session, member: Row) -> AgentRecord:
 
 def grant_lapse(member: Row) -> Refusal | None:
     return member["expires"] and grant_problem(
-        member["name"], member["expires"], member["revoked"], timestamp()
+        member["name"], members.known_as(member), member["expires"], member["revoked"], timestamp()
     )
 
 

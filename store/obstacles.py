@@ -5,6 +5,8 @@ from itertools import chain, islice
 
 from peewee import JOIN, fn
 
+from ..rules.names import known_as
+from ..rules.phrases import being
 from ..rules.refusal import Refusal
 from ..rules.states import FINAL, UNREAD
 from . import members
@@ -16,7 +18,9 @@ from .sql import Row, Session, Statement, slot
 _SHOWN = 20
 
 _OPEN = (
-    RECEIPTS.select_extend(Identity.kind, Member.state.alias("standing"))
+    RECEIPTS.select_extend(
+        Identity.kind, Member.state.alias("standing"), Member.label, Run.name.alias("run_name")
+    )
     .join_from(Delivery, Identity, JOIN.LEFT_OUTER, on=Identity.name == Delivery.recipient)
     .join_from(
         Delivery,
@@ -44,7 +48,9 @@ def is_stuck(delivery: Row) -> bool:
 
 
 def of_delivery(row: Row) -> str:
-    what = f"{message_id(row)} to {row['recipient']} is {row['state']}"
+    what = (
+        f"{message_id(row)} to {known_as(row['recipient'], row['label'], row['run_name'])} is {row['state']}"
+    )
     if not is_stuck(row):
         return f"{what}: runbus delivery cancel {row['id']}"
     if row["state"] == "queued":
@@ -87,7 +93,8 @@ def refuse(code: str, heading: str, obstacles: Iterable[str]) -> None:
 
 def _agents(rows: list[Row]) -> list[str]:
     return [
-        f"{row['name']} is {row['state']}: runbus agent {'stop' if row['node'] else 'revoke'} {row['name']}"
+        f"{members.known_as(row)} {being(row['state'])}: "
+        f"runbus agent {'stop' if row['node'] else 'revoke'} {row['name']}"
         for row in rows
         if row["state"] not in FINAL
     ]

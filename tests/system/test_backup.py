@@ -120,7 +120,11 @@ def test_a_restore_refuses_a_copy_with_work_out_on_a_node(hub, run, tmp_path):
         db.execute("VACUUM INTO ?", [str(copy / "runbus.db")])
     bundles.seal(copy, "backup", None, 1)
     refusal = other.runbus("restore", "--input", copy, "--json")
-    assert refusal.code == "hub-busy" and f"{agent.name} is ready" in refusal.out and sent.id in refusal.out
+    assert (
+        refusal.code == "hub-busy"
+        and f"runbus agent stop {agent.name}" in refusal.out
+        and sent.id in refusal.out
+    )
     assert not list(other.state.glob("runbus.db*"))
 
 
