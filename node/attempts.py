@@ -93,11 +93,10 @@ def process(launch: Launch) -> Process:
     known = Process(
         attempt.number, attempt.state, attempt.exit_code, attempt.detail and printable(attempt.detail)
     )
-    return (
-        Binding(launch, attempt.number).describe(known)
-        if attempt.bridged and known.state == "ready"
-        else known
-    )
+    if attempt.bridged and known.state == "ready":
+        known = Binding(launch, attempt.number).describe(known)
+    # The controller drops the link at a state that it does not know, which would cut off every agent.
+    return load(Process, vars(known), strict=True)
 
 
 def _began_here(launch: Launch, attempt: Attempt) -> bool:

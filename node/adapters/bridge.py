@@ -2,12 +2,13 @@
 
 import time
 import uuid
+from collections.abc import Callable
 from typing import NamedTuple, Optional, Protocol
 
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
 from ...rules.waking import Submitted
-from ...rules.wrapper import wrap
+from ...rules.wrapper import wrap, wrap_as_first_released
 from .adapter import Runtime, Sight, Submission
 
 HOW_TO_ANSWER = "To answer, call the runbus tool `send` with `reply_to` set to that message's id."
@@ -45,10 +46,10 @@ class Desk(Protocol):
         ...
 
 
-def submission(claim: Claim) -> Submission:
+def submission(claim: Claim, wrapper: Callable[[Message], str] = wrap) -> Submission:
     message = claim.message
     key = uuid.uuid5(uuid.NAMESPACE_URL, f"runbus:{message.run_id}/{message.id}/{message.delivery}")
-    return Submission(claim.session, str(key), f"{wrap(message)}\n{HOW_TO_ANSWER}")
+    return Submission(claim.session, str(key), f"{wrapper(message)}\n{HOW_TO_ANSWER}")
 
 
 class _Flight:
@@ -65,6 +66,7 @@ class Bridge:
         self._desk = desk
         self._flights: dict[str, _Flight] = {}
         self._knocked: Optional[Message] = None
+        self._inherited: Optional[set[str]] = None
 
     def step(self) -> float:
         """Does what can be done now. Returns the seconds until the next step, unless mail comes first.
@@ -80,6 +82,8 @@ class Bridge:
             return 2 * _QUICK_SECONDS
         now = time.monotonic()
         claims = self._desk.unproved()
+        if self._inherited is None:
+            self._inherited = {claim.message.id for claim in claims}
         self._flights = {c.message.id: self._flights.get(c.message.id) or _Flight(now) for c in claims}
         if [claim for claim in claims if self._prove(claim, sight, now)]:
             return 0
@@ -110,8 +114,11 @@ class Bridge:
             return False
         pause = min(_IDLE_SECONDS / 2, 0.02 + (now - flight.began) / 10)
         flight.next_look = now + (pause if flight.holds_back else 5 * _IDLE_SECONDS)
+        texts = {submission(claim)}
+        if claim.message.id in (self._inherited or ()):  # an upgrade may lie in between
+            texts.add(submission(claim, wrap_as_first_released))
         try:
-            proved = self._runtime.proves(submission(claim))
+            proved = any(self._runtime.proves(each) for each in texts)
         except OSError:
             return False
         return proved and self._desk.record(claim.message, Submitted(claim.session, "session-included"))
