@@ -108,10 +108,10 @@ def _see_receipts(db: Session, run: str) -> str:
 
 def _of_agent(db: Session, member: Row) -> Iterator[tuple[ConcernKind, str, str]]:
     name, who, lapse = member["name"], members.known_as(member), launches.grant_lapse(member)
-    if member["waiting"]:
-        yield "grant" if lapse else "outbox", f"{who} has mail held in its outbox. {member['waiting']}", ""
-    elif lapse:
-        yield "grant", lapse.message, ""
+    if lapse:
+        yield "grant", lapse.message + " Until then, mail waits in its outbox." * bool(member["waiting"]), ""
+    elif member["waiting"]:
+        yield "outbox", f"{who} has mail held in its outbox. {member['waiting']}", ""
     elif member["expires"] and member["expires"] < timestamp(_GRANT_WARNING_SECONDS):
         cause = f"{who} may send only until {member['expires']}, when its grant expires."
         yield "grant", cause, f"Run `runbus agent regrant {name}`."
