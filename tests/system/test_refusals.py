@@ -1,5 +1,7 @@
 """Refused outbox items: who must hear of them, and what ends them."""
 
+from functools import partial
+
 from runbus.node.bell import ring_helper
 from runbus.node.layout import Spool
 from support.hub import note, refused
@@ -30,6 +32,11 @@ def test_only_a_refusal_that_the_agent_has_not_seen_needs_a_human(shared, room):
     drop(agent, "1", "b", "nobody")
     assert run_offered(shared, *warnings(shared, agent), "clear-rejects")["cleared"] == 2
     assert warnings(shared, agent) == []
+
+    clear = partial(shared.client.http.call, "POST", f"/v1/agents/{agent.name}/clear-rejects", key=room)
+    first = clear()
+    drop(agent, "2", "c", "nobody")
+    assert clear() == first and warnings(shared, agent)  # a repeat clears nothing newer
 
 
 def test_clearing_refusals_lets_the_outbox_move_and_keeps_them_for_the_archive(hub, run, tmp_path):

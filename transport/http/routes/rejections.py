@@ -6,7 +6,9 @@ from litestar.params import FromPath, JSONBody
 from ....rules.authority import Access
 from ....rules.rejects import Cleared, Seen
 from ....store import members, rejections
+from ....store.sql import Transaction
 from ..call import LAUNCH, Call, InRun
+from ..repeats import Keyed
 
 
 @post("/v1/rejections/seen", access=Access("send", ("launched",)), status_code=204)
@@ -17,11 +19,15 @@ async def mark_rejections_seen(request: Call, data: JSONBody[Seen]) -> None:
 
 
 @post("/v1/agents/{agent:str}/clear-rejects", access=LAUNCH, status_code=200)
-async def clear_rejects(request: Call, agent: FromPath[str], run: InRun = None) -> Cleared:
+async def clear_rejects(request: Call, agent: FromPath[str], once: Keyed, run: InRun = None) -> Cleared:
     """Its refusals so far stop counting against the `rejects` limit, and are no warning any more."""
-    controller, caller = request.controller, request.caller
-    name = members.find(controller.db, agent, request.run_filter(run))["name"]
-    return Cleared(name, await controller.write(lambda tx: rejections.clear(tx, caller, name)))
+    caller, run = request.caller, request.run_filter(run)
+
+    def clear(tx: Transaction) -> Cleared:
+        name = members.find(tx, agent, run)["name"]
+        return Cleared(name, rejections.clear(tx, caller, name))
+
+    return await request.controller.write(once(Cleared, clear))
 
 
 ROUTES = [mark_rejections_seen, clear_rejects]
