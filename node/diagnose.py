@@ -2,10 +2,10 @@
 
 import os
 import platform
-import shutil
 import sys
 
 from ..rules.checks import Check
+from ..rules.space import free_bytes, low_space
 from ..rules.wrapper import printable
 from . import logout, tmux
 from .disk import publish, read, remove
@@ -13,7 +13,6 @@ from .fence import Fence
 from .machine import NETWORK_FILESYSTEMS, filesystem
 from .resolve import Resolver
 
-_LOW_BYTES = 100 * 1024 * 1024
 _ELSEWHERE = "Free some space there, or add the node with another --node-dir."
 
 
@@ -49,11 +48,10 @@ def _folder(fence: Fence) -> list[Check]:
 
 
 def _space(home: str) -> Check:
-    free = shutil.disk_usage(home).free
-    detail = f"{free // 2**20:,} MiB free"
-    return (
-        Check("space", "ok", detail) if free >= _LOW_BYTES else Check("space", "warning", detail, _ELSEWHERE)
-    )
+    detail = f"{free_bytes(home) // 2**20:,} MiB free"
+    if low_space(home) is None:
+        return Check("space", "ok", detail)
+    return Check("space", "warning", detail, _ELSEWHERE)
 
 
 def _filesystem(home: str) -> Check:

@@ -28,6 +28,7 @@ SAFE = {
     "POST /v1/inbox/read": "it marks no further than the message that it names",
     "POST /v1/messages/{message}/read": "a read copy stays read",
     "POST /v1/peers/check": "it changes nothing",
+    "POST /v1/rejections/seen": "a refusal that was seen stays seen",
     "POST /v1/runs/{run}/batches": "each message has a key of its own",
     "POST /v1/shutdown": "a controller stops once",
     "POST /v1/signins": "a code that nobody got only expires",
