@@ -38,6 +38,14 @@ export const renewal = (agent, more) =>
     more,
   );
 
+export const clearing = (agent, more) =>
+  can("launch") &&
+  button(
+    "Clear refusals",
+    attempt(() => post(agent, "clear-rejects").then(() => `The refusals of ${called(agent.name)} are cleared.`)),
+    more,
+  );
+
 export function ending(agent, more) {
   if (!isPresent(agent)) return null;
   if (agent.kind === "launched") return can("launch") && button("Stop", () => stop(agent), more);

@@ -1,7 +1,7 @@
 // A run's agents, and one agent with its terminal's current screen.
 
 import { createInvite } from "../actions/access.js";
-import { ending, renewal, revival } from "../actions/agents.js";
+import { clearing, ending, renewal, revival } from "../actions/agents.js";
 import { compose } from "../actions/compose.js";
 import { launch } from "../actions/launch.js";
 import { can, v1 } from "../core/api.js";
@@ -113,7 +113,7 @@ export function agent(run, name) {
     it.rejects.length > 0 &&
       panel(
         "Refused sends",
-        null,
+        clearing(it, { class: "small" }),
         table(
           ["When", "Code", "Why"],
           it.rejects

@@ -1,6 +1,6 @@
 // The whole hub: what needs a human first, then runs, nodes and traffic.
 
-import { renewal, revival } from "../actions/agents.js";
+import { clearing, renewal, revival } from "../actions/agents.js";
 import { addWakes, createRun, pauseWakes } from "../actions/runs.js";
 import { can } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -106,6 +106,7 @@ function concern(it, hub) {
 
 function nextStep({ kind }, agent, run) {
   if (kind === "agent") return agent && revival(agent, SMALL);
+  if (kind === "refusal") return agent && clearing(agent, SMALL);
   if (kind === "grant") return agent && renewal(agent, SMALL);
   if (kind !== "wakes" || !run || !can("send")) return null;
   return run.wakes.paused

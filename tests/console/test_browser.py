@@ -479,3 +479,12 @@ def test_all_mail_is_marked_read_and_waking_is_switched_on(hub, run, visit):
     press(page, "Change")
     submit(page, "Turn on")
     assert hub.client.run(run).wakes.by_default
+
+
+def test_a_refusal_that_its_agent_never_saw_is_cleared_from_the_overview(hub, run, visit):
+    agent = hub.puppet(run)
+    agent.drop("1.json", b"not JSON")
+    page = visit(sign_in_link(hub.client))
+    press(page, "Clear refusals")
+    expect(page.locator("main")).to_contain_text("All clear")
+    assert hub.client.agent(agent.name).rejects == []

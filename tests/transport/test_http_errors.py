@@ -39,7 +39,7 @@ BAD = [
     (SEND, NOTE | {"too": []}, 400, "too"),
     (SEND, NOTE | {"to": "operator"}, 400, "must be a list"),
     (SEND, NOTE | {"to": ["oprator"]}, 422, "Did you mean operator"),
-    (LAUNCH, {"node": "local"}, 400, "command is missing"),
+    (LAUNCH, {"node": "local"}, 400, "has no command"),
     (LAUNCH, {"node": "local", "command": ["true"], "env": {"\ud800": "v"}}, 400, "env"),
     (LAUNCH, {"node": "local", "command": ["true"], "grant_seconds": 10**30}, 400, "grant"),
     ("POST /v1/runs", {"name": "two words"}, 400, "run's name"),

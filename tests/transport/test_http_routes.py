@@ -59,6 +59,7 @@ TABLE = [
     (JOINED, "POST /v1/leave, GET /v1/adapter, PUT /v1/adapter, POST /v1/adapter/deliveries/{delivery}"),
     (SEND | JOINED, "POST /v1/runs/{run}/messages, POST /v1/runs/{run}/batches"),
     (SEND | AGENTS, "POST /v1/deliveries/{delivery}/cancel"),
+    (SEND | {"launched"}, "POST /v1/rejections/seen"),
     (
         OPERATORS,
         """GET /v1/status, POST /v1/doctor, GET /v1/audit, GET /v1/nodes, GET /metrics,
@@ -74,7 +75,7 @@ TABLE = [
     (
         LAUNCH,
         """POST /v1/runs/{run}/agents, GET /v1/agents/{agent}/logs, WEBSOCKET /v1/agents/{agent}/terminal,
-        POST /v1/agents/{agent}/stop, POST /v1/agents/{agent}/resume,
+        POST /v1/agents/{agent}/stop, POST /v1/agents/{agent}/resume, POST /v1/agents/{agent}/clear-rejects,
         POST /v1/agents/{agent}/regrant, POST /v1/agents/{agent}/rebind""",
     ),
     (
