@@ -97,3 +97,8 @@ CREATE TRIGGER events_trimmed AFTER INSERT ON event WHEN new.kind != 'message' A
     DELETE FROM event WHERE id IN
         (SELECT id FROM event INDEXED BY event_state WHERE kind != 'message' AND kind != 'receipt' AND id <= new.id - 100000);
 END;
+
+-- A run's waking can be switched, which is an event too.
+CREATE TRIGGER waking_switched AFTER UPDATE OF wake ON run WHEN new.wake != old.wake BEGIN
+    INSERT INTO event (kind, run, subject, state) VALUES ('run', new.id, new.name, new.state);
+END;
