@@ -292,3 +292,13 @@ def test_envelopes_on_a_terminal_carry_no_control_character(hub, run, terminal):
     hub.runbus("send", "--run", run, "--to", "operator", "é\x9b2J")
     shown = terminal("log", "--run", run, "--jsonl")
     assert shown.finish() == 0 and '"body":{"text":"é\\u009b2J"}' in shown.text()
+
+
+def test_finishing_asks_again_when_its_plan_has_grown(hub, run, terminal):
+    shown = terminal("run", "finish", run)
+    shown.expect("Finish it? [y/N]")
+    hub.runbus("send", "--run", run, "--to", "operator", "do not finish")
+    shown.type("y\n")
+    shown.expect("cancel 1 unread message")
+    shown.type("n\n")
+    assert shown.finish() == 1 and hub.client.unread() == 1

@@ -174,6 +174,7 @@ class Wire(Pipe):
             "Resolve": lambda op: wire.Resolved("/bin/true", "/", "/bin"),
             "Start": launcher.start,
             "Stop": launcher.stop,
+            "Tail": lambda op: "",
             **Archiver(self.fence).handlers(),
         }
         return wire.Facts("host", "3.9")
