@@ -4,6 +4,7 @@ Other people's content reaches the text only through the wrapper. A `page` choos
 is given; with None it is all of it.
 """
 
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Optional
@@ -38,6 +39,7 @@ BRIEFING = (
 )
 _READ_COMMAND = "`runbus-agent read {}`"
 _EXCERPT = 160
+_SENDERS_TURN_SECONDS = 0.5
 
 
 def whoami(mailbox: Mailbox) -> Output:
@@ -93,11 +95,13 @@ def wait(
     stop: Callable[[], bool] = never,
 ) -> Output:
     """A refused send ends it too, since the answer to that will never come."""
-    found = mailbox.wait(sender, timeout, lambda: stop() or mailbox.untold() is not None)
-    refused = mailbox.untold()
-    if refused and not found:
-        return refused._replace(document=Refusal("send-refused", refused.text).document(), status=1)
-    return _after(refused, _unread(found, page, how))
+    began, left = time.monotonic(), timeout
+    while not (found := mailbox.wait(sender, left, lambda: stop() or bool(mailbox.untold()))) and not stop():
+        time.sleep(_SENDERS_TURN_SECONDS)  # a send that still awaits this verdict reports it itself
+        if refused := mailbox.untold():
+            return refused._replace(document=Refusal("send-refused", refused.text).document(), status=1)
+        left = timeout and max(0, round(timeout - (time.monotonic() - began), 1))
+    return _after(mailbox.untold(), _unread(found, page, how))
 
 
 def read(mailbox: Mailbox, message: str, page: Optional[int] = 1, thread: bool = False) -> Output:
@@ -131,7 +135,9 @@ def search(mailbox: Mailbox, words: str, limit: int = 20, page: Optional[int] = 
 
 
 def send(mailbox: Mailbox, draft: Draft, key: Optional[str] = None) -> Output:
-    return posted(mailbox, draft, mailbox.send(draft, key))
+    output = posted(mailbox, draft, mailbox.send(draft, key))
+    caution = " If its key was used before, this is that earlier message, and nothing new was sent."
+    return output._replace(text=output.text + caution) if key else output
 
 
 def posted(mailbox: Mailbox, draft: Draft, result: Posted) -> Output:
