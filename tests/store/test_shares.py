@@ -1,5 +1,9 @@
 """One run cannot starve the others, and a warning says who holds the mail."""
 
+import sqlite3
+from contextlib import closing
+from importlib.resources import files
+
 import pytest
 
 from runbus.actors.checkup import warnings
@@ -7,9 +11,9 @@ from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
 from runbus.rules.outbox import from_draft
 from runbus.rules.requests import NewRun
-from runbus.store import deliveries, runs
+from runbus.store import deliveries, runs, statedir
 from runbus.store.admission import Batch, Ledger
-from support.hub import note, refused
+from support.hub import drifted_counters, note, refused
 
 HUB_WIDE = ["messages", "deliveries", "unresolved"]
 
@@ -94,3 +98,30 @@ def test_the_write_ahead_log_shrinks_after_a_large_commit(store, tmp_path):
     run("COMMIT")
     run("UPDATE hub SET probes = 1")
     assert (tmp_path / "db-wal").stat().st_size <= 64 * 2**20
+
+
+def test_an_upgrade_counts_waiting_mail_and_frees_the_keys_that_met_a_full_inbox(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old")) as db:
+        for name in ("0001_initial.sql", "0002_digests.sql"):
+            db.executescript((files("runbus.store.migrations") / name).read_text())
+        db.executescript(
+            """PRAGMA user_version = 2;
+            INSERT INTO identity (name, kind) VALUES ('ada', 'launched');
+            INSERT INTO run (id, name, state, created) VALUES ('r', 'work', 'open', '');
+            INSERT INTO launch (name, run, node, instance, record, granted_by, expires)
+                VALUES ('ada', 'r', 'local', '', '', '', '');
+            INSERT INTO message VALUES (1, 'r', 'ada', 1, '', 'note', '{}', '', NULL, NULL, NULL, 'u');
+            INSERT INTO delivery (message, run, recipient, state, since)
+                VALUES (1, 'r', 'operator', 'host-stored', '');
+            INSERT INTO rejection VALUES
+                (1, 'ada', 'a', 'a', 'a', 'recipient-full', '', ''),
+                (2, 'ada', 'b', 'b', 'b', 'invalid', '', '');
+            INSERT INTO request (sender, key, content, rejection)
+                VALUES ('ada', 'a', '', 1), ('ada', 'b', '', 2);"""
+        )
+    statedir.migrate(tmp_path / "old")
+    with closing(sqlite3.connect(tmp_path / "old")) as db:
+        assert db.execute("SELECT * FROM backlog").fetchall() == [("r", "operator", 1)]
+        assert db.execute("SELECT rejection FROM request").fetchall() == [(2,)]
+        assert db.execute("SELECT id FROM rejection ORDER BY id").fetchall() == [(1,), (2,)]
+        assert drifted_counters(db) == []

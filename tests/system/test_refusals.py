@@ -39,6 +39,13 @@ def test_only_a_refusal_that_the_agent_has_not_seen_needs_a_human(shared, room):
     assert clear() == first and warnings(shared, agent)  # a repeat clears nothing newer
 
 
+def test_a_mistyped_recipient_that_the_agent_was_told_of_leaves_no_warning(shared, room):
+    agent = shared.puppet(room)
+    assert agent("send", "--to", "opertor", "hello").code == "unknown-recipient"
+    until(lambda: warnings(shared, agent) == [])
+    assert len(shared.client.agent(agent.name).rejects) == 1
+
+
 def test_clearing_refusals_lets_the_outbox_move_and_keeps_them_for_the_archive(hub, run, tmp_path):
     hub.restart("[limits]\nrejects = 2")
     agent = hub.puppet(run)
