@@ -254,7 +254,7 @@ def test_a_command_that_fails_at_once_is_never_called_ready(node, helper, headle
 
 def test_a_runtime_that_fails_at_once_is_not_called_ready_and_inbox_only(node, helper):
     (program := node.home / "old").write_text(
-        '#!/bin/sh\n[ "$1" = --help ] && echo usage || { sleep 0.1; exit 3; }\n'
+        '#!/bin/sh\n[ "$1" = --help ] && echo usage || { sleep 0.02; exit 3; }\n'
     )
     program.chmod(0o700)
     record = replace(node.record(str(program)), adapter="claude")
