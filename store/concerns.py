@@ -42,7 +42,7 @@ _IN_DOUBT = Statement(
 )
 _UNREAD_BY = Statement(
     Delivery.select(Delivery.run, fn.COUNT(SQL("*")))
-    .where(Delivery.recipient == slot("name"), ~Delivery.resolved)
+    .where(Delivery.recipient == slot("name"), ~Delivery.resolved, Delivery.state == "host-stored")
     .group_by(Delivery.run)
 )
 
