@@ -56,7 +56,7 @@ def test_waking_can_be_switched_on_and_off_even_for_general(hub):
 
     before = hub.client.last_event()
     assert not hub.runbus("run", "wakes", "general", "--off", "--json").ok["wakes"]["by_default"]
-    assert next(hub.client.events(after=before)).kind == "run"
+    assert next(hub.client.events("general", after=before)).kind == "run"
     assert not party.receipt(second.send(note("later", "a"))).direct
     assert refused(second.send, note("now", "a", mode="direct")).code == "forbidden"
     assert [it.detail for it in hub.client.audit() if it.action == "run.wakes"] == ["on", "off"]
