@@ -149,6 +149,10 @@ class HttpChannel:
         if self.is_local and not doubt and isinstance(error, (FileNotFoundError, ConnectionRefusedError)):
             cause = f"No controller is running at {self.address}."
             return Unreachable("unreachable", cause, "Start it with `runbus start`.")
+        if not doubt and isinstance(error, PermissionError):
+            cause = f"This process may not connect to {self.address} ({error.strerror})."
+            remedy = "In a sandbox, use the runbus MCP tools, or run the command outside it."
+            return Unreachable("unreachable", cause, remedy)
         cause = f"The controller at {self.address} gave no answer ({error})."
         if doubt:
             return Unreachable("outcome-unknown", cause, doubt)

@@ -22,6 +22,16 @@ class Caller(NamedTuple):
         """A launch has one identity, whatever else is set."""
         return os.environ.get("RUNBUS_SPOOL")
 
+    def folder(self) -> str:
+        """What a runtime's hooks and its MCP server share, even before it has joined."""
+        if self.spool:
+            from ...node.layout import Launch, Spool
+
+            return Launch(Spool(os.path.abspath(self.spool))).path
+        from .identity import folder
+
+        return folder()
+
     def session(self) -> Optional["Session"]:
         from .session import calling_session
 

@@ -1,6 +1,5 @@
 """`runbus-agent mcp`: one JSON-RPC message a line. Each tool call has a thread, so waits block nothing."""
 
-import os
 import select
 import sys
 import threading
@@ -122,9 +121,10 @@ class _Server:
         else:
             busy = Refusal("overloaded", f"{MAX_CALLS} calls are running.", "Let one end, then try again.")
             settle(mcp.answer(request, mcp.refusing(busy)))
-            if request.method == "tools/list" and (ready := os.environ.get("RUNBUS_MCP_READY")):
-                with suppress(OSError), open(ready, "wb"):  # a launch holds its first prompt back for this
-                    pass
+            if request.method == "tools/list":
+                from ...node.adapters.first_prompt import release
+
+                release(self._caller.folder())
 
     def _notified(self, request: mcp.Request) -> None:
         id = request.params.get("requestId")
