@@ -94,14 +94,18 @@ def test_a_killed_helper_counts_as_a_link_that_is_down(node, helper):
 
 
 def test_a_tool_on_another_host_gets_its_verdict_with_no_bell(node, helper):
-    [staging] = Path(node.spool().home, "staging").iterdir()
-    (staging / "bell").unlink()
+    [real] = Path(node.spool().home, "staging").iterdir()
+    (real / "bell").chmod(0)
+    os.utime(real / "link", (0, 0))
+    # As another host sees the helper: nobody hears its bell, and its marker is fresh.
+    (staging := real.with_name("elsewhere")).mkdir()
     (staging / "link").write_text("another-host")
-    sending = node.tool("send", "--to", "bob", "hi", "--json")
+    sending = node.tool("send", "--to", "bob", "hi", "--json", prefix=as_plain_user())
     helper.exchange(verdicts=[sent(next_of(helper, "outbox"))])
     assert finish(sending)[1]["id"] == "ada-1"
     os.utime(staging / "link", (0, 0))
-    assert "link to the controller is down" in node.ask("agents")[1]["error"]["message"]
+    asked = node.ask("agents", prefix=as_plain_user())
+    assert "link to the controller is down" in asked[1]["error"]["message"]
 
 
 def test_send_returns_the_verdict(node, helper):
