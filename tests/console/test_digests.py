@@ -56,6 +56,7 @@ def test_threads_come_by_their_last_turn_and_page_without_repeats(room, get, pos
 
 def test_the_feed_filters_and_consumes_nothing(shared, room, get, post):
     mine, theirs = post("note", text="a"), post("cost", "ada", consumed="1", produced="2")
+    shared.token("ada", "send")
     other = shared.client.send(note("b", "ada"), room).id
     assert ids(get(f"feed?run={room}")) == [other, theirs, mine]
     assert ids(get(f"feed?run={room}&type=cost")) == ids(get(f"feed?run={room}&sender=ada")) == [theirs]

@@ -68,7 +68,7 @@ def test_a_token_on_the_owners_socket_has_only_its_own_authority(shared, holder)
 
 
 def test_revoking_a_token_ends_its_calls_and_leaves_the_operators_others(shared, room, holder):
-    doomed, kept = (shared.client.create_token(NewToken(room)) for _ in range(2))
+    doomed, kept = (shared.client.create_token(NewToken(room, ["send"])) for _ in range(2))
     with shared.response("GET", "/v1/events", token=doomed.token) as stream, ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(holder(doomed.token).inbox, wait=60)
         shared.client.revoke_token(doomed.id)
