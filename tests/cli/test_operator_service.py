@@ -90,7 +90,7 @@ def test_an_absent_controller_exits_3(idle):
         ("attach scout", "`runbus agent terminal AGENT`"),
         ("send --run r --to a two words", "'words' is not expected. Put the text in quotes"),
         ("node list all", "'all' is not expected. See"),
-        ("log", "--run"),
+        ("bus-archive --output d", "--run"),
         ("status --wat", "--wat"),
         ("send --run r --to a", "TEXT"),
         ("wait --run r --timeout nan", "seconds"),
