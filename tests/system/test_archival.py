@@ -199,6 +199,8 @@ def test_a_spool_with_direct_deliveries_verifies_whether_or_not_they_were_proved
         draft = note(text, agent)
         hub.reaches(run, hub.client.confirm(draft, hub.client.preview(draft, run)), state)
     assert "runbus delivery write-off 2" in refused(hub.client.finish, run, archive=str(output)).message
+    assert hub.client.agent(agent).state == "ready"
+    hub.client.stop_agent(agent)
     hub.client.write_off(2, "never proved")
 
     (claimed,) = hub.folder.glob(f"node-far/*/far/spools/{agent}/kept/operator-1.uncertain")

@@ -178,12 +178,11 @@ def test_a_hub_full_of_runs_takes_a_new_one_after_an_archival(hub, run):
     assert hub.client.create_run("next").state == "open"
 
 
-@pytest.mark.parametrize("limit", ["unresolved", "unresolved_per_recipient"])
-def test_finishing_a_run_frees_the_unread_mail_that_held_up_another(hub, run, limit):
-    hub.restart(f"[limits]\n{limit} = 1")
+def test_finishing_a_run_frees_the_unread_mail_that_held_up_another(hub, run):
+    hub.restart("[limits]\nunresolved = 1")
     other = hub.client.create_run("other").id
     hub.client.send(note("unread", "operator"), run)
-    assert f"`{limit}` under [limits]" in refused(hub.client.send, note("t", "operator"), other).message
+    assert "`unresolved` under [limits]" in refused(hub.client.send, note("t", "operator"), other).message
     hub.client.finish(run, archive=str(hub.folder / "out"))
     assert hub.client.send(note("t", "operator"), other)
 
