@@ -116,6 +116,22 @@ def test_a_state_folder_that_was_moved_keeps_its_nodes(hub, far, run):
         deliver(moved, run, agent, "after the move")
 
 
+def test_a_database_that_is_behind_the_node_local_works_again_once_that_folder_is_moved_away(hub, run):
+    saved = copy_while_running(hub, hub.folder / "saved")
+    agent = hub.puppet(run)
+    hub.kill()
+    for file in hub.state.glob("runbus.db*"):
+        file.unlink()
+    copy(saved / "runbus.db", hub.state)
+    assert settled(hub.start(), "local") == "diverged"
+
+    folder = agent.spool.parents[2]
+    assert f"move local/{folder.name} out" in hub.node("local").detail
+    folder.rename(hub.folder / "given up")
+    assert hub.runbus("node", "login", "local", "--json").ok["state"] == "connected"
+    deliver(hub, run, hub.puppet(run), "afresh", read=True)
+
+
 def test_mail_under_a_used_id_is_not_taken_for_the_first_on_a_node_with_no_mark(hub, far, run):
     agent = hub.puppet(run, "far")
     saved = copy_while_running(hub, hub.folder / "saved")
