@@ -12,7 +12,7 @@ from ..rules.refusal import Refusal
 from ..rules.retention import Bundle, Imported
 from ..store import bundles, runs, statedir
 from ..store.bundles import Progress
-from ..store.sql import Session
+from ..store.sql import Session, Transaction
 
 # Each command imports its own part, since loading code is much of the time that it takes.
 
@@ -41,14 +41,17 @@ def import_run(
     from .signals import Signals
     from .store import StoreActor, Write
 
+    def add(tx: Transaction) -> Imported:
+        starts.begin(tx)  # an import moves the hub's clock, which must not count towards the last start
+        return importing.store(tx, checked, progress)
+
     with _explained(state), statedir.lock(state), tempfile.TemporaryFile(dir=state) as rows:
         checked = importing.check(source, rows, limits, keep_extra_fields, progress)
         database, store = state / statedir.DATABASE, Address("store")
         statedir.migrate(database)  # only now, so that a refused file leaves no new hub behind
         store.occupy(StoreActor.start(store, lambda: None, database, limits, Signals()))
         try:
-            store.ask(Write(starts.begin)).result()
-            return store.ask(Write(lambda tx: importing.store(tx, checked, progress))).result()
+            return store.ask(Write(add)).result()
         finally:
             store.stop()
 

@@ -56,7 +56,7 @@ def put_back_a_spool(driver, fault):
     spool = agent.spool
     if saved.exists() or not os.path.exists(spool.path):
         return
-    shutil.copytree(spool.path, saved)
+    shutil.copytree(spool.path, saved, ignore=lambda folder, names: names if folder == spool.bells else [])
     for _ in range(3):
         driver.submit(driver.letter(ledger.parties["operator"], True, lambda each: each is agent))
         driver.move_on()

@@ -9,11 +9,14 @@ import pytest
 
 from runbus.cli.agent.spool_mailbox import SpoolMailbox
 from runbus.node import outbox
+from runbus.node.adapters.spool_desk import SpoolDesk
+from runbus.node.binding import Binding
 from runbus.node.disk import Batch
 from runbus.node.layout import Spool
 from runbus.node.marks import Marker, marks_in
 from runbus.rules.inventory import mail_witness
 from runbus.rules.refusal import Refusal
+from runbus.rules.waking import Submitted
 from runbus.rules.wire import Held, Known, Mark, Refill
 from support.hub import refused
 from support.piped_helper import message, sent
@@ -65,6 +68,23 @@ def test_a_spool_stays_behind_until_its_refill_is_complete(helper, spool, tmp_pa
     held = helper.exchange(stamp=stamp, ask=[f"bob-{seq}" for seq in range(1, 5)]).holds
     assert [each.state for each in held] == [*states.values(), "absent"]
     assert not os.path.exists(spool.wake("bob-2"))
+
+
+@pytest.mark.parametrize("fate", ["claimed, with the link down", "read"])
+def test_mail_is_not_due_again_in_a_spool_that_was_put_back(node, helper, spool, tmp_path, fate):
+    desk = SpoolDesk(spool, Binding(node.launch(), 1))
+    helper.exchange(store=[message(1)], wake=["bob-1"])
+    shutil.copytree(spool.path, tmp_path / "saved")
+    assert desk.due() == message(1)
+    if fate == "read":
+        SpoolMailbox(spool.path).read("bob-1")
+        helper.exchange()
+    else:
+        assert desk.record(message(1), Submitted("session", "uncertain"))
+    assert desk.due() is None
+    shutil.rmtree(spool.path)
+    shutil.copytree(tmp_path / "saved", spool.path)
+    assert desk.due() is None
 
 
 def test_a_long_outbox_drains_in_order_without_a_listing_for_each_exchange(tmp_path, monkeypatch):

@@ -19,7 +19,9 @@ def copy(source, target):
 def copy_while_running(hub, target):
     """The database is copied as of one moment, as a snapshot of its disk would."""
     target.mkdir(exist_ok=True)
-    copy(hub.state / "local", target / "local")
+    hub.node_becomes("local", "connected")
+    # A file that is renamed meanwhile fails the copy.
+    until(lambda: not subprocess.run(["cp", "-af", hub.state / "local", target], check=False).returncode)
     with hub.database() as source, closing(connect(target / "runbus.db")) as snapshot:
         source.backup(snapshot)
     return target
@@ -155,6 +157,7 @@ def test_an_older_copy_of_a_spool_is_refilled(hub, far, run, what):
     early, withdrawn = (deliver(hub, run, agent, text) for text in ("read", "withdrawn"))
     far.unplug()
     agent.mail.send(note("once", "operator"))
+    until(lambda: not list(agent.spool.parent.parent.glob("staging/*/bell")))
     saved = copy(place, hub.folder / "saved")
     far.plug_in()
     agent.mail.read(early.id)
