@@ -7,6 +7,7 @@ _BEING = {
     "unknown": "is in an unknown state",
     "approval": "waits for approval",
     "needs-login": "needs a login",
+    "diverged": "has diverged",
     "key-changed": "shows a changed host key",
 }
 
