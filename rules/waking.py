@@ -25,10 +25,13 @@ class Binding:
 
 @dataclass(frozen=True)
 class Submitted:
-    """`uncertain` claims a delivery, once; submit it only if that succeeds. The others follow a claim."""
+    """`uncertain` claims a delivery, once; submit it only if that succeeds. The others follow a claim.
+
+    `missed` changes no receipt. It says that the runtime dropped the mail, so the inbox lists it again.
+    """
 
     session: str
-    state: Literal["uncertain", "adapter-submitted", "session-included", "failed"]
+    state: Literal["uncertain", "adapter-submitted", "session-included", "failed", "missed"]
     detail: Optional[str] = None
 
 

@@ -5,7 +5,7 @@ from ..rules.authority import Caller
 from ..rules.refusal import Refusal
 from ..rules.states import UNREAD
 from ..rules.waking import Binding, Due, Submitted
-from . import deliveries, members, messages, wakes
+from . import deliveries, inboxes, members, messages, topics, wakes
 from .sql import Row, Session, Transaction
 
 _UNPROVED_SHOWN = 50
@@ -16,6 +16,9 @@ def bind(tx: Transaction, caller: Caller, binding: Binding) -> None:
     if len(binding.session or "") > 200:
         raise Refusal("invalid", "A session's id has at most 200 characters.")
     members.set_runtime(tx, member, binding.session is not None, binding.presence)
+    if binding.session is None:  # nobody is left to look for proof
+        for each in messages.pending(tx, caller.name, "adapter-submitted", -1, run=member["run"]):
+            _list_again(tx, caller, each.delivery or 0)
     if member["session"] is None:
         members.set_session(tx, member, binding.session)
     elif binding.session not in (None, member["session"]):
@@ -50,11 +53,20 @@ def report(tx: Transaction, caller: Caller, delivery: int, submitted: Submitted)
             )
         members.set_session(tx, member, submitted.session)
         deliveries.claim(tx, delivery, submitted.session)
+    elif submitted.state == "missed":  # also from a later session, which cannot find the proof
+        _list_again(tx, caller, delivery)
     elif row["session"] != submitted.session:
         raise Refusal("wrong-session", f"This session never claimed delivery {delivery}.")
     else:
         deliveries.move(tx, [delivery], submitted.state, submitted.detail and submitted.detail[:1000])
     return deliveries.view(deliveries.addressed_to(tx, caller, delivery))
+
+
+def _list_again(tx: Transaction, caller: Caller, delivery: int) -> None:
+    row = deliveries.addressed_to(tx, caller, delivery)
+    if row["state"] == "adapter-submitted" and row["detail"] is None:
+        deliveries.explain(tx, delivery, inboxes.MISSED)
+        tx.topics.add(topics.mailbox(caller.name))
 
 
 def _may_claim(db: Session, member: Row) -> bool:

@@ -1,7 +1,8 @@
 """The inboxes that the hub itself holds: those of joined agents and operators.
 
 Mail that was claimed for submission may never have reached its runtime. It stays listed until the runtime
-accepts it or the tool reads it. That read leaves its state alone, and is noted in its `detail`.
+accepts it or the tool reads it, and is listed again if its adapter reports it missed. Neither that report nor
+the read changes its state: both are noted in its `detail`.
 """
 
 from ..rules import mail
@@ -12,13 +13,18 @@ from . import deliveries, messages
 from .models import Delivery, Message
 from .sql import Session, Statement, Transaction, slot, unless_null
 
+MISSED = "the runtime has not taken it in, so the recipient's inbox lists it"
+_UNPROVED = ("uncertain", "adapter-submitted")
+
 _OWN = (
     Delivery.select(Delivery.id)
     .where(Delivery.recipient == slot("name"))
     .where(unless_null("run", Delivery.run == slot("run")))
 )
 _UNSEEN_CLAIMS = Statement(
-    _OWN.where(~Delivery.resolved, Delivery.state == "uncertain", Delivery.detail.is_null())
+    _OWN.where(~Delivery.resolved, Delivery.state.in_(_UNPROVED)).where(
+        ((Delivery.state == "uncertain") & Delivery.detail.is_null()) | (Delivery.detail == MISSED)
+    )
 )
 _WITHDRAWN = Statement(
     _OWN.join(Message, on=Message.id == Delivery.message).where(
@@ -40,7 +46,7 @@ def listing(
 
     found = pending("host-stored", limit)
     if unseen := {delivery for (delivery,) in db.rows(_UNSEEN_CLAIMS, name=name, run=run)}:
-        found += [each for each in pending("uncertain", -1) if each.delivery in unseen]
+        found += [each for state in _UNPROVED for each in pending(state, -1) if each.delivery in unseen]
         found.sort(key=lambda each: each.position)
     return found[:limit]
 

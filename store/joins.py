@@ -47,6 +47,8 @@ def join(tx: Transaction, key: str, request: Join) -> Joined:
 
     if rekeyed:
         credentials.end_all(tx, rekeyed)
+        if member := members.current(tx, rekeyed):  # its adapter's token has just ended
+            members.set_runtime(tx, member, False, None)
     name = rekeyed or (known.name if known else identities.issue(tx, "joined"))
     _place(tx, name, invite, request)
     if request.profile:
@@ -119,6 +121,11 @@ def _enter(tx: Transaction, name: str, run: Row, label: str | None, cancel_unrea
     else:
         leave(tx, name, cancel_unread)
         members.enrol(tx, run["id"], name, label, "ready")
+        if member and (moved := members.current(tx, name)):  # its window and its adapter are the same
+            members.set_runtime(tx, moved, bool(member["direct"]), member["presence"])
+            members.set_session(tx, moved, member["session"])
+            if member["state"] == "suspended":
+                members.move(tx, run["id"], name, "suspended", member["detail"])
 
 
 def _minted(tx: Transaction, name: str, secret: str | None) -> Joined:

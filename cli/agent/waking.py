@@ -8,6 +8,7 @@ from contextlib import closing
 from ...node.adapters.adapter import Unsupported
 from ...node.adapters.bridge import Bridge
 from ...rules.refusal import Refusal
+from ...rules.roster import OWN_RUN
 from ...rules.wrapper import printable
 from .adapter_files import AdapterFiles
 from .caller import Caller
@@ -60,7 +61,7 @@ class Waker:
             self._ended.wait(_JOIN_SECONDS)
 
     def _serve(self, window: OwnWindow, identity: Identity) -> None:
-        """Until the window closes, or is someone else or somewhere else."""
+        """Until the window closes, leaves, or is someone else."""
         with closing(HubDesk(identity, self._bell, self._ended)) as desk:
             bridge = Bridge(window, desk)
             while not self._ended.is_set() and self._identity() == identity:
@@ -73,8 +74,9 @@ class Waker:
                     self._ended.wait(RETRY_SECONDS)
 
     def _identity(self) -> Identity:
-        """Without what can change while it stays in its run."""
-        return load_identity(self._caller.file())._replace(label=None, pending=None)
+        """Without what can change while it stays on the bus. An adapter follows a move to another run."""
+        found = load_identity(self._caller.file())
+        return found._replace(run=found.run and OWN_RUN, label=None, pending=None)
 
     def _say(self, trouble: Exception) -> None:
         """Claude Code keeps a server's standard error in its logs."""

@@ -17,6 +17,8 @@ _IDLE_SECONDS = 1
 _QUICK_SECONDS = 0.1
 # A message that starts a turn is proved within this time. If not, it is queued behind other work.
 _QUEUED_SECONDS = 1
+# An idle runtime takes a message in at once. If this passes with no proof, it has dropped or shelved it.
+_MISSED_SECONDS = 3
 
 
 class Claim(NamedTuple):
@@ -58,6 +60,7 @@ class _Flight:
     def __init__(self, now: float) -> None:
         self.began = self.active = self.next_look = now
         self.holds_back = True
+        self.missed = False
 
 
 class Bridge:
@@ -121,6 +124,9 @@ class Bridge:
             proved = any(self._runtime.proves(each) for each in texts)
         except OSError:
             return False
+        dropped = claim.session != sight.session or now - flight.active > _MISSED_SECONDS
+        if dropped and not (proved or flight.missed):
+            flight.missed = self._desk.record(claim.message, Submitted(claim.session, "missed"))
         return proved and self._desk.record(claim.message, Submitted(claim.session, "session-included"))
 
     def _submit(self, claim: Claim) -> None:

@@ -23,13 +23,16 @@ def main(spool_path: str, attempt: int, setting_path: str) -> None:
     setting = load(Setting, parse(read(setting_path)))
     spool = Spool(spool_path)
     binding = Binding(Launch(spool), attempt)
-    bridge = Bridge(make_adapter(setting, dict(os.environ)), SpoolDesk(spool, binding))
+    desk = SpoolDesk(spool, binding)
+    bridge = Bridge(make_adapter(setting, dict(os.environ)), desk)
     runner = os.getppid()
     try:
         with listening(spool) as pause:
             while os.getppid() == runner != 1:
                 pause(bridge.step())
     except Unsupported as lack:
+        for claim in desk.unproved():
+            desk.record(claim.message, Submitted(claim.session, "missed"))
         binding.report(Status(inbox_only=lack.message))
 
 
@@ -68,6 +71,10 @@ class SpoolDesk:
 
     def record(self, message: Message, report: Submitted) -> bool:
         spool, batch = self._spool, Batch(self._spool.tmp)
+        if report.state == "missed":
+            batch.put({spool.missed(message.id): b""}, durable=False)  # a new bridge would say it again
+            ring_tools(spool)
+            return True
         receipt = spool.receipt(message.id, report.state)
         if report.state == "uncertain":
             batch.put({spool.wake(message.id): report.session.encode()})

@@ -237,3 +237,34 @@ def test_an_agent_at_an_approval_prompt_shows_in_status(shared, party):
             )
             == warned
         )
+
+
+@pytest.mark.parametrize("suspended", [False, True])
+def test_a_moved_window_is_as_wakeable_as_it_was(shared, party, suspended):
+    a, other = party.wakeable("a"), Party(shared)
+    if suspended:
+        a.bind(Binding("s2", "idle"))
+    shared.client.move_agent(a.name, other.run)
+    sent = wake(other, "a")
+    assert (a.due().next and a.due().next.id) == (None if suspended else sent.id)
+    assert refused(report, a, sent, "uncertain", "s2").code == "too-late"
+
+
+@pytest.mark.parametrize("how", ["reported", "reported by a later session", "the window closed"])
+def test_submitted_mail_that_the_runtime_missed_is_listed_until_it_is_read_or_proved(party, how):
+    a = party.wakeable("a")
+    early, read, proved = sent = [wake(party, "a") for _ in range(3)]
+    for each in sent:
+        report(a, each, "uncertain")
+        report(a, each, "adapter-submitted")
+    a.read(early.id)
+    assert (a.inbox(), a.unread()) == ([], 0)
+    if how == "the window closed":
+        a.bind(Binding())
+    else:
+        states = {report(a, each, "missed", "s1" if how == "reported" else "s2") for each in sent}
+        assert states == {"adapter-submitted"}
+    assert ([each.id for each in a.inbox()], a.unread()) == ([read.id, proved.id], 2)
+    a.read(read.id)
+    report(a, proved, "session-included")
+    assert (report(a, read, "missed"), a.inbox(), a.unread()) == ("adapter-submitted", [], 0)
