@@ -12,12 +12,16 @@ from select import select
 from shlex import quote
 from typing import Any, Optional
 
+from ...node.adapters import first_prompt, subagents
 from ...rules.refusal import Refusal
 from .caller import Caller
-from .verbs import Output, introduction
+from .verbs import BRIEFING, Output, introduction
 
 _INPUT_SECONDS = 0.5
 _PATIENCE_SECONDS = 1
+# A user's own window may have turned the server off, and then pays this at each start.
+_SERVER_SECONDS = 2
+_LAUNCHED_SERVER_SECONDS = 10
 _START = "SessionStart"
 # On other events, and above all at the end of a turn, a runtime may take output as a reason to go on.
 _BETWEEN_TURNS = ("UserPromptSubmit", "BeforeAgent")
@@ -28,15 +32,26 @@ def notice(caller: Caller, form: str) -> Optional[Output]:
     event, conversation = hook.get("hook_event_name", _START), hook.get("session_id")
     if form != "text":
         caller = caller._replace(runtime=form, conversation=str(conversation) if conversation else None)
-    lines: list[str] = []
-    worker = threading.Thread(target=_gather, args=(caller, event, lines), daemon=True)
+    if form == "claude" and hook.get("source") in ("startup", "resume"):
+        first_prompt.hold(caller.folder(), _LAUNCHED_SERVER_SECONDS if caller.spool else _SERVER_SECONDS)
+    lines: list[Output] = []
+    worker = threading.Thread(target=_gather, args=(caller, hook, lines), daemon=True)
     worker.start()
     worker.join(_PATIENCE_SECONDS)
-    text = " ".join(lines)
+    said = list(lines)
+    if not said:
+        return None
+    text = "runbus: " + " ".join(each.text for each in said)
+
+    def shown() -> None:
+        for each in said:
+            if each.shown:
+                each.shown()
+
     if form in ("text", "opencode"):
-        return Output({"text": text}, text) if text else None
+        return Output({"text": text}, text, shown)
     document = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
-    return Output(document, json.dumps(document)) if text else None
+    return Output(document, json.dumps(document), shown)
 
 
 def _program(runtime: Optional[str]) -> str:
@@ -58,21 +73,40 @@ def _hook_input() -> dict[str, Any]:
     return {}
 
 
-def _gather(caller: Caller, event: object, lines: list[str]) -> None:
+def _gather(caller: Caller, hook: dict[str, Any], lines: list[Output]) -> None:
     """The identity comes first and from disk, so it is said even if the hub never answers."""
+    event = hook.get("hook_event_name", _START)
+
+    def say(text: str) -> None:
+        lines.append(Output(None, text))
+
     with suppress(Refusal, OSError):
         # On any event, finding the identity ties the conversation to it, for when it is resumed.
         me = caller.mailbox().whoami() if caller.spool else caller.identity()
-        if not me.run or event not in (_START, *_BETWEEN_TURNS):
+        if not me.run or event not in (_START, subagents.EVENT, *_BETWEEN_TURNS):
             return
-        program = _program(caller.runtime)
-        chosen = f" --as {me.name}" if caller.chosen and not caller.spool else ""
-        if event == _START:
-            who = introduction(me.name, me.label, me.run)
-            lines.append(f"runbus: {who} `{program} prompt{chosen}` explains your mail.")
         mailbox = caller.mailbox()
+        reads = subagents.SubagentReads(mailbox.scratch())
+        if hook.get("agent_id"):
+            reads.add(subagents.read_in(hook))
+            return
+        chosen = f" --as {me.name}" if caller.chosen and not caller.spool else ""
+        # The sandbox of Codex keeps a joined agent's commands from the hub.
+        program = None if caller.runtime == "codex" and not caller.spool else _program(caller.runtime)
+        if event == _START:
+            guide = f"`{program} prompt{chosen}`" if program else "The runbus tool `join`"
+            say(f"{introduction(me.name, me.label, me.run)} {guide} explains your mail.")
+            if caller.spool:
+                say(BRIEFING)
+        if told := reads.take():
+            say(f"{told} The runbus tool `read` shows each again.")
+        if event == subagents.EVENT:
+            return
         count = len(mailbox.inbox()) if caller.spool else mailbox.client.unread()
         if count:
             amount = "1 unread message" if count == 1 else f"{count:d} unread messages"
-            listing = f"List them with `{program} inbox{chosen}`, or the runbus tool `inbox`."
-            lines.append(f"{'You have' if lines else f'runbus: you ({me.name}) have'} {amount}. {listing}")
+            by_shell = f"`{program} inbox{chosen}`, or " if program else ""
+            listing = f"List them with {by_shell}the runbus tool `inbox`."
+            say(f"{'You have' if lines else f'you ({me.name}) have'} {amount}. {listing}")
+        if refused := mailbox.untold():
+            lines.append(refused)

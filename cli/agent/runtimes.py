@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Optional, Union
 
 from ...client.home import state_dir
 from ...node.adapters.adapter import SERVER
+from ...node.adapters.claude_window import ALWAYS_LOAD
+from ...node.adapters.hooks import NOTICE_EVENTS
 from .json_text import JsonText
 from .toml_text import TomlText
 
@@ -37,14 +39,15 @@ class Runtime(NamedTuple):
 def claude(program: str, *, wake: bool = False) -> Runtime:
     arguments = ["mcp", "--wake"] if wake else ["mcp"]
     chosen = os.environ.get("CLAUDE_CONFIG_DIR")
+    server = {"type": "stdio", "command": program, "args": arguments, **ALWAYS_LOAD}
     return Runtime(
         Settings(f"{chosen or _home()}/.claude.json", JsonText),
         "mcpServers",
-        {"type": "stdio", "command": program, "args": arguments},
-        ["claude", "mcp", "add", "--scope", "user", SERVER, "--", program, *arguments],
+        server,
+        ["claude", "mcp", "add-json", "--scope", "user", SERVER, json.dumps(server)],
         ["claude", "mcp", "remove", "--scope", "user", SERVER],
         Settings(f"{chosen or _home('.claude')}/settings.json", JsonText),
-        ("SessionStart", "UserPromptSubmit"),
+        NOTICE_EVENTS,
         advice="Direct mail can start a turn in each one that joins. Setup without --wake ends that."
         if wake
         else "Mail starts no turn in them; --wake allows that.",
@@ -104,11 +107,11 @@ _PLUGIN = (
     + """. It adds a notice of the agent's name and unread mail to a prompt.
 import { execFile } from "node:child_process";
 
-const notice = (hook_event_name, session_id) =>
+const notice = (hook_event_name, session_id, more) =>
   new Promise((resolve) => {
     const args = ["notice", "--format", "opencode"];
     const child = execFile(PROGRAM, args, { timeout: 10000 }, (error, text) => resolve(error ? "" : text));
-    child.stdin.on("error", () => {}).end(JSON.stringify({ hook_event_name, session_id }));
+    child.stdin.on("error", () => {}).end(JSON.stringify({ hook_event_name, session_id, ...more }));
   }).catch(() => "");
 
 export const Runbus = async () => {
@@ -119,10 +122,18 @@ export const Runbus = async () => {
       if (type === "session.created" && properties.info.parentID) subagents.add(properties.info.id);
       if (type === "session.compacted") introduced.delete(properties.sessionID);
     },
-    // This says nothing. It ties the conversation to an identity that a tool has just made.
-    "tool.execute.after": async ({ tool, sessionID, args }) => {
-      const mayJoin = tool === "runbus_join" || /runbus-agent.*join/.test(args?.command ?? "");
-      if (mayJoin && !subagents.has(sessionID)) await notice("PostToolUse", sessionID);
+    // This ties the conversation to an identity that a tool has just made, and follows sub-agents' reads.
+    "tool.execute.after": async ({ tool, sessionID, args }, result) => {
+      const usesBus = tool.startsWith("runbus_") || /runbus-agent/.test(args?.command ?? "");
+      if (subagents.has(sessionID)) {
+        const call = { tool_name: tool, tool_input: args, tool_response: result?.output };
+        if (usesBus) await notice("PostToolUse", undefined, { agent_id: sessionID, ...call });
+      } else if (tool === "task") {
+        const text = await notice("PostToolUse", sessionID);
+        if (text && result) result.output += `\\n\\n${text}`;
+      } else if (tool === "runbus_join" || /runbus-agent.*join/.test(args?.command ?? "")) {
+        await notice("Joined", sessionID);
+      }
     },
     "chat.message": async ({ sessionID }, { message, parts }) => {
       if (subagents.has(sessionID)) return;

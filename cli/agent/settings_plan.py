@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, Optional
 
 from ...node.adapters.adapter import SERVER
+from ...node.adapters.hooks import hook_group
 from ...rules.refusal import Refusal
 from .json_text import Step
 from .runtimes import PLUGIN_MARK, Runtime, Settings, Text
@@ -64,7 +65,7 @@ class Plan:
 
     def set_hooks(self, command: Optional[str]) -> None:
         """With no command, ours are removed."""
-        settings, wanted = self.runtime.hooks, {"type": "command", "command": command}
+        settings = self.runtime.hooks
         if not settings:
             return
         for event in self.runtime.events:
@@ -75,9 +76,8 @@ class Plan:
             for place in reversed(ours):
                 self._remove(settings, place)
             if command:
-                self._add(
-                    settings, ["hooks", event, -1], {"hooks": [wanted | {"timeout": self.runtime.timeout}]}
-                )
+                group = hook_group(event, command, timeout=self.runtime.timeout)
+                self._add(settings, ["hooks", event, -1], group)
 
     def set_plugin(self, *, wanted: bool) -> None:
         if not self.runtime.plugin:

@@ -10,8 +10,9 @@ from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import exists, publish
 from .adapter import SERVER, Plan, Setting, Sight, Unsupported
-from .claude_window import Entry, Window, config_folder, transcript_path
+from .claude_window import ALWAYS_LOAD, Entry, Window, config_folder, transcript_path
 from .flags import Flags, two_prompts
+from .hooks import NOTICE_EVENTS, hook_group
 from .probes import Usage
 
 _SOCKET_SECONDS = 15
@@ -24,7 +25,7 @@ class Claude(Window):
         self._setting, self._env = setting, env
         self._settings = f"{setting.folder}/claude-settings.json"
         self._opened = f"{setting.folder}/session-opened"
-        self._first_seen = 0.0
+        self._first_seen = self._opened_seen = 0.0
 
     def plan(self) -> Plan:
         setting, flags = self._setting, Flags(self._setting.record.command)
@@ -34,7 +35,9 @@ class Claude(Window):
         if setting.task and flags.has_prompt(usage.arities()):
             raise two_prompts()
         publish(setting.folder, self._settings, encode(self._merged(flags.take("--settings"))), durable=False)
-        servers = {"mcpServers": {SERVER: {"command": setting.tool, "args": ["mcp"]}}}
+        os.utime(self._settings, (time.time(), time.time()))  # this clock, not a file server's
+        server = {"command": setting.tool, "args": ["mcp"]}
+        servers = {"mcpServers": {SERVER: server | ALWAYS_LOAD}}
         added = ["--mcp-config", json.dumps(servers), "--settings", self._settings]
         if setting.resume:
             flags.drop_prompt(usage.arities())
@@ -51,9 +54,10 @@ class Claude(Window):
 
     def look(self) -> Optional[Sight]:
         sight = super().look()
-        never_seen = sight is None and not self._socket and exists(self._opened)
-        if never_seen and time.time() - os.stat(self._opened).st_mtime > _SOCKET_SECONDS:
-            raise Unsupported("this Claude Code opened a session, but no inbox socket for it")
+        if sight is None and not self._socket and exists(self._opened):
+            self._opened_seen = self._opened_seen or time.monotonic()
+            if time.monotonic() - self._opened_seen > _SOCKET_SECONDS:
+                raise Unsupported("this Claude Code opened a session, but no inbox socket for it")
         if sight and self._setting.task:
             # The socket opens a moment before the task is taken up, and mail must not overtake that.
             self._first_seen = self._first_seen or time.monotonic()
@@ -70,7 +74,7 @@ class Claude(Window):
         """Only the last --settings counts, so the user's own are carried in ours."""
         record = self._setting.record
         notice = shlex.join([self._setting.tool, "notice", "--format", "claude"])
-        hooks = [("SessionStart", notice), ("UserPromptSubmit", notice)]
+        hooks = [(event, notice) for event in NOTICE_EVENTS]
         hooks.append(("SessionStart", shlex.join(["touch", self._opened])))
         try:
             if given and not given.lstrip().startswith("{"):
@@ -78,8 +82,7 @@ class Claude(Window):
                     given = file.read()
             settings = json.loads(given or "{}")
             for event, command in hooks:
-                hook = {"hooks": [{"type": "command", "command": command}]}
-                settings.setdefault("hooks", {}).setdefault(event, []).append(hook)
+                settings.setdefault("hooks", {}).setdefault(event, []).append(hook_group(event, command))
             if record.allow_bus_tools:
                 settings.setdefault("permissions", {}).setdefault("allow", []).append(f"mcp__{SERVER}")
         except (ValueError, AttributeError) as error:

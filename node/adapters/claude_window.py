@@ -15,8 +15,12 @@ from ...rules.shapes import encode
 from ...rules.waking import Activity
 from ..disk import exists, read
 from .adapter import Sight, Submission, Unsupported
+from .held_socket import HeldSocket
 
 Entry = dict[str, Any]
+
+# In a server's entry, this shows its tools without a search. With --print, the prompt also waits for them.
+ALWAYS_LOAD = {"alwaysLoad": True}
 
 # Claude Code silently drops what exceeds a burst of 30, refilled by one in 2 s. This stays just inside that.
 _BURST, _REFILL_SECONDS = 27, 2.05
@@ -35,16 +39,20 @@ class Window:
         self._is_own = is_own
         self._entry_path: Optional[str] = None
         self._socket = ""
+        self._inbox = HeldSocket("")
         self._transcripts: dict[str, _Transcript] = {}
 
     def look(self) -> Optional[Sight]:
         entry = self._entry()
         if not entry or not all(entry.get(name) for name in ("sessionId", "messagingSocketPath", "status")):
             return None
-        self._socket = entry["messagingSocketPath"]
-        folder = os.lstat(os.path.dirname(self._socket))
-        if folder.st_uid != os.getuid() or folder.st_mode & 0o077:
-            raise Unsupported(f"the folder of its socket {self._socket} is not private")
+        if (path := entry["messagingSocketPath"]) != self._inbox.path:
+            self._inbox = HeldSocket(path)
+        self._socket = self._inbox.address()
+        if self._socket == path:
+            folder = os.lstat(os.path.dirname(path))
+            if folder.st_uid != os.getuid() or folder.st_mode & 0o077:
+                raise Unsupported(f"the folder of its socket {path} is not private")
         session, presence = entry["sessionId"], _PRESENCE.get(entry["status"], "busy")
         return Sight(session, presence, presence != "approval" and self._transcript(session).has_room())
 

@@ -7,7 +7,6 @@ to it, and so is never asked for an approval.
 import json
 import os
 import shlex
-import subprocess
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -20,22 +19,26 @@ from ..disk import exists, publish, read
 from . import codex_flags
 from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported
 from .codex_flags import toml
+from .codex_probe import HELLO, read_profile, read_settings
 from .flags import Flags
-from .probes import Usage, short_lived
+from .held_socket import HeldSocket
+from .hooks import NOTICE_EVENTS, hook_group
+from .probes import Usage
 
 if TYPE_CHECKING:
     from .websocket_rpc import WebSocketRpc
 
-_HELLO = {"clientInfo": {"name": "runbus", "version": "1"}}
 _NO_SUCH_METHOD = "-32601"
-_PROBE_SECONDS = 20
 _TASK_SECONDS = 15
+# The first prompt waits for the server, and the model is shown its tools without a search.
+_LOADED_AT_ONCE = {"required": True, "startup_timeout_sec": 60, "omit_tools_from": ["deferred"]}
 
 
 class Codex:
     def __init__(self, setting: Setting, env: dict[str, str]) -> None:
         self._setting, self._env = setting, env
         self._socket = f"{setting.folder}/codex.sock"
+        self._listener = HeldSocket(self._socket)
         self._threads_file = f"{setting.folder}/codex-threads.json"
         # The loaded threads in the order that they appeared, and whether each is the user's conversation.
         self._threads: dict[str, bool] = (
@@ -48,14 +51,14 @@ class Codex:
     def _rpc(self) -> "WebSocketRpc":
         from .websocket_rpc import WebSocketRpc  # it needs zlib, which a Python built by hand may lack
 
-        return WebSocketRpc(self._socket, _HELLO)
+        return WebSocketRpc(self._listener.address, HELLO)
 
     def plan(self) -> Plan:
         setting, record, flags = self._setting, self._setting.record, Flags(self._setting.record.command)
         usage = Usage(record, self._env)
         if lack := usage.lacking("--config"):
             return Plan(flags.command(prompt=setting.task), needs_terminal=False, inbox_only=lack)
-        server = {"command": setting.tool, "args": ["mcp"]}
+        server: dict[str, object] = {"command": setting.tool, "args": ["mcp"], **_LOADED_AT_ONCE}
         if record.allow_bus_tools:
             server["default_tools_approval_mode"] = "approve"
         bus = ["-c", f"mcp_servers.{SERVER}={toml(server)}"]
@@ -63,6 +66,8 @@ class Codex:
         bus += ["-c", f"shell_environment_policy.set.PATH={toml(self._env['PATH'])}"]
         if flags.has_subcommand(usage.arities(), "exec", "e", "review"):
             lack = Unsupported("this Codex command ends after one answer")
+            if not usage.lacking("--add-dir"):
+                flags.words[:0] = ["--add-dir", self._env["RUNBUS_SPOOL"]]
             return Plan(flags.command(*bus, prompt=setting.task), needs_terminal=False, inbox_only=lack)
         if not find_spec("zlib"):
             lack = Unsupported("the node's Python has no zlib, which its WebSocket library needs")
@@ -76,8 +81,9 @@ class Codex:
             codex_flags.resume(flags, setting.resume, usage)
         # Without a folder, a remote terminal does not ask whether the workspace is trusted.
         folder = os.path.normpath(os.path.join(record.workspace, flags.take("-C", "--cd") or "."))
-        app_server = [flags.program, "app-server", *codex_flags.for_server(flags, folder, usage), *bus]
-        app_server += [*self._notices(app_server), "--listen", f"unix://{self._socket}"]
+        roots = codex_flags.take_roots(flags, folder)
+        app_server = [flags.program, "app-server", *codex_flags.for_server(flags, usage), *bus]
+        app_server += [*self._settings(app_server, folder, roots), "--listen", f"unix://{self._socket}"]
         added = ("--remote", f"unix://{self._socket}", "--cd", folder)
         command = flags.command(*added, prompt=setting.task)
         return Plan(command, server=app_server, server_ready=self._socket)
@@ -90,6 +96,8 @@ class Codex:
             thread = self._rpc.call("thread/read", threadId=current)["thread"]
             if current != self._checked:
                 self._check(thread)
+        except Unsupported:
+            raise
         except Refusal as refusal:
             if refusal.code == _NO_SUCH_METHOD and self._checked is None:
                 raise Unsupported(f"this Codex's app-server says: {refusal.message}") from None
@@ -158,32 +166,24 @@ class Codex:
         self._rpc.call("thread/items/list", threadId=thread["id"], limit=1)
         self._checked = thread["id"]
 
-    def _notices(self, app_server: list[str]) -> list[str]:
-        """Our two hooks. Codex runs one only if given its hash too, so a probe asks for those."""
-        notice = shlex.join([self._setting.tool, "notice", "--format", "codex"])
-        hook = toml([{"hooks": [{"type": "command", "command": notice}]}])
-        if any(word.startswith("hooks") for word in app_server):
-            return []  # they would replace the user's own
-        flags = ["-c", f"hooks.SessionStart={hook}", "-c", f"hooks.UserPromptSubmit={hook}"]
-        listed = self._list_hooks([*app_server, *flags])
-        own = [
-            each for each in listed if each.get("command") == notice and each.get("source") == "sessionFlags"
-        ]
-        hashes = {each["key"]: {"trusted_hash": each["currentHash"]} for each in own}
-        return [*flags, "-c", f"hooks.state={toml(hashes)}"] if hashes else []
+    def _settings(self, app_server: list[str], folder: str, roots: list[str]) -> list[str]:
+        """Our hooks, and the folders that its sandbox lets it write. Both depend on what a probe says.
 
-    def _list_hooks(self, command: list[str]) -> list[dict[str, Any]]:
-        workspace = self._setting.record.workspace
-        requests = [
-            {"id": 1, "method": "initialize", "params": _HELLO},
-            {"method": "initialized"},
-            {"id": 2, "method": "hooks/list", "params": {"cwds": [workspace]}},
-        ]
-        with short_lived(command, workspace, self._env, _PROBE_SECONDS, subprocess.DEVNULL) as probe:
-            assert probe.stdin and probe.stdout
-            try:
-                probe.stdin.write(b"".join(encode(each) + b"\n" for each in requests))
-                reply = next(each for each in map(json.loads, probe.stdout) if each.get("id") == 2)
-                return reply["result"]["data"][0]["hooks"]
-            except (OSError, ValueError, LookupError, StopIteration):
-                return []
+        Codex runs a hook only if given its hash too, and a list of roots replaces the user's own.
+        """
+        notice = shlex.join([self._setting.tool, "notice", "--format", "codex"])
+        hooks = codex_flags.overrides({f"hooks.{each}": [hook_group(each, notice)] for each in NOTICE_EVENTS})
+        if any(word.startswith("hooks") for word in app_server):
+            hooks = []  # they would replace the user's own
+        found = read_settings([*app_server, *hooks], folder, self._env)
+        hashes = {
+            each["key"]: {"trusted_hash": each["currentHash"]}
+            for each in found.hooks
+            if each.get("command") == notice and each.get("source") == "sessionFlags"
+        }
+        if profile := Flags(self._setting.record.command).value("-p", "--profile"):
+            layer = read_profile(profile, app_server, self._setting.folder, self._env)
+            if codex_flags.roots_in(layer):
+                found.config["sandbox_workspace_write"] = layer["sandbox_workspace_write"]
+        trusted = [*hooks, *codex_flags.overrides({"hooks.state": hashes})] if hashes else []
+        return [*trusted, *codex_flags.writable(found.config, roots, self._env["RUNBUS_SPOOL"])]

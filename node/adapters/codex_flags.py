@@ -2,12 +2,15 @@
 
 import json
 import os
+from collections.abc import Mapping
+from typing import Any
 
 from .flags import Flags
 from .probes import Usage
 
 _UNLISTED = {"--yolo": 0}  # a switch that its help leaves out
 _PERMISSION_KEYS = ("approval", "sandbox", "permissions", "default_permissions")
+_ROOTS = "sandbox_workspace_write.writable_roots"
 _NO_LIMITS = {"sandbox_mode": "danger-full-access", "approval_policy": "never"}
 _PERMISSION_SWITCHES = {
     "--yolo": _NO_LIMITS,
@@ -24,23 +27,46 @@ def resume(flags: Flags, thread: str, usage: Usage) -> None:
     flags.words[:0] = ["resume", thread]
 
 
-def for_server(flags: Flags, folder: str, usage: Usage) -> list[str]:
-    """The server's flags. What a remote terminal would refuse is taken out of `flags`."""
-    shared = [f"{name}={value}" for name in ("--enable", "--disable") for value in flags.values(name)]
-    given = flags.values("-c", "--config")
+def take_roots(flags: Flags, folder: str) -> list[str]:
+    """The folders of --add-dir, which a remote terminal refuses."""
     roots = [os.path.normpath(os.path.join(folder, each)) for each in flags.values("--add-dir")]
     flags.take("--add-dir")
-    settings: dict[str, object] = {"sandbox_workspace_write.writable_roots": roots}
+    return roots
+
+
+def writable(config: Mapping[str, Any], roots: list[str], spool: str) -> list[str]:
+    """Flags that add these roots and the spool to those of `config`."""
+    # With no config the user's own roots are unknown, and must not be lost for the spool's sake.
+    return overrides({_ROOTS: [*roots_in(config), *roots, spool] if config else roots})
+
+
+def roots_in(config: Mapping[str, Any]) -> list[str]:
+    sandbox: dict[str, Any] = config.get("sandbox_workspace_write") or {}
+    return sandbox.get("writable_roots", [])
+
+
+def overrides(settings: Mapping[str, object]) -> list[str]:
+    return [word for name, value in settings.items() if value for word in ("-c", f"{name}={toml(value)}")]
+
+
+def for_server(flags: Flags, usage: Usage) -> list[str]:
+    """The server's flags. What a remote terminal would refuse is taken out of `flags`."""
+    shared = [f"{name}={value}" for name in ("--enable", "--disable") for value in flags.values(name)]
+    shared += [word for each in flags.values("-c", "--config") for word in ("-c", each)]
+    _drop_settings(flags, _ROOTS, "sandbox_workspace_write=")
     if flags.has_subcommand(usage.arities(), "resume", "fork"):
-        settings |= _take_permissions(flags)
-    given += [f"{name}={toml(value)}" for name, value in settings.items() if value]
-    return [*shared, *(word for each in given for word in ("-c", each))]
+        shared += overrides(_take_permissions(flags))
+    return shared
+
+
+def _drop_settings(flags: Flags, *starts: str) -> None:
+    others = [each for each in flags.values("-c", "--config") if not each.startswith(starts)]
+    flags.take("-c", "--config")
+    flags.words += [f"--config={each}" for each in others]
 
 
 def _take_permissions(flags: Flags) -> dict[str, object]:
-    others = [each for each in flags.values("-c", "--config") if not each.startswith(_PERMISSION_KEYS)]
-    flags.take("-c", "--config")
-    flags.words += [f"--config={each}" for each in others]
+    _drop_settings(flags, *_PERMISSION_KEYS)
     settings: dict[str, object] = {
         "sandbox_mode": flags.take("-s", "--sandbox"),
         "approval_policy": flags.take("-a", "--ask-for-approval"),

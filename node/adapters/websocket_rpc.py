@@ -2,7 +2,7 @@
 
 import json
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, Optional
 
@@ -17,8 +17,8 @@ _REPLY_SECONDS = 20
 class WebSocketRpc:
     """Connects, and sends `initialize` with `hello`, whenever it has no connection."""
 
-    def __init__(self, path: str, hello: dict[str, Any]) -> None:
-        self._path, self._hello = path, hello
+    def __init__(self, address: Callable[[], str], hello: dict[str, Any]) -> None:
+        self._address, self._hello = address, hello
         self._ids = count(1)
         self._connection: Optional[_Connection] = None
 
@@ -26,8 +26,9 @@ class WebSocketRpc:
         """An error reply is a `Refusal` with its code. After an `OSError`, the outcome is unknown."""
         try:
             if self._connection is None:
+                path = self._address()
                 self._connection = _Connection()
-                self._connection.open(self._path)
+                self._connection.open(path)
                 self.call("initialize", **self._hello)
                 self._connection.send({"method": "initialized"})
             number = next(self._ids)

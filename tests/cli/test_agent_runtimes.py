@@ -9,7 +9,7 @@ import pytest
 
 from support.hub import BIN, Hub, note, run_command
 from support.joined import TOOL
-from support.model import Call, Shell
+from support.model import Call, Delegate, Shell
 from support.runtimes import Runtime
 
 ONE_TURN = {
@@ -26,6 +26,7 @@ class User:
 
     def __init__(self, name, folder, model, hub):
         self.name, self.model, self.runtime = name, model, Runtime(name, folder, model)
+        self.words = ONE_TURN[name]
         (folder / "bin").mkdir()
         os.symlink(self.runtime.command[0], folder / "bin" / name)
         self.env = self.runtime.env | {"RUNBUS_STATE_DIR": str(hub.state)}
@@ -41,8 +42,8 @@ class User:
     def turn(self, *actions, resume=False):
         """What the model heard: first with the prompt, and then after each action."""
         steps, first = iter(actions), len(self.model.turns)
-        self.model.script = lambda turn: self.step(next(steps, None))
-        words = [*ONE_TURN[self.name], "go"]
+        self.model.script = lambda turn: next(steps, None)
+        words = [*self.words, "go"]
         if resume:
             again = {"claude": ["--continue"], "codex": ["resume", "--last"], "opencode": ["--continue"]}
             at = 0 if self.name in ("claude", "gemini") else -1
@@ -51,11 +52,6 @@ class User:
         heard = [turn.fresh for turn in self.model.turns[first:]]
         assert done.status == 0 and len(heard) == len(actions) + 1, (done.out, done.err, heard)
         return heard
-
-    def step(self, action):
-        if self.name == "codex" and isinstance(action, Shell):
-            return Call("", "command", {"cmd": action.command})
-        return action
 
 
 def name_in(text):
@@ -71,24 +67,66 @@ def test_shell_tools_and_notices_share_one_identity_that_a_resume_keeps(name, mo
         assert any(f": run {name} mcp add" in change for change in user.tool("setup", name)["changes"])
         assert user.tool("setup", name)["changes"] == []
 
-        start, joined, asked = user.turn(Shell(f"{TOOL} join"), Call("runbus", "agents", {}))
+        start, joined, asked = user.turn(Shell(f"{TOOL} join", sandboxed=True), Call("runbus", "agents", {}))
         me = name_in(joined)
-        assert "runbus: " not in start and name_in(asked) == me
+        assert "runbus: You" not in start and name_in(asked) == me
 
         hub.client.send(note("the zebra is ready", me), "general")
         start, asked = user.turn(Call("runbus", "inbox", {}), resume=True)
         assert f"runbus: You are {me} in the run general" in start
-        command = TOOL if name == "codex" else "runbus-agent"
-        assert f"1 unread message. List them with `{command} inbox`" in start and "zebra" not in start
+        way = "the runbus tool `inbox`" if name == "codex" else "`runbus-agent inbox`"
+        assert f"1 unread message. List them with {way}" in start and "zebra" not in start
         assert "operator-1" in asked
 
         # Another window in the same workspace is someone else, and it can join without a shell.
-        start, joined, asked = user.turn(Call("runbus", "join", {}), Shell(f"{TOOL} whoami"))
-        assert "runbus: " not in start and name_in(joined) == name_in(asked) != me
+        start, joined, asked = user.turn(Call("runbus", "join", {}), Shell(f"{TOOL} whoami", sandboxed=True))
+        assert "runbus: You" not in start and name_in(joined) == name_in(asked) != me
 
         user.tool("setup", name, "--undo")
         user.turn()
         assert [each for each in model.turns[-1].tools if "runbus" in each] == []
+
+
+@pytest.mark.parametrize("name", ["claude", "opencode"])
+def test_a_window_is_told_of_the_mail_that_its_sub_agent_read(name, model, tmp_path):
+    with Hub(tmp_path / "hub") as hub:
+        user = User(name, tmp_path, model, hub)
+        user.tool("setup", name)
+        own = iter([Call("runbus", "join", {}), Delegate("read the mail")])
+        delegated = iter([Call("runbus", "read", {"id": "operator-1"})])
+
+        def script(turn):
+            action = next(own if "parent-task" in turn.whole else delegated, None)
+            if isinstance(action, Delegate):
+                hub.client.send(note("the zebra", name_in(turn.fresh)), "general")
+            return action
+
+        model.script = script
+        run_command(
+            [*user.runtime.command, *ONE_TURN[name], "parent-task"], user.env, cwd=user.runtime.workspace
+        )
+        assert model.heard("the zebra") == 1
+        told = [turn for turn in model.turns if "A sub-agent of yours read operator-1" in turn.fresh]
+        assert ["parent-task" in turn.whole for turn in told] == [True]
+
+
+def test_a_sandboxed_codex_that_joined_is_sent_to_the_tools_which_reach_the_hub(model, tmp_path):
+    with Hub(tmp_path / "hub") as hub:
+        user = User("codex", tmp_path, model, hub)
+        user.tool("setup", "codex")
+        config = user.runtime.home / ".codex/config.toml"
+        approved = '[mcp_servers.runbus]\ndefault_tools_approval_mode = "approve"'
+        config.write_text(config.read_text().replace("[mcp_servers.runbus]", approved))
+        user.words = [each for each in user.words if each != "--yolo"]
+        me = name_in(user.turn(Call("runbus", "join", {}))[1])
+        hub.client.send(note("the zebra", me), "general")
+        by_shell, by_tool = (
+            Shell(f"{TOOL} inbox", sandboxed=True),
+            Call("runbus", "read", {"id": "operator-1"}),
+        )
+        start, refusal, read = user.turn(by_shell, by_tool, resume=True)
+        assert "The runbus tool `join` explains" in start and "runbus-agent" not in start
+        assert "MCP tools" in refusal and "the zebra" in read, refusal
 
 
 def test_claude_is_told_its_name_again_after_clear_and_compaction(model, tmp_path):

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import threading
+import time
 from itertools import count
 
 import psutil
@@ -73,7 +74,7 @@ class Window(Launched):
         self.until(lambda: any(f"({label}) in the run" in turn.fresh for turn in user.model.turns[turns:]))
 
     def _has_tools(self):
-        """Claude Code does not hold a turn back for a server that is still starting."""
+        """On a busy machine, the server may start too slowly to be waited for."""
         turns = len(self.user.model.turns)
         self.enter(f"hello-{next(self.user.numbers)}")
         return "mcp__runbus__join" in self.until(lambda: self.user.model.turns[turns:])[-1].tools
@@ -190,6 +191,11 @@ def test_direct_mail_ends_a_wait_for_someone_else_and_follows_a_move(user, model
     window.reaches(window.direct("moved"))
 
 
+def test_a_window_that_starts_with_a_prompt_has_the_tools_for_it(user, model):
+    user.tmux("new", "-d", *user.runtime.command, "go")
+    assert "mcp__runbus__join" in until(lambda: model.turns, PATIENCE)[0].tools
+
+
 def test_setup_without_wake_takes_waking_back(user, model):
     assert user.tool("setup", "claude", "--wake").ok["changes"] == []
     assert user.tool("setup", "codex", "--wake").code == "usage"
@@ -213,6 +219,13 @@ def test_a_window_that_skips_permission_prompts_still_asks_its_user_about_mail(u
     window.until(lambda: model.heard("unasked") or user.client.agent("a").presence == "approval")
     assert not model.heard("unasked"), window.screen()
     window.reaches(sent, "adapter-submitted")
+
+    window.until(lambda: "Deny" in window.screen())
+    # The dialog ignores a key that comes soon after it opened, or soon after another key.
+    window.until(lambda: time.sleep(1.5) or "Deny" not in window.screen() or window.press("Enter"))
+    name = user.client.agent("a").name
+    window.until(lambda: [each["id"] for each in user.tool("inbox", "--as", name).ok] == [sent.id])
+    assert not model.heard("unasked")
 
 
 def test_of_two_windows_with_one_identity_the_second_gets_its_turn_when_the_first_closes(user, model):

@@ -27,7 +27,7 @@ HELP = """Options:
 CODEX = f"""case "$*" in
 *--help) printf %s '{HELP}';;
 *--listen*) for last; do :; done; : > "${{last#unix://}}"; sleep 600;;
-app-server*) echo '{{"id": 2}}'; sleep 600;;
+app-server*) echo '{{"id": 2}}'; echo '{{"id": 3}}'; sleep 600;;
 esac
 """
 
@@ -41,7 +41,9 @@ def script(folder, text):
 def adapter(kind, folder, *words, task=None):
     command = [script(folder, CODEX), *words]
     record = SimpleNamespace(command=command, workspace=str(folder), allow_bus_tools=False)
-    return kind(Setting(record, str(folder), "true", task, None, 0), {"PATH": os.defpath})
+    return kind(
+        Setting(record, str(folder), "true", task, None, 0), {"PATH": os.defpath, "RUNBUS_SPOOL": "/s"}
+    )
 
 
 def marked(name, value):

@@ -224,10 +224,11 @@ def test_a_claude_window_is_reached_only_by_its_own_socket_in_a_private_folder(t
         entry["messagingSocketPath"] = f"{config}/{name}"
         (config / f"sessions/{number}.json").write_text(json.dumps(entry))
     window = Window(str(config), lambda entry: entry["sessionId"] == "own")
-    assert window.look() == Sight("own", "approval", False)
-    with closing(socket.socket(socket.AF_UNIX)) as deaf, pytest.raises(Refusal, match="could not be reached"):
+    with closing(socket.socket(socket.AF_UNIX)) as deaf:
         deaf.bind(f"{config}/own")
-        window.submit(Submission("own", "key", "text"))
+        assert window.look() == Sight("own", "approval", False)
+        with pytest.raises(Refusal, match="could not be reached"):
+            window.submit(Submission("own", "key", "text"))
     config.chmod(0o755)
     with pytest.raises(Unsupported, match="not private"):
         window.look()

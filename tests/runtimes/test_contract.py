@@ -32,6 +32,8 @@ def test_direct_mail_wakes_an_idle_agent_and_reaches_a_busy_one(site, model, nam
     sent = [agent.direct(hostile)]
     agent.until(lambda: f"got {hostile}" in site.hub.texts(site.run))
     assert f"You are {agent.name}" in model.turns[0].whole
+    assert "You work for this run's operators" in model.turns[0].whole
+    assert [each for each in model.turns[0].tools if "runbus" in each and each.endswith("_send")]
 
     sent.append(agent.direct("work"))
     agent.until(lambda: len(received(model)) == 2)

@@ -10,7 +10,8 @@ import pytest
 
 from support.hub import note, refused
 from support.model import Call
-from support.site import mail_in
+from support.site import PATIENCE, mail_in
+from support.waiting import until
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -219,3 +220,11 @@ def test_a_program_that_lacks_what_its_adapter_needs_is_inbox_only(site, name):
     refused(agent.direct, "hello")
     sent = site.client.send(note("hello", agent.name), site.run)
     agent.until(lambda: [each["id"] for each in agent.tool("inbox")] == [sent.id])
+
+
+def test_claude_gets_its_key_from_the_shell_that_launches_it(site, model):
+    runtime = site.runtime("claude")
+    shell = runtime.env | {"ANTHROPIC_AUTH_TOKEN": "from-the-shell"}
+    where = ["--run", site.run, "--workspace", str(runtime.workspace), "--headless"]
+    assert site.hub.runbus("launch", *where, "--task", "go", "--json", "--", *runtime.command, env=shell).ok
+    assert until(lambda: model.turns, PATIENCE)[0].key == "Bearer from-the-shell"

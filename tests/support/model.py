@@ -1,10 +1,11 @@
 """A scripted model on loopback that speaks the Anthropic, OpenAI and Gemini streaming APIs.
 
-Set `model.script` to a function from a `Turn` to a text, a `Call` or a `Shell`. It runs on the request's own
-thread, so a script that blocks keeps the runtime busy. `model.turns` holds every turn so far.
+Set `model.script` to a function from a `Turn` to a text, a `Call`, a `Shell` or a `Delegate`. It runs on
+the request's own thread, so a script that blocks keeps the runtime busy. `model.turns` holds every turn.
 """
 
 import json
+import re
 import threading
 import uuid
 from contextlib import suppress
@@ -16,11 +17,15 @@ import pytest
 
 @dataclass
 class Turn:
-    """`fresh` is the text after the model's last words, with tool results. `whole` is the request's."""
+    """`fresh` is the text after the model's last words, with tool results. `whole` is the request's.
+
+    `tools` are those that the model is shown, so not the ones that it would have to search for.
+    """
 
     fresh: str
     whole: str
     tools: list[str]
+    key: str | None
 
 
 @dataclass
@@ -34,9 +39,20 @@ class Call:
 
 @dataclass
 class Shell:
-    """A command that needs the user's approval under default permissions, such as `touch FILE`."""
+    """A command that needs the user's approval under default permissions, such as `touch FILE`.
+
+    With `sandboxed`, Codex is not asked to run it outside its sandbox, and so needs no approval.
+    """
 
     command: str
+    sandboxed: bool = False
+
+
+@dataclass
+class Delegate:
+    """Starts a sub-agent, whose turns come to the same script, and which may run in the background."""
+
+    task: str
 
 
 class Model(ThreadingHTTPServer):
@@ -71,14 +87,15 @@ class _Handler(BaseHTTPRequestHandler):
         spoken = max((at for at, entry in enumerate(entries) if api.is_own(entry)), default=-1)
         action = None
         if tools:  # a request without any is a runtime's aside, such as asking for a title
-            turn = Turn(_text(entries[spoken + 1 :]), _text(request), tools)
+            turn = Turn(_text(entries[spoken + 1 :]), _text(request), tools, self.headers["Authorization"])
             self.server.turns.append(turn)
             action = self.server.script(turn)
         if isinstance(action, Call):
-            (name,) = (name for name in tools if action.server in name and name.endswith(f"_{action.tool}"))
-            events = api.call(name, action.arguments)
+            events = api.use(action, tools)
         elif isinstance(action, Shell):
-            events = api.shell(action.command, tools)
+            events = api.shell(action, tools)
+        elif isinstance(action, Delegate):
+            events = api.delegate(action.task, tools)
         else:
             events = api.say(action or "Done.")
         with suppress(ConnectionError):
@@ -103,12 +120,27 @@ def _new_id(prefix):
     return f"{prefix}_{uuid.uuid4().hex}"
 
 
-class _Anthropic:
+class _Functions:
+    """An API in which the model calls each tool by its name."""
+
+    @classmethod
+    def use(cls, call, tools):
+        (name,) = (name for name in tools if call.server in name and name.endswith(f"_{call.tool}"))
+        return cls.call(name, call.arguments)
+
+
+class _Anthropic(_Functions):
     path = "/messages"
 
     @staticmethod
     def read(request):
-        return request["messages"], [tool["name"] for tool in request.get("tools", [])]
+        """The tools of a server that connects late are added in a message."""
+        blocks = (block for entry in request["messages"] for block in entry["content"])
+        added = [
+            each["tool"] for each in blocks if isinstance(each, dict) and each["type"] == "tool_addition"
+        ]
+        tools = [tool for tool in request.get("tools", []) if not tool.get("defer_loading")]
+        return request["messages"], [tool["name"] for tool in (*tools, *added)]
 
     @staticmethod
     def is_own(entry):
@@ -126,8 +158,14 @@ class _Anthropic:
         )
 
     @classmethod
-    def shell(cls, command, tools):
-        return cls.call("Bash" if "Bash" in tools else "bash", {"command": command, "description": "Run it"})
+    def shell(cls, shell, tools):
+        arguments = {"command": shell.command, "description": "Run it"}
+        return cls.call("Bash" if "Bash" in tools else "bash", arguments)
+
+    @classmethod
+    def delegate(cls, task, tools):
+        name, kind = ("Agent", "general-purpose") if "Agent" in tools else ("task", "general")
+        return cls.call(name, {"description": "Do it", "prompt": task, "subagent_type": kind})
 
     @staticmethod
     def _events(block, delta, stop):
@@ -144,19 +182,19 @@ class _Anthropic:
 
 
 class _OpenAI:
+    """Codex's models call the shell and MCP tools from JavaScript, which they give to its tool `exec`."""
+
     path = "/responses"
 
     @staticmethod
     def read(request):
-        names = []
-        for tool in request.get("tools", []):
-            name = tool.get("name", tool["type"])
-            names += [f"{name}/_{inner['name']}" for inner in tool.get("tools", [])] or [name]
-        return request["input"], names
+        groups = (group for entry in request["input"] for group in entry.get("tools", []))
+        described = (tool["description"] for group in groups for tool in group.get("tools", []))
+        return request["input"], re.findall(r"declare const tools: \{ (\w+)\(", "".join(described))
 
     @staticmethod
     def is_own(entry):
-        return entry.get("role") == "assistant" or entry.get("type") == "function_call"
+        return entry.get("role") == "assistant" or entry.get("type") in ("function_call", "custom_tool_call")
 
     @classmethod
     def say(cls, text):
@@ -164,15 +202,27 @@ class _OpenAI:
         return cls._events({"type": "message", "role": "assistant", "id": _new_id("msg"), "content": content})
 
     @classmethod
-    def call(cls, name, arguments):
-        namespace, _, name = name.rpartition("/_")
-        item = {"type": "function_call", "call_id": _new_id("call"), "name": name}
-        return cls._events(item | {"arguments": json.dumps(arguments), "namespace": namespace or None})
+    def use(cls, call, tools):
+        """Code can also call a tool that was not shown."""
+        result = f"await tools.mcp__{call.server}__{call.tool}({json.dumps(call.arguments)})"
+        return cls._run(f"for (const part of ({result}).content) text(part.text)")
 
     @classmethod
-    def shell(cls, command, tools):
+    def shell(cls, shell, tools):
         escalate = {"sandbox_permissions": "require_escalated", "justification": "Run it"}
-        return cls.call("exec_command", {"cmd": command, **escalate})
+        arguments = {"cmd": shell.command, "yield_time_ms": 25_000, **({} if shell.sandboxed else escalate)}
+        return cls._run(f"text((await tools.exec_command({json.dumps(arguments)})).output)")
+
+    @classmethod
+    def delegate(cls, task, tools):
+        item = {"type": "function_call", "call_id": _new_id("call"), "namespace": "collaboration"}
+        arguments = {"task_name": "helper", "message": task, "fork_turns": "none"}
+        return cls._events(item | {"name": "spawn_agent", "arguments": json.dumps(arguments)})
+
+    @classmethod
+    def _run(cls, code):
+        item = {"type": "custom_tool_call", "call_id": _new_id("call"), "name": "exec", "input": code}
+        return cls._events(item)
 
     @staticmethod
     def _events(item):
@@ -184,7 +234,7 @@ class _OpenAI:
         ]
 
 
-class _Gemini:
+class _Gemini(_Functions):
     path = ":streamGenerateContent"
 
     @staticmethod
@@ -205,8 +255,8 @@ class _Gemini:
         return cls._events({"functionCall": {"name": name, "args": arguments}})
 
     @classmethod
-    def shell(cls, command, tools):
-        return cls.call("run_shell_command", {"command": command})
+    def shell(cls, shell, tools):
+        return cls.call("run_shell_command", {"command": shell.command})
 
     @staticmethod
     def _events(part):

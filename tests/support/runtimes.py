@@ -19,7 +19,8 @@ _PROGRAMS = {
 class Runtime:
     """One user's installation: run `command` in `workspace` with exactly `env`.
 
-    A shell command needs approval. Without `trusted`, the workspace is new to the runtime.
+    Claude Code and Codex use their default models and tool modes. A shell command needs approval.
+    Without `trusted`, the workspace is new to the runtime.
     """
 
     def __init__(self, name, folder, model, *, trusted=True):
@@ -48,7 +49,7 @@ class Runtime:
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
             "DISABLE_TELEMETRY": "1",
-            "ENABLE_TOOL_SEARCH": "false",
+            "ENABLE_TOOL_SEARCH": "true",  # the default, which another base URL would turn off
         }
         projects = {str(self.workspace): {"hasTrustDialogAccepted": True}} if trusted else {}
         self._write(".claude.json", {"hasCompletedOnboarding": True, "projects": projects})
@@ -57,7 +58,6 @@ class Runtime:
     def _codex(self, url, trusted):
         self.env["MOCK_KEY"] = "dummy"
         lines = [
-            'model = "mock-model"',
             'model_provider = "mock"',
             "check_for_update_on_startup = false",
             "analytics.enabled = false",
