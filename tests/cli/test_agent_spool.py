@@ -267,7 +267,7 @@ def said(node, *words):
     return b"".join(node.tool(*words).communicate(b"", timeout=60)).decode()
 
 
-@pytest.mark.parametrize("look", ["inbox", "inbox --json", "wait --timeout 30"])
+@pytest.mark.parametrize("look", ["inbox", "inbox --json", "wait --timeout 30", "notice"])
 def test_a_send_that_is_refused_later_is_told_once_at_the_next_look(node, helper, look):
     helper.close()
     node.ask("send", "--to", "bob", "the plan")
@@ -308,3 +308,9 @@ def test_a_read_that_loses_to_a_cancel_while_it_prints_fails(node, helper):
         assert helper.exchange(cancel=["bob-1"]).holds[0].state == "cancelled"
         assert json.loads(first + output.read())["error"]["code"] == "cancelled"
     assert tool.returncode == 1
+
+
+def test_a_launched_agent_is_told_whom_it_works_for_with_the_link_down(node, helper):
+    helper.close()
+    for verb in ("notice", "join"):
+        assert "You work for this run's operators" in said(node, verb)
