@@ -135,6 +135,8 @@ class Ledger:
             kept[text] = f"{sender}-{seq}"
             sequences[run, sender].append(text)
             assert seq == len(sequences[run, sender]), f"{sender} has a gap before {seq}"
+        for row in self.rows("SELECT key FROM rejection WHERE code = 'recipient-full'"):
+            self.letters[row["key"]].doubts += 1  # sent again, it is judged afresh, behind later letters
         ranks = {text: rank for rank, (text, each) in enumerate(self.letters.items()) if not each.doubts}
         for (_, sender), texts in sequences.items():
             order = [ranks[text] for text in texts if text in ranks and self.letters[text].posted]
