@@ -96,7 +96,7 @@ class StopAgent:
 
 @dataclass(frozen=True)
 class ResumeAgent:
-    """`env` adds to or replaces the values that the node holds. So does `local_env`, if the launch had one."""
+    """`env` adds to or replaces the values that the node holds, as does `local_env` if the launch had one."""
 
     env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
     local_env: Optional[dict[str, str]] = field(default=None, repr=False)
