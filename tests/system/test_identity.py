@@ -14,7 +14,7 @@ from runbus.cli.agent.quick_channel import QuickChannel
 from runbus.client.home import socket_path
 from runbus.client.http import HttpChannel
 from runbus.rules.requests import NewLaunch
-from runbus.transport.http.listeners import owner_socket
+from runbus.transport.http.listeners import OwnerSocket
 from support.hub import ACP_AGENT, note, refused
 from support.joined import invited, local_shell
 from support.party import Party
@@ -79,7 +79,7 @@ def test_no_client_uses_a_socket_whose_folder_is_not_its_own_and_private(
 def test_no_controller_takes_a_folder_of_another_account_for_its_socket(tmp_path_factory, monkeypatch):
     state = tmp_path_factory.mktemp("s")
     monkeypatch.setattr(os, "getuid", lambda: os.geteuid() + 1)  # giving it away would take root
-    assert refused(owner_socket(state).__enter__).code == "unsafe-folder"
+    assert refused(OwnerSocket(state).bind).code == "unsafe-folder"
     assert list(state.iterdir()) == []
 
 
