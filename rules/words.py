@@ -20,6 +20,8 @@ _CONTROL = r"(?:\x1b|\\(?:x1[bB]|u001[bB]|033|e))(?:\[[0-9;:?]*[A-Za-z]|\(B)"
 _IGNORED = "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u200d\u2060\u20e3\ufe00-\ufe0f]"
 _PLAIN_LETTERS = str.maketrans(
     dict(zip("ßẞæÆœŒøØłŁđĐı", "ss SS ae AE oe OE o O l L d D i".split()))  # noqa: SIM905
+    | {"\u06a9": "\u0643", "\u06cc": "\u064a"}  # Persian and Arabic keyboards give different kafs and yehs
+    | {chr(zero + digit): str(digit) for zero in (0x660, 0x6F0) for digit in range(10)}
 )
 # Chinese, Japanese, Thai, Lao, Burmese and Khmer put no space between words, nor Korean before an ending.
 _UNSPACED = (

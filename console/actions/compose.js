@@ -54,8 +54,8 @@ export async function compose(runId, { about, type = "note", to = replyAudience(
   const gone = agents.map((agent) => agent.name).filter((name) => !here.includes(name));
   const wanted = to;
   to = wanted.filter((name) => !gone.includes(name));
-  // With its author gone, a rank or an answer is for the record, so it starts out addressed to its writer.
-  if (about && !to.length) to = [session.me.name];
+  // With its author gone, a rank or a question's answer is for the record, so it starts out to its writer.
+  if (about && !to.length && (type === "rank" || about.type === "question")) to = [session.me.name];
   const left = wanted.filter((name) => gone.includes(name));
   const names = [...new Set([...here, ...operators, ...to])];
   const key = crypto.randomUUID();

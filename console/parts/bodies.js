@@ -10,7 +10,7 @@ const STATUS_TONES = { ready: "good", blocked: "bad" };
 export const threadPage = (run, id) => to(["runs", run, "threads", id]);
 export const score = (value) => h("span.score", h("b", value.toFixed(2)), meter(value));
 
-const text = (value, kind) => value && h("p.text", { class: kind }, value);
+const text = (value, kind) => value && h("p.text", { class: kind, dir: "auto" }, value);
 const about = (word, id, run) => id && h("span.note", `${word} `, h("a", { href: threadPage(run, id) }, id));
 const line = (...parts) => h("div.line", parts);
 
@@ -45,6 +45,6 @@ const BODIES = {
 
 /** `within` is the id of a message shown just above, which needs no pointing to. */
 export const content = ({ type, body, subject, run_id }, within, knownSubject) => [
-  subject && subject !== knownSubject && h("h3", subject),
+  subject && subject !== knownSubject && h("h3", { dir: "auto" }, subject),
   BODIES[type](body, run_id, within),
 ];

@@ -135,7 +135,7 @@ function side({ run: it, agents: all }) {
           State: paused
             ? status("warn", "Paused")
             : budget
-              ? status("good", "On")
+              ? status("good", "Available")
               : status("warn", "Used up"),
           Budget: `${number(budget)} left`,
           Waiting: held && number(held),
