@@ -102,6 +102,7 @@ class Run(Table):
     paused = Boolean()
     finishing = Text(null=True)
     planned = Integer(null=True)
+    resume = Text(null=True)
     roster = Integer()
     messages = Integer()
 

@@ -91,6 +91,8 @@ class SpoolMailbox:
 
         if done():
             return found
+        if exists(Launch(self._spool).stopped):
+            raise Refusal("stopped", "This agent was told to stop, so no more mail will come.")
         began = time.monotonic()
         deadline = began + (float("inf") if timeout is None else timeout)
         with explained(self._spool), listening(self._spool) as pause:

@@ -16,6 +16,8 @@ CREATE INDEX result_age ON result (ts);
 -- When the run's finish began, unless it failed, and the newest delivery that its plan covered.
 ALTER TABLE run ADD COLUMN finishing TEXT;
 ALTER TABLE run ADD COLUMN planned INTEGER;
+-- The command that resumes that finish.
+ALTER TABLE run ADD COLUMN resume TEXT;
 
 -- Every start of the controller, with the hub's clock at that moment. A node's mark names one of them.
 CREATE TABLE start (
