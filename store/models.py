@@ -137,6 +137,7 @@ class Launch(Table):
     write_off = Text(null=True)
     stamp = Integer()
     refilled = Integer(null=True)
+    origin = Text(null=True)
 
 
 class Message(Table):

@@ -112,3 +112,6 @@ CREATE VIRTUAL TABLE search USING fts5 (
     tokenize = "unicode61 remove_diacritics 0 categories 'L* N* M* Co'"
 );
 UPDATE hub SET indexed = 0;
+
+-- Where the latest attempt began, as its node put it.
+ALTER TABLE launch ADD COLUMN origin TEXT;
