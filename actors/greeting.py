@@ -1,36 +1,50 @@
 """The first words on a new link: the check that this hub is not behind the node, and then `Hello`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from ..rules.refusal import Refusal
-from ..rules.wire import Facts, Hello, Recall
-from ..store import hub, nodes, starts
+from ..rules.refusal import Refusal, quote
+from ..rules.wire import Facts, Hello, Recall, Runner
+from ..store import hub, launches, nodes, starts
 from ..store.sql import Transaction
 from .link import Link
 from .surroundings import DEADLINE
 
 Writer = Callable[[Callable[[Transaction], Any]], Awaitable[Any]]
 
+_MOST_RUNNERS = 1000
+_OLDER = "This hub is an older copy, or a second controller on a copy, and sends it nothing."
+_USE_NEWEST = "Stop this controller, and use the newest state. If that is gone for good,"
+
 
 async def greet(link: Link, node: str, write: Writer) -> Facts:
     """On the loop. Raises `diverged` before the node's present helper is fenced out."""
     instance, start = await write(lambda tx: (hub.facts(tx)["instance"], starts.current(tx)))
-    marks = await link.call(Recall(instance, node), DEADLINE)
+    recalled = await link.call(Recall(instance, node), DEADLINE)
+    marks, runners = recalled.marks, recalled.runners[:_MOST_RUNNERS]
     if not await write(lambda tx: all(starts.has_passed(tx, mark) for mark in marks)):
-        raise behind(node, instance, "It has seen later work of this hub than this state holds.")
+        raise behind(node, instance, "It has seen later work of this hub than this state holds.", runners)
+    if unknown := await write(lambda tx: [each for each in runners if not launches.has_begun(tx, each)]):
+        names = ", ".join(quote(each.agent) for each in unknown)
+        raise Refusal(
+            "diverged",
+            f"It runs {names}, started later than this state knows. {_OLDER}",
+            f"{_USE_NEWEST} end them on that machine{_with_kill(unknown)}, "
+            f"and run `runbus node login {node}`.",
+        )
     return await link.call(Hello(instance, node, start, marks), DEADLINE)
 
 
-def behind(node: str, instance: str, evidence: str) -> Refusal:
+def behind(node: str, instance: str, evidence: str, runners: Sequence[Runner] = ()) -> Refusal:
     give_up = (
-        f"end its agents' processes, move local/{instance} out of the state folder, "
+        f"end its agents' processes{_with_kill(runners)}, move local/{instance} out of the state folder, "
         f"and run `runbus node login {node}`"
         if node == nodes.LOCAL
         else f"run `runbus node lost {node}`, and add the machine under another name"
     )
-    return Refusal(
-        "diverged",
-        f"{evidence} This hub is an older copy, or a second controller on a copy, and sends it nothing.",
-        f"Stop this controller, and use the newest state. If that is gone for good, {give_up}.",
-    )
+    return Refusal("diverged", f"{evidence} {_OLDER}", f"{_USE_NEWEST} {give_up}.")
+
+
+def _with_kill(runners: Sequence[Runner]) -> str:
+    groups = " ".join(f"-{each.pid}" for each in runners if each.pid > 1)  # -1 would mean every process
+    return f" with `kill -s HUP -- {groups}`" if groups else ""

@@ -1,11 +1,11 @@
 """Each start of an agent is a numbered attempt, with one file that says how far it got.
 
 Whoever creates that file owns the attempt, so nothing starts twice. The owner keeps a FIFO open beside it,
-so that liveness needs no guess about a pid.
+so that liveness needs no guess about a pid. In a copied folder, the runner's command line tells instead.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Optional
 
 from ..rules.refusal import Refusal
@@ -46,8 +46,11 @@ def alive_path(launch: Launch, number: int) -> str:
 
 
 def is_alive(launch: Launch, attempt: Attempt) -> Optional[bool]:
-    """None if there is no telling."""
-    return attempt.pid is not None and ring(alive_path(launch, attempt.number))
+    """None if there is no telling. Nobody holds a copy of the FIFO, so its silence proves nothing."""
+    if attempt.pid is None:
+        return False
+    heard = ring(alive_path(launch, attempt.number))
+    return heard or any(entry.is_runner_of(launch, attempt.pid) for entry in listing(attempt.pid)) or heard
 
 
 def claim(launch: Launch, attempt: Attempt) -> bool:
@@ -82,13 +85,36 @@ def process(launch: Launch) -> Process:
     attempt = latest(launch)
     if attempt is None:
         return Process(0, "exited" if exists(launch.stopped) else "starting")
+    origin = encode(Attempt(attempt.number, attempt.host, "starting", machine=attempt.machine)).decode()
+    return replace(_process(launch, attempt), origin=origin)
+
+
+def forgotten(launch: Launch, origin: str) -> Optional[Process]:
+    """The attempt that the hub remembers, if it began on another machine and this folder has lost it."""
+    attempt, kept = load(Attempt, parse(origin.encode())), exists(launch.attempts) and latest(launch)
+    if (kept and kept.number >= attempt.number) or not attempt.machine:
+        return None
+    return None if is_this(attempt.machine, attempt.host, launch.spool.home) else _elsewhere(attempt)
+
+
+def _elsewhere(attempt: Attempt) -> Process:
+    detail = (
+        f"It was launched on {attempt.host}, but another machine, {host_name()}, now answers, "
+        "and cannot tell whether it runs."
+    )
+    return Process(attempt.number, "unknown", detail=printable(detail))
+
+
+def _process(launch: Launch, attempt: Attempt) -> Process:
     if not _began_here(launch, attempt):
-        detail = f"It was launched on {attempt.host}, but another machine, {host_name()}, now answers."
-        return Process(attempt.number, "unknown", detail=printable(detail))
+        return _elsewhere(attempt)
     if attempt.state != "exited" and is_alive(launch, attempt) is False:
         if latest(launch) != attempt:  # it recorded its end just now
             return process(launch)
-        detail = "It left no exit code. The machine restarted, its disk was full, or its runner was killed."
+        detail = (
+            "It left no exit code. The machine restarted, its disk was full, "
+            "its folder was moved or put back, or its runner was killed."
+        )
         return Process(attempt.number, "exited", detail=detail)
     known = Process(
         attempt.number, attempt.state, attempt.exit_code, attempt.detail and printable(attempt.detail)

@@ -17,7 +17,7 @@ def require(spool: Spool) -> None:
         raise Refusal(
             "no-spool",
             f"This node has no spool for {spool.agent} at {spool.path}.",
-            "If the folder was moved, put it back; otherwise stop the agent.",
+            f"Unless that folder was moved by mistake, run `runbus agent stop {spool.agent}`.",
         )
 
 

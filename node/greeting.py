@@ -6,22 +6,28 @@ from contextlib import suppress
 
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
-from ..rules.wire import Hello, Mark, Recall
+from ..rules.wire import Hello, Recall, Recalled, Runner
 from .bell import ring
 from .disk import entries, exists, publish, read, remove
 from .fence import CHALLENGE, Fence
 from .layout import Launch, Spool, staging_root
 from .marks import Marker, marks_in
+from .process_table import listing
 
 # How long a helper whose connection is half open holds up the next start of its controller.
 _CHALLENGE_SECONDS = 5
 _LOOKS_A_SECOND = 20
 
 
-def recall(node_dir: str, op: Recall) -> list[Mark]:
+def recall(node_dir: str, op: Recall) -> Recalled:
     home = _home(node_dir, op.hub, op.node)
     _refuse_a_copy(home, op.node)
-    return marks_in(home)
+    runners = [
+        Runner(runs[0].agent, runs[1], entry.pid)
+        for entry in listing()
+        if (runs := entry.runs()) and runs[0].home == home
+    ]
+    return Recalled(marks_in(home), runners)
 
 
 def take_over(node_dir: str, op: Hello) -> tuple[Fence, Marker]:
@@ -64,7 +70,8 @@ def _refuse_a_copy(home: str, node: str) -> None:
         raise Refusal(
             "diverged",
             f"Its folder is a copy of {origin}, which its agents belong to. This hub leaves them alone.",
-            f"Use the original state. If that is given up, move it away and run `runbus node login {node}`.",
+            "Use the original state. To give the original up, rename the original state folder, "
+            f"run `runbus node login {node}`, and stop those agents from this hub.",
         )
 
 

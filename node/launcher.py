@@ -58,6 +58,8 @@ class Launcher:
     def stop(self, op: Stop) -> Process:
         launch = self._launch(op.record.agent)
         with self._lock(launch):
+            if op.origin and (forgotten := attempts.forgotten(launch, op.origin)):
+                _refuse_elsewhere(forgotten)
             self._make(launch, op.record)
             _refuse_elsewhere(attempts.process(launch))
             with suppress(OSError):  # a full disk must not keep the agent running

@@ -1,15 +1,19 @@
 """The processes on this machine."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from .disk import read
-from .layout import Launch
+from .layout import Launch, Spool
 
 _COMMAND_BYTES = 16 * 1024
+_RUNNER = re.compile(
+    r"""from runbus\.node\.runner import main; sys\.exit\(main\(\*\((['"])([ -~]*)\1, ([0-9]{1,9})\)\)\)"""
+)
 
 
 class Entry(NamedTuple):
@@ -21,12 +25,22 @@ class Entry(NamedTuple):
     started: str
     command: str
 
-    def is_runner_of(self, launch: Launch) -> bool:
-        """Read off its command line, which the tmux server that started it ends with too."""
-        before, call, _ = self.command.partition(
-            f"from runbus.node.runner import main; sys.exit(main(*({launch.spool.path!a}, "
-        )
-        return bool(call) and self.pid == self.group and " start-server ; " not in before
+    def runs(self) -> Optional[tuple[Spool, int]]:
+        """A runner's spool, where that was at its start, and its attempt. None for any other process.
+
+        Read off its command line, which the tmux server that started it ends with too.
+        """
+        call = _RUNNER.search(self.command)
+        if not call or self.pid != self.group or " start-server ; " in self.command[: call.start()]:
+            return None
+        return Spool(call[2].encode().decode("unicode_escape")), int(call[3])
+
+    def is_runner_of(self, launch: Launch, pid: Optional[int] = None) -> bool:
+        """The process with the `pid` that the launch recorded counts even if the node's folder has moved."""
+        if not (runs := self.runs()):
+            return False
+        began, now = runs[0].path, launch.spool.path
+        return began == now or (self.pid == pid and began.split("/")[-4:] == now.split("/")[-4:])
 
     def variables(self) -> list[str]:
         """Its environment, as NAME=VALUE. Empty if that cannot be read."""
@@ -45,8 +59,10 @@ class Entry(NamedTuple):
         return {descriptor: name for descriptor, name in held.items() if name.startswith("pipe:")}
 
 
-def listing() -> list[Entry]:
-    return list(_from_proc() if os.uname().sysname == "Linux" else _from_ps())
+def listing(pid: Optional[int] = None) -> list[Entry]:
+    """All of them, or only the one with this pid."""
+    table = _from_proc(pid) if os.uname().sysname == "Linux" else _from_ps()
+    return [entry for entry in table if pid in (None, entry.pid)]
 
 
 def with_descendants(table: list[Entry], roots: set[Entry]) -> set[Entry]:
@@ -58,8 +74,8 @@ def with_descendants(table: list[Entry], roots: set[Entry]) -> set[Entry]:
     return found
 
 
-def _from_proc() -> Iterator[Entry]:
-    for pid in filter(str.isdecimal, os.listdir("/proc")):
+def _from_proc(only: Optional[int]) -> Iterator[Entry]:
+    for pid in [only] if only else filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError):
             fields = read(f"/proc/{pid}/stat").rpartition(b")")[2].decode().split()
             if fields and fields[0] not in "ZX":

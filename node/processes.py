@@ -65,8 +65,10 @@ def _family(launch: Launch, attempt: Optional[Attempt], known: set[Entry]) -> tu
     runners = {entry for entry in table if entry.pid == alive or entry.is_runner_of(launch)}
     followed = {(entry.pid, entry.started) for entry in known}
     certain = with_descendants(table, runners | {e for e in table if (e.pid, e.started) in followed})
-    groups, mark = {runner.pid for runner in runners}, f"{MARK}={launch.path}"
-    strays = {e for e in set(table) - certain if e.group in groups or mark in e.variables()}
+    groups = {runner.pid for runner in runners}
+    as_begun = (Launch(runs[0]) for runner in runners if (runs := runner.runs()))  # its folder may have moved
+    marks = {f"{MARK}={each.path}" for each in (launch, *as_begun)}
+    strays = {e for e in set(table) - certain if e.group in groups or marks.intersection(e.variables())}
     shared = with_descendants(table, _shared(table, strays))
     return certain | (with_descendants(table, strays) - shared), runners
 

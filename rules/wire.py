@@ -41,8 +41,25 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Recall(Op[list[Mark]]):
-    """Before `Hello`: the node's mark. A new node has none, and a folder copied over another has several."""
+class Runner:
+    """A live runner. `pid` also names its process group."""
+
+    agent: str
+    attempt: int
+    pid: int
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """A new node has no mark, and a folder copied over another has several."""
+
+    marks: list[Mark]
+    runners: list[Runner]
+
+
+@dataclass(frozen=True)
+class Recall(Op[Recalled]):
+    """Before `Hello`: the node's mark, and the runners that were started from its folder."""
 
     hub: str
     node: str
@@ -132,7 +149,8 @@ class Process:
 
     With an adapter, it is `starting` until the runtime can take a message, and `suspended` once the
     runtime's session has changed. `inbox_only` means that the runtime lacks what the adapter needs.
-    `detail` tells the operator why, or what a start waits for.
+    `detail` tells the operator why, or what a start waits for. `origin` says where the attempt began,
+    in words that only the node reads.
     """
 
     attempt: int
@@ -141,6 +159,7 @@ class Process:
     detail: Optional[str] = None
     presence: Optional[Literal["idle", "busy", "approval"]] = None
     inbox_only: bool = False
+    origin: Optional[str] = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -162,9 +181,11 @@ class Stop(Op[Process]):
     """End the processes, forget the environment values and seal the spool. Safe to repeat.
 
     Nothing starts afterwards. A spool that was never made is made, sealed and empty.
+    `origin` is the last that the node reported, in case its folder has since been lost.
     """
 
     record: LaunchRecord
+    origin: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..rules.requests import NewLaunch, ResumeAgent
 from ..rules.roster import AgentRecord, Grant
 from ..rules.runtimes import adapter_for
 from ..rules.states import FINAL
-from ..rules.wire import LaunchRecord, Process, Resolved
+from ..rules.wire import LaunchRecord, Process, Resolved, Runner, Stop
 from . import audit, hub, identities, keys, members, nodes, rejections, runs, topics
 from .models import Launch, Member, Run
 from .sql import Row, Session, Statement, Transaction, slot, slots, timestamp
@@ -31,7 +31,7 @@ _UNARCHIVED = Statement(_WITH_STATE.where(Launch.node == slot("node")))
 _ADD = Statement(
     Launch.insert(**slots("name", "run", "node", "instance", "record", "granted_by", "credential", "expires"))
 )
-_OBSERVE = Statement(Launch.update(**slots("started", "exit_code")).where(_THIS))
+_OBSERVE = Statement(Launch.update(**slots("started", "exit_code", "origin")).where(_THIS))
 _RETRY = Statement(Launch.update(attempt=Launch.attempt + 1, exit_code=None, **slots("record")).where(_THIS))
 _REGRANT = Statement(Launch.update(**slots("granted_by", "credential", "expires")).where(_THIS))
 _REJECT_WAITING = Statement(Launch.update(reject_waiting=1, waiting=None).where(_THIS))
@@ -55,6 +55,17 @@ def on_node(db: Session, node: str) -> list[Row]:
 
 def unarchived_on(db: Session, node: str) -> list[Row]:
     return db.rows(_UNARCHIVED, node=node)
+
+
+def has_begun(db: Session, runner: Runner) -> bool:
+    """Whether this hub asked for that attempt. Of an archived agent, only the name is left."""
+    launch = db.row(_FIND, name=runner.agent)
+    return runner.attempt <= launch["attempt"] if launch else bool(identities.find(db, runner.agent))
+
+
+def stop_of(row: Row) -> Stop:
+    """Where it began no longer matters once its exit code is known."""
+    return Stop(record_of(row), row["origin"] if row["exit_code"] is None else None)
 
 
 def record_of(row: Row) -> LaunchRecord:
@@ -210,7 +221,8 @@ def observe(tx: Transaction, name: str, process: Process) -> None:
         return
     if abs(process.exit_code or 0) >= 2**31:
         raise Refusal("bad-node", "The exit code that the node reports does not fit.", "Run `runbus doctor`.")
-    tx.change(_OBSERVE, name=name, started=process.attempt, exit_code=process.exit_code)
+    origin = process.origin[:1000] if process.origin else launch["origin"]
+    tx.change(_OBSERVE, name=name, started=process.attempt, exit_code=process.exit_code, origin=origin)
     detail = process.detail and process.detail[:1000]
     if launch["state"] == "exited":
         members.explain(tx, launch["run"], name, detail)

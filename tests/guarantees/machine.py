@@ -52,6 +52,7 @@ class Disk:
             "runbus.node.launcher.python_command": lambda *arguments: arguments,
             "runbus.node.launcher._detach": self._start_process,
             "runbus.node.launcher.end_all": end_process,
+            "runbus.node.greeting.listing": list,
             "runbus.node.attempts.is_alive": lambda launch, attempt: True,
         }
 

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -83,3 +85,41 @@ def test_an_agent_known_by_another_hosts_name_alone_is_unknown(node):
     record_by_name_alone(node)
     power_off(node)
     assert host(node, "login2", "b", "other").exchange().process.state == "unknown"
+
+
+def test_another_machine_cannot_stop_an_agent_whose_folder_was_deleted(node):
+    record, pid = start(node, first := host(node, "login1"))
+    stop = Stop(record, first.exchange().process.origin)
+    first.close()
+    shutil.rmtree(node.folder)
+    with pytest.raises(Refusal, match="login1"):
+        host(node, "login2", "b", "other").call(stop)
+    host(node, "login1").call(stop)
+    assert not is_running(pid)
+
+
+def test_an_agent_outlives_a_copy_of_its_folder_being_put_back(node, helper, headless):
+    record = node.record("sleep", "600", headless=headless)
+    helper.call(Start(record, 1))
+    helper.close()
+    subprocess.run(["cp", "-a", node.folder.rename(node.home / "earlier"), node.folder], check=True)
+    helper = node.connect()
+    assert helper.exchange().process.state == "ready"
+    with pytest.raises(Refusal, match="still be running"):
+        helper.call(Start(record, 2))
+
+
+@pytest.mark.parametrize("move", ["mv", "cp -a"])
+def test_an_agent_and_its_daemon_are_ended_from_a_folder_that_has_moved(node, helper, headless, move):
+    script = "(setsid sh -c 'echo $$ >daemon; exec sleep 600' &); echo $$ >main; exec sleep 600"
+    record = node.record("sh", "-c", script, headless=headless)
+    helper.call(Start(record, 1))
+    pids = [int(written(node.home / name)) for name in ("daemon", "main")]
+    helper.close()
+    old, node.folder = node.folder, node.home / "moved"
+    subprocess.run([*move.split(), old, node.folder], check=True)
+    shutil.rmtree(old, ignore_errors=True)
+    helper = node.connect()
+    assert helper.exchange().process.state == "ready"
+    helper.call(Stop(record))
+    assert not any(map(is_running, pids))
