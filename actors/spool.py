@@ -29,7 +29,6 @@ from ..rules.wire import (
     Refill,
     Request,
     Start,
-    Stop,
     Verdict,
 )
 from ..store import exchanges, launches, members, refills, topics
@@ -122,8 +121,14 @@ class Spool:
         if not self._troubled:
             logger.warning("The spool of {} is in trouble: {!r}", self.agent, refusal.message)
         self._troubled = True
+
+        def show(tx: Transaction) -> None:
+            if refusal.code == "no-spool":  # nothing more is heard of its processes
+                members.move(tx, self._run, self.agent, "unknown")
+            members.explain(tx, self._run, self.agent, refusal.message)
+
         with suppress(Refusal):
-            await self._around.write(lambda tx: members.explain(tx, self._run, self.agent, refusal.message))
+            await self._around.write(show)
 
     async def _round(self, link: Link) -> None:
         """Exchange until neither side has anything left to say."""
@@ -211,7 +216,7 @@ class Spool:
 
     async def _seal(self, link: Link, launch: Row, clock: int) -> None:
         await self._errands.run(link.call(Advance(clock), DEADLINE))
-        process = await self._errands.run(link.call(Stop(launches.record_of(launch)), DEADLINE))
+        process = await self._errands.run(link.call(launches.stop_of(launch), DEADLINE))
         await self._around.write(lambda tx: launches.observe(tx, self.agent, process))
         self._sealed = True
 
@@ -295,8 +300,9 @@ class Spool:
         recovered, self._troubled = self._troubled, False
         drained = not reply.outbox
         may_finish = self._sealed and drained and not (waiting or reply.receipts or reply.more)
-        known = (launch["state"], launch["detail"], launch["presence"])
-        changed = launch["state"] != "stopping" and (process.state, process.detail, process.presence) != known
+        known = (launch["state"], launch["detail"], launch["presence"], launch["origin"])
+        heard = (process.state, process.detail, process.presence, process.origin or launch["origin"])
+        changed = launch["state"] != "stopping" and heard != known
 
         def settle(tx: Transaction) -> None:
             exchanges.settle(tx, run, agent, offer, reply.holds, reply.receipts)

@@ -7,6 +7,8 @@ from sqlite3 import connect
 
 import pytest
 
+from runbus.node.layout import Launch, Spool
+from runbus.node.process_table import listing
 from support.hub import Hub, note, refused
 from support.waiting import until
 
@@ -129,6 +131,9 @@ def test_a_database_that_is_behind_the_node_local_works_again_once_that_folder_i
 
     folder = agent.spool.parents[2]
     assert f"move local/{folder.name} out" in hub.node("local").detail
+    for process in agent.processes():
+        process.kill()
+    until(lambda: not any(entry.is_runner_of(Launch(Spool(str(agent.spool)))) for entry in listing()))
     folder.rename(hub.folder / "given up")
     assert hub.runbus("node", "login", "local", "--json").ok["state"] == "connected"
     deliver(hub, run, hub.puppet(run), "afresh", read=True)
