@@ -19,7 +19,7 @@ from .asking import has_terminal
 from .command import Command, examples, from_agents, in_run, maybe_in_run, with_key
 from .direct import offer_wake, send_direct
 from .message_view import Labels, list_messages, show_message
-from .output import Format, Paint, hint, say, show, wants_json
+from .output import Format, Paint, Unwritable, hint, say, show, wants_json
 from .words import state
 
 _NO_MAIL = "No unread mail. `runbus log --run RUN` shows all of a run's messages."
@@ -92,6 +92,8 @@ def read(id: str | None, run: str | None, everything: bool) -> None:
     """Show a message, or all unread mail, and mark your copy as read."""
     if everything == (id is not None):
         raise click.UsageError("Give either a message's ID or --all.")
+    if not sys.__stdout__:
+        raise Unwritable("It is closed")
     client = Client()
     run = None if run is None else client.run(run).id
     found = client.inbox(run) if id is None else [client.peek(id, run)]

@@ -111,7 +111,7 @@ def _scalar(kind: Any, strict: bool) -> Loader:
     def load_scalar(value: Any, path: str) -> Any:
         _expect(kind, value, path)
         if strict and kind is str:
-            check_text(value, path)
+            check_text(value, path or "The value")
         return value
 
     return load_scalar

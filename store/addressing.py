@@ -99,6 +99,8 @@ class Addressing:
         if member := self._roster.get(written):
             if member["state"] not in RECEIVING:
                 cause = f"{members.known_as(member)} {being(member['state'])}, and takes no more mail."
+                if (holder := self._roster.get(member["label"])) and holder["state"] in RECEIVING:
+                    cause += f" Its label now means {holder['name']}."
                 raise Refusal("recipient-gone", cause, "Nothing was sent; leave them out.")
             return member["name"]
         operators = [OWNER] if written == OWNER else credentials.recipients(self._db)

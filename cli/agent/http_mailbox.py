@@ -86,7 +86,12 @@ class HttpMailbox:
         except Refusal as refusal:
             if refusal.code != "unknown-message":
                 raise
-        return self.read(message)  # only its refusal tells withdrawn mail from missing mail
+        try:
+            return self.read(message)  # only its refusal tells withdrawn mail from missing mail
+        except Refusal as refusal:
+            if refusal.code != "unknown-message" or not (run := self.whoami().run):
+                raise
+            raise Refusal(refusal.code, refusal.message, f"You see only mail in the run {run}.") from None
 
     def read(self, message: str) -> Message:
         return self.client.read(message)
@@ -99,6 +104,9 @@ class HttpMailbox:
     def rejects(self) -> list[Rejection]:
         """With no outbox, each refusal goes straight to the sender."""
         return []
+
+    def is_cut_off(self) -> bool:
+        return False
 
     def untold(self) -> Optional[Output]:
         return None

@@ -36,14 +36,17 @@ from .mailbox import is_passing
 
 
 def join(caller: Caller, purpose: Optional[str], **flags: Optional[str]) -> verbs.Output:
+    before = None if caller.spool else load_identity(caller.file(flags["label"])).run
     if caller.spool:
         mailbox = caller.mailbox()
+        verbs.check_place(mailbox.whoami(), flags["run"], flags["label"])
         if purpose is not None:
             verbs.profile(mailbox, purpose=purpose)
     else:
         mailbox = mailbox_of(enrol(caller, purpose=purpose, **flags))
     me = mailbox.whoami()
-    return verbs.Output(me, verbs.welcome(mailbox, me))
+    behind = printable(f"\n\nYour earlier mail stays behind in the run {before}.")
+    return verbs.Output(me, verbs.welcome(mailbox, me) + behind * (before not in (None, me.run)))
 
 
 def enrol(

@@ -16,12 +16,17 @@ if TYPE_CHECKING:
 # Names or labels, as `split_names` takes them.
 Senders = Union[str, Sequence[str], None]
 
+CUT_OFF = "The link to the controller is down, so no new mail can arrive until it is back."
+
 
 class Output(NamedTuple):
     """What a verb gives a program, and what it gives a model.
 
     `shown` marks it as seen, so it is called only if the output reaches the agent. `aside` is the part of
     the text that the document has no place for. `status` is the command's exit status.
+
+    With `lost`, it holds mail, which a cancel could still withdraw. Then `shown` is called before the content
+    goes out, and `lost` if that fails.
     """
 
     document: object
@@ -29,6 +34,7 @@ class Output(NamedTuple):
     shown: Optional[Callable[[], object]] = None
     aside: str = ""
     status: int = 0
+    lost: Optional[Callable[[], object]] = None
 
 
 class Rejected(Refusal):
@@ -88,6 +94,10 @@ class Mailbox(Protocol):
 
     def rejects(self) -> list[Rejection]: ...
 
+    def is_cut_off(self) -> bool:
+        """Whether it still answers although no new mail can arrive."""
+        ...
+
     def untold(self) -> Optional[Output]:
         """The news of refused sends that the agent has yet to see."""
         ...
@@ -98,9 +108,10 @@ def is_passing(refusal: Refusal) -> bool:
     return isinstance(refusal, Unreachable) or refusal.code in ("unavailable", "overloaded", "storage")
 
 
-def timed_out(senders: list[str], timeout: Optional[float]) -> Refusal:
+def timed_out(senders: list[str], timeout: Optional[float], cut_off: bool = False) -> Refusal:
     source = f" from {' or '.join(senders)}" if senders else ""
-    return Refusal("timeout", f"No mail{source} came within {timeout:g} s.", "Wait again if you expect some.")
+    remedy = f"{CUT_OFF} " * cut_off + "Wait again if you expect some."
+    return Refusal("timeout", f"No mail{source} came within {timeout:g} s.", remedy)
 
 
 def all_gone(senders: list[str], departure: Callable[[str], Optional["Agent"]]) -> list["Agent"]:

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -203,6 +204,7 @@ _VERBS = {
         },
     ),
 }
+_QUOTING = "Put a text in quotes, and after `--` if it begins with a dash. "
 _PAGED = ("agents", "inbox", "wait", "read", "thread", "search", "receipts", "rejects")
 
 # With no width given, argparse imports shutil and all its compression libraries.
@@ -229,11 +231,16 @@ class _Once(argparse.Action):
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise Refusal("usage", f"{message[:1].upper()}{message[1:]}.", f"See `{self.prog} --help`.")
+        advice = _QUOTING * message.startswith("unrecognized arguments")
+        raise Refusal("usage", f"{message[:1].upper()}{message[1:]}.", f"{advice}See `{self.prog} --help`.")
 
 
 def main() -> int:
     gc.freeze()  # or the collections at exit spend milliseconds on what the imports made
+    if not sys.stdout:  # it is closed, so the next file or socket would take its number, and the output
+        reading, writing = os.pipe()
+        os.close(reading)
+        os.dup2(writing, 1)
     words = sys.argv[1:]
     as_json = "--json" in words[: words.index("--") if "--" in words else None]
     try:
@@ -258,27 +265,34 @@ def _status(refusal: Refusal) -> int:
 
 
 def _show(output: verbs.Output, as_json: bool) -> int:
-    """Prints it, and only then marks it as seen."""
+    """Prints it, and marks it as seen only if that is possible."""
     data = (encode(output.document) if as_json else output.text.encode()) + b"\n"
     if as_json and output.aside:
         _complain(output.aside)
     if output.shown is None:
         _print(data)
         return output.status
-    # An object's brace is held back, so that a failure to mark can still become its `error`.
-    ending = b"}\n" if as_json and data.endswith(b"}\n") else b""
-    if not _print(data.removesuffix(ending), "Nothing was marked read."):
+    # Mail is marked after its heading and before its content, so a read that loses to a cancel shows none.
+    end = len(data) if not output.lost else 1 if as_json else data.index(b"\n") + 1
+    if not _print(data[:end], "Nothing was marked read."):
         _complain("Nobody reads its output. Nothing was marked read.")
         return 1
     try:
         output.shown()
     except Refusal as refusal:
-        outcome = "Disregard what was shown." if refusal.code == "cancelled" else "It may stay unread."
-        failure = Refusal(refusal.code, outcome, refusal.message)
-        _print(b"," + encode(failure.document())[1:] + b"\n") if ending else _complain(failure.message)
+        if output.lost and isinstance(refusal, Unreachable):  # the hub may have marked it
+            output.lost()
+        if output.lost:
+            _print(encode(refusal.document())[1:] + b"\n" if as_json else b"</runbus>\n")
+        _complain(refusal.message)
         return _status(refusal)
-    _print(ending)
-    return output.status
+    printed = False
+    try:
+        printed = _print(data[end:], "Read it again.")
+    finally:
+        if output.lost and not printed:
+            output.lost()
+    return output.status if printed else 1
 
 
 def _run(verb: _Verb, caller: Caller, arguments: dict[str, Any]) -> Optional[verbs.Output]:

@@ -14,6 +14,7 @@ from typing import Any, Optional
 
 from ...node.adapters import first_prompt, subagents
 from ...rules.refusal import Refusal
+from . import unshown
 from .caller import Caller
 from .verbs import BRIEFING, Output, introduction
 
@@ -103,6 +104,7 @@ def _gather(caller: Caller, hook: dict[str, Any], lines: list[Output]) -> None:
         if event == subagents.EVENT:
             return
         count = len(mailbox.inbox()) if caller.spool else mailbox.client.unread()
+        count += len(unshown.messages(mailbox))
         if count:
             amount = "1 unread message" if count == 1 else f"{count:d} unread messages"
             by_shell = f"`{program} inbox{chosen}`, or " if program else ""

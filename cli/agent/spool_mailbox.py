@@ -17,7 +17,7 @@ from ...rules.names import no_such_message, split_id, withdrawn
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
 from .late_refusals import LateRefusals
-from .mailbox import Output, Posted, Rejected, Senders, all_gone, gone, is_passing, never, timed_out
+from .mailbox import CUT_OFF, Output, Posted, Rejected, Senders, all_gone, gone, is_passing, never, timed_out
 from .spool_channel import Abandoned, SpoolChannel
 from .spool_errors import explained
 
@@ -30,6 +30,7 @@ T = TypeVar("T")
 MAX_OUTBOX_ITEMS = 4_096
 _VERDICT_SECONDS = 10
 _HOLDER_SECONDS = 5
+_ARRIVAL_SECONDS = 5
 _RETRY_SECONDS = 2
 # Most replies come sooner than this, and then the hub is never asked whether the sender is gone.
 _QUICK_REPLY_SECONDS = 0.25
@@ -104,7 +105,7 @@ class SpoolMailbox:
                 if departed and not done():
                     raise gone(departed)
             if not _pause_until(done, pause, deadline):
-                raise timed_out(senders, timeout)
+                raise timed_out(senders, timeout, self.is_cut_off())
         return found
 
     def peek(self, message: str) -> Message:
@@ -116,7 +117,8 @@ class SpoolMailbox:
                     return _load(Message, found[1])
         if message.rpartition("-")[0] == self._spool.agent:
             return self.client.peek(message)
-        raise no_such_message(message)
+        self._await_arrival(message)
+        return self.peek(message)
 
     def read(self, message: str) -> Message:
         """It is loaded first, so mail that cannot be loaded stays unread."""
@@ -145,8 +147,31 @@ class SpoolMailbox:
             found = [_load(Rejection, f"{self._spool.rejected}/{name}") for name in names]
         return sorted(found, key=lambda rejection: rejection.ts)
 
+    def is_cut_off(self) -> bool:
+        return not ring_helper(self._spool, news=False)
+
     def untold(self) -> Optional[Output]:
         return self._refusals.untold()
+
+    def _await_arrival(self, message: str) -> None:
+        """Returns once the spool has it. The hub may have admitted it a moment ago."""
+        from ...client.mail import MailClient
+
+        arrived, last = partial(self._spool.find, message), time.monotonic() + _ARRIVAL_SECONDS
+        client = MailClient(SpoolChannel(self._spool, lambda: 0 if arrived() else last - time.monotonic()))
+        coming = False
+        with suppress(Abandoned, Refusal):
+            coming = client.peek(message).delivery is not None
+        with explained(self._spool):
+            if coming:
+                with listening(self._spool) as pause:
+                    _pause_until(arrived, pause, last)
+            if arrived():
+                return
+        if coming:
+            raise Refusal("unknown-message", f"{message} has not reached your node yet.", "Wait for it.")
+        missing = no_such_message(message)
+        raise Refusal(missing.code, missing.message, CUT_OFF * self.is_cut_off())
 
     def _unread_from(self, senders: list[str], holders: dict[str, str]) -> list[Message]:
         """`holders` remembers, for each agent whose mail bears one of these labels, who holds that now."""

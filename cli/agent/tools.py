@@ -49,9 +49,7 @@ def _join(seat: Seat, run: Optional[str] = None, label: Optional[str] = None, **
         seat.enrol(run, label)
     mailbox = seat.mailbox()
     me = mailbox.whoami()
-    if run not in (None, me.run, me.run_id) or label not in (None, me.label):
-        cause = f"{verbs.introduction(me.name, me.label, me.run)} You cannot change that here."
-        raise Refusal("forbidden", cause, "Leave out `run` and `label`, or ask an operator.")
+    verbs.check_place(me, run, label)
     if profile:
         verbs.profile(mailbox, **profile)
     return verbs.welcome(mailbox, me)
@@ -257,6 +255,8 @@ def _answer(tool: Tool, seat: Seat, arguments: dict[str, Any]) -> str:
         return output
     if output.shown and not seat.cancelled():
         output.shown()
+        if output.lost and seat.cancelled():
+            output.lost()
     return output.text
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Optional
 
-from ...rules.draft import HOST, Draft, Mode, reply_draft, report_draft
+from ...rules.draft import HOST, Draft, Mode, answered, reply_draft, report_draft, split_names
 from ...rules.mail import Message, Receipt, Rejection, Sent
-from ...rules.names import known_as
+from ...rules.names import known_as, split_id
 from ...rules.refusal import Refusal
 from ...rules.states import MEANINGS
 from ...rules.wrapper import (
@@ -24,7 +24,8 @@ from ...rules.wrapper import (
     wrap_in_parts,
     wrap_list,
 )
-from .mailbox import Mailbox, Output, Posted, Senders, never
+from . import unshown
+from .mailbox import CUT_OFF, Mailbox, Output, Posted, Senders, never
 from .pages import PART_BYTES, page_of
 
 if TYPE_CHECKING:
@@ -50,6 +51,13 @@ def whoami(mailbox: Mailbox) -> Output:
 def introduction(name: str, label: Optional[str], run: Optional[str]) -> str:
     where = f" in the run {run}." if run else ", in no run. Enter one with `runbus-agent join`."
     return printable(f"You are {name} ({label}){where}" if label else f"You are {name}{where}")
+
+
+def check_place(me: "Whoami", run: Optional[str], label: Optional[str]) -> None:
+    """Refuses a join that asks for another run or label, where neither can change."""
+    if run not in (None, me.run, me.run_id) or label not in (None, me.label):
+        cause = f"{introduction(me.name, me.label, me.run)} You cannot change that here."
+        raise Refusal("forbidden", cause, "Leave out `run` and `label`, or ask an operator.")
 
 
 def prompt(client: "MailClient") -> Output:
@@ -83,7 +91,10 @@ def agents(mailbox: Mailbox, words: Optional[str] = None, page: Optional[int] = 
 
 def inbox(mailbox: Mailbox, page: Optional[int] = 1, how: str = _READ_COMMAND) -> Output:
     """`how` says how to read the message with a given id."""
-    return _after(mailbox.untold(), _unread(mailbox.inbox(), page, how))
+    output = _after(mailbox.untold(), _unread(unshown.among(mailbox, mailbox.inbox()), page, how))
+    if not mailbox.is_cut_off():
+        return output
+    return output._replace(text=f"{output.text}\n{CUT_OFF}", aside=f"{output.aside}\n{CUT_OFF}".lstrip())
 
 
 def wait(
@@ -95,7 +106,11 @@ def wait(
     stop: Callable[[], bool] = never,
 ) -> Output:
     """A refused send ends it too, since the answer to that will never come."""
-    began, left = time.monotonic(), timeout
+    began, left, senders = time.monotonic(), timeout, set(split_names(sender))
+    if owed := [
+        each for each in unshown.messages(mailbox) if not senders or senders & {each.agent, each.label}
+    ]:
+        return _after(mailbox.untold(), _unread(owed, page, how))
     while not (found := mailbox.wait(sender, left, lambda: stop() or bool(mailbox.untold()))) and not stop():
         time.sleep(_SENDERS_TURN_SECONDS)  # a send that still awaits this verdict reports it itself
         if refused := mailbox.untold():
@@ -105,12 +120,26 @@ def wait(
 
 
 def read(mailbox: Mailbox, message: str, page: Optional[int] = 1, thread: bool = False) -> Output:
-    """It is marked read once its end has been shown."""
+    """It is marked read before any of it is shown, and stays listed until its end has been."""
     found = mailbox.peek(message)
     parts = wrap_in_parts(found, PART_BYTES)
     shown = page_of(parts + _others(mailbox.client.thread(message) if thread else [], found.id), page)
-    mark = (lambda: mailbox.read(message)) if parts[-1] in shown.blocks else None
-    return Output(_whole(found), shown.text(), mark)
+    if not any(part in shown.blocks for part in parts):
+        return Output(_whole(found), shown.text())
+
+    def lost() -> None:
+        if found.delivery is not None:
+            unshown.remember(mailbox, found.id)
+
+    def mark() -> None:
+        has_end = parts[-1] in shown.blocks
+        if not has_end and any(each.id == found.id for each in mailbox.inbox()):
+            lost()
+        mailbox.read(message)
+        if has_end:
+            unshown.forget(mailbox, found.id)
+
+    return Output(_whole(found), shown.text(), mark, lost=lost)
 
 
 def thread(mailbox: Mailbox, message: str, page: Optional[int] = 1) -> Output:
@@ -131,7 +160,9 @@ def search(mailbox: Mailbox, words: str, limit: int = 20, page: Optional[int] = 
     if len(found) == limit:
         text += f"\nThese are the newest {limit}. Add a word to see fewer."
     document = [{**_summary(each), "body": each.body, "excerpt": it} for each, it in zip(found, excerpts)]
-    return Output(document, text if found else "None of your mail holds all of these words.")
+    if not found:
+        text = printable(f"None of your mail in the run {mailbox.whoami().run} holds all of these words.")
+    return Output(document, text)
 
 
 def send(mailbox: Mailbox, draft: Draft, key: Optional[str] = None) -> Output:
@@ -142,6 +173,8 @@ def send(mailbox: Mailbox, draft: Draft, key: Optional[str] = None) -> Output:
 
 def posted(mailbox: Mailbox, draft: Draft, result: Posted) -> Output:
     key, sent, waiting = result
+    if (original := answered(draft)) and split_id(original):
+        unshown.forget(mailbox, original)
     if sent:
         labels = _written_labels(mailbox, draft, sent)
         copies = "; ".join(

@@ -3,13 +3,16 @@
 import json
 import os
 import re
+import resource
 import subprocess
 
 import pytest
 
 from runbus.rules.draft import Draft
+from runbus.rules.joining import NewInvite
 from support.hub import note
 from support.joined import TOOL, invited, launched, node  # noqa: F401
+from support.output import stalled
 from support.waiting import until
 
 MOST_BYTES = 30_000  # Claude Code cuts a command's output here
@@ -51,8 +54,77 @@ def test_mail_that_could_not_be_output_stays_unread(me, shared, room):
 
         assert status(closed, "read", sent) == status(full, "read", sent, "--json") == 1
         status(closed, "mcp")
+    for words, expected in ((f"read {sent}", 1), ("mcp", 0)):
+        command = ["sh", "-c", f"{TOOL} {words} >&-"]
+        assert (
+            subprocess.run(command, env=me.env, cwd=me.workspace, input=line.encode()).returncode == expected
+        )
     assert unread(me) == [sent]
     assert me.text("read", sent).status == 0 and unread(me) == []
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_a_read_that_loses_to_a_cancel_shows_no_content(me, shared, room, form):
+    sent = shared.client.send(note("secret", "me"), room)
+    me("wait")
+
+    def cancel():
+        shared.client.cancel(sent.deliveries[0].id)
+        shared.reaches(room, sent, "cancelled")
+
+    status, out = stalled([TOOL, "read", sent.id, *form], cancel, env=me.env, cwd=me.workspace)
+    assert status == 1 and "secret" not in out
+    if form:
+        assert json.loads(out)["error"]["code"] == "cancelled"
+    else:
+        assert out.count("<runbus") == out.count("</runbus>") == 1
+
+
+def test_mail_whose_output_broke_off_is_listed_until_it_is_read_again(me, shared, room, tmp_path):
+    sent = shared.client.send(note("t" * 7000, "me"), room).id
+    me("wait")
+    with open(tmp_path / "out", "wb") as output:
+        done = subprocess.run(
+            [TOOL, "read", sent],
+            env=me.env,
+            cwd=me.workspace,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)),
+        )
+    assert done.returncode == 1 and sent in (tmp_path / "out").read_text()
+    assert unread(me) == [sent] == [each["id"] for each in me("wait", "--timeout", "30").ok]
+    assert me.text("read", sent).status == 0 and unread(me) == []
+
+
+def test_mail_can_be_read_as_soon_as_the_hub_has_it(me, shared, room):
+    with me.start("mcp") as server:
+        for number in range(8):
+            sent = shared.client.send(note("fresh", "me"), room).id
+            call = {"name": "read", "arguments": {"id": sent}}
+            request = {"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": call}
+            print(json.dumps(request), file=server.stdin, flush=True)
+            assert "fresh" in server.stdout.readline()
+
+
+def test_a_launched_agent_cannot_join_another_run_or_take_another_label(shared, room, tmp_path):
+    me = launched(shared, room, "local", tmp_path, "me")
+    assert me("join", "--run", "other").code == me("join", "--label", "other").code == "forbidden"
+    assert me("join", "--run", room, "--label", "me").ok["name"] == me.name
+
+
+def test_a_refusal_or_an_empty_answer_gives_its_cause(shared, room, tmp_path):
+    me, former = (invited(shared, room, tmp_path, label) for label in ("me", "worker"))
+    asked = former("send", "--to", "me", "t").ok["id"]
+    former("leave")
+    present = invited(shared, room, tmp_path, "worker")
+    assert present.name in me.text("reply", asked, "t").err
+    assert "in quotes" in me.text("send", "--to", "worker", "hello", "there").err
+    assert f"in the run {room}" in me.text("search", "absent").out
+    assert f"in the run {room}" in me.text("read", "nobody-1").err
+    shared.client.create_run(f"{room}-next")
+    invite = shared.client.invite(NewInvite(f"{room}-next")).invite
+    assert f"stays behind in the run {room}." in me.text("join", "--invite", invite, "--cancel-unread").out
 
 
 def test_a_long_thread_comes_in_pages_with_the_requested_turn_first(me, shared, room):
@@ -66,10 +138,11 @@ def test_a_long_thread_comes_in_pages_with_the_requested_turn_first(me, shared, 
     assert "has 4 pages" in me.text("thread", ids[7], "--page", "9").err
 
 
-def test_a_message_that_escapes_make_long_comes_in_parts_and_is_read_with_the_last(me, shared, room):
+def test_a_message_that_escapes_make_long_comes_in_parts_and_is_listed_until_the_last(me, shared, room):
     sent = shared.client.send(note("<" * 8000, "me"), room).id
     me("wait")
     me.text("read", sent)
+    until(lambda: [each.state for each in shared.client.receipts(room)] == ["tool-read"])
     assert unread(me) == [sent]
     content = "".join(each.splitlines()[2] for each in pages(me, "read", sent))
     assert json.loads(content) == {"body": {"text": "<" * 8000}} and unread(me) == []

@@ -108,6 +108,13 @@ def test_a_tool_on_another_host_gets_its_verdict_with_no_bell(node, helper):
     assert "link to the controller is down" in asked[1]["error"]["message"]
 
 
+def test_a_look_with_the_link_down_says_that_no_mail_can_arrive(node, helper):
+    helper.close()
+    assert "link to the controller is down" in said(node, "inbox")
+    for words in (["wait", "--timeout", "0"], ["read", "bob-1"]):
+        assert "link to the controller is down" in node.ask(*words)[1]["error"]["message"]
+
+
 def test_send_returns_the_verdict(node, helper):
     sending = node.tool("send", "--to", "bob", "--type", "question", "why?", "--key", "k", "--json")
     helper.exchange(verdicts=[sent(next_of(helper, "outbox"))])

@@ -66,6 +66,8 @@ def test_mail_that_could_not_be_printed_stays_unread(shared):
             done = subprocess.run(command, env=shared.env, stdout=output, stderr=subprocess.DEVNULL)
             assert done.returncode == (141 if output is closed else 1)
             assert [it.id for it in shared.client.inbox(party.run)] == [sent]
+    done = subprocess.run(["sh", "-c", f"{BIN}/runbus read {sent} --run {party.run} >&-"], env=shared.env)
+    assert done.returncode == 1 and [it.id for it in shared.client.inbox(party.run)] == [sent]
 
 
 def test_several_senders_and_recipients_can_be_repeated_or_listed(shared):

@@ -7,6 +7,7 @@ import pytest
 from federation.stand_in import StandIn
 
 from runbus.rules.requests import NewLaunch
+from runbus.store.sql import timestamp
 from support.hub import note, refused
 from support.party import Party
 from support.waiting import until
@@ -106,6 +107,20 @@ def test_nobody_enters_a_run_during_a_finish_and_a_failed_one_lets_them_in_again
             far.unplug()
             assert finishing.result()[1]["error"]["code"] == "run-busy"
             assert party.join().whoami().run == party.run
+
+
+def test_a_finish_that_a_crash_cut_short_keeps_newcomers_out_for_ten_minutes(hub):
+    party = Party(hub)
+
+    def began(seconds_ago):
+        with hub.database() as db, db:
+            db.execute("UPDATE run SET finishing = ? WHERE name = ?", (timestamp(-seconds_ago), party.run))
+        hub.restart()
+
+    began(480)
+    assert refused(party.join).code == "run-finishing"
+    began(601)
+    assert party.join().whoami().run == party.run
 
 
 def test_revoking_a_token_ends_only_what_was_shown_to_depend_on_it(shared, room):
