@@ -19,7 +19,8 @@ from ..disk import exists, publish, read
 from . import codex_flags
 from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported
 from .codex_flags import toml
-from .codex_probe import HELLO, read_profile, read_settings
+from .codex_permissions import lost_when_remote
+from .codex_probe import HELLO, Settings, read_profile, read_settings
 from .flags import Flags
 from .held_socket import HeldSocket
 from .hooks import NOTICE_EVENTS, hook_group
@@ -79,11 +80,16 @@ class Codex:
 
         if setting.resume:
             codex_flags.resume(flags, setting.resume, usage)
+        local = Flags(flags.command())
         # Without a folder, a remote terminal does not ask whether the workspace is trusted.
         folder = os.path.normpath(os.path.join(record.workspace, flags.take("-C", "--cd") or "."))
         roots = codex_flags.take_roots(flags, folder)
         app_server = [flags.program, "app-server", *codex_flags.for_server(flags, usage), *bus]
-        app_server += [*self._settings(app_server, folder, roots), "--listen", f"unix://{self._socket}"]
+        found, hooks = self._probe(app_server, folder)
+        if lack := lost_when_remote(found, local, local.has_subcommand(usage.arities(), "resume", "fork")):
+            return Plan(local.command(*bus, *hooks, prompt=setting.task), inbox_only=lack)
+        app_server += [*hooks, *codex_flags.writable(found.config, roots, self._env["RUNBUS_SPOOL"])]
+        app_server += ["--listen", f"unix://{self._socket}"]
         added = ("--remote", f"unix://{self._socket}", "--cd", folder)
         command = flags.command(*added, prompt=setting.task)
         return Plan(command, server=app_server, server_ready=self._socket)
@@ -166,11 +172,8 @@ class Codex:
         self._rpc.call("thread/items/list", threadId=thread["id"], limit=1)
         self._checked = thread["id"]
 
-    def _settings(self, app_server: list[str], folder: str, roots: list[str]) -> list[str]:
-        """Our hooks, and the folders that its sandbox lets it write. Both depend on what a probe says.
-
-        Codex runs a hook only if given its hash too, and a list of roots replaces the user's own.
-        """
+    def _probe(self, app_server: list[str], folder: str) -> tuple[Settings, list[str]]:
+        """The user's settings, and the flags for our hooks. Codex runs a hook only if given its hash too."""
         notice = shlex.join([self._setting.tool, "notice", "--format", "codex"])
         hooks = codex_flags.overrides({f"hooks.{each}": [hook_group(each, notice)] for each in NOTICE_EVENTS})
         if any(word.startswith("hooks") for word in app_server):
@@ -183,7 +186,9 @@ class Codex:
         }
         if profile := Flags(self._setting.record.command).value("-p", "--profile"):
             layer = read_profile(profile, app_server, self._setting.folder, self._env)
+            found.layers.append(layer)
+            if not layer:  # without it, the rest does not tell what the terminal would use
+                found.config.clear()
             if codex_flags.roots_in(layer):
                 found.config["sandbox_workspace_write"] = layer["sandbox_workspace_write"]
-        trusted = [*hooks, *codex_flags.overrides({"hooks.state": hashes})] if hashes else []
-        return [*trusted, *codex_flags.writable(found.config, roots, self._env["RUNBUS_SPOOL"])]
+        return found, [*hooks, *codex_flags.overrides({"hooks.state": hashes})] if hashes else []

@@ -59,6 +59,11 @@ def for_server(flags: Flags, usage: Usage) -> list[str]:
     return shared
 
 
+def names_sandbox(flags: Flags) -> bool:
+    """Whether a flag chooses a sandbox mode, which Codex then uses in place of any permission profile."""
+    return bool(flags.values("-s", "--sandbox")) or flags.has(*_PERMISSION_SWITCHES)
+
+
 def _drop_settings(flags: Flags, *starts: str) -> None:
     others = [each for each in flags.values("-c", "--config") if not each.startswith(starts)]
     flags.take("-c", "--config")

@@ -15,10 +15,16 @@ _PROBE_SECONDS = 20
 
 
 class Settings(NamedTuple):
-    """Either is empty if Codex did not tell."""
+    """Each is empty if Codex did not tell.
+
+    `config` is merged from `flags` and the other `layers`. Those include any that do not apply yet, as in a
+    workspace that awaits the user's trust.
+    """
 
     config: dict[str, Any]
     hooks: list[dict[str, Any]]
+    flags: dict[str, Any]
+    layers: list[dict[str, Any]]
 
 
 def read_settings(app_server: list[str], folder: str, env: dict[str, str]) -> Settings:
@@ -26,7 +32,8 @@ def read_settings(app_server: list[str], folder: str, env: dict[str, str]) -> Se
         {"id": 1, "method": "initialize", "params": HELLO},
         {"method": "initialized"},
         {"id": 2, "method": "hooks/list", "params": {"cwds": [folder]}},
-        {"id": 3, "method": "config/read", "params": {"cwd": folder}},
+        {"id": 3, "method": "config/read", "params": {"cwd": folder, "includeLayers": True}},
+        {"id": 4, "method": "configRequirements/read"},
     ]
     results: dict[object, Any] = {}
     with short_lived(app_server, folder, env, _PROBE_SECONDS, subprocess.DEVNULL) as probe:
@@ -35,13 +42,20 @@ def read_settings(app_server: list[str], folder: str, env: dict[str, str]) -> Se
             probe.stdin.write(b"".join(encode(each) + b"\n" for each in requests))
             for reply in map(json.loads, probe.stdout):
                 results[reply.get("id")] = reply.get("result")
-                if 2 in results and 3 in results:
+                if results.keys() >= {2, 3, 4}:
                     break
-    found = Settings({}, [])
+    found = Settings({}, [], {}, [])
     with suppress(LookupError, TypeError):
         found.hooks.extend(results[2]["data"][0]["hooks"])
     with suppress(LookupError, TypeError):
         found.config.update(results[3]["config"])
+        for layer in results[3]["layers"]:
+            if layer["name"]["type"] == "sessionFlags":
+                found.flags.update(layer["config"])
+            else:
+                found.layers.append(layer["config"])
+    with suppress(LookupError, TypeError):
+        found.layers.append({"default_permissions": results[4]["requirements"]["defaultPermissions"]})
     return found
 
 
@@ -50,4 +64,6 @@ def read_profile(name: str, app_server: list[str], scratch: str, env: dict[str, 
     home = env.get("CODEX_HOME") or f"{env.get('HOME') or os.path.expanduser('~')}/.codex"
     with tempfile.TemporaryDirectory(dir=scratch) as alone:
         os.symlink(f"{home}/{name}.config.toml", f"{alone}/config.toml")
+        # Its provider may be defined in the file that is left out.
+        app_server = [*app_server, "-c", 'model_provider="openai"']
         return read_settings(app_server, alone, {**env, "CODEX_HOME": alone}).config

@@ -27,7 +27,8 @@ HELP = """Options:
 CODEX = f"""case "$*" in
 *--help) printf %s '{HELP}';;
 *--listen*) for last; do :; done; : > "${{last#unix://}}"; sleep 600;;
-app-server*) echo '{{"id": 2}}'; echo '{{"id": 3}}'; sleep 600;;
+app-server*) echo '{{"id": 2}}'; echo '{{"id": 4}}'
+    echo '{{"id": 3, "result": {{"config": {{"model": "m"}}}}}}'; sleep 600;;
 esac
 """
 

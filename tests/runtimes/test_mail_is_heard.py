@@ -62,6 +62,58 @@ def test_a_sandboxed_codex_uses_its_spool_and_keeps_the_users_writable_roots(sit
     assert [(each / "f").exists() for each in (own, added, other)] == [True, True, False]
 
 
+@pytest.mark.parametrize("given", ["config", "flag", "profile", "project"])
+def test_codex_keeps_to_the_users_permission_profile(site, model, given):
+    runtime = site.runtime("codex")
+    inside, outside = runtime.workspace / "f", Path("/tmp/outside")
+    choice = 'default_permissions="narrow"'
+    rules = f'permissions.narrow.filesystem={{":root"="read","{runtime.workspace}"="write"}}'
+    files = {
+        "config": runtime.home / ".codex/config.toml",
+        "profile": runtime.home / ".codex/work.config.toml",
+        "project": runtime.workspace / ".codex/config.toml",
+    }
+    if file := files.get(given):
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("\n".join([choice, rules, file.read_text() if file.exists() else ""]))
+    flags = {"flag": ["-c", choice, "-c", rules], "profile": ["-p", "work"]}
+    send = Call("runbus", "send", {"to": ["operator"], "text": "from-inside"})
+
+    def script(turn):
+        if "the-task" in turn.fresh:
+            return Shell(f"touch {inside} {outside}; echo touched-both", sandboxed=True)
+        return send if "touched-both" in turn.fresh else None
+
+    model.script = script
+    agent = site.launch(runtime, *flags.get(given, []), task="the-task", allow_bus_tools=True)
+    agent.until(lambda: "from-inside" in site.hub.texts(site.run))
+    assert (inside.exists(), outside.exists()) == (True, False)
+    assert any(agent.name in turn.fresh and "the-task" in turn.fresh for turn in model.turns)
+    agent.until(lambda: "permission profile" in (agent.record.detail or ""))
+    assert not agent.record.direct
+
+
+def test_a_resumed_codex_keeps_its_sandbox_flag_in_a_new_thread(site, model):
+    agent = site.launch("codex", "--sandbox", "read-only", "-a", "never")
+    file = agent.runtime.workspace / "f"
+    touch = Shell(f"touch {file}; echo touched-it", sandboxed=True)
+    model.script = lambda turn: touch if "the-task" in turn.fresh else None
+    agent.reaches(agent.direct("from-before"))
+    agent.until(lambda: "Done." in agent.screen())
+    agent.becomes(presence="idle")
+    agent.runtime_process().terminate()
+    agent.becomes(state="exited")
+    site.client.resume_agent(agent.name)
+    agent.becomes(state="ready")
+    agent.until(lambda: agent.screen().count("Done.") == 2)  # on the old screen and on the new
+    agent.enter("/new")
+    agent.until(lambda: "from-before" not in agent.screen().rpartition("OpenAI Codex")[2])
+    agent.enter("the-task")
+    agent.until(lambda: model.heard("the-task") or agent.press("Enter"))  # lost while the thread opens
+    turn = agent.until(lambda: next((each for each in model.turns if "touched-it" in each.fresh), None))
+    assert "from-before" not in turn.whole and not file.exists()
+
+
 def test_mail_that_an_interrupted_opencode_drops_is_listed_until_it_is_read(site, model):
     gate = Gate()
     model.script = lambda turn: gate.hold()

@@ -104,7 +104,7 @@ def test_a_resumed_claude_keeps_its_flags_and_not_its_bare_prompt(site, model):
     ("flags", "approval", "sandbox"),
     [
         ("--yolo", "never", "danger-full-access"),
-        ("-s read-only -a never", "never", "read-only"),
+        ("-s workspace-write -a never", "never", "workspace-write"),
         ("-c sandbox_mode=workspace-write --add-dir ../home", "on-request", "workspace-write"),
     ],
 )
