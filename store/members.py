@@ -167,7 +167,8 @@ def own(db: Session, caller: Caller) -> Row:
 
 
 def in_no_run() -> Refusal:
-    return Refusal("unknown-run", "You are in no run.", "Join one with `runbus-agent join`.")
+    cause = "You are in no run. You left yours, or an operator finished it or took you out."
+    return Refusal("unknown-run", cause, "Join one with `runbus-agent join`.")
 
 
 def whoami(db: Session, caller: Caller, hub: str) -> Whoami:
