@@ -165,7 +165,7 @@ async def _close(
         await controller.end_run(run, close)
     except Refusal:
         with suppress(Refusal):  # if the store cannot write, the run opens again by itself
-            await controller.write(lambda tx: finishing.give_up(tx, run))
+            await controller.write(lambda tx: members.forget_finish(tx, run))
         raise
 
 
@@ -226,7 +226,8 @@ async def _pull_all(controller: Controller, caller: Caller, node: str, folder: P
         await link.call(Discard(shelf), _HOUSEKEEPING_SECONDS)
         await controller.write(partial(archives.mark_pulled, caller=caller, agent=agent, copy=str(copy)))
         files.append(str(copy))
-    heading = f"Pulled {len(files):,} into {folder}. These were not freed; look at them, and pull again:"
+    heading = f"Pulled {len(files):,} into {folder}. These were not freed. Mend them and pull again, "
+    heading += f"or give them up with `runbus node archives write-off {node} --reason TEXT`:"
     obstacles.refuse("spool-differs", heading, damaged)
     return Pulled(files)
 

@@ -35,7 +35,7 @@ from ..store import exchanges, launches, members, refills, topics
 from ..store.admission import Published
 from ..store.exchanges import Offer
 from ..store.sql import Row, Transaction
-from .base import Actor, Errands, Message
+from .base import Actor, Errands, Message, Reply
 from .greeting import behind
 from .link import Link
 from .run import Publish
@@ -75,6 +75,7 @@ class Spool:
         self._actor, self._around, self._errands, self._run = actor, around, errands, run
         self._due = self._busy = self._troubled = self._sealed = self._retry = False
         self._watches_grant = False
+        self._stop: tuple[Link, Reply[Process]] | None = None  # asked of the node, and not yet recorded
         self._waiting: Refusal | None = None
         self._verdicts: list[Verdict] = []
         self._receipts: list[Held] = []
@@ -137,9 +138,12 @@ class Spool:
         more, last, repeats, refilled = True, None, 0, False
         while not self.final:
             if launch["state"] == "stopping":
-                if not self._sealed:
-                    await self._seal(link, launch, offer.clock)
-                    more = True
+                if self._stop and self._stop[0] is link:
+                    if self._stop[1].done():
+                        await self._seal(self._stop[1])
+                        more = True
+                elif not self._sealed:
+                    await self._begin_stop(link, launch, offer.clock)
             elif launch["started"] < launch["attempt"]:
                 await self._start(link, launch, offer.clock)
                 more = True
@@ -154,6 +158,12 @@ class Spool:
                         Diverged(behind(launch["node"], launch["instance"], refusal.message))
                     )
                     return
+                if self._stop and refusal.code != "link-lost":
+                    # The stop may have yet to make the spool, and no trouble may keep it from being recorded.
+                    await self._seal(self._stop[1])
+                    more = True
+                    launch, offer = await self._turn(lambda tx: None)
+                    continue
                 if refusal.code != "spool-behind" or refilled:
                     raise
                 await self._refill(link, launch, offer)
@@ -214,9 +224,16 @@ class Spool:
             process = Process(process.attempt, "starting")
         await self._around.write(lambda tx: launches.observe(tx, self.agent, process))
 
-    async def _seal(self, link: Link, launch: Row, clock: int) -> None:
+    async def _begin_stop(self, link: Link, launch: Row, clock: int) -> None:
+        """Ask for the stop without waiting for it: the agent uses its tool while its processes end."""
         await self._errands.run(link.call(Advance(clock), DEADLINE))
-        process = await self._errands.run(link.call(launches.stop_of(launch), DEADLINE))
+        stop = self._errands.run(link.call(launches.stop_of(launch), DEADLINE))
+        self._stop = link, stop
+        stop.add_done_callback(lambda _: self._actor.address.tell(Stirred(self.agent)))
+
+    async def _seal(self, stop: Reply[Process]) -> None:
+        self._stop = None
+        process = await stop
         await self._around.write(lambda tx: launches.observe(tx, self.agent, process))
         self._sealed = True
 
@@ -297,7 +314,8 @@ class Spool:
                 launch["started"], "unknown", detail="Its node's folder is older than its start."
             )
         waiting = self._waiting.message if self._waiting else None
-        recovered, self._troubled = self._troubled, False
+        recovered = self._troubled and not self._stop  # the trouble may be that the stop fails
+        self._troubled &= not recovered
         drained = not reply.outbox
         may_finish = self._sealed and drained and not (waiting or reply.receipts or reply.more)
         known = (launch["state"], launch["detail"], launch["presence"], launch["origin"])

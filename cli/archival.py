@@ -51,7 +51,9 @@ def finish(
         if not (confirm and wants_json()):
             _show_plan(plan, successor, archive)
         if not confirm:
-            if plan.blocked:
+            if plan.blocked:  # with --confirm, the hub's refusal lists them
+                say(Paint("It cannot begin until you clear:", "yellow"), err=True)
+                passage("\n".join(plan.blocked), indent="  ", err=True)
                 raise Refusal(
                     "run-busy", "Nothing was changed.", "Clear what is in the way, and run this again."
                 )
@@ -158,9 +160,6 @@ def _show_plan(plan: FinishPlan, successor: str | None, archive: str | None) -> 
     say("Finishing ", Paint(plan.name, "bold"), f" ({plan.id}) will:", err=True)
     for step in steps or ["change nothing: it is closed"]:
         say(f"  - {step}", err=True)
-    if plan.blocked:
-        say(Paint("It cannot begin until you clear:", "yellow"), err=True)
-        passage("\n".join(plan.blocked), indent="  ", err=True)
 
 
 def _show_finished(it: Finished) -> None:

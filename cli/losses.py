@@ -1,4 +1,4 @@
-"""node lost, delivery write-off and agent write-off: giving up, which only the owner can do."""
+"""node lost and the write-offs: giving up, which only the owner can do."""
 
 import click
 
@@ -73,6 +73,20 @@ def write_off_agent(name: str, run: str | None, spool: bool, reason: str, confir
         show(record, lambda it: say(f"Wrote off the spool of {known_as(it)}, which is {it.state}."))
     else:
         show(client.write_off_mail(agent.name, reason, agent.run_id), render)
+
+
+@click.command("write-off", cls=Command)
+@click.argument("name", metavar="NODE")
+@_with_reason
+@with_confirm
+def write_off_archives(name: str, reason: str, confirm: bool) -> None:
+    """Give up all archived spools that are still on a node.
+
+    First pull those that can be pulled. No file is deleted.
+    """
+    if not confirm:
+        ask(f"Write off every archived spool on {name} that was not pulled, for good?")
+    show(Client().write_off_archives(name, reason), lambda it: say(f"{it.name} has no spool left to pull."))
 
 
 def _show_written_off(it: Receipt) -> None:

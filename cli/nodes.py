@@ -12,9 +12,9 @@ from ..rules.requests import NewNode, NodeLogin
 from ..rules.wrapper import printable
 from .archival import archives
 from .command import Group, examples, own_path
-from .losses import lost
+from .losses import lost, write_off_archives
 from .output import Paint, facts, hint, say, show, table
-from .words import state
+from .words import counted, state
 
 
 def _fingerprint(text: str) -> str:
@@ -103,11 +103,19 @@ def login(name: str) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Forget a node whose agents are all stopped."""
-    show(Client().remove_node(name), lambda gone: say(f"Removed the node {gone.name}."))
+
+    def render(gone: Node) -> None:
+        say(f"Removed the node {gone.name}.")
+        if gone.archives:
+            left = counted(gone.archives, "archived spool")
+            say(f"It still holds {left}. To pull from it, add it again under the same name.")
+
+    show(Client().remove_node(name), render)
 
 
 node.add_command(lost)
 node.add_command(archives)
+archives.add_command(write_off_archives)
 
 
 def show_nodes(nodes: list[Node]) -> None:

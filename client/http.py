@@ -115,9 +115,8 @@ class HttpChannel:
             port = url.port or (443 if secure else 80)
             connection = (HTTPSConnection if secure else HTTPConnection)(url.hostname, port, timeout=10)
         except (ValueError, HTTPException):
-            raise Refusal(
-                "invalid", f"{quote(self.address)} is not a URL.", "Use https://HOST[:PORT]."
-            ) from None
+            remedy = "Use https://HOST[:PORT], or http://127.0.0.1:PORT on this machine."
+            raise Refusal("invalid", f"{quote(self.address)} is not a URL.", remedy) from None
         if not secure and not is_loopback(url.hostname):
             raise Refusal(
                 "insecure",

@@ -304,6 +304,9 @@ class Client(MailClient):
         request = PullArchives(os.path.abspath(output))
         return load(Pulled, self._post("nodes", node, "archives", "pull", body=request, patience=_LONG_WORK))
 
+    def write_off_archives(self, node: str, reason: str) -> Node:
+        return load(Node, self._post("nodes", node, "archives", "write-off", body=Confirmed(True, reason)))
+
     def lose_node(self, node: str, reason: str) -> Node:
         return load(Node, self._post("nodes", node, "lost", body=Confirmed(True, reason)))
 

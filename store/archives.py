@@ -1,5 +1,6 @@
 """The durable record of each archival, and the deleting of a run's rows."""
 
+import shlex
 from pathlib import Path
 
 from peewee import SQL, fn
@@ -44,6 +45,10 @@ _FULL = Archive.select(Archive, _SPOOLS.alias("spools")).order_by(Archive.starte
 _ALL = Statement(_FULL)
 _FIND = Statement(_FULL.where(_THIS))
 _CALLED = Statement(_FULL.where(_THIS | (Archive.name == slot("run"))))
+_NEEDED = Launch.select(Launch.run).where(Launch.node == slot("node"), Launch.write_off.is_null())
+_WAITING_FOR = Statement(
+    Archive.select().where(Archive.step.in_(["exporting", "retaining"]), Archive.run.in_(_NEEDED))
+)
 _ADD = Statement(Archive.insert(step="exporting", **slots("run", "name", "output", "messages", "started")))
 _ADVANCE = Statement(Archive.update(**slots("step", "output", "manifest")).where(_THIS))
 _LAUNCHES = Statement(Launch.select().where(Launch.run == slot("run")).order_by(Launch.name))
@@ -95,6 +100,16 @@ def view(row: Row) -> retention.Archive:
 
 def every(db: Session) -> list[retention.Archive]:
     return [view(row) for row in db.rows(_ALL)]
+
+
+def command(run: str, output: str) -> str:
+    """What resumes an archival."""
+    return f"runbus bus-archive --run {run} --output {shlex.quote(output)} --confirm"
+
+
+def waiting_for(db: Session, node: str) -> Row | None:
+    """An archival that has yet to verify a spool on this node."""
+    return db.row(_WAITING_FOR, node=node)
 
 
 def get(db: Session, run: str) -> Row:
@@ -195,7 +210,7 @@ def shelve(tx: Transaction, launch: Row, location: str, digest: str) -> None:
 
 
 def forget_node(tx: Transaction, node: str) -> None:
-    """A lost node's archived spools can never be pulled, so they stop counting."""
+    """The node's archived spools are given up, so they stop counting."""
     tx.change(_FORGET_NODE, node=node)
 
 

@@ -10,7 +10,7 @@ from peewee import SQL, fn
 from ..rules.limits import Limits
 from ..rules.phrases import being, counted, sentence
 from ..rules.waking import DEFAULT_BUDGET
-from . import archives, capacity, credentials, identities, launches, members, nodes, peers, runs
+from . import archives, capacity, credentials, finishing, identities, launches, members, nodes, peers, runs
 from .models import Delivery, Member, Run
 from .sql import Row, Session, Statement, slot, timestamp
 
@@ -70,11 +70,12 @@ def _of_hub(db: Session) -> Iterator[Concern]:
     for node in nodes.every(db):
         if node.detail and node.state != "lost":
             yield Concern("node", f"The node {node.name} {being(node.state)}. {sentence(node.detail)}")
+    for row in finishing.unfinished(db):
+        remedy = f"If it was interrupted, run `{row['resume']}`."
+        yield Concern("archive", f"The finish of {row['name']} is not done.", remedy, row["id"])
     for each in archives.every(db):
         if each.step != "done":
-            remedy = (
-                f"Run `runbus bus-archive --run {each.id} --output {shlex.quote(each.output)} --confirm`."
-            )
+            remedy = f"Run `{archives.command(each.id, each.output)}`."
             yield Concern("archive", f"The archival of {each.name} is not done.", remedy)
     for peer in peers.view(db).peers:
         if peer.queued and peer.detail:

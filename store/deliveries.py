@@ -1,20 +1,30 @@
 """Delivery records: their receipts, and every change of state."""
 
 from datetime import UTC, datetime
+from typing import Any, cast
 
-from peewee import JOIN, SQL, fn
+from peewee import JOIN, SQL, Case, fn
 
 from ..rules.authority import Caller
 from ..rules.mail import Receipt
+from ..rules.phrases import being
 from ..rules.refusal import Refusal
 from ..rules.states import DELIVERY_MOVES, MEANINGS, RESOLVED, SUBMITTED, UNREAD, DeliveryState
 from . import audit, topics
 from .messages import message_id
-from .models import Delivery, Identity, Message, Outbound, Run
+from .models import Delivery, Identity, Launch, Message, Node, Outbound, Run
 from .sql import Row, Session, Statement, Transaction, given, slot, slots, unless_null
 
+_NODE_DOWN = (
+    Node.select(Node.state)
+    .join(Launch, on=Launch.node == Node.name)
+    .where(Launch.name == Delivery.recipient, Node.state.not_in(["connecting", "connected"]))
+)
+_HELD_BY = cast(Any, Case(None, [(Delivery.state.in_(["host-stored", "host-uncertain"]), _NODE_DOWN)]))
 RECEIPTS = (
-    Delivery.select(Delivery, Message.sender, Message.seq, Run.paused, Outbound.doubt)
+    Delivery.select(
+        Delivery, Message.sender, Message.seq, Run.paused, Outbound.doubt, _HELD_BY.alias("node_down")
+    )
     .join_from(Delivery, Message, on=Message.id == Delivery.message)
     .join_from(Delivery, Run, JOIN.LEFT_OUTER, on=Run.id == Delivery.run)
     .join_from(Delivery, Outbound, JOIN.LEFT_OUTER, on=Outbound.delivery == Delivery.id)
@@ -98,6 +108,8 @@ def age(since: str) -> float:
 def _detail(row: Row) -> str | None:
     if row["cancelling"]:
         return "a cancel waits for the node's decision"
+    if row["node_down"]:
+        return f"its node {being(row['node_down'])}, and `runbus node list` says why"
     if row["wake"] and row["state"] in UNREAD and (row["paused"] or row["wake"] == "held"):
         why = "the run's wakes are paused" if row["paused"] else "the run's wake budget is used up"
         return f"stored and readable, but its wake waits: {why}"

@@ -1,5 +1,6 @@
 """Finishing a run: its plan, the first step, which keeps newcomers out, and the last, which closes it."""
 
+import shlex
 from collections import Counter
 
 from ..rules.authority import Caller
@@ -16,8 +17,8 @@ BLOCKED = "The run cannot be finished yet, so nothing was changed. First clear e
 
 _THIS = Run.id == slot("run")
 _NEWEST = Statement(Delivery.select(Delivery.id).order_by(Delivery.id.desc()).limit(1))
-_BEGIN = Statement(Run.update(**slots("finishing", "planned")).where(_THIS))
-_GIVE_UP = Statement(Run.update(finishing=None).where(_THIS, Run.state == "open"))
+_BEGIN = Statement(Run.update(**slots("finishing", "planned", "resume")).where(_THIS))
+_UNFINISHED = Statement(Run.select().where(Run.state == "open", Run.finishing.is_null(False)))
 _LATE = Statement(
     deliveries.RECEIPTS.where(
         Delivery.run == slot("run"), Delivery.id > slot("planned"), Delivery.state == "cancelled"
@@ -68,12 +69,13 @@ def begin(tx: Transaction, run: str, request: Finish, confirmation: str | None) 
         confirmations.check(confirmation, planned.confirmation)
         resumed = members.being_finished(tx, run)
         began, newest = (found["finishing"], found["planned"]) if resumed else (tx.now, tx.value(_NEWEST))
-        tx.change(_BEGIN, run=run, finishing=began, planned=newest or 0)
+        tx.change(_BEGIN, run=run, finishing=began, planned=newest or 0, resume=_command(run, request))
     return planned
 
 
-def give_up(tx: Transaction, run: str) -> None:
-    tx.change(_GIVE_UP, run=run)
+def unfinished(db: Session) -> list[Row]:
+    """The runs whose finish is under way, or was interrupted."""
+    return db.rows(_UNFINISHED)
 
 
 def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish) -> None:
@@ -112,6 +114,15 @@ def last_words(db: Session, run: str) -> tuple[dict[str, list[str]], list[str]]:
         if each.ts >= found["finishing"]
     ]
     return late, obstacles.first_of(refused)
+
+
+def _command(run: str, request: Finish) -> str:
+    """By the run's id, since its name may pass to the successor."""
+    words = ["runbus", "run", "finish", run]
+    words += ["--successor", request.successor] if request.successor else []
+    words += ["--cancel-unread"] if request.cancel_unread else []
+    words += ["--archive", request.archive] if request.archive else []
+    return shlex.join(words)
 
 
 def _present(db: Session, run: str) -> list[Row]:

@@ -39,6 +39,13 @@ def write_off_spool(tx: Transaction, caller: Caller, name: str, request: Confirm
     audit.record(tx, caller, "spool.write-off", name, request.reason)
 
 
+def write_off_archives(tx: Transaction, caller: Caller, name: str, request: Confirmed) -> None:
+    """Every archived spool on the node that was not pulled."""
+    _note(tx, caller, request)
+    archives.forget_node(tx, nodes.find(tx, name)["name"])
+    audit.record(tx, caller, "archives.write-off", name, request.reason)
+
+
 def write_off_delivery(tx: Transaction, caller: Caller, delivery: int, request: Confirmed) -> Receipt:
     note, row = _note(tx, caller, request), deliveries.find(tx, caller, delivery)
     if not row["write_off"]:

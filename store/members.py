@@ -15,7 +15,7 @@ from ..rules.roster import Agent, Presence, Whoami
 from ..rules.states import AGENT_MOVES, FINAL, GONE, AgentState
 from ..rules.words import holds_every_word
 from . import audit, identities, topics
-from .models import Credential, Identity, Launch, Member, Node, Run
+from .models import Credential, Identity, Launch, Member, Node, Run, Shelved
 from .sql import Row, Session, Statement, Transaction, slot, slots, timestamp
 
 _AWAY_AFTER_SECONDS = 120
@@ -65,7 +65,11 @@ _COUNTS = Statement(Member.select(Member.state, fn.COUNT(SQL("*"))).where(_ACTIV
 _ADD = Statement(
     Member.insert(**slots("run", "name", "label", "state", "may_wake", "direct")).on_conflict_replace()
 )
-_FINISHING = Statement(Run.select(Run.name).where(Run.id == slot("run"), Run.finishing > slot("since")))
+_FINISHING = Statement(Run.select().where(Run.id == slot("run"), Run.finishing > slot("since")))
+_FORGET_FINISH = Statement(
+    Run.update(finishing=None).where(Run.id == slot("run"), Run.state == "open", Run.finishing.is_null(False))
+)
+_SHELVED = Statement(Shelved.select().where(Shelved.agent == slot("agent")))
 _SET_LABEL = Statement(Member.update(**slots("label")).where(_THIS))
 _SET_ROLE = Statement(Member.update(**slots("role")).where(_THIS))
 _SET_RUNTIME = Statement(Member.update(**slots("direct", "presence")).where(_THIS))
@@ -129,6 +133,7 @@ def find(db: Session, agent: str, run: str | None = None) -> Row:
         unplaced = {**dict(known), "state": "left", "role": "agent", "run": "", "run_name": ""}
         return cast(Row, defaultdict(lambda: None, unplaced))
     if not found:
+        _refuse_archived(db, agent)
         rows = rows_of_run(db, run) if run else active(db)
         known = [each for row in rows for each in (row["name"], row["label"]) if each]
         raise Refusal(
@@ -142,6 +147,19 @@ def find(db: Session, agent: str, run: str | None = None) -> Row:
             "ambiguous", f"Several agents are labelled {agent}: {choices}.", "Use a name, or --run."
         )
     return found[-1]
+
+
+def _refuse_archived(db: Session, agent: str) -> None:
+    known = identities.find(db, agent)
+    if not known or known["kind"] != "launched" or called(db, agent, None):
+        return
+    remedy = f"`runbus archive-history` leaves its log on its node, as history/{agent}.log.gz."
+    if (spool := db.row(_SHELVED, agent=agent)) and not spool["copy"]:
+        remedy += (
+            f" `runbus node archives pull {spool['node']} --output DIR` fetches its spool,"
+            " and `runbus node archives write-off` gives up those that cannot be fetched."
+        )
+    raise Refusal("unknown-agent", f"{agent} was archived with its run.", remedy)
 
 
 def find_joined(db: Session, agent: str) -> Row:
@@ -224,9 +242,13 @@ def check_label(db: Session, run: str, label: str | None) -> None:
         raise Refusal("name-taken", f"{known_as(holder)} already has this label.", remedy)
 
 
-def being_finished(db: Session, run: str) -> str | None:
-    """The run's name, if a finish keeps newcomers out. One that a crash cut short does so for a while."""
-    return db.value(_FINISHING, run=run, since=timestamp(-_FINISH_SECONDS))
+def being_finished(db: Session, run: str) -> Row | None:
+    """The run, if a finish keeps newcomers out. One that a crash cut short does so for a while."""
+    return db.row(_FINISHING, run=run, since=timestamp(-_FINISH_SECONDS))
+
+
+def forget_finish(tx: Transaction, run: str) -> None:
+    tx.change(_FORGET_FINISH, run=run)
 
 
 def enrol(
@@ -240,8 +262,10 @@ def enrol(
     direct: bool = False,
 ) -> None:
     if ending := being_finished(tx, run):
-        remedy = f"Use another run. If the finish was interrupted, `runbus run finish {ending}` resumes it."
-        raise Refusal("run-finishing", f"The run {ending} is being finished, and takes nobody new.", remedy)
+        remedy = f"Use another run. If the finish was interrupted, `{ending['resume']}` resumes it."
+        cause = f"The run {ending['name']} is being finished, and takes nobody new."
+        raise Refusal("run-finishing", cause, remedy)
+    forget_finish(tx, run)  # one that was interrupted long ago: the run is in use again
     check_label(tx, run, label)
     tx.insert(_ADD, run=run, name=name, label=label, state=state, may_wake=may_wake, direct=direct)
     tx.topics.add(topics.AGENTS)

@@ -10,7 +10,7 @@ from ..rules.phrases import counted
 from ..rules.refusal import Refusal, quote
 from ..rules.states import FINAL, NodeState
 from ..rules.wire import Facts
-from . import audit, topics
+from . import archives, audit, topics
 from .models import Launch, Member, Node, Shelved
 from .sql import Row, Session, Statement, Transaction, slot, slots
 
@@ -113,6 +113,13 @@ def remove(tx: Transaction, caller: Caller, name: str) -> records.Node:
             "node-busy",
             f"{name} still has {counted(node.agents, 'agent')}.",
             "Stop each with `runbus agent stop AGENT`.",
+        )
+    if waiting := archives.waiting_for(tx, name):
+        raise Refusal(
+            "node-busy",
+            f"The archival of {waiting['name']} still needs {name}.",
+            f"First run `{archives.command(waiting['run'], waiting['output'])}`. "
+            f"If the machine is gone for good, run `runbus node lost {name}`.",
         )
     tx.change(_REMOVE, name=name)
     audit.record(tx, caller, "node.remove", name)

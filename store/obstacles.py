@@ -63,6 +63,11 @@ def of_delivery(row: Row) -> str:
 def to_stopping(member: Row) -> str | None:
     """What would hold an agent at `stopping`."""
     name, node, who = member["name"], member["node"], members.known_as(member)
+    if member["node_state"] == "diverged":
+        return (
+            f"{who}: {node} has diverged. Stop this controller, and use the one with the newest state. "
+            "If that is gone for good, see: runbus node list"
+        )
     if node and member["node_state"] != "connected":
         return f"{who}: {node} is not connected. If it is gone for good: runbus node lost {node}"
     if member["waiting"]:

@@ -109,7 +109,7 @@ def test_a_lost_node_publishes_nothing_and_its_mail_blocks_until_it_is_written_o
     assert hub.texts(run) == ["a", "b", "from a new agent"] and len(agent.files("outbox")) == 1
 
     blocked = hub.runbus("run", "finish", run, "--confirm")
-    assert blocked.status == 1 and blocked.err.count("runbus delivery write-off 2") == 2
+    assert blocked.status == 1 and blocked.err.count("runbus delivery write-off 2") == 1
     one = ("delivery", "write-off", "1", "--reason", "first", "--json")
     assert hub.runbus(*one).code == "unconfirmed" and refused(hub.client.write_off, 1, " ").code == "invalid"
     assert hub.runbus(*one, "--confirm").ok["state"] == "node-stored"

@@ -78,6 +78,19 @@ async def pull_archives(
     )
 
 
+@post("/v1/nodes/{node:str}/archives/write-off", access=OWNER, status_code=200)
+async def write_off_archives(
+    request: Call, node: FromPath[str], data: JSONBody[Confirmed], once: Keyed
+) -> Node:
+    """Give up every archived spool on a node that was not pulled. No file is deleted."""
+
+    def write_off(tx: Transaction) -> Node:
+        losses.write_off_archives(tx, request.caller, node, data)
+        return nodes.view(tx, nodes.find(tx, node))
+
+    return await request.controller.write(once(Node, write_off))
+
+
 @post("/v1/nodes/{node:str}/lost", access=OWNER, status_code=200)
 async def lose_node(request: Call, node: FromPath[str], data: JSONBody[Confirmed], once: Keyed) -> Node:
     """Give a machine up for good. Its agents become `lost`, and publish nothing if it returns."""
@@ -128,5 +141,5 @@ async def write_off_spool(
 
 ROUTES = [
     *(plan_finish, finish_run, archive_run, list_archives, archive_history, pull_archives),
-    *(lose_node, write_off_delivery, write_off_mail, write_off_spool),
+    *(lose_node, write_off_archives, write_off_delivery, write_off_mail, write_off_spool),
 ]
