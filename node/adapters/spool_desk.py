@@ -49,6 +49,7 @@ class SpoolDesk:
         self._claimed: set[str] = set()
 
     def bind(self, sight: Optional[Sight]) -> bool:
+        self._has_gone_back()  # notes the stamp at every step, even one that submits nothing
         bound = sight is not None and self._binding.admits(sight.session)
         status = (
             Status(sight.session, sight.presence) if sight else self._status and Status(self._status.session)
@@ -59,9 +60,7 @@ class SpoolDesk:
         return bound
 
     def due(self) -> Optional[Message]:
-        stamp = stamp_of(self._spool)
-        self._stamp = max(stamp, self._stamp)
-        if stamp < self._stamp or exists(self._spool.paused):
+        if self._has_gone_back() or exists(self._spool.paused):
             return None
         due = (message for message in self._listed("node-stored") if message.id not in self._claimed)
         return min(due, key=lambda message: message.position, default=None)
@@ -94,6 +93,11 @@ class SpoolDesk:
         Knock(self._spool.tmp, self._spool.knock).leave(message)
         if message:
             ring_tools(self._spool)
+
+    def _has_gone_back(self) -> bool:
+        stamp = stamp_of(self._spool)
+        self._stamp = max(stamp, self._stamp)
+        return stamp < self._stamp
 
     def _listed(self, place: str) -> list[Message]:
         """The direct mail that is in this place. What has been settled is taken off the list."""
