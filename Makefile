@@ -30,6 +30,7 @@ test: .venv/installed-test
 	$(BIN)/pytest -n 3
 
 lint: .venv/installed-lint
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright

@@ -1,1 +1,1 @@
-"""The controller's moving parts: store, run and node actors under a supervisor."""
+"""The actors: store, run, node and peer, under a supervisor."""

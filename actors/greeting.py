@@ -3,12 +3,14 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from ..rules.link.wire import Facts, Hello, Recall, Runner
 from ..rules.refusal import Refusal, quote
-from ..rules.wire import Facts, Hello, Recall, Runner
-from ..store import hub, launches, nodes, starts
-from ..store.sql import Transaction
+from ..store.agents import launches
+from ..store.db import hub, starts
+from ..store.db.sql import Transaction
+from ..store.roster import nodes
+from .context import DEADLINE
 from .link import Link
-from .surroundings import DEADLINE
 
 Writer = Callable[[Callable[[Transaction], Any]], Awaitable[Any]]
 

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
+from ..rules.link.wire import Op
 from ..rules.records import Prompt
-from ..rules.wire import Op
 
 R = TypeVar("R")
 

@@ -12,18 +12,20 @@ import msgspec
 from loguru import logger
 
 from ..rules.authority import Caller
+from ..rules.link.wire import HEARTBEAT_SECONDS, Facts, Resolve, Watch
 from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.states import NodeState
-from ..rules.wire import HEARTBEAT_SECONDS, Facts, Resolve, Watch
-from ..store import disk, launches, nodes
-from ..store.results import UNKEYED, Once
-from ..store.sql import Row, Transaction
+from ..store.agents import launches
+from ..store.db import disk
+from ..store.db.results import UNKEYED, Once
+from ..store.db.sql import Row, Transaction
+from ..store.roster import nodes
 from .base import Actor, Address, Errands, Message
+from .context import DEADLINE, LONGEST_PAUSE, Surroundings
 from .greeting import greet
 from .link import Link, Route
 from .spool import Diverged, Spool, Stirred
-from .surroundings import DEADLINE, LONGEST_PAUSE, Surroundings
 
 # These need a human. Trying again could lock the account, trust an impostor, or shut out the current hub.
 _PARKED: dict[str, NodeState] = {

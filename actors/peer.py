@@ -17,10 +17,11 @@ from typing import Any, NamedTuple, Protocol
 
 from ..rules.federation import Attempt, Outgoing
 from ..rules.refusal import Refusal
-from ..store import outbound, topics
-from ..store.sql import Transaction
+from ..store.db import topics
+from ..store.db.sql import Transaction
+from ..store.federation import outbound
 from .base import Actor, Address, Errands, Message
-from .surroundings import LONGEST_PAUSE, Surroundings
+from .context import LONGEST_PAUSE, Surroundings
 
 _FIRST_PAUSE = 0.5
 _AT_ONCE = 4  # requests to one peer

@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 
 from ..rules.authority import Caller
 from ..rules.federation import Incoming
+from ..rules.link.outbox import Submission
+from ..rules.link.wire import Item
 from ..rules.mail import Sent
-from ..rules.outbox import Submission
 from ..rules.records import Preview
 from ..rules.refusal import Refusal
-from ..rules.wire import Item
-from ..store import refills
-from ..store.admission import Batch, Ledger, Published
-from ..store.sql import Transaction
+from ..store.agents import refills
+from ..store.db.sql import Transaction
+from ..store.sending.admission import Batch, Ledger, Published
 from .base import Actor, Address, Message, Reply
 from .store import Write
 

@@ -14,10 +14,8 @@ from functools import partial
 from loguru import logger
 
 from ..rules.authority import Caller
-from ..rules.outbox import from_item
-from ..rules.refusal import Refusal
-from ..rules.states import FINAL
-from ..rules.wire import (
+from ..rules.link.outbox import from_item
+from ..rules.link.wire import (
     BATCH,
     ITEM_ID,
     Advance,
@@ -31,15 +29,19 @@ from ..rules.wire import (
     Start,
     Verdict,
 )
-from ..store import exchanges, launches, members, refills, topics
-from ..store.admission import Published
-from ..store.exchanges import Offer
-from ..store.sql import Row, Transaction
+from ..rules.refusal import Refusal
+from ..rules.states import FINAL
+from ..store.agents import exchanges, launches, refills
+from ..store.agents.exchanges import Offer
+from ..store.db import topics
+from ..store.db.sql import Row, Transaction
+from ..store.roster import members
+from ..store.sending.admission import Published
 from .base import Actor, Errands, Message, Reply
+from .context import DEADLINE, LONGEST_PAUSE, Surroundings
 from .greeting import behind
 from .link import Link
 from .run import Publish
-from .surroundings import DEADLINE, LONGEST_PAUSE, Surroundings
 
 _MOST_OPEN_REQUESTS = 64
 _GATHER_SECONDS = 0.06

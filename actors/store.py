@@ -12,9 +12,9 @@ from loguru import logger
 from ..rules.federation import Terms
 from ..rules.limits import Limits
 from ..rules.refusal import Refusal
-from ..store import topics
-from ..store.disk import Disk
-from ..store.sql import Transaction, timestamp
+from ..store.db import topics
+from ..store.db.disk import Disk
+from ..store.db.sql import Transaction, timestamp
 from .base import Actor, Address, Message, Reply
 from .signals import Signals
 

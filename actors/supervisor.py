@@ -10,7 +10,7 @@ from loguru import logger
 
 from ..rules.refusal import Refusal
 from .base import Actor, Address, Errands, Message
-from .surroundings import LONGEST_PAUSE
+from .context import LONGEST_PAUSE
 
 R = TypeVar("R")
 

@@ -11,10 +11,10 @@ from itertools import islice
 import msgspec
 
 from runbus.rules.limits import Limits
-from runbus.store import messages, search
-from runbus.store.intake import ADD_MESSAGES, MessageRow
-from runbus.store.sql import Transaction, timestamp
-from runbus.store.statedir import DATABASE
+from runbus.store.db.sql import Transaction, timestamp
+from runbus.store.db.statedir import DATABASE
+from runbus.store.mail import messages, search
+from runbus.store.sending.insert_buffer import ADD_MESSAGES, MessageRow
 
 from .arrivals import Void
 from .cluster import RUN, Cluster

@@ -9,7 +9,7 @@ from statistics import median
 
 import psutil
 
-from runbus.cli.agent.spool_mailbox import SpoolMailbox
+from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.client.http import HttpChannel
 from runbus.client.joined import join
 from runbus.rules.joining import Join, Joined, NewInvite
@@ -19,7 +19,7 @@ from support.sshd import Sshd
 from support.waiting import until
 
 from .arrivals import Copy
-from .hindrances import DelayingRelay
+from .injected_latency import DelayingRelay
 
 RUN = "bench"
 PATIENCE = 120  # seconds, for any one stage of a measurement

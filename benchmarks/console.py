@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 from playwright.sync_api import Page
 
-from runbus.cli.console import sign_in_link
+from runbus.cli.commands.console import sign_in_link
 from runbus.rules.draft import Draft
 from support.browser import chromium
 from support.hub import note

@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from runbus.cli.agent.spool_mailbox import SpoolMailbox
+from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.rules.draft import Draft
 
 # Lets the last receipts settle and the partner begin to wait, so that each note meets an idle bus.

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import cycle
 
-from runbus.rules.wire import HEARTBEAT_SECONDS
+from runbus.rules.link.wire import HEARTBEAT_SECONDS
 from support.hub import Puppet, note
 from support.waiting import until
 

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from runbus.rules.wire import BATCH
+from runbus.rules.link.wire import BATCH
 
 from .arrivals import Copy, Void, exactly_once
 from .callers import Line, in_turns
 from .cluster import Cluster, cluster, room, unread
-from .hindrances import slow_sync
+from .injected_latency import slow_sync
 from .latency import rally
 from .load import Load
 from .registry import Figure, Outcome, Trial, measurement

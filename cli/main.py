@@ -14,39 +14,39 @@ import click
 
 from ..client.channel import Unreachable
 from ..rules.refusal import Refusal
-from .command import examples
-from .output import Format, Unwritable, complain, emit, say, show
+from .ui.command import examples
+from .ui.output import Format, Unwritable, complain, emit, say, show
 
 # Each command's module, under the heading that help shows. A module loads only when it is needed.
 _TASKS = {
-    "Try it": {"demo": "demo"},
+    "Try it": {"demo": "demo.command"},
     "Run the controller": {
-        **dict.fromkeys(("start", "serve", "stop"), "service"),
-        **dict.fromkeys(("status", "doctor"), "health"),
-        "service": "systemd",
+        **dict.fromkeys(("start", "serve", "stop"), "local.service"),
+        **dict.fromkeys(("status", "doctor"), "commands.health"),
+        "service": "local.systemd",
     },
     "Put agents to work": {
-        "node": "nodes",
-        "run": "runs",
-        "launch": "launches",
-        "profile": "profiles",
-        "invite": "invites",
-        "agent": "agents",
+        "node": "commands.nodes",
+        "run": "commands.runs",
+        "launch": "commands.launches",
+        "profile": "commands.profiles",
+        "invite": "commands.invites",
+        "agent": "commands.agents",
     },
-    "Talk to them": dict.fromkeys(("send", "inbox", "read", "reply"), "mail"),
+    "Talk to them": dict.fromkeys(("send", "inbox", "read", "reply"), "commands.mail"),
     "Follow the work": {
-        "console": "console",
-        **dict.fromkeys(("log", "wait", "events"), "watch"),
-        **dict.fromkeys(("thread", "search"), "history"),
-        **dict.fromkeys(("receipts", "delivery"), "receipts"),
+        "console": "commands.console",
+        **dict.fromkeys(("log", "wait", "events"), "commands.watch"),
+        **dict.fromkeys(("thread", "search"), "commands.history"),
+        **dict.fromkeys(("receipts", "delivery"), "commands.receipts"),
     },
     "Keep history": {
-        **dict.fromkeys(("bus-archive", "archive-history"), "archival"),
-        **dict.fromkeys(("bus-export", "bus-import", "bus-verify", "backup", "restore"), "offline"),
+        **dict.fromkeys(("bus-archive", "archive-history"), "commands.archival"),
+        **dict.fromkeys(("bus-export", "bus-import", "bus-verify", "backup", "restore"), "local.offline"),
     },
-    "Share the hub": dict.fromkeys(("token", "audit"), "access"),
-    "Reach other hubs": dict.fromkeys(("federation", "peer"), "federation"),
-    "Work at a prompt": {"attach": "attach", "completion": "completion"},
+    "Share the hub": dict.fromkeys(("token", "audit"), "commands.access"),
+    "Reach other hubs": dict.fromkeys(("federation", "peer"), "commands.federation"),
+    "Work at a prompt": {"attach": "shell.attach", "completion": "shell.completion"},
 }
 _ELSEWHERE = {"join": ["`runbus-agent join`", "`runbus invite`"], "version": ["`runbus --version`"]}
 COMPLETE_VARIABLE = "_RUNBUS_COMPLETE"
@@ -176,7 +176,7 @@ def main() -> NoReturn:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         if COMPLETE_VARIABLE in os.environ:
-            from .completion import answer
+            from .shell.completion import answer
 
             sys.exit(answer())
         arguments = sys.argv[1:]

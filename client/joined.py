@@ -7,7 +7,7 @@ from ..rules.joining import Join, Joined, Leave
 from ..rules.mail import Receipt
 from ..rules.roster import Agent, Whoami
 from ..rules.shapes import load
-from ..rules.waking import Binding, Due, Submitted
+from ..rules.wakes import Binding, Due, Submitted
 from .channel import Channel
 from .mail import MailClient, route
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 from typing import Any, Literal, Optional, Union
 
 from ..rules.batch import Keyed, Outcome, SendBatch
-from ..rules.checks import Check
 from ..rules.draft import Draft, check_key, new_key
 from ..rules.federation import Federation, NewPeer, NewPublicUrl, Switch
 from ..rules.joining import Invite, NewInvite
+from ..rules.link.checks import Check
 from ..rules.mail import Message, Receipt, Sent
 from ..rules.records import AuditEntry, Event, Login, Node, Preview, Prompt, Run, Status, Token, Waited
 from ..rules.refusal import Refusal
-from ..rules.rejects import Cleared
+from ..rules.rejections import Cleared
 from ..rules.requests import (
     ChangeWakes,
     MoveAgent,
@@ -43,7 +43,7 @@ from ..rules.retention import (
 )
 from ..rules.roster import Agent, AgentRecord
 from ..rules.shapes import load
-from ..rules.signin import SignIn
+from ..rules.signins import SignIn
 from .channel import Unreachable
 from .home import socket_path, state_dir
 from .http import HttpChannel

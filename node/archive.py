@@ -10,15 +10,15 @@ from hashlib import sha256
 from typing import Any, Optional
 
 from ..rules.draft import MAX_REQUEST_BYTES, Draft, as_written
-from ..rules.inventory import key_hash, mail_witness, rejected_witness, sent_witness
+from ..rules.link.inventory import key_hash, mail_witness, rejected_witness, sent_witness
+from ..rules.link.wire import FETCH_BYTES, Discard, Fetch, Pack, Retain, RetireHistory, Shelf
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
-from ..rules.wire import FETCH_BYTES, Discard, Fetch, Pack, Retain, RetireHistory, Shelf
-from . import output
 from .disk import Batch, entries, exists, make_folder, remove, remove_folder, sync
 from .fence import Fence
+from .launch import output
 from .layout import Launch, Spool
-from .outbox import item_at
+from .spool.outbox import item_at
 
 _PIECE = 32 * 1024
 _DRAFTED = [each.name for each in fields(Draft)]

@@ -4,14 +4,14 @@ import os
 import platform
 import sys
 
-from ..rules.checks import Check
-from ..rules.space import free_bytes, low_space
-from ..rules.wrapper import printable
-from . import logout, tmux
+from ..rules.link.checks import Check
+from ..rules.link.space import free_bytes, low_space
+from ..rules.text.wrapper import printable
 from .disk import publish, read, remove
 from .fence import Fence
-from .machine import NETWORK_FILESYSTEMS, filesystem
-from .resolve import Resolver
+from .launch import logout, tmux
+from .launch.machine import NETWORK_FILESYSTEMS, filesystem
+from .launch.resolve import Resolver
 
 _ELSEWHERE = "Free some space there, or add the node with another --node-dir."
 

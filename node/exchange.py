@@ -3,13 +3,14 @@
 from threading import Lock
 from typing import Optional
 
+from ..rules.link.wire import BATCH, Exchange, Exchanged, Refill
 from ..rules.refusal import Refusal
-from ..rules.wire import BATCH, Exchange, Exchanged, Refill
-from . import attempts, calls, inbox, outbox
-from .bell import ring_tools
 from .disk import Batch, entries, exists, remove
+from .launch import attempts
 from .layout import Launch, Spool
-from .refill import raise_stamp, refill, stamp_of
+from .notify_fifo import ring_tools
+from .spool import calls, inbox, outbox
+from .spool.refill import raise_stamp, refill, stamp_of
 
 
 def require(spool: Spool) -> None:

@@ -4,15 +4,15 @@ import os
 import time
 from contextlib import suppress
 
+from ..rules.link.wire import Hello, Recall, Recalled, Runner
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
-from ..rules.wire import Hello, Recall, Recalled, Runner
-from .bell import ring
 from .disk import entries, exists, publish, read, remove
 from .fence import CHALLENGE, Fence
+from .launch.process_table import listing
 from .layout import Launch, Spool, staging_root
 from .marks import Marker, marks_in
-from .process_table import listing
+from .notify_fifo import ring
 
 # How long a helper whose connection is half open holds up the next start of its controller.
 _CHALLENGE_SECONDS = 5

@@ -12,19 +12,19 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn, Optional
 
-from ..rules import wire
+from ..rules.link import wire
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode, load
-from ..rules.wrapper import printable
+from ..rules.text.wrapper import printable
 from .archive import Archiver
 from .diagnose import diagnose
 from .fence import Fence, Fenced
 from .greeting import recall, take_over
+from .launch.resolve import Resolver
 from .launcher import Launcher
 from .layout import host_name
-from .news import News
-from .resolve import Resolver
 from .versions import use_and_tidy
+from .watcher import News
 
 _EXCHANGE_THREADS = 8
 _SILENCE_SECONDS = 3 * wire.HEARTBEAT_SECONDS

@@ -8,22 +8,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Optional
 
+from ..rules.link.wire import LaunchRecord, Process, Rebind, Start, Stop, Tail, Terminal
 from ..rules.names import known_as
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode
-from ..rules.wire import LaunchRecord, Process, Rebind, Start, Stop, Tail, Terminal
-from . import attempts, environment, output, temporary, tmux
-from .attempts import Attempt, record_of
-from .bell import ring_tools
-from .binding import Binding
 from .disk import Batch, exists, make_folder, publish, remove, remove_folder, sync
 from .exchange import require
 from .fence import Fence
+from .launch import attempts, environment, output, temporary, tmux
+from .launch.attempts import Attempt, record_of
+from .launch.binding import Binding
+from .launch.logout import escape
+from .launch.machine import this_machine
+from .launch.processes import end_all
+from .launch.shim import python_command
 from .layout import Launch, Spool, host_name
-from .logout import escape
-from .machine import this_machine
-from .processes import end_all
-from .shim import python_command
+from .notify_fifo import ring_tools
 
 _START_SECONDS = 10
 

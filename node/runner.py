@@ -9,18 +9,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Optional
 
+from ..rules.link.wire import LaunchRecord
 from ..rules.refusal import Refusal
-from ..rules.wire import LaunchRecord
-from . import attempts, environment, output, temporary, tmux
-from .attempts import Attempt, record_of
-from .bell import Bell, ring_helper
 from .disk import exists
+from .launch import attempts, environment, output, temporary, tmux
+from .launch.attempts import Attempt, record_of
+from .launch.machine import this_machine
+from .launch.output import LogPipe
+from .launch.processes import MARK
+from .launch.shim import shim_folder
+from .launch.upkeep import repeating
 from .layout import Launch, Spool, host_name
-from .machine import this_machine
-from .output import LogPipe
-from .processes import MARK
-from .shim import shim_folder
-from .upkeep import repeating
+from .notify_fifo import Bell, ring_helper
 
 _RECENT_LINES = 200
 _QUIET_SECONDS = 15  # Linux notes the time of a terminal's output only every 8 s
@@ -75,7 +75,7 @@ def _run(launch: Launch, record: LaunchRecord, attempt: Attempt, log: LogPipe) -
                 record.command, cwd=record.workspace, env=env, stdout=printed, stderr=printed
             )
         else:
-            from .adapters.escort import Escort  # other agents' starts need not pay for it
+            from .adapters.runtime_processes import Escort  # other agents' starts need not pay for it
 
             folder = beside.enter_context(temporary.scratch_link(launch, short))
             escort = Escort(launch, record, replace(attempt, bridged=True), log.end)

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import pytest
 
-from runbus.cli.command_line import resolve
+from runbus.cli.shell.command_line import resolve
 from runbus.transport.http.settings import Settings, read_settings
 from support.commands import every_command
 from support.hub import Hub, run_command

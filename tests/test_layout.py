@@ -1,33 +1,19 @@
-"""Imports point one way, and what ships to nodes needs only Python 3.9."""
+"""What the import contracts in pyproject.toml cannot hold: folder sizes, and what loads where."""
 
-import ast
 import subprocess
 import sys
-from importlib.util import resolve_name
+import tomllib
+from collections import Counter
 from io import BytesIO
 from zipfile import ZipFile
 
-import pytest
-
 from runbus.transport.ssh.bundle import bundle
-from support.programs import ROOT, need
+from support.programs import PACKAGES, ROOT, need
 
-SHIPPED = ("rules", "node", "client", "cli/agent")
+SHIPPED = ("rules", "node", "client", "agent", "cli/agent")
 # These run only where runbus is installed.
 OPERATORS_ONLY = {"client/terminal.py"}
-SERVER = ("store", "actors", "transport")
-
-MAY_IMPORT = {
-    "rules": (),
-    "node": ("rules",),
-    "client": ("rules",),
-    "cli/agent": ("rules", "node", "client"),
-    "store": ("rules",),
-    "actors": ("rules", "store"),
-    "transport/ssh": ("rules", "actors.link"),
-    "transport/http": ("rules", "store", "actors", "client", "cli.agent", "transport"),
-    "transport/federation": ("rules", "store", "actors"),
-}
+SERVER = ("store", "actors", "services", "transport", "server")
 
 
 def sources(folder):
@@ -40,23 +26,14 @@ def module(path):
     return ".".join(["runbus", *path.with_suffix("").parts]).removesuffix(".__init__")
 
 
-def imports(path):
-    """Every name that a file imports, even inside a function."""
-    for node in ast.walk(ast.parse((ROOT / path).read_bytes())):
-        if isinstance(node, ast.Import):
-            yield from (each.name for each in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = resolve_name(
-                "." * node.level + (node.module or ""), ".".join(["runbus", *path.parent.parts])
-            )
-            yield from (f"{base}.{each.name}" for each in node.names)
+def test_no_folder_is_crowded():
+    folders = Counter(path.parent for package in PACKAGES for path in sources(package))
+    assert [folder for folder, files in folders.items() if files > 26] == []
 
 
-@pytest.mark.parametrize("folder", MAY_IMPORT)
-def test_imports_point_one_way(folder):
-    allowed = tuple(f"runbus.{each}." for each in (folder.replace("/", "."), *MAY_IMPORT[folder]))
-    ours = [(path, name) for path in sources(folder) for name in imports(path) if name.startswith("runbus.")]
-    assert ours and [(path, name) for path, name in ours if not name.startswith(allowed)] == []
+def test_every_folder_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert {module(path.parent) for package in PACKAGES for path in sources(package)} <= set(listed)
 
 
 def test_the_shipped_folders_import_under_python_39_with_nothing_installed(tmp_path):
@@ -79,5 +56,5 @@ def test_client_commands_load_no_server_code():
     loaded = subprocess.run(
         [sys.executable, "-c", code], check=True, capture_output=True, text=True
     ).stdout.split()
-    assert "runbus.cli.service" in loaded
+    assert "runbus.cli.local.service" in loaded
     assert [name for name in loaded if name.startswith(tuple(f"runbus.{each}" for each in SERVER))] == []

@@ -9,17 +9,17 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple, NoReturn, Optional, Union
 
+from ...agent import verbs
+from ...agent.caller import Caller
+from ...agent.compose import compose, given_text
+from ...agent.mailbox.mailbox import Mailbox, Rejected
+from ...agent.pages import cut
 from ...client.channel import Unreachable
 from ...rules.body import TYPES
 from ...rules.draft import Mode
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
-from ...rules.wrapper import printable
-from . import verbs
-from .caller import Caller
-from .compose import compose, given_text
-from .mailbox import Mailbox, Rejected
-from .pages import cut
+from ...rules.text.wrapper import printable
 
 
 class _Verb(NamedTuple):
@@ -81,7 +81,7 @@ _CANCEL_UNREAD = {"action": "store_true", "help": "withdraw your unread mail in 
 
 _VERBS = {
     "join": _Verb(
-        "joining.join",
+        "agent.joins.join",
         "come onto the bus, or move to another run; again, it gives the same identity",
         {
             "--hub": {"metavar": "URL", "help": "default: the controller of this account"},
@@ -94,9 +94,9 @@ _VERBS = {
         },
     ),
     "leave": _Verb(
-        "joining.leave", "leave your run, and keep your name", {"--cancel-unread": _CANCEL_UNREAD}
+        "agent.joins.leave", "leave your run, and keep your name", {"--cancel-unread": _CANCEL_UNREAD}
     ),
-    "prompt": _Verb("joining.prompt", "show how to use the bus"),
+    "prompt": _Verb("agent.joins.prompt", "show how to use the bus"),
     "whoami": _Verb(verbs.whoami, "show your name, label and run"),
     "profile": _Verb(
         verbs.profile,
@@ -178,12 +178,12 @@ _VERBS = {
         {"delivery": {"type": int, "metavar": "DELIVERY", "help": "its number, from `send` or `receipts`"}},
     ),
     "mcp": _Verb(
-        "mcp_stdio.serve",
+        "agent.mcp.stdio.serve",
         "serve these verbs as MCP tools on standard input and output",
         {"--wake": {"action": "store_true", "help": "hand direct mail to the Claude Code that starts this"}},
     ),
     "setup": _Verb(
-        "setup.setup",
+        "cli.agent.setup.command.setup",
         "give a runtime the MCP tools, and notices of unread mail",
         {
             "name": {"choices": ("claude", "codex", "opencode", "gemini")},
@@ -193,7 +193,7 @@ _VERBS = {
         },
     ),
     "notice": _Verb(
-        "notice.notice",
+        "cli.agent.notice.notice",
         "for a runtime's hook: say who you are and how much mail waits",
         {
             "--format": {
@@ -298,8 +298,8 @@ def _show(output: verbs.Output, as_json: bool) -> int:
 def _run(verb: _Verb, caller: Caller, arguments: dict[str, Any]) -> Optional[verbs.Output]:
     if not isinstance(verb.run, str):
         return verb.run(caller.mailbox(), **arguments)
-    module, name = verb.run.split(".")
-    return getattr(import_module(f".{module}", __package__), name)(caller, **arguments)
+    module, name = verb.run.rsplit(".", 1)
+    return getattr(import_module(f"runbus.{module}"), name)(caller, **arguments)
 
 
 def _parser(words: list[str]) -> _Parser:

@@ -12,11 +12,11 @@ from select import select
 from shlex import quote
 from typing import Any, Optional
 
+from ...agent.caller import Caller
+from ...agent.mailbox import unshown
+from ...agent.verbs import BRIEFING, Output, introduction
 from ...node.adapters import first_prompt, subagents
 from ...rules.refusal import Refusal
-from . import unshown
-from .caller import Caller
-from .verbs import BRIEFING, Output, introduction
 
 _INPUT_SECONDS = 0.5
 _PATIENCE_SECONDS = 1

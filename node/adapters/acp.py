@@ -8,7 +8,7 @@ from typing import Any, Optional
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import publish
-from ..shim import python_command
+from ..launch.shim import python_command
 from .adapter import SERVER, Plan, Setting, Sight, Submission
 from .flags import Flags
 from .probes import Usage

@@ -20,7 +20,7 @@ from queue import SimpleQueue
 from typing import Any, Optional
 
 from ...rules.shapes import encode, load
-from ...rules.wrapper import one_line, printable
+from ...rules.text.wrapper import one_line, printable
 from ..disk import read
 from .acp import host_socket
 from .adapter import SERVER, Setting, Sight, Submission

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import NamedTuple, Optional, Protocol
 
+from ...rules.link.wire import LaunchRecord
 from ...rules.refusal import Refusal
-from ...rules.waking import Activity
-from ...rules.wire import LaunchRecord
+from ...rules.wakes import Activity
 
 SERVER = "runbus"  # the name that the bus's MCP server has in every runtime
 

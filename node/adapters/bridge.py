@@ -7,8 +7,8 @@ from typing import NamedTuple, Optional, Protocol
 
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
-from ...rules.waking import Submitted
-from ...rules.wrapper import wrap, wrap_as_first_released
+from ...rules.text.wrapper import wrap, wrap_as_first_released
+from ...rules.wakes import Submitted
 from .adapter import Runtime, Sight, Submission
 
 HOW_TO_ANSWER = "To answer, call the runbus tool `send` with `reply_to` set to that message's id."

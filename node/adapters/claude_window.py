@@ -12,7 +12,7 @@ from typing import Any, Optional
 
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
-from ...rules.waking import Activity
+from ...rules.wakes import Activity
 from ..disk import exists, read
 from .adapter import Sight, Submission, Unsupported
 from .held_socket import HeldSocket

@@ -7,7 +7,7 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from typing import Optional
 
-from ...rules.wire import LaunchRecord
+from ...rules.link.wire import LaunchRecord
 from .adapter import Setting, Unsupported
 from .process_group import end_group
 

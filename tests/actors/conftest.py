@@ -3,9 +3,9 @@ import asyncio
 import psutil
 import pytest
 
-from runbus.actors.controller import Controller
 from runbus.rules.limits import Limits
-from runbus.store import statedir
+from runbus.services.controller import Controller
+from runbus.store.db import statedir
 from runbus.transport.ssh.dialer import SshDialer
 from support.waiting import until
 

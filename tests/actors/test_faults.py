@@ -7,15 +7,17 @@ from dataclasses import replace
 
 import pytest
 
-from runbus.actors import lifecycle
 from runbus.actors.base import MOST_QUEUED, Message
 from runbus.actors.link import Route
 from runbus.actors.node import Connect
 from runbus.rules.authority import THE_OWNER
+from runbus.rules.link.wire import Exchange, Held, Hello, Item, Process
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewRun
-from runbus.rules.wire import Exchange, Held, Hello, Item, Process
-from runbus.store import deliveries, hub, runs
+from runbus.services import lifecycle
+from runbus.store.db import hub
+from runbus.store.mail import deliveries
+from runbus.store.runs import runs
 from support.hub import note
 
 

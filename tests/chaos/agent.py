@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from journal import END, HUSH, ROSTER, Journal
 
-from runbus.cli.agent.spool_mailbox import SpoolMailbox
+from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.rules.refusal import Refusal
 
 SPOOL = os.environ["RUNBUS_SPOOL"]

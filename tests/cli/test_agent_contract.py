@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runbus.rules.wrapper import LIST_NOTICE, NOTICE
+from runbus.rules.text.wrapper import LIST_NOTICE, NOTICE
 from support.joined import invited, launched, node  # noqa: F401
 from support.waiting import until
 

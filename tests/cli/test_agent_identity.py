@@ -13,7 +13,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from runbus.cli.agent.session import _from_ps
+from runbus.agent.identity.session import _from_ps
 from runbus.rules.joining import NewInvite
 from support.hub import Hub, note, run_command
 from support.joined import TOOL, Shell, invited, local_shell
@@ -240,5 +240,5 @@ def test_a_send_imports_nothing_slow(shared, room, tmp_path):
     command = [sys.executable, "-X", "importtime", TOOL, "send", "--to", "operator", "t"]
     done = run_command(command, me.env, cwd=me.workspace)
     loaded = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
-    assert "Sent" in done.out and "runbus.cli.agent.quick_channel" in loaded
+    assert "Sent" in done.out and "runbus.agent.mailbox.quick_channel" in loaded
     assert not loaded & {"http.client", "ssl", "socket", "subprocess", "hashlib", "platformdirs", "shutil"}

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runbus.cli.agent.json_text import JsonText
+from runbus.cli.agent.setup.json_text import JsonText
 from support.hub import BIN
 from support.joined import TOOL, Shell
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from runbus.rules.wire import Answer, Stop, Watch
+from runbus.rules.link.wire import Answer, Stop, Watch
 from support.hub import refused
 from support.piped_helper import as_plain_user, drop, finish, message, rejected, running_node, sent
 from support.programs import need

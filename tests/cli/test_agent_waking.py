@@ -11,13 +11,13 @@ from itertools import count
 import psutil
 import pytest
 
-from runbus.cli.agent.hub_desk import HubDesk
-from runbus.cli.agent.identity import Identity
+from runbus.agent.identity.identity import Identity
+from runbus.agent.wake.hub_queue import HubDesk
 from runbus.client.channel import Unreachable
 from runbus.client.http import HttpChannel
 from runbus.node.adapters.adapter import Sight
 from runbus.rules.joining import NewInvite
-from runbus.rules.waking import Submitted
+from runbus.rules.wakes import Submitted
 from support.hub import BIN, note, refused, run_command
 from support.joined import TOOL, local_shell
 from support.model import Call, Shell

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from runbus.cli.attach_history import for_the_file
+from runbus.cli.shell.attach_history import for_the_file
 from runbus.rules.requests import NewLaunch
 from support.hub import BIN, note
 from support.party import Party

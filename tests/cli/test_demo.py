@@ -13,7 +13,7 @@ import asyncssh
 import psutil
 import pytest
 
-from runbus.cli.demo_ssh import Machines
+from runbus.cli.demo.ssh import Machines
 from runbus.client import Client
 from runbus.client.http import HttpChannel
 from runbus.rules.requests import NewLaunch

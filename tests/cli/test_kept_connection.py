@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runbus.cli.agent.quick_channel import QuickChannel
+from runbus.agent.mailbox.quick_channel import QuickChannel
 from runbus.client.home import socket_path
 from runbus.rules.draft import new_key
 from support.hub import note, refused

@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from runbus.rules.wrapper import OPERATOR_NOTICE
+from runbus.rules.text.wrapper import OPERATOR_NOTICE
 from support.hub import note
 from support.joined import invited, launched, node  # noqa: F401
 

@@ -7,9 +7,9 @@ from http.client import HTTPConnection
 
 import pytest
 
-from runbus.cli.agent.mcp_stdio import MAX_CALLS, MAX_LINE_BYTES
-from runbus.cli.agent.prompt import prompt
-from runbus.cli.agent.tools import TOOLS
+from runbus.agent.mcp.stdio import MAX_CALLS, MAX_LINE_BYTES
+from runbus.agent.prompt import prompt
+from runbus.agent.tools import TOOLS
 from runbus.rules.draft import Draft
 from runbus.rules.joining import NewInvite
 from runbus.rules.limits import Limits

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from runbus.rules.roster import Profile
-from runbus.rules.waking import Binding
+from runbus.rules.wakes import Binding
 from support.hub import note, refused
 from support.party import Party
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from runbus.cli import launch_profile
-from runbus.cli.launch_profile import LaunchProfile
+from runbus.cli.commands import launch_profile
+from runbus.cli.commands.launch_profile import LaunchProfile
 from support.hub import refused
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from runbus.cli.agent_view import show_started
-from runbus.rules.waking import Binding
+from runbus.cli.ui.agent_view import show_started
+from runbus.rules.wakes import Binding
 from support.hub import BIN, note
 from support.party import Party
 from support.programs import need

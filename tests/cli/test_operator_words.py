@@ -8,9 +8,9 @@ import shlex
 import click
 import pytest
 
-from runbus.cli.command_line import resolve
 from runbus.cli.main import runbus
-from runbus.rules.waking import Binding
+from runbus.cli.shell.command_line import resolve
+from runbus.rules.wakes import Binding
 from support.hub import note, refused
 from support.party import Party
 from support.programs import ROOT

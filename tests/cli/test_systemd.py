@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from runbus.cli.systemd import unit_text
+from runbus.cli.local.systemd import unit_text
 from support.hub import BIN, refused, run_command
 from support.programs import missing, need
 

@@ -9,14 +9,14 @@ import pytest
 from federation.stand_in import StandIn
 from playwright.sync_api import Error, expect
 
-from runbus.cli.console import sign_in_link
+from runbus.cli.commands.console import sign_in_link
 from runbus.rules.body import TYPES
 from runbus.rules.draft import Draft
 from runbus.rules.requests import NewLaunch
 from runbus.rules.roster import Profile
 from runbus.rules.states import DELIVERY_MOVES
-from runbus.rules.waking import Binding
-from runbus.rules.wrapper import printable
+from runbus.rules.text.wrapper import printable
+from runbus.rules.wakes import Binding
 from support.browser import chromium
 from support.hub import note, run_command
 from support.lossy import LossyLink

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, strategies
 
 from runbus.rules.refusal import Refusal
-from runbus.transport.federation import origin, reception
+from runbus.transport.federation import inbound, origin
 from runbus.transport.federation.discovery import Discovery
-from runbus.transport.federation.findings import Findings
 from runbus.transport.federation.html_text import text_of
+from runbus.transport.federation.peer_cache import Findings
 from runbus.transport.federation.signatures import WINDOW, Post, seconds_ahead
 
 
@@ -92,8 +92,8 @@ async def test_a_forger_with_many_addresses_cannot_flood_a_peer_with_look_ups(mo
         raise Refusal("peer-refused", "There is no such page.")
 
     asked, url, codes = [], "https://peer.example", []
-    monkeypatch.setattr(reception, "time", SimpleNamespace(monotonic=lambda: 0))
-    door = reception.Reception(url, Discovery(SimpleNamespace(url=url, document=document)), 100)
+    monkeypatch.setattr(inbound, "time", SimpleNamespace(monotonic=lambda: 0))
+    door = inbound.Reception(url, Discovery(SimpleNamespace(url=url, document=document)), 100)
     for number in range(300):
         with pytest.raises(Refusal) as refused:
             await door.take(Post(url, "/", {}, b""), f"{url}/key/{number}", "operator", f"source {number}")

@@ -7,7 +7,7 @@ from hashlib import sha256
 import pytest
 from federation.stand_in import SCHEMES, StandIn, new_key
 
-from runbus.rules.inventory import key_hash
+from runbus.rules.link.inventory import key_hash
 from support.hub import note
 from support.party import Party
 

@@ -10,7 +10,7 @@ from guarantees.machine import Killed
 
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.refusal import Refusal
-from runbus.store import nodes
+from runbus.store.roster import nodes
 from support.hub import note
 
 

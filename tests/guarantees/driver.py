@@ -11,14 +11,17 @@ from guarantees.machine import Killed, is_running
 from guarantees.promises import Letter, Party
 from guarantees.runtime import Runtime
 
-from runbus.actors import lifecycle, retention
-from runbus.cli.agent.spool_mailbox import SpoolMailbox
+from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.rules.authority import THE_OWNER, Caller
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import ChangeWakes, NewLaunch, NewRun
 from runbus.rules.retention import Confirmed, Finish, NewArchive
-from runbus.rules.waking import Submitted
-from runbus.store import claims, identities, losses, members, wakes
+from runbus.rules.wakes import Submitted
+from runbus.services import lifecycle, retention
+from runbus.store.agents import wake_claims
+from runbus.store.mail import wakes
+from runbus.store.retention import losses
+from runbus.store.roster import identities, members
 from support.hub import note
 from support.hub import refused as refusal_of
 
@@ -204,7 +207,7 @@ class Driver:
         if recipient.machine:
             losses.write_off_delivery(tx, THE_OWNER, copy["id"], Confirmed(True, "never proved"))
         else:
-            claims.report(tx, recipient.caller, copy["id"], Submitted("s", "session-included"))
+            wake_claims.report(tx, recipient.caller, copy["id"], Submitted("s", "session-included"))
 
     def move_on(self):
         """Mail is always on its way, so that a fault has something to hit."""

@@ -7,16 +7,16 @@ from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
-from runbus.node import attempts
 from runbus.node.archive import Archiver
 from runbus.node.fence import Fenced
 from runbus.node.greeting import recall, take_over
 from runbus.node.helper import _as_refusal
+from runbus.node.launch import attempts
+from runbus.node.launch.machine import this_machine
 from runbus.node.launcher import Launcher
 from runbus.node.layout import Launch, host_name
-from runbus.node.machine import this_machine
-from runbus.node.news import News
-from runbus.rules import wire
+from runbus.node.watcher import News
+from runbus.rules.link import wire
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode, load, parse
 from runbus.transport.ssh.pipe import Pipe
@@ -53,7 +53,7 @@ class Disk:
             "runbus.node.launcher._detach": self._start_process,
             "runbus.node.launcher.end_all": end_process,
             "runbus.node.greeting.listing": list,
-            "runbus.node.attempts.is_alive": lambda launch, attempt: True,
+            "runbus.node.launch.attempts.is_alive": lambda launch, attempt: True,
         }
 
     def _call(self, function, *arguments):

@@ -4,8 +4,8 @@ import re
 
 from runbus.node.adapters.adapter import Sight
 from runbus.node.adapters.bridge import PATIENCE_SECONDS, Bridge
-from runbus.node.adapters.spool_desk import SpoolDesk
-from runbus.node.binding import Binding
+from runbus.node.adapters.spool_queue import SpoolDesk
+from runbus.node.launch.binding import Binding
 from runbus.node.layout import Launch
 from runbus.rules.refusal import Refusal
 

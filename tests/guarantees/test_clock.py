@@ -6,13 +6,14 @@ from unittest.mock import patch
 import pytest
 from guarantees import world as simulation
 
-from runbus.actors import lifecycle
-from runbus.cli.agent.spool_mailbox import SpoolMailbox
+from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.node.layout import Spool
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
 from runbus.rules.requests import NewLaunch, NewRun
-from runbus.store import hub, launches
+from runbus.services import lifecycle
+from runbus.store.agents import launches
+from runbus.store.db import hub
 from support.hub import note
 
 

@@ -7,10 +7,8 @@ from itertools import count
 import pytest
 from guarantees.world import simulated
 
-from runbus.actors import lifecycle, retention
 from runbus.actors.base import Message
-from runbus.actors.controller import Controller
-from runbus.cli.agent.spool_mailbox import SpoolMailbox
+from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.node.layout import Spool
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.federation import Attempt, Switch
@@ -18,7 +16,11 @@ from runbus.rules.limits import Limits
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewRun
 from runbus.rules.retention import Finish, NewArchive
-from runbus.store import deliveries, hub, peers, statedir, topics
+from runbus.services import lifecycle, retention
+from runbus.services.controller import Controller
+from runbus.store.db import hub, statedir, topics
+from runbus.store.federation import peers
+from runbus.store.mail import deliveries
 from support.hub import drifted_counters, note
 
 pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")

@@ -10,17 +10,17 @@ from guarantees.world import simulated
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runbus.actors import lifecycle
-from runbus.cli.agent.spool_mailbox import SpoolMailbox
+from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.node.layout import Spool
-from runbus.rules import wire
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
+from runbus.rules.link import wire
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewRun
 from runbus.rules.shapes import encode
 from runbus.rules.states import DELIVERY_MOVES
-from runbus.store import deliveries
+from runbus.services import lifecycle
+from runbus.store.mail import deliveries
 from support.hub import drifted_counters, note
 from support.piped_helper import drop, message, running_node
 

@@ -17,14 +17,15 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from runbus.actors import lifecycle
-from runbus.node import attempts
+from runbus.node.launch import attempts
 from runbus.node.layout import Launch
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
 from runbus.rules.requests import ChangeWakes, ResumeAgent
-from runbus.rules.waking import Submitted
-from runbus.store import claims, deliveries, inboxes, launches, wakes
+from runbus.rules.wakes import Submitted
+from runbus.services import lifecycle
+from runbus.store.agents import launches, wake_claims
+from runbus.store.mail import deliveries, inboxes, wakes
 
 LONG = int(os.environ.get("RUNBUS_MODEL_EXAMPLES", 0))
 LIMITS = [
@@ -121,7 +122,7 @@ class Bus(RuleBasedStateMachine, Driver):
         ):
             pair, agent = (copy["text"], copy["recipient"]), self.ledger.parties[copy["recipient"]].caller
             self.write(
-                lambda tx, agent=agent, copy=copy: claims.report(
+                lambda tx, agent=agent, copy=copy: wake_claims.report(
                     tx, agent, copy["id"], Submitted("s", state)
                 ),
                 lambda _, pair=pair: state == "uncertain" and self.ledger.submitted.update([pair]),

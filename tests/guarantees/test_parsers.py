@@ -13,11 +13,12 @@ from guarantees.documents import damaged, fuzzing, spliced
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runbus.cli.agent.tools import TOOLS
+from runbus.agent.tools import TOOLS
 from runbus.rules.limits import Limits
 from runbus.rules.refusal import Refusal
-from runbus.store import export, importing, statedir
-from runbus.store.sql import Transaction
+from runbus.store.db import statedir
+from runbus.store.db.sql import Transaction
+from runbus.store.retention import export, importing
 from runbus.transport.federation import signatures
 from support.hub import BIN, drifted_counters, note
 

@@ -20,12 +20,12 @@ import msgspec
 from loguru import logger
 
 from runbus.actors.base import Actor, Address, Message
-from runbus.actors.controller import Controller
 from runbus.actors.link import Route
 from runbus.actors.signals import Signals
+from runbus.rules.link.wire import Answer
 from runbus.rules.refusal import Refusal
-from runbus.rules.wire import Answer
-from runbus.store import statedir
+from runbus.services.controller import Controller
+from runbus.store.db import statedir
 from runbus.transport.ssh.link import PipeLink
 
 from .machine import Disk, Machine
@@ -241,17 +241,17 @@ def simulated(seed, limits):
     replacements = {
         "os.urandom": chance.randbytes,
         "secrets.token_bytes": chance.randbytes,
-        "runbus.rules.naming.random": chance,
+        "runbus.store.roster.name_pool.random": chance,
         "runbus.actors.node.random": chance,
         "runbus.node.adapters.bridge.time": clock,
         "runbus.node.greeting.time": SimpleNamespace(sleep=lambda seconds: world.run(20)),
         "runbus.actors.base.time": clock,
         "runbus.actors.node.time": clock,
         "runbus.actors.supervisor.time": clock,
-        "runbus.cli.agent.spool_mailbox.time": clock,
-        "runbus.cli.agent.spool_mailbox._VERDICT_SECONDS": 0,
-        "runbus.store.sql.datetime": SimpleNamespace(now=lambda _: _EPOCH + timedelta(seconds=world.now)),
-        "runbus.actors.controller.Signals": _OrderedSignals,
+        "runbus.agent.mailbox.spool_mailbox.time": clock,
+        "runbus.agent.mailbox.spool_mailbox._VERDICT_SECONDS": 0,
+        "runbus.store.db.sql.datetime": SimpleNamespace(now=lambda _: _EPOCH + timedelta(seconds=world.now)),
+        "runbus.services.controller.Signals": _OrderedSignals,
     }
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, folder)

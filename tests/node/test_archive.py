@@ -1,6 +1,6 @@
 """What a node does with a spool that it has archived."""
 
-from runbus.rules.wire import Retain, Shelf, Start, Stop
+from runbus.rules.link.wire import Retain, Shelf, Start, Stop
 
 
 def test_an_archived_agent_is_never_started_again(node, helper):

@@ -7,17 +7,17 @@ from contextlib import suppress
 
 import pytest
 
-from runbus.cli.agent.spool_mailbox import SpoolMailbox
-from runbus.node import outbox
-from runbus.node.adapters.spool_desk import SpoolDesk
-from runbus.node.binding import Binding
+from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
+from runbus.node.adapters.spool_queue import SpoolDesk
 from runbus.node.disk import Batch
+from runbus.node.launch.binding import Binding
 from runbus.node.layout import Spool
 from runbus.node.marks import Marker, marks_in
-from runbus.rules.inventory import mail_witness
+from runbus.node.spool import outbox
+from runbus.rules.link.inventory import mail_witness
+from runbus.rules.link.wire import Held, Known, Mark, Refill
 from runbus.rules.refusal import Refusal
-from runbus.rules.waking import Submitted
-from runbus.rules.wire import Held, Known, Mark, Refill
+from runbus.rules.wakes import Submitted
 from support.hub import refused
 from support.piped_helper import message, sent
 

@@ -14,11 +14,11 @@ from runbus.node.adapters.bridge import Bridge
 from runbus.node.adapters.claude_window import Window
 from runbus.node.adapters.flags import Flags
 from runbus.node.adapters.probes import Usage
-from runbus.node.adapters.spool_desk import SpoolDesk
-from runbus.node.binding import Binding
+from runbus.node.adapters.spool_queue import SpoolDesk
+from runbus.node.launch.binding import Binding
+from runbus.rules.link.wire import Held
 from runbus.rules.refusal import Refusal
-from runbus.rules.waking import Submitted
-from runbus.rules.wire import Held
+from runbus.rules.wakes import Submitted
 from support.piped_helper import message
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from runbus.cli.agent.spool_mailbox import SpoolMailbox
+from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.rules.draft import MAX_REQUEST_BYTES, Draft
+from runbus.rules.link.wire import Answer, Exchange, Held, Request, Stop, Watch
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode
-from runbus.rules.wire import Answer, Exchange, Held, Request, Stop, Watch
 from support.piped_helper import as_plain_user, drop, message, rejected, sent
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runbus.node import attempts, process_table
+from runbus.node.launch import attempts, process_table
+from runbus.rules.link.wire import Diagnose, Process, Start, Stop, Tail, Terminal, Watch
 from runbus.rules.refusal import Refusal
-from runbus.rules.wire import Diagnose, Process, Start, Stop, Tail, Terminal, Watch
 from support.processes import in_own_namespaces, is_running, written
 from support.programs import need
 from support.waiting import until

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from runbus.node import attempts
+from runbus.node.launch import attempts
+from runbus.rules.link.wire import Process, Start, Stop
 from runbus.rules.refusal import Refusal
-from runbus.rules.wire import Process, Start, Stop
 from support.processes import in_own_namespaces, is_running, written
 
 

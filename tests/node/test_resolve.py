@@ -1,7 +1,7 @@
 import pytest
 
+from runbus.rules.link.wire import Diagnose, Resolve
 from runbus.rules.refusal import Refusal
-from runbus.rules.wire import Diagnose, Resolve
 from support.programs import need
 
 START_UP = {

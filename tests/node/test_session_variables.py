@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from runbus.node.environment import users_own
+from runbus.node.launch.environment import users_own
 from support.model import Call, Shell
 from support.processes import variables
 from support.runtimes import Runtime

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from runbus.node import attempts
-from runbus.rules.wire import Start, Stop
+from runbus.node.launch import attempts
+from runbus.rules.link.wire import Start, Stop
 from support.processes import in_own_namespaces, is_running, written
 from support.programs import need
 from support.sshd import LOOPBACK, Sshd

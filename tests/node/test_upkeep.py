@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runbus.node import attempts
-from runbus.rules.wire import RetireHistory, Start, Stop, Tail, Terminal
+from runbus.node.launch import attempts
+from runbus.rules.link.wire import RetireHistory, Start, Stop, Tail, Terminal
 from support.hub import ACP_AGENT
 from support.piped_helper import message
 from support.programs import need

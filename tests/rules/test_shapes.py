@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runbus.rules.body import TYPES
-from runbus.rules.outbox import from_item
+from runbus.rules.link.outbox import from_item
+from runbus.rules.link.wire import Item
 from runbus.rules.requests import NewLaunch
 from runbus.rules.shapes import encode, load, parse
-from runbus.rules.wire import Item
 from support.hub import refused
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from runbus.rules.wrapper import NOTICE, printable, summary, wrap, wrap_content
+from runbus.rules.text.wrapper import NOTICE, printable, summary, wrap, wrap_content
 from support.piped_helper import message
 
 quick = settings(deadline=None, database=None, derandomize=True)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from runbus.rules.requests import NewLaunch
-from runbus.rules.waking import DEFAULT_BUDGET
+from runbus.rules.wakes import DEFAULT_BUDGET
 from support.hub import note
 from support.model import Call
 from support.site import answer, mail_in

@@ -5,12 +5,14 @@ import pytest
 from runbus.rules.authority import THE_OWNER, Caller
 from runbus.rules.draft import new_key
 from runbus.rules.limits import Limits
-from runbus.rules.outbox import from_draft
+from runbus.rules.link.outbox import from_draft
+from runbus.rules.link.wire import Resolved
 from runbus.rules.requests import NewLaunch, NewRun
-from runbus.rules.wire import Resolved
-from runbus.store import launches, runs, statedir
-from runbus.store.admission import Batch, Ledger
-from runbus.store.sql import Transaction
+from runbus.store.agents import launches
+from runbus.store.db import statedir
+from runbus.store.db.sql import Transaction
+from runbus.store.runs import runs
+from runbus.store.sending.admission import Batch, Ledger
 from support.hub import drifted_counters
 
 

@@ -4,14 +4,17 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from runbus.actors.checkup import warnings
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.draft import Draft, reply_draft
 from runbus.rules.limits import Limits
-from runbus.rules.outbox import from_draft
+from runbus.rules.link.outbox import from_draft
 from runbus.rules.requests import NewRun, NewToken
-from runbus.store import credentials, deliveries, launches, listings, messages, runs
-from runbus.store.admission import Batch, Ledger
+from runbus.services.health import warnings
+from runbus.store.agents import launches
+from runbus.store.mail import deliveries, listings, messages
+from runbus.store.roster import credentials
+from runbus.store.runs import runs
+from runbus.store.sending.admission import Batch, Ledger
 from support.hub import note, refused
 
 FINDING = {"claim": "c", "provenance": "computed"}

@@ -1,10 +1,11 @@
 """What the controller offers a spool, and how far it believes the reply."""
 
 from runbus.rules.authority import THE_OWNER
+from runbus.rules.link.wire import Held
 from runbus.rules.states import DELIVERY_MOVES
-from runbus.rules.wire import Held
-from runbus.store import deliveries, exchanges, launches
-from runbus.store.exchanges import Offer
+from runbus.store.agents import exchanges, launches
+from runbus.store.agents.exchanges import Offer
+from runbus.store.mail import deliveries
 from support.hub import note
 
 NOTHING = Offer([], {}, {}, {})

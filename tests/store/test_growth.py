@@ -6,7 +6,10 @@ from runbus.rules.authority import THE_OWNER, Caller
 from runbus.rules.draft import Draft, reply_draft
 from runbus.rules.limits import Limits
 from runbus.rules.requests import NewRun
-from runbus.store import events, feeds, hub, listings, messages, runs
+from runbus.store.db import hub
+from runbus.store.mail import listings, messages
+from runbus.store.runs import runs
+from runbus.store.views import events, feeds
 from support.hub import note
 
 END = 2**53

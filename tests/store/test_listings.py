@@ -8,7 +8,8 @@ import pytest
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.draft import Draft, reply_draft
 from runbus.rules.requests import NewRun
-from runbus.store import deliveries, listings, messages, runs
+from runbus.store.mail import deliveries, listings, messages
+from runbus.store.runs import runs
 
 END = 2**53
 

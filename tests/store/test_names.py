@@ -2,7 +2,9 @@
 
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.joining import Join
-from runbus.store import identities, joins, runs
+from runbus.store.agents import joins
+from runbus.store.roster import identities
+from runbus.store.runs import runs
 
 
 def test_a_name_that_was_ever_issued_or_is_a_label_is_passed_over(store, monkeypatch):

@@ -1,7 +1,7 @@
 """The list of what keeps a run from closing."""
 
 from runbus.rules.authority import THE_OWNER
-from runbus.store import runs
+from runbus.store.runs import runs
 from support.hub import note, refused
 
 

@@ -5,10 +5,11 @@ from io import BytesIO
 
 import pytest
 
-from runbus.actors import offline
 from runbus.rules import envelope
 from runbus.rules.limits import Limits
-from runbus.store import importing, statedir
+from runbus.server import offline
+from runbus.store.db import statedir
+from runbus.store.retention import importing
 from support.hub import refused
 
 

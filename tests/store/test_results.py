@@ -3,8 +3,8 @@
 from itertools import count
 
 from runbus.rules.refusal import Refusal
-from runbus.store.results import KEPT_FOR_A_CALLER, KEPT_SECONDS, Once
-from runbus.store.sql import timestamp
+from runbus.store.db.results import KEPT_FOR_A_CALLER, KEPT_SECONDS, Once
+from runbus.store.db.sql import timestamp
 
 
 def test_a_caller_pushes_out_only_its_own_oldest_results_and_age_removes_anyones(store):

@@ -15,11 +15,15 @@ from runbus.rules.authority import THE_OWNER
 from runbus.rules.body import RANKABLE, encode_body
 from runbus.rules.draft import Draft, new_key
 from runbus.rules.limits import Limits
-from runbus.rules.outbox import from_draft
+from runbus.rules.link.outbox import from_draft
 from runbus.rules.requests import NewRun
-from runbus.store import archives, boards, feeds, importing, listings, messages, runs, search, statedir
-from runbus.store.admission import Batch, Ledger
-from runbus.store.sql import Transaction
+from runbus.store.db import statedir
+from runbus.store.db.sql import Transaction
+from runbus.store.mail import listings, messages, search
+from runbus.store.retention import archives, importing
+from runbus.store.runs import runs
+from runbus.store.sending.admission import Batch, Ledger
+from runbus.store.views import boards, feeds
 from support.hub import drifted_counters
 
 # Rows reach SQLite inside JSON, and these would change if it took them for anything but text.

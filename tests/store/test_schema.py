@@ -8,9 +8,9 @@ from itertools import product
 
 import runbus.store
 from runbus.rules.authority import THE_OWNER
-from runbus.store import runs
-from runbus.store.models import Search, Sequence, Table
-from runbus.store.sql import Statement
+from runbus.store.db.models import Search, Sequence, Table
+from runbus.store.db.sql import Statement
+from runbus.store.runs import runs
 from support.hub import note
 
 # These grow with the hub's use.
@@ -18,12 +18,15 @@ HISTORY = {"message", "delivery", "event", "audit", "request", "rejection", "ide
 
 
 def statements():
-    for module in pkgutil.iter_modules(runbus.store.__path__):
-        for name, value in vars(import_module(f"runbus.store.{module.name}")).items():
+    for module in pkgutil.walk_packages(runbus.store.__path__, "runbus.store."):
+        for name, value in vars(import_module(module.name)).items():
             named = value.items() if isinstance(value, dict) else [(None, value)]
             for key, each in named:
                 if isinstance(each, Statement):
-                    yield f"{module.name}.{name}" + ("" if key is None else f"[{key!r}]"), each.text
+                    yield (
+                        f"{module.name.rpartition('.')[2]}.{name}" + ("" if key is None else f"[{key!r}]"),
+                        each.text,
+                    )
 
 
 def plan(connection, text):

@@ -15,10 +15,13 @@ from runbus.rules.body import encode_body
 from runbus.rules.draft import Draft
 from runbus.rules.limits import Limits
 from runbus.rules.requests import NewRun
-from runbus.rules.words import MAX_QUERY, excerpt
-from runbus.store import archives, runs, search, statedir
-from runbus.store.intake import ADD_MESSAGES, MessageRow
-from runbus.store.sql import Transaction
+from runbus.rules.text.search import MAX_QUERY, excerpt
+from runbus.store.db import statedir
+from runbus.store.db.sql import Transaction
+from runbus.store.mail import search
+from runbus.store.retention import archives
+from runbus.store.runs import runs
+from runbus.store.sending.insert_buffer import ADD_MESSAGES, MessageRow
 from support.hub import note
 
 SYNTAX = [

@@ -6,13 +6,15 @@ from importlib.resources import files
 
 import pytest
 
-from runbus.actors.checkup import warnings
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
-from runbus.rules.outbox import from_draft
+from runbus.rules.link.outbox import from_draft
 from runbus.rules.requests import NewRun
-from runbus.store import deliveries, runs, statedir
-from runbus.store.admission import Batch, Ledger
+from runbus.services.health import warnings
+from runbus.store.db import statedir
+from runbus.store.mail import deliveries
+from runbus.store.runs import runs
+from runbus.store.sending.admission import Batch, Ledger
 from support.hub import drifted_counters, note, refused
 
 HUB_WIDE = ["messages", "deliveries", "unresolved"]

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from runbus.store import statedir
+from runbus.store.db import statedir
 from support.hub import refused
 
 

@@ -9,11 +9,11 @@ import sys
 import tarfile
 from pathlib import Path
 
-from runbus.actors import offline
 from runbus.client.joined import join
 from runbus.rules.draft import Draft
 from runbus.rules.joining import Join
 from runbus.rules.requests import NewLaunch
+from runbus.server import offline
 from support.hub import Hub, note
 from support.waiting import until
 

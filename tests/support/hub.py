@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runbus.cli.agent.spool_mailbox import SpoolMailbox
+from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.client import Client
 from runbus.client.home import socket_path
 from runbus.rules.draft import Draft

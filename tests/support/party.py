@@ -5,7 +5,7 @@ import secrets
 from runbus.client.http import HttpChannel
 from runbus.client.joined import JoinedClient, join
 from runbus.rules.joining import Join, NewInvite
-from runbus.rules.waking import Binding
+from runbus.rules.wakes import Binding
 
 
 class Member(JoinedClient):

@@ -11,9 +11,9 @@ from itertools import count
 from pathlib import Path
 from typing import get_args
 
+from runbus.node.launch.shim import python_command
 from runbus.node.layout import Launch, Spool
-from runbus.node.shim import python_command
-from runbus.rules import wire
+from runbus.rules.link import wire
 from runbus.rules.mail import Delivery, Message, Rejection, Sent
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode, load, parse

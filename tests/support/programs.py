@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+PACKAGES = [path.parent.name for path in ROOT.glob("*/__init__.py") if path.parent.name != "benchmarks"]
 _EXTRA = [*map(str, (ROOT / ".tools").glob("python*/bin")), "/usr/sbin", "/sbin"]
 
 

@@ -11,7 +11,7 @@ from itertools import count
 
 import psutil
 
-from runbus.node.bell import ring
+from runbus.node.notify_fifo import ring
 from runbus.rules.requests import NewLaunch
 
 from .hub import note

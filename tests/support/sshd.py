@@ -14,8 +14,8 @@ import asyncssh
 import psutil
 
 from runbus.actors.link import Route
+from runbus.rules.link.wire import Hello
 from runbus.rules.refusal import Refusal
-from runbus.rules.wire import Hello
 from runbus.transport.ssh.dialer import SshDialer
 
 from .programs import need

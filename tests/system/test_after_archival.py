@@ -5,8 +5,8 @@ from contextlib import closing
 from runbus.client.http import HttpChannel
 from runbus.client.joined import JoinedClient, join
 from runbus.rules.joining import Join, NewInvite
-from runbus.store import identities
-from runbus.store.sql import Session
+from runbus.store.db.sql import Session
+from runbus.store.roster import identities
 from support.hub import note, refused
 from support.waiting import until
 

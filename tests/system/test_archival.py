@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runbus.rules.draft import new_key
-from runbus.rules.inventory import spool_digest
+from runbus.rules.link.inventory import spool_digest
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch
 from support.history import History, lines_of

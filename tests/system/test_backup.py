@@ -5,7 +5,7 @@ import subprocess
 
 from runbus.client import Client
 from runbus.rules.joining import NewInvite
-from runbus.store import bundles
+from runbus.store.retention import bundles
 from support.history import History
 from support.hub import Hub, drifted_counters, note, refused
 from support.party import Party

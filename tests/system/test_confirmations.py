@@ -7,7 +7,7 @@ import pytest
 from federation.stand_in import StandIn
 
 from runbus.rules.requests import NewLaunch
-from runbus.store.sql import timestamp
+from runbus.store.db.sql import timestamp
 from support.hub import note, refused
 from support.party import Party
 from support.waiting import until

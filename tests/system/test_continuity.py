@@ -7,8 +7,8 @@ from sqlite3 import connect
 
 import pytest
 
+from runbus.node.launch.process_table import listing
 from runbus.node.layout import Launch, Spool
-from runbus.node.process_table import listing
 from support.hub import Hub, note, refused
 from support.waiting import until
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 
-from runbus.cli.agent.quick_channel import QuickChannel
+from runbus.agent.mailbox.quick_channel import QuickChannel
 from runbus.client.home import socket_path
 from runbus.client.http import HttpChannel
 from runbus.rules.requests import NewLaunch

@@ -6,8 +6,8 @@ from hashlib import sha256
 
 import pytest
 
-from runbus.node.bell import ring_helper
 from runbus.node.layout import Spool
+from runbus.node.notify_fifo import ring_helper
 from runbus.rules.requests import NewToken
 from support.hub import note, refused
 from support.waiting import until

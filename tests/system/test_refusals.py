@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from runbus.node.bell import ring_helper
 from runbus.node.layout import Spool
+from runbus.node.notify_fifo import ring_helper
 from support.hub import note, refused
 from support.offered import run_offered
 from support.waiting import until

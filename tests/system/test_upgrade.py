@@ -10,7 +10,7 @@ import pytest
 from runbus.rules.requests import NewLaunch
 from runbus.transport.ssh.bundle import bundle
 from support.hub import Hub, Puppet, note
-from support.programs import ROOT, need
+from support.programs import PACKAGES, ROOT, need
 from support.sshd import Sshd
 from support.waiting import until
 
@@ -25,7 +25,7 @@ main()
 
 def other_version(folder):
     """A command prefix that runs a copy of these sources, whose helper differs by a comment."""
-    for part in ("actors", "cli", "client", "console", "node", "rules", "store", "transport"):
+    for part in PACKAGES:
         shutil.copytree(ROOT / part, folder / part)
     with open(folder / "node/helper.py", "a") as helper:
         helper.write("# another version\n")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from runbus.rules.waking import DEFAULT_BUDGET, Binding, Submitted
+from runbus.rules.wakes import DEFAULT_BUDGET, Binding, Submitted
 from support.hub import note, refused
 from support.party import Member, Party
 

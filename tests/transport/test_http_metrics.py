@@ -3,7 +3,7 @@ from contextlib import closing
 from prometheus_client.parser import text_string_to_metric_families
 
 from runbus.rules.limits import Limits
-from runbus.store.sql import Session
+from runbus.store.db.sql import Session
 from runbus.transport.http.routes.metrics import family, hub_families
 from support.hub import note
 from support.party import Party

@@ -10,7 +10,7 @@ import pytest
 from runbus.client import Client
 from runbus.rules.joining import NewInvite
 from runbus.rules.requests import NewLaunch, NewToken
-from runbus.rules.waking import Binding
+from runbus.rules.wakes import Binding
 from runbus.transport.http.app import make_app
 from support.hub import note, refused
 from support.lossy import LossyLink

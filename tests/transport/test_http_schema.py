@@ -10,7 +10,7 @@ from schemathesis.specs.openapi import checks
 
 from runbus.rules.body import TYPES, check_body
 from runbus.rules.refusal import Refusal
-from runbus.rules.waking import Binding, Submitted
+from runbus.rules.wakes import Binding, Submitted
 from support.hub import drifted_counters, note
 from support.party import Party
 

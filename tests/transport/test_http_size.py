@@ -5,7 +5,7 @@ import json
 import pytest
 
 from runbus.rules.draft import MAX_REQUEST_BYTES
-from runbus.rules.words import MAX_QUERY
+from runbus.rules.text.search import MAX_QUERY
 from support.hub import note, refused
 from support.party import Party
 

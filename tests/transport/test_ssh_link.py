@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from runbus.rules.link.wire import MAX_FRAME_BYTES, Facts, Hello, Tail
 from runbus.rules.refusal import Refusal
-from runbus.rules.wire import MAX_FRAME_BYTES, Facts, Hello, Tail
 from runbus.transport.ssh.link import PipeLink
 from runbus.transport.ssh.pipe import LocalPipe
 

@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from ...rules.federation import authority_of, split_address
 from ...rules.refusal import Refusal, quote
 from .documents import NODEINFO
-from .findings import Findings
 from .origin import Document, Origin, as_document, as_list, unfit
+from .peer_cache import Findings
 from .signatures import Scheme
 
 

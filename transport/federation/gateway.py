@@ -5,12 +5,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...actors.controller import Controller
 from ...actors.signals import Memo
-from ...rules.checks import Check
 from ...rules.federation import Attempt, Outgoing, is_uri, origin_of
+from ...rules.link.checks import Check
 from ...rules.refusal import Refusal
-from ...store import hub, peers, topics
+from ...services.controller import Controller
+from ...store.db import hub, topics
+from ...store.federation import peers
 
 if TYPE_CHECKING:
     from .link import Link

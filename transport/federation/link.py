@@ -5,16 +5,16 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ...rules.activity import actor_uri
-from ...rules.checks import Check
 from ...rules.federation import authority_of, origin_of
+from ...rules.link.checks import Check
 from ...rules.refusal import Refusal
 from ...rules.roster import OWNER
-from ...rules.wrapper import one_line
+from ...rules.text.wrapper import one_line
 from . import documents
-from .courier import Courier, code_of
 from .discovery import Discovery, nodeinfo_url
+from .inbound import Reception
 from .origin import Answer, Origin
-from .reception import Reception
+from .outbound import Courier, code_of
 from .signatures import WINDOW, seconds_ahead
 from .signing_key import SigningKey
 

@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from ...rules.refusal import Refusal
-from ...store import bundles
+from ...store.retention import bundles
 
 _PEM = serialization.Encoding.PEM
 

@@ -6,7 +6,7 @@ from litestar.di import Provide
 from ...rules.draft import MAX_REQUEST_BYTES
 from .call import Call, guard
 from .errors import respond
-from .repeats import provide_once
+from .request_keys import provide_once
 from .routes import (
     activities,
     agents,
@@ -15,7 +15,7 @@ from .routes import (
     events,
     federation,
     hub,
-    joining,
+    joins,
     mail,
     mcp,
     metrics,
@@ -25,7 +25,7 @@ from .routes import (
     rejections,
     retention,
     runs,
-    sessions,
+    signins,
     terminal,
 )
 from .schema import openapi
@@ -42,7 +42,7 @@ def make_app() -> Litestar:
                 agents,
                 rejections,
                 terminal,
-                joining,
+                joins,
                 mail,
                 metrics,
                 events,
@@ -52,7 +52,7 @@ def make_app() -> Litestar:
                 mcp,
                 prompt,
                 console,
-                sessions,
+                signins,
                 peers,
                 federation,
             )

@@ -10,13 +10,15 @@ from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
 from litestar.params import FromQuery, HeaderParameter, PathParameter, QueryParameter
 
-from ...actors.controller import Controller
-from ...actors.enrolment import Enrolment
 from ...rules.authority import THE_OWNER, Access, Caller
 from ...rules.draft import MAX_KEY, Draft, check_key, load_draft, new_key
 from ...rules.refusal import Refusal
 from ...rules.shapes import load, parse
-from ...store import launches, members, runs
+from ...services.controller import Controller
+from ...services.enrolment import Enrolment
+from ...store.agents import launches
+from ...store.roster import members
+from ...store.runs import runs
 from ..federation.gateway import Gateway
 
 # The listeners and the exchange put these in the ASGI scope. Nothing that a client sends can.

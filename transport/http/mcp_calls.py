@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from ...cli.agent import mcp
-from ...cli.agent.http_mailbox import HttpMailbox
-from ...cli.agent.tools import Seat
+from ...agent.mailbox.http_mailbox import HttpMailbox
+from ...agent.mcp import protocol
+from ...agent.tools import Seat
 from ...client.channel import unwrap
+from ...rules.link.wire import Answer, Request
 from ...rules.refusal import Refusal
-from ...rules.wire import Answer, Request
-from . import rides
+from . import internal_calls
 from .call import Call
 
 _MOST_FOR_ONE_AGENT = 8
@@ -29,13 +29,13 @@ class _Pool:
     def is_full(self, agent: str) -> bool:
         return self._running[agent] >= _MOST_FOR_ONE_AGENT or self._running.total() >= self._most
 
-    def answer(self, agent: str, message: mcp.Request, seat: Seat) -> asyncio.Future[mcp.Json]:
-        def ended(done: asyncio.Future[mcp.Json]) -> None:
+    def answer(self, agent: str, message: protocol.Request, seat: Seat) -> asyncio.Future[protocol.Json]:
+        def ended(done: asyncio.Future[protocol.Json]) -> None:
             self._running -= Counter([agent])
             done.exception()  # nobody else looks if the client has gone
 
         self._running[agent] += 1
-        work = asyncio.wrap_future(self._threads.submit(mcp.answer, message, lambda: seat))
+        work = asyncio.wrap_future(self._threads.submit(protocol.answer, message, lambda: seat))
         work.add_done_callback(ended)
         return work
 
@@ -83,15 +83,15 @@ class _Inside:
             self._polls = {asyncio.current_task()}
         with suppress(asyncio.CancelledError):
             if not (wait and self._abandoned):
-                return await rides.answer(self._request.site.app, self._authorization, request)
+                return await internal_calls.answer(self._request.site.app, self._authorization, request)
         return Answer(request.id, 503, Refusal("unavailable", "The call was given up.").document())
 
 
-async def answer(request: Call, message: mcp.Request) -> mcp.Json:
+async def answer(request: Call, message: protocol.Request) -> protocol.Json:
     pool, agent = _WAITS if message.tool == "wait" else _CALLS, request.caller.name
     if not message.tool or pool.is_full(agent):
         busy = Refusal("overloaded", "Too many calls are running.", "Let one end, then try again.")
-        return mcp.answer(message, mcp.refusing(busy))
+        return protocol.answer(message, protocol.refusing(busy))
     channel = _Inside(request)
     mailbox = HttpMailbox(channel, lambda: f"{request.site.state}/recent-sends/{agent}")
     work = pool.answer(agent, message, Seat(lambda: mailbox, channel.is_abandoned))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _ROOT = Path(__file__).resolve().parents[2]
-_FOLDERS = ("rules", "node", "client", "cli/agent")
+_FOLDERS = ("rules", "node", "client", "agent", "cli/agent")
 # Pure Python, and fit for 3.9. Codex's adapter needs them for WebSocket.
 _LIBRARIES = ("wsproto", "h11")
 

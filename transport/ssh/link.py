@@ -7,9 +7,9 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 import msgspec
 
 from ...actors.link import Screen
+from ...rules.link.wire import MAX_FRAME_BYTES, OPS, Op
 from ...rules.refusal import Refusal
-from ...rules.wire import MAX_FRAME_BYTES, OPS, Op
-from ...rules.wrapper import printable
+from ...rules.text.wrapper import printable
 from .pipe import TAIL, Pipe, excerpt
 
 R = TypeVar("R")

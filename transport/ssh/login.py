@@ -11,7 +11,7 @@ from asyncssh import SSHKey, SSHKeyPair
 from ...actors.link import Prompter, Route
 from ...rules.records import Prompt
 from ...rules.refusal import Refusal
-from ...rules.wrapper import printable
+from ...rules.text.wrapper import printable
 from .hops import Hop
 from .keyring import Identity, Keyring, offers, read_certificates
 from .options import unsupported

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import asyncssh
 
-from ...rules.wrapper import printable
+from ...rules.text.wrapper import printable
 
 TAIL = 2000
 GRACE_SECONDS = 5

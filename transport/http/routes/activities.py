@@ -8,8 +8,9 @@ from litestar.params import FromPath, FromQuery
 from ....rules import activity
 from ....rules.names import no_such_message
 from ....rules.refusal import Refusal, quote
-from ....store import identities, listings, members, messages
-from ....store.sql import Row
+from ....store.db.sql import Row
+from ....store.mail import listings, messages
+from ....store.roster import identities, members
 from ..call import EVERYONE, PUBLIC, After, Call
 from .federation import public_actor
 

@@ -7,14 +7,15 @@ from typing import Annotated
 from litestar import get, post
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
-from ....actors import lifecycle, waits
+from ....rules.link.wire import Tail
 from ....rules.records import Log
 from ....rules.requests import MoveAgent, NewLaunch, Regrant, ResumeAgent, SetRole, StopAgent
 from ....rules.roster import Agent, AgentRecord
-from ....rules.wire import Tail
-from ....store import joins, launches, members
-from ....store.results import UNKEYED, Once
-from ....store.sql import Transaction
+from ....services import lifecycle, waits
+from ....store.agents import joins, launches
+from ....store.db.results import UNKEYED, Once
+from ....store.db.sql import Transaction
+from ....store.roster import members
 from ..call import (
     ADMIN,
     EVERYONE,
@@ -27,7 +28,7 @@ from ..call import (
     identify,
     request_key,
 )
-from ..repeats import Keyed
+from ..request_keys import Keyed
 
 _MAX_LAUNCH_BYTES = 2 * 1024 * 1024  # room for a whole environment
 

@@ -6,7 +6,8 @@ from litestar import get
 from litestar.params import FromPath, FromQuery, QueryParameter
 
 from ....rules.body import MessageType
-from ....store import boards, feeds, overview, runs
+from ....store.runs import runs
+from ....store.views import boards, feeds, overview
 from ..call import BIGGEST, OBSERVE, Before, Call, Limit
 
 Count = Annotated[int, QueryParameter(ge=0, le=BIGGEST)]

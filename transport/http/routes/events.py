@@ -15,7 +15,8 @@ from litestar.response import Stream
 from ....rules.authority import Access
 from ....rules.records import Event
 from ....rules.refusal import Refusal
-from ....store import events, topics
+from ....store.db import topics
+from ....store.views import events
 from ..call import BIGGEST, Call, identify
 
 _READERS = Access("observe", ("joined",))

@@ -11,7 +11,8 @@ from litestar.params import FromPath, FromQuery
 from ....rules.activity import actor_uri
 from ....rules.federation import authority_of
 from ....rules.refusal import Refusal, quote
-from ....store import identities, inbound
+from ....store.federation import inbound
+from ....store.roster import identities
 from ...federation import documents
 from ..call import PUBLIC, Call
 from ..errors import as_refusal, describe

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from litestar import delete, get, post
 from litestar.params import FromPath, JSONBody
 
-from ....actors import checkup
-from ....rules.checks import Check
 from ....rules.limits import Limits
+from ....rules.link.checks import Check
 from ....rules.records import AuditEntry, Status, Token
 from ....rules.requests import NewToken
 from ....rules.roster import Whoami
-from ....store import audit, credentials, hub, members, nodes, overview, runs, signins
-from ....store.sql import Session
+from ....services import health as checks
+from ....store.db import audit, hub
+from ....store.db.sql import Session
+from ....store.roster import credentials, members, nodes, signins
+from ....store.runs import runs
+from ....store.views import overview
 from ..call import (
     ADMIN,
     BIGGEST,
@@ -28,7 +31,7 @@ from ..call import (
     Confirmation,
     Limit,
 )
-from ..repeats import Keyed, held
+from ..request_keys import Keyed, held
 from ..schema import VERSION
 from ..settings import Server
 
@@ -80,7 +83,7 @@ async def get_status(request: Call) -> Status:
             agents=members.counts(db),
             capacity=hub.usage(db, limits),
             largest=heapq.nlargest(5, runs.every(db), key=lambda run: run.messages),
-            warnings=([lost.message] if lost else []) + checkup.warnings(db, limits),
+            warnings=([lost.message] if lost else []) + checks.warnings(db, limits),
         )
 
     return await request.controller.read(gather)
@@ -89,7 +92,7 @@ async def get_status(request: Call) -> Status:
 @post("/v1/doctor", access=OBSERVE, status_code=200)
 async def doctor(request: Call) -> list[Check]:
     """Make a real round trip to the store and to every node."""
-    return await checkup.doctor(request.controller)
+    return await checks.doctor(request.controller)
 
 
 @post("/v1/shutdown", access=OWNER, status_code=204)

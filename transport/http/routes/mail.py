@@ -6,14 +6,16 @@ from typing import Annotated
 from litestar import get, post
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
-from ....actors import waits
 from ....rules.authority import Access
 from ....rules.batch import MAX_BATCH_BYTES, Outcome, SendBatch
 from ....rules.draft import Draft
 from ....rules.mail import Message, Receipt, Sent
 from ....rules.records import Preview
-from ....rules.words import MAX_QUERY
-from ....store import deliveries, inboxes, listings, members, messages, reading, search, topics
+from ....rules.text.search import MAX_QUERY
+from ....services import waits
+from ....store.db import topics
+from ....store.mail import bulk_read, deliveries, inboxes, listings, messages, search
+from ....store.roster import members
 from ..call import (
     BIGGEST,
     EVERYONE,
@@ -130,7 +132,7 @@ async def count_inbox(request: Call) -> Unread:
 async def mark_read(request: Call, through: _Through, run: InRun = None) -> Marked:
     """Mark an operator's own unread mail as read, in every run or in one. A repeat marks nothing more."""
     name, run = request.caller.name, request.run_filter(run)
-    return Marked(await request.controller.write(lambda tx: reading.mark_through(tx, name, run, through)))
+    return Marked(await request.controller.write(lambda tx: bulk_read.mark_through(tx, name, run, through)))
 
 
 @get("/v1/messages/{message:str}", access=EVERYONE)

@@ -5,14 +5,14 @@ from typing import Any
 
 from litestar import MediaType, Response, post
 
-from ....cli.agent import mcp
+from ....agent.mcp import protocol
 from ....rules.authority import Access
 from ....rules.shapes import encode
 from .. import mcp_calls
 from ..call import Call
 
 # A fault that is not listed is the client's: 400.
-_STATUSES = {mcp.NO_METHOD: 404}
+_STATUSES = {protocol.NO_METHOD: 404}
 
 
 # Its messages and errors are JSON-RPC, which the protocol's own schema describes.
@@ -20,10 +20,10 @@ _STATUSES = {mcp.NO_METHOD: 404}
 async def call_mcp(request: Call) -> Response[Any]:
     """JSON-RPC of the Model Context Protocol, from a joined agent. A notification gets 202."""
     try:
-        message = mcp.decode(await request.body())
-    except mcp.Fault as fault:
+        message = protocol.decode(await request.body())
+    except protocol.Fault as fault:
         return _respond(400, fault.reply)
-    if (batch := mcp.batch_in(message)) and _stated(request) in (None, *mcp.HANDSHAKE):
+    if (batch := protocol.batch_in(message)) and _stated(request) in (None, *protocol.HANDSHAKE):
         status, reply = 200, [one for each in batch if (one := (await _reply(request, each))[1])]
     else:
         status, reply = await _reply(request, message)
@@ -37,17 +37,17 @@ def _respond(status: int, reply: object) -> Response[bytes]:
     return Response(encode(reply), status_code=status, media_type=MediaType.JSON)
 
 
-async def _reply(request: Call, fields: Any) -> tuple[int, mcp.Json | None]:
+async def _reply(request: Call, fields: Any) -> tuple[int, protocol.Json | None]:
     try:
-        message = mcp.read_request(fields)
+        message = protocol.read_request(fields)
         _check_headers(request, message)
-    except mcp.Fault as fault:
+    except protocol.Fault as fault:
         return 400, fault.reply
     try:
         return 200, None if message.id is None else await mcp_calls.answer(request, message)
-    except mcp.Fault as fault:
+    except protocol.Fault as fault:
         # Before 2026-07-28, a client takes 404 for the end of its session.
-        is_plain = message.revision is None or (message.tool and fault.code == mcp.INVALID_PARAMS)
+        is_plain = message.revision is None or (message.tool and fault.code == protocol.INVALID_PARAMS)
         return 200 if is_plain else _STATUSES.get(fault.code, 400), fault.reply
 
 
@@ -55,24 +55,26 @@ def _stated(request: Call) -> str | None:
     return request.headers.get("mcp-protocol-version")
 
 
-def _check_headers(request: Call, message: mcp.Request) -> None:
+def _check_headers(request: Call, message: protocol.Request) -> None:
     """A proxy may route by these headers, so they must say what the body says."""
     stated = _stated(request)
-    if message.revision is None and (stated in (None, *mcp.HANDSHAKE) or message.method == "initialize"):
+    if message.revision is None and (stated in (None, *protocol.HANDSHAKE) or message.method == "initialize"):
         return
-    if stated is not None and stated not in (*mcp.STATELESS, *mcp.HANDSHAKE):
-        raise mcp.unsupported(stated, message.id)
+    if stated is not None and stated not in (*protocol.STATELESS, *protocol.HANDSHAKE):
+        raise protocol.unsupported(stated, message.id)
     if message.id is None:
         return
     if message.revision is None:
-        raise mcp.incomplete(message.id)
+        raise protocol.incomplete(message.id)
     allowed = {"MCP-Protocol-Version": [message.revision], "Mcp-Method": [message.method]}
     if message.tool:
         encoded = b64encode(str(message.tool).encode(errors="replace")).decode()
         allowed["Mcp-Name"] = [message.tool, f"=?base64?{encoded}?="]
     for name, values in allowed.items():
         if request.headers.getall(name.lower(), []) not in ([value] for value in values):
-            raise mcp.Fault(mcp.HEADER_MISMATCH, f"The {name} header does not match the body.", message.id)
+            raise protocol.Fault(
+                protocol.HEADER_MISMATCH, f"The {name} header does not match the body.", message.id
+            )
 
 
 ROUTES = [call_mcp]

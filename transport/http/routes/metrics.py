@@ -8,11 +8,14 @@ from typing import get_args
 import psutil
 from litestar import get
 
-from ....actors import checkup
 from ....rules.limits import Limits
 from ....rules.states import DeliveryState, NodeState
-from ....store import events, hub, members, nodes, runs
-from ....store.sql import Session
+from ....services import health
+from ....store.db import hub
+from ....store.db.sql import Session
+from ....store.roster import members, nodes
+from ....store.runs import runs
+from ....store.views import events
 from ..call import OBSERVE, Call
 from ..schema import VERSION
 
@@ -39,7 +42,7 @@ def family(name: str, about: str, samples: list[Sample] | float) -> str:
 
 def hub_families(db: Session, limits: Limits) -> Iterator[str]:
     yield family("runbus_events_total", "Events that the hub has recorded.", events.last(db))
-    yield family("runbus_warnings", "Things that need a human.", len(checkup.warnings(db, limits)))
+    yield family("runbus_warnings", "Things that need a human.", len(health.warnings(db, limits)))
 
     usage = [({"limit": it.limit}, it) for it in hub.usage(db, limits)]
     yield family("runbus_capacity_used", "What the hub holds.", [(of, it.used) for of, it in usage])

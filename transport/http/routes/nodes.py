@@ -5,9 +5,9 @@ from litestar.params import FromPath, JSONBody
 
 from ....rules.records import Login, Node
 from ....rules.requests import NewNode, NodeLogin, PromptAnswer
-from ....store import nodes
+from ....store.roster import nodes
 from ..call import OBSERVE, OWNER, Call
-from ..repeats import Keyed, held
+from ..request_keys import Keyed, held
 
 
 @post("/v1/nodes", access=OWNER, status_code=200)

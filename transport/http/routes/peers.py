@@ -5,11 +5,11 @@ from typing import Annotated
 from litestar import delete, get, post, put
 from litestar.params import JSONBody, QueryParameter
 
-from ....rules.checks import Check
 from ....rules.federation import Federation, NewPeer, NewPublicUrl, Switch
-from ....store import peers
+from ....rules.link.checks import Check
+from ....store.federation import peers
 from ..call import ADMIN, OBSERVE, Call, Confirmation
-from ..repeats import Keyed
+from ..request_keys import Keyed
 
 Which = Annotated[str, QueryParameter(description="The peer's URL, or its `host[:port]`.")]
 

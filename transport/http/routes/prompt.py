@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from litestar import MediaType, get
 
-from ....cli.agent.prompt import prompt
+from ....agent.prompt import prompt
 from ..call import PUBLIC, Call
 
 

@@ -4,11 +4,12 @@ from litestar import post
 from litestar.params import FromPath, JSONBody
 
 from ....rules.authority import Access
-from ....rules.rejects import Cleared, Seen
-from ....store import members, rejections
-from ....store.sql import Transaction
+from ....rules.rejections import Cleared, Seen
+from ....store.agents import rejections
+from ....store.db.sql import Transaction
+from ....store.roster import members
 from ..call import LAUNCH, Call, InRun
-from ..repeats import Keyed
+from ..request_keys import Keyed
 
 
 @post("/v1/rejections/seen", access=Access("send", ("launched",)), status_code=204)

@@ -3,7 +3,6 @@
 from litestar import get, post
 from litestar.params import FromPath, FromQuery, JSONBody
 
-from ....actors import retention
 from ....rules.mail import Receipt
 from ....rules.records import Node
 from ....rules.retention import (
@@ -18,10 +17,12 @@ from ....rules.retention import (
     RetiredHistory,
 )
 from ....rules.roster import AgentRecord
-from ....store import archives, losses, members, nodes
-from ....store.sql import Transaction
+from ....services import retention
+from ....store.db.sql import Transaction
+from ....store.retention import archives, losses
+from ....store.roster import members, nodes
 from ..call import ADMIN, OBSERVE, OWNER, Call, Confirmation, DeliveryId, InRun
-from ..repeats import Keyed, held
+from ..request_keys import Keyed, held
 from .agents import change_agent
 
 

@@ -3,13 +3,15 @@
 from litestar import get, post
 from litestar.params import FromPath, FromQuery, JSONBody
 
-from ....actors import waits
 from ....rules.body import MessageType
 from ....rules.records import Run, Waited
 from ....rules.requests import ChangeWakes, NewRun
-from ....store import members, messages, runs
+from ....services import waits
+from ....store.mail import messages
+from ....store.roster import members
+from ....store.runs import runs
 from ..call import OBSERVE, SEND, Call, Wait, identify
-from ..repeats import Keyed
+from ..request_keys import Keyed
 
 
 @post("/v1/runs", access=SEND)

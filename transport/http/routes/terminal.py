@@ -16,12 +16,14 @@ from litestar.exceptions import WebSocketDisconnect
 from litestar.params import FromPath, FromQuery
 from litestar.status_codes import WS_1000_NORMAL_CLOSURE, WS_1012_SERVICE_RESTART
 
-from ....actors import lifecycle
 from ....actors.link import Screen
+from ....rules.link.wire import Terminal
 from ....rules.refusal import Refusal
 from ....rules.shapes import load, parse
-from ....rules.wire import Terminal
-from ....store import audit, members, runs, topics
+from ....services import lifecycle
+from ....store.db import audit, topics
+from ....store.roster import members
+from ....store.runs import runs
 from ..call import LAUNCH, PUBLIC, identify, site_of
 
 Socket = WebSocket[Any, Any, Any]

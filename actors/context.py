@@ -1,0 +1,34 @@
+"""What a node actor and its spools are handed."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ..rules.authority import Caller
+from ..rules.link.wire import Answer, Request
+from ..store.db.sql import Transaction
+from .base import Address, Reply
+from .link import Dialer
+from .signals import Signals
+from .store import Write
+
+R = TypeVar("R")
+
+# Answers a launched agent's API call, on the event loop.
+Answerer = Callable[[Caller, Request], Coroutine[Any, Any, Answer]]
+
+DEADLINE = 30  # for a request to a node
+LONGEST_PAUSE = 30  # between two tries
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    store: Address
+    signals: Signals
+    dialer: Dialer
+    answerer: Answerer
+    run_address: Callable[[str], Awaitable[Address]]
+    is_crowded: Callable[[str], bool]
+
+    def write(self, work: Callable[[Transaction], R]) -> Reply[R]:
+        return self.store.ask(Write(work))

@@ -1,0 +1,1 @@
+"""A joined agent's saved token, and the runtime session that it belongs to."""

@@ -1,0 +1,40 @@
+"""What the processes of one joined agent share about its adapter: who it is, and when a `wait` should end."""
+
+import fcntl
+from binascii import crc32
+from collections.abc import Generator
+from contextlib import contextmanager
+
+from ...node.disk import exists
+from ...node.spool.wait_interrupt import Knock
+from ...rules.mail import Message
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode
+from .identity import Identity, folder, own_folder
+
+
+class AdapterFiles:
+    def __init__(self, identity: Identity) -> None:
+        stem = f"{folder()}/.adapter-{crc32(encode([identity.hub, identity.name])):08x}"
+        self._lock, self.knock = f"{stem}.lock", Knock(folder(), f"{stem}.knock")
+
+    @contextmanager
+    def held(self) -> Generator[None, None, None]:
+        """Windows can share an identity. Two adapters would suspend each other, so the first has it."""
+        own_folder()
+        with open(self._lock, "ab") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Refusal("name-taken", "Another window is woken for this identity.") from None
+            self.knock.leave(None)
+            try:
+                yield
+            finally:
+                self.knock.leave(None)
+
+    def may_knock(self) -> bool:
+        return exists(self._lock)
+
+    def take_knock(self) -> list[Message]:
+        return self.knock.take()

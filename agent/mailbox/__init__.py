@@ -1,0 +1,1 @@
+"""An agent's mail, through its spool or through the hub's API."""

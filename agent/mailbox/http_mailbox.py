@@ -1,0 +1,129 @@
+"""A joined agent's mailbox. Everything is at the hub."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Optional
+
+from ...client.channel import Channel
+from ...rules.draft import Draft, check_draft, check_key, new_key, split_names
+from ...rules.mail import Message, Rejection, Sent
+from ...rules.names import check_name
+from ...rules.refusal import Refusal
+from ...rules.shapes import load
+from .mailbox import Output, Posted, Senders, all_gone, gone, is_passing, never, timed_out
+from .quick_channel import QuickChannel
+
+if TYPE_CHECKING:
+    from ...client.mail import MailClient
+    from ...rules.roster import Whoami
+    from ..identity.identity import Identity
+
+_RETRY_SECONDS = 0.5
+# A wait outlasts a restart of the controller, but not a controller that stays away.
+_OUTAGE_SECONDS = 60
+_KNOCK_SECONDS = 1
+
+
+class HttpMailbox:
+    """`identity` is given on the agent's own machine, where its window may have an adapter."""
+
+    def __init__(
+        self, channel: Channel, scratch: Callable[[], str], identity: Optional["Identity"] = None
+    ) -> None:
+        self._identity = identity
+        self._channel = channel
+        self._scratch = scratch
+
+    @property
+    def client(self) -> "MailClient":
+        from ...client.mail import MailClient  # `send` must not pay for its types
+
+        return MailClient(self._channel)
+
+    def scratch(self) -> str:
+        return self._scratch()
+
+    def whoami(self) -> "Whoami":
+        return self.client.whoami()
+
+    def inbox(self) -> list[Message]:
+        return self.client.inbox()
+
+    def wait(
+        self, sender: Senders = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
+    ) -> list[Message]:
+        from ...client.mail import polls
+        from ..identity.adapter_files import AdapterFiles
+
+        # Direct mail leaves the inbox when it is claimed, and a busy window takes it only once this ends.
+        adapter = self._identity and AdapterFiles(self._identity)
+        # The first look is not retried, so that a hub that is down is reported at once.
+        found = self._look(senders := split_names(sender), 0)
+        outage: Optional[Refusal] = None
+        down_since = 0.0
+        for seconds in polls(timeout):
+            if not found and adapter and adapter.may_knock():
+                found, seconds = adapter.take_knock(), min(seconds, _KNOCK_SECONDS)
+            if found or stop():
+                break
+            began = time.monotonic()
+            try:
+                found, outage = self._look(senders, seconds), None
+            except Refusal as refusal:
+                down_since = down_since if outage else time.monotonic()
+                if not is_passing(refusal) or time.monotonic() - down_since > _OUTAGE_SECONDS:
+                    raise
+                outage = refusal
+            if not found:
+                time.sleep(max(0, began + min(seconds, _RETRY_SECONDS) - time.monotonic()))
+        if found or stop():
+            return found
+        raise outage or timed_out(senders, timeout)
+
+    def peek(self, message: str) -> Message:
+        try:
+            return self.client.peek(message)
+        except Refusal as refusal:
+            if refusal.code != "unknown-message":
+                raise
+        try:
+            return self.read(message)  # only its refusal tells withdrawn mail from missing mail
+        except Refusal as refusal:
+            if refusal.code != "unknown-message" or not (run := self.whoami().run):
+                raise
+            raise Refusal(refusal.code, refusal.message, f"You see only mail in the run {run}.") from None
+
+    def read(self, message: str) -> Message:
+        return self.client.read(message)
+
+    def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
+        check_draft(draft)
+        key = new_key() if key is None else check_key(key)
+        return Posted(key, load(Sent, self._channel.call("POST", "/v1/runs/-/messages", draft, key=key)))
+
+    def rejects(self) -> list[Rejection]:
+        """With no outbox, each refusal goes straight to the sender."""
+        return []
+
+    def is_cut_off(self) -> bool:
+        return False
+
+    def untold(self) -> Optional[Output]:
+        return None
+
+    def _look(self, senders: list[str], seconds: float) -> list[Message]:
+        found = self.client.inbox(sender=senders, wait=seconds)
+        if not found and (departed := all_gone(senders, self.client.departure)):
+            found = self.client.inbox(sender=senders)  # their last words may have come just now
+            if not found:
+                raise gone(departed)
+        return found
+
+
+def mailbox_of(identity: "Identity") -> HttpMailbox:
+    from ..identity.identity import own_folder
+
+    def scratch() -> str:
+        return f"{own_folder()}/recent-sends/{check_name(identity.name, 'a name')}"
+
+    return HttpMailbox(QuickChannel(identity.hub, identity.token), scratch, identity)

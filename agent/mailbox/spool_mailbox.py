@@ -1,0 +1,276 @@
+"""A launched agent's mailbox. Reading and sending are local and durable, so they need no link."""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Optional, TypeVar
+
+from ...node.disk import Batch, entries, exists, publish, read
+from ...node.layout import Launch, Spool
+from ...node.notify_fifo import listening, ring_helper
+from ...node.spool.wait_interrupt import take_knock
+from ...rules.draft import Draft, answered, check_draft, check_key, new_key, split_names
+from ...rules.mail import Message, Rejection, Sent
+from ...rules.names import no_such_message, split_id, withdrawn
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode, load, parse
+from .late_refusals import LateRefusals
+from .mailbox import CUT_OFF, Output, Posted, Rejected, Senders, all_gone, gone, is_passing, never, timed_out
+from .spool_channel import Abandoned, SpoolChannel
+from .spool_errors import explained
+
+if TYPE_CHECKING:
+    from ...client.mail import MailClient
+    from ...rules.roster import Agent, Whoami
+
+T = TypeVar("T")
+
+MAX_OUTBOX_ITEMS = 4_096
+_VERDICT_SECONDS = 10
+_HOLDER_SECONDS = 5
+_ARRIVAL_SECONDS = 5
+_RETRY_SECONDS = 2
+# Most replies come sooner than this, and then the hub is never asked whether the sender is gone.
+_QUICK_REPLY_SECONDS = 0.25
+# However short the wait, the hub gets this long to refuse a mistyped sender.
+_FIRST_ANSWER_SECONDS = 1
+# The hub holds a poll to its end even if mail came first, so a brisk conversation must not pile up long ones.
+_FIRST_POLL_SECONDS = 5
+
+
+class SpoolMailbox:
+    def __init__(self, path: str) -> None:
+        self._spool = Spool(path.rstrip("/"))
+        self._unread: dict[str, Message] = {}
+        self._refusals = LateRefusals(self._spool)
+
+    @property
+    def client(self) -> "MailClient":
+        from ...client.mail import MailClient  # like the other late imports here, `send` must not pay for it
+
+        return MailClient(SpoolChannel(self._spool))
+
+    def scratch(self) -> str:
+        return f"{Launch(self._spool).path}/recent-sends/{self._spool.agent}"
+
+    def whoami(self) -> "Whoami":
+        from ...rules.link.wire import LaunchRecord
+        from ...rules.roster import Whoami
+
+        with explained(self._spool):
+            record = _load(LaunchRecord, self._spool.record)
+        return Whoami(record.agent, "launched", "agent", [], record.run, record.run_id, record.label)
+
+    def inbox(self) -> list[Message]:
+        unread: dict[str, Message] = {}
+        with explained(self._spool):
+            for name in entries(self._spool.inbox):
+                # One that was just read or cancelled, or is damaged, must not hide the others.
+                with suppress(FileNotFoundError, Refusal):
+                    unread[name] = self._unread.get(name) or _load(Message, f"{self._spool.inbox}/{name}")
+            # A claim takes mail out of inbox/, and a crash may keep it from the runtime too.
+            for message in entries(self._spool.direct):
+                with suppress(FileNotFoundError, Refusal):
+                    if f"{message}.json" not in unread and (path := self._spool.unseen_claim(message)):
+                        unread[f"{message}.json"] = _load(Message, path)
+        self._unread = unread
+        return sorted(unread.values(), key=lambda message: message.position)
+
+    def wait(
+        self, sender: Senders = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
+    ) -> list[Message]:
+        senders, holders = split_names(sender), dict[str, str]()
+        found: list[Message] = []
+
+        def done() -> bool:
+            if not found:
+                found.extend(self._unread_from(senders, holders) if senders else self.inbox())
+                found.extend([each for each in take_knock(self._spool) if each not in found])
+            return bool(found) or stop()
+
+        if done():
+            return found
+        if exists(Launch(self._spool).stopped):
+            raise Refusal("stopped", "This agent was told to stop, so no more mail will come.")
+        began = time.monotonic()
+        deadline = began + (float("inf") if timeout is None else timeout)
+        with explained(self._spool), listening(self._spool) as pause:
+            if senders:
+                _pause_until(done, pause, min(deadline, began + _QUICK_REPLY_SECONDS))
+                for each in senders[1:]:  # a mistyped one is refused now, not once the first is gone
+                    self._departure(each, done, pause, began)
+                departed = all_gone(senders, lambda each: self._departure(each, done, pause, deadline))
+                if departed and not done():
+                    raise gone(departed)
+            if not _pause_until(done, pause, deadline):
+                raise timed_out(senders, timeout, self.is_cut_off())
+        return found
+
+    def peek(self, message: str) -> Message:
+        with explained(self._spool):
+            while found := self._spool.find(message):
+                if found[0] == "cancelled":
+                    raise withdrawn(message)
+                with suppress(FileNotFoundError):  # it was moved on just now
+                    return _load(Message, found[1])
+        if message.rpartition("-")[0] == self._spool.agent:
+            return self.client.peek(message)
+        self._await_arrival(message)
+        return self.peek(message)
+
+    def read(self, message: str) -> Message:
+        """It is loaded first, so mail that cannot be loaded stays unread."""
+        found = self.peek(message)
+        with explained(self._spool):
+            self._mark_read(message)
+            if exists(self._spool.history(message, "cancelled")):
+                raise withdrawn(message)
+        return found
+
+    def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
+        check_draft(draft)
+        key = new_key() if key is None else check_key(key)
+        with explained(self._spool):
+            item = self._next_item()
+            publish(self._spool.tmp, self._spool.item(item), encode({"key": key, **vars(draft)}))
+            posted = self._verdict(item, key)
+            original = answered(draft)
+            if original and split_id(original):
+                self._mark_read(original)
+        return posted
+
+    def rejects(self) -> list[Rejection]:
+        with explained(self._spool):
+            names = sorted(name for name in entries(self._spool.rejected) if name.startswith("refusal-"))
+            found = [_load(Rejection, f"{self._spool.rejected}/{name}") for name in names]
+        return sorted(found, key=lambda rejection: rejection.ts)
+
+    def is_cut_off(self) -> bool:
+        return not ring_helper(self._spool, news=False)
+
+    def untold(self) -> Optional[Output]:
+        return self._refusals.untold()
+
+    def _await_arrival(self, message: str) -> None:
+        """Returns once the spool has it. The hub may have admitted it a moment ago."""
+        from ...client.mail import MailClient
+
+        arrived, last = partial(self._spool.find, message), time.monotonic() + _ARRIVAL_SECONDS
+        client = MailClient(SpoolChannel(self._spool, lambda: 0 if arrived() else last - time.monotonic()))
+        coming = False
+        with suppress(Abandoned, Refusal):
+            coming = client.peek(message).delivery is not None
+        with explained(self._spool):
+            if coming:
+                with listening(self._spool) as pause:
+                    _pause_until(arrived, pause, last)
+            if arrived():
+                return
+        if coming:
+            raise Refusal("unknown-message", f"{message} has not reached your node yet.", "Wait for it.")
+        missing = no_such_message(message)
+        raise Refusal(missing.code, missing.message, CUT_OFF * self.is_cut_off())
+
+    def _unread_from(self, senders: list[str], holders: dict[str, str]) -> list[Message]:
+        """`holders` remembers, for each agent whose mail bears one of these labels, who holds that now."""
+        unread = self.inbox()
+        newest = {each.label: each.agent for each in unread}
+        for each in unread:
+            if each.label and each.label in senders and each.agent not in (*senders, *holders):
+                holders[each.agent] = self._holder(each.label) or newest[each.label]
+        return [each for each in unread if each.agent in senders or holders.get(each.agent) == each.agent]
+
+    def _holder(self, label: str) -> Optional[str]:
+        """None if nobody holds it now, or the hub cannot say."""
+        from ...client.mail import MailClient
+        from ...rules.states import FINAL
+
+        last = time.monotonic() + _HOLDER_SECONDS
+        with suppress(Abandoned, Refusal):
+            found = MailClient(SpoolChannel(self._spool, lambda: last - time.monotonic())).agents(
+                matching=label
+            )
+            return next(
+                (each.name for each in found if each.label == label and each.state not in FINAL), None
+            )
+        return None
+
+    def _mark_read(self, message: str) -> None:
+        """One rename both wins against a cancel and becomes the receipt."""
+        unread = self._spool.unread(message)
+        batch = Batch(self._spool.tmp)
+        # Looking first lets a process that may not write still read old mail.
+        if exists(unread) and batch.move(unread, self._spool.receipt(message, "tool-read")):
+            ring_helper(self._spool)
+            batch.sync()
+        elif exists(self._spool.wake(message)):  # claimed, and not yet proved
+            with suppress(OSError):  # at worst it stays listed
+                batch.put({self._spool.seen(message): b""}, durable=False)
+
+    def _next_item(self) -> str:
+        """A name that sorts after every item that still waits, even if the clock went back."""
+        waiting = entries(self._spool.outbox)
+        if len(waiting) >= MAX_OUTBOX_ITEMS:
+            cause = f"Your outbox holds {len(waiting):,} messages that the hub has yet to take, so this one"
+            remedy = "They are kept. Send it again later, or ask an operator to look at `runbus status`."
+            raise Refusal("outbox-full", f"{cause} was not added.", remedy)
+        orders = (int(name[:20]) for name in waiting if re.match("[0-9]{20}-", name))
+        return f"{max(time.time_ns(), max(orders, default=0) + 1):020}-{new_key()[:8]}"
+
+    def _verdict(self, item: str, key: str) -> Posted:
+        spool, deadline = self._spool, time.monotonic() + _VERDICT_SECONDS
+        link_up = ring_helper(spool)
+        with listening(spool) as pause:
+            while not exists(spool.result(item)):
+                if exists(spool.refusal(item)):
+                    rejection = _load(Rejection, spool.refusal(item))
+                    raise Rejected(rejection, partial(self._refusals.mark_told, {item: rejection}))
+                with suppress(FileNotFoundError):
+                    return Posted(key, None, read(spool.waiting).decode(errors="replace"))
+                if not link_up or time.monotonic() >= deadline:
+                    return Posted(key, None)
+                pause(deadline - time.monotonic())
+                link_up = ring_helper(spool, news=False)
+        return Posted(key, _load(Sent, spool.result(item)))
+
+    def _departure(
+        self, sender: str, done: Callable[[], object], pause: Callable[[float], object], deadline: float
+    ) -> Optional["Agent"]:
+        """Keeps a long poll open at the hub until the sender is gone, mail comes, or the time is up."""
+        if done():
+            return None
+        from ...client.mail import LONGEST_POLL, MailClient
+
+        last = max(deadline, time.monotonic() + _FIRST_ANSWER_SECONDS)
+        client = MailClient(SpoolChannel(self._spool, lambda: 0 if done() else last - time.monotonic()))
+        longest = _FIRST_POLL_SECONDS
+        while True:
+            seconds = round(max(0, min(longest, deadline - time.monotonic())), 3)
+            longest = LONGEST_POLL
+            try:
+                departed = client.departure(sender, wait=seconds)
+                if departed:
+                    return departed
+            except Abandoned:
+                pass
+            except Refusal as refusal:
+                if not is_passing(refusal):
+                    raise
+                _pause_until(done, pause, min(deadline, time.monotonic() + _RETRY_SECONDS))
+            if done() or time.monotonic() >= deadline:
+                return None
+
+
+def _pause_until(done: Callable[[], T], pause: Callable[[float], object], deadline: float) -> T:
+    while not (found := done()) and time.monotonic() < deadline:
+        pause(deadline - time.monotonic())
+    return found
+
+
+def _load(kind: type[T], path: str) -> T:
+    try:
+        return load(kind, parse(read(path)))
+    except Refusal as refusal:
+        raise Refusal("damaged", f"{path} is damaged.", refusal.message) from None

@@ -1,0 +1,1 @@
+"""Direct delivery to a joined Claude Code window."""

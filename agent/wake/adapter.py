@@ -1,0 +1,86 @@
+"""`runbus-agent mcp --wake`: the server is the adapter of the Claude Code window that started it."""
+
+import signal
+import sys
+import threading
+from contextlib import closing
+
+from ...node.adapters.adapter import Unsupported
+from ...node.adapters.bridge import Bridge
+from ...rules.refusal import Refusal
+from ...rules.roster import OWN_RUN
+from ...rules.text.wrapper import printable
+from ..caller import Caller
+from ..identity.adapter_files import AdapterFiles
+from ..identity.identity import Identity, load_identity
+from .hub_queue import RETRY_SECONDS, HubDesk
+from .own_window import OwnWindow
+
+_JOIN_SECONDS = 0.5
+_PARTING_SECONDS = 3
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Waker:
+    """Made and closed on the main thread. It works on a thread of its own, so the hub holds up no answer."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._bell, self._ended = threading.Event(), threading.Event()
+        self._said = ""
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        for each in _ENDINGS:
+            signal.signal(each, self._signalled)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._ended.set()
+        self._bell.set()
+        self._thread.join(_PARTING_SECONDS)
+
+    def _signalled(self, number: int, _: object) -> None:
+        """Claude Code ends a server with one signal after another, and none may cut the parting short."""
+        for each in _ENDINGS:
+            signal.signal(each, signal.SIG_IGN)
+        self.close()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    def _run(self) -> None:
+        window = OwnWindow()
+        while not self._ended.is_set():
+            try:
+                if (identity := self._identity()).run:
+                    with AdapterFiles(identity).held():
+                        self._serve(window, identity)
+            except Unsupported as lack:
+                self._say(lack)
+                return
+            except (Refusal, OSError) as error:
+                self._say(error)
+            self._ended.wait(_JOIN_SECONDS)
+
+    def _serve(self, window: OwnWindow, identity: Identity) -> None:
+        """Until the window closes, leaves, or is someone else."""
+        with closing(HubDesk(identity, self._bell, self._ended)) as desk:
+            bridge = Bridge(window, desk)
+            while not self._ended.is_set() and self._identity() == identity:
+                try:
+                    desk.pause(bridge.step())
+                except Unsupported:
+                    raise
+                except Refusal as refusal:
+                    self._say(refusal)
+                    self._ended.wait(RETRY_SECONDS)
+
+    def _identity(self) -> Identity:
+        """Without what can change while it stays on the bus. An adapter follows a move to another run."""
+        found = load_identity(self._caller.file())
+        return found._replace(run=found.run and OWN_RUN, label=None, pending=None)
+
+    def _say(self, trouble: Exception) -> None:
+        """Claude Code keeps a server's standard error in its logs."""
+        text = trouble.message if isinstance(trouble, Refusal) else str(trouble)
+        if text != self._said:
+            print(printable(f"runbus-agent: this window cannot be woken now. {text}"), file=sys.stderr)
+            self._said = text

@@ -1,0 +1,124 @@
+"""A joined agent's desk. Claims are kept at the hub, and an idle window costs it one long poll."""
+
+import threading
+import time
+from contextlib import closing, suppress
+from typing import Optional
+
+from ...client.http import HttpChannel
+from ...client.joined import JoinedClient
+from ...client.mail import LONGEST_POLL
+from ...node.adapters.adapter import Sight
+from ...node.adapters.bridge import Claim
+from ...rules.mail import Message
+from ...rules.refusal import Refusal
+from ...rules.wakes import Binding, Due, Submitted
+from ..identity.adapter_files import AdapterFiles
+from ..identity.identity import Identity
+from ..mailbox.mailbox import is_passing
+
+RETRY_SECONDS = 1
+
+
+class HubDesk:
+    """Any method may raise the hub's refusal. `bell` ends a pause; `ended` is set as the window closes."""
+
+    def __init__(self, identity: Identity, bell: threading.Event, ended: threading.Event) -> None:
+        self._identity, self._bell, self._ended = identity, bell, ended
+        self._channel = HttpChannel(identity.hub, identity.token)
+        self._client = JoinedClient(self._channel)
+        self._files = AdapterFiles(identity)
+        self._session = ""
+        self._told: Optional[Binding] = None
+        self._suspended = False
+        self._due: Optional[Due] = None
+        self._asked = 0.0
+        self._listener: Optional[threading.Thread] = None
+        self._heard = threading.Event()
+        self._claimed_by: dict[str, str] = {}
+
+    def bind(self, sight: Optional[Sight]) -> bool:
+        if sight is None:
+            return False
+        self._session, binding = sight.session, Binding(sight.session, sight.presence)
+        if binding != self._told or (self._suspended and self._is_rebound()):
+            self._told = self._due = None
+            self._suspended = self._client.bind(binding).state == "suspended"
+            self._told = binding
+        return not self._suspended
+
+    def due(self) -> Optional[Message]:
+        return self._current().next
+
+    def unproved(self) -> list[Claim]:
+        """What an earlier process claimed is looked for in this session. The hub refuses another's proof."""
+        found = self._current().unproved
+        self._claimed_by = {each.id: self._claimed_by.get(each.id, self._session) for each in found}
+        return [Claim(each, self._claimed_by[each.id]) for each in found]
+
+    def record(self, message: Message, report: Submitted) -> bool:
+        """The hub may have stored a claim and lost its answer, so giving up would strand the message."""
+        self._due, again = None, False
+        while True:
+            try:
+                return self._report(message, report, again)
+            except Refusal as refusal:
+                if not is_passing(refusal) or self._ended.wait(RETRY_SECONDS):
+                    raise
+                again = True
+
+    def knock(self, message: Optional[Message]) -> None:
+        self._files.knock.leave(message)
+
+    def pause(self, seconds: float) -> None:
+        """Ends early when mail falls due."""
+        if self._listener is None and self.due() is None:
+            self._listener = threading.Thread(target=self._listen, daemon=True)
+            self._listener.start()
+        self._bell.wait(seconds)
+        self._bell.clear()
+        if self._heard.is_set():
+            self._heard.clear()
+            self._listener = self._due = None
+            if self.due() is None:
+                self._told = None  # the agent may have left and come back, which drops its adapter
+        elif self.due() and time.monotonic() - self._asked > RETRY_SECONDS:
+            self._due = None  # it may have been read or withdrawn
+
+    def close(self) -> None:
+        """Gives the adapter up, so that direct mail is refused and not left waiting."""
+        with closing(self._channel), suppress(Refusal):
+            if self._session:
+                self._client.bind(Binding())
+
+    def _current(self) -> Due:
+        if self._due is None:
+            self._due, self._asked = self._client.due(), time.monotonic()
+        return self._due
+
+    def _listen(self) -> None:
+        with closing(HttpChannel(self._identity.hub, self._identity.token)) as channel:
+            try:
+                JoinedClient(channel).due(wait=LONGEST_POLL)
+            except Refusal:
+                self._ended.wait(RETRY_SECONDS)
+        self._heard.set()
+        self._bell.set()
+
+    def _report(self, message: Message, report: Submitted, again: bool) -> bool:
+        assert message.delivery is not None
+        try:
+            self._client.submitted(message.delivery, report)
+        except Refusal as refusal:
+            if refusal.code not in ("too-late", "wrong-session"):
+                raise
+            self._told = None
+            may_be_ours = again and refusal.code == "too-late"
+            if not (may_be_ours and any(each.id == message.id for each in self._client.due().unproved)):
+                return False
+        self._claimed_by[message.id] = report.session
+        return True
+
+    def _is_rebound(self) -> bool:
+        name = self._identity.name
+        return any(each.name == name and each.state == "ready" for each in self._client.agents(matching=name))

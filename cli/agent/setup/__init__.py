@@ -1,0 +1,1 @@
+"""`runbus-agent setup`: adding the bus to a runtime's settings."""

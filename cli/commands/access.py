@@ -1,0 +1,87 @@
+"""token and audit: who may use the hub, and what they did."""
+
+from typing import get_args
+
+import click
+
+from ...client import Client
+from ...rules.records import AuditEntry, Token
+from ...rules.requests import NewToken
+from ...rules.roster import Scope
+from ..ui.command import Command, Group, examples
+from ..ui.output import hint, say, show, table
+from ..ui.words import clock, relative
+
+
+@click.group(cls=Group)
+def token() -> None:
+    """Create, list and revoke operators' tokens."""
+
+
+@token.command(epilog=examples("runbus token create --scope admin", "runbus token create dashboard"))
+@click.argument("name", required=False)
+@click.option(
+    "--scope",
+    "scopes",
+    multiple=True,
+    type=click.Choice(get_args(Scope)),
+    help="What it may do; repeatable. The default is observe. launch runs code on nodes.",
+)
+def create(name: str | None, scopes: tuple[Scope, ...]) -> None:
+    """Make a token for yourself on another device, or for NAME.
+
+    NAME is another person or a program, with an inbox of its own.
+    """
+    client = Client()
+    you = client.whoami().name
+    made = client.create_token(NewToken(you if name is None else name, list(scopes)))
+    show(made, lambda it: _show_secret(it, you))
+
+
+@token.command("list")
+def list_tokens() -> None:
+    """List tokens, without their secrets."""
+    show(Client().tokens(), _show_tokens)
+
+
+@token.command()
+@click.argument("which", metavar="ID|NAME")
+def revoke(which: str) -> None:
+    """Revoke one token, or all of an operator's.
+
+    Agents launched with it can publish no more mail until `runbus agent regrant AGENT`.
+    """
+    show(Client().revoke_token(which), _show_tokens)
+
+
+@click.command(cls=Command)
+def audit() -> None:
+    """List what operators have done, oldest first."""
+    show(Client().audit(), _show_audit)
+
+
+def _show_secret(made: Token, you: str) -> None:
+    say(made.token or "")
+    hint(f"This is token {made.id} for {made.name} ({', '.join(made.scopes)}). It is shown only this once.")
+    if made.name != you and made.scopes != ["observe"]:
+        hint(f"{made.name} has an inbox of its own. For a token that reads your mail, leave the name out.")
+    hint("To use it, set RUNBUS_TOKEN to it and RUNBUS_URL to the hub's address.")
+
+
+def _show_tokens(tokens: list[Token]) -> None:
+    table(
+        ["id", "operator", "scopes", "created", "revoked"],
+        (
+            [it.id, it.name, ",".join(it.scopes), relative(it.created), it.revoked and relative(it.revoked)]
+            for it in tokens
+        ),
+        empty="No tokens. Make one with `runbus token create`.",
+    )
+
+
+def _show_audit(entries: list[AuditEntry]) -> None:
+    table(
+        ["time", "operator", "token", "action", "target", "detail"],
+        ([clock(it.ts), it.operator, it.credential, it.action, it.target, it.detail] for it in entries),
+        empty="No operator has done anything yet.",
+    )

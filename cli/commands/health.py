@@ -1,0 +1,70 @@
+"""status and doctor."""
+
+import click
+
+from ...client import Client
+from ...rules.link.checks import Check
+from ...rules.records import Status
+from ..ui.command import Command
+from ..ui.output import Paint, facts, passage, say, show, table
+from ..ui.words import counted, relative, state, tally
+from .nodes import show_nodes
+
+
+@click.command(cls=Command)
+def status() -> None:
+    """Show the hub at a glance, and what needs a human."""
+    show(Client().status(), _show_status)
+
+
+@click.command(cls=Command)
+def doctor() -> None:
+    """Check the controller, and make a round trip to each node.
+
+    It exits 1 if a check fails.
+    """
+    report_checks(Client().doctor())
+
+
+def report_checks(checks: list[Check]) -> None:
+    show(checks, _show_checks)
+    if any(check.result == "failed" for check in checks):
+        raise click.exceptions.Exit(1)
+
+
+def _show_status(hub: Status) -> None:
+    say(
+        Paint(f"runbus {hub.version}", "bold"),
+        f" at {hub.url}, pid {hub.pid}, started {relative(hub.started)}",
+    )
+    used = (f"{each.limit} {each.used:,}/{each.allowed:,}" for each in hub.capacity if each.used)
+    largest = (
+        f"{run.name} ({run.state}, {counted(run.messages, 'message')})" for run in hub.largest if run.messages
+    )
+    facts(
+        {
+            "public URL": None if hub.public_url == hub.url else hub.public_url,
+            "state folder": hub.state_dir,
+            "open runs": str(hub.open_runs),
+            "agents": tally(hub.agents) or "none",
+            "capacity used": ", ".join(used) or "none",
+            "largest runs": ", ".join(largest),
+        }
+    )
+    say()
+    show_nodes(hub.nodes)
+    if hub.warnings:
+        say()
+        say(Paint("Needs attention", "yellow"))
+        for warning in hub.warnings:
+            passage(f"- {warning}", indent="  ")
+
+
+def _show_checks(checks: list[Check]) -> None:
+    rows = ([state(check.result), check.name, check.detail] for check in checks)
+    table(["result", "check", "detail"], rows, empty="There is nothing to check.")
+    for check in checks:
+        if check.fix and check.result != "ok":
+            say()
+            say("To fix ", Paint(check.name, "bold"), ":")
+            passage(check.fix)

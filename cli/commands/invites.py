@@ -1,0 +1,77 @@
+"""invite: letting in an agent that already runs."""
+
+import shlex
+from urllib.parse import urlsplit
+
+import click
+
+from ...client import Client
+from ...client.http import is_loopback
+from ...rules.joining import Invite, NewInvite
+from ..ui.agent_view import look_up
+from ..ui.command import Group, examples, json_option
+from ..ui.durations import invite_seconds
+from ..ui.output import hint, say, show, table
+from ..ui.words import relative
+
+with_expiry = click.option(
+    "--expires", metavar="DURATION", help="How long the invite lasts: 1h (the default), at most 30d."
+)
+
+
+@click.group(
+    cls=Group,
+    params=[json_option()],
+    invoke_without_command=True,
+    subcommand_metavar="[list | revoke ID]",
+    epilog=examples("runbus invite --run audit --expires 10m", "runbus invite list"),
+)
+@click.option("--run", metavar="RUN", help="The run that it admits to; `general` by default.")
+@with_expiry
+@click.pass_context
+def invite(context: click.Context, run: str | None, expires: str | None) -> None:
+    """Let an agent that already runs join.
+
+    It prints the command for that agent, which works once.
+    """
+    if not context.invoked_subcommand:
+        show(Client().invite(NewInvite(run, None, invite_seconds(expires))), show_invite)
+    elif run or expires:
+        context.fail(f"--run and --expires are for a new invite, not for `{context.invoked_subcommand}`.")
+
+
+@invite.command("list")
+def list_invites() -> None:
+    """List invites that have not expired, without their codes."""
+    show(Client().invites(), _show_invites)
+
+
+@invite.command()
+@click.argument("id")
+def revoke(id: str) -> None:
+    """End an invite. `runbus invite list` has the ids."""
+    show(Client().revoke_invite(id), _show_revoked)
+
+
+def show_invite(made: Invite) -> None:
+    hub = made.hub or ""
+    say(shlex.join(["runbus-agent", "join", "--hub", hub, "--invite", made.invite or ""]))
+    what = f"gives {look_up(Client(), made.agent)} a new token for" if made.agent else "admits one agent to"
+    hint(f"This is invite {made.id}. It {what} {made.run}, and expires {relative(made.expires)}.")
+    if is_loopback(urlsplit(hub).hostname or ""):
+        hint("From another machine, forward this port with `ssh -L`, or give the hub a --public-url.")
+
+
+def _show_invites(invites: list[Invite]) -> None:
+    table(
+        ["id", "run", "re-keys", "by", "expires", "used by"],
+        ([it.id, it.run, it.agent, it.by, relative(it.expires), it.used_by] for it in invites),
+        empty="No invites. Make one with `runbus invite`.",
+    )
+
+
+def _show_revoked(it: Invite) -> None:
+    say(f"Revoked the invite {it.id}.")
+    if it.used_by:
+        who = look_up(Client(), it.used_by)
+        hint(f"{who} has already joined with it. To end that: runbus agent revoke {it.used_by}")

@@ -1,0 +1,110 @@
+"""Saved launches: one TOML file each, in the user's config folder."""
+
+import json
+import os
+import tomllib
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+from ...rules.names import check_name, suggest
+from ...rules.refusal import Refusal
+from ...rules.requests import AdapterName
+from ...rules.shapes import load
+from ...rules.text.wrapper import printable
+from ..ui.durations import grant_seconds
+
+
+@dataclass(frozen=True)
+class LaunchProfile:
+    """The flags of `launch`. None means not given. `env` holds names only, since values are secrets."""
+
+    run: str | None = None
+    node: str | None = None
+    command: list[str] | None = None
+    label: str | None = None
+    workspace: str | None = None
+    env: list[str] | None = None
+    headless: bool | None = None
+    adapter: AdapterName | None = None
+    task: str | None = None
+    may_wake: bool | None = None
+    allow_bus_tools: bool | None = None
+    accept_inbound: bool | None = None
+    grant: str | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def under(self, flags: "LaunchProfile") -> "LaunchProfile":
+        """Flags replace what was saved, except that variables add up."""
+        names = sorted({*(self.env or ()), *(flags.env or ())})
+        return replace(self, **flags.given() | {"env": names or None})
+
+
+def folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_config_path("runbus") / "profiles"
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in folder().glob("[!.]*.toml"))
+
+
+def path_of(name: str) -> Path:
+    return folder() / f"{check_name(name, 'the name of a profile')}.toml"
+
+
+def read(name: str) -> LaunchProfile:
+    path = _existing(name)
+    try:
+        fields = tomllib.loads(path.read_text("utf-8-sig"))
+        _check_env(fields.get("env", []))
+        profile = load(LaunchProfile, fields, strict=True)
+        grant_seconds(profile.grant)
+    except UnicodeDecodeError:
+        raise Refusal("bad-profile", f"{path} is not UTF-8.", "Save it as UTF-8.") from None
+    except (OSError, ValueError, RecursionError, Refusal) as error:
+        raise Refusal("bad-profile", f"In {path}: {error}") from None
+    return profile
+
+
+def save(name: str, profile: LaunchProfile) -> None:
+    path = path_of(name)
+    # With its control characters escaped, this JSON is TOML too.
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in profile.given().items()]
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        target = path.resolve()  # a link into someone's dotfiles stays a link
+        with NamedTemporaryFile("w", encoding="utf-8", dir=target.parent, delete=False) as staged:
+            staged.write(printable("".join(lines)))
+        os.replace(staged.name, target)
+    except OSError as error:
+        raise Refusal("bad-profile", f"{path} cannot be written: {error}.", "Nothing was launched.") from None
+
+
+def remove(name: str) -> None:
+    try:
+        _existing(name).unlink()
+    except OSError as error:
+        raise Refusal("bad-profile", f"The profile {name} cannot be removed: {error}.") from None
+
+
+def _check_env(env: object) -> None:
+    """In its own words, since those of `load` quote what it was given, and that may be a secret."""
+    with suppress(Refusal):
+        if not any("=" in variable for variable in load(list[str], env)):
+            return
+    raise Refusal(
+        "invalid", 'env is not a list such as ["API_KEY"].', "List only names, and export their values."
+    )
+
+
+def _existing(name: str) -> Path:
+    if not os.path.lexists(path := path_of(name)):
+        remedy = suggest(name, names(), "Save one with `runbus launch --save-profile NAME ...`.")
+        raise Refusal("unknown-profile", f"There is no profile {name} in {folder()}.", remedy)
+    return path

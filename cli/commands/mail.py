@@ -1,0 +1,184 @@
+"""send, inbox, read and reply: an operator's own mail."""
+
+import sys
+from contextlib import suppress
+from typing import get_args
+
+import click
+
+from ...agent.compose import compose, given_text
+from ...client import Client
+from ...rules.body import MessageType
+from ...rules.draft import Draft, reply_draft
+from ...rules.mail import Message, Sent
+from ...rules.refusal import Refusal
+from ...rules.states import MEANINGS
+from ...rules.text.wrapper import wrap
+from ..ui.agent_view import known_as, sleeps
+from ..ui.command import Command, examples, from_agents, in_run, maybe_in_run, with_key
+from ..ui.confirm import has_terminal
+from ..ui.message_view import Labels, list_messages, show_message
+from ..ui.output import Format, Paint, Unwritable, hint, say, show, wants_json
+from ..ui.words import state
+from .direct import offer_wake, send_direct
+
+_NO_MAIL = "No unread mail. `runbus log --run RUN` shows all of a run's messages."
+
+_direct = click.option(
+    "--direct/--inbox",
+    default=None,
+    help="--direct hands it to each recipient's runtime, which can start a turn, and asks first. --inbox "
+    "wakes nobody. With neither, a terminal is offered a wake for an idle agent in a --wake run.",
+)
+_confirm = click.option("--confirm", is_flag=True, help="With --direct, send without asking.")
+
+
+@click.command(
+    cls=Command,
+    surplus="Put the text in quotes, and --to before each recipient.",
+    epilog=examples(
+        'runbus send --run audit --to scout --type question "Which tests are slow?"',
+        'runbus send --run audit --to scout --direct "Stop, and look at the failing build."',
+        "git diff --stat | runbus send --run audit --to scout --cc lead --subject Changes -",
+        """runbus send --run audit --to lead --type handoff --body '{"path": "a.md", "status": "ready"}'""",
+    ),
+)
+@in_run
+@click.option("--to", multiple=True, metavar="AGENT", help="A recipient's name or label, or several: a,b.")
+@click.option("--cc", multiple=True, metavar="AGENT", help="Someone who gets a copy; repeatable.")
+@click.option("--subject", metavar="TEXT", help="One line about it.")
+@click.option("--reply-to", metavar="ID", help="The message that this one follows.")
+@click.option("--type", type=click.Choice(get_args(MessageType)), help="The default is note.")
+@click.option("--body", metavar="JSON", help="The fields of the type, in place of TEXT.")
+@with_key
+@_direct
+@_confirm
+@click.argument("text", required=False, metavar="[TEXT | -]")
+def send(
+    run: str,
+    to: tuple[str, ...],
+    cc: tuple[str, ...],
+    subject: str | None,
+    reply_to: str | None,
+    type: MessageType | None,
+    body: str | None,
+    key: str | None,
+    direct: bool | None,
+    confirm: bool,
+    text: str | None,
+) -> None:
+    """Put a message in its recipients' inboxes, or wake them with it.
+
+    With `-`, the text comes from standard input.
+    """
+    draft = compose(to, cc, subject, reply_to, type, text, body)
+    _post(Client(), draft, run, key, direct, confirm)
+
+
+@click.command(cls=Command)
+@maybe_in_run
+@from_agents
+def inbox(run: str | None, senders: tuple[str, ...]) -> None:
+    """List your unread mail, without marking it."""
+    unread = Client().inbox(run, sender=senders)
+    show([_document(message) for message in unread], lambda _: _show_inbox(unread))
+
+
+@click.command(cls=Command, epilog=examples("runbus read odile_banerjee-3", "runbus read --all --run audit"))
+@click.argument("id", required=False)
+@maybe_in_run
+@click.option("--all", "everything", is_flag=True, help="All your unread mail, in place of ID.")
+def read(id: str | None, run: str | None, everything: bool) -> None:
+    """Show a message, or all unread mail, and mark your copy as read."""
+    if everything == (id is not None):
+        raise click.UsageError("Give either a message's ID or --all.")
+    if not sys.__stdout__:
+        raise Unwritable("It is closed")
+    client = Client()
+    run = None if run is None else client.run(run).id
+    found = client.inbox(run) if id is None else [client.peek(id, run)]
+    labels = {each.run_id: Labels(client, each.run_id) for each in found}
+
+    def render(_: object) -> None:
+        for message in found:
+            show_message(message, labels[message.run_id], with_run=len(labels) > 1)
+        if not found:
+            say(_NO_MAIL)
+
+    documents = [{**_document(message), "wrapped": wrap(message)} for message in found]
+    show(documents if everything else documents[0], render)
+    # Only what was printed is marked. If that fails, the error must not become a second JSON document.
+    click.get_current_context().ensure_object(Format).json = False
+    if id is not None:
+        client.read(id, found[0].run_id)
+    elif found:
+        client.mark_read(found[-1].position, run)
+
+
+@click.command(
+    cls=Command,
+    surplus="Put the text in quotes.",
+    epilog=examples('runbus reply odile_banerjee-3 "Yes, go ahead."'),
+)
+@click.argument("id")
+@click.argument("text", metavar="TEXT|-")
+@maybe_in_run
+@with_key
+@_direct
+@_confirm
+def reply(id: str, text: str, run: str | None, key: str | None, direct: bool | None, confirm: bool) -> None:
+    """Answer a message's sender, and mark your copy as read."""
+    client, draft = Client(), reply_draft(id, given_text(text))
+    _post(client, draft, client.peek(id).run_id if run is None else run, key, direct, confirm)
+
+
+def _post(
+    client: Client, draft: Draft, run: str, key: str | None, direct: bool | None, confirm: bool
+) -> None:
+    if confirm and not direct:
+        raise click.UsageError("--confirm goes with --direct.")
+    woke = None
+    if direct:
+        woke = send_direct(client, draft, run, key, confirm)
+    elif direct is None and has_terminal() and sys.stdout.isatty() and not wants_json():
+        woke = offer_wake(client, draft, run, key)
+    sent, labels = woke or client.send(draft, run, key=key), Labels(client, run)
+    show(sent, lambda it: _show_sent(it, labels))
+    with suppress(Refusal):  # it is sent, whatever becomes of these looks
+        if woke and not wants_json():
+            _point_to_proof(client, run, sent)
+        elif not woke and direct is None:
+            _point_to_sleepers(sent, labels)
+
+
+def _point_to_proof(client: Client, run: str, sent: Sent) -> None:
+    for receipt in client.receipts(run, message=sent.id):
+        if receipt.detail:
+            hint(f"Delivery {receipt.id}: {receipt.detail}.")
+    hint(f"For proof that it was taken in: runbus receipts --run {client.run(run).name} --message {sent.id}")
+
+
+def _point_to_sleepers(sent: Sent, labels: Labels) -> None:
+    for delivery in sent.deliveries:
+        if (agent := labels.agent(delivery.to)) and sleeps(agent):
+            wake = f'runbus send --run {agent.run} --to {agent.name} --direct "Please read {sent.id}."'
+            hint(f"{known_as(agent)} is idle, and mail in its inbox does not wake it. To wake it: {wake}")
+
+
+def _document(message: Message) -> dict[str, object]:
+    return {**vars(message), "from": message.agent}
+
+
+def _show_sent(sent: Sent, labels: Labels) -> None:
+    say("Sent ", Paint(sent.id, "bold"), ".")
+    for it in sent.deliveries:
+        who = it.to
+        with suppress(Refusal):
+            who = labels.in_full(it.to)
+        say(f"  to {who}: ", state(it.state), Paint(f" ({MEANINGS[it.state]}), delivery {it.id}", "dim"))
+
+
+def _show_inbox(unread: list[Message]) -> None:
+    list_messages(unread, empty=_NO_MAIL)
+    if unread:
+        hint(f"Next: runbus read {unread[0].id} --run {unread[0].run}")

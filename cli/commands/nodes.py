@@ -1,0 +1,160 @@
+"""node add, list, remove, repin and login."""
+
+import os
+import sys
+from getpass import getpass
+
+import click
+
+from ...client import Client
+from ...rules.records import Node, Prompt
+from ...rules.requests import NewNode, NodeLogin
+from ...rules.text.wrapper import printable
+from ..ui.command import Group, examples, own_path
+from ..ui.output import Paint, facts, hint, say, show, table
+from ..ui.words import counted, state
+from .archival import archives
+from .losses import lost, write_off_archives
+
+
+def _fingerprint(text: str) -> str:
+    """The whole line that `ssh-keygen -l` prints will do."""
+    found = [word for word in text.split() if word.startswith("SHA256:")]
+    return found[0] if len(found) == 1 else text
+
+
+_with_fingerprint = click.option(
+    "--fingerprint",
+    type=_fingerprint,
+    metavar="SHA256:...",
+    help="Trust the host key that has this fingerprint.",
+)
+
+
+@click.group(cls=Group)
+def node() -> None:
+    """Add and look after the machines that agents run on."""
+
+
+@node.command(
+    epilog=examples(
+        "runbus node add gpu1 gpu1",
+        "runbus node add lab me@lab.example.org:2222 --identity ~/.ssh/lab --node-dir /scratch/me/runbus",
+    )
+)
+@click.argument("name")
+@click.argument("target", metavar="[USER@]HOST[:PORT]")
+@click.option("--identity", type=own_path, metavar="FILE", help="The private key to log in with.")
+@_with_fingerprint
+@click.option("--ssh-config", type=own_path, metavar="FILE", help="Read this instead of ~/.ssh/config.")
+@click.option("--node-dir", metavar="DIR", help="Where the node keeps its helper and spools.")
+@click.option("--python", metavar="PROGRAM", help="The node's Python 3.9 or later, if runbus finds none.")
+def add(
+    name: str,
+    target: str,
+    identity: str | None,
+    fingerprint: str | None,
+    ssh_config: str | None,
+    node_dir: str | None,
+    python: str | None,
+) -> None:
+    """Enrol a machine that `ssh HOST` reaches, and install the helper there.
+
+    Its host key is pinned if known_hosts trusts it, if it matches --fingerprint, or if you accept it.
+    """
+    client = Client()
+    request = NewNode(
+        name,
+        target,
+        identity=identity,
+        fingerprint=fingerprint,
+        ssh_config=ssh_config,
+        agent_socket=_agent_socket(client),
+        node_dir=node_dir,
+        python=python,
+    )
+    show(client.add_node(request, _ask), _show_added)
+
+
+@node.command("list")
+def list_nodes() -> None:
+    """List nodes and the state of each link."""
+    show(Client().nodes(), show_nodes)
+
+
+@node.command()
+@click.argument("name")
+@_with_fingerprint
+def repin(name: str, fingerprint: str | None) -> None:
+    """Trust a node's new host key, once you know why it changed."""
+    client = Client()
+    show(client.login(name, NodeLogin(True, fingerprint, _agent_socket(client)), _ask), _show_node)
+
+
+@node.command()
+@click.argument("name")
+def login(name: str) -> None:
+    """Connect now, answering passphrase and second-factor prompts."""
+    client = Client()
+    show(client.login(name, NodeLogin(agent_socket=_agent_socket(client)), _ask), _show_node)
+
+
+@node.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Forget a node whose agents are all stopped."""
+
+    def render(gone: Node) -> None:
+        say(f"Removed the node {gone.name}.")
+        if gone.archives:
+            left = counted(gone.archives, "archived spool")
+            say(f"It still holds {left}. To pull from it, add it again under the same name.")
+
+    show(Client().remove_node(name), render)
+
+
+node.add_command(lost)
+node.add_command(archives)
+archives.add_command(write_off_archives)
+
+
+def show_nodes(nodes: list[Node]) -> None:
+    table(
+        ["node", "state", "target", "python", "agents", "archives", "detail"],
+        (
+            [
+                *(it.name, state(it.state), it.target or "(the controller)", it.python, str(it.agents)),
+                *(f"{it.archives:,}" if it.archives else None, it.detail),
+            ]
+            for it in nodes
+        ),
+        empty="No nodes. Add one with `runbus node add NAME HOST`.",
+    )
+
+
+def _show_node(it: Node) -> None:
+    say("Node ", Paint(it.name, "bold"), " is ", state(it.state), ".")
+    facts({"host": it.host, "python": it.python, "pinned key": it.fingerprint, "detail": it.detail})
+
+
+def _show_added(added: Node) -> None:
+    _show_node(added)
+    hint(f"Next: runbus launch --run RUN --node {added.name} -- COMMAND")
+
+
+def _agent_socket(client: Client) -> str | None:
+    address = os.environ.get("SSH_AUTH_SOCK")
+    return own_path(address) if address and client.http.is_local else None
+
+
+def _ask(prompt: Prompt) -> str | None:
+    if not sys.stdin.isatty():
+        return None
+    text = printable(prompt.text).rstrip() + " "
+    try:
+        if prompt.kind == "secret":
+            return getpass(text, sys.stderr)
+        click.echo(text, nl=False, err=True)
+        return input()
+    except EOFError:
+        return None

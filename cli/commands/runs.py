@@ -1,0 +1,133 @@
+"""run create, list, show, wakes and close."""
+
+import click
+
+from ...client import Client
+from ...rules.records import Run
+from ...rules.roster import OWN_RUN
+from ...rules.wakes import DEFAULT_BUDGET, MAX_REFILL
+from ..ui.agent_view import show_agents
+from ..ui.command import Group, examples
+from ..ui.output import Paint, Part, facts, hint, say, show, table
+from ..ui.words import relative, state, tally
+from .archival import finish
+
+_which = click.argument("which", metavar="[RUN]", default=OWN_RUN)
+
+
+@click.group(cls=Group)
+def run() -> None:
+    """Create, inspect and close runs, which hold agents and their mail."""
+
+
+@run.command()
+@click.argument("name")
+@click.option("--wake", is_flag=True, help="Agents' mail wakes its recipients, within the run's wake budget.")
+def create(name: str, wake: bool) -> None:
+    """Open a run."""
+    show(Client().create_run(name, wake=wake), _show_created)
+
+
+@run.command("list")
+def list_runs() -> None:
+    """List runs, open and closed."""
+    show(Client().runs(), _show_runs)
+
+
+@run.command("show")
+@_which
+def show_run(which: str) -> None:
+    """Show a run's agents, and how far its mail has got."""
+    client = Client()
+
+    def render(it: Run) -> None:
+        _headline(it)
+        facts(
+            {
+                "created": relative(it.created),
+                "messages": f"{it.messages:,}",
+                "deliveries": tally(it.deliveries),
+                **_wakes(it),
+            }
+        )
+        say()
+        show_agents(client.agents(it.id), it.name)
+
+    show(client.run(which), render)
+
+
+@run.command(
+    epilog=examples(
+        "runbus run wakes general --on", "runbus run wakes --add 50", "runbus run wakes audit --pause"
+    )
+)
+@_which
+@click.option("--on", is_flag=True, help="Agents' mail wakes its recipients, as in a run made with --wake.")
+@click.option("--off", is_flag=True, help="Only agents launched with --may-wake can wake others.")
+@click.option("--add", type=click.IntRange(1, MAX_REFILL), metavar="N", help="Allow agents N more wakes.")
+@click.option("--pause", is_flag=True, help="Hold every wake. Mail is still stored and readable.")
+@click.option("--resume", is_flag=True, help="End the pause.")
+def wakes(which: str, on: bool, off: bool, add: int | None, pause: bool, resume: bool) -> None:
+    """Switch a run's waking on or off, show or refill its budget, or pause it."""
+    if on and off:
+        raise click.UsageError("Give --on or --off, not both.")
+    if pause and resume:
+        raise click.UsageError("Give --pause or --resume, not both.")
+    client, paused, by_default = Client(), pause if pause or resume else None, on if on or off else None
+
+    def render(it: Run) -> None:
+        _headline(it)
+        facts(_wakes(it))
+
+    if add or pause or resume or on or off:
+        show(client.change_wakes(which, add=add or 0, paused=paused, by_default=by_default), render)
+    else:
+        show(client.run(which), render)
+
+
+@run.command()
+@click.argument("which", metavar="RUN")
+def close(which: str) -> None:
+    """Close a run for good.
+
+    Its agents must be stopped and its deliveries resolved; a refusal lists what is in the way.
+    """
+    show(Client().close_run(which), _headline)
+
+
+run.add_command(finish)
+
+
+def _headline(it: Run) -> None:
+    say("Run ", Paint(it.name, "bold"), f" ({it.id}) is ", state(it.state), ".")
+
+
+def _wakes(it: Run) -> dict[str, Part | None]:
+    allowance = it.wakes
+    flag = "--resume" if allowance.paused else f"--add {DEFAULT_BUDGET}"
+    why = f"{'paused ' if allowance.paused else ''}until `runbus run wakes {it.name} {flag}`"
+    return {
+        "who may wake": "every agent, by default" if allowance.by_default else "agents with --may-wake",
+        "wake budget": f"{allowance.budget:,} left",
+        "wakes held": Paint(f"{allowance.held:,}, {why}", "yellow")
+        if allowance.held or allowance.paused
+        else None,
+    }
+
+
+def _show_created(created: Run) -> None:
+    _headline(created)
+    if created.wakes.by_default:
+        facts(_wakes(created))
+    hint(f"Next: runbus launch --run {created.name} --label LABEL -- COMMAND")
+
+
+def _show_runs(runs: list[Run]) -> None:
+    table(
+        ["run", "id", "state", "created", "messages", "deliveries"],
+        (
+            [it.name, it.id, state(it.state), relative(it.created), f"{it.messages:,}", tally(it.deliveries)]
+            for it in runs
+        ),
+        empty="No runs. Open one with `runbus run create NAME`.",
+    )

@@ -1,0 +1,149 @@
+"""log, wait and events: observing, which consumes nothing."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import get_args
+
+import click
+
+from ...client import Client
+from ...client.channel import Unreachable
+from ...rules import envelope
+from ...rules.body import MessageType, encode_body
+from ...rules.mail import Message
+from ...rules.records import Event
+from ...rules.refusal import Refusal
+from ...rules.text.phrases import being
+from ...rules.text.wrapper import printable
+from ..ui.agent_view import headline, known_as
+from ..ui.command import LARGEST_ID, Command, examples, from_agents, in_run, maybe_in_run
+from ..ui.event_view import EventLines, describe
+from ..ui.message_view import Labels, show_message
+from ..ui.output import hint, say, show, wants_json, write
+from ..ui.words import clock
+
+
+@click.command(cls=Command, epilog=examples("runbus log --run audit --follow"))
+@in_run
+@click.option("--follow", "-f", is_flag=True, help="Go on with new messages until the run closes.")
+@click.option("--jsonl", is_flag=True, help="Print envelopes, one a line, as an export has them.")
+def log(run: str, follow: bool, jsonl: bool) -> None:
+    """Show a run's messages, oldest first."""
+    if jsonl and wants_json():
+        raise click.UsageError("Give --json or --jsonl, not both.")
+    client = Client()
+    found = client.run(run)
+    run, run_id = found.name, found.id  # a name can pass to a new run
+    if jsonl:
+        for message in _follow(client, run_id) if follow else client.log(run_id):
+            _print_envelope(message)
+        return
+    labels = Labels(client, run_id)
+
+    def render(messages: list[Message]) -> None:
+        if not messages:
+            first = f"No messages yet. Send one with `runbus send --run {run} --to AGENT TEXT`."
+            say(first if found.state == "open" else "This closed run holds no messages.")
+        for message in messages:
+            show_message(message, labels)
+
+    if not follow:
+        show(client.log(run_id), render)
+        return
+    if not wants_json():
+        hint(f"Following {run}. Ctrl-C ends it.")
+    for message in _follow(client, run_id):
+        show(message, lambda it: show_message(it, labels))
+
+
+def _print_envelope(it: Message) -> None:
+    """A pipe gets the export's very bytes. A terminal gets escapes for its control characters."""
+    line = envelope.line(it.run, it.agent, it.seq, it.ts, it.type, encode_body(it.body))
+    write(printable(line) if sys.stdout.isatty() else line.encode(), nl=False)
+
+
+def _follow(client: Client, run: str) -> Iterator[Message]:
+    # The cursor is taken first, so there is no gap; positions then drop what comes twice.
+    cursor = client.last_event()
+    is_open = client.run(run).state == "open"
+    backlog = client.log(run)
+    yield from backlog
+    shown = backlog[-1].position if backlog else 0
+    for event in client.events(run, after=cursor) if is_open else ():
+        if event.kind == "message" and event.message and event.message.position > shown:
+            yield event.message
+        elif event.kind == "run" and event.state == "closed":
+            return
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise click.BadParameter(f"{text!r} is not a number of seconds.")
+
+
+@click.command(
+    cls=Command,
+    epilog=examples(
+        "runbus wait --run audit --from scout --type finding --timeout 600",
+        "runbus wait --run audit --exited scout",
+    ),
+)
+@in_run
+@from_agents
+@click.option("--type", type=click.Choice(get_args(MessageType)), help="A message of this type.")
+@click.option("--after", metavar="ID", help="A message later than this one.")
+@click.option("--exited", metavar="AGENT", help="This agent's exit. With the options above, give up at it.")
+@click.option("--timeout", type=_seconds, metavar="SECONDS", help="Give up after this long.")
+def wait(
+    run: str,
+    senders: tuple[str, ...],
+    type: str | None,
+    after: str | None,
+    exited: str | None,
+    timeout: float | None,
+) -> None:
+    """Wait for a message, or for an agent to exit.
+
+    It prints the run's first message that fits, even one that is already there: use --after for the next.
+    """
+    client = Client()
+    run = client.run(run).id  # while it waits, the name can pass to a new run, or a second run can open
+    waited = client.wait(run, sender=senders, type=type, after=after, exited=exited, timeout=timeout)
+    if waited.message:
+        show(waited.message, lambda it: show_message(it, Labels(client, it.run_id)))
+    elif gone := waited.exited:
+        if senders or type or after:
+            raise Refusal(
+                "agent-exited",
+                f"{known_as(gone)} {being(gone.state)}, and no such message came.",
+                f"See `runbus agent {'logs' if gone.node else 'show'} {gone.name}`.",
+            )
+        show(gone, headline)
+
+
+@click.command(cls=Command)
+@maybe_in_run
+@click.option(
+    "--after", type=click.IntRange(0, LARGEST_ID), metavar="N", help="Begin after event N instead of now."
+)
+def events(run: str | None, after: int | None) -> None:
+    """Stream what happens on the hub, one line an event."""
+    client = Client()
+    run = run and client.run(run).id
+    after = client.last_event() if after is None else after
+    if not wants_json():
+        hint("Waiting for events. Ctrl-C ends it.")
+    lines = EventLines(Client())
+
+    def render(event: Event) -> None:
+        try:
+            line = lines(event)
+        except Unreachable:  # the stream outlasts a restart, so its lines must too
+            line = describe(event, event.run_id, str)
+        say(clock(event.ts), f"  {event.id}", *line)
+
+    for event in client.events(run, after=after):
+        show(event, render)

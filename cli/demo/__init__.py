@@ -1,0 +1,1 @@
+"""`runbus demo`."""

@@ -1,0 +1,102 @@
+"""A controller and its nodes in one temporary folder, which leave nothing behind."""
+
+import os
+import shutil
+import signal
+import site
+import sys
+import tempfile
+from collections.abc import Generator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from ...client import Client
+from ...client.home import socket_path
+from ...rules.records import Node
+from ...rules.refusal import Refusal
+from ...rules.requests import NewNode
+from ..local.daemon import Listen, Started, shut_down, spawn
+from .ssh import Machines
+
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_INHERITED = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH", "TMPDIR", "USER", "LOGNAME")
+
+
+class Cluster:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._machines = Machines()
+        self._state = str(folder / "state")
+        self.client = Client(socket_path(self._state))
+
+    def start(self) -> Started:
+        # The user's packages are found through HOME, and runbus may be one of them.
+        environment = {**self._account("controller"), "PYTHONUSERBASE": site.getuserbase()}
+        return spawn(self._state, Listen(port=0), environment)
+
+    def add_node(self, name: str) -> Node:
+        port, fingerprint = self._machines.add(self._account(name))
+        identity = self.folder / "identity"
+        identity.touch(0o600)
+        self._machines.client_key.write_private_key(identity)
+        request = NewNode(
+            name,
+            f"demo@127.0.0.1:{port}",
+            identity=str(identity),
+            fingerprint=fingerprint,
+            ssh_config=os.devnull,
+            python=sys.executable,
+        )
+        return self.client.add_node(request)
+
+    def end(self) -> None:
+        self.client.http.close()  # an interrupted call may have left its answer there
+        with suppress(Refusal):
+            shut_down(self.client)
+        self._kill_the_rest()  # the controller, if it could not be asked
+        self._machines.close()
+        self._kill_the_rest()  # whatever a helper started in its last moment
+
+    def _kill_the_rest(self) -> None:
+        """Agents outlive their controller by design. Each runs this Python, on something in the folder."""
+        python = psutil.Process().exe()
+        while ours := [
+            each
+            for each in psutil.process_iter(["exe", "cmdline"])
+            if each.info["exe"] == python and self.folder.name in " ".join(each.info["cmdline"] or [])
+        ]:
+            for process in ours:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+    def _account(self, name: str) -> dict[str, str]:
+        home = self.folder / name
+        home.mkdir()
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        return {**inherited, "HOME": str(home), "SHELL": "/bin/sh"}
+
+
+@contextmanager
+def temporary_cluster() -> Generator[Cluster]:
+    with ExitStack() as undo:
+        for ending in _ENDINGS:
+            undo.callback(signal.signal, ending, signal.signal(ending, _leave))
+        folder = Path(tempfile.mkdtemp(prefix="runbus-demo-")).resolve()
+        undo.callback(shutil.rmtree, folder)
+        cluster = Cluster(folder)
+        undo.callback(cluster.end)
+        undo.callback(_ignore_endings)
+        yield cluster
+
+
+def _leave(number: int, _: object) -> None:
+    _ignore_endings()
+    sys.exit(128 + number)
+
+
+def _ignore_endings() -> None:
+    """A second Ctrl-C must not cut the cleaning short."""
+    for ending in _ENDINGS:
+        signal.signal(ending, signal.SIG_IGN)

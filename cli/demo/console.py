@@ -1,0 +1,48 @@
+"""The demo's last step in a terminal: its run, still open, in the web console."""
+
+import os
+import select
+import sys
+from contextlib import suppress
+
+import click
+
+from ...client import Client
+from ...rules.refusal import Refusal
+from ..commands.console import explain, open_link, sign_in_link
+from ..ui.output import say
+
+_ANSWER_SECONDS = 30
+
+
+def is_wanted() -> bool:
+    """No answer is a no, so that a demo that nobody watches still ends."""
+    if not _has_terminal():
+        return False
+    question = f"Look at this run in the web console? [Y/n] (no, after {_ANSWER_SECONDS} s) "
+    click.echo(f"\n{question}", nl=False)
+    answer = sys.stdin.readline() if select.select([sys.stdin], [], [], _ANSWER_SECONDS)[0] else ""
+    if not answer:
+        say()
+    return answer.lower().replace(" ", "") in ("\n", "y\n", "yes\n")
+
+
+def visit(client: Client, folder: str) -> None:
+    link = sign_in_link(client)
+    explain(link)
+    open_link(link, folder)
+    say("Press Enter when you have seen enough, and the demo cleans up.")
+    try:
+        sys.stdin.readline()
+    finally:
+        for agent in client.directory():  # the visitor may have launched some
+            with suppress(Refusal):
+                client.stop_agent(agent.name, reject_waiting=True)
+
+
+def _has_terminal() -> bool:
+    """A background job that read its terminal would be stopped."""
+    try:
+        return sys.stdout.isatty() and os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False

@@ -1,0 +1,1 @@
+"""The commands of the controller's own account. Only these load the server."""

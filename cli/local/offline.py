@@ -1,0 +1,112 @@
+"""bus-export, bus-import, bus-verify, backup and restore. They open files themselves, so no hub may run."""
+
+from pathlib import Path
+
+import click
+
+from ...rules.retention import Bundle, Imported
+from ..ui.command import Command, examples, in_run, own_path
+from ..ui.output import Paint, hint, say, show
+from ..ui.progress import progress
+from ..ui.words import counted
+from .owner import own_state
+
+
+def _path(text: str) -> Path:
+    return Path(own_path(text))
+
+
+_to_new_folder = click.option(
+    "--output", required=True, type=_path, metavar="DIR", help="A folder that does not exist yet."
+)
+
+
+@click.command("bus-export", cls=Command, epilog=examples("runbus bus-export --run audit --output audit-1"))
+@in_run
+@_to_new_folder
+def bus_export(run: str, output: Path) -> None:
+    """Write a run to a folder of JSONL files, with their hashes.
+
+    The controller must be stopped. `runbus log --jsonl` prints the same messages while it runs.
+    """
+    state = Path(own_state())
+    from ...server import offline
+
+    with progress("Exporting") as report:
+        bundle = offline.export_run(state, run, output, report)
+    show(bundle, lambda it: say(f"Exported {_size(it)} of the run {it.id} to {it.path}."))
+
+
+@click.command("bus-import", cls=Command, epilog=examples("runbus bus-import --input audit-1/messages.jsonl"))
+@click.option("--input", "source", required=True, type=_path, metavar="FILE", help="One envelope a line.")
+@click.option("--keep-extra-fields", is_flag=True, help="Keep unknown body fields instead of refusing them.")
+def bus_import(source: Path, keep_extra_fields: bool) -> None:
+    """Store a JSONL file as a closed run, which delivers nothing.
+
+    The controller must be stopped. If any line is refused, nothing is stored.
+    """
+    state = Path(own_state())
+    from ...server import offline
+    from ...transport.http.settings import read_settings
+
+    limits = read_settings(state).limits
+    with progress("Importing") as report:
+        run = offline.import_run(state, source, limits, keep_extra_fields=keep_extra_fields, progress=report)
+    show(run, _show_imported)
+
+
+@click.command("bus-verify", cls=Command)
+@click.argument("folder", type=_path, metavar="DIR")
+def bus_verify(folder: Path) -> None:
+    """Check an export, archive or backup against its hashes.
+
+    It needs no hub.
+    """
+    from ...store.retention import bundles
+
+    with progress("Verifying"):
+        bundle = bundles.verify(folder)
+    show(bundle, lambda it: say(f"The {it.kind} in {it.path} is intact: {len(it.files)} files, {_size(it)}."))
+
+
+@click.command(cls=Command)
+@_to_new_folder
+def backup(output: Path) -> None:
+    """Copy the whole hub, without its tokens.
+
+    The controller must be stopped, and so must every launched agent.
+    """
+    state = Path(own_state())
+    from ...server import offline
+
+    with progress("Backing up"):
+        bundle = offline.back_up(state, output)
+    show(bundle, lambda it: say(f"Backed up the hub, with {_size(it)}, to {it.path}."))
+
+
+@click.command(cls=Command, epilog=examples("RUNBUS_STATE_DIR=~/hub2 runbus restore --input monday"))
+@click.option("--input", "source", required=True, type=_path, metavar="DIR", help="A backup's folder.")
+def restore(source: Path) -> None:
+    """Make a hub from a backup, in a state folder that has none."""
+    state = Path(own_state())
+    from ...server import offline
+
+    def render(it: Bundle) -> None:
+        say(f"Restored the hub, with {_size(it)}, in {state}.")
+        hint("No old token works. After `runbus start`, make new ones: see `runbus token create --help`.")
+        hint("Each joined agent returns through `runbus agent rekey AGENT`.")
+
+    with progress("Restoring"):
+        bundle = offline.restore(state, source)
+    show(bundle, render)
+
+
+def _size(bundle: Bundle) -> str:
+    return counted(bundle.messages, "message")
+
+
+def _show_imported(it: Imported) -> None:
+    verb = "Imported" if it.new else "The hub already has these"
+    say(
+        f"{verb} {counted(it.messages, 'message')} as the closed run ", Paint(it.name, "bold"), f" ({it.id})."
+    )

@@ -1,0 +1,66 @@
+"""start, serve and stop."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from ..ui.command import Command, examples
+from ..ui.output import Paint, hint, say, show, wants_json
+from .daemon import Listen, Started, owners_client, shut_down, spawn
+from .owner import own_state
+
+
+def _listening(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--public-url", metavar="URL", help="The address at which others reach this hub."),
+        click.option("--host", metavar="ADDRESS", help="Listen here instead of on loopback."),
+        click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="The TCP port; 0 picks one."),
+    ):
+        command = option(command)
+    return command
+
+
+def _announce(started: Started) -> None:
+    say("The controller is ready at ", Paint(started.url, "bold"), f" (pid {started.pid}).")
+
+
+@click.command(cls=Command, epilog=examples("runbus start", "runbus start --port 8700"))
+@_listening
+def start(host: str | None, port: int | None, public_url: str | None) -> None:
+    """Start the controller in the background.
+
+    It returns once the controller is ready. Settings are in config.toml in the state folder
+    ($RUNBUS_STATE_DIR), and the log is controller.log beside it.
+    """
+    show(spawn(own_state(), Listen(host, port, public_url)), _announce)
+    if not wants_json():
+        hint("Next: `runbus node add NAME HOST`, or `runbus run create NAME` to work on this machine.")
+
+
+@click.command(cls=Command)
+@_listening
+def serve(host: str | None, port: int | None, public_url: str | None) -> None:
+    """Run the controller in the foreground, until Ctrl-C or SIGTERM."""
+    state = Path(own_state())
+    from ...server import process
+
+    process.serve(
+        state,
+        host=host,
+        port=port,
+        public_url=public_url,
+        on_ready=lambda url: show(Started(url, os.getpid()), _announce),
+        log_to_stderr=True,
+    )
+
+
+@click.command(cls=Command, surplus="This stops the controller. For an agent: `runbus agent stop AGENT`.")
+def stop() -> None:
+    """Stop the controller.
+
+    Agents keep running, and their mail moves when it starts again.
+    """
+    client = owners_client(own_state())
+    show({"pid": shut_down(client), "state": "stopped"}, lambda _: say("The controller has stopped."))

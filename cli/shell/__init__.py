@@ -1,0 +1,1 @@
+"""`runbus attach`, and Tab completion."""

@@ -1,0 +1,106 @@
+"""The live side of `attach`: one thread follows events, and another keeps the status bar's facts fresh."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import Queue
+
+from ...client import Client
+from ...client.channel import Unreachable
+from ...client.mail import route
+from ...rules.records import Event, Status
+from ...rules.refusal import Refusal
+from ...rules.roster import Agent
+from ...rules.shapes import load
+from ..ui.event_view import EventLines
+from ..ui.output import Paint, Part
+from ..ui.words import clock
+
+_BACKLOG = 500
+_RETRY_SECONDS = 0.5
+_FRESHEST_SECONDS, _STALEST_SECONDS = 1, 30
+
+
+@dataclass(frozen=True)
+class Item:
+    """With no event, it is the feed's own news."""
+
+    line: list[Part]
+    event: Event | None = None
+
+
+@dataclass(frozen=True)
+class Glance:
+    status: Status
+    agents: list[Agent]
+    unread: int
+
+
+class Feed:
+    """While a command has the terminal, items wait. Once the queue is full, the rest wait on the hub."""
+
+    def __init__(self) -> None:
+        self.notify: Callable[[], object] = lambda: None
+        self.trouble: str | None = None
+        self.glance: Glance | None = None
+        self._items = Queue[Item](_BACKLOG)
+        self._stale = threading.Event()
+        self._client = Client()
+        self._cursor = self._client.last_event()
+        self._lines = EventLines(self._client)
+        for work in (self._follow, self._keep_fresh):
+            threading.Thread(target=work, daemon=True).start()
+
+    def take(self) -> list[Item]:
+        return [self._items.get() for _ in range(self._items.qsize())]
+
+    def refresh(self) -> None:
+        self._stale.set()
+
+    def _follow(self) -> None:
+        while True:
+            try:
+                self._resume()
+                for data in self._client.http.stream(route("events", after=self._cursor)):
+                    self._receive(load(Event, data))
+            except Refusal as refusal:
+                self._lose(refusal)
+            time.sleep(_RETRY_SECONDS)
+
+    def _resume(self) -> None:
+        latest = self._client.last_event()
+        if latest < self._cursor:
+            self._cursor = latest
+            self._put(Item([Paint("This hub has another history, so the feed begins again.", "yellow")]))
+        if self.trouble:
+            self.trouble = None
+            self._put(Item([Paint("Reconnected.", "green")]))
+
+    def _lose(self, refusal: Refusal) -> None:
+        trouble = "reconnecting" if isinstance(refusal, Unreachable) else refusal.code
+        if trouble != self.trouble:
+            self.trouble = trouble
+            gone = "The controller does not answer. The feed catches up when it is back."
+            self._put(Item([Paint(gone if isinstance(refusal, Unreachable) else refusal.message, "red")]))
+
+    def _receive(self, event: Event) -> None:
+        line = [clock(event.ts), *self._lines(event)]  # if this fails, the event comes again
+        self._cursor = event.id
+        self._put(Item(line, event))
+
+    def _put(self, item: Item) -> None:
+        self._items.put(item)
+        self.refresh()
+        self.notify()
+
+    def _keep_fresh(self) -> None:
+        client = Client()
+        while True:
+            self._stale.clear()
+            with suppress(Refusal):  # the other thread reports it
+                self.glance = Glance(client.status(), client.directory(), client.unread())
+                self.notify()
+            time.sleep(_FRESHEST_SECONDS)
+            self._stale.wait(_STALEST_SECONDS)

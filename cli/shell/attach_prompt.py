@@ -1,0 +1,151 @@
+"""The prompt of `attach`. It lets go of the terminal while a command runs, so commands work as in a shell."""
+
+import asyncio
+import shlex
+import signal
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import suppress
+
+from click.shell_completion import split_arg_string
+from prompt_toolkit import PromptSession
+from prompt_toolkit.application import get_app, in_terminal
+from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
+from prompt_toolkit.document import Document
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.styles import Style
+
+from ...rules.refusal import Refusal
+from ...rules.text.wrapper import printable
+from ..ui.output import Part, complain, hint, say
+from ..ui.words import tally
+from .attach_feed import Feed
+from .attach_history import open_history
+from .attach_session import Seat, own
+from .attach_view import is_shown
+from .candidates import candidates
+from .command_line import split, without_program
+
+_STYLE = Style.from_dict({"run": "bold ansicyan", "alarm": "bold noreverse bg:ansired ansiwhite"})
+_FRAME_SECONDS = 0.03
+
+
+def converse(seat: Seat) -> None:
+    feed, unsaid = Feed(), deque[list[Part]]()
+    session = PromptSession[str](
+        lambda: [("class:run", printable(seat.run.name) if seat.run else "runbus"), ("", "> ")],
+        history=open_history(),
+        auto_suggest=AutoSuggestFromHistory(),
+        completer=_Completer(seat),
+        complete_while_typing=False,
+        complete_in_thread=True,
+        reserve_space_for_menu=6,
+        bottom_toolbar=lambda: _status_bar(seat, feed),
+        style=_STYLE,
+        enable_suspend=True,
+    )
+
+    def start_feed() -> None:
+        session.app.create_background_task(_show_feed(seat, feed, unsaid))
+
+    hint("`help` lists the commands, `use RUN` picks a run, Tab completes, and Ctrl-D leaves.")
+    while not seat.leaving:
+        try:
+            text = session.prompt(pre_run=start_feed)
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+        _perform(seat, text)
+        feed.refresh()
+
+
+def _perform(seat: Seat, text: str) -> None:
+    """Several lines come from a paste. As in a pipe, they end at the first that fails."""
+    try:
+        for words in list(split(text.split("\n"))):
+            if seat.perform(words) or seat.leaving:
+                return
+    except Refusal as refusal:
+        complain(refusal.message)
+    except KeyboardInterrupt:
+        say()
+    except SystemExit as ending:  # `demo` takes Ctrl-C this way
+        if ending.code != 128 + signal.SIGINT:
+            raise
+
+
+async def _show_feed(seat: Seat, feed: Feed, unsaid: deque[list[Part]]) -> None:
+    """It ends with its prompt, at any await, so lines stay in `unsaid` until they are on the screen."""
+    loop, news = asyncio.get_running_loop(), asyncio.Event()
+
+    def notify() -> None:
+        with suppress(RuntimeError):  # that prompt has ended, and the next one looks for itself
+            loop.call_soon_threadsafe(news.set)
+
+    feed.notify = notify
+    while True:
+        news.clear()
+        unsaid += [it.line for it in feed.take() if not it.event or is_shown(it.event, seat)]
+        if unsaid:
+            async with in_terminal():
+                while unsaid:
+                    say(*unsaid.popleft())
+        get_app().invalidate()
+        await asyncio.sleep(_FRAME_SECONDS)  # a burst is drawn in a few goes, and keys get their turn
+        await news.wait()
+
+
+def _status_bar(seat: Seat, feed: Feed) -> StyleAndTextTuples:
+    """What needs a human comes first, since a narrow terminal cuts the end."""
+    cells: list[tuple[object, str]] = []
+    if feed.trouble or not feed.glance:
+        cells.append((feed.trouble, feed.trouble or "connecting"))
+    else:
+        hub, unread = feed.glance.status, feed.glance.unread
+        if hub.warnings:
+            cells.append((True, f"{len(hub.warnings)} to look at: status"))
+        nodes = [node.state for node in hub.nodes if node.state != "lost"]
+        up = nodes.count("connected")
+        agents = Counter(
+            it.state if it.presence == "gone" else it.presence
+            for it in feed.glance.agents
+            if seat.run_id in (None, it.run_id)
+        )
+        cells += [
+            (False, f"{unread:,} unread"),
+            (up < len(nodes), f"nodes {up}/{len(nodes)}"),
+            (agents["approval"], f"agents: {tally(agents) or 'none'}"),
+        ]
+    if seat.feed != "on":
+        cells.append((False, f"feed {seat.feed}"))
+    bar: StyleAndTextTuples = []
+    for alarming, text in cells:
+        bar += [("", "|"), ("class:alarm" if alarming else "", f" {printable(text)} ")]
+    return bar[1:]
+
+
+class _Completer(Completer):
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        incomplete = document.get_word_before_cursor(WORD=True)
+        before = document.current_line_before_cursor.removesuffix(incomplete)
+        words = without_program(split_arg_string(before))
+        words = words[1:] if words[:1] == ["help"] else words
+        run = self._seat.run_id
+        found = candidates(words, incomplete, run, own) if not words or words[0] in own.commands else []
+        if not words or words[0] not in own.commands:
+            found += candidates(words, incomplete, run)
+        typed = (
+            incomplete.partition("=")[2] if incomplete.startswith("--") and "=" in incomplete else incomplete
+        )
+        for it in found:
+            if it.type == "plain":
+                yield Completion(it.value, -len(typed), display_meta=it.help)
+                continue
+            paths = PathCompleter(only_directories=it.type == "dir")
+            for path in paths.get_completions(Document(typed), complete_event):
+                yield Completion(shlex.quote(typed + path.text), -len(typed), printable(path.display_text))

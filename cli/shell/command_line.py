@@ -1,0 +1,66 @@
+"""Command lines that no shell has read: splitting them, and finding the command that they name."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from ...rules.refusal import Refusal
+from ...rules.roster import OWN_RUN
+from ..main import runbus
+
+
+def split(lines: Iterable[str]) -> Iterator[list[str]]:
+    """Each command's words, unexpanded. A quotation or a final backslash goes on to the next line."""
+    pending = ""
+    for line in lines:
+        if not pending and line.lstrip().startswith("#"):
+            continue
+        pending += line.removesuffix("\n").removesuffix("\r")
+        try:
+            words = shlex.split(pending)
+        except ValueError:
+            continued = (len(pending) - len(pending.rstrip("\\"))) % 2
+            pending = pending[:-1] if continued else pending + "\n"
+            continue
+        pending = ""
+        if words := without_program(words):
+            yield words
+    if pending:
+        raise Refusal(
+            "usage",
+            "A quotation or a final backslash is left open.",
+            'Put text with a \' in "double quotes".',
+        )
+
+
+def without_program(words: list[str]) -> list[str]:
+    """So that a line from a hint or from the manual can be pasted as it is."""
+    return words[1:] if words[:1] == ["runbus"] else words
+
+
+def resolve(words: Sequence[str], root: click.Command = runbus) -> tuple[click.Command, int]:
+    """The innermost command that the words name, and how many of them it takes to name it."""
+    command, depth = root, 0
+    with suppress(click.UsageError):
+        for position, word in enumerate(words, 1):
+            if not isinstance(command, click.Group):
+                break
+            if inner := None if word.startswith("-") else command.get_command(click.Context(command), word):
+                command, depth = inner, position
+    return command, depth
+
+
+def defaults_in_run(words: list[str], run: str | None) -> dict[str, Any]:
+    """click's `default_map`, with `run` wherever the command can do without naming one."""
+    command, depth = resolve(words)
+    defaults: dict[str, Any] = {
+        str(each.name): run
+        for each in command.params
+        if run and ("--run" in each.opts or each.default == OWN_RUN)
+    }
+    for word in reversed(words[:depth]):
+        defaults = {word: defaults}
+    return defaults

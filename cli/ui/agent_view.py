@@ -1,0 +1,147 @@
+"""Agents, as an operator sees them."""
+
+import shlex
+
+from ...client import Client
+from ...rules import names
+from ...rules.refusal import Refusal
+from ...rules.roster import Agent, AgentRecord
+from ...rules.states import FINAL, GONE
+from ...rules.text.phrases import being, sentence
+from .output import Paint, facts, hint, passage, say, table
+from .words import clock, presence, relative, shortened, state
+
+
+def show_agents(agents: list[Agent], run: str | None) -> None:
+    """With no `run`, each row names its own."""
+    table(
+        ["run", "label", "agent", "state", "presence", "role", "node", "purpose", "detail"],
+        (
+            [
+                *(
+                    None if run else it.run,
+                    it.label,
+                    it.name,
+                    state(it.state),
+                    presence(it.presence),
+                    it.role,
+                ),
+                *(it.node or f"({it.kind})", shortened(it.profile.purpose or "", 40), _why(it)),
+            ]
+            for it in agents
+        ),
+        empty=f"No agents. Start one with `runbus launch{f' --run {run}' if run else ''} -- COMMAND`.",
+    )
+
+
+def known_as(agent: Agent) -> str:
+    return names.known_as(agent.name, agent.label, agent.run)
+
+
+def look_up(client: Client, name: str) -> str:
+    """`known_as` from a name alone. An operator's name or a remote address stays as it is."""
+    try:
+        return known_as(client.agent(name))
+    except Refusal:
+        return name
+
+
+def sleeps(agent: Agent) -> bool:
+    """Whether it takes no turn until direct mail starts one."""
+    return agent.direct and agent.presence == "idle"
+
+
+def headline(agent: Agent) -> None:
+    node = f" on {agent.node}" if agent.node else ""
+    now = Paint(being(agent.state), state(agent.state).style)
+    code = "" if agent.exit_code is None else f", with exit code {agent.exit_code}"
+    why = "".join(f" {sentence(reason)}" for reason in _reasons(agent))
+    say(Paint(known_as(agent), "bold"), node, " ", now, code, ".", why)
+
+
+def show_record(agent: AgentRecord) -> None:
+    headline(agent)
+    grant = agent.grant
+    facts(
+        {
+            "run": f"{agent.run} ({agent.run_id})",
+            "role": agent.role,
+            "presence": presence(agent.presence),
+            "last call": agent.seen and relative(agent.seen),
+            **vars(agent.profile),
+            "adapter": _adapter(agent),
+            "may wake": "yes" if agent.may_wake else None,
+            "command": shlex.join(agent.command),
+            "workspace": agent.workspace,
+            "runs": ("headless" if agent.headless else "in tmux") if agent.command else None,
+            "environment": ", ".join(agent.env),
+            "grant": grant and (grant.problem or f"by {grant.by}, expires {relative(grant.expires)}"),
+            "outbox waits": agent.waiting and Paint(agent.waiting, "yellow"),
+            "unresolved mail": str(agent.unresolved),
+        }
+    )
+    for rejection in agent.rejects:
+        say(clock(rejection.ts), "  ", Paint("host-rejected", "red"), f"  {rejection.id}  {rejection.code}")
+        passage(rejection.message)
+    if agent.state == "suspended":
+        hint(f"To let direct mail into its new session: runbus agent rebind {agent.name}")
+    elif agent.node and (agent.presence == "approval" or agent.state == "starting"):
+        _point_to_dialog(agent)
+
+
+def show_started(agent: AgentRecord) -> None:
+    headline(agent)
+    if agent.state == "unknown":
+        hint(f"It may be running. `runbus agent show {agent.name}` tells once the node has answered.")
+    elif agent.state == "starting":
+        _point_to_dialog(agent)
+    elif agent.state == "exited" and agent.exit_code:
+        hint(f"To see why: {_screen(agent)}")
+        hint(f"Before you launch it again: runbus agent stop {agent.name}")
+    else:
+        if _fell_back(agent):
+            hint(f"It is inbox-only: it can read its mail, but the {agent.adapter} adapter cannot wake it.")
+        hint(f"To watch it: {_screen(agent)}")
+
+
+def show_stopped(agent: AgentRecord) -> None:
+    headline(agent)
+    if agent.state != "stopping":
+        return
+    if agent.waiting:
+        passage(f"Its outbox is held: {agent.waiting}")
+        hint(f"To refuse those items and finish: runbus agent stop {agent.name} --reject-waiting")
+    elif not agent.reachable:
+        hint(f"The stop goes on when {agent.node} is connected again. See `runbus node list`.")
+    else:
+        hint(f"The node is still at it. `runbus agent show {agent.name}` tells when it is done.")
+
+
+def _reasons(agent: Agent) -> list[str]:
+    cut_off = not agent.reachable and agent.node and agent.state not in FINAL
+    return list(filter(None, ["its node is not connected" if cut_off else None, agent.detail]))
+
+
+def _why(agent: Agent) -> str:
+    code = [] if agent.exit_code is None else [f"exit code {agent.exit_code}"]
+    return "; ".join([*code, *_reasons(agent)])
+
+
+def _point_to_dialog(agent: AgentRecord) -> None:
+    if _screen(agent) not in (agent.detail or ""):
+        hint(f"To see what it waits for: {_screen(agent)}")
+
+
+def _screen(agent: AgentRecord) -> str:
+    return f"runbus agent {'logs' if agent.headless or agent.state == 'exited' else 'terminal'} {agent.name}"
+
+
+def _fell_back(agent: AgentRecord) -> bool:
+    """Whether its runtime lacks what the adapter needs. The agent's `detail` then says what."""
+    return agent.adapter not in (None, "generic") and not agent.direct and agent.state not in GONE
+
+
+def _adapter(agent: AgentRecord) -> str:
+    if agent.direct:
+        return agent.adapter or "its own MCP server"
+    return f"{agent.adapter or 'none'}, inbox-only"

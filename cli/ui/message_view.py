@@ -1,0 +1,89 @@
+"""Messages and receipts, as an operator sees them."""
+
+from ...client import Client
+from ...rules.mail import Message, Receipt
+from ...rules.roster import Agent
+from ...rules.states import MEANINGS
+from .agent_view import known_as
+from .output import Paint, Part, passage, say, table
+from .words import clock, relative, shortened
+
+_COLOURS = {"finding": "green", "rank": "magenta", "question": "yellow", "answer": "cyan", "handoff": "blue"}
+
+
+class Labels:
+    """Stored mail holds names, which mean nothing. People know their agents by label."""
+
+    def __init__(self, client: Client, run: str) -> None:
+        self._client = client
+        self._run = run
+        self._known: dict[str, Agent | None] = {}
+
+    def __call__(self, name: str) -> str:
+        agent = self.agent(name)
+        return (agent and agent.label) or name
+
+    def agent(self, name: str) -> Agent | None:
+        """None for an operator or a remote address."""
+        if name not in self._known:
+            self._known.update({each.name: each for each in self._client.agents(self._run)})
+        return self._known.setdefault(name, None)
+
+    def in_full(self, name: str) -> str:
+        return known_as(agent) if (agent := self.agent(name)) else name
+
+
+def kind(message: Message) -> Paint:
+    return Paint(message.type, _COLOURS.get(message.type, ""))
+
+
+def gist(message: Message) -> str:
+    """The start of what a message says."""
+    return shortened(message.subject or _content(message)[0], 60)
+
+
+def list_messages(messages: list[Message], *, empty: str) -> None:
+    table(
+        ["id", "run", "from", "type", "sent", "about"],
+        ([it.id, it.run, it.label or it.agent, kind(it), relative(it.ts), gist(it)] for it in messages),
+        empty=empty,
+    )
+
+
+def show_message(message: Message, label: Labels, *, with_run: bool = False) -> None:
+    heading: list[Part] = [clock(message.ts), f"  {message.run}  " if with_run else "  ", kind(message), "  "]
+    heading += [Paint(message.label or message.agent, "bold")]
+    for word, names in ((" -> ", message.to), (" cc ", message.cc)):
+        if names:
+            heading += [word, ", ".join(map(label, names))]
+    about = dict.fromkeys(str(each) for each in (message.reply_to, message.body.get("re")) if each)
+    say(*heading, Paint("  " + " re ".join([message.id, *about]), "dim"))
+    if message.subject:
+        passage(message.subject, "bold")
+    text, details = _content(message)
+    passage(text)
+    for name, value in details.items():
+        if value not in (None, ""):
+            passage(f"{name}: {value}", "dim")
+
+
+def meaning(receipt: Receipt) -> str:
+    known = MEANINGS[receipt.state] + (f": {receipt.detail}" if receipt.detail else "")
+    return f"{known}; written off: {receipt.write_off}" if receipt.write_off else known
+
+
+def _content(message: Message) -> tuple[str, dict[str, object]]:
+    """What the message says, and its lesser fields."""
+    body = message.body
+    match message.type:
+        case "finding":
+            details = {name: body.get(name) for name in ("provenance", "confidence", "evidence")}
+            return body["claim"], {**details, "refs": ", ".join(body.get("refs", []))}
+        case "rank":
+            return f"score {body['score']:.2f}: {body['basis']}", {}
+        case "handoff":
+            return f"{body['status']}: {body['path']}", {"machine": message.machine, "note": body.get("note")}
+        case "cost":
+            return f"consumed {body['consumed']}; produced {body['produced']}", {}
+        case "question" | "answer" | "note":
+            return body["text"], {"for": body.get("to")}

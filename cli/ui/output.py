@@ -1,0 +1,143 @@
+"""Everything that the operator's commands print passes through here, and is made printable here."""
+
+import os
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import click
+
+from ...rules.shapes import encode
+from ...rules.text.wrapper import printable
+
+T = TypeVar("T")
+
+INDENT = "    "
+_GAP = 2
+_NARROWEST_PROSE = 30
+
+
+@dataclass
+class Format:
+    json: bool = False
+
+
+class Unwritable(Exception):
+    """It is no `Refusal`, since with --json that would be printed in the same place."""
+
+
+class Paint(NamedTuple):
+    """`style` is a colour, `bold` or `dim`."""
+
+    text: str
+    style: str
+
+
+Part = str | Paint
+
+
+def wants_json() -> bool:
+    return click.get_current_context().ensure_object(Format).json
+
+
+def write(text: str | bytes, *, err: bool = False, nl: bool = True) -> None:
+    """As it is, so it is only for what is already safe."""
+    try:
+        click.echo(text, err=err, nl=nl, color=False if os.environ.get("NO_COLOR") else None)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Unwritable(error.strerror) from None
+
+
+def emit(document: object) -> None:
+    write(encode(document).decode())
+
+
+def show(value: T, render: Callable[[T], object]) -> None:
+    """A command's result: one line of JSON, or what `render` says of it."""
+    if wants_json():
+        emit(value)
+    else:
+        render(value)
+
+
+def say(*parts: Part, err: bool = False) -> None:
+    """Exactly one line, whatever the parts hold."""
+    write("".join(map(_styled, parts)), err=err)
+
+
+def passage(text: str, style: str = "", *, indent: str = INDENT, err: bool = False) -> None:
+    """Any number of lines, all indented, so that none can pass for a heading."""
+    width = None if err else _screen_width()
+    for line in printable(text).expandtabs(4).rstrip("\n").split("\n"):
+        folded = [line]
+        if width and len(indent + line) > width:
+            room = max(width - len(indent), _NARROWEST_PROSE)
+            folded = textwrap.wrap(line, room, break_long_words=False, break_on_hyphens=False)
+        for each in folded:
+            say(indent, Paint(each, style), err=err)
+
+
+def hint(text: str) -> None:
+    """A next step. It goes to stderr, so a pipe gets only the result."""
+    say(Paint(text, "dim"), err=True)
+
+
+def complain(message: str) -> None:
+    first, _, rest = message.partition("\n")
+    say(Paint("runbus: ", "red"), first, err=True)
+    if rest:
+        passage(rest, indent="  ", err=True)
+
+
+def facts(rows: Mapping[str, Part | None]) -> None:
+    """Names and values, in two columns. A row with no value is left out."""
+    width = max(map(len, rows)) + _GAP
+    for name, value in rows.items():
+        if value:
+            say("  ", Paint(name.ljust(width), "dim"), value)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[Part | None]], *, empty: str) -> None:
+    """Only the last column folds, and only between words, so no id or name is ever cut."""
+    lines = [[Paint(heading.upper(), "dim") for heading in headings], *rows]
+    if len(lines) == 1:
+        say(empty)
+        return
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    cells = [[Text.from_ansi(_styled(cell or "")) for cell in line] for line in lines]
+    columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
+    widths = [max(cell.cell_len for cell in column) for column in columns]
+    if screen := _screen_width():
+        longest_word = max(Text(word).cell_len for cell in columns[-1] for word in cell.plain.split(" "))
+        room = screen - sum(widths[:-1]) - _GAP * len(widths[:-1])
+        widths[-1] = min(widths[-1], max(room, longest_word, _NARROWEST_PROSE))
+    grid = Table.grid()
+    for width in widths[:-1]:
+        grid.add_column(width=width + _GAP)
+    grid.add_column(width=widths[-1])
+    for line in zip(*columns, strict=True):
+        grid.add_row(*line)
+    console = Console(width=sum(widths) + _GAP * len(widths), height=1, color_system="standard")
+    with console.capture() as drawn:
+        console.print(grid)
+    write("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+
+
+def _styled(part: Part) -> str:
+    text, style = (part, "") if isinstance(part, str) else part
+    text = printable(text).replace("\n", "\\n").replace("\t", " ")
+    if style in ("bold", "dim"):
+        return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    return click.style(text, fg=style) if style else text
+
+
+def _screen_width() -> int | None:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None

@@ -1,0 +1,58 @@
+"""Times, counts and states, as people read them."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from ...rules.text.phrases import counted as counted
+from .output import Paint
+
+UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+_COLOURS = {
+    **dict.fromkeys(
+        ("ok", "open", "connected", "ready", "tool-read", "session-included", "delivered"), "green"
+    ),
+    **dict.fromkeys(("failed", "lost", "unreachable", "needs-login", "key-changed", "diverged"), "red"),
+    **dict.fromkeys(("closed", "exited", "stopped", "left", "cancelled", "gone"), ""),
+    **dict.fromkeys(("idle", "busy", "running", "active"), "green"),
+}
+
+
+def state(name: str) -> Paint:
+    """Green is good, red needs a human, and yellow is on its way."""
+    return Paint(name, _COLOURS.get(name, "yellow"))
+
+
+def presence(name: str) -> Paint:
+    return Paint("waits for approval", "red") if name == "approval" else state(name)
+
+
+def shortened(text: str, width: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def span(seconds: float) -> str:
+    for unit, length in UNITS.items():
+        if seconds >= 2 * length:
+            return f"{round(seconds / length)}{unit}"
+    return f"{max(seconds, 0):.0f}s"
+
+
+def relative(timestamp: str) -> str:
+    ahead = datetime.fromisoformat(timestamp).timestamp() - datetime.now().timestamp()
+    return f"in {span(ahead)}" if ahead >= 1 else f"{span(-ahead)} ago"
+
+
+def clock(timestamp: str) -> Paint:
+    """Local time, with the date unless it is today."""
+    try:
+        moment = datetime.fromisoformat(timestamp).astimezone()
+    except (OverflowError, ValueError):  # an import may hold the year 1, which has no local time
+        return Paint(timestamp, "dim")
+    today = moment.date() == datetime.now().date()
+    return Paint(moment.strftime("%H:%M:%S" if today else "%Y-%m-%d %H:%M:%S"), "dim")
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

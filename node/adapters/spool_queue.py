@@ -1,0 +1,121 @@
+"""A launched agent's bridge: a process of its own, whose whole memory is in files."""
+
+import os
+from contextlib import suppress
+from typing import Optional
+
+from ...rules.mail import Message
+from ...rules.refusal import Refusal
+from ...rules.shapes import load, parse
+from ...rules.wakes import Submitted
+from ..disk import Batch, entries, exists, read, remove
+from ..launch.binding import Binding, Status
+from ..layout import Launch, Spool
+from ..notify_fifo import listening, ring_helper, ring_tools
+from ..spool.refill import stamp_of
+from ..spool.wait_interrupt import Knock
+from .adapter import Setting, Sight, Unsupported, make_adapter
+from .bridge import Bridge, Claim
+
+
+def main(spool_path: str, attempt: int, setting_path: str) -> None:
+    """Ends with status 0 only if there is no point in starting it again."""
+    setting = load(Setting, parse(read(setting_path)))
+    spool = Spool(spool_path)
+    binding = Binding(Launch(spool), attempt)
+    desk = SpoolDesk(spool, binding)
+    bridge = Bridge(make_adapter(setting, dict(os.environ)), desk)
+    runner = os.getppid()
+    try:
+        with listening(spool) as pause:
+            while os.getppid() == runner != 1:
+                pause(bridge.step())
+    except Unsupported as lack:
+        for claim in desk.unproved():
+            desk.record(claim.message, Submitted(claim.session, "missed"))
+        binding.report(Status(inbox_only=lack.message))
+
+
+class SpoolDesk:
+    """`direct/<message>` is empty while the mail is due, and names the session once it is claimed."""
+
+    def __init__(self, spool: Spool, binding: Binding) -> None:
+        self._spool = spool
+        self._binding = binding
+        self._status = binding.status()
+        self._messages: dict[str, Message] = {}
+        # An older copy of the spool may be put in its place, where submitted mail is due again.
+        self._stamp = 0
+        self._claimed: set[str] = set()
+
+    def bind(self, sight: Optional[Sight]) -> bool:
+        self._has_gone_back()  # notes the stamp at every step, even one that submits nothing
+        bound = sight is not None and self._binding.admits(sight.session)
+        status = (
+            Status(sight.session, sight.presence) if sight else self._status and Status(self._status.session)
+        )
+        if status and status != self._status:
+            self._binding.report(status)
+            self._status = status
+        return bound
+
+    def due(self) -> Optional[Message]:
+        if self._has_gone_back() or exists(self._spool.paused):
+            return None
+        due = (message for message in self._listed("node-stored") if message.id not in self._claimed)
+        return min(due, key=lambda message: message.position, default=None)
+
+    def unproved(self) -> list[Claim]:
+        return [Claim(each, read(self._spool.wake(each.id)).decode()) for each in self._listed("uncertain")]
+
+    def record(self, message: Message, report: Submitted) -> bool:
+        spool, batch = self._spool, Batch(self._spool.tmp)
+        if report.state == "missed":
+            batch.put({spool.missed(message.id): b""}, durable=False)  # a new bridge would say it again
+            ring_tools(spool)
+            return True
+        receipt = spool.receipt(message.id, report.state)
+        if report.state == "uncertain":
+            batch.put({spool.wake(message.id): report.session.encode()})
+            batch.sync()
+            recorded = batch.move(spool.unread(message.id), receipt)  # against a read or a cancel
+            self._claimed.add(message.id)
+        else:
+            batch.put({receipt: (report.detail or "").encode()})
+            recorded = True
+        batch.sync()
+        if report.state in ("session-included", "failed"):
+            remove(spool.wake(message.id))
+        ring_helper(spool)
+        return recorded
+
+    def knock(self, message: Optional[Message]) -> None:
+        Knock(self._spool.tmp, self._spool.knock).leave(message)
+        if message:
+            ring_tools(self._spool)
+
+    def _has_gone_back(self) -> bool:
+        stamp = stamp_of(self._spool)
+        self._stamp = max(stamp, self._stamp)
+        return stamp < self._stamp
+
+    def _listed(self, place: str) -> list[Message]:
+        """The direct mail that is in this place. What has been settled is taken off the list."""
+        spool, names = self._spool, entries(self._spool.direct)
+        self._messages = {name: self._messages[name] for name in names if name in self._messages}
+        listed: list[Message] = []
+        for name in names:
+            # One that is moving just now, or is damaged, must not hold up the others.
+            with suppress(FileNotFoundError, Refusal):
+                found = spool.find(name)
+                if not found or found[0] in ("tool-read", "cancelled") or self._is_settled(name, found[0]):
+                    remove(spool.wake(name))
+                elif found[0] == place:
+                    if name not in self._messages:
+                        self._messages[name] = load(Message, parse(read(found[1])))
+                    listed.append(self._messages[name])
+        return listed
+
+    def _is_settled(self, message: str, place: str) -> bool:
+        outcome = self._spool.outcome(message) if place == "uncertain" else None
+        return outcome is not None and outcome[0] != "adapter-submitted"

@@ -1,0 +1,1 @@
+"""An agent's processes: their environment, terminal, output and end."""

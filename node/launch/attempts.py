@@ -1,0 +1,146 @@
+"""Each start of an agent is a numbered attempt, with one file that says how far it got.
+
+Whoever creates that file owns the attempt, so nothing starts twice. The owner keeps a FIFO open beside it,
+so that liveness needs no guess about a pid. In a copied folder, the runner's command line tells instead.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Literal, Optional
+
+from ...rules.link.wire import LaunchRecord, Process
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode, load, parse
+from ...rules.text.wrapper import printable
+from ..disk import entries, exists, publish, read
+from ..layout import Launch, host_name
+from ..notify_fifo import ring
+from .binding import Binding
+from .machine import Machine, is_shared, is_this, this_machine
+from .process_table import listing
+
+AT_ONCE_SECONDS = 0.25  # a command that ends this soon is never called ready
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """`pid` is the runner's, and names its process group. `socket` and `pane` are its tmux's.
+
+    `ready` means that the command runs. If it is `bridged`, its binding says the rest.
+    """
+
+    number: int
+    host: str
+    state: Literal["starting", "ready", "exited"]
+    pid: Optional[int] = None
+    socket: Optional[str] = None
+    pane: Optional[str] = None
+    exit_code: Optional[int] = None
+    detail: Optional[str] = None
+    bridged: bool = False
+    machine: Optional[Machine] = None
+
+
+def alive_path(launch: Launch, number: int) -> str:
+    return f"{launch.attempts}/{number}.alive"
+
+
+def is_alive(launch: Launch, attempt: Attempt) -> Optional[bool]:
+    """None if there is no telling. Nobody holds a copy of the FIFO, so its silence proves nothing."""
+    if attempt.pid is None:
+        return False
+    heard = ring(alive_path(launch, attempt.number))
+    return heard or any(entry.is_runner_of(launch, attempt.pid) for entry in listing(attempt.pid)) or heard
+
+
+def claim(launch: Launch, attempt: Attempt) -> bool:
+    try:
+        publish(launch.attempts, _path(launch, attempt.number), encode(attempt), replace=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def update(launch: Launch, attempt: Attempt) -> None:
+    publish(launch.attempts, _path(launch, attempt.number), encode(attempt))
+
+
+def latest(launch: Launch) -> Optional[Attempt]:
+    stems = (name.removesuffix(".json") for name in entries(launch.attempts))
+    number = max((int(stem) for stem in stems if stem.isdecimal()), default=None)
+    if number is None:
+        return None
+    try:
+        return load(Attempt, parse(read(_path(launch, number))))
+    except Refusal as refusal:
+        raise Refusal("node-error", f"{_path(launch, number)} is damaged.", refusal.message) from None
+
+
+def record_of(launch: Launch) -> LaunchRecord:
+    return load(LaunchRecord, parse(read(launch.record)))
+
+
+def process(launch: Launch) -> Process:
+    """Attempt 0 means that none has begun."""
+    attempt = latest(launch)
+    if attempt is None:
+        return Process(0, "exited" if exists(launch.stopped) else "starting")
+    origin = encode(Attempt(attempt.number, attempt.host, "starting", machine=attempt.machine)).decode()
+    return replace(_process(launch, attempt), origin=origin)
+
+
+def forgotten(launch: Launch, origin: str) -> Optional[Process]:
+    """The attempt that the hub remembers, if it began on another machine and this folder has lost it."""
+    attempt, kept = load(Attempt, parse(origin.encode())), exists(launch.attempts) and latest(launch)
+    if (kept and kept.number >= attempt.number) or not attempt.machine:
+        return None
+    return None if is_this(attempt.machine, attempt.host, launch.spool.home) else _elsewhere(attempt)
+
+
+def _elsewhere(attempt: Attempt) -> Process:
+    detail = (
+        f"It was launched on {attempt.host}, but another machine, {host_name()}, now answers, "
+        "and cannot tell whether it runs."
+    )
+    return Process(attempt.number, "unknown", detail=printable(detail))
+
+
+def _process(launch: Launch, attempt: Attempt) -> Process:
+    if not _began_here(launch, attempt):
+        return _elsewhere(attempt)
+    if attempt.state != "exited" and is_alive(launch, attempt) is False:
+        if latest(launch) != attempt:  # it recorded its end just now
+            return process(launch)
+        detail = (
+            "It left no exit code. The machine restarted, its disk was full, "
+            "its folder was moved or put back, or its runner was killed."
+        )
+        return Process(attempt.number, "exited", detail=detail)
+    known = Process(
+        attempt.number, attempt.state, attempt.exit_code, attempt.detail and printable(attempt.detail)
+    )
+    if attempt.bridged and known.state == "ready":
+        known = Binding(launch, attempt.number).describe(known)
+    # The controller drops the link at a state that it does not know, which would cut off every agent.
+    return load(Process, vars(known), strict=True)
+
+
+def _began_here(launch: Launch, attempt: Attempt) -> bool:
+    """An older runner records only its host's name. Once that is recognised, the machine is noted."""
+    noted = f"{launch.attempts}/{attempt.number}.machine"
+    machine = attempt.machine or (load(Machine, parse(read(noted))) if exists(noted) else None)
+    if machine:
+        return is_this(machine, attempt.host, launch.path)
+    here = (
+        attempt.host == host_name()
+        or (attempt.state == "exited" and not is_shared(launch.path))
+        or (bool(is_alive(launch, attempt)) and any(entry.is_runner_of(launch) for entry in listing()))
+    )
+    if here:
+        with suppress(OSError):
+            publish(launch.attempts, noted, encode(this_machine()))
+    return here
+
+
+def _path(launch: Launch, number: int) -> str:
+    return f"{launch.attempts}/{number}.json"

@@ -1,0 +1,80 @@
+"""Which session of its runtime an agent is bound to, and what its bridge last saw there."""
+
+from dataclasses import dataclass, replace
+from typing import Optional
+
+from ...rules.link.wire import Process
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode, load, parse
+from ...rules.text.wrapper import printable
+from ...rules.wakes import Activity
+from ..disk import exists, publish, read, remove
+from ..layout import Launch
+from ..notify_fifo import ring_helper, ring_tools
+
+
+@dataclass(frozen=True)
+class Status:
+    """`inbox_only` is the reason for it."""
+
+    session: Optional[str] = None
+    presence: Optional[Activity] = None
+    inbox_only: Optional[str] = None
+
+
+def bound_session(launch: Launch) -> Optional[str]:
+    return read(launch.session).decode() if exists(launch.session) else None
+
+
+class Binding:
+    """The bound session outlasts an attempt, since a resume continues it. The rest does not."""
+
+    def __init__(self, launch: Launch, attempt: int) -> None:
+        self._launch = launch
+        self._status = f"{launch.attempts}/{attempt}.status"
+        self._suspended = f"{launch.attempts}/{attempt}.suspended"
+
+    def status(self) -> Optional[Status]:
+        return load(Status, parse(read(self._status))) if exists(self._status) else None
+
+    def report(self, status: Status) -> None:
+        publish(self._launch.attempts, self._status, encode(status), durable=False)
+        ring_helper(self._launch.spool)
+
+    def admits(self, session: str) -> bool:
+        """The first session is bound. Any other suspends direct delivery."""
+        # A rebind writes the session and then clears the mark. This is the reverse, so it undoes none.
+        if exists(self._suspended):
+            return False
+        bound = bound_session(self._launch)
+        if bound is None:
+            self._bind(session)
+        elif bound != session:
+            publish(self._launch.attempts, self._suspended, b"", durable=False)
+            ring_helper(self._launch.spool)
+        return bound in (None, session)
+
+    def rebind(self) -> None:
+        status = self.status()
+        if status is None or status.session is None:
+            remedy = f"See `runbus agent show {self._launch.spool.agent}`."
+            raise Refusal("not-suspended", "Its runtime has no session to bind.", remedy)
+        self._bind(status.session)
+        remove(self._suspended)
+        ring_tools(self._launch.spool)
+
+    def describe(self, running: Process) -> Process:
+        """An agent whose command runs is still `starting` until its bridge has seen a session."""
+        status = self.status()
+        if status is None:
+            return replace(running, state="starting")
+        if status.inbox_only:
+            return replace(running, detail=printable(status.inbox_only), inbox_only=True)
+        if exists(self._suspended):
+            rebind = f"runbus agent rebind {self._launch.spool.agent}"
+            detail = f"Its runtime has changed to another session. Direct mail waits for `{rebind}`."
+            return replace(running, state="suspended", detail=detail, presence=status.presence)
+        return replace(running, detail=None, presence=status.presence)
+
+    def _bind(self, session: str) -> None:
+        publish(self._launch.attempts, self._launch.session, session.encode())

@@ -1,0 +1,100 @@
+"""The environment that an agent starts with: its user's, less what describes another session or terminal."""
+
+import os
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+from ...rules.link.wire import LaunchRecord, Start
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode, parse
+from ..disk import exists, read
+from ..layout import Launch
+from . import login_shell, output
+
+# A runtime that inherits these takes itself for part of the session that set them. Settings are not here.
+_SESSIONS = """
+    RUNBUS_* AI_AGENT
+    CLAUDECODE CLAUDE_PID CLAUDE_EFFORT CLAUDE_PROJECT_DIR CLAUDE_ENV_FILE CLAUDE_PLUGIN_ROOT
+    CLAUDE_CODE_SESSION_ID CLAUDE_CODE_SESSION_ATTENDED CLAUDE_CODE_CHILD_* CLAUDE_CODE_MESSAGING_*
+    CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_EXECPATH CLAUDE_CODE_SSE_PORT CLAUDE_CODE_STARTER_*
+    CLAUDE_CODE_PERSONS_COREDUMP_FILTER
+    CODEX_THREAD_ID CODEX_SESSION_ID CODEX_VERSION CODEX_CI CODEX_SANDBOX* CODEX_MANAGED_*
+    CODEX_PERMISSION_PROFILE CODEX_TOOL_CALL_ID CODEX_APPLY_PATCH_*
+    OPENCODE OPENCODE_PID
+    GEMINI_CLI GEMINI_CLI_IN_SHELL GEMINI_CLI_NO_RELAUNCH GEMINI_CLI_IDE_*
+"""
+_TERMINALS = """
+    TERM TERM_PROGRAM* TERM_SESSION_ID LC_TERMINAL* COLUMNS LINES SSH_TTY GPG_TTY SHLVL OLDPWD _
+    TMUX TMUX_PANE STY WINDOW WINDOWID ZELLIJ* ITERM_* KITTY_* WEZTERM_* VTE_VERSION
+"""
+# Ordinary settings that a runtime overwrites for its own commands. Each row goes if its key is set.
+_OVERWRITTEN = {
+    "CLAUDECODE": "GIT_EDITOR COREPACK_ENABLE_AUTO_PIN NoDefaultCurrentDirectoryInExePath",
+    "CODEX_THREAD_ID": "NO_COLOR COLORTERM PAGER GIT_PAGER GH_PAGER",
+    "OPENCODE": "AGENT npm_config_user_agent OPENCODE_SERVER_*",
+    "GEMINI_CLI": """PAGER GIT_PAGER GIT_CONFIG_* GIT_ASKPASS GIT_TERMINAL_PROMPT SSH_ASKPASS DISPLAY
+        GH_PROMPT_DISABLED GCM_INTERACTIVE DBUS_SESSION_BUS_ADDRESS""",
+}
+_SET_BY_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION")
+
+
+def users_own(variables: Mapping[str, str]) -> dict[str, str]:
+    overwritten = (names for runtime, names in _OVERWRITTEN.items() if runtime in variables)
+    patterns = " ".join([_SESSIONS, _TERMINALS, *overwritten]).split()
+    return {
+        name: value
+        for name, value in variables.items()
+        if not any(fnmatchcase(name, pattern) for pattern in patterns)
+    }
+
+
+def inherited() -> dict[str, str]:
+    """What the programs that runbus starts take over from this process."""
+    return users_own(os.environ)
+
+
+def files_to_hold(launch: Launch, op: Start) -> dict[str, bytes]:
+    """The private files that keep a start's values for the next. New values replace those of their names."""
+    files = {launch.env: encode({**_held(launch.env), **op.env})}
+    if op.local_env is not None:
+        files[launch.local_env] = encode({**_held(launch.local_env), **users_own(op.local_env)})
+    return files
+
+
+def of_agent(launch: Launch, record: LaunchRecord, defaults: dict[str, str]) -> dict[str, str]:
+    """The user's variables, then `defaults`, then those given with `--env`."""
+    given = _held(launch.env)
+    if missing := [name for name in record.env if name not in given]:
+        raise Refusal(
+            "missing-env",
+            f"The node holds no value for {', '.join(missing)}.",
+            f"Give each with `runbus agent resume {record.agent} --env NAME=VALUE`.",
+        )
+    terminal = {name: os.environ[name] for name in _SET_BY_TMUX if name in os.environ}
+    users = _of_launching_shell(launch) if record.from_shell else _of_login_shell(launch)
+    return {**users, "PATH": record.path, **terminal, **defaults, **given}
+
+
+def _of_launching_shell(launch: Launch) -> dict[str, str]:
+    if not exists(launch.local_env):
+        raise Refusal(
+            "missing-env",
+            "The launching shell's environment never reached the node.",
+            f"Run `runbus agent resume {launch.spool.agent}` in that shell.",
+        )
+    return _held(launch.local_env)
+
+
+def _of_login_shell(launch: Launch) -> dict[str, str]:
+    """Asked at each start and never stored, so a resume sees an edited profile."""
+    if answer := login_shell.ask(inherited()):
+        return users_own(answer.variables)
+    output.append(
+        launch, b"runbus: The login shell gave no answer, so its profile's variables are missing.\n"
+    )
+    return inherited()
+
+
+def _held(path: str) -> dict[str, str]:
+    # Not through `load`, whose refusals quote what they were given.
+    return parse(read(path)) if exists(path) else {}

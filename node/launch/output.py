@@ -1,0 +1,107 @@
+"""What an agent prints: a log that keeps only its end, and the last screen of its terminal."""
+
+import os
+import select
+import threading
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+from typing import Optional
+
+from ...rules.link.wire import MAX_LOG_BYTES
+from ...rules.refusal import Refusal
+from ..disk import exists, publish, read, remove
+from ..layout import Launch
+from .upkeep import repeating
+
+_PART_BYTES = 8 * 1024 * 1024  # the log is two parts, and a full one replaces the older
+_PIPE_BYTES = 1024 * 1024  # as much as a pipe can hold
+
+
+def open_log(launch: Launch) -> int:
+    return os.open(launch.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+
+
+def append(launch: Launch, data: bytes) -> None:
+    """On a full disk the output is lost, and the agent goes on."""
+    with suppress(OSError), open(open_log(launch), "ab") as log:
+        log.write(data)
+        if log.tell() >= _PART_BYTES:
+            os.rename(launch.log, launch.older_log)
+
+
+def parts(launch: Launch) -> list[str]:
+    """The files that hold its output, oldest first."""
+    return [path for path in (launch.older_log, launch.log, launch.screen) if exists(path)]
+
+
+def tail(launch: Launch, lines: int, screen: Optional[bytes]) -> str:
+    """The present `screen`, if there is one, takes the place of the one that was kept."""
+    text = b""
+    for path in parts(launch):
+        if screen is None or path != launch.screen:
+            with suppress(FileNotFoundError), open(path, "rb") as part:
+                part.seek(max(0, os.fstat(part.fileno()).st_size - MAX_LOG_BYTES))
+                text += part.read(MAX_LOG_BYTES)
+    every = (text + (screen or b""))[-MAX_LOG_BYTES:].splitlines(keepends=True)
+    return b"".join(every[max(0, len(every) - lines) :]).decode(errors="replace")
+
+
+def log_earlier_screen(launch: Launch) -> None:
+    """Moves the screen that a vanished runner kept into the log."""
+    if exists(launch.screen):
+        append(launch, read(launch.screen))
+        remove(launch.screen)
+
+
+@contextmanager
+def keeping_screen(
+    launch: Launch, recent: Callable[[], Optional[bytes]], whole: Callable[[], bytes]
+) -> Generator[None, None, None]:
+    """Keeps the `recent` screen in a file, to outlast a power cut. Logs the `whole` at the end."""
+    kept = b""
+
+    def keep() -> None:
+        nonlocal kept
+        if (screen := recent()) and screen != kept:
+            publish(launch.path, launch.screen, screen, durable=False)
+            kept = screen
+
+    try:
+        with repeating(keep):
+            yield
+    finally:
+        with suppress(OSError, Refusal):
+            append(launch, whole())
+            remove(launch.screen)
+
+
+class LogPipe:
+    """Whatever is written to `end` goes to the log. A file would let a program fill the disk."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._lock = threading.Lock()
+        self._source, self.end = os.pipe()
+        os.set_blocking(self._source, False)
+        self._thread = threading.Thread(target=self._copy, daemon=True)
+        self._thread.start()
+
+    def flush(self) -> bool:
+        """Logs all that has been written so far. False once no writer is left."""
+        with self._lock:
+            try:
+                data = os.read(self._source, _PIPE_BYTES)
+            except BlockingIOError:
+                return True
+            if data:
+                append(self._launch, data)
+            return bool(data)
+
+    def finish(self) -> None:
+        """Returns when no process can print here any more. Else its next line would kill it."""
+        os.close(self.end)
+        self._thread.join()
+
+    def _copy(self) -> None:
+        while self.flush():
+            select.select([self._source], [], [])

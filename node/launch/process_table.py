@@ -1,0 +1,97 @@
+"""The processes on this machine."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple, Optional
+
+from ..disk import read
+from ..layout import Launch, Spool
+
+_COMMAND_BYTES = 16 * 1024
+_RUNNER = re.compile(
+    r"""from runbus\.node\.runner import main; sys\.exit\(main\(\*\((['"])([ -~]*)\1, ([0-9]{1,9})\)\)\)"""
+)
+
+
+class Entry(NamedTuple):
+    """`command` has spaces between its words."""
+
+    pid: int
+    parent: int
+    group: int
+    started: str
+    command: str
+
+    def runs(self) -> Optional[tuple[Spool, int]]:
+        """A runner's spool, where that was at its start, and its attempt. None for any other process.
+
+        Read off its command line, which the tmux server that started it ends with too.
+        """
+        call = _RUNNER.search(self.command)
+        if not call or self.pid != self.group or " start-server ; " in self.command[: call.start()]:
+            return None
+        return Spool(call[2].encode().decode("unicode_escape")), int(call[3])
+
+    def is_runner_of(self, launch: Launch, pid: Optional[int] = None) -> bool:
+        """The process with the `pid` that the launch recorded counts even if the node's folder has moved."""
+        if not (runs := self.runs()):
+            return False
+        began, now = runs[0].path, launch.spool.path
+        return began == now or (self.pid == pid and began.split("/")[-4:] == now.split("/")[-4:])
+
+    def variables(self) -> list[str]:
+        """Its environment, as NAME=VALUE. Empty if that cannot be read."""
+        try:
+            return os.fsdecode(read(f"/proc/{self.pid}/environ")).split("\0")
+        except OSError:
+            return []
+
+    def pipes(self) -> dict[str, str]:
+        """The pipes that it holds, by descriptor. Empty if they cannot be read."""
+        held: dict[str, str] = {}
+        with suppress(OSError):
+            for descriptor in os.listdir(f"/proc/{self.pid}/fd"):
+                with suppress(OSError):
+                    held[descriptor] = os.readlink(f"/proc/{self.pid}/fd/{descriptor}")
+        return {descriptor: name for descriptor, name in held.items() if name.startswith("pipe:")}
+
+
+def listing(pid: Optional[int] = None) -> list[Entry]:
+    """All of them, or only the one with this pid."""
+    table = _from_proc(pid) if os.uname().sysname == "Linux" else _from_ps()
+    return [entry for entry in table if pid in (None, entry.pid)]
+
+
+def with_descendants(table: list[Entry], roots: set[Entry]) -> set[Entry]:
+    found, newest = set(roots), roots
+    while newest:
+        pids = {entry.pid for entry in newest}
+        newest = {entry for entry in table if entry.parent in pids} - found
+        found |= newest
+    return found
+
+
+def _from_proc(only: Optional[int]) -> Iterator[Entry]:
+    for pid in [only] if only else filter(str.isdecimal, os.listdir("/proc")):
+        with suppress(OSError):
+            fields = read(f"/proc/{pid}/stat").rpartition(b")")[2].decode().split()
+            if fields and fields[0] not in "ZX":
+                command = os.fsdecode(read(f"/proc/{pid}/cmdline", _COMMAND_BYTES)).replace("\0", " ")
+                yield Entry(int(pid), int(fields[1]), int(fields[2]), fields[19], command)
+
+
+def _from_ps() -> Iterator[Entry]:
+    columns = [f"-o{name}=" for name in ("pid", "ppid", "pgid", "stat", "lstart", "args")]
+    listed = subprocess.check_output(["ps", "-Aww", *columns], stdin=subprocess.DEVNULL, env=_in_english())
+    for line in listed.splitlines():
+        pid, parent, group, state, *rest = os.fsdecode(line).split(None, 9)
+        if state[0] != "Z":
+            yield Entry(int(pid), int(parent), int(group), " ".join(rest[:5]), "".join(rest[5:]))
+
+
+def _in_english() -> dict[str, str]:
+    """So that a start time is five words."""
+    return {**os.environ, "LC_ALL": "C"}

@@ -1,0 +1,94 @@
+"""Ending everything that an agent started, and nothing else.
+
+No pid is trusted from a file alone. A process is the agent's if it descends from a runner that is provably
+alive, or carries the launch's mark in its environment. It is then followed by pid and start time together.
+A daemon that serves the whole account is not the agent's, although the agent was the first to need it.
+"""
+
+import os
+import re
+import signal
+import time
+from contextlib import suppress
+from typing import Optional
+
+from ...rules.refusal import Refusal
+from ..layout import Launch
+from . import temporary
+from .attempts import Attempt, is_alive
+from .process_table import Entry, listing, with_descendants
+
+MARK = "RUNBUS_LAUNCH"
+
+_GRACE_SECONDS = 5
+_KILL_SECONDS = 3
+_SSH_MASTER = re.compile(r"ssh: .* \[mux\]")
+_DAEMON = re.compile(
+    r"(\S*/)?(gpg-agent|dirmngr|keyboxd|ssh-agent (-\w )*-a|git[ -]credential-cache--daemon|watchman"
+    r"|emacs\S* --(bg-)?daemon|adb .*fork-server|dbus-(daemon|launch) .*--autolaunch)"
+)
+_DEFAULT_TMUX = re.compile(r"(\S*/)?tmux (?!(.* )?-\w*[LS])")
+
+
+def end_all(launch: Launch, attempt: Optional[Attempt]) -> None:
+    """With no `attempt`, the launch's files are gone, and its processes are found by what they show.
+
+    A runner takes no notice of SIGTERM until it has recorded the exit code, and is the last to be killed.
+    """
+    family, runners = _family(launch, attempt, set())
+    _send(family, signal.SIGTERM)
+    _send(family, signal.SIGCONT)
+    began = time.monotonic()
+    while family:
+        waited = time.monotonic() - began
+        if waited > _GRACE_SECONDS + _KILL_SECONDS:
+            pids = ", ".join(sorted(str(entry.pid) for entry in family))
+            raise Refusal("node-error", f"These processes survive SIGKILL: {pids}.", "Stop it again later.")
+        if waited > _GRACE_SECONDS:
+            _send(family - runners if waited < _GRACE_SECONDS + 2 else family, signal.SIGKILL)
+        time.sleep(0.2 if waited > _GRACE_SECONDS else min(0.2, 0.01 + waited / 4))
+        family, runners = _family(launch, attempt, family)
+        _send(runners, signal.SIGTERM)
+
+
+def _send(entries: set[Entry], which: int) -> None:
+    for entry in entries:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(entry.pid, which)
+
+
+def _family(launch: Launch, attempt: Optional[Attempt], known: set[Entry]) -> tuple[set[Entry], set[Entry]]:
+    """All of the agent's processes, and the runners among them."""
+    table = listing()
+    # Asked after the listing: if the runner lives now, its pid was its own all along.
+    alive = attempt.pid if attempt and is_alive(launch, attempt) else None
+    runners = {entry for entry in table if entry.pid == alive or entry.is_runner_of(launch)}
+    followed = {(entry.pid, entry.started) for entry in known}
+    certain = with_descendants(table, runners | {e for e in table if (e.pid, e.started) in followed})
+    groups = {runner.pid for runner in runners}
+    as_begun = (Launch(runs[0]) for runner in runners if (runs := runner.runs()))  # its folder may have moved
+    marks = {f"{MARK}={each.path}" for each in (launch, *as_begun)}
+    strays = {e for e in set(table) - certain if e.group in groups or marks.intersection(e.variables())}
+    shared = with_descendants(table, _shared(table, strays))
+    return certain | (with_descendants(table, strays) - shared), runners
+
+
+def _shared(table: list[Entry], strays: set[Entry]) -> set[Entry]:
+    """Those that serve the account: its daemons, and the proxy of an SSH connection that others can use."""
+    masters = {entry for entry in table if _SSH_MASTER.match(entry.command)}
+    pipes = {pipe for master in masters for pipe in master.pipes().values()}
+    return {
+        entry
+        for entry in strays
+        if entry in masters
+        or _DAEMON.match(entry.command)
+        or _is_users_tmux(entry)
+        or entry.pipes().get("0") in pipes
+    }
+
+
+def _is_users_tmux(entry: Entry) -> bool:
+    own_folder = f"TMUX_TMPDIR={temporary.PREFIX}"
+    return bool(_DEFAULT_TMUX.match(entry.command)) and not any(
+        variable.startswith(own_folder) for variable in entry.variables()
+    )

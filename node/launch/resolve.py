@@ -1,0 +1,95 @@
+"""Finding a launch's program and workspace the way the user's own terminal would."""
+
+import os
+import re
+import shlex
+import shutil
+from contextlib import suppress
+from threading import Lock
+from typing import Optional
+
+from ...rules.link.wire import Resolve, Resolved
+from ...rules.refusal import Refusal, quote
+from ..layout import host_name
+from . import login_shell, tmux
+from .environment import inherited
+
+
+class Resolver:
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._path: Optional[str] = None
+
+    def resolve(self, op: Resolve) -> Resolved:
+        workspace = _from(os.path.expanduser("~"), op.workspace or "~")
+        if not os.path.isdir(workspace):
+            raise Refusal(
+                "no-workspace",
+                f"There is no folder {quote(workspace)} on {host_name()}.",
+                "Create it there, or name another with --workspace.",
+            )
+        path = op.path or self.path_with(op.program, workspace)
+        name, arguments = op.program, list[str]()
+        if "/" not in name and not _find(name, workspace, path):
+            name, *arguments = _alias(name) or [name]
+        program = _find(name, workspace, path)
+        if program is None:
+            where = f"from {workspace}" if "/" in name else f"on its PATH ({path})"
+            raise Refusal(
+                "no-program",
+                f"{host_name()} has no program {quote(name)} that can be run {where}.",
+                "Install it there, give its absolute path, or launch with --env PATH=...",
+            )
+        if not op.headless and not tmux.find(path):
+            path = op.path or self.path_with("tmux", workspace)
+            if not tmux.find(path):
+                raise tmux.missing()
+        return Resolved(program, workspace, path, arguments)
+
+    def path_with(self, program: str, workspace: str = "/") -> str:
+        """The user's PATH. Shells start slowly, so it is asked for again only if it lacks `program`."""
+        with self._lock:
+            if self._path is None or not _find(program, workspace, self._path):
+                own = os.environ.get("PATH", os.defpath)
+                login = _shell_path(own, login=True)
+                self._path = _merged(login, own)
+                # bash reads .bashrc in a login shell only if the profile says so.
+                if not (login and _find(program, workspace, self._path)):
+                    self._path = _merged(_shell_path(self._path, login=False), self._path)
+            return self._path
+
+
+def _from(folder: str, path: str) -> str:
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+
+
+def _find(program: str, workspace: str, path: str) -> Optional[str]:
+    """Links are not followed, since a virtual environment's Python goes by the name it is run under."""
+    folders = os.pathsep.join(_from(workspace, folder) for folder in path.split(os.pathsep))
+    return shutil.which(_from(workspace, program) if "/" in program else program, path=folders)
+
+
+def _merged(*paths: str) -> str:
+    folders = (folder for path in paths for folder in path.split(os.pathsep))
+    return os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
+
+
+def _shell_path(before: str, login: bool) -> str:
+    """Empty if the shell does not say."""
+    answer = login_shell.ask({**inherited(), "PATH": before}, login=login)
+    return answer.variables.get("PATH", "") if answer else ""
+
+
+def _alias(name: str) -> list[str]:
+    """The words that the user's shell puts in its place. They are recorded, so they may hold no variable."""
+    answers = (login_shell.ask(inherited(), login=login) for login in (True, False))
+    text = next(filter(None, (answer and answer.alias(name) for answer in answers)), "")
+    text = re.sub(r"\$(HOME\b|\{HOME\})", lambda _: os.path.expanduser("~"), text)
+    with suppress(ValueError):
+        if not re.search(r"^\s*\w+=|[$`;|&<>*!]", text):
+            return [os.path.expanduser(word) for word in shlex.split(text)]
+    raise Refusal(
+        "no-program",
+        f"On {host_name()}, {quote(name)} is an alias that needs a shell, and none runs the command.",
+        "Launch the program that it stands for, and give its variables with --env.",
+    )

@@ -1,0 +1,85 @@
+"""A launch's place in /tmp, whose path is short enough for sockets.
+
+Systems clear old files out of /tmp, so nothing there is the only copy, and the runner makes it all again.
+"""
+
+import os
+import stat
+import tempfile
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from typing import Optional
+
+from ..disk import exists, make_folder, publish, read, remove, remove_folder
+from ..layout import Launch
+from .upkeep import repeating
+
+# Not in TMPDIR, which can be too long for a socket.
+PREFIX = "/tmp/runbus-"
+
+
+def make_again(folder: str) -> None:
+    """Refuses one that another account has put in its place."""
+    os.makedirs(folder, 0o700, exist_ok=True)
+    if not _is_private(folder):
+        raise PermissionError(f"{folder} is not a private folder of this account")
+
+
+@contextmanager
+def short_folder(launch: Launch) -> Generator[str, None, None]:
+    """It outlasts this start if it holds something, so a resumed agent finds its tmux sessions."""
+    folder = _recorded(launch)
+    if folder is None:
+        folder = tempfile.mkdtemp(prefix=os.path.basename(PREFIX), dir=os.path.dirname(PREFIX))
+        publish(launch.path, _note(launch), folder.encode(), durable=False)
+    try:
+        with repeating(lambda: make_again(folder)):
+            yield folder
+    finally:
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
+@contextmanager
+def scratch_link(launch: Launch, folder: str) -> Generator[str, None, None]:
+    """A link in `folder` to an empty folder of the launch's own. A socket can be bound through it."""
+    link = f"{folder}/start"
+
+    def make_link() -> None:
+        make_again(folder)
+        if not exists(link):
+            os.symlink(launch.scratch, link)
+
+    remove_folder(launch.scratch)
+    make_folder(launch.scratch)
+    make_link()
+    try:
+        with repeating(make_link):
+            yield link
+    finally:
+        remove(link)
+        remove_folder(launch.scratch)
+
+
+def clear(launch: Launch) -> None:
+    """Removes what a runner left, once the agent's processes have ended."""
+    remove_folder(launch.scratch)
+    if folder := _recorded(launch):
+        remove_folder(folder)
+
+
+def _note(launch: Launch) -> str:
+    return f"{launch.path}/temporary"
+
+
+def _recorded(launch: Launch) -> Optional[str]:
+    with suppress(OSError):
+        folder = os.fsdecode(read(_note(launch)))
+        if folder.startswith(PREFIX) and _is_private(folder):
+            return folder
+    return None
+
+
+def _is_private(folder: str) -> bool:
+    found = os.lstat(folder)
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077

@@ -1,0 +1,129 @@
+"""The helper's side of outgoing mail. It passes on bytes; only the controller judges them."""
+
+import os
+import re
+import stat
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import sha256
+from itertools import count
+from typing import Optional
+
+from ...rules.draft import MAX_REQUEST_BYTES
+from ...rules.link.wire import ITEM_ID, Item, Verdict
+from ...rules.mail import Rejection
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode, load, parse
+from ..disk import Batch, entries, exists, read
+from ..layout import Spool
+
+_FITS = re.compile(ITEM_ID + r"\.json")
+_MAX_HASHED_BYTES = 16 * 1024 * 1024
+
+
+class Backlog:
+    """An outbox's items in order. A long listing serves many exchanges, so each item costs the same."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._names: list[str] = []  # the oldest is last
+
+    def first_items(self, batch: Batch, most: int) -> tuple[list[Item], bool]:
+        """The oldest items, and whether there are more."""
+        spool, names, unlisted = self._spool, self._names, False
+        while len(names) > most and not exists(f"{spool.outbox}/{names[-1]}"):
+            names.pop()
+        if len(names) <= most:
+            names[:], unlisted = self._list()
+        if not names:
+            return [], unlisted
+        batch.rely_on(spool.item(""))
+        chosen = [_item_id(spool, batch, name) for name in reversed(names[-most:])]
+        names[-most:] = [f"{item}.json" for item in reversed(chosen)]
+        return list(filter(None, (_item(spool, item) for item in chosen))), unlisted or len(names) > most
+
+    def _list(self) -> tuple[list[str], bool]:
+        """A listing can show a new file and miss the one made just before it. The next listing has both."""
+        newest = max(entries(self._spool.outbox), default=None)
+        if newest is None:
+            return [], False
+        names = entries(self._spool.outbox)
+        sure = sorted((name for name in names if name <= newest), reverse=True)
+        return sure, len(names) > len(sure)
+
+
+def settle(spool: Spool, batch: Batch, verdicts: list[Verdict]) -> None:
+    """Take items out of the outbox, unless they have changed since the controller saw them."""
+    results: dict[str, bytes] = {}
+    moves: dict[str, str] = {}
+    for verdict in verdicts:
+        item = _item(spool, verdict.id) if _FITS.fullmatch(f"{verdict.id}.json") else None
+        if item is None or item.digest != verdict.digest:
+            continue
+        if verdict.sent:
+            results[spool.result(item.id)] = encode(verdict.sent)
+            records = (f"{spool.sent}/{name}.json" for name in _numbered(item.id))
+            moves[spool.item(item.id)] = next(path for path in records if not exists(path))
+        elif verdict.rejection:
+            moves[spool.item(item.id)] = _record_refusal(spool, batch, item, verdict.rejection)
+    batch.put(results)
+    for source, target in moves.items():
+        batch.move(source, target)
+
+
+def _numbered(item: str) -> Iterator[str]:
+    """A program may use one file name again and again. No record replaces an earlier one."""
+    return (f"{item}~{number}" if number > 1 else item for number in count(1))
+
+
+def _record_refusal(spool: Spool, batch: Batch, item: Item, rejection: Rejection) -> str:
+    """Where the item's bytes belong. A name that was refused before, with other bytes, gets a number."""
+    name = next(name for name in _numbered(item.id) if _is_free_for(spool.refusal(name), item.digest))
+    if not exists(spool.refusal(name)):
+        batch.put({spool.refusal(name): encode(rejection)})
+        batch.sync()
+    if item.problem and stat.S_ISDIR(os.lstat(spool.item(item.id)).st_mode):
+        os.chmod(spool.item(item.id), 0o700)  # only a writable folder can be moved
+    return f"{spool.rejected}/rejected-{name}.json"
+
+
+def _is_free_for(refusal: str, digest: str) -> bool:
+    try:
+        return load(Rejection, parse(read(refusal))).digest == digest
+    except FileNotFoundError:
+        return True
+    except Refusal:
+        return False
+
+
+def _item_id(spool: Spool, batch: Batch, name: str) -> str:
+    if _FITS.fullmatch(name):
+        return name.removesuffix(".json")
+    plain = re.sub("[^A-Za-z0-9]+", "-", name.removesuffix(".json")).strip("-")[:60]
+    item = f"{plain or 'item'}-{os.urandom(4).hex()}"
+    batch.move(f"{spool.outbox}/{name}", spool.item(item))
+    return item
+
+
+def _item(spool: Spool, item: str) -> Optional[Item]:
+    return item_at(spool.item(item), item)
+
+
+def item_at(path: str, item: str) -> Optional[Item]:
+    try:
+        found = os.lstat(path)
+        data = None
+        if stat.S_ISREG(found.st_mode):
+            with suppress(PermissionError):
+                data = read(path, min(found.st_size, _MAX_HASHED_BYTES))
+    except FileNotFoundError:
+        return None
+    if data is None or len(data) < found.st_size:
+        # With no bytes to hash, the digest stands for this very entry.
+        digest = sha256(f"{found.st_ino} {found.st_size} {found.st_mtime_ns}".encode()).hexdigest()
+        return Item(item, digest, "", "unreadable" if data is None else "too-large")
+    digest = sha256(data).hexdigest()
+    if len(data) > MAX_REQUEST_BYTES:
+        return Item(item, digest, "", "too-large")
+    return Item(item, digest, b64encode(data).decode())

@@ -1,0 +1,83 @@
+"""Noticing that a spool has gone back in time, and bringing it up to what the hub knows.
+
+A spool's stamp is the name of a file in `stamp/`. It rises with each exchange that moves mail, and the hub
+keeps the highest that it was told. The stamp stays low until a refill is complete, so one that is cut
+short begins again.
+"""
+
+import os
+import re
+from contextlib import suppress
+
+from ...rules.link.wire import Known, Refill
+from ...rules.shapes import encode
+from ..disk import Batch, entries, exists, remove
+from ..layout import OUTCOMES, Spool
+
+
+def stamp_of(spool: Spool) -> int:
+    """The lowest, since an older copy may have been laid over the spool."""
+    return min(_stamps(spool), default=0)
+
+
+def raise_stamp(spool: Spool, stamp: int) -> int:
+    """Returns the stamp that the spool now has. It is not synced: one that lags only costs a refill."""
+    with suppress(OSError):  # the disk is full, or the spool was replaced just now
+        if stamp:
+            os.rename(f"{spool.stamp}/{stamp}", f"{spool.stamp}/{stamp + 1}")
+        else:
+            _add_stamp(spool, 1)
+        return stamp + 1
+    return stamp
+
+
+def refill(spool: Spool, batch: Batch, op: Refill) -> None:
+    files: dict[str, bytes] = {}
+    for known in op.mail:
+        files.update(_restore(spool, batch, known))
+    batch.put(files)
+    if op.stamp is not None:
+        # What is unread here may have been submitted in the time that was lost.
+        for message in entries(spool.direct):
+            if exists(f"{spool.inbox}/{message}.json"):
+                remove(spool.wake(message))
+        batch.rely_on(spool.wake(""))
+        remove(spool.knock)
+    batch.sync()
+    if op.stamp is not None:
+        _add_stamp(spool, op.stamp)
+        for older in set(_stamps(spool)) - {op.stamp}:
+            remove(f"{spool.stamp}/{older}")
+
+
+def _restore(spool: Spool, batch: Batch, known: Known) -> dict[str, bytes]:
+    """Moves one delivery to where the hub knows it to be. Returns the files that it lacks."""
+    message, state = known.message.id, known.held.state
+    unread, files = spool.unread(message), dict[str, bytes]()
+    place = "uncertain" if state in OUTCOMES else state
+    if spool.find_taken(message):
+        remove(unread)
+        batch.rely_on(unread)
+    elif state == "node-stored":
+        if not exists(unread):
+            files[unread] = encode(known.message)
+    elif not batch.move(unread, spool.history(message, place)):
+        files[spool.history(message, place)] = b"" if state == "cancelled" else encode(known.message)
+    if state in OUTCOMES and not exists(spool.receipt(message, state)):
+        files[spool.history(message, state)] = (known.held.detail or "").encode()
+    if state in ("uncertain", "adapter-submitted") and not exists(spool.wake(message)):
+        files[spool.wake(message)] = b""  # so that the inbox lists it while it is unproved
+    return files
+
+
+def _stamps(spool: Spool) -> list[int]:
+    try:
+        return [int(name) for name in entries(spool.stamp) if re.fullmatch("[1-9][0-9]{0,17}", name)]
+    except FileNotFoundError:
+        return []
+
+
+def _add_stamp(spool: Spool, stamp: int) -> None:
+    with suppress(FileExistsError):
+        os.mkdir(spool.stamp, 0o700)
+    os.close(os.open(f"{spool.stamp}/{stamp}", os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600))

@@ -1,0 +1,41 @@
+"""Direct mail for a busy runtime goes in when its tool call ends. If that is a `wait`, this ends it."""
+
+import os
+from contextlib import suppress
+from typing import Optional
+
+from ...rules.mail import Message
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode, load, parse
+from ..disk import publish, read, remove
+from ..layout import Spool
+
+
+class Knock:
+    """One file, which an adapter leaves and a `wait` takes."""
+
+    def __init__(self, staging: str, path: str) -> None:
+        self._staging, self._path = staging, path
+
+    def leave(self, message: Optional[Message]) -> None:
+        if message is None:
+            remove(self._path)
+        else:
+            publish(self._staging, self._path, encode(message), durable=False)
+
+    def take(self) -> list[Message]:
+        """Gives each message once."""
+        with suppress(OSError, Refusal):
+            message = load(Message, parse(read(self._path)))
+            os.unlink(self._path)
+            return [message]
+        return []
+
+
+def take_knock(spool: Spool) -> list[Message]:
+    """A spool's, unless its message was read or withdrawn since."""
+    with suppress(OSError, Refusal):
+        for message in Knock(spool.tmp, spool.knock).take():
+            if (found := spool.find(message.id)) and found[0] in ("node-stored", "uncertain"):
+                return [message]
+    return []

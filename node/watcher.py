@@ -1,0 +1,153 @@
+"""Answers the controller's open watch as soon as a spool has news."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from threading import Lock
+from typing import NoReturn, Optional
+
+from ..rules.link.space import low_space
+from ..rules.link.wire import HEARTBEAT_SECONDS, RESCAN_SECONDS, Exchange, Exchanged, Refill, Watched
+from ..rules.refusal import Refusal
+from .disk import remove
+from .exchange import Exchanger, require
+from .fence import CHALLENGE, Fence, Fenced
+from .layout import Spool
+from .marks import Marker
+from .notify_fifo import Bell, ring, ring_tools
+
+Reply = Callable[[Watched], None]
+
+
+class News:
+    """A ring or a rescan makes an agent a suspect. It stays one until its spool has been looked at with no
+    exchange under way, so news cannot slip past in a race, and each ring is reported once at most."""
+
+    def __init__(self, fence: Fence, marker: Marker) -> None:
+        self._fence = fence
+        self._marker = marker
+        self._bell = Bell(fence.bell)
+        self._lock = Lock()
+        self._exchangers: dict[str, Exchanger] = {}
+        self._rescanned: set[str] = set()
+        self._suspects: set[str] = set()
+        self._watch: Optional[Reply] = None
+        self._watch_ends = 0.0
+        self._low_space: Optional[int] = None
+        self._said_low = False
+        # A challenge is met when the controller follows an answer, given after it came, with a new watch.
+        self._challenges: list[str] = []
+        self._challenges_under_way: list[str] = []
+
+    def exchange(self, op: Exchange) -> Exchanged:
+        self._fence.check()
+        self._marker.advance(op.clock)
+        exchanger = self._exchanger(op.agent)
+        try:
+            with exchanger.lock:
+                self._rescanned.add(op.agent)
+                return exchanger.exchange(op)
+        finally:
+            if op.agent in self._suspects:
+                self._bell.wake()
+
+    def refill(self, op: Refill) -> bool:
+        self._fence.check()
+        exchanger = self._exchanger(op.agent)
+        with exchanger.lock:
+            return exchanger.refill(op)
+
+    def watch(self, reply: Reply) -> None:
+        with self._lock:
+            earlier, self._watch = self._watch, reply
+            self._watch_ends = time.monotonic() + HEARTBEAT_SECONDS
+            met, self._challenges_under_way = self._challenges_under_way, []
+        for challenge in met:
+            with suppress(OSError):
+                remove(f"{self._fence.staging}/{challenge}")
+        if earlier:
+            earlier(Watched([], self._low_space))
+        if self._suspects or self._challenges:
+            self._bell.wake()
+
+    def listen(self) -> NoReturn:
+        """Runs on a thread of its own, until it raises `Fenced`."""
+        rescan = time.monotonic() + RESCAN_SECONDS
+        marked = time.monotonic()
+        while True:
+            self._hear(rescan - time.monotonic())
+            now = time.monotonic()
+            if now >= rescan:
+                rescan = now + RESCAN_SECONDS
+                self._check_folder()
+                self._suspects.update(self._rescanned.copy())
+                self._low_space = low_space(self._fence.home)
+            if now >= marked + HEARTBEAT_SECONDS:
+                marked = now
+                self._fence.mark_up()
+            if self._watch:
+                self._answer([agent for agent in sorted(self._suspects) if self._has_news(agent)])
+
+    def close(self) -> None:
+        """Tell waiting tools that the link is down."""
+        with suppress(OSError):
+            self._fence.mark_down()
+        for agent in self._rescanned.copy():
+            ring_tools(self._exchangers[agent].spool)
+
+    def _hear(self, seconds: float) -> None:
+        for word in self._bell.wait(seconds).decode(errors="replace").split():
+            if word.startswith(CHALLENGE) and word[1:].isalnum():
+                self._challenges.append(word)
+            else:
+                self._suspects.add(word)
+
+    def _check_folder(self) -> None:
+        """A copy of the node's folder that was put in its place has a bell that nobody hears."""
+        self._fence.check()
+        if ring(self._fence.bell) is False:
+            raise Fenced
+        with suppress(OSError):
+            self._marker.sync()
+
+    def _answer(self, agents: list[str]) -> None:
+        is_low = self._low_space is not None
+        with self._lock:
+            if (
+                not (agents or self._challenges)
+                and is_low == self._said_low
+                and time.monotonic() < self._watch_ends - RESCAN_SECONDS
+            ):
+                return
+            reply, self._watch = self._watch, None
+            self._challenges_under_way, self._challenges = self._challenges, []
+        if reply:
+            self._said_low = is_low
+            reply(Watched(agents, self._low_space))
+
+    def _has_news(self, agent: str) -> bool:
+        try:
+            exchanger = self._exchanger(agent)
+        except (OSError, Refusal):
+            self._suspects.discard(agent)
+            return False
+        if not exchanger.lock.acquire(blocking=False):
+            return False
+        try:
+            self._suspects.discard(agent)
+            # Asked first, because a send can land up to the moment of sealing.
+            finished = exchanger.is_finished()
+            news = exchanger.has_news()
+            if finished and not news:
+                self._rescanned.discard(agent)
+            return news
+        finally:
+            exchanger.lock.release()
+
+    def _exchanger(self, agent: str) -> Exchanger:
+        known = self._exchangers.get(agent)
+        if known:
+            return known
+        spool = Spool.of(self._fence.home, agent)
+        require(spool)
+        return self._exchangers.setdefault(agent, Exchanger(spool, self._fence.staging))

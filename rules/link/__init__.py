@@ -1,0 +1,1 @@
+"""What the controller and a node's helper exchange."""

@@ -1,0 +1,388 @@
+"""What the controller and a node's helper say to each other.
+
+Each frame is one line of JSON. The controller sends `{"id", "op", "args"}`, where `op` is the name of
+a class below; the helper answers `{"id", "result"}` or `{"id", "error": {"code", "message"}}`, in any
+order. The controller installs its own helper, so both ends always have the same version of this file.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, Optional, TypeVar, cast
+
+from ..mail import Message, Rejection, Sent
+from .checks import Check
+
+R = TypeVar("R")
+
+BATCH = 8  # of each kind of thing, in one exchange
+MAX_FRAME_BYTES = 4 * 1024 * 1024  # from a node
+MAX_LOG_BYTES = 256 * 1024
+FETCH_BYTES = 1024 * 1024
+ITEM_ID = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
+HEARTBEAT_SECONDS = 30  # a watch with no news is answered after this long
+RESCAN_SECONDS = 2
+
+
+class Op(Generic[R]):
+    """A request whose result is an `R`."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    host: str
+    python: str
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The latest moment of its hub that a node has seen: a start of the controller, and the hub's clock."""
+
+    start: str
+    clock: int
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A live runner. `pid` also names its process group."""
+
+    agent: str
+    attempt: int
+    pid: int
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """A new node has no mark, and a folder copied over another has several."""
+
+    marks: list[Mark]
+    runners: list[Runner]
+
+
+@dataclass(frozen=True)
+class Recall(Op[Recalled]):
+    """Before `Hello`: the node's mark, and the runners that were started from its folder."""
+
+    hub: str
+    node: str
+
+
+@dataclass(frozen=True)
+class Hello(Op[Facts]):
+    """Before any work. The helper marks the node with `start`, fences out older helpers, then answers.
+
+    It changes nothing if the node has a mark of another start that is not among those `accepted`, or if
+    the controller of that start still answers.
+    """
+
+    hub: str
+    node: str
+    start: str = "0"
+    accepted: list[Mark] = field(default_factory=list[Mark])
+
+
+@dataclass(frozen=True)
+class Advance(Op[bool]):
+    """Move the node's mark on to this clock, ahead of a start or a stop. An exchange does that itself."""
+
+    clock: int
+
+
+@dataclass(frozen=True)
+class Watched:
+    """`agents` have news that no exchange has reported yet. `low_space` is the MiB free, if that is short."""
+
+    agents: list[str]
+    low_space: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Watch(Op[Watched]):
+    """Answered when a spool has news, or the node's disk becomes or stops being short of space."""
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """`program` and `workspace` are absolute. `path` is the user's PATH. `arguments` are an alias's own."""
+
+    program: str
+    workspace: str
+    path: str
+    arguments: list[str] = field(default_factory=list[str])
+
+
+@dataclass(frozen=True)
+class Resolve(Op[Resolved]):
+    """Refuse a launch that cannot work, before anything is recorded. `path` overrides the search."""
+
+    program: str
+    workspace: Optional[str]
+    headless: bool
+    path: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class LaunchRecord:
+    """A launch, as both sides keep it. `env` holds names only.
+
+    With `from_shell`, the agent has the environment of the shell that launched it, and not a login shell's.
+    """
+
+    agent: str
+    label: Optional[str]
+    run: str
+    run_id: str
+    node: str
+    command: list[str]
+    workspace: str
+    path: str
+    headless: bool
+    adapter: str
+    env: list[str]
+    task: Optional[str] = None
+    allow_bus_tools: bool = False
+    accept_inbound: bool = False
+    from_shell: bool = False
+
+
+@dataclass(frozen=True)
+class Process:
+    """What the node knows of the latest attempt. `unknown` means that it began on another host.
+
+    With an adapter, it is `starting` until the runtime can take a message, and `suspended` once the
+    runtime's session has changed. `inbox_only` means that the runtime lacks what the adapter needs.
+    `detail` tells the operator why, or what a start waits for. `origin` says where the attempt began,
+    in words that only the node reads.
+    """
+
+    attempt: int
+    state: Literal["starting", "ready", "suspended", "exited", "unknown"]
+    exit_code: Optional[int] = None
+    detail: Optional[str] = None
+    presence: Optional[Literal["idle", "busy", "approval"]] = None
+    inbox_only: bool = False
+    origin: Optional[str] = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Start(Op[Process]):
+    """Make the spool if it is missing, and start this attempt unless it was ever started.
+
+    Safe to repeat. `env` is merged into the values that the node holds; if one that the record names
+    is then missing, the attempt ends as `exited` without running. The same goes for `local_env`.
+    """
+
+    record: LaunchRecord
+    attempt: int
+    env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
+    local_env: Optional[dict[str, str]] = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Stop(Op[Process]):
+    """End the processes, forget the environment values and seal the spool. Safe to repeat.
+
+    Nothing starts afterwards. A spool that was never made is made, sealed and empty.
+    `origin` is the last that the node reported, in case its folder has since been lost.
+    """
+
+    record: LaunchRecord
+    origin: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Held:
+    """The node's word on one delivery, named by its message's id."""
+
+    message: str
+    state: Literal[
+        "absent",
+        "node-stored",
+        "uncertain",
+        "adapter-submitted",
+        "session-included",
+        "tool-read",
+        "failed",
+        "cancelled",
+    ]
+    detail: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Item:
+    """An outbox file: its name, the SHA-256 of its bytes, and the bytes in base64.
+
+    In place of the bytes, `problem` says that the file is too large or is no regular file.
+    """
+
+    id: str
+    digest: str
+    data: str
+    problem: Optional[Literal["too-large", "unreadable"]] = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The controller has committed one of `sent` and `rejection` for the item with this digest."""
+
+    id: str
+    digest: str
+    sent: Optional[Sent] = None
+    rejection: Optional[Rejection] = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """An API call by a launched agent. `path` includes the query."""
+
+    id: str
+    method: str
+    path: str
+    body: Any = None
+    key: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: str
+    status: int
+    body: Any
+
+
+@dataclass(frozen=True)
+class Exchanged:
+    """`holds` answers `store`, `ask` and `cancel`, one for each. `more` asks for another exchange.
+
+    Receipts and outbox items are repeated until they are acknowledged; a request is passed on once
+    per connection. `process` is read before the outbox, so an exit never overtakes the last sends.
+    """
+
+    holds: list[Held]
+    receipts: list[Held]
+    outbox: list[Item]
+    requests: list[Request]
+    process: Process
+    more: bool
+    stamp: int = 0
+
+
+@dataclass(frozen=True)
+class Exchange(Op[Exchanged]):
+    """One round for one spool. The helper applies all of it, durably, before it reports.
+
+    While `waiting` is set, the outbox is neither sent nor news, and the agent's tool shows the reason.
+
+    `wake` names stored mail, of this exchange or an earlier one, that may now be submitted to the
+    runtime; naming it again does nothing. While `paused` is set, nothing is submitted.
+
+    `clock` moves the node's mark on. `stamp` is the highest that the spool has reported: one with a lower
+    stamp refuses with `spool-behind`. `witnesses` says what the mail in `ask` and `cancel` holds, and a
+    spool that has other mail under one of these ids refuses with `diverged`.
+    """
+
+    agent: str
+    store: list[Message] = field(default_factory=list[Message])
+    ask: list[str] = field(default_factory=list[str])
+    cancel: list[str] = field(default_factory=list[str])
+    acknowledge: list[Held] = field(default_factory=list[Held])
+    verdicts: list[Verdict] = field(default_factory=list[Verdict])
+    answers: list[Answer] = field(default_factory=list[Answer])
+    waiting: Optional[str] = None
+    wake: list[str] = field(default_factory=list[str])
+    paused: bool = False
+    clock: int = 0
+    stamp: int = 0
+    witnesses: dict[str, str] = field(default_factory=dict[str, str])
+
+
+@dataclass(frozen=True)
+class Known:
+    """A delivery that the node once held, and the last that it said of it."""
+
+    message: Message
+    held: Held
+
+
+@dataclass(frozen=True)
+class Refill(Op[bool]):
+    """Bring a spool that is behind up to these deliveries. Safe to repeat. The last one gives a `stamp`."""
+
+    agent: str
+    mail: list[Known]
+    stamp: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Rebind(Op[Process]):
+    """Bind a suspended agent to the session that its runtime now has."""
+
+    agent: str
+
+
+@dataclass(frozen=True)
+class Tail(Op[str]):
+    """The last lines of an agent's log or terminal."""
+
+    agent: str
+    lines: int
+
+
+@dataclass(frozen=True)
+class Terminal(Op[list[str]]):
+    """The command that attaches to an agent's terminal."""
+
+    agent: str
+
+
+@dataclass(frozen=True)
+class Diagnose(Op[list[Check]]):
+    """The node's own checks, among them a write, sync and read in its folder."""
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """A spool's place in the retained archive. `hub` is the id that the hub had at the launch."""
+
+    hub: str
+    run: str
+    agent: str
+
+
+@dataclass(frozen=True)
+class Retain(Op[str]):
+    """Check that a spool is sealed and drained, move it to its shelf, and prepare its inventory.
+
+    Returns where it is. Safe to repeat: the inventory is made afresh each time.
+    """
+
+    shelf: Shelf
+
+
+@dataclass(frozen=True)
+class Pack(Op[bool]):
+    """Prepare a tar file of an archived spool. False if the node does not have it."""
+
+    shelf: Shelf
+
+
+@dataclass(frozen=True)
+class Fetch(Op[str]):
+    """The next piece of what was prepared, in base64. Empty at its end."""
+
+    shelf: Shelf
+    offset: int
+
+
+@dataclass(frozen=True)
+class Discard(Op[bool]):
+    """Delete an archived spool, of which the controller has a verified copy."""
+
+    shelf: Shelf
+
+
+@dataclass(frozen=True)
+class RetireHistory(Op[list[str]]):
+    """Retire the logs of stopped agents, but not of those in `keep`. Returns whose."""
+
+    keep: list[str]
+
+
+OPS: dict[str, Any] = {op.__name__: op for op in cast(Any, Op).__subclasses__()}

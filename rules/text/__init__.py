@@ -1,0 +1,1 @@
+"""Text for people, models and the search index."""

@@ -1,0 +1,133 @@
+"""The controller process: puts the parts together, runs them, and takes them down in order."""
+
+import asyncio
+import gc
+import resource
+import signal
+import sqlite3
+from collections.abc import Callable
+from contextlib import AsyncExitStack, closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import peewee
+import uvloop
+from loguru import logger
+
+from ..actors.base import call_on
+from ..rules.refusal import Refusal
+from ..services.controller import Controller
+from ..services.enrolment import Enrolment
+from ..store.db import hub, statedir
+from ..store.db.disk import Reserve
+from ..store.db.sql import timestamp
+from ..store.federation import peers
+from ..store.roster import nodes
+from ..transport.federation.gateway import Gateway
+from ..transport.http import internal_calls
+from ..transport.http.app import make_app
+from ..transport.http.call import ON_OWNER_SOCKET, SITE, Site
+from ..transport.http.listeners import Listener, OwnerSocket, tcp_socket, url_of
+from ..transport.http.origins import fenced
+from ..transport.http.send_fast_path import with_express
+from ..transport.http.settings import Settings, read_settings
+from ..transport.ssh.dialer import SshDialer
+from .logs import start_logging
+from .upkeep import keep_up, mend_disk
+
+
+def serve(
+    state: Path,
+    *,
+    host: str | None,
+    port: int | None,
+    public_url: str | None,
+    on_ready: Callable[[str], None],
+    log_to_stderr: bool,
+) -> None:
+    """Blocks until SIGTERM, SIGINT or the shutdown route."""
+    state = state.resolve()
+    settings = read_settings(state, host=host, port=port, public_url=public_url)
+    try:
+        with statedir.hold(state) as database:
+            start_logging(state, log_to_stderr)
+            Reserve(state).fill()
+            with suppress(ValueError, OSError):  # each client and node takes a descriptor
+                resource.setrlimit(resource.RLIMIT_NOFILE, (min(2**16, _most_files()), _most_files()))
+            uvloop.run(_run(state, database, settings, on_ready))
+    except (sqlite3.OperationalError, peewee.OperationalError, OSError) as error:
+        cause = f"The controller cannot use {state}: {error}."
+        raise Refusal("storage", cause, "Check that disk's free space.") from None
+
+
+def tune_collector() -> None:
+    """Collect rarely, but then old objects too. Lost links and dropped streams leave cycles behind."""
+    gc.freeze()  # what start-up made stays, and need not be scanned again and again
+    gc.collect()  # a full pass waits for growth by a quarter, which must not count what is frozen
+    gc.set_threshold(20_000, 0, 0)
+
+
+def _most_files() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+
+
+async def _run(state: Path, database: Path, settings: Settings, on_ready: Callable[[str], None]) -> None:
+    loop, stopping, app = asyncio.get_running_loop(), asyncio.Event(), make_app()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stopping.set)
+
+    quick = with_express(app)
+
+    def entrance(**marks: bool) -> Any:
+        async def enter(scope: Any, receive: Any, send: Any) -> None:
+            scope.update(marks, **{SITE: site})
+            await quick(scope, receive, send)
+
+        return enter
+
+    controller = Controller(
+        database,
+        settings.limits,
+        SshDialer(),
+        partial(internal_calls.answer, entrance()),
+        settings.federation,
+    )
+    async with AsyncExitStack() as stack:
+        gateway = Gateway(controller, state)
+        stack.push_async_callback(gateway.close)
+        stack.push_async_callback(controller.stop)
+        server, saved = settings.server, hub.facts(controller.db)
+        owner = stack.enter_context(closing(OwnerSocket(state)))
+        tcp = stack.enter_context(tcp_socket(server, saved["port"]))
+        unix = stack.enter_context(owner.bind())
+        port = tcp.getsockname()[1]
+        url = url_of(server, port)
+        site = Site(
+            controller, Enrolment(controller), gateway, state, url, timestamp(), stopping.set, entrance()
+        )
+        app.state.server = server
+        listeners = [
+            Listener(fenced(entrance(), server, site), tcp, server.tls_cert, server.tls_key),
+            Listener(entrance(**{ON_OWNER_SOCKET: True}), unix),
+        ]
+        await controller.start(str(state / nodes.LOCAL), died=partial(call_on, loop, stopping.set))
+        await controller.write(lambda tx: peers.settle_url(tx, server.public_url, url, port))
+        controller.connect_nodes()
+        for listener in listeners:
+            await listener.open()
+        await gateway.start_peers()  # only now, since a peer calls back for the key
+        tune_collector()
+        logger.info("Listening at {}", url)
+        on_ready(url)
+        upkeep = asyncio.create_task(keep_up(controller, owner, listeners[1]))
+        await stopping.wait()
+        upkeep.cancel()
+        await mend_disk(controller)
+        logger.info("Stopping")
+        controller.signals.close()
+        await asyncio.gather(*(listener.shutdown() for listener in listeners))
+        if not controller.supervised:
+            raise Refusal(
+                "internal", "The controller's supervisor failed.", "See controller.log, and start it again."
+            )

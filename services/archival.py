@@ -1,0 +1,185 @@
+"""Archival, as the supervisor runs it: export, have nodes retain their spools, verify, and only then delete.
+
+Each step is recorded before the next begins and is safe to repeat, so the same request resumes. Files
+are written and hashed on a worker thread.
+"""
+
+import asyncio
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import msgspec
+
+from ..actors.base import Errands, Reply
+from ..rules.authority import Caller
+from ..rules.link.inventory import spool_digest
+from ..rules.link.wire import Retain, Shelf
+from ..rules.refusal import Refusal, quote
+from ..rules.retention import Archive
+from ..store.db.sql import Row, Session
+from ..store.retention import archives, bundles, export
+from ..store.roster import members
+from ..store.runs import blockers
+from .controller import Controller
+from .download import fetch_parcel
+
+R = TypeVar("R")
+
+_DIFFERENCES_SHOWN = 10
+_NOT_RETAINED = (
+    "No row was deleted, because these spools are not archived. Mend each and run this again, "
+    "or give it up with `runbus agent write-off AGENT --spool --reason TEXT`:"
+)
+
+
+class Archival:
+    _record: Row
+
+    def __init__(self, controller: Controller, run: str, output: Path, errands: Errands) -> None:
+        self._controller, self._errands, self._run, self._output = controller, errands, run, output
+        self._comparing = asyncio.Lock()  # a comparison holds a whole spool's hashes in memory
+
+    async def run(self, caller: Caller) -> Archive:
+        # The record is read only here, where no other archival of this run can be changing it.
+        held = await self._work(lambda _: bundles.manifest_hash(self._output))
+        self._record = await self._controller.write(
+            lambda tx: archives.begin(tx, caller, self._run, self._output, held)
+        )
+        if self._rows_are_whole():
+            await self._export()
+            spools = await self._errands.run(self._retain_all())
+            await self._work(lambda _: self._record_spools(spools))
+            await self._advance("deleting", self._record["manifest"])
+        else:
+            await self._work(lambda _: self._verify("archive"))
+        while self._record["step"] != "done":
+            self._record = await self._controller.write(lambda tx: archives.delete_some(tx, self._run))
+        return archives.view(self._record)
+
+    def _rows_are_whole(self) -> bool:
+        return self._record["step"] in ("exporting", "retaining")
+
+    async def _export(self) -> None:
+        if await self._work(lambda _: self._is_published()):
+            return
+        with bundles.staged(self._output, self._run) as staging:
+            # The hash is recorded first, so that a folder which appears can always be told for ours.
+            await self._advance("retaining", await self._work(lambda db: export.fill(db, self._run, staging)))
+            await self._work(lambda _: bundles.publish(staging, self._output))
+
+    def _is_published(self) -> bool:
+        if not self._output.exists():
+            return False
+        self._check_manifest()
+        bundles.forget_archive(self._output)
+        self._verify("export")
+        return True
+
+    async def _retain_all(self) -> list[dict[str, Any]]:
+        """On the loop. All nodes work at once, each on one spool at a time."""
+        turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
+        failures: dict[str, Refusal] = {}
+
+        async def retain(launch: Row) -> dict[str, Any]:
+            about = {"agent": launch["name"], "node": launch["node"]}
+            if launch["write_off"]:
+                return {**about, "write_off": launch["write_off"]}
+            async with turns[launch["node"]]:
+                try:
+                    return about | await self._retain(launch)
+                except Refusal as refusal:
+                    failures[
+                        f"{members.describe(self._controller.db, launch['name'])} on {launch['node']}"
+                    ] = refusal
+                    return about
+
+        spools = await asyncio.gather(*map(retain, archives.launches_of(self._controller.db, self._run)))
+        for refusal in failures.values():
+            if refusal.code in ("bad-path", "storage"):  # a disk here, for which no spool should be given up
+                raise refusal
+        if first := next(iter(failures.values()), None):
+            causes = (f"{spool}: {refusal.message}" for spool, refusal in failures.items())
+            blockers.refuse(first.code, _NOT_RETAINED, causes)
+        return spools
+
+    async def _retain(self, launch: Row) -> dict[str, Any]:
+        retain = Retain(Shelf(launch["instance"], self._run, launch["name"]))
+        with bundles.explained(self._output), tempfile.TemporaryFile(dir=self._output) as inventory:
+            location = await fetch_parcel(self._controller, launch["node"], retain, inventory)
+            async with self._comparing:
+                found = await self._controller.read(
+                    lambda db: _compare(db, retain.shelf, location, inventory)
+                )
+        await self._controller.write(lambda tx: archives.shelve(tx, launch, location, found["sha256"]))
+        return {"location": location, **found}
+
+    def _record_spools(self, spools: list[dict[str, Any]]) -> None:
+        bundles.record_archive(self._output, {"run_id": self._run, "spools": spools})
+        self._verify("archive")
+
+    def _verify(self, kind: str) -> None:
+        self._check_manifest()
+        try:
+            if bundles.verify(self._output).kind != kind:
+                raise Refusal("damaged", f"In {self._output}: {bundles.ARCHIVE} is missing.")
+        except Refusal as refusal:
+            again = "Or move it away, and run this again." if self._rows_are_whole() else ""
+            raise Refusal(refusal.code, refusal.message, again) from None
+        bundles.rely_on(self._output)
+
+    def _check_manifest(self) -> None:
+        if not self._record["manifest"] or bundles.manifest_hash(self._output) != self._record["manifest"]:
+            cause = f"{self._output} is not the export of {self._record['name']} that this hub wrote."
+            remedy = "Name a new folder." if self._rows_are_whole() else "Name the folder that holds it now."
+            raise Refusal("damaged", cause, remedy)
+
+    async def _advance(self, step: Any, manifest: str) -> None:
+        output = str(self._output)
+        self._record = await self._controller.write(
+            lambda tx: archives.advance(tx, self._run, step, output, manifest)
+        )
+
+    def _work(self, work: Callable[[Session], R]) -> Reply[R]:
+        def explained(db: Session) -> R:
+            with bundles.explained(self._output):
+                return work(db)
+
+        return self._errands.run(self._controller.read(explained))
+
+
+def _compare(db: Session, shelf: Shelf, location: str, inventory: IO[bytes]) -> dict[str, Any]:
+    """Hold the node's inventory against the rows that are about to go."""
+    needed, allowed = archives.witnesses(db, shelf.run, shelf.agent)
+    missing, differences, refusals, count = dict(needed), list[str](), dict[str, str](), 0
+
+    def files() -> Iterator[tuple[str, str]]:
+        nonlocal count
+        for line in inventory:
+            path, digest, witness = msgspec.json.decode(line)
+            count += 1
+            missing.pop(witness, None)
+            if path.startswith("rejected/"):
+                refusals[ascii(path)[1:-1]] = ascii(digest)[1:-1]
+            elif path.startswith("outbox/") or (witness and witness not in needed and witness not in allowed):
+                differences.append(f"{quote(path)} is not what the hub has")
+            yield path, digest
+
+    inventory.seek(0)
+    try:
+        digest = spool_digest(files())
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        raise Refusal("bad-node", "The node's inventory cannot be read.") from None
+    differences += [f"{what} is missing or changed" for what in missing.values()]
+    if differences:
+        more = (
+            f"; and {len(differences) - _DIFFERENCES_SHOWN} more"
+            if len(differences) > _DIFFERENCES_SHOWN
+            else ""
+        )
+        raise Refusal(
+            "spool-differs", f"In {location[:1024]}: {'; '.join(differences[:_DIFFERENCES_SHOWN])}{more}."
+        )
+    return {"files": count, "sha256": digest, "refusals": refusals}

@@ -1,0 +1,265 @@
+"""The running controller, as the API sees it: read the store, write through an actor, wait for a commit."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from ..actors.base import Address, Errands, Reply, unavailable
+from ..actors.context import DEADLINE, Answerer, Surroundings
+from ..actors.link import Dialer, Route
+from ..actors.node import Connect, NodeActor
+from ..actors.peer import Flush, PeerActor, PeerClient
+from ..actors.run import Close, Receive, RunActor, Send, SendMany, Show
+from ..actors.signals import Memo, Signals
+from ..actors.store import StoreActor, Write
+from ..actors.supervisor import Ensure, Oversee, Retire, Supervisor
+from ..rules.authority import Caller
+from ..rules.batch import MAX_BATCH, Keyed, Outcome, Refused
+from ..rules.draft import Draft, check_key
+from ..rules.federation import Incoming, Terms
+from ..rules.joining import DEFAULT_RUN
+from ..rules.limits import Limits
+from ..rules.link.outbox import from_draft
+from ..rules.mail import Sent
+from ..rules.records import Preview, Run
+from ..rules.refusal import Refusal
+from ..rules.requests import NewRun
+from ..rules.roster import OWN_RUN
+from ..store.agents import launches
+from ..store.db import hub, starts, topics
+from ..store.db.disk import Disk
+from ..store.db.results import UNKEYED, Once
+from ..store.db.sql import Row, Session, Transaction
+from ..store.federation import inbound
+from ..store.roster import credentials, identities, nodes
+from ..store.runs import runs
+from ..store.sending import repeats
+
+R = TypeVar("R")
+
+_SEEN_SECONDS = 30
+_READERS = 4
+
+
+class Controller:
+    """`db` is the event loop's read-only connection, for indexed reads of bounded size."""
+
+    def __init__(
+        self, path: Path, limits: Limits, dialer: Dialer, answerer: Answerer, terms: Terms | None = None
+    ) -> None:
+        self.limits = limits
+        self.terms = terms or Terms()
+        self.dialer = dialer
+        # All are opened now: later, the path may lead to another file or to none.
+        self._sessions = [Session(path) for _ in range(1 + _READERS)]
+        self.db, *self._unused_readers = self._sessions
+        for session in self._sessions:
+            hub.facts(session)
+        self.disk = Disk(path)
+        self.signals = Signals()
+        # Every request needs these, and each SQLite call on the loop hands the interpreter to another thread.
+        self.caller_of = Memo(
+            partial(credentials.authenticate, self.db), self.signals, topics.CREDENTIALS, topics.AGENTS
+        )
+        self._run_to_change = Memo[tuple[Caller, str], Row](
+            lambda key: runs.find(self.db, *key, to_change=True), self.signals, topics.RUNS
+        )
+        self.public_url = Memo[None, str](
+            lambda _: hub.facts(self.db)["public_url"], self.signals, topics.FEDERATION
+        )
+        self.directory = {"store": Address("store")}
+        self._path = path
+        self._loop = asyncio.get_running_loop()
+        self._supervisor = Address("supervisor")
+        self._around = Surroundings(
+            self.directory["store"], self.signals, dialer, answerer, self._run_address, self._is_crowded
+        )
+        self._probe: tuple[float, Reply[None]] | None = None
+        self._seen_until: dict[str, float] = {}
+        self._readers = threading.local()
+        self._pool = ThreadPoolExecutor(_READERS, "reader", self._open_reader)
+
+    async def start(self, local_dir: str, died: Callable[[], None]) -> None:
+        """`local_dir` is for the node `local`. `died` is called, on any thread, if the supervisor fails."""
+        self._supervisor.occupy(Supervisor.start(self._supervisor, died, self.directory, Errands(self._loop)))
+        await self._ensure("store", StoreActor, self._path, self.limits, self.signals, self.terms, self.disk)
+        await self.write(partial(_begin, local_dir))
+        for run in runs.open_ids(self.db):
+            await self._run_address(run)
+        for name in nodes.names(self.db):
+            await self.start_node(name)
+
+    def connect_nodes(self) -> None:
+        """The last step of a start, which many handshakes would otherwise hold up."""
+        for name in nodes.names(self.db):
+            self.directory[f"node {name}"].tell(Connect())
+
+    async def stop(self) -> None:
+        self.signals.close()
+        await asyncio.to_thread(self._supervisor.stop)
+        self._pool.shutdown()
+        for session in self._sessions:
+            session.close()
+
+    @property
+    def supervised(self) -> bool:
+        return self._supervisor.alive
+
+    def write(self, work: Callable[[Transaction], R]) -> Reply[R]:
+        """Answers once the commit is on disk."""
+        return self._around.store.offer(Write(work))
+
+    async def read(self, work: Callable[[Session], R]) -> R:
+        """A read that may be long, off the loop."""
+        return await self._loop.run_in_executor(self._pool, lambda: self._readers.session.run(work))
+
+    def probe(self) -> Reply[None]:
+        """A real commit. Anyone may ask for health, so callers within a second share one."""
+        if not self._probe or time.monotonic() - self._probe[0] > 1:
+            self._probe = time.monotonic(), self.write(hub.probe)
+        return self._probe[1]
+
+    async def create_run(self, caller: Caller, request: NewRun, once: Once = UNKEYED) -> Run:
+        run = await self.write(once(Run, lambda tx: runs.create(tx, caller, request)))
+        await self._run_address(run.id)
+        return run
+
+    async def close_run(self, caller: Caller, run: str, once: Once = UNKEYED) -> Run:
+        if first := once.recall(self.db, Run):
+            return first
+        found = runs.find_exactly(self.db, run, to_close=True)
+        if found["state"] != "open":
+            return runs.view(self.db, found)
+        return await self.end_run(found["id"], once(Run, lambda tx: runs.close(tx, caller, found["id"])))
+
+    async def end_run(self, run: str, close: Callable[[Transaction], R]) -> R:
+        outcome = await (await self._run_address(run)).ask(Close(close))
+        await self._supervisor.ask(Retire(f"run {run}"))
+        return outcome
+
+    def oversee(self, name: str, flow: Callable[[Errands], Coroutine[Any, Any, R]]) -> Reply[R]:
+        return self._supervisor.ask(Oversee(name, flow))
+
+    async def send(self, caller: Caller, run: str, key: str, draft: Draft, confirmation: str | None) -> Sent:
+        try:
+            found = self._run_to_change((caller, run))
+            runs.check_open(found)
+            send = Send(caller, from_draft(caller.name, found["id"], key, draft), confirmation)
+            return await (await self._run_address(found["id"])).offer(send)
+        except Refusal as refusal:
+            verdict = self._first_verdict(caller, run, Keyed(key, draft), refusal)
+        if isinstance(verdict, Refusal):
+            raise verdict
+        return verdict
+
+    def _first_verdict(self, caller: Caller, run: str, message: Keyed, refusal: Refusal) -> Sent | Refusal:
+        """The key comes first, even when its run has closed or its sender has left or moved."""
+        moved = refusal.code == "key-reused" and run == OWN_RUN
+        if not moved and refusal.code not in ("unknown-run", "run-closed", "archived", "ambiguous"):
+            return refusal
+        try:
+            return repeats.recall_from(self.db, caller, run, message.key, message.draft) or refusal
+        except Refusal as earlier:
+            return earlier
+
+    async def send_batch(self, caller: Caller, run: str, messages: list[Keyed]) -> list[Outcome]:
+        if not 0 < len(messages) <= MAX_BATCH:
+            raise Refusal("invalid", f"A batch holds 1 to {MAX_BATCH} messages, not {len(messages)}.")
+        for each in messages:
+            check_key(each.key)
+        try:
+            found = self._run_to_change((caller, run))
+            runs.check_open(found)
+        except Refusal as refusal:
+            given: list[Sent | Refusal] = [refusal] * len(messages)
+        else:
+            submissions = [from_draft(caller.name, found["id"], each.key, each.draft) for each in messages]
+            given = await (await self._run_address(found["id"])).offer(SendMany(caller, submissions))
+        verdicts = [
+            verdict if isinstance(verdict, Sent) else self._first_verdict(caller, run, each, verdict)
+            for each, verdict in zip(messages, given, strict=True)
+        ]
+        return [
+            Outcome(each.key, verdict)
+            if isinstance(verdict, Sent)
+            else Outcome(each.key, None, Refused(verdict.code, verdict.message))
+            for each, verdict in zip(messages, verdicts, strict=True)
+        ]
+
+    async def preview(self, caller: Caller, run: str, key: str, draft: Draft) -> Preview:
+        found = runs.find(self.db, caller, run, to_change=True)
+        runs.check_open(found)
+        if draft.mode != "direct":
+            raise Refusal("invalid", "Only a direct send has a preview.", 'Set `mode` to "direct".')
+        submission = from_draft(caller.name, found["id"], key, draft)
+        return await (await self._run_address(found["id"])).offer(Show(caller, submission))
+
+    async def receive(self, incoming: Incoming) -> None:
+        """Returns once mail from a peer is on disk, now or from before."""
+        if not inbound.is_stored(self.db, incoming):
+            if not (run := inbound.run_of(self.db, incoming)):
+                run = (runs.open_named(self.db, DEFAULT_RUN) or await self.write(runs.general))["id"]
+            await (await self._run_address(run)).offer(Receive(incoming))
+
+    async def start_peer(self, origin: str, client: PeerClient) -> None:
+        """Also makes a peer that is in a pause try at once."""
+
+        def start(address: Address, died: Callable[[], None]) -> Any:
+            return PeerActor.start(address, died, origin, client, self._around, Errands(self._loop))
+
+        (await self._supervisor.ask(Ensure(f"peer {origin}", start, Flush()))).tell(Flush(now=True))
+
+    def note_seen(self, name: str) -> None:
+        """Presence needs no precision, so it costs a write now and then, which nobody waits for."""
+        now = time.monotonic()
+        if now > self._seen_until.get(name, 0):
+            self._seen_until[name] = now + _SEEN_SECONDS
+            self._around.store.tell(Write(lambda tx: identities.mark_seen(tx, name)))
+
+    async def node(self, name: str) -> Address:
+        """Just after a start, this waits for the first try to connect."""
+        await self.signals.until(
+            lambda: nodes.find(self.db, name)["state"] != "connecting", DEADLINE, topics.AGENTS
+        )
+        nodes.find_live(self.db, name)
+        if address := self.directory.get(f"node {name}"):
+            return address
+        raise unavailable(f"node {name}")
+
+    def start_node(self, name: str) -> Reply[Address]:
+        def start(address: Address, died: Callable[[], None]) -> Any:
+            return NodeActor.start(address, died, name, self._around, Errands(self._loop))
+
+        return self._supervisor.ask(Ensure(f"node {name}", start, Connect()))
+
+    def retire_node(self, name: str) -> Reply[None]:
+        return self._supervisor.ask(Retire(f"node {name}"))
+
+    async def _run_address(self, run: str) -> Address:
+        name = f"run {run}"
+        return self.directory.get(name) or await self._ensure(name, RunActor, run, self._around.store)
+
+    def _is_crowded(self, run: str) -> bool:
+        address = self.directory.get(f"run {run}")
+        return bool(address and address.crowded)
+
+    def _ensure(self, name: str, kind: Any, *arguments: object) -> Reply[Address]:
+        return self._supervisor.ask(Ensure(name, lambda address, died: kind.start(address, died, *arguments)))
+
+    def _open_reader(self) -> None:
+        self._readers.session = self._unused_readers.pop()
+
+
+def _begin(local_dir: str, tx: Transaction) -> None:
+    starts.begin(tx)
+    nodes.set_route(tx, nodes.LOCAL, msgspec.json.encode(Route(None, node_dir=local_dir)).decode(), None)
+    nodes.forget_links(tx)
+    for node in nodes.names(tx):
+        launches.mark_interrupted(tx, node)

@@ -1,0 +1,126 @@
+"""Adding a node and logging in to one, with SSH's questions relayed to the operator."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Coroutine
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from ..actors.greeting import greet
+from ..actors.link import Prompter, Route
+from ..actors.node import Connect
+from ..actors.spool import Diverged
+from ..rules.authority import Caller
+from ..rules.records import Login, Node, Prompt
+from ..rules.refusal import Refusal
+from ..rules.requests import NewNode, NodeLogin
+from ..store.db.sql import Transaction
+from ..store.roster import nodes
+from .controller import Controller
+
+_PATIENCE = 300  # for a human's answer
+
+Save = Callable[[Transaction, str, str | None], None]
+
+
+class _Conversation:
+    def __init__(self, connect: Callable[[Prompter], Coroutine[Any, Any, Node]]) -> None:
+        self.id = secrets.token_hex(8)
+        self._prompts = asyncio.Queue[Prompt]()
+        self._answers = asyncio.Queue[str | None]()
+        self.task = asyncio.create_task(connect(self._ask))
+
+    async def step(self) -> Login:
+        prompt = asyncio.create_task(self._prompts.get())
+        try:
+            await asyncio.wait([prompt, self.task], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            prompt.cancel()
+        return (
+            Login(self.id, node=self.task.result()) if self.task.done() else Login(self.id, prompt.result())
+        )
+
+    def answer(self, answer: str | None) -> None:
+        self._answers.put_nowait(answer)
+
+    async def _ask(self, prompt: Prompt) -> str | None:
+        self._prompts.put_nowait(prompt)
+        try:
+            return await asyncio.wait_for(self._answers.get(), _PATIENCE)
+        except TimeoutError:
+            return None
+
+
+class Enrolment:
+    """Answers pass through memory only."""
+
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+        self._open: dict[str, _Conversation] = {}
+
+    async def add(self, caller: Caller, request: NewNode) -> Login:
+        name = request.name
+        nodes.check_new(self._controller.db, name)
+        route = Route(
+            request.target,
+            request.identity,
+            request.ssh_config,
+            request.agent_socket,
+            request.node_dir,
+            request.python,
+        )
+        return await self._begin(
+            name, route, request.fingerprint, lambda tx, saved, key: nodes.add(tx, caller, name, saved, key)
+        )
+
+    async def login(self, caller: Caller, name: str, request: NodeLogin) -> Login:
+        route = msgspec.json.decode(nodes.find_live(self._controller.db, name)["route"], type=Route)
+        pins = {} if request.repin else route.pins
+        route = replace(route, agent_socket=request.agent_socket or route.agent_socket, pins=pins)
+        action = "node.repin" if request.repin else "node.login"
+        return await self._begin(
+            name,
+            route,
+            request.fingerprint,
+            lambda tx, saved, key: nodes.reroute(tx, caller, action, name, saved, key),
+        )
+
+    async def answer(self, login: str, answer: str | None) -> Login:
+        if login not in self._open:
+            raise Refusal(
+                "unknown-login", "The login ended before this answer came.", "Run the command again."
+            )
+        self._open[login].answer(answer)
+        return await self._open[login].step()
+
+    async def _begin(self, name: str, route: Route, fingerprint: str | None, save: Save) -> Login:
+        conversation = _Conversation(lambda ask: self._connect(name, route, fingerprint, save, ask))
+        self._open[conversation.id] = conversation
+
+        def forget(task: "asyncio.Task[Node]") -> None:
+            del self._open[conversation.id]
+            if not task.cancelled():
+                task.exception()  # an operator who walked away is no fault to log
+
+        conversation.task.add_done_callback(forget)
+        return await conversation.step()
+
+    async def _connect(
+        self, name: str, route: Route, fingerprint: str | None, save: Save, ask: Prompter
+    ) -> Node:
+        controller = self._controller
+        link = await controller.dialer.dial(route, ask, fingerprint)
+        try:
+            facts = await greet(link, name, controller.write)
+            saved = msgspec.json.encode(replace(route, pins=link.pins)).decode()
+            await controller.write(lambda tx: save(tx, saved, link.fingerprint))
+            await (await controller.start_node(name)).ask(Connect((link, facts)))
+        except BaseException as error:
+            link.close()
+            actor = controller.directory.get(f"node {name}")
+            if actor and isinstance(error, Refusal) and error.code == "diverged":
+                await actor.ask(Diverged(error))
+            raise
+        return nodes.view(controller.db, nodes.find(controller.db, name))

@@ -1,0 +1,114 @@
+"""Launching, resuming and stopping agents: ask for the change, then wait to see how far it gets."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from ..actors.base import Address
+from ..actors.context import DEADLINE
+from ..actors.link import Link
+from ..actors.node import Borrow, Launch, Resume
+from ..rules.authority import Caller
+from ..rules.link.wire import Op, Rebind
+from ..rules.names import known_as
+from ..rules.refusal import Refusal
+from ..rules.requests import NewLaunch, ResumeAgent
+from ..rules.roster import AgentRecord
+from ..rules.text.phrases import being
+from ..store.agents import launches, wake_claims
+from ..store.db import audit, topics
+from ..store.db.results import UNKEYED, Once
+from ..store.db.sql import Transaction
+from ..store.roster import members, nodes
+from .controller import Controller
+
+R = TypeVar("R")
+
+
+def record(controller: Controller, name: str) -> AgentRecord:
+    return launches.view(controller.db, members.find(controller.db, name))
+
+
+async def launch(
+    controller: Controller, caller: Caller, run: str, key: str, request: NewLaunch
+) -> AgentRecord:
+    if request.node != nodes.LOCAL:
+        request = replace(request, local_env=None)  # only `env` crosses to another machine
+    name = launches.recall(controller.db, caller, run, key, request)
+    name = name or await (await controller.node(request.node)).ask(Launch(caller, run, key, request))
+    return await _started(controller, name)
+
+
+async def resume(
+    controller: Controller, caller: Caller, name: str, request: ResumeAgent, once: Once = UNKEYED
+) -> AgentRecord:
+    if not once.recall(controller.db, str):
+        launches.check_env(request)
+        from_shell = launches.record_of(launches.find(controller.db, name)).from_shell
+        local_env = request.local_env if from_shell else None
+        await (await _node_of(controller, name)).ask(Resume(caller, name, request.env, local_env, once=once))
+    return await _started(controller, name)
+
+
+async def stop(
+    controller: Controller, caller: Caller, name: str, reject_waiting: bool, once: Once = UNKEYED
+) -> AgentRecord:
+    def begin(tx: Transaction) -> str:
+        launches.begin_stop(tx, caller, name, reject_waiting)
+        return name
+
+    await controller.write(once(str, begin))
+    if record(controller, name).state == "stopping":
+        await _node_of(controller, name)
+    return await _settled(controller, name, lambda agent: agent.state != "stopping" or bool(agent.waiting))
+
+
+async def rebind(controller: Controller, caller: Caller, name: str, once: Once = UNKEYED) -> AgentRecord:
+    agent = record(controller, name)
+    if once.recall(controller.db, str):
+        return agent
+    if agent.state != "suspended":
+        raise Refusal(
+            "not-suspended",
+            f"{known_as(name, agent.label, agent.run)} {being(agent.state)}.",
+            "Only a suspended agent needs rebinding.",
+        )
+    process = await ask_node(controller, name, Rebind(name)) if agent.node else None
+
+    def bound(tx: Transaction) -> str:
+        if process:
+            launches.observe(tx, name, process)
+        elif member := members.current(tx, name):
+            wake_claims.rebind(tx, member)
+        audit.record(tx, caller, "agent.rebind", name)
+        tx.topics.add(topics.mailbox(name))
+        return name
+
+    await controller.write(once(str, bound))
+    return record(controller, name)
+
+
+async def link_to(controller: Controller, name: str) -> Link:
+    """The open link to an agent's node."""
+    return await (await _node_of(controller, name)).ask(Borrow())
+
+
+async def ask_node(controller: Controller, name: str, op: Op[R]) -> R:
+    return await (await link_to(controller, name)).call(op, DEADLINE)
+
+
+async def _node_of(controller: Controller, name: str) -> Address:
+    return await controller.node(launches.find(controller.db, name)["node"])
+
+
+async def _started(controller: Controller, name: str) -> AgentRecord:
+    return await _settled(controller, name, lambda agent: agent.state != "starting")
+
+
+async def _settled(controller: Controller, name: str, done: Callable[[AgentRecord], bool]) -> AgentRecord:
+    def look() -> bool:
+        agent = record(controller, name)
+        return done(agent) or bool(agent.detail) or not agent.reachable
+
+    await controller.signals.until(look, DEADLINE, topics.AGENTS)
+    return record(controller, name)

@@ -1,0 +1,87 @@
+"""Long waits: for a message in a run, or for an agent to be gone."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ..rules.authority import Caller
+from ..rules.records import Waited
+from ..rules.refusal import Refusal
+from ..rules.roster import Agent
+from ..rules.states import GONE
+from ..store.agents import exchanges
+from ..store.db import topics
+from ..store.db.sql import Session
+from ..store.mail import listings, messages
+from ..store.roster import members
+from ..store.runs import runs
+from .controller import Controller
+
+
+@dataclass(frozen=True)
+class Wanted:
+    after: int
+    senders: list[str]
+    type: str | None
+
+
+def gone(db: Session, run: str | None, name: str) -> Agent | None:
+    """Operators are in every run, and never go."""
+    rows = members.called(db, name, run)
+    if not rows or any(row["state"] not in GONE for row in rows):
+        return None
+    agent, waiting = members.view(rows[-1]), rows[-1]["waiting"]
+    return replace(agent, detail=f"Its outbox still holds mail, which waits: {waiting}") if waiting else agent
+
+
+async def in_run(
+    controller: Controller,
+    caller: Caller,
+    run: str,
+    wanted: Wanted | None,
+    exited: str | None,
+    seconds: float,
+) -> Waited:
+    exited = None if exited is None else members.find(controller.db, exited, run)["name"]
+    after = wanted.after if wanted else 0
+
+    def look(db: Session) -> Waited | None:
+        nonlocal after
+        # An exit or a closing is recorded after the last message, so it is read first.
+        found_run = runs.find(db, caller, run)
+        left = gone(db, run, exited) if exited else None
+        if wanted:
+            newest = messages.last_position(db)
+            # Bounded by `newest`, or a commit between two senders' looks could hide an earlier message.
+            found = [
+                row
+                for sender in wanted.senders or [None]
+                for row in listings.oldest(db, caller, after, 1, run=run, sender=sender, type=wanted.type)
+                if row["id"] <= newest
+            ]
+            if found:
+                return Waited(message=messages.view(min(found, key=lambda row: row["id"])))
+            after = newest
+        if not left and seconds and found_run["state"] != "open":
+            cause = f"The run {found_run['name']} is closed, and holds no such message."
+            raise Refusal("run-closed", cause, f"See `runbus log --run {run}`.")
+        return Waited(exited=left) if left else None
+
+    # The first look may pass over much history. Later ones see only what is new.
+    topic = topics.EVENTS if wanted else topics.AGENTS
+    first = await controller.read(look)
+    return first or await controller.signals.until(partial(look, controller.db), seconds, topic) or Waited()
+
+
+async def departure(
+    controller: Controller, caller: Caller, run: str, name: str, seconds: float
+) -> Agent | None:
+    db, signals, deadline = controller.db, controller.signals, time.monotonic() + seconds
+    agent = await signals.until(lambda: gone(db, run, name), seconds, topics.AGENTS)
+    if not agent or caller.kind != "launched":
+        return agent
+    left = deadline - time.monotonic()
+    arrived = await signals.until(
+        lambda: not exchanges.in_transit(db, name, caller.name), left, topics.EVENTS
+    )
+    return agent if arrived else None

@@ -1,0 +1,1 @@
+"""Launched and joined agents, and the exchanges with their spools."""

@@ -1,0 +1,110 @@
+"""The controller's side of an exchange: what to offer a spool, and what to make of its reply."""
+
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from ...rules import mail
+from ...rules.link.inventory import mail_witness
+from ...rules.link.wire import BATCH, Held
+from ...rules.names import split_id
+from ...rules.states import FINAL
+from ..db import starts
+from ..db.models import Delivery, Message
+from ..db.sql import Row, Session, Statement, Transaction, slot
+from ..mail import deliveries, messages, wakes
+from ..mail.deliveries import RECEIPTS
+from ..roster import members
+
+_MINE = Delivery.recipient == slot("agent")
+_CANCELLING = Statement(RECEIPTS.where(_MINE, Delivery.cancelling).order_by(Delivery.id).limit(BATCH))
+_UNCERTAIN = Statement(
+    RECEIPTS.where(_MINE, ~Delivery.resolved, Delivery.state == "host-uncertain").limit(BATCH)
+)
+_BATCH_END = Statement(
+    Delivery.select(Delivery.id)
+    .where(_MINE, ~Delivery.resolved, Delivery.state == "host-stored")
+    .limit(1)
+    .offset(BATCH - 1)
+)
+_COPY = Statement(
+    RECEIPTS.where(
+        _MINE, Message.sender == slot("sender"), Message.run == slot("run"), Message.seq == slot("seq")
+    ).where(Delivery.state != "host-stored")  # a receipt for mail that never left is about other mail
+)
+_MAIL = Statement(messages.COPIES.where(Delivery.id == slot("id")))
+
+
+@dataclass(frozen=True)
+class Offer:
+    """`ask`, `cancel` and `wake` map message ids to delivery ids.
+
+    `more` says that a whole further batch is ready to follow. `clock` is the hub's, at this commit.
+    """
+
+    store: list[mail.Message]
+    ask: dict[str, int]
+    cancel: dict[str, int]
+    wake: dict[str, int]
+    more: bool = False
+    clock: int = 0
+    witnesses: dict[str, str] = field(default_factory=dict[str, str])
+
+    def __bool__(self) -> bool:
+        return bool(self.store or self.ask or self.cancel or self.wake)
+
+
+def offer(tx: Transaction, launch: Row) -> Offer:
+    """Mail is `host-uncertain` before it leaves. While any is, the node is asked and nothing new is sent."""
+    agent = launch["name"]
+    if launch["state"] in FINAL:
+        return Offer([], {}, {}, {})
+    cancel = {messages.message_id(row): row["id"] for row in tx.rows(_CANCELLING, agent=agent)}
+    uncertain = tx.rows(_UNCERTAIN, agent=agent)
+    ask = {messages.message_id(row): row["id"] for row in uncertain if not row["cancelling"]}
+    closed = uncertain or launch["state"] == "stopping"  # a stop must get through, even on a full disk
+    store = [] if closed else messages.pending(tx, agent, "host-stored", BATCH)
+    deliveries.move(tx, [message.delivery or 0 for message in store], "host-uncertain")
+    granted = wakes.granted(tx, agent, BATCH) if launch["direct"] and not uncertain else []
+    wake = {messages.message_id(row): row["id"] for row in granted if row["state"] != "host-stored"}
+    more = len(store) == BATCH and bool(tx.row(_BATCH_END, agent=agent))
+    witnesses = {
+        message: mail_witness(vars(messages.view(tx.one(_MAIL, reader=agent, id=delivery))))
+        for message, delivery in (ask | cancel).items()
+    }
+    return Offer(store, ask, cancel, wake, more, starts.clock(tx), witnesses)
+
+
+def settle(
+    tx: Transaction, run: str, agent: str, offered: Offer, holds: list[Held], receipts: list[Held]
+) -> None:
+    """Reports are looked up among this agent's own deliveries, so a node can touch no others."""
+    known = {message.id: message.delivery for message in offered.store} | offered.ask | offered.cancel
+    # Neighbours with the same news move in one statement; the order of the reports is kept.
+    for (state, detail), reports in groupby(holds + receipts, lambda held: (held.state, held.detail)):
+        if state == "absent":
+            for delivery in filter(None, (offered.ask.get(held.message) for held in reports)):
+                deliveries.return_to_host(tx, delivery)
+        else:
+            found = (known.get(held.message) or _copy(tx, run, agent, held.message) for held in reports)
+            deliveries.move(tx, list(filter(None, found)), state, detail and detail[:1000])
+    for delivery in offered.wake.values():
+        wakes.mark_told(tx, delivery)
+
+
+def finish_stop(tx: Transaction, run: str, agent: str) -> None:
+    """The spool is sealed and drained. The agent is stopped once its node has let go of all unread mail."""
+    if not deliveries.withdraw_unread(tx, agent):
+        members.move(tx, run, agent, "stopped")
+
+
+def in_transit(db: Session, sender: str, recipient: str) -> bool:
+    """Whether any mail between the two has yet to reach the recipient's node."""
+    return any(
+        messages.pending(db, recipient, state, 1, sender=sender)
+        for state in ("host-stored", "host-uncertain")
+    )
+
+
+def _copy(db: Session, run: str, agent: str, message: str) -> int | None:
+    parts = split_id(message)
+    return db.value(_COPY, agent=agent, run=run, sender=parts[0], seq=parts[1]) if parts else None

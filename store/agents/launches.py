@@ -1,0 +1,270 @@
+"""Launch records. An operator's command records what should be; the node actor then makes it so."""
+
+import re
+from dataclasses import replace
+from hashlib import sha256
+
+import msgspec
+
+from ...rules.authority import DEFAULT_GRANT_SECONDS, MAX_GRANT_SECONDS, Caller, grant_problem
+from ...rules.link.wire import LaunchRecord, Process, Resolved, Runner, Stop
+from ...rules.refusal import Refusal, quote
+from ...rules.requests import NewLaunch, ResumeAgent
+from ...rules.roster import AgentRecord, Grant
+from ...rules.runtimes import adapter_for
+from ...rules.states import FINAL
+from ...rules.text.phrases import being
+from ..db import audit, hub, request_keys, topics
+from ..db.models import Launch, Member, Run
+from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp
+from ..roster import identities, members, nodes
+from ..runs import runs
+from . import rejections
+
+_THIS = Launch.name == slot("name")
+_WITH_STATE = (
+    Launch.select(Launch, Member.state, Member.detail, Member.direct, Member.presence, Run.paused)
+    .join_from(Launch, Member, on=Member.name == Launch.name)
+    .join_from(Launch, Run, on=Run.id == Launch.run)
+)
+
+_FIND = Statement(_WITH_STATE.where(_THIS))
+_ON_NODE = Statement(_WITH_STATE.where(Launch.node == slot("node"), Member.state.not_in(FINAL)))
+_UNARCHIVED = Statement(_WITH_STATE.where(Launch.node == slot("node")))
+_ADD = Statement(
+    Launch.insert(**slots("name", "run", "node", "instance", "record", "granted_by", "credential", "expires"))
+)
+_OBSERVE = Statement(Launch.update(**slots("started", "exit_code", "origin")).where(_THIS))
+_RETRY = Statement(Launch.update(attempt=Launch.attempt + 1, exit_code=None, **slots("record")).where(_THIS))
+_REGRANT = Statement(Launch.update(**slots("granted_by", "credential", "expires")).where(_THIS))
+_REJECT_WAITING = Statement(Launch.update(reject_waiting=1, waiting=None).where(_THIS))
+_SET_WAITING = Statement(Launch.update(**slots("waiting")).where(_THIS))
+
+
+def find(db: Session, name: str) -> Row:
+    found = db.row(_FIND, name=name)
+    if not found:
+        raise Refusal(
+            "not-launched",
+            f"{members.describe(db, name)} joined by itself, so the hub does not run its process.",
+            f"`runbus agent revoke {name}` takes it off the bus.",
+        )
+    return found
+
+
+def on_node(db: Session, node: str) -> list[Row]:
+    return db.rows(_ON_NODE, node=node)
+
+
+def unarchived_on(db: Session, node: str) -> list[Row]:
+    return db.rows(_UNARCHIVED, node=node)
+
+
+def has_begun(db: Session, runner: Runner) -> bool:
+    """Whether this hub asked for that attempt. Of an archived agent, only the name is left."""
+    launch = db.row(_FIND, name=runner.agent)
+    return runner.attempt <= launch["attempt"] if launch else bool(identities.find(db, runner.agent))
+
+
+def stop_of(row: Row) -> Stop:
+    """Where it began no longer matters once its exit code is known."""
+    return Stop(record_of(row), row["origin"] if row["exit_code"] is None else None)
+
+
+def record_of(row: Row) -> LaunchRecord:
+    return msgspec.json.decode(row["record"], type=LaunchRecord)
+
+
+def view(db: Session, member: Row) -> AgentRecord:
+    record = record_of(member) if member["record"] else None
+    lapse = grant_lapse(member)
+    return AgentRecord(
+        **vars(members.view(member)),
+        command=record.command if record else [],
+        workspace=record.workspace if record else None,
+        headless=record.headless if record else False,
+        adapter=record.adapter if record else None,
+        env=record.env if record else [],
+        may_wake=bool(member["may_wake"]),
+        grant=Grant(member["granted_by"], member["expires"], lapse.message if lapse else None)
+        if record
+        else None,
+        waiting=member["waiting"],
+        unresolved=member["unresolved"],
+        rejects=rejections.latest(db, member["name"]),
+    )
+
+
+def grant_lapse(member: Row) -> Refusal | None:
+    return member["expires"] and grant_problem(
+        member["name"], members.known_as(member), member["expires"], member["revoked"], timestamp()
+    )
+
+
+def check_env(request: NewLaunch | ResumeAgent) -> None:
+    if not all(name and "=" not in name for name in request.local_env or ()):
+        raise Refusal("invalid", "A name in local_env is empty or holds `=`.", "Give each name by itself.")
+    for name in request.env:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise Refusal("invalid", f"{quote(name)} cannot name a variable.", "Write --env NAME=VALUE.")
+
+
+def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) -> str | None:
+    """The agent that this key launched. If it is new, refuses all that needs no node to judge."""
+    if first := request_keys.recall(db, caller.name, key, _content(run, request)):
+        return first["agent"]
+    if not request.command or not request.command[0]:
+        raise Refusal("invalid", "The launch has no command.", "Put one after `--`.")
+    if _adapter(request) == "generic" and (request.task or request.allow_bus_tools or request.accept_inbound):
+        cause = (
+            "--task, --allow-bus-tools and --accept-inbound need a runtime that runbus has an adapter for."
+        )
+        raise Refusal("no-adapter", cause, "Name one with --adapter, or leave them out.")
+    check_env(request)
+    _expiry(request.grant_seconds)
+    runs.check_open(runs.by_id(db, run))
+    members.check_label(db, run, request.label)
+    nodes.find_live(db, request.node)
+    return None
+
+
+def create(
+    tx: Transaction, caller: Caller, run: str, key: str, request: NewLaunch, resolved: Resolved
+) -> str:
+    if first := recall(tx, caller, run, key, request):
+        return first
+    name = identities.issue(tx, "launched", request.node)
+    command = [resolved.program, *resolved.arguments, *request.command[1:]]
+    record = LaunchRecord(
+        agent=name,
+        label=request.label,
+        run=runs.by_id(tx, run)["name"],
+        run_id=run,
+        node=request.node,
+        command=command,
+        workspace=resolved.workspace,
+        path=resolved.path,
+        headless=request.headless,
+        adapter=_adapter(replace(request, command=command)),
+        env=sorted(request.env),
+        task=request.task,
+        allow_bus_tools=request.allow_bus_tools,
+        accept_inbound=request.accept_inbound,
+        from_shell=request.local_env is not None,
+    )
+    members.enrol(
+        tx,
+        run,
+        name,
+        request.label,
+        "starting",
+        may_wake=request.may_wake,
+        direct=record.adapter != "generic",
+    )
+    tx.insert(
+        _ADD,
+        name=name,
+        run=run,
+        node=request.node,
+        instance=hub.facts(tx)["instance"],
+        record=msgspec.json.encode(record).decode(),
+        granted_by=caller.name,
+        credential=caller.credential,
+        expires=_expiry(request.grant_seconds),
+    )
+    request_keys.remember(tx, request_keys.Use(caller.name, key, _content(run, request), agent=name))
+    audit.record(tx, caller, "agent.launch", name, f"{resolved.program} on {request.node}")
+    return name
+
+
+def resume(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> str:
+    """Returns the agent's run."""
+    launch = find(tx, name)
+    if launch["state"] != "exited":
+        cause = f"{members.describe(tx, name)} {being(launch['state'])}."
+        raise Refusal("not-exited", cause, "Only an agent that has exited can be resumed.")
+    record = record_of(launch)
+    record = replace(record, env=sorted({*record.env, *env}))
+    tx.change(_RETRY, name=name, record=msgspec.json.encode(record).decode())
+    members.move(tx, launch["run"], name, "starting")
+    audit.record(tx, caller, "agent.resume", name)
+    return launch["run"]
+
+
+def begin_stop(tx: Transaction, caller: Caller, name: str, reject_waiting: bool) -> None:
+    launch = find(tx, name)
+    if launch["state"] in FINAL:
+        return
+    members.move(tx, launch["run"], name, "stopping")
+    members.explain(tx, launch["run"], name, None)
+    if reject_waiting:
+        tx.change(_REJECT_WAITING, name=name)
+        tx.topics.add(topics.grant(name))
+    audit.record(tx, caller, "agent.stop", name, "reject waiting items" if reject_waiting else None)
+    tx.topics.add(topics.mailbox(name))
+
+
+def regrant(tx: Transaction, caller: Caller, name: str, seconds: int | None) -> None:
+    if (state := find(tx, name)["state"]) in FINAL:
+        raise Refusal(
+            "agent-gone",
+            f"{members.describe(tx, name)} {being(state)}, which is final.",
+            "Launch a new agent.",
+        )
+    expires = _expiry(seconds)
+    tx.change(_REGRANT, name=name, granted_by=caller.name, credential=caller.credential, expires=expires)
+    audit.record(tx, caller, "agent.regrant", name, f"until {expires}")
+    tx.topics.add(topics.grant(name))
+
+
+def observe(tx: Transaction, name: str, process: Process) -> None:
+    """Take the node's word on the current attempt."""
+    launch = find(tx, name)
+    if process.attempt != launch["attempt"]:
+        return
+    if abs(process.exit_code or 0) >= 2**31:
+        raise Refusal("bad-node", "The exit code that the node reports does not fit.", "Run `runbus doctor`.")
+    origin = process.origin[:1000] if process.origin else launch["origin"]
+    tx.change(_OBSERVE, name=name, started=process.attempt, exit_code=process.exit_code, origin=origin)
+    detail = process.detail and process.detail[:1000]
+    if launch["state"] == "exited":
+        members.explain(tx, launch["run"], name, detail)
+    else:
+        members.move(tx, launch["run"], name, process.state, detail)
+        members.set_runtime(
+            tx, launch, record_of(launch).adapter != "generic" and not process.inbox_only, process.presence
+        )
+
+
+def mark_interrupted(tx: Transaction, node: str) -> None:
+    """Until the node is asked, nobody knows whether an unconfirmed attempt began."""
+    for launch in on_node(tx, node):
+        if launch["started"] < launch["attempt"]:
+            members.move(
+                tx, launch["run"], launch["name"], "unknown", "Its node has not confirmed the start."
+            )
+
+
+def set_waiting(tx: Transaction, name: str, waiting: str | None) -> None:
+    tx.change(_SET_WAITING, name=name, waiting=waiting)
+    tx.topics.add(topics.AGENTS)
+
+
+def _adapter(request: NewLaunch) -> str:
+    return request.adapter or adapter_for(request.command)
+
+
+def _expiry(seconds: int | None) -> str:
+    if seconds is not None and not 0 < seconds <= MAX_GRANT_SECONDS:
+        raise Refusal("invalid", "A grant lasts from one second to ten years.")
+    return timestamp(seconds or DEFAULT_GRANT_SECONDS)
+
+
+def _content(run: str, request: NewLaunch) -> bytes:
+    """Even a hash of a short secret gives it away, so only the names of variables are compared.
+
+    The shell's own variables do not count, so a launch can be repeated from another shell.
+    """
+    content = vars(request) | {"env": dict.fromkeys(sorted(request.env), "")}
+    del content["local_env"]
+    return sha256(msgspec.json.encode([run, content])).digest()

@@ -1,0 +1,24 @@
+"""Confirmations. A plan carries one, and a step that is given it does no more than the plan showed."""
+
+from collections.abc import Iterable
+from hashlib import sha256
+
+from ...rules.refusal import Refusal
+
+
+def of(names: Iterable[str], newest: int = 0) -> str:
+    """`names` are all that the step acts on. `newest` is the id of the latest delivery that it would end."""
+    return f"{sha256(' '.join(sorted(names)).encode()).hexdigest()[:24]}-{newest:016}"
+
+
+def check(shown: str | None, present: str) -> None:
+    """A caller that passes none has asked for the step whatever it takes.
+
+    Mail that was resolved meanwhile makes no difference, or a busy run could never be confirmed.
+    """
+    if shown is None:
+        return
+    (names, _, newest), (names_now, _, newest_now) = shown.partition("-"), present.partition("-")
+    if names != names_now or newest < newest_now:
+        cause = "Nothing was done, because what it would affect has changed since it was shown."
+        raise Refusal("unconfirmed", cause, "Look at it again, and confirm that.")

@@ -1,0 +1,88 @@
+"""Request keys: each sender's key has one content and one verdict, for good."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+from peewee import JOIN, SQL, fn
+
+from ...rules.link.inventory import key_hash
+from ...rules.refusal import Refusal, quote
+from .models import Member, Message, Request
+from .sql import Row, Session, Statement, Transaction, cell, given, slot
+
+# `run` is where its first verdict lies, and is NULL once that has been archived.
+_WHERE: Any = fn.COALESCE(Message.run, Member.run)
+_FIND = Statement(
+    Request.select(Request, _WHERE.alias("run"))
+    .join_from(Request, Message, JOIN.LEFT_OUTER, on=Message.id == Request.message)
+    .join_from(Request, Member, JOIN.LEFT_OUTER, on=Member.name == Request.agent)
+    .where(Request.sender == slot("sender"), Request.key == slot("key"))
+)
+
+# JSON carries no bytes, so row N takes its hashes from their places in a blob.
+_HASH = SQL("substr(:hashes, given.key * 16 + 1, 16)")
+_CONTENT = SQL("substr(:contents, given.key * 32 + 1, 32)")
+_ADD = Statement(
+    Request.insert_from(
+        given(_HASH, _CONTENT, *map(cell, range(4))),
+        ["key", "content", "sender", "message", "rejection", "agent"],
+    ).on_conflict_ignore()
+)
+_USED = Statement(
+    given(SQL("given.key")).where(
+        fn.EXISTS(Request.select(SQL("1")).where(Request.sender == SQL("given.value"), Request.key == _HASH))
+    )
+)
+
+
+class Use(NamedTuple):
+    """A key's first use: the SHA-256 of its content, and what it became."""
+
+    sender: str
+    key: str
+    content: bytes
+    message: int | None = None
+    rejection: int | None = None
+    agent: str | None = None
+
+
+def unused(db: Session, keys: list[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Those of these senders' keys that have no verdict yet."""
+    senders = msgspec.json.encode([sender for sender, _ in keys])
+    used = db.rows(_USED, rows=senders, hashes=b"".join([key_hash(key) for _, key in keys]))
+    return set(keys) - {keys[index] for (index,) in used}
+
+
+def was_used(db: Session, sender: str, key: str) -> bool:
+    return bool(db.row(_FIND, sender=sender, key=key_hash(key)))
+
+
+def find(db: Session, sender: str, key: str) -> Row | None:
+    found = db.row(_FIND, sender=sender, key=key_hash(key))
+    if found and not (found["run"] or found["rejection"]):
+        cause = f"The request key {quote(key)} was used in a run that has since been archived."
+        raise Refusal("archived", cause, "Nothing was done again. For new work, use a new key.")
+    return found
+
+
+def recall(db: Session, sender: str, key: str, content: bytes) -> Row | None:
+    """The first verdict, if the key was used. Refuses other content under the same key."""
+    found = find(db, sender, key)
+    if found and found["content"] != content:
+        raise reused(key)
+    return found
+
+
+def reused(key: str) -> Refusal:
+    cause = f"The request key {quote(key)} was already used with other content."
+    return Refusal("key-reused", cause, "Repeat the first request exactly, or use a new key.")
+
+
+def remember(tx: Transaction, *uses: Use) -> None:
+    """An earlier verdict on a key stands."""
+    tx.change_all(
+        _ADD,
+        [(each.sender, each.message, each.rejection, each.agent) for each in uses],
+        hashes=b"".join([key_hash(each.key) for each in uses]),
+        contents=b"".join([each.content for each in uses]),
+    )

@@ -1,0 +1,161 @@
+"""Statements that peewee builds once, and the connection that runs them.
+
+Building a query costs some thirty times more than running it, so each is a module constant with
+named slots for its values.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from weakref import WeakSet
+
+import msgspec
+from peewee import SQL, Select, SqliteDatabase
+
+from ...rules.federation import Terms
+from ...rules.limits import Limits
+
+R = TypeVar("R")
+Row = sqlite3.Row
+
+
+def slot(name: str) -> Any:
+    return SQL(f":{name}")
+
+
+def slots(*names: str) -> dict[str, Any]:
+    return {name: slot(name) for name in names}
+
+
+def unless_null(name: str, condition: Any) -> Any:
+    """A filter that applies only when its slot is filled."""
+    return SQL(f":{name} IS NULL") | condition
+
+
+def timestamp(seconds_ahead: float = 0) -> str:
+    return (datetime.now(UTC) + timedelta(seconds=seconds_ahead)).isoformat(timespec="milliseconds")
+
+
+class Statement:
+    def __init__(self, query: Any) -> None:
+        self._query = query
+
+    @cached_property
+    def text(self) -> str:
+        """The query's own constants are written in, so that SQLite can match partial indexes."""
+        text, constants = self._query.sql()
+        literals = ("NULL" if value is None else repr(value) for value in constants)
+        return text.replace("?", "{}").format(*literals)
+
+
+def given(*columns: Any) -> Any:
+    """A query on the JSON array in the slot `rows`, which `Transaction.change_all` fills."""
+    return Select([SQL("json_each(CAST(:rows AS TEXT)) AS given")], columns or [SQL("given.value")])
+
+
+def cell(index: int) -> Any:
+    return SQL(f"json_extract(given.value, '$[{index}]')")
+
+
+def insert_all(table: Any, *columns: str) -> Statement:
+    return Statement(table.insert_from(given(*map(cell, range(len(columns)))), columns))
+
+
+class Session:
+    """One connection, used by one thread at a time."""
+
+    def __init__(self, path: Path, *, writable: bool = False) -> None:
+        pragmas = {"journal_mode": "wal", "synchronous": "full", "fullfsync": 1, "foreign_keys": 1}
+        # Savepoints and triggers keep undo pages, which play no part in recovery from a crash.
+        pragmas["temp_store"] = "memory"
+        # The same few pages change in every commit, so rarer checkpoints copy far fewer.
+        pragmas["wal_autocheckpoint"] = 8000
+        pragmas["journal_size_limit"] = 64 * 2**20  # or the log would stay as large as it ever was
+        self._database: Any = SqliteDatabase(
+            str(path),
+            pragmas=pragmas if writable else {"query_only": 1},
+            thread_safe=False,
+            check_same_thread=False,
+            cached_statements=512,
+        )
+        self.connection: sqlite3.Connection = self._database.connection()
+        self.connection.row_factory = Row
+        self._cursors = WeakSet[sqlite3.Cursor]()
+
+    def rows(self, statement: Statement, /, **values: object) -> list[Row]:
+        return self.connection.execute(statement.text, values).fetchall()
+
+    def each(self, statement: Statement, /, **values: object) -> Iterator[Row]:
+        """A connection that outlives the caller must be lent to it through `run`."""
+        self._cursors.add(cursor := self.connection.execute(statement.text, values))
+        return cursor
+
+    def run(self, work: Callable[[Self], R]) -> R:
+        """An error keeps a half-read cursor alive, which would pin its snapshot and block checkpoints."""
+        try:
+            return work(self)
+        finally:
+            while self._cursors:
+                self._cursors.pop().close()
+
+    def row(self, statement: Statement, /, **values: object) -> Row | None:
+        return self.connection.execute(statement.text, values).fetchone()
+
+    def one(self, statement: Statement, /, **values: object) -> Row:
+        (found,) = self.rows(statement, **values)
+        return found
+
+    def value(self, statement: Statement, /, **values: object) -> Any:
+        found = self.row(statement, **values)
+        return None if found is None else found[0]
+
+    def copy_to(self, path: Path) -> None:
+        """A new private file with the live rows, and no free pages."""
+        path.touch(0o600)
+        try:
+            self.connection.execute("VACUUM INTO ?", [str(path)])
+        except sqlite3.OperationalError as error:
+            raise OSError(0, str(error), str(path)) from None
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class Transaction(Session):
+    """The write connection, as a write sees it. `topics` are published once the commit is on disk."""
+
+    def __init__(self, path: Path, limits: Limits, terms: Terms | None = None) -> None:
+        super().__init__(path, writable=True)
+        self.limits = limits
+        self.terms = terms or Terms()
+        self.now = timestamp()
+        self.topics: set[str] = set()
+        self.disk_full = False
+
+    def attempt(self, work: Callable[["Transaction"], R]) -> R | Exception:
+        """If `work` raises, its changes alone are undone. A failing disk ends the whole transaction."""
+        self.connection.execute("SAVEPOINT attempt")
+        try:
+            outcome = self.run(work)
+        except sqlite3.OperationalError:
+            raise
+        except Exception as error:
+            self.connection.execute("ROLLBACK TO attempt")
+            outcome = error
+        self.connection.execute("RELEASE attempt")
+        return outcome
+
+    def change(self, statement: Statement, /, **values: object) -> int:
+        """Returns the number of rows changed."""
+        return self.connection.execute(statement.text, values).rowcount
+
+    def change_all(self, statement: Statement, rows: Sequence[object], /, **values: object) -> int:
+        # As a `str`, one emoji would make all of it four times as large.
+        return self.change(statement, rows=msgspec.json.encode(rows), **values) if rows else 0
+
+    def insert(self, statement: Statement, /, **values: object) -> int:
+        """Returns the new row's id."""
+        return self.connection.execute(statement.text, values).lastrowid or 0

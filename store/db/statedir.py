@@ -1,0 +1,114 @@
+"""The state folder: held by one process, on a local disk, with a database of the current format."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Generator
+from contextlib import closing, contextmanager
+from importlib.resources import files
+from pathlib import Path
+
+import peewee
+import psutil
+
+from ...rules.refusal import Refusal
+from .disk import Reserve
+from .files import make_folder, private
+from .sql import Session
+
+DATABASE = "runbus.db"
+
+# SQLite's locks and shared memory do not hold across machines.
+_NETWORK_FILESYSTEMS = frozenset(
+    "9p afpfs afs beegfs ceph ceph-fuse cifs davfs gcsfuse gfs2 glusterfs gpfs juicefs lustre ncpfs nfs nfs4"  # noqa: SIM905
+    " ocfs2 panfs rclone s3fs smb3 smbfs sshfs webdav wekafs".split()
+)
+
+
+@contextmanager
+def hold(state: Path, *, create: bool = True) -> Generator[Path]:
+    """Lock the folder and bring its database up to date. Yields the database's path."""
+    if not create and not (state / DATABASE).exists():
+        raise Refusal("no-hub", f"There is no hub in {state}.", "Check RUNBUS_STATE_DIR.")
+    with lock(state):
+        migrate(state / DATABASE)
+        yield state / DATABASE
+
+
+@contextmanager
+def lock(state: Path) -> Generator[None]:
+    try:
+        make_folder(state)
+        if state.stat().st_uid != os.getuid():
+            raise PermissionError(0, "It belongs to another account")
+        state.chmod(0o700)
+    except OSError as error:
+        cause = f"{state} cannot be the state folder: {error.strerror}."
+        raise Refusal("storage", cause, "Set RUNBUS_STATE_DIR to a folder of your own.") from None
+    check_local(state, {part.mountpoint: part.fstype for part in psutil.disk_partitions(all=True)})
+    with open(state / "lock", "a+", opener=private) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.seek(0)
+            raise Refusal(
+                "already-running",
+                f"runbus is already running in {state}, as process {file.read().strip() or '?'}.",
+                "See `runbus status`. An export, import, backup or restore needs `runbus stop` first.",
+            ) from None
+        if (reserve := Reserve(state)).no_room():
+            reserve.give_up()  # opening the database takes some space
+        file.truncate(0)
+        print(os.getpid(), file=file, flush=True)
+        try:
+            yield
+        finally:
+            file.truncate(0)
+
+
+def check_local(state: Path, mounts: dict[str, str]) -> None:
+    """`mounts` maps each mount point to its filesystem type."""
+    real = state.resolve()
+    kind = next((mounts[str(folder)] for folder in (real, *real.parents) if str(folder) in mounts), "")
+    if kind.removeprefix("fuse.") in _NETWORK_FILESYSTEMS:
+        raise Refusal(
+            "network-filesystem",
+            f"{state} is on a network filesystem ({kind}), where SQLite can lose data.",
+            "Set RUNBUS_STATE_DIR to a folder on a local disk.",
+        )
+
+
+def _check_sqlite() -> None:
+    """Python takes the system's SQLite, however old, and its errors would blame the database."""
+    try:
+        with closing(sqlite3.connect(":memory:")) as probe:
+            probe.executescript(
+                "CREATE TABLE t (a, b AS (a)); CREATE VIRTUAL TABLE s USING fts5 (a); SELECT json('1')"
+            )
+    except sqlite3.Error as error:
+        raise Refusal(
+            "old-sqlite",
+            f"This Python's SQLite {sqlite3.sqlite_version} is not enough: {error}.",
+            "Install runbus with a Python that has SQLite 3.31 or later, with FTS5 and JSON.",
+        ) from None
+
+
+def migrate(path: Path) -> None:
+    _check_sqlite()
+    scripts = sorted(
+        (each.name, each.read_text("utf-8"))
+        for each in files("runbus.store.migrations").iterdir()
+        if each.name.endswith(".sql")
+    )
+    path.touch(0o600)
+    try:
+        with closing(Session(path, writable=True)) as session:
+            (version,) = session.connection.execute("PRAGMA user_version").fetchone()
+            if version > len(scripts):
+                raise Refusal("newer-format", f"{path} was written by a newer runbus.", "Upgrade runbus.")
+            for number, (_, script) in enumerate(scripts[version:], version + 1):
+                session.connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+    except (sqlite3.Error, peewee.DatabaseError) as error:
+        raise Refusal(
+            "storage", f"{path} cannot be opened: {error}.", "Check the file and its disk."
+        ) from None

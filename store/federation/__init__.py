@@ -1,0 +1,1 @@
+"""Peer hubs, and the mail to and from them."""

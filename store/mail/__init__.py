@@ -1,0 +1,1 @@
+"""Stored messages and their deliveries: inboxes, listings, search and wakes."""

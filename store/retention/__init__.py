@@ -1,0 +1,1 @@
+"""Finishing, exporting, importing, archiving and backing up."""

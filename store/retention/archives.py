@@ -1,0 +1,239 @@
+"""The durable record of each archival, and the deleting of a run's rows."""
+
+import shlex
+from pathlib import Path
+
+from peewee import SQL, fn
+
+from ...rules import retention
+from ...rules.authority import Caller
+from ...rules.limits import way_out
+from ...rules.link.inventory import mail_witness, rejected_witness, sent_witness
+from ...rules.refusal import Refusal
+from ...rules.retention import ArchiveStep
+from ..db import audit, topics
+from ..db.models import (
+    Archive,
+    Board,
+    Card,
+    Delivery,
+    Event,
+    Identity,
+    Invite,
+    Launch,
+    Member,
+    Message,
+    Pair,
+    Rejection,
+    Request,
+    Run,
+    Shelved,
+    Tally,
+    Thread,
+    Vote,
+)
+from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from ..mail import messages, search
+from ..mail.messages import message_id
+from ..runs import runs
+from . import bundles
+
+_CHUNK = 640  # messages deleted in one commit, so that other writes get their turn and memory stays small
+
+_THIS = Archive.run == slot("run")
+_LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))
+_SPOOLS = Shelved.select(fn.COUNT(SQL("*"))).where(Shelved.run == Archive.run)
+_FULL = Archive.select(Archive, _SPOOLS.alias("spools")).order_by(Archive.started)
+
+_ALL = Statement(_FULL)
+_FIND = Statement(_FULL.where(_THIS))
+_CALLED = Statement(_FULL.where(_THIS | (Archive.name == slot("run"))))
+_NEEDED = Launch.select(Launch.run).where(Launch.node == slot("node"), Launch.write_off.is_null())
+_WAITING_FOR = Statement(
+    Archive.select().where(Archive.step.in_(["exporting", "retaining"]), Archive.run.in_(_NEEDED))
+)
+_ADD = Statement(Archive.insert(step="exporting", **slots("run", "name", "output", "messages", "started")))
+_ADVANCE = Statement(Archive.update(**slots("step", "output", "manifest")).where(_THIS))
+_LAUNCHES = Statement(Launch.select().where(Launch.run == slot("run")).order_by(Launch.name))
+_SHELVE = Statement(
+    Shelved.insert(**slots("agent", "run", "node", "instance", "location", "digest")).on_conflict_replace()
+)
+_ON_NODE = Statement(Shelved.select().where(Shelved.node == slot("node"), Shelved.copy.is_null()))
+_FORGET_NODE = Statement(
+    Shelved.update(copy="lost").where(Shelved.node == slot("node"), Shelved.copy.is_null())
+)
+_MARK_PULLED = Statement(Shelved.update(**slots("copy")).where(Shelved.agent == slot("agent")))
+
+_RECEIVED = Statement(messages.COPIES.where(Delivery.run == slot("run")))
+_SENT = Statement(
+    Request.select(Request.key, Request.content, Message.id, Message.sender, Message.seq)
+    .join(Message, on=Message.id == Request.message)
+    .where(Request.sender == slot("agent"))
+)
+_REFILLED = Statement(Launch.select(Launch.refilled).where(Launch.name == slot("agent")))
+_REJECTED = Statement(Rejection.select().where(Rejection.agent == slot("agent")))
+
+_OLDEST = Message.select(Message.id).where(Message.run == slot("run")).order_by(Message.id).limit(_CHUNK)
+_CHUNK_ENDS = Statement(Message.select(fn.MIN(Message.id), fn.MAX(Message.id)).where(Message.id.in_(_OLDEST)))
+_DELETE_CHUNK = [
+    Statement(Thread.delete().where(Thread.run == slot("run"), Thread.last.in_(_OLDEST))),
+    Statement(Delivery.delete().where(Delivery.message.in_(_OLDEST))),
+    Statement(Message.delete().where(Message.id.in_(_OLDEST))),
+]
+_SOME_EVENTS = Event.select(Event.id).where(Event.run == slot("run")).limit(25 * _CHUNK)
+_DELETE_EVENTS = Statement(Event.delete().where(Event.id.in_(_SOME_EVENTS)))
+# Names stay, and so do the request keys of operators and joined agents.
+_DELETE_REST = [
+    Statement(Request.delete().where(Request.sender.in_(_LAUNCHED))),
+    Statement(Rejection.delete().where(Rejection.agent.in_(_LAUNCHED))),
+    Statement(Identity.update(rejects=0).where(Identity.name.in_(_LAUNCHED))),
+    *(
+        Statement(table.delete().where(table.run == slot("run")))
+        for table in (Launch, Member, Tally, Pair, Card, Vote, Board, Invite)
+    ),
+    Statement(Run.delete().where(Run.id == slot("run"))),
+]
+
+
+def view(row: Row) -> retention.Archive:
+    return retention.Archive(
+        row["run"], row["name"], row["output"], row["step"], row["messages"], row["spools"]
+    )
+
+
+def every(db: Session) -> list[retention.Archive]:
+    return [view(row) for row in db.rows(_ALL)]
+
+
+def command(run: str, output: str) -> str:
+    """What resumes an archival."""
+    return f"runbus bus-archive --run {run} --output {shlex.quote(output)} --confirm"
+
+
+def waiting_for(db: Session, node: str) -> Row | None:
+    """An archival that has yet to verify a spool on this node."""
+    return db.row(_WAITING_FOR, node=node)
+
+
+def get(db: Session, run: str) -> Row:
+    return db.one(_FIND, run=run)
+
+
+def resumed(db: Session, run: str, output: Path) -> Row | None:
+    """The archival that this output belongs to, even if the folder was moved.
+
+    By then, the name may mean another run or none.
+    """
+    manifest = bundles.manifest_hash(output)
+    for row in reversed(db.rows(_CALLED, run=run)):
+        begun_here = row["step"] != "done" and row["output"] == str(output)
+        if begun_here or (manifest and manifest == row["manifest"]):
+            return row
+    return None
+
+
+def launches_of(db: Session, run: str) -> list[Row]:
+    return db.rows(_LAUNCHES, run=run)
+
+
+def on_node(db: Session, node: str) -> list[Row]:
+    return db.rows(_ON_NODE, node=node)
+
+
+def check_room(db: Session, run: str, limit: int) -> None:
+    coming = [row for row in launches_of(db, run) if not row["write_off"]]
+    for node in {row["node"] for row in coming}:
+        agents = {row["agent"] for row in on_node(db, node)} | {
+            row["name"] for row in coming if row["node"] == node
+        }
+        if len(agents) > limit:
+            raise Refusal(
+                "capacity", f"{node} would hold over {limit:,} archived spools.", way_out("node_archives")
+            )
+
+
+def begin(tx: Transaction, caller: Caller, run: str, output: Path, manifest: str | None = None) -> Row:
+    """`manifest` is the hash of what `output` holds now. An archival follows its export to a new place.
+
+    It starts afresh elsewhere only while no row is deleted and its first export is gone.
+    """
+    earlier = tx.row(_FIND, run=run)
+    if not earlier:
+        found = runs.by_id(tx, run)
+        tx.insert(
+            _ADD, run=run, name=found["name"], output=str(output), messages=found["messages"], started=tx.now
+        )
+        audit.record(tx, caller, "run.archive", run, str(output))
+    elif earlier["output"] != str(output):
+        if manifest and manifest == earlier["manifest"]:
+            return advance(tx, run, earlier["step"], str(output), manifest)
+        published = (
+            earlier["manifest"] and bundles.manifest_hash(Path(earlier["output"])) == earlier["manifest"]
+        )
+        if published or earlier["step"] in ("deleting", "done"):
+            cause = f"The archival of {earlier['name']} has begun in {earlier['output']}."
+            raise Refusal("archiving", cause, "Resume it with that folder, wherever it is now.")
+        advance(tx, run, "exporting", str(output), None)
+    return get(tx, run)
+
+
+def advance(tx: Transaction, run: str, step: ArchiveStep, output: str, manifest: str | None) -> Row:
+    tx.change(_ADVANCE, run=run, step=step, output=output, manifest=manifest)
+    if step == "deleting":
+        runs.mark_archived(tx, run)
+    return get(tx, run)
+
+
+def witnesses(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[str]]:
+    """What a spool must hold, with a name for each; and what else it may."""
+    needed: dict[str, str] = {}
+    allowed: set[str] = set()
+    for row in db.each(_RECEIVED, run=run, reader=agent):
+        witness = mail_witness(vars(messages.view(row)))  # as the node was sent it
+        if row["state"] in ("cancelled", "failed", "host-stored", "host-uncertain"):
+            allowed.add(witness)
+        else:
+            needed[witness] = f"the message {message_id(row)}"
+    # A refill brings back a spool's mail, but the hub does not keep the files that were sent.
+    refilled = db.value(_REFILLED, agent=agent)
+    for row in db.each(_SENT, agent=agent):
+        witness = sent_witness(row["key"], row["content"])
+        if row["id"] <= (refilled or 0):
+            allowed.add(witness)
+        else:
+            needed[witness] = f"the sent record of {message_id(row)}"
+    for row in db.each(_REJECTED, agent=agent) if refilled is None else ():
+        needed[rejected_witness(row["digest"])] = f"the rejected item {row['item']}"
+    return needed, allowed
+
+
+def shelve(tx: Transaction, launch: Row, location: str, digest: str) -> None:
+    where = {"node": launch["node"], "instance": launch["instance"], "location": location}
+    tx.insert(_SHELVE, agent=launch["name"], run=launch["run"], digest=digest, **where)
+
+
+def forget_node(tx: Transaction, node: str) -> None:
+    """The node's archived spools are given up, so they stop counting."""
+    tx.change(_FORGET_NODE, node=node)
+
+
+def mark_pulled(tx: Transaction, caller: Caller, agent: str, copy: str) -> None:
+    tx.change(_MARK_PULLED, agent=agent, copy=copy)
+    audit.record(tx, caller, "spool.pull", agent, copy)
+
+
+def delete_some(tx: Transaction, run: str) -> Row:
+    """Call it until the step is `done`."""
+    search.catch_up(tx)
+    tx.topics.add(topics.CAPACITY)
+    record = get(tx, run)
+    first, last = tx.one(_CHUNK_ENDS, run=run)
+    if last:
+        search.remove(tx, run, first, last)
+        for statement in _DELETE_CHUNK:
+            tx.change(statement, run=run)
+    elif not tx.change(_DELETE_EVENTS, run=run):
+        for statement in _DELETE_REST:
+            tx.change(statement, run=run)
+        return advance(tx, run, "done", record["output"], record["manifest"])
+    return record

@@ -1,0 +1,82 @@
+"""Backup and restore: every table and every identity, but no credential."""
+
+import os
+import shlex
+import shutil
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from ...rules.authority import THE_OWNER
+from ...rules.limits import Limits
+from ...rules.refusal import Refusal
+from ...rules.retention import Bundle
+from ..db import audit, hub, statedir
+from ..db.models import Credential, Invite
+from ..db.sql import Session, Statement, Transaction
+from ..db.statedir import DATABASE
+from ..runs import blockers
+from . import bundles
+
+_SETTINGS = "config.toml"
+_FORGET_SECRETS = [Statement(table.delete()) for table in (Credential, Invite)]
+
+
+def back_up(database: Path, output: Path) -> Bundle:
+    with closing(Session(database, writable=True)) as db:
+        _check_quiet(db)
+        # The secrets are deleted in a scratch copy that never leaves the state folder. A second copy
+        # is then built from its live rows alone, so no free page carries them.
+        with bundles.explained(database.parent), tempfile.TemporaryDirectory(dir=database.parent) as scratch:
+            db.copy_to(Path(scratch, DATABASE))
+            with closing(Transaction(Path(scratch, DATABASE), Limits())) as copy:
+                for statement in _FORGET_SECRETS:
+                    copy.change(statement)
+                _publish(copy, database.with_name(_SETTINGS), output)
+    return bundles.verify(output)
+
+
+def _publish(copy: Session, settings: Path, output: Path) -> None:
+    facts = hub.facts(copy)
+    with bundles.staged(output, facts["instance"]) as staging:
+        copy.copy_to(staging / DATABASE)
+        bundles.sync(staging / DATABASE)
+        if settings.exists():
+            bundles.write(staging / _SETTINGS, [settings.read_bytes()])
+        bundles.seal(staging, "backup", None, facts["messages"])
+        bundles.publish(staging, output)
+
+
+def restore(state: Path, source: Path) -> Bundle:
+    """The caller holds the state lock."""
+    if any(state.glob(f"{DATABASE}*")):
+        cause = f"{state} already holds a hub, which a restore never overwrites."
+        raise Refusal("exists", cause, "Set RUNBUS_STATE_DIR to a new folder.")
+    bundle = bundles.verify(source)
+    if bundle.kind != "backup":
+        raise Refusal(
+            "invalid",
+            f"{source} is an {bundle.kind}, not a backup.",
+            f"Use `runbus bus-import --input {shlex.quote(f'{source}/messages.jsonl')}`.",
+        )
+    with bundles.explained(state), tempfile.TemporaryDirectory(dir=state) as scratch:
+        staged = Path(shutil.copyfile(source / DATABASE, Path(scratch, DATABASE)))
+        staged.chmod(0o600)
+        statedir.migrate(staged)
+        with closing(Transaction(staged, Limits())) as tx:
+            _check_quiet(tx)
+            hub.renew(tx)
+            audit.record(tx, THE_OWNER, "hub.restore", hub.facts(tx)["instance"])
+            # Only the main file is moved, and a close would keep quiet about a checkpoint that failed.
+            tx.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        if _SETTINGS in bundle.files and not os.path.lexists(state / _SETTINGS):
+            bundles.write(state / _SETTINGS, [(source / _SETTINGS).read_bytes()])
+        bundles.place(staged, state / DATABASE)
+    return bundle
+
+
+def _check_quiet(db: Session) -> None:
+    """A copy of the hub must never be in doubt about what another machine holds."""
+    blockers.refuse(
+        "hub-busy", "The hub has work out on other machines. Start it, and clear:", blockers.off_the_hub(db)
+    )

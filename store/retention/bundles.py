@@ -1,0 +1,198 @@
+"""Exports, archives and backups are private folders with a manifest, published whole or not at all."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from ...rules.refusal import Refusal
+from ...rules.retention import Bundle
+from ..db.files import make_folder, private, sync
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+ARCHIVE = "archive.json"
+ARCHIVE_SUM = "archive.sha256"
+
+# Told how much is done, of how much.
+Progress = Callable[[int, int], None]
+
+
+class Entry(msgspec.Struct):
+    size: int
+    sha256: str
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    kind: Literal["export", "backup"]
+    run_id: str | None
+    messages: int
+    files: dict[str, Entry]
+
+
+def measure(path: Path) -> Entry:
+    with open(path, "rb") as file:
+        return Entry(os.fstat(file.fileno()).st_size, hashlib.file_digest(file, "sha256").hexdigest())
+
+
+def pretty(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+
+
+def write(path: Path, chunks: Iterable[bytes]) -> None:
+    """Durable, and whole or absent."""
+    partial = path.with_name(f".{path.name}.partial")
+    with open(partial, "wb", opener=private) as file:
+        file.writelines(chunks)
+    place(partial, path)
+
+
+def place(partial: Path, path: Path) -> None:
+    sync(partial)
+    partial.rename(path)
+    sync(path.parent)
+
+
+def rely_on(path: Path) -> None:
+    """Sync a file or a flat folder, and its name: whoever put it there may not have."""
+    for each in (*filter(Path.is_file, path.glob("*")), path, path.parent):
+        sync(each)
+
+
+@contextmanager
+def explained(path: Path) -> Generator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"{path} cannot be used: {error.strerror}."
+        raise Refusal(
+            "bad-path", cause, "Check the path, its permissions and its disk's free space."
+        ) from None
+
+
+def check_new(output: Path) -> None:
+    if os.path.lexists(output):
+        raise Refusal("exists", f"{output} already exists, and is never overwritten.", "Name a new folder.")
+
+
+def check_usable(output: Path) -> None:
+    """Refuse a folder that could not be made, and leave nothing."""
+    check_new(output)
+    with explained(output):
+        nearest = next(parent for parent in output.parents if os.path.lexists(parent))
+        os.rmdir(tempfile.mkdtemp(prefix=f".{output.name}.", dir=nearest))
+
+
+@contextmanager
+def staged(output: Path, owner: str) -> Generator[Path]:
+    """A folder beside `output`, to fill and then `publish`. It is removed if that fails."""
+    check_new(output)
+    staging = output.with_name(f".{output.name}.{owner}.partial")
+    with explained(output):
+        make_folder(output.parent)
+        shutil.rmtree(staging, ignore_errors=True)  # left by an attempt that was killed
+        staging.mkdir(0o700)
+        try:
+            yield staging
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def seal(staging: Path, kind: Literal["export", "backup"], run: str | None, messages: int) -> str:
+    """Write the manifest, and return its SHA-256."""
+    files = {path.name: measure(path) for path in sorted(staging.iterdir())}
+    write(staging / MANIFEST, [pretty(Manifest(FORMAT, kind, run, messages, files))])
+    return measure(staging / MANIFEST).sha256
+
+
+def publish(staging: Path, output: Path) -> None:
+    check_new(output)
+    place(staging, output)
+
+
+def manifest_hash(folder: Path) -> str | None:
+    """What tells one export from every other, wherever it lies."""
+    with explained(folder):
+        return measure(folder / MANIFEST).sha256 if (folder / MANIFEST).is_file() else None
+
+
+def verify(folder: Path) -> Bundle:
+    """Refuses, naming each file that is missing, changed or not listed."""
+    with explained(folder):
+        manifest = _read_manifest(folder)
+        present = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+        problems = [
+            f"{name} is not in the manifest"
+            for name in sorted(present - {*manifest.files, MANIFEST, ARCHIVE, ARCHIVE_SUM})
+        ]
+        for name, entry in manifest.files.items():
+            if name not in present:
+                problems.append(f"{name} is missing")
+            elif not (folder / name).is_file() or measure(folder / name) != entry:
+                problems.append(f"{name} has changed")
+        archived = ARCHIVE_SUM in present or ARCHIVE in present
+        if archived:
+            problems += _archive_problems(folder, present)
+    if problems:
+        raise Refusal("damaged", f"In {folder}: {'; '.join(problems)}.", "Use another copy.")
+    return Bundle(
+        "archive" if archived else manifest.kind,
+        str(folder),
+        manifest.run_id,
+        manifest.messages,
+        sorted(present),
+    )
+
+
+def record_archive(folder: Path, record: dict[str, Any]) -> None:
+    """The second hashed file. Its sum is in the format of `sha256sum`."""
+    write(
+        folder / ARCHIVE,
+        [pretty({"format": FORMAT, "manifest_sha256": measure(folder / MANIFEST).sha256, **record})],
+    )
+    write(folder / ARCHIVE_SUM, [_archive_sum(folder)])
+
+
+def forget_archive(folder: Path) -> None:
+    """Drop a record that an interrupted archival may have left half made."""
+    for name in (ARCHIVE_SUM, ARCHIVE):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _archive_sum(folder: Path) -> bytes:
+    return f"{measure(folder / ARCHIVE).sha256}  {ARCHIVE}\n".encode()
+
+
+def _archive_problems(folder: Path, present: set[str]) -> list[str]:
+    if missing := {ARCHIVE, ARCHIVE_SUM} - present:
+        return [f"{missing.pop()} is missing"]
+    if (folder / ARCHIVE_SUM).read_bytes() != _archive_sum(folder):
+        return [f"{ARCHIVE} has changed"]
+    return (
+        []
+        if measure(folder / MANIFEST).sha256.encode() in (folder / ARCHIVE).read_bytes()
+        else [f"{MANIFEST} has changed"]
+    )
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    if not (folder / MANIFEST).is_file():
+        raise Refusal(
+            "damaged", f"{folder} has no {MANIFEST}.", "Name the folder of an export, archive or backup."
+        )
+    try:
+        manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
+    except ValueError as error:
+        raise Refusal(
+            "damaged", f"{folder / MANIFEST} cannot be read: {error}.", "Use another copy."
+        ) from None
+    if manifest.format > FORMAT:
+        raise Refusal("newer-format", f"{folder} was written by a newer runbus.", "Upgrade runbus.")
+    return manifest

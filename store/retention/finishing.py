@@ -1,0 +1,137 @@
+"""Finishing a run: its plan, the first step, which keeps newcomers out, and the last, which closes it."""
+
+import shlex
+from collections import Counter
+
+from ...rules.authority import Caller
+from ...rules.refusal import Refusal
+from ...rules.requests import NewRun
+from ...rules.retention import Finish, FinishPlan
+from ...rules.states import FINAL
+from ..agents import joins, rejections
+from ..db import confirmations
+from ..db.models import Delivery, Run
+from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from ..mail import deliveries
+from ..mail.messages import message_id
+from ..roster import members
+from ..runs import blockers, runs
+
+BLOCKED = "The run cannot be finished yet, so nothing was changed. First clear each of these:"
+
+_THIS = Run.id == slot("run")
+_NEWEST = Statement(Delivery.select(Delivery.id).order_by(Delivery.id.desc()).limit(1))
+_BEGIN = Statement(Run.update(**slots("finishing", "planned", "resume")).where(_THIS))
+_UNFINISHED = Statement(Run.select().where(Run.state == "open", Run.finishing.is_null(False)))
+_LATE = Statement(
+    deliveries.RECEIPTS.where(
+        Delivery.run == slot("run"), Delivery.id > slot("planned"), Delivery.state == "cancelled"
+    ).order_by(Delivery.id)
+)
+
+
+def plan(db: Session, run: Row) -> FinishPlan:
+    present = _present(db, run["id"])
+    mail = list(blockers.open_deliveries(db, run["id"]))
+    unread = [row for row in mail if not blockers.is_stuck(row)]
+    blocked = [why for row in present if (why := blockers.to_stopping(row))]
+    blocked += [blockers.of_delivery(row) for row in mail if blockers.is_stuck(row)]
+    return FinishPlan(
+        id=run["id"],
+        name=run["name"],
+        open=run["state"] == "open",
+        stop=[members.view(row) for row in present if row["kind"] == "launched"],
+        remove=[members.view(row) for row in present if row["kind"] == "joined"],
+        cancel=dict(Counter(row["recipient"] for row in unread)),
+        blocked=blockers.first_of(blocked),
+        confirmation=confirmations.of(
+            [run["id"], *(row["name"] for row in present)], unread[-1]["id"] if unread else 0
+        ),
+    )
+
+
+def check(db: Session, run: Row, request: Finish, limit: int) -> None:
+    """Refuse a successor that cannot be had."""
+    if request.successor is None:
+        return
+    if run["state"] == "open" or not runs.open_named(db, request.successor):  # else this is a repeat
+        runs.check_open(run)
+        runs.check_new(db, request.successor, limit, replacing=run["id"])
+        if not members.being_finished(db, run["id"]):  # else what is unread came late
+            for member in _joined(db, run["id"]):
+                joins.check_read(db, member, request.cancel_unread)
+
+
+def begin(tx: Transaction, run: str, request: Finish, confirmation: str | None) -> FinishPlan:
+    """Refuse all that can be foreseen, in the commit from which on nobody enters the run."""
+    found = runs.by_id(tx, run)
+    check(tx, found, request, tx.limits.runs)
+    planned = plan(tx, found)
+    if planned.open:
+        if planned.blocked:
+            raise Refusal("run-busy", "\n  ".join([BLOCKED, *planned.blocked]))
+        confirmations.check(confirmation, planned.confirmation)
+        resumed = members.being_finished(tx, run)
+        began, newest = (found["finishing"], found["planned"]) if resumed else (tx.now, tx.value(_NEWEST))
+        tx.change(_BEGIN, run=run, finishing=began, planned=newest or 0, resume=_command(run, request))
+    return planned
+
+
+def unfinished(db: Session) -> list[Row]:
+    """The runs whose finish is under way, or was interrupted."""
+    return db.rows(_UNFINISHED)
+
+
+def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish) -> None:
+    """The launched agents are stopped by now."""
+    run, found = planned.id, runs.by_id(tx, planned.id)
+    if found["state"] != "open":
+        return
+    joined = _joined(tx, run)
+    for member in joined:
+        if any(member["name"] == each.name for each in planned.remove):  # anyone else refuses the close
+            joins.leave(tx, member["name"], cancel_unread=True)
+    for row in list(blockers.open_deliveries(tx, run)):
+        if row["state"] in ("host-stored", "queued") and not row["doubt"]:
+            deliveries.move(tx, [row["id"]], "cancelled")
+    runs.close(tx, caller, run)
+    if request.successor is None:
+        return
+    successor = runs.create(tx, caller, NewRun(request.successor, bool(found["wake"])))
+    for member in joined:
+        members.enrol(tx, successor.id, member["name"], member["label"], "ready", direct=member["direct"])
+        if member["role"] != "agent":
+            members.set_role(tx, caller, member["name"], member["role"])
+
+
+def last_words(db: Session, run: str) -> tuple[dict[str, list[str]], list[str]]:
+    """The mail that the plan could not show and that nobody got: `Finished.late` and `Finished.refused`."""
+    found, late = runs.by_id(db, run), dict[str, list[str]]()
+    if not found["finishing"]:
+        return {}, []
+    for row in db.rows(_LATE, run=run, planned=found["planned"]):
+        late.setdefault(message_id(row), []).append(row["recipient"])
+    refused = [
+        f"{members.known_as(member)}: {each.message}"
+        for member in members.rows_of_run(db, run)
+        for each in rejections.latest(db, member["name"])
+        if each.ts >= found["finishing"]
+    ]
+    return late, blockers.first_of(refused)
+
+
+def _command(run: str, request: Finish) -> str:
+    """By the run's id, since its name may pass to the successor."""
+    words = ["runbus", "run", "finish", run]
+    words += ["--successor", request.successor] if request.successor else []
+    words += ["--cancel-unread"] if request.cancel_unread else []
+    words += ["--archive", request.archive] if request.archive else []
+    return shlex.join(words)
+
+
+def _present(db: Session, run: str) -> list[Row]:
+    return [row for row in members.rows_of_run(db, run) if row["state"] not in FINAL]
+
+
+def _joined(db: Session, run: str) -> list[Row]:
+    return [row for row in _present(db, run) if row["kind"] == "joined"]

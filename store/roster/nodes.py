@@ -1,0 +1,142 @@
+"""Nodes: how to reach each, and what is known of it."""
+
+import msgspec
+from peewee import SQL, fn
+
+from ...rules import records
+from ...rules.authority import Caller
+from ...rules.link.wire import Facts
+from ...rules.names import check_name, suggest
+from ...rules.refusal import Refusal, quote
+from ...rules.states import FINAL, NodeState
+from ...rules.text.phrases import counted
+from ..db import audit, topics
+from ..db.models import Launch, Member, Node, Shelved
+from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from ..retention import archives
+
+LOCAL = "local"
+
+_THIS = Node.name == slot("name")
+_ALL = Statement(Node.select().order_by(Node.name))
+_FIND = Statement(Node.select().where(_THIS))
+_FOLDED = Statement(Node.select(Node.name).where(fn.LOWER(Node.name) == fn.LOWER(slot("name"))))
+_ADD = Statement(Node.insert(state="connecting", **slots("name", "route", "fingerprint")))
+_SET_ROUTE = Statement(Node.update(**slots("route", "fingerprint")).where(_THIS))
+_SET_STATE = Statement(Node.update(**slots("state", "detail")).where(_THIS, Node.state != "lost"))
+_SET_FACTS = Statement(Node.update(**slots("host", "python")).where(_THIS))
+_FORGET_LINKS = Statement(Node.update(state="connecting").where(Node.state == "connected"))
+_REMOVE = Statement(Node.delete().where(_THIS))
+_ARCHIVES = Statement(
+    Shelved.select(fn.COUNT(SQL("*"))).where(Shelved.node == slot("name"), Shelved.copy.is_null())
+)
+_AGENTS = Statement(
+    Launch.select(fn.COUNT(SQL("*")))
+    .join(Member, on=Member.name == Launch.name)
+    .where(Launch.node == slot("name"), Member.state.not_in(FINAL))
+)
+
+
+def find(db: Session, name: str) -> Row:
+    found = db.row(_FIND, name=name)
+    if not found:
+        raise Refusal(
+            "unknown-node",
+            f"There is no node {quote(name)}.",
+            suggest(name, names(db), "See `runbus node list`."),
+        )
+    return found
+
+
+def find_live(db: Session, name: str) -> Row:
+    found = find(db, name)
+    if found["state"] == "lost":
+        raise Refusal(
+            "node-lost", f"{name} was declared lost, which is final.", "To use it again, remove and add it."
+        )
+    return found
+
+
+def names(db: Session) -> list[str]:
+    return [row["name"] for row in db.rows(_ALL)]
+
+
+def view(db: Session, row: Row) -> records.Node:
+    return records.Node(
+        name=row["name"],
+        target=msgspec.json.decode(row["route"])["target"],
+        state=row["state"],
+        # SSH knows hosts, not nodes, so the commands that it offers leave the node's name to this.
+        detail=row["detail"] and row["detail"].replace(" NODE`", f" {row['name']}`"),
+        fingerprint=row["fingerprint"],
+        host=row["host"],
+        python=row["python"],
+        agents=db.value(_AGENTS, name=row["name"]),
+        archives=db.value(_ARCHIVES, name=row["name"]),
+    )
+
+
+def every(db: Session) -> list[records.Node]:
+    return [view(db, row) for row in db.rows(_ALL)]
+
+
+def check_new(db: Session, name: str) -> None:
+    """The name is also a folder on the node, where case may not tell two apart."""
+    if taken := db.value(_FOLDED, name=check_name(name, "a node's name")):
+        raise Refusal(
+            "name-taken", f"There is already a node {taken}.", "Pick another name, or remove it first."
+        )
+
+
+def add(tx: Transaction, caller: Caller, name: str, route: str, fingerprint: str | None) -> None:
+    check_new(tx, name)
+    tx.insert(_ADD, name=name, route=route, fingerprint=fingerprint)
+    audit.record(tx, caller, "node.add", name, fingerprint)
+
+
+def set_route(tx: Transaction, name: str, route: str, fingerprint: str | None) -> None:
+    tx.change(_SET_ROUTE, name=find(tx, name)["name"], route=route, fingerprint=fingerprint)
+
+
+def reroute(
+    tx: Transaction, caller: Caller, action: str, name: str, route: str, fingerprint: str | None
+) -> None:
+    set_route(tx, name, route, fingerprint)
+    audit.record(tx, caller, action, name, fingerprint)
+
+
+def remove(tx: Transaction, caller: Caller, name: str) -> records.Node:
+    node = view(tx, find(tx, name))
+    if name == LOCAL:
+        raise Refusal("invalid", "The node `local` is built in.", "It costs nothing while it has no agents.")
+    if node.agents:
+        raise Refusal(
+            "node-busy",
+            f"{name} still has {counted(node.agents, 'agent')}.",
+            "Stop each with `runbus agent stop AGENT`.",
+        )
+    if waiting := archives.waiting_for(tx, name):
+        raise Refusal(
+            "node-busy",
+            f"The archival of {waiting['name']} still needs {name}.",
+            f"First run `{archives.command(waiting['run'], waiting['output'])}`. "
+            f"If the machine is gone for good, run `runbus node lost {name}`.",
+        )
+    tx.change(_REMOVE, name=name)
+    audit.record(tx, caller, "node.remove", name)
+    return node
+
+
+def set_state(tx: Transaction, name: str, state: NodeState, detail: str | None = None) -> None:
+    tx.change(_SET_STATE, name=name, state=state, detail=detail)
+    tx.topics.add(topics.AGENTS)
+
+
+def connected(tx: Transaction, name: str, facts: Facts) -> None:
+    tx.change(_SET_FACTS, name=name, host=facts.host[:255], python=facts.python[:255])
+    set_state(tx, name, "connected")
+
+
+def forget_links(tx: Transaction) -> None:
+    """No link outlives the controller."""
+    tx.change(_FORGET_LINKS)

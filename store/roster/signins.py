@@ -1,0 +1,137 @@
+"""Console sessions, and what hangs on an operator's token.
+
+A session is an ordinary token that never expires, because launches' grants are tied to it.
+It ends with the token that asked for its link.
+"""
+
+import secrets
+import time
+from dataclasses import dataclass
+
+from ...rules.authority import Caller
+from ...rules.records import Token
+from ...rules.refusal import Refusal
+from ...rules.signins import CODE_SECONDS
+from ...rules.states import FINAL
+from ..db import audit, confirmations
+from ..db.models import Credential, Invite, Launch, Member
+from ..db.sql import Session, Statement, Transaction, slot, slots, timestamp
+from . import credentials, identities
+
+_MOST_CODES = 256
+_FROM_THE_OWNER = "@owner"
+
+_THIS = Credential.id == slot("token")
+_ENDING = Credential.select(Credential.id).where(credentials.WITH_SESSIONS, Credential.revoked.is_null())
+
+_PARENT = Statement(Credential.select(Credential.parent).where(_THIS))
+_SET_PARENT = Statement(Credential.update(**slots("parent")).where(_THIS))
+_GRANTS = Statement(
+    Launch.select(Launch.name)
+    .join(Member, on=Member.name == Launch.name)
+    .where(Launch.credential.in_(_ENDING), Member.state.not_in(FINAL))
+)
+_INVITES = Statement(
+    Invite.select(Invite.id).where(
+        Invite.credential.in_(_ENDING), Invite.used_by.is_null(), Invite.expires > slot("now")
+    )
+)
+
+
+@dataclass(frozen=True)
+class TokenUse:
+    """Revoking the token ends the grants of `agents`, and the unused `invites`, its sessions' included."""
+
+    token: Token
+    console: bool
+    agents: list[str]
+    invites: list[str]
+    confirmation: str
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    tokens: list[TokenUse]
+
+
+class Codes:
+    """Sign-in codes that wait to be used. They live in memory, so a restart ends them."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[bytes, tuple[Caller, float]] = {}
+
+    def issue(self, db: Session, caller: Caller) -> str:
+        if _is_session(db, caller.credential):
+            raise Refusal("forbidden", "A console session cannot start another.", "Run `runbus console`.")
+        if len(self._waiting) >= _MOST_CODES:
+            del self._waiting[next(iter(self._waiting))]
+        code = secrets.token_urlsafe(24)
+        self._waiting[credentials.hash_secret(code)] = caller, time.time() + CODE_SECONDS
+        return code
+
+    def spend(self, code: str) -> Caller:
+        """Whoever asked for it."""
+        found = self._waiting.pop(credentials.hash_secret(code), None)
+        if not found or found[1] < time.time():
+            raise _spent()
+        return found[0]
+
+
+def begin(tx: Transaction, asker: Caller) -> Token:
+    """A token is never the owner, so the owner's session is an admin's."""
+    if not asker.is_owner and _token(tx, asker).revoked:
+        raise _spent()
+    token = credentials.mint(tx, asker.name, list(asker.scopes))
+    tx.change(_SET_PARENT, token=token.id, parent=asker.credential or _FROM_THE_OWNER)
+    audit.record(tx, asker, "console.signin", token.id, " ".join(token.scopes))
+    return token
+
+
+def own(db: Session, caller: Caller) -> TokenUse:
+    if not _is_session(db, caller.credential):
+        raise Refusal("invalid", "This is not a console session.", "`runbus token revoke ID` ends a token.")
+    return _use(db, _token(db, caller))
+
+
+def end(tx: Transaction, caller: Caller, confirmation: str | None) -> None:
+    use = own(tx, caller)
+    confirmations.check(confirmation, use.confirmation)
+    credentials.end_all(tx, use.token.id)
+    audit.record(tx, caller, "console.signout", use.token.id)
+
+
+def revoke(tx: Transaction, caller: Caller, token: str, confirmation: str | None) -> list[Token]:
+    for each in credentials.tokens(tx):
+        if token in (each.id, each.name):
+            confirmations.check(confirmation, _use(tx, each).confirmation)
+    return credentials.revoke(tx, caller, token)
+
+
+def users(db: Session) -> list[User]:
+    """With their live tokens."""
+    live = [_use(db, token) for token in credentials.tokens(db) if not token.revoked]
+    return [
+        User(name, [each for each in live if each.token.name == name]) for name in identities.operators(db)
+    ]
+
+
+def _token(db: Session, caller: Caller) -> Token:
+    return next(token for token in credentials.tokens(db) if token.id == caller.credential)
+
+
+def _is_session(db: Session, token: str | None) -> bool:
+    return bool(db.value(_PARENT, token=token))
+
+
+def _use(db: Session, token: Token) -> TokenUse:
+    agents = [name for (name,) in db.rows(_GRANTS, token=token.id)]
+    invites = [invite for (invite,) in db.rows(_INVITES, token=token.id, now=timestamp())]
+    confirmation = confirmations.of([token.id, *agents, *invites])
+    return TokenUse(token, _is_session(db, token.id), agents, invites, confirmation)
+
+
+def _spent() -> Refusal:
+    return Refusal(
+        "bad-signin", "This sign-in link is used, expired or unknown.", "Run `runbus console` for a new one."
+    )

@@ -1,0 +1,105 @@
+"""What stands in the way of closing a run or backing up the hub, each with the command that clears it."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from peewee import JOIN, fn
+
+from ...rules.names import known_as
+from ...rules.refusal import Refusal
+from ...rules.states import FINAL, UNREAD
+from ...rules.text.phrases import being
+from ..db.models import Delivery, Identity, Member, Run
+from ..db.sql import Row, Session, Statement, slot
+from ..mail.deliveries import RECEIPTS
+from ..mail.messages import message_id
+from ..roster import members
+
+_SHOWN = 20
+
+_OPEN = (
+    RECEIPTS.select_extend(
+        Identity.kind, Member.state.alias("standing"), Member.label, Run.name.alias("run_name")
+    )
+    .join_from(Delivery, Identity, JOIN.LEFT_OUTER, on=Identity.name == Delivery.recipient)
+    .join_from(
+        Delivery,
+        Member,
+        JOIN.LEFT_OUTER,
+        on=(Member.run == Delivery.run) & (Member.name == Delivery.recipient),
+    )
+    .where(~Delivery.resolved)
+)
+_OF_RUN = Statement(_OPEN.where(Delivery.run == slot("run")).order_by(Delivery.id))
+# With a bare column, newer SQLite starts from the identities, and walks all the mail that they ever got.
+_FAR = fn.COALESCE(Identity.kind, "").in_(["launched", "remote"])
+_OFF_THE_HUB = Statement(_OPEN.where(Delivery.run.in_(Run.select(Run.id)), _FAR))
+
+
+def open_deliveries(db: Session, run: str) -> Iterator[Row]:
+    return db.each(_OF_RUN, run=run)
+
+
+def is_stuck(delivery: Row) -> bool:
+    """Whether cancelling cannot resolve it."""
+    if delivery["state"] in ("host-stored", "queued"):
+        return bool(delivery["doubt"])
+    return delivery["state"] not in UNREAD or delivery["standing"] in FINAL
+
+
+def of_delivery(row: Row) -> str:
+    what = (
+        f"{message_id(row)} to {known_as(row['recipient'], row['label'], row['run_name'])} is {row['state']}"
+    )
+    if not is_stuck(row):
+        return f"{what}: runbus delivery cancel {row['id']}"
+    if row["state"] == "queued":
+        return f"{what}, and may have arrived: wait until it is delivered or fails"
+    end = f"runbus agent {'revoke' if row['kind'] == 'joined' else 'stop'} {row['recipient']}"
+    first = "" if row["standing"] in FINAL else f"wait for its proof, or `{end}` and then "
+    return f"{what}: {first}runbus delivery write-off {row['id']} --reason TEXT --confirm"
+
+
+def to_stopping(member: Row) -> str | None:
+    """What would hold an agent at `stopping`."""
+    name, node, who = member["name"], member["node"], members.known_as(member)
+    if member["node_state"] == "diverged":
+        return (
+            f"{who}: {node} has diverged. Stop this controller, and use the one with the newest state. "
+            "If that is gone for good, see: runbus node list"
+        )
+    if node and member["node_state"] != "connected":
+        return f"{who}: {node} is not connected. If it is gone for good: runbus node lost {node}"
+    if member["waiting"]:
+        return f"{who}: {member['waiting']} To refuse what waits: runbus agent stop {name} --reject-waiting"
+    if member["state"] == "stopping" and member["detail"]:
+        return f"{who}: {member['detail']} To give it up: runbus agent write-off {name} --spool --reason TEXT"
+    return None
+
+
+def to_closing(db: Session, run: str) -> Iterable[str]:
+    return chain(_agents(members.rows_of_run(db, run)), map(of_delivery, open_deliveries(db, run)))
+
+
+def off_the_hub(db: Session) -> Iterable[str]:
+    launched = [row for row in members.active(db) if row["kind"] == "launched"]
+    return chain(_agents(launched), map(of_delivery, db.each(_OFF_THE_HUB)))
+
+
+def first_of(obstacles: Iterable[str]) -> list[str]:
+    found = list(islice(obstacles, _SHOWN + 1))
+    return found if len(found) <= _SHOWN else [*found[:_SHOWN], "and more"]
+
+
+def refuse(code: str, heading: str, obstacles: Iterable[str]) -> None:
+    if found := first_of(obstacles):
+        raise Refusal(code, "\n  ".join([heading, *found]))
+
+
+def _agents(rows: list[Row]) -> list[str]:
+    return [
+        f"{members.known_as(row)} {being(row['state'])}: "
+        f"runbus agent {'stop' if row['node'] else 'revoke'} {row['name']}"
+        for row in rows
+        if row["state"] not in FINAL
+    ]

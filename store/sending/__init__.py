@@ -1,0 +1,1 @@
+"""Admitting a message: its request key, recipients, capacity and sequence number."""

@@ -1,0 +1,231 @@
+"""Admitting messages to a run, inside the store's transaction.
+
+The order of checks is: key, rules, capacity, and only then `seq`. Every check comes before the first
+write, so a repeat or a refusal leaves no trace and no gap.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from peewee import fn
+
+from ...rules import mail
+from ...rules.authority import Caller, grant_problem
+from ...rules.body import encode_body, with_id
+from ...rules.draft import Draft, answered, check_draft
+from ...rules.federation import Incoming, alias_of
+from ...rules.limits import hub_full
+from ...rules.link.outbox import Submission
+from ...rules.link.wire import Item, Verdict
+from ...rules.records import Preview
+from ...rules.refusal import Refusal
+from ...rules.states import FINAL
+from ...rules.text.phrases import being
+from ..agents import rejections
+from ..db import audit, request_keys, topics
+from ..db.models import Message
+from ..db.sql import Row, Statement, Transaction, slot
+from ..federation import inbound, outbound
+from ..mail import deliveries, messages, wakes
+from ..roster import identities, members
+from ..runs import runs
+from . import repeats
+from .addressing import Addressed, Addressing, confirmation, load_roster
+from .capacity import Room
+from .insert_buffer import Intake
+
+# These can pass, so an outbox item waits on them instead of being rejected.
+_PASSING = ("capacity", "storage")
+
+_LAST_SEQ = Statement(
+    Message.select(fn.MAX(Message.seq)).where(Message.sender == slot("sender"), Message.run == slot("run"))
+)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """What a run actor keeps between batches: members by name and label, and each sender's last `seq`."""
+
+    version: int = -1
+    roster: dict[str, Row] = field(default_factory=dict[str, Row])
+    counters: dict[str, int] = field(default_factory=dict[str, int])
+
+
+@dataclass(frozen=True)
+class Published:
+    """The verdicts on an outbox's first items. `waiting` says what holds up the rest."""
+
+    verdicts: list[Verdict]
+    waiting: Refusal | None = None
+
+
+class Batch:
+    """The admissions of one transaction. End with `write`; `ledger` is true once that has committed."""
+
+    def __init__(self, tx: Transaction, run: str, before: Ledger) -> None:
+        self._tx = tx
+        self._run = runs.by_id(tx, run)
+        roster = before.roster if before.version == self._run["roster"] else load_roster(tx, run)
+        self._addressing = Addressing(tx, self._run, roster)
+        self.ledger = Ledger(self._run["roster"], roster, dict(before.counters))
+        self._room = Room(tx, self._run)
+        self._unused: set[tuple[str, str]] = set()
+        self._intake = Intake(tx, run)
+        self.write = self._intake.write
+
+    def expect(self, submissions: list[Submission]) -> None:
+        """Look up their keys and their recipients' counts together, ahead of need."""
+        self._unused = request_keys.unused(
+            self._tx, [(each.sender, each.key) for each in submissions if each.key]
+        )
+        roster, drafts = self.ledger.roster, (each.draft for each in submissions if each.draft)
+        written = {name for draft in drafts for name in draft.to + draft.cc}
+        self._room.look_up([roster[name]["name"] for name in written if name in roster])
+
+    def _recall(self, submission: Submission) -> mail.Sent | mail.Rejection | None:
+        if (key := (submission.sender, submission.key or "")) in self._unused:
+            self._unused.remove(key)
+            return None
+        self.write()
+        return repeats.recall(self._tx, submission)
+
+    def send(self, caller: Caller, submission: Submission, confirmed: str | None) -> mail.Sent:
+        first = self._recall(submission)
+        return first if isinstance(first, mail.Sent) else self._admit(caller, submission, confirmed)
+
+    def send_many(self, caller: Caller, submissions: list[Submission]) -> list[mail.Sent | Refusal]:
+        verdicts: list[mail.Sent | Refusal] = []
+        for submission in submissions:
+            try:
+                verdicts.append(self.send(caller, submission, None))
+            except Refusal as refusal:
+                verdicts.append(refusal)
+        return verdicts
+
+    def preview(self, caller: Caller, submission: Submission) -> Preview:
+        """A key that was used shows its first message, which a send with it will return."""
+        tx, run = self._tx, self._run["id"]
+        if isinstance(first := self._recall(submission), mail.Sent):
+            shown = messages.view(messages.find(tx, caller, run, first.id))
+            addressed = Addressed(shown.to, shown.cc, [], None, shown.subject)
+        else:
+            shown, addressed = self._address(caller, submission)
+        to, cc = ([members.view(members.find(tx, name, run)) for name in names] for names in addressed[:2])
+        sealed = confirmation(submission, addressed)
+        return Preview(submission.key or "", sealed, run, to, cc, shown.type, addressed.subject, shown.body)
+
+    def publish(self, agent: str, items: list[tuple[Item, Submission]]) -> Published:
+        """An agent's order is kept: nothing overtakes an item that waits."""
+        verdicts: list[Verdict] = []
+        member = self.ledger.roster[agent]
+        refused = rejections.for_now(self._tx, agent, [item for item, _ in items])
+        for item, submission in items:
+            try:
+                outcome = refused.get((item.id, item.digest)) or self._judge(member, item, submission)
+            except Refusal as waiting:
+                return Published(verdicts, waiting)
+            if isinstance(outcome, mail.Sent):
+                verdicts.append(Verdict(item.id, item.digest, sent=outcome))
+            else:
+                refused[item.id, item.digest] = outcome
+                verdicts.append(
+                    Verdict(item.id, item.digest, rejection=replace(outcome, id=item.id, digest=item.digest))
+                )
+        return Published(verdicts)
+
+    def _judge(self, member: Row, item: Item, submission: Submission) -> mail.Sent | mail.Rejection:
+        """Raises only what the item must wait for."""
+        tx, agent, who = self._tx, member["name"], members.known_as(member)
+        if member["state"] in FINAL:
+            raise Refusal("agent-gone", f"{who} {being(member['state'])}, and publishes nothing more.")
+        lapse = grant_problem(agent, who, member["expires"], member["revoked"], tx.now)
+        try:
+            if first := self._recall(submission):
+                return first
+            if lapse:
+                raise lapse
+            return self._admit(Caller(agent, "launched", run=member["run"]), submission)
+        except Refusal as refusal:
+            if earlier := rejections.by_digest(tx, agent, item.digest):
+                return earlier
+            if not member["reject_waiting"]:
+                if lapse or refusal.code in _PASSING:
+                    # An outbox that waits for capacity is tried again whenever room is made.
+                    raise lapse or Refusal("capacity", refusal.message) from None
+                if identities.get(tx, agent)["rejects"] >= tx.limits.rejects:
+                    raise hub_full(tx.limits, "rejects") from None
+            return rejections.record(tx, item, submission, refusal)
+
+    def _address(self, caller: Caller, submission: Submission) -> tuple[Draft, Addressed]:
+        runs.check_open(self._run)
+        if submission.draft is None:
+            raise submission.problem or AssertionError("a submission has a draft or a problem")
+        if self._intake.holds_parent_of(submission.draft):
+            self.write()
+        return submission.draft, self._addressing.resolve(caller, submission.draft)
+
+    def receive(self, incoming: Incoming) -> None:
+        """Mail from a peer. An activity that was stored before is not stored again."""
+        tx, (asker, key) = self._tx, inbound.request_key(incoming)
+        self.write()
+        if request_keys.was_used(tx, asker, key):
+            return
+        if self._run["state"] != "open" or inbound.run_of(tx, incoming) not in (None, self._run["id"]):
+            raise Refusal("unavailable", "The recipient is changing runs.", "Try again.")
+        draft, parent = inbound.prepare(tx, self._run["id"], incoming)
+        check_draft(draft)
+        sender = Caller(alias_of(incoming.sender), "remote")
+        message, _ = self._store(sender, draft, Addressed(draft.to, draft.cc, [], parent, draft.subject))
+        self.write()
+        inbound.record(tx, incoming, message)
+        request_keys.remember(
+            tx, request_keys.Use(asker, key, bytes(32), message)
+        )  # its content is never compared
+
+    def _admit(self, caller: Caller, submission: Submission, confirmed: str | None = None) -> mail.Sent:
+        tx = self._tx
+        draft, addressed = self._address(caller, submission)
+        if addressed.woken and caller.is_operator and confirmed != confirmation(submission, addressed):
+            cause = "An operator's direct send needs the confirmation from a preview of this very message."
+            raise Refusal("unconfirmed", cause, "Preview it with the same key, check it, and send again.")
+        message, sent = self._store(caller, draft, addressed)
+        self._intake.verdicts.append(
+            request_keys.Use(caller.name, submission.key or "", submission.content, message)
+        )
+        if addressed.parent and answered(draft):
+            deliveries.mark_read(tx, caller, addressed.parent)
+        if addressed.woken:
+            audit.record(tx, caller, "send.direct", sent.id, ", ".join(addressed.woken))
+        return sent
+
+    def _store(self, caller: Caller, draft: Draft, addressed: Addressed) -> tuple[int, mail.Sent]:
+        sender = caller.name
+        recipients, woken = addressed.to + addressed.cc, addressed.woken
+        seq = self._last_seq(sender) + 1
+        message_id = f"{sender}-{seq}"
+        body = encode_body(with_id(draft.type, draft.body, message_id))
+        self._room.take(caller, recipients)
+
+        self.ledger.counters[sender] = seq
+        message = self._intake.add_message(sender, seq, draft, body, addressed)
+        return message, mail.Sent(
+            message_id, [self._deliver(caller, message, name, name in woken) for name in recipients]
+        )
+
+    def _deliver(self, caller: Caller, message: int, name: str, direct: bool) -> mail.Delivery:
+        tx, run, state = self._tx, self._run["id"], repeats.first_state(name)
+        wake = wakes.allow(tx, run, by_operator=caller.is_operator) if direct else None
+        delivery = self._intake.add_delivery(message, name, state, wake)
+        if state == "queued":
+            identities.add_remote(tx, name, name)
+            self.write()
+            outbound.enqueue(tx, caller, delivery, name)
+        else:
+            tx.topics.add(topics.mailbox(name))
+        return mail.Delivery(delivery, name, state)
+
+    def _last_seq(self, sender: str) -> int:
+        return (
+            self.ledger.counters.get(sender)
+            or self._tx.value(_LAST_SEQ, sender=sender, run=self._run["id"])
+            or 0
+        )

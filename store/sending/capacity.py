@@ -1,0 +1,60 @@
+"""How much more mail fits in a run, as one batch uses it up."""
+
+from functools import cached_property
+
+from ...rules.authority import Caller
+from ...rules.limits import disk_full, hub_full, in_last_tenth, recipient_full, share_used
+from ..db import hub
+from ..db.sql import Row, Transaction
+from ..mail import backlog
+from ..roster import members
+
+
+class Room:
+    """Each count is read once, so room that the batch itself frees is left for the next."""
+
+    def __init__(self, tx: Transaction, run: Row) -> None:
+        self._tx, self._run = tx, run
+        self._used: dict[str, int] = dict(hub.facts(tx))
+        self._unresolved: dict[str, int] = {}
+
+    def look_up(self, recipients: list[str]) -> None:
+        if new := [name for name in recipients if name not in self._unresolved]:
+            self._unresolved |= backlog.unresolved(self._tx, self._run["id"], new)
+
+    def take(self, sender: Caller, recipients: list[str]) -> None:
+        """For one message and all its copies, or for none."""
+        tx, used, copies = self._tx, self._used, len(recipients)
+        if tx.disk_full:
+            raise disk_full()
+        self.look_up(recipients)
+        for name in recipients:
+            if self._unresolved[name] >= tx.limits.unresolved_per_recipient:
+                raise recipient_full(tx.limits, members.describe(tx, name, self._run["id"]))
+        needs = ("messages", 1), ("deliveries", copies), ("unresolved", copies)
+        for limit, need in needs:
+            allowed = getattr(tx.limits, limit)
+            if used[limit] + need > allowed:
+                raise hub_full(tx.limits, limit)
+            if in_last_tenth(used[limit] + need, allowed) and not sender.is_operator:
+                self._check_share(limit, allowed)
+        for limit, need in needs:
+            used[limit] += need
+        for name in recipients:
+            self._unresolved[name] += 1
+
+    def _check_share(self, limit: str, allowed: int) -> None:
+        if self._open_runs > 1:
+            held = self._used[limit] - self._held_by_others[limit]
+            if held * self._open_runs >= allowed:
+                raise share_used(self._tx.limits, limit, self._run["name"], held)
+
+    @cached_property
+    def _open_runs(self) -> int:
+        return backlog.open_runs(self._tx)
+
+    @cached_property
+    def _held_by_others(self) -> dict[str, int]:
+        """A batch adds to its own run alone, so these stand still."""
+        used = hub.facts(self._tx)
+        return {limit: used[limit] - own for limit, own in backlog.held_by(self._tx, self._run["id"]).items()}

@@ -1,0 +1,1 @@
+"""Read-only summaries for operators: concerns, events, feeds and boards."""

@@ -1,0 +1,100 @@
+"""Messages with their receipts, newest first, as an operator watches them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from peewee import SQL, fn
+
+from ...rules import mail
+from ...rules.authority import Caller
+from ..db import models
+from ..db.models import Message
+from ..db.sql import Row, Session, Statement, slot
+from ..mail import deliveries, listings, messages
+
+_REPLIES_SHOWN = 3
+
+_KEPT = models.Thread
+_IN_RUN = _KEPT.run == slot("run")
+
+
+def _last_turn(root: Any, *conditions: Any) -> Any:
+    return fn.COALESCE(Message.select(fn.MAX(Message.id)).where(Message.thread == root, *conditions), root)
+
+
+_REPLIES = Statement(
+    messages.SEEN.where(Message.thread == slot("root"), Message.id < slot("before"))
+    .order_by(Message.id.desc())
+    .limit(slot("limit"))
+)
+_LATER = Message.select(fn.COUNT(SQL("*"))).where(
+    Message.thread == slot("root"), Message.id >= slot("before")
+)
+_REPLY_COUNT = Statement(
+    _KEPT.select(_KEPT.replies - _LATER).where(_IN_RUN, _KEPT.last == _last_turn(slot("root")))
+)
+_LAST_TURNS = Statement(
+    _KEPT.select(_KEPT.root, _KEPT.last)
+    .where(_IN_RUN, _KEPT.last < slot("before"))
+    .order_by(_KEPT.last.desc())
+    .limit(slot("limit"))
+)
+# The threads that have gone on since `until`, each with its last turn of that time.
+_MOVED = Statement(
+    _KEPT.select(_KEPT.root, _last_turn(_KEPT.root, Message.id <= slot("until"))).where(
+        _IN_RUN, _KEPT.last > slot("until"), _KEPT.root <= slot("until")
+    )
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    message: mail.Message
+    receipts: list[mail.Receipt]
+
+
+@dataclass(frozen=True)
+class Thread:
+    """`latest` are the last few of its `replies`, oldest first. `position` is that of its last turn."""
+
+    first: Entry
+    latest: list[Entry]
+    replies: int
+    position: int
+
+
+def entry(db: Session, row: Row) -> Entry:
+    return Entry(messages.view(row), [deliveries.view(each) for each in deliveries.of_message(db, row["id"])])
+
+
+def newest(db: Session, caller: Caller, before: int, limit: int, **filters: str | None) -> list[Entry]:
+    return [entry(db, row) for row in listings.newest(db, caller, before, limit, **filters)]
+
+
+def threads(db: Session, caller: Caller, run: str, until: int, before: int, limit: int) -> list[Thread]:
+    """By their last turn, as they stood at the position `until`."""
+    rows = db.rows(_LAST_TURNS, run=run, before=min(before, until + 1), limit=limit)
+    rows += db.rows(_MOVED, run=run, until=until)
+    turns = sorted({(last, root) for root, last in rows if last < before}, reverse=True)[:limit]
+    found = (_thread(db, caller, root, last + 1, _REPLIES_SHOWN) for last, root in turns)
+    return [each for each in found if each]
+
+
+def thread_of(db: Session, caller: Caller, run: str, message: str, before: int, limit: int) -> Thread:
+    turn = messages.find(db, caller, run, message)
+    found = _thread(db, caller, turn["thread"] or turn["id"], before, limit)
+    return found or Thread(entry(db, turn), [], 0, turn["id"])
+
+
+def _thread(db: Session, caller: Caller, root: int, before: int, limit: int) -> Thread | None:
+    """None if archival has just taken its first message."""
+    if not (first := messages.at(db, caller, root)):
+        return None
+    rows = db.rows(_REPLIES, root=root, before=before, limit=limit, **_who(caller))
+    count = len(rows) == limit and db.value(_REPLY_COUNT, run=first["run"], root=root, before=before)
+    latest = [entry(db, row) for row in reversed(rows)]
+    return Thread(entry(db, first), latest, count or len(rows), rows[0]["id"] if rows else root)
+
+
+def _who(caller: Caller) -> dict[str, str | None]:
+    return {"reader": caller.name, "viewer": caller.viewer}

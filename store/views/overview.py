@@ -1,0 +1,56 @@
+"""The whole hub at a glance, and what happened in it last."""
+
+from dataclasses import dataclass
+
+from ...rules.authority import Caller
+from ...rules.limits import Limits
+from ...rules.records import AuditEntry, Node, Run, Usage
+from ...rules.roster import Agent
+from ..db import hub
+from ..db.models import Audit, Traffic
+from ..db.sql import Session, Statement, slot, timestamp
+from ..mail import deliveries
+from ..roster import members, nodes
+from ..runs import runs
+from . import concerns
+
+_MINUTES = 60
+_TO_THE_MINUTE = len("2027-01-02T09:30")
+
+_TRAFFIC = Statement(Traffic.select(Traffic.minute, Traffic.count))
+_AUDIT = Statement(
+    Audit.select().where(Audit.id < slot("before")).order_by(Audit.id.desc()).limit(slot("limit"))
+)
+
+
+@dataclass(frozen=True)
+class Overview:
+    """`agents` have not stopped or left. `unread` is the caller's own mail."""
+
+    concerns: list[concerns.Concern]
+    nodes: list[Node]
+    runs: list[Run]
+    agents: list[Agent]
+    capacity: list[Usage]
+    unread: int
+
+
+def gather(db: Session, caller: Caller, limits: Limits) -> Overview:
+    return Overview(
+        concerns.every(db, limits),
+        nodes.every(db),
+        runs.every(db),
+        [members.view(row) for row in members.active(db)],
+        hub.usage(db, limits),
+        deliveries.unread_count(db, caller.name),
+    )
+
+
+def traffic(db: Session) -> list[int]:
+    minutes = [timestamp(-60 * ago)[:_TO_THE_MINUTE] for ago in reversed(range(_MINUTES))]
+    counts = {minute: count for minute, count in db.rows(_TRAFFIC)}  # noqa: C416
+    return [counts.get(minute, 0) for minute in minutes]
+
+
+def latest_audit(db: Session, before: int, limit: int) -> list[AuditEntry]:
+    return [AuditEntry(**row) for row in db.rows(_AUDIT, before=before, limit=limit)]

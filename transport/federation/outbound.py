@@ -1,0 +1,94 @@
+"""Sending to one peer: the peer actor's client."""
+
+from contextlib import suppress
+
+import msgspec
+
+from ...rules.federation import Attempt, Outgoing, authority_of
+from ...rules.refusal import Refusal
+from ...rules.text.wrapper import one_line
+from . import agent_inbox, documents
+from .discovery import Discovery
+from .origin import ACTIVITY_TYPE, Answer, Document, Origin, as_document
+from .signatures import Post, Scheme, seconds_ahead, sign
+from .signing_key import SigningKey
+
+# A runbus hub that answers 503 with one of these cannot tell whether its commit landed.
+_IN_DOUBT = ("storage", "unavailable")
+
+
+class Courier:
+    def __init__(self, origin: Origin, discovery: Discovery, key: SigningKey) -> None:
+        self._origin, self._discovery, self._key = origin, discovery, key
+        self._proved: Scheme | None = None
+
+    async def deliver(self, outgoing: Outgoing) -> Attempt:
+        try:
+            actor = await self._discovery.actor(outgoing.recipient)
+            activity = documents.create(outgoing, await self._audience(outgoing))
+            if (await self._discovery.software()).name == agent_inbox.NAME:
+                activity = agent_inbox.outward(activity, outgoing)
+            answer = await self.post(
+                actor.inbox, activity, documents.key_id(outgoing.hub, outgoing.message.agent)
+            )
+        except Refusal as refusal:
+            if refusal.code == "outcome-unknown":
+                return Attempt("uncertain", refusal.message)
+            return Attempt(
+                "unreachable" if refusal.code == "peer-unreachable" else "refused", refusal.message
+            )
+        if 200 <= answer.status < 300:
+            return Attempt("delivered")
+        if not answer.is_temporary:
+            # What was learnt may be out of date, and the next message should not fail for that.
+            self._discovery.forget_actor(outgoing.recipient)
+            self._discovery.forget_software()
+            return Attempt("refused", self.describe(answer))
+        declined = answer.status in (408, 429, 503) and code_of(answer) not in _IN_DOUBT
+        return Attempt("unreachable" if declined else "uncertain", self.describe(answer), _pause(answer))
+
+    async def post(self, inbox: str, activity: Document, key_id: str) -> Answer:
+        """Few peers say which signatures they read, so a 401 gets one try with the other kind."""
+        body, first = msgspec.json.encode(activity), self._proved or (await self._discovery.software()).scheme
+        answer = await self._post(inbox, body, key_id, first)
+        if answer.status == 401:
+            return await self._post(inbox, body, key_id, "draft-cavage" if first == "rfc9421" else "rfc9421")
+        return answer
+
+    def describe(self, answer: Answer) -> str:
+        """The peer's own words are short, quoted and marked as its own."""
+        error = answer.document.get("error")
+        words = as_document(error).get("message") or answer.document.get("detail") or error
+        said = f" Its words, unverified: {one_line(words[:200])[:300]}" if isinstance(words, str) else ""
+        return f"{self._origin.url} answered {answer.status}.{said}"
+
+    async def _post(self, inbox: str, body: bytes, key_id: str, scheme: Scheme) -> Answer:
+        post = Post(self._origin.url, inbox, {"content-type": ACTIVITY_TYPE}, body)
+        sign(post, scheme, key_id, self._key.private)
+        answer = await self._origin.request("POST", inbox, post.headers, body)
+        if answer.status < 300:
+            self._proved = scheme
+        return answer
+
+    async def _audience(self, outgoing: Outgoing) -> dict[str, str]:
+        """Only those on this peer. One that it does not know has a receipt of its own to say so."""
+        actors: dict[str, str] = {}
+        for name in (*outgoing.message.to, *outgoing.message.cc):
+            if name.partition("@")[2] == authority_of(self._origin.url):
+                try:
+                    actors[name] = (await self._discovery.actor(name)).id
+                except Refusal as refusal:
+                    if refusal.code != "peer-refused":
+                        raise
+        return actors
+
+
+def code_of(answer: Answer) -> object:
+    return as_document(answer.document.get("error")).get("code")
+
+
+def _pause(answer: Answer) -> float:
+    asked = answer.headers.get("retry-after", "")
+    with suppress(ValueError):
+        return min(max(int(asked), 0), 86400)
+    return max(0, seconds_ahead(asked))

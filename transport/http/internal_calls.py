@@ -1,0 +1,65 @@
+"""API calls from inside the controller, answered by the same routes as anyone's.
+
+A launched agent's requests ride the exchange and come in here.
+"""
+
+import asyncio
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+
+from ...rules.authority import Caller
+from ...rules.link.wire import Answer, Request
+from ...rules.refusal import Refusal
+from .call import RIDER
+from .errors import as_refusal
+
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+
+
+async def answer(app: Any, who: Caller | bytes, request: Request) -> Answer:
+    """`who` is a launched agent, or an Authorization header. Each route's `access` applies as ever."""
+    if request.method not in _METHODS:
+        return Answer(request.id, 405, Refusal("wrong-method", "No route takes this method.").document())
+    try:
+        return await _call(app, who, request)
+    except Exception as error:  # a node repeats its requests, so one that raised would do so for ever
+        return Answer(request.id, 500, as_refusal(error).document())
+
+
+async def _call(app: Any, who: Caller | bytes, request: Request) -> Answer:
+    path, _, query = request.path.partition("?")
+    sent = b"" if request.body is None else msgspec.json.encode(request.body)
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(sent))]
+    # A node repeats a request whose answer it did not get, so its id stands in for a missing key.
+    key = request.id if request.key is None and isinstance(who, Caller) else request.key
+    if key is not None:
+        headers.append((b"idempotency-key", key.encode()))
+    if isinstance(who, bytes):
+        headers.append((b"authorization", who))
+    scope = {
+        "type": "http",
+        "http_version": "1.1",
+        "scheme": "http",
+        "method": request.method,
+        "path": unquote(path),
+        "raw_path": path.encode(),
+        "root_path": "",
+        "query_string": query.encode(),
+        "headers": headers,
+        RIDER: who if isinstance(who, Caller) else None,
+    }
+    incoming = asyncio.Queue[dict[str, Any]]()
+    incoming.put_nowait({"type": "http.request", "body": sent})
+    outgoing: list[dict[str, Any]] = []
+
+    async def send(message: dict[str, Any]) -> None:
+        outgoing.append(message)
+
+    await app(scope, incoming.get, send)
+    body = b"".join(message.get("body", b"") for message in outgoing)
+    is_json = any(b"json" in value for name, value in outgoing[0]["headers"] if name == b"content-type")
+    return Answer(
+        request.id, outgoing[0]["status"], msgspec.json.decode(body) if is_json and body else body.decode()
+    )

@@ -1,0 +1,133 @@
+"""Joined agents: invites, joining and leaving, profiles, and a joined agent's own adapter."""
+
+from dataclasses import replace
+
+from litestar import delete, get, patch, post, put
+from litestar.params import FromPath, JSONBody
+
+from ....rules.authority import Access
+from ....rules.joining import Invite, Join, Joined, Leave, NewInvite
+from ....rules.mail import Receipt
+from ....rules.refusal import Refusal
+from ....rules.roster import Agent, Profile, Whoami
+from ....rules.wakes import Binding, Due, Submitted
+from ....store.agents import invites, joins, wake_claims
+from ....store.db import topics
+from ....store.db.sql import Transaction
+from ....store.roster import identities, members
+from ..call import (
+    ADMIN,
+    OWNER,
+    PUBLIC,
+    SEND,
+    Call,
+    DeliveryId,
+    Key,
+    Wait,
+    identify,
+    request_key,
+)
+from ..request_keys import Keyed, held
+
+_JOINED = Access(None, ("joined",))
+_AGENTS = Access(None, ("joined", "launched"))
+
+
+@post("/v1/invites", access=SEND)
+async def create_invite(request: Call, data: JSONBody[NewInvite], once: Keyed) -> Invite:
+    """Make a single-use invite. Re-keying hands over someone's mail, so it takes the `admin` scope."""
+    if data.agent is not None:
+        ADMIN.check(request.caller)
+    create = once(Invite, lambda tx: invites.create(tx, request.caller, data), secret="invite")
+    invite = await held(request, once, lambda: request.controller.write(create))
+    return replace(invite, hub=request.site.public_url)
+
+
+@get("/v1/invites", access=SEND)
+async def list_invites(request: Call) -> list[Invite]:
+    """Invites that have not expired, without their codes."""
+    return await request.controller.read(invites.every)
+
+
+@delete("/v1/invites/{invite:str}", access=SEND, status_code=200)
+async def revoke_invite(request: Call, invite: FromPath[str], once: Keyed) -> Invite:
+    """End an invite, by its id."""
+    return await request.controller.write(once(Invite, lambda tx: invites.revoke(tx, request.caller, invite)))
+
+
+@post("/v1/join", access=PUBLIC, security=[{}])
+async def join(request: Call, data: JSONBody[Join], key: Key = None) -> Joined:
+    """Trade an invite for a name and a token. If the reply is lost, repeat it with the same key."""
+    key = request_key(key)
+    if data.invite is not None:
+        joins.check_invite(request.controller.db, key, data.invite)  # strangers queue no writes
+    else:
+        try:
+            OWNER.check(identify(request))
+        except Refusal:
+            cause = "Joining takes an invite, except from the controller's own account."
+            raise Refusal("bad-invite", cause, "Ask an operator for `runbus invite`.") from None
+    return await request.controller.write(lambda tx: joins.join(tx, key, data))
+
+
+@post("/v1/leave", access=_JOINED, status_code=200)
+async def leave(request: Call, data: JSONBody[Leave], once: Keyed) -> Whoami:
+    """Leave the run. The name and token stay good for joining another."""
+    caller, hub = request.caller, request.site.public_url
+
+    def depart(tx: Transaction) -> Whoami:
+        joins.leave(tx, caller.name, data.cancel_unread)
+        return members.whoami(tx, caller, hub)
+
+    return await request.controller.write(once(Whoami, depart))
+
+
+@get("/v1/profile", access=_AGENTS)
+async def get_profile(request: Call) -> Profile:
+    """The caller's own profile."""
+    return identities.profile(identities.get(request.controller.db, request.caller.name))
+
+
+@patch("/v1/profile", access=_AGENTS)
+async def change_profile(request: Call, data: JSONBody[Profile], once: Keyed) -> Profile:
+    """Change the given fields. An empty string clears one."""
+    return await request.controller.write(
+        once(Profile, lambda tx: identities.change_profile(tx, request.caller.name, data))
+    )
+
+
+@put("/v1/adapter", access=_JOINED)
+async def bind_adapter(request: Call, data: JSONBody[Binding]) -> Agent:
+    """Say that the caller can be woken, in which session, and what that session is doing."""
+    await request.controller.write(lambda tx: wake_claims.bind(tx, request.caller, data))
+    return members.view(members.own(request.controller.db, request.caller))
+
+
+@get("/v1/adapter", access=_JOINED)
+async def due_for_adapter(request: Call, wait: Wait = 0) -> Due:
+    """The next delivery to submit, and the earlier ones that want proof. It claims nothing."""
+    controller = request.controller
+
+    def look() -> Due:
+        return wake_claims.due(controller.db, identify(request))
+
+    await controller.signals.until(
+        lambda: look().next, wait, topics.mailbox(request.caller.name), topics.CREDENTIALS
+    )
+    return look()
+
+
+@post("/v1/adapter/deliveries/{delivery:int}", access=_JOINED, status_code=200)
+async def report_submission(
+    request: Call, delivery: DeliveryId, data: JSONBody[Submitted], once: Keyed
+) -> Receipt:
+    """Claim a delivery before submitting it, or say how its submission went."""
+    return await request.controller.write(
+        once(Receipt, lambda tx: wake_claims.report(tx, request.caller, delivery, data))
+    )
+
+
+ROUTES = [
+    *(create_invite, list_invites, revoke_invite, join, leave),
+    *(get_profile, change_profile, bind_adapter, due_for_adapter, report_submission),
+]

@@ -1,0 +1,49 @@
+"""Signing in to the web console, and out."""
+
+from litestar import delete, get, post
+from litestar.params import JSONBody
+
+from ....actors.base import Reply
+from ....rules.records import Token
+from ....rules.signins import CODE_SECONDS, Redeem, SignIn
+from ....store.roster import signins
+from ..call import OBSERVE, PUBLIC, Call, Confirmation
+from ..request_keys import Keyed, held
+
+
+def _codes(request: Call) -> signins.Codes:
+    return request.app.state.setdefault("codes", signins.Codes())
+
+
+@post("/v1/signins", access=OBSERVE)
+async def create_signin(request: Call) -> SignIn:
+    """A single-use code for the console. Its link is `URL/#signin=CODE`."""
+    site = request.site
+    url = site.public_url if site.public_url.startswith("https:") else site.url
+    return SignIn(url, _codes(request).issue(request.controller.db, request.caller), CODE_SECONDS)
+
+
+@post("/v1/session", access=PUBLIC, security=[{}])
+async def begin_session(request: Call, data: JSONBody[Redeem], once: Keyed) -> Token:
+    """Trade a sign-in code for a token with the name and scopes of whoever asked for the code."""
+
+    def begin() -> Reply[Token]:
+        asker = _codes(request).spend(data.code)
+        return request.controller.write(lambda tx: signins.begin(tx, asker))
+
+    return await held(request, once, begin)  # a code works once, and ends with the controller
+
+
+@get("/v1/session", access=OBSERVE)
+async def get_session(request: Call) -> signins.TokenUse:
+    """The caller's console session, and what signing out would end."""
+    return await request.controller.read(lambda db: signins.own(db, request.caller))
+
+
+@delete("/v1/session", access=OBSERVE)
+async def end_session(request: Call, confirmation: Confirmation = None) -> None:
+    """Sign out. This revokes the session's token, and so the grants of the agents that it launched."""
+    await request.controller.write(lambda tx: signins.end(tx, request.caller, confirmation))
+
+
+ROUTES = [create_signin, begin_session, get_session, end_session]
