@@ -27,7 +27,7 @@ MOST_QUEUED = 2048
 _CROWD, _CROWD_SECONDS = 8, 0.1
 
 
-class Message(Generic[R]):
+class ActorMessage(Generic[R]):
     """A request whose answer is an `R`."""
 
 
@@ -68,7 +68,7 @@ def unavailable(name: str) -> Refusal:
 
 @dataclass(frozen=True)
 class _Asked:
-    message: Message[Any]
+    message: ActorMessage[Any]
     reply: Reply[Any] | None
 
 
@@ -98,7 +98,7 @@ class Address:
         """Whether requests have been queueing up here just now."""
         return time.monotonic() < self._crowded_until
 
-    def ask(self, message: Message[R]) -> Reply[R]:
+    def ask(self, message: ActorMessage[R]) -> Reply[R]:
         reply = Reply[R]()
         with self._lock:
             if self._actor:
@@ -109,7 +109,7 @@ class Address:
         reply.set_exception(unavailable(self.name))
         return reply
 
-    def offer(self, message: Message[R]) -> Reply[R]:
+    def offer(self, message: ActorMessage[R]) -> Reply[R]:
         """Ask from the edge, where too much work is refused instead of queued."""
         if len(self._open) >= MOST_QUEUED:
             raise Refusal("overloaded", "The controller has too many requests queued.", "Try again shortly.")
@@ -117,7 +117,7 @@ class Address:
             self._crowded_until = time.monotonic() + _CROWD_SECONDS
         return self.ask(message)
 
-    def tell(self, message: Message[Any]) -> None:
+    def tell(self, message: ActorMessage[Any]) -> None:
         """For news that a restarted actor would find in the store anyway."""
         if actor := self._actor:
             with suppress(pykka.ActorDeadError):
@@ -168,13 +168,13 @@ class Actor(pykka.ThreadingActor):
     def _create_actor_inbox() -> Any:
         return queue.SimpleQueue[Any]()  # in C, and several times faster than pykka's default
 
-    async def handle(self, message: Message[Any]) -> Any:
+    async def handle(self, message: ActorMessage[Any]) -> Any:
         raise NotImplementedError(message)
 
     def release(self) -> None:
         """Give up what the actor holds, whether it stopped or failed."""
 
-    def receive(self, message: Message[Any], reply: Reply[Any] | None) -> None:
+    def receive(self, message: ActorMessage[Any], reply: Reply[Any] | None) -> None:
         self._step(self.handle(message), reply)
 
     def spawn(self, flow: Flow) -> None:
@@ -216,7 +216,7 @@ class Actor(pykka.ThreadingActor):
             self.actor_ref.tell(resume)
 
 
-class Errands:
+class LoopTasks:
     """Runs an actor's I/O on the event loop, and hands each outcome back as a `Reply`."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:

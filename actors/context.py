@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ..rules.authority import Caller
-from ..rules.link.wire import Answer, Request
+from ..rules.link.wire import AgentRequest, AgentResponse
 from ..store.db.sql import Transaction
 from .base import Address, Reply
 from .link import Dialer
@@ -15,14 +15,14 @@ from .store import Write
 R = TypeVar("R")
 
 # Answers a launched agent's API call, on the event loop.
-Answerer = Callable[[Caller, Request], Coroutine[Any, Any, Answer]]
+Answerer = Callable[[Caller, AgentRequest], Coroutine[Any, Any, AgentResponse]]
 
 DEADLINE = 30  # for a request to a node
 LONGEST_PAUSE = 30  # between two tries
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ActorContext:
     store: Address
     signals: Signals
     dialer: Dialer

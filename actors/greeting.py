@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from ..rules.link.wire import Facts, Hello, Recall, Runner
+from ..rules.link.wire import Hello, NodeInfo, Recall, Runner
 from ..rules.refusal import Refusal, quote
 from ..store.agents import launches
 from ..store.db import hub, starts
@@ -19,7 +19,7 @@ _OLDER = "This hub is an older copy, or a second controller on a copy, and sends
 _USE_NEWEST = "Stop this controller, and use the newest state. If that is gone for good,"
 
 
-async def greet(link: Link, node: str, write: Writer) -> Facts:
+async def greet(link: Link, node: str, write: Writer) -> NodeInfo:
     """On the loop. Raises `diverged` before the node's present helper is fenced out."""
     instance, start = await write(lambda tx: (hub.facts(tx)["instance"], starts.current(tx)))
     recalled = await link.call(Recall(instance, node), DEADLINE)

@@ -12,7 +12,7 @@ import msgspec
 from loguru import logger
 
 from ..rules.authority import Caller
-from ..rules.link.wire import HEARTBEAT_SECONDS, Facts, Resolve, Watch
+from ..rules.link.wire import HEARTBEAT_SECONDS, NodeInfo, Resolve, Watch
 from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.states import NodeState
@@ -21,11 +21,11 @@ from ..store.db import disk
 from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Row, Transaction
 from ..store.roster import nodes
-from .base import Actor, Address, Errands, Message
-from .context import DEADLINE, LONGEST_PAUSE, Surroundings
+from .base import Actor, ActorMessage, Address, LoopTasks
+from .context import DEADLINE, LONGEST_PAUSE, ActorContext
 from .greeting import greet
 from .link import Link, Route
-from .spool import Diverged, Spool, Stirred
+from .spool import Diverged, SpoolChanged, SpoolDriver
 
 # These need a human. Trying again could lock the account, trust an impostor, or shut out the current hub.
 _PARKED: dict[str, NodeState] = {
@@ -38,14 +38,14 @@ _PARKED: dict[str, NodeState] = {
 
 
 @dataclass(frozen=True)
-class Connect(Message[None]):
+class Connect(ActorMessage[None]):
     """Use this link, which an operator opened and which has said hello; or, with none, dial."""
 
-    greeted: tuple[Link, Facts] | None = None
+    greeted: tuple[Link, NodeInfo] | None = None
 
 
 @dataclass(frozen=True)
-class Launch(Message[str]):
+class LaunchAgent(ActorMessage[str]):
     caller: Caller
     run: str
     key: str
@@ -53,7 +53,7 @@ class Launch(Message[str]):
 
 
 @dataclass(frozen=True)
-class Resume(Message[None]):
+class ResumeLaunch(ActorMessage[None]):
     caller: Caller
     agent: str
     env: dict[str, str] = field(repr=False)
@@ -62,36 +62,36 @@ class Resume(Message[None]):
 
 
 @dataclass(frozen=True)
-class Borrow(Message[Link]):
+class Borrow(ActorMessage[Link]):
     """The open link, for a request that changes nothing: logs, a terminal, checks."""
 
 
 class NodeActor(Actor):
     def __init__(
-        self, address: Address, died: Callable[[], None], name: str, around: Surroundings, errands: Errands
+        self, address: Address, died: Callable[[], None], name: str, context: ActorContext, tasks: LoopTasks
     ) -> None:
         super().__init__(address, died)
         self._name = name
-        self._around = around
-        self._errands = errands
+        self._context = context
+        self._tasks = tasks
         self._link: Link | None = None
         self._dialled: Link | None = None
         self._trouble = "it is still connecting"
         self._generation = 0  # rises when an operator's link replaces whatever was going on
-        self._spools: dict[str, Spool] = {}
+        self._spools: dict[str, SpoolDriver] = {}
 
-    async def handle(self, message: Message[Any]) -> Any:
+    async def handle(self, message: ActorMessage[Any]) -> Any:
         match message:
-            case Stirred(agent, retry):
+            case SpoolChanged(agent, retry):
                 self._wake(agent, retry=retry)
             case Connect(greeted):
                 await self._connect(greeted)
             case Diverged(refusal):
                 self._generation += 1
                 await self._lose_link(refusal)
-            case Launch():
+            case LaunchAgent():
                 return await self._launch(message)
-            case Resume():
+            case ResumeLaunch():
                 await self._resume(message)
             case Borrow():
                 return self._open_link()
@@ -102,12 +102,12 @@ class NodeActor(Actor):
     def release(self) -> None:
         for spool in self._spools.values():
             spool.release()
-        self._errands.cancel_all()
+        self._tasks.cancel_all()
         self._drop_link()
 
     # The link
 
-    async def _connect(self, greeted: tuple[Link, Facts] | None) -> None:
+    async def _connect(self, greeted: tuple[Link, NodeInfo] | None) -> None:
         generation = self._generation = self._generation + 1
         self._drop_link()
         try:
@@ -130,51 +130,51 @@ class NodeActor(Actor):
             # A link that outlived the pause has paid it back. One that dies at once has not.
             lived = time.monotonic() - began if link else 0
             pause = 0.1 if lived > max(1, 2 * pause) else min(pause * 2, LONGEST_PAUSE)
-            await self._errands.sleep(pause * random.uniform(0.5, 1))
+            await self._tasks.sleep(pause * random.uniform(0.5, 1))
 
     async def _dial(self, generation: int) -> Link | None:
-        node = await self._around.write(lambda tx: nodes.find(tx, self._name))
+        node = await self._context.write(lambda tx: nodes.find(tx, self._name))
         if node["state"] in _PARKED:
             raise Refusal(node["state"], node["detail"])
         route = msgspec.json.decode(node["route"], type=Route)
-        link = await self._errands.run(self._open(route))
+        link = await self._tasks.run(self._open(route))
         if generation == self._generation:  # else its Hello would fence out the operator's link
-            facts = await self._errands.run(greet(link, self._name, self._around.write))
+            facts = await self._tasks.run(greet(link, self._name, self._context.write))
             if generation == self._generation:
                 await self._take_link(link, facts)
                 return link
-        self._errands.call(link.close)
+        self._tasks.call(link.close)
         return None
 
     async def _open(self, route: Route) -> Link:
         """On the loop, where the link is noted at once: the actor may stop before it hears of it."""
-        self._dialled = await self._around.dialer.dial(route)
+        self._dialled = await self._context.dialer.dial(route)
         return self._dialled
 
     def _close_dialled(self) -> None:
         if self._dialled:
             self._dialled.close()
 
-    async def _take_link(self, link: Link, facts: Facts) -> None:
+    async def _take_link(self, link: Link, facts: NodeInfo) -> None:
         def arrive(tx: Transaction) -> list[Row]:
             nodes.connected(tx, self._name, facts)
             disk.note_node(self._name, None, tx)
             return launches.on_node(tx, self._name)
 
         self._link = link
-        for launch in await self._around.write(arrive):
+        for launch in await self._context.write(arrive):
             self._adopt(launch["name"], launch["run"]).wake(retry=True)
         logger.info("Node {} is connected", self._name)
 
     async def _watch(self, link: Link) -> None:
         recorded: int | None = None
         while True:
-            watched = await self._errands.run(link.call(Watch(), HEARTBEAT_SECONDS + DEADLINE))
+            watched = await self._tasks.run(link.call(Watch(), HEARTBEAT_SECONDS + DEADLINE))
             for agent in watched.agents:
                 self._wake(agent)
             if watched.low_space != recorded:
                 with suppress(Refusal):  # the next answer brings it again
-                    await self._around.write(partial(disk.note_node, self._name, watched.low_space))
+                    await self._context.write(partial(disk.note_node, self._name, watched.low_space))
                     recorded = watched.low_space
 
     async def _lose_link(self, refusal: Refusal) -> bool:
@@ -190,13 +190,13 @@ class NodeActor(Actor):
             launches.mark_interrupted(tx, self._name)
 
         with suppress(Refusal):  # a store that cannot write must not end the retries
-            await self._around.write(record)
+            await self._context.write(record)
         return refusal.code not in _PARKED
 
     def _drop_link(self) -> None:
         if self._link:
-            self._errands.call(self._link.close)
-        self._errands.call(self._close_dialled)
+            self._tasks.call(self._link.close)
+        self._tasks.call(self._close_dialled)
         self._link = None
         for spool in self._spools.values():
             spool.link = None
@@ -208,35 +208,35 @@ class NodeActor(Actor):
 
     # Launches
 
-    async def _launch(self, message: Launch) -> str:
+    async def _launch(self, message: LaunchAgent) -> str:
         request = message.request
         path = {**(request.local_env or {}), **request.env}.get("PATH")
         resolve = Resolve(request.command[0], request.workspace, request.headless, path)
-        resolved = await self._errands.run(self._open_link().call(resolve, DEADLINE))
-        name = await self._around.write(
+        resolved = await self._tasks.run(self._open_link().call(resolve, DEADLINE))
+        name = await self._context.write(
             lambda tx: launches.create(tx, message.caller, message.run, message.key, request, resolved)
         )
         self._begin(self._adopt(name, message.run), request.env, request.local_env)
         return name
 
-    async def _resume(self, message: Resume) -> None:
+    async def _resume(self, message: ResumeLaunch) -> None:
         def resume(tx: Transaction) -> str:
             launches.resume(tx, message.caller, message.agent, message.env)
             return message.agent
 
         self._open_link()
-        run = await self._around.write(lambda tx: launches.find(tx, message.once(str, resume)(tx))["run"])
+        run = await self._context.write(lambda tx: launches.find(tx, message.once(str, resume)(tx))["run"])
         self._begin(self._adopt(message.agent, run), message.env, message.local_env)
 
-    def _begin(self, spool: Spool, env: dict[str, str], local_env: dict[str, str] | None) -> None:
+    def _begin(self, spool: SpoolDriver, env: dict[str, str], local_env: dict[str, str] | None) -> None:
         spool.env, spool.local_env = env, local_env
         spool.wake()
 
     # Spools
 
-    def _adopt(self, agent: str, run: str) -> Spool:
+    def _adopt(self, agent: str, run: str) -> SpoolDriver:
         if agent not in self._spools:
-            self._spools[agent] = Spool(self, self._around, self._errands, agent, run)
+            self._spools[agent] = SpoolDriver(self, self._context, self._tasks, agent, run)
         self._spools[agent].link = self._link
         return self._spools[agent]
 

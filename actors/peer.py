@@ -15,13 +15,13 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
-from ..rules.federation import Attempt, Outgoing
+from ..rules.federation import Outgoing, PeerAttempt
 from ..rules.refusal import Refusal
 from ..store.db import topics
 from ..store.db.sql import Transaction
 from ..store.federation import outbound
-from .base import Actor, Address, Errands, Message
-from .context import LONGEST_PAUSE, Surroundings
+from .base import Actor, ActorMessage, Address, LoopTasks
+from .context import LONGEST_PAUSE, ActorContext
 
 _FIRST_PAUSE = 0.5
 _AT_ONCE = 4  # requests to one peer
@@ -33,13 +33,13 @@ class _Rest(NamedTuple):
 
 
 class PeerClient(Protocol):
-    async def deliver(self, outgoing: Outgoing) -> Attempt:
+    async def deliver(self, outgoing: Outgoing) -> PeerAttempt:
         """One attempt, bounded in time, with requests to the peer's origin only. It does not raise."""
         ...
 
 
 @dataclass(frozen=True)
-class Flush(Message[None]):
+class Flush(ActorMessage[None]):
     """There may be mail to send. With `now`, a pause is cut short."""
 
     now: bool = False
@@ -52,11 +52,11 @@ class PeerActor(Actor):
         died: Callable[[], None],
         origin: str,
         client: PeerClient,
-        around: Surroundings,
-        errands: Errands,
+        context: ActorContext,
+        tasks: LoopTasks,
     ) -> None:
         super().__init__(address, died)
-        self._origin, self._client, self._around, self._errands = origin, client, around, errands
+        self._origin, self._client, self._context, self._tasks = origin, client, context, tasks
         self._due = self._at_once = self._busy = False
         self._rests: dict[str, _Rest] = {}
         self._alarm = math.inf
@@ -69,9 +69,9 @@ class PeerActor(Actor):
             (topics.CREDENTIALS, self._doubtful.set),
         ]
         for topic, listener in self._listeners:
-            around.signals.listen(topic, listener)
+            context.signals.listen(topic, listener)
 
-    async def handle(self, message: Message[Any]) -> None:
+    async def handle(self, message: ActorMessage[Any]) -> None:
         assert isinstance(message, Flush)
         self._due = True
         self._at_once |= message.now
@@ -86,41 +86,41 @@ class PeerActor(Actor):
         self._busy = False
         if alarm is not None and alarm < self._alarm:
             self._alarm = alarm
-            await self._errands.sleep(alarm - time.monotonic())
+            await self._tasks.sleep(alarm - time.monotonic())
             if self._alarm == alarm:
                 self._alarm = math.inf
                 self.address.tell(Flush())
 
     def release(self) -> None:
         for topic, listener in self._listeners:
-            self._around.signals.forget(topic, listener)
-        self._errands.cancel_all()
+            self._context.signals.forget(topic, listener)
+        self._tasks.cancel_all()
 
     async def _drain(self) -> None:
         """Until all that is left in the queue is for recipients who rest."""
-        attempts: dict[int, Attempt | None] = {}
+        attempts: dict[int, PeerAttempt | None] = {}
         while True:
             if self._at_once:
                 self._rests.clear()
             self._due = self._at_once = False
             self._doubtful.clear()
             resting = [name for name, rest in self._rests.items() if rest.until > time.monotonic()]
-            claimed = await self._around.write(partial(self._turn, attempts, resting))
+            claimed = await self._context.write(partial(self._turn, attempts, resting))
             if not claimed:
                 self._rests = {name: self._rests[name] for name in resting}
                 if not self._due:
                     return
-            attempts = await self._errands.run(self._attempt(claimed))
+            attempts = await self._tasks.run(self._attempt(claimed))
             self._schedule(claimed, attempts)
 
     def _turn(
-        self, attempts: dict[int, Attempt | None], resting: list[str], tx: Transaction
+        self, attempts: dict[int, PeerAttempt | None], resting: list[str], tx: Transaction
     ) -> list[Outgoing]:
         """One commit records the last attempts and claims the next."""
         outbound.settle(tx, self._origin, attempts, resting)
         return outbound.claim(tx, self._origin, resting)
 
-    def _schedule(self, claimed: list[Outgoing], attempts: dict[int, Attempt | None]) -> None:
+    def _schedule(self, claimed: list[Outgoing], attempts: dict[int, PeerAttempt | None]) -> None:
         tried = [(each, attempt) for each in claimed if (attempt := attempts[each.delivery])]
         before = {
             each.recipient: self._rests.pop(each.recipient)
@@ -136,9 +136,9 @@ class PeerActor(Actor):
                 )
                 self._rests[each.recipient] = _Rest(time.monotonic() + seconds, pause)
 
-    async def _attempt(self, claimed: list[Outgoing]) -> dict[int, Attempt | None]:
+    async def _attempt(self, claimed: list[Outgoing]) -> dict[int, PeerAttempt | None]:
         """On the loop. One sender's mail to one recipient goes in order; None means not tried."""
-        attempts: dict[int, Attempt | None] = {each.delivery: None for each in claimed}
+        attempts: dict[int, PeerAttempt | None] = {each.delivery: None for each in claimed}
         lanes: dict[tuple[str, str], list[Outgoing]] = {}
         for each in claimed:
             lanes.setdefault((each.message.agent, each.recipient), []).append(each)

@@ -17,28 +17,28 @@ from ..rules.records import Preview
 from ..rules.refusal import Refusal
 from ..store.agents import refills
 from ..store.db.sql import Transaction
-from ..store.sending.admission import Batch, Ledger, Published
-from .base import Actor, Address, Message, Reply
+from ..store.sending.admission import AdmissionBatch, Ledger, Published
+from .base import Actor, ActorMessage, Address, Reply
 from .store import Write
 
 R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class Send(Message[Sent]):
+class Send(ActorMessage[Sent]):
     caller: Caller
     submission: Submission
     confirmation: str | None = None
 
 
 @dataclass(frozen=True)
-class SendMany(Message[list[Sent | Refusal]]):
+class SendMany(ActorMessage[list[Sent | Refusal]]):
     caller: Caller
     submissions: list[Submission]
 
 
 @dataclass(frozen=True)
-class Show(Message[Preview]):
+class PreviewSend(ActorMessage[Preview]):
     """What a direct send would store."""
 
     caller: Caller
@@ -46,7 +46,7 @@ class Show(Message[Preview]):
 
 
 @dataclass(frozen=True)
-class Publish(Message[Published]):
+class Publish(ActorMessage[Published]):
     """The next items of a launched agent's outbox, and the spool's stamp when it held them."""
 
     agent: str
@@ -55,12 +55,12 @@ class Publish(Message[Published]):
 
 
 @dataclass(frozen=True)
-class Receive(Message[None]):
+class Receive(ActorMessage[None]):
     incoming: Incoming
 
 
 @dataclass(frozen=True)
-class Close(Message[R]):
+class Close(ActorMessage[R]):
     """`work` closes the run, in line with the sends to it. If it refuses, nothing of it stays."""
 
     work: Callable[[Transaction], R]
@@ -72,10 +72,10 @@ class RunActor(Actor):
         self._run = run
         self._store = store
         self._ledger = Ledger()
-        self._gathered: list[tuple[Message[Any], Reply[Any] | None]] = []
+        self._gathered: list[tuple[ActorMessage[Any], Reply[Any] | None]] = []
         self._at_store = False
 
-    def receive(self, message: Message[Any], reply: Reply[Any] | None) -> None:
+    def receive(self, message: ActorMessage[Any], reply: Reply[Any] | None) -> None:
         self._gathered.append((message, reply))
         if not self._at_store:
             self.spawn(self._drain())
@@ -96,9 +96,9 @@ class RunActor(Actor):
 
 
 def _apply(
-    run: str, ledger: Ledger, messages: list[Message[Any]], tx: Transaction
+    run: str, ledger: Ledger, messages: list[ActorMessage[Any]], tx: Transaction
 ) -> tuple[Ledger, list[Any]]:
-    batch = Batch(tx, run, ledger)
+    batch = AdmissionBatch(tx, run, ledger)
     batch.expect([submission for message in messages for submission in _submissions(message)])
     outcomes: list[Any] = []
     for message in messages:
@@ -108,7 +108,7 @@ def _apply(
                     outcomes.append(batch.send(caller, submission, confirmation))
                 case SendMany(caller, submissions):
                     outcomes.append(batch.send_many(caller, submissions))
-                case Show(caller, submission):
+                case PreviewSend(caller, submission):
                     outcomes.append(batch.preview(caller, submission))
                 case Publish(agent, items, stamp):
                     refills.note_stamp(tx, agent, stamp)
@@ -119,7 +119,7 @@ def _apply(
                     close: Close[Any] = message
                     batch.write()
                     outcomes.append(tx.attempt(close.work))
-                    batch = Batch(tx, run, batch.ledger)
+                    batch = AdmissionBatch(tx, run, batch.ledger)
                 case _:
                     raise NotImplementedError(message)
         except Refusal as refusal:
@@ -128,7 +128,7 @@ def _apply(
     return batch.ledger, outcomes
 
 
-def _submissions(message: Message[Any]) -> list[Submission]:
+def _submissions(message: ActorMessage[Any]) -> list[Submission]:
     match message:
         case Send():
             return [message.submission]

@@ -19,13 +19,13 @@ from ..rules.link.wire import (
     BATCH,
     ITEM_ID,
     Advance,
-    Answer,
+    AgentRequest,
+    AgentResponse,
+    DeliveryReport,
     Exchange,
     Exchanged,
-    Held,
-    Process,
+    ProcessState,
     Refill,
-    Request,
     Start,
     Verdict,
 )
@@ -37,8 +37,8 @@ from ..store.db import topics
 from ..store.db.sql import Row, Transaction
 from ..store.roster import members
 from ..store.sending.admission import Published
-from .base import Actor, Errands, Message, Reply
-from .context import DEADLINE, LONGEST_PAUSE, Surroundings
+from .base import Actor, ActorMessage, LoopTasks, Reply
+from .context import DEADLINE, LONGEST_PAUSE, ActorContext
 from .greeting import behind
 from .link import Link
 from .run import Publish
@@ -53,7 +53,7 @@ _LONGEST_LEAP = 2**40
 
 
 @dataclass(frozen=True)
-class Stirred(Message[None]):
+class SpoolChanged(ActorMessage[None]):
     """Something changed for this agent. With `retry`, an outbox that waits may now move."""
 
     agent: str
@@ -61,36 +61,36 @@ class Stirred(Message[None]):
 
 
 @dataclass(frozen=True)
-class Diverged(Message[None]):
+class Diverged(ActorMessage[None]):
     """This hub turned out to be behind the node, which is to get nothing more."""
 
     refusal: Refusal
 
 
-class Spool:
-    def __init__(self, actor: Actor, around: Surroundings, errands: Errands, agent: str, run: str) -> None:
+class SpoolDriver:
+    def __init__(self, actor: Actor, context: ActorContext, tasks: LoopTasks, agent: str, run: str) -> None:
         self.agent = agent
         self.link: Link | None = None
         self.env: dict[str, str] = {}  # a launch's secrets, until the node has them
         self.local_env: dict[str, str] | None = None
         self.final = False
-        self._actor, self._around, self._errands, self._run = actor, around, errands, run
+        self._actor, self._context, self._tasks, self._run = actor, context, tasks, run
         self._due = self._busy = self._troubled = self._sealed = self._retry = False
         self._watches_grant = False
-        self._stop: tuple[Link, Reply[Process]] | None = None  # asked of the node, and not yet recorded
+        self._stop: tuple[Link, Reply[ProcessState]] | None = None  # asked of the node, and not yet recorded
         self._waiting: Refusal | None = None
         self._verdicts: list[Verdict] = []
-        self._receipts: list[Held] = []
-        self._answers: list[Answer] = []
+        self._receipts: list[DeliveryReport] = []
+        self._answers: list[AgentResponse] = []
         self._open_requests = 0
-        self._on_relief = partial(actor.address.tell, Stirred(agent, retry=True))
-        around.signals.listen(topics.mailbox(agent), self._on_mail)
-        around.signals.listen(topics.grant(agent), self._on_relief)
+        self._on_relief = partial(actor.address.tell, SpoolChanged(agent, retry=True))
+        context.signals.listen(topics.mailbox(agent), self._on_mail)
+        context.signals.listen(topics.grant(agent), self._on_relief)
 
     def release(self) -> None:
-        self._around.signals.forget(topics.mailbox(self.agent), self._on_mail)
-        self._around.signals.forget(topics.grant(self.agent), self._on_relief)
-        self._around.signals.forget(topics.CAPACITY, self._on_relief)
+        self._context.signals.forget(topics.mailbox(self.agent), self._on_mail)
+        self._context.signals.forget(topics.grant(self.agent), self._on_relief)
+        self._context.signals.forget(topics.CAPACITY, self._on_relief)
 
     def wake(self, *, retry: bool = False) -> None:
         self._due = True
@@ -101,7 +101,7 @@ class Spool:
     def _on_mail(self) -> None:
         """On the store's thread, after a commit. While `_due` is set, a turn that will see it is to come."""
         if not self._due:
-            self._actor.address.tell(Stirred(self.agent))
+            self._actor.address.tell(SpoolChanged(self.agent))
 
     async def _tend(self) -> None:
         self._busy = True
@@ -113,11 +113,11 @@ class Spool:
                 if refusal.code != "link-lost":
                     await self._note_trouble(refusal)
                     pause = min(pause * 2, LONGEST_PAUSE)
-                    await self._errands.sleep(pause)
+                    await self._tasks.sleep(pause)
                     self._due = self._retry = True
         self._busy = False
         if self.final:
-            self._actor.address.tell(Stirred(self.agent))  # so that the node actor lets go of this spool
+            self._actor.address.tell(SpoolChanged(self.agent))  # so that the node actor lets go of this spool
 
     async def _note_trouble(self, refusal: Refusal) -> None:
         """One spool's trouble is shown on its agent, and holds up no other."""
@@ -131,7 +131,7 @@ class Spool:
             members.explain(tx, self._run, self.agent, refusal.message)
 
         with suppress(Refusal):
-            await self._around.write(show)
+            await self._context.write(show)
 
     async def _round(self, link: Link) -> None:
         """Exchange until neither side has anything left to say."""
@@ -190,8 +190,8 @@ class Spool:
 
     async def _gather(self) -> None:
         """Under load, let mail collect: a full exchange costs both ends little more than a thin one."""
-        if self._around.is_crowded(self._run):
-            await self._errands.sleep(_GATHER_SECONDS)
+        if self._context.is_crowded(self._run):
+            await self._tasks.sleep(_GATHER_SECONDS)
 
     async def _turn(self, settle: Callable[[Transaction], None]) -> tuple[Row, Offer]:
         """One commit records the last reply and claims the next offer."""
@@ -201,7 +201,7 @@ class Spool:
             launch = launches.find(tx, self.agent)
             return launch, exchanges.offer(tx, launch)
 
-        launch, offer = await self._around.write(turn)
+        launch, offer = await self._context.write(turn)
         self.final = launch["state"] in FINAL
         return launch, offer
 
@@ -209,34 +209,34 @@ class Spool:
         logger.warning("The spool of {} has gone back in time, and is being refilled", self.agent)
         self._sealed, self._retry = False, True
         unsent = [message.delivery or 0 for message in refused.store]
-        await self._around.write(lambda tx: refills.begin(tx, self.agent, unsent))
+        await self._context.write(lambda tx: refills.begin(tx, self.agent, unsent))
         after = 0
-        while mail := await self._around.write(partial(refills.page, launch=launch, after=after)):
-            await self._errands.run(link.call(Refill(self.agent, mail), DEADLINE))
+        while mail := await self._context.write(partial(refills.page, launch=launch, after=after)):
+            await self._tasks.run(link.call(Refill(self.agent, mail), DEADLINE))
             after = mail[-1].message.delivery or 0
-        await self._errands.run(link.call(Refill(self.agent, [], launch["stamp"] + _REFILL_LEAP), DEADLINE))
+        await self._tasks.run(link.call(Refill(self.agent, [], launch["stamp"] + _REFILL_LEAP), DEADLINE))
 
     async def _start(self, link: Link, launch: Row, clock: int) -> None:
-        await self._errands.run(link.call(Advance(clock), DEADLINE))
+        await self._tasks.run(link.call(Advance(clock), DEADLINE))
         start = Start(launches.record_of(launch), launch["attempt"], self.env, self.local_env)
-        process = await self._errands.run(link.call(start, DEADLINE))
+        process = await self._tasks.run(link.call(start, DEADLINE))
         self.env, self.local_env = {}, None
         if process.exit_code is not None:
             # It ran and has ended already. An exchange reports that, after its last sends.
-            process = Process(process.attempt, "starting")
-        await self._around.write(lambda tx: launches.observe(tx, self.agent, process))
+            process = ProcessState(process.attempt, "starting")
+        await self._context.write(lambda tx: launches.observe(tx, self.agent, process))
 
     async def _begin_stop(self, link: Link, launch: Row, clock: int) -> None:
         """Ask for the stop without waiting for it: the agent uses its tool while its processes end."""
-        await self._errands.run(link.call(Advance(clock), DEADLINE))
-        stop = self._errands.run(link.call(launches.stop_of(launch), DEADLINE))
+        await self._tasks.run(link.call(Advance(clock), DEADLINE))
+        stop = self._tasks.run(link.call(launches.stop_of(launch), DEADLINE))
         self._stop = link, stop
-        stop.add_done_callback(lambda _: self._actor.address.tell(Stirred(self.agent)))
+        stop.add_done_callback(lambda _: self._actor.address.tell(SpoolChanged(self.agent)))
 
-    async def _seal(self, stop: Reply[Process]) -> None:
+    async def _seal(self, stop: Reply[ProcessState]) -> None:
         self._stop = None
         process = await stop
-        await self._around.write(lambda tx: launches.observe(tx, self.agent, process))
+        await self._context.write(lambda tx: launches.observe(tx, self.agent, process))
         self._sealed = True
 
     async def _exchange(self, link: Link, launch: Row, offer: Offer) -> Exchanged:
@@ -258,7 +258,7 @@ class Spool:
             witnesses=offer.witnesses,
         )
         self._retry, self._receipts, self._verdicts = False, [], []
-        reply = await self._errands.run(link.call(exchange, DEADLINE))
+        reply = await self._tasks.run(link.call(exchange, DEADLINE))
         _check(exchange, reply)
         for request in reply.requests:
             self._actor.spawn(self._answer(request))
@@ -270,15 +270,15 @@ class Spool:
         published = Published([])
         if reply.outbox:
             items = [(item, from_item(self.agent, self._run, item)) for item in reply.outbox]
-            run = await self._around.run_address(self._run)
+            run = await self._context.run_address(self._run)
             published = await run.ask(Publish(self.agent, items, reply.stamp))
         was_full, is_full = (each and each.code == "capacity" for each in (self._waiting, published.waiting))
         self._verdicts, self._waiting = published.verdicts, published.waiting
         if is_full and not was_full:
-            self._around.signals.listen(topics.CAPACITY, self._on_relief)
+            self._context.signals.listen(topics.CAPACITY, self._on_relief)
             self._retry = True  # room may have been made between the verdict and the listening
         elif was_full and not is_full:
-            self._around.signals.forget(topics.CAPACITY, self._on_relief)
+            self._context.signals.forget(topics.CAPACITY, self._on_relief)
         if self._waits_for_grant() and not self._watches_grant:
             self._actor.spawn(self._watch_grant())
 
@@ -289,30 +289,30 @@ class Spool:
         """Look at an expired grant now and then. The clock may go back, and no commit says so."""
         self._watches_grant = True
         while self._waits_for_grant():
-            await self._errands.sleep(_GRANT_CHECK_SECONDS)
+            await self._tasks.sleep(_GRANT_CHECK_SECONDS)
             with suppress(Refusal):
-                if not await self._around.write(
+                if not await self._context.write(
                     lambda tx: launches.grant_lapse(members.find(tx, self.agent))
                 ):
                     self.wake(retry=True)
         self._watches_grant = False
 
-    async def _answer(self, request: Request) -> None:
+    async def _answer(self, request: AgentRequest) -> None:
         if self._open_requests < _MOST_OPEN_REQUESTS:
             self._open_requests += 1
             caller = Caller(self.agent, "launched", run=self._run)
-            answer = await self._errands.run(self._around.answerer(caller, request))
+            answer = await self._tasks.run(self._context.answerer(caller, request))
             self._open_requests -= 1
         else:
             busy = Refusal("overloaded", "This agent has too many requests open.", "Try again shortly.")
-            answer = Answer(request.id, 503, busy.document())
+            answer = AgentResponse(request.id, 503, busy.document())
         self._answers.append(answer)
         self.wake()
 
     def _settlement(self, launch: Row, offer: Offer, reply: Exchanged) -> Callable[[Transaction], None]:
         agent, run, process = self.agent, self._run, reply.process
         if process.attempt < launch["started"]:
-            process = Process(
+            process = ProcessState(
                 launch["started"], "unknown", detail="Its node's folder is older than its start."
             )
         waiting = self._waiting.message if self._waiting else None

@@ -15,7 +15,7 @@ from ..rules.refusal import Refusal
 from ..store.db import topics
 from ..store.db.disk import Disk
 from ..store.db.sql import Transaction, timestamp
-from .base import Actor, Address, Message, Reply
+from .base import Actor, ActorMessage, Address, Reply
 from .signals import Signals
 
 R = TypeVar("R")
@@ -24,7 +24,7 @@ _MOST_IN_ONE_COMMIT = 256
 
 
 @dataclass(frozen=True)
-class Write(Message[R]):
+class Write(ActorMessage[R]):
     """If `work` raises, its own changes are undone and the others in the commit stand."""
 
     work: Callable[[Transaction], R]
@@ -47,7 +47,7 @@ class StoreActor(Actor):
         self._disk = disk
         self._queued: list[tuple[Write[Any], Reply[Any] | None]] = []
 
-    def receive(self, message: Message[Any], reply: Reply[Any] | None) -> None:
+    def receive(self, message: ActorMessage[Any], reply: Reply[Any] | None) -> None:
         assert isinstance(message, Write)
         self._queued.append((message, reply))
         if self.actor_inbox.empty() or len(self._queued) >= _MOST_IN_ONE_COMMIT:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from loguru import logger
 
 from ..rules.refusal import Refusal
-from .base import Actor, Address, Errands, Message
+from .base import Actor, ActorMessage, Address, LoopTasks
 from .context import LONGEST_PAUSE
 
 R = TypeVar("R")
@@ -19,25 +19,25 @@ Starter = Callable[[Address, Callable[[], None]], Any]
 
 
 @dataclass(frozen=True)
-class Ensure(Message[Address]):
+class Ensure(ActorMessage[Address]):
     """Start this actor unless it runs. After each restart, it is told `revival`."""
 
     name: str
     start: Starter
-    revival: Message[None] | None = None
+    revival: ActorMessage[None] | None = None
 
 
 @dataclass(frozen=True)
-class Retire(Message[None]):
+class Retire(ActorMessage[None]):
     name: str
 
 
 @dataclass(frozen=True)
-class Oversee(Message[R]):
+class RunExclusive(ActorMessage[R]):
     """Run a long task that spans other actors, such as an archival. One of each name runs at a time."""
 
     name: str
-    flow: Callable[[Errands], Coroutine[Any, Any, R]]
+    flow: Callable[[LoopTasks], Coroutine[Any, Any, R]]
 
 
 @dataclass
@@ -48,7 +48,7 @@ class _Child:
 
 
 @dataclass(frozen=True)
-class _Died(Message[None]):
+class _Died(ActorMessage[None]):
     child: _Child
 
 
@@ -56,15 +56,15 @@ class Supervisor(Actor):
     """`directory` is its list of addresses by name, which others only read."""
 
     def __init__(
-        self, address: Address, died: Callable[[], None], directory: dict[str, Address], errands: Errands
+        self, address: Address, died: Callable[[], None], directory: dict[str, Address], tasks: LoopTasks
     ) -> None:
         super().__init__(address, died)
         self._directory = directory
-        self._errands = errands
+        self._tasks = tasks
         self._children: dict[str, _Child] = {}
         self._overseen: set[str] = set()
 
-    async def handle(self, message: Message[Any]) -> Any:
+    async def handle(self, message: ActorMessage[Any]) -> Any:
         match message:
             case Ensure(name):
                 if name not in self._children:
@@ -74,8 +74,8 @@ class Supervisor(Actor):
                 return self._directory[name]
             case Retire(name):
                 self._retire(name)
-            case Oversee():
-                task: Oversee[Any] = message
+            case RunExclusive():
+                task: RunExclusive[Any] = message
                 return await self._oversee(task)
             case _Died(child):
                 await self._revive(child)
@@ -84,16 +84,16 @@ class Supervisor(Actor):
         return None
 
     def release(self) -> None:
-        self._errands.cancel_all()
+        self._tasks.cancel_all()
         for name in reversed(list(self._children)):  # the store came first, so it goes last
             self._retire(name)
 
-    async def _oversee(self, task: Oversee[R]) -> R:
+    async def _oversee(self, task: RunExclusive[R]) -> R:
         if task.name in self._overseen:
             raise Refusal("busy", f"{task.name} is being worked on already.", "Wait for that to end.")
         self._overseen.add(task.name)
         try:
-            return await task.flow(self._errands)
+            return await task.flow(self._tasks)
         except Refusal:
             raise
         except Exception:
@@ -119,7 +119,7 @@ class Supervisor(Actor):
             lasted = time.monotonic() - child.started > 2 * LONGEST_PAUSE
             child.pause = 0.05 if lasted else min(max(child.pause * 2, 0.05), LONGEST_PAUSE)
             logger.error("The {} actor died; a new one starts in {} s", name, child.pause)
-            await self._errands.sleep(child.pause)
+            await self._tasks.sleep(child.pause)
             if self._children.get(name) is not child:
                 return
             try:

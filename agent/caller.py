@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple, Optional
 from .mailbox.mailbox import Mailbox
 
 if TYPE_CHECKING:
-    from .identity.identity import Identity
-    from .identity.session import Session
+    from .identity.identity import SavedIdentity
+    from .identity.session import RuntimeSession
 
 
-class Caller(NamedTuple):
+class LocalCaller(NamedTuple):
     """`chosen` comes from `--as`. Each kind of agent imports only its own mailbox, to start quickly."""
 
     chosen: Optional[str] = None
@@ -25,14 +25,14 @@ class Caller(NamedTuple):
     def folder(self) -> str:
         """What a runtime's hooks and its MCP server share, even before it has joined."""
         if self.spool:
-            from ..node.layout import Launch, Spool
+            from ..node.layout import LaunchFolder, Spool
 
-            return Launch(Spool(os.path.abspath(self.spool))).path
+            return LaunchFolder(Spool(os.path.abspath(self.spool))).path
         from .identity.identity import folder
 
         return folder()
 
-    def session(self) -> Optional["Session"]:
+    def session(self) -> Optional["RuntimeSession"]:
         from .identity.session import calling_session
 
         return calling_session(self.runtime, self.conversation)
@@ -42,7 +42,7 @@ class Caller(NamedTuple):
 
         return locate(self.session(), self.chosen or os.environ.get("RUNBUS_AGENT"), label)
 
-    def identity(self) -> "Identity":
+    def identity(self) -> "SavedIdentity":
         from .identity.identity import load_identity, not_joined
 
         found = load_identity(self.file())

@@ -20,9 +20,9 @@ from ..rules.roster import Profile, Whoami
 from ..rules.shapes import load
 from ..rules.text.wrapper import printable
 from . import verbs
-from .caller import Caller
+from .caller import LocalCaller
 from .identity.identity import (
-    Identity,
+    SavedIdentity,
     attach,
     explained,
     load_identity,
@@ -35,7 +35,7 @@ from .mailbox.http_mailbox import mailbox_of
 from .mailbox.mailbox import is_passing
 
 
-def join(caller: Caller, purpose: Optional[str], **flags: Optional[str]) -> verbs.Output:
+def join(caller: LocalCaller, purpose: Optional[str], **flags: Optional[str]) -> verbs.Output:
     before = None if caller.spool else load_identity(caller.file(flags["label"])).run
     if caller.spool:
         mailbox = caller.mailbox()
@@ -50,7 +50,7 @@ def join(caller: Caller, purpose: Optional[str], **flags: Optional[str]) -> verb
 
 
 def enrol(
-    caller: Caller,
+    caller: LocalCaller,
     *,
     hub: Optional[str] = None,
     invite: Optional[str] = None,
@@ -59,7 +59,7 @@ def enrol(
     purpose: Optional[str] = None,
     cancel_unread: object = False,
     key: Optional[str] = None,
-) -> Identity:
+) -> SavedIdentity:
     if hub is not None and hub.startswith("/"):
         raise Refusal("usage", "--hub takes a URL.", "For a hub of this account, set RUNBUS_STATE_DIR.")
     request = Join(invite, run, label, Profile(purpose), cancel_unread=bool(cancel_unread))
@@ -75,7 +75,7 @@ def enrol(
     return identity
 
 
-def leave(caller: Caller, cancel_unread: bool) -> verbs.Output:
+def leave(caller: LocalCaller, cancel_unread: bool) -> verbs.Output:
     if caller.spool:
         remedy = "Exit, or ask an operator to stop you."
         raise Refusal("forbidden", "A launched agent is in its run for life.", remedy)
@@ -86,7 +86,7 @@ def leave(caller: Caller, cancel_unread: bool) -> verbs.Output:
     return verbs.Output(me, printable(f"{me.name} has left. `runbus-agent join` comes back under this name."))
 
 
-def prompt(caller: Caller) -> verbs.Output:
+def prompt(caller: LocalCaller) -> verbs.Output:
     """It says how to join, so it also serves someone who has not."""
     try:
         return verbs.prompt(caller.mailbox().client)
@@ -112,7 +112,7 @@ def _alone(path: str) -> Generator[None, None, None]:
             os.close(lock)
 
 
-def _address(identity: Identity, hub: Optional[str], path: str) -> str:
+def _address(identity: SavedIdentity, hub: Optional[str], path: str) -> str:
     """Where to join. A token goes only to the address that issued it."""
     if hub is None:
         other_state = identity.hub.startswith("/") and os.environ.get("RUNBUS_STATE_DIR")
@@ -135,7 +135,7 @@ def _address(identity: Identity, hub: Optional[str], path: str) -> str:
     return hub
 
 
-def _whoami(identity: Identity) -> Optional[Whoami]:
+def _whoami(identity: SavedIdentity) -> Optional[Whoami]:
     """None once the token no longer works."""
     try:
         return mailbox_of(identity).whoami()
@@ -156,7 +156,7 @@ def _finish_pending(path: str, address: str) -> None:
                 raise
 
 
-def _enrol(path: str, address: str, request: Join, key: str) -> Identity:
+def _enrol(path: str, address: str, request: Join, key: str) -> SavedIdentity:
     identity = load_identity(path)
     me = _whoami(identity) if identity.token and identity.hub == address else None
     if me is None:
@@ -175,7 +175,7 @@ def _enrol(path: str, address: str, request: Join, key: str) -> Identity:
     return identity
 
 
-def _ask(path: str, address: str, request: Join, key: str) -> Identity:
+def _ask(path: str, address: str, request: Join, key: str) -> SavedIdentity:
     """The key is on disk before the hub hears it."""
     before = load_identity(path)._replace(pending=None)
     with closing(HttpChannel(address)) as channel:
@@ -189,7 +189,9 @@ def _ask(path: str, address: str, request: Join, key: str) -> Identity:
             if not _is_unknown(refusal):
                 save_identity(path, before) if before.token else remove(path)
             raise
-    identity = Identity(address, made.name, made.run, made.label, before.workspace or workspace(), made.token)
+    identity = SavedIdentity(
+        address, made.name, made.run, made.label, before.workspace or workspace(), made.token
+    )
     save_identity(path, identity)
     return identity
 

@@ -16,7 +16,7 @@ _LONGEST_WAIT = 50
 _READ_TOOL = "the read tool: id {}"
 
 
-class Seat(NamedTuple):
+class ToolContext(NamedTuple):
     """What a transport gives one call.
 
     `cancelled` says that no answer will reach the caller. `enrol` takes a run and a label, where it can join.
@@ -44,7 +44,7 @@ class Tool(NamedTuple):
     read_only: bool = True
 
 
-def _join(seat: Seat, run: Optional[str] = None, label: Optional[str] = None, **profile: str) -> str:
+def _join(seat: ToolContext, run: Optional[str] = None, label: Optional[str] = None, **profile: str) -> str:
     if seat.enrol:
         seat.enrol(run, label)
     mailbox = seat.mailbox()
@@ -55,16 +55,16 @@ def _join(seat: Seat, run: Optional[str] = None, label: Optional[str] = None, **
     return verbs.welcome(mailbox, me)
 
 
-def _agents(seat: Seat, words: Optional[str] = None, page: int = 1) -> str:
+def _agents(seat: ToolContext, words: Optional[str] = None, page: int = 1) -> str:
     mailbox = seat.mailbox()
     return f"{verbs.whoami(mailbox).text}\n{verbs.agents(mailbox, words, page).text}"
 
 
-def _inbox(seat: Seat, page: int = 1) -> Output:
+def _inbox(seat: ToolContext, page: int = 1) -> Output:
     return verbs.inbox(seat.mailbox(), page, _READ_TOOL)
 
 
-def _wait(seat: Seat, timeout: float = WAIT_SECONDS, page: int = 1, **only: str) -> Union[str, Output]:
+def _wait(seat: ToolContext, timeout: float = WAIT_SECONDS, page: int = 1, **only: str) -> Union[str, Output]:
     if timeout < 0:
         raise Refusal("invalid", f"timeout is {quote(timeout)}.", f"Give 0 to {_LONGEST_WAIT} seconds.")
     seconds = min(timeout, _LONGEST_WAIT)
@@ -76,12 +76,12 @@ def _wait(seat: Seat, timeout: float = WAIT_SECONDS, page: int = 1, **only: str)
         raise
 
 
-def _read(seat: Seat, id: str, thread: bool = False, page: int = 1) -> Output:
+def _read(seat: ToolContext, id: str, thread: bool = False, page: int = 1) -> Output:
     return verbs.read(seat.mailbox(), id, page, thread)
 
 
 def _send(
-    seat: Seat,
+    seat: ToolContext,
     text: Optional[str] = None,
     body: Optional[dict[str, Any]] = None,
     type: Optional[str] = None,
@@ -119,11 +119,11 @@ def _send(
     return f"This repeats a call {earlier}, so no second message was made. {where}. To send another, {anew}."
 
 
-def _search(seat: Seat, words: str, page: int = 1) -> Output:
+def _search(seat: ToolContext, words: str, page: int = 1) -> Output:
     return verbs.search(seat.mailbox(), words, page=page)
 
 
-def _receipts(seat: Seat, id: Optional[str] = None, unresolved: bool = False, page: int = 1) -> Output:
+def _receipts(seat: ToolContext, id: Optional[str] = None, unresolved: bool = False, page: int = 1) -> Output:
     return verbs.receipts(seat.mailbox(), id, unresolved, page, with_rejects=not id)
 
 
@@ -223,7 +223,7 @@ def listing() -> list[dict[str, Any]]:
     return [_describe(name, tool) for name, tool in TOOLS.items()]
 
 
-def call(name: str, arguments: dict[str, Any], seat: Seat) -> str:
+def call(name: str, arguments: dict[str, Any], seat: ToolContext) -> str:
     tool = TOOLS[name]
     given: dict[str, Any] = {}
     for key, value in arguments.items():
@@ -243,7 +243,7 @@ def call(name: str, arguments: dict[str, Any], seat: Seat) -> str:
     return _answer(tool, seat, given)
 
 
-def _answer(tool: Tool, seat: Seat, arguments: dict[str, Any]) -> str:
+def _answer(tool: Tool, seat: ToolContext, arguments: dict[str, Any]) -> str:
     """What the answer shows is marked last, and only while the caller still waits for it."""
     try:
         output = tool.run(seat, **arguments)

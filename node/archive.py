@@ -11,13 +11,13 @@ from typing import Any, Optional
 
 from ..rules.draft import MAX_REQUEST_BYTES, Draft, as_written
 from ..rules.link.inventory import key_hash, mail_witness, rejected_witness, sent_witness
-from ..rules.link.wire import FETCH_BYTES, Discard, Fetch, Pack, Retain, RetireHistory, Shelf
+from ..rules.link.wire import FETCH_BYTES, ArchiveLocation, Discard, Fetch, Pack, Retain, RetireHistory
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
-from .disk import Batch, entries, exists, make_folder, remove, remove_folder, sync
+from .disk import FileBatch, entries, exists, make_folder, remove, remove_folder, sync
 from .fence import Fence
 from .launch import output
-from .layout import Launch, Spool
+from .layout import LaunchFolder, Spool
 from .spool.outbox import item_at
 
 _PIECE = 32 * 1024
@@ -45,7 +45,7 @@ class Archiver:
         if not exists(folder):
             _check_quiet(spool)
             make_folder(os.path.dirname(folder))
-            batch = Batch(self._fence.staging)
+            batch = FileBatch(self._fence.staging)
             batch.move(spool.path, folder)
             batch.sync()
         sync(os.path.dirname(folder))
@@ -95,12 +95,12 @@ class Archiver:
 
         home, keep, retired = self._fence.home, set(op.keep), list[str]()
         for agent in sorted(entries(f"{home}/launches")) if exists(f"{home}/launches") else ():
-            launch = Launch(Spool.of(home, agent))
+            launch = LaunchFolder(Spool.of(home, agent))
             if agent in keep or not exists(launch.stopped):
                 continue
             if parts := output.parts(launch):
                 make_folder(f"{home}/history")
-                staged, batch = f"{self._fence.staging}/{agent}.gz", Batch(self._fence.staging)
+                staged, batch = f"{self._fence.staging}/{agent}.gz", FileBatch(self._fence.staging)
                 with open(staged, "wb", opener=_private) as file, gzip.open(file, "wb") as packed:
                     for part in parts:
                         with open(part, "rb") as log:
@@ -114,14 +114,14 @@ class Archiver:
             retired.append(agent)
         return retired
 
-    def _places(self, shelf: Shelf) -> tuple[Spool, str]:
+    def _places(self, shelf: ArchiveLocation) -> tuple[Spool, str]:
         """A restored hub has a new id, so a spool may be in the folder of an earlier one."""
         hub_folder, node = os.path.split(self._fence.home)
         home = f"{os.path.dirname(hub_folder)}/{check_name(shelf.hub, 'a hub')}/{node}"
         spool = Spool.of(home, shelf.agent)
         return spool, f"{home}/archive/{check_name(shelf.run, 'a run')}/{spool.agent}"
 
-    def _parcel(self, shelf: Shelf) -> str:
+    def _parcel(self, shelf: ArchiveLocation) -> str:
         return f"{self._fence.staging}/{check_name(shelf.agent, 'an agent')}.parcel"
 
 

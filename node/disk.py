@@ -64,7 +64,7 @@ def remove_folder(path: str) -> None:
     rmtree(path)
 
 
-class Batch:
+class FileBatch:
     """Changes that share one sync of each folder. New files are written in `staging` and renamed."""
 
     def __init__(self, staging: str) -> None:
@@ -129,6 +129,6 @@ def _place(name: str, path: str, replace: bool) -> None:
 
 def publish(staging: str, path: str, data: bytes, *, durable: bool = True, replace: bool = True) -> None:
     """A batch of one."""
-    batch = Batch(staging)
+    batch = FileBatch(staging)
     batch.put({path: data}, durable=durable, replace=replace)
     batch.sync()

@@ -5,10 +5,10 @@ from typing import Optional
 
 from ..rules.link.wire import BATCH, Exchange, Exchanged, Refill
 from ..rules.refusal import Refusal
-from .disk import Batch, entries, exists, remove
+from .disk import FileBatch, entries, exists, remove
 from .launch import attempts
-from .layout import Launch, Spool
-from .notify_fifo import ring_tools
+from .layout import LaunchFolder, Spool
+from .notify_fifo import notify_tools
 from .spool import calls, inbox, outbox
 from .spool.refill import raise_stamp, refill, stamp_of
 
@@ -28,9 +28,9 @@ class Exchanger:
     def __init__(self, spool: Spool, staging: str) -> None:
         self.lock = Lock()
         self.spool = spool
-        self._launch = Launch(spool)
+        self._launch = LaunchFolder(spool)
         self._staging = staging
-        self._backlog = outbox.Backlog(spool)
+        self._backlog = outbox.OutboxListing(spool)
         self._last: Optional[Exchanged] = None
         self._waiting: Optional[str] = None
         self._passed: set[str] = set()
@@ -44,7 +44,7 @@ class Exchanger:
             raise Refusal("spool-behind", f"{self.spool.path} is older than the hub knows it to be.")
         for message, witness in op.witnesses.items():
             inbox.check_same(self.spool, message, witness)
-        batch = Batch(self._staging)
+        batch = FileBatch(self._staging)
         cancelled = [inbox.cancel(self.spool, batch, message) for message in op.cancel]
         holds = inbox.store(self.spool, batch, op.store)
         holds += [inbox.holds(self.spool, batch, message) for message in op.ask]
@@ -68,7 +68,7 @@ class Exchanger:
             stamp = raise_stamp(self.spool, stamp)
         batch.sync()
         if op.store or op.wake or op.verdicts or op.answers or reason_changed or pause_changed:
-            ring_tools(self.spool)
+            notify_tools(self.spool)
 
         more = more or len(receipts) > BATCH or len(fresh) > BATCH
         self._last = Exchanged(holds + cancelled, receipts[:BATCH], items, requests, process, more, stamp)
@@ -77,10 +77,10 @@ class Exchanger:
         return self._last
 
     def refill(self, op: Refill) -> bool:
-        self._last, self._backlog = None, outbox.Backlog(self.spool)
+        self._last, self._backlog = None, outbox.OutboxListing(self.spool)
         require(self.spool)
-        refill(self.spool, Batch(self._staging), op)
-        ring_tools(self.spool)
+        refill(self.spool, FileBatch(self._staging), op)
+        notify_tools(self.spool)
         return True
 
     def has_news(self) -> bool:
@@ -112,7 +112,7 @@ class Exchanger:
             return False
         return not {f"{item.id}.json" for item in last.outbox}.issuperset(entries(self.spool.outbox))
 
-    def _show_waiting(self, batch: Batch, reason: Optional[str]) -> bool:
+    def _show_waiting(self, batch: FileBatch, reason: Optional[str]) -> bool:
         if self._last and reason == self._waiting:
             return False
         if reason:

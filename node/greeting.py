@@ -10,9 +10,9 @@ from ..rules.refusal import Refusal
 from .disk import entries, exists, publish, read, remove
 from .fence import CHALLENGE, Fence
 from .launch.process_table import listing
-from .layout import Launch, Spool, staging_root
+from .layout import LaunchFolder, Spool, staging_root
 from .marks import Marker, marks_in
-from .notify_fifo import ring
+from .notify_fifo import notify
 
 # How long a helper whose connection is half open holds up the next start of its controller.
 _CHALLENGE_SECONDS = 5
@@ -65,7 +65,7 @@ def _refuse_a_copy(home: str, node: str) -> None:
     if not os.path.isdir(origin) or os.path.samefile(origin, home) or not exists(f"{home}/launches"):
         return
     if not all(
-        exists(Launch(Spool(f"{home}/spools/{name}")).stopped) for name in entries(f"{home}/launches")
+        exists(LaunchFolder(Spool(f"{home}/spools/{name}")).stopped) for name in entries(f"{home}/launches")
     ):
         raise Refusal(
             "diverged",
@@ -85,15 +85,15 @@ def _meets_challenge(staging: str) -> bool:
     """The helper removes the file once it has had a round trip with its controller."""
     name, bell = f"{CHALLENGE}{os.urandom(8).hex()}", f"{staging}/bell"
     path = f"{staging}/{name}"
-    if not ring(bell):
+    if not notify(bell):
         return False
     with suppress(OSError):  # the helper was fenced out, or the disk is full: the marks alone decide
         os.close(os.open(path, os.O_CREAT, 0o600))
-        ring(bell, f"{name}\n".encode())
+        notify(bell, f"{name}\n".encode())
         for _ in range(_CHALLENGE_SECONDS * _LOOKS_A_SECOND):
             time.sleep(1 / _LOOKS_A_SECOND)
             met = not exists(path)
-            if not ring(bell):
+            if not notify(bell):
                 break
             if met:
                 return True

@@ -24,7 +24,7 @@ from .launch.resolve import Resolver
 from .launcher import Launcher
 from .layout import host_name
 from .versions import use_and_tidy
-from .watcher import News
+from .watcher import Watcher
 
 _EXCHANGE_THREADS = 8
 _SILENCE_SECONDS = 3 * wire.HEARTBEAT_SECONDS
@@ -55,7 +55,7 @@ class _Helper:
         self._pool = ThreadPoolExecutor(_EXCHANGE_THREADS)
         self._slow = ThreadPoolExecutor(64)
         self._handlers: dict[str, Callable[[Any], object]] = {}
-        self._news: Optional[News] = None
+        self._news: Optional[Watcher] = None
         self._fence: Optional[Fence] = None
 
     def receive(self, call: object, name: str, args: object) -> None:
@@ -76,10 +76,10 @@ class _Helper:
         self._slow.shutdown()
         os._exit(0)
 
-    def _hello(self, op: wire.Hello) -> wire.Facts:
+    def _hello(self, op: wire.Hello) -> wire.NodeInfo:
         fence, marker = take_over(self._node_dir, op)
         use_and_tidy(fence)
-        news, launcher, resolver = News(fence, marker), Launcher(fence), Resolver()
+        news, launcher, resolver = Watcher(fence, marker), Launcher(fence), Resolver()
         self._handlers = {
             "Exchange": news.exchange,
             "Refill": news.refill,
@@ -95,7 +95,7 @@ class _Helper:
         }
         self._fence, self._news = fence, news
         threading.Thread(target=_listen, args=[news], daemon=True).start()
-        return wire.Facts(printable(host_name()), platform.python_version())
+        return wire.NodeInfo(printable(host_name()), platform.python_version())
 
     def _serve(
         self, call: object, name: str, args: object, handlers: dict[str, Callable[[Any], object]]
@@ -118,7 +118,7 @@ class _Helper:
                 data = data[os.write(1, data) :]
 
 
-def _listen(news: News) -> NoReturn:
+def _listen(news: Watcher) -> NoReturn:
     """A helper that has stopped listening must not look alive."""
     try:
         news.listen()

@@ -8,22 +8,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Optional
 
-from ..rules.link.wire import LaunchRecord, Process, Rebind, Start, Stop, Tail, Terminal
+from ..rules.link.wire import LaunchRecord, ProcessState, Rebind, Start, Stop, Tail, Terminal
 from ..rules.names import known_as
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode
-from .disk import Batch, exists, make_folder, publish, remove, remove_folder, sync
+from .disk import FileBatch, exists, make_folder, publish, remove, remove_folder, sync
 from .exchange import require
 from .fence import Fence
 from .launch import attempts, environment, output, temporary, tmux
 from .launch.attempts import Attempt, record_of
-from .launch.binding import Binding
+from .launch.binding import SessionBinding
 from .launch.logout import escape
 from .launch.machine import this_machine
 from .launch.processes import end_all
 from .launch.shim import python_command
-from .layout import Launch, Spool, host_name
-from .notify_fifo import ring_tools
+from .layout import LaunchFolder, Spool, host_name
+from .notify_fifo import notify_tools
 
 _START_SECONDS = 10
 
@@ -33,7 +33,7 @@ class Launcher:
         self._fence = fence
         self._locks: dict[str, threading.Lock] = {}
 
-    def start(self, op: Start) -> Process:
+    def start(self, op: Start) -> ProcessState:
         launch = self._launch(op.record.agent)
         with self._lock(launch):
             self._make(launch, op.record)
@@ -55,7 +55,7 @@ class Launcher:
                     attempts.claim(launch, failed)
             return _settled(launch, _START_SECONDS)
 
-    def stop(self, op: Stop) -> Process:
+    def stop(self, op: Stop) -> ProcessState:
         launch = self._launch(op.record.agent)
         with self._lock(launch):
             if op.origin and (forgotten := attempts.forgotten(launch, op.origin)):
@@ -74,17 +74,17 @@ class Launcher:
             sync(launch.path)
             remove_folder(launch.spool.tmp)
             sync(launch.spool.path)
-            ring_tools(launch.spool)
+            notify_tools(launch.spool)
             return attempts.process(launch)
 
-    def rebind(self, op: Rebind) -> Process:
+    def rebind(self, op: Rebind) -> ProcessState:
         launch = self._launch(op.agent)
         require(launch.spool)
         with self._lock(launch):
             process = attempts.process(launch)
             _refuse_elsewhere(process)
             if process.state == "suspended":
-                Binding(launch, process.attempt).rebind()
+                SessionBinding(launch, process.attempt).rebind()
             return attempts.process(launch)
 
     def tail(self, op: Tail) -> str:
@@ -100,18 +100,18 @@ class Launcher:
         require(launch.spool)
         return tmux.attach_command(*_terminal(launch))
 
-    def _launch(self, agent: str) -> Launch:
+    def _launch(self, agent: str) -> LaunchFolder:
         self._fence.check()
-        return Launch(Spool.of(self._fence.home, agent))
+        return LaunchFolder(Spool.of(self._fence.home, agent))
 
-    def _lock(self, launch: Launch) -> threading.Lock:
+    def _lock(self, launch: LaunchFolder) -> threading.Lock:
         return self._locks.setdefault(launch.path, threading.Lock())
 
-    def _mark_stopped(self, launch: Launch) -> None:
+    def _mark_stopped(self, launch: LaunchFolder) -> None:
         if not exists(launch.stopped):
             publish(self._fence.staging, launch.stopped, b"")
 
-    def _make(self, launch: Launch, record: LaunchRecord) -> None:
+    def _make(self, launch: LaunchFolder, record: LaunchRecord) -> None:
         make_folder(launch.attempts)
         spool = launch.spool
         if not exists(spool.path):
@@ -124,13 +124,13 @@ class Launcher:
             os.rename(staged.path, spool.path)
         sync(os.path.dirname(spool.path))
 
-    def _begin(self, launch: Launch, op: Start) -> None:
+    def _begin(self, launch: LaunchFolder, op: Start) -> None:
         if exists(launch.stopped) or launch.spool.is_sealed():
             raise Refusal("stopped", "The agent was stopped, which is final.")
         earlier = attempts.latest(launch)
         if earlier and earlier.state != "exited":
             _end(launch, op.record, earlier)  # its runner vanished, and the command may have outlived it
-        batch = Batch(self._fence.staging)
+        batch = FileBatch(self._fence.staging)
         batch.put({launch.record: encode(op.record), **environment.files_to_hold(launch, op)})
         batch.sync()
         command = python_command("node.runner", launch.spool.path, op.attempt)
@@ -150,13 +150,13 @@ def _called(record: LaunchRecord) -> str:
     return known_as(record.agent, record.label, record.run)
 
 
-def _end(launch: Launch, record: LaunchRecord, attempt: Optional[Attempt]) -> None:
+def _end(launch: LaunchFolder, record: LaunchRecord, attempt: Optional[Attempt]) -> None:
     end_all(launch, attempt)
     if attempt:
         tmux.close(launch, record, attempt)
 
 
-def _detach(launch: Launch, command: list[str]) -> None:
+def _detach(launch: LaunchFolder, command: list[str]) -> None:
     with open(output.open_log(launch), "ab") as log:
         runner = subprocess.Popen(
             [*escape(), *command],
@@ -170,7 +170,7 @@ def _detach(launch: Launch, command: list[str]) -> None:
     threading.Thread(target=runner.wait, daemon=True).start()
 
 
-def _open_terminal(launch: Launch, op: Start, command: list[str]) -> None:
+def _open_terminal(launch: LaunchFolder, op: Start, command: list[str]) -> None:
     try:
         tmux.open_session(launch, op.record, op.attempt, command)
     except Refusal:
@@ -179,7 +179,7 @@ def _open_terminal(launch: Launch, op: Start, command: list[str]) -> None:
             raise
 
 
-def _terminal(launch: Launch) -> tuple[LaunchRecord, Attempt]:
+def _terminal(launch: LaunchFolder) -> tuple[LaunchRecord, Attempt]:
     process, attempt = attempts.process(launch), attempts.latest(launch)
     _refuse_elsewhere(process)
     if attempt is None or attempt.socket is None or process.state == "exited":
@@ -194,12 +194,12 @@ def _terminal(launch: Launch) -> tuple[LaunchRecord, Attempt]:
     return record_of(launch), attempt
 
 
-def _refuse_elsewhere(process: Process) -> None:
+def _refuse_elsewhere(process: ProcessState) -> None:
     if process.state == "unknown":
         raise Refusal("other-host", str(process.detail), "Connect the node to the host that launched it.")
 
 
-def _settled(launch: Launch, seconds: float) -> Process:
+def _settled(launch: LaunchFolder, seconds: float) -> ProcessState:
     """Waits for the command to run. A runtime may take far longer to be ready, which is news of its own."""
 
     def runs() -> bool:

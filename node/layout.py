@@ -119,7 +119,7 @@ class Spool:
         return not exists(self.tmp)
 
 
-class Launch:
+class LaunchFolder:
     """One agent's processes. It is outside the spool, so neither a sandbox nor an archive takes it in."""
 
     def __init__(self, spool: Spool) -> None:

@@ -19,7 +19,7 @@ _MARKER_SECONDS = 120
 _LONGEST_PAUSE_SECONDS = 2
 
 
-class Bell:
+class NotifyFifo:
     def __init__(self, path: str) -> None:
         with suppress(FileExistsError):
             os.mkfifo(path, 0o600)
@@ -40,7 +40,7 @@ class Bell:
         os.close(self._descriptor)
 
 
-def ring(path: str, words: bytes = b"") -> Optional[bool]:
+def notify(path: str, words: bytes = b"") -> Optional[bool]:
     """Whether anyone on this host listens. None if the bell is out of reach."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
@@ -53,12 +53,12 @@ def ring(path: str, words: bytes = b"") -> Optional[bool]:
     return True
 
 
-def ring_helper(spool: Spool, *, news: bool = True) -> bool:
+def notify_helper(spool: Spool, *, news: bool = True) -> bool:
     """Whether the link is up, as far as this process can tell."""
     root = staging_root(spool.home)
     with suppress(OSError):
         for helper in entries(root):
-            heard = ring(f"{root}/{helper}/bell", f"{spool.agent}\n".encode() if news else b"")
+            heard = notify(f"{root}/{helper}/bell", f"{spool.agent}\n".encode() if news else b"")
             if heard or _is_marked_up(f"{root}/{helper}/link", heard is None):
                 return True
     return False
@@ -72,10 +72,10 @@ def _is_marked_up(marker: str, out_of_reach: bool) -> bool:
         return False
 
 
-def ring_tools(spool: Spool) -> None:
+def notify_tools(spool: Spool) -> None:
     with suppress(OSError):
         for name in entries(spool.bells):
-            if ring(f"{spool.bells}/{name}", b"\n") is False:
+            if notify(f"{spool.bells}/{name}", b"\n") is False:
                 remove(f"{spool.bells}/{name}")
 
 
@@ -85,7 +85,7 @@ def listening(spool: Spool) -> Generator[Callable[[float], object], None, None]:
     name = os.urandom(8).hex()
     hidden, path = f"{spool.bells}/.{name}", f"{spool.bells}/{name}"
     try:
-        bell = Bell(hidden)  # hidden until it is open, because the helper clears dead bells away
+        bell = NotifyFifo(hidden)  # hidden until it is open, because the helper clears dead bells away
     except OSError:
         bell = None
     if bell is None:

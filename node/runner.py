@@ -19,19 +19,19 @@ from .launch.output import LogPipe
 from .launch.processes import MARK
 from .launch.shim import shim_folder
 from .launch.upkeep import repeating
-from .layout import Launch, Spool, host_name
-from .notify_fifo import Bell, ring_helper
+from .layout import LaunchFolder, Spool, host_name
+from .notify_fifo import NotifyFifo, notify_helper
 
 _RECENT_LINES = 200
 _QUIET_SECONDS = 15  # Linux notes the time of a terminal's output only every 8 s
 
 
 def main(spool: str, number: int) -> None:
-    launch = Launch(Spool(spool))
+    launch = LaunchFolder(Spool(spool))
     # The command shares this process group. Unlike ignoring a signal, a handler is not inherited.
     for each in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, lambda _number, _frame: None)
-    Bell(attempts.alive_path(launch, number))
+    NotifyFifo(attempts.alive_path(launch, number))
     socket = os.environ.pop("TMUX", "").rsplit(",", 2)[0] or None  # or `tmux` in the agent would mean ours
     pane = os.environ.pop("TMUX_PANE", None)
     attempt = Attempt(number, host_name(), "starting", os.getpid(), socket, pane, machine=this_machine())
@@ -45,7 +45,7 @@ def main(spool: str, number: int) -> None:
     log.finish()
 
 
-def _see_through(launch: Launch, record: LaunchRecord, attempt: Attempt, log: LogPipe) -> None:
+def _see_through(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: LogPipe) -> None:
     try:
         code = _run(launch, record, attempt, log)
         detail = f"A signal ended it ({signal.strsignal(-code)})." if code < 0 else None
@@ -55,10 +55,10 @@ def _see_through(launch: Launch, record: LaunchRecord, attempt: Attempt, log: Lo
         ended = replace(attempt, state="exited", detail=f"It could not start. {cause[:1].upper()}{cause[1:]}")
     log.flush()
     attempts.update(launch, ended)
-    ring_helper(launch.spool)
+    notify_helper(launch.spool)
 
 
-def _run(launch: Launch, record: LaunchRecord, attempt: Attempt, log: LogPipe) -> int:
+def _run(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: LogPipe) -> int:
     output.log_earlier_screen(launch)
     with shim_folder(launch) as shim, temporary.short_folder(launch) as short, ExitStack() as beside:
         env = _environment(launch, record, shim, short)
@@ -75,10 +75,12 @@ def _run(launch: Launch, record: LaunchRecord, attempt: Attempt, log: LogPipe) -
                 record.command, cwd=record.workspace, env=env, stdout=printed, stderr=printed
             )
         else:
-            from .adapters.runtime_processes import Escort  # other agents' starts need not pay for it
+            from .adapters.runtime_processes import (
+                RuntimeProcesses,  # other agents' starts need not pay for it
+            )
 
             folder = beside.enter_context(temporary.scratch_link(launch, short))
-            escort = Escort(launch, record, replace(attempt, bridged=True), log.end)
+            escort = RuntimeProcesses(launch, record, replace(attempt, bridged=True), log.end)
             command = beside.enter_context(escort).start(folder, f"{shim}/runbus-agent", env)
         # When the terminal closes, only the leader of its session is told.
         signal.signal(signal.SIGHUP, lambda _number, _frame: command.send_signal(signal.SIGHUP))
@@ -87,11 +89,11 @@ def _run(launch: Launch, record: LaunchRecord, attempt: Attempt, log: LogPipe) -
         if record.adapter == "generic":
             with suppress(OSError):  # a full disk is no reason to abandon a running command
                 attempts.update(launch, replace(attempt, state="ready"))
-        ring_helper(launch.spool)
+        notify_helper(launch.spool)
         return command.wait()
 
 
-def _environment(launch: Launch, record: LaunchRecord, shim: str, short: str) -> dict[str, str]:
+def _environment(launch: LaunchFolder, record: LaunchRecord, shim: str, short: str) -> dict[str, str]:
     # Its tmux and screen sessions are its own, so that the user's never join them and end with them.
     env = environment.of_agent(launch, record, {"TMUX_TMPDIR": short, "SCREENDIR": f"{short}/screen"})
     return {

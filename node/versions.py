@@ -12,7 +12,7 @@ from typing import Optional
 
 from .disk import entries, exists, publish, read, remove_folder
 from .fence import Fence
-from .layout import Launch, Spool, staging_root
+from .layout import LaunchFolder, Spool, staging_root
 
 _VERSION = "[0-9a-f]{32}"
 _RUNNING = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
@@ -59,12 +59,12 @@ def _is_needed(node_dir: str, version: str, folder: str) -> bool:
         if last == version.encode() or (last is None and not exists(f"{folder}/runbus/node/versions.py")):
             return True
         agents = map(os.path.basename, _folders(f"{home}/launches"))
-        if any(_may_run(Launch(Spool(f"{home}/spools/{agent}")), version) for agent in agents):
+        if any(_may_run(LaunchFolder(Spool(f"{home}/spools/{agent}")), version) for agent in agents):
             return True
     return False
 
 
-def _may_run(launch: Launch, version: str) -> bool:
+def _may_run(launch: LaunchFolder, version: str) -> bool:
     """A stop seals the spool once the processes have ended. A starting launch names no version yet."""
     if exists(launch.stopped) and launch.spool.is_sealed():
         return False

@@ -14,19 +14,19 @@ from .exchange import Exchanger, require
 from .fence import CHALLENGE, Fence, Fenced
 from .layout import Spool
 from .marks import Marker
-from .notify_fifo import Bell, ring, ring_tools
+from .notify_fifo import NotifyFifo, notify, notify_tools
 
 Reply = Callable[[Watched], None]
 
 
-class News:
+class Watcher:
     """A ring or a rescan makes an agent a suspect. It stays one until its spool has been looked at with no
     exchange under way, so news cannot slip past in a race, and each ring is reported once at most."""
 
     def __init__(self, fence: Fence, marker: Marker) -> None:
         self._fence = fence
         self._marker = marker
-        self._bell = Bell(fence.bell)
+        self._bell = NotifyFifo(fence.bell)
         self._lock = Lock()
         self._exchangers: dict[str, Exchanger] = {}
         self._rescanned: set[str] = set()
@@ -93,7 +93,7 @@ class News:
         with suppress(OSError):
             self._fence.mark_down()
         for agent in self._rescanned.copy():
-            ring_tools(self._exchangers[agent].spool)
+            notify_tools(self._exchangers[agent].spool)
 
     def _hear(self, seconds: float) -> None:
         for word in self._bell.wait(seconds).decode(errors="replace").split():
@@ -105,7 +105,7 @@ class News:
     def _check_folder(self) -> None:
         """A copy of the node's folder that was put in its place has a bell that nobody hears."""
         self._fence.check()
-        if ring(self._fence.bell) is False:
+        if notify(self._fence.bell) is False:
             raise Fenced
         with suppress(OSError):
             self._marker.sync()

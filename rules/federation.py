@@ -86,7 +86,7 @@ class Outgoing:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class PeerAttempt:
     """`unreachable` means that the message certainly did not arrive; `uncertain`, that it may have.
 
     Both are tried again. `pause` is how long the peer asked to be left alone.

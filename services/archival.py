@@ -13,10 +13,10 @@ from typing import IO, Any, TypeVar
 
 import msgspec
 
-from ..actors.base import Errands, Reply
+from ..actors.base import LoopTasks, Reply
 from ..rules.authority import Caller
 from ..rules.link.inventory import spool_digest
-from ..rules.link.wire import Retain, Shelf
+from ..rules.link.wire import ArchiveLocation, Retain
 from ..rules.refusal import Refusal, quote
 from ..rules.retention import Archive
 from ..store.db.sql import Row, Session
@@ -24,7 +24,7 @@ from ..store.retention import archives, bundles, export
 from ..store.roster import members
 from ..store.runs import blockers
 from .controller import Controller
-from .download import fetch_parcel
+from .download import download
 
 R = TypeVar("R")
 
@@ -38,8 +38,8 @@ _NOT_RETAINED = (
 class Archival:
     _record: Row
 
-    def __init__(self, controller: Controller, run: str, output: Path, errands: Errands) -> None:
-        self._controller, self._errands, self._run, self._output = controller, errands, run, output
+    def __init__(self, controller: Controller, run: str, output: Path, tasks: LoopTasks) -> None:
+        self._controller, self._tasks, self._run, self._output = controller, tasks, run, output
         self._comparing = asyncio.Lock()  # a comparison holds a whole spool's hashes in memory
 
     async def run(self, caller: Caller) -> Archive:
@@ -50,7 +50,7 @@ class Archival:
         )
         if self._rows_are_whole():
             await self._export()
-            spools = await self._errands.run(self._retain_all())
+            spools = await self._tasks.run(self._retain_all())
             await self._work(lambda _: self._record_spools(spools))
             await self._advance("deleting", self._record["manifest"])
         else:
@@ -106,9 +106,9 @@ class Archival:
         return spools
 
     async def _retain(self, launch: Row) -> dict[str, Any]:
-        retain = Retain(Shelf(launch["instance"], self._run, launch["name"]))
+        retain = Retain(ArchiveLocation(launch["instance"], self._run, launch["name"]))
         with bundles.explained(self._output), tempfile.TemporaryFile(dir=self._output) as inventory:
-            location = await fetch_parcel(self._controller, launch["node"], retain, inventory)
+            location = await download(self._controller, launch["node"], retain, inventory)
             async with self._comparing:
                 found = await self._controller.read(
                     lambda db: _compare(db, retain.shelf, location, inventory)
@@ -147,10 +147,10 @@ class Archival:
             with bundles.explained(self._output):
                 return work(db)
 
-        return self._errands.run(self._controller.read(explained))
+        return self._tasks.run(self._controller.read(explained))
 
 
-def _compare(db: Session, shelf: Shelf, location: str, inventory: IO[bytes]) -> dict[str, Any]:
+def _compare(db: Session, shelf: ArchiveLocation, location: str, inventory: IO[bytes]) -> dict[str, Any]:
     """Hold the node's inventory against the rows that are about to go."""
     needed, allowed = archives.witnesses(db, shelf.run, shelf.agent)
     missing, differences, refusals, count = dict(needed), list[str](), dict[str, str](), 0

@@ -11,15 +11,15 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..actors.base import Address, Errands, Reply, unavailable
-from ..actors.context import DEADLINE, Answerer, Surroundings
+from ..actors.base import Address, LoopTasks, Reply, unavailable
+from ..actors.context import DEADLINE, ActorContext, Answerer
 from ..actors.link import Dialer, Route
 from ..actors.node import Connect, NodeActor
 from ..actors.peer import Flush, PeerActor, PeerClient
-from ..actors.run import Close, Receive, RunActor, Send, SendMany, Show
+from ..actors.run import Close, PreviewSend, Receive, RunActor, Send, SendMany
 from ..actors.signals import Memo, Signals
 from ..actors.store import StoreActor, Write
-from ..actors.supervisor import Ensure, Oversee, Retire, Supervisor
+from ..actors.supervisor import Ensure, Retire, RunExclusive, Supervisor
 from ..rules.authority import Caller
 from ..rules.batch import MAX_BATCH, Keyed, Outcome, Refused
 from ..rules.draft import Draft, check_key
@@ -78,7 +78,7 @@ class Controller:
         self._path = path
         self._loop = asyncio.get_running_loop()
         self._supervisor = Address("supervisor")
-        self._around = Surroundings(
+        self._context = ActorContext(
             self.directory["store"], self.signals, dialer, answerer, self._run_address, self._is_crowded
         )
         self._probe: tuple[float, Reply[None]] | None = None
@@ -88,7 +88,9 @@ class Controller:
 
     async def start(self, local_dir: str, died: Callable[[], None]) -> None:
         """`local_dir` is for the node `local`. `died` is called, on any thread, if the supervisor fails."""
-        self._supervisor.occupy(Supervisor.start(self._supervisor, died, self.directory, Errands(self._loop)))
+        self._supervisor.occupy(
+            Supervisor.start(self._supervisor, died, self.directory, LoopTasks(self._loop))
+        )
         await self._ensure("store", StoreActor, self._path, self.limits, self.signals, self.terms, self.disk)
         await self.write(partial(_begin, local_dir))
         for run in runs.open_ids(self.db):
@@ -114,7 +116,7 @@ class Controller:
 
     def write(self, work: Callable[[Transaction], R]) -> Reply[R]:
         """Answers once the commit is on disk."""
-        return self._around.store.offer(Write(work))
+        return self._context.store.offer(Write(work))
 
     async def read(self, work: Callable[[Session], R]) -> R:
         """A read that may be long, off the loop."""
@@ -144,8 +146,8 @@ class Controller:
         await self._supervisor.ask(Retire(f"run {run}"))
         return outcome
 
-    def oversee(self, name: str, flow: Callable[[Errands], Coroutine[Any, Any, R]]) -> Reply[R]:
-        return self._supervisor.ask(Oversee(name, flow))
+    def oversee(self, name: str, flow: Callable[[LoopTasks], Coroutine[Any, Any, R]]) -> Reply[R]:
+        return self._supervisor.ask(RunExclusive(name, flow))
 
     async def send(self, caller: Caller, run: str, key: str, draft: Draft, confirmation: str | None) -> Sent:
         try:
@@ -199,7 +201,7 @@ class Controller:
         if draft.mode != "direct":
             raise Refusal("invalid", "Only a direct send has a preview.", 'Set `mode` to "direct".')
         submission = from_draft(caller.name, found["id"], key, draft)
-        return await (await self._run_address(found["id"])).offer(Show(caller, submission))
+        return await (await self._run_address(found["id"])).offer(PreviewSend(caller, submission))
 
     async def receive(self, incoming: Incoming) -> None:
         """Returns once mail from a peer is on disk, now or from before."""
@@ -212,7 +214,7 @@ class Controller:
         """Also makes a peer that is in a pause try at once."""
 
         def start(address: Address, died: Callable[[], None]) -> Any:
-            return PeerActor.start(address, died, origin, client, self._around, Errands(self._loop))
+            return PeerActor.start(address, died, origin, client, self._context, LoopTasks(self._loop))
 
         (await self._supervisor.ask(Ensure(f"peer {origin}", start, Flush()))).tell(Flush(now=True))
 
@@ -221,7 +223,7 @@ class Controller:
         now = time.monotonic()
         if now > self._seen_until.get(name, 0):
             self._seen_until[name] = now + _SEEN_SECONDS
-            self._around.store.tell(Write(lambda tx: identities.mark_seen(tx, name)))
+            self._context.store.tell(Write(lambda tx: identities.mark_seen(tx, name)))
 
     async def node(self, name: str) -> Address:
         """Just after a start, this waits for the first try to connect."""
@@ -235,7 +237,7 @@ class Controller:
 
     def start_node(self, name: str) -> Reply[Address]:
         def start(address: Address, died: Callable[[], None]) -> Any:
-            return NodeActor.start(address, died, name, self._around, Errands(self._loop))
+            return NodeActor.start(address, died, name, self._context, LoopTasks(self._loop))
 
         return self._supervisor.ask(Ensure(f"node {name}", start, Connect()))
 
@@ -244,7 +246,7 @@ class Controller:
 
     async def _run_address(self, run: str) -> Address:
         name = f"run {run}"
-        return self.directory.get(name) or await self._ensure(name, RunActor, run, self._around.store)
+        return self.directory.get(name) or await self._ensure(name, RunActor, run, self._context.store)
 
     def _is_crowded(self, run: str) -> bool:
         address = self.directory.get(f"run {run}")

@@ -16,7 +16,7 @@ _PREPARE_SECONDS = 1800
 _MOST_BYTES = 16 * 1024**3
 
 
-async def fetch_parcel(controller: Controller, node: str, op: Retain | Pack, into: IO[bytes]) -> Any:
+async def download(controller: Controller, node: str, op: Retain | Pack, into: IO[bytes]) -> Any:
     """Returns the result of `op`. If that is true, the parcel is in `into`."""
     link = await (await controller.node(node)).ask(Borrow())
     prepare: Any = op

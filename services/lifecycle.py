@@ -7,7 +7,7 @@ from typing import TypeVar
 from ..actors.base import Address
 from ..actors.context import DEADLINE
 from ..actors.link import Link
-from ..actors.node import Borrow, Launch, Resume
+from ..actors.node import Borrow, LaunchAgent, ResumeLaunch
 from ..rules.authority import Caller
 from ..rules.link.wire import Op, Rebind
 from ..rules.names import known_as
@@ -35,7 +35,7 @@ async def launch(
     if request.node != nodes.LOCAL:
         request = replace(request, local_env=None)  # only `env` crosses to another machine
     name = launches.recall(controller.db, caller, run, key, request)
-    name = name or await (await controller.node(request.node)).ask(Launch(caller, run, key, request))
+    name = name or await (await controller.node(request.node)).ask(LaunchAgent(caller, run, key, request))
     return await _started(controller, name)
 
 
@@ -46,7 +46,9 @@ async def resume(
         launches.check_env(request)
         from_shell = launches.record_of(launches.find(controller.db, name)).from_shell
         local_env = request.local_env if from_shell else None
-        await (await _node_of(controller, name)).ask(Resume(caller, name, request.env, local_env, once=once))
+        await (await _node_of(controller, name)).ask(
+            ResumeLaunch(caller, name, request.env, local_env, once=once)
+        )
     return await _started(controller, name)
 
 

@@ -11,11 +11,11 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, cast
 
-from ..actors.base import Errands
+from ..actors.base import LoopTasks
 from ..actors.node import Borrow
 from ..rules.authority import Access, Caller
 from ..rules.link.inventory import spool_digest
-from ..rules.link.wire import Discard, Pack, RetireHistory, Shelf, Tail
+from ..rules.link.wire import ArchiveLocation, Discard, Pack, RetireHistory, Tail
 from ..rules.refusal import Refusal, quote
 from ..rules.retention import Archive, Finish, Finished, FinishPlan, NewArchive, Pulled, RetiredHistory
 from ..rules.states import FINAL
@@ -30,7 +30,7 @@ from ..store.runs import blockers, runs
 from . import lifecycle
 from .archival import Archival
 from .controller import Controller
-from .download import fetch_parcel
+from .download import download
 
 _HOUSEKEEPING_SECONDS = 600
 
@@ -85,8 +85,8 @@ async def pull(controller: Controller, caller: Caller, node: str, output: str) -
     """Copy a node's archived spools here as tar files, verify each, and only then free it there."""
     folder = _absolute(output)
 
-    async def alone(errands: Errands) -> Pulled:
-        return await errands.run(_pull_all(controller, caller, node, folder))
+    async def alone(tasks: LoopTasks) -> Pulled:
+        return await tasks.run(_pull_all(controller, caller, node, folder))
 
     return await controller.oversee(f"The archive of {node}", alone)
 
@@ -137,9 +137,7 @@ def _check_archivable(controller: Controller, run: str, output: Path) -> None:
 
 
 async def _oversee_archival(controller: Controller, caller: Caller, run: str, output: Path) -> Archive:
-    return await controller.oversee(
-        run, lambda errands: Archival(controller, run, output, errands).run(caller)
-    )
+    return await controller.oversee(run, lambda tasks: Archival(controller, run, output, tasks).run(caller))
 
 
 async def _close_if_over(controller: Controller, caller: Caller, run: str) -> None:
@@ -215,7 +213,7 @@ async def _pull_all(controller: Controller, caller: Caller, node: str, folder: P
         run, agent = shelved["run"], shelved["agent"]
         if archives.get(controller.db, run)["step"] != "done":
             continue
-        copy, shelf = folder / run / f"{agent}.tar", Shelf(shelved["instance"], run, agent)
+        copy, shelf = folder / run / f"{agent}.tar", ArchiveLocation(shelved["instance"], run, agent)
         try:
             with bundles.explained(copy):
                 if copy.exists():  # from a pull that was interrupted
@@ -237,12 +235,12 @@ async def _pull_all(controller: Controller, caller: Caller, node: str, folder: P
     return Pulled(files)
 
 
-async def _download(controller: Controller, shelved: Row, shelf: Shelf, copy: Path) -> None:
+async def _download(controller: Controller, shelved: Row, shelf: ArchiveLocation, copy: Path) -> None:
     make_folder(copy.parent)
     staged = copy.with_name(f".{copy.name}.partial")
     try:
         with open(staged, "wb", opener=private) as file:
-            if not await fetch_parcel(controller, shelved["node"], Pack(shelf), file):
+            if not await download(controller, shelved["node"], Pack(shelf), file):
                 raise Refusal("spool-differs", f"{shelved['location']} is missing.")
         await asyncio.to_thread(_check_copy, staged, shelved, shelved["location"])
         await asyncio.to_thread(bundles.publish, staged, copy)

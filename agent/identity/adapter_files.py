@@ -6,17 +6,17 @@ from collections.abc import Generator
 from contextlib import contextmanager
 
 from ...node.disk import exists
-from ...node.spool.wait_interrupt import Knock
+from ...node.spool.wait_interrupt import WaitInterrupt
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
-from .identity import Identity, folder, own_folder
+from .identity import SavedIdentity, folder, own_folder
 
 
 class AdapterFiles:
-    def __init__(self, identity: Identity) -> None:
+    def __init__(self, identity: SavedIdentity) -> None:
         stem = f"{folder()}/.adapter-{crc32(encode([identity.hub, identity.name])):08x}"
-        self._lock, self.knock = f"{stem}.lock", Knock(folder(), f"{stem}.knock")
+        self._lock, self.knock = f"{stem}.lock", WaitInterrupt(folder(), f"{stem}.knock")
 
     @contextmanager
     def held(self) -> Generator[None, None, None]:

@@ -11,12 +11,12 @@ from ...client.home import check_private, make_private
 from ...node.disk import entries, exists, make_folder, publish, read
 from ...rules.names import check_name
 from ...rules.refusal import Refusal, quote
-from .session import Session
+from .session import RuntimeSession
 
 _MOST_LISTED = 12
 
 
-class Identity(NamedTuple):
+class SavedIdentity(NamedTuple):
     """`hub` is a URL or a socket. `pending` is a join whose answer has not come."""
 
     hub: str = ""
@@ -28,7 +28,7 @@ class Identity(NamedTuple):
     pending: Optional[dict[str, Any]] = None
 
     def __repr__(self) -> str:
-        return f"Identity({self.name!r})"
+        return f"SavedIdentity({self.name!r})"
 
 
 def folder() -> str:
@@ -68,17 +68,17 @@ def explained(path: str) -> Generator[None, None, None]:
         ) from None
 
 
-def load_identity(path: str) -> Identity:
+def load_identity(path: str) -> SavedIdentity:
     """With no file, or an empty one, it has no `token`."""
     with explained(path):
         try:
             saved = json.loads(read(path).strip() or b"{}")
-            fields = {name: saved[name] for name in Identity._fields if name in saved.keys()}  # noqa: SIM118
-            found = Identity(**fields)
+            fields = {name: saved[name] for name in SavedIdentity._fields if name in saved.keys()}  # noqa: SIM118
+            found = SavedIdentity(**fields)
             if {type(found.hub), type(found.name), type(found.token)} != {str}:
                 raise ValueError
         except FileNotFoundError:
-            return Identity()
+            return SavedIdentity()
         except (ValueError, AttributeError):
             raise Refusal(
                 "damaged", f"{path} is not an identity file.", "Move it away and join again."
@@ -86,7 +86,7 @@ def load_identity(path: str) -> Identity:
     return found
 
 
-def save_identity(path: str, identity: Identity) -> None:
+def save_identity(path: str, identity: SavedIdentity) -> None:
     publish(os.path.dirname(path), path, json.dumps(identity._asdict(), indent=1).encode() + b"\n")
 
 
@@ -104,7 +104,9 @@ def prepare(path: str) -> None:
     make_folder(parent)
 
 
-def locate(session: Optional[Session], chosen: Optional[str] = None, label: Optional[str] = None) -> str:
+def locate(
+    session: Optional[RuntimeSession], chosen: Optional[str] = None, label: Optional[str] = None
+) -> str:
     """The caller's file, which need not exist. `chosen` is a name or a label; `label` is for a new one."""
     named = os.environ.get("RUNBUS_AGENT_FILE")
     if named and not chosen:
@@ -127,7 +129,7 @@ def locate(session: Optional[Session], chosen: Optional[str] = None, label: Opti
         return _only(_known(here)) or _path(here)
 
 
-def attach(session: Session, path: str) -> None:
+def attach(session: RuntimeSession, path: str) -> None:
     """From now on, each mark of the session leads to this file. No other identity is ever replaced."""
     for mark in session.marks:
         link = f"{folder()}/{mark}.json"
@@ -166,7 +168,7 @@ def _chosen(who: str, named: Optional[str]) -> str:
     return found
 
 
-def _only(fitting: dict[str, Identity]) -> Optional[str]:
+def _only(fitting: dict[str, SavedIdentity]) -> Optional[str]:
     if len(fitting) > 1:
         raise Refusal(
             "ambiguous-identity",
@@ -176,8 +178,8 @@ def _only(fitting: dict[str, Identity]) -> Optional[str]:
     return next(iter(fitting), None)
 
 
-def _known(prefix: str = "") -> dict[str, Identity]:
-    found: dict[str, Identity] = {}
+def _known(prefix: str = "") -> dict[str, SavedIdentity]:
+    found: dict[str, SavedIdentity] = {}
     for name in entries(folder()) if exists(folder()) else ():
         if name.startswith(prefix) and name.endswith(".json"):
             path = os.path.realpath(f"{folder()}/{name}")
@@ -186,7 +188,7 @@ def _known(prefix: str = "") -> dict[str, Identity]:
     return {path: each for path, each in found.items() if each.token}
 
 
-def _listed(identities: dict[str, Identity]) -> str:
+def _listed(identities: dict[str, SavedIdentity]) -> str:
     newest = sorted(identities, key=os.path.getmtime, reverse=True)[:_MOST_LISTED]
     return ", ".join(
         f"{each.name} ({each.label or 'no label'}, {f'run {each.run}' if each.run else 'left'})"

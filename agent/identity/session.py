@@ -22,16 +22,16 @@ _VARIABLES = {
 _NAME_THE_CONVERSATION = ("codex", "claude")
 
 
-class Process(NamedTuple):
+class ParentProcess(NamedTuple):
     pid: int
     started: str
     command: list[str]
 
 
-class Session(NamedTuple):
+class RuntimeSession(NamedTuple):
     runtime: str
     conversation: Optional[str]
-    process: Optional[Process] = None
+    process: Optional[ParentProcess] = None
 
     @property
     def marks(self) -> list[str]:
@@ -40,7 +40,9 @@ class Session(NamedTuple):
         return [re.sub("[^A-Za-z0-9_-]", "_", f"{self.runtime}-{each}")[:160] for each in found if each]
 
 
-def calling_session(runtime: Optional[str] = None, conversation: Optional[str] = None) -> Optional[Session]:
+def calling_session(
+    runtime: Optional[str] = None, conversation: Optional[str] = None
+) -> Optional[RuntimeSession]:
     """A hook, and a tool call from Codex, state their runtime and conversation. Others are found out."""
     suspects = [runtime] if runtime else [name for name in _VARIABLES if os.environ.get(_VARIABLES[name])]
     if not suspects:
@@ -54,14 +56,14 @@ def calling_session(runtime: Optional[str] = None, conversation: Optional[str] =
         if "claude" in suspects and (current := _claude_conversation(process.pid)):
             if conversation or process.pid == os.getppid() or current == said("claude"):
                 # Its MCP server's variable stays behind after /clear.
-                return Session("claude", conversation or current, process)
-            return Session("claude", said("claude"))
+                return RuntimeSession("claude", conversation or current, process)
+            return RuntimeSession("claude", said("claude"))
         name = _program(process.command)
         if name in suspects:
             # One Codex process serves many windows.
-            return Session(name, said(name), None if name in _NAME_THE_CONVERSATION else process)
+            return RuntimeSession(name, said(name), None if name in _NAME_THE_CONVERSATION else process)
     # A sandbox hides the processes above it.
-    return next((Session(name, said(name)) for name in suspects if said(name)), None)
+    return next((RuntimeSession(name, said(name)) for name in suspects if said(name)), None)
 
 
 def _claude_conversation(pid: int) -> Optional[str]:
@@ -80,7 +82,7 @@ def _program(command: list[str]) -> str:
     return ""
 
 
-def _ancestors() -> Iterator[Process]:
+def _ancestors() -> Iterator[ParentProcess]:
     """Nearest first."""
     describe, pid = _from_proc if os.uname().sysname == "Linux" else _from_ps, os.getppid()
     with suppress(OSError, ValueError):
@@ -89,19 +91,19 @@ def _ancestors() -> Iterator[Process]:
             yield process
 
 
-def _from_proc(pid: int) -> tuple[Process, int]:
+def _from_proc(pid: int) -> tuple[ParentProcess, int]:
     fields = _read(f"/proc/{pid}/stat").rpartition(")")[2].split()
     started = f"{_read('/proc/sys/kernel/random/boot_id')[:8]}-{fields[19]}"
-    return Process(pid, started, _read(f"/proc/{pid}/cmdline").split("\0")), int(fields[1])
+    return ParentProcess(pid, started, _read(f"/proc/{pid}/cmdline").split("\0")), int(fields[1])
 
 
-def _from_ps(pid: int) -> tuple[Process, int]:
+def _from_ps(pid: int) -> tuple[ParentProcess, int]:
     import subprocess
 
     command = ["/bin/ps", "-ww", "-oppid=", "-olstart=", "-oargs=", "-p", str(pid)]
     found = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env={"TZ": "UTC"})
     parent, *words = os.fsdecode(found.stdout).split()
-    return Process(pid, "-".join(words[1:5]), words[5:]), int(parent)
+    return ParentProcess(pid, "-".join(words[1:5]), words[5:]), int(parent)
 
 
 def _read(path: str) -> str:

@@ -16,7 +16,7 @@ from .quick_channel import QuickChannel
 if TYPE_CHECKING:
     from ...client.mail import MailClient
     from ...rules.roster import Whoami
-    from ..identity.identity import Identity
+    from ..identity.identity import SavedIdentity
 
 _RETRY_SECONDS = 0.5
 # A wait outlasts a restart of the controller, but not a controller that stays away.
@@ -28,7 +28,7 @@ class HttpMailbox:
     """`identity` is given on the agent's own machine, where its window may have an adapter."""
 
     def __init__(
-        self, channel: Channel, scratch: Callable[[], str], identity: Optional["Identity"] = None
+        self, channel: Channel, scratch: Callable[[], str], identity: Optional["SavedIdentity"] = None
     ) -> None:
         self._identity = identity
         self._channel = channel
@@ -120,7 +120,7 @@ class HttpMailbox:
         return found
 
 
-def mailbox_of(identity: "Identity") -> HttpMailbox:
+def mailbox_of(identity: "SavedIdentity") -> HttpMailbox:
     from ..identity.identity import own_folder
 
     def scratch() -> str:

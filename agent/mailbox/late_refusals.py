@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Optional
 
-from ...node.disk import Batch, entries, exists, read
+from ...node.disk import FileBatch, entries, exists, read
 from ...node.layout import Spool
 from ...rules.mail import Rejection
 from ...rules.refusal import Refusal
@@ -47,7 +47,7 @@ class LateRefusals:
                 body = {"digests": digests[at : at + _MOST_DIGESTS]}
                 SpoolChannel(self._spool).tell("POST", "/v1/rejections/seen", body)
             for item in refusals:
-                Batch(self._spool.tmp).put({self._marker(item): b""}, durable=False)
+                FileBatch(self._spool.tmp).put({self._marker(item): b""}, durable=False)
 
     def _items(self) -> list[str]:
         names: list[str] = []

@@ -10,7 +10,7 @@ from typing import Any, Optional
 from ...client.channel import Unreachable, unwrap
 from ...node.disk import publish, read, remove
 from ...node.layout import MAX_CALL_BYTES, Spool
-from ...node.notify_fifo import listening, ring_helper
+from ...node.notify_fifo import listening, notify_helper
 from ...rules.refusal import Refusal
 from ...rules.shapes import check_text, encode
 from .spool_errors import explained
@@ -33,7 +33,7 @@ class SpoolChannel:
         self, method: str, path: str, body: object = None, *, key: Optional[str] = None, wait: float = 0
     ) -> Any:
         call, data = _request(method, path, body, key)
-        if not ring_helper(self._spool, news=False):
+        if not notify_helper(self._spool, news=False):
             raise _link_down()
         request, answer = f"{self._spool.requests}/{call}.json", f"{self._spool.answers}/{call}.json"
         with explained(self._spool), listening(self._spool) as pause:
@@ -49,11 +49,11 @@ class SpoolChannel:
         """Leaves a call whose answer nobody needs. It goes out whenever the link is up."""
         call, data = _request(method, path, body, None)
         publish(self._spool.tmp, f"{self._spool.requests}/{call}.json", data, durable=False)
-        ring_helper(self._spool)
+        notify_helper(self._spool)
 
     def _answer(self, path: str, pause: Callable[[float], object], seconds: float) -> Any:
         deadline = time.monotonic() + seconds
-        link_up = ring_helper(self._spool)
+        link_up = notify_helper(self._spool)
         while True:
             with suppress(FileNotFoundError):
                 return json.loads(read(path))
@@ -67,7 +67,7 @@ class SpoolChannel:
                     "unreachable", f"The controller gave no answer in {seconds:g} s.", "Try again."
                 )
             pause(min(patience, left))
-            link_up = ring_helper(self._spool, news=False)
+            link_up = notify_helper(self._spool, news=False)
 
 
 def _request(method: str, path: str, body: object, key: Optional[str]) -> tuple[str, bytes]:

@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Optional, TypeVar
 
-from ...node.disk import Batch, entries, exists, publish, read
-from ...node.layout import Launch, Spool
-from ...node.notify_fifo import listening, ring_helper
-from ...node.spool.wait_interrupt import take_knock
+from ...node.disk import FileBatch, entries, exists, publish, read
+from ...node.layout import LaunchFolder, Spool
+from ...node.notify_fifo import listening, notify_helper
+from ...node.spool.wait_interrupt import take_interrupt
 from ...rules.draft import Draft, answered, check_draft, check_key, new_key, split_names
 from ...rules.mail import Message, Rejection, Sent
 from ...rules.names import no_such_message, split_id, withdrawn
@@ -53,7 +53,7 @@ class SpoolMailbox:
         return MailClient(SpoolChannel(self._spool))
 
     def scratch(self) -> str:
-        return f"{Launch(self._spool).path}/recent-sends/{self._spool.agent}"
+        return f"{LaunchFolder(self._spool).path}/recent-sends/{self._spool.agent}"
 
     def whoami(self) -> "Whoami":
         from ...rules.link.wire import LaunchRecord
@@ -87,12 +87,12 @@ class SpoolMailbox:
         def done() -> bool:
             if not found:
                 found.extend(self._unread_from(senders, holders) if senders else self.inbox())
-                found.extend([each for each in take_knock(self._spool) if each not in found])
+                found.extend([each for each in take_interrupt(self._spool) if each not in found])
             return bool(found) or stop()
 
         if done():
             return found
-        if exists(Launch(self._spool).stopped):
+        if exists(LaunchFolder(self._spool).stopped):
             raise Refusal("stopped", "This agent was told to stop, so no more mail will come.")
         began = time.monotonic()
         deadline = began + (float("inf") if timeout is None else timeout)
@@ -148,7 +148,7 @@ class SpoolMailbox:
         return sorted(found, key=lambda rejection: rejection.ts)
 
     def is_cut_off(self) -> bool:
-        return not ring_helper(self._spool, news=False)
+        return not notify_helper(self._spool, news=False)
 
     def untold(self) -> Optional[Output]:
         return self._refusals.untold()
@@ -200,10 +200,10 @@ class SpoolMailbox:
     def _mark_read(self, message: str) -> None:
         """One rename both wins against a cancel and becomes the receipt."""
         unread = self._spool.unread(message)
-        batch = Batch(self._spool.tmp)
+        batch = FileBatch(self._spool.tmp)
         # Looking first lets a process that may not write still read old mail.
         if exists(unread) and batch.move(unread, self._spool.receipt(message, "tool-read")):
-            ring_helper(self._spool)
+            notify_helper(self._spool)
             batch.sync()
         elif exists(self._spool.wake(message)):  # claimed, and not yet proved
             with suppress(OSError):  # at worst it stays listed
@@ -221,7 +221,7 @@ class SpoolMailbox:
 
     def _verdict(self, item: str, key: str) -> Posted:
         spool, deadline = self._spool, time.monotonic() + _VERDICT_SECONDS
-        link_up = ring_helper(spool)
+        link_up = notify_helper(spool)
         with listening(spool) as pause:
             while not exists(spool.result(item)):
                 if exists(spool.refusal(item)):
@@ -232,7 +232,7 @@ class SpoolMailbox:
                 if not link_up or time.monotonic() >= deadline:
                     return Posted(key, None)
                 pause(deadline - time.monotonic())
-                link_up = ring_helper(spool, news=False)
+                link_up = notify_helper(spool, news=False)
         return Posted(key, _load(Sent, spool.result(item)))
 
     def _departure(

@@ -44,7 +44,7 @@ class Fault(Exception):
         self.reply: Json = {"jsonrpc": "2.0", "id": id, "error": error}
 
 
-class Request(NamedTuple):
+class McpRequest(NamedTuple):
     """With no `id` it is a notification."""
 
     id: Id
@@ -73,23 +73,23 @@ def batch_in(message: Any) -> list[Any]:
     return cast("list[Any]", message) if isinstance(message, list) else []
 
 
-def read_request(message: Any) -> Request:
+def read_request(message: Any) -> McpRequest:
     fields = _object(message, INVALID_REQUEST, "A message", None)
     id, method = fields.get("id"), fields.get("method")
     if method is None and ("result" in fields or "error" in fields):
-        return Request(None, "", {}, {})  # this server asks nothing, so it ignores answers
+        return McpRequest(None, "", {}, {})  # this server asks nothing, so it ignores answers
     if "id" in fields and type(id) not in (str, int):
         raise Fault(INVALID_REQUEST, "An id is a string or a whole number.")
     if fields.get("jsonrpc") != "2.0" or not isinstance(method, str):
         raise Fault(INVALID_REQUEST, 'A message needs "jsonrpc": "2.0" and a method.', id)
     given: object = fields.get("params") or {}
     if id is None:  # a notification is never answered, even with an error
-        return Request(None, method, cast(Json, given) if isinstance(given, dict) else {}, {})
+        return McpRequest(None, method, cast(Json, given) if isinstance(given, dict) else {}, {})
     params = _object(given, INVALID_PARAMS, "params", id)
-    return Request(id, method, params, _object(params.get("_meta") or {}, INVALID_PARAMS, "_meta", id))
+    return McpRequest(id, method, params, _object(params.get("_meta") or {}, INVALID_PARAMS, "_meta", id))
 
 
-def answer(request: Request, seat: Callable[[], tools.Seat]) -> Json:
+def answer(request: McpRequest, seat: Callable[[], tools.ToolContext]) -> Json:
     """Only a tool call uses `seat`, and only a tool call can block."""
     if request.method == "initialize" or (request.revision is None and request.method != "server/discover"):
         result = _with_handshake(request, seat)
@@ -101,10 +101,10 @@ def answer(request: Request, seat: Callable[[], tools.Seat]) -> Json:
     return {"jsonrpc": "2.0", "id": request.id, "result": result}
 
 
-def refusing(refusal: Refusal) -> Callable[[], tools.Seat]:
+def refusing(refusal: Refusal) -> Callable[[], tools.ToolContext]:
     """A seat for a call that cannot be taken."""
 
-    def seat() -> tools.Seat:
+    def seat() -> tools.ToolContext:
         raise refusal
 
     return seat
@@ -119,7 +119,7 @@ def incomplete(id: Id) -> Fault:
     return Fault(INVALID_PARAMS, f"_meta needs {_META}protocolVersion and {_META}clientCapabilities.", id)
 
 
-def _with_handshake(request: Request, seat: Callable[[], tools.Seat]) -> Json:
+def _with_handshake(request: McpRequest, seat: Callable[[], tools.ToolContext]) -> Json:
     if request.method == "initialize":
         wanted = request.params.get("protocolVersion")
         return {
@@ -130,7 +130,7 @@ def _with_handshake(request: Request, seat: Callable[[], tools.Seat]) -> Json:
     return {} if request.method == "ping" else _tools(request, seat)
 
 
-def _stateless(request: Request, seat: Callable[[], tools.Seat]) -> Json:
+def _stateless(request: McpRequest, seat: Callable[[], tools.ToolContext]) -> Json:
     if not isinstance(request.revision, str) or f"{_META}clientCapabilities" not in request.meta:
         raise incomplete(request.id)
     if request.revision not in STATELESS:
@@ -140,7 +140,7 @@ def _stateless(request: Request, seat: Callable[[], tools.Seat]) -> Json:
     return _tools(request, seat) | (_CACHE if request.method == "tools/list" else {})
 
 
-def _tools(request: Request, seat: Callable[[], tools.Seat]) -> Json:
+def _tools(request: McpRequest, seat: Callable[[], tools.ToolContext]) -> Json:
     if request.method == "tools/list":
         return {"tools": tools.listing()}
     if request.method != "tools/call":

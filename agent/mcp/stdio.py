@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Optional
 from ...rules.body import LARGE_WORK
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
-from ..caller import Caller
-from ..tools import Seat
+from ..caller import LocalCaller
+from ..tools import ToolContext
 from . import protocol
 
 MAX_LINE_BYTES = 1024 * 1024
@@ -26,12 +26,12 @@ _Settle = Callable[[Optional[protocol.Json]], None]
 
 
 class _Call(NamedTuple):
-    request: protocol.Request
+    request: protocol.McpRequest
     thread: threading.Thread
     cancelled: threading.Event
 
 
-def serve(caller: Caller, wake: bool) -> None:
+def serve(caller: LocalCaller, wake: bool) -> None:
     server, waker = _Server(caller), None
     for line in _lines():
         server.take(line)
@@ -78,7 +78,7 @@ def _gathering(count: int, write: Callable[[object], None]) -> _Settle:
 
 
 class _Server:
-    def __init__(self, caller: Caller) -> None:
+    def __init__(self, caller: LocalCaller) -> None:
         self._caller = caller
         self._calls: dict[protocol.Id, _Call] = {}
         self._writing = threading.RLock()
@@ -109,7 +109,7 @@ class _Server:
                 call.thread.join(max(0, deadline - time.monotonic()))
         self._writing.acquire(timeout=_LAST_CALLS_SECONDS)  # exit between answers, not inside one
 
-    def _begin(self, request: protocol.Request, settle: _Settle) -> None:
+    def _begin(self, request: protocol.McpRequest, settle: _Settle) -> None:
         if request.id is None:
             self._notified(request)
             settle(None)
@@ -130,13 +130,13 @@ class _Server:
 
                 release(self._caller.folder())
 
-    def _notified(self, request: protocol.Request) -> None:
+    def _notified(self, request: protocol.McpRequest) -> None:
         id = request.params.get("requestId")
         if request.method == "notifications/cancelled" and isinstance(id, (str, int)):  # noqa: SIM102
             if call := self._calls.pop(id, None):
                 call.cancelled.set()
 
-    def _work(self, request: protocol.Request, cancelled: threading.Event, settle: _Settle) -> None:
+    def _work(self, request: protocol.McpRequest, cancelled: threading.Event, settle: _Settle) -> None:
         reply = protocol.Fault(
             _OWN_FAULT, "runbus-agent met a fault; see its standard error.", request.id
         ).reply
@@ -152,7 +152,7 @@ class _Server:
                     self._calls.pop(request.id, None)  # first, since the client may use the id again at once
                 settle(None if cancelled.is_set() else reply)
 
-    def _seat(self, request: protocol.Request, cancelled: Callable[[], bool]) -> Seat:
+    def _seat(self, request: protocol.McpRequest, cancelled: Callable[[], bool]) -> ToolContext:
         """The identity is looked up for each call, since the session may join or move at any time."""
         thread: Any = request.meta.get("threadId")
         caller = self._caller._replace(runtime="codex", conversation=str(thread)) if thread else self._caller
@@ -162,7 +162,7 @@ class _Server:
 
             enrol(caller, run=run, label=label)
 
-        return Seat(caller.mailbox, cancelled, None if caller.spool else enrol)
+        return ToolContext(caller.mailbox, cancelled, None if caller.spool else enrol)
 
     def _write(self, reply: object) -> None:
         if reply:

@@ -10,10 +10,10 @@ from ...node.adapters.bridge import Bridge
 from ...rules.refusal import Refusal
 from ...rules.roster import OWN_RUN
 from ...rules.text.wrapper import printable
-from ..caller import Caller
+from ..caller import LocalCaller
 from ..identity.adapter_files import AdapterFiles
-from ..identity.identity import Identity, load_identity
-from .hub_queue import RETRY_SECONDS, HubDesk
+from ..identity.identity import SavedIdentity, load_identity
+from .hub_queue import RETRY_SECONDS, HubQueue
 from .own_window import OwnWindow
 
 _JOIN_SECONDS = 0.5
@@ -24,7 +24,7 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class Waker:
     """Made and closed on the main thread. It works on a thread of its own, so the hub holds up no answer."""
 
-    def __init__(self, caller: Caller) -> None:
+    def __init__(self, caller: LocalCaller) -> None:
         self._caller = caller
         self._bell, self._ended = threading.Event(), threading.Event()
         self._said = ""
@@ -60,9 +60,9 @@ class Waker:
                 self._say(error)
             self._ended.wait(_JOIN_SECONDS)
 
-    def _serve(self, window: OwnWindow, identity: Identity) -> None:
+    def _serve(self, window: OwnWindow, identity: SavedIdentity) -> None:
         """Until the window closes, leaves, or is someone else."""
-        with closing(HubDesk(identity, self._bell, self._ended)) as desk:
+        with closing(HubQueue(identity, self._bell, self._ended)) as desk:
             bridge = Bridge(window, desk)
             while not self._ended.is_set() and self._identity() == identity:
                 try:
@@ -73,7 +73,7 @@ class Waker:
                     self._say(refusal)
                     self._ended.wait(RETRY_SECONDS)
 
-    def _identity(self) -> Identity:
+    def _identity(self) -> SavedIdentity:
         """Without what can change while it stays on the bus. An adapter follows a move to another run."""
         found = load_identity(self._caller.file())
         return found._replace(run=found.run and OWN_RUN, label=None, pending=None)

@@ -8,22 +8,22 @@ from typing import Optional
 from ...client.http import HttpChannel
 from ...client.joined import JoinedClient
 from ...client.mail import LONGEST_POLL
-from ...node.adapters.adapter import Sight
+from ...node.adapters.adapter import RuntimeStatus
 from ...node.adapters.bridge import Claim
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
 from ...rules.wakes import Binding, Due, Submitted
 from ..identity.adapter_files import AdapterFiles
-from ..identity.identity import Identity
+from ..identity.identity import SavedIdentity
 from ..mailbox.mailbox import is_passing
 
 RETRY_SECONDS = 1
 
 
-class HubDesk:
+class HubQueue:
     """Any method may raise the hub's refusal. `bell` ends a pause; `ended` is set as the window closes."""
 
-    def __init__(self, identity: Identity, bell: threading.Event, ended: threading.Event) -> None:
+    def __init__(self, identity: SavedIdentity, bell: threading.Event, ended: threading.Event) -> None:
         self._identity, self._bell, self._ended = identity, bell, ended
         self._channel = HttpChannel(identity.hub, identity.token)
         self._client = JoinedClient(self._channel)
@@ -37,7 +37,7 @@ class HubDesk:
         self._heard = threading.Event()
         self._claimed_by: dict[str, str] = {}
 
-    def bind(self, sight: Optional[Sight]) -> bool:
+    def bind(self, sight: Optional[RuntimeStatus]) -> bool:
         if sight is None:
             return False
         self._session, binding = sight.session, Binding(sight.session, sight.presence)

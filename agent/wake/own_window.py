@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 
-from ...node.adapters.adapter import Submission
+from ...node.adapters.adapter import RuntimeInput
 from ...node.adapters.claude_window import Window, config_folder
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
@@ -21,7 +21,7 @@ class OwnWindow(Window):
         parent = os.getppid()
         super().__init__(config_folder(os.environ), lambda entry: entry["pid"] == parent)
 
-    def submit(self, submission: Submission) -> None:
+    def submit(self, submission: RuntimeInput) -> None:
         try:
             courier = subprocess.Popen(
                 [sys.executable, "-m", __name__],
@@ -44,7 +44,7 @@ class OwnWindow(Window):
         """The orphan's side. It answers null, or why the runtime certainly did not take it."""
         self._socket, *fields = json.load(sys.stdin.buffer)
         try:
-            super().submit(Submission(*fields))
+            super().submit(RuntimeInput(*fields))
         except Refusal as refusal:
             print(json.dumps(refusal.message))
         else:

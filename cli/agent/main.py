@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any, NamedTuple, NoReturn, Optional, Union
 
 from ...agent import verbs
-from ...agent.caller import Caller
+from ...agent.caller import LocalCaller
 from ...agent.compose import compose, given_text
 from ...agent.mailbox.mailbox import Mailbox, Rejected
 from ...agent.pages import cut
@@ -248,7 +248,7 @@ def main() -> int:
         del arguments["json"]
         if as_json and "page" in arguments:
             arguments["page"] = None
-        output = _run(_VERBS[arguments.pop("verb")], Caller(arguments.pop("chosen", None)), arguments)
+        output = _run(_VERBS[arguments.pop("verb")], LocalCaller(arguments.pop("chosen", None)), arguments)
         return _show(output, as_json) if output else 0
     except Refusal as refusal:
         if not as_json:
@@ -295,7 +295,7 @@ def _show(output: verbs.Output, as_json: bool) -> int:
     return output.status if printed else 1
 
 
-def _run(verb: _Verb, caller: Caller, arguments: dict[str, Any]) -> Optional[verbs.Output]:
+def _run(verb: _Verb, caller: LocalCaller, arguments: dict[str, Any]) -> Optional[verbs.Output]:
     if not isinstance(verb.run, str):
         return verb.run(caller.mailbox(), **arguments)
     module, name = verb.run.rsplit(".", 1)

@@ -12,7 +12,7 @@ from select import select
 from shlex import quote
 from typing import Any, Optional
 
-from ...agent.caller import Caller
+from ...agent.caller import LocalCaller
 from ...agent.mailbox import unshown
 from ...agent.verbs import BRIEFING, Output, introduction
 from ...node.adapters import first_prompt, subagents
@@ -28,7 +28,7 @@ _START = "SessionStart"
 _BETWEEN_TURNS = ("UserPromptSubmit", "BeforeAgent")
 
 
-def notice(caller: Caller, form: str) -> Optional[Output]:
+def notice(caller: LocalCaller, form: str) -> Optional[Output]:
     hook = _hook_input()
     event, conversation = hook.get("hook_event_name", _START), hook.get("session_id")
     if form != "text":
@@ -74,7 +74,7 @@ def _hook_input() -> dict[str, Any]:
     return {}
 
 
-def _gather(caller: Caller, hook: dict[str, Any], lines: list[Output]) -> None:
+def _gather(caller: LocalCaller, hook: dict[str, Any], lines: list[Output]) -> None:
     """The identity comes first and from disk, so it is said even if the hub never answers."""
     event = hook.get("hook_event_name", _START)
 

@@ -47,7 +47,7 @@ runbus log --run audit --follow"""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DemoResult:
     run: Run
     nodes: list[Node]
     agents: list[AgentRecord]
@@ -77,7 +77,7 @@ def demo() -> None:
     show(outcome, _conclude)
 
 
-def _perform(cluster: "Cluster") -> Outcome | None:
+def _perform(cluster: "Cluster") -> DemoResult | None:
     """None after a visit to the console, where anything may have been done to the run."""
     client = cluster.client
     _step("Starting a controller, and two nodes that it reaches over SSH")
@@ -115,7 +115,7 @@ def _perform(cluster: "Cluster") -> Outcome | None:
     if set(filter(closed.deliveries.get, closed.deliveries)) != {"tool-read"}:
         raise Refusal("demo-failed", f"Not all mail was read: {tally(closed.deliveries)}.")
     _tell(f"{closed.messages} messages; deliveries: {tally(closed.deliveries)}")
-    return Outcome(closed, nodes, agents, client.log(run), report)
+    return DemoResult(closed, nodes, agents, client.log(run), report)
 
 
 def _visited(cluster: "Cluster") -> bool:

@@ -10,7 +10,7 @@ from ...client import Client
 from ...rules.refusal import Refusal
 from ..ui.command import Command, examples
 from ..ui.output import wants_json
-from .attach_session import Seat
+from .attach_session import AttachSession
 from .command_line import split
 
 
@@ -28,7 +28,7 @@ def attach(run: str | None, keep_going: bool) -> None:
     Piped commands run in order, and the first that fails gives the exit status.
     """
     client = Client()
-    seat = Seat(client.whoami().name, None if run is None else client.run(run), wants_json())
+    seat = AttachSession(client.whoami().name, None if run is None else client.run(run), wants_json())
     if sys.stdin.isatty() and sys.stdout.isatty():
         from .attach_prompt import converse  # prompt_toolkit is slow to import, and help loads this file
 
@@ -47,7 +47,7 @@ class _NoInput(io.RawIOBase):
         raise Refusal("usage", "Standard input holds the commands.", "Give the text in quotes instead of -.")
 
 
-def _run_script(seat: Seat, keep_going: bool) -> int:
+def _run_script(seat: AttachSession, keep_going: bool) -> int:
     script, first_failure = sys.stdin, 0
     sys.stdin = io.TextIOWrapper(io.BufferedReader(_NoInput()))
     try:

@@ -24,7 +24,7 @@ _FRESHEST_SECONDS, _STALEST_SECONDS = 1, 30
 
 
 @dataclass(frozen=True)
-class Item:
+class FeedItem:
     """With no event, it is the feed's own news."""
 
     line: list[Part]
@@ -45,7 +45,7 @@ class Feed:
         self.notify: Callable[[], object] = lambda: None
         self.trouble: str | None = None
         self.glance: Glance | None = None
-        self._items = Queue[Item](_BACKLOG)
+        self._items = Queue[FeedItem](_BACKLOG)
         self._stale = threading.Event()
         self._client = Client()
         self._cursor = self._client.last_event()
@@ -53,7 +53,7 @@ class Feed:
         for work in (self._follow, self._keep_fresh):
             threading.Thread(target=work, daemon=True).start()
 
-    def take(self) -> list[Item]:
+    def take(self) -> list[FeedItem]:
         return [self._items.get() for _ in range(self._items.qsize())]
 
     def refresh(self) -> None:
@@ -73,24 +73,24 @@ class Feed:
         latest = self._client.last_event()
         if latest < self._cursor:
             self._cursor = latest
-            self._put(Item([Paint("This hub has another history, so the feed begins again.", "yellow")]))
+            self._put(FeedItem([Paint("This hub has another history, so the feed begins again.", "yellow")]))
         if self.trouble:
             self.trouble = None
-            self._put(Item([Paint("Reconnected.", "green")]))
+            self._put(FeedItem([Paint("Reconnected.", "green")]))
 
     def _lose(self, refusal: Refusal) -> None:
         trouble = "reconnecting" if isinstance(refusal, Unreachable) else refusal.code
         if trouble != self.trouble:
             self.trouble = trouble
             gone = "The controller does not answer. The feed catches up when it is back."
-            self._put(Item([Paint(gone if isinstance(refusal, Unreachable) else refusal.message, "red")]))
+            self._put(FeedItem([Paint(gone if isinstance(refusal, Unreachable) else refusal.message, "red")]))
 
     def _receive(self, event: Event) -> None:
         line = [clock(event.ts), *self._lines(event)]  # if this fails, the event comes again
         self._cursor = event.id
-        self._put(Item(line, event))
+        self._put(FeedItem(line, event))
 
-    def _put(self, item: Item) -> None:
+    def _put(self, item: FeedItem) -> None:
         self._items.put(item)
         self.refresh()
         self.notify()

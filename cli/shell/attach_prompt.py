@@ -22,7 +22,7 @@ from ..ui.output import Part, complain, hint, say
 from ..ui.words import tally
 from .attach_feed import Feed
 from .attach_history import open_history
-from .attach_session import Seat, own
+from .attach_session import AttachSession, own
 from .attach_view import is_shown
 from .candidates import candidates
 from .command_line import split, without_program
@@ -31,7 +31,7 @@ _STYLE = Style.from_dict({"run": "bold ansicyan", "alarm": "bold noreverse bg:an
 _FRAME_SECONDS = 0.03
 
 
-def converse(seat: Seat) -> None:
+def converse(seat: AttachSession) -> None:
     feed, unsaid = Feed(), deque[list[Part]]()
     session = PromptSession[str](
         lambda: [("class:run", printable(seat.run.name) if seat.run else "runbus"), ("", "> ")],
@@ -61,7 +61,7 @@ def converse(seat: Seat) -> None:
         feed.refresh()
 
 
-def _perform(seat: Seat, text: str) -> None:
+def _perform(seat: AttachSession, text: str) -> None:
     """Several lines come from a paste. As in a pipe, they end at the first that fails."""
     try:
         for words in list(split(text.split("\n"))):
@@ -76,7 +76,7 @@ def _perform(seat: Seat, text: str) -> None:
             raise
 
 
-async def _show_feed(seat: Seat, feed: Feed, unsaid: deque[list[Part]]) -> None:
+async def _show_feed(seat: AttachSession, feed: Feed, unsaid: deque[list[Part]]) -> None:
     """It ends with its prompt, at any await, so lines stay in `unsaid` until they are on the screen."""
     loop, news = asyncio.get_running_loop(), asyncio.Event()
 
@@ -97,7 +97,7 @@ async def _show_feed(seat: Seat, feed: Feed, unsaid: deque[list[Part]]) -> None:
         await news.wait()
 
 
-def _status_bar(seat: Seat, feed: Feed) -> StyleAndTextTuples:
+def _status_bar(seat: AttachSession, feed: Feed) -> StyleAndTextTuples:
     """What needs a human comes first, since a narrow terminal cuts the end."""
     cells: list[tuple[object, str]] = []
     if feed.trouble or not feed.glance:
@@ -127,7 +127,7 @@ def _status_bar(seat: Seat, feed: Feed) -> StyleAndTextTuples:
 
 
 class _Completer(Completer):
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: AttachSession) -> None:
         self._seat = seat
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:

@@ -21,7 +21,7 @@ _NEEDS_A_TERMINAL = Refusal(
 
 
 @dataclass
-class Seat:
+class AttachSession:
     operator: str
     run: Run | None
     json: bool
@@ -42,11 +42,11 @@ class Seat:
         return execute([*flags, *words], defaults=defaults_in_run(words, self.run_id))
 
 
-def _seat() -> Seat:
+def _seat() -> AttachSession:
     return click.get_current_context().meta["seat"]
 
 
-def _bound_to(seat: Seat) -> Group:
+def _bound_to(seat: AttachSession) -> Group:
     def enter(json: bool) -> None:
         click.get_current_context().meta["seat"] = seat
 

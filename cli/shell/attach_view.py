@@ -2,10 +2,10 @@
 
 from ...rules.names import split_id
 from ...rules.records import Event
-from .attach_session import Seat
+from .attach_session import AttachSession
 
 
-def is_shown(event: Event, seat: Seat) -> bool:
+def is_shown(event: Event, seat: AttachSession) -> bool:
     """The current run's news, and from every run whatever is for this operator or needs a human."""
     if seat.feed == "off":
         return False

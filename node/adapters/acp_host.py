@@ -23,7 +23,7 @@ from ...rules.shapes import encode, load
 from ...rules.text.wrapper import one_line, printable
 from ..disk import read
 from .acp import host_socket
-from .adapter import SERVER, Setting, Sight, Submission
+from .adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext
 from .probes import notice
 from .process_group import end_group
 
@@ -41,7 +41,7 @@ def main(orders_path: str) -> int:
         orders["command"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     )
     try:
-        _Host(load(Setting, orders["setting"]), agent).run()
+        _Host(load(StartContext, orders["setting"]), agent).run()
     finally:
         with suppress(subprocess.TimeoutExpired):
             agent.wait(1)
@@ -57,7 +57,7 @@ def _show(text: str, end: str = "\n") -> None:
 class _Host:
     """Threads only read. All that they read is handled in turn by `run`."""
 
-    def __init__(self, setting: Setting, agent: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, setting: StartContext, agent: "subprocess.Popen[bytes]") -> None:
         assert agent.stdin and agent.stdout
         self._setting, self._to_agent, self._from_agent = setting, agent.stdin, agent.stdout
         self._work: SimpleQueue[Optional[Callable[[], object]]] = SimpleQueue()
@@ -223,14 +223,14 @@ class _Host:
         bridge.settimeout(2)
         with suppress(OSError, ValueError), bridge, bridge.makefile("rb") as questions:
             question, about = json.loads(questions.readline())
-            answer = self._sight() if question == "look" else self._answer(question, Submission(*about))
+            answer = self._sight() if question == "look" else self._answer(question, RuntimeInput(*about))
             bridge.sendall(encode(answer) + b"\n")
 
-    def _sight(self) -> Optional[Sight]:
+    def _sight(self) -> Optional[RuntimeStatus]:
         presence = "approval" if self._approvals else "busy" if self._busy else "idle"
-        return Sight(self._session, presence, presence == "idle") if self._session else None
+        return RuntimeStatus(self._session, presence, presence == "idle") if self._session else None
 
-    def _answer(self, question: str, submission: Submission) -> bool:
+    def _answer(self, question: str, submission: RuntimeInput) -> bool:
         if submission.session != self._session:
             return False
         if question == "proves":

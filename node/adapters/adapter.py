@@ -11,7 +11,7 @@ from ...rules.wakes import Activity
 SERVER = "runbus"  # the name that the bus's MCP server has in every runtime
 
 
-class Sight(NamedTuple):
+class RuntimeStatus(NamedTuple):
     """`accepting` means that a submission now would be neither lost nor harmful."""
 
     session: str
@@ -19,7 +19,7 @@ class Sight(NamedTuple):
     accepting: bool
 
 
-class Submission(NamedTuple):
+class RuntimeInput(NamedTuple):
     """`key` is a UUID, the same for a delivery whenever it is worked out."""
 
     session: str
@@ -37,21 +37,21 @@ class Unsupported(Refusal):
 class Runtime(Protocol):
     """Any method may raise `OSError` while the runtime is out of reach."""
 
-    def look(self) -> Optional[Sight]:
+    def look(self) -> Optional[RuntimeStatus]:
         """None while there is no session. May raise `Unsupported`."""
         ...
 
-    def submit(self, submission: Submission) -> None:
+    def submit(self, submission: RuntimeInput) -> None:
         """Raises `Refusal` only if the runtime certainly did not take it. Never retries."""
         ...
 
-    def proves(self, submission: Submission) -> bool:
+    def proves(self, submission: RuntimeInput) -> bool:
         """Whether that session shows this key and this exact text as input."""
         ...
 
 
 @dataclass(frozen=True)
-class Setting:
+class StartContext:
     """One start of an agent.
 
     `folder` is private, and lasts as long as this start. Its path is short enough for sockets: it is a link
@@ -68,7 +68,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Plan:
+class StartPlan:
     """`server` runs beside `command`. It starts first, and is ready when the file `server_ready` exists."""
 
     command: list[str]
@@ -85,14 +85,14 @@ class Adapter(Runtime, Protocol):
     They share only the files in the setting's folder. `env` is the runtime's environment.
     """
 
-    def __init__(self, setting: Setting, env: dict[str, str]) -> None: ...
+    def __init__(self, setting: StartContext, env: dict[str, str]) -> None: ...
 
-    def plan(self) -> Plan: ...
+    def plan(self) -> StartPlan: ...
 
 
 _CLASSES = {"claude": "Claude", "codex": "Codex", "opencode": "OpenCode", "acp": "Acp"}
 
 
-def make_adapter(setting: Setting, env: dict[str, str]) -> Adapter:
+def make_adapter(setting: StartContext, env: dict[str, str]) -> Adapter:
     name = setting.record.adapter
     return getattr(import_module(f".{name}", __package__), _CLASSES[name])(setting, env)

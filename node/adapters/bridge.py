@@ -9,7 +9,7 @@ from ...rules.mail import Message
 from ...rules.refusal import Refusal
 from ...rules.text.wrapper import wrap, wrap_as_first_released
 from ...rules.wakes import Submitted
-from .adapter import Runtime, Sight, Submission
+from .adapter import Runtime, RuntimeInput, RuntimeStatus
 
 HOW_TO_ANSWER = "To answer, call the runbus tool `send` with `reply_to` set to that message's id."
 PATIENCE_SECONDS = 30  # of idleness, after which an unproved submission holds nothing back
@@ -26,10 +26,10 @@ class Claim(NamedTuple):
     session: str
 
 
-class Desk(Protocol):
+class WakeQueue(Protocol):
     """Where due and claimed mail is kept durably: a spool, or the hub."""
 
-    def bind(self, sight: Optional[Sight]) -> bool:
+    def bind(self, sight: Optional[RuntimeStatus]) -> bool:
         """Report what the runtime shows. Whether its session is the bound one, and not suspended."""
         ...
 
@@ -48,10 +48,10 @@ class Desk(Protocol):
         ...
 
 
-def submission(claim: Claim, wrapper: Callable[[Message], str] = wrap) -> Submission:
+def submission(claim: Claim, wrapper: Callable[[Message], str] = wrap) -> RuntimeInput:
     message = claim.message
     key = uuid.uuid5(uuid.NAMESPACE_URL, f"runbus:{message.run_id}/{message.id}/{message.delivery}")
-    return Submission(claim.session, str(key), f"{wrapper(message)}\n{HOW_TO_ANSWER}")
+    return RuntimeInput(claim.session, str(key), f"{wrapper(message)}\n{HOW_TO_ANSWER}")
 
 
 class _Flight:
@@ -64,7 +64,7 @@ class _Flight:
 
 
 class Bridge:
-    def __init__(self, runtime: Runtime, desk: Desk) -> None:
+    def __init__(self, runtime: Runtime, desk: WakeQueue) -> None:
         self._runtime = runtime
         self._desk = desk
         self._flights: dict[str, _Flight] = {}
@@ -107,7 +107,7 @@ class Bridge:
     def _flight(self, claim: Claim) -> _Flight:
         return self._flights[claim.message.id]
 
-    def _prove(self, claim: Claim, sight: Sight, now: float) -> bool:
+    def _prove(self, claim: Claim, sight: RuntimeStatus, now: float) -> bool:
         flight = self._flight(claim)
         if sight.presence != "idle":
             flight.active = now

@@ -9,29 +9,29 @@ from typing import Optional
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import exists, publish
-from .adapter import SERVER, Plan, Setting, Sight, Unsupported
+from .adapter import SERVER, RuntimeStatus, StartContext, StartPlan, Unsupported
 from .claude_window import ALWAYS_LOAD, Entry, Window, config_folder, transcript_path
 from .flags import Flags, two_prompts
 from .hooks import NOTICE_EVENTS, hook_group
-from .probes import Usage
+from .probes import HelpText
 
 _SOCKET_SECONDS = 15
 _TASK_SECONDS = 15
 
 
 class Claude(Window):
-    def __init__(self, setting: Setting, env: dict[str, str]) -> None:
+    def __init__(self, setting: StartContext, env: dict[str, str]) -> None:
         super().__init__(config_folder(env), self._was_launched)
         self._setting, self._env = setting, env
         self._settings = f"{setting.folder}/claude-settings.json"
         self._opened = f"{setting.folder}/session-opened"
         self._first_seen = self._opened_seen = 0.0
 
-    def plan(self) -> Plan:
+    def plan(self) -> StartPlan:
         setting, flags = self._setting, Flags(self._setting.record.command)
-        one_shot, usage = flags.has("-p", "--print"), Usage(setting.record, self._env)
+        one_shot, usage = flags.has("-p", "--print"), HelpText(setting.record, self._env)
         if lack := usage.lacking("--mcp-config", "--settings"):
-            return Plan(flags.command(prompt=setting.task), needs_terminal=False, inbox_only=lack)
+            return StartPlan(flags.command(prompt=setting.task), needs_terminal=False, inbox_only=lack)
         if setting.task and flags.has_prompt(usage.arities()):
             raise two_prompts()
         publish(setting.folder, self._settings, encode(self._merged(flags.take("--settings"))), durable=False)
@@ -50,9 +50,9 @@ class Claude(Window):
             ]
         command = flags.command(*added, prompt=setting.task)
         lack = Unsupported("with --print, Claude Code ends after one answer") if one_shot else None
-        return Plan(command, needs_terminal=not one_shot, inbox_only=lack)
+        return StartPlan(command, needs_terminal=not one_shot, inbox_only=lack)
 
-    def look(self) -> Optional[Sight]:
+    def look(self) -> Optional[RuntimeStatus]:
         sight = super().look()
         if sight is None and not self._socket and exists(self._opened):
             self._opened_seen = self._opened_seen or time.monotonic()

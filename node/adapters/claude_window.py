@@ -14,7 +14,7 @@ from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ...rules.wakes import Activity
 from ..disk import exists, read
-from .adapter import Sight, Submission, Unsupported
+from .adapter import RuntimeInput, RuntimeStatus, Unsupported
 from .held_socket import HeldSocket
 
 Entry = dict[str, Any]
@@ -42,7 +42,7 @@ class Window:
         self._inbox = HeldSocket("")
         self._transcripts: dict[str, _Transcript] = {}
 
-    def look(self) -> Optional[Sight]:
+    def look(self) -> Optional[RuntimeStatus]:
         entry = self._entry()
         if not entry or not all(entry.get(name) for name in ("sessionId", "messagingSocketPath", "status")):
             return None
@@ -54,9 +54,11 @@ class Window:
             if folder.st_uid != os.getuid() or folder.st_mode & 0o077:
                 raise Unsupported(f"the folder of its socket {path} is not private")
         session, presence = entry["sessionId"], _PRESENCE.get(entry["status"], "busy")
-        return Sight(session, presence, presence != "approval" and self._transcript(session).has_room())
+        return RuntimeStatus(
+            session, presence, presence != "approval" and self._transcript(session).has_room()
+        )
 
-    def submit(self, submission: Submission) -> None:
+    def submit(self, submission: RuntimeInput) -> None:
         """Claude Code drops a line that names another session than its own, and answers nothing."""
         message = {"role": "user", "content": submission.text}
         line = {
@@ -75,7 +77,7 @@ class Window:
                 ) from None
             inbox.sendall(encode(line) + b"\n")
 
-    def proves(self, submission: Submission) -> bool:
+    def proves(self, submission: RuntimeInput) -> bool:
         return self._transcript(submission.session).shows(submission)
 
     def _transcript(self, session: str) -> "_Transcript":
@@ -117,7 +119,7 @@ class _Transcript:
     def has_room(self) -> bool:
         return self._drained - time.time() < (_BURST - 1) * _REFILL_SECONDS
 
-    def shows(self, submission: Submission) -> bool:
+    def shows(self, submission: RuntimeInput) -> bool:
         if self._path is None or submission.key not in self._rows:
             return False
         with open(self._path, "rb") as file:

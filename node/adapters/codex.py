@@ -17,14 +17,14 @@ from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import exists, publish, read
 from . import codex_flags
-from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported
+from .adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported
 from .codex_flags import toml
 from .codex_permissions import lost_when_remote
-from .codex_probe import HELLO, Settings, read_profile, read_settings
+from .codex_probe import HELLO, CodexSettings, read_profile, read_settings
 from .flags import Flags
 from .held_socket import HeldSocket
 from .hooks import NOTICE_EVENTS, hook_group
-from .probes import Usage
+from .probes import HelpText
 
 if TYPE_CHECKING:
     from .websocket_rpc import WebSocketRpc
@@ -36,7 +36,7 @@ _LOADED_AT_ONCE = {"required": True, "startup_timeout_sec": 60, "omit_tools_from
 
 
 class Codex:
-    def __init__(self, setting: Setting, env: dict[str, str]) -> None:
+    def __init__(self, setting: StartContext, env: dict[str, str]) -> None:
         self._setting, self._env = setting, env
         self._socket = f"{setting.folder}/codex.sock"
         self._listener = HeldSocket(self._socket)
@@ -54,11 +54,11 @@ class Codex:
 
         return WebSocketRpc(self._listener.address, HELLO)
 
-    def plan(self) -> Plan:
+    def plan(self) -> StartPlan:
         setting, record, flags = self._setting, self._setting.record, Flags(self._setting.record.command)
-        usage = Usage(record, self._env)
+        usage = HelpText(record, self._env)
         if lack := usage.lacking("--config"):
-            return Plan(flags.command(prompt=setting.task), needs_terminal=False, inbox_only=lack)
+            return StartPlan(flags.command(prompt=setting.task), needs_terminal=False, inbox_only=lack)
         server: dict[str, object] = {"command": setting.tool, "args": ["mcp"], **_LOADED_AT_ONCE}
         if record.allow_bus_tools:
             server["default_tools_approval_mode"] = "approve"
@@ -69,14 +69,16 @@ class Codex:
             lack = Unsupported("this Codex command ends after one answer")
             if not usage.lacking("--add-dir"):
                 flags.words[:0] = ["--add-dir", self._env["RUNBUS_SPOOL"]]
-            return Plan(flags.command(*bus, prompt=setting.task), needs_terminal=False, inbox_only=lack)
+            return StartPlan(flags.command(*bus, prompt=setting.task), needs_terminal=False, inbox_only=lack)
         if not find_spec("zlib"):
             lack = Unsupported("the node's Python has no zlib, which its WebSocket library needs")
         if flags.has("--remote", "--cloud"):
             lack = Unsupported("its session is on a server that is not its own")
-        lack = lack or usage.lacking("--remote") or Usage(record, self._env, "app-server").lacking("unix://")
+        lack = (
+            lack or usage.lacking("--remote") or HelpText(record, self._env, "app-server").lacking("unix://")
+        )
         if lack:
-            return Plan(flags.command(*bus, prompt=setting.task), inbox_only=lack)
+            return StartPlan(flags.command(*bus, prompt=setting.task), inbox_only=lack)
 
         if setting.resume:
             codex_flags.resume(flags, setting.resume, usage)
@@ -87,14 +89,14 @@ class Codex:
         app_server = [flags.program, "app-server", *codex_flags.for_server(flags, usage), *bus]
         found, hooks = self._probe(app_server, folder)
         if lack := lost_when_remote(found, local, local.has_subcommand(usage.arities(), "resume", "fork")):
-            return Plan(local.command(*bus, *hooks, prompt=setting.task), inbox_only=lack)
+            return StartPlan(local.command(*bus, *hooks, prompt=setting.task), inbox_only=lack)
         app_server += [*hooks, *codex_flags.writable(found.config, roots, self._env["RUNBUS_SPOOL"])]
         app_server += ["--listen", f"unix://{self._socket}"]
         added = ("--remote", f"unix://{self._socket}", "--cd", folder)
         command = flags.command(*added, prompt=setting.task)
-        return Plan(command, server=app_server, server_ready=self._socket)
+        return StartPlan(command, server=app_server, server_ready=self._socket)
 
-    def look(self) -> Optional[Sight]:
+    def look(self) -> Optional[RuntimeStatus]:
         try:
             current = self._current()
             if current is None:
@@ -117,15 +119,15 @@ class Codex:
         if presence == "idle" and awaits_task and time.time() - thread["createdAt"] < _TASK_SECONDS:
             presence = "busy"
         # Input that joins a running turn is lost if the user interrupts that turn.
-        return Sight(current, presence, presence == "idle")
+        return RuntimeStatus(current, presence, presence == "idle")
 
-    def submit(self, submission: Submission) -> None:
+    def submit(self, submission: RuntimeInput) -> None:
         text = [{"type": "text", "text": submission.text}]
         self._rpc.call(
             "turn/start", threadId=submission.session, input=text, clientUserMessageId=submission.key
         )
 
-    def proves(self, submission: Submission) -> bool:
+    def proves(self, submission: RuntimeInput) -> bool:
         known = self._inputs.setdefault(submission.session, {})
         with suppress(Refusal):
             known.update(self._newer_inputs(submission.session, set(known)))
@@ -172,7 +174,7 @@ class Codex:
         self._rpc.call("thread/items/list", threadId=thread["id"], limit=1)
         self._checked = thread["id"]
 
-    def _probe(self, app_server: list[str], folder: str) -> tuple[Settings, list[str]]:
+    def _probe(self, app_server: list[str], folder: str) -> tuple[CodexSettings, list[str]]:
         """The user's settings, and the flags for our hooks. Codex runs a hook only if given its hash too."""
         notice = shlex.join([self._setting.tool, "notice", "--format", "codex"])
         hooks = codex_flags.overrides({f"hooks.{each}": [hook_group(each, notice)] for each in NOTICE_EVENTS})

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .flags import Flags
-from .probes import Usage
+from .probes import HelpText
 
 _UNLISTED = {"--yolo": 0}  # a switch that its help leaves out
 _PERMISSION_KEYS = ("approval", "sandbox", "permissions", "default_permissions")
@@ -19,7 +19,7 @@ _PERMISSION_SWITCHES = {
 }
 
 
-def resume(flags: Flags, thread: str, usage: Usage) -> None:
+def resume(flags: Flags, thread: str, usage: HelpText) -> None:
     """Continue this thread, in place of whatever the command began with."""
     flags.drop("--last", "--all")
     flags.take("-i", "--image")  # they belong to the first prompt
@@ -49,7 +49,7 @@ def overrides(settings: Mapping[str, object]) -> list[str]:
     return [word for name, value in settings.items() if value for word in ("-c", f"{name}={toml(value)}")]
 
 
-def for_server(flags: Flags, usage: Usage) -> list[str]:
+def for_server(flags: Flags, usage: HelpText) -> list[str]:
     """The server's flags. What a remote terminal would refuse is taken out of `flags`."""
     shared = [f"{name}={value}" for name in ("--enable", "--disable") for value in flags.values(name)]
     shared += [word for each in flags.values("-c", "--config") for word in ("-c", each)]

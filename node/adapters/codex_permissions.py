@@ -8,7 +8,7 @@ from typing import Any, Optional
 
 from .adapter import Unsupported
 from .codex_flags import names_sandbox
-from .codex_probe import Settings
+from .codex_probe import CodexSettings
 from .flags import Flags
 
 _READ_ONLY, _WORKSPACE, _ANYWHERE = range(3)
@@ -20,7 +20,7 @@ _REACH = {
 }
 
 
-def lost_when_remote(found: Settings, flags: Flags, continues: bool) -> Optional[Unsupported]:
+def lost_when_remote(found: CodexSettings, flags: Flags, continues: bool) -> Optional[Unsupported]:
     """Why the terminal must run without our server, if it must. `continues` is for a resume or a fork."""
     if not found.config:
         return Unsupported("Codex did not tell its settings, so waking it might widen its permissions")

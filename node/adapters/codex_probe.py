@@ -14,7 +14,7 @@ HELLO = {"clientInfo": {"name": "runbus", "version": "1"}}
 _PROBE_SECONDS = 20
 
 
-class Settings(NamedTuple):
+class CodexSettings(NamedTuple):
     """Each is empty if Codex did not tell.
 
     `config` is merged from `flags` and the other `layers`. Those include any that do not apply yet, as in a
@@ -27,7 +27,7 @@ class Settings(NamedTuple):
     layers: list[dict[str, Any]]
 
 
-def read_settings(app_server: list[str], folder: str, env: dict[str, str]) -> Settings:
+def read_settings(app_server: list[str], folder: str, env: dict[str, str]) -> CodexSettings:
     requests = [
         {"id": 1, "method": "initialize", "params": HELLO},
         {"method": "initialized"},
@@ -44,7 +44,7 @@ def read_settings(app_server: list[str], folder: str, env: dict[str, str]) -> Se
                 results[reply.get("id")] = reply.get("result")
                 if results.keys() >= {2, 3, 4}:
                     break
-    found = Settings({}, [], {}, [])
+    found = CodexSettings({}, [], {}, [])
     with suppress(LookupError, TypeError):
         found.hooks.extend(results[2]["data"][0]["hooks"])
     with suppress(LookupError, TypeError):

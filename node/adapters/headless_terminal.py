@@ -14,7 +14,7 @@ _CONTROLS = re.compile(
 )
 
 
-class UnseenTerminal:
+class HeadlessTerminal:
     """`end` is for the program. Leaving the `with` block closes it, and reads what is left."""
 
     def __init__(self) -> None:
@@ -24,7 +24,7 @@ class UnseenTerminal:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
-    def __enter__(self) -> "UnseenTerminal":
+    def __enter__(self) -> "HeadlessTerminal":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -10,10 +10,10 @@ from typing import Any, Optional
 
 from ...rules.refusal import Refusal
 from ..disk import exists, publish, read, remove
-from .adapter import SERVER, Plan, Setting, Sight, Submission, Unsupported
+from .adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported
 from .flags import Flags, two_prompts
 from .opencode_api import HOST, Api, free_port
-from .probes import Usage, notice, short_lived
+from .probes import HelpText, notice, short_lived
 
 _PASSWORD = "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
@@ -23,28 +23,28 @@ _ARITIES: dict[str, float] = dict.fromkeys(("--agent", "--prompt", "--model", "-
 
 
 class OpenCode:
-    def __init__(self, setting: Setting, env: dict[str, str]) -> None:
+    def __init__(self, setting: StartContext, env: dict[str, str]) -> None:
         self._setting, self._env = setting, env
         self._flags = Flags(setting.record.command)
         self._api: Optional[Api] = None
         self._watcher: Optional[threading.Thread] = None
         self._inputs: dict[str, dict[str, tuple[Optional[str], int]]] = {}
 
-    def plan(self) -> Plan:
+    def plan(self) -> StartPlan:
         setting, flags = self._setting, self._flags
         if setting.task and flags.has("--prompt"):
             raise two_prompts()
         env = {_CONFIG: self._config()}
         if flags.has_subcommand(_ARITIES, "run"):
             lack = Unsupported("`opencode run` ends after one answer")
-            return Plan(flags.command(prompt=setting.task), env, needs_terminal=False, inbox_only=lack)
-        lack = Usage(setting.record, self._env, "attach").lacking(_PASSWORD, "--session")
+            return StartPlan(flags.command(prompt=setting.task), env, needs_terminal=False, inbox_only=lack)
+        lack = HelpText(setting.record, self._env, "attach").lacking(_PASSWORD, "--session")
         serves = flags.has_subcommand(_ARITIES, "attach", "serve", "web")
         if serves or flags.has("--port", "--hostname", "--mdns", "--fork"):
             lack = Unsupported("its command chooses a server or a fork of its own")
         if lack:
             task = [f"--prompt={setting.task}"] if setting.task else []
-            return Plan(flags.command(*task), env, inbox_only=lack)
+            return StartPlan(flags.command(*task), env, inbox_only=lack)
         env |= {_PASSWORD: secrets.token_urlsafe(32), "OPENCODE_SERVER_USERNAME": "opencode"}
         # The terminal ignores --prompt in a session that exists, so the bridge hands it over.
         prompt, chosen = flags.take("--prompt"), flags.take("--session", "-s")
@@ -55,9 +55,9 @@ class OpenCode:
         port = str(free_port())
         self._note("session", session)
         self._note("port", port)
-        return Plan(flags.command("--session", session, "--hostname", HOST, "--port", port), env)
+        return StartPlan(flags.command("--session", session, "--hostname", HOST, "--port", port), env)
 
-    def look(self) -> Optional[Sight]:
+    def look(self) -> Optional[RuntimeStatus]:
         api = self._connect()
         session = self._noted("session")
         try:
@@ -69,13 +69,13 @@ class OpenCode:
             asking = busy and (api.call("GET", "/permission") or api.call("GET", "/question"))
         except Refusal as refusal:
             raise Unsupported(refusal.message.rstrip(".")) from None
-        return Sight(session, "approval" if asking else "busy" if busy else "idle", not asking)
+        return RuntimeStatus(session, "approval" if asking else "busy" if busy else "idle", not asking)
 
-    def submit(self, submission: Submission) -> None:
+    def submit(self, submission: RuntimeInput) -> None:
         part = {"type": "text", "text": submission.text, "metadata": {SERVER: submission.key}}
         _post(self._connect(), submission.session, self._prompt(submission.session, part))
 
-    def proves(self, submission: Submission) -> bool:
+    def proves(self, submission: RuntimeInput) -> bool:
         """A prompt is stored at once. It counts when a reply to it has begun."""
         known = self._inputs.setdefault(submission.session, {})
         messages: list[Any] = []

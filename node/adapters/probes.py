@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Optional
 
 from ...rules.link.wire import LaunchRecord
-from .adapter import Setting, Unsupported
+from .adapter import StartContext, Unsupported
 from .process_group import end_group
 
 _HELP_SECONDS = 30
@@ -16,7 +16,7 @@ _HELP_SECONDS = 30
 _OPTION = r"(?m)^ {2,6}(-[\w-]+(?:, -[\w-]+)*)([ =]?[<\[][^>\]]*[>\]]+\.*)?"
 
 
-class Usage:
+class HelpText:
     """The program's own help, or that of its subcommand `under`."""
 
     def __init__(self, record: LaunchRecord, env: dict[str, str], under: str = "") -> None:
@@ -60,7 +60,7 @@ def short_lived(
             end_group(process)
 
 
-def notice(setting: Setting, env: dict[str, str]) -> str:
+def notice(setting: StartContext, env: dict[str, str]) -> str:
     """Who the agent is and how much mail waits, for a runtime that has no hooks to ask with."""
     command = [setting.tool, "notice", "--format", "text"]
     return subprocess.run(command, input=b"", capture_output=True, env=env).stdout.decode().strip()

@@ -16,12 +16,12 @@ from ...rules.shapes import encode
 from ..disk import exists, publish
 from ..launch import attempts, output, tmux
 from ..launch.attempts import Attempt
-from ..launch.binding import Binding, Status, bound_session
+from ..launch.binding import BridgeStatus, SessionBinding, bound_session
 from ..launch.shim import python_command
-from ..layout import Launch
-from ..notify_fifo import ring_helper
-from .adapter import Setting, make_adapter
-from .headless_terminal import UnseenTerminal
+from ..layout import LaunchFolder
+from ..notify_fifo import notify_helper
+from .adapter import StartContext, make_adapter
+from .headless_terminal import HeadlessTerminal
 from .process_group import end_group
 
 _SERVER_SECONDS = 60
@@ -34,22 +34,22 @@ _DIALOGS = {
 }
 
 
-class Escort(ExitStack):
+class RuntimeProcesses(ExitStack):
     """Leaving the `with` block ends all that it started."""
 
-    def __init__(self, launch: Launch, record: LaunchRecord, attempt: Attempt, log: int) -> None:
+    def __init__(self, launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: int) -> None:
         super().__init__()
         self._launch, self._record, self._attempt, self._log = launch, record, attempt, log
-        self._binding = Binding(launch, attempt.number)
+        self._binding = SessionBinding(launch, attempt.number)
         self._over = threading.Event()
         self._screen: Callable[[], bytes] = lambda: tmux.capture(record, attempt)
 
     def start(self, folder: str, tool: str, env: dict[str, str]) -> "subprocess.Popen[bytes]":
         launch, record = self._launch, self._record
         resume = bound_session(launch)
-        earlier = (Binding(launch, number).status() for number in range(1, self._attempt.number))
+        earlier = (SessionBinding(launch, number).status() for number in range(1, self._attempt.number))
         task = None if resume or any(earlier) else record.task
-        setting = Setting(record, folder, tool, task, resume, os.getpgrp())
+        setting = StartContext(record, folder, tool, task, resume, os.getpgrp())
         plan = make_adapter(setting, env).plan()
         env = {**env, **plan.env}
         server = self._serve(plan.server, plan.server_ready, env) if plan.server else None
@@ -57,7 +57,7 @@ class Escort(ExitStack):
             raise Refusal("stopped", "The agent was stopped.")
         keyboard, screen = None, self._log if record.headless else None
         if record.headless and plan.needs_terminal:
-            terminal = UnseenTerminal()
+            terminal = HeadlessTerminal()
             self.enter_context(output.keeping_screen(launch, terminal.latest, terminal.latest))
             keyboard = screen = self.enter_context(terminal).end
             self._screen, env = terminal.opening, {**env, "TERM": "xterm-256color"}
@@ -73,7 +73,7 @@ class Escort(ExitStack):
         with suppress(OSError):
             self._say(None)
             if plan.inbox_only:
-                self._binding.report(Status(inbox_only=plan.inbox_only.message))
+                self._binding.report(BridgeStatus(inbox_only=plan.inbox_only.message))
         if plan.inbox_only:
             return runtime
         if server:
@@ -149,4 +149,4 @@ class Escort(ExitStack):
         )
         detail = reason and f"{os.path.basename(record.command[0])} {reason}. {remedy}"
         attempts.update(self._launch, replace(self._attempt, state="ready", detail=detail))
-        ring_helper(self._launch.spool)
+        notify_helper(self._launch.spool)

@@ -8,22 +8,22 @@ from ...rules.mail import Message
 from ...rules.refusal import Refusal
 from ...rules.shapes import load, parse
 from ...rules.wakes import Submitted
-from ..disk import Batch, entries, exists, read, remove
-from ..launch.binding import Binding, Status
-from ..layout import Launch, Spool
-from ..notify_fifo import listening, ring_helper, ring_tools
+from ..disk import FileBatch, entries, exists, read, remove
+from ..launch.binding import BridgeStatus, SessionBinding
+from ..layout import LaunchFolder, Spool
+from ..notify_fifo import listening, notify_helper, notify_tools
 from ..spool.refill import stamp_of
-from ..spool.wait_interrupt import Knock
-from .adapter import Setting, Sight, Unsupported, make_adapter
+from ..spool.wait_interrupt import WaitInterrupt
+from .adapter import RuntimeStatus, StartContext, Unsupported, make_adapter
 from .bridge import Bridge, Claim
 
 
 def main(spool_path: str, attempt: int, setting_path: str) -> None:
     """Ends with status 0 only if there is no point in starting it again."""
-    setting = load(Setting, parse(read(setting_path)))
+    setting = load(StartContext, parse(read(setting_path)))
     spool = Spool(spool_path)
-    binding = Binding(Launch(spool), attempt)
-    desk = SpoolDesk(spool, binding)
+    binding = SessionBinding(LaunchFolder(spool), attempt)
+    desk = SpoolQueue(spool, binding)
     bridge = Bridge(make_adapter(setting, dict(os.environ)), desk)
     runner = os.getppid()
     try:
@@ -33,13 +33,13 @@ def main(spool_path: str, attempt: int, setting_path: str) -> None:
     except Unsupported as lack:
         for claim in desk.unproved():
             desk.record(claim.message, Submitted(claim.session, "missed"))
-        binding.report(Status(inbox_only=lack.message))
+        binding.report(BridgeStatus(inbox_only=lack.message))
 
 
-class SpoolDesk:
+class SpoolQueue:
     """`direct/<message>` is empty while the mail is due, and names the session once it is claimed."""
 
-    def __init__(self, spool: Spool, binding: Binding) -> None:
+    def __init__(self, spool: Spool, binding: SessionBinding) -> None:
         self._spool = spool
         self._binding = binding
         self._status = binding.status()
@@ -48,11 +48,13 @@ class SpoolDesk:
         self._stamp = 0
         self._claimed: set[str] = set()
 
-    def bind(self, sight: Optional[Sight]) -> bool:
+    def bind(self, sight: Optional[RuntimeStatus]) -> bool:
         self._has_gone_back()  # notes the stamp at every step, even one that submits nothing
         bound = sight is not None and self._binding.admits(sight.session)
         status = (
-            Status(sight.session, sight.presence) if sight else self._status and Status(self._status.session)
+            BridgeStatus(sight.session, sight.presence)
+            if sight
+            else self._status and BridgeStatus(self._status.session)
         )
         if status and status != self._status:
             self._binding.report(status)
@@ -69,10 +71,10 @@ class SpoolDesk:
         return [Claim(each, read(self._spool.wake(each.id)).decode()) for each in self._listed("uncertain")]
 
     def record(self, message: Message, report: Submitted) -> bool:
-        spool, batch = self._spool, Batch(self._spool.tmp)
+        spool, batch = self._spool, FileBatch(self._spool.tmp)
         if report.state == "missed":
             batch.put({spool.missed(message.id): b""}, durable=False)  # a new bridge would say it again
-            ring_tools(spool)
+            notify_tools(spool)
             return True
         receipt = spool.receipt(message.id, report.state)
         if report.state == "uncertain":
@@ -86,13 +88,13 @@ class SpoolDesk:
         batch.sync()
         if report.state in ("session-included", "failed"):
             remove(spool.wake(message.id))
-        ring_helper(spool)
+        notify_helper(spool)
         return recorded
 
     def knock(self, message: Optional[Message]) -> None:
-        Knock(self._spool.tmp, self._spool.knock).leave(message)
+        WaitInterrupt(self._spool.tmp, self._spool.knock).leave(message)
         if message:
-            ring_tools(self._spool)
+            notify_tools(self._spool)
 
     def _has_gone_back(self) -> bool:
         stamp = stamp_of(self._spool)

@@ -8,14 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, Optional
 
-from ...rules.link.wire import LaunchRecord, Process
+from ...rules.link.wire import LaunchRecord, ProcessState
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
 from ...rules.text.wrapper import printable
 from ..disk import entries, exists, publish, read
-from ..layout import Launch, host_name
-from ..notify_fifo import ring
-from .binding import Binding
+from ..layout import LaunchFolder, host_name
+from ..notify_fifo import notify
+from .binding import SessionBinding
 from .machine import Machine, is_shared, is_this, this_machine
 from .process_table import listing
 
@@ -41,19 +41,19 @@ class Attempt:
     machine: Optional[Machine] = None
 
 
-def alive_path(launch: Launch, number: int) -> str:
+def alive_path(launch: LaunchFolder, number: int) -> str:
     return f"{launch.attempts}/{number}.alive"
 
 
-def is_alive(launch: Launch, attempt: Attempt) -> Optional[bool]:
+def is_alive(launch: LaunchFolder, attempt: Attempt) -> Optional[bool]:
     """None if there is no telling. Nobody holds a copy of the FIFO, so its silence proves nothing."""
     if attempt.pid is None:
         return False
-    heard = ring(alive_path(launch, attempt.number))
+    heard = notify(alive_path(launch, attempt.number))
     return heard or any(entry.is_runner_of(launch, attempt.pid) for entry in listing(attempt.pid)) or heard
 
 
-def claim(launch: Launch, attempt: Attempt) -> bool:
+def claim(launch: LaunchFolder, attempt: Attempt) -> bool:
     try:
         publish(launch.attempts, _path(launch, attempt.number), encode(attempt), replace=False)
     except FileExistsError:
@@ -61,11 +61,11 @@ def claim(launch: Launch, attempt: Attempt) -> bool:
     return True
 
 
-def update(launch: Launch, attempt: Attempt) -> None:
+def update(launch: LaunchFolder, attempt: Attempt) -> None:
     publish(launch.attempts, _path(launch, attempt.number), encode(attempt))
 
 
-def latest(launch: Launch) -> Optional[Attempt]:
+def latest(launch: LaunchFolder) -> Optional[Attempt]:
     stems = (name.removesuffix(".json") for name in entries(launch.attempts))
     number = max((int(stem) for stem in stems if stem.isdecimal()), default=None)
     if number is None:
@@ -76,20 +76,20 @@ def latest(launch: Launch) -> Optional[Attempt]:
         raise Refusal("node-error", f"{_path(launch, number)} is damaged.", refusal.message) from None
 
 
-def record_of(launch: Launch) -> LaunchRecord:
+def record_of(launch: LaunchFolder) -> LaunchRecord:
     return load(LaunchRecord, parse(read(launch.record)))
 
 
-def process(launch: Launch) -> Process:
+def process(launch: LaunchFolder) -> ProcessState:
     """Attempt 0 means that none has begun."""
     attempt = latest(launch)
     if attempt is None:
-        return Process(0, "exited" if exists(launch.stopped) else "starting")
+        return ProcessState(0, "exited" if exists(launch.stopped) else "starting")
     origin = encode(Attempt(attempt.number, attempt.host, "starting", machine=attempt.machine)).decode()
     return replace(_process(launch, attempt), origin=origin)
 
 
-def forgotten(launch: Launch, origin: str) -> Optional[Process]:
+def forgotten(launch: LaunchFolder, origin: str) -> Optional[ProcessState]:
     """The attempt that the hub remembers, if it began on another machine and this folder has lost it."""
     attempt, kept = load(Attempt, parse(origin.encode())), exists(launch.attempts) and latest(launch)
     if (kept and kept.number >= attempt.number) or not attempt.machine:
@@ -97,15 +97,15 @@ def forgotten(launch: Launch, origin: str) -> Optional[Process]:
     return None if is_this(attempt.machine, attempt.host, launch.spool.home) else _elsewhere(attempt)
 
 
-def _elsewhere(attempt: Attempt) -> Process:
+def _elsewhere(attempt: Attempt) -> ProcessState:
     detail = (
         f"It was launched on {attempt.host}, but another machine, {host_name()}, now answers, "
         "and cannot tell whether it runs."
     )
-    return Process(attempt.number, "unknown", detail=printable(detail))
+    return ProcessState(attempt.number, "unknown", detail=printable(detail))
 
 
-def _process(launch: Launch, attempt: Attempt) -> Process:
+def _process(launch: LaunchFolder, attempt: Attempt) -> ProcessState:
     if not _began_here(launch, attempt):
         return _elsewhere(attempt)
     if attempt.state != "exited" and is_alive(launch, attempt) is False:
@@ -115,17 +115,17 @@ def _process(launch: Launch, attempt: Attempt) -> Process:
             "It left no exit code. The machine restarted, its disk was full, "
             "its folder was moved or put back, or its runner was killed."
         )
-        return Process(attempt.number, "exited", detail=detail)
-    known = Process(
+        return ProcessState(attempt.number, "exited", detail=detail)
+    known = ProcessState(
         attempt.number, attempt.state, attempt.exit_code, attempt.detail and printable(attempt.detail)
     )
     if attempt.bridged and known.state == "ready":
-        known = Binding(launch, attempt.number).describe(known)
+        known = SessionBinding(launch, attempt.number).describe(known)
     # The controller drops the link at a state that it does not know, which would cut off every agent.
-    return load(Process, vars(known), strict=True)
+    return load(ProcessState, vars(known), strict=True)
 
 
-def _began_here(launch: Launch, attempt: Attempt) -> bool:
+def _began_here(launch: LaunchFolder, attempt: Attempt) -> bool:
     """An older runner records only its host's name. Once that is recognised, the machine is noted."""
     noted = f"{launch.attempts}/{attempt.number}.machine"
     machine = attempt.machine or (load(Machine, parse(read(noted))) if exists(noted) else None)
@@ -142,5 +142,5 @@ def _began_here(launch: Launch, attempt: Attempt) -> bool:
     return here
 
 
-def _path(launch: Launch, number: int) -> str:
+def _path(launch: LaunchFolder, number: int) -> str:
     return f"{launch.attempts}/{number}.json"

@@ -3,18 +3,18 @@
 from dataclasses import dataclass, replace
 from typing import Optional
 
-from ...rules.link.wire import Process
+from ...rules.link.wire import ProcessState
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
 from ...rules.text.wrapper import printable
 from ...rules.wakes import Activity
 from ..disk import exists, publish, read, remove
-from ..layout import Launch
-from ..notify_fifo import ring_helper, ring_tools
+from ..layout import LaunchFolder
+from ..notify_fifo import notify_helper, notify_tools
 
 
 @dataclass(frozen=True)
-class Status:
+class BridgeStatus:
     """`inbox_only` is the reason for it."""
 
     session: Optional[str] = None
@@ -22,24 +22,24 @@ class Status:
     inbox_only: Optional[str] = None
 
 
-def bound_session(launch: Launch) -> Optional[str]:
+def bound_session(launch: LaunchFolder) -> Optional[str]:
     return read(launch.session).decode() if exists(launch.session) else None
 
 
-class Binding:
+class SessionBinding:
     """The bound session outlasts an attempt, since a resume continues it. The rest does not."""
 
-    def __init__(self, launch: Launch, attempt: int) -> None:
+    def __init__(self, launch: LaunchFolder, attempt: int) -> None:
         self._launch = launch
         self._status = f"{launch.attempts}/{attempt}.status"
         self._suspended = f"{launch.attempts}/{attempt}.suspended"
 
-    def status(self) -> Optional[Status]:
-        return load(Status, parse(read(self._status))) if exists(self._status) else None
+    def status(self) -> Optional[BridgeStatus]:
+        return load(BridgeStatus, parse(read(self._status))) if exists(self._status) else None
 
-    def report(self, status: Status) -> None:
+    def report(self, status: BridgeStatus) -> None:
         publish(self._launch.attempts, self._status, encode(status), durable=False)
-        ring_helper(self._launch.spool)
+        notify_helper(self._launch.spool)
 
     def admits(self, session: str) -> bool:
         """The first session is bound. Any other suspends direct delivery."""
@@ -51,7 +51,7 @@ class Binding:
             self._bind(session)
         elif bound != session:
             publish(self._launch.attempts, self._suspended, b"", durable=False)
-            ring_helper(self._launch.spool)
+            notify_helper(self._launch.spool)
         return bound in (None, session)
 
     def rebind(self) -> None:
@@ -61,9 +61,9 @@ class Binding:
             raise Refusal("not-suspended", "Its runtime has no session to bind.", remedy)
         self._bind(status.session)
         remove(self._suspended)
-        ring_tools(self._launch.spool)
+        notify_tools(self._launch.spool)
 
-    def describe(self, running: Process) -> Process:
+    def describe(self, running: ProcessState) -> ProcessState:
         """An agent whose command runs is still `starting` until its bridge has seen a session."""
         status = self.status()
         if status is None:

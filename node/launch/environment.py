@@ -8,7 +8,7 @@ from ...rules.link.wire import LaunchRecord, Start
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, parse
 from ..disk import exists, read
-from ..layout import Launch
+from ..layout import LaunchFolder
 from . import login_shell, output
 
 # A runtime that inherits these takes itself for part of the session that set them. Settings are not here.
@@ -53,7 +53,7 @@ def inherited() -> dict[str, str]:
     return users_own(os.environ)
 
 
-def files_to_hold(launch: Launch, op: Start) -> dict[str, bytes]:
+def files_to_hold(launch: LaunchFolder, op: Start) -> dict[str, bytes]:
     """The private files that keep a start's values for the next. New values replace those of their names."""
     files = {launch.env: encode({**_held(launch.env), **op.env})}
     if op.local_env is not None:
@@ -61,7 +61,7 @@ def files_to_hold(launch: Launch, op: Start) -> dict[str, bytes]:
     return files
 
 
-def of_agent(launch: Launch, record: LaunchRecord, defaults: dict[str, str]) -> dict[str, str]:
+def of_agent(launch: LaunchFolder, record: LaunchRecord, defaults: dict[str, str]) -> dict[str, str]:
     """The user's variables, then `defaults`, then those given with `--env`."""
     given = _held(launch.env)
     if missing := [name for name in record.env if name not in given]:
@@ -75,7 +75,7 @@ def of_agent(launch: Launch, record: LaunchRecord, defaults: dict[str, str]) -> 
     return {**users, "PATH": record.path, **terminal, **defaults, **given}
 
 
-def _of_launching_shell(launch: Launch) -> dict[str, str]:
+def _of_launching_shell(launch: LaunchFolder) -> dict[str, str]:
     if not exists(launch.local_env):
         raise Refusal(
             "missing-env",
@@ -85,7 +85,7 @@ def _of_launching_shell(launch: Launch) -> dict[str, str]:
     return _held(launch.local_env)
 
 
-def _of_login_shell(launch: Launch) -> dict[str, str]:
+def _of_login_shell(launch: LaunchFolder) -> dict[str, str]:
     """Asked at each start and never stored, so a resume sees an edited profile."""
     if answer := login_shell.ask(inherited()):
         return users_own(answer.variables)

@@ -16,7 +16,7 @@ _QUESTION = " echo runbus-aliases; alias; echo runbus-variables; /usr/bin/env -0
 _ANSWER = re.compile("runbus-aliases\n(.*?)runbus-variables\n(.*)\0runbus-end\n", re.DOTALL)
 
 
-class Answer(NamedTuple):
+class ShellReport(NamedTuple):
     variables: dict[str, str]
     aliases: str
 
@@ -33,7 +33,7 @@ class Answer(NamedTuple):
             return found[2]
 
 
-def ask(env: dict[str, str], *, login: bool = True) -> Optional[Answer]:
+def ask(env: dict[str, str], *, login: bool = True) -> Optional[ShellReport]:
     """The shell is interactive, which is when nvm and mise set themselves up. None if it does not say."""
     try:
         shell = env.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell
@@ -66,4 +66,4 @@ def ask(env: dict[str, str], *, login: bool = True) -> Optional[Answer]:
     if not found:
         return None
     pairs = (each.partition("=") for each in found[2].split("\0"))
-    return Answer({name: value for name, _, value in pairs if name}, found[1])
+    return ShellReport({name: value for name, _, value in pairs if name}, found[1])

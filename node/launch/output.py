@@ -10,18 +10,18 @@ from typing import Optional
 from ...rules.link.wire import MAX_LOG_BYTES
 from ...rules.refusal import Refusal
 from ..disk import exists, publish, read, remove
-from ..layout import Launch
+from ..layout import LaunchFolder
 from .upkeep import repeating
 
 _PART_BYTES = 8 * 1024 * 1024  # the log is two parts, and a full one replaces the older
 _PIPE_BYTES = 1024 * 1024  # as much as a pipe can hold
 
 
-def open_log(launch: Launch) -> int:
+def open_log(launch: LaunchFolder) -> int:
     return os.open(launch.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
 
-def append(launch: Launch, data: bytes) -> None:
+def append(launch: LaunchFolder, data: bytes) -> None:
     """On a full disk the output is lost, and the agent goes on."""
     with suppress(OSError), open(open_log(launch), "ab") as log:
         log.write(data)
@@ -29,12 +29,12 @@ def append(launch: Launch, data: bytes) -> None:
             os.rename(launch.log, launch.older_log)
 
 
-def parts(launch: Launch) -> list[str]:
+def parts(launch: LaunchFolder) -> list[str]:
     """The files that hold its output, oldest first."""
     return [path for path in (launch.older_log, launch.log, launch.screen) if exists(path)]
 
 
-def tail(launch: Launch, lines: int, screen: Optional[bytes]) -> str:
+def tail(launch: LaunchFolder, lines: int, screen: Optional[bytes]) -> str:
     """The present `screen`, if there is one, takes the place of the one that was kept."""
     text = b""
     for path in parts(launch):
@@ -46,7 +46,7 @@ def tail(launch: Launch, lines: int, screen: Optional[bytes]) -> str:
     return b"".join(every[max(0, len(every) - lines) :]).decode(errors="replace")
 
 
-def log_earlier_screen(launch: Launch) -> None:
+def log_earlier_screen(launch: LaunchFolder) -> None:
     """Moves the screen that a vanished runner kept into the log."""
     if exists(launch.screen):
         append(launch, read(launch.screen))
@@ -55,7 +55,7 @@ def log_earlier_screen(launch: Launch) -> None:
 
 @contextmanager
 def keeping_screen(
-    launch: Launch, recent: Callable[[], Optional[bytes]], whole: Callable[[], bytes]
+    launch: LaunchFolder, recent: Callable[[], Optional[bytes]], whole: Callable[[], bytes]
 ) -> Generator[None, None, None]:
     """Keeps the `recent` screen in a file, to outlast a power cut. Logs the `whole` at the end."""
     kept = b""
@@ -78,7 +78,7 @@ def keeping_screen(
 class LogPipe:
     """Whatever is written to `end` goes to the log. A file would let a program fill the disk."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: LaunchFolder) -> None:
         self._launch = launch
         self._lock = threading.Lock()
         self._source, self.end = os.pipe()

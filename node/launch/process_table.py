@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple, Optional
 
 from ..disk import read
-from ..layout import Launch, Spool
+from ..layout import LaunchFolder, Spool
 
 _COMMAND_BYTES = 16 * 1024
 _RUNNER = re.compile(
@@ -16,7 +16,7 @@ _RUNNER = re.compile(
 )
 
 
-class Entry(NamedTuple):
+class ProcessEntry(NamedTuple):
     """`command` has spaces between its words."""
 
     pid: int
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
             return None
         return Spool(call[2].encode().decode("unicode_escape")), int(call[3])
 
-    def is_runner_of(self, launch: Launch, pid: Optional[int] = None) -> bool:
+    def is_runner_of(self, launch: LaunchFolder, pid: Optional[int] = None) -> bool:
         """The process with the `pid` that the launch recorded counts even if the node's folder has moved."""
         if not (runs := self.runs()):
             return False
@@ -59,13 +59,13 @@ class Entry(NamedTuple):
         return {descriptor: name for descriptor, name in held.items() if name.startswith("pipe:")}
 
 
-def listing(pid: Optional[int] = None) -> list[Entry]:
+def listing(pid: Optional[int] = None) -> list[ProcessEntry]:
     """All of them, or only the one with this pid."""
     table = _from_proc(pid) if os.uname().sysname == "Linux" else _from_ps()
     return [entry for entry in table if pid in (None, entry.pid)]
 
 
-def with_descendants(table: list[Entry], roots: set[Entry]) -> set[Entry]:
+def with_descendants(table: list[ProcessEntry], roots: set[ProcessEntry]) -> set[ProcessEntry]:
     found, newest = set(roots), roots
     while newest:
         pids = {entry.pid for entry in newest}
@@ -74,22 +74,22 @@ def with_descendants(table: list[Entry], roots: set[Entry]) -> set[Entry]:
     return found
 
 
-def _from_proc(only: Optional[int]) -> Iterator[Entry]:
+def _from_proc(only: Optional[int]) -> Iterator[ProcessEntry]:
     for pid in [only] if only else filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError):
             fields = read(f"/proc/{pid}/stat").rpartition(b")")[2].decode().split()
             if fields and fields[0] not in "ZX":
                 command = os.fsdecode(read(f"/proc/{pid}/cmdline", _COMMAND_BYTES)).replace("\0", " ")
-                yield Entry(int(pid), int(fields[1]), int(fields[2]), fields[19], command)
+                yield ProcessEntry(int(pid), int(fields[1]), int(fields[2]), fields[19], command)
 
 
-def _from_ps() -> Iterator[Entry]:
+def _from_ps() -> Iterator[ProcessEntry]:
     columns = [f"-o{name}=" for name in ("pid", "ppid", "pgid", "stat", "lstart", "args")]
     listed = subprocess.check_output(["ps", "-Aww", *columns], stdin=subprocess.DEVNULL, env=_in_english())
     for line in listed.splitlines():
         pid, parent, group, state, *rest = os.fsdecode(line).split(None, 9)
         if state[0] != "Z":
-            yield Entry(int(pid), int(parent), int(group), " ".join(rest[:5]), "".join(rest[5:]))
+            yield ProcessEntry(int(pid), int(parent), int(group), " ".join(rest[:5]), "".join(rest[5:]))
 
 
 def _in_english() -> dict[str, str]:

@@ -13,10 +13,10 @@ from contextlib import suppress
 from typing import Optional
 
 from ...rules.refusal import Refusal
-from ..layout import Launch
+from ..layout import LaunchFolder
 from . import temporary
 from .attempts import Attempt, is_alive
-from .process_table import Entry, listing, with_descendants
+from .process_table import ProcessEntry, listing, with_descendants
 
 MARK = "RUNBUS_LAUNCH"
 
@@ -30,7 +30,7 @@ _DAEMON = re.compile(
 _DEFAULT_TMUX = re.compile(r"(\S*/)?tmux (?!(.* )?-\w*[LS])")
 
 
-def end_all(launch: Launch, attempt: Optional[Attempt]) -> None:
+def end_all(launch: LaunchFolder, attempt: Optional[Attempt]) -> None:
     """With no `attempt`, the launch's files are gone, and its processes are found by what they show.
 
     A runner takes no notice of SIGTERM until it has recorded the exit code, and is the last to be killed.
@@ -51,13 +51,15 @@ def end_all(launch: Launch, attempt: Optional[Attempt]) -> None:
         _send(runners, signal.SIGTERM)
 
 
-def _send(entries: set[Entry], which: int) -> None:
+def _send(entries: set[ProcessEntry], which: int) -> None:
     for entry in entries:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(entry.pid, which)
 
 
-def _family(launch: Launch, attempt: Optional[Attempt], known: set[Entry]) -> tuple[set[Entry], set[Entry]]:
+def _family(
+    launch: LaunchFolder, attempt: Optional[Attempt], known: set[ProcessEntry]
+) -> tuple[set[ProcessEntry], set[ProcessEntry]]:
     """All of the agent's processes, and the runners among them."""
     table = listing()
     # Asked after the listing: if the runner lives now, its pid was its own all along.
@@ -66,14 +68,16 @@ def _family(launch: Launch, attempt: Optional[Attempt], known: set[Entry]) -> tu
     followed = {(entry.pid, entry.started) for entry in known}
     certain = with_descendants(table, runners | {e for e in table if (e.pid, e.started) in followed})
     groups = {runner.pid for runner in runners}
-    as_begun = (Launch(runs[0]) for runner in runners if (runs := runner.runs()))  # its folder may have moved
+    as_begun = (
+        LaunchFolder(runs[0]) for runner in runners if (runs := runner.runs())
+    )  # its folder may have moved
     marks = {f"{MARK}={each.path}" for each in (launch, *as_begun)}
     strays = {e for e in set(table) - certain if e.group in groups or marks.intersection(e.variables())}
     shared = with_descendants(table, _shared(table, strays))
     return certain | (with_descendants(table, strays) - shared), runners
 
 
-def _shared(table: list[Entry], strays: set[Entry]) -> set[Entry]:
+def _shared(table: list[ProcessEntry], strays: set[ProcessEntry]) -> set[ProcessEntry]:
     """Those that serve the account: its daemons, and the proxy of an SSH connection that others can use."""
     masters = {entry for entry in table if _SSH_MASTER.match(entry.command)}
     pipes = {pipe for master in masters for pipe in master.pipes().values()}
@@ -87,7 +91,7 @@ def _shared(table: list[Entry], strays: set[Entry]) -> set[Entry]:
     }
 
 
-def _is_users_tmux(entry: Entry) -> bool:
+def _is_users_tmux(entry: ProcessEntry) -> bool:
     own_folder = f"TMUX_TMPDIR={temporary.PREFIX}"
     return bool(_DEFAULT_TMUX.match(entry.command)) and not any(
         variable.startswith(own_folder) for variable in entry.variables()

@@ -10,7 +10,7 @@ from functools import partial
 
 from ...rules.refusal import Refusal
 from ..disk import exists, make_folder, publish, remove_folder
-from ..layout import Launch
+from ..layout import LaunchFolder
 from .temporary import make_again
 from .upkeep import repeating
 
@@ -28,7 +28,7 @@ def python_command(module: str, *arguments: object) -> list[str]:
 
 
 @contextmanager
-def shim_folder(launch: Launch) -> Generator[str, None, None]:
+def shim_folder(launch: LaunchFolder) -> Generator[str, None, None]:
     """A folder for PATH that holds `runbus-agent`, bound to this agent's spool."""
     make_folder(launch.bin)
     if _install(launch, launch.bin):
@@ -53,13 +53,13 @@ def shim_folder(launch: Launch) -> Generator[str, None, None]:
     )
 
 
-def _restore(launch: Launch, folder: str) -> None:
+def _restore(launch: LaunchFolder, folder: str) -> None:
     if not exists(f"{folder}/runbus-agent"):
         make_again(folder)
         _install(launch, folder)
 
 
-def _install(launch: Launch, folder: str) -> bool:
+def _install(launch: LaunchFolder, folder: str) -> bool:
     """False on a filesystem mounted noexec, or for a folder that PATH cannot name."""
     path = f"{folder}/runbus-agent"
     script = (

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Optional
 
 from ..disk import exists, make_folder, publish, read, remove, remove_folder
-from ..layout import Launch
+from ..layout import LaunchFolder
 from .upkeep import repeating
 
 # Not in TMPDIR, which can be too long for a socket.
@@ -26,7 +26,7 @@ def make_again(folder: str) -> None:
 
 
 @contextmanager
-def short_folder(launch: Launch) -> Generator[str, None, None]:
+def short_folder(launch: LaunchFolder) -> Generator[str, None, None]:
     """It outlasts this start if it holds something, so a resumed agent finds its tmux sessions."""
     folder = _recorded(launch)
     if folder is None:
@@ -41,7 +41,7 @@ def short_folder(launch: Launch) -> Generator[str, None, None]:
 
 
 @contextmanager
-def scratch_link(launch: Launch, folder: str) -> Generator[str, None, None]:
+def scratch_link(launch: LaunchFolder, folder: str) -> Generator[str, None, None]:
     """A link in `folder` to an empty folder of the launch's own. A socket can be bound through it."""
     link = f"{folder}/start"
 
@@ -61,18 +61,18 @@ def scratch_link(launch: Launch, folder: str) -> Generator[str, None, None]:
         remove_folder(launch.scratch)
 
 
-def clear(launch: Launch) -> None:
+def clear(launch: LaunchFolder) -> None:
     """Removes what a runner left, once the agent's processes have ended."""
     remove_folder(launch.scratch)
     if folder := _recorded(launch):
         remove_folder(folder)
 
 
-def _note(launch: Launch) -> str:
+def _note(launch: LaunchFolder) -> str:
     return f"{launch.path}/temporary"
 
 
-def _recorded(launch: Launch) -> Optional[str]:
+def _recorded(launch: LaunchFolder) -> Optional[str]:
     with suppress(OSError):
         folder = os.fsdecode(read(_note(launch)))
         if folder.startswith(PREFIX) and _is_private(folder):

@@ -18,7 +18,7 @@ from typing import Optional
 from ...rules.link.wire import LaunchRecord
 from ...rules.refusal import Refusal
 from ..disk import exists, remove
-from ..layout import Launch, host_name
+from ..layout import LaunchFolder, host_name
 from .attempts import Attempt
 from .environment import inherited
 from .logout import escape
@@ -49,14 +49,14 @@ def missing() -> Refusal:
     )
 
 
-def open_session(launch: Launch, record: LaunchRecord, number: int, command: list[str]) -> None:
+def open_session(launch: LaunchFolder, record: LaunchRecord, number: int, command: list[str]) -> None:
     server = ["-L", _server(launch, number), "-f", os.devnull]
     options = [word for name, value in _OPTIONS.items() for word in ("set", "-gq", name, value, ";")]
     session = ["-s", _session(record, number), "-n", record.label or record.agent, "-x", "200", "-y", "50"]
     _call(record, [*server, "start-server", ";", *options, "new-session", "-d", *session, *command], escape())
 
 
-def close(launch: Launch, record: LaunchRecord, attempt: Attempt) -> None:
+def close(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt) -> None:
     """Also ends any window that an operator opened beside the agent's. tmux itself leaves its socket."""
     if attempt.socket and os.path.exists(attempt.socket):
         with suppress(Refusal):  # the server has gone already
@@ -93,7 +93,7 @@ def attach_command(record: LaunchRecord, attempt: Attempt) -> list[str]:
     ]
 
 
-def _server(launch: Launch, number: int) -> str:
+def _server(launch: LaunchFolder, number: int) -> str:
     return "runbus-" + sha256(os.fsencode(f"{launch.path}/{number}")).hexdigest()[:16]
 
 

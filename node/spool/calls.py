@@ -7,21 +7,21 @@ import time
 from contextlib import suppress
 from typing import Optional
 
-from ...rules.link.wire import ITEM_ID, Answer, Request
+from ...rules.link.wire import ITEM_ID, AgentRequest, AgentResponse
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
-from ..disk import Batch, entries, exists, read, remove
+from ..disk import FileBatch, entries, exists, read, remove
 from ..layout import MAX_CALL_BYTES, Spool
 
 _ABANDONED_SECONDS = 600
 
 
-def take(spool: Spool, name: str) -> Optional[Request]:
+def take(spool: Spool, name: str) -> Optional[AgentRequest]:
     """The request in this file. Garbage is dropped, since it could spoil the frame for every spool."""
     path = f"{spool.requests}/{name}"
     with suppress(OSError, ValueError, Refusal):
         raw = read(path, MAX_CALL_BYTES + 1)
-        request = load(Request, parse(raw), strict=True)
+        request = load(AgentRequest, parse(raw), strict=True)
         as_deep_as_in_a_frame = [[[[request]]]]
         parse(json.dumps(as_deep_as_in_a_frame, default=vars, ensure_ascii=False).encode())
         if len(raw) <= MAX_CALL_BYTES and re.fullmatch(ITEM_ID, request.id) and name == f"{request.id}.json":
@@ -31,7 +31,7 @@ def take(spool: Spool, name: str) -> Optional[Request]:
     return None
 
 
-def answer(spool: Spool, batch: Batch, answers: list[Answer]) -> None:
+def answer(spool: Spool, batch: FileBatch, answers: list[AgentResponse]) -> None:
     for name in entries(spool.answers):
         with suppress(OSError):  # these are left by tools that were killed
             if time.time() - os.lstat(f"{spool.answers}/{name}").st_mtime > _ABANDONED_SECONDS:

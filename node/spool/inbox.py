@@ -11,28 +11,28 @@ from contextlib import suppress
 from typing import Any, Optional, cast
 
 from ...rules.link.inventory import mail_witness
-from ...rules.link.wire import Held
+from ...rules.link.wire import DeliveryReport
 from ...rules.mail import Message
 from ...rules.names import split_id
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ...rules.text.wrapper import printable
-from ..disk import Batch, entries, exists, read, remove
+from ..disk import FileBatch, entries, exists, read, remove
 from ..layout import OUTCOMES, Spool
 
 _DETAIL_BYTES = 1000
 _MESSAGE_BYTES = 1024 * 1024
 
 
-def holds(spool: Spool, batch: Batch, message: str) -> Held:
+def holds(spool: Spool, batch: FileBatch, message: str) -> DeliveryReport:
     found = spool.find(message)
     if found is None:
-        return Held(message, "absent")
+        return DeliveryReport(message, "absent")
     batch.rely_on(found[1])
     if found[0] == "uncertain" and (outcome := spool.outcome(message)):
         batch.rely_on(outcome[1])
-        return Held(message, outcome[0], _detail(*outcome))
-    return Held(message, found[0])
+        return DeliveryReport(message, outcome[0], _detail(*outcome))
+    return DeliveryReport(message, found[0])
 
 
 def _detail(state: str, path: str) -> Optional[str]:
@@ -52,31 +52,33 @@ def check_same(spool: Spool, message: str, witness: str) -> None:
         return
 
 
-def store(spool: Spool, batch: Batch, messages: list[Message]) -> list[Held]:
+def store(spool: Spool, batch: FileBatch, messages: list[Message]) -> list[DeliveryReport]:
     before = [holds(spool, batch, message.id) for message in messages]
     for message, held in zip(messages, before):
         if held.state != "absent":
             check_same(spool, message.id, mail_witness(vars(message)))
     batch.put({spool.unread(m.id): encode(m) for m, held in zip(messages, before) if held.state == "absent"})
-    return [Held(held.message, "node-stored") if held.state == "absent" else held for held in before]
+    return [
+        DeliveryReport(held.message, "node-stored") if held.state == "absent" else held for held in before
+    ]
 
 
-def cancel(spool: Spool, batch: Batch, message: str) -> Held:
+def cancel(spool: Spool, batch: FileBatch, message: str) -> DeliveryReport:
     cancelled = spool.history(message, "cancelled")
     if not batch.move(spool.unread(message), cancelled):
         held = holds(spool, batch, message)
         if held.state != "absent":
             return held
         batch.put({cancelled: b""})
-    return Held(message, "cancelled")
+    return DeliveryReport(message, "cancelled")
 
 
-def wake(spool: Spool, batch: Batch, messages: list[str]) -> None:
+def wake(spool: Spool, batch: FileBatch, messages: list[str]) -> None:
     unread = (each for each in messages if exists(spool.unread(each)))
     batch.put({spool.wake(each): b"" for each in unread if not exists(spool.wake(each))})
 
 
-def pause(spool: Spool, batch: Batch, paused: bool) -> bool:
+def pause(spool: Spool, batch: FileBatch, paused: bool) -> bool:
     """Whether that was a change."""
     if paused == exists(spool.paused):
         return False
@@ -87,18 +89,20 @@ def pause(spool: Spool, batch: Batch, paused: bool) -> bool:
     return True
 
 
-def acknowledge(spool: Spool, batch: Batch, receipts: Iterable[Held]) -> None:
+def acknowledge(spool: Spool, batch: FileBatch, receipts: Iterable[DeliveryReport]) -> None:
     for held in receipts:
         if split_id(held.message):
             batch.move(spool.receipt(held.message, held.state), spool.history(held.message, held.state))
 
 
-def receipts(spool: Spool, most: int) -> list[Held]:
-    found: list[Held] = []
+def receipts(spool: Spool, most: int) -> list[DeliveryReport]:
+    found: list[DeliveryReport] = []
     for name in entries(spool.receipts):
         message, _, state = name.rpartition(".")
         if state in ("tool-read", "uncertain", *OUTCOMES) and split_id(message):
-            found.append(Held(message, cast(Any, state), _detail(state, f"{spool.receipts}/{name}")))
+            found.append(
+                DeliveryReport(message, cast(Any, state), _detail(state, f"{spool.receipts}/{name}"))
+            )
             if len(found) == most:
                 break
     return found

@@ -15,21 +15,21 @@ from ...rules.link.wire import ITEM_ID, Item, Verdict
 from ...rules.mail import Rejection
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
-from ..disk import Batch, entries, exists, read
+from ..disk import FileBatch, entries, exists, read
 from ..layout import Spool
 
 _FITS = re.compile(ITEM_ID + r"\.json")
 _MAX_HASHED_BYTES = 16 * 1024 * 1024
 
 
-class Backlog:
+class OutboxListing:
     """An outbox's items in order. A long listing serves many exchanges, so each item costs the same."""
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         self._names: list[str] = []  # the oldest is last
 
-    def first_items(self, batch: Batch, most: int) -> tuple[list[Item], bool]:
+    def first_items(self, batch: FileBatch, most: int) -> tuple[list[Item], bool]:
         """The oldest items, and whether there are more."""
         spool, names, unlisted = self._spool, self._names, False
         while len(names) > most and not exists(f"{spool.outbox}/{names[-1]}"):
@@ -53,7 +53,7 @@ class Backlog:
         return sure, len(names) > len(sure)
 
 
-def settle(spool: Spool, batch: Batch, verdicts: list[Verdict]) -> None:
+def settle(spool: Spool, batch: FileBatch, verdicts: list[Verdict]) -> None:
     """Take items out of the outbox, unless they have changed since the controller saw them."""
     results: dict[str, bytes] = {}
     moves: dict[str, str] = {}
@@ -77,7 +77,7 @@ def _numbered(item: str) -> Iterator[str]:
     return (f"{item}~{number}" if number > 1 else item for number in count(1))
 
 
-def _record_refusal(spool: Spool, batch: Batch, item: Item, rejection: Rejection) -> str:
+def _record_refusal(spool: Spool, batch: FileBatch, item: Item, rejection: Rejection) -> str:
     """Where the item's bytes belong. A name that was refused before, with other bytes, gets a number."""
     name = next(name for name in _numbered(item.id) if _is_free_for(spool.refusal(name), item.digest))
     if not exists(spool.refusal(name)):
@@ -97,7 +97,7 @@ def _is_free_for(refusal: str, digest: str) -> bool:
         return False
 
 
-def _item_id(spool: Spool, batch: Batch, name: str) -> str:
+def _item_id(spool: Spool, batch: FileBatch, name: str) -> str:
     if _FITS.fullmatch(name):
         return name.removesuffix(".json")
     plain = re.sub("[^A-Za-z0-9]+", "-", name.removesuffix(".json")).strip("-")[:60]

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from ...rules.link.wire import Known, Refill
 from ...rules.shapes import encode
-from ..disk import Batch, entries, exists, remove
+from ..disk import FileBatch, entries, exists, remove
 from ..layout import OUTCOMES, Spool
 
 
@@ -31,7 +31,7 @@ def raise_stamp(spool: Spool, stamp: int) -> int:
     return stamp
 
 
-def refill(spool: Spool, batch: Batch, op: Refill) -> None:
+def refill(spool: Spool, batch: FileBatch, op: Refill) -> None:
     files: dict[str, bytes] = {}
     for known in op.mail:
         files.update(_restore(spool, batch, known))
@@ -50,7 +50,7 @@ def refill(spool: Spool, batch: Batch, op: Refill) -> None:
             remove(f"{spool.stamp}/{older}")
 
 
-def _restore(spool: Spool, batch: Batch, known: Known) -> dict[str, bytes]:
+def _restore(spool: Spool, batch: FileBatch, known: Known) -> dict[str, bytes]:
     """Moves one delivery to where the hub knows it to be. Returns the files that it lacks."""
     message, state = known.message.id, known.held.state
     unread, files = spool.unread(message), dict[str, bytes]()

@@ -11,7 +11,7 @@ from ..disk import publish, read, remove
 from ..layout import Spool
 
 
-class Knock:
+class WaitInterrupt:
     """One file, which an adapter leaves and a `wait` takes."""
 
     def __init__(self, staging: str, path: str) -> None:
@@ -32,10 +32,10 @@ class Knock:
         return []
 
 
-def take_knock(spool: Spool) -> list[Message]:
+def take_interrupt(spool: Spool) -> list[Message]:
     """A spool's, unless its message was read or withdrawn since."""
     with suppress(OSError, Refusal):
-        for message in Knock(spool.tmp, spool.knock).take():
+        for message in WaitInterrupt(spool.tmp, spool.knock).take():
             if (found := spool.find(message.id)) and found[0] in ("node-stored", "uncertain"):
                 return [message]
     return []

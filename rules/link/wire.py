@@ -27,7 +27,7 @@ class Op(Generic[R]):
 
 
 @dataclass(frozen=True)
-class Facts:
+class NodeInfo:
     host: str
     python: str
 
@@ -66,7 +66,7 @@ class Recall(Op[Recalled]):
 
 
 @dataclass(frozen=True)
-class Hello(Op[Facts]):
+class Hello(Op[NodeInfo]):
     """Before any work. The helper marks the node with `start`, fences out older helpers, then answers.
 
     It changes nothing if the node has a mark of another start that is not among those `accepted`, or if
@@ -144,7 +144,7 @@ class LaunchRecord:
 
 
 @dataclass(frozen=True)
-class Process:
+class ProcessState:
     """What the node knows of the latest attempt. `unknown` means that it began on another host.
 
     With an adapter, it is `starting` until the runtime can take a message, and `suspended` once the
@@ -163,7 +163,7 @@ class Process:
 
 
 @dataclass(frozen=True)
-class Start(Op[Process]):
+class Start(Op[ProcessState]):
     """Make the spool if it is missing, and start this attempt unless it was ever started.
 
     Safe to repeat. `env` is merged into the values that the node holds; if one that the record names
@@ -177,7 +177,7 @@ class Start(Op[Process]):
 
 
 @dataclass(frozen=True)
-class Stop(Op[Process]):
+class Stop(Op[ProcessState]):
     """End the processes, forget the environment values and seal the spool. Safe to repeat.
 
     Nothing starts afterwards. A spool that was never made is made, sealed and empty.
@@ -189,7 +189,7 @@ class Stop(Op[Process]):
 
 
 @dataclass(frozen=True)
-class Held:
+class DeliveryReport:
     """The node's word on one delivery, named by its message's id."""
 
     message: str
@@ -230,7 +230,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Request:
+class AgentRequest:
     """An API call by a launched agent. `path` includes the query."""
 
     id: str
@@ -241,7 +241,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Answer:
+class AgentResponse:
     id: str
     status: int
     body: Any
@@ -255,11 +255,11 @@ class Exchanged:
     per connection. `process` is read before the outbox, so an exit never overtakes the last sends.
     """
 
-    holds: list[Held]
-    receipts: list[Held]
+    holds: list[DeliveryReport]
+    receipts: list[DeliveryReport]
     outbox: list[Item]
-    requests: list[Request]
-    process: Process
+    requests: list[AgentRequest]
+    process: ProcessState
     more: bool
     stamp: int = 0
 
@@ -282,9 +282,9 @@ class Exchange(Op[Exchanged]):
     store: list[Message] = field(default_factory=list[Message])
     ask: list[str] = field(default_factory=list[str])
     cancel: list[str] = field(default_factory=list[str])
-    acknowledge: list[Held] = field(default_factory=list[Held])
+    acknowledge: list[DeliveryReport] = field(default_factory=list[DeliveryReport])
     verdicts: list[Verdict] = field(default_factory=list[Verdict])
-    answers: list[Answer] = field(default_factory=list[Answer])
+    answers: list[AgentResponse] = field(default_factory=list[AgentResponse])
     waiting: Optional[str] = None
     wake: list[str] = field(default_factory=list[str])
     paused: bool = False
@@ -298,7 +298,7 @@ class Known:
     """A delivery that the node once held, and the last that it said of it."""
 
     message: Message
-    held: Held
+    held: DeliveryReport
 
 
 @dataclass(frozen=True)
@@ -311,7 +311,7 @@ class Refill(Op[bool]):
 
 
 @dataclass(frozen=True)
-class Rebind(Op[Process]):
+class Rebind(Op[ProcessState]):
     """Bind a suspended agent to the session that its runtime now has."""
 
     agent: str
@@ -338,7 +338,7 @@ class Diagnose(Op[list[Check]]):
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ArchiveLocation:
     """A spool's place in the retained archive. `hub` is the id that the hub had at the launch."""
 
     hub: str
@@ -353,21 +353,21 @@ class Retain(Op[str]):
     Returns where it is. Safe to repeat: the inventory is made afresh each time.
     """
 
-    shelf: Shelf
+    shelf: ArchiveLocation
 
 
 @dataclass(frozen=True)
 class Pack(Op[bool]):
     """Prepare a tar file of an archived spool. False if the node does not have it."""
 
-    shelf: Shelf
+    shelf: ArchiveLocation
 
 
 @dataclass(frozen=True)
 class Fetch(Op[str]):
     """The next piece of what was prepared, in base64. Empty at its end."""
 
-    shelf: Shelf
+    shelf: ArchiveLocation
     offset: int
 
 
@@ -375,7 +375,7 @@ class Fetch(Op[str]):
 class Discard(Op[bool]):
     """Delete an archived spool, of which the controller has a verified copy."""
 
-    shelf: Shelf
+    shelf: ArchiveLocation
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from ...rules import mail
 from ...rules.link.inventory import mail_witness
-from ...rules.link.wire import BATCH, Held
+from ...rules.link.wire import BATCH, DeliveryReport
 from ...rules.names import split_id
 from ...rules.states import FINAL
 from ..db import starts
@@ -75,7 +75,12 @@ def offer(tx: Transaction, launch: Row) -> Offer:
 
 
 def settle(
-    tx: Transaction, run: str, agent: str, offered: Offer, holds: list[Held], receipts: list[Held]
+    tx: Transaction,
+    run: str,
+    agent: str,
+    offered: Offer,
+    holds: list[DeliveryReport],
+    receipts: list[DeliveryReport],
 ) -> None:
     """Reports are looked up among this agent's own deliveries, so a node can touch no others."""
     known = {message.id: message.delivery for message in offered.store} | offered.ask | offered.cancel

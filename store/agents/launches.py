@@ -7,7 +7,7 @@ from hashlib import sha256
 import msgspec
 
 from ...rules.authority import DEFAULT_GRANT_SECONDS, MAX_GRANT_SECONDS, Caller, grant_problem
-from ...rules.link.wire import LaunchRecord, Process, Resolved, Runner, Stop
+from ...rules.link.wire import LaunchRecord, ProcessState, Resolved, Runner, Stop
 from ...rules.refusal import Refusal, quote
 from ...rules.requests import NewLaunch, ResumeAgent
 from ...rules.roster import AgentRecord, Grant
@@ -217,7 +217,7 @@ def regrant(tx: Transaction, caller: Caller, name: str, seconds: int | None) -> 
     tx.topics.add(topics.grant(name))
 
 
-def observe(tx: Transaction, name: str, process: Process) -> None:
+def observe(tx: Transaction, name: str, process: ProcessState) -> None:
     """Take the node's word on the current attempt."""
     launch = find(tx, name)
     if process.attempt != launch["attempt"]:

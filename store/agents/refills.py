@@ -1,6 +1,6 @@
 """The controller's side of a refill: each spool's stamp, and the mail that its node is known to have held."""
 
-from ...rules.link.wire import Held, Known
+from ...rules.link.wire import DeliveryReport, Known
 from ..db.models import Delivery, Launch
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..mail import deliveries, messages
@@ -45,6 +45,6 @@ def begin(tx: Transaction, agent: str, refused: list[int]) -> None:
 def page(db: Session, launch: Row, after: int) -> list[Known]:
     """The next deliveries after this one."""
     return [
-        Known(messages.view(row), Held(messages.message_id(row), row["state"], row["detail"]))
+        Known(messages.view(row), DeliveryReport(messages.message_id(row), row["state"], row["detail"]))
         for row in db.rows(_KNOWN, reader=launch["name"], run=launch["run"], after=after)
     ]

@@ -10,7 +10,7 @@ import msgspec
 
 from ...rules.activity import object_uri
 from ...rules.authority import THE_OWNER, Caller
-from ...rules.federation import Attempt, Outgoing, Terms
+from ...rules.federation import Outgoing, PeerAttempt, Terms
 from ...rules.refusal import Refusal
 from ..agents import launches
 from ..db import hub, topics
@@ -69,7 +69,7 @@ def claim(tx: Transaction, origin: str, resting: list[str]) -> list[Outgoing]:
     return claimed
 
 
-def settle(tx: Transaction, origin: str, attempts: dict[int, Attempt | None], resting: list[str]) -> None:
+def settle(tx: Transaction, origin: str, attempts: dict[int, PeerAttempt | None], resting: list[str]) -> None:
     """None stands for a copy that was claimed and then not tried. Trouble shows while anyone rests."""
     trouble, delivered = None, list[int]()
     for delivery, attempt in attempts.items():

@@ -24,7 +24,7 @@ ARCHIVE_SUM = "archive.sha256"
 Progress = Callable[[int, int], None]
 
 
-class Entry(msgspec.Struct):
+class ManifestEntry(msgspec.Struct):
     size: int
     sha256: str
 
@@ -34,12 +34,12 @@ class Manifest(msgspec.Struct):
     kind: Literal["export", "backup"]
     run_id: str | None
     messages: int
-    files: dict[str, Entry]
+    files: dict[str, ManifestEntry]
 
 
-def measure(path: Path) -> Entry:
+def measure(path: Path) -> ManifestEntry:
     with open(path, "rb") as file:
-        return Entry(os.fstat(file.fileno()).st_size, hashlib.file_digest(file, "sha256").hexdigest())
+        return ManifestEntry(os.fstat(file.fileno()).st_size, hashlib.file_digest(file, "sha256").hexdigest())
 
 
 def pretty(value: object) -> bytes:

@@ -5,7 +5,7 @@ from peewee import SQL, fn
 
 from ...rules import records
 from ...rules.authority import Caller
-from ...rules.link.wire import Facts
+from ...rules.link.wire import NodeInfo
 from ...rules.names import check_name, suggest
 from ...rules.refusal import Refusal, quote
 from ...rules.states import FINAL, NodeState
@@ -132,7 +132,7 @@ def set_state(tx: Transaction, name: str, state: NodeState, detail: str | None =
     tx.topics.add(topics.AGENTS)
 
 
-def connected(tx: Transaction, name: str, facts: Facts) -> None:
+def connected(tx: Transaction, name: str, facts: NodeInfo) -> None:
     tx.change(_SET_FACTS, name=name, host=facts.host[:255], python=facts.python[:255])
     set_state(tx, name, "connected")
 

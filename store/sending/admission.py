@@ -30,8 +30,8 @@ from ..roster import identities, members
 from ..runs import runs
 from . import repeats
 from .addressing import Addressed, Addressing, confirmation, load_roster
-from .capacity import Room
-from .insert_buffer import Intake
+from .capacity import Capacity
+from .insert_buffer import InsertBuffer
 
 # These can pass, so an outbox item waits on them instead of being rejected.
 _PASSING = ("capacity", "storage")
@@ -58,7 +58,7 @@ class Published:
     waiting: Refusal | None = None
 
 
-class Batch:
+class AdmissionBatch:
     """The admissions of one transaction. End with `write`; `ledger` is true once that has committed."""
 
     def __init__(self, tx: Transaction, run: str, before: Ledger) -> None:
@@ -67,9 +67,9 @@ class Batch:
         roster = before.roster if before.version == self._run["roster"] else load_roster(tx, run)
         self._addressing = Addressing(tx, self._run, roster)
         self.ledger = Ledger(self._run["roster"], roster, dict(before.counters))
-        self._room = Room(tx, self._run)
+        self._room = Capacity(tx, self._run)
         self._unused: set[tuple[str, str]] = set()
-        self._intake = Intake(tx, run)
+        self._intake = InsertBuffer(tx, run)
         self.write = self._intake.write
 
     def expect(self, submissions: list[Submission]) -> None:

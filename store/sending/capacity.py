@@ -10,7 +10,7 @@ from ..mail import backlog
 from ..roster import members
 
 
-class Room:
+class Capacity:
     """Each count is read once, so room that the batch itself frees is left for the next."""
 
     def __init__(self, tx: Transaction, run: Row) -> None:

@@ -35,7 +35,7 @@ _ADD_DELIVERIES = insert_all(Delivery, "id", "message", "run", "recipient", "sta
 _LAST_DELIVERY = Statement(Sequence.select(Sequence.seq).where(Sequence.name == "delivery"))
 
 
-class Intake:
+class InsertBuffer:
     """Call `write` before anything reads what was added, and before the commit."""
 
     def __init__(self, tx: Transaction, run: str) -> None:

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from runbus.actors.base import MOST_QUEUED, Message
+from runbus.actors.base import MOST_QUEUED, ActorMessage
 from runbus.actors.link import Route
 from runbus.actors.node import Connect
 from runbus.rules.authority import THE_OWNER
-from runbus.rules.link.wire import Exchange, Held, Hello, Item, Process
+from runbus.rules.link.wire import DeliveryReport, Exchange, Hello, Item, ProcessState
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewRun
 from runbus.services import lifecycle
@@ -59,8 +59,8 @@ async def test_requests_to_a_dying_actor_fail_and_its_successor_carries_on(contr
     first = await controller.send(THE_OWNER, run, "1", note("before", agent), None)
     address = controller.directory[{"store": "store", "run": f"run {run}", "node": "node local"}[kind]]
 
-    # No actor knows a bare `Message`, and an error that is no refusal ends it.
-    for reply in [address.ask(Message()) for _ in range(2)]:
+    # No actor knows a bare `ActorMessage`, and an error that is no refusal ends it.
+    for reply in [address.ask(ActorMessage()) for _ in range(2)]:
         with pytest.raises(Refusal) as caught:
             await reply
         assert caught.value.code == "unavailable"
@@ -142,9 +142,9 @@ async def test_a_login_that_cannot_be_recorded_leaves_the_node_dialling(controll
 
 NONSENSE = {
     "no word on the mail": {"holds": []},
-    "too many receipts": {"receipts": [Held("a-1", "tool-read")] * 9},
+    "too many receipts": {"receipts": [DeliveryReport("a-1", "tool-read")] * 9},
     "a path for an id": {"outbox": [Item("../x", "0" * 64, "")]},
-    "an exit code too large to store": {"process": Process(1, "exited", 10**30, "odd")},
+    "an exit code too large to store": {"process": ProcessState(1, "exited", 10**30, "odd")},
 }
 
 

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from runbus.actors.base import Actor, Address, Errands, Message
-from runbus.actors.supervisor import Ensure, Oversee, Retire, Supervisor
+from runbus.actors.base import Actor, ActorMessage, Address, LoopTasks
+from runbus.actors.supervisor import Ensure, Retire, RunExclusive, Supervisor
 from support.waiting import until
 
 
@@ -25,7 +25,7 @@ class Lingering(Actor):
 @pytest.fixture
 async def supervisor():
     address = Address("supervisor")
-    address.occupy(Supervisor.start(address, lambda: None, {}, Errands(asyncio.get_running_loop())))
+    address.occupy(Supervisor.start(address, lambda: None, {}, LoopTasks(asyncio.get_running_loop())))
     yield address
     await asyncio.to_thread(address.stop)
 
@@ -33,7 +33,7 @@ async def supervisor():
 def test_a_stop_waits_until_a_failing_actor_has_released_what_it_holds():
     address, releasing, go = Address("a"), threading.Event(), threading.Event()
     address.occupy(Lingering.start(address, lambda: None, releasing, go))
-    address.tell(Message())
+    address.tell(ActorMessage())
     releasing.wait()
     threading.Timer(0.1, go.set).start()
     address.stop()
@@ -49,14 +49,14 @@ async def test_late_news_of_a_death_puts_no_second_actor_at_an_address(superviso
         return Lingering.start(address, lambda: None, done, done)
 
     first = await supervisor.ask(Ensure("a", start))
-    first.tell(Message())
+    first.tell(ActorMessage())
     until(lambda: not first.alive)
     await supervisor.ask(Retire("a"))
     await supervisor.ask(Ensure("a", start))
     deaths[0]()
 
-    async def outlast_the_first_pause(errands):
-        await errands.sleep(0.1)
+    async def outlast_the_first_pause(tasks):
+        await tasks.sleep(0.1)
 
-    await supervisor.ask(Oversee("pause", outlast_the_first_pause))
+    await supervisor.ask(RunExclusive("pause", outlast_the_first_pause))
     assert len(deaths) == 2

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from runbus.rules.link.wire import Answer, Stop, Watch
+from runbus.rules.link.wire import AgentResponse, Stop, Watch
 from support.hub import refused
 from support.piped_helper import as_plain_user, drop, finish, message, rejected, running_node, sent
 from support.programs import need
@@ -188,7 +188,7 @@ def test_wait_from_a_label_ignores_others_and_withdraws_its_question(node, helpe
     assert "/departures/worker" in next_of(helper, "requests").path
     helper.exchange(store=[message(1, agent="eve")])
     helper.exchange(store=[message(2, label="worker")])
-    helper.exchange(answers=[Answer(next_of(helper, "requests").id, 200, [BOB])])
+    helper.exchange(answers=[AgentResponse(next_of(helper, "requests").id, 200, [BOB])])
     assert [each["id"] for each in finish(waiting)[1]] == ["bob-2"]
     assert os.listdir(node.spool().requests) == os.listdir(node.spool().bells) == []
 
@@ -202,7 +202,7 @@ def test_wait_from_a_label_ignores_others_and_withdraws_its_question(node, helpe
 )
 def test_wait_ends_when_the_sender_is_gone_or_unknown(node, helper, status, body, words):
     waiting = node.tool("wait", "--from", "worker", "--json")
-    helper.exchange(answers=[Answer(next_of(helper, "requests").id, status, body)])
+    helper.exchange(answers=[AgentResponse(next_of(helper, "requests").id, status, body)])
     exit_status, document = finish(waiting)
     assert exit_status == 1
     assert words in document["error"]["message"]
@@ -210,7 +210,7 @@ def test_wait_ends_when_the_sender_is_gone_or_unknown(node, helper, status, body
 
 def test_last_words_come_before_the_news_of_an_exit(node, helper):
     waiting = node.tool("wait", "--from", "bob", "--json")
-    helper.exchange(store=[message(1)], answers=[Answer(next_of(helper, "requests").id, 200, BOB)])
+    helper.exchange(store=[message(1)], answers=[AgentResponse(next_of(helper, "requests").id, 200, BOB)])
     assert [each["id"] for each in finish(waiting)[1]] == ["bob-1"]
 
 
@@ -220,7 +220,7 @@ def test_wait_outlasts_a_cut_link(node, helper):
     helper.close()
     until(lambda: not os.listdir(node.spool().requests))
     helper = node.connect()
-    helper.exchange(answers=[Answer(next_of(helper, "requests").id, 200, BOB)])
+    helper.exchange(answers=[AgentResponse(next_of(helper, "requests").id, 200, BOB)])
     assert code(finish(waiting)) == (1, "agent-gone")
 
 
@@ -233,9 +233,9 @@ def test_hub_verbs_ride_the_exchange(node, helper):
     ):
         asking = node.tool(*words)
         request = next_of(helper, "requests")
-        helper.exchange(answers=[Answer(request.id, 200, body)])
+        helper.exchange(answers=[AgentResponse(request.id, 200, body)])
         if words[0] == "cancel":
-            helper.exchange(answers=[Answer(next_of(helper, "requests").id, 200, [BOB])])
+            helper.exchange(answers=[AgentResponse(next_of(helper, "requests").id, 200, [BOB])])
         assert request.path.startswith(path)
         assert text in asking.communicate()[0].decode()
 

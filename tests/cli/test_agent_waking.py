@@ -11,11 +11,11 @@ from itertools import count
 import psutil
 import pytest
 
-from runbus.agent.identity.identity import Identity
-from runbus.agent.wake.hub_queue import HubDesk
+from runbus.agent.identity.identity import SavedIdentity
+from runbus.agent.wake.hub_queue import HubQueue
 from runbus.client.channel import Unreachable
 from runbus.client.http import HttpChannel
-from runbus.node.adapters.adapter import Sight
+from runbus.node.adapters.adapter import RuntimeStatus
 from runbus.rules.joining import NewInvite
 from runbus.rules.wakes import Submitted
 from support.hub import BIN, note, refused, run_command
@@ -261,8 +261,10 @@ def test_a_launched_agents_server_starts_no_adapter(offline, hub, tmp_path):
 def test_a_claim_whose_answer_was_lost_is_still_won_and_only_once(offline, hub, monkeypatch):
     party = Party(hub, wake=True)
     sender, member = party.join(), party.join("a")
-    desk = HubDesk(Identity(hub.url, member.name, token=member.token), threading.Event(), threading.Event())
-    assert desk.bind(Sight("s1", "idle", True))
+    desk = HubQueue(
+        SavedIdentity(hub.url, member.name, token=member.token), threading.Event(), threading.Event()
+    )
+    assert desk.bind(RuntimeStatus("s1", "idle", True))
     sent, call = sender.send(note("t", "a")), HttpChannel.call
 
     def lose_the_answer(*arguments, **options):

@@ -14,8 +14,8 @@ from runbus.node.helper import _as_refusal
 from runbus.node.launch import attempts
 from runbus.node.launch.machine import this_machine
 from runbus.node.launcher import Launcher
-from runbus.node.layout import Launch, host_name
-from runbus.node.watcher import News
+from runbus.node.layout import LaunchFolder, host_name
+from runbus.node.watcher import Watcher
 from runbus.rules.link import wire
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode, load, parse
@@ -71,7 +71,7 @@ class Disk:
 
 
 def is_running(spool):
-    launch = Launch(spool)
+    launch = LaunchFolder(spool)
     return os.path.exists(launch.attempts) and attempts.process(launch).state == "ready"
 
 
@@ -167,7 +167,7 @@ class Wire(Pipe):
     def _hello(self, op):
         self.fence, marker = take_over(str(self.machine.folder), op)
         self.machine.home = self.fence.home
-        self.news, launcher = News(self.fence, marker), Launcher(self.fence)
+        self.news, launcher = Watcher(self.fence, marker), Launcher(self.fence)
         self.handlers = {
             "Exchange": self.news.exchange,
             "Refill": self.news.refill,
@@ -178,7 +178,7 @@ class Wire(Pipe):
             "Tail": lambda op: "",
             **Archiver(self.fence).handlers(),
         }
-        return wire.Facts("host", "3.9")
+        return wire.NodeInfo("host", "3.9")
 
     def _reply(self, request, **outcome):
         self.replies.append(self.machine.meddle(request, encode({"id": request["id"], **outcome})) + b"\n")

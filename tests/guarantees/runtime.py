@@ -2,11 +2,11 @@
 
 import re
 
-from runbus.node.adapters.adapter import Sight
+from runbus.node.adapters.adapter import RuntimeStatus
 from runbus.node.adapters.bridge import PATIENCE_SECONDS, Bridge
-from runbus.node.adapters.spool_queue import SpoolDesk
-from runbus.node.launch.binding import Binding
-from runbus.node.layout import Launch
+from runbus.node.adapters.spool_queue import SpoolQueue
+from runbus.node.launch.binding import SessionBinding
+from runbus.node.layout import LaunchFolder
 from runbus.rules.refusal import Refusal
 
 from .machine import Killed, is_running
@@ -24,7 +24,7 @@ class Runtime:
         self.bridge = None
 
     def step(self, spool):
-        self.bridge = self.bridge or Bridge(self, SpoolDesk(spool, Binding(Launch(spool), 1)))
+        self.bridge = self.bridge or Bridge(self, SpoolQueue(spool, SessionBinding(LaunchFolder(spool), 1)))
         return self.bridge.step()
 
     def drain(self, spool, world):
@@ -37,7 +37,7 @@ class Runtime:
         return len(self._session) > before
 
     def look(self):
-        return Sight("s", "idle", True)
+        return RuntimeStatus("s", "idle", True)
 
     def submit(self, submission):
         fate = self._chance.choice(self._fates)

@@ -7,11 +7,11 @@ from itertools import count
 import pytest
 from guarantees.world import simulated
 
-from runbus.actors.base import Message
+from runbus.actors.base import ActorMessage
 from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.node.layout import Spool
 from runbus.rules.authority import THE_OWNER
-from runbus.rules.federation import Attempt, Switch
+from runbus.rules.federation import PeerAttempt, Switch
 from runbus.rules.limits import Limits
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewRun
@@ -154,7 +154,7 @@ async def test_a_peer_actor_that_dies_in_an_attempt_is_replaced_and_the_doubt_is
             tries.append(outgoing.uid)
             if len(tries) == 1:
                 await asyncio.Future()
-            return Attempt("refused", "No.")
+            return PeerAttempt("refused", "No.")
 
     def federate(tx):
         hub.set_address(tx, "https://hub.example", 443, chosen=True)
@@ -165,20 +165,20 @@ async def test_a_peer_actor_that_dies_in_an_attempt_is_replaced_and_the_doubt_is
     await controller.start_peer(PEER, Courier())
     sent = await send(controller, "a", "ada@peer.example")
     await eventually(lambda: tries)
-    assert await refusal_of(controller.directory[f"peer {PEER}"].ask(Message())) == "unavailable"
+    assert await refusal_of(controller.directory[f"peer {PEER}"].ask(ActorMessage())) == "unavailable"
     await eventually(lambda: state_of(controller, sent) == "failed")
     assert tries == [tries[0]] * 2  # the same activity, which a peer stores once
     assert "may have arrived" in deliveries.find(controller.db, THE_OWNER, sent.deliveries[0].id)["detail"]
 
 
 async def test_a_supervisor_that_dies_fails_its_work_ends_every_actor_and_says_so(controller):
-    async def endless(errands):
-        await errands.sleep(600)
+    async def endless(tasks):
+        await tasks.sleep(600)
 
     await send(controller, "a")
     others = list(controller.directory.values())
     overseen = controller.oversee("an archival", endless)
-    controller._supervisor.tell(Message())
+    controller._supervisor.tell(ActorMessage())
     assert await refusal_of(overseen) == "unavailable"
     await eventually(controller.failed.is_set)
     assert not controller.supervised and not any(address.alive for address in others)

@@ -79,7 +79,7 @@ def test_a_damaged_frame_kills_no_actor_and_mail_moves_again(data, op):
         tool = SpoolMailbox(here.spool.path)
         tool.read(earlier.id)
         tool.send(note("t", "operator"))
-        drop(here.spool.requests, "r.json", encode(wire.Request("r", "GET", "/v1/me")))
+        drop(here.spool.requests, "r.json", encode(wire.AgentRequest("r", "GET", "/v1/me")))
         lies = []
         here.lie_once(lambda frame: lies.append(data.draw(damaged(frame))) or lies[0], op)
         if op == "Hello":
@@ -212,7 +212,7 @@ def test_what_is_no_file_in_a_spool_is_never_followed_or_waited_on(tmp_path_fact
     busy = {
         "store": [message(1)],
         "wake": ["bob-1"],
-        "answers": [wire.Answer("r", 200, {})],
+        "answers": [wire.AgentResponse("r", 200, {})],
         "waiting": "Full.",
     }
     with running_node(tmp_path_factory.mktemp("n")) as node:

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from runbus.node.launch import attempts
-from runbus.node.layout import Launch
+from runbus.node.layout import LaunchFolder
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
 from runbus.rules.requests import ChangeWakes, ResumeAgent
@@ -150,7 +150,7 @@ class Bus(RuleBasedStateMachine, Driver):
     def change_an_agent(self, event):
         agent, controller = self.pick(lambda each: each.machine), self.world.controller
         if event == "exit" and is_running(agent.spool):
-            end_process(Launch(agent.spool), attempts.latest(Launch(agent.spool)))
+            end_process(LaunchFolder(agent.spool), attempts.latest(LaunchFolder(agent.spool)))
         elif event == "resume":
             self.request(lifecycle.resume(controller, THE_OWNER, agent.name, ResumeAgent()))
         elif event == "regrant":

@@ -19,10 +19,10 @@ from unittest.mock import patch
 import msgspec
 from loguru import logger
 
-from runbus.actors.base import Actor, Address, Message
+from runbus.actors.base import Actor, ActorMessage, Address
 from runbus.actors.link import Route
 from runbus.actors.signals import Signals
-from runbus.rules.link.wire import Answer
+from runbus.rules.link.wire import AgentResponse
 from runbus.rules.refusal import Refusal
 from runbus.services.controller import Controller
 from runbus.store.db import statedir
@@ -187,8 +187,8 @@ class World:
         self.controller.db.close()
 
     def kill(self, name):
-        """No actor knows a bare `Message`, so this ends it once it has dealt with what came before."""
-        self.controller.directory[name].tell(Message())
+        """No actor knows a bare `ActorMessage`, so this ends it once it has dealt with what came before."""
+        self.controller.directory[name].tell(ActorMessage())
 
     # Actors, without their threads
 
@@ -219,12 +219,12 @@ class World:
 
 def _is_kill(error):
     if isinstance(error, NotImplementedError):
-        return type(error.args[0]) is Message
+        return type(error.args[0]) is ActorMessage
     return isinstance(error, AssertionError) and not error.args  # how the store meets one
 
 
 async def _answer_nothing(caller, request):
-    return Answer(request.id, 404, Refusal("not-found", "There is no API here.").document())
+    return AgentResponse(request.id, 404, Refusal("not-found", "There is no API here.").document())
 
 
 @contextmanager

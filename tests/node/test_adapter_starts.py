@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from runbus.node.adapters.adapter import Setting
+from runbus.node.adapters.adapter import StartContext
 from runbus.node.adapters.codex import Codex
 from runbus.node.adapters.opencode import OpenCode
-from runbus.node.adapters.probes import Usage, short_lived
+from runbus.node.adapters.probes import HelpText, short_lived
 from runbus.rules.requests import NewLaunch
 from support.waiting import until
 
@@ -43,7 +43,7 @@ def adapter(kind, folder, *words, task=None):
     command = [script(folder, CODEX), *words]
     record = SimpleNamespace(command=command, workspace=str(folder), allow_bus_tools=False)
     return kind(
-        Setting(record, str(folder), "true", task, None, 0), {"PATH": os.defpath, "RUNBUS_SPOOL": "/s"}
+        StartContext(record, str(folder), "true", task, None, 0), {"PATH": os.defpath, "RUNBUS_SPOOL": "/s"}
     )
 
 
@@ -71,7 +71,7 @@ def test_a_probe_is_ended_whole_when_its_time_is_up(tmp_path, env, prelude):
 
 def test_a_help_that_never_comes_leaves_no_process(tmp_path, env, monkeypatch):
     monkeypatch.setattr("runbus.node.adapters.probes._HELP_SECONDS", 0.5)
-    usage = Usage(SimpleNamespace(command=[script(tmp_path, "sleep 600")], workspace=tmp_path), env)
+    usage = HelpText(SimpleNamespace(command=[script(tmp_path, "sleep 600")], workspace=tmp_path), env)
     assert "gave no answer" in usage.lacking("--config").message
     until(lambda: not marked("MARK", env["MARK"]))
 

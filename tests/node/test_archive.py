@@ -1,6 +1,6 @@
 """What a node does with a spool that it has archived."""
 
-from runbus.rules.link.wire import Retain, Shelf, Start, Stop
+from runbus.rules.link.wire import ArchiveLocation, Retain, Start, Stop
 
 
 def test_an_archived_agent_is_never_started_again(node, helper):
@@ -8,6 +8,6 @@ def test_an_archived_agent_is_never_started_again(node, helper):
     helper.call(Start(record, 1))
     helper.exited()
     helper.call(Stop(record))
-    helper.call(Retain(Shelf("hub", "r1", "ada")))
+    helper.call(Retain(ArchiveLocation("hub", "r1", "ada")))
     assert "stopped" in helper.call(Start(record, 2)).detail
     assert (node.home / "starts").read_text() == "ran\n"

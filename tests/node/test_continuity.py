@@ -8,14 +8,14 @@ from contextlib import suppress
 import pytest
 
 from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
-from runbus.node.adapters.spool_queue import SpoolDesk
-from runbus.node.disk import Batch
-from runbus.node.launch.binding import Binding
+from runbus.node.adapters.spool_queue import SpoolQueue
+from runbus.node.disk import FileBatch
+from runbus.node.launch.binding import SessionBinding
 from runbus.node.layout import Spool
 from runbus.node.marks import Marker, marks_in
 from runbus.node.spool import outbox
 from runbus.rules.link.inventory import mail_witness
-from runbus.rules.link.wire import Held, Known, Mark, Refill
+from runbus.rules.link.wire import DeliveryReport, Known, Mark, Refill
 from runbus.rules.refusal import Refusal
 from runbus.rules.wakes import Submitted
 from support.hub import refused
@@ -60,7 +60,7 @@ def test_a_spool_stays_behind_until_its_refill_is_complete(helper, spool, tmp_pa
     shutil.copytree(tmp_path / "saved", spool.path)
 
     states = {1: "session-included", 2: "node-stored", 3: "node-stored"}
-    mail = [Known(message(seq), Held(f"bob-{seq}", state)) for seq, state in states.items()]
+    mail = [Known(message(seq), DeliveryReport(f"bob-{seq}", state)) for seq, state in states.items()]
     for _ in range(2):
         assert refused(helper.exchange, stamp=stamp, store=[message(4)]).code == "spool-behind"
         helper.call(Refill("ada", mail))
@@ -72,7 +72,7 @@ def test_a_spool_stays_behind_until_its_refill_is_complete(helper, spool, tmp_pa
 
 @pytest.mark.parametrize("fate", ["claimed, with the link down", "read"])
 def test_mail_is_not_due_again_in_a_spool_that_was_put_back(node, helper, spool, tmp_path, fate):
-    desk = SpoolDesk(spool, Binding(node.launch(), 1))
+    desk = SpoolQueue(spool, SessionBinding(node.launch(), 1))
     helper.exchange(store=[message(1)], wake=["bob-1"])
     shutil.copytree(spool.path, tmp_path / "saved")
     assert desk.due() == message(1)
@@ -96,7 +96,7 @@ def test_a_long_outbox_drains_in_order_without_a_listing_for_each_exchange(tmp_p
         (tmp_path / "outbox" / f"{name}.json").write_text(name)
     monkeypatch.setattr(outbox, "entries", lambda folder: listed.extend(found := os.listdir(folder)) or found)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-    backlog, batch = outbox.Backlog(spool), Batch(spool.tmp)
+    backlog, batch = outbox.OutboxListing(spool), FileBatch(spool.tmp)
     while items := backlog.first_items(batch, 8)[0]:
         drained += [item.id for item in items]
         outbox.settle(spool, batch, [sent(item) for item in items])

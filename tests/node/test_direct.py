@@ -9,14 +9,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from runbus.node.adapters.adapter import Sight, Submission, Unsupported
+from runbus.node.adapters.adapter import RuntimeInput, RuntimeStatus, Unsupported
 from runbus.node.adapters.bridge import Bridge
 from runbus.node.adapters.claude_window import Window
 from runbus.node.adapters.flags import Flags
-from runbus.node.adapters.probes import Usage
-from runbus.node.adapters.spool_queue import SpoolDesk
-from runbus.node.launch.binding import Binding
-from runbus.rules.link.wire import Held
+from runbus.node.adapters.probes import HelpText
+from runbus.node.adapters.spool_queue import SpoolQueue
+from runbus.node.launch.binding import SessionBinding
+from runbus.rules.link.wire import DeliveryReport
 from runbus.rules.refusal import Refusal
 from runbus.rules.wakes import Submitted
 from support.piped_helper import message
@@ -30,7 +30,7 @@ class Unwilling:
         self.presence = "idle"
 
     def look(self):
-        return Sight(self.session, self.presence, True)
+        return RuntimeStatus(self.session, self.presence, True)
 
     def submit(self, submission):
         self.tried.append(submission)
@@ -43,7 +43,7 @@ class Unwilling:
 
 @pytest.fixture
 def desk(node, spool):
-    return SpoolDesk(spool, Binding(node.launch(), 1))
+    return SpoolQueue(spool, SessionBinding(node.launch(), 1))
 
 
 def settle(bridge):
@@ -57,11 +57,11 @@ def test_a_refused_submission_fails_with_its_reason_and_the_next_one_follows(hel
     settle(Bridge(runtime, desk))
     assert ['message="bob-1"' in each.text for each in runtime.tried] == [True, False]
 
-    failed = Held("bob-1", "failed", "No\\u001b.")
+    failed = DeliveryReport("bob-1", "failed", "No\\u001b.")
     receipts = helper.exchange().receipts
-    assert {Held("bob-1", "uncertain"), failed} <= set(receipts)
+    assert {DeliveryReport("bob-1", "uncertain"), failed} <= set(receipts)
     again = helper.exchange(acknowledge=receipts, store=[message(1)], wake=["bob-1"], ask=["bob-3"])
-    assert (again.holds, again.receipts) == ([failed, Held("bob-3", "node-stored")], [])
+    assert (again.holds, again.receipts) == ([failed, DeliveryReport("bob-3", "node-stored")], [])
     assert desk.due() is None
 
 
@@ -69,12 +69,12 @@ def test_an_unknown_outcome_stays_uncertain_and_only_its_own_session_is_asked(no
     helper.exchange(store=[message(1), message(2)], wake=["bob-1", "bob-2"])
     runtime = Unwilling(TimeoutError())
     settle(Bridge(runtime, desk))
-    assert helper.exchange(cancel=["bob-1"]).holds == [Held("bob-1", "uncertain")]
+    assert helper.exchange(cancel=["bob-1"]).holds == [DeliveryReport("bob-1", "uncertain")]
 
     runtime.session = "two"
     settle(Bridge(runtime, desk))
     assert len(runtime.tried) == 1
-    Binding(node.launch(), 1).rebind()
+    SessionBinding(node.launch(), 1).rebind()
     settle(Bridge(runtime, desk))
     assert [each.session for each in runtime.tried] == ["one", "two"]
     assert set(runtime.asked) == set(runtime.tried)
@@ -92,7 +92,7 @@ def test_what_the_first_release_submitted_is_proved_after_an_upgrade(helper, des
     runtime = Unwilling(TimeoutError())
     runtime.proves = lambda submission: submission.text == submitted
     settle(Bridge(runtime, desk))
-    assert helper.exchange(ask=["bob-1"]).holds == [Held("bob-1", "session-included")]
+    assert helper.exchange(ask=["bob-1"]).holds == [DeliveryReport("bob-1", "session-included")]
 
 
 def test_an_unproved_submission_holds_back_the_next_until_the_runtime_has_been_idle_for_30_s(
@@ -114,7 +114,7 @@ def test_an_unproved_submission_holds_back_the_next_until_the_runtime_has_been_i
         runtime.presence = presence
         settle(bridge)
         assert len(runtime.tried) == tried, now
-    assert helper.exchange(ask=["bob-1"]).holds == [Held("bob-1", "uncertain")]
+    assert helper.exchange(ask=["bob-1"]).holds == [DeliveryReport("bob-1", "uncertain")]
 
 
 @pytest.mark.parametrize("first", ["tool-read", "cancelled"])
@@ -124,7 +124,7 @@ def test_a_claim_loses_to_a_read_or_a_cancel_that_came_first(node, helper, desk,
     node.ask("read", "bob-1") if first == "tool-read" else helper.exchange(cancel=["bob-1"])
     assert not desk.record(due, Submitted("one", "uncertain"))
     assert desk.unproved() == []
-    assert helper.exchange(ask=["bob-1"]).holds == [Held("bob-1", first)]
+    assert helper.exchange(ask=["bob-1"]).holds == [DeliveryReport("bob-1", first)]
 
 
 def test_mail_that_was_claimed_and_never_submitted_is_listed_until_it_is_read(node, helper, desk):
@@ -136,7 +136,7 @@ def test_mail_that_was_claimed_and_never_submitted_is_listed_until_it_is_read(no
     for seq in range(1, 5):
         assert desk.record(message(seq), Submitted("one", "uncertain"))
     desk.record(message(4), Submitted("one", "adapter-submitted"))
-    helper.exchange(acknowledge=[Held("bob-1", "uncertain")])
+    helper.exchange(acknowledge=[DeliveryReport("bob-1", "uncertain")])
     assert listed("inbox") == listed("wait") == ["bob-1", "bob-2", "bob-3", "bob-5"]
 
     assert node.ask("read", "bob-1")[1]["body"] == {"text": "hello"}
@@ -187,12 +187,12 @@ def test_a_prompt_is_told_from_a_flags_value_by_the_programs_help(tmp_path, line
         Flags([program, *line.split()]),
         SimpleNamespace(command=[str(program)], workspace=tmp_path),
     )
-    flags.drop_prompt(Usage(record, {}).arities())
+    flags.drop_prompt(HelpText(record, {}).arities())
     assert flags.command()[1:] == [word for word in line.split() if word not in ("PROMPT", "--")]
 
 
 def test_only_the_right_row_of_the_right_transcript_is_proof_for_claude(tmp_path):
-    sent = Submission("s1", "key", "the text")
+    sent = RuntimeInput("s1", "key", "the text")
     origin = {"kind": "peer", "msg_id": "key"}
     row = {"type": "user", "origin": origin, "message": {"content": "From a peer:\nthe text"}}
     row |= {"sessionId": "s1", "timestamp": "2020-01-01T00:00:00.000Z"}
@@ -226,9 +226,9 @@ def test_a_claude_window_is_reached_only_by_its_own_socket_in_a_private_folder(t
     window = Window(str(config), lambda entry: entry["sessionId"] == "own")
     with closing(socket.socket(socket.AF_UNIX)) as deaf:
         deaf.bind(f"{config}/own")
-        assert window.look() == Sight("own", "approval", False)
+        assert window.look() == RuntimeStatus("own", "approval", False)
         with pytest.raises(Refusal, match="could not be reached"):
-            window.submit(Submission("own", "key", "text"))
+            window.submit(RuntimeInput("own", "key", "text"))
     config.chmod(0o755)
     with pytest.raises(Unsupported, match="not private"):
         window.look()

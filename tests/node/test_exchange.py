@@ -11,7 +11,7 @@ import pytest
 
 from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.rules.draft import MAX_REQUEST_BYTES, Draft
-from runbus.rules.link.wire import Answer, Exchange, Held, Request, Stop, Watch
+from runbus.rules.link.wire import AgentRequest, AgentResponse, DeliveryReport, Exchange, Stop, Watch
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode
 from support.piped_helper import as_plain_user, drop, message, rejected, sent
@@ -22,7 +22,7 @@ def states(exchanged):
 
 
 def test_a_delivery_is_stored_once_and_its_receipt_repeats_until_acknowledged(helper, spool):
-    mailbox, read = SpoolMailbox(spool.path), Held("bob-1", "tool-read")
+    mailbox, read = SpoolMailbox(spool.path), DeliveryReport("bob-1", "tool-read")
     assert states(helper.exchange(ask=["bob-1"])) == ["absent"]
     assert states(helper.exchange(store=[message(1)])) == ["node-stored"]
     assert states(helper.exchange(store=[message(1)])) == ["node-stored"]
@@ -122,12 +122,12 @@ def test_garbage_in_the_outbox_is_reported_and_moved_aside(node, spool):
 
 
 def test_a_request_is_passed_once_per_connection_and_a_late_answer_is_dropped(node, helper, spool):
-    request = Request("r1", "GET", "/v1/me")
+    request = AgentRequest("r1", "GET", "/v1/me")
     drop(spool.requests, "r1.json", encode(request))
     assert [helper.exchange().requests for _ in range(2)] == [[request], []]
     helper = node.connect()
     assert helper.exchange().requests == [request]
-    helper.exchange(answers=[Answer("r1", 200, {}), Answer("gone", 200, {})])
+    helper.exchange(answers=[AgentResponse("r1", 200, {}), AgentResponse("gone", 200, {})])
     assert (os.listdir(spool.requests), os.listdir(spool.answers)) == ([], ["r1.json"])
 
 
@@ -136,7 +136,7 @@ def test_garbage_requests_never_reach_the_frame(helper, spool):
     for number, body in enumerate(bodies):
         request = b'{"id": "%d", "method": "GET", "path": "/", "body": %b}' % (number, body)
         drop(spool.requests, f"{number}.json", request)
-    drop(spool.requests, "other.json", encode(Request("../x", "GET", "/")))
+    drop(spool.requests, "other.json", encode(AgentRequest("../x", "GET", "/")))
     os.mkfifo(f"{spool.requests}/fifo.json")
     assert helper.exchange().requests == []
     assert os.listdir(spool.requests) == []

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from runbus.node.launch import attempts, process_table
-from runbus.rules.link.wire import Diagnose, Process, Start, Stop, Tail, Terminal, Watch
+from runbus.rules.link.wire import Diagnose, ProcessState, Start, Stop, Tail, Terminal, Watch
 from runbus.rules.refusal import Refusal
 from support.processes import in_own_namespaces, is_running, written
 from support.programs import need
@@ -28,10 +28,10 @@ def refusal(helper, op):
 def test_an_attempt_starts_once_and_outlives_the_helper(node, helper, headless):
     start = Start(node.record("sh", "-c", "echo $$ >>pids; exec sleep 600", headless=headless), 1)
     assert [each.result(60) for each in [helper.begin(start), helper.begin(start)]] == [
-        Process(1, "ready")
+        ProcessState(1, "ready")
     ] * 2
     helper.close()
-    assert node.connect().call(start) == Process(1, "ready")
+    assert node.connect().call(start) == ProcessState(1, "ready")
     [pid] = written(node.home / "pids").split()
     assert is_running(int(pid))
 
@@ -44,7 +44,7 @@ def test_a_start_that_was_cut_short_resolves_when_repeated(node, headless):
         sign = (launch.path, launch.env, attempts.alive_path(launch, 1))[step]
         until(lambda sign=sign: os.path.exists(sign))
         helper.process.kill()
-        assert node.connect().call(Start(record, 1)) == Process(1, "ready")
+        assert node.connect().call(Start(record, 1)) == ProcessState(1, "ready")
         assert written(node.home / agent) == "x\n"
 
 
@@ -96,7 +96,7 @@ def test_a_resume_keeps_the_values_and_a_missing_one_stops_the_start(node, helpe
     assert (failed.state, failed.exit_code) == ("exited", None)
     assert "no value for B" in failed.detail
     helper.call(Start(record, 2, {"B": "b"}))
-    assert helper.exited() == helper.call(Start(record, 1)) == Process(2, "exited", 0)
+    assert helper.exited() == helper.call(Start(record, 1)) == ProcessState(2, "exited", 0)
     assert written(node.home / "out") == "ab\n"
 
 
@@ -121,7 +121,7 @@ def test_a_stop_ends_every_descendant_and_nobody_else(node, helper, headless):
     record = node.record("sh", "-c", script, headless=headless)
     helper.call(Start(record, 1))
     pids = [int(written(node.home / name)) for name in ("daemon", "bare", "main")]
-    assert helper.call(Stop(record)) == helper.call(Stop(record)) == Process(1, "exited", 3)
+    assert helper.call(Stop(record)) == helper.call(Stop(record)) == ProcessState(1, "exited", 3)
     assert not any(map(is_running, pids))
     assert helper.exchange("eve").process.state == "ready"
 
@@ -151,7 +151,7 @@ def test_a_vanished_runner_has_no_code_and_a_resume_leaves_one_copy(node, helper
     first = int(written(node.home / "pids"))
     os.kill(attempts.latest(node.launch()).pid, signal.SIGKILL)
     assert helper.exited().exit_code is None
-    assert helper.call(Start(record, 2)) == Process(2, "ready")
+    assert helper.call(Start(record, 2)) == ProcessState(2, "ready")
     assert not is_running(first)
 
 
@@ -249,7 +249,7 @@ def test_a_tool_in_the_temporary_folder_is_made_again(node):
 
 
 def test_a_command_that_fails_at_once_is_never_called_ready(node, helper, headless):
-    assert helper.call(Start(node.record("false", headless=headless), 1)) == Process(1, "exited", 1)
+    assert helper.call(Start(node.record("false", headless=headless), 1)) == ProcessState(1, "exited", 1)
 
 
 def test_a_runtime_that_fails_at_once_is_not_called_ready_and_inbox_only(node, helper):
@@ -258,7 +258,7 @@ def test_a_runtime_that_fails_at_once_is_not_called_ready_and_inbox_only(node, h
     )
     program.chmod(0o700)
     record = replace(node.record(str(program)), adapter="claude")
-    assert helper.call(Start(record, 1)) == Process(1, "exited", 3)
+    assert helper.call(Start(record, 1)) == ProcessState(1, "exited", 3)
 
 
 def test_a_terminal_that_the_node_does_not_know_attaches_and_passes_shift_enter(node, helper):

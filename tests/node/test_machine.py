@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from runbus.node.launch import attempts
-from runbus.rules.link.wire import Process, Start, Stop
+from runbus.rules.link.wire import ProcessState, Start, Stop
 from runbus.rules.refusal import Refusal
 from support.processes import in_own_namespaces, is_running, written
 
@@ -65,7 +65,7 @@ def test_an_agent_is_resumed_after_its_host_restarted_under_another_name(node, k
     power_off(node)
     renamed = host(node, "at-work", boot="second")
     renamed.exited()
-    assert renamed.call(Start(record, 2)) == Process(2, "ready")
+    assert renamed.call(Start(record, 2)) == ProcessState(2, "ready")
     renamed.call(Stop(record))
 
 

@@ -12,7 +12,7 @@ from runbus.store.agents import launches
 from runbus.store.db import statedir
 from runbus.store.db.sql import Transaction
 from runbus.store.runs import runs
-from runbus.store.sending.admission import Batch, Ledger
+from runbus.store.sending.admission import AdmissionBatch, Ledger
 from support.hub import drifted_counters
 
 
@@ -32,7 +32,7 @@ class Store:
 
     def send(self, caller, draft, key=None, run=None):
         run = run or caller.run or self.run
-        batch = Batch(self.tx, run, Ledger())
+        batch = AdmissionBatch(self.tx, run, Ledger())
         sent = batch.send(caller, from_draft(caller.name, run, key or new_key(), draft), None)
         batch.write()
         return sent

@@ -14,7 +14,7 @@ from runbus.store.agents import launches
 from runbus.store.mail import deliveries, listings, messages
 from runbus.store.roster import credentials
 from runbus.store.runs import runs
-from runbus.store.sending.admission import Batch, Ledger
+from runbus.store.sending.admission import AdmissionBatch, Ledger
 from support.hub import note, refused
 
 FINDING = {"claim": "c", "provenance": "computed"}
@@ -140,7 +140,7 @@ def test_a_name_is_never_a_label(store):
 def test_a_limit_warns_from_80_percent_then_refuses_by_name(store, limit, code, freed):
     store.tx.limits = limits = Limits(**{limit: 5})
     draft = note("t", store.agent().name)
-    batch = Batch(store.tx, store.run, Ledger())  # one batch must count its own messages
+    batch = AdmissionBatch(store.tx, store.run, Ledger())  # one batch must count its own messages
     for number in range(1, 6):
         sent = batch.send(THE_OWNER, from_draft("operator", store.run, str(number), draft), None)
         batch.write()
@@ -193,7 +193,7 @@ def test_one_batch_gives_what_the_same_sends_give_one_by_one(store, steps):
         tx.connection.execute("SAVEPOINT outcome")
         verdicts = []
         for group in groups:
-            batch = Batch(tx, store.run, Ledger())
+            batch = AdmissionBatch(tx, store.run, Ledger())
             batch.expect([each for _, each in group])
             verdicts += [verdict for caller, each in group for verdict in batch.send_many(caller, [each])]
             batch.write()

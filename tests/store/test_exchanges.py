@@ -1,7 +1,7 @@
 """What the controller offers a spool, and how far it believes the reply."""
 
 from runbus.rules.authority import THE_OWNER
-from runbus.rules.link.wire import Held
+from runbus.rules.link.wire import DeliveryReport
 from runbus.rules.states import DELIVERY_MOVES
 from runbus.store.agents import exchanges, launches
 from runbus.store.agents.exchanges import Offer
@@ -27,7 +27,7 @@ def test_mail_leaves_eight_at_a_time_and_only_once_the_node_has_answered_for_the
 
     again = offer(store, agent)
     assert (again.store, list(again.ask)) == ([], ids[:8])
-    holds = [Held(each, "node-stored") for each in ids[:7]] + [Held(ids[7], "absent")]
+    holds = [DeliveryReport(each, "node-stored") for each in ids[:7]] + [DeliveryReport(ids[7], "absent")]
     exchanges.settle(store.tx, store.run, agent, again, holds, [])
     assert [each.id for each in offer(store, agent).store] == ids[7:]
 
@@ -43,14 +43,14 @@ def test_a_late_or_unasked_report_moves_nothing_back(store):
         ("node-stored", "tool-read"),
         ("cancelled", "tool-read"),
     ]:
-        exchanges.settle(store.tx, store.run, agent, NOTHING, [], [Held(sent.id, reported)])
+        exchanges.settle(store.tx, store.run, agent, NOTHING, [], [DeliveryReport(sent.id, reported)])
         assert states(store) == [state]
 
 
 def test_a_spool_speaks_only_for_its_own_agents_copies(store):
     liar, other = store.agent().name, store.agent().name
     theirs, both = (store.send(THE_OWNER, note("t", *to)).id for to in ([other], [other, liar]))
-    claims = [Held(message, "tool-read") for message in (theirs, both, "nobody-1", "not an id")]
+    claims = [DeliveryReport(message, "tool-read") for message in (theirs, both, "nobody-1", "not an id")]
     exchanges.settle(store.tx, store.run, liar, NOTHING, [], claims)
     assert states(store) == ["host-stored"] * 3  # a receipt for mail that never left is about other mail
     for agent in (liar, other):
@@ -65,7 +65,7 @@ def test_a_cancel_that_came_while_the_node_was_asked_is_not_forgotten(store):
     offer(store, agent)
     asked = offer(store, agent)
     deliveries.cancel(store.tx, THE_OWNER, sent.deliveries[0].id)
-    exchanges.settle(store.tx, store.run, agent, asked, [Held(sent.id, "absent")], [])
+    exchanges.settle(store.tx, store.run, agent, asked, [DeliveryReport(sent.id, "absent")], [])
     assert states(store) == ["cancelled"] and not offer(store, agent)
 
 

@@ -22,7 +22,7 @@ from runbus.store.db.sql import Transaction
 from runbus.store.mail import listings, messages, search
 from runbus.store.retention import archives, importing
 from runbus.store.runs import runs
-from runbus.store.sending.admission import Batch, Ledger
+from runbus.store.sending.admission import AdmissionBatch, Ledger
 from runbus.store.views import boards, feeds
 from support.hub import drifted_counters
 
@@ -71,7 +71,7 @@ def converse(store, run, seed, count=120):
         return Draft(kind, bodies[kind], names, subject=text())
 
     while len(drafts) < count:
-        batch = Batch(store.tx, run, Ledger())
+        batch = AdmissionBatch(store.tx, run, Ledger())
         for caller in chance.choices(agents, k=10):
             drafts.append(each := draft())
             batch.expect([submission := from_draft(caller.name, run, new_key(), each)])

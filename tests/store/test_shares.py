@@ -14,7 +14,7 @@ from runbus.services.health import warnings
 from runbus.store.db import statedir
 from runbus.store.mail import deliveries
 from runbus.store.runs import runs
-from runbus.store.sending.admission import Batch, Ledger
+from runbus.store.sending.admission import AdmissionBatch, Ledger
 from support.hub import drifted_counters, note, refused
 
 HUB_WIDE = ["messages", "deliveries", "unresolved"]
@@ -26,7 +26,7 @@ def another_run(store, name="quiet"):
 
 def flood(store, sender, to, count):
     """In one batch. Returns the refusals."""
-    batch = Batch(store.tx, sender.run, Ledger())
+    batch = AdmissionBatch(store.tx, sender.run, Ledger())
     sends = [from_draft(sender.name, sender.run, f"{to}-{key}", note("t", to)) for key in range(count)]
     verdicts = batch.send_many(sender, sends)
     batch.write()

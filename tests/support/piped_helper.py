@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import get_args
 
 from runbus.node.launch.shim import python_command
-from runbus.node.layout import Launch, Spool
+from runbus.node.layout import LaunchFolder, Spool
 from runbus.rules.link import wire
 from runbus.rules.mail import Delivery, Message, Rejection, Sent
 from runbus.rules.refusal import Refusal
@@ -97,7 +97,7 @@ class Node:
         return Spool.of(f"{self.folder}/hub/node", agent)
 
     def launch(self, agent="ada"):
-        return Launch(self.spool(agent))
+        return LaunchFolder(self.spool(agent))
 
     def start_idle(self, helper, agent="ada"):
         """A spool whose agent only sleeps, so that the test can act for it."""

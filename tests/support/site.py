@@ -11,7 +11,7 @@ from itertools import count
 
 import psutil
 
-from runbus.node.notify_fifo import ring
+from runbus.node.notify_fifo import notify
 from runbus.rules.requests import NewLaunch
 
 from .hub import note
@@ -132,10 +132,10 @@ class Launched:
         """Returns when the bridge has had its chance to act: it has answered its bell three times."""
         for _ in range(3):
             bell = self.until(
-                lambda: next((each for each in self.spool.glob("bells/[!.]*") if ring(each)), None)
+                lambda: next((each for each in self.spool.glob("bells/[!.]*") if notify(each)), None)
             )
             with open(os.open(bell, os.O_RDONLY | os.O_NONBLOCK)) as unheard:
-                ring(bell, b"\n")
+                notify(bell, b"\n")
                 self.until(lambda: not select.select([unheard], [], [], 0)[0])
 
     def kill_bridge(self):

@@ -8,7 +8,7 @@ from sqlite3 import connect
 import pytest
 
 from runbus.node.launch.process_table import listing
-from runbus.node.layout import Launch, Spool
+from runbus.node.layout import LaunchFolder, Spool
 from support.hub import Hub, note, refused
 from support.waiting import until
 
@@ -133,7 +133,7 @@ def test_a_database_that_is_behind_the_node_local_works_again_once_that_folder_i
     assert f"move local/{folder.name} out" in hub.node("local").detail
     for process in agent.processes():
         process.kill()
-    until(lambda: not any(entry.is_runner_of(Launch(Spool(str(agent.spool)))) for entry in listing()))
+    until(lambda: not any(entry.is_runner_of(LaunchFolder(Spool(str(agent.spool)))) for entry in listing()))
     folder.rename(hub.folder / "given up")
     assert hub.runbus("node", "login", "local", "--json").ok["state"] == "connected"
     deliver(hub, run, hub.puppet(run), "afresh", read=True)

@@ -7,7 +7,7 @@ from hashlib import sha256
 import pytest
 
 from runbus.node.layout import Spool
-from runbus.node.notify_fifo import ring_helper
+from runbus.node.notify_fifo import notify_helper
 from runbus.rules.requests import NewToken
 from support.hub import note, refused
 from support.waiting import until
@@ -60,7 +60,7 @@ def test_each_bad_item_is_rejected_with_its_bytes_kept_and_later_mail_moves(shar
     }
     for name, content in files.items():
         agent.drop(f"{name}.json", content)
-    until(lambda: ring_helper(Spool(str(agent.spool))) and not agent.files("outbox"))
+    until(lambda: notify_helper(Spool(str(agent.spool))) and not agent.files("outbox"))
 
     assert agent.mail.send(note("second", "operator")).sent.id == f"{agent.name}-2"
     assert shared.texts(room) == ["private", "first", "second"]

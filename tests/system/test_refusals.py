@@ -3,7 +3,7 @@
 from functools import partial
 
 from runbus.node.layout import Spool
-from runbus.node.notify_fifo import ring_helper
+from runbus.node.notify_fifo import notify_helper
 from support.hub import note, refused
 from support.offered import run_offered
 from support.waiting import until
@@ -11,7 +11,7 @@ from support.waiting import until
 
 def drop(agent, name, key, to):
     agent.drop(f"{name}.json", {"key": key, **vars(note("t", to))})
-    until(lambda: ring_helper(Spool(str(agent.spool))) and not agent.files("outbox"))
+    until(lambda: notify_helper(Spool(str(agent.spool))) and not agent.files("outbox"))
 
 
 def warnings(hub, agent):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from runbus.rules.link.wire import MAX_FRAME_BYTES, Facts, Hello, Tail
+from runbus.rules.link.wire import MAX_FRAME_BYTES, Hello, NodeInfo, Tail
 from runbus.rules.refusal import Refusal
 from runbus.transport.ssh.link import PipeLink
 from runbus.transport.ssh.pipe import LocalPipe
@@ -48,7 +48,7 @@ async def test_a_refusal_is_bounded_and_printable_and_keeps_the_link(node):
         await link.call(Tail("a", 1), 60)
     assert refused.value.code == "not-found"
     assert len(refused.value.message) < 3000 and refused.value.message.isprintable()
-    assert await link.call(Hello("hub", "node"), 60) == Facts("h", "3.9")
+    assert await link.call(Hello("hub", "node"), 60) == NodeInfo("h", "3.9")
 
 
 async def test_the_answer_to_an_abandoned_call_is_dropped(node):

@@ -26,7 +26,7 @@ class Software:
 
 
 @dataclass(frozen=True)
-class Actor:
+class RemoteActor:
     """`inbox` is a path on the peer."""
 
     id: str
@@ -83,10 +83,10 @@ class Discovery:
                 return link["href"]
         raise unfit(f"{self._origin.url} names no ActivityPub actor for {address}.")
 
-    async def _find_actor(self, address: str) -> Actor:
+    async def _find_actor(self, address: str) -> RemoteActor:
         uri = await self._ids(address)
         found = await self._origin.document(uri, f"the actor {address}")
-        return Actor(uri, self._origin.target(found.get("inbox")))
+        return RemoteActor(uri, self._origin.target(found.get("inbox")))
 
     async def _find_signer(self, key_id: str) -> Signer:
         """A key counts only if its owner's own document lists it, and WebFinger agrees on the owner's name.

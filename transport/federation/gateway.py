@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...actors.signals import Memo
-from ...rules.federation import Attempt, Outgoing, is_uri, origin_of
+from ...rules.federation import Outgoing, PeerAttempt, is_uri, origin_of
 from ...rules.link.checks import Check
 from ...rules.refusal import Refusal
 from ...services.controller import Controller
@@ -14,14 +14,14 @@ from ...store.db import hub, topics
 from ...store.federation import peers
 
 if TYPE_CHECKING:
-    from .link import Link
+    from .link import PeerLink
     from .signing_key import SigningKey
 
 
 class Gateway:
     def __init__(self, controller: Controller, state: Path) -> None:
         self._controller, self._state = controller, state
-        self._links: dict[str, Link] = {}
+        self._links: dict[str, PeerLink] = {}
         db, signals = controller.db, controller.signals
         self._permit = Memo(partial(peers.permitted, db), signals, topics.FEDERATION)
         self._switch = Memo[None, bool](lambda _: hub.facts(db)["federation"], signals, topics.FEDERATION)
@@ -60,11 +60,11 @@ class Gateway:
         for link in self._links.values():
             await link.close()
 
-    async def deliver(self, outgoing: Outgoing) -> Attempt:
+    async def deliver(self, outgoing: Outgoing) -> PeerAttempt:
         try:
             link = self._link(outgoing.origin)
         except Refusal as refusal:  # the operator may yet mend the key or the CA
-            return Attempt("unreachable", refusal.message)
+            return PeerAttempt("unreachable", refusal.message)
         return await link.courier.deliver(outgoing)
 
     async def receive(
@@ -88,10 +88,10 @@ class Gateway:
         self._permit(origin := peers.find(self._controller.db, peer))
         return await self._link(origin).check(self._controller.public_url(None))
 
-    def _link(self, origin: str) -> "Link":
+    def _link(self, origin: str) -> "PeerLink":
         if origin not in self._links:
-            from .link import Link
+            from .link import PeerLink
 
             rate, permit = self._controller.terms.rate, partial(self._permit, origin)
-            self._links[origin] = Link(origin, *self.prepare(), rate, permit)
+            self._links[origin] = PeerLink(origin, *self.prepare(), rate, permit)
         return self._links[origin]

@@ -13,13 +13,13 @@ from ...rules.text.wrapper import one_line
 from . import documents
 from .discovery import Discovery, nodeinfo_url
 from .inbound import Reception
-from .origin import Answer, Origin
+from .origin import Origin, PeerResponse
 from .outbound import Courier, code_of
 from .signatures import WINDOW, seconds_ahead
 from .signing_key import SigningKey
 
 
-class Link:
+class PeerLink:
     def __init__(
         self, url: str, key: SigningKey, tls: ssl.SSLContext, rate: int, permit: Callable[[], object]
     ) -> None:
@@ -57,7 +57,7 @@ class Link:
             checks.append(Check("connection", "failed", refusal.message, fix))
         return checks
 
-    def _wrong_address(self, index: Answer) -> Check | None:
+    def _wrong_address(self, index: PeerResponse) -> Check | None:
         """A hub federates under one address, though it may be reached at several."""
         added = self._origin.url
         if code_of(index) == "foreign-host":

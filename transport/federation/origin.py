@@ -27,7 +27,7 @@ _HEADERS = {
 }
 
 
-class Answer(NamedTuple):
+class PeerResponse(NamedTuple):
     """`body` is None if it was too long."""
 
     status: int
@@ -91,7 +91,7 @@ class Origin:
         parts = urlsplit(url)
         return (parts.path or "/") + ("?" + parts.query if parts.query else "")
 
-    async def get(self, url: object) -> Answer:
+    async def get(self, url: object) -> PeerResponse:
         """Any answer but a redirect or a passing failure."""
         for _ in range(_MOST_REDIRECTS + 1):
             target = self.target(url)
@@ -112,14 +112,16 @@ class Origin:
             raise unfit(f"What {self.url} has for {what} is no JSON object of up to {MOST_BYTES:,} bytes.")
         return found
 
-    async def request(self, method: str, target: str, headers: dict[str, str], body: bytes = b"") -> Answer:
+    async def request(
+        self, method: str, target: str, headers: dict[str, str], body: bytes = b""
+    ) -> PeerResponse:
         self._permit()
         try:
             url = URL(self.url + target, encoded=True)  # exactly as it was signed
             async with self._session.request(
                 method, url, headers=headers, data=body or None, allow_redirects=False
             ) as response:
-                return Answer(response.status, response.headers, await _bounded(response))
+                return PeerResponse(response.status, response.headers, await _bounded(response))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, ValueError) as error:
             raise Refusal("peer-unreachable", f"{self.url} cannot be reached: {_why(error)}.") from None
         except (aiohttp.ClientError, OSError) as error:

@@ -4,12 +4,12 @@ from contextlib import suppress
 
 import msgspec
 
-from ...rules.federation import Attempt, Outgoing, authority_of
+from ...rules.federation import Outgoing, PeerAttempt, authority_of
 from ...rules.refusal import Refusal
 from ...rules.text.wrapper import one_line
 from . import agent_inbox, documents
 from .discovery import Discovery
-from .origin import ACTIVITY_TYPE, Answer, Document, Origin, as_document
+from .origin import ACTIVITY_TYPE, Document, Origin, PeerResponse, as_document
 from .signatures import Post, Scheme, seconds_ahead, sign
 from .signing_key import SigningKey
 
@@ -22,7 +22,7 @@ class Courier:
         self._origin, self._discovery, self._key = origin, discovery, key
         self._proved: Scheme | None = None
 
-    async def deliver(self, outgoing: Outgoing) -> Attempt:
+    async def deliver(self, outgoing: Outgoing) -> PeerAttempt:
         try:
             actor = await self._discovery.actor(outgoing.recipient)
             activity = documents.create(outgoing, await self._audience(outgoing))
@@ -33,21 +33,21 @@ class Courier:
             )
         except Refusal as refusal:
             if refusal.code == "outcome-unknown":
-                return Attempt("uncertain", refusal.message)
-            return Attempt(
+                return PeerAttempt("uncertain", refusal.message)
+            return PeerAttempt(
                 "unreachable" if refusal.code == "peer-unreachable" else "refused", refusal.message
             )
         if 200 <= answer.status < 300:
-            return Attempt("delivered")
+            return PeerAttempt("delivered")
         if not answer.is_temporary:
             # What was learnt may be out of date, and the next message should not fail for that.
             self._discovery.forget_actor(outgoing.recipient)
             self._discovery.forget_software()
-            return Attempt("refused", self.describe(answer))
+            return PeerAttempt("refused", self.describe(answer))
         declined = answer.status in (408, 429, 503) and code_of(answer) not in _IN_DOUBT
-        return Attempt("unreachable" if declined else "uncertain", self.describe(answer), _pause(answer))
+        return PeerAttempt("unreachable" if declined else "uncertain", self.describe(answer), _pause(answer))
 
-    async def post(self, inbox: str, activity: Document, key_id: str) -> Answer:
+    async def post(self, inbox: str, activity: Document, key_id: str) -> PeerResponse:
         """Few peers say which signatures they read, so a 401 gets one try with the other kind."""
         body, first = msgspec.json.encode(activity), self._proved or (await self._discovery.software()).scheme
         answer = await self._post(inbox, body, key_id, first)
@@ -55,14 +55,14 @@ class Courier:
             return await self._post(inbox, body, key_id, "draft-cavage" if first == "rfc9421" else "rfc9421")
         return answer
 
-    def describe(self, answer: Answer) -> str:
+    def describe(self, answer: PeerResponse) -> str:
         """The peer's own words are short, quoted and marked as its own."""
         error = answer.document.get("error")
         words = as_document(error).get("message") or answer.document.get("detail") or error
         said = f" Its words, unverified: {one_line(words[:200])[:300]}" if isinstance(words, str) else ""
         return f"{self._origin.url} answered {answer.status}.{said}"
 
-    async def _post(self, inbox: str, body: bytes, key_id: str, scheme: Scheme) -> Answer:
+    async def _post(self, inbox: str, body: bytes, key_id: str, scheme: Scheme) -> PeerResponse:
         post = Post(self._origin.url, inbox, {"content-type": ACTIVITY_TYPE}, body)
         sign(post, scheme, key_id, self._key.private)
         answer = await self._origin.request("POST", inbox, post.headers, body)
@@ -83,11 +83,11 @@ class Courier:
         return actors
 
 
-def code_of(answer: Answer) -> object:
+def code_of(answer: PeerResponse) -> object:
     return as_document(answer.document.get("error")).get("code")
 
 
-def _pause(answer: Answer) -> float:
+def _pause(answer: PeerResponse) -> float:
     asked = answer.headers.get("retry-after", "")
     with suppress(ValueError):
         return min(max(int(asked), 0), 86400)

@@ -24,7 +24,7 @@ from ..federation.gateway import Gateway
 # The listeners and the exchange put these in the ASGI scope. Nothing that a client sends can.
 SITE = "runbus.site"
 ON_OWNER_SOCKET = "runbus.owner"
-RIDER = "runbus.rider"
+LAUNCHED_CALLER = "runbus.rider"
 _CALLER = "runbus.caller"
 
 PUBLIC = "public"
@@ -90,7 +90,7 @@ def identify(connection: Connection) -> Caller:
 
 def _identify(scope: dict[str, Any]) -> Caller:
     controller: Controller = scope[SITE].controller
-    if rider := scope.get(RIDER):
+    if rider := scope.get(LAUNCHED_CALLER):
         if lapse := launches.grant_lapse(members.find(controller.db, rider.name)):
             raise lapse
         return rider
@@ -139,7 +139,7 @@ class Call(Request[Any, Any, Any]):
     @property
     def is_anonymous(self) -> bool:
         """Peers may put a signature in the Authorization header, and that is no token."""
-        inside = _scope(self).get(RIDER) or _scope(self).get(ON_OWNER_SOCKET)
+        inside = _scope(self).get(LAUNCHED_CALLER) or _scope(self).get(ON_OWNER_SOCKET)
         return not (inside or self.headers.get("authorization", "").lower().startswith("bearer"))
 
     def admit(self, access: Access) -> None:

@@ -10,25 +10,27 @@ from urllib.parse import unquote
 import msgspec
 
 from ...rules.authority import Caller
-from ...rules.link.wire import Answer, Request
+from ...rules.link.wire import AgentRequest, AgentResponse
 from ...rules.refusal import Refusal
-from .call import RIDER
+from .call import LAUNCHED_CALLER
 from .errors import as_refusal
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
-async def answer(app: Any, who: Caller | bytes, request: Request) -> Answer:
+async def answer(app: Any, who: Caller | bytes, request: AgentRequest) -> AgentResponse:
     """`who` is a launched agent, or an Authorization header. Each route's `access` applies as ever."""
     if request.method not in _METHODS:
-        return Answer(request.id, 405, Refusal("wrong-method", "No route takes this method.").document())
+        return AgentResponse(
+            request.id, 405, Refusal("wrong-method", "No route takes this method.").document()
+        )
     try:
         return await _call(app, who, request)
     except Exception as error:  # a node repeats its requests, so one that raised would do so for ever
-        return Answer(request.id, 500, as_refusal(error).document())
+        return AgentResponse(request.id, 500, as_refusal(error).document())
 
 
-async def _call(app: Any, who: Caller | bytes, request: Request) -> Answer:
+async def _call(app: Any, who: Caller | bytes, request: AgentRequest) -> AgentResponse:
     path, _, query = request.path.partition("?")
     sent = b"" if request.body is None else msgspec.json.encode(request.body)
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(sent))]
@@ -48,7 +50,7 @@ async def _call(app: Any, who: Caller | bytes, request: Request) -> Answer:
         "root_path": "",
         "query_string": query.encode(),
         "headers": headers,
-        RIDER: who if isinstance(who, Caller) else None,
+        LAUNCHED_CALLER: who if isinstance(who, Caller) else None,
     }
     incoming = asyncio.Queue[dict[str, Any]]()
     incoming.put_nowait({"type": "http.request", "body": sent})
@@ -60,6 +62,6 @@ async def _call(app: Any, who: Caller | bytes, request: Request) -> Answer:
     await app(scope, incoming.get, send)
     body = b"".join(message.get("body", b"") for message in outgoing)
     is_json = any(b"json" in value for name, value in outgoing[0]["headers"] if name == b"content-type")
-    return Answer(
+    return AgentResponse(
         request.id, outgoing[0]["status"], msgspec.json.decode(body) if is_json and body else body.decode()
     )

@@ -8,9 +8,9 @@ from typing import Any
 
 from ...agent.mailbox.http_mailbox import HttpMailbox
 from ...agent.mcp import protocol
-from ...agent.tools import Seat
+from ...agent.tools import ToolContext
 from ...client.channel import unwrap
-from ...rules.link.wire import Answer, Request
+from ...rules.link.wire import AgentRequest, AgentResponse
 from ...rules.refusal import Refusal
 from . import internal_calls
 from .call import Call
@@ -29,7 +29,9 @@ class _Pool:
     def is_full(self, agent: str) -> bool:
         return self._running[agent] >= _MOST_FOR_ONE_AGENT or self._running.total() >= self._most
 
-    def answer(self, agent: str, message: protocol.Request, seat: Seat) -> asyncio.Future[protocol.Json]:
+    def answer(
+        self, agent: str, message: protocol.McpRequest, seat: ToolContext
+    ) -> asyncio.Future[protocol.Json]:
         def ended(done: asyncio.Future[protocol.Json]) -> None:
             self._running -= Counter([agent])
             done.exception()  # nobody else looks if the client has gone
@@ -57,7 +59,7 @@ class _Inside:
     def call(
         self, method: str, path: str, body: object = None, *, key: str | None = None, wait: float = 0
     ) -> Any:
-        ride = self._ride(Request("mcp", method, path, body, key), wait)
+        ride = self._ride(AgentRequest("mcp", method, path, body, key), wait)
         try:
             # The loop may stop at any time, and then no answer would ever come.
             future = asyncio.run_coroutine_threadsafe(ride, self._loop)
@@ -78,23 +80,23 @@ class _Inside:
         for task in filter(None, self._polls):
             task.cancel()
 
-    async def _ride(self, request: Request, wait: float) -> Answer:
+    async def _ride(self, request: AgentRequest, wait: float) -> AgentResponse:
         if wait:
             self._polls = {asyncio.current_task()}
         with suppress(asyncio.CancelledError):
             if not (wait and self._abandoned):
                 return await internal_calls.answer(self._request.site.app, self._authorization, request)
-        return Answer(request.id, 503, Refusal("unavailable", "The call was given up.").document())
+        return AgentResponse(request.id, 503, Refusal("unavailable", "The call was given up.").document())
 
 
-async def answer(request: Call, message: protocol.Request) -> protocol.Json:
+async def answer(request: Call, message: protocol.McpRequest) -> protocol.Json:
     pool, agent = _WAITS if message.tool == "wait" else _CALLS, request.caller.name
     if not message.tool or pool.is_full(agent):
         busy = Refusal("overloaded", "Too many calls are running.", "Let one end, then try again.")
         return protocol.answer(message, protocol.refusing(busy))
     channel = _Inside(request)
     mailbox = HttpMailbox(channel, lambda: f"{request.site.state}/recent-sends/{agent}")
-    work = pool.answer(agent, message, Seat(lambda: mailbox, channel.is_abandoned))
+    work = pool.answer(agent, message, ToolContext(lambda: mailbox, channel.is_abandoned))
     # With the body read, the next event is the client's going, which is how it cancels.
     gone = asyncio.ensure_future(request.receive())
     gone.add_done_callback(lambda _: channel.abandon())

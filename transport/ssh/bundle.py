@@ -14,13 +14,13 @@ _FOLDERS = ("rules", "node", "client", "agent", "cli/agent")
 _LIBRARIES = ("wsproto", "h11")
 
 
-class Bundle(NamedTuple):
+class HelperBundle(NamedTuple):
     digest: str
     data: bytes
 
 
 @cache
-def bundle() -> Bundle:
+def bundle() -> HelperBundle:
     files = {"__init__.py": b"", "cli/__init__.py": b""}
     for folder in _FOLDERS:
         files |= {
@@ -36,4 +36,4 @@ def bundle() -> Bundle:
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in sorted(files):
             archive.writestr(zipfile.ZipInfo(f"runbus/{name}"), files[name])
-    return Bundle(hashlib.sha256(buffer.getvalue()).hexdigest()[:32], buffer.getvalue())
+    return HelperBundle(hashlib.sha256(buffer.getvalue()).hexdigest()[:32], buffer.getvalue())

@@ -14,7 +14,7 @@ from ...actors.link import Prompter, Route
 from ...rules.refusal import Refusal
 from .hops import Hop
 from .keyring import Keyring
-from .login import Login
+from .login import Handshake
 from .options import options, unsupported
 from .pipe import LocalPipe, excerpt
 from .trust import Trust
@@ -52,7 +52,7 @@ class Connector:
                 async with slots, asyncio.timeout(None) as deadline:
                     seconds = int(hop.config.get("ConnectTimeout", "0")) or CONNECT_SECONDS
                     deadline.reschedule(asyncio.get_running_loop().time() + seconds)
-                    login = Login(hop, route, trust, self._keyring, ask, deadline)
+                    login = Handshake(hop, route, trust, self._keyring, ask, deadline)
                     return await _handshake(hop, via, trust, login, cleanup)
             except _Doubt as doubt:
                 try:
@@ -89,7 +89,7 @@ def _unreachable(hop: Hop, reason: str, fix: str = _CHECK_SSH) -> Refusal:
 
 
 async def _handshake(
-    hop: Hop, via: SSHClientConnection | None, trust: Trust, login: Login, cleanup: ExitStack
+    hop: Hop, via: SSHClientConnection | None, trust: Trust, login: Handshake, cleanup: ExitStack
 ) -> SSHClientConnection:
     proxy: LocalPipe | None = None
     with ExitStack() as attempt:

@@ -11,7 +11,7 @@ from asyncssh import SSHCertificate, SSHKey, SSHKeyPair
 
 
 @dataclass
-class Identity:
+class UserKey:
     """A key file. With no `private` key it is `locked`, or holds only the public half of an agent's key."""
 
     path: str
@@ -33,11 +33,11 @@ class Identity:
 
 class Keyring:
     def __init__(self) -> None:
-        self._identities: dict[str, Identity] = {}
+        self._identities: dict[str, UserKey] = {}
 
-    def read(self, paths: Iterable[str]) -> list[Identity]:
+    def read(self, paths: Iterable[str]) -> list[UserKey]:
         """Like ssh, passes over files that cannot be read. Blocks."""
-        found: list[Identity] = []
+        found: list[UserKey] = []
         for path in dict.fromkeys(paths):
             with suppress(OSError):
                 data = Path(path).read_bytes()
@@ -48,8 +48,8 @@ class Keyring:
         return found
 
 
-def _identify(path: str, data: bytes) -> Identity:
-    identity = Identity(path, data)
+def _identify(path: str, data: bytes) -> UserKey:
+    identity = UserKey(path, data)
     if not identity.unlock(None):
         for file in (f"{path}.pub", path):
             with suppress(OSError, asyncssh.KeyImportError):

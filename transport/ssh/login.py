@@ -13,7 +13,7 @@ from ...rules.records import Prompt
 from ...rules.refusal import Refusal
 from ...rules.text.wrapper import printable
 from .hops import Hop
-from .keyring import Identity, Keyring, offers, read_certificates
+from .keyring import Keyring, UserKey, offers, read_certificates
 from .options import unsupported
 from .trust import Trust
 
@@ -25,7 +25,7 @@ _OTHER_WAYS_IN = ("ControlPath", "PKCS11Provider", "SecurityKeyProvider", "Hostb
 _DEFAULT_KEYS = [f"~/.ssh/id_{kind}" for kind in ("ed25519", "ecdsa", "rsa", "ed25519_sk", "ecdsa_sk")]
 
 
-class Login(asyncssh.SSHClient):
+class Handshake(asyncssh.SSHClient):
     def __init__(
         self,
         hop: Hop,
@@ -44,7 +44,7 @@ class Login(asyncssh.SSHClient):
         self._deadline = deadline
         self._agent: asyncssh.SSHAgentClient | None = None
         self._keys = self._offer_keys()
-        self._locked: list[Identity] = []
+        self._locked: list[UserKey] = []
         self._passwords = self._dialogues = 0
 
     def connection_made(self, conn: asyncssh.SSHClientConnection) -> None:
@@ -160,7 +160,7 @@ class Login(asyncssh.SSHClient):
                 return await self._agent.get_keys()
         return []
 
-    async def _unlock(self, identity: Identity) -> SSHKey | None:
+    async def _unlock(self, identity: UserKey) -> SSHKey | None:
         for _ in range(TRIES):
             if not identity.locked:
                 break

@@ -10,14 +10,14 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from typing import NamedTuple, Optional
 
-from ....agent.caller import Caller
+from ....agent.caller import LocalCaller
 from ....agent.identity.identity import folder, own_folder
 from ....agent.verbs import Output
 from ....node.disk import make_folder, publish, remove
 from ....rules.refusal import Refusal
 from ....rules.text.wrapper import printable
-from .runtimes import RUNTIMES, Runtime, claude
-from .settings_plan import Plan, blamed, read_text
+from .runtimes import RUNTIMES, RuntimeSetup, claude
+from .settings_plan import SettingsPlan, blamed, read_text
 
 _COMMAND_SECONDS = 60
 
@@ -29,7 +29,7 @@ class _Kept(NamedTuple):
     after: Optional[str]
 
 
-def setup(caller: Caller, name: str, wake: bool, undo: bool, dry_run: bool) -> Output:
+def setup(caller: LocalCaller, name: str, wake: bool, undo: bool, dry_run: bool) -> Output:
     if caller.spool:
         raise Refusal("forbidden", "A launched agent needs no setup.", "Its launch gave it the tools.")
     if wake and name != "claude":
@@ -68,17 +68,17 @@ def setup(caller: Caller, name: str, wake: bool, undo: bool, dry_run: bool) -> O
     return Output(document, printable("\n".join([*plan.changes, ending])))
 
 
-def _plan(runtime: Runtime, hook: str) -> Plan:
-    plan = Plan(runtime)
+def _plan(runtime: RuntimeSetup, hook: str) -> SettingsPlan:
+    plan = SettingsPlan(runtime)
     plan.add_server()
     plan.set_hooks(hook)
     plan.set_plugin(wanted=True)
     return plan
 
 
-def _plan_undo(runtime: Runtime, kept: dict[str, _Kept]) -> Plan:
+def _plan_undo(runtime: RuntimeSetup, kept: dict[str, _Kept]) -> SettingsPlan:
     """A file that nobody has changed since gets its old bytes. From others, only our entries are taken."""
-    plan = Plan(runtime)
+    plan = SettingsPlan(runtime)
     for path, (before, after) in kept.items():
         if after and read_text(path) == after:
             plan.files[path] = before
@@ -107,7 +107,7 @@ def _keep(record: str, kept: dict[str, _Kept], found: dict[str, Optional[str]]) 
         publish(os.path.dirname(record), record, json.dumps(kept).encode())
 
 
-def _apply(plan: Plan) -> None:
+def _apply(plan: SettingsPlan) -> None:
     for path, text in plan.files.items():
         _write(path, text)
     for command in plan.commands:

@@ -16,37 +16,37 @@ from .toml_text import TomlText
 Text = Union[JsonText, TomlText]
 
 
-class Settings(NamedTuple):
+class SettingsFile(NamedTuple):
     path: str
     read: Callable[[str], Text]
 
 
-class Runtime(NamedTuple):
+class RuntimeSetup(NamedTuple):
     """`add` and `remove` are the runtime's own commands for the server. `plugin` is a path and its text."""
 
-    servers: Settings
+    servers: SettingsFile
     section: str
     server: dict[str, Any]
     add: list[str]
     remove: Optional[list[str]] = None
-    hooks: Optional[Settings] = None
+    hooks: Optional[SettingsFile] = None
     events: tuple[str, ...] = ()
     timeout: int = 10
     plugin: Optional[tuple[str, str]] = None
     advice: str = ""
 
 
-def claude(program: str, *, wake: bool = False) -> Runtime:
+def claude(program: str, *, wake: bool = False) -> RuntimeSetup:
     arguments = ["mcp", "--wake"] if wake else ["mcp"]
     chosen = os.environ.get("CLAUDE_CONFIG_DIR")
     server = {"type": "stdio", "command": program, "args": arguments, **ALWAYS_LOAD}
-    return Runtime(
-        Settings(f"{chosen or _home()}/.claude.json", JsonText),
+    return RuntimeSetup(
+        SettingsFile(f"{chosen or _home()}/.claude.json", JsonText),
         "mcpServers",
         server,
         ["claude", "mcp", "add-json", "--scope", "user", SERVER, json.dumps(server)],
         ["claude", "mcp", "remove", "--scope", "user", SERVER],
-        Settings(f"{chosen or _home('.claude')}/settings.json", JsonText),
+        SettingsFile(f"{chosen or _home('.claude')}/settings.json", JsonText),
         NOTICE_EVENTS,
         advice="Direct mail can start a turn in each one that joins. Setup without --wake ends that."
         if wake
@@ -54,27 +54,27 @@ def claude(program: str, *, wake: bool = False) -> Runtime:
     )
 
 
-def codex(program: str) -> Runtime:
+def codex(program: str) -> RuntimeSetup:
     folder = os.environ.get("CODEX_HOME") or _home(".codex")
     # Codex hands its servers almost no environment, and the `join` tool must find the controller.
     is_moved = os.environ.get("RUNBUS_STATE_DIR") or os.environ.get("XDG_STATE_HOME")
     env = {"RUNBUS_STATE_DIR": state_dir()} if is_moved else {}
-    return Runtime(
-        Settings(f"{folder}/config.toml", TomlText),
+    return RuntimeSetup(
+        SettingsFile(f"{folder}/config.toml", TomlText),
         "mcp_servers",
         {"command": program, "args": ["mcp"], **({"env": env} if env else {})},
         ["codex", "mcp", "add", SERVER, *(f"--env={name}={env[name]}" for name in env), "--", program, "mcp"],
         ["codex", "mcp", "remove", SERVER],
-        Settings(f"{folder}/hooks.json", JsonText),
+        SettingsFile(f"{folder}/hooks.json", JsonText),
         ("SessionStart", "UserPromptSubmit"),
         advice="Codex runs a new hook only once you have trusted it: see /hooks.",
     )
 
 
-def gemini(program: str) -> Runtime:
+def gemini(program: str) -> RuntimeSetup:
     path = f"{os.environ.get('GEMINI_CLI_HOME') or _home()}/.gemini/settings.json"
-    settings = Settings(path, partial(JsonText, comments=True))
-    return Runtime(
+    settings = SettingsFile(path, partial(JsonText, comments=True))
+    return RuntimeSetup(
         settings,
         "mcpServers",
         {"command": program, "args": ["mcp"]},
@@ -86,12 +86,12 @@ def gemini(program: str) -> Runtime:
     )
 
 
-def opencode(program: str) -> Runtime:
+def opencode(program: str) -> RuntimeSetup:
     folder = f"{os.environ.get('XDG_CONFIG_HOME') or _home('.config')}/opencode"
     paths = [f"{folder}/opencode.json", f"{folder}/opencode.jsonc"]
     path = next(filter(os.path.lexists, paths), paths[0])
-    return Runtime(
-        Settings(path, partial(JsonText, comments=True, trailing_commas=True)),
+    return RuntimeSetup(
+        SettingsFile(path, partial(JsonText, comments=True, trailing_commas=True)),
         "mcp",
         {"type": "local", "command": [program, "mcp"]},
         ["opencode", "mcp", "add", SERVER, "--pure", "--", program, "mcp"],

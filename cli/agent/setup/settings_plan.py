@@ -13,7 +13,7 @@ from ....node.adapters.adapter import SERVER
 from ....node.adapters.hooks import hook_group
 from ....rules.refusal import Refusal
 from .json_text import Step
-from .runtimes import PLUGIN_MARK, Runtime, Settings, Text
+from .runtimes import PLUGIN_MARK, RuntimeSetup, SettingsFile, Text
 
 
 def read_text(path: str) -> Optional[str]:
@@ -35,10 +35,10 @@ def blamed(path: str) -> Generator[None, None, None]:
         ) from None
 
 
-class Plan:
+class SettingsPlan:
     """`files` holds each new text, or None to delete. `commands` run after those are written."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: RuntimeSetup) -> None:
         self.runtime = runtime
         self.files: dict[str, Optional[str]] = {}
         self.commands: list[list[str]] = []
@@ -101,12 +101,12 @@ class Plan:
         self.changes.append(f"{self.runtime.servers.path}: run {shlex.join(command)}")
         return True
 
-    def _add(self, settings: Settings, place: Sequence[Step], value: object) -> None:
+    def _add(self, settings: SettingsFile, place: Sequence[Step], value: object) -> None:
         with self._editing(settings) as text:
             text.add(place, value)
         self.changes.append(f"{settings.path}: add {_dotted(place)} {json.dumps(value)}")
 
-    def _remove(self, settings: Settings, place: Sequence[Step]) -> None:
+    def _remove(self, settings: SettingsFile, place: Sequence[Step]) -> None:
         with self._editing(settings) as text:
             # A group of hooks, or an event, that holds nothing else goes with it.
             group = 3
@@ -116,7 +116,7 @@ class Plan:
         self.changes.append(f"{settings.path}: remove runbus's entry from {_dotted(place[:2])}")
 
     @contextmanager
-    def _editing(self, settings: Settings) -> Generator[Text, None, None]:
+    def _editing(self, settings: SettingsFile) -> Generator[Text, None, None]:
         before = self.files.get(settings.path) or read_text(settings.path) or ""
         with blamed(settings.path):
             text = settings.read(before)

@@ -55,7 +55,7 @@ def _stated(request: Call) -> str | None:
     return request.headers.get("mcp-protocol-version")
 
 
-def _check_headers(request: Call, message: protocol.Request) -> None:
+def _check_headers(request: Call, message: protocol.McpRequest) -> None:
     """A proxy may route by these headers, so they must say what the body says."""
     stated = _stated(request)
     if message.revision is None and (stated in (None, *protocol.HANDSHAKE) or message.method == "initialize"):
