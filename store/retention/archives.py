@@ -237,3 +237,14 @@ def delete_some(tx: Transaction, run: str) -> Row:
             tx.change(statement, run=run)
         return advance(tx, run, "done", record["output"], record["manifest"])
     return record
+
+
+def check_node_unneeded(db: Session, name: str) -> None:
+    """Refuse while an unfinished archival waits for this node."""
+    if waiting := waiting_for(db, name):
+        raise Refusal(
+            "node-busy",
+            f"The archival of {waiting['name']} still needs {name}.",
+            f"First run `{command(waiting['run'], waiting['output'])}`. "
+            f"If the machine is gone for good, run `runbus node lost {name}`.",
+        )

@@ -13,7 +13,6 @@ from ...rules.text.phrases import counted
 from ..db import audit, topics
 from ..db.models import Launch, Member, Node, Shelved
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
-from ..retention import archives
 
 LOCAL = "local"
 
@@ -114,13 +113,6 @@ def remove(tx: Transaction, caller: Caller, name: str) -> records.Node:
             "node-busy",
             f"{name} still has {counted(node.agents, 'agent')}.",
             "Stop each with `runbus agent stop AGENT`.",
-        )
-    if waiting := archives.waiting_for(tx, name):
-        raise Refusal(
-            "node-busy",
-            f"The archival of {waiting['name']} still needs {name}.",
-            f"First run `{archives.command(waiting['run'], waiting['output'])}`. "
-            f"If the machine is gone for good, run `runbus node lost {name}`.",
         )
     tx.change(_REMOVE, name=name)
     audit.record(tx, caller, "node.remove", name)

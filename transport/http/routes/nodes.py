@@ -5,6 +5,8 @@ from litestar.params import FromPath, JSONBody
 
 from ....rules.records import Login, Node
 from ....rules.requests import NewNode, NodeLogin, PromptAnswer
+from ....store.db.sql import Transaction
+from ....store.retention import archives
 from ....store.roster import nodes
 from ..call import OBSERVE, OWNER, Call
 from ..request_keys import Keyed, held
@@ -39,9 +41,14 @@ async def list_nodes(request: Call) -> list[Node]:
 @delete("/v1/nodes/{node:str}", access=OWNER, status_code=200)
 async def remove_node(request: Call, node: FromPath[str], once: Keyed) -> Node:
     """Forget a node whose agents are all stopped. Its files stay on it."""
+
+    def remove(tx: Transaction) -> Node:
+        archives.check_node_unneeded(tx, node)
+        return nodes.remove(tx, request.caller, node)
+
     if first := once.recall(request.controller.db, Node):  # the name may be a new node's by now
         return first
-    removed = await request.controller.write(once(Node, lambda tx: nodes.remove(tx, request.caller, node)))
+    removed = await request.controller.write(once(Node, remove))
     await request.controller.retire_node(node)
     return removed
 
