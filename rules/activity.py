@@ -35,7 +35,7 @@ def actor(hub: str, name: str, *, human: bool) -> dict[str, Any]:
 
 
 def as_text(kind: str, body: Body) -> str:
-    """A typed body for a reader who knows no types."""
+    """Render a typed body as plain text, for a reader that knows no message types."""
     if "text" in body:
         return body["text"]
     return "\n".join([f"[{kind}]", *(f"{name}: {value}" for name, value in body.items() if name != "id")])

@@ -29,7 +29,7 @@ class Refused:
 
 @dataclass(frozen=True)
 class Outcome:
-    """One of `sent` and `error`. A refused message does not hold up the ones after it."""
+    """One message's result: `sent` or `error`. A refused message does not hold up the ones after it."""
 
     key: str
     sent: Optional[Sent] = None

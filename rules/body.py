@@ -84,7 +84,7 @@ def check_body(kind: str, body: Body) -> None:
 
 
 def encode_body(body: Body) -> str:
-    """The compact JSON that is measured and stored. Its keys are sorted, so equal bodies are equal bytes."""
+    """Encode a body as the compact JSON that is stored, or refuse its size. Equal bodies give equal bytes."""
     text = _ENCODER.encode(body)
     size = len(text.encode())
     if size > MAX_BODY_BYTES:
@@ -95,7 +95,7 @@ def encode_body(body: Body) -> str:
 
 
 def with_id(kind: str, body: Body, message_id: str) -> Body:
-    """A finding carries the id of its message."""
+    """Fill in a finding's `id`, which is that of its message. Other bodies are returned as they are."""
     if kind != "finding":
         return body
     if body.get("id", message_id) != message_id:

@@ -27,7 +27,7 @@ _CLAIMS = frozenset(("agent", "from", "sender", "run", "seq", "ts", "v", "role",
 
 @dataclass(frozen=True)
 class Draft:
-    """With `reply_to` and no recipients, the hub addresses it to the sender of that message."""
+    """A message to send. With `reply_to` and no `to`, it goes to the other side of that message."""
 
     type: MessageType
     body: Body
@@ -45,7 +45,7 @@ def load_draft(value: object) -> Draft:
 
 
 def split_names(written: Union[str, Iterable[str], None]) -> list[str]:
-    """Names as people and models list them: `a,b` is two. No name holds a comma."""
+    """Split comma-separated recipients, so that `a,b` is two. No name holds a comma."""
     names: list[str] = []
     for each in [written] if isinstance(written, str) else written or ():
         names += [name.strip() for name in each.split(",") if name.strip()] or [each]
@@ -53,7 +53,7 @@ def split_names(written: Union[str, Iterable[str], None]) -> list[str]:
 
 
 def text_body(kind: str, text: str, re: Optional[str] = None) -> Body:
-    """The body for a type that is just text."""
+    """Build the body of a type that needs only text, or refuse another type."""
     if "text" not in TYPES[kind].required:
         needs = ", ".join(TYPES[kind].required)
         raise Refusal("invalid", f"A {kind} is more than text.", f"Give a JSON body with: {needs}.")
@@ -65,12 +65,12 @@ def reply_draft(message_id: str, text: str, mode: Optional[Mode] = None) -> Draf
 
 
 def report_draft(text: str) -> Draft:
-    """Friction with the bus, for whoever looks after the run."""
+    """Build a report of trouble with the bus, addressed to the run's host."""
     return Draft("note", {"text": text}, [HOST], subject="Report", mode="inbox")
 
 
 def check_draft(draft: Draft) -> None:
-    """Everything that can be judged without the hub's state."""
+    """Refuse a draft for whatever can be judged without the hub's state."""
     count = len(draft.to) + len(draft.cc)
     if not count and draft.reply_to is None:
         raise Refusal("invalid", "The message has no recipient.", "Name one in `to`; nothing is broadcast.")
@@ -91,7 +91,7 @@ def check_draft(draft: Draft) -> None:
 
 
 def answered(draft: Draft) -> Optional[str]:
-    """The message that this one replies to, which its sender has therefore read."""
+    """Return the id of the message that this one replies to, which replying marks as read."""
     return draft.reply_to or (draft.body.get("re") if draft.type == "answer" else None)
 
 
@@ -100,7 +100,7 @@ def new_key() -> str:
 
 
 def check_key(key: object) -> str:
-    """Keys travel in an HTTP header, so they are plain ASCII everywhere."""
+    """Return a valid request key, or refuse. Keys travel in an HTTP header, so they are plain ASCII."""
     if isinstance(key, str) and 0 < len(key) <= MAX_KEY and key.isascii() and key.isprintable():  # noqa: SIM102
         if key == key.strip():
             return key
@@ -113,6 +113,6 @@ _CANONICAL = json.JSONEncoder(separators=(",", ":"), sort_keys=True)
 
 
 def as_written(run: str, draft: Draft) -> bytes:
-    """What two requests with one key must share. Labels are compared unresolved."""
+    """Encode what two requests with one key must share. Labels are compared unresolved."""
     content = [run, draft.type, draft.body, draft.to, draft.cc, draft.subject, draft.reply_to, draft.mode]
     return _CANONICAL.encode(content).encode()

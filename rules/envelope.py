@@ -19,7 +19,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[+-]\d\d(:?\d
 
 
 class Envelope(NamedTuple):
-    """`text` is the body as it is stored."""
+    """One checked line of a JSONL file. `text` is the body as it is stored."""
 
     run: str
     agent: str
@@ -31,7 +31,7 @@ class Envelope(NamedTuple):
 
 
 def line(run: str, agent: str, seq: int, ts: str, kind: str, body: str) -> str:
-    """`body` is JSON already. Nothing else here can hold a character that needs escaping."""
+    """Write one envelope as a line. `body` is JSON already, and no other value can need escaping."""
     heading = f'"v":{VERSION},"run":"{run}","agent":"{agent}","seq":{seq},"ts":"{ts}","type":"{kind}"'
     return f'{{{heading},"body":{body}}}\n'
 

@@ -18,7 +18,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 @dataclass(frozen=True)
 class Terms:
-    """`[federation]` in config.toml. A peer may fill `share` of each limit, at `rate` requests a second."""
+    """The `[federation]` settings. A peer may fill `share` of each limit, at `rate` requests a second."""
 
     retry_seconds: int = 600
     share: float = 0.25
@@ -28,7 +28,10 @@ class Terms:
 
 @dataclass(frozen=True)
 class Peer:
-    """Its agents are `name@authority`. `received` counts its retained mail; `detail` is the last trouble."""
+    """A trusted hub.
+
+    Its agents are `name@authority`, `received` counts its mail, `detail` is its last error.
+    """
 
     origin: str
     authority: str
@@ -61,7 +64,7 @@ class NewPeer:
 
 @dataclass(frozen=True)
 class NewPublicUrl:
-    """Once there is a peer, this renames every agent in its eyes, so it takes `confirm`."""
+    """A change of the hub's URL. With a peer, that renames every agent, so it takes `confirm`."""
 
     url: str
     confirm: bool = False
@@ -87,9 +90,10 @@ class Outgoing:
 
 @dataclass(frozen=True)
 class PeerAttempt:
-    """`unreachable` means that the message certainly did not arrive; `uncertain`, that it may have.
+    """The result of one try at a delivery.
 
-    Both are tried again. `pause` is how long the peer asked to be left alone.
+    `unreachable` certainly did not arrive, and `uncertain` may have; both are tried again. `pause` is the
+    wait that the peer asked for.
     """
 
     result: Literal["delivered", "refused", "unreachable", "uncertain"]
@@ -123,7 +127,7 @@ class Incoming:
 
 
 def origin_of(url: str) -> str:
-    """`scheme://host[:port]`, spelt one way. Whatever follows it is dropped."""
+    """Return a URL's `scheme://host[:port]` in one spelling, or refuse it."""
     try:
         parts = urlsplit(url.strip())
         host = parts.hostname or ""
@@ -159,6 +163,6 @@ def split_address(address: str) -> tuple[str, str]:
 
 
 def alias_of(address: str) -> str:
-    """What stands for a remote sender in envelopes and message ids, which allow no `@`."""
+    """Return the name that stands for a remote sender in envelopes and ids, which allow no `@`."""
     plain = re.sub("[^a-z0-9_]+", ".", address.lower()).strip("._")[:48].rstrip(".")
     return f"{plain}.{sha256(address.encode()).hexdigest()[:12]}"

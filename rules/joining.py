@@ -12,7 +12,7 @@ MAX_INVITE_SECONDS = 30 * 24 * 3600
 
 @dataclass(frozen=True)
 class NewInvite:
-    """With `agent`, the invite re-keys that name instead of issuing one.
+    """A request for an invite. With `agent`, it re-keys that name instead of issuing one.
 
     No `run` means `general`, or for a re-key, the agent's own run at the time that the invite is used.
     """
@@ -24,7 +24,7 @@ class NewInvite:
 
 @dataclass(frozen=True)
 class Invite:
-    """`invite` is the single-use code, present once, when it is made. `hub` is where to use it."""
+    """An invite to a run at `hub`. `invite` is the single-use code, shown only when it is made."""
 
     id: str
     run: str
@@ -38,10 +38,10 @@ class Invite:
 
 @dataclass(frozen=True)
 class Join:
-    """Only the controller's own account may leave out `invite`.
+    """A request to join a run. Only the controller's own account may leave out `invite`.
 
-    With `token`, the agent that it stands for keeps its name: it stays where it is, or moves to the
-    invite's run. Moving with unread mail takes `cancel_unread`.
+    With `token`, the agent that it stands for keeps its name: it stays where it is, or moves to the invite's
+    run. Moving with unread mail takes `cancel_unread`.
     """
 
     invite: Optional[str] = field(default=None, repr=False)

@@ -40,7 +40,7 @@ def or_raise(limit: str) -> str:
 
 
 def in_last_tenth(used: int, allowed: int) -> bool:
-    """While several runs are open, this part is for operators and for runs under their even share."""
+    """Tell whether `used` reaches the reserve for operators and for runs under their even share."""
     return used > allowed - allowed // 10
 
 

@@ -18,7 +18,7 @@ class Delivery:
 
 @dataclass(frozen=True)
 class Sent:
-    """The first result of a request key. Receipts say where the deliveries are now."""
+    """The result of a send, as first answered. Receipts say where the deliveries are now."""
 
     id: str
     deliveries: list[Delivery]
@@ -26,11 +26,11 @@ class Sent:
 
 @dataclass(frozen=True)
 class Message:
-    """The envelope, and what lives beside it.
+    """A stored message: its envelope, and the audience, subject and thread beside it.
 
-    `position` orders messages and pages lists. `delivery` is the viewer's own copy, if any.
-    `label` and `machine` are the sender's. A remote `agent` is an address, and `id` holds its alias.
-    `sender_kind` is the hub's word. Imported mail has none, nor has what an earlier release put in a spool.
+    `position` orders messages and pages lists. `delivery` is the viewer's own copy, if any. `label` and
+    `machine` are the sender's. A remote `agent` is an address, and `id` holds its alias. `sender_kind` is the
+    hub's word. Imported mail has none, nor has what an earlier release put in a spool.
     """
 
     id: str
@@ -73,7 +73,7 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Rejection:
-    """An outbox item that can never be admitted: `host-rejected`. `digest` is the SHA-256 of its bytes."""
+    """An outbox item that the hub refused: `host-rejected`. `digest` is the SHA-256 of its bytes."""
 
     id: str
     key: Optional[str]

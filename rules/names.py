@@ -20,7 +20,7 @@ def check_name(name: str, what: str) -> str:
 
 
 def known_as(name: str, label: Optional[str], run: Optional[str] = None) -> str:
-    """An agent as a sentence names it to a person: `builder in fix-auth (odile_banerjee)`.
+    """Name an agent for a person: `builder in fix-auth (odile_banerjee)`.
 
     A command that is offered takes the bare name instead, which never passes to another agent.
     """
@@ -29,13 +29,13 @@ def known_as(name: str, label: Optional[str], run: Optional[str] = None) -> str:
 
 
 def split_id(message_id: str) -> Optional[tuple[str, int]]:
-    """The sender and sequence number in a message id, if it is one."""
+    """Split a message id into sender and sequence number, or return None if it is no id."""
     match = re.fullmatch(f"({NAME})-([1-9][0-9]{{0,14}})", message_id)
     return (match[1], int(match[2])) if match else None
 
 
 def no_such_message(message_id: str) -> Refusal:
-    """The same words for a hidden message as for a missing one."""
+    """Build the refusal for a missing message. A hidden one gets the same words."""
     return Refusal(
         "unknown-message",
         f"There is no message {quote(message_id)} that you can see here.",
@@ -44,12 +44,12 @@ def no_such_message(message_id: str) -> Refusal:
 
 
 def withdrawn(message_id: str) -> Refusal:
-    """Only for the recipient of the copy that was cancelled."""
+    """Build the refusal for a cancelled copy. Only its recipient may be told this."""
     return Refusal("cancelled", f"{message_id} was withdrawn before you read it.")
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str) -> str:
-    """The next step after a mistyped name."""
+    """Offer the known names that are close to a mistyped one, or return `otherwise`."""
     from difflib import get_close_matches  # slow to import, and only refusals need it
 
     spellings = {each.lower(): each for each in known}

@@ -11,7 +11,7 @@ from .states import NodeState, RunState
 
 @dataclass(frozen=True)
 class Wakes:
-    """`budget` is how many more wakes agents may start. `held` counts the deliveries whose wake waits."""
+    """A run's wakes: `budget` is how many more agents may start, and `held` how many wait."""
 
     by_default: bool
     budget: int
@@ -35,7 +35,7 @@ class Preview:
 
 @dataclass(frozen=True)
 class Run:
-    """`deliveries` counts delivery records by state."""
+    """A run. `deliveries` counts delivery records by state."""
 
     id: str
     name: str
@@ -48,7 +48,10 @@ class Run:
 
 @dataclass(frozen=True)
 class Node:
-    """`agents` counts those not yet stopped, and `archives` archived spools. `detail` explains the state."""
+    """A node.
+
+    `agents` counts those not yet stopped, `archives` its archived spools; `detail` explains `state`.
+    """
 
     name: str
     target: Optional[str]
@@ -80,7 +83,7 @@ class Login:
 
 @dataclass(frozen=True)
 class Token:
-    """`token` is present once, when it is made."""
+    """An operator's token. The secret, `token`, is shown only when it is made."""
 
     id: str
     name: str
@@ -103,7 +106,7 @@ class AuditEntry:
 
 @dataclass(frozen=True)
 class Event:
-    """`subject` is a message id, or the name of an agent, run or node; `state` is what it became."""
+    """One change. `subject` is a message id, or names an agent, run or node; `state` is what it became."""
 
     id: int
     ts: str
@@ -132,7 +135,10 @@ class Usage:
 
 @dataclass(frozen=True)
 class Status:
-    """`agents` counts by state. `largest` are the runs that hold the most. `warnings` need a human."""
+    """The hub at a glance.
+
+    `agents` counts by state, `largest` are the fullest runs, `warnings` need a human.
+    """
 
     url: str
     public_url: str

@@ -2,7 +2,7 @@
 
 
 class Refusal(Exception):
-    """A stable `code` for programs, and a `message` with the cause and the next step."""
+    """A refused request: a stable `code` for programs, and a `message` with the cause and the next step."""
 
     def __init__(self, code: str, cause: str, remedy: str = "") -> None:
         self.code = code
@@ -14,6 +14,6 @@ class Refusal(Exception):
 
 
 def quote(value: object) -> str:
-    """Someone else's value, short and escaped, for use inside a message."""
+    """Shorten and escape someone else's value, for use inside a message."""
     text = repr(value)
     return text if len(text) <= 100 else text[:100] + "..."

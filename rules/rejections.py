@@ -1,4 +1,4 @@
-"""The documents of the routes for refused outbox items."""
+"""Requests and results about outbox items that the hub refused."""
 
 from dataclasses import dataclass
 

@@ -10,7 +10,7 @@ AdapterName = Literal["generic", "claude", "codex", "opencode", "acp"]
 
 @dataclass(frozen=True)
 class NewRun:
-    """With `wake`, every agent may wake the others, and does so unless it says otherwise."""
+    """A run to create. With `wake`, every agent may wake the others, and does unless it says otherwise."""
 
     name: str
     wake: bool = False
@@ -18,7 +18,7 @@ class NewRun:
 
 @dataclass(frozen=True)
 class ChangeWakes:
-    """`add` refills the budget of wakes that agents may start. `by_default` sets `NewRun.wake` anew."""
+    """A change to a run's wakes. `add` refills the budget, and `by_default` sets `NewRun.wake` anew."""
 
     add: int = 0
     paused: Optional[bool] = None
@@ -27,8 +27,11 @@ class ChangeWakes:
 
 @dataclass(frozen=True)
 class NewNode:
-    """`target` is `[USER@]HOST[:PORT]`. `identity`, `ssh_config` and `agent_socket` are paths on the
-    controller; `node_dir` and `python` are paths on the node."""
+    """A node to add.
+
+    `target` is `[USER@]HOST[:PORT]`. `identity`, `ssh_config` and `agent_socket` are paths on the controller;
+    `node_dir` and `python` are paths on the node.
+    """
 
     name: str
     target: str
@@ -42,7 +45,10 @@ class NewNode:
 
 @dataclass(frozen=True)
 class NodeLogin:
-    """With `repin`, the saved host keys are set aside and the node must earn trust as at enrolment."""
+    """A login to a node.
+
+    With `repin`, its saved host keys are dropped and checked anew, as when it was added.
+    """
 
     repin: bool = False
     fingerprint: Optional[str] = None
@@ -51,16 +57,17 @@ class NodeLogin:
 
 @dataclass(frozen=True)
 class PromptAnswer:
-    """No `answer` means that nobody is there to ask."""
+    """The answer to an SSH prompt. None means that nobody is there to ask."""
 
     answer: Optional[str] = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
 class NewLaunch:
-    """An agent starts with a login shell's environment, or on `local` with `local_env` if that is given.
+    """An agent to launch.
 
-    `env` adds to either. The values of both are secrets, which the controller holds only in memory.
+    It starts with a login shell's environment, or on `local` with `local_env` if that is given. `env`
+    adds to either. The values of both are secrets, which the controller holds only in memory.
     """
 
     node: str = "local"
@@ -96,7 +103,7 @@ class StopAgent:
 
 @dataclass(frozen=True)
 class ResumeAgent:
-    """`env` adds to or replaces the values that the node holds, as does `local_env` if the launch had one."""
+    """A resume. `env`, and `local_env` if the launch had one, add to or replace the values on the node."""
 
     env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
     local_env: Optional[dict[str, str]] = field(default=None, repr=False)
@@ -109,7 +116,7 @@ class Regrant:
 
 @dataclass(frozen=True)
 class NewToken:
-    """`name` is the operator whom the token stands for. No scope means `observe`."""
+    """A token to make for the operator `name`. No scope means `observe`."""
 
     name: str
     scopes: list[Scope] = field(default_factory=list[Scope])

@@ -11,9 +11,10 @@ ArchiveStep = Literal["exporting", "retaining", "deleting", "done"]
 
 @dataclass(frozen=True)
 class FinishPlan:
-    """`cancel` counts unread mail by recipient. `blocked` lists what would make a finish refuse.
+    """What a finish would do.
 
-    A finish that is given `confirmation` does no more than this.
+    `cancel` counts unread mail by recipient. `blocked` lists what would make a finish refuse. A finish that
+    is given `confirmation` does no more than this.
     """
 
     id: str
@@ -28,9 +29,10 @@ class FinishPlan:
 
 @dataclass(frozen=True)
 class Finish:
-    """With a `successor`, joined agents move to a new run; their unread mail takes `cancel_unread`.
+    """A request to finish a run.
 
-    `archive` is an absolute path on the controller, so only the owner may give one.
+    Joined agents move to a `successor`; unread mail then takes `cancel_unread`. `archive` is an absolute path
+    on the controller, so only the owner may give one.
     """
 
     confirm: bool
@@ -41,7 +43,7 @@ class Finish:
 
 @dataclass(frozen=True)
 class NewArchive:
-    """`output` is an absolute path on the controller. The same request resumes an interrupted one."""
+    """A run to archive to `output`, an absolute path on the controller. Repeating it resumes it."""
 
     run: str
     output: str
@@ -60,9 +62,10 @@ class Archive:
 
 @dataclass(frozen=True)
 class Finished:
-    """`late` is the mail that came after the plan and was cancelled unread: recipients, by message id.
+    """The result of a finish.
 
-    `refused` says why the hub refused what agents sent as they stopped.
+    `late` is the mail that came after the plan and was cancelled unread: recipients, by message id. `refused`
+    says why the hub refused what agents sent as they stopped.
     """
 
     id: str
@@ -76,7 +79,7 @@ class Finished:
 
 @dataclass(frozen=True)
 class Confirmed:
-    """An irreversible step. The reason is kept, audited and exported."""
+    """The confirmation of an irreversible step. The reason is kept, audited and exported."""
 
     confirm: bool
     reason: str
@@ -84,7 +87,7 @@ class Confirmed:
 
 @dataclass(frozen=True)
 class PullArchives:
-    """`output` is an absolute path on the controller."""
+    """A request to copy a node's archived spools to `output`, an absolute path on the controller."""
 
     output: str
 

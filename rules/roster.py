@@ -24,7 +24,10 @@ MAX_PROFILE_FIELD = 500
 
 @dataclass(frozen=True)
 class Profile:
-    """An agent's own words, so untrusted. In a change, a missing field stays and an empty one is cleared."""
+    """What an agent says of itself, untrusted.
+
+    In a change, a missing field stays and an empty one is cleared.
+    """
 
     purpose: Optional[str] = None
     model: Optional[str] = None
@@ -58,7 +61,7 @@ class Agent:
 
 @dataclass(frozen=True)
 class Grant:
-    """A launch's right to publish. `problem` says why it does not hold now."""
+    """A launched agent's right to send. `problem` says why it does not hold now."""
 
     by: str
     expires: str

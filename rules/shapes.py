@@ -35,7 +35,7 @@ def parse(raw: Union[bytes, str]) -> Any:
 
 
 def encode(value: object) -> bytes:
-    """Compact ASCII JSON for any mix of dataclasses and plain values."""
+    """Encode any mix of dataclasses and plain values as compact ASCII JSON."""
     return _ENCODER.encode(value).encode()
 
 

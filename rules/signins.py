@@ -7,7 +7,7 @@ CODE_SECONDS = 600
 
 @dataclass(frozen=True)
 class SignIn:
-    """`code` works once, within `seconds`. `url` is where a browser finds the console."""
+    """A sign-in for the console at `url`. `code` works once, within `seconds`."""
 
     url: str
     code: str = field(repr=False)

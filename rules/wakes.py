@@ -14,7 +14,7 @@ Activity = Literal["idle", "busy", "approval"]
 
 @dataclass(frozen=True)
 class Binding:
-    """The runtime's session, and what it is doing. No `session` gives the adapter up.
+    """An adapter's report of its runtime's session and activity. No `session` gives the adapter up.
 
     The first session is bound. Another one suspends direct delivery until an operator rebinds it.
     """
@@ -25,9 +25,10 @@ class Binding:
 
 @dataclass(frozen=True)
 class Submitted:
-    """`uncertain` claims a delivery, once; submit it only if that succeeds. The others follow a claim.
+    """An adapter's report on one delivery.
 
-    `missed` changes no receipt. It says that the runtime dropped the mail, so the inbox lists it again.
+    `uncertain` claims a delivery, once; submit it only if that succeeds. The others follow a claim. `missed`
+    changes no receipt. It says that the runtime dropped the mail, so the inbox lists it again.
     """
 
     session: str
@@ -37,7 +38,7 @@ class Submitted:
 
 @dataclass(frozen=True)
 class Due:
-    """`next` may be claimed now. `unproved` were claimed earlier, and still want proof."""
+    """A joined agent's direct mail: `next` may be claimed now, and `unproved` still needs proof."""
 
     next: Optional[Message]
     unproved: list[Message]

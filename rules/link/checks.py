@@ -1,4 +1,4 @@
-"""One line of `runbus doctor`."""
+"""The result of one check by `runbus doctor`."""
 
 from dataclasses import dataclass
 from typing import Literal, Optional

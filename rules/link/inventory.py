@@ -14,12 +14,12 @@ _FIXED = ("id", "agent", "ts", "type", "body", "to", "cc", "subject", "reply_to"
 
 
 def key_hash(key: str) -> bytes:
-    """What the hub keeps of a request key."""
+    """Hash a request key, as the hub stores it."""
     return sha256(key.encode()).digest()[:16]
 
 
 def mail_witness(message: Mapping[str, Any]) -> str:
-    """`message` has the fields of a `Message`. Those that can change after delivery are left out."""
+    """Hash the fields of a `Message` that cannot change after delivery."""
     return sha256(_CANONICAL.encode([message[name] for name in _FIXED]).encode()).hexdigest()
 
 
@@ -32,7 +32,7 @@ def rejected_witness(digest: str) -> str:
 
 
 def spool_digest(files: Iterable[tuple[str, str]]) -> str:
-    """One hash for a whole spool, from each file's path and SHA-256."""
+    """Hash a whole spool, from each file's path and SHA-256."""
     digest = sha256()
     for entry in files:
         digest.update(_CANONICAL.encode(entry).encode())

@@ -1,4 +1,4 @@
-"""Turns what a sender handed in into a submission: judged as far as can be without the hub's state."""
+"""Turns a draft or an outbox file into a submission, checked as far as it can be without the store."""
 
 from base64 import b64decode
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from .wire import Item
 
 @dataclass(frozen=True)
 class Submission:
-    """`content` is what a repeat of the key must match. Exactly one of `draft` and `problem` is set."""
+    """A send to admit, with its `draft` or else its `problem`. A repeat of the key must match `content`."""
 
     sender: str
     key: Optional[str]
@@ -33,7 +33,7 @@ def from_draft(sender: str, run: str, key: str, draft: Draft) -> Submission:
 
 
 def from_item(sender: str, run: str, item: Item) -> Submission:
-    """`sender` and `run` come from the launch record, never from the item."""
+    """Read an outbox file. `sender` and `run` come from the launch record, never from the file."""
     key = None
     try:
         fields = _fields(item)

@@ -12,7 +12,7 @@ def free_bytes(folder: str) -> int:
 
 
 def low_space(folder: str) -> Optional[int]:
-    """The MiB free, if that is under both 1 GiB and a fifth of the disk. None too if it cannot be told."""
+    """Return the MiB free if that is known to be under both 1 GiB and a fifth of the disk, else None."""
     try:
         disk = os.statvfs(folder)
     except OSError:

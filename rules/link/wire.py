@@ -51,7 +51,7 @@ class Runner:
 
 @dataclass(frozen=True)
 class Recalled:
-    """A new node has no mark, and a folder copied over another has several."""
+    """The answer to `Recall`. A new node has no mark, and a folder copied over another has several."""
 
     marks: list[Mark]
     runners: list[Runner]
@@ -59,7 +59,7 @@ class Recalled:
 
 @dataclass(frozen=True)
 class Recall(Op[Recalled]):
-    """Before `Hello`: the node's mark, and the runners that were started from its folder."""
+    """Ask, before `Hello`, for the node's mark and the runners that were started from its folder."""
 
     hub: str
     node: str
@@ -67,10 +67,10 @@ class Recall(Op[Recalled]):
 
 @dataclass(frozen=True)
 class Hello(Op[NodeInfo]):
-    """Before any work. The helper marks the node with `start`, fences out older helpers, then answers.
+    """Take over the node: mark it with `start`, and fence out older helpers. It comes before any work.
 
-    It changes nothing if the node has a mark of another start that is not among those `accepted`, or if
-    the controller of that start still answers.
+    It changes nothing if the node has a mark of another start that is not among those `accepted`, or if the
+    controller of that start still answers.
     """
 
     hub: str
@@ -88,7 +88,7 @@ class Advance(Op[bool]):
 
 @dataclass(frozen=True)
 class Watched:
-    """`agents` have news that no exchange has reported yet. `low_space` is the MiB free, if that is short."""
+    """The answer to `Watch`: `agents` with unreported changes, and the MiB free if that is short."""
 
     agents: list[str]
     low_space: Optional[int] = None
@@ -96,12 +96,12 @@ class Watched:
 
 @dataclass(frozen=True)
 class Watch(Op[Watched]):
-    """Answered when a spool has news, or the node's disk becomes or stops being short of space."""
+    """Wait until a spool changes, or the node's disk becomes or stops being short of space."""
 
 
 @dataclass(frozen=True)
 class Resolved:
-    """`program` and `workspace` are absolute. `path` is the user's PATH. `arguments` are an alias's own."""
+    """A launch's absolute `program` and `workspace`, the user's PATH, and an alias's own `arguments`."""
 
     program: str
     workspace: str
@@ -111,7 +111,10 @@ class Resolved:
 
 @dataclass(frozen=True)
 class Resolve(Op[Resolved]):
-    """Refuse a launch that cannot work, before anything is recorded. `path` overrides the search."""
+    """Find a launch's program and workspace, or refuse before anything is recorded.
+
+    `path` is a PATH to use.
+    """
 
     program: str
     workspace: Optional[str]
@@ -190,7 +193,7 @@ class Stop(Op[ProcessState]):
 
 @dataclass(frozen=True)
 class DeliveryReport:
-    """The node's word on one delivery, named by its message's id."""
+    """What the node holds of one delivery, named by its message's id."""
 
     message: str
     state: Literal[
@@ -221,7 +224,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The controller has committed one of `sent` and `rejection` for the item with this digest."""
+    """The committed outcome of the outbox item with this digest: one of `sent` and `rejection`."""
 
     id: str
     digest: str
@@ -249,10 +252,11 @@ class AgentResponse:
 
 @dataclass(frozen=True)
 class Exchanged:
-    """`holds` answers `store`, `ask` and `cancel`, one for each. `more` asks for another exchange.
+    """The answer to an `Exchange`.
 
-    Receipts and outbox items are repeated until they are acknowledged; a request is passed on once
-    per connection. `process` is read before the outbox, so an exit never overtakes the last sends.
+    `holds` answers `store`, `ask` and `cancel`, one for each. `more` asks for another exchange. Receipts and
+    outbox items are repeated until they are acknowledged; a request is passed on once per connection.
+    `process` is read before the outbox, so an exit never overtakes the last sends.
     """
 
     holds: list[DeliveryReport]
@@ -268,7 +272,7 @@ class Exchanged:
 class Exchange(Op[Exchanged]):
     """One round for one spool. The helper applies all of it, durably, before it reports.
 
-    While `waiting` is set, the outbox is neither sent nor news, and the agent's tool shows the reason.
+    While `waiting` is set, the outbox is neither sent nor watched, and the agent's tool shows the reason.
 
     `wake` names stored mail, of this exchange or an earlier one, that may now be submitted to the
     runtime; naming it again does nothing. While `paused` is set, nothing is submitted.
@@ -319,7 +323,7 @@ class Rebind(Op[ProcessState]):
 
 @dataclass(frozen=True)
 class Tail(Op[str]):
-    """The last lines of an agent's log or terminal."""
+    """Return the last lines of an agent's log or terminal."""
 
     agent: str
     lines: int
@@ -327,14 +331,14 @@ class Tail(Op[str]):
 
 @dataclass(frozen=True)
 class Terminal(Op[list[str]]):
-    """The command that attaches to an agent's terminal."""
+    """Return the command that attaches to an agent's terminal."""
 
     agent: str
 
 
 @dataclass(frozen=True)
 class Diagnose(Op[list[Check]]):
-    """The node's own checks, among them a write, sync and read in its folder."""
+    """Run the node's own checks, among them a write, sync and read in its folder."""
 
 
 @dataclass(frozen=True)
@@ -348,7 +352,7 @@ class ArchiveLocation:
 
 @dataclass(frozen=True)
 class Retain(Op[str]):
-    """Check that a spool is sealed and drained, move it to its shelf, and prepare its inventory.
+    """Move a sealed, drained spool to the node's archive, and prepare its inventory.
 
     Returns where it is. Safe to repeat: the inventory is made afresh each time.
     """
@@ -365,7 +369,7 @@ class Pack(Op[bool]):
 
 @dataclass(frozen=True)
 class Fetch(Op[str]):
-    """The next piece of what was prepared, in base64. Empty at its end."""
+    """Return the next piece of what `Retain` or `Pack` prepared, in base64. It is empty at the end."""
 
     shelf: ArchiveLocation
     offset: int
@@ -380,7 +384,7 @@ class Discard(Op[bool]):
 
 @dataclass(frozen=True)
 class RetireHistory(Op[list[str]]):
-    """Retire the logs of stopped agents, but not of those in `keep`. Returns whose."""
+    """Compress the logs and remove the launch folders of stopped agents not in `keep`. Returns whose."""
 
     keep: list[str]
 

@@ -40,7 +40,7 @@ _NEEDED = (
 
 
 def replace_invisible(text: str, replacement: Callable[[str], str]) -> str:
-    """Replaces each invisible character, except those that an emoji or a script needs."""
+    """Replace each invisible character, except those that an emoji or a script needs."""
     if text.isascii() or not re.search(f"[{_INVISIBLE}]", text):  # the full pattern is slow to compile
         return text
     pattern = "|".join([*_NEEDED, f"([{_INVISIBLE}])"])

@@ -13,7 +13,7 @@ _BEING = {
 
 
 def being(state: str) -> str:
-    """What follows the name of an agent, node or run in this state: `is ready`, `has exited`."""
+    """Put a state into words that follow a name: `is ready`, `has exited`."""
     return _BEING.get(state, f"is {state}")
 
 
@@ -22,7 +22,7 @@ def counted(count: int, thing: str) -> str:
 
 
 def sentence(reason: str) -> str:
-    """A reason with a capital and a full stop. A first word that may be a name or a path keeps its case."""
+    """Give a reason a full stop, and a capital unless its first word may be a name or a path."""
     if reason.partition(" ")[0] in ("it", "its", "the", "a"):
         reason = reason[0].upper() + reason[1:]
     return reason if reason.endswith((".", "?", "!")) else f"{reason}."

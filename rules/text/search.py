@@ -1,4 +1,4 @@
-"""The words of a message, and of a search for it.
+"""Turns messages and queries into the words of the search index.
 
 Removal from the index takes the text that was added, so a change to `indexed_text` needs a migration.
 """
@@ -52,19 +52,19 @@ def _content(subject: Optional[str], body: Body) -> str:
 
 
 def _uncoloured(text: str) -> str:
-    """A colour can change in mid-word, while a move of the cursor parts two words."""
+    """Remove terminal codes. A colour can change in mid-word, while a cursor move parts two words."""
     if "\x1b" not in text and "\\" not in text:
         return text
     return re.sub(_CONTROL, lambda code: "" if code[0][-1] in "mKB" else " ", text)
 
 
 def _plain(text: str) -> str:
-    """One spelling for all the ways to write a letter. Case is left, since it marks an identifier's parts."""
+    """Reduce each letter to one spelling. Case stays, since it marks an identifier's parts."""
     return normalize("NFC", re.sub(_IGNORED, "", normalize("NFKD", text))).translate(_PLAIN_LETTERS)
 
 
 def _tokens(text: str) -> str:
-    """The text as the index takes it. Each character of an unspaced script is a word."""
+    """Prepare text for the index. Each character of an unspaced script becomes a word."""
     text = _uncoloured(text)
     if text.isascii():
         return text
@@ -80,7 +80,7 @@ def _parted(text: str) -> str:
 
 
 def _identifiers(text: str) -> Iterator[str]:
-    """What stands between two spaces and has parts. Searching for the joints is faster than splitting."""
+    """Yield the words that have parts. Searching for the joints is faster than splitting every word."""
     end = 0
     for rest in _FROM_JOINT.finditer(text):
         start, end = max(end, text.rfind(" ", end, rest.start())), rest.end()
@@ -88,13 +88,13 @@ def _identifiers(text: str) -> Iterator[str]:
 
 
 def indexed_text(subject: Optional[str], body: Body) -> tuple[str, str]:
-    """A message's whole words, and the parts of its identifiers."""
+    """Return a message's whole words, and the parts of its identifiers."""
     words = _tokens(_content(subject, body))
     return words, _parted(_GAP.join(dict.fromkeys(_identifiers(words))))
 
 
 def _inflections(base: str) -> list[str]:
-    """The regular English forms of a word, and a few that are no words."""
+    """List the regular English forms of a word, and a few that are no words."""
     stem = base.removesuffix("e")
     if re.search("[^aeiou]y$", base):
         return [base, f"{base[:-1]}ies", f"{base[:-1]}ied", f"{base}ing"]
@@ -107,7 +107,7 @@ def _inflections(base: str) -> list[str]:
 
 
 def _forms(word: str) -> list[str]:
-    """What else a typed word stands for: its English forms, or a long hash's abbreviations."""
+    """List what else a typed word stands for: its English forms, or a long hash's abbreviations."""
     if re.fullmatch("[0-9a-f]{32,}", word):
         return [word[:length] for length in range(_SHORT_HASH, 13)]
     if not re.fullmatch("[a-z]{3,20}", word):
@@ -118,7 +118,7 @@ def _forms(word: str) -> list[str]:
 
 
 def _terms(query: str) -> Iterator[tuple[str, bool, list[str]]]:
-    """Each word or phrase: its tokens, whether it is a prefix, and its other forms."""
+    """Yield each word or phrase of a query: its tokens, whether it is a prefix, and its other forms."""
     for quoted, star, word in re.findall(r'["“”]([^"“”]*)["“”](\*?)|([^\s"“”]+)', query.replace("\0", " ")):
         text = _tokens(quoted or word)
         if any(character.isalnum() for character in text):
@@ -128,7 +128,7 @@ def _terms(query: str) -> Iterator[tuple[str, bool, list[str]]]:
 
 
 def match_expression(query: str) -> Optional[str]:
-    """Whatever was typed, as FTS5 phrases that must all match. Only "a phrase" and a final * are special.
+    """Turn a query into FTS5 phrases that must all match. Only "a phrase" and a final * are special.
 
     The index holds no stems, since a prefix could not be told from one. A word's forms are listed here.
     """
@@ -142,7 +142,7 @@ def match_expression(query: str) -> Optional[str]:
 
 
 def excerpt(body: Body, query: str, length: int) -> str:
-    """So many characters of the body around the first hit, or its beginning if the hit is in the subject."""
+    """Cut `length` characters of the body around the first hit, or from its start if there is none."""
     text = " ".join(normalize("NFKC", _uncoloured(_content(None, body))).split())
     letters = list(text) if text.isascii() else [_plain(each) for each in text]
     ways: list[str] = []

@@ -21,7 +21,7 @@ _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 
 
 def _escape(character: str) -> str:
-    """As JSON spells it, which takes two escapes beyond U+FFFF."""
+    """Spell a character as JSON does, which takes two escapes beyond U+FFFF."""
     return json.dumps(character)[1:-1] if character > "\uffff" else f"\\u{ord(character):04x}"
 
 
@@ -30,17 +30,17 @@ def _without_controls(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Text that a terminal shows in full and never obeys."""
+    """Escape control and invisible characters, so that a terminal shows the text and never obeys it."""
     return replace_invisible(_without_controls(text), _escape)
 
 
 def one_line(value: object, escaped: Callable[[str], str] = printable) -> str:
-    """JSON that is safe for a terminal and for the wrapper."""
+    """Encode a value as one line of JSON that is safe for a terminal and for the wrapper."""
     return escaped(json.dumps(value, ensure_ascii=False, default=vars)).replace("<", "\\u003c")
 
 
 def wrap_content(content: object, **facts: object) -> str:
-    """`facts` are the hub's own words on where the content came from."""
+    """Put content in the wrapper. `facts` go in the heading, as the hub's own words on its source."""
     return _wrapped(one_line(content), facts)
 
 
@@ -49,7 +49,7 @@ def wrap(message: Message) -> str:
 
 
 def wrap_in_parts(message: Message, most_bytes: int) -> list[str]:
-    """One message, in several wrappers if escapes make its line longer than `most_bytes`."""
+    """Wrap one message, in several parts if escapes make its line longer than `most_bytes`."""
     line = one_line(_content(message, body=message.body))
     if len(line.encode()) <= most_bytes:
         return [_wrapped(line, _facts(message))]
@@ -66,20 +66,20 @@ def wrap_in_parts(message: Message, most_bytes: int) -> list[str]:
 
 
 def wrap_as_first_released(message: Message) -> str:
-    """The text that an adapter of the first release submitted, which is still looked for as proof."""
+    """Wrap a message as the first release did, to prove what its adapters submitted."""
     line = one_line(_content(message, body=message.body), _without_controls)
     return _wrapped(line, {**_facts(message), "sender_kind": None})
 
 
 def summary(message: Message, excerpt: Optional[str] = None) -> str:
-    """A message's line in a listing. It leaves the body out."""
+    """Return a message's line for a listing, without its body."""
     return list_line(
         _heading({"label": message.label, **_facts(message)}), _content(message, excerpt=excerpt)
     )
 
 
 def list_line(facts: str, content: dict[str, object]) -> str:
-    """A line for `wrap_list`: the hub's own words, then a participant's if there are any."""
+    """Build a line for `wrap_list`: the hub's own words, then a participant's if there are any."""
     return f"{facts} {one_line(content)}" if content else facts
 
 
