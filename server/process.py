@@ -55,7 +55,7 @@ def serve(
             Reserve(state).fill()
             with suppress(ValueError, OSError):  # each client and node takes a descriptor
                 resource.setrlimit(resource.RLIMIT_NOFILE, (min(2**16, _most_files()), _most_files()))
-            uvloop.run(_run(state, database, settings, on_ready))
+            uvloop.run(_run_as_process(state, database, settings, on_ready))
     except (sqlite3.OperationalError, peewee.OperationalError, OSError) as error:
         cause = f"The controller cannot use {state}: {error}."
         raise Refusal("storage", cause, "Check that disk's free space.") from None
@@ -72,11 +72,24 @@ def _most_files() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 
 
-async def _run(state: Path, database: Path, settings: Settings, on_ready: Callable[[str], None]) -> None:
-    loop, stopping, app = asyncio.get_running_loop(), asyncio.Event(), make_app()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, stopping.set)
+async def _run_as_process(
+    state: Path, database: Path, settings: Settings, on_ready: Callable[[str], None]
+) -> None:
+    def ready(url: str) -> None:
+        tune_collector()
+        on_ready(url)
 
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    await run_hub(state, database, settings, ready, stopping)
+
+
+async def run_hub(
+    state: Path, database: Path, settings: Settings, on_ready: Callable[[str], None], stopping: asyncio.Event
+) -> None:
+    """Run the actors and the API until `stopping` is set."""
+    loop, app = asyncio.get_running_loop(), make_app()
     quick = with_express(app)
 
     def entrance(**marks: bool) -> Any:
@@ -117,7 +130,6 @@ async def _run(state: Path, database: Path, settings: Settings, on_ready: Callab
         for listener in listeners:
             await listener.open()
         await gateway.start_peers()  # only now, since a peer calls back for the key
-        tune_collector()
         logger.info("Listening at {}", url)
         on_ready(url)
         upkeep = asyncio.create_task(keep_up(controller, owner, listeners[1]))
