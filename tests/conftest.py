@@ -2,7 +2,7 @@ import secrets
 
 import pytest
 
-from support.hub import Hub, drifted_counters
+from support.hub import Hub
 from support.model import model  # noqa: F401
 from support.offline import offline, pytest_itemcollected  # noqa: F401
 
@@ -29,11 +29,8 @@ def _lasting_hub(tmp_path_factory):
 @pytest.fixture
 def shared(_lasting_hub):
     """A controller for tests that neither stop it nor change its settings. Each works in its own `room`."""
-    earlier = len(_lasting_hub.log())
-    yield _lasting_hub
-    assert "Traceback" not in _lasting_hub.log()[earlier:], _lasting_hub.log()[earlier:]
-    with _lasting_hub.database() as db:
-        assert drifted_counters(db) == []
+    with _lasting_hub.checked():
+        yield _lasting_hub
 
 
 @pytest.fixture
@@ -41,6 +38,26 @@ def room(shared):
     """The name of a new run on the shared controller."""
     run = shared.client.create_run(f"room-{secrets.token_hex(4)}")
     yield run.name
-    for agent in shared.client.agents(run.id):
-        if agent.kind == "launched":
-            shared.client.stop_agent(agent.name, reject_waiting=True)
+    shared.stop_launched(run.id)
+
+
+@pytest.fixture(scope="module")
+def _in_process_hub(tmp_path_factory):
+    from support.in_process import InProcessHub  # it loads the whole server, which most tests do not need
+
+    with InProcessHub(tmp_path_factory.mktemp("api"), "[limits]\nruns = 10_000") as running:
+        yield running
+
+
+@pytest.fixture
+def api(_in_process_hub, tmp_path):
+    """A new run on a hub in this process, which the tests of a file share."""
+    with _in_process_hub.checked() as hub:
+        yield (made := hub.new_api(tmp_path))
+        hub.stop_launched(made.run)
+
+
+@pytest.fixture(params=["joined", "launched"])
+def new_agent(request, api):
+    """Adds an agent to the run of `api`, given a label. The test runs once for each kind of agent."""
+    return getattr(api, request.param)

@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from runbus.rules.draft import Draft
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewNode, NewToken
 
+from .processes import variables
 from .waiting import until
 
 BIN = Path(sys.executable).parent
@@ -31,6 +33,8 @@ for line in sys.stdin:
         result = {"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn"}
         print(json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result}), flush=True)
 """
+
+_REPORT_AND_SLEEP = '[ ! -t 1 ] || echo on-screen; env -0 > "$0.tmp" && mv "$0.tmp" "$0" && exec sleep 600'
 
 _COUNTED = {
     "tally": "SELECT run, state, count(*) FROM delivery GROUP BY 1, 2",
@@ -220,15 +224,31 @@ class Hub:
     def node(self, name):
         return next(node for node in self.client.nodes() if node.name == name)
 
-    def puppet(self, run, node="local", label=None, *, client=None, **options):
+    def puppet(self, run, node="local", label=None, *, client=None, headless=True, **options):
+        """Launch a `Puppet`. `options` are fields of `NewLaunch`."""
+        request = partial(NewLaunch, node, label=label, headless=headless, **options)
+        return self.puppet_by(lambda command: (client or self.client).launch(run, request(command)).name)
+
+    def puppet_by(self, launch):
+        """Return the `Puppet` that `launch` starts. It is given a command, and returns the agent's name."""
         self._launches += 1
         report = self.folder / f"environment-{self._launches}"
-        script = 'env -0 > "$0.tmp" && mv "$0.tmp" "$0" && exec sleep 600'
-        request = NewLaunch(node, ["sh", "-c", script, str(report)], label=label, headless=True, **options)
-        agent = (client or self.client).launch(run, request)
-        until(report.exists)
-        pairs = (each.partition("=") for each in os.fsdecode(report.read_bytes()).split("\0") if each)
-        return Puppet(agent.name, {name: value for name, _, value in pairs})
+        name = launch(["sh", "-c", _REPORT_AND_SLEEP, str(report)])
+        return Puppet(name, variables(report))
+
+    @contextmanager
+    def checked(self):
+        """Fail if the block leaves a traceback in the log, or a counter that differs from its rows."""
+        earlier = len(self.log())
+        yield self
+        assert "Traceback" not in self.log()[earlier:], self.log()[earlier:]
+        with self.database() as db:
+            assert drifted_counters(db) == []
+
+    def stop_launched(self, run):
+        for agent in self.client.agents(run):
+            if agent.kind == "launched":
+                self.client.stop_agent(agent.name, reject_waiting=True)
 
     def states(self, run):
         """Each delivery's state, by message id and recipient."""
