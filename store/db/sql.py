@@ -4,6 +4,7 @@ Building a query costs some thirty times more than running it, so each is a modu
 named slots for its values.
 """
 
+import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -47,8 +48,14 @@ class Statement:
     def text(self) -> str:
         """The query's own constants are written in, so that SQLite can match partial indexes."""
         text, constants = self._query.sql()
-        literals = ("NULL" if value is None else repr(value) for value in constants)
-        return text.replace("?", "{}").format(*literals)
+        literals = map(_literal, constants)
+        return re.sub(r"\?", lambda _: next(literals), text)
+
+
+def _literal(value: str | float | None) -> str:
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    return "NULL" if value is None else str(value)
 
 
 def given(*columns: Any) -> Any:

@@ -12,36 +12,16 @@ from ...rules.link.inventory import mail_witness, rejected_witness, sent_witness
 from ...rules.refusal import Refusal
 from ...rules.retention import ArchiveStep
 from ..db import audit, topics
-from ..db.models import (
-    Archive,
-    Board,
-    Card,
-    Delivery,
-    Event,
-    Identity,
-    Invite,
-    Launch,
-    Member,
-    Message,
-    Pair,
-    Rejection,
-    Request,
-    Run,
-    Shelved,
-    Tally,
-    Thread,
-    Vote,
-)
+from ..db.models import Archive, Delivery, Event, Launch, Message, Rejection, Request, Shelved, Thread
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..mail import messages, search
 from ..mail.messages import message_id
 from ..runs import runs
-from . import bundles
+from . import bundles, run_tables
 
 _CHUNK = 640  # messages deleted in one commit, so that other writes get their turn and memory stays small
 
 _THIS = Archive.run == slot("run")
-_LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))
 _SPOOLS = Shelved.select(fn.COUNT(SQL("*"))).where(Shelved.run == Archive.run)
 _FULL = Archive.select(Archive, _SPOOLS.alias("spools")).order_by(Archive.started)
 
@@ -82,17 +62,6 @@ _DELETE_CHUNK = [
 ]
 _SOME_EVENTS = Event.select(Event.id).where(Event.run == slot("run")).limit(25 * _CHUNK)
 _DELETE_EVENTS = Statement(Event.delete().where(Event.id.in_(_SOME_EVENTS)))
-# Names stay, and so do the request keys of operators and joined agents.
-_DELETE_REST = [
-    Statement(Request.delete().where(Request.sender.in_(_LAUNCHED))),
-    Statement(Rejection.delete().where(Rejection.agent.in_(_LAUNCHED))),
-    Statement(Identity.update(rejects=0).where(Identity.name.in_(_LAUNCHED))),
-    *(
-        Statement(table.delete().where(table.run == slot("run")))
-        for table in (Launch, Member, Tally, Pair, Card, Vote, Board, Invite)
-    ),
-    Statement(Run.delete().where(Run.id == slot("run"))),
-]
 
 
 def view(row: Row) -> retention.Archive:
@@ -226,6 +195,8 @@ def delete_some(tx: Transaction, run: str) -> Row:
     """Call it until the step is `done`."""
     search.catch_up(tx)
     tx.topics.add(topics.CAPACITY)
+    for table in run_tables.undeclared(tx):  # first, since they may refer to messages
+        tx.change(table.delete, run=run)
     record = get(tx, run)
     first, last = tx.one(_CHUNK_ENDS, run=run)
     if last:
@@ -233,8 +204,8 @@ def delete_some(tx: Transaction, run: str) -> Row:
         for statement in _DELETE_CHUNK:
             tx.change(statement, run=run)
     elif not tx.change(_DELETE_EVENTS, run=run):
-        for statement in _DELETE_REST:
-            tx.change(statement, run=run)
+        for table in run_tables.every(tx):
+            tx.change(table.delete, run=run)
         return advance(tx, run, "done", record["output"], record["manifest"])
     return record
 

@@ -9,13 +9,13 @@ from peewee import JOIN
 from ...rules import envelope
 from ..agents import launches
 from ..db import hub
-from ..db.models import Delivery, Identity, Launch, Message, Rejection
+from ..db.models import Delivery, Identity, Message
 from ..db.sql import Session, Statement, slot
 from ..mail import deliveries
 from ..mail.messages import message_id
 from ..roster import members
 from ..runs import runs
-from . import archives, bundles
+from . import archives, bundles, run_tables
 from .bundles import Progress
 
 _PROGRESS_EVERY = 1024
@@ -36,11 +36,6 @@ _REMOTE_SENDERS = Statement(
     )
 )
 _RECEIPTS = Statement(deliveries.RECEIPTS.where(Delivery.run == slot("run")).order_by(Delivery.id))
-_REJECTIONS = Statement(
-    Rejection.select()
-    .where(Rejection.agent.in_(Launch.select(Launch.name).where(Launch.run == slot("run"))))
-    .order_by(Rejection.id)
-)
 
 
 def fill(db: Session, run: str, folder: Path, progress: Progress | None = None) -> str:
@@ -57,14 +52,16 @@ def fill(db: Session, run: str, folder: Path, progress: Progress | None = None) 
     }
     bundles.write(folder / "run.json", [bundles.pretty(about)])
     bundles.write(folder / "messages.jsonl", _envelopes(db, run, found["name"], found["messages"], progress))
-    rejections = (dict(row) for row in db.each(_REJECTIONS, run=run))
-    for name, records in (
-        ("audiences", _audiences(db, run)),
-        ("receipts", _receipts(db, run)),
-        ("rejections", rejections),
-    ):
-        bundles.write(folder / f"{name}.jsonl", (msgspec.json.encode(record) + b"\n" for record in records))
+    _write_records(folder / "audiences.jsonl", _audiences(db, run))
+    _write_records(folder / "receipts.jsonl", _receipts(db, run))
+    for table in run_tables.every(db):
+        if table.file:
+            _write_records(folder / table.file, map(dict, db.each(table.select, run=run)))
     return bundles.seal(folder, "export", run, found["messages"])
+
+
+def _write_records(path: Path, records: Iterator[object]) -> None:
+    bundles.write(path, (msgspec.json.encode(record) + b"\n" for record in records))
 
 
 def _envelopes(db: Session, run: str, name: str, total: int, progress: Progress | None) -> Iterator[bytes]:

@@ -6,10 +6,14 @@ from collections import defaultdict
 from importlib import import_module
 from itertools import product
 
+import pytest
+from peewee import Select, Value
+
 import runbus.store
 from runbus.rules.authority import THE_OWNER
 from runbus.store.db.models import Search, Sequence, Table
 from runbus.store.db.sql import Statement
+from runbus.store.retention import run_tables
 from runbus.store.runs import runs
 from support.hub import note
 
@@ -17,16 +21,21 @@ from support.hub import note
 HISTORY = {"message", "delivery", "event", "audit", "request", "rejection", "identity", "member", "launch"}
 
 
+def within(name, value):
+    """Yield the path and text of each statement in a value, however deep it lies."""
+    if isinstance(value, Statement):
+        yield name, value.text
+    elif isinstance(value, dict | list | tuple):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from within(f"{name}[{key!r}]", each)
+    elif type(value).__module__.startswith("runbus.store."):
+        yield from within(name, vars(value))
+
+
 def statements():
     for module in pkgutil.walk_packages(runbus.store.__path__, "runbus.store."):
         for name, value in vars(import_module(module.name)).items():
-            named = value.items() if isinstance(value, dict) else [(None, value)]
-            for key, each in named:
-                if isinstance(each, Statement):
-                    yield (
-                        f"{module.name.rpartition('.')[2]}.{name}" + ("" if key is None else f"[{key!r}]"),
-                        each.text,
-                    )
+            yield from within(f"{module.name.rpartition('.')[2]}.{name}", value)
 
 
 def plan(connection, text):
@@ -59,8 +68,11 @@ def test_the_models_have_the_tables_and_columns_of_the_migrations(store):
 def test_no_statement_scans_history(store):
     # With foreign keys on, a plan also lists scans that run only after a key was violated.
     store.tx.connection.executescript("PRAGMA foreign_keys = 0")
-    found = {name: scans(store.tx.connection, text) for name, text in statements()}
-    assert "admission._LAST_SEQ" in found
+    every = [*statements(), *within("undeclared", run_tables.undeclared(store.tx))]
+    found = {name: scans(store.tx.connection, text) for name, text in every}
+    assert {"admission._LAST_SEQ", "archives._DELETE_CHUNK[0]", "run_tables._DECLARED[0]['delete']"} <= {
+        *found
+    }
     assert scans(store.tx.connection, 'SELECT * FROM "message" AS "t1" WHERE "t1"."type" = :type')
     assert {name: steps for name, steps in found.items() if steps} == {}
 
@@ -78,6 +90,14 @@ def test_no_listing_is_sorted_whole(store):
     listings = {name: text for name, text in statements() if name.startswith(("listings.", "boards._CARDS"))}
     assert len(listings) == 33
     assert [name for name, text in listings.items() if "B-TREE" in str(plan(store.tx.connection, text))] == []
+
+
+@pytest.mark.parametrize(
+    "constant", ["it's", 'a "b"', "'\"", "back\\slash\n", "{0} ? :name", "é", 7, -0.5, None]
+)
+def test_a_statements_constant_comes_back_unchanged(store, constant):
+    statement = Statement(Select(columns=[Value(constant), Value("next")]).bind(Table._meta.database))
+    assert tuple(store.tx.one(statement)) == (constant, "next")
 
 
 def test_acknowledged_means_on_disk(store):

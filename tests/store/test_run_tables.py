@@ -1,0 +1,79 @@
+"""Export and archival cover every table that holds a run's rows."""
+
+import json
+
+from runbus.rules.authority import THE_OWNER
+from runbus.rules.draft import Draft
+from runbus.rules.requests import NewRun
+from runbus.store.mail import deliveries
+from runbus.store.retention import archives, bundles, export, run_tables
+from runbus.store.runs import runs
+
+TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+SEARCH_INDEX = {"search", "search_data", "search_idx", "search_config"}  # `search.remove` clears it
+
+
+def contents(store):
+    """The rows of every table that is not hub-wide."""
+    sql = store.tx.connection.execute
+    names = {name for (name,) in sql(TABLES)} - run_tables.HUB_WIDE - SEARCH_INDEX
+    return {name: {tuple(row) for row in sql(f'SELECT * FROM "{name}"')} for name in names}
+
+
+def fill(store, run):
+    """Give the run rows in its tables, with no delivery left unresolved."""
+    agent, sql = store.agent(run=run), store.tx.connection.execute
+    finding = store.send(agent, Draft("finding", {"claim": "c", "provenance": "computed"}, ["operator"]))
+    rank = store.send(agent, Draft("rank", {"re": finding.id, "score": 1, "basis": "b"}, ["operator"]))
+    deliveries.move(store.tx, [sent.deliveries[0].id for sent in (finding, rank)], "tool-read")
+    sql("INSERT INTO received SELECT max(id), 'https://peer.example', NULL FROM message")
+    sql(
+        "INSERT INTO invite (id, hash, run, made_by, expires) VALUES (:run, :run, :run, '', '')", {"run": run}
+    )
+    sql(
+        "INSERT INTO rejection (agent, item, digest, code, message, ts) VALUES (?, '', '', '', '', '')",
+        [agent.name],
+    )
+
+
+def archive(store, run, output):
+    archives.begin(store.tx, THE_OWNER, run, output)
+    while archives.delete_some(store.tx, run)["step"] != "done":
+        pass
+
+
+def test_every_table_belongs_to_runs_or_is_declared_hub_wide(store):
+    listed = [table.name for table in run_tables.every(store.tx)]
+    assert sorted(listed) == sorted(contents(store)), "give it a `run` column, or name it in run_tables.py"
+    assert {name for (name,) in store.tx.connection.execute(TABLES)} >= run_tables.HUB_WIDE
+
+
+def test_archival_deletes_every_row_of_its_run_and_no_other(store, tmp_path):
+    fill(store, store.run)
+    before = contents(store)
+    run = runs.create(store.tx, THE_OWNER, NewRun("other")).id
+    fill(store, run)
+    unfilled = {name for name, rows in contents(store).items() if rows == before[name]}
+    assert unfilled - {table.name for table in run_tables.undeclared(store.tx)} == {"outbound"}
+
+    archive(store, run, tmp_path)
+    left = {name: rows ^ before[name] for name, rows in contents(store).items() if rows != before[name]}
+    # All that stays is the hub's event about the archival, and the operator's key for the launch.
+    assert {name: len(rows) for name, rows in left.items()} == {"event": 1, "request": 1}
+
+
+def test_a_new_table_with_a_run_column_is_exported_and_deleted(store, tmp_path):
+    other, sql = runs.create(store.tx, THE_OWNER, NewRun("other")).id, store.tx.connection.execute
+    fill(store, store.run)
+    sql("CREATE TABLE chore (id INTEGER PRIMARY KEY, run TEXT REFERENCES run, cause REFERENCES message)")
+    sql("CREATE TABLE chore_step (run TEXT, chore REFERENCES chore, PRIMARY KEY (run, chore)) WITHOUT ROWID")
+    sql("INSERT INTO chore VALUES (1, ?, 1), (2, ?, NULL)", [store.run, other])
+    sql("INSERT INTO chore_step SELECT run, id FROM chore")
+
+    (folder := tmp_path / "export").mkdir()
+    export.fill(store.tx, store.run, folder)
+    assert {"chore.jsonl", "chore_step.jsonl"} <= set(bundles.verify(folder).files)
+    assert json.loads((folder / "chore.jsonl").read_text()) == {"id": 1, "run": store.run, "cause": 1}
+
+    archive(store, store.run, folder)
+    assert (contents(store)["chore"], contents(store)["chore_step"]) == ({(2, other, None)}, {(other, 2)})
