@@ -274,6 +274,17 @@ class Event(Table):
     delivery = Integer(null=True)
 
 
+class Concern(Table):
+    id = Integer()
+    kind = Text()
+    subject = Text()
+    run = Text(null=True)
+    agent = Text(null=True)
+    cause = Text()
+    started = Text()
+    ended = Text(null=True)
+
+
 class Audit(Table):
     id = Integer()
     ts = Text()

@@ -115,3 +115,16 @@ UPDATE hub SET indexed = 0;
 
 -- Where the latest attempt began, as its node put it.
 ALTER TABLE launch ADD COLUMN origin TEXT;
+
+-- What needs a human, or did. `kind`, `subject`, `run` and `agent` identify it; `cause` is its wording at the start.
+CREATE TABLE concern (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    run TEXT,
+    agent TEXT,
+    cause TEXT NOT NULL,
+    started TEXT NOT NULL,
+    ended TEXT
+);
+CREATE INDEX concern_ended ON concern (ended);

@@ -26,6 +26,7 @@ def fill(store, run):
     finding = store.send(agent, Draft("finding", {"claim": "c", "provenance": "computed"}, ["operator"]))
     rank = store.send(agent, Draft("rank", {"re": finding.id, "score": 1, "basis": "b"}, ["operator"]))
     deliveries.move(store.tx, [sent.deliveries[0].id for sent in (finding, rank)], "tool-read")
+    sql("INSERT INTO concern (kind, subject, run, cause, started) VALUES ('wakes', '', ?, '', '')", [run])
     sql("INSERT INTO received SELECT max(id), 'https://peer.example', NULL FROM message")
     sql(
         "INSERT INTO invite (id, hash, run, made_by, expires) VALUES (:run, :run, :run, '', '')", {"run": run}
