@@ -1,4 +1,4 @@
-"""What carries a client's calls: HTTP, or a launched agent's spool."""
+"""The interface that carries a client's calls: over HTTP, or through a launched agent's spool."""
 
 from typing import Any, Optional, Protocol
 

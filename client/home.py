@@ -1,4 +1,4 @@
-"""Where a hub keeps its state, and how its owner finds it."""
+"""Finds a hub's state folder and its owner's socket, and keeps folders private."""
 
 import os
 import stat
@@ -21,7 +21,7 @@ def state_dir() -> str:
 
 
 def socket_path(state: str) -> str:
-    """Where the owner finds the controller. If its socket was just removed, this waits for the new one."""
+    """Return the path of the owner's socket. If it was just removed, wait for the controller's new one."""
     state = os.path.realpath(state)
     usual, deadline = usual_socket(state), time.monotonic() + 3 * UPKEEP_SECONDS
     while True:
@@ -29,7 +29,7 @@ def socket_path(state: str) -> str:
             with suppress(OSError):
                 if os.lstat(path).st_uid == os.getuid():
                     return path
-        if time.monotonic() > deadline or not _is_held(state):
+        if time.monotonic() > deadline or not _is_controller_running(state):
             return usual
         time.sleep(0.02)
 
@@ -40,13 +40,13 @@ def usual_socket(state: str) -> str:
 
 
 def spare_socket(state: str) -> str:
-    """For a state folder whose path is too long for a socket, or that is gone."""
+    """Return the socket path to use if the state folder is gone, or its path is too long for a socket."""
     from hashlib import sha256
 
     return f"/tmp/runbus-{os.getuid()}/{sha256(os.fsencode(state)).hexdigest()[:24]}.sock"
 
 
-def _is_held(state: str) -> bool:
+def _is_controller_running(state: str) -> bool:
     with suppress(OSError, ValueError, OverflowError), open(os.path.join(state, "lock")) as lock:
         os.kill(int(lock.read()), 0)
         return True
@@ -54,7 +54,7 @@ def _is_held(state: str) -> bool:
 
 
 def check_private(folder: str) -> None:
-    """On a shared machine, someone else may have made the folder first."""
+    """Refuse a folder that is not private to this account. Another user may have created it first."""
     found = os.lstat(folder)
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise Refusal(

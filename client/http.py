@@ -1,4 +1,4 @@
-"""Calls over HTTP, to the owner's socket or to a URL."""
+"""Calls the API over HTTP, at the owner's socket or at a URL."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnec
 from typing import Any, Optional
 from urllib.parse import urlsplit
 
+from ..rules.backoff import Backoff
 from ..rules.draft import new_key
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode
@@ -17,7 +18,7 @@ from .channel import Unreachable, unwrap
 from .home import check_private
 
 _TIMEOUT = 60
-_RETRY_PAUSES = (0.1, 0.5, 1.5)
+_RETRIES = 3
 
 
 def is_loopback(host: str) -> bool:
@@ -63,12 +64,12 @@ class HttpChannel:
     def call(
         self, method: str, path: str, body: object = None, *, key: Optional[str] = None, wait: float = 0
     ) -> Any:
-        """Every write carries a key, made here if none is given, so that trying again does nothing twice."""
-        pauses, sent_key = list(_RETRY_PAUSES), key or (None if method == "GET" else new_key())
-        doubt = _retry_with(key) if key else sent_key and "It may have been done: look before you repeat it."
+        """Make a call, with retries. A write gets a key if it has none, so a retry does nothing twice."""
+        sent_key = key or (None if method == "GET" else new_key())
+        advice = _retry_with(key) if key else sent_key and "It may have been done: look before you repeat it."
         payload = None if body is None else encode(body)
         headers = {**self.headers, "Idempotency-Key": sent_key} if sent_key else self.headers
-        reached = False
+        reached, retries, backoff = False, _RETRIES, Backoff(0.3)
         while True:
             try:
                 self._open(self._connection, _TIMEOUT + wait)
@@ -76,16 +77,17 @@ class HttpChannel:
                 self._connection.request(method, self._prefix + path, payload, headers)
                 response = self._connection.getresponse()
                 raw = response.read()
-                if not (pauses and response.getheader("Retry-After")):
-                    return self._parse(response, raw, doubt)
+                if not (retries and response.getheader("Retry-After")):
+                    return self._parse(response, raw, advice)
             except (OSError, HTTPException) as error:
                 self._connection.close()
-                if not (reached and pauses) or isinstance(error, socket.timeout):
-                    raise self._unreachable(error, doubt if reached else None) from None
-            time.sleep(pauses.pop(0))
+                if not (reached and retries) or isinstance(error, socket.timeout):
+                    raise self._unreachable(error, advice if reached else None) from None
+            retries -= 1
+            time.sleep(backoff.next())
 
     def stream(self, path: str) -> Iterator[Any]:
-        """The data of each server-sent event, on a connection of its own."""
+        """Yield the data of each server-sent event, from a connection of its own."""
         connection = self._new_connection()
         try:
             self._open(connection, _TIMEOUT)
@@ -133,28 +135,30 @@ class HttpChannel:
             connection.connect()
         connection.sock.settimeout(timeout)
 
-    def _parse(self, response: HTTPResponse, raw: bytes, doubt: Optional[str]) -> Any:
-        """`doubt` is what to advise if a write's outcome is unknown."""
+    def _parse(self, response: HTTPResponse, raw: bytes, advice: Optional[str]) -> Any:
+        """Return the response's JSON, or raise its refusal. `advice` is for a write of unknown outcome."""
         try:
             return unwrap(response.status, json.loads(raw) if raw else None)
         except (ValueError, KeyError, TypeError):
-            raise self._unreachable(f"something else answered with status {response.status}", doubt) from None
+            raise self._unreachable(
+                f"something else answered with status {response.status}", advice
+            ) from None
         except Refusal as refusal:
-            if doubt and refusal.code in ("unavailable", "internal", "storage"):
-                raise Refusal(refusal.code, refusal.message, doubt) from None
+            if advice and refusal.code in ("unavailable", "internal", "storage"):
+                raise Refusal(refusal.code, refusal.message, advice) from None
             raise
 
-    def _unreachable(self, error: object, doubt: Optional[str]) -> Unreachable:
-        if self.is_local and not doubt and isinstance(error, (FileNotFoundError, ConnectionRefusedError)):
+    def _unreachable(self, error: object, advice: Optional[str]) -> Unreachable:
+        if self.is_local and not advice and isinstance(error, (FileNotFoundError, ConnectionRefusedError)):
             cause = f"No controller is running at {self.address}."
             return Unreachable("unreachable", cause, "Start it with `runbus start`.")
-        if not doubt and isinstance(error, PermissionError):
+        if not advice and isinstance(error, PermissionError):
             cause = f"This process may not connect to {self.address} ({error.strerror})."
             remedy = "In a sandbox, use the runbus MCP tools, or run the command outside it."
             return Unreachable("unreachable", cause, remedy)
         cause = f"The controller at {self.address} gave no answer ({error})."
-        if doubt:
-            return Unreachable("outcome-unknown", cause, doubt)
+        if advice:
+            return Unreachable("outcome-unknown", cause, advice)
         remedy = "Start it with `runbus start`." if self.is_local else "Check the URL, and that it runs."
         return Unreachable("unreachable", cause, remedy)
 

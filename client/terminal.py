@@ -1,4 +1,4 @@
-"""An agent's terminal, relayed through the API. Only operators load this, so it may use `websockets`."""
+"""Relays an agent's terminal through the API. Only operators load this, so it may use `websockets`."""
 
 import json
 import os
@@ -29,7 +29,7 @@ _RESET_MODES = b"\x1b[m\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004;1l\x1b>\x1b[
 
 
 def attach(http: HttpChannel, agent: str, run: Optional[str], on_attached: Callable[[], None]) -> None:
-    """Join this process's terminal to the agent's, until tmux detaches."""
+    """Connect this process's terminal to the agent's, until tmux detaches."""
     if not (os.isatty(_KEYBOARD) and os.isatty(_SCREEN)):
         where = f" --run {run}" if run else ""
         raise Refusal(
@@ -83,11 +83,11 @@ def _raw_mode() -> Generator[None]:
 
 
 def _relay(socket: ClientConnection) -> None:
-    """Keys go out from a thread, while this one draws. A pipe tells that thread of each resize."""
-    resized, nudge = os.pipe()
-    typist = threading.Thread(target=_send_input, args=(socket, resized), daemon=True)
-    previous = signal.signal(signal.SIGWINCH, lambda _number, _frame: os.write(nudge, b"."))
-    typist.start()
+    """Draw the agent's output, while a thread sends keys. A pipe tells that thread of each resize."""
+    resize_reader, resize_writer = os.pipe()
+    sender = threading.Thread(target=_send_input, args=(socket, resize_reader), daemon=True)
+    previous = signal.signal(signal.SIGWINCH, lambda _number, _frame: os.write(resize_writer, b"."))
+    sender.start()
     full_screen = False
     try:
         while True:
@@ -102,11 +102,11 @@ def _relay(socket: ClientConnection) -> None:
         pass
     finally:
         signal.signal(signal.SIGWINCH, previous)
-        os.close(nudge)
+        os.close(resize_writer)
         _draw(_RESET_MODES + _LEAVE_FULL_SCREEN if full_screen else _RESET_MODES)
         socket.close()
-        typist.join()
-        os.close(resized)
+        sender.join()
+        os.close(resize_reader)
 
 
 def _draw(data: bytes) -> None:
@@ -114,10 +114,10 @@ def _draw(data: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def _send_input(socket: ClientConnection, resized: int) -> None:
+def _send_input(socket: ClientConnection, resize_reader: int) -> None:
     with suppress(ConnectionClosed, OSError):
         while True:
-            source = select.select([resized, _KEYBOARD], [], [])[0][0]
+            source = select.select([resize_reader, _KEYBOARD], [], [])[0][0]
             data = os.read(source, 4096)
             if not data:
                 return

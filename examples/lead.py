@@ -14,7 +14,7 @@ WORKERS = ("worker-1", "worker-2")
 
 
 def until_answer(sender: str) -> list[Any]:
-    """The bodies that `sender` sends before its answer. A sender's order is kept, so none comes later."""
+    """Return the bodies that `sender` sends before its answer. Its order is kept, so none comes later."""
     bodies: list[Any] = []
     for message in bus.mail(sender):
         if message["type"] == "answer":

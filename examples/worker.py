@@ -59,8 +59,8 @@ def main() -> None:
     functions = [function for folder in folders for function in measure(Path(folder))]
     if functions:
         longest = max(functions, key=lambda function: function.lines)
-        knottiest = max(functions, key=lambda function: function.branches)
-        for function in dict.fromkeys((longest, knottiest)):
+        most_branching = max(functions, key=lambda function: function.branches)
+        for function in dict.fromkeys((longest, most_branching)):
             report(function, question["from"])
     bus.tool("reply", question["id"], f"I measured {len(functions)} functions.")
 

@@ -1,4 +1,4 @@
-"""The agent commands."""
+"""agent: list, inspect and manage agents."""
 
 import os
 from typing import Literal
@@ -130,10 +130,7 @@ def role(name: str, role: Literal["agent", "host"], run: str | None) -> None:
 
     A host makes introductions and receives reports. No role gives authority.
     """
-    show(
-        Client().set_role(name, role, run),
-        lambda it: say(f"{known_as(it)} has the role {it.role}."),
-    )
+    show(Client().set_role(name, role, run), lambda it: say(f"{known_as(it)} has the role {it.role}."))
 
 
 @agent.command(epilog=examples("runbus agent move reviewer --to release"))

@@ -179,5 +179,5 @@ def _show_finished(it: Finished) -> None:
 
 
 def _show_archive(it: Archive) -> None:
-    held = f"{counted(it.messages, 'message')}, and {counted(it.spools, 'spool')} retained on nodes"
-    say("Run ", Paint(it.name, "bold"), f" ({it.id}) is archived in {it.output}: {held}.")
+    contents = f"{counted(it.messages, 'message')}, and {counted(it.spools, 'spool')} retained on nodes"
+    say("Run ", Paint(it.name, "bold"), f" ({it.id}) is archived in {it.output}: {contents}.")

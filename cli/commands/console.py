@@ -17,13 +17,13 @@ from ..ui.output import hint, say, show, wants_json
 
 
 def sign_in_link(client: Client) -> str:
-    """A client that reached the hub by URL knows an address that works from here."""
+    """Return a single-use sign-in link. A remote client uses the address at which it reached the hub."""
     made = client.sign_in()
     return f"{made.url if client.http.is_local else client.http.address}/#signin={made.code}"
 
 
 def open_link(link: str, folder: str) -> bool:
-    """Other accounts can read a browser's arguments, so the link goes through a file in a private folder."""
+    """Open the link in a browser through a private file, since other accounts can read its arguments."""
     if not (sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))):
         return False  # a text browser would take over the terminal
     import webbrowser

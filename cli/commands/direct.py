@@ -1,4 +1,4 @@
-"""An operator's direct send: show the hub's preview, get a yes, and send exactly that."""
+"""An operator's direct send: shows the hub's preview, asks for confirmation, and sends exactly that."""
 
 from ...client import Client
 from ...rules.draft import Draft
@@ -21,7 +21,7 @@ def send_direct(client: Client, draft: Draft, run: str, key: str | None, confirm
 
 
 def offer_wake(client: Client, draft: Draft, run: str, key: str | None) -> Sent | None:
-    """In a run whose agents wake each other, ask whether to wake an idle recipient. None if not sent."""
+    """Offer to wake an idle recipient, in a run whose agents wake each other. Return None if not sent."""
     try:
         preview = client.preview(draft, run, key=key) if client.run(run).wakes.by_default else None
     except Refusal:  # the inbox may still take it, and gives its own reason if not

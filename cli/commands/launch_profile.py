@@ -39,7 +39,7 @@ class LaunchProfile:
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def under(self, flags: "LaunchProfile") -> "LaunchProfile":
-        """Flags replace what was saved, except that variables add up."""
+        """Return this profile with `flags` applied. They replace its values, but variables add up."""
         names = sorted({*(self.env or ()), *(flags.env or ())})
         return replace(self, **flags.given() | {"env": names or None})
 
@@ -94,7 +94,7 @@ def remove(name: str) -> None:
 
 
 def _check_env(env: object) -> None:
-    """In its own words, since those of `load` quote what it was given, and that may be a secret."""
+    """Refuse an `env` that is not a list of names. The error from `load` could quote a secret value."""
     with suppress(Refusal):
         if not any("=" in variable for variable in load(list[str], env)):
             return

@@ -49,7 +49,7 @@ with_env = click.option(
 
 
 def _switch(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Its --no- form overrides a profile."""
+    """Return a --NAME/--no-NAME option. The second form overrides a profile."""
     return click.option(f"--{name}/--no-{name}", default=None, help=help)
 
 
@@ -126,14 +126,14 @@ def launch(
     try:
         started = client.launch(run, request, key=key)
     except Refusal as refusal:
-        if slip := _shell_slip(refusal.code, request):
-            raise Refusal(refusal.code, refusal.message, slip) from None
+        if advice := _shell_advice(refusal.code, request):
+            raise Refusal(refusal.code, refusal.message, advice) from None
         raise
     report_start(started)
 
 
-def _shell_slip(code: str, request: NewLaunch) -> str | None:
-    """What the user's own shell did to the line, if that explains the node's refusal."""
+def _shell_advice(code: str, request: NewLaunch) -> str | None:
+    """Return advice if the user's shell quoting or `~` expansion explains the node's refusal."""
     if code == "no-program" and " " in request.command[0]:
         return "No shell runs the command, so leave off the quotes around it."
     home, workspace = Path.home(), Path(request.workspace or "")
@@ -144,7 +144,7 @@ def _shell_slip(code: str, request: NewLaunch) -> str | None:
 
 
 def shell_environment(client: Client) -> dict[str, str] | None:
-    """This shell's variables, if the hub is on this machine. They go to no other."""
+    """Return this shell's variables if the hub is on this machine. They are sent to no other."""
     if not client.http.is_local:
         return None
     garbled = [name for name, value in os.environ.items() if re.search("[\ud800-\udfff]", name + value)]
@@ -160,7 +160,7 @@ def report_start(started: AgentRecord) -> None:
     ending = "did not run" if started.exit_code is None else f"failed with exit code {started.exit_code}"
     lines = [
         f"{known_as(started)} {ending}. {started.detail or ''}".strip(),
-        *_last_words(started),
+        *_log_tail(started),
         f"Fix that, then `runbus agent resume {started.name}`; or `runbus agent stop {started.name}`.",
     ]
     refusal = Refusal("launch-failed", "\n".join(lines))
@@ -170,8 +170,8 @@ def report_start(started: AgentRecord) -> None:
     raise click.exceptions.Exit(1)
 
 
-def _last_words(agent: AgentRecord) -> list[str]:
-    with suppress(Refusal):  # the failure matters more than the reason why its log is out of reach
+def _log_tail(agent: AgentRecord) -> list[str]:
+    with suppress(Refusal):  # the failure matters more than the reason why its log cannot be read
         if printed := Client().logs(agent.name, lines=10).splitlines():
             heading = f"This is the end of `runbus agent logs {agent.name}`:"
             return [heading, *(f"    {printable(line[:500])}" for line in printed)]

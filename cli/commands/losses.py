@@ -1,4 +1,4 @@
-"""node lost and the write-offs: giving up, which only the owner can do."""
+"""node lost and the write-offs, which only the owner can run."""
 
 import click
 

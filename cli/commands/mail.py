@@ -144,21 +144,21 @@ def _post(
         woke = offer_wake(client, draft, run, key)
     sent, labels = woke or client.send(draft, run, key=key), Labels(client, run)
     show(sent, lambda it: _show_sent(it, labels))
-    with suppress(Refusal):  # it is sent, whatever becomes of these looks
+    with suppress(Refusal):  # it is sent, even if these look-ups fail
         if woke and not wants_json():
-            _point_to_proof(client, run, sent)
+            _hint_at_receipts(client, run, sent)
         elif not woke and direct is None:
-            _point_to_sleepers(sent, labels)
+            _hint_at_idle_recipients(sent, labels)
 
 
-def _point_to_proof(client: Client, run: str, sent: Sent) -> None:
+def _hint_at_receipts(client: Client, run: str, sent: Sent) -> None:
     for receipt in client.receipts(run, message=sent.id):
         if receipt.detail:
             hint(f"Delivery {receipt.id}: {receipt.detail}.")
     hint(f"For proof that it was taken in: runbus receipts --run {client.run(run).name} --message {sent.id}")
 
 
-def _point_to_sleepers(sent: Sent, labels: Labels) -> None:
+def _hint_at_idle_recipients(sent: Sent, labels: Labels) -> None:
     for delivery in sent.deliveries:
         if (agent := labels.agent(delivery.to)) and sleeps(agent):
             wake = f'runbus send --run {agent.run} --to {agent.name} --direct "Please read {sent.id}."'

@@ -18,7 +18,7 @@ from .losses import lost, write_off_archives
 
 
 def _fingerprint(text: str) -> str:
-    """The whole line that `ssh-keygen -l` prints will do."""
+    """Return the fingerprint in `text`, which may be the whole line that `ssh-keygen -l` prints."""
     found = [word for word in text.split() if word.startswith("SHA256:")]
     return found[0] if len(found) == 1 else text
 

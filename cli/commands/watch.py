@@ -58,7 +58,7 @@ def log(run: str, follow: bool, jsonl: bool) -> None:
 
 
 def _print_envelope(it: Message) -> None:
-    """A pipe gets the export's very bytes. A terminal gets escapes for its control characters."""
+    """Print a message's envelope: byte for byte as exported to a pipe, and escaped to a terminal."""
     line = envelope.line(it.run, it.agent, it.seq, it.ts, it.type, encode_body(it.body))
     write(printable(line) if sys.stdout.isatty() else line.encode(), nl=False)
 

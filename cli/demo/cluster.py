@@ -1,4 +1,4 @@
-"""A controller and its nodes in one temporary folder, which leave nothing behind."""
+"""The demo's controller and nodes, in one temporary folder that is removed afterwards."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ from ...rules.requests import NewNode
 from ..local.daemon import Listen, Started, shut_down, spawn
 from .ssh import Machines
 
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_EXIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH", "TMPDIR", "USER", "LOGNAME")
 
 
@@ -33,11 +33,11 @@ class Cluster:
 
     def start(self) -> Started:
         # The user's packages are found through HOME, and runbus may be one of them.
-        environment = {**self._account("controller"), "PYTHONUSERBASE": site.getuserbase()}
+        environment = {**self._make_home("controller"), "PYTHONUSERBASE": site.getuserbase()}
         return spawn(self._state, Listen(port=0), environment)
 
     def add_node(self, name: str) -> Node:
-        port, fingerprint = self._machines.add(self._account(name))
+        port, fingerprint = self._machines.add(self._make_home(name))
         identity = self.folder / "identity"
         identity.touch(0o600)
         self._machines.client_key.write_private_key(identity)
@@ -55,12 +55,12 @@ class Cluster:
         self.client.http.close()  # an interrupted call may have left its answer there
         with suppress(Refusal):
             shut_down(self.client)
-        self._kill_the_rest()  # the controller, if it could not be asked
+        self._kill_remaining()  # the controller, if it could not be asked
         self._machines.close()
-        self._kill_the_rest()  # whatever a helper started in its last moment
+        self._kill_remaining()  # whatever a helper started in its last moment
 
-    def _kill_the_rest(self) -> None:
-        """Agents outlive their controller by design. Each runs this Python, on something in the folder."""
+    def _kill_remaining(self) -> None:
+        """Kill what runs this Python on something in the folder, since agents outlive their controller."""
         python = psutil.Process().exe()
         while ours := [
             each
@@ -71,7 +71,7 @@ class Cluster:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
 
-    def _account(self, name: str) -> dict[str, str]:
+    def _make_home(self, name: str) -> dict[str, str]:
         home = self.folder / name
         home.mkdir()
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
@@ -81,22 +81,22 @@ class Cluster:
 @contextmanager
 def temporary_cluster() -> Generator[Cluster]:
     with ExitStack() as undo:
-        for ending in _ENDINGS:
-            undo.callback(signal.signal, ending, signal.signal(ending, _leave))
+        for number in _EXIT_SIGNALS:
+            undo.callback(signal.signal, number, signal.signal(number, _exit_on_signal))
         folder = Path(tempfile.mkdtemp(prefix="runbus-demo-")).resolve()
         undo.callback(shutil.rmtree, folder)
         cluster = Cluster(folder)
         undo.callback(cluster.end)
-        undo.callback(_ignore_endings)
+        undo.callback(_ignore_signals)
         yield cluster
 
 
-def _leave(number: int, _: object) -> None:
-    _ignore_endings()
+def _exit_on_signal(number: int, _: object) -> None:
+    _ignore_signals()
     sys.exit(128 + number)
 
 
-def _ignore_endings() -> None:
-    """A second Ctrl-C must not cut the cleaning short."""
-    for ending in _ENDINGS:
-        signal.signal(ending, signal.SIG_IGN)
+def _ignore_signals() -> None:
+    """Ignore further exit signals, so that a second Ctrl-C cannot cut the clean-up short."""
+    for number in _EXIT_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

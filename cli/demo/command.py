@@ -1,4 +1,4 @@
-"""demo: the example agents at work on a throwaway cluster."""
+"""`runbus demo`: runs the example agents on a throwaway cluster."""
 
 import shutil
 import signal
@@ -30,14 +30,14 @@ if TYPE_CHECKING:
 _SOURCE = Path(__file__).resolve().parents[2]
 _FOLDERS = ("actors", "cli", "client", "node", "rules", "store", "transport")
 _NODES = ("north", "south")
-_CAST = {
+_AGENTS = {
     "worker-1": ("north", "worker.py"),
     "worker-2": ("south", "worker.py"),
     "reviewer": ("south", "reviewer.py"),
     "lead": ("north", "lead.py", *_FOLDERS),
 }
-_PATIENCE = 120
-_FOR_REAL = """\
+_TIMEOUT_SECONDS = 120
+_NEXT_STEPS = """\
 runbus start
 runbus node add gpu1 me@gpu1.example.org
 runbus run create audit
@@ -65,20 +65,20 @@ def demo() -> None:
     from .cluster import temporary_cluster  # asyncssh is slow to import, and help loads this file
 
     with temporary_cluster() as cluster:
-        previous = signal.signal(signal.SIGALRM, _give_up)
-        signal.alarm(_PATIENCE)
+        previous = signal.signal(signal.SIGALRM, _time_out)
+        signal.alarm(_TIMEOUT_SECONDS)
         try:
-            outcome = _perform(cluster)
+            outcome = _run_demo(cluster)
         except Unreachable:
             raise Refusal("demo-failed", "The demo's controller stopped answering.", "Try again.") from None
         finally:
             signal.alarm(0)
             signal.signal(signal.SIGALRM, previous)
-    show(outcome, _conclude)
+    show(outcome, _show_next_steps)
 
 
-def _perform(cluster: "Cluster") -> DemoResult | None:
-    """None after a visit to the console, where anything may have been done to the run."""
+def _run_demo(cluster: "Cluster") -> DemoResult | None:
+    """Run the demo. Return None if the user opened the console, where they may have changed the run."""
     client = cluster.client
     _step("Starting a controller, and two nodes that it reaches over SSH")
     started = cluster.start()
@@ -92,7 +92,7 @@ def _perform(cluster: "Cluster") -> DemoResult | None:
     run = client.create_run("demo").id
     cursor = client.last_event()
     scripts = shutil.copytree(_SOURCE / "examples", cluster.folder / "examples")
-    for label, (node, script, *arguments) in _CAST.items():
+    for label, (node, script, *arguments) in _AGENTS.items():
         command = [sys.executable, str(scripts / script), *arguments]
         agent = client.launch(run, NewLaunch(node, command, label, workspace=str(_SOURCE), headless=True))
         _tell(f"{label} is {agent.name}, on {node}")
@@ -106,11 +106,11 @@ def _perform(cluster: "Cluster") -> DemoResult | None:
     _step("The lead's report, from the operator's inbox")
     if not wants_json():
         passage(report.body["text"])
-        if _visited(cluster):
+        if _offer_console(cluster):
             return None
 
     _step("Stopping the agents, and closing the run")
-    agents = [client.stop_agent(label, run) for label in _CAST]
+    agents = [client.stop_agent(label, run) for label in _AGENTS]
     closed = client.close_run(run)
     if set(filter(closed.deliveries.get, closed.deliveries)) != {"tool-read"}:
         raise Refusal("demo-failed", f"Not all mail was read: {tally(closed.deliveries)}.")
@@ -118,7 +118,7 @@ def _perform(cluster: "Cluster") -> DemoResult | None:
     return DemoResult(closed, nodes, agents, client.log(run), report)
 
 
-def _visited(cluster: "Cluster") -> bool:
+def _offer_console(cluster: "Cluster") -> bool:
     left = signal.alarm(0)  # a person takes as long as they like
     if visited := console.is_wanted():
         console.visit(cluster.client, str(cluster.folder))
@@ -127,9 +127,9 @@ def _visited(cluster: "Cluster") -> bool:
 
 
 def _watch(client: Client, run: str, cursor: int) -> None:
-    """Returns once every agent has exited well."""
+    """Print the run's events until every agent has exited. Refuse if one fails."""
     labels = Labels(client, run)
-    working = set(_CAST)
+    working = set(_AGENTS)
     # Not `client.events`, which would wait for a dead controller to come back.
     for data in client.http.stream(route("events", run=run, after=cursor)):
         event = load(Event, data)
@@ -157,11 +157,11 @@ def _show_event(event: Event, labels: Labels) -> None:
         say(clock(event.ts), Paint(line, "dim"))
 
 
-def _conclude(_: object) -> None:
+def _show_next_steps(_: object) -> None:
     _step("All of that is cleaned up. On a real cluster:")
     if (_SOURCE / "Makefile").exists() and not shutil.which("runbus"):
         _tell("make install")
-    for command in _FOR_REAL.splitlines():
+    for command in _NEXT_STEPS.splitlines():
         _tell(command)
     say()
 
@@ -177,7 +177,7 @@ def _tell(text: str) -> None:
         say(INDENT, text)
 
 
-def _give_up(*_: object) -> None:
+def _time_out(*_: object) -> None:
     raise Refusal(
-        "timeout", f"The demo did not finish within {_PATIENCE} s.", "Try again on a quieter machine."
+        "timeout", f"The demo did not finish within {_TIMEOUT_SECONDS} s.", "Try again on a quieter machine."
     )

@@ -1,4 +1,4 @@
-"""The demo's last step in a terminal: its run, still open, in the web console."""
+"""The demo's last step in a terminal: offers to show its run in the web console."""
 
 import os
 import select
@@ -16,8 +16,8 @@ _ANSWER_SECONDS = 30
 
 
 def is_wanted() -> bool:
-    """No answer is a no, so that a demo that nobody watches still ends."""
-    if not _has_terminal():
+    """Ask whether to open the console. No answer means no, so that an unattended demo still ends."""
+    if not _is_in_foreground():
         return False
     question = f"Look at this run in the web console? [Y/n] (no, after {_ANSWER_SECONDS} s) "
     click.echo(f"\n{question}", nl=False)
@@ -40,8 +40,8 @@ def visit(client: Client, folder: str) -> None:
                 client.stop_agent(agent.name, reject_waiting=True)
 
 
-def _has_terminal() -> bool:
-    """A background job that read its terminal would be stopped."""
+def _is_in_foreground() -> bool:
+    """Whether this is the terminal's foreground job. A background job that read it would be stopped."""
     try:
         return sys.stdout.isatty() and os.tcgetpgrp(0) == os.getpgrp()
     except OSError:

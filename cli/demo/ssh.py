@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Machines:
-    """Each machine has its own port and host key, and admits only `client_key`. They share one thread."""
+    """Loopback SSH servers on one thread. Each has its own host key, and admits only `client_key`."""
 
     def __init__(self) -> None:
         self.client_key = _new_key()
@@ -23,7 +23,7 @@ class Machines:
         self._thread.start()
 
     def add(self, environment: Mapping[str, str]) -> tuple[int, str]:
-        """The port and host key fingerprint of a new machine, whose commands start in its $HOME."""
+        """Start a server whose commands run in `environment`. Return its port and host key fingerprint."""
         return self._call(self._listen(environment))
 
     def close(self) -> None:

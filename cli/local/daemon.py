@@ -1,4 +1,4 @@
-"""The controller as a detached process: `spawn` in the parent, `_serve` in the child."""
+"""Starts and stops the controller as a detached process: `spawn` in the parent, `_serve` in the child."""
 
 import json
 import os
@@ -21,7 +21,7 @@ _STOP_SECONDS = 60
 
 @dataclass(frozen=True)
 class Listen:
-    """What is left out comes from config.toml."""
+    """The flags that say where to listen. What is None comes from config.toml."""
 
     host: str | None = None
     port: int | None = None
@@ -35,7 +35,7 @@ class Started:
 
 
 def spawn(state: str, listen: Listen, environment: Mapping[str, str] | None = None) -> Started:
-    """Returns when the controller is ready, or raises its reason for not starting."""
+    """Start the controller, and return when it is ready. Raise its refusal if it does not start."""
     reading, writing = os.pipe()
     with open(reading) as pipe:
         try:
@@ -61,14 +61,14 @@ def spawn(state: str, listen: Listen, environment: Mapping[str, str] | None = No
 
 
 def owners_client(state: str) -> Client:
-    """A controller whose folder was deleted just now takes a moment to open its spare socket."""
+    """Return the owner's client, allowing a controller whose folder was deleted time to listen again."""
     if not os.path.exists(socket_path(state)):
         time.sleep(1.5 * UPKEEP_SECONDS)
     return Client(socket_path(state))
 
 
 def shut_down(client: Client) -> int:
-    """Returns the controller's pid, once that process has ended."""
+    """Stop the controller, wait for its process to end, and return its pid."""
     import psutil
 
     pid = client.status().pid

@@ -1,4 +1,4 @@
-"""bus-export, bus-import, bus-verify, backup and restore. They open files themselves, so no hub may run."""
+"""bus-export, bus-import, bus-verify, backup and restore, which work on files and not through the API."""
 
 from pathlib import Path
 

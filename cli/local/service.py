@@ -12,7 +12,7 @@ from .daemon import Listen, Started, owners_client, shut_down, spawn
 from .owner import own_state
 
 
-def _listening(command: Callable[..., None]) -> Callable[..., None]:
+def _listen_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--public-url", metavar="URL", help="The address at which others reach this hub."),
         click.option("--host", metavar="ADDRESS", help="Listen here instead of on loopback."),
@@ -27,7 +27,7 @@ def _announce(started: Started) -> None:
 
 
 @click.command(cls=Command, epilog=examples("runbus start", "runbus start --port 8700"))
-@_listening
+@_listen_options
 def start(host: str | None, port: int | None, public_url: str | None) -> None:
     """Start the controller in the background.
 
@@ -40,7 +40,7 @@ def start(host: str | None, port: int | None, public_url: str | None) -> None:
 
 
 @click.command(cls=Command)
-@_listening
+@_listen_options
 def serve(host: str | None, port: int | None, public_url: str | None) -> None:
     """Run the controller in the foreground, until Ctrl-C or SIGTERM."""
     state = Path(own_state())

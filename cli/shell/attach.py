@@ -1,4 +1,4 @@
-"""attach: the CLI's own commands, from a prompt or from a pipe."""
+"""attach: runs the CLI's own commands, from a prompt or from a pipe."""
 
 import io
 import sys
@@ -28,17 +28,17 @@ def attach(run: str | None, keep_going: bool) -> None:
     Piped commands run in order, and the first that fails gives the exit status.
     """
     client = Client()
-    seat = AttachSession(client.whoami().name, None if run is None else client.run(run), wants_json())
+    session = AttachSession(client.whoami().name, None if run is None else client.run(run), wants_json())
     if sys.stdin.isatty() and sys.stdout.isatty():
-        from .attach_prompt import converse  # prompt_toolkit is slow to import, and help loads this file
+        from .attach_prompt import run_prompt  # prompt_toolkit is slow to import, and help loads this file
 
-        converse(seat)
+        run_prompt(session)
     else:
-        raise click.exceptions.Exit(_run_script(seat, keep_going))
+        raise click.exceptions.Exit(_run_script(session, keep_going))
 
 
 class _NoInput(io.RawIOBase):
-    """Or `send -` would mail the rest of the script."""
+    """A stdin that refuses to be read, or `send -` would mail the rest of the script."""
 
     def readable(self) -> bool:
         return True
@@ -47,14 +47,14 @@ class _NoInput(io.RawIOBase):
         raise Refusal("usage", "Standard input holds the commands.", "Give the text in quotes instead of -.")
 
 
-def _run_script(seat: AttachSession, keep_going: bool) -> int:
+def _run_script(session: AttachSession, keep_going: bool) -> int:
     script, first_failure = sys.stdin, 0
     sys.stdin = io.TextIOWrapper(io.BufferedReader(_NoInput()))
     try:
         for words in split(line.decode("utf-8-sig") for line in script.buffer):
-            status = seat.perform(words)
+            status = session.execute(words)
             first_failure = first_failure or status
-            if seat.leaving or (status and not keep_going):
+            if session.leaving or (status and not keep_going):
                 break
     except UnicodeDecodeError:
         raise Refusal(

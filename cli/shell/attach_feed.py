@@ -1,4 +1,4 @@
-"""The live side of `attach`: one thread follows events, and another keeps the status bar's facts fresh."""
+"""The live feed of `attach`: one thread follows events, and another refreshes the status bar's summary."""
 
 import threading
 import time
@@ -20,37 +20,37 @@ from ..ui.words import clock
 
 _BACKLOG = 500
 _RETRY_SECONDS = 0.5
-_FRESHEST_SECONDS, _STALEST_SECONDS = 1, 30
+_MIN_REFRESH_SECONDS, _MAX_REFRESH_SECONDS = 1, 30
 
 
 @dataclass(frozen=True)
 class FeedItem:
-    """With no event, it is the feed's own news."""
+    """One line of the feed. It has no event if it is about the feed itself, such as a reconnection."""
 
     line: list[Part]
     event: Event | None = None
 
 
 @dataclass(frozen=True)
-class Glance:
+class HubSummary:
     status: Status
     agents: list[Agent]
     unread: int
 
 
 class Feed:
-    """While a command has the terminal, items wait. Once the queue is full, the rest wait on the hub."""
+    """Queues the feed's lines while a command has the terminal. When the queue is full, it stops reading."""
 
     def __init__(self) -> None:
         self.notify: Callable[[], object] = lambda: None
-        self.trouble: str | None = None
-        self.glance: Glance | None = None
+        self.problem: str | None = None
+        self.summary: HubSummary | None = None
         self._items = Queue[FeedItem](_BACKLOG)
         self._stale = threading.Event()
         self._client = Client()
         self._cursor = self._client.last_event()
         self._lines = EventLines(self._client)
-        for work in (self._follow, self._keep_fresh):
+        for work in (self._follow, self._refresh_summary):
             threading.Thread(target=work, daemon=True).start()
 
     def take(self) -> list[FeedItem]:
@@ -66,7 +66,7 @@ class Feed:
                 for data in self._client.http.stream(route("events", after=self._cursor)):
                     self._receive(load(Event, data))
             except Refusal as refusal:
-                self._lose(refusal)
+                self._report(refusal)
             time.sleep(_RETRY_SECONDS)
 
     def _resume(self) -> None:
@@ -74,14 +74,14 @@ class Feed:
         if latest < self._cursor:
             self._cursor = latest
             self._put(FeedItem([Paint("This hub has another history, so the feed begins again.", "yellow")]))
-        if self.trouble:
-            self.trouble = None
+        if self.problem:
+            self.problem = None
             self._put(FeedItem([Paint("Reconnected.", "green")]))
 
-    def _lose(self, refusal: Refusal) -> None:
-        trouble = "reconnecting" if isinstance(refusal, Unreachable) else refusal.code
-        if trouble != self.trouble:
-            self.trouble = trouble
+    def _report(self, refusal: Refusal) -> None:
+        problem = "reconnecting" if isinstance(refusal, Unreachable) else refusal.code
+        if problem != self.problem:
+            self.problem = problem
             gone = "The controller does not answer. The feed catches up when it is back."
             self._put(FeedItem([Paint(gone if isinstance(refusal, Unreachable) else refusal.message, "red")]))
 
@@ -95,12 +95,12 @@ class Feed:
         self.refresh()
         self.notify()
 
-    def _keep_fresh(self) -> None:
+    def _refresh_summary(self) -> None:
         client = Client()
         while True:
             self._stale.clear()
             with suppress(Refusal):  # the other thread reports it
-                self.glance = Glance(client.status(), client.directory(), client.unread())
+                self.summary = HubSummary(client.status(), client.directory(), client.unread())
                 self.notify()
-            time.sleep(_FRESHEST_SECONDS)
-            self._stale.wait(_STALEST_SECONDS)
+            time.sleep(_MIN_REFRESH_SECONDS)
+            self._stale.wait(_MAX_REFRESH_SECONDS)

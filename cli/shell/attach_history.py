@@ -10,7 +10,7 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from ...client.home import make_private, state_dir
 from ...rules.refusal import Refusal
 from ..ui.output import hint
-from .attach_session import own
+from .attach_session import session_group
 from .command_line import resolve, split
 
 _LOOKS_SECRET = re.compile(
@@ -26,8 +26,8 @@ _LOOKS_SECRET = re.compile(
 
 
 def for_the_file(words: list[str]) -> str | None:
-    """A command without its --env values. None if it may hold another secret, or be one."""
-    if words[0] not in own.commands and not resolve(words[:1])[1]:
+    """Return a command as it is saved, without its --env values. None if it may hold or be a secret."""
+    if words[0] not in session_group.commands and not resolve(words[:1])[1]:
         return None
     words = [part for word in words for part in (word.split("=", 1) if word.startswith("--env=") else [word])]
     kept = [

@@ -1,4 +1,4 @@
-"""The prompt of `attach`. It lets go of the terminal while a command runs, so commands work as in a shell."""
+"""The prompt of `attach`. It releases the terminal while a command runs, so commands work as in a shell."""
 
 import asyncio
 import shlex
@@ -22,8 +22,7 @@ from ..ui.output import Part, complain, hint, say
 from ..ui.words import tally
 from .attach_feed import Feed
 from .attach_history import open_history
-from .attach_session import AttachSession, own
-from .attach_view import is_shown
+from .attach_session import AttachSession, session_group
 from .candidates import candidates
 from .command_line import split, without_program
 
@@ -31,41 +30,41 @@ _STYLE = Style.from_dict({"run": "bold ansicyan", "alarm": "bold noreverse bg:an
 _FRAME_SECONDS = 0.03
 
 
-def converse(seat: AttachSession) -> None:
-    feed, unsaid = Feed(), deque[list[Part]]()
-    session = PromptSession[str](
-        lambda: [("class:run", printable(seat.run.name) if seat.run else "runbus"), ("", "> ")],
+def run_prompt(session: AttachSession) -> None:
+    feed, pending = Feed(), deque[list[Part]]()
+    prompt = PromptSession[str](
+        lambda: [("class:run", printable(session.run.name) if session.run else "runbus"), ("", "> ")],
         history=open_history(),
         auto_suggest=AutoSuggestFromHistory(),
-        completer=_Completer(seat),
+        completer=_Completer(session),
         complete_while_typing=False,
         complete_in_thread=True,
         reserve_space_for_menu=6,
-        bottom_toolbar=lambda: _status_bar(seat, feed),
+        bottom_toolbar=lambda: _status_bar(session, feed),
         style=_STYLE,
         enable_suspend=True,
     )
 
     def start_feed() -> None:
-        session.app.create_background_task(_show_feed(seat, feed, unsaid))
+        prompt.app.create_background_task(_show_feed(session, feed, pending))
 
     hint("`help` lists the commands, `use RUN` picks a run, Tab completes, and Ctrl-D leaves.")
-    while not seat.leaving:
+    while not session.leaving:
         try:
-            text = session.prompt(pre_run=start_feed)
+            text = prompt.prompt(pre_run=start_feed)
         except KeyboardInterrupt:
             continue
         except EOFError:
             return
-        _perform(seat, text)
+        _run_lines(session, text)
         feed.refresh()
 
 
-def _perform(seat: AttachSession, text: str) -> None:
-    """Several lines come from a paste. As in a pipe, they end at the first that fails."""
+def _run_lines(session: AttachSession, text: str) -> None:
+    """Run the commands in `text`, of which a paste may hold several, until one fails."""
     try:
         for words in list(split(text.split("\n"))):
-            if seat.perform(words) or seat.leaving:
+            if session.execute(words) or session.leaving:
                 return
     except Refusal as refusal:
         complain(refusal.message)
@@ -76,50 +75,50 @@ def _perform(seat: AttachSession, text: str) -> None:
             raise
 
 
-async def _show_feed(seat: AttachSession, feed: Feed, unsaid: deque[list[Part]]) -> None:
-    """It ends with its prompt, at any await, so lines stay in `unsaid` until they are on the screen."""
-    loop, news = asyncio.get_running_loop(), asyncio.Event()
+async def _show_feed(session: AttachSession, feed: Feed, pending: deque[list[Part]]) -> None:
+    """Print the feed above the prompt. It can be cancelled at any await, so lines wait in `pending`."""
+    loop, changed = asyncio.get_running_loop(), asyncio.Event()
 
     def notify() -> None:
         with suppress(RuntimeError):  # that prompt has ended, and the next one looks for itself
-            loop.call_soon_threadsafe(news.set)
+            loop.call_soon_threadsafe(changed.set)
 
     feed.notify = notify
     while True:
-        news.clear()
-        unsaid += [it.line for it in feed.take() if not it.event or is_shown(it.event, seat)]
-        if unsaid:
+        changed.clear()
+        pending += [it.line for it in feed.take() if not it.event or session.shows(it.event)]
+        if pending:
             async with in_terminal():
-                while unsaid:
-                    say(*unsaid.popleft())
+                while pending:
+                    say(*pending.popleft())
         get_app().invalidate()
-        await asyncio.sleep(_FRAME_SECONDS)  # a burst is drawn in a few goes, and keys get their turn
-        await news.wait()
+        await asyncio.sleep(_FRAME_SECONDS)  # a burst is drawn in batches, and typing stays responsive
+        await changed.wait()
 
 
-def _status_bar(seat: AttachSession, feed: Feed) -> StyleAndTextTuples:
-    """What needs a human comes first, since a narrow terminal cuts the end."""
+def _status_bar(session: AttachSession, feed: Feed) -> StyleAndTextTuples:
+    """Return the status bar. What needs a human comes first, since a narrow terminal cuts the end."""
     cells: list[tuple[object, str]] = []
-    if feed.trouble or not feed.glance:
-        cells.append((feed.trouble, feed.trouble or "connecting"))
+    if feed.problem or not feed.summary:
+        cells.append((feed.problem, feed.problem or "connecting"))
     else:
-        hub, unread = feed.glance.status, feed.glance.unread
+        hub, unread = feed.summary.status, feed.summary.unread
         if hub.warnings:
             cells.append((True, f"{len(hub.warnings)} to look at: status"))
         nodes = [node.state for node in hub.nodes if node.state != "lost"]
         up = nodes.count("connected")
         agents = Counter(
             it.state if it.presence == "gone" else it.presence
-            for it in feed.glance.agents
-            if seat.run_id in (None, it.run_id)
+            for it in feed.summary.agents
+            if session.run_id in (None, it.run_id)
         )
         cells += [
             (False, f"{unread:,} unread"),
             (up < len(nodes), f"nodes {up}/{len(nodes)}"),
             (agents["approval"], f"agents: {tally(agents) or 'none'}"),
         ]
-    if seat.feed != "on":
-        cells.append((False, f"feed {seat.feed}"))
+    if session.feed != "on":
+        cells.append((False, f"feed {session.feed}"))
     bar: StyleAndTextTuples = []
     for alarming, text in cells:
         bar += [("", "|"), ("class:alarm" if alarming else "", f" {printable(text)} ")]
@@ -127,17 +126,21 @@ def _status_bar(seat: AttachSession, feed: Feed) -> StyleAndTextTuples:
 
 
 class _Completer(Completer):
-    def __init__(self, seat: AttachSession) -> None:
-        self._seat = seat
+    def __init__(self, session: AttachSession) -> None:
+        self._attached = session
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         incomplete = document.get_word_before_cursor(WORD=True)
         before = document.current_line_before_cursor.removesuffix(incomplete)
         words = without_program(split_arg_string(before))
         words = words[1:] if words[:1] == ["help"] else words
-        run = self._seat.run_id
-        found = candidates(words, incomplete, run, own) if not words or words[0] in own.commands else []
-        if not words or words[0] not in own.commands:
+        run = self._attached.run_id
+        found = (
+            candidates(words, incomplete, run, session_group)
+            if not words or words[0] in session_group.commands
+            else []
+        )
+        if not words or words[0] not in session_group.commands:
             found += candidates(words, incomplete, run)
         typed = (
             incomplete.partition("=")[2] if incomplete.startswith("--") and "=" in incomplete else incomplete

@@ -1,4 +1,4 @@
-"""What can come next on a command line. Shells and `attach` both ask here."""
+"""Tab completion's candidates, for both the shells and `attach`."""
 
 import re
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ _MESSAGE_READERS = ("read", "reply", "thread")
 def candidates(
     words: list[str], incomplete: str, run: str | None = None, root: click.Command = runbus
 ) -> list[Candidate]:
-    """`run` is where to look if the line names none."""
+    """Return the completions of `incomplete` after `words`. `run` is used if the line names none."""
     command, depth = resolve(words, root)
     for parameter in command.params:
         if kind := _kind(words[:depth], parameter):

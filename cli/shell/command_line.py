@@ -1,4 +1,4 @@
-"""Command lines that no shell has read: splitting them, and finding the command that they name."""
+"""Splits command lines that no shell has read, and finds the command that they name."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from ..main import runbus
 
 
 def split(lines: Iterable[str]) -> Iterator[list[str]]:
-    """Each command's words, unexpanded. A quotation or a final backslash goes on to the next line."""
+    """Yield each command's words, unexpanded. An open quote or a final backslash continues the line."""
     pending = ""
     for line in lines:
         if not pending and line.lstrip().startswith("#"):
@@ -37,12 +37,12 @@ def split(lines: Iterable[str]) -> Iterator[list[str]]:
 
 
 def without_program(words: list[str]) -> list[str]:
-    """So that a line from a hint or from the manual can be pasted as it is."""
+    """Drop a leading `runbus`, so that a line from a hint or the manual can be pasted as it is."""
     return words[1:] if words[:1] == ["runbus"] else words
 
 
 def resolve(words: Sequence[str], root: click.Command = runbus) -> tuple[click.Command, int]:
-    """The innermost command that the words name, and how many of them it takes to name it."""
+    """Return the innermost command that the words name, and how many words it takes to name it."""
     command, depth = root, 0
     with suppress(click.UsageError):
         for position, word in enumerate(words, 1):
@@ -54,7 +54,7 @@ def resolve(words: Sequence[str], root: click.Command = runbus) -> tuple[click.C
 
 
 def defaults_in_run(words: list[str], run: str | None) -> dict[str, Any]:
-    """click's `default_map`, with `run` wherever the command can do without naming one."""
+    """Return a click `default_map` that fills in `run` wherever the command takes one by default."""
     command, depth = resolve(words)
     defaults: dict[str, Any] = {
         str(each.name): run

@@ -30,7 +30,7 @@ def completion(shell: str) -> None:
 
 
 def answer() -> int:
-    """The script calls back with the line so far in the environment."""
+    """Print the completions for the shell's script, which passes the line so far in the environment."""
     from .candidates import candidates
 
     shell = os.environ[COMPLETE_VARIABLE].removesuffix("_complete")

@@ -1,4 +1,4 @@
-"""Agents, as an operator sees them."""
+"""Prints agents for an operator."""
 
 import shlex
 
@@ -13,20 +13,13 @@ from .words import clock, presence, relative, shortened, state
 
 
 def show_agents(agents: list[Agent], run: str | None) -> None:
-    """With no `run`, each row names its own."""
+    """Print a table of agents. It has a run column if `run` is None."""
     table(
         ["run", "label", "agent", "state", "presence", "role", "node", "purpose", "detail"],
         (
             [
-                *(
-                    None if run else it.run,
-                    it.label,
-                    it.name,
-                    state(it.state),
-                    presence(it.presence),
-                    it.role,
-                ),
-                *(it.node or f"({it.kind})", shortened(it.profile.purpose or "", 40), _why(it)),
+                *(None if run else it.run, it.label, it.name, state(it.state), presence(it.presence)),
+                *(it.role, it.node or f"({it.kind})", shortened(it.profile.purpose or "", 40), _why(it)),
             ]
             for it in agents
         ),
@@ -39,7 +32,7 @@ def known_as(agent: Agent) -> str:
 
 
 def look_up(client: Client, name: str) -> str:
-    """`known_as` from a name alone. An operator's name or a remote address stays as it is."""
+    """Return `known_as` for a name. An operator's name or a remote address stays as it is."""
     try:
         return known_as(client.agent(name))
     except Refusal:
@@ -47,7 +40,7 @@ def look_up(client: Client, name: str) -> str:
 
 
 def sleeps(agent: Agent) -> bool:
-    """Whether it takes no turn until direct mail starts one."""
+    """Whether the agent is idle, and direct mail can wake it."""
     return agent.direct and agent.presence == "idle"
 
 
@@ -96,12 +89,12 @@ def show_started(agent: AgentRecord) -> None:
     elif agent.state == "starting":
         _point_to_dialog(agent)
     elif agent.state == "exited" and agent.exit_code:
-        hint(f"To see why: {_screen(agent)}")
+        hint(f"To see why: {_watch_command(agent)}")
         hint(f"Before you launch it again: runbus agent stop {agent.name}")
     else:
         if _fell_back(agent):
             hint(f"It is inbox-only: it can read its mail, but the {agent.adapter} adapter cannot wake it.")
-        hint(f"To watch it: {_screen(agent)}")
+        hint(f"To watch it: {_watch_command(agent)}")
 
 
 def show_stopped(agent: AgentRecord) -> None:
@@ -128,11 +121,11 @@ def _why(agent: Agent) -> str:
 
 
 def _point_to_dialog(agent: AgentRecord) -> None:
-    if _screen(agent) not in (agent.detail or ""):
-        hint(f"To see what it waits for: {_screen(agent)}")
+    if _watch_command(agent) not in (agent.detail or ""):
+        hint(f"To see what it waits for: {_watch_command(agent)}")
 
 
-def _screen(agent: AgentRecord) -> str:
+def _watch_command(agent: AgentRecord) -> str:
     return f"runbus agent {'logs' if agent.headless or agent.state == 'exited' else 'terminal'} {agent.name}"
 
 

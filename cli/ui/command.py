@@ -23,7 +23,7 @@ def json_option() -> click.Option:
 
 
 def _refuse_repeats(context: click.Context, arguments: list[str]) -> None:
-    """click would keep an option's last value, and drop the others in silence."""
+    """Refuse an option that is given two values. click would silently keep the last."""
     parser, options = context.command.make_parser(context), context.command.params
     single = [it for it in options if isinstance(it, click.Option) and not (it.multiple or it.is_flag)]
     for option in single:
@@ -35,7 +35,7 @@ def _refuse_repeats(context: click.Context, arguments: list[str]) -> None:
 
 
 class Command(click.Command):
-    """`surplus` is what to tell someone who gives it too many arguments."""
+    """A command with --json. `surplus` is the advice for someone who gives it too many arguments."""
 
     allow_extra_args = True
 
@@ -67,7 +67,7 @@ def examples(*lines: str) -> str:
 
 
 def own_path(text: str) -> str:
-    """A path on this machine. No shell expands the `~` in `--output=~/a`, or at the prompt of `attach`."""
+    """Return an absolute local path. It expands `~`, which no shell does in `--output=~/a` or `attach`."""
     if not text:
         raise click.BadParameter("The path is empty.")
     try:

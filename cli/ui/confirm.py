@@ -1,4 +1,4 @@
-"""Getting a yes before a step that cannot be undone."""
+"""Asks for confirmation before a step that cannot be undone."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Durations such as 90m, as flags and launch profiles give them."""
+"""Parses durations such as 90m, from flags and launch profiles."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""The one line that each event gets, in `events` and in the feed of `attach`."""
+"""Formats each event as one line, for `events` and the feed of `attach`."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ from .words import presence, state
 
 
 class EventLines:
-    """Events hold ids and names. This looks up, and remembers, their runs' names and agents' labels."""
+    """Formats events, looking up and caching their runs' names and their agents' labels."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -51,7 +51,7 @@ def describe(event: Event, run: str | None, label: Callable[[str], str]) -> list
 
 
 def _describe_wakes(wakes: Wakes) -> list[Part]:
-    """An open run has an event whenever its wakes stop or go on."""
+    """Describe a run's wakes. An open run emits an event whenever they stop or go on."""
     if wakes.paused or not wakes.budget:
         return [", and its wakes are ", Paint("paused" if wakes.paused else "used up", "red")]
     return [", and its agents wake each other"] if wakes.by_default else []

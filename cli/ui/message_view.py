@@ -1,4 +1,4 @@
-"""Messages and receipts, as an operator sees them."""
+"""Prints messages and receipts for an operator."""
 
 from ...client import Client
 from ...rules.mail import Message, Receipt
@@ -12,7 +12,7 @@ _COLOURS = {"finding": "green", "rank": "magenta", "question": "yellow", "answer
 
 
 class Labels:
-    """Stored mail holds names, which mean nothing. People know their agents by label."""
+    """Looks up and caches the labels of one run's agents, since stored mail holds only names."""
 
     def __init__(self, client: Client, run: str) -> None:
         self._client = client
@@ -24,7 +24,7 @@ class Labels:
         return (agent and agent.label) or name
 
     def agent(self, name: str) -> Agent | None:
-        """None for an operator or a remote address."""
+        """Return the run's agent of this name, or None for an operator or a remote address."""
         if name not in self._known:
             self._known.update({each.name: each for each in self._client.agents(self._run)})
         return self._known.setdefault(name, None)
@@ -38,7 +38,7 @@ def kind(message: Message) -> Paint:
 
 
 def gist(message: Message) -> str:
-    """The start of what a message says."""
+    """Return the start of a message's subject or text."""
     return shortened(message.subject or _content(message)[0], 60)
 
 
@@ -73,7 +73,7 @@ def meaning(receipt: Receipt) -> str:
 
 
 def _content(message: Message) -> tuple[str, dict[str, object]]:
-    """What the message says, and its lesser fields."""
+    """Return a message's main text, and its other fields."""
     body = message.body
     match message.type:
         case "finding":

@@ -1,4 +1,4 @@
-"""Everything that the operator's commands print passes through here, and is made printable here."""
+"""Prints for the operator's commands, as text or JSON, with control characters escaped."""
 
 import os
 import shutil
@@ -26,11 +26,11 @@ class Format:
 
 
 class Unwritable(Exception):
-    """It is no `Refusal`, since with --json that would be printed in the same place."""
+    """Output cannot be written. It is no `Refusal`, since --json would print that to the same stream."""
 
 
 class Paint(NamedTuple):
-    """`style` is a colour, `bold` or `dim`."""
+    """Text with a style: a colour, `bold` or `dim`."""
 
     text: str
     style: str
@@ -44,7 +44,7 @@ def wants_json() -> bool:
 
 
 def write(text: str | bytes, *, err: bool = False, nl: bool = True) -> None:
-    """As it is, so it is only for what is already safe."""
+    """Print text without escaping it. Use this only for text that is already safe."""
     try:
         click.echo(text, err=err, nl=nl, color=False if os.environ.get("NO_COLOR") else None)
     except BrokenPipeError:
@@ -58,7 +58,7 @@ def emit(document: object) -> None:
 
 
 def show(value: T, render: Callable[[T], object]) -> None:
-    """A command's result: one line of JSON, or what `render` says of it."""
+    """Print a command's result: as one line of JSON with --json, or else through `render`."""
     if wants_json():
         emit(value)
     else:
@@ -66,24 +66,24 @@ def show(value: T, render: Callable[[T], object]) -> None:
 
 
 def say(*parts: Part, err: bool = False) -> None:
-    """Exactly one line, whatever the parts hold."""
+    """Print exactly one line, whatever the parts hold."""
     write("".join(map(_styled, parts)), err=err)
 
 
 def passage(text: str, style: str = "", *, indent: str = INDENT, err: bool = False) -> None:
-    """Any number of lines, all indented, so that none can pass for a heading."""
+    """Print several lines, all indented, so that none can pass for a heading."""
     width = None if err else _screen_width()
     for line in printable(text).expandtabs(4).rstrip("\n").split("\n"):
         folded = [line]
         if width and len(indent + line) > width:
-            room = max(width - len(indent), _NARROWEST_PROSE)
-            folded = textwrap.wrap(line, room, break_long_words=False, break_on_hyphens=False)
+            available = max(width - len(indent), _NARROWEST_PROSE)
+            folded = textwrap.wrap(line, available, break_long_words=False, break_on_hyphens=False)
         for each in folded:
             say(indent, Paint(each, style), err=err)
 
 
 def hint(text: str) -> None:
-    """A next step. It goes to stderr, so a pipe gets only the result."""
+    """Print a next step. It goes to stderr, so a pipe gets only the result."""
     say(Paint(text, "dim"), err=True)
 
 
@@ -95,7 +95,7 @@ def complain(message: str) -> None:
 
 
 def facts(rows: Mapping[str, Part | None]) -> None:
-    """Names and values, in two columns. A row with no value is left out."""
+    """Print names and values in two columns, leaving out rows with no value."""
     width = max(map(len, rows)) + _GAP
     for name, value in rows.items():
         if value:
@@ -103,7 +103,7 @@ def facts(rows: Mapping[str, Part | None]) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Part | None]], *, empty: str) -> None:
-    """Only the last column folds, and only between words, so no id or name is ever cut."""
+    """Print a table without its empty columns. Only the last wraps, between words, so no id is cut."""
     lines = [[Paint(heading.upper(), "dim") for heading in headings], *rows]
     if len(lines) == 1:
         say(empty)
@@ -117,8 +117,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Part | None]], *, emp
     widths = [max(cell.cell_len for cell in column) for column in columns]
     if screen := _screen_width():
         longest_word = max(Text(word).cell_len for cell in columns[-1] for word in cell.plain.split(" "))
-        room = screen - sum(widths[:-1]) - _GAP * len(widths[:-1])
-        widths[-1] = min(widths[-1], max(room, longest_word, _NARROWEST_PROSE))
+        available = screen - sum(widths[:-1]) - _GAP * len(widths[:-1])
+        widths[-1] = min(widths[-1], max(available, longest_word, _NARROWEST_PROSE))
     grid = Table.grid()
     for width in widths[:-1]:
         grid.add_column(width=width + _GAP)

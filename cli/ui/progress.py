@@ -1,4 +1,4 @@
-"""A line that shows long work going on. It is drawn only on a terminal, and is gone afterwards."""
+"""A progress bar for long work. It is drawn only on a terminal, and is erased afterwards."""
 
 import sys
 import threading
@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 
 from ...rules.refusal import Refusal
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 @contextmanager
 def progress(
     title: str, stage: Callable[[], str] | None = None
 ) -> Generator[Callable[[int, int], None] | None]:
-    """Yields what to tell how much is done, of how much. `stage` is asked now and then, on a thread."""
+    """Yield a `report(done, total)` function, or None with no terminal. A thread polls `stage` for text."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -23,15 +23,15 @@ def progress(
 
     columns = (title, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "{task.description}")
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task, over = bar.add_task("", total=None), threading.Event()
+        task, finished = bar.add_task("", total=None), threading.Event()
 
         def follow() -> None:
             with suppress(Refusal):  # the command's own request reports it
-                while stage and not over.wait(_LOOK_SECONDS):
+                while stage and not finished.wait(_POLL_SECONDS):
                     bar.update(task, description=stage())
 
         threading.Thread(target=follow, daemon=True).start()
         try:
             yield lambda done, total: bar.update(task, completed=done, total=total)
         finally:
-            over.set()
+            finished.set()

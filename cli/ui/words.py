@@ -1,4 +1,4 @@
-"""Times, counts and states, as people read them."""
+"""Formats times, counts and states for people."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -19,7 +19,7 @@ _COLOURS = {
 
 
 def state(name: str) -> Paint:
-    """Green is good, red needs a human, and yellow is on its way."""
+    """Colour a state: green is good, red needs a human, and yellow is in progress."""
     return Paint(name, _COLOURS.get(name, "yellow"))
 
 
@@ -45,7 +45,7 @@ def relative(timestamp: str) -> str:
 
 
 def clock(timestamp: str) -> Paint:
-    """Local time, with the date unless it is today."""
+    """Format a timestamp as local time, with the date unless it is today."""
     try:
         moment = datetime.fromisoformat(timestamp).astimezone()
     except (OverflowError, ValueError):  # an import may hold the year 1, which has no local time

@@ -13,7 +13,7 @@ from runbus.rules.refusal import Refusal
 from runbus.transport.federation import inbound, origin
 from runbus.transport.federation.discovery import Discovery
 from runbus.transport.federation.html_text import text_of
-from runbus.transport.federation.peer_cache import Findings
+from runbus.transport.federation.peer_cache import PeerCache
 from runbus.transport.federation.signatures import WINDOW, Post, seconds_ahead
 
 
@@ -50,14 +50,14 @@ def test_a_date_with_no_zone_is_not_local_time(monkeypatch):
     assert all(abs(each) < WINDOW for each in ahead)
 
 
-async def test_findings_are_shared_bounded_and_expire():
+async def test_cached_look_ups_are_shared_bounded_and_expire():
     asked = []
 
     async def look(name):
         asked.append(name)
         return name.upper()
 
-    kept, fleeting = Findings(look, most=2), Findings(look, seconds=0)
+    kept, fleeting = PeerCache(look, size=2), PeerCache(look, seconds=0)
     assert await asyncio.gather(kept("a"), kept("a")) == ["A", "A"]
     for name in "bcbca":
         await kept(name)
@@ -93,10 +93,12 @@ async def test_a_forger_with_many_addresses_cannot_flood_a_peer_with_look_ups(mo
 
     asked, url, codes = [], "https://peer.example", []
     monkeypatch.setattr(inbound, "time", SimpleNamespace(monotonic=lambda: 0))
-    door = inbound.Reception(url, Discovery(SimpleNamespace(url=url, document=document)), 100)
+    receiver = inbound.Receiver(url, Discovery(SimpleNamespace(url=url, document=document)), 100)
     for number in range(300):
         with pytest.raises(Refusal) as refused:
-            await door.take(Post(url, "/", {}, b""), f"{url}/key/{number}", "operator", f"source {number}")
+            await receiver.receive(
+                Post(url, "/", {}, b""), f"{url}/key/{number}", "operator", f"source {number}"
+            )
         codes.append(refused.value.code)
     assert codes == ["bad-signature"] * 200 + ["rate-limited"] * 100
     assert sum("/key/" in each for each in asked) == 200

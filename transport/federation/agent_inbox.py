@@ -1,4 +1,4 @@
-"""Where agent-inbox departs from ActivityPub. These apply to a peer whose NodeInfo bears its name."""
+"""Workarounds for where agent-inbox departs from ActivityPub, used if a peer's NodeInfo names it."""
 
 import re
 
@@ -10,7 +10,7 @@ NAME = "agent-inbox"
 
 
 def outward(activity: Document, outgoing: Outgoing) -> Document:
-    """It routes by the bare names in `to`, whichever inbox is used, and shows text as it came."""
+    """Adapt an activity for agent-inbox, which routes by the bare names in `to` and shows text as it came."""
     name, note = split_address(outgoing.recipient)[0], activity["object"]
     if name.lower() == "everyone":
         raise Refusal("peer-refused", "There, `everyone` is a broadcast.", "Name each recipient.")
@@ -19,7 +19,7 @@ def outward(activity: Document, outgoing: Outgoing) -> Document:
 
 
 def inward(activity: Document, origin: str) -> Document:
-    """Its text is plain, and its Note's only id is inside the activity's. Replies name that bare."""
+    """Adapt an activity from agent-inbox: mark its text as plain, and turn its bare ids into URIs."""
     note = as_document(activity.get("object")) | {"mediaType": "text/plain"}
     note["runbus:subject"] = note.get("summary")
     if own := re.search("/act/([0-9a-f]{32})/", str(activity.get("id"))):

@@ -1,4 +1,4 @@
-"""What a peer says of itself and its actors, through NodeInfo, WebFinger and actor documents."""
+"""Looks up a peer's software, actors and keys, through NodeInfo, WebFinger and actor documents."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +11,14 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from ...rules.federation import authority_of, split_address
 from ...rules.refusal import Refusal, quote
 from .documents import NODEINFO
-from .origin import Document, Origin, as_document, as_list, unfit
-from .peer_cache import Findings
+from .origin import Document, Origin, as_document, as_list, peer_refused
+from .peer_cache import PeerCache
 from .signatures import Scheme
 
 
 @dataclass(frozen=True)
 class Software:
-    """`name` is empty for a peer without NodeInfo."""
+    """What a peer runs, and the signature scheme to try first. `name` is empty if it has no NodeInfo."""
 
     name: str = ""
     version: str = ""
@@ -27,7 +27,7 @@ class Software:
 
 @dataclass(frozen=True)
 class RemoteActor:
-    """`inbox` is a path on the peer."""
+    """An actor's URI, and the path of its inbox on the peer."""
 
     id: str
     inbox: str
@@ -41,14 +41,14 @@ class Signer:
 
 
 class Discovery:
-    """Nothing here is signed: some servers show a signed request another document, with no key in it."""
+    """Cached look-ups at one peer. They are unsigned: some servers answer a signed one without the key."""
 
     def __init__(self, origin: Origin) -> None:
         self._origin = origin
-        self._software = Findings(self._find_software)
-        self._ids = Findings(self._find_id)
-        self.actor = Findings(self._find_actor)
-        self.signer = Findings(self._find_signer)
+        self._software = PeerCache(self._find_software)
+        self._ids = PeerCache(self._find_id)
+        self.actor = PeerCache(self._find_actor)
+        self.signer = PeerCache(self._find_signer)
 
     async def software(self) -> Software:
         return await self._software(self._origin.url)
@@ -81,7 +81,7 @@ class Discovery:
             if link.get("rel") == "self" and "json" in str(link.get("type", "json")):
                 self._origin.target(link.get("href"))
                 return link["href"]
-        raise unfit(f"{self._origin.url} names no ActivityPub actor for {address}.")
+        raise peer_refused(f"{self._origin.url} names no ActivityPub actor for {address}.")
 
     async def _find_actor(self, address: str) -> RemoteActor:
         uri = await self._ids(address)
@@ -89,9 +89,9 @@ class Discovery:
         return RemoteActor(uri, self._origin.target(found.get("inbox")))
 
     async def _find_signer(self, key_id: str) -> Signer:
-        """A key counts only if its owner's own document lists it, and WebFinger agrees on the owner's name.
+        """Fetch a key, and check that its owner's document lists it and WebFinger agrees on the owner.
 
-        So a file that some user of the peer uploaded cannot speak for another.
+        Otherwise a file that one of the peer's users uploaded could sign for another.
         """
         url = urldefrag(key_id).url
         owner = await self._origin.document(url, "the key")
@@ -102,15 +102,15 @@ class Discovery:
             (each for each in listed if each.get("id") == key_id and each.get("owner", uri) == uri), None
         )
         if not key or owner.get("id") != uri:
-            raise unfit(f"{quote(key_id)} is not a key of {quote(uri)}.")
+            raise peer_refused(f"{quote(key_id)} is not a key of {quote(uri)}.")
         address = f"{owner.get('preferredUsername')}@{authority_of(self._origin.url)}"
         if "@".join(split_address(address)) != address or await self._ids(address) != uri:
-            raise unfit(f"{quote(uri)} is not {quote(address)}.")
+            raise peer_refused(f"{quote(uri)} is not {quote(address)}.")
         return Signer(owner["id"], address, _rsa(key.get("publicKeyPem")))
 
 
 def nodeinfo_url(index: Document) -> str:
-    """Empty if the index names none."""
+    """Return the URL of the NodeInfo 2.x document in a NodeInfo index, or "" if it has none."""
     links = [each for each in _links(index) if str(each.get("rel")).startswith(f"{NODEINFO}/2.")]
     return str(links[-1].get("href", "")) if links else ""
 
@@ -125,5 +125,5 @@ def _rsa(pem: Any) -> RSAPublicKey:
     except (ValueError, UnsupportedAlgorithm):
         key = None
     if not (isinstance(key, RSAPublicKey) and 2048 <= key.key_size <= 8192):
-        raise unfit("The key is not an RSA key of 2,048 to 8,192 bits.")
+        raise peer_refused("The key is not an RSA key of 2,048 to 8,192 bits.")
     return key

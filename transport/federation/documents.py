@@ -1,4 +1,4 @@
-"""What this hub shows to others. None of it tells of a run, a node, a label or a profile."""
+"""Builds the documents that peers see. None of them reveals a run, a node, a label or a profile."""
 
 from dataclasses import replace
 from hashlib import sha256
@@ -45,9 +45,9 @@ def public_actor(hub: str, name: str, pem: str, *, human: bool) -> dict[str, Any
 
 
 def create(outgoing: Outgoing, actors: dict[str, str]) -> dict[str, Any]:
-    """`actors` has the URIs of the recipients whom the peer may know of, by address."""
+    """Build a message's Create activity. `actors` maps the addresses of this peer's recipients to URIs."""
     hub, message = outgoing.hub, outgoing.message
-    # Message ids mean nothing there, and would tell how much the sender writes.
+    # Message ids mean nothing there, and would reveal how much the sender writes.
     body = {name: value for name, value in message.body.items() if name not in ("id", "re")}
     note = activity.note(hub, outgoing.uid, replace(message, body=body), outgoing.in_reply_to)
     audience = {

@@ -1,4 +1,4 @@
-"""The hub's way in and out. Federation's libraries load here, when they are first needed."""
+"""The hub's entry point to federation. It imports federation's libraries only when they are first needed."""
 
 import ssl
 from functools import cached_property, partial
@@ -49,7 +49,7 @@ class Gateway:
         return context
 
     def prepare(self) -> "tuple[SigningKey, ssl.SSLContext]":
-        """Makes the key if there is none, and refuses if it or the CA cannot be used."""
+        """Load or create the signing key, and load the CA file. Refuse if either cannot be used."""
         return self.key, self._tls
 
     async def start_peers(self) -> None:
@@ -63,14 +63,14 @@ class Gateway:
     async def deliver(self, outgoing: Outgoing) -> PeerAttempt:
         try:
             link = self._link(outgoing.origin)
-        except Refusal as refusal:  # the operator may yet mend the key or the CA
+        except Refusal as refusal:  # the operator may still fix the key or the CA
             return PeerAttempt("unreachable", refusal.message)
-        return await link.courier.deliver(outgoing)
+        return await link.sender.deliver(outgoing)
 
     async def receive(
         self, recipient: str, target: str, headers: dict[str, str], body: bytes, source: str
     ) -> None:
-        """A POST to an inbox, from the network `source`. Returns once its mail is on disk."""
+        """Verify a POST to an inbox from the network `source`, and return once its mail is on disk."""
         from .signatures import Post, bad_signature, claimed_key
 
         post = Post(self._controller.public_url(None), target, headers, body)
@@ -78,10 +78,10 @@ class Gateway:
             raise bad_signature("The key's id is not a URL.")
         try:
             self._permit(origin := origin_of(key_id))
-        except Refusal:  # its words would hint at who the peers are
+        except Refusal:  # its message could reveal who the peers are
             remedy = "Its operator can add yours with `runbus peer add URL`."
             raise Refusal("not-a-peer", "The key's host is not a peer of this hub.", remedy) from None
-        incoming = await self._link(origin).reception.take(post, key_id, recipient, source)
+        incoming = await self._link(origin).receiver.receive(post, key_id, recipient, source)
         await self._controller.receive(incoming)
 
     async def check(self, peer: str) -> list[Check]:

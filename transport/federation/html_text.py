@@ -1,4 +1,4 @@
-"""A peer's HTML as plain text. Lines and link targets are kept."""
+"""Converts a peer's HTML to plain text, keeping line breaks and link targets."""
 
 import re
 from html import unescape

@@ -1,4 +1,4 @@
-"""All that this hub does with one peer."""
+"""One peer's connection, caches, sender and receiver, and the checks of `runbus peer check`."""
 
 import ssl
 from collections.abc import Callable
@@ -12,9 +12,9 @@ from ...rules.roster import OWNER
 from ...rules.text.wrapper import one_line
 from . import documents
 from .discovery import Discovery, nodeinfo_url
-from .inbound import Reception
+from .inbound import Receiver
 from .origin import Origin, PeerResponse
-from .outbound import Courier, code_of
+from .outbound import Sender, code_of
 from .signatures import WINDOW, seconds_ahead
 from .signing_key import SigningKey
 
@@ -25,14 +25,14 @@ class PeerLink:
     ) -> None:
         self._origin = Origin(url, tls, permit)
         self._discovery = Discovery(self._origin)
-        self.courier = Courier(self._origin, self._discovery, key)
-        self.reception = Reception(url, self._discovery, rate)
+        self.sender = Sender(self._origin, self._discovery, key)
+        self.receiver = Receiver(url, self._discovery, rate)
 
     async def close(self) -> None:
         await self._origin.close()
 
     async def check(self, hub: str) -> list[Check]:
-        """Real requests, which deliver nothing."""
+        """Check the peer's connection, clock, address, software and trust. Nothing is delivered."""
         checks: list[Check] = []
         self._discovery.forget_software()
         try:
@@ -51,14 +51,14 @@ class PeerLink:
                 fix = "If it is a runbus or agent-inbox hub, its federation is off."
                 checks.append(Check("software", "warning", "It has no NodeInfo.", fix))
             if software.name == "runbus":
-                checks.append(await self._is_trusted(hub))
+                checks.append(await self._check_trust(hub))
         except Refusal as refusal:
             fix = "Check the URL, and that the peer runs. For a private CA, set ca_file under [federation]."
             checks.append(Check("connection", "failed", refusal.message, fix))
         return checks
 
     def _wrong_address(self, index: PeerResponse) -> Check | None:
-        """A hub federates under one address, though it may be reached at several."""
+        """Return a failed check if the peer federates under another address than the one that was added."""
         added = self._origin.url
         if code_of(index) == "foreign-host":
             fix = "Add it by the URL that `runbus federation show` prints there."
@@ -69,12 +69,12 @@ class PeerLink:
                 return Check("address", "failed", f"It gives its address as {own}, not {added}.", fix)
         return None
 
-    async def _is_trusted(self, hub: str) -> Check:
-        """A runbus inbox looks at an activity's type only after it has fetched our key and verified it."""
+    async def _check_trust(self, hub: str) -> Check:
+        """Post an unsupported activity. A runbus inbox says so only after it has verified our key."""
         actor = await self._discovery.actor(f"{OWNER}@{authority_of(self._origin.url)}")
         probe = {"type": "View", "actor": actor_uri(hub, OWNER), "object": actor.id}
-        answer = await self.courier.post(actor.inbox, probe, documents.key_id(hub, OWNER))
+        answer = await self.sender.post(actor.inbox, probe, documents.key_id(hub, OWNER))
         if code_of(answer) == "unsupported":
             return Check("trust", "ok", "It has this hub as a peer, and verifies its signature.")
         fix = f"Its operator must run `runbus peer add {hub}`, and it must be able to reach that URL."
-        return Check("trust", "failed", self.courier.describe(answer), fix)
+        return Check("trust", "failed", self.sender.describe(answer), fix)

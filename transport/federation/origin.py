@@ -1,4 +1,4 @@
-"""Every request that federation makes goes through here: to one peer's origin, limited in size and time."""
+"""The HTTP client for all of federation's requests: confined to one origin, and limited in size and time."""
 
 import ssl
 from collections.abc import Callable, Mapping
@@ -16,10 +16,10 @@ from ...rules.shapes import parse
 
 Document = dict[str, Any]
 
-MOST_BYTES = 128 * 1024
-# ActivityPub requires this type of whoever asks. A server need not take the shorter one.
+MAX_BYTES = 128 * 1024
+# ActivityPub requires this type in requests. A server need not accept the shorter one.
 ACTIVITY_TYPE = f'application/ld+json; profile="{CONTEXT[0]}"'
-_MOST_REDIRECTS = 3
+_MAX_REDIRECTS = 3
 _HEADERS = {
     "user-agent": "runbus",
     "accept": f"{MEDIA_TYPE}, {ACTIVITY_TYPE}, application/jrd+json, application/json",
@@ -28,7 +28,7 @@ _HEADERS = {
 
 
 class PeerResponse(NamedTuple):
-    """`body` is None if it was too long."""
+    """A peer's HTTP response. `body` is None if it was too long."""
 
     status: int
     headers: Mapping[str, str]
@@ -40,7 +40,7 @@ class PeerResponse(NamedTuple):
 
     @property
     def document(self) -> Document:
-        """Empty unless the body is a JSON object."""
+        """The body as a JSON object, or an empty one if it is anything else."""
         with suppress(Refusal):
             return as_document(parse(self.body or b""))
         return {}
@@ -51,18 +51,18 @@ def as_document(value: object) -> Document:
 
 
 def as_list(value: object) -> list[Any]:
-    """In ActivityStreams, one value and a list of them stand in the same places."""
+    """Return `value` as a list. ActivityStreams allows one value wherever it allows a list."""
     return cast("list[Any]", value) if isinstance(value, list) else [] if value is None else [value]
 
 
-def unfit(cause: str) -> Refusal:
+def peer_refused(cause: str) -> Refusal:
     return Refusal("peer-refused", cause)
 
 
 class Origin:
-    """Refuses with `peer-unreachable` if nothing can have changed there, and else `outcome-unknown`.
+    """Makes requests to one peer. A failure is `outcome-unknown` if it may have changed something there.
 
-    `permit` refuses once this is no longer a peer, which also ends an attempt that is half made.
+    `permit` is called before each request, and refuses once the hub is no longer a peer.
     """
 
     def __init__(
@@ -85,15 +85,15 @@ class Origin:
         await self._session.close()
 
     def target(self, url: object) -> str:
-        """The path and query of a URL that the peer gave."""
+        """Return the path and query of a URL that the peer gave. Refuse one on another origin."""
         if not (isinstance(url, str) and is_on(self.url, url)):
-            raise unfit(f"{self.url} points to {quote(url)}, which is not on its own origin.")
+            raise peer_refused(f"{self.url} points to {quote(url)}, which is not on its own origin.")
         parts = urlsplit(url)
         return (parts.path or "/") + ("?" + parts.query if parts.query else "")
 
     async def get(self, url: object) -> PeerResponse:
-        """Any answer but a redirect or a passing failure."""
-        for _ in range(_MOST_REDIRECTS + 1):
+        """GET a URL, following redirects within the origin. A temporary failure is `peer-unreachable`."""
+        for _ in range(_MAX_REDIRECTS + 1):
             target = self.target(url)
             answer = await self.request("GET", target, {})
             if answer.is_temporary:
@@ -102,14 +102,16 @@ class Origin:
                 return answer
             with suppress(ValueError):
                 url = urljoin(self.url + target, answer.headers["location"])
-        raise unfit(f"{self.url} redirects more than {_MOST_REDIRECTS} times.")
+        raise peer_refused(f"{self.url} redirects more than {_MAX_REDIRECTS} times.")
 
     async def document(self, url: object, what: str) -> Document:
         answer = await self.get(url)
         if answer.status != 200:
-            raise unfit(f"{self.url} answered {answer.status} when asked for {what}.")
+            raise peer_refused(f"{self.url} answered {answer.status} when asked for {what}.")
         if not (found := answer.document):
-            raise unfit(f"What {self.url} has for {what} is no JSON object of up to {MOST_BYTES:,} bytes.")
+            raise peer_refused(
+                f"What {self.url} has for {what} is no JSON object of up to {MAX_BYTES:,} bytes."
+            )
         return found
 
     async def request(
@@ -121,25 +123,25 @@ class Origin:
             async with self._session.request(
                 method, url, headers=headers, data=body or None, allow_redirects=False
             ) as response:
-                return PeerResponse(response.status, response.headers, await _bounded(response))
+                return PeerResponse(response.status, response.headers, await _read_bounded(response))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, ValueError) as error:
-            raise Refusal("peer-unreachable", f"{self.url} cannot be reached: {_why(error)}.") from None
+            raise Refusal("peer-unreachable", f"{self.url} cannot be reached: {_describe(error)}.") from None
         except (aiohttp.ClientError, OSError) as error:
             code = "peer-unreachable" if method == "GET" else "outcome-unknown"
-            raise Refusal(code, f"{self.url} gave no whole answer: {_why(error)}.") from None
+            raise Refusal(code, f"{self.url} gave no whole answer: {_describe(error)}.") from None
 
 
-async def _bounded(response: aiohttp.ClientResponse) -> bytes | None:
+async def _read_bounded(response: aiohttp.ClientResponse) -> bytes | None:
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
-        if len(body) > MOST_BYTES:
+        if len(body) > MAX_BYTES:
             return None
     return bytes(body)
 
 
-def _why(error: Exception) -> str:
-    """Only the system's words: those for a malformed answer would quote it."""
+def _describe(error: Exception) -> str:
+    """Describe a network error. aiohttp's own message is not used, since it quotes a malformed response."""
     if isinstance(error, TimeoutError):
         return "timed out"
     cause = error.__cause__ or error

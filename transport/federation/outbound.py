@@ -1,4 +1,4 @@
-"""Sending to one peer: the peer actor's client."""
+"""Delivers mail to one peer, for the peer actor."""
 
 from contextlib import suppress
 
@@ -17,10 +17,10 @@ from .signing_key import SigningKey
 _IN_DOUBT = ("storage", "unavailable")
 
 
-class Courier:
+class Sender:
     def __init__(self, origin: Origin, discovery: Discovery, key: SigningKey) -> None:
         self._origin, self._discovery, self._key = origin, discovery, key
-        self._proved: Scheme | None = None
+        self._accepted_scheme: Scheme | None = None
 
     async def deliver(self, outgoing: Outgoing) -> PeerAttempt:
         try:
@@ -40,23 +40,28 @@ class Courier:
         if 200 <= answer.status < 300:
             return PeerAttempt("delivered")
         if not answer.is_temporary:
-            # What was learnt may be out of date, and the next message should not fail for that.
+            # The cached look-ups may be out of date, and the next message should not fail for that.
             self._discovery.forget_actor(outgoing.recipient)
             self._discovery.forget_software()
             return PeerAttempt("refused", self.describe(answer))
         declined = answer.status in (408, 429, 503) and code_of(answer) not in _IN_DOUBT
-        return PeerAttempt("unreachable" if declined else "uncertain", self.describe(answer), _pause(answer))
+        return PeerAttempt(
+            "unreachable" if declined else "uncertain", self.describe(answer), _retry_after(answer)
+        )
 
     async def post(self, inbox: str, activity: Document, key_id: str) -> PeerResponse:
-        """Few peers say which signatures they read, so a 401 gets one try with the other kind."""
-        body, first = msgspec.json.encode(activity), self._proved or (await self._discovery.software()).scheme
+        """Sign and post an activity. Few peers say which scheme they verify, so after a 401 try the other."""
+        body, first = (
+            msgspec.json.encode(activity),
+            self._accepted_scheme or (await self._discovery.software()).scheme,
+        )
         answer = await self._post(inbox, body, key_id, first)
         if answer.status == 401:
             return await self._post(inbox, body, key_id, "draft-cavage" if first == "rfc9421" else "rfc9421")
         return answer
 
     def describe(self, answer: PeerResponse) -> str:
-        """The peer's own words are short, quoted and marked as its own."""
+        """Describe a response for a receipt. The peer's own message is shortened and marked as unverified."""
         error = answer.document.get("error")
         words = as_document(error).get("message") or answer.document.get("detail") or error
         said = f" Its words, unverified: {one_line(words[:200])[:300]}" if isinstance(words, str) else ""
@@ -67,11 +72,11 @@ class Courier:
         sign(post, scheme, key_id, self._key.private)
         answer = await self._origin.request("POST", inbox, post.headers, body)
         if answer.status < 300:
-            self._proved = scheme
+            self._accepted_scheme = scheme
         return answer
 
     async def _audience(self, outgoing: Outgoing) -> dict[str, str]:
-        """Only those on this peer. One that it does not know has a receipt of its own to say so."""
+        """Return the actor URIs of this peer's recipients. An unknown one fails in its own delivery."""
         actors: dict[str, str] = {}
         for name in (*outgoing.message.to, *outgoing.message.cc):
             if name.partition("@")[2] == authority_of(self._origin.url):
@@ -87,7 +92,7 @@ def code_of(answer: PeerResponse) -> object:
     return as_document(answer.document.get("error")).get("code")
 
 
-def _pause(answer: PeerResponse) -> float:
+def _retry_after(answer: PeerResponse) -> float:
     asked = answer.headers.get("retry-after", "")
     with suppress(ValueError):
         return min(max(int(asked), 0), 86400)

@@ -1,4 +1,4 @@
-"""From a verified activity to mail for one recipient."""
+"""Turns a verified activity into mail for one recipient."""
 
 from typing import cast
 
@@ -39,7 +39,7 @@ def read(activity: Document, origin: str, signer: Signer, recipient: str, recipi
 
 
 def _typed(note: Document) -> tuple[MessageType, Body] | None:
-    """A type that this hub does not know yet arrives as text."""
+    """Return the Note's runbus type and body, or None if it has no known type and so arrives as text."""
     kind, body = _string(note.get("runbus:type")), as_document(note.get("runbus:body"))
     if kind not in TYPES or not body:
         return None
@@ -61,7 +61,7 @@ def _string(value: object) -> str:
 
 
 def _uri(value: object) -> str | None:
-    """A reference is a URI or an object with one, and may stand in a list."""
+    """Return the URI of a reference, which is a URI, an object with an id, or a list of those."""
     first = next(iter(as_list(value)), None)
     uri = _string(as_document(first).get("id", first))
     return uri if is_uri(uri) else None

@@ -1,4 +1,4 @@
-"""HTTP Signatures on a POST, as RFC 9421 and as draft-cavage. Each covers target, host, date and body."""
+"""Signs and verifies a POST, as RFC 9421 or as draft-cavage. Each covers target, host, date and body."""
 
 # http-message-signatures leaves its exports and its `message` parameters undeclared.
 # pyright: reportPrivateImportUsage=false, reportUnknownMemberType=false
@@ -42,7 +42,7 @@ warnings.simplefilter("ignore", SignatureVerifyWarning)
 
 @dataclass
 class Post:
-    """Header names are in lower case."""
+    """An HTTP POST to sign or verify. Header names are in lower case."""
 
     origin: str
     target: str
@@ -64,7 +64,7 @@ def bad_signature(cause: str) -> Refusal:
 
 
 def sign(post: Post, scheme: Scheme, key_id: str, key: RSAPrivateKey) -> None:
-    """What we cover is fixed, so the base is written out: a general signer adds half again to the RSA."""
+    """Add the signature headers to `post`. The library's signer would add half again to the RSA's time."""
 
     def signature(base: bytes) -> str:
         return b64encode(key.sign(base, PKCS1v15(), SHA256())).decode()
@@ -88,7 +88,7 @@ def sign(post: Post, scheme: Scheme, key_id: str, key: RSAPrivateKey) -> None:
 
 
 def claimed_key(post: Post) -> str:
-    """The id of the key that a fresh request says it was signed with. Nothing is proved yet."""
+    """Return the key id that the request claims, unverified. Refuse one that is unsigned or out of date."""
     key_id = _parameters(post).get("keyid")
     if not key_id:
         raise bad_signature("The request is not signed.")
@@ -98,7 +98,7 @@ def claimed_key(post: Post) -> str:
 
 
 def seconds_ahead(date: str) -> float:
-    """Of our clock. NaN for what is no date."""
+    """Return how far an HTTP date is ahead of our clock, or NaN if it cannot be parsed."""
     try:
         when = parsedate_to_datetime(date)
         # Python takes a date with no zone, or with -0000, for local time.
@@ -115,7 +115,7 @@ def verify(post: Post, key: RSAPublicKey) -> None:
 
 
 def _parameters(post: Post) -> dict[str, str]:
-    """Of the first signature, which is the sender's: a proxy adds its own at the end."""
+    """Return the parameters of the first signature, which is the sender's: a proxy adds its own last."""
     header = next(filter(None, map(post.headers.get, ("signature-input", "signature", "authorization"))), "")
     return {name.lower(): text or number for name, text, number in reversed(_PARAMETER.findall(header))}
 

@@ -12,7 +12,7 @@ _PEM = serialization.Encoding.PEM
 
 
 class SigningKey:
-    """Made if `path` is missing. RSA, because that is what every ActivityPub server verifies."""
+    """The key at `path`, created if it is missing. It is RSA, which every ActivityPub server verifies."""
 
     def __init__(self, path: Path) -> None:
         with bundles.explained(path):

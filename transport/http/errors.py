@@ -1,7 +1,8 @@
-"""Every failure leaves the API in one shape: `{"error": {"code", "message"}}`."""
+"""Turns any exception into an HTTP status and one shape of body: `{"error": {"code", "message"}}`."""
 
 from typing import Any
 
+import msgspec
 from litestar import Request, Response
 from litestar.exceptions import HTTPException, ValidationException
 from loguru import logger
@@ -11,7 +12,7 @@ from ...rules.body import LARGE_WORK
 from ...rules.draft import MAX_REQUEST_BYTES
 from ...rules.refusal import Refusal
 
-# Any other code is a conflict with how things stand: 409.
+# Any other code is a conflict with the current state: 409.
 STATUSES = {
     400: ("invalid", "invalid-json", "unknown-field"),
     401: ("unauthenticated", "bad-invite", "bad-signature", "bad-signin"),
@@ -64,13 +65,22 @@ def as_refusal(error: Exception) -> Refusal:
 
 
 def describe(error: Exception) -> tuple[int, object, dict[str, str]]:
-    """The status, document and headers that answer a failure."""
+    """Return the status, JSON document and headers of the response to `error`."""
     refusal = as_refusal(error)
     status = _STATUS_OF.get(refusal.code, 409)
     headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status, {})
     if isinstance(error, HTTPException):
         headers |= error.headers or {}
     return status, refusal.document(), headers
+
+
+async def send_json(send: Any, status: int, document: object, headers: dict[str, str]) -> None:
+    """Write a whole JSON response to an ASGI `send`, without Litestar."""
+    body = msgspec.json.encode(document)
+    head = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    head += [(name.encode(), value.encode()) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": status, "headers": head})
+    await send({"type": "http.response.body", "body": body})
 
 
 def respond(_: Request[Any, Any, Any], error: Exception) -> Response[Any]:

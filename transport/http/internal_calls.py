@@ -1,7 +1,4 @@
-"""API calls from inside the controller, answered by the same routes as anyone's.
-
-A launched agent's requests ride the exchange and come in here.
-"""
+"""In-process API calls through the ordinary routes, for launched agents' requests and MCP tools."""
 
 import asyncio
 from typing import Any
@@ -19,7 +16,7 @@ _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
 async def answer(app: Any, who: Caller | bytes, request: AgentRequest) -> AgentResponse:
-    """`who` is a launched agent, or an Authorization header. Each route's `access` applies as ever."""
+    """Run `request` as `who`, a launched agent or an Authorization header. Routes check access as usual."""
     if request.method not in _METHODS:
         return AgentResponse(
             request.id, 405, Refusal("wrong-method", "No route takes this method.").document()

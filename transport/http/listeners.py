@@ -17,20 +17,20 @@ DEFAULT_PORT = 7411
 
 
 class OwnerSocket:
-    """The owner's socket and its file, which a cleaner of temporary folders may remove at any time."""
+    """The owner's Unix socket and its file, which a cleaner of temporary folders may remove at any time."""
 
     def __init__(self, state: Path) -> None:
-        """The caller holds the state lock, so a socket in the state folder is stale."""
+        """Refuse if a controller still runs on a deleted state folder. The caller holds the state lock."""
         self._usual, self._spare = Path(usual_socket(str(state))), Path(spare_socket(str(state)))
         self.path, self._inode = self._usual, 0
-        if _answers(self._spare):
+        if _is_listening(self._spare):
             cause = f"A controller still runs on files that were deleted from {state}."
             raise Refusal("already-running", cause, "Run `runbus stop` first.")
         with suppress(OSError):
             self._spare.unlink()
 
     def bind(self, *, state_lost: bool = False) -> socket.socket:
-        """A state folder that is gone is not made again, and one that was replaced is left alone."""
+        """Listen at the usual path or, if the state folder was deleted or replaced, at the spare one."""
         path = self._spare if state_lost else self._usual
         make_private(str(path.parent))
         path.unlink(missing_ok=True)
@@ -51,7 +51,7 @@ class OwnerSocket:
             self.path.unlink()
 
 
-def _answers(path: Path) -> bool:
+def _is_listening(path: Path) -> bool:
     with suppress(OSError, Refusal), socket.socket(socket.AF_UNIX) as probe:
         check_private(str(path.parent))
         probe.settimeout(1)
@@ -61,7 +61,7 @@ def _answers(path: Path) -> bool:
 
 
 def tcp_socket(server: Server, last_port: int | None) -> socket.socket:
-    """With no port chosen, a hub keeps the one that it had. A new hub takes the default, or any."""
+    """Listen on the chosen port, or else on the last one. A new hub takes the default, or any free port."""
     port = last_port if server.port is None else server.port
     family = socket.AF_INET6 if ":" in server.host else socket.AF_INET
     if port is None:
@@ -80,7 +80,7 @@ def url_of(server: Server, port: int) -> str:
 
 
 class Listener(uvicorn.Server):
-    """uvicorn without its main loop, which wakes ten times a second to see whether it should exit."""
+    """A uvicorn server without its main loop, which wakes ten times a second to see if it should exit."""
 
     def __init__(
         self, app: Any, listener: socket.socket, cert: str | None = None, key: str | None = None
@@ -113,7 +113,7 @@ class Listener(uvicorn.Server):
         await self.startup([self._socket.dup()])
 
     async def move_to(self, listener: socket.socket) -> None:
-        """Take new connections from this socket instead. Open ones go on."""
+        """Accept new connections on `listener` instead. Open connections stay open."""
         before = self.servers
         with listener:
             await self.startup([listener.dup()])

@@ -1,4 +1,4 @@
-"""Runs an MCP call on a thread. Its tool calls the API as the agent would, with the agent's token."""
+"""Runs an MCP tool on a thread, from which it calls the API in-process with the agent's token."""
 
 import asyncio
 from collections import Counter
@@ -15,29 +15,29 @@ from ...rules.refusal import Refusal
 from . import internal_calls
 from .call import Call
 
-_MOST_FOR_ONE_AGENT = 8
+_MAX_CALLS_PER_AGENT = 8
 
 
 class _Pool:
-    """Threads for tools, which block. Only the loop uses this."""
+    """Threads for blocking tools, with a limit on calls in progress. Use it only from the event loop."""
 
-    def __init__(self, threads: int, most: int) -> None:
+    def __init__(self, threads: int, max_calls: int) -> None:
         self._threads = ThreadPoolExecutor(threads, "mcp")
-        self._most = most
+        self._max_calls = max_calls
         self._running = Counter[str]()
 
     def is_full(self, agent: str) -> bool:
-        return self._running[agent] >= _MOST_FOR_ONE_AGENT or self._running.total() >= self._most
+        return self._running[agent] >= _MAX_CALLS_PER_AGENT or self._running.total() >= self._max_calls
 
     def answer(
-        self, agent: str, message: protocol.McpRequest, seat: ToolContext
+        self, agent: str, message: protocol.McpRequest, context: ToolContext
     ) -> asyncio.Future[protocol.Json]:
         def ended(done: asyncio.Future[protocol.Json]) -> None:
             self._running -= Counter([agent])
-            done.exception()  # nobody else looks if the client has gone
+            done.exception()  # retrieve it, since nobody awaits it after a disconnect
 
         self._running[agent] += 1
-        work = asyncio.wrap_future(self._threads.submit(protocol.answer, message, lambda: seat))
+        work = asyncio.wrap_future(self._threads.submit(protocol.answer, message, lambda: context))
         work.add_done_callback(ended)
         return work
 
@@ -46,7 +46,7 @@ class _Pool:
 _WAITS, _CALLS = _Pool(256, 256), _Pool(8, 256)
 
 
-class _Inside:
+class _InternalChannel:
     """A channel from a tool's thread to the routes."""
 
     def __init__(self, request: Call) -> None:
@@ -59,28 +59,28 @@ class _Inside:
     def call(
         self, method: str, path: str, body: object = None, *, key: str | None = None, wait: float = 0
     ) -> Any:
-        ride = self._ride(AgentRequest("mcp", method, path, body, key), wait)
+        coroutine = self._call_on_loop(AgentRequest("mcp", method, path, body, key), wait)
         try:
             # The loop may stop at any time, and then no answer would ever come.
-            future = asyncio.run_coroutine_threadsafe(ride, self._loop)
+            future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
             while not self._request.controller.signals.closed:
                 with suppress(TimeoutError):
                     answer = future.result(1)
                     return unwrap(answer.status, answer.body)
         except RuntimeError:
-            ride.close()
+            coroutine.close()
         raise Refusal("unavailable", "The controller is stopping.", "Try again.")
 
     def is_abandoned(self) -> bool:
         return self._abandoned or self._request.controller.signals.closed
 
     def abandon(self) -> None:
-        """Only long polls are cut short. A write goes on to its end."""
+        """Cancel the long poll, if there is one. A write runs to its end."""
         self._abandoned = True
         for task in filter(None, self._polls):
             task.cancel()
 
-    async def _ride(self, request: AgentRequest, wait: float) -> AgentResponse:
+    async def _call_on_loop(self, request: AgentRequest, wait: float) -> AgentResponse:
         if wait:
             self._polls = {asyncio.current_task()}
         with suppress(asyncio.CancelledError):
@@ -94,13 +94,13 @@ async def answer(request: Call, message: protocol.McpRequest) -> protocol.Json:
     if not message.tool or pool.is_full(agent):
         busy = Refusal("overloaded", "Too many calls are running.", "Let one end, then try again.")
         return protocol.answer(message, protocol.refusing(busy))
-    channel = _Inside(request)
+    channel = _InternalChannel(request)
     mailbox = HttpMailbox(channel, lambda: f"{request.site.state}/recent-sends/{agent}")
     work = pool.answer(agent, message, ToolContext(lambda: mailbox, channel.is_abandoned))
-    # With the body read, the next event is the client's going, which is how it cancels.
-    gone = asyncio.ensure_future(request.receive())
-    gone.add_done_callback(lambda _: channel.abandon())
+    # With the body read, the next event is a disconnect, which is how a client cancels.
+    disconnect = asyncio.ensure_future(request.receive())
+    disconnect.add_done_callback(lambda _: channel.abandon())
     try:
         return await asyncio.shield(work)
     finally:
-        gone.cancel()
+        disconnect.cancel()

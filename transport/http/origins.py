@@ -1,29 +1,25 @@
-"""Keeps other sites' pages away from the TCP listener.
-
-A page can name this hub outright, which shows in `Origin`, or point a name of its own at it, which
-shows in `Host`.
-"""
+"""Checks `Host` and `Origin` on the TCP listener, against DNS rebinding and cross-site requests."""
 
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
-
 from ...client.http import is_loopback
 from ...rules.federation import origin_of
 from ...rules.refusal import Refusal, quote
 from .call import Site
+from .errors import send_json
 from .settings import Server
 
 _REMEDY = "If that is this hub's address, set public_url under [server] in config.toml."
 
 
 def fenced(app: Any, server: Server, site: Site) -> Any:
+    """Wrap an ASGI app so that it refuses a request with a foreign `Host` or `Origin`."""
     scheme = "https" if server.tls_cert else "http"
 
     @lru_cache(256)
-    def judge(host: bytes | None, origin: bytes | None, arrived_at: str, public_url: str) -> Refusal | None:
+    def check(host: bytes | None, origin: bytes | None, arrived_at: str, public_url: str) -> Refusal | None:
         asked = (host or b"localhost").decode("latin-1").lower()
         name, known = _hostname(asked), (server.host.lower(), arrived_at, urlsplit(public_url).hostname)
         # With TLS and no declared name, the certificate is what says which names are this hub's.
@@ -37,7 +33,7 @@ def fenced(app: Any, server: Server, site: Site) -> Any:
 
     def enter(scope: Any, receive: Any, send: Any) -> Any:
         headers = dict(scope["headers"])
-        refusal = judge(headers.get(b"host"), headers.get(b"origin"), scope["server"][0], site.public_url)
+        refusal = check(headers.get(b"host"), headers.get(b"origin"), scope["server"][0], site.public_url)
         return _refuse(scope, send, refusal) if refusal else app(scope, receive, send)
 
     return enter
@@ -61,7 +57,5 @@ def _hostname(host: str) -> str | None:
 async def _refuse(scope: Any, send: Any, refusal: Refusal) -> None:
     if scope["type"] == "websocket":
         await send({"type": "websocket.close"})  # before the handshake, this is a 403
-        return
-    headers = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
-    await send({"type": "http.response.start", "status": 403, "headers": headers})
-    await send({"type": "http.response.body", "body": msgspec.json.encode(refusal.document())})
+    else:
+        await send_json(send, 403, refusal.document(), {"x-content-type-options": "nosniff"})

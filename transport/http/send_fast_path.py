@@ -1,18 +1,16 @@
-"""A short way in for a plain send, which is most of a busy hub's traffic.
+"""Serves a plain send, which is most of a busy hub's traffic, without Litestar.
 
-Litestar's routing, argument parsing and response objects cost a send as much as storing it does. This
-makes the same calls as the route in `routes/mail.py`, which still serves any send that is not plain.
+Litestar's routing, argument parsing and response objects cost a send as much as storing it does. This makes
+the same calls as the route in `routes/mail.py`, which serves any send with a query or no usable length.
 """
 
 import re
 from typing import Any
 
-import msgspec
-
 from ...rules.draft import MAX_REQUEST_BYTES, load_draft
 from ...rules.shapes import parse
 from .call import SITE, authorize, request_key
-from .errors import describe
+from .errors import describe, send_json
 from .routes.mail import SENDERS
 
 _SEND = re.compile(r"/v1/runs/([^/]+)/messages")
@@ -42,15 +40,8 @@ async def _send(scope: Any, receive: Any, send: Any, run: str, key: bytes | None
                 return
             body, more = body + event["body"], event.get("more_body")
         draft, checked = load_draft(parse(body)), request_key(None if key is None else key.decode("latin-1"))
-        status, document, headers = (
-            201,
-            await scope[SITE].controller.send(caller, run, checked, draft, None),
-            {},
-        )
+        sent = await scope[SITE].controller.send(caller, run, checked, draft, None)
     except Exception as error:
-        status, document, headers = describe(error)
-    answer = msgspec.json.encode(document)
-    head = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(answer))]
-    head += [(name.encode(), value.encode()) for name, value in headers.items()]
-    await send({"type": "http.response.start", "status": status, "headers": head})
-    await send({"type": "http.response.body", "body": answer})
+        await send_json(send, *describe(error))
+    else:
+        await send_json(send, 201, sent, {})

@@ -1,7 +1,8 @@
-"""config.toml, and the flags that override it."""
+"""Reads and checks config.toml, and applies the flags that override it."""
 
 import os
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from ...rules.shapes import load
 
 @dataclass(frozen=True)
 class Server:
-    """`behind_proxy` declares that something else ends TLS in front of this listener."""
+    """The [server] table. `behind_proxy` declares that a proxy terminates TLS in front of the listener."""
 
     host: str = "127.0.0.1"
     port: int | None = None
@@ -80,11 +81,9 @@ def _check(server: Server, path: Path) -> None:
 def _origin(url: str | None) -> str | None:
     if url is None:
         return None
-    try:
+    with suppress(ValueError):
         parts = urlsplit(url)
         plain = url.isascii() and url.isprintable() and not {" ", "@", "?", "#"} & set(url)
         if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return url.rstrip("/")
-    except ValueError:
-        pass
     raise Refusal("bad-settings", f"{quote(url)} cannot be the public URL.", "Use https://HOST[:PORT].")

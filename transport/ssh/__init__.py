@@ -1,1 +1,1 @@
-"""The link to a node: pinning, login, installing the helper, and framing."""
+"""The link to a node: host key pinning, login, installing the helper, and request framing."""

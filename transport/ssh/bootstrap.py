@@ -1,4 +1,4 @@
-"""From a bare `sh` to a running helper, all over stdin, so the login shell has nothing to misread.
+"""Starts the helper on a node, given only `sh`. Everything goes over stdin, so no login shell parses it.
 
 Each side sends only when the other has asked, so no reader can buffer what is meant for the next one.
 """
@@ -39,35 +39,36 @@ printf '\\n{_MARKER}no-python\\n'; exit
 """.encode()
 
 
-class _Signals:
-    """The first stage's words, picked out of whatever start-up files print."""
+class Bootstrap:
+    """The controller's side of starting a helper. It listens at once, so create it before the pipe opens."""
 
     def __init__(self, pipe: Pipe) -> None:
         self._pipe = pipe
-        self._heard = bytearray()
+        self._output = bytearray()
         self._changed = asyncio.Event()
         pipe.on_data = self._receive
         pipe.on_end = lambda reason: self._changed.set()
 
     def _receive(self, data: bytes) -> None:
-        if len(self._heard) <= MAX_NOISE_BYTES:
-            self._heard += data
+        if len(self._output) <= MAX_NOISE_BYTES:
+            self._output += data
         self._changed.set()
 
-    async def next(self) -> bytes:
-        while not (found := _SIGNAL.search(self._heard)):
-            if len(self._heard) > MAX_NOISE_BYTES:
-                raise self.failure(f"the login printed over {MAX_NOISE_BYTES} bytes")
+    async def _next_signal(self) -> bytes:
+        """Return the first stage's next marker word, skipping whatever the shell's start-up files print."""
+        while not (found := _SIGNAL.search(self._output)):
+            if len(self._output) > MAX_NOISE_BYTES:
+                raise self._failure(f"the login printed over {MAX_NOISE_BYTES} bytes")
             if self._pipe.ended:
-                raise self.failure(self._pipe.ended)
+                raise self._failure(self._pipe.ended)
             self._changed.clear()
             await self._changed.wait()
         word = bytes(found[1])
-        self._heard = self._heard[found.end() :]
+        self._output = self._output[found.end() :]
         return word
 
-    def failure(self, reason: str) -> Refusal:
-        printed = excerpt(self._heard.decode(errors="replace"))
+    def _failure(self, reason: str) -> Refusal:
+        printed = excerpt(self._output.decode(errors="replace"))
         said = self._pipe.complaint() or (printed and f"It printed: {printed}")
         return Refusal(
             "node-unreachable",
@@ -75,15 +76,8 @@ class _Signals:
             "" if said else "Check that `echo 'echo ok' | ssh HOST sh` prints ok.",
         )
 
-
-class Bootstrap:
-    """Listens from the moment it is made, so make it before the pipe opens."""
-
-    def __init__(self, pipe: Pipe) -> None:
-        self._pipe = pipe
-        self._signals = _Signals(pipe)
-
     async def run(self, python: str | None, node_dir: str | None) -> None:
+        """Send the first stage, and the bundle if the node lacks it. Return once the helper is ready."""
         digest, data = bundle()
         arguments = (_MARKER, node_dir or DEFAULT_NODE_DIR, digest, len(data))
         stage = f"{_FIRST_STAGE}\nmain{arguments!r}\n".encode()
@@ -91,10 +85,10 @@ class Bootstrap:
         self._pipe.write(_script(python, len(stage)))
         try:
             async with asyncio.timeout(BOOTSTRAP_SECONDS):
-                while (word := await self._signals.next()) in replies:
+                while (word := await self._next_signal()) in replies:
                     self._pipe.write(replies.pop(word))
         except TimeoutError:
-            raise self._signals.failure(f"no answer in {BOOTSTRAP_SECONDS} s") from None
+            raise self._failure(f"no answer in {BOOTSTRAP_SECONDS} s") from None
         if word == b"no-python":
             raise Refusal(
                 "no-python",
@@ -102,4 +96,4 @@ class Bootstrap:
                 "Install one there, or give its path with --python.",
             )
         if word != b"ready":
-            raise self._signals.failure(f"it answered {quote(word.decode())} out of turn")
+            raise self._failure(f"it answered {quote(word.decode())} out of turn")

@@ -1,4 +1,4 @@
-"""The sources that ship to nodes, as one archive that is the same wherever it is built."""
+"""The source files that are sent to nodes, as a reproducible zip archive."""
 
 import hashlib
 import io

@@ -1,4 +1,4 @@
-"""A host's SSH configuration, as `ssh -G` resolves it. Blocks."""
+"""Reads a host's SSH configuration through `ssh -G`. These calls block."""
 
 import getpass
 import hashlib
@@ -18,11 +18,11 @@ from ...rules.refusal import Refusal
 from .pipe import excerpt
 from .target import Target
 
-SECONDS = 60  # for `Match exec` and name look-ups
+RESOLVE_SECONDS = 60  # for `Match exec` and name look-ups
 FIX = "Fix it, or name another SSH configuration with --ssh-config."
 
 _SYSTEM_FILE = "/etc/ssh/ssh_config"
-# An unknown keyword is passed over, unless it begins with no letter, as after a byte-order mark.
+# An unknown keyword is ignored, unless it begins with no letter, as after a byte-order mark.
 _IGNORE_UNKNOWN = "IgnoreUnknown=" + ",".join(f"{letter}*" for letter in string.ascii_lowercase)
 # A command's tokens could be an error, and Debian's BatchMode lengthens ServerAliveInterval.
 _UNUSED = ("-o", "RemoteCommand=none", "-o", "BatchMode=no")
@@ -32,7 +32,7 @@ _EXPANDED = ("userknownhostsfile", "identityagent")
 
 @dataclass(frozen=True)
 class Config:
-    """One host's settings. `chosen` has those that are not ssh's defaults, and `files` were read."""
+    """One host's settings. `chosen` has those that differ from ssh's defaults, `files` the files read."""
 
     alias: str
     host: str
@@ -48,7 +48,7 @@ class Config:
         return self.chosen.get(keyword.lower(), [])
 
     def paths(self, keyword: str, default: list[str]) -> list[str]:
-        """With `~`, `%` tokens and `${NAME}` expanded."""
+        """Return the keyword's paths, or `default`, with `~`, `%` tokens and `${NAME}` expanded."""
         if keyword.endswith("KnownHostsFile") and self.get(keyword):
             # They come on one line, unquoted, and a path may hold a space.
             return [os.path.expanduser(path) for path in re.split(" (?=[/~])", self.get(keyword))]
@@ -76,7 +76,7 @@ class Config:
         return re.sub("%(.)", lambda token: tokens.get(token[1], token[0]), text)
 
     def cite(self, keyword: str) -> str:
-        """The keyword and its line. ssh does not say which line counted, so each that may have is named."""
+        """Return the keyword with each file and line that may have set it. ssh does not say which counted."""
         lines: dict[str, str] = {}
         for file in self.files:
             with suppress(OSError):
@@ -88,7 +88,7 @@ class Config:
 
 
 def resolve(file: str | None, target: Target, *, tunnelled: bool) -> Config:
-    """Read `file`, or the usual ones. A host that is `tunnelled` follows no proxy of its own."""
+    """Return the target's settings from `file` or the usual files, without its proxy if it is `tunnelled`."""
     own = os.path.expanduser("~/.ssh/config")
     present = [each for each in ([file] if file else [own, _SYSTEM_FILE]) if os.path.exists(each)]
     if not present or file == os.devnull:
@@ -101,8 +101,8 @@ def resolve(file: str | None, target: Target, *, tunnelled: bool) -> Config:
     flags += ["-l", target.user] if target.user else []
     flags += ["-p", str(target.port)] if target.port else []
     flags += ["-o", "ProxyCommand=false"] if tunnelled else []
-    found, files = _ask_ssh(flags, target.host)
-    usual, _ = _ask_ssh(["-F", os.devnull], "localhost")
+    found, files = _run_ssh_g(flags, target.host)
+    usual, _ = _run_ssh_g(["-F", os.devnull], "localhost")
     chosen = {keyword: values for keyword, values in found.items() if values != usual.get(keyword)}
     for keyword in chosen.keys() & _EXPANDED:
         chosen[keyword] = [re.sub(f"(?<!\\S){re.escape(theirs)}/", "~/.ssh/", chosen[keyword][0])]
@@ -116,8 +116,8 @@ def _account_folder() -> str:
         return "~/.ssh"
 
 
-def _ask_ssh(flags: list[str], host: str) -> tuple[dict[str, list[str]], list[str]]:
-    """The settings, and the files that were read. It connects to nothing."""
+def _run_ssh_g(flags: list[str], host: str) -> tuple[dict[str, list[str]], list[str]]:
+    """Return the settings that `ssh -G` prints, and the files that it read. It connects to nothing."""
     command = ["ssh", "-GTv", "-o", _IGNORE_UNKNOWN, *_UNUSED, *flags, "--", host]
     # A file, since a program that `Match exec` leaves running would hold a pipe open.
     with tempfile.TemporaryFile() as log:
@@ -127,23 +127,23 @@ def _ask_ssh(flags: list[str], host: str) -> tuple[dict[str, list[str]], list[st
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                timeout=SECONDS,
+                timeout=RESOLVE_SECONDS,
                 start_new_session=True,
             )
         except OSError as error:
             cause = f"OpenSSH's `ssh` reads the SSH configuration, and cannot be run: {error.strerror}."
             raise Refusal("invalid", cause, "Install it on the controller.") from None
         except subprocess.TimeoutExpired:
-            cause = f"`ssh -G {host}` did not end in {SECONDS} s."
+            cause = f"`ssh -G {host}` did not end in {RESOLVE_SECONDS} s."
             raise Refusal("node-unreachable", cause, "Check the `Match exec` commands.") from None
         log.seek(0)
-        said = os.fsdecode(log.read()).splitlines()
+        log_lines = os.fsdecode(log.read()).splitlines()
     if done.returncode:
-        errors = " ".join(line for line in said if not re.match(r"debug\d: |OpenSSH_", line))
+        errors = " ".join(line for line in log_lines if not re.match(r"debug\d: |OpenSSH_", line))
         raise Refusal("invalid", f"The SSH configuration cannot be used: {excerpt(errors).rstrip('.')}.", FIX)
     settings: dict[str, list[str]] = {}
     for line in os.fsdecode(done.stdout).split("\n"):
         keyword, _, value = line.partition(" ")
         settings.setdefault(keyword, []).append(value)
-    read = (line.partition("Reading configuration data ")[2] for line in said)
+    read = (line.partition("Reading configuration data ")[2] for line in log_lines)
     return settings, list(dict.fromkeys(filter(None, read)))

@@ -1,8 +1,7 @@
-"""Logging in to one hop: directly, through the hop before it, or through a ProxyCommand."""
+"""Logs in to one hop: directly, through the hop before it, or through a ProxyCommand."""
 
 import asyncio
 import os
-import random
 import socket
 from collections import defaultdict
 from contextlib import ExitStack, suppress
@@ -11,6 +10,7 @@ import asyncssh
 from asyncssh import SSHClientConnection
 
 from ...actors.link import Prompter, Route
+from ...rules.backoff import Backoff
 from ...rules.refusal import Refusal
 from .hops import Hop
 from .keyring import Keyring
@@ -28,7 +28,7 @@ _NO_AGREEMENT = "Allow one of the sent algorithms in its sshd_config, or a recei
 
 
 class Connector:
-    """Shared by all dials, since it holds the unlocked keys and the count of handshakes."""
+    """Makes SSH connections. All dials share one, since it holds unlocked keys and limits handshakes."""
 
     def __init__(self) -> None:
         self._keyring = Keyring()
@@ -45,7 +45,7 @@ class Connector:
     ) -> SSHClientConnection:
         trust = await asyncio.to_thread(Trust, hop, route.pins.get(hop.pin), ask, fingerprint)
         slots = self._slots[hop.host, hop.port, via and via.get_extra_info("host")]
-        drops = 0
+        drops, backoff = 0, Backoff(0.15, jitter=2 / 3)
         while True:
             try:
                 # A slot covers one handshake, so hung hosts cannot use up those of their jump host.
@@ -54,22 +54,22 @@ class Connector:
                     deadline.reschedule(asyncio.get_running_loop().time() + seconds)
                     login = Handshake(hop, route, trust, self._keyring, ask, deadline)
                     return await _handshake(hop, via, trust, login, cleanup)
-            except _Doubt as doubt:
+            except _KeyExchangeError as failure:
                 try:
-                    await trust.reconsider(doubt.error)
+                    await trust.reconsider(failure.error)
                 except asyncssh.KeyExchangeFailed as error:
                     raise _unreachable(hop, error.reason, _NO_AGREEMENT) from None
             except _Dropped:
                 drops += 1
                 if drops > REDIALS:
                     raise _unreachable(hop, "it closed the connection before the handshake") from None
-                await asyncio.sleep(random.uniform(0.025, 0.075) * 2**drops)
+                await asyncio.sleep(backoff.next())
             except TimeoutError:
                 raise _unreachable(hop, "it did not answer in time") from None
 
 
-class _Doubt(Exception):
-    """The handshake stopped at the host key."""
+class _KeyExchangeError(Exception):
+    """The handshake failed on an untrusted host key, or for lack of a common algorithm."""
 
     def __init__(self, error: asyncssh.DisconnectError) -> None:
         self.error = error
@@ -106,12 +106,12 @@ async def _handshake(
                 tunnel=via,
                 sock=sock,
                 client_factory=lambda: login,
-                known_hosts=((), (), trust.revoked),  # Every other key is put to `login`.
+                known_hosts=((), (), trust.revoked),  # `login` judges every other key.
                 server_host_key_algs=trust.algorithms(),
                 **options(hop.config),
             )
         except (asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed) as error:
-            raise _Doubt(error) from None
+            raise _KeyExchangeError(error) from None
         except (asyncssh.Error, OSError) as error:
             reason = str(error) or type(error).__name__
             # OpenSSH reports "Too many authentication failures" as a protocol error.
@@ -136,7 +136,7 @@ async def _handshake(
 
 
 async def _start_proxy(command: str, proxy: LocalPipe, cleanup: ExitStack) -> socket.socket:
-    """The library's own version uses no shell, and takes the command's stderr for SSH data."""
+    """Run a ProxyCommand and return its socket. asyncssh's own uses no shell, and takes stderr for data."""
     shell = os.environ.get("SHELL") or "/bin/sh"
     ours, theirs = socket.socketpair()
     with theirs:
@@ -150,7 +150,7 @@ async def _start_proxy(command: str, proxy: LocalPipe, cleanup: ExitStack) -> so
 
 
 async def _passed_socket(ours: socket.socket) -> socket.socket:
-    """With ProxyUseFdpass, the command sends back a connected socket in place of relaying the data."""
+    """Receive the connected socket that a command sends back under ProxyUseFdpass."""
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     with ours:
         loop.add_reader(ours, ready.set)

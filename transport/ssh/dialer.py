@@ -73,11 +73,11 @@ async def _dial_local(route: Route) -> Link:
     with ExitStack() as cleanup:
         cleanup.callback(pipe.close)
         await bootstrap.run(route.python or sys.executable, route.node_dir)
-        held = cleanup.pop_all()
+        resources = cleanup.pop_all()
 
     async def open_screen(command: list[str], term: str, columns: int, rows: int) -> Screen:
         screen = await LocalScreen.open(command, env | {"TERM": term}, columns, rows)
-        held.callback(screen.close)
+        resources.callback(screen.close)
         return screen
 
-    return PipeLink(pipe, held.close, open_screen, {}, None)
+    return PipeLink(pipe, resources.close, open_screen, {}, None)

@@ -1,4 +1,4 @@
-"""Sent to the node as text, and run there under Python 3.9 or later: installs the helper and becomes it."""
+"""Installs the helper if needed, and runs it. This file is sent to the node as text, for Python 3.9+."""
 
 import importlib
 import os
@@ -11,7 +11,7 @@ def say(marker: str, word: str) -> None:
 
 
 def make_folder(folder: str) -> None:
-    """Each new name is synced, or a power cut could take it away with all the mail below it."""
+    """Create a folder and its parents, syncing each, or a power cut could lose all the mail below it."""
     if not os.path.isdir(folder):
         make_folder(os.path.dirname(folder))
         os.makedirs(folder, 0o700, exist_ok=True)
@@ -34,7 +34,7 @@ def sync(path: str) -> None:
 
 
 def install(data: bytes, folder: str) -> None:
-    """The folder appears whole or not at all. Of several installs at once, any one will do."""
+    """Unpack the bundle into `folder` atomically. Of several concurrent installs, any one will do."""
     import io
     import shutil
     import tempfile

@@ -1,4 +1,4 @@
-"""From a route and the user's SSH configuration to the chain of hosts to log in to. Blocks."""
+"""Works out the chain of hosts to log in to, from a route and the SSH configuration. These calls block."""
 
 import os
 import re
@@ -14,7 +14,7 @@ MAX_HOPS = 10
 
 @dataclass(frozen=True)
 class Hop:
-    """`name` is what the user called it, `pin` its key in `Route.pins`, and `host` what that leads to."""
+    """A host to log in to. `name` is the user's name for it, and `pin` its key in `Route.pins`."""
 
     name: str
     pin: str
@@ -25,7 +25,7 @@ class Hop:
 
 
 def plan(route: Route, target: Target) -> list[Hop]:
-    """The jump hosts in order, then the node."""
+    """Return the jump hosts in order, then the node."""
     for flag, path in (("--identity", route.identity), ("--ssh-config", route.ssh_config)):
         if path and not os.access(os.path.expanduser(path), os.R_OK):
             raise Refusal("invalid", f"The {flag} file {quote(path)} cannot be read.", "Check the path.")

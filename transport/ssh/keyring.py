@@ -21,7 +21,7 @@ class UserKey:
     locked: bool = False
 
     def unlock(self, passphrase: str | None) -> bool:
-        """Slow by design."""
+        """Try to load the private key, and return whether that worked. Key derivation makes this slow."""
         try:
             self.private = asyncssh.import_private_key(self.data, passphrase)
         except (asyncssh.KeyImportError, asyncssh.KeyEncryptionError) as error:
@@ -33,28 +33,28 @@ class UserKey:
 
 class Keyring:
     def __init__(self) -> None:
-        self._identities: dict[str, UserKey] = {}
+        self._keys: dict[str, UserKey] = {}
 
     def read(self, paths: Iterable[str]) -> list[UserKey]:
-        """Like ssh, passes over files that cannot be read. Blocks."""
+        """Load these key files, skipping those that cannot be read, as ssh does. This blocks."""
         found: list[UserKey] = []
         for path in dict.fromkeys(paths):
             with suppress(OSError):
                 data = Path(path).read_bytes()
-                identity = self._identities.get(path)
-                if not identity or identity.data != data:
-                    identity = self._identities[path] = _identify(path, data)
-                found.append(identity)
+                key = self._keys.get(path)
+                if not key or key.data != data:
+                    key = self._keys[path] = _load_key(path, data)
+                found.append(key)
         return found
 
 
-def _identify(path: str, data: bytes) -> UserKey:
-    identity = UserKey(path, data)
-    if not identity.unlock(None):
+def _load_key(path: str, data: bytes) -> UserKey:
+    key = UserKey(path, data)
+    if not key.unlock(None):
         for file in (f"{path}.pub", path):
             with suppress(OSError, asyncssh.KeyImportError):
-                identity.public = asyncssh.read_public_key(file).public_data
-    return identity
+                key.public = asyncssh.read_public_key(file).public_data
+    return key
 
 
 def read_certificates(paths: Iterable[str]) -> list[SSHCertificate]:
@@ -66,7 +66,7 @@ def read_certificates(paths: Iterable[str]) -> list[SSHCertificate]:
 
 
 def offers(key: SSHKey | SSHKeyPair, certificates: list[SSHCertificate]) -> list[SSHKeyPair]:
-    """The key with each of its certificates, then bare."""
+    """Return the key pairs to offer a server: the key with each of its certificates, then the bare key."""
     bare = asyncssh.load_keypairs([key])[0]
     pairs: list[SSHKeyPair] = []
     for certificate in certificates:

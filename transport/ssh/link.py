@@ -1,4 +1,4 @@
-"""Requests and answers over a helper's pipe, one line of JSON each. What the node says is untrusted."""
+"""Requests and responses over a helper's pipe, one line of JSON each. What the node sends is untrusted."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -41,7 +41,7 @@ _RESULTS: dict[type, msgspec.json.Decoder[Any]] = {
 
 
 class PipeLink:
-    """`release` frees whatever carries the pipe."""
+    """The `Link` to a running helper. `release` closes the connection or process that carries the pipe."""
 
     def __init__(
         self,
@@ -102,12 +102,12 @@ class PipeLink:
         self._partial += rest
         try:
             for line in lines:
-                self._answer(line)
+                self._handle_frame(line)
             _check_size(self._partial)
         except (ValueError, RecursionError) as error:
             self._lose(f"the node sent a bad frame ({excerpt(str(error))})")
 
-    def _answer(self, line: bytes) -> None:
+    def _handle_frame(self, line: bytes) -> None:
         _check_size(line)
         frame = _decode(line)
         if frame.id not in self._calls:

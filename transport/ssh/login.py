@@ -1,4 +1,4 @@
-"""One handshake's answers to a server: which keys to offer, and what to ask the operator."""
+"""The client's side of one SSH handshake: which keys to offer, and what to ask the operator."""
 
 import asyncio
 import os
@@ -21,7 +21,7 @@ from .trust import Trust
 LOGIN_SECONDS = 60
 TRIES = 3
 MAX_PROMPT = 4000
-_OTHER_WAYS_IN = ("ControlPath", "PKCS11Provider", "SecurityKeyProvider", "HostbasedAuthentication")
+_UNSUPPORTED_LOGINS = ("ControlPath", "PKCS11Provider", "SecurityKeyProvider", "HostbasedAuthentication")
 _DEFAULT_KEYS = [f"~/.ssh/id_{kind}" for kind in ("ed25519", "ecdsa", "rsa", "ed25519_sk", "ecdsa_sk")]
 
 
@@ -49,16 +49,16 @@ class Handshake(asyncssh.SSHClient):
 
     def connection_made(self, conn: asyncssh.SSHClientConnection) -> None:
         self._connection = conn
-        # The library takes this only from a file.
+        # asyncssh takes this only from a config file, so it is set on a private attribute.
         least = int(self._hop.config.get("RequiredRSASize", "0"))
         conn._options.required_rsa_size = least  # pyright: ignore[reportPrivateUsage]
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
-        self._greet()
+        self._note_host_key()
         return self._trust.accepts(key)
 
     def validate_host_ca_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
-        self._greet()
+        self._note_host_key()
         return key in self._trust.authorities
 
     async def public_key_auth_requested(self) -> list[SSHKeyPair] | None:
@@ -94,7 +94,7 @@ class Handshake(asyncssh.SSHClient):
 
     def refusal(self, reason: str) -> Refusal:
         locked = "".join(f" The key {key.path} needs its passphrase." for key in self._locked if key.locked)
-        other_ways = unsupported(self._hop.config, *_OTHER_WAYS_IN)
+        other_ways = unsupported(self._hop.config, *_UNSUPPORTED_LOGINS)
         return Refusal(
             "needs-login",
             f"{self._hop.name} refused the login: {reason}.{locked}{other_ways}",
@@ -102,7 +102,7 @@ class Handshake(asyncssh.SSHClient):
             "at a terminal. A new node asks while it is added there.",
         )
 
-    def _greet(self) -> None:
+    def _note_host_key(self) -> None:
         # The host key is checked again at each re-keying, long after the deadline has gone.
         if not self.greeted:
             self.greeted = True
@@ -123,27 +123,27 @@ class Handshake(asyncssh.SSHClient):
         return answer
 
     async def _offer_keys(self) -> AsyncGenerator[list[SSHKeyPair]]:
-        """Servers allow few tries, so the keys that the user named go first, and locked ones last."""
+        """Yield the keys to try. Servers allow few tries, so named keys go first, and locked ones last."""
         hop, given = self._hop, [os.path.expanduser(self._route.identity)] if self._route.identity else []
         configured = hop.config.paths("IdentityFile", [] if given and not hop.pin else _DEFAULT_KEYS)
         paths = configured + given if hop.pin else given + configured
-        identities = await asyncio.to_thread(self._keyring.read, paths)
+        key_files = await asyncio.to_thread(self._keyring.read, paths)
         certificates = await asyncio.to_thread(
             read_certificates,
             hop.config.paths("CertificateFile", []) + [f"{path}-cert.pub" for path in paths],
         )
-        held = await self._agent_keys()
-        for identity in identities:
-            twins = [key for key in held if key.key_public_data == identity.public]
-            held = [key for key in held if key not in twins]
-            for key in twins or filter(None, [identity.private]):
+        agent_keys = await self._agent_keys()
+        for key_file in key_files:
+            in_agent = [key for key in agent_keys if key.key_public_data == key_file.public]
+            agent_keys = [key for key in agent_keys if key not in in_agent]
+            for key in in_agent or filter(None, [key_file.private]):
                 yield offers(key, certificates)
-            if identity.locked and not twins:
-                self._locked.append(identity)
-        for key in [] if hop.config.get("IdentitiesOnly") == "yes" else held:
+            if key_file.locked and not in_agent:
+                self._locked.append(key_file)
+        for key in [] if hop.config.get("IdentitiesOnly") == "yes" else agent_keys:
             yield offers(key, certificates)
-        for identity in self._locked:
-            if key := await self._unlock(identity):
+        for key_file in self._locked:
+            if key := await self._unlock(key_file):
                 yield offers(key, certificates)
 
     async def _agent_keys(self) -> Sequence[SSHKeyPair]:
@@ -155,17 +155,17 @@ class Handshake(asyncssh.SSHClient):
             # Like ssh, carry on without an agent that has gone.
             with suppress(OSError, ValueError):
                 self._agent = await asyncssh.connect_agent(os.path.expanduser(os.path.expandvars(path)))
-                # A key from `ssh-add -h` signs only once the agent knows the host. This has no public form.
+                # A key from `ssh-add -h` signs only once the agent knows the host. This call is private.
                 await self._connection._bind_agent(self._agent)  # pyright: ignore[reportPrivateUsage]
                 return await self._agent.get_keys()
         return []
 
-    async def _unlock(self, identity: UserKey) -> SSHKey | None:
+    async def _unlock(self, key_file: UserKey) -> SSHKey | None:
         for _ in range(TRIES):
-            if not identity.locked:
+            if not key_file.locked:
                 break
-            passphrase = await self._prompt(f"Passphrase for {identity.path} (empty to skip this key):")
+            passphrase = await self._prompt(f"Passphrase for {key_file.path} (empty to skip this key):")
             if not passphrase:
                 break
-            await asyncio.to_thread(identity.unlock, passphrase)
-        return identity.private
+            await asyncio.to_thread(key_file.unlock, passphrase)
+        return key_file.private

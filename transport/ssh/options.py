@@ -1,4 +1,4 @@
-"""A host's SSH configuration, as the library's connection options."""
+"""Translates a host's SSH configuration into asyncssh's connection options."""
 
 import socket
 from typing import Any
@@ -14,7 +14,7 @@ from .config import FIX, Config
 KEEPALIVE_SECONDS = 15
 KEEPALIVES = 3
 
-# Whatever the user's configuration says, a node gets nothing of ours and runs only what we ask.
+# Whatever the user's configuration says, nothing is forwarded to a node, and it runs only our command.
 _FIXED: dict[str, Any] = {
     "agent_forwarding": False,
     "x11_forwarding": False,
@@ -23,7 +23,7 @@ _FIXED: dict[str, Any] = {
     "gss_delegate_creds": False,
     "compression_algs": ["none"],
     "x509_trusted_certs": None,
-    # The rest is done here, for every hop, in place of the library.
+    # This package handles configuration, keys and time limits itself, for every hop.
     "config": None,
     "client_keys": None,
     "connect_timeout": None,
@@ -39,7 +39,7 @@ _FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 
 
 def options(config: Config) -> dict[str, Any]:
-    """An empty tuple leaves an option to the library."""
+    """Return the keyword arguments for `asyncssh.connect`. An empty tuple means asyncssh's default."""
     signatures = get_certificate_algs() + get_public_key_algs()
     rekey_bytes, rekey_seconds = map(int, config.get("RekeyLimit", "0 0").split())
     return {
@@ -67,7 +67,7 @@ def options(config: Config) -> dict[str, Any]:
 
 
 def algorithms(config: Config, keyword: str, supported: list[bytes]) -> list[str]:
-    """Those that the user chose and the library has. Empty if the user chose none."""
+    """Return the configured algorithms that asyncssh supports, or an empty list if none are configured."""
     names = _known(config, keyword, supported)
     if config.get(keyword) and not names:
         cause = f"{config.cite(keyword)} allows only {config.get(keyword)}, which runbus does not have."
@@ -80,6 +80,6 @@ def _known(config: Config, keyword: str, supported: list[bytes]) -> list[str]:
 
 
 def unsupported(config: Config, *keywords: str) -> str:
-    """A sentence that cites those that are set, since each can be why ssh succeeds where runbus fails."""
+    """Return a sentence naming those `keywords` that are set. Each can be why ssh works and runbus fails."""
     cited = [config.cite(keyword) for keyword in keywords if config.get(keyword)]
     return f" Unlike ssh, runbus does not use {' or '.join(cited)}." if cited else ""

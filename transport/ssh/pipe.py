@@ -1,4 +1,4 @@
-"""A process's standard streams, alike over an SSH channel and on this machine."""
+"""A process's standard streams, with one interface for an SSH channel and a local subprocess."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -15,12 +15,12 @@ GRACE_SECONDS = 5
 
 
 def excerpt(text: str) -> str:
-    """The end of what another machine said, fit for a message."""
+    """Return the end of another machine's output as one printable line, for an error message."""
     return printable(" ".join(text[-TAIL:].split()))
 
 
 class Pipe(ABC):
-    """Its reader sets `on_data`, and `on_end`, which is called once with the reason."""
+    """A process's streams. The reader sets `on_data`, and `on_end`, which is called once with the reason."""
 
     def __init__(self) -> None:
         self.on_data: Callable[[bytes], None] = lambda data: None
@@ -31,10 +31,10 @@ class Pipe(ABC):
 
     @abstractmethod
     def write(self, data: bytes) -> None:
-        """Never fails: a broken pipe shows as its end."""
+        """Write to stdin. This never raises: a broken pipe is reported through `on_end`."""
 
     def complaint(self) -> str:
-        """The tail of stderr as a sentence, or nothing."""
+        """Return the end of stderr as a sentence, or "" if there is none."""
         said = excerpt(self._errors.decode(errors="replace"))
         return f"It said: {said}" if said else ""
 
@@ -87,7 +87,7 @@ class LocalPipe(Pipe, asyncio.SubprocessProtocol):
             self._stdin.write(data)
 
     def close(self) -> None:
-        """Like sshd, ends its input and lets it finish. One that does not is killed."""
+        """Close stdin, as sshd would, and kill the process if it has not ended after a grace period."""
         if self._stdin:
             self._stdin.close()
         asyncio.get_running_loop().call_later(GRACE_SECONDS, self._process.close)
@@ -96,7 +96,7 @@ class LocalPipe(Pipe, asyncio.SubprocessProtocol):
         self._receive(data, fd == 2)
 
     def process_exited(self) -> None:
-        # Its last words may be on their way, but a child that holds the pipes must not hide the end.
+        # Its last output may still arrive, but a child that holds the pipes must not hide the end.
         asyncio.get_running_loop().call_later(0.5, self._end)
 
     def connection_lost(self, exc: Exception | None) -> None:

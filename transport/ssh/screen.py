@@ -1,4 +1,4 @@
-"""A command in a pseudo-terminal, on a second SSH channel or on this machine."""
+"""Runs a command in a pseudo-terminal, on a second SSH channel or on this machine."""
 
 import asyncio
 import os
@@ -20,13 +20,13 @@ _IN_TERMINAL = "import os,sys;os.login_tty(0);os.execvp(sys.argv[1],sys.argv[1:]
 
 
 def _for_any_shell(command: list[str]) -> str:
-    """sh, csh and fish disagree about quoting, but all leave an octal escape in single quotes alone."""
+    """Quote a command for any login shell: sh, csh and fish all leave single-quoted octal escapes alone."""
     script = f"exec {shlex.join(command)}".encode()
     escaped = re.sub(rb"[^\w /.-]", lambda match: b"\\%03o" % match[0][0], script).decode()
     return f"""sh -c 'eval "$(printf "{escaped}")"'"""
 
 
-def _cut_off() -> Refusal:
+def _link_lost() -> Refusal:
     return Refusal(
         "link-lost",
         "The link to the agent's node dropped, and the terminal with it.",
@@ -67,7 +67,7 @@ class ChannelScreen:
                 return data
             await self._process.wait_closed()
         if self._process.returncode is None:  # a command that ends by itself has a status
-            raise _cut_off()
+            raise _link_lost()
         return b""
 
     def write(self, data: bytes) -> None:
@@ -117,11 +117,11 @@ class LocalScreen:
                 return os.read(self._master, CHUNK)
             except BlockingIOError:
                 self._readable.clear()
-                self._loop.add_reader(self._master, self._wake, self._master)
+                self._loop.add_reader(self._master, self._on_readable, self._master)
                 await self._readable.wait()
             except OSError:  # Linux says EIO once the command has ended.
                 return b""
-        raise _cut_off()
+        raise _link_lost()
 
     def write(self, data: bytes) -> None:
         if self._master is not None:
@@ -135,11 +135,11 @@ class LocalScreen:
     def close(self) -> None:
         master, self._master = self._master, None
         if master is not None:
-            self._wake(master)
+            self._on_readable(master)
             self._loop.remove_writer(master)
             os.close(master)
 
-    def _wake(self, master: int) -> None:
+    def _on_readable(self, master: int) -> None:
         self._loop.remove_reader(master)
         self._readable.set()
 

@@ -1,4 +1,4 @@
-"""The `[USER@]HOST[:PORT]` that names a node or a jump host."""
+"""Parses the `[USER@]HOST[:PORT]` that names a node or a jump host."""
 
 import ipaddress
 import re
@@ -14,7 +14,7 @@ _USER = re.compile(r"\w[\w.+/=@%:-]*")
 
 @dataclass(frozen=True)
 class Target:
-    """What is left out comes from the SSH configuration."""
+    """An SSH destination. A missing user or port comes from the SSH configuration."""
 
     host: str
     user: str | None = None
@@ -24,10 +24,6 @@ class Target:
     def name(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{host}:{self.port}" if self.port else host
-
-
-def _is_port(text: str) -> bool:
-    return bool(re.fullmatch("[0-9]{1,5}", text)) and 0 < int(text) < 65536
 
 
 def _is_ipv6(text: str) -> bool:
@@ -58,6 +54,6 @@ def parse_target(text: str) -> Target:
     if not parts or not (_is_ipv6(parts["ipv6"] or "") or _HOST.fullmatch(parts["name"] or "")):
         raise refuse(f"{quote(address)} names no host")
     port = parts["port"]
-    if port is not None and not _is_port(port):
+    if port is not None and not (re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 65536):
         raise refuse(f"the port {quote(port)} is not a number from 1 to 65535")
     return Target(parts["ipv6"] or parts["name"], user or None, int(port) if port else None)

@@ -1,4 +1,4 @@
-"""Which host key a hop may show: its pin, or one that earns a pin while an operator is present."""
+"""Verifies a hop's host key: against its pin or, to set one, by fingerprint, known_hosts or a prompt."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -20,16 +20,16 @@ from .options import algorithms
 
 
 def _known_hosts(hop: Hop, prefix: str) -> tuple[list[SSHKey], ...]:
-    """The trusted keys, authorities and revoked keys for a hop, from the lines that begin with `prefix`."""
+    """Return a hop's trusted keys, authorities and revoked keys, from the lines that begin with `prefix`."""
     known = asyncssh.SSHKnownHosts()
     files = hop.config.paths("UserKnownHostsFile", ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"])
     files += hop.config.paths(
         "GlobalKnownHostsFile", ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"]
     )
     for file in files:
-        # Like ssh, pass over a missing file or a damaged line.
+        # Like ssh, skip a missing file or a damaged line.
         with suppress(OSError):
-            # The library passes over a key whose comment is not ASCII, even a revoked one.
+            # asyncssh skips a key whose comment is not ASCII, even a revoked one.
             for line in Path(file).read_text("ascii", "backslashreplace").splitlines():
                 if line.lstrip().startswith(prefix):
                     with suppress(ValueError):
@@ -40,16 +40,16 @@ def _known_hosts(hop: Hop, prefix: str) -> tuple[list[SSHKey], ...]:
 
 
 def _key_algorithms(hop: Hop) -> list[bytes]:
-    """What HostKeyAlgorithms allows. Ed25519 leads, so the operator sees the fingerprint that ssh shows."""
+    """Return the allowed host key types. By default Ed25519 is first, so the fingerprint matches ssh's."""
     chosen = algorithms(hop.config, "HostKeyAlgorithms", get_public_key_algs() + get_certificate_algs())
     usual = sorted(get_default_public_key_algs(), key=lambda name: name != b"ssh-ed25519")
     return [name.encode() for name in chosen if "-cert-" not in name] if chosen else usual
 
 
 class Trust:
-    """One hop's verdicts, over as many handshakes as it takes. Making one blocks on files.
+    """Decides on one hop's host key, over as many handshakes as it takes. The constructor reads files.
 
-    A handshake cannot wait for a person, so it fails on a doubtful key, and `reconsider` follows.
+    A handshake cannot wait for a person, so it fails on an unknown key, and `reconsider` asks afterwards.
     """
 
     def __init__(self, hop: Hop, pin: str | None, ask: Prompter | None, fingerprint: str | None) -> None:
@@ -70,7 +70,7 @@ class Trust:
         self._shown: SSHKey | None = None
 
     def algorithms(self) -> list[str]:
-        """What to offer in the next handshake: types that can be trusted first, refused ones not at all."""
+        """Return the host key types for the next handshake: those of known keys first, refused ones never."""
         wanted = {name for key in ([self._pin] if self._pin else self._known) for name in key.sig_algorithms}
         refused = {name for key in self._refused for name in key.sig_algorithms}
         plain = [name for name in self._allowed if name not in refused]

@@ -1,4 +1,4 @@
-"""`runbus-agent setup`: gives a runtime the MCP server and the notices, and takes them away again."""
+"""`runbus-agent setup`: adds the MCP server and the notice hooks to a runtime's settings, or removes them."""
 
 import json
 import os
@@ -17,13 +17,13 @@ from ....node.disk import make_folder, publish, remove
 from ....rules.refusal import Refusal
 from ....rules.text.wrapper import printable
 from .runtimes import RUNTIMES, RuntimeSetup, claude
-from .settings_plan import SettingsPlan, blamed, read_text
+from .settings_plan import SettingsPlan, read_text, refusing_errors
 
 _COMMAND_SECONDS = 60
 
 
-class _Kept(NamedTuple):
-    """A file as setup found it and as it left it. `after` is empty once `before` is out of date."""
+class _Snapshot(NamedTuple):
+    """A file's text before and after setup. `after` is empty once `before` is out of date."""
 
     before: Optional[str]
     after: Optional[str]
@@ -37,11 +37,11 @@ def setup(caller: LocalCaller, name: str, wake: bool, undo: bool, dry_run: bool)
         raise Refusal("usage", "Of the windows that join, only Claude Code's can be woken.", remedy)
     program, record = os.path.abspath(sys.argv[0]), f"{folder()}/setup/{name}.json"
     runtime = claude(program, wake=True) if wake else RUNTIMES[name](program)
-    with blamed(record):
-        kept = {path: _Kept(*pair) for path, pair in json.loads(read_text(record) or "{}").items()}
+    with refusing_errors(record):
+        snapshots = {path: _Snapshot(*pair) for path, pair in json.loads(read_text(record) or "{}").items()}
     # A runtime may take a hook's failure as a veto, and the program may be uninstalled one day.
     hook = f"{shlex.quote(program)} notice --format {name} || true"
-    plan = _plan_undo(runtime, kept) if undo else _plan(runtime, hook)
+    plan = _plan_undo(runtime, snapshots) if undo else _plan_setup(runtime, hook)
     paths = list(dict.fromkeys([*plan.files, *[runtime.servers.path] * bool(plan.commands)]))
     for path in paths:
         _check_writable(path)
@@ -52,7 +52,7 @@ def setup(caller: LocalCaller, name: str, wake: bool, undo: bool, dry_run: bool)
             if undo:
                 remove(record)
             elif found:
-                _keep(record, kept, found)
+                _save_snapshots(record, snapshots, found)
     if not plan.changes:
         ending = f"Nothing to change: {name} is {'not' if undo else 'already'} set up."
     elif dry_run:
@@ -68,7 +68,7 @@ def setup(caller: LocalCaller, name: str, wake: bool, undo: bool, dry_run: bool)
     return Output(document, printable("\n".join([*plan.changes, ending])))
 
 
-def _plan(runtime: RuntimeSetup, hook: str) -> SettingsPlan:
+def _plan_setup(runtime: RuntimeSetup, hook: str) -> SettingsPlan:
     plan = SettingsPlan(runtime)
     plan.add_server()
     plan.set_hooks(hook)
@@ -76,35 +76,35 @@ def _plan(runtime: RuntimeSetup, hook: str) -> SettingsPlan:
     return plan
 
 
-def _plan_undo(runtime: RuntimeSetup, kept: dict[str, _Kept]) -> SettingsPlan:
-    """A file that nobody has changed since gets its old bytes. From others, only our entries are taken."""
+def _plan_undo(runtime: RuntimeSetup, snapshots: dict[str, _Snapshot]) -> SettingsPlan:
+    """Plan to restore each file that is unchanged since setup, and to remove only our entries from others."""
     plan = SettingsPlan(runtime)
-    for path, (before, after) in kept.items():
+    for path, (before, after) in snapshots.items():
         if after and read_text(path) == after:
             plan.files[path] = before
             plan.changes.append(f"{path}: {'delete it' if before is None else 'restore it as it was'}")
 
-    def is_left(path: str) -> bool:
-        return path not in restored and (path in kept or not kept)
+    def needs_editing(path: str) -> bool:
+        return path not in restored and (path in snapshots or not snapshots)
 
     restored = set(plan.files)
-    if is_left(runtime.servers.path):
+    if needs_editing(runtime.servers.path):
         plan.remove_server()
-    if runtime.hooks and is_left(runtime.hooks.path):
+    if runtime.hooks and needs_editing(runtime.hooks.path):
         plan.set_hooks(None)
-    if runtime.plugin and is_left(runtime.plugin[0]):
+    if runtime.plugin and needs_editing(runtime.plugin[0]):
         plan.set_plugin(wanted=False)
     return plan
 
 
-def _keep(record: str, kept: dict[str, _Kept], found: dict[str, Optional[str]]) -> None:
+def _save_snapshots(record: str, snapshots: dict[str, _Snapshot], found: dict[str, Optional[str]]) -> None:
     for path, before in found.items():
-        first = kept.get(path, _Kept(before, before))
-        kept[path] = _Kept(first.before, read_text(path) if first.after == before else "")
-    with blamed(record):
+        first = snapshots.get(path, _Snapshot(before, before))
+        snapshots[path] = _Snapshot(first.before, read_text(path) if first.after == before else "")
+    with refusing_errors(record):
         own_folder()
         make_folder(os.path.dirname(record))
-        publish(os.path.dirname(record), record, json.dumps(kept).encode())
+        publish(os.path.dirname(record), record, json.dumps(snapshots).encode())
 
 
 def _apply(plan: SettingsPlan) -> None:
@@ -113,10 +113,7 @@ def _apply(plan: SettingsPlan) -> None:
     for command in plan.commands:
         try:
             done = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_COMMAND_SECONDS,
+                command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_COMMAND_SECONDS
             )
             problem = done.returncode and ((done.stderr + done.stdout).decode(errors="replace")[-500:] or "?")
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -144,9 +141,9 @@ def _check_writable(path: str) -> None:
 
 
 def _write(path: str, text: Optional[str]) -> None:
-    """A link stays a link, and a file keeps its mode."""
+    """Replace a file's text, or delete it for None. A symlink stays a symlink, and a file keeps its mode."""
     real = os.path.realpath(path)
-    with blamed(path):
+    with refusing_errors(path):
         if text is None:
             remove(path)
             return

@@ -1,4 +1,4 @@
-"""Changing one entry in a person's JSON file, while every other character, comments too, stays as it is."""
+"""Edits one entry of a user's JSON file, and leaves every other character, comments too, as it is."""
 
 import json
 import re
@@ -12,7 +12,7 @@ _DECODER = json.JSONDecoder()
 
 
 class _Item(NamedTuple):
-    """An object's member starts at its name, and a list's at its value."""
+    """Where an object's member or a list's item lies in the text. A member starts at its name."""
 
     name: Step
     start: int
@@ -21,12 +21,12 @@ class _Item(NamedTuple):
 
 
 class JsonText:
-    """Methods raise ValueError for text that is not what they need."""
+    """A JSON file's text, edited in place. Methods raise ValueError if it has the wrong shape."""
 
     def __init__(self, text: str, *, comments: bool = False, trailing_commas: bool = False) -> None:
         self._allowed = comments, trailing_commas
         self._newline = "\r\n" if "\r\n" in text else "\n"
-        self._become(text)
+        self._set_text(text)
 
     def get(self, path: Sequence[Step]) -> Any:
         value = self._value
@@ -41,10 +41,10 @@ class JsonText:
         return value
 
     def add(self, path: Sequence[Step], value: object) -> None:
-        """A new member, or with a number as the last step, a list's new last item. Parents are made."""
+        """Add a member or, if the last step is a number, append to a list. Missing parents are created."""
         if not self._bare.strip():
             after_comment = self._newline * ("/" in self.text)
-            self._become(f"{self.text}{after_comment}{{}}{self._newline}")
+            self._set_text(f"{self.text}{after_comment}{{}}{self._newline}")
         *parent, name = path
         if self.get(parent) is None and parent:
             self.add(parent, [value] if isinstance(name, int) else {name: value})
@@ -61,7 +61,7 @@ class JsonText:
         text = self.text[:at] + entry + tail + self.text[at:]
         if items and "," not in self._uncommented[items[-1].end : closer]:
             text = f"{text[: items[-1].end]},{text[items[-1].end :]}"
-        self._become(text)
+        self._set_text(text)
 
     def remove(self, path: Sequence[Step]) -> None:
         items, closer = self._items(path[:-1])
@@ -75,10 +75,10 @@ class JsonText:
             comma = self._uncommented.find(",", items[at - 1].end)
         if comma >= 0:
             text[comma] = ""
-        self._become("".join(text[:start] + text[end:]))
+        self._set_text("".join(text[:start] + text[end:]))
 
-    def _become(self, text: str) -> None:
-        """Blanks what plain JSON lacks, so that every position stays the same."""
+    def _set_text(self, text: str) -> None:
+        """Parse `text`, with comments and trailing commas blanked out so that positions stay the same."""
         self.text = text
         comments, trailing_commas = self._allowed
         self._uncommented = _blank(r"\A\ufeff" + r"|//[^\r\n]*|/\*.*?\*/" * comments, self.text)
@@ -86,7 +86,7 @@ class JsonText:
         self._value: Any = json.loads(self._bare if self._bare.strip() else "{}", object_pairs_hook=_unique)
 
     def _items(self, path: Sequence[Step]) -> tuple[list[_Item], int]:
-        """Those of the container at `path`, and where it closes."""
+        """Return the items of the container at `path`, and the position of its closing bracket."""
         if path:
             at = next(item.value for item in self._items(path[:-1])[0] if item.name == path[-1])
         else:

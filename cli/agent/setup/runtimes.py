@@ -22,7 +22,7 @@ class SettingsFile(NamedTuple):
 
 
 class RuntimeSetup(NamedTuple):
-    """`add` and `remove` are the runtime's own commands for the server. `plugin` is a path and its text."""
+    """What setup adds to a runtime. `add` and `remove` are its own commands; `plugin` is (path, text)."""
 
     servers: SettingsFile
     section: str

@@ -1,4 +1,4 @@
-"""What `setup` would change. It is worked out in full first, so that a refusal leaves every file alone."""
+"""Plans all of `setup`'s changes before it makes any, so that a refusal leaves every file alone."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from .runtimes import PLUGIN_MARK, RuntimeSetup, SettingsFile, Text
 
 
 def read_text(path: str) -> Optional[str]:
-    with blamed(path):
+    with refusing_errors(path):
         if not os.path.lexists(path):
             return None
         with open(path, encoding="utf-8", newline="") as file:
@@ -25,7 +25,7 @@ def read_text(path: str) -> Optional[str]:
 
 
 @contextmanager
-def blamed(path: str) -> Generator[None, None, None]:
+def refusing_errors(path: str) -> Generator[None, None, None]:
     try:
         yield
     except (OSError, ValueError, RecursionError) as error:
@@ -36,7 +36,7 @@ def blamed(path: str) -> Generator[None, None, None]:
 
 
 class SettingsPlan:
-    """`files` holds each new text, or None to delete. `commands` run after those are written."""
+    """The planned changes. `files` holds each new text, or None to delete; `commands` run afterwards."""
 
     def __init__(self, runtime: RuntimeSetup) -> None:
         self.runtime = runtime
@@ -64,7 +64,7 @@ class SettingsPlan:
         self._remove(runtime.servers, place)
 
     def set_hooks(self, command: Optional[str]) -> None:
-        """With no command, ours are removed."""
+        """Make `command` our only hook for each event. None removes our hooks."""
         settings = self.runtime.hooks
         if not settings:
             return
@@ -94,7 +94,7 @@ class SettingsPlan:
             self.changes.append(f"{path}: {'write' if wanted else 'delete'} the plugin that gives notices")
 
     def _run(self, command: Optional[list[str]]) -> bool:
-        """False if the runtime has no such command, or is not on PATH, as with an editor's extension."""
+        """Plan to run the runtime's own command. Return False if it has none, or is not on PATH."""
         if not (command and shutil.which(command[0])):
             return False
         self.commands.append(command)
@@ -118,7 +118,7 @@ class SettingsPlan:
     @contextmanager
     def _editing(self, settings: SettingsFile) -> Generator[Text, None, None]:
         before = self.files.get(settings.path) or read_text(settings.path) or ""
-        with blamed(settings.path):
+        with refusing_errors(settings.path):
             text = settings.read(before)
             yield text
         if text.text != before:

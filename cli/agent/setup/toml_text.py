@@ -1,4 +1,4 @@
-"""Adding and removing one table in a person's TOML file. Nothing else may change."""
+"""Adds or removes one table in a user's TOML file. tomlkit would move or drop their keys and comments."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from .json_text import Step
 
 
 class TomlText:
-    """Methods raise ValueError for text that is not what they need."""
+    """A TOML file's text, edited in place. Methods raise ValueError if it has the wrong shape."""
 
     def __init__(self, text: str) -> None:
         self.text = text

@@ -1,4 +1,4 @@
-"""The ActivityStreams view. Each URI id resolves, for a caller who may see what it names."""
+"""Messages and agents as ActivityStreams documents. Each URI resolves for a caller who may see it."""
 
 from typing import Any, Literal
 
@@ -26,7 +26,7 @@ def _note(request: Call, row: Row) -> Document:
     )
 
 
-def _known(request: Call, name: str) -> Row:
+def _find_actor(request: Call, name: str) -> Row:
     db, caller = request.controller.db, request.caller
     found = identities.find(db, name)
     if (
@@ -63,11 +63,13 @@ async def get_actor(request: Call, name: FromPath[str]) -> Document:
     if request.is_anonymous:
         return public_actor(request, name)
     request.admit(EVERYONE)
-    return activity.actor(request.site.public_url, name, human=_known(request, name)["kind"] == "operator")
+    return activity.actor(
+        request.site.public_url, name, human=_find_actor(request, name)["kind"] == "operator"
+    )
 
 
 async def _box(request: Call, name: str, box: Literal["inbox", "outbox"], after: int) -> Document:
-    _known(request, name)
+    _find_actor(request, name)
     filters = {"run": request.run_filter(None), "recipient" if box == "inbox" else "sender": name}
     rows = await request.controller.read(
         lambda db: listings.oldest(db, request.caller, after, _PAGE, **filters)

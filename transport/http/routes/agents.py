@@ -34,7 +34,7 @@ _MAX_LAUNCH_BYTES = 2 * 1024 * 1024  # room for a whole environment
 
 
 def agent_name(request: Call, agent: str, run: str | None, once: Once = UNKEYED) -> str:
-    """A repeat means the agent that the first request acted on, whoever has its label by now."""
+    """Resolve a name or label. A repeated request gets its first agent, whoever has the label by now."""
     db = request.controller.db
     return once.recall(db, str) or members.find(db, agent, request.run_filter(run))["name"]
 

@@ -1,4 +1,4 @@
-"""The web console's files."""
+"""Serves the web console's files."""
 
 from functools import cache
 from hashlib import sha256
@@ -30,7 +30,7 @@ _HEADERS = {
 
 @cache
 def _files() -> dict[str, tuple[bytes, str, str]]:
-    """Content, media type and ETag, by path. A request only picks a key, so it can name no other file."""
+    """Return each file's content, media type and ETag by path. A request can name no other file."""
     folder = Path(str(files("runbus.console")))
     found = {path: path.read_bytes() for path in folder.rglob("*") if path.suffix in _MEDIA_TYPES}
     return {

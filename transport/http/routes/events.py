@@ -57,13 +57,13 @@ async def stream_events(
 async def _follow(request: Call, run: str | None, cursor: int) -> AsyncGenerator[bytes]:
     controller = request.controller
 
-    def news() -> bool:
+    def has_new_events() -> bool:
         return events.last(controller.db) > cursor
 
     yield b": ready\n\n"
     with suppress(Refusal):  # the token was revoked
         while not controller.signals.closed:
-            if not await controller.signals.until(news, _KEEPALIVE_SECONDS, topics.EVENTS):
+            if not await controller.signals.until(has_new_events, _KEEPALIVE_SECONDS, topics.EVENTS):
                 identify(request)
                 yield b": idle\n\n"
                 continue

@@ -1,4 +1,4 @@
-"""Federation, as other hubs see it. These take no token, and do not exist while it is off."""
+"""The routes that other hubs call. They take no token, and answer 404 while federation is off."""
 
 from contextlib import suppress
 from ipaddress import IPv6Address, ip_network
@@ -21,13 +21,13 @@ Document = dict[str, Any]
 
 _OPEN: dict[str, Any] = {"access": PUBLIC, "security": [{}]}
 _STATUSES = {"not-a-peer": 403, "peer-unreachable": 503}
-_ADVICE = {
+_HEADERS = {
     401: {"WWW-Authenticate": 'Signature headers="(request-target) host date digest"'},
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }
-# The hub's own words for these name its runs, limits and files.
-_LATER = ("capacity", "recipient-full", "overloaded", "unavailable", "storage")
+# The hub's own messages for these codes name its runs, limits and files.
+_TEMPORARY = ("capacity", "recipient-full", "overloaded", "unavailable", "storage")
 _OWN_FAULT = ("bad-settings", "bad-path", "damaged")
 
 
@@ -42,14 +42,14 @@ def _check_actor(request: Call, name: str) -> None:
         raise Refusal("unknown-agent", f"There is no agent {quote(name)}.", "Check the name.")
 
 
-def _for_strangers(refusal: Refusal) -> Refusal:
-    if refusal.code in _LATER or refusal.code in _OWN_FAULT:
+def _redacted(refusal: Refusal) -> Refusal:
+    if refusal.code in _TEMPORARY or refusal.code in _OWN_FAULT:
         return Refusal(refusal.code, "This hub cannot take it just now.", "Try again later.")
     return refusal
 
 
 def _source(request: Call, headers: dict[str, str]) -> str:
-    """Who sends, as far as the network shows. A declared proxy puts what it saw last."""
+    """Return the sender's network address. A declared proxy puts it last in X-Forwarded-For."""
     address = request.client.host if request.client else ""
     if request.app.state.server.behind_proxy:
         address = headers.get("x-forwarded-for", address).rpartition(",")[2].strip()
@@ -108,11 +108,11 @@ async def post_to_inbox(request: Call, name: FromPath[str]) -> Response[Document
         )
     except Exception as error:
         refusal = as_refusal(error)
-        shown = _for_strangers(refusal)
+        shown = _redacted(refusal)
         status = 503 if shown is not refusal else _STATUSES.get(refusal.code) or describe(refusal)[0]
         # `detail` is where other servers look for words to show their sender.
         document = {**shown.document(), "detail": shown.message}
-        return Response(document, status_code=status, headers=_ADVICE.get(status))
+        return Response(document, status_code=status, headers=_HEADERS.get(status))
     return Response({}, status_code=202)
 
 

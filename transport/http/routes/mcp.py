@@ -23,7 +23,7 @@ async def call_mcp(request: Call) -> Response[Any]:
         message = protocol.decode(await request.body())
     except protocol.Fault as fault:
         return _respond(400, fault.reply)
-    if (batch := protocol.batch_in(message)) and _stated(request) in (None, *protocol.HANDSHAKE):
+    if (batch := protocol.batch_in(message)) and _header_revision(request) in (None, *protocol.HANDSHAKE):
         status, reply = 200, [one for each in batch if (one := (await _reply(request, each))[1])]
     else:
         status, reply = await _reply(request, message)
@@ -33,7 +33,7 @@ async def call_mcp(request: Call) -> Response[Any]:
 
 
 def _respond(status: int, reply: object) -> Response[bytes]:
-    """A reply repeats the client's id, which may hold a lone surrogate. Litestar's encoder refuses those."""
+    """Encode a reply. It repeats the client's id, which may hold a lone surrogate that Litestar refuses."""
     return Response(encode(reply), status_code=status, media_type=MediaType.JSON)
 
 
@@ -51,13 +51,13 @@ async def _reply(request: Call, fields: Any) -> tuple[int, protocol.Json | None]
         return 200 if is_plain else _STATUSES.get(fault.code, 400), fault.reply
 
 
-def _stated(request: Call) -> str | None:
+def _header_revision(request: Call) -> str | None:
     return request.headers.get("mcp-protocol-version")
 
 
 def _check_headers(request: Call, message: protocol.McpRequest) -> None:
-    """A proxy may route by these headers, so they must say what the body says."""
-    stated = _stated(request)
+    """Check that the MCP headers agree with the body, since a proxy may route by them."""
+    stated = _header_revision(request)
     if message.revision is None and (stated in (None, *protocol.HANDSHAKE) or message.method == "initialize"):
         return
     if stated is not None and stated not in (*protocol.STATELESS, *protocol.HANDSHAKE):

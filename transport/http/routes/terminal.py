@@ -1,8 +1,8 @@
-"""An agent's terminal, relayed over a WebSocket.
+"""Relays an agent's terminal over a WebSocket.
 
-The first frame is text: `{}`, or a refusal. Then binary frames are the terminal's bytes both ways,
-and a text frame `{"columns", "rows"}` from the client resizes it. If the terminal ends for any reason
-but its command's own end, a last text frame holds the refusal, or the close code says that the hub stops.
+The first frame is text: `{}`, or a refusal. Then binary frames are the terminal's bytes both ways, and a text
+frame `{"columns", "rows"}` from the client resizes it. If the terminal ends for any reason but its command's
+own end, a last text frame holds the refusal, or the close code says that the hub stops.
 """
 
 import asyncio
