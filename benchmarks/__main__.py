@@ -18,16 +18,15 @@ from rich.console import Console
 from runbus.rules.refusal import Refusal
 from support.programs import need
 
-from . import peers, report
+from . import measurements, peers, report
 from .arrivals import Skipped, Void
 from .plot import plot
 from .registry import COMPARISONS, MEASUREMENTS, Figure, Outcome, Trial
 
 _LONGEST_SECONDS = 900
 
-for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-    if not module.name.startswith("_"):
-        import_module(f"{__package__}.{module.name}")
+for module in pkgutil.iter_modules(measurements.__path__, f"{measurements.__name__}."):
+    import_module(module.name)
 
 
 @click.command(epilog="\n\n".join(f"{name}: {each.__doc__}" for name, each in sorted(MEASUREMENTS.items())))

@@ -1,4 +1,4 @@
-"""What a measurement is. To add one, put a `@measurement` function in any module of this folder."""
+"""What a measurement is. To add one, put a `@measurement` function in any module of measurements/."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -10,13 +10,13 @@ from pathlib import Path
 from runbus.rules.draft import new_key, reply_draft
 from support.hub import note
 
-from .arrivals import Copy, Void, exactly_once
-from .backlog import BODY_BYTES, RARE_WORD, backfill
-from .callers import Line, in_turns
-from .cluster import PATIENCE, RUN, cluster, room
-from .load import draft
-from .prose import prose
-from .registry import Figure, Outcome, Trial, measurement, ratio, worst
+from ..arrivals import Copy, Void, exactly_once
+from ..backlog import BODY_BYTES, RARE_WORD, backfill
+from ..callers import Line, in_turns
+from ..cluster import PATIENCE, RUN, cluster, room
+from ..load import draft
+from ..prose import prose
+from ..registry import Figure, Outcome, Trial, measurement, ratio, worst
 
 FEW, AGENTS, _TURNS = 1000, 8, 40
 _RUN = f"/v1/runs/{RUN}"

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from runbus.rules.requests import NewLaunch
 
-from .arrivals import Copy, Void, exactly_once
-from .cluster import PATIENCE, RUN, Cluster, cluster
-from .registry import Figure, Outcome, Trial, measurement
-from .usage import CpuMeter
+from ..arrivals import Copy, Void, exactly_once
+from ..cluster import PATIENCE, RUN, Cluster, cluster
+from ..registry import Figure, Outcome, Trial, measurement
+from ..usage import CpuMeter
 
 # The first notes meet an agent that is still starting.
 _WARM_UP_TURNS = 3

@@ -11,9 +11,9 @@ from support.hub import note
 from support.site import mail_in
 from support.waiting import until
 
-from .arrivals import Copy, Void, exactly_once
-from .cluster import PATIENCE, RUN, cluster
-from .registry import Figure, Outcome, Trial, measurement
+from ..arrivals import Copy, Void, exactly_once
+from ..cluster import PATIENCE, RUN, cluster
+from ..registry import Figure, Outcome, Trial, measurement
 
 _WARM_UP = 3
 

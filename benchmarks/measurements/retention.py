@@ -17,11 +17,11 @@ from runbus.rules.draft import new_key
 from support.hub import BIN, Hub, Puppet
 from support.waiting import until
 
-from .arrivals import Copy, Void, exactly_once
-from .cluster import PATIENCE, RUN, Cluster, cluster
-from .prose import prose
-from .registry import Figure, Outcome, Trial, measurement
-from .usage import CpuMeter
+from ..arrivals import Copy, Void, exactly_once
+from ..cluster import PATIENCE, RUN, Cluster, cluster
+from ..prose import prose
+from ..registry import Figure, Outcome, Trial, measurement
+from ..usage import CpuMeter
 
 NODES, AGENTS_PER_NODE, BODY_BYTES = 4, 4, 500
 FULL_HUB, FACTOR = 16_384, 10

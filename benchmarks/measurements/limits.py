@@ -9,10 +9,10 @@ from runbus.rules.draft import new_key
 from runbus.rules.limits import Limits
 from support.waiting import until
 
-from .arrivals import Void, exactly_once
-from .cluster import PATIENCE, RUN, Cluster, cluster, room
-from .load import Flood, Load, bearers, draft
-from .registry import Figure, Outcome, Trial, measurement, ratio, worst
+from ..arrivals import Void, exactly_once
+from ..cluster import PATIENCE, RUN, Cluster, cluster, room
+from ..load import Flood, Load, bearers, draft
+from ..registry import Figure, Outcome, Trial, measurement, ratio, worst
 from .throughput import BODY_BYTES, CLIENTS
 
 # Each limit on mail, with the readers to write to and the recipients of one message.

@@ -11,12 +11,12 @@ from runbus.rules.federation import authority_of
 from runbus.rules.joining import DEFAULT_RUN
 from support.hub import Hub, note
 
-from .arrivals import Copy, Void, exactly_once
-from .cluster import RUN, cluster
-from .load import Load
-from .prose import prose
-from .registry import Figure, Outcome, Trial, measurement
-from .usage import CpuMeter
+from ..arrivals import Copy, Void, exactly_once
+from ..cluster import RUN, cluster
+from ..load import Load
+from ..prose import prose
+from ..registry import Figure, Outcome, Trial, measurement
+from ..usage import CpuMeter
 
 CLIENTS, RECIPIENTS, BODY_BYTES = 8, 4, 500
 # The recipients read nothing, so the peer's share has to hold all of it.

@@ -4,13 +4,13 @@ from functools import partial
 
 from runbus.rules.link.wire import BATCH
 
-from .arrivals import Copy, Void, exactly_once
-from .callers import Line, in_turns
-from .cluster import Cluster, cluster, room, unread
-from .injected_latency import slow_sync
+from ..arrivals import Copy, Void, exactly_once
+from ..callers import Line, in_turns
+from ..cluster import Cluster, cluster, room, unread
+from ..injected_latency import slow_sync
+from ..load import Load
+from ..registry import Figure, Outcome, Trial, measurement
 from .latency import rally
-from .load import Load
-from .registry import Figure, Outcome, Trial, measurement
 from .throughput import BODY_BYTES, CLIENTS, NODES, node_rate, send_one
 
 ROUND_TRIP, SYNC = 0.05, 0.005

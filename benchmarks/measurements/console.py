@@ -16,11 +16,11 @@ from support.browser import chromium
 from support.hub import note
 from support.waiting import until
 
-from .arrivals import Copy, Skipped, Void, exactly_once
-from .cluster import RUN, Cluster, cluster
-from .load import Load
-from .registry import Figure, Outcome, Trial, measurement
-from .usage import CpuMeter
+from ..arrivals import Copy, Skipped, Void, exactly_once
+from ..cluster import RUN, Cluster, cluster
+from ..load import Load
+from ..registry import Figure, Outcome, Trial, measurement
+from ..usage import CpuMeter
 
 CLIENTS, BODY_BYTES = 16, 500
 _BETWEEN_MESSAGES = 0.25

@@ -8,14 +8,14 @@ from statistics import median
 
 import psutil
 
-from .arrivals import Copy, exactly_once
-from .callers import Line, in_turns
-from .cluster import RUN, Cluster, cluster, room, unread
-from .load import BatchLoad, Load, draft
-from .peers import Inboxes
-from .prose import prose
-from .registry import Figure, Outcome, Trial, comparison, ratio
-from .usage import CpuMeter
+from ..arrivals import Copy, exactly_once
+from ..callers import Line, in_turns
+from ..cluster import RUN, Cluster, cluster, room, unread
+from ..load import BatchLoad, Load, draft
+from ..peers import Inboxes
+from ..prose import prose
+from ..registry import Figure, Outcome, Trial, comparison, ratio
+from ..usage import CpuMeter
 
 CLIENTS, NODES, READERS, BODY_BYTES = 32, 4, 16, 500
 _PEER = "agent-inbox"

@@ -10,11 +10,11 @@ from itertools import islice
 from statistics import median
 from typing import NamedTuple
 
-from .arrivals import Copy, Void, exactly_once
-from .cluster import PATIENCE, Cluster, cluster
-from .load import Load
-from .registry import Figure, Outcome, Trial, measurement
-from .usage import CpuMeter
+from ..arrivals import Copy, Void, exactly_once
+from ..cluster import PATIENCE, Cluster, cluster
+from ..load import Load
+from ..registry import Figure, Outcome, Trial, measurement
+from ..usage import CpuMeter
 
 CLIENTS, BODY_BYTES = 8, 8000
 

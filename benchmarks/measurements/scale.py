@@ -10,14 +10,14 @@ from runbus.rules.link.wire import HEARTBEAT_SECONDS
 from support.hub import Puppet, note
 from support.waiting import until
 
-from .arrivals import Copy, exactly_once
-from .callers import Line, in_turns
-from .cluster import PATIENCE, RUN, Cluster, cluster, unread
+from ..arrivals import Copy, exactly_once
+from ..callers import Line, in_turns
+from ..cluster import PATIENCE, RUN, Cluster, cluster, unread
+from ..prose import prose
+from ..registry import Figure, Outcome, Trial, measurement, ratio
+from ..usage import CpuMeter, context_switches
 from .latency import rally
-from .prose import prose
-from .registry import Figure, Outcome, Trial, measurement, ratio
 from .throughput import BODY_BYTES, send_one
-from .usage import CpuMeter, context_switches
 
 
 @measurement

@@ -10,14 +10,14 @@ from runbus.rules.draft import MAX_RECIPIENTS
 from support.hub import BIN
 from support.joined import invited
 
-from .arrivals import Copy, exactly_once
-from .backlog import backfill
-from .callers import AGENT_TOOL, Line, StdioMcp, execute, in_turns, use_tool
-from .cluster import RUN, cluster, room
-from .load import BatchLoad, draft
-from .peers import Hcom, Inboxes
-from .prose import prose
-from .registry import Figure, Outcome, Trial, comparison, measurement, ratio, worst
+from ..arrivals import Copy, exactly_once
+from ..backlog import backfill
+from ..callers import AGENT_TOOL, Line, StdioMcp, execute, in_turns, use_tool
+from ..cluster import RUN, cluster, room
+from ..load import BatchLoad, draft
+from ..peers import Hcom, Inboxes
+from ..prose import prose
+from ..registry import Figure, Outcome, Trial, comparison, measurement, ratio, worst
 
 BODY_BYTES = 500
 _JOINED, _LAUNCHED = "runbus-agent send, joined", "runbus-agent send, launched"

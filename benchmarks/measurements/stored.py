@@ -8,13 +8,13 @@ from pathlib import Path
 
 from runbus.rules.draft import reply_draft
 
-from .arrivals import Copy, exactly_once
-from .callers import Line, in_turns
-from .cluster import RUN, cluster, room
-from .load import BatchLoad
-from .peers import Inboxes
-from .prose import prose
-from .registry import Figure, Outcome, Trial, comparison, number, ratio, worst
+from ..arrivals import Copy, exactly_once
+from ..callers import Line, in_turns
+from ..cluster import RUN, cluster, room
+from ..load import BatchLoad
+from ..peers import Inboxes
+from ..prose import prose
+from ..registry import Figure, Outcome, Trial, comparison, number, ratio, worst
 from .throughput import BODY_BYTES, CLIENTS, READERS
 
 FEW, OWN, _TURNS = 100, 20, 200

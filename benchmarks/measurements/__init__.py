@@ -1,0 +1,1 @@
+"""The measurements, and the agents that they launch."""
