@@ -65,6 +65,10 @@ def offline():
 
 def pytest_itemcollected(item):
     if "offline" in item.fixturenames and _INSIDE not in os.environ:
+        # The inner pytest gets time to report where the test hung.
+        own = item.get_closest_marker("timeout")
+        limit = float(own.args[0] if own else item.config.getini("timeout"))
+        item.add_marker(pytest.mark.timeout(limit + 90), append=False)
         item.setup = lambda: None
         item.runtest = partial(_run_test, item)
 
