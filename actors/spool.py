@@ -31,7 +31,7 @@ from ..rules.link.wire import (
 )
 from ..rules.refusal import Refusal
 from ..rules.states import FINAL
-from ..store.agents import exchanges, launches, refills
+from ..store.agents import exchanges, grants, launches, refills
 from ..store.agents.exchanges import Offer
 from ..store.db import topics
 from ..store.db.sql import Row, Transaction
@@ -291,9 +291,7 @@ class SpoolDriver:
         while self._waits_for_grant():
             await self._tasks.sleep(_GRANT_CHECK_SECONDS)
             with suppress(Refusal):
-                if not await self._context.write(
-                    lambda tx: launches.grant_lapse(members.find(tx, self.agent))
-                ):
+                if not await self._context.write(lambda tx: grants.lapse(members.find(tx, self.agent))):
                     self.wake(retry=True)
         self._watches_grant = False
 

@@ -12,29 +12,29 @@ MAX_GRANT_SECONDS = 3650 * 24 * 3600
 
 @dataclass(frozen=True)
 class Caller:
-    """`credential` is a token's id. `run` is the id of the run that an agent is in."""
+    """Who makes a request. `credential` is a token's id, and `run` the id of an agent's run.
+
+    A missing credential proves nothing: launched agents and peers have none. Only `THE_OWNER` is the owner.
+    """
 
     name: str
     kind: Kind
     scopes: tuple[Scope, ...] = ()
     credential: Optional[str] = None
     run: Optional[str] = None
+    is_owner: bool = False
 
     @property
     def is_operator(self) -> bool:
         return self.kind == "operator"
 
     @property
-    def is_owner(self) -> bool:
-        return self.is_operator and self.credential is None
-
-    @property
     def viewer(self) -> Optional[str]:
-        """Whose mail this caller is confined to. Operators observe everything."""
+        """The name whose mail this caller may see, or None for an operator, who sees all."""
         return None if self.is_operator else self.name
 
 
-THE_OWNER = Caller(OWNER, "operator", ("admin",))
+THE_OWNER = Caller(OWNER, "operator", ("admin",), is_owner=True)
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,15 @@ class Access:
             )
 
 
+def operator_token(caller: Caller) -> Optional[str]:
+    """Return the token id to store with a grant, invite or session. None is stored for the owner alone."""
+    if not (caller.is_owner or (caller.is_operator and caller.credential)):
+        raise Refusal("forbidden", "This takes an operator's token.", "Ask an operator.")
+    return caller.credential
+
+
 def grant_problem(agent: str, who: str, expires: str, revoked: Optional[str], now: str) -> Optional[Refusal]:
-    """`agent` is its name, and `who` is what a sentence calls it."""
+    """Return why a grant no longer holds, if so. `who` is how a sentence names the agent."""
     remedy = f"An operator can renew it with `runbus agent regrant {agent}`."
     if revoked:
         cause = f"{who} can send no mail: the token behind its grant was revoked at {revoked}."

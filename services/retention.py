@@ -25,7 +25,7 @@ from ..store.db.files import make_folder, private
 from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Row, Transaction
 from ..store.retention import archives, bundles, finishing
-from ..store.roster import members, nodes
+from ..store.roster import members, newcomers, nodes
 from ..store.runs import blockers, runs
 from . import lifecycle
 from .archival import Archival
@@ -56,7 +56,7 @@ async def finish(
     _check_confirmed(request.confirm, "Finishing stops the run's agents and cancels its unread mail.")
     db = controller.db
     if first := once.recall(db, FinishPlan):
-        run, confirmation = first.id, None if members.being_finished(db, first.id) else confirmation
+        run, confirmation = first.id, None if newcomers.being_finished(db, first.id) else confirmation
     found, begun = _to_finish(controller, caller, run, request)
     run = found["run" if begun else "id"]
     if not begun and found["state"] == "open":
@@ -168,7 +168,7 @@ async def _close(
         await controller.end_run(run, close)
     except Refusal:
         with suppress(Refusal):  # if the store cannot write, the run opens again by itself
-            await controller.write(lambda tx: members.forget_finish(tx, run))
+            await controller.write(lambda tx: newcomers.forget_finish(tx, run))
         raise
 
 

@@ -13,7 +13,7 @@ from ..store.agents import exchanges
 from ..store.db import topics
 from ..store.db.sql import Session
 from ..store.mail import listings, messages
-from ..store.roster import members
+from ..store.roster import member_views, members
 from ..store.runs import runs
 from .controller import Controller
 
@@ -30,7 +30,7 @@ def gone(db: Session, run: str | None, name: str) -> Agent | None:
     rows = members.called(db, name, run)
     if not rows or any(row["state"] not in GONE for row in rows):
         return None
-    agent, waiting = members.view(rows[-1]), rows[-1]["waiting"]
+    agent, waiting = member_views.view(rows[-1]), rows[-1]["waiting"]
     return replace(agent, detail=f"Its outbox still holds mail, which waits: {waiting}") if waiting else agent
 
 

@@ -228,7 +228,7 @@ function audit() {
           it.id,
           when(it.ts),
           it.operator,
-          h("span.id", it.credential ?? "owner"),
+          h("span.id", it.credential ?? (it.operator === "operator" ? "owner" : "its grant")),
           h("code", it.action),
           h("span.id", it.target),
           it.detail,

@@ -36,9 +36,10 @@ _MAIL = Statement(messages.COPIES.where(Delivery.id == slot("id")))
 
 @dataclass(frozen=True)
 class Offer:
-    """`ask`, `cancel` and `wake` map message ids to delivery ids.
+    """The mail for one exchange. `ask`, `cancel` and `wake` map message ids to delivery ids.
 
     `more` says that a whole further batch is ready to follow. `clock` is the hub's, at this commit.
+    `witnesses` are hashes of the mail in `ask` and `cancel`.
     """
 
     store: list[mail.Message]
@@ -54,7 +55,7 @@ class Offer:
 
 
 def offer(tx: Transaction, launch: Row) -> Offer:
-    """Mail is `host-uncertain` before it leaves. While any is, the node is asked and nothing new is sent."""
+    """Take the next mail, marking it `host-uncertain`. While any already is, only ask the node about it."""
     agent = launch["name"]
     if launch["state"] in FINAL:
         return Offer([], {}, {}, {})
@@ -82,28 +83,28 @@ def settle(
     holds: list[DeliveryReport],
     receipts: list[DeliveryReport],
 ) -> None:
-    """Reports are looked up among this agent's own deliveries, so a node can touch no others."""
+    """Apply a node's reports. They are looked up among this agent's deliveries, so it can touch no others."""
     known = {message.id: message.delivery for message in offered.store} | offered.ask | offered.cancel
-    # Neighbours with the same news move in one statement; the order of the reports is kept.
-    for (state, detail), reports in groupby(holds + receipts, lambda held: (held.state, held.detail)):
+    # Neighbours with the same state move in one statement; the order of the reports is kept.
+    for (state, detail), reports in groupby(holds + receipts, lambda it: (it.state, it.detail)):
         if state == "absent":
-            for delivery in filter(None, (offered.ask.get(held.message) for held in reports)):
+            for delivery in filter(None, (offered.ask.get(report.message) for report in reports)):
                 deliveries.return_to_host(tx, delivery)
         else:
-            found = (known.get(held.message) or _copy(tx, run, agent, held.message) for held in reports)
+            found = (known.get(report.message) or _copy(tx, run, agent, report.message) for report in reports)
             deliveries.move(tx, list(filter(None, found)), state, detail and detail[:1000])
     for delivery in offered.wake.values():
         wakes.mark_told(tx, delivery)
 
 
 def finish_stop(tx: Transaction, run: str, agent: str) -> None:
-    """The spool is sealed and drained. The agent is stopped once its node has let go of all unread mail."""
+    """Withdraw a sealed, drained spool's unread mail, and mark the agent `stopped` once none is left."""
     if not deliveries.withdraw_unread(tx, agent):
         members.move(tx, run, agent, "stopped")
 
 
 def in_transit(db: Session, sender: str, recipient: str) -> bool:
-    """Whether any mail between the two has yet to reach the recipient's node."""
+    """Return whether any mail between the two has yet to reach the recipient's node."""
     return any(
         messages.pending(db, recipient, state, 1, sender=sender)
         for state in ("host-stored", "host-uncertain")

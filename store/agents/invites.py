@@ -1,4 +1,4 @@
-"""Invites: single-use, expiring, and stored as hashes."""
+"""Invites. Each works once, is stored as a hash, and ends when it expires or its token is revoked."""
 
 import secrets
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from peewee import JOIN
 
 from ...rules import joining
-from ...rules.authority import Caller
+from ...rules.authority import Caller, operator_token
 from ...rules.joining import DEFAULT_INVITE_SECONDS, DEFAULT_RUN, MAX_INVITE_SECONDS, NewInvite
 from ...rules.refusal import Refusal, quote
 from ..db import audit
@@ -16,7 +16,6 @@ from ..roster import members
 from ..roster.credentials import hash_secret
 from ..runs import runs
 
-# An invite ends with the token that made it.
 _LIVE = (
     Invite.select()
     .join_from(Invite, Credential, JOIN.LEFT_OUTER, on=Credential.id == Invite.credential)
@@ -41,7 +40,7 @@ def _view(db: Session, row: Row) -> joining.Invite:
 
 
 def run_of(db: Session, invite: Row) -> Row | None:
-    """Where it leads now; None is `general`. A re-key that names no run follows its agent."""
+    """Return the invite's run, or None for `general`. A re-key that names no run follows its agent."""
     if invite["run"]:
         return runs.by_id(db, invite["run"])
     last = invite["agent"] and members.find(db, invite["agent"])["run"]
@@ -69,7 +68,7 @@ def create(tx: Transaction, caller: Caller, request: NewInvite) -> joining.Invit
         run=run and run["id"],
         agent=agent and agent["name"],
         made_by=caller.name,
-        credential=caller.credential,
+        credential=operator_token(caller),
         expires=timestamp(seconds),
     )
     made = _view(tx, tx.one(_BY_ID, id=invite, now=tx.now))
@@ -82,19 +81,16 @@ def every(db: Session) -> list[joining.Invite]:
 
 
 def revoke(tx: Transaction, caller: Caller, invite: str) -> joining.Invite:
-    found = tx.row(_BY_ID, id=invite, now=tx.now)
-    if not found:
-        raise Refusal(
-            "unknown-invite", f"There is no live invite with the id {quote(invite)}.", "List the invites."
-        )
+    if not (found := tx.row(_BY_ID, id=invite, now=tx.now)):
+        cause = f"There is no live invite with the id {quote(invite)}."
+        raise Refusal("unknown-invite", cause, "List the invites.")
     tx.change(_REMOVE, id=invite)
     audit.record(tx, caller, "invite.revoke", invite)
     return _view(tx, found)
 
 
 def find(db: Session, code: str) -> Row:
-    found = db.row(_BY_HASH, hash=hash_secret(code.strip()), now=timestamp())
-    if not found:
+    if not (found := db.row(_BY_HASH, hash=hash_secret(code.strip()), now=timestamp())):
         raise spent()
     return found
 
@@ -103,11 +99,10 @@ def use(tx: Transaction, invite: Row, name: str) -> None:
     tx.change(_USE, id=invite["id"], used_by=name)
 
 
-def end_for(tx: Transaction, agent: str) -> None:
+def remove_rekeys(tx: Transaction, agent: str) -> None:
     tx.change(_REMOVE_REKEYS, agent=agent)
 
 
 def spent() -> Refusal:
-    return Refusal(
-        "bad-invite", "The invite is unknown, expired or used.", "Ask an operator for `runbus invite`."
-    )
+    cause = "The invite is unknown, expired or used."
+    return Refusal("bad-invite", cause, "Ask an operator for `runbus invite`.")

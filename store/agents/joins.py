@@ -1,4 +1,4 @@
-"""Joined agents: coming, moving, leaving, and being put out."""
+"""Joined agents: joining, moving to another run, leaving, and being revoked."""
 
 import hmac
 from contextlib import suppress
@@ -15,19 +15,19 @@ from ...rules.text.phrases import counted
 from ..db import audit, request_keys, topics
 from ..db.sql import Row, Session, Transaction
 from ..mail import deliveries
-from ..roster import credentials, identities, members
+from ..roster import credentials, identities, members, newcomers
 from ..runs import runs
 from . import invites
 
 
 def check_invite(db: Session, key: str, code: str) -> None:
-    """Refuses a code that can neither admit anyone nor repeat a join."""
+    """Refuse a code that can neither admit anyone nor repeat a join."""
     if not request_keys.was_used(db, _asker(code), key):
         invites.find(db, code)
 
 
 def join(tx: Transaction, key: str, request: Join) -> Joined:
-    """The route lets a request without an invite through only from the controller's own account."""
+    """Put an agent in a run, and return its token. Without an invite, the route admits only the owner."""
     code = request.invite and request.invite.strip()
     asker, content = _asker(code), _content(tx, request)
     # The same invite and key give the same token, so a repeat needs no stored secret.
@@ -50,7 +50,7 @@ def join(tx: Transaction, key: str, request: Join) -> Joined:
         return _joined(tx, known.name, request.token)
 
     if rekeyed:
-        credentials.end_all(tx, rekeyed)
+        credentials.revoke(tx, rekeyed)
         if member := members.current(tx, rekeyed):  # its adapter's token has just ended
             members.set_runtime(tx, member, False, None)
     name = rekeyed or (known.name if known else identities.issue(tx, "joined"))
@@ -81,7 +81,7 @@ def check_read(db: Session, member: Row, cancel_unread: bool) -> None:
 
 def move(tx: Transaction, caller: Caller, agent: str, to: str, cancel_unread: bool) -> str:
     member, run = members.find_joined(tx, agent), runs.find(tx, caller, to, to_change=True)
-    if not credentials.has_live(tx, member["name"]):
+    if not credentials.is_live(tx, member["name"]):
         remedy = f"Use `runbus agent rekey {member['name']} --to {run['name']}`."
         cause = f"{members.known_as(member)} has no token, so it could read nothing there."
         raise Refusal("agent-gone", cause, remedy)
@@ -93,8 +93,8 @@ def move(tx: Transaction, caller: Caller, agent: str, to: str, cancel_unread: bo
 def revoke(tx: Transaction, caller: Caller, name: str) -> None:
     members.find_joined(tx, name)
     leave(tx, name, cancel_unread=True)
-    credentials.end_all(tx, name)
-    invites.end_for(tx, name)
+    credentials.revoke(tx, name)
+    invites.remove_rekeys(tx, name)
     audit.record(tx, caller, "agent.revoke", name)
 
 
@@ -104,12 +104,10 @@ def _place(tx: Transaction, name: str, invite: Row | None, request: Join) -> Non
         run = invites.run_of(tx, invite) or runs.general(tx)
     elif member:
         run = runs.by_id(tx, member["run"])
+    elif request.run in (None, DEFAULT_RUN):
+        run = runs.general(tx)
     else:
-        run = (
-            runs.general(tx)
-            if request.run in (None, DEFAULT_RUN)
-            else runs.find(tx, THE_OWNER, request.run, to_change=True)
-        )
+        run = runs.find(tx, THE_OWNER, request.run, to_change=True)
     if request.run not in (None, run["id"], run["name"]):
         cause = f"The invite is for {run['name']}" if invite else f"{name} is in {run['name']}"
         remedy = "Moving takes an invite to that run, or an operator's `runbus agent move AGENT --to RUN`."
@@ -124,7 +122,7 @@ def _enter(tx: Transaction, name: str, run: Row, label: str | None, cancel_unrea
         members.relabel(tx, member, label)
     else:
         leave(tx, name, cancel_unread)
-        members.enrol(tx, run["id"], name, label, "ready")
+        newcomers.enrol(tx, run["id"], name, label, "ready")
         if member and (moved := members.current(tx, name)):  # its window and its adapter are the same
             members.set_runtime(tx, moved, bool(member["direct"]), member["presence"])
             members.set_session(tx, moved, member["session"])
@@ -137,9 +135,8 @@ def _minted(tx: Transaction, name: str, secret: str | None) -> Joined:
 
 
 def _joined(db: Session, name: str, *tokens: str | None) -> Joined:
-    """With the first of the tokens that still works."""
-    member = members.current(db, name)
-    if not member:
+    """Return a join's answer, with the first of the tokens that still works."""
+    if not (member := members.current(db, name)):
         raise Refusal("agent-gone", f"{name} has since left the bus.", "Join again with a new key.")
     for token in filter(None, tokens):
         with suppress(Refusal):
@@ -150,13 +147,13 @@ def _joined(db: Session, name: str, *tokens: str | None) -> Joined:
 
 
 def _content(db: Session, request: Join) -> bytes:
-    """Stored keys hold this hash, so its form cannot change. A re-key may come with a token that is dead."""
+    """Hash a request for its key. Stored keys hold this hash, so its form cannot change."""
     holder = request.token
-    if holder is not None and request.invite is None:
+    if holder is not None and request.invite is None:  # a re-key may come with a revoked token
         holder = credentials.authenticate(db, holder).name
     return sha256(msgspec.json.encode([replace(request, invite=None, token=None), holder])).digest()
 
 
 def _asker(code: str | None) -> str:
-    """Keys are scoped to the code and not to its invite's row, so that they outlive the invite."""
+    """Return the scope of a join's key. It comes from the code, so that the key outlives the invite."""
     return f"join:{OWNER if code is None else sha256(f'join:{code.strip()}'.encode()).hexdigest()[:32]}"

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 import msgspec
 
-from ...rules.authority import DEFAULT_GRANT_SECONDS, MAX_GRANT_SECONDS, Caller, grant_problem
+from ...rules.authority import Caller
 from ...rules.link.wire import LaunchRecord, ProcessState, Resolved, Runner, Stop
 from ...rules.refusal import Refusal, quote
 from ...rules.requests import NewLaunch, ResumeAgent
@@ -16,10 +16,10 @@ from ...rules.states import FINAL
 from ...rules.text.phrases import being
 from ..db import audit, hub, request_keys, topics
 from ..db.models import Launch, Member, Run
-from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp
-from ..roster import identities, members, nodes
+from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from ..roster import identities, member_views, members, newcomers, nodes
 from ..runs import runs
-from . import rejections
+from . import grants, rejections
 
 _THIS = Launch.name == slot("name")
 _WITH_STATE = (
@@ -36,19 +36,14 @@ _ADD = Statement(
 )
 _OBSERVE = Statement(Launch.update(**slots("started", "exit_code", "origin")).where(_THIS))
 _RETRY = Statement(Launch.update(attempt=Launch.attempt + 1, exit_code=None, **slots("record")).where(_THIS))
-_REGRANT = Statement(Launch.update(**slots("granted_by", "credential", "expires")).where(_THIS))
 _REJECT_WAITING = Statement(Launch.update(reject_waiting=1, waiting=None).where(_THIS))
 _SET_WAITING = Statement(Launch.update(**slots("waiting")).where(_THIS))
 
 
 def find(db: Session, name: str) -> Row:
-    found = db.row(_FIND, name=name)
-    if not found:
-        raise Refusal(
-            "not-launched",
-            f"{members.describe(db, name)} joined by itself, so the hub does not run its process.",
-            f"`runbus agent revoke {name}` takes it off the bus.",
-        )
+    if not (found := db.row(_FIND, name=name)):
+        cause = f"{members.describe(db, name)} joined by itself, so the hub does not run its process."
+        raise Refusal("not-launched", cause, f"`runbus agent revoke {name}` takes it off the bus.")
     return found
 
 
@@ -61,13 +56,13 @@ def unarchived_on(db: Session, node: str) -> list[Row]:
 
 
 def has_begun(db: Session, runner: Runner) -> bool:
-    """Whether this hub asked for that attempt. Of an archived agent, only the name is left."""
+    """Return whether this hub asked for that attempt. Of an archived agent, only the name is left."""
     launch = db.row(_FIND, name=runner.agent)
     return runner.attempt <= launch["attempt"] if launch else bool(identities.find(db, runner.agent))
 
 
 def stop_of(row: Row) -> Stop:
-    """Where it began no longer matters once its exit code is known."""
+    """Return the request that stops this launch. It names the attempt's origin until an exit is known."""
     return Stop(record_of(row), row["origin"] if row["exit_code"] is None else None)
 
 
@@ -77,27 +72,20 @@ def record_of(row: Row) -> LaunchRecord:
 
 def view(db: Session, member: Row) -> AgentRecord:
     record = record_of(member) if member["record"] else None
-    lapse = grant_lapse(member)
+    lapse = grants.lapse(member)
+    grant = Grant(member["granted_by"], member["expires"], lapse.message if lapse else None)
     return AgentRecord(
-        **vars(members.view(member)),
+        **vars(member_views.view(member)),
         command=record.command if record else [],
         workspace=record.workspace if record else None,
         headless=record.headless if record else False,
         adapter=record.adapter if record else None,
         env=record.env if record else [],
         may_wake=bool(member["may_wake"]),
-        grant=Grant(member["granted_by"], member["expires"], lapse.message if lapse else None)
-        if record
-        else None,
+        grant=grant if record else None,
         waiting=member["waiting"],
         unresolved=member["unresolved"],
         rejects=rejections.latest(db, member["name"]),
-    )
-
-
-def grant_lapse(member: Row) -> Refusal | None:
-    return member["expires"] and grant_problem(
-        member["name"], members.known_as(member), member["expires"], member["revoked"], timestamp()
     )
 
 
@@ -110,18 +98,17 @@ def check_env(request: NewLaunch | ResumeAgent) -> None:
 
 
 def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) -> str | None:
-    """The agent that this key launched. If it is new, refuses all that needs no node to judge."""
+    """Return the agent that this key launched. For a new key, make the checks that need no node."""
     if first := request_keys.recall(db, caller.name, key, _content(run, request)):
         return first["agent"]
     if not request.command or not request.command[0]:
         raise Refusal("invalid", "The launch has no command.", "Put one after `--`.")
     if _adapter(request) == "generic" and (request.task or request.allow_bus_tools or request.accept_inbound):
-        cause = (
-            "--task, --allow-bus-tools and --accept-inbound need a runtime that runbus has an adapter for."
-        )
+        flags = "--task, --allow-bus-tools and --accept-inbound"
+        cause = f"{flags} need a runtime that runbus has an adapter for."
         raise Refusal("no-adapter", cause, "Name one with --adapter, or leave them out.")
     check_env(request)
-    _expiry(request.grant_seconds)
+    grants.for_launch(db, caller, run, request)
     runs.check_open(runs.by_id(db, run))
     members.check_label(db, run, request.label)
     nodes.find_live(db, request.node)
@@ -131,6 +118,7 @@ def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) 
 def create(
     tx: Transaction, caller: Caller, run: str, key: str, request: NewLaunch, resolved: Resolved
 ) -> str:
+    """Record a launch with its grant, and return the agent's name. A repeated key returns the first."""
     if first := recall(tx, caller, run, key, request):
         return first
     name = identities.issue(tx, "launched", request.node)
@@ -152,15 +140,8 @@ def create(
         accept_inbound=request.accept_inbound,
         from_shell=request.local_env is not None,
     )
-    members.enrol(
-        tx,
-        run,
-        name,
-        request.label,
-        "starting",
-        may_wake=request.may_wake,
-        direct=record.adapter != "generic",
-    )
+    direct = record.adapter != "generic"
+    newcomers.enrol(tx, run, name, request.label, "starting", may_wake=request.may_wake, direct=direct)
     tx.insert(
         _ADD,
         name=name,
@@ -168,9 +149,7 @@ def create(
         node=request.node,
         instance=hub.facts(tx)["instance"],
         record=msgspec.json.encode(record).decode(),
-        granted_by=caller.name,
-        credential=caller.credential,
-        expires=_expiry(request.grant_seconds),
+        **grants.for_launch(tx, caller, run, request),
     )
     request_keys.remember(tx, request_keys.Use(caller.name, key, _content(run, request), agent=name))
     audit.record(tx, caller, "agent.launch", name, f"{resolved.program} on {request.node}")
@@ -178,7 +157,7 @@ def create(
 
 
 def resume(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> str:
-    """Returns the agent's run."""
+    """Record a new attempt for an agent that has exited, and return its run."""
     launch = find(tx, name)
     if launch["state"] != "exited":
         cause = f"{members.describe(tx, name)} {being(launch['state'])}."
@@ -205,20 +184,14 @@ def begin_stop(tx: Transaction, caller: Caller, name: str, reject_waiting: bool)
 
 
 def regrant(tx: Transaction, caller: Caller, name: str, seconds: int | None) -> None:
-    if (state := find(tx, name)["state"]) in FINAL:
-        raise Refusal(
-            "agent-gone",
-            f"{members.describe(tx, name)} {being(state)}, which is final.",
-            "Launch a new agent.",
-        )
-    expires = _expiry(seconds)
-    tx.change(_REGRANT, name=name, granted_by=caller.name, credential=caller.credential, expires=expires)
-    audit.record(tx, caller, "agent.regrant", name, f"until {expires}")
-    tx.topics.add(topics.grant(name))
+    if (launch := find(tx, name))["state"] in FINAL:
+        cause = f"{members.describe(tx, name)} {being(launch['state'])}, which is final."
+        raise Refusal("agent-gone", cause, "Launch a new agent.")
+    grants.renew(tx, caller, launch, seconds)
 
 
 def observe(tx: Transaction, name: str, process: ProcessState) -> None:
-    """Take the node's word on the current attempt."""
+    """Record what the node reports of the current attempt. A report of another attempt is ignored."""
     launch = find(tx, name)
     if process.attempt != launch["attempt"]:
         return
@@ -231,18 +204,16 @@ def observe(tx: Transaction, name: str, process: ProcessState) -> None:
         members.explain(tx, launch["run"], name, detail)
     else:
         members.move(tx, launch["run"], name, process.state, detail)
-        members.set_runtime(
-            tx, launch, record_of(launch).adapter != "generic" and not process.inbox_only, process.presence
-        )
+        direct = record_of(launch).adapter != "generic" and not process.inbox_only
+        members.set_runtime(tx, launch, direct, process.presence)
 
 
 def mark_interrupted(tx: Transaction, node: str) -> None:
-    """Until the node is asked, nobody knows whether an unconfirmed attempt began."""
+    """Mark as `unknown` the node's agents whose latest start it has not confirmed."""
+    why = "Its node has not confirmed the start."
     for launch in on_node(tx, node):
         if launch["started"] < launch["attempt"]:
-            members.move(
-                tx, launch["run"], launch["name"], "unknown", "Its node has not confirmed the start."
-            )
+            members.move(tx, launch["run"], launch["name"], "unknown", why)
 
 
 def set_waiting(tx: Transaction, name: str, waiting: str | None) -> None:
@@ -254,14 +225,8 @@ def _adapter(request: NewLaunch) -> str:
     return request.adapter or adapter_for(request.command)
 
 
-def _expiry(seconds: int | None) -> str:
-    if seconds is not None and not 0 < seconds <= MAX_GRANT_SECONDS:
-        raise Refusal("invalid", "A grant lasts from one second to ten years.")
-    return timestamp(seconds or DEFAULT_GRANT_SECONDS)
-
-
 def _content(run: str, request: NewLaunch) -> bytes:
-    """Even a hash of a short secret gives it away, so only the names of variables are compared.
+    """Hash a request for its key. Variables count by name, since a hash gives a short secret away.
 
     The shell's own variables do not count, so a launch can be repeated from another shell.
     """

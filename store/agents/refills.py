@@ -1,4 +1,4 @@
-"""The controller's side of a refill: each spool's stamp, and the mail that its node is known to have held."""
+"""Refilling a spool that was put back from an older copy, with the mail that it is known to have held."""
 
 from ...rules.link.wire import DeliveryReport, Known
 from ..db.models import Delivery, Launch
@@ -35,7 +35,7 @@ def note_stamp(tx: Transaction, agent: str, stamp: int) -> None:
 
 
 def begin(tx: Transaction, agent: str, refused: list[int]) -> None:
-    """`refused` are the deliveries that the spool has just turned away, so it never held them."""
+    """Start a refill, ending pending wakes. The spool never held `refused`, so those are sent afresh."""
     for delivery in refused:
         deliveries.return_to_host(tx, delivery)
     tx.change(_END_WAKES, name=agent, detail=_NOT_WOKEN)
@@ -43,7 +43,7 @@ def begin(tx: Transaction, agent: str, refused: list[int]) -> None:
 
 
 def page(db: Session, launch: Row, after: int) -> list[Known]:
-    """The next deliveries after this one."""
+    """Return the next deliveries after this id that the spool once held."""
     return [
         Known(messages.view(row), DeliveryReport(messages.message_id(row), row["state"], row["detail"]))
         for row in db.rows(_KNOWN, reader=launch["name"], run=launch["run"], after=after)

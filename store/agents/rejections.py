@@ -1,4 +1,4 @@
-"""`host-rejected`: the durable verdict on an outbox item that was refused."""
+"""Rejections: the stored verdicts on outbox items that the hub refused (`host-rejected`)."""
 
 import msgspec
 
@@ -38,13 +38,13 @@ def by_id(db: Session, rejection: int) -> mail.Rejection:
 
 
 def by_digest(db: Session, agent: str, digest: str) -> mail.Rejection | None:
-    """The final refusal of these bytes."""
+    """Return the final rejection of these bytes."""
     found = db.row(_BY_DIGEST, agent=agent, digest=digest)
     return _view(found) if found else None
 
 
 def for_now(db: Session, agent: str, items: list[Item]) -> dict[tuple[str, str], mail.Rejection]:
-    """Refusals at a full inbox, by item and digest. An item that its node offers again keeps its verdict."""
+    """Return rejections at a full inbox, by item and digest, so that an item offered again keeps its own."""
     rows = db.rows(_BY_DIGESTS, agent=agent, rows=msgspec.json.encode([item.digest for item in items]))
     return {(row["item"], row["digest"]): _view(row) for row in rows}
 
@@ -71,7 +71,7 @@ def mark_seen(tx: Transaction, agent: str, digests: list[str]) -> None:
 
 
 def clear(tx: Transaction, caller: Caller, agent: str) -> int:
-    """They stop counting and showing. The rows stay until archival, which checks the node's files by them."""
+    """Stop counting and showing an agent's rejections. The rows stay: archival checks the spool by them."""
     if cleared := tx.change(_CLEAR, agent=agent):
         audit.record(tx, caller, "agent.clear-rejects", agent, f"{cleared:,} cleared")
         tx.topics.update((topics.grant(agent), topics.AGENTS))

@@ -29,7 +29,7 @@ def bind(tx: Transaction, caller: Caller, binding: Binding) -> None:
 
 
 def rebind(tx: Transaction, member: Row) -> None:
-    """The next session that the adapter names is bound."""
+    """Forget the bound session, so that the next one that the adapter names is bound."""
     members.set_session(tx, member, None)
     members.move(tx, member["run"], member["name"], "ready")
 
@@ -45,7 +45,7 @@ def due(db: Session, caller: Caller) -> Due:
 
 
 def report(tx: Transaction, caller: Caller, delivery: int, submitted: Submitted) -> mail.Receipt:
-    """A claim is made once, and only the session that made it can speak of it afterwards."""
+    """Record an adapter's claim on a delivery, or its outcome. Only the claiming session can settle it."""
     member, row = members.own(tx, caller), deliveries.addressed_to(tx, caller, delivery)
     if submitted.state == "uncertain":
         due = row["wake"] == "granted" and row["state"] in UNREAD and _may_claim(tx, member)

@@ -1,4 +1,4 @@
-"""The log of what operators did. An entry commits with its action, or not at all."""
+"""The log of what operators and agents did. An entry commits with its action, or not at all."""
 
 from ...rules.authority import Caller
 from ...rules.records import AuditEntry
@@ -10,9 +10,8 @@ _PAGE = Statement(Audit.select().where(Audit.id > slot("after")).order_by(Audit.
 
 
 def record(tx: Transaction, caller: Caller, action: str, target: str, detail: str | None = None) -> None:
-    if caller.is_operator:
-        who = {"operator": caller.name, "credential": caller.credential}
-        tx.insert(_ADD, ts=tx.now, action=action, target=target, detail=detail, **who)
+    who = {"operator": caller.name, "credential": caller.credential}
+    tx.insert(_ADD, ts=tx.now, action=action, target=target, detail=detail, **who)
 
 
 def page(db: Session, after: int, limit: int) -> list[AuditEntry]:

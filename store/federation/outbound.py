@@ -12,7 +12,7 @@ from ...rules.activity import object_uri
 from ...rules.authority import THE_OWNER, Caller
 from ...rules.federation import Outgoing, PeerAttempt, Terms
 from ...rules.refusal import Refusal
-from ..agents import launches
+from ..agents import grants
 from ..db import hub, topics
 from ..db.models import Delivery, Outbound, Received
 from ..db.sql import Row, Session, Statement, Transaction, given, slot, slots
@@ -106,7 +106,7 @@ def _allowed_until(tx: Transaction, origin: str, row: Row, sender: str) -> datet
     if row["credential"] and not credentials.is_live(tx, row["credential"]):
         raise Refusal("forbidden", "The token that sent it was revoked.")
     member = members.find(tx, sender) if identities.get(tx, sender)["kind"] == "launched" else None
-    if member and (lapse := launches.grant_lapse(member)):
+    if member and (lapse := grants.lapse(member)):
         raise lapse
     if (deadline := _deadline(row["since"], tx.terms)) <= datetime.now(UTC):
         last = peers.of_address(tx, row["recipient"])["detail"]

@@ -180,9 +180,9 @@ def cancel(tx: Transaction, caller: Caller, delivery: int) -> None:
         raise Refusal("too-late", f"Delivery {delivery} was written off.")
     if found["state"] != "cancelled":
         _withdraw(tx, found)
-        audit.record(
-            tx, caller, "delivery.cancel", str(delivery), f"{message_id(found)} to {found['recipient']}"
-        )
+        if caller.is_operator:  # an agent's own mail is not audited
+            detail = f"{message_id(found)} to {found['recipient']}"
+            audit.record(tx, caller, "delivery.cancel", str(delivery), detail)
 
 
 def check_cancellable(row: Row) -> None:

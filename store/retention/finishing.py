@@ -14,7 +14,7 @@ from ..db.models import Delivery, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..mail import deliveries
 from ..mail.messages import message_id
-from ..roster import members
+from ..roster import member_views, members, newcomers
 from ..runs import blockers, runs
 
 BLOCKED = "The run cannot be finished yet, so nothing was changed. First clear each of these:"
@@ -40,8 +40,8 @@ def plan(db: Session, run: Row) -> FinishPlan:
         id=run["id"],
         name=run["name"],
         open=run["state"] == "open",
-        stop=[members.view(row) for row in present if row["kind"] == "launched"],
-        remove=[members.view(row) for row in present if row["kind"] == "joined"],
+        stop=[member_views.view(row) for row in present if row["kind"] == "launched"],
+        remove=[member_views.view(row) for row in present if row["kind"] == "joined"],
         cancel=dict(Counter(row["recipient"] for row in unread)),
         blocked=blockers.first_of(blocked),
         confirmation=confirmations.of(
@@ -57,7 +57,7 @@ def check(db: Session, run: Row, request: Finish, limit: int) -> None:
     if run["state"] == "open" or not runs.open_named(db, request.successor):  # else this is a repeat
         runs.check_open(run)
         runs.check_new(db, request.successor, limit, replacing=run["id"])
-        if not members.being_finished(db, run["id"]):  # else what is unread came late
+        if not newcomers.being_finished(db, run["id"]):  # else what is unread came late
             for member in _joined(db, run["id"]):
                 joins.check_read(db, member, request.cancel_unread)
 
@@ -71,7 +71,7 @@ def begin(tx: Transaction, run: str, request: Finish, confirmation: str | None) 
         if planned.blocked:
             raise Refusal("run-busy", "\n  ".join([BLOCKED, *planned.blocked]))
         confirmations.check(confirmation, planned.confirmation)
-        resumed = members.being_finished(tx, run)
+        resumed = newcomers.being_finished(tx, run)
         began, newest = (found["finishing"], found["planned"]) if resumed else (tx.now, tx.value(_NEWEST))
         tx.change(_BEGIN, run=run, finishing=began, planned=newest or 0, resume=_command(run, request))
     return planned
@@ -99,7 +99,7 @@ def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish
         return
     successor = runs.create(tx, caller, NewRun(request.successor, bool(found["wake"])))
     for member in joined:
-        members.enrol(tx, successor.id, member["name"], member["label"], "ready", direct=member["direct"])
+        newcomers.enrol(tx, successor.id, member["name"], member["label"], "ready", direct=member["direct"])
         if member["role"] != "agent":
             members.set_role(tx, caller, member["name"], member["role"])
 

@@ -1,11 +1,10 @@
-"""Tokens. Only their hashes are stored."""
+"""Operators' and joined agents' tokens. Only their hashes are stored."""
 
 import re
 import secrets
 from base64 import urlsafe_b64encode
 from dataclasses import replace
 from hashlib import sha256
-from typing import Any
 
 from peewee import JOIN
 
@@ -16,7 +15,7 @@ from ...rules.requests import NewToken
 from ...rules.roster import OWNER, Scope
 from ..db import audit, topics
 from ..db.models import Credential, Identity, Member
-from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from ..db.sql import Session, Statement, Transaction, slot, slots
 from . import identities
 
 _WITH_KIND = Credential.select(Credential, Identity.kind).join(Identity, on=Identity.name == Credential.name)
@@ -38,29 +37,24 @@ _ACTING = Statement(
     .join(Credential, on=Identity.name == Credential.name)
     .where(Identity.kind == "operator", _LIVE, Credential.scopes != "observe")
 )
-_BY_ID = Statement(Credential.select(Credential.id).where(Credential.id == slot("id"), _LIVE))
-_OF_NAME = Statement(Credential.select(Credential.id).where(Credential.name == slot("name"), _LIVE))
+_ANY_LIVE = Statement(Credential.select(Credential.id).where(_NAMED, _LIVE))
 _REVOKE = Statement(Credential.update(revoked=slot("now")).where(_NAMED, _LIVE))
 
 
 def hash_secret(secret: str) -> bytes:
-    """Secrets are long and random, so a fast hash is enough."""
+    """Hash a token or code. These are long and random, so a fast hash is enough."""
     return sha256(secret.encode()).digest()
 
 
 def authenticate(db: Session, secret: str) -> Caller:
-    found = db.row(_BY_HASH, hash=hash_secret(secret))
-    if not found:
+    if not (found := db.row(_BY_HASH, hash=hash_secret(secret))):
         raise Refusal("unauthenticated", "The token is unknown or revoked.", "Ask an operator for a new one.")
     return Caller(found["name"], found["kind"], tuple(found["scopes"].split()), found["id"], found["run"])
 
 
-def is_live(db: Session, credential: str) -> bool:
-    return bool(db.row(_BY_ID, id=credential))
-
-
-def has_live(db: Session, name: str) -> bool:
-    return bool(db.row(_OF_NAME, name=name))
+def is_live(db: Session, token: str) -> bool:
+    """Return whether the token with this id, or any token of this name, is not revoked."""
+    return bool(db.row(_ANY_LIVE, token=token))
 
 
 def secret_from(seed: bytes) -> str:
@@ -75,7 +69,7 @@ def mint(tx: Transaction, name: str, scopes: list[Scope], secret: str | None = N
 
 
 def create(tx: Transaction, caller: Caller, request: NewToken) -> Token:
-    """The first token with a name makes that operator."""
+    """Make an operator's token. The first one with a name also makes that operator."""
     name = request.name
     # Names become file names on nodes, where case may not tell two apart.
     if not re.fullmatch(r"(?!tok-)[a-z0-9][a-z0-9_.-]{0,79}", name):
@@ -93,38 +87,22 @@ def create(tx: Transaction, caller: Caller, request: NewToken) -> Token:
 
 
 def tokens(db: Session) -> list[Token]:
-    return [_token(row) for row in db.rows(_OPERATORS)]
+    """Return the operators' tokens, revoked ones too, oldest first."""
+    rows = db.rows(_OPERATORS)
+    return [Token(it["id"], it["name"], it["scopes"].split(), it["created"], it["revoked"]) for it in rows]
 
 
 def recipients(db: Session) -> list[str]:
-    """The operators who take mail: the owner, and each whose live tokens do more than observe."""
+    """Return the operators who take mail: the owner, and each whose live tokens do more than observe."""
     return list(dict.fromkeys([OWNER, *(name for (name,) in db.rows(_ACTING))]))
 
 
 def admins(db: Session) -> list[str]:
-    return list(
-        dict.fromkeys(
-            [OWNER, *(each.name for each in tokens(db) if "admin" in each.scopes and not each.revoked)]
-        )
-    )
+    names = (each.name for each in tokens(db) if "admin" in each.scopes and not each.revoked)
+    return list(dict.fromkeys([OWNER, *names]))
 
 
-def revoke(tx: Transaction, caller: Caller, token: str) -> list[Token]:
-    """`token` is an id, or an operator's name for all of theirs."""
-    if not any(token in (each.id, each.name) for each in tokens(tx)):
-        raise Refusal(
-            "unknown-token", f"There is no token or operator {quote(token)}.", "See `runbus token list`."
-        )
-    end_all(tx, token)
-    audit.record(tx, caller, "token.revoke", token)
-    return [each for each in tokens(tx) if token in (each.id, each.name)]
-
-
-def end_all(tx: Transaction, token: str) -> None:
+def revoke(tx: Transaction, token: str) -> None:
+    """Revoke the token with this id, or all tokens of this name, and their console sessions."""
     tx.change(_REVOKE, token=token, now=tx.now)
     tx.topics.add(topics.CREDENTIALS)
-
-
-def _token(row: Row) -> Token:
-    scopes: Any = row["scopes"].split()
-    return Token(row["id"], row["name"], scopes, row["created"], row["revoked"])

@@ -1,4 +1,4 @@
-"""Names: issued once, never reused, and never equal to a label."""
+"""Names and their profiles. A name is issued once, never reused, and never equal to a label."""
 
 from ...rules.refusal import Refusal
 from ...rules.roster import MAX_PROFILE_FIELD, Kind, Profile
@@ -55,9 +55,8 @@ def change_profile(tx: Transaction, name: str, change: Profile) -> Profile:
     for field, value in vars(change).items():
         if value is not None:
             if len(value) > MAX_PROFILE_FIELD:
-                raise Refusal(
-                    "invalid", f"The profile's {field} is over {MAX_PROFILE_FIELD} characters.", "Shorten it."
-                )
+                cause = f"The profile's {field} is over {MAX_PROFILE_FIELD} characters."
+                raise Refusal("invalid", cause, "Shorten it.")
             fields[field] = value.strip() or None
     tx.change(_SET_PROFILE, name=name, **fields)
     return Profile(**fields)

@@ -1,4 +1,4 @@
-"""Who is in which run, and in what state."""
+"""The members of runs: finding them by name or label, and changing their rows."""
 
 from collections import defaultdict
 from typing import cast
@@ -6,39 +6,28 @@ from typing import cast
 from peewee import JOIN, SQL, fn
 
 from ...rules import names
-from ...rules.activity import actor_uri
 from ...rules.authority import Caller
 from ...rules.draft import split_names
 from ...rules.federation import alias_of, split_address
 from ...rules.refusal import Refusal, quote
-from ...rules.roster import Agent, Presence, Whoami
-from ...rules.states import AGENT_MOVES, FINAL, GONE, AgentState
-from ...rules.text.search import holds_every_word
+from ...rules.states import AGENT_MOVES, FINAL, AgentState
 from ..db import audit, topics
 from ..db.models import Credential, Identity, Launch, Member, Node, Run, Shelved
-from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp
+from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from . import identities
 
-_AWAY_AFTER_SECONDS = 120
 _MOST_SENDERS = 64
-_FINISH_SECONDS = 600
 
 _FULL = (
     Member.select(
         Member,
-        Identity.kind,
-        Identity.purpose,
-        Identity.model,
-        Identity.project,
-        Identity.machine,
-        Identity.seen,
-        Identity.unresolved,
-        Identity.rejects,
+        Identity,
         Run.name.alias("run_name"),
         Launch.node,
         Launch.record,
         Launch.exit_code,
         Launch.granted_by,
+        Launch.credential,
         Launch.expires,
         Launch.waiting,
         Launch.reject_waiting,
@@ -59,17 +48,7 @@ _OF_RUN = Statement(_FULL.where(Member.run == slot("run")))
 _ALL_ACTIVE = Statement(_FULL.where(_ACTIVE))
 _CALLED = Statement(_FULL.where((Member.name == slot("agent")) | (Member.label == slot("agent"))))
 _CURRENT = Statement(_FULL.where(Member.name == slot("name"), Member.state.not_in(FINAL)))
-_LABEL_HOLDER = Statement(
-    _FULL.where(Member.run == slot("run"), Member.label == slot("label"), Member.state.not_in(FINAL))
-)
 _COUNTS = Statement(Member.select(Member.state, fn.COUNT(SQL("*"))).where(_ACTIVE).group_by(Member.state))
-_ADD = Statement(
-    Member.insert(**slots("run", "name", "label", "state", "may_wake", "direct")).on_conflict_replace()
-)
-_FINISHING = Statement(Run.select().where(Run.id == slot("run"), Run.finishing > slot("since")))
-_FORGET_FINISH = Statement(
-    Run.update(finishing=None).where(Run.id == slot("run"), Run.state == "open", Run.finishing.is_null(False))
-)
 _SHELVED = Statement(Shelved.select().where(Shelved.agent == slot("agent")))
 _SET_LABEL = Statement(Member.update(**slots("label")).where(_THIS))
 _SET_ROLE = Statement(Member.update(**slots("role")).where(_THIS))
@@ -84,10 +63,6 @@ def rows_of_run(db: Session, run: str) -> list[Row]:
     return db.rows(_OF_RUN, run=run)
 
 
-def of_run(db: Session, run: str) -> list[Agent]:
-    return [view(row) for row in rows_of_run(db, run)]
-
-
 def active(db: Session) -> list[Row]:
     return db.rows(_ALL_ACTIVE)
 
@@ -97,38 +72,39 @@ def counts(db: Session) -> dict[str, int]:
 
 
 def called(db: Session, agent: str, run: str | None) -> list[Row]:
+    """Return the members with this name or label, oldest first, in one run or in all."""
     return [row for row in db.rows(_CALLED, agent=agent) if run in (None, row["run"])]
 
 
 def known_as(row: Row) -> str:
-    """The agent of any row that this module returns, as a sentence names it to a person."""
+    """Return how a sentence names this member to a person."""
     return names.known_as(row["name"], row["label"], row["run_name"])
 
 
 def describe(db: Session, name: str, run: str | None = None) -> str:
-    """`known_as` from a name alone. An operator's name or a remote address stays as it is."""
-    rows = sorted(called(db, name, run), key=lambda row: row["state"] not in FINAL)
-    return known_as(rows[-1]) if rows else name
+    """Return `known_as` for a name. An operator's name or a remote address stays as it is."""
+    rows = called(db, name, run)
+    return known_as((_present(rows) or rows)[-1]) if rows else name
 
 
 def name_of(db: Session, who: str, run: str | None) -> str:
-    """The sender's name behind an agent's name or label, an operator's name, or a remote address."""
+    """Return the sender's name for an agent's name or label, an operator's name, or a remote address."""
     if "@" in who:
         return alias_of("@".join(split_address(who)))
     return who if who in identities.operators(db) else find(db, who, run)["name"]
 
 
 def names_of(db: Session, written: list[str], run: str | None) -> list[str]:
-    """`name_of` for several senders, each of which may be a list such as `a,b`."""
+    """Return `name_of` for several senders, each of which may be a list such as `a,b`."""
     if len(senders := split_names(written)) > _MOST_SENDERS:
         raise Refusal("invalid", f"Name at most {_MOST_SENDERS} senders.")
     return list(dict.fromkeys(name_of(db, who, run) for who in senders))
 
 
 def find(db: Session, agent: str, run: str | None = None) -> Row:
-    """By name or label. Across runs, agents that are not yet stopped come first."""
+    """Return the member with this name or label, or refuse. One that is still in a run is preferred."""
     found = called(db, agent, run)
-    found = [row for row in found if row["state"] not in FINAL] or found
+    found = _present(found) or found
     if not found and not run and (known := identities.find(db, agent)) and known["kind"] == "joined":
         # Its runs are archived, but its name and token outlive them.
         unplaced = {**dict(known), "state": "left", "role": "agent", "run": "", "run_name": ""}
@@ -137,17 +113,16 @@ def find(db: Session, agent: str, run: str | None = None) -> Row:
         _refuse_archived(db, agent)
         rows = rows_of_run(db, run) if run else active(db)
         known = [each for row in rows for each in (row["name"], row["label"]) if each]
-        raise Refusal(
-            "unknown-agent",
-            f"There is no agent {quote(agent)}.",
-            names.suggest(agent, known, "List the run's agents."),
-        )
+        remedy = names.suggest(agent, known, "List the run's agents.")
+        raise Refusal("unknown-agent", f"There is no agent {quote(agent)}.", remedy)
     if not run and len({row["name"] for row in found}) > 1:
-        choices = ", ".join(known_as(row) for row in found[:20])
-        raise Refusal(
-            "ambiguous", f"Several agents are labelled {agent}: {choices}.", "Use a name, or --run."
-        )
+        cause = f"Several agents are labelled {agent}: {', '.join(map(known_as, found[:20]))}."
+        raise Refusal("ambiguous", cause, "Use a name, or --run.")
     return found[-1]
+
+
+def _present(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if row["state"] not in FINAL]
 
 
 def _refuse_archived(db: Session, agent: str) -> None:
@@ -166,11 +141,8 @@ def _refuse_archived(db: Session, agent: str) -> None:
 def find_joined(db: Session, agent: str) -> Row:
     found = find(db, agent)
     if found["kind"] != "joined":
-        raise Refusal(
-            "not-joined",
-            f"{known_as(found)} was launched, and stays in its run for life.",
-            "Stop it instead.",
-        )
+        cause = f"{known_as(found)} was launched, and stays in its run for life."
+        raise Refusal("not-joined", cause, "Stop it instead.")
     return found
 
 
@@ -179,8 +151,7 @@ def current(db: Session, name: str) -> Row | None:
 
 
 def own(db: Session, caller: Caller) -> Row:
-    found = current(db, caller.name)
-    if not found:
+    if not (found := current(db, caller.name)):
         raise in_no_run()
     return found
 
@@ -190,86 +161,15 @@ def in_no_run() -> Refusal:
     return Refusal("unknown-run", cause, "Join one with `runbus-agent join`.")
 
 
-def whoami(db: Session, caller: Caller, hub: str) -> Whoami:
-    uri = actor_uri(hub, caller.name)
-    if me := current(db, caller.name):
-        return Whoami(caller.name, caller.kind, me["role"], [], me["run_name"], me["run"], me["label"], uri)
-    role = "admin" if caller.is_operator else "agent"
-    return Whoami(caller.name, caller.kind, role, list(caller.scopes), None, None, None, uri)
-
-
-def matching(rows: list[Row], words: str | None) -> list[Agent]:
-    facts = ("name", "label", "role", "purpose", "model", "project", "machine")
-    return [view(row) for row in rows if holds_every_word(words or "", *(row[fact] for fact in facts))]
-
-
-def presence(row: Row) -> Presence:
-    if row["state"] in GONE:
-        return "gone"
-    if row["kind"] == "launched":
-        unreachable = row["node_state"] != "connected" or row["state"] == "unknown"
-        return "unreachable" if unreachable else row["presence"] or "running"
-    return "away" if (row["seen"] or "") < timestamp(-_AWAY_AFTER_SECONDS) else row["presence"] or "active"
-
-
-def view(row: Row) -> Agent:
-    return Agent(
-        name=row["name"],
-        label=row["label"],
-        state=row["state"],
-        kind=row["kind"],
-        role=row["role"],
-        run=row["run_name"],
-        run_id=row["run"],
-        node=row["node"],
-        reachable=row["state"] not in FINAL and row["node_state"] in (None, "connected"),
-        exit_code=row["exit_code"],
-        detail=row["detail"],
-        presence=presence(row),
-        seen=row["seen"],
-        direct=bool(row["direct"]),
-        profile=identities.profile(row),
-    )
-
-
 def check_label(db: Session, run: str, label: str | None) -> None:
     if label is None:
         return
     if identities.find(db, names.check_name(label, "a label")):
         raise Refusal("name-taken", f"{label} is someone's name, so it cannot be a label.", "Pick another.")
-    if holder := db.row(_LABEL_HOLDER, run=run, label=label):
+    if holder := next(iter(_present(called(db, label, run))), None):
         end = f"runbus agent {'stop' if holder['node'] else 'revoke'} {holder['name']}"
         remedy = f"Pick another, or have an operator free it with `{end}`."
         raise Refusal("name-taken", f"{known_as(holder)} already has this label.", remedy)
-
-
-def being_finished(db: Session, run: str) -> Row | None:
-    """The run, if a finish keeps newcomers out. One that a crash cut short does so for a while."""
-    return db.row(_FINISHING, run=run, since=timestamp(-_FINISH_SECONDS))
-
-
-def forget_finish(tx: Transaction, run: str) -> None:
-    tx.change(_FORGET_FINISH, run=run)
-
-
-def enrol(
-    tx: Transaction,
-    run: str,
-    name: str,
-    label: str | None,
-    state: AgentState,
-    *,
-    may_wake: bool = False,
-    direct: bool = False,
-) -> None:
-    if ending := being_finished(tx, run):
-        remedy = f"Use another run. If the finish was interrupted, `{ending['resume']}` resumes it."
-        cause = f"The run {ending['name']} is being finished, and takes nobody new."
-        raise Refusal("run-finishing", cause, remedy)
-    forget_finish(tx, run)  # one that was interrupted long ago: the run is in use again
-    check_label(tx, run, label)
-    tx.insert(_ADD, run=run, name=name, label=label, state=state, may_wake=may_wake, direct=direct)
-    tx.topics.add(topics.AGENTS)
 
 
 def relabel(tx: Transaction, member: Row, label: str | None) -> None:
@@ -279,8 +179,7 @@ def relabel(tx: Transaction, member: Row, label: str | None) -> None:
 
 
 def set_role(tx: Transaction, caller: Caller, name: str, role: str) -> None:
-    member = current(tx, name)
-    if not member:
+    if not (member := current(tx, name)):
         raise Refusal("agent-gone", f"{describe(tx, name)} is in no run any more.")
     tx.change(_SET_ROLE, run=member["run"], name=name, role=role)
     audit.record(tx, caller, "agent.role", name, role)
@@ -295,7 +194,7 @@ def set_session(tx: Transaction, member: Row, session: str | None) -> None:
 
 
 def move(tx: Transaction, run: str, name: str, state: AgentState, detail: str | None = None) -> bool:
-    """Returns whether the table allows the move."""
+    """Change a member's state if `AGENT_MOVES` allows it, and return whether it did."""
     if state not in AGENT_MOVES[tx.value(_STATE, run=run, name=name)]:
         return False
     tx.change(_SET_STATE, run=run, name=name, state=state, detail=detail)

@@ -23,6 +23,6 @@ torres tran ueda usman varga vega vidal walsh weber wong yang yilmaz young zamor
 
 
 def candidates() -> Iterator[str]:
-    """Names to try, without end. They grow longer as the short ones run out."""
+    """Yield names to try, without end. They grow longer as the short ones run out."""
     for attempt in count():
         yield "_".join([*random.choices(_GIVEN, k=1 + attempt // 8), random.choice(_FAMILY)])

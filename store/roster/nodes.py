@@ -23,7 +23,7 @@ _FOLDED = Statement(Node.select(Node.name).where(fn.LOWER(Node.name) == fn.LOWER
 _ADD = Statement(Node.insert(state="connecting", **slots("name", "route", "fingerprint")))
 _SET_ROUTE = Statement(Node.update(**slots("route", "fingerprint")).where(_THIS))
 _SET_STATE = Statement(Node.update(**slots("state", "detail")).where(_THIS, Node.state != "lost"))
-_SET_FACTS = Statement(Node.update(**slots("host", "python")).where(_THIS))
+_SET_INFO = Statement(Node.update(**slots("host", "python")).where(_THIS))
 _FORGET_LINKS = Statement(Node.update(state="connecting").where(Node.state == "connected"))
 _REMOVE = Statement(Node.delete().where(_THIS))
 _ARCHIVES = Statement(
@@ -37,22 +37,16 @@ _AGENTS = Statement(
 
 
 def find(db: Session, name: str) -> Row:
-    found = db.row(_FIND, name=name)
-    if not found:
-        raise Refusal(
-            "unknown-node",
-            f"There is no node {quote(name)}.",
-            suggest(name, names(db), "See `runbus node list`."),
-        )
+    if not (found := db.row(_FIND, name=name)):
+        remedy = suggest(name, names(db), "See `runbus node list`.")
+        raise Refusal("unknown-node", f"There is no node {quote(name)}.", remedy)
     return found
 
 
 def find_live(db: Session, name: str) -> Row:
-    found = find(db, name)
-    if found["state"] == "lost":
-        raise Refusal(
-            "node-lost", f"{name} was declared lost, which is final.", "To use it again, remove and add it."
-        )
+    if (found := find(db, name))["state"] == "lost":
+        cause = f"{name} was declared lost, which is final."
+        raise Refusal("node-lost", cause, "To use it again, remove and add it.")
     return found
 
 
@@ -65,7 +59,7 @@ def view(db: Session, row: Row) -> records.Node:
         name=row["name"],
         target=msgspec.json.decode(row["route"])["target"],
         state=row["state"],
-        # SSH knows hosts, not nodes, so the commands that it offers leave the node's name to this.
+        # The SSH layer knows no node's name, so it writes NODE in the commands that it suggests.
         detail=row["detail"] and row["detail"].replace(" NODE`", f" {row['name']}`"),
         fingerprint=row["fingerprint"],
         host=row["host"],
@@ -80,11 +74,10 @@ def every(db: Session) -> list[records.Node]:
 
 
 def check_new(db: Session, name: str) -> None:
-    """The name is also a folder on the node, where case may not tell two apart."""
+    """Refuse a name that is invalid or taken. It names a folder on the node, so case is ignored."""
     if taken := db.value(_FOLDED, name=check_name(name, "a node's name")):
-        raise Refusal(
-            "name-taken", f"There is already a node {taken}.", "Pick another name, or remove it first."
-        )
+        remedy = "Pick another name, or remove it first."
+        raise Refusal("name-taken", f"There is already a node {taken}.", remedy)
 
 
 def add(tx: Transaction, caller: Caller, name: str, route: str, fingerprint: str | None) -> None:
@@ -109,11 +102,8 @@ def remove(tx: Transaction, caller: Caller, name: str) -> records.Node:
     if name == LOCAL:
         raise Refusal("invalid", "The node `local` is built in.", "It costs nothing while it has no agents.")
     if node.agents:
-        raise Refusal(
-            "node-busy",
-            f"{name} still has {counted(node.agents, 'agent')}.",
-            "Stop each with `runbus agent stop AGENT`.",
-        )
+        cause = f"{name} still has {counted(node.agents, 'agent')}."
+        raise Refusal("node-busy", cause, "Stop each with `runbus agent stop AGENT`.")
     tx.change(_REMOVE, name=name)
     audit.record(tx, caller, "node.remove", name)
     return node
@@ -124,11 +114,11 @@ def set_state(tx: Transaction, name: str, state: NodeState, detail: str | None =
     tx.topics.add(topics.AGENTS)
 
 
-def connected(tx: Transaction, name: str, facts: NodeInfo) -> None:
-    tx.change(_SET_FACTS, name=name, host=facts.host[:255], python=facts.python[:255])
+def connected(tx: Transaction, name: str, info: NodeInfo) -> None:
+    tx.change(_SET_INFO, name=name, host=info.host[:255], python=info.python[:255])
     set_state(tx, name, "connected")
 
 
 def forget_links(tx: Transaction) -> None:
-    """No link outlives the controller."""
+    """Mark connected nodes as connecting at start-up, since no link outlives the controller."""
     tx.change(_FORGET_LINKS)

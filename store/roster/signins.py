@@ -1,4 +1,4 @@
-"""Console sessions, and what hangs on an operator's token.
+"""Console sessions, and revoking a token with the grants and invites that end with it.
 
 A session is an ordinary token that never expires, because launches' grants are tied to it.
 It ends with the token that asked for its link.
@@ -8,9 +8,9 @@ import secrets
 import time
 from dataclasses import dataclass
 
-from ...rules.authority import Caller
+from ...rules.authority import Caller, operator_token
 from ...rules.records import Token
-from ...rules.refusal import Refusal
+from ...rules.refusal import Refusal, quote
 from ...rules.signins import CODE_SECONDS
 from ...rules.states import FINAL
 from ..db import audit, confirmations
@@ -40,7 +40,7 @@ _INVITES = Statement(
 
 @dataclass(frozen=True)
 class TokenUse:
-    """Revoking the token ends the grants of `agents`, and the unused `invites`, its sessions' included."""
+    """A token, and what ends with it and its sessions: the grants of `agents`, and the unused `invites`."""
 
     token: Token
     console: bool
@@ -71,7 +71,7 @@ class Codes:
         return code
 
     def spend(self, code: str) -> Caller:
-        """Whoever asked for it."""
+        """Use up a code, and return the caller who asked for it."""
         found = self._waiting.pop(credentials.hash_secret(code), None)
         if not found or found[1] < time.time():
             raise _spent()
@@ -79,11 +79,12 @@ class Codes:
 
 
 def begin(tx: Transaction, asker: Caller) -> Token:
-    """A token is never the owner, so the owner's session is an admin's."""
-    if not asker.is_owner and _token(tx, asker).revoked:
+    """Start a console session. A token is never the owner, so the owner's session is an admin's."""
+    parent = operator_token(asker)
+    if parent and not credentials.is_live(tx, parent):
         raise _spent()
     token = credentials.mint(tx, asker.name, list(asker.scopes))
-    tx.change(_SET_PARENT, token=token.id, parent=asker.credential or _FROM_THE_OWNER)
+    tx.change(_SET_PARENT, token=token.id, parent=parent or _FROM_THE_OWNER)
     audit.record(tx, asker, "console.signin", token.id, " ".join(token.scopes))
     return token
 
@@ -91,33 +92,38 @@ def begin(tx: Transaction, asker: Caller) -> Token:
 def own(db: Session, caller: Caller) -> TokenUse:
     if not _is_session(db, caller.credential):
         raise Refusal("invalid", "This is not a console session.", "`runbus token revoke ID` ends a token.")
-    return _use(db, _token(db, caller))
+    return _use(db, _named(db, caller.credential)[0])
 
 
 def end(tx: Transaction, caller: Caller, confirmation: str | None) -> None:
     use = own(tx, caller)
     confirmations.check(confirmation, use.confirmation)
-    credentials.end_all(tx, use.token.id)
+    credentials.revoke(tx, use.token.id)
     audit.record(tx, caller, "console.signout", use.token.id)
 
 
 def revoke(tx: Transaction, caller: Caller, token: str, confirmation: str | None) -> list[Token]:
-    for each in credentials.tokens(tx):
-        if token in (each.id, each.name):
-            confirmations.check(confirmation, _use(tx, each).confirmation)
-    return credentials.revoke(tx, caller, token)
+    """Revoke an operator's token by its id, or all of theirs by name."""
+    if not (found := _named(tx, token)):
+        cause = f"There is no token or operator {quote(token)}."
+        raise Refusal("unknown-token", cause, "See `runbus token list`.")
+    for each in found:
+        confirmations.check(confirmation, _use(tx, each).confirmation)
+    credentials.revoke(tx, token)
+    audit.record(tx, caller, "token.revoke", token)
+    return _named(tx, token)
 
 
 def users(db: Session) -> list[User]:
-    """With their live tokens."""
+    """Return the operators, with their live tokens."""
     live = [_use(db, token) for token in credentials.tokens(db) if not token.revoked]
     return [
         User(name, [each for each in live if each.token.name == name]) for name in identities.operators(db)
     ]
 
 
-def _token(db: Session, caller: Caller) -> Token:
-    return next(token for token in credentials.tokens(db) if token.id == caller.credential)
+def _named(db: Session, token: str | None) -> list[Token]:
+    return [each for each in credentials.tokens(db) if token in (each.id, each.name)]
 
 
 def _is_session(db: Session, token: str | None) -> bool:
@@ -132,6 +138,5 @@ def _use(db: Session, token: Token) -> TokenUse:
 
 
 def _spent() -> Refusal:
-    return Refusal(
-        "bad-signin", "This sign-in link is used, expired or unknown.", "Run `runbus console` for a new one."
-    )
+    cause = "This sign-in link is used, expired or unknown."
+    return Refusal("bad-signin", cause, "Run `runbus console` for a new one.")

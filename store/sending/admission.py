@@ -26,7 +26,7 @@ from ..db.models import Message
 from ..db.sql import Row, Statement, Transaction, slot
 from ..federation import inbound, outbound
 from ..mail import deliveries, messages, wakes
-from ..roster import identities, members
+from ..roster import identities, member_views, members
 from ..runs import runs
 from . import repeats
 from .addressing import Addressed, Addressing, confirmation, load_roster
@@ -109,7 +109,9 @@ class AdmissionBatch:
             addressed = Addressed(shown.to, shown.cc, [], None, shown.subject)
         else:
             shown, addressed = self._address(caller, submission)
-        to, cc = ([members.view(members.find(tx, name, run)) for name in names] for names in addressed[:2])
+        to, cc = (
+            [member_views.view(members.find(tx, name, run)) for name in names] for names in addressed[:2]
+        )
         sealed = confirmation(submission, addressed)
         return Preview(submission.key or "", sealed, run, to, cc, shown.type, addressed.subject, shown.body)
 
@@ -193,7 +195,7 @@ class AdmissionBatch:
         )
         if addressed.parent and answered(draft):
             deliveries.mark_read(tx, caller, addressed.parent)
-        if addressed.woken:
+        if addressed.woken and caller.is_operator:  # an agent's own mail is not audited
             audit.record(tx, caller, "send.direct", sent.id, ", ".join(addressed.woken))
         return sent
 

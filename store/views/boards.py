@@ -11,7 +11,7 @@ from ...rules.roster import Agent
 from ..db import models
 from ..db.sql import Row, Session, Statement, slot
 from ..mail import messages
-from ..roster import credentials, members
+from ..roster import credentials, member_views, members
 from ..runs import runs
 
 BoardName = Literal["findings", "questions", "handoffs", "costs"]
@@ -82,7 +82,7 @@ def summary(db: Session, run: Row) -> Summary:
     rows = members.rows_of_run(db, run["id"])
     return Summary(
         runs.view(db, run),
-        [members.view(row) for row in rows],
+        [member_views.view(row) for row in rows],
         credentials.recipients(db),
         {row["name"]: row["unresolved"] for row in rows if row["state"] != "left"},
         {name: _total(db, run["id"], name) for name in _TYPES},

@@ -10,12 +10,12 @@ from peewee import SQL, fn
 from ...rules.limits import Limits
 from ...rules.text.phrases import being, counted, sentence
 from ...rules.wakes import DEFAULT_BUDGET
-from ..agents import launches
+from ..agents import grants
 from ..db.models import Delivery, Member, Run
 from ..db.sql import Row, Session, Statement, slot, timestamp
 from ..federation import peers
 from ..retention import archives, finishing
-from ..roster import credentials, identities, members, nodes
+from ..roster import credentials, identities, member_views, members, nodes
 from ..runs import runs
 from . import capacity_concerns
 
@@ -113,7 +113,7 @@ def _see_receipts(db: Session, run: str) -> str:
 
 
 def _of_agent(db: Session, member: Row) -> Iterator[tuple[ConcernKind, str, str]]:
-    name, who, lapse = member["name"], members.known_as(member), launches.grant_lapse(member)
+    name, who, lapse = member["name"], members.known_as(member), grants.lapse(member)
     if lapse:
         yield "grant", lapse.message + " Until then, mail waits in its outbox." * bool(member["waiting"]), ""
     elif member["waiting"]:
@@ -121,7 +121,7 @@ def _of_agent(db: Session, member: Row) -> Iterator[tuple[ConcernKind, str, str]
     elif member["expires"] and member["expires"] < timestamp(_GRANT_WARNING_SECONDS):
         cause = f"{who} may send only until {member['expires']}, when its grant expires."
         yield "grant", cause, f"Run `runbus agent regrant {name}`."
-    if members.presence(member) == "approval":
+    if member_views.presence(member) == "approval":
         where = f"`runbus agent terminal {name}`" if member["node"] else "its window"
         yield "approval", f"{who} waits for approval.", f"Answer it in {where}."
     exited = member["state"] == "exited"

@@ -10,7 +10,7 @@ from ..db import hub
 from ..db.models import Audit, Traffic
 from ..db.sql import Session, Statement, slot, timestamp
 from ..mail import deliveries
-from ..roster import members, nodes
+from ..roster import member_views, members, nodes
 from ..runs import runs
 from . import concerns
 
@@ -40,7 +40,7 @@ def gather(db: Session, caller: Caller, limits: Limits) -> Overview:
         concerns.every(db, limits),
         nodes.every(db),
         runs.every(db),
-        [members.view(row) for row in members.active(db)],
+        [member_views.view(row) for row in members.active(db)],
         hub.usage(db, limits),
         deliveries.unread_count(db, caller.name),
     )

@@ -21,7 +21,7 @@ from runbus.services import lifecycle, retention
 from runbus.store.agents import wake_claims
 from runbus.store.mail import wakes
 from runbus.store.retention import losses
-from runbus.store.roster import identities, members
+from runbus.store.roster import identities, newcomers
 from support.hub import note
 from support.hub import refused as refusal_of
 
@@ -129,7 +129,7 @@ class Driver:
     def open_run(self):
         def join(tx):
             name = identities.issue(tx, "joined")
-            members.enrol(tx, run, name, None, "ready", direct=True)
+            newcomers.enrol(tx, run, name, None, "ready", direct=True)
             return name
 
         world = self.world

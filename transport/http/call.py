@@ -16,7 +16,7 @@ from ...rules.refusal import Refusal
 from ...rules.shapes import load, parse
 from ...services.controller import Controller
 from ...services.enrolment import Enrolment
-from ...store.agents import launches
+from ...store.agents import grants
 from ...store.roster import members
 from ...store.runs import runs
 from ..federation.gateway import Gateway
@@ -91,7 +91,7 @@ def identify(connection: Connection) -> Caller:
 def _identify(scope: dict[str, Any]) -> Caller:
     controller: Controller = scope[SITE].controller
     if rider := scope.get(LAUNCHED_CALLER):
-        if lapse := launches.grant_lapse(members.find(controller.db, rider.name)):
+        if lapse := grants.lapse(members.find(controller.db, rider.name)):
             raise lapse
         return rider
     header = next((value for name, value in scope["headers"] if name == b"authorization"), None)

@@ -15,7 +15,7 @@ from ....services import lifecycle, waits
 from ....store.agents import joins, launches
 from ....store.db.results import UNKEYED, Once
 from ....store.db.sql import Transaction
-from ....store.roster import members
+from ....store.roster import member_views, members
 from ..call import (
     ADMIN,
     EVERYONE,
@@ -64,13 +64,13 @@ async def launch(
 async def list_agents(request: Call, run: FromPath[str], q: FromQuery[str | None] = None) -> list[Agent]:
     """The run's roster; with `q`, those whose name, label, role or profile holds every word of it."""
     run = request.run_id(run)
-    return await request.controller.read(lambda db: members.matching(members.rows_of_run(db, run), q))
+    return await request.controller.read(lambda db: member_views.matching(members.rows_of_run(db, run), q))
 
 
 @get("/v1/agents", access=OBSERVE)
 async def directory(request: Call, q: FromQuery[str | None] = None) -> list[Agent]:
     """The agents of all runs that have not stopped or left."""
-    return await request.controller.read(lambda db: members.matching(members.active(db), q))
+    return await request.controller.read(lambda db: member_views.matching(members.active(db), q))
 
 
 @get("/v1/runs/{run:str}/departures/{agent:str}", access=EVERYONE)

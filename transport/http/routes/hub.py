@@ -15,7 +15,7 @@ from ....rules.roster import Whoami
 from ....services import health as checks
 from ....store.db import audit, hub
 from ....store.db.sql import Session
-from ....store.roster import credentials, members, nodes, signins
+from ....store.roster import credentials, member_views, members, nodes, signins
 from ....store.runs import runs
 from ....store.views import overview
 from ..call import (
@@ -104,7 +104,7 @@ async def shutdown(request: Call) -> None:
 @get("/v1/me", access=EVERYONE)
 async def whoami(request: Call) -> Whoami:
     """Who the credential stands for."""
-    return members.whoami(request.controller.db, request.caller, request.site.public_url)
+    return member_views.whoami(request.controller.db, request.caller, request.site.public_url)
 
 
 @post("/v1/tokens", access=ADMIN)

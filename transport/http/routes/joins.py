@@ -14,7 +14,7 @@ from ....rules.wakes import Binding, Due, Submitted
 from ....store.agents import invites, joins, wake_claims
 from ....store.db import topics
 from ....store.db.sql import Transaction
-from ....store.roster import identities, members
+from ....store.roster import identities, member_views, members
 from ..call import (
     ADMIN,
     OWNER,
@@ -77,7 +77,7 @@ async def leave(request: Call, data: JSONBody[Leave], once: Keyed) -> Whoami:
 
     def depart(tx: Transaction) -> Whoami:
         joins.leave(tx, caller.name, data.cancel_unread)
-        return members.whoami(tx, caller, hub)
+        return member_views.whoami(tx, caller, hub)
 
     return await request.controller.write(once(Whoami, depart))
 
@@ -100,7 +100,7 @@ async def change_profile(request: Call, data: JSONBody[Profile], once: Keyed) ->
 async def bind_adapter(request: Call, data: JSONBody[Binding]) -> Agent:
     """Say that the caller can be woken, in which session, and what that session is doing."""
     await request.controller.write(lambda tx: wake_claims.bind(tx, request.caller, data))
-    return members.view(members.own(request.controller.db, request.caller))
+    return member_views.view(members.own(request.controller.db, request.caller))
 
 
 @get("/v1/adapter", access=_JOINED)

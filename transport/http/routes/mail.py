@@ -15,7 +15,7 @@ from ....rules.text.search import MAX_QUERY
 from ....services import waits
 from ....store.db import topics
 from ....store.mail import bulk_read, deliveries, inboxes, listings, messages, search
-from ....store.roster import members
+from ....store.roster import member_views, members
 from ..call import (
     BIGGEST,
     EVERYONE,
@@ -205,7 +205,7 @@ async def cancel(request: Call, delivery: DeliveryId) -> Receipt:
     def settled() -> bool:
         row = deliveries.find(controller.db, caller, delivery)
         return not (
-            row["cancelling"] and members.view(members.find(controller.db, row["recipient"])).reachable
+            row["cancelling"] and member_views.view(members.find(controller.db, row["recipient"])).reachable
         )
 
     await controller.signals.until(settled, _CANCEL_PATIENCE, topics.EVENTS)

@@ -13,7 +13,7 @@ from ....rules.states import DeliveryState, NodeState
 from ....services import health
 from ....store.db import hub
 from ....store.db.sql import Session
-from ....store.roster import members, nodes
+from ....store.roster import member_views, members, nodes
 from ....store.runs import runs
 from ....store.views import events
 from ..call import OBSERVE, Call
@@ -59,7 +59,7 @@ def hub_families(db: Session, limits: Limits) -> Iterator[str]:
     )
     agents = Counter(
         (it.run, it.run_id, it.node or "", it.state, it.presence)
-        for it in map(members.view, members.active(db))
+        for it in map(member_views.view, members.active(db))
     )
     labels = ("run", "run_id", "node", "state", "presence")
     yield family(

@@ -1,0 +1,78 @@
+"""Grants: a launched agent's right to act, which lasts until it expires or its token is revoked.
+
+A launch by a launched agent has that parent in `granted_by`. Its row holds the parent's token and no later an
+expiry, and `renew` keeps that so. One row therefore says whether a grant holds, at any depth.
+"""
+
+from typing import Any
+
+from ...rules.authority import DEFAULT_GRANT_SECONDS, MAX_GRANT_SECONDS, Caller, grant_problem, operator_token
+from ...rules.refusal import Refusal
+from ...rules.requests import NewLaunch
+from ..db import audit, topics
+from ..db.models import Launch
+from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp
+from ..roster import members
+
+# A launch's `granted_by`, `credential` and `expires`.
+Columns = dict[str, Any]
+
+_CHILDREN = Statement(Launch.select().where(Launch.run == slot("run"), Launch.granted_by == slot("parent")))
+_SET = Statement(
+    Launch.update(**slots("granted_by", "credential", "expires")).where(Launch.name == slot("name"))
+)
+
+
+def lapse(member: Row) -> Refusal | None:
+    """Return why the member's grant no longer holds. A joined agent has none to lapse."""
+    return member["expires"] and grant_problem(
+        member["name"], members.known_as(member), member["expires"], member["revoked"], timestamp()
+    )
+
+
+def for_launch(db: Session, caller: Caller, run: str, request: NewLaunch) -> Columns:
+    """Return the grant that the caller can give this launch, or refuse."""
+    if caller.kind != "launched":
+        return _from_operator(caller, request.grant_seconds)
+    parent = members.own(db, caller)
+    if parent["run"] != run:
+        raise Refusal("forbidden", "An agent can launch only in its own run.", "Ask an operator.")
+    if request.may_wake and not parent["may_wake"]:
+        raise Refusal("forbidden", "You may not wake agents, so neither may your child.", "Drop may_wake.")
+    return _from_parent(parent, _expiry(request.grant_seconds))
+
+
+def renew(tx: Transaction, caller: Caller, launch: Row, seconds: int | None) -> None:
+    """Replace a grant, within its parent's. Descendants move to its token, and never gain time."""
+    grant = _from_operator(caller, seconds)
+    if parents := members.called(tx, launch["granted_by"], launch["run"]):
+        grant = _from_parent(parents[0], _expiry(seconds))
+    pending = [(launch["name"], grant)]
+    while pending:
+        name, grant = pending.pop()
+        tx.change(_SET, name=name, **grant)
+        audit.record(tx, caller, "agent.regrant", name, f"until {grant['expires']}")
+        tx.topics.add(topics.grant(name))
+        for child in tx.rows(_CHILDREN, run=launch["run"], parent=name):
+            pending.append((child["name"], _within(name, grant, child["expires"])))
+
+
+def _from_operator(caller: Caller, seconds: int | None) -> Columns:
+    return {"granted_by": caller.name, "credential": operator_token(caller), "expires": _expiry(seconds)}
+
+
+def _from_parent(parent: Row, expires: str) -> Columns:
+    if problem := lapse(parent):
+        raise problem
+    return _within(parent["name"], parent, expires)
+
+
+def _within(parent: str, grant: Row | Columns, expires: str) -> Columns:
+    expires = min(expires, grant["expires"])
+    return {"granted_by": parent, "credential": grant["credential"], "expires": expires}
+
+
+def _expiry(seconds: int | None) -> str:
+    if seconds is not None and not 0 < seconds <= MAX_GRANT_SECONDS:
+        raise Refusal("invalid", "A grant lasts from one second to ten years.")
+    return timestamp(seconds or DEFAULT_GRANT_SECONDS)
