@@ -18,7 +18,6 @@ R = TypeVar("R")
 Answerer = Callable[[Caller, AgentRequest], Coroutine[Any, Any, AgentResponse]]
 
 DEADLINE = 30  # for a request to a node
-LONGEST_PAUSE = 30  # between two tries
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,18 @@
 """The node actor: one per node. It owns the link and each spool's exchange state."""
 
-import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from loguru import logger
 
 from ..rules.authority import Caller
-from ..rules.link.wire import HEARTBEAT_SECONDS, NodeInfo, Resolve, Watch
+from ..rules.backoff import Backoff
+from ..rules.link.wire import HEARTBEAT_SECONDS, NodeInfo, Op, Resolve, Watch
 from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.states import NodeState
@@ -21,11 +21,13 @@ from ..store.db import disk
 from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Row, Transaction
 from ..store.roster import nodes
-from .base import Actor, ActorMessage, Address, LoopTasks
-from .context import DEADLINE, LONGEST_PAUSE, ActorContext
+from .base import Actor, ActorMessage, Address, LoopTasks, Reply
+from .context import DEADLINE, ActorContext
 from .greeting import greet
-from .link import Link, Route
+from .link import Link, Route, Screen
 from .spool import Diverged, SpoolChanged, SpoolDriver
+
+R = TypeVar("R")
 
 # These need a human. Trying again could lock the account, trust an impostor, or shut out the current hub.
 _PARKED: dict[str, NodeState] = {
@@ -62,8 +64,26 @@ class ResumeLaunch(ActorMessage[None]):
 
 
 @dataclass(frozen=True)
+class CallNode(ActorMessage[R]):
+    """Send one request to the node's helper. Refused with `node-down` while there is no link."""
+
+    op: Op[R]
+    seconds: float = DEADLINE
+
+
+@dataclass(frozen=True)
+class OpenScreen(ActorMessage[Screen]):
+    """Run a command on the node in a pseudo-terminal, which the caller must close."""
+
+    command: list[str]
+    term: str
+    columns: int
+    rows: int
+
+
+@dataclass(frozen=True)
 class Borrow(ActorMessage[Link]):
-    """The open link, for a request that changes nothing: logs, a terminal, checks."""
+    """The open link."""
 
 
 class NodeActor(Actor):
@@ -93,6 +113,17 @@ class NodeActor(Actor):
                 return await self._launch(message)
             case ResumeLaunch():
                 await self._resume(message)
+            case CallNode():
+                call: CallNode[Any] = message
+                return await self._call(call.op, call.seconds)
+            case OpenScreen(command, term, columns, rows):
+                try:
+                    return await self._tasks.run(self._open_link().open_screen(command, term, columns, rows))
+                except (
+                    OSError,
+                    ValueError,
+                ) as error:  # the command is the node's word, and must end no actor
+                    raise Refusal("node-unreachable", f"The node opened no terminal: {error}.") from None
             case Borrow():
                 return self._open_link()
             case _:
@@ -117,7 +148,7 @@ class NodeActor(Actor):
             self.spawn(self._stay_connected(generation))
 
     async def _stay_connected(self, generation: int) -> None:
-        pause = 0.1
+        backoff = Backoff(0.1, jitter=0.5)
         while generation == self._generation:
             began, link = time.monotonic(), None
             try:
@@ -127,10 +158,9 @@ class NodeActor(Actor):
             except Refusal as refusal:
                 if generation != self._generation or not await self._lose_link(refusal):
                     return
-            # A link that outlived the pause has paid it back. One that dies at once has not.
-            lived = time.monotonic() - began if link else 0
-            pause = 0.1 if lived > max(1, 2 * pause) else min(pause * 2, LONGEST_PAUSE)
-            await self._tasks.sleep(pause * random.uniform(0.5, 1))
+            if link and time.monotonic() - began > max(1, 2 * backoff.pause):  # the connection was stable
+                backoff.reset()
+            await self._tasks.sleep(backoff.next())
 
     async def _dial(self, generation: int) -> Link | None:
         node = await self._context.write(lambda tx: nodes.find(tx, self._name))
@@ -206,13 +236,15 @@ class NodeActor(Actor):
             raise Refusal("node-down", f"The node {self._name} is not connected: {self._trouble}")
         return self._link
 
+    def _call(self, op: Op[R], seconds: float = DEADLINE) -> Reply[R]:
+        return self._tasks.run(self._open_link().call(op, seconds))
+
     # Launches
 
     async def _launch(self, message: LaunchAgent) -> str:
         request = message.request
         path = {**(request.local_env or {}), **request.env}.get("PATH")
-        resolve = Resolve(request.command[0], request.workspace, request.headless, path)
-        resolved = await self._tasks.run(self._open_link().call(resolve, DEADLINE))
+        resolved = await self._call(Resolve(request.command[0], request.workspace, request.headless, path))
         name = await self._context.write(
             lambda tx: launches.create(tx, message.caller, message.run, message.key, request, resolved)
         )
@@ -242,7 +274,7 @@ class NodeActor(Actor):
 
     def _wake(self, agent: str, *, retry: bool = False) -> None:
         if spool := self._spools.get(agent):
-            if spool.final:
+            if spool.machine.state == "final":
                 self._spools.pop(agent).release()
             else:
                 spool.wake(retry=retry)

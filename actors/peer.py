@@ -6,7 +6,6 @@ one whose inbox is full holds up nobody else.
 
 import asyncio
 import math
-import random
 import threading
 import time
 from collections.abc import Callable
@@ -15,21 +14,22 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
+from ..rules.backoff import Backoff
 from ..rules.federation import Outgoing, PeerAttempt
 from ..rules.refusal import Refusal
 from ..store.db import topics
 from ..store.db.sql import Transaction
 from ..store.federation import outbound
 from .base import Actor, ActorMessage, Address, LoopTasks
-from .context import LONGEST_PAUSE, ActorContext
+from .context import ActorContext
 
-_FIRST_PAUSE = 0.5
+_STORE_RETRY_SECONDS = 3
 _AT_ONCE = 4  # requests to one peer
 
 
-class _Rest(NamedTuple):
+class _Pause(NamedTuple):
     until: float
-    pause: float
+    backoff: Backoff
 
 
 class PeerClient(Protocol):
@@ -58,7 +58,7 @@ class PeerActor(Actor):
         super().__init__(address, died)
         self._origin, self._client, self._context, self._tasks = origin, client, context, tasks
         self._due = self._at_once = self._busy = False
-        self._rests: dict[str, _Rest] = {}
+        self._pauses: dict[str, _Pause] = {}
         self._alarm = math.inf
         # Set when a commit may have withdrawn the right to send what is already claimed.
         self._doubtful = threading.Event()
@@ -80,9 +80,9 @@ class PeerActor(Actor):
         self._busy = True
         try:
             await self._drain()
-            alarm = min((rest.until for rest in self._rests.values()), default=None)
+            alarm = min((pause.until for pause in self._pauses.values()), default=None)
         except Refusal:  # the store cannot write just now
-            alarm = time.monotonic() + LONGEST_PAUSE / 10
+            alarm = time.monotonic() + _STORE_RETRY_SECONDS
         self._busy = False
         if alarm is not None and alarm < self._alarm:
             self._alarm = alarm
@@ -97,44 +97,38 @@ class PeerActor(Actor):
         self._tasks.cancel_all()
 
     async def _drain(self) -> None:
-        """Until all that is left in the queue is for recipients who rest."""
+        """Send until all that is left in the queue is for recipients in a backoff pause."""
         attempts: dict[int, PeerAttempt | None] = {}
         while True:
             if self._at_once:
-                self._rests.clear()
+                self._pauses.clear()
             self._due = self._at_once = False
             self._doubtful.clear()
-            resting = [name for name, rest in self._rests.items() if rest.until > time.monotonic()]
-            claimed = await self._context.write(partial(self._turn, attempts, resting))
+            paused = [name for name, pause in self._pauses.items() if pause.until > time.monotonic()]
+            claimed = await self._context.write(partial(self._turn, attempts, paused))
             if not claimed:
-                self._rests = {name: self._rests[name] for name in resting}
+                self._pauses = {name: self._pauses[name] for name in paused}
                 if not self._due:
                     return
             attempts = await self._tasks.run(self._attempt(claimed))
             self._schedule(claimed, attempts)
 
     def _turn(
-        self, attempts: dict[int, PeerAttempt | None], resting: list[str], tx: Transaction
+        self, attempts: dict[int, PeerAttempt | None], paused: list[str], tx: Transaction
     ) -> list[Outgoing]:
         """One commit records the last attempts and claims the next."""
-        outbound.settle(tx, self._origin, attempts, resting)
-        return outbound.claim(tx, self._origin, resting)
+        outbound.settle(tx, self._origin, attempts, paused)
+        return outbound.claim(tx, self._origin, paused)
 
     def _schedule(self, claimed: list[Outgoing], attempts: dict[int, PeerAttempt | None]) -> None:
         tried = [(each, attempt) for each in claimed if (attempt := attempts[each.delivery])]
-        before = {
-            each.recipient: self._rests.pop(each.recipient)
-            for each, _ in tried
-            if each.recipient in self._rests
-        }
-        for each, attempt in reversed(tried):  # the oldest, which runs out of time first, decides
-            if not attempt.is_final:
-                last = before.get(each.recipient)
-                pause = min(last.pause * 2, LONGEST_PAUSE) if last else _FIRST_PAUSE
-                seconds = min(
-                    max(pause * random.uniform(0.75, 1), attempt.pause), each.deadline - time.time()
-                )
-                self._rests[each.recipient] = _Rest(time.monotonic() + seconds, pause)
+        before = {name: self._pauses.pop(name, None) for name in {each.recipient for each, _ in tried}}
+        for each, attempt in tried:
+            # The oldest, which runs out of time first, decides.
+            if not attempt.is_final and each.recipient not in self._pauses:
+                backoff = last.backoff if (last := before[each.recipient]) else Backoff(0.5, jitter=0.25)
+                seconds = min(max(backoff.next(), attempt.pause), each.deadline - time.time())
+                self._pauses[each.recipient] = _Pause(time.monotonic() + seconds, backoff)
 
     async def _attempt(self, claimed: list[Outgoing]) -> dict[int, PeerAttempt | None]:
         """On the loop. One sender's mail to one recipient goes in order; None means not tried."""

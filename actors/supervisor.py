@@ -1,16 +1,16 @@
 """The supervisor: starts the other actors, replaces one that dies, with backoff, and mediates archival."""
 
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 from loguru import logger
 
+from ..rules.backoff import LONGEST_PAUSE, Backoff
 from ..rules.refusal import Refusal
 from .base import Actor, ActorMessage, Address, LoopTasks
-from .context import LONGEST_PAUSE
 
 R = TypeVar("R")
 
@@ -37,14 +37,14 @@ class RunExclusive(ActorMessage[R]):
     """Run a long task that spans other actors, such as an archival. One of each name runs at a time."""
 
     name: str
-    flow: Callable[[LoopTasks], Coroutine[Any, Any, R]]
+    flow: Callable[[LoopTasks], Awaitable[R]]
 
 
 @dataclass
 class _Child:
     order: Ensure
+    backoff: Backoff
     started: float = 0
-    pause: float = 0
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,10 @@ class Supervisor(Actor):
         match message:
             case Ensure(name):
                 if name not in self._children:
-                    address, child = self._directory.get(name) or Address(name), _Child(message)
+                    address, child = (
+                        self._directory.get(name) or Address(name),
+                        _Child(message, Backoff(0.05)),
+                    )
                     self._start(address, child)
                     self._children[name], self._directory[name] = child, address
                 return self._directory[name]
@@ -116,10 +119,11 @@ class Supervisor(Actor):
         """The news can come late, when the child has been retired and another has its name."""
         name = child.order.name
         while self._children.get(name) is child:
-            lasted = time.monotonic() - child.started > 2 * LONGEST_PAUSE
-            child.pause = 0.05 if lasted else min(max(child.pause * 2, 0.05), LONGEST_PAUSE)
-            logger.error("The {} actor died; a new one starts in {} s", name, child.pause)
-            await self._tasks.sleep(child.pause)
+            if time.monotonic() - child.started > 2 * LONGEST_PAUSE:
+                child.backoff.reset()
+            pause = child.backoff.next()
+            logger.error("The {} actor died; a new one starts in {} s", name, pause)
+            await self._tasks.sleep(pause)
             if self._children.get(name) is not child:
                 return
             try:

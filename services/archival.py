@@ -5,6 +5,7 @@ are written and hashed on a worker thread.
 """
 
 import asyncio
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -18,11 +19,13 @@ from ..rules.authority import Caller
 from ..rules.link.inventory import spool_digest
 from ..rules.link.wire import ArchiveLocation, Retain
 from ..rules.refusal import Refusal, quote
-from ..rules.retention import Archive
+from ..rules.retention import Archive, NewArchive
+from ..rules.states import FINAL
 from ..store.db.sql import Row, Session
 from ..store.retention import archives, bundles, export
 from ..store.roster import members
-from ..store.runs import blockers
+from ..store.runs import blockers, runs
+from . import lifecycle
 from .controller import Controller
 from .download import download
 
@@ -33,6 +36,48 @@ _NOT_RETAINED = (
     "No row was deleted, because these spools are not archived. Mend each and run this again, "
     "or give it up with `runbus agent write-off AGENT --spool --reason TEXT`:"
 )
+
+
+async def archive(controller: Controller, caller: Caller, request: NewArchive) -> Archive:
+    check_confirmed(request.confirm, "Archival removes the run from the hub.")
+    output = absolute(request.output)
+    if record := archives.resumed(controller.db, request.run, output):
+        run = record["run"]
+    else:
+        run = runs.find_exactly(controller.db, request.run)["id"]
+        check_archivable(controller, run, output)
+        await _close_if_over(controller, caller, run)
+    return await run_archival(controller, caller, run, output)
+
+
+def check_archivable(controller: Controller, run: str, output: Path) -> None:
+    bundles.check_usable(output)
+    archives.check_room(controller.db, run, controller.limits.node_archives)
+
+
+async def run_archival(controller: Controller, caller: Caller, run: str, output: Path) -> Archive:
+    return await controller.oversee(run, lambda tasks: Archival(controller, run, output, tasks).run(caller))
+
+
+async def _close_if_over(controller: Controller, caller: Caller, run: str) -> None:
+    """Agents that have exited are stopped on the way, but only if nothing else would be lost or ended."""
+    present = [row for row in members.rows_of_run(controller.db, run) if row["state"] not in FINAL]
+    if all(row["state"] == "exited" for row in present) and not any(
+        blockers.open_deliveries(controller.db, run)
+    ):
+        await lifecycle.stop_all(controller, caller, [row["name"] for row in present], reject_waiting=False)
+    await controller.close_run(caller, run)
+
+
+def absolute(path: str) -> Path:
+    if not path.startswith("/") or len(path) > 1024 or "\0" in path:
+        raise Refusal("invalid", f"{quote(path)} is not an absolute path on the controller.")
+    return Path(os.path.realpath(path))
+
+
+def check_confirmed(confirmed: bool, what: str) -> None:
+    if not confirmed:
+        raise Refusal("unconfirmed", what, "Repeat it with --confirm.")
 
 
 class Archival:

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -146,7 +146,7 @@ class Controller:
         await self._supervisor.ask(Retire(f"run {run}"))
         return outcome
 
-    def oversee(self, name: str, flow: Callable[[LoopTasks], Coroutine[Any, Any, R]]) -> Reply[R]:
+    def oversee(self, name: str, flow: Callable[[LoopTasks], Awaitable[R]]) -> Reply[R]:
         return self._supervisor.ask(RunExclusive(name, flow))
 
     async def send(self, caller: Caller, run: str, key: str, draft: Draft, confirmation: str | None) -> Sent:

@@ -2,26 +2,22 @@
 
 import asyncio
 from base64 import b64decode
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
-from ..actors.context import DEADLINE
-from ..actors.node import Borrow
+from ..actors.node import CallNode
 from ..rules.link.wire import Fetch, Pack, Retain
 from ..rules.refusal import Refusal
 from .controller import Controller
-
-R = TypeVar("R")
 
 _PREPARE_SECONDS = 1800
 _MOST_BYTES = 16 * 1024**3
 
 
 async def download(controller: Controller, node: str, op: Retain | Pack, into: IO[bytes]) -> Any:
-    """Returns the result of `op`. If that is true, the parcel is in `into`."""
-    link = await (await controller.node(node)).ask(Borrow())
-    prepare: Any = op
-    result: Any = await link.call(prepare, _PREPARE_SECONDS)
-    while result and (piece := await link.call(Fetch(op.shelf, into.tell()), DEADLINE)):
+    """Run `op` on the node and return its result. If that is true, write what it prepared to `into`."""
+    actor = await controller.node(node)
+    result = await actor.ask(CallNode[Any](op, _PREPARE_SECONDS))
+    while result and (piece := await actor.ask(CallNode(Fetch(op.shelf, into.tell())))):
         try:
             if into.tell() > _MOST_BYTES:
                 raise ValueError

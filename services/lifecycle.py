@@ -1,13 +1,14 @@
 """Launching, resuming and stopping agents: ask for the change, then wait to see how far it gets."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
 from ..actors.base import Address
 from ..actors.context import DEADLINE
-from ..actors.link import Link
-from ..actors.node import Borrow, LaunchAgent, ResumeLaunch
+from ..actors.link import Link, Screen
+from ..actors.node import Borrow, CallNode, LaunchAgent, OpenScreen, ResumeLaunch
 from ..rules.authority import Caller
 from ..rules.link.wire import Op, Rebind
 from ..rules.names import known_as
@@ -20,6 +21,7 @@ from ..store.db import audit, topics
 from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Transaction
 from ..store.roster import members, nodes
+from ..store.runs import blockers
 from .controller import Controller
 
 R = TypeVar("R")
@@ -65,6 +67,17 @@ async def stop(
     return await _settled(controller, name, lambda agent: agent.state != "stopping" or bool(agent.waiting))
 
 
+async def stop_all(controller: Controller, caller: Caller, names: list[str], *, reject_waiting: bool) -> None:
+    """Stop these agents at once, and refuse with `run-busy` unless all have stopped."""
+    await asyncio.gather(*(stop(controller, caller, name, reject_waiting) for name in names))
+    unfinished = [
+        blockers.to_stopping(row) or f"{members.known_as(row)}: its node is still at it."
+        for name in names
+        if (row := members.current(controller.db, name))
+    ]
+    blockers.refuse("run-busy", "Some agents are still stopping. Run this again once they have:", unfinished)
+
+
 async def rebind(controller: Controller, caller: Caller, name: str, once: Once = UNKEYED) -> AgentRecord:
     agent = record(controller, name)
     if once.recall(controller.db, str):
@@ -96,7 +109,12 @@ async def link_to(controller: Controller, name: str) -> Link:
 
 
 async def ask_node(controller: Controller, name: str, op: Op[R]) -> R:
-    return await (await link_to(controller, name)).call(op, DEADLINE)
+    """Send one request to an agent's node."""
+    return await (await _node_of(controller, name)).ask(CallNode(op))
+
+
+async def open_screen(controller: Controller, name: str, request: OpenScreen) -> Screen:
+    return await (await _node_of(controller, name)).ask(request)
 
 
 async def _node_of(controller: Controller, name: str) -> Address:

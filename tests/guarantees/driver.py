@@ -17,7 +17,7 @@ from runbus.rules.refusal import Refusal
 from runbus.rules.requests import ChangeWakes, NewLaunch, NewRun
 from runbus.rules.retention import Confirmed, Finish, NewArchive
 from runbus.rules.wakes import Submitted
-from runbus.services import lifecycle, retention
+from runbus.services import archival, finishing, lifecycle
 from runbus.store.agents import wake_claims
 from runbus.store.mail import wakes
 from runbus.store.retention import losses
@@ -121,8 +121,8 @@ class Driver:
             each.name for each in self.ledger.parties.values() if each.run in (None, run)
         )
         if self.ledger.rows("SELECT * FROM run WHERE id = ? AND state = 'open'", run):
-            await retention.finish(controller, THE_OWNER, run, Finish(confirm=True))
-        await retention.archive(controller, THE_OWNER, NewArchive(run, str(self.world.folder / run), True))
+            await finishing.finish(controller, THE_OWNER, run, Finish(confirm=True))
+        await archival.archive(controller, THE_OWNER, NewArchive(run, str(self.world.folder / run), True))
         if run in self.runs[:-1]:
             self.runs.remove(run)
 

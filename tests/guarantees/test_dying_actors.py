@@ -16,7 +16,7 @@ from runbus.rules.limits import Limits
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewRun
 from runbus.rules.retention import Finish, NewArchive
-from runbus.services import lifecycle, retention
+from runbus.services import archival, finishing, lifecycle
 from runbus.services.controller import Controller
 from runbus.store.db import hub, statedir, topics
 from runbus.store.federation import peers
@@ -57,9 +57,9 @@ async def whole_life(world, run):
     tool = SpoolMailbox(Spool.of(world.machines["far"].home, agent).path)
     tool.read(sent.id)
     tool.send(note("pong", "operator"))
-    await until_answered(lambda: retention.finish(controller, THE_OWNER, run, Finish(True)))
+    await until_answered(lambda: finishing.finish(controller, THE_OWNER, run, Finish(True)))
     assert state_of(controller, sent) == "tool-read"
-    await until_answered(lambda: retention.archive(controller, THE_OWNER, NewArchive(run, str(output), True)))
+    await until_answered(lambda: archival.archive(controller, THE_OWNER, NewArchive(run, str(output), True)))
     return (output / "messages.jsonl").read_text()
 
 

@@ -242,7 +242,7 @@ def simulated(seed, limits):
         "os.urandom": chance.randbytes,
         "secrets.token_bytes": chance.randbytes,
         "runbus.store.roster.name_pool.random": chance,
-        "runbus.actors.node.random": chance,
+        "runbus.rules.backoff.random": chance,
         "runbus.node.adapters.bridge.time": clock,
         "runbus.node.greeting.time": SimpleNamespace(sleep=lambda seconds: world.run(20)),
         "runbus.actors.base.time": clock,

@@ -1,0 +1,117 @@
+"""Finishing a run: stop its agents, cancel its unread mail, close it, and archive it if asked."""
+
+import asyncio
+from contextlib import suppress
+from itertools import starmap
+
+from ..rules.authority import Access, Caller
+from ..rules.link.wire import Tail
+from ..rules.refusal import Refusal
+from ..rules.retention import Finish, Finished, FinishPlan
+from ..rules.states import FINAL
+from ..store.db.results import UNKEYED, Once
+from ..store.db.sql import Row, Transaction
+from ..store.retention import archives, finishing
+from ..store.roster import members, newcomers, nodes
+from ..store.runs import blockers, runs
+from . import archival, lifecycle
+from .controller import Controller
+
+
+async def plan(controller: Controller, caller: Caller, run: str, request: Finish) -> FinishPlan:
+    found, begun = _to_finish(controller, caller, run, request)
+    if begun:
+        return FinishPlan(found["run"], found["name"], False, [], [], {}, [])
+    for node in {row["node"] for row in _running(controller, found["id"])}:
+        await controller.node(node)  # just after a start, this waits for its link
+    return await controller.read(lambda db: finishing.plan(db, found))
+
+
+async def finish(
+    controller: Controller,
+    caller: Caller,
+    run: str,
+    request: Finish,
+    confirmation: str | None = None,
+    once: Once = UNKEYED,
+) -> Finished:
+    """A repeat goes on with the run that its key began to finish, under the confirmation given then."""
+    archival.check_confirmed(request.confirm, "Finishing stops the run's agents and cancels its unread mail.")
+    db = controller.db
+    if first := once.recall(db, FinishPlan):
+        run, confirmation = first.id, None if newcomers.being_finished(db, first.id) else confirmation
+    found, begun = _to_finish(controller, caller, run, request)
+    run = found["run" if begun else "id"]
+    if not begun and found["state"] == "open":
+        await _close(controller, caller, run, request, confirmation, UNKEYED if first else once)
+    late, refused = finishing.last_words(db, run) if not begun or found["step"] != "done" else ({}, [])
+    output = None if request.archive is None else archival.absolute(request.archive)
+    archived = await archival.run_archival(controller, caller, run, output) if output else None
+    heir = runs.open_named(db, request.successor) if request.successor else None
+    state = "archived" if archived else "closed"
+    return Finished(run, found["name"], state, runs.view(db, heir) if heir else None, archived, late, refused)
+
+
+def _to_finish(controller: Controller, caller: Caller, run: str, request: Finish) -> tuple[Row, bool]:
+    """The run's row or, with True, that of its archival under way. Refuses all that can be foreseen."""
+    db, output = controller.db, None
+    if request.archive is not None:
+        Access("owner").check(caller)
+        output = archival.absolute(request.archive)
+        record = archives.resumed(db, run, output)
+        # A folder that was filled earlier must not make a later run of that name look finished.
+        if record and not (record["step"] == "done" and runs.open_named(db, run)):
+            return record, True
+    found = runs.find_exactly(db, run, to_close=True)
+    finishing.check(db, found, request, controller.limits.runs)
+    if output:
+        archival.check_archivable(controller, found["id"], output)
+    return found, False
+
+
+async def _close(
+    controller: Controller, caller: Caller, run: str, request: Finish, confirmation: str | None, once: Once
+) -> None:
+    def close(tx: Transaction) -> None:
+        finishing.finish(tx, caller, planned, request)
+        if request.archive:  # in the same commit, so that a repeat finds this run, not its successor
+            archives.begin(tx, caller, run, archival.absolute(request.archive))
+
+    await _check_links(controller, run)
+    planned = await controller.write(
+        once(FinishPlan, lambda tx: finishing.begin(tx, run, request, confirmation))
+    )
+    try:
+        # Nothing waited in an outbox at the start. Last words that would wait are refused, and reported.
+        await lifecycle.stop_all(
+            controller, caller, [agent.name for agent in planned.stop], reject_waiting=True
+        )
+        await controller.end_run(run, close)
+    except Refusal:
+        with suppress(Refusal):  # if the store cannot write, the run opens again by itself
+            await controller.write(lambda tx: newcomers.forget_finish(tx, run))
+        raise
+
+
+def _running(controller: Controller, run: str) -> list[Row]:
+    return [
+        row for row in members.rows_of_run(controller.db, run) if row["node"] and row["state"] not in FINAL
+    ]
+
+
+async def _check_links(controller: Controller, run: str) -> None:
+    """Ask each node something, since a link that has just died still shows as connected."""
+
+    async def silent(node: str, agent: str) -> str | None:
+        await controller.node(node)
+        try:
+            if nodes.find(controller.db, node)["state"] == "connected":  # else the plan says so
+                await lifecycle.ask_node(controller, agent, Tail(agent, 1))
+        except Refusal as refusal:
+            if refusal.code in ("link-lost", "node-down"):
+                return f"{node} does not answer: {refusal.message}"
+        return None
+
+    agents = {row["node"]: row["name"] for row in _running(controller, run)}
+    found = await asyncio.gather(*starmap(silent, agents.items()))
+    blockers.refuse("run-busy", finishing.BLOCKED, filter(None, found))

@@ -1,0 +1,37 @@
+"""Retiring the terminals and logs that archived agents left on their nodes."""
+
+from ..actors.node import CallNode
+from ..rules.authority import Caller
+from ..rules.link.wire import RetireHistory
+from ..rules.refusal import Refusal
+from ..rules.retention import RetiredHistory
+from ..rules.states import FINAL
+from ..store.agents import launches
+from ..store.db import audit
+from ..store.roster import members, nodes
+from .controller import Controller
+
+_RETIRE_SECONDS = 600
+
+
+async def retire_history(controller: Controller, caller: Caller) -> RetiredHistory:
+    retired, refused = list[str](), list[str]()
+    for node in nodes.every(controller.db):
+        if node.state == "lost":
+            continue
+        refused += [
+            f"{members.describe(controller.db, row['name'])} on {node.name}: first archive its run, "
+            f"with `runbus bus-archive --run {row['run']} --output {row['run']}`."
+            for row in launches.unarchived_on(controller.db, node.name)
+            if row["state"] in FINAL
+        ]
+        try:
+            actor = await controller.node(node.name)
+            keep = [row["name"] for row in launches.unarchived_on(controller.db, node.name)]
+            retired += await actor.ask(CallNode(RetireHistory(keep), _RETIRE_SECONDS))
+        except Refusal as refusal:
+            refused.append(f"All on {node.name}: {refusal.message}")
+    await controller.write(
+        lambda tx: audit.record(tx, caller, "history.archive", f"{len(retired)} terminals")
+    )
+    return RetiredHistory(retired, refused)
