@@ -4,8 +4,7 @@ import asyncio
 import time
 from dataclasses import replace
 
-from ..actors.context import DEADLINE
-from ..actors.node import Borrow
+from ..actors.node import CallNode
 from ..rules.limits import Limits
 from ..rules.link.checks import Check
 from ..rules.link.wire import Diagnose
@@ -38,9 +37,9 @@ async def doctor(controller: Controller) -> list[Check]:
 
 async def _check_node(controller: Controller, name: str) -> list[Check]:
     try:
-        link = await (await controller.node(name)).ask(Borrow())
+        actor = await controller.node(name)
         began = time.perf_counter()
-        found = await link.call(Diagnose(), DEADLINE)
+        found = await actor.ask(CallNode(Diagnose()))
     except Refusal as refusal:
         return [Check(f"{name}: link", "failed", refusal.message)]
     trip = Check("link", "ok", f"the helper answered in {1000 * (time.perf_counter() - began):.0f} ms")

@@ -17,7 +17,7 @@ from ....rules.retention import (
     RetiredHistory,
 )
 from ....rules.roster import AgentRecord
-from ....services import retention
+from ....services import archival, finishing, history, pulling
 from ....store.db.sql import Transaction
 from ....store.retention import archives, losses
 from ....store.roster import members, nodes
@@ -36,7 +36,7 @@ async def plan_finish(
 ) -> FinishPlan:
     """What finishing the run would stop, remove and cancel, or why it would refuse."""
     wanted = Finish(False, successor, cancel_unread, archive)
-    return await retention.plan(request.controller, request.caller, run, wanted)
+    return await finishing.plan(request.controller, request.caller, run, wanted)
 
 
 @post("/v1/runs/{run:str}/finish", access=ADMIN, status_code=200)
@@ -47,14 +47,14 @@ async def finish_run(
     return await held(
         request,
         once,
-        lambda: retention.finish(request.controller, request.caller, run, data, confirmation, once),
+        lambda: finishing.finish(request.controller, request.caller, run, data, confirmation, once),
     )
 
 
 @post("/v1/archives", access=OWNER, status_code=200)
 async def archive_run(request: Call, data: JSONBody[NewArchive], once: Keyed) -> Archive:
     """Export a finished run, have its nodes retain their spools, verify both, and delete its rows."""
-    return await held(request, once, lambda: retention.archive(request.controller, request.caller, data))
+    return await held(request, once, lambda: archival.archive(request.controller, request.caller, data))
 
 
 @get("/v1/archives", access=OBSERVE)
@@ -66,7 +66,7 @@ async def list_archives(request: Call) -> list[Archive]:
 @post("/v1/history/archive", access=OWNER, status_code=200)
 async def archive_history(request: Call, once: Keyed) -> RetiredHistory:
     """Retire the terminals and logs of archived agents, on every node."""
-    return await held(request, once, lambda: retention.retire_history(request.controller, request.caller))
+    return await held(request, once, lambda: history.retire_history(request.controller, request.caller))
 
 
 @post("/v1/nodes/{node:str}/archives/pull", access=OWNER, status_code=200)
@@ -75,7 +75,7 @@ async def pull_archives(
 ) -> Pulled:
     """Copy a node's archived spools to the controller, verify them, and free them there."""
     return await held(
-        request, once, lambda: retention.pull(request.controller, request.caller, node, data.output)
+        request, once, lambda: pulling.pull(request.controller, request.caller, node, data.output)
     )
 
 

@@ -17,6 +17,7 @@ from litestar.params import FromPath, FromQuery
 from litestar.status_codes import WS_1000_NORMAL_CLOSURE, WS_1012_SERVICE_RESTART
 
 from ....actors.link import Screen
+from ....actors.node import OpenScreen
 from ....rules.link.wire import Terminal
 from ....rules.refusal import Refusal
 from ....rules.shapes import load, parse
@@ -66,7 +67,7 @@ async def _open(socket: Socket, agent: str, run: str | None, term: str, size: _S
     command = await lifecycle.ask_node(controller, name, Terminal(name))
     await controller.write(lambda tx: audit.record(tx, caller, "agent.terminal", name))
     term = term if re.fullmatch(r"[A-Za-z0-9._+-]{1,64}", term) else "xterm"
-    return await (await lifecycle.link_to(controller, name)).open_screen(command, term, *size.bounded())
+    return await lifecycle.open_screen(controller, name, OpenScreen(command, term, *size.bounded()))
 
 
 async def _relay(socket: Socket, screen: Screen) -> None:
