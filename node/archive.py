@@ -17,7 +17,7 @@ from ..rules.refusal import Refusal
 from .disk import FileBatch, entries, exists, make_folder, remove, remove_folder, sync
 from .fence import Fence
 from .launch import output
-from .layout import LaunchFolder, Spool
+from .layout import Spool, launches_in
 from .spool.outbox import item_at
 
 _PIECE = 32 * 1024
@@ -41,7 +41,7 @@ class Archiver:
 
     def retain(self, op: Retain) -> str:
         self._fence.check()
-        spool, folder = self._places(op.shelf)
+        spool, folder = self._spool_and_archive(op.shelf)
         if not exists(folder):
             _check_quiet(spool)
             make_folder(os.path.dirname(folder))
@@ -49,19 +49,19 @@ class Archiver:
             batch.move(spool.path, folder)
             batch.sync()
         sync(os.path.dirname(folder))
-        with open(self._parcel(op.shelf), "w", encoding="ascii", opener=_private) as inventory:
-            inventory.writelines(_entry(folder, *file, op.shelf.run) for file in _files(folder))
+        with open(self._download_path(op.shelf), "w", encoding="ascii", opener=_private) as inventory:
+            inventory.writelines(_inventory_line(folder, *file, op.shelf.run) for file in _files(folder))
         return folder
 
     def pack(self, op: Pack) -> bool:
         import tarfile
 
-        folder = self._places(op.shelf)[1]
+        folder = self._spool_and_archive(op.shelf)[1]
         if not exists(folder):
             return False
         with (
-            open(self._parcel(op.shelf), "wb", opener=_private) as parcel,
-            tarfile.open(mode="w", fileobj=parcel) as tar,
+            open(self._download_path(op.shelf), "wb", opener=_private) as download,
+            tarfile.open(mode="w", fileobj=download) as tar,
         ):
             for path, source in _files(folder):
                 with open(source, "rb") as file:
@@ -73,16 +73,16 @@ class Archiver:
         return True
 
     def fetch(self, op: Fetch) -> str:
-        with open(self._parcel(op.shelf), "rb") as parcel:
-            parcel.seek(op.offset)
-            data = parcel.read(FETCH_BYTES)
+        with open(self._download_path(op.shelf), "rb") as download:
+            download.seek(op.offset)
+            data = download.read(FETCH_BYTES)
         if not data:
-            remove(self._parcel(op.shelf))
+            remove(self._download_path(op.shelf))
         return b64encode(data).decode()
 
     def discard(self, op: Discard) -> bool:
         self._fence.check()
-        folder = self._places(op.shelf)[1]
+        folder = self._spool_and_archive(op.shelf)[1]
         remove_folder(folder)
         with suppress(OSError):
             os.rmdir(os.path.dirname(folder))
@@ -94,8 +94,8 @@ class Archiver:
         import shutil
 
         home, keep, retired = self._fence.home, set(op.keep), list[str]()
-        for agent in sorted(entries(f"{home}/launches")) if exists(f"{home}/launches") else ():
-            launch = LaunchFolder(Spool.of(home, agent))
+        for launch in launches_in(home):
+            agent = launch.spool.agent
             if agent in keep or not exists(launch.stopped):
                 continue
             if parts := output.parts(launch):
@@ -108,21 +108,21 @@ class Archiver:
                 sync(staged)
                 batch.move(staged, f"{home}/history/{agent}.log.gz")
                 batch.sync()
-            doomed = f"{self._fence.staging}/{agent}"
-            os.rename(launch.path, doomed)
-            remove_folder(doomed)
+            removed = f"{self._fence.staging}/{agent}"
+            os.rename(launch.path, removed)
+            remove_folder(removed)
             retired.append(agent)
         return retired
 
-    def _places(self, shelf: ArchiveLocation) -> tuple[Spool, str]:
+    def _spool_and_archive(self, location: ArchiveLocation) -> tuple[Spool, str]:
         """A restored hub has a new id, so a spool may be in the folder of an earlier one."""
         hub_folder, node = os.path.split(self._fence.home)
-        home = f"{os.path.dirname(hub_folder)}/{check_name(shelf.hub, 'a hub')}/{node}"
-        spool = Spool.of(home, shelf.agent)
-        return spool, f"{home}/archive/{check_name(shelf.run, 'a run')}/{spool.agent}"
+        home = f"{os.path.dirname(hub_folder)}/{check_name(location.hub, 'a hub')}/{node}"
+        spool = Spool.of(home, location.agent)
+        return spool, f"{home}/archive/{check_name(location.run, 'a run')}/{spool.agent}"
 
-    def _parcel(self, shelf: ArchiveLocation) -> str:
-        return f"{self._fence.staging}/{check_name(shelf.agent, 'an agent')}.parcel"
+    def _download_path(self, location: ArchiveLocation) -> str:
+        return f"{self._fence.staging}/{check_name(location.agent, 'an agent')}.download"
 
 
 def _private(path: str, flags: int) -> int:
@@ -147,15 +147,13 @@ def _files(folder: str) -> list[tuple[str, str]]:
                 if entry.is_dir(follow_symlinks=False):
                     yield from walk(f"{inside}{entry.name}/")
                 else:
-                    yield (
-                        inside + entry.name,
-                        entry.path if entry.is_file(follow_symlinks=False) else os.devnull,
-                    )
+                    source = entry.path if entry.is_file(follow_symlinks=False) else os.devnull
+                    yield inside + entry.name, source
 
     return sorted(walk(""))
 
 
-def _entry(folder: str, path: str, source: str, run: str) -> str:
+def _inventory_line(folder: str, path: str, source: str, run: str) -> str:
     digest, whole = sha256(), list[bytes]()
     descriptor = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
@@ -166,13 +164,13 @@ def _entry(folder: str, path: str, source: str, run: str) -> str:
     finally:
         os.close(descriptor)
     try:
-        witness = _witness(folder, path, b"".join(whole), run)
+        content_hash = _content_hash(folder, path, b"".join(whole), run)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, Refusal):
-        witness = None  # damaged, so the controller will miss it
-    return json.dumps([path, digest.hexdigest(), witness]) + "\n"
+        content_hash = None  # damaged, so the controller will miss it
+    return json.dumps([path, digest.hexdigest(), content_hash]) + "\n"
 
 
-def _witness(folder: str, path: str, data: bytes, run: str) -> Optional[str]:
+def _content_hash(folder: str, path: str, data: bytes, run: str) -> Optional[str]:
     place, _, name = path.partition("/")
     if place == "rejected" and name.startswith("refusal-"):
         original = item_at(f"{folder}/rejected/rejected-{name.removeprefix('refusal-')}", name)

@@ -1,9 +1,13 @@
 """Files that appear whole or not at all, and are on disk before anyone is told."""
 
 import os
+import stat
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Optional
+
+from ..rules.shapes import T, load, parse
 
 
 def exists(path: str) -> bool:
@@ -25,8 +29,28 @@ def _open_plainly(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
-def entries(folder: str) -> list[str]:
-    return [name for name in os.listdir(folder) if name[0] != "."]
+def read_text(path: str) -> Optional[str]:
+    """Return the file's text, or None if there is no such file."""
+    return os.fsdecode(read(path)) if exists(path) else None
+
+
+def read_json(kind: type[T], path: str) -> T:
+    return load(kind, parse(read(path)))
+
+
+def entries(folder: str, *, missing_ok: bool = False) -> list[str]:
+    """List a folder, leaving out hidden names such as staged files."""
+    try:
+        return [name for name in os.listdir(folder) if name[0] != "."]
+    except FileNotFoundError:
+        if missing_ok:
+            return []
+        raise
+
+
+def is_private(folder: str) -> bool:
+    found = os.lstat(folder)
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077
 
 
 def remove(path: str) -> None:

@@ -42,12 +42,12 @@ class Exchanger:
         stamp = stamp_of(self.spool)
         if stamp < op.stamp:
             raise Refusal("spool-behind", f"{self.spool.path} is older than the hub knows it to be.")
-        for message, witness in op.witnesses.items():
-            inbox.check_same(self.spool, message, witness)
+        for message, expected_hash in op.witnesses.items():
+            inbox.check_same(self.spool, message, expected_hash)
         batch = FileBatch(self._staging)
         cancelled = [inbox.cancel(self.spool, batch, message) for message in op.cancel]
-        holds = inbox.store(self.spool, batch, op.store)
-        holds += [inbox.holds(self.spool, batch, message) for message in op.ask]
+        reports = inbox.store(self.spool, batch, op.store)
+        reports += [inbox.report_on(self.spool, batch, message) for message in op.ask]
         pause_changed = inbox.pause(self.spool, batch, op.paused)
         inbox.wake(self.spool, batch, op.wake)
         inbox.acknowledge(self.spool, batch, op.acknowledge)
@@ -64,14 +64,14 @@ class Exchanger:
         names = set(entries(self.spool.requests))
         fresh = sorted(names - self._passed)
         requests = [request for name in fresh[:BATCH] if (request := calls.take(self.spool, name))]
-        if holds or cancelled or op.wake or receipts or items:
+        if reports or cancelled or op.wake or receipts or items:
             stamp = raise_stamp(self.spool, stamp)
         batch.sync()
         if op.store or op.wake or op.verdicts or op.answers or reason_changed or pause_changed:
             notify_tools(self.spool)
 
         more = more or len(receipts) > BATCH or len(fresh) > BATCH
-        self._last = Exchanged(holds + cancelled, receipts[:BATCH], items, requests, process, more, stamp)
+        self._last = Exchanged(reports + cancelled, receipts[:BATCH], items, requests, process, more, stamp)
         self._passed = names.difference(fresh[BATCH:])
         self._failed = False
         return self._last
@@ -83,7 +83,7 @@ class Exchanger:
         notify_tools(self.spool)
         return True
 
-    def has_news(self) -> bool:
+    def has_changed(self) -> bool:
         last = self._last
         if last is None:
             return True

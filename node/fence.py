@@ -24,7 +24,7 @@ class Fence:
         root = staging_root(home)
         self.home = home
         self.staging = f"{root}/{os.urandom(8).hex()}"
-        self.bell = f"{self.staging}/bell"
+        self.fifo = f"{self.staging}/bell"
         self._marker = f"{self.staging}/link"
         # Made first, so that of two helpers that start at once, at least one sees the other.
         try:
@@ -49,7 +49,7 @@ class Fence:
 
     def mark_down(self) -> None:
         remove(self._marker)
-        remove(self.bell)
+        remove(self.fifo)
 
     def _remove_others(self, root: str) -> None:
         for name in entries(root):

@@ -7,10 +7,10 @@ from contextlib import suppress
 from ..rules.link.wire import Hello, Recall, Recalled, Runner
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
-from .disk import entries, exists, publish, read, remove
+from .disk import entries, exists, publish, read_text, remove
 from .fence import CHALLENGE, Fence
 from .launch.process_table import listing
-from .layout import LaunchFolder, Spool, staging_root
+from .layout import launches_in, staging_root
 from .marks import Marker, marks_in
 from .notify_fifo import notify
 
@@ -41,7 +41,7 @@ def take_over(node_dir: str, op: Hello) -> tuple[Fence, Marker]:
     marker = Marker(home, op.start)
     marker.take(op.accepted)
     fence = Fence(home)
-    if _origin(home) != home:
+    if read_text(f"{home}/origin") != home:
         with suppress(OSError):  # on a full disk, the next connection does it
             publish(fence.staging, f"{home}/origin", os.fsencode(home))
     return fence, marker
@@ -51,22 +51,12 @@ def _home(node_dir: str, hub: str, node: str) -> str:
     return f"{node_dir}/{check_name(hub, 'a hub')}/{check_name(node, 'a node')}"
 
 
-def _origin(home: str) -> str:
-    """Where this folder was when a helper last worked in it."""
-    try:
-        return os.fsdecode(read(f"{home}/origin"))
-    except FileNotFoundError:
-        return ""
-
-
 def _refuse_a_copy(home: str, node: str) -> None:
     """The folder of `local` is copied along with the hub, mark and all, but its processes are not."""
-    origin = _origin(home)
-    if not os.path.isdir(origin) or os.path.samefile(origin, home) or not exists(f"{home}/launches"):
+    origin = read_text(f"{home}/origin") or ""  # where the folder was when a helper last worked in it
+    if not os.path.isdir(origin) or os.path.samefile(origin, home):
         return
-    if not all(
-        exists(LaunchFolder(Spool(f"{home}/spools/{name}")).stopped) for name in entries(f"{home}/launches")
-    ):
+    if not all(exists(launch.stopped) for launch in launches_in(home)):
         raise Refusal(
             "diverged",
             f"Its folder is a copy of {origin}, which its agents belong to. This hub leaves them alone.",
@@ -78,22 +68,22 @@ def _refuse_a_copy(home: str, node: str) -> None:
 def _is_in_use(home: str) -> bool:
     """Whether a helper runs here whose controller still answers it."""
     root = staging_root(home)
-    return exists(root) and any(_meets_challenge(f"{root}/{helper}") for helper in entries(root))
+    return any(_meets_challenge(f"{root}/{helper}") for helper in entries(root, missing_ok=True))
 
 
 def _meets_challenge(staging: str) -> bool:
     """The helper removes the file once it has had a round trip with its controller."""
-    name, bell = f"{CHALLENGE}{os.urandom(8).hex()}", f"{staging}/bell"
+    name, fifo = f"{CHALLENGE}{os.urandom(8).hex()}", f"{staging}/bell"
     path = f"{staging}/{name}"
-    if not notify(bell):
+    if not notify(fifo):
         return False
     with suppress(OSError):  # the helper was fenced out, or the disk is full: the marks alone decide
         os.close(os.open(path, os.O_CREAT, 0o600))
-        notify(bell, f"{name}\n".encode())
+        notify(fifo, f"{name}\n".encode())
         for _ in range(_CHALLENGE_SECONDS * _LOOKS_A_SECOND):
             time.sleep(1 / _LOOKS_A_SECOND)
             met = not exists(path)
-            if not notify(bell):
+            if not notify(fifo):
                 break
             if met:
                 return True

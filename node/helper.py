@@ -55,22 +55,22 @@ class _Helper:
         self._pool = ThreadPoolExecutor(_EXCHANGE_THREADS)
         self._slow = ThreadPoolExecutor(64)
         self._handlers: dict[str, Callable[[Any], object]] = {}
-        self._news: Optional[Watcher] = None
+        self._watcher: Optional[Watcher] = None
         self._fence: Optional[Fence] = None
 
     def receive(self, call: object, name: str, args: object) -> None:
-        if self._news is None:
+        if self._watcher is None:
             self._serve(call, name, args, {"Recall": partial(recall, self._node_dir), "Hello": self._hello})
         elif name == "Watch":
-            self._news.watch(lambda watched: self._write({"id": call, "result": watched}))
+            self._watcher.watch(lambda watched: self._write({"id": call, "result": watched}))
         else:
             pool = self._pool if name == "Exchange" else self._slow
             pool.submit(self._serve, call, name, args, self._handlers)
 
     def end(self) -> NoReturn:
         """Work under way gets a moment to finish. All of it is safe to cut short and repeat."""
-        if self._news:
-            self._news.close()
+        if self._watcher:
+            self._watcher.close()
         threading.Timer(_LAST_WORK_SECONDS, os._exit, [0]).start()
         self._pool.shutdown()
         self._slow.shutdown()
@@ -79,10 +79,10 @@ class _Helper:
     def _hello(self, op: wire.Hello) -> wire.NodeInfo:
         fence, marker = take_over(self._node_dir, op)
         use_and_tidy(fence)
-        news, launcher, resolver = Watcher(fence, marker), Launcher(fence), Resolver()
+        watcher, launcher, resolver = Watcher(fence, marker), Launcher(fence), Resolver()
         self._handlers = {
-            "Exchange": news.exchange,
-            "Refill": news.refill,
+            "Exchange": watcher.exchange,
+            "Refill": watcher.refill,
             "Advance": lambda op: marker.advance(op.clock),
             "Resolve": resolver.resolve,
             "Start": launcher.start,
@@ -93,8 +93,8 @@ class _Helper:
             "Diagnose": lambda _: diagnose(fence, resolver),
             **Archiver(fence).handlers(),
         }
-        self._fence, self._news = fence, news
-        threading.Thread(target=_listen, args=[news], daemon=True).start()
+        self._fence, self._watcher = fence, watcher
+        threading.Thread(target=_listen, args=[watcher], daemon=True).start()
         return wire.NodeInfo(printable(host_name()), platform.python_version())
 
     def _serve(
@@ -118,10 +118,10 @@ class _Helper:
                 data = data[os.write(1, data) :]
 
 
-def _listen(news: Watcher) -> NoReturn:
+def _listen(watcher: Watcher) -> NoReturn:
     """A helper that has stopped listening must not look alive."""
     try:
-        news.listen()
+        watcher.listen()
     except Fenced:
         os._exit(0)
     except Exception:

@@ -1,10 +1,7 @@
 """Starting, stopping and looking at an agent. Each step can be cut short and repeated."""
 
 import os
-import subprocess
 import threading
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Optional
 
@@ -20,6 +17,8 @@ from .launch.attempts import Attempt, record_of
 from .launch.binding import SessionBinding
 from .launch.logout import escape
 from .launch.machine import this_machine
+from .launch.polling import wait_until
+from .launch.process_group import start_group
 from .launch.processes import end_all
 from .launch.shim import python_command
 from .layout import LaunchFolder, Spool, host_name
@@ -42,7 +41,7 @@ class Launcher:
                 if before.attempt and before.state != "exited":
                     raise Refusal(
                         "still-running",
-                        f"{_called(op.record)} may still be running. {before.detail or ''}".strip(),
+                        f"{_display_name(op.record)} may still be running. {before.detail or ''}".strip(),
                         "Only an agent that has exited can be resumed.",
                     )
                 try:
@@ -53,7 +52,7 @@ class Launcher:
                         op.attempt, host_name(), "exited", detail=refusal.message, machine=this_machine()
                     )
                     attempts.claim(launch, failed)
-            return _settled(launch, _START_SECONDS)
+            return _await_start(launch, _START_SECONDS)
 
     def stop(self, op: Stop) -> ProcessState:
         launch = self._launch(op.record.agent)
@@ -65,7 +64,7 @@ class Launcher:
             with suppress(OSError):  # a full disk must not keep the agent running
                 self._mark_stopped(launch)
             if attempts.latest(launch):
-                _refuse_elsewhere(_settled(launch, 2))
+                _refuse_elsewhere(_await_start(launch, 2))
             _end(launch, op.record, attempts.latest(launch))
             remove(launch.env)
             remove(launch.local_env)
@@ -131,14 +130,14 @@ class Launcher:
         if earlier and earlier.state != "exited":
             _end(launch, op.record, earlier)  # its runner vanished, and the command may have outlived it
         batch = FileBatch(self._fence.staging)
-        batch.put({launch.record: encode(op.record), **environment.files_to_hold(launch, op)})
+        batch.put({launch.record: encode(op.record), **environment.files_to_save(launch, op)})
         batch.sync()
         command = python_command("node.runner", launch.spool.path, op.attempt)
         if op.record.headless:
             _detach(launch, command)
         else:
             _open_terminal(launch, op, command)
-        if not _wait(lambda: attempts.process(launch).attempt >= op.attempt, _START_SECONDS):
+        if not wait_until(lambda: attempts.process(launch).attempt >= op.attempt, _START_SECONDS):
             raise Refusal(
                 "timeout",
                 f"Its runner did not start within {_START_SECONDS} s.",
@@ -146,27 +145,19 @@ class Launcher:
             )
 
 
-def _called(record: LaunchRecord) -> str:
+def _display_name(record: LaunchRecord) -> str:
     return known_as(record.agent, record.label, record.run)
 
 
 def _end(launch: LaunchFolder, record: LaunchRecord, attempt: Optional[Attempt]) -> None:
     end_all(launch, attempt)
     if attempt:
-        tmux.close(launch, record, attempt)
+        tmux.close(record, attempt)
 
 
 def _detach(launch: LaunchFolder, command: list[str]) -> None:
     with open(output.open_log(launch), "ab") as log:
-        runner = subprocess.Popen(
-            [*escape(), *command],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            cwd="/",
-            env=environment.inherited(),
-            start_new_session=True,
-        )
+        runner = start_group([*escape(), *command], environment.inherited(), log.fileno())
     threading.Thread(target=runner.wait, daemon=True).start()
 
 
@@ -175,7 +166,7 @@ def _open_terminal(launch: LaunchFolder, op: Start, command: list[str]) -> None:
         tmux.open_session(launch, op.record, op.attempt, command)
     except Refusal:
         # A start that was cut short may have made the session.
-        if not _wait(lambda: attempts.process(launch).attempt >= op.attempt, 2):
+        if not wait_until(lambda: attempts.process(launch).attempt >= op.attempt, 2):
             raise
 
 
@@ -185,7 +176,7 @@ def _terminal(launch: LaunchFolder) -> tuple[LaunchRecord, Attempt]:
     if attempt is None or attempt.socket is None or process.state == "exited":
         cause = "is not running" if attempt is None or process.state == "exited" else "is headless"
         agent = launch.spool.agent
-        called = _called(record_of(launch)) if exists(launch.record) else agent
+        called = _display_name(record_of(launch)) if exists(launch.record) else agent
         raise Refusal(
             "no-terminal",
             f"{called} {cause}, so it has no terminal.",
@@ -199,21 +190,12 @@ def _refuse_elsewhere(process: ProcessState) -> None:
         raise Refusal("other-host", str(process.detail), "Connect the node to the host that launched it.")
 
 
-def _settled(launch: LaunchFolder, seconds: float) -> ProcessState:
+def _await_start(launch: LaunchFolder, seconds: float) -> ProcessState:
     """Waits for the command to run. A runtime may take far longer to be ready, which is news of its own."""
 
     def runs() -> bool:
         attempt = attempts.latest(launch)
         return attempts.process(launch).state != "starting" or bool(attempt and attempt.bridged)
 
-    _wait(runs, seconds)
+    wait_until(runs, seconds)
     return attempts.process(launch)
-
-
-def _wait(condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.01)
-    return True

@@ -4,7 +4,7 @@ import os
 from typing import Literal, Optional
 
 from ..rules.names import check_name, no_such_message, split_id
-from .disk import exists
+from .disk import entries, exists
 
 Place = Literal["node-stored", "tool-read", "uncertain", "cancelled"]
 Outcome = Literal["session-included", "failed", "adapter-submitted"]
@@ -32,19 +32,14 @@ class Spool:
         self.record = f"{path}/launch.json"
         self.waiting = f"{path}/waiting"
         self.paused = f"{path}/paused"
-        self.knock = f"{path}/knock"
+        self.wait_interrupt = f"{path}/knock"
         self.stamp = f"{path}/stamp"
-        self.folders = [
-            f"{path}/{name}"
-            for name in (
-                *("inbox", "receipts", "kept"),
-                *("tmp", "outbox", "sent", "rejected"),
-                *("requests", "answers", "bells", "direct"),
-            )
-        ]
-        self.inbox, self.receipts, self.kept = self.folders[:3]
-        self.tmp, self.outbox, self.sent, self.rejected = self.folders[3:7]
-        self.requests, self.answers, self.bells, self.direct = self.folders[7:]
+        self.inbox, self.receipts, self.kept = f"{path}/inbox", f"{path}/receipts", f"{path}/kept"
+        self.outbox, self.sent, self.rejected = f"{path}/outbox", f"{path}/sent", f"{path}/rejected"
+        self.requests, self.answers = f"{path}/requests", f"{path}/answers"
+        self.tmp, self.bells, self.direct = f"{path}/tmp", f"{path}/bells", f"{path}/direct"
+        self.folders = [self.inbox, self.receipts, self.kept, self.tmp, self.outbox, self.sent, self.rejected]
+        self.folders += [self.requests, self.answers, self.bells, self.direct]
 
     @classmethod
     def of(cls, home: str, agent: str) -> "Spool":
@@ -131,8 +126,14 @@ class LaunchFolder:
         self.local_env = f"{self.path}/local-env.json"
         self.session = f"{self.path}/session"
         self.scratch = f"{self.path}/scratch"
+        self.temporary = f"{self.path}/temporary"
         self.screen = f"{self.path}/screen"
         self.older_log = f"{self.path}/log.1"
         self.log = f"{self.path}/log"
         self.bin = f"{self.path}/bin"
         self.stopped = f"{self.path}/stopped"
+
+
+def launches_in(home: str) -> list[LaunchFolder]:
+    agents = sorted(entries(f"{home}/launches", missing_ok=True))
+    return [LaunchFolder(Spool(f"{home}/spools/{agent}")) for agent in agents]

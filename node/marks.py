@@ -19,10 +19,7 @@ _NAME = re.compile(r"([0-9a-f]{1,32})\.([0-9]{1,18})")
 
 
 def marks_in(home: str) -> list[Mark]:
-    try:
-        found = map(_NAME.fullmatch, sorted(entries(f"{home}/mark")))
-    except FileNotFoundError:
-        return []
+    found = map(_NAME.fullmatch, sorted(entries(f"{home}/mark", missing_ok=True)))
     return [Mark(name[1], int(name[2])) for name in found if name]
 
 

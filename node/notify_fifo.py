@@ -40,15 +40,15 @@ class NotifyFifo:
         os.close(self._descriptor)
 
 
-def notify(path: str, words: bytes = b"") -> Optional[bool]:
-    """Whether anyone on this host listens. None if the bell is out of reach."""
+def notify(path: str, data: bytes = b"") -> Optional[bool]:
+    """Whether anyone on this host listens. None if the fifo is out of reach."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     except OSError as error:
         return False if error.errno in (errno.ENXIO, errno.ENOENT) else None
-    if words:
-        with suppress(OSError):  # a full bell is ringing already
-            os.write(descriptor, words)
+    if data:
+        with suppress(OSError):  # a full fifo is ringing already
+            os.write(descriptor, data)
     os.close(descriptor)
     return True
 
@@ -58,16 +58,16 @@ def notify_helper(spool: Spool, *, news: bool = True) -> bool:
     root = staging_root(spool.home)
     with suppress(OSError):
         for helper in entries(root):
-            heard = notify(f"{root}/{helper}/bell", f"{spool.agent}\n".encode() if news else b"")
-            if heard or _is_marked_up(f"{root}/{helper}/link", heard is None):
+            has_reader = notify(f"{root}/{helper}/bell", f"{spool.agent}\n".encode() if news else b"")
+            if has_reader or _is_marked_up(f"{root}/{helper}/link", has_reader is None):
                 return True
     return False
 
 
 def _is_marked_up(marker: str, out_of_reach: bool) -> bool:
     try:
-        unheard_anyway = out_of_reach or read(marker) != os.fsencode(host_name())
-        return unheard_anyway and time.time() - os.stat(marker).st_mtime < _MARKER_SECONDS
+        cannot_notify = out_of_reach or read(marker) != os.fsencode(host_name())
+        return cannot_notify and time.time() - os.stat(marker).st_mtime < _MARKER_SECONDS
     except FileNotFoundError:
         return False
 
@@ -85,15 +85,15 @@ def listening(spool: Spool) -> Generator[Callable[[float], object], None, None]:
     name = os.urandom(8).hex()
     hidden, path = f"{spool.bells}/.{name}", f"{spool.bells}/{name}"
     try:
-        bell = NotifyFifo(hidden)  # hidden until it is open, because the helper clears dead bells away
+        fifo = NotifyFifo(hidden)  # hidden until it is open, because the helper clears dead bells away
     except OSError:
-        bell = None
-    if bell is None:
+        fifo = None
+    if fifo is None:
         yield lambda seconds: time.sleep(max(0, min(seconds, _LONGEST_PAUSE_SECONDS)))
         return
     try:
         os.rename(hidden, path)
-        yield lambda seconds: bell.wait(min(seconds, _LONGEST_PAUSE_SECONDS))
+        yield lambda seconds: fifo.wait(min(seconds, _LONGEST_PAUSE_SECONDS))
     finally:
-        bell.close()
+        fifo.close()
         remove(path)

@@ -16,9 +16,9 @@ from .launch import attempts, environment, output, temporary, tmux
 from .launch.attempts import Attempt, record_of
 from .launch.machine import this_machine
 from .launch.output import LogPipe
+from .launch.polling import repeating
 from .launch.processes import MARK
 from .launch.shim import shim_folder
-from .launch.upkeep import repeating
 from .layout import LaunchFolder, Spool, host_name
 from .notify_fifo import NotifyFifo, notify_helper
 
@@ -38,14 +38,14 @@ def main(spool: str, number: int) -> None:
     record, log = record_of(launch), LogPipe(launch)
     try:
         if attempts.claim(launch, attempt):
-            _see_through(launch, record, attempt, log)
+            _run_and_record(launch, record, attempt, log)
     finally:
-        tmux.close(launch, record, attempt)
+        tmux.close(record, attempt)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     log.finish()
 
 
-def _see_through(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: LogPipe) -> None:
+def _run_and_record(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: LogPipe) -> None:
     try:
         code = _run(launch, record, attempt, log)
         detail = f"A signal ended it ({signal.strsignal(-code)})." if code < 0 else None
@@ -60,28 +60,26 @@ def _see_through(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, l
 
 def _run(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: LogPipe) -> int:
     output.log_earlier_screen(launch)
-    with shim_folder(launch) as shim, temporary.short_folder(launch) as short, ExitStack() as beside:
+    with shim_folder(launch) as shim, temporary.short_folder(launch) as short, ExitStack() as stack:
         env = _environment(launch, record, shim, short)
         # A stop writes its mark and then looks for claims. This is the reverse, so one sees the other.
         if exists(launch.stopped):
             raise Refusal("stopped", "The agent was stopped.")
         if not record.headless:
-            beside.enter_context(repeating(partial(tmux.restore_socket, attempt, os.getppid())))
+            stack.enter_context(repeating(partial(tmux.restore_socket, attempt, os.getppid())))
             recent, whole = partial(_recent_screen, record, attempt), partial(_whole_screen, record, attempt)
-            beside.enter_context(output.keeping_screen(launch, recent, whole))
+            stack.enter_context(output.keeping_screen(launch, recent, whole))
         if record.adapter == "generic":
             printed = log.end if record.headless else None
             command = subprocess.Popen(
                 record.command, cwd=record.workspace, env=env, stdout=printed, stderr=printed
             )
         else:
-            from .adapters.runtime_processes import (
-                RuntimeProcesses,  # other agents' starts need not pay for it
-            )
+            from .adapters.runtime_processes import RuntimeProcesses  # slow, so only when needed
 
-            folder = beside.enter_context(temporary.scratch_link(launch, short))
-            escort = RuntimeProcesses(launch, record, replace(attempt, bridged=True), log.end)
-            command = beside.enter_context(escort).start(folder, f"{shim}/runbus-agent", env)
+            folder = stack.enter_context(temporary.scratch_link(launch, short))
+            processes = RuntimeProcesses(launch, record, replace(attempt, bridged=True), log.end)
+            command = stack.enter_context(processes).start(folder, f"{shim}/runbus-agent", env)
         # When the terminal closes, only the leader of its session is told.
         signal.signal(signal.SIGHUP, lambda _number, _frame: command.send_signal(signal.SIGHUP))
         with suppress(subprocess.TimeoutExpired):

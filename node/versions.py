@@ -8,11 +8,10 @@ import os
 import re
 import time
 from contextlib import suppress
-from typing import Optional
 
-from .disk import entries, exists, publish, read, remove_folder
+from .disk import entries, exists, publish, read, read_text, remove_folder
 from .fence import Fence
-from .layout import LaunchFolder, Spool, staging_root
+from .layout import LaunchFolder, launches_in, staging_root
 
 _VERSION = "[0-9a-f]{32}"
 _RUNNING = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
@@ -27,9 +26,9 @@ def use_and_tidy(fence: Fence) -> None:
         return
     # Tidying is no reason to fail a connection, as on a full disk. Whatever cannot be read ends it.
     with suppress(OSError):
-        version = os.path.basename(_RUNNING).encode()
-        if _last_used(home) != version:
-            publish(fence.staging, f"{home}/helper", version)
+        version = os.path.basename(_RUNNING)
+        if read_text(f"{home}/helper") != version:
+            publish(fence.staging, f"{home}/helper", version.encode())
         # A removal takes the folder and then looks for users. This is the reverse, so one sees the other.
         if not exists(_RUNNING):
             os._exit(0)  # The next connection installs it again.
@@ -54,12 +53,11 @@ def _tidy(node_dir: str) -> None:
 
 def _is_needed(node_dir: str, version: str, folder: str) -> bool:
     for home in (home for hub in _folders(node_dir) for home in _folders(hub) if exists(staging_root(home))):
-        last = _last_used(home)
+        last = read_text(f"{home}/helper")
         # A node with no record is served by one of the versions that keep none.
-        if last == version.encode() or (last is None and not exists(f"{folder}/runbus/node/versions.py")):
+        if last == version or (last is None and not exists(f"{folder}/runbus/node/versions.py")):
             return True
-        agents = map(os.path.basename, _folders(f"{home}/launches"))
-        if any(_may_run(LaunchFolder(Spool(f"{home}/spools/{agent}")), version) for agent in agents):
+        if any(os.path.isdir(launch.path) and _may_run(launch, version) for launch in launches_in(home)):
             return True
     return False
 
@@ -72,10 +70,5 @@ def _may_run(launch: LaunchFolder, version: str) -> bool:
     return not exists(tool) or version.encode() in read(tool)
 
 
-def _last_used(home: str) -> Optional[bytes]:
-    return read(f"{home}/helper") if exists(f"{home}/helper") else None
-
-
 def _folders(parent: str) -> list[str]:
-    paths = [f"{parent}/{name}" for name in entries(parent)] if exists(parent) else []
-    return list(filter(os.path.isdir, paths))
+    return list(filter(os.path.isdir, (f"{parent}/{name}" for name in entries(parent, missing_ok=True))))

@@ -26,7 +26,7 @@ class Watcher:
     def __init__(self, fence: Fence, marker: Marker) -> None:
         self._fence = fence
         self._marker = marker
-        self._bell = NotifyFifo(fence.bell)
+        self._bell = NotifyFifo(fence.fifo)
         self._lock = Lock()
         self._exchangers: dict[str, Exchanger] = {}
         self._rescanned: set[str] = set()
@@ -105,7 +105,7 @@ class Watcher:
     def _check_folder(self) -> None:
         """A copy of the node's folder that was put in its place has a bell that nobody hears."""
         self._fence.check()
-        if notify(self._fence.bell) is False:
+        if notify(self._fence.fifo) is False:
             raise Fenced
         with suppress(OSError):
             self._marker.sync()
@@ -137,10 +137,10 @@ class Watcher:
             self._suspects.discard(agent)
             # Asked first, because a send can land up to the moment of sealing.
             finished = exchanger.is_finished()
-            news = exchanger.has_news()
-            if finished and not news:
+            changed = exchanger.has_changed()
+            if finished and not changed:
                 self._rescanned.discard(agent)
-            return news
+            return changed
         finally:
             exchanger.lock.release()
 

@@ -16,10 +16,10 @@ from .identity import SavedIdentity, folder, own_folder
 class AdapterFiles:
     def __init__(self, identity: SavedIdentity) -> None:
         stem = f"{folder()}/.adapter-{crc32(encode([identity.hub, identity.name])):08x}"
-        self._lock, self.knock = f"{stem}.lock", WaitInterrupt(folder(), f"{stem}.knock")
+        self._lock, self.interrupt = f"{stem}.lock", WaitInterrupt(folder(), f"{stem}.knock")
 
     @contextmanager
-    def held(self) -> Generator[None, None, None]:
+    def locked(self) -> Generator[None, None, None]:
         """Windows can share an identity. Two adapters would suspend each other, so the first has it."""
         own_folder()
         with open(self._lock, "ab") as lock:
@@ -27,14 +27,14 @@ class AdapterFiles:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise Refusal("name-taken", "Another window is woken for this identity.") from None
-            self.knock.leave(None)
+            self.interrupt.leave(None)
             try:
                 yield
             finally:
-                self.knock.leave(None)
+                self.interrupt.leave(None)
 
     def may_knock(self) -> bool:
         return exists(self._lock)
 
     def take_knock(self) -> list[Message]:
-        return self.knock.take()
+        return self.interrupt.take()

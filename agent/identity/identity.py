@@ -180,7 +180,7 @@ def _only(fitting: dict[str, SavedIdentity]) -> Optional[str]:
 
 def _known(prefix: str = "") -> dict[str, SavedIdentity]:
     found: dict[str, SavedIdentity] = {}
-    for name in entries(folder()) if exists(folder()) else ():
+    for name in entries(folder(), missing_ok=True):
         if name.startswith(prefix) and name.endswith(".json"):
             path = os.path.realpath(f"{folder()}/{name}")
             with suppress(Refusal):  # one damaged file must not hide the others

@@ -44,26 +44,30 @@ def calling_session(
     runtime: Optional[str] = None, conversation: Optional[str] = None
 ) -> Optional[RuntimeSession]:
     """A hook, and a tool call from Codex, state their runtime and conversation. Others are found out."""
-    suspects = [runtime] if runtime else [name for name in _VARIABLES if os.environ.get(_VARIABLES[name])]
-    if not suspects:
+    candidates = [runtime] if runtime else [name for name in _VARIABLES if os.environ.get(_VARIABLES[name])]
+    if not candidates:
         return None
 
-    def said(name: str) -> Optional[str]:
+    def stated(name: str) -> Optional[str]:
         return conversation or (os.environ.get(_VARIABLES[name]) if name in _NAME_THE_CONVERSATION else None)
 
     # One runtime may have started another, and then both variables are set: the nearest one is calling.
     for process in _ancestors():
-        if "claude" in suspects and (current := _claude_conversation(process.pid)):
-            if conversation or process.pid == os.getppid() or current == said("claude"):
+        if "claude" in candidates and (current := _claude_conversation(process.pid)):
+            if conversation or process.pid == os.getppid() or current == stated("claude"):
                 # Its MCP server's variable stays behind after /clear.
                 return RuntimeSession("claude", conversation or current, process)
-            return RuntimeSession("claude", said("claude"))
+            return RuntimeSession("claude", stated("claude"))
         name = _program(process.command)
-        if name in suspects:
+        if name in candidates:
             # One Codex process serves many windows.
-            return RuntimeSession(name, said(name), None if name in _NAME_THE_CONVERSATION else process)
+            return RuntimeSession(
+                name, stated(name), None if name in _NAME_THE_CONVERSATION else process
+            )
     # A sandbox hides the processes above it.
-    return next((RuntimeSession(name, said(name)) for name in suspects if said(name)), None)
+    return next(
+        (RuntimeSession(name, stated(name)) for name in candidates if stated(name)), None
+    )
 
 
 def _claude_conversation(pid: int) -> Optional[str]:

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Optional
 
-from ...node.disk import FileBatch, entries, exists, read
+from ...node.disk import FileBatch, entries, exists, read, read_json
 from ...node.layout import Spool
 from ...rules.mail import Rejection
 from ...rules.refusal import Refusal
-from ...rules.shapes import load, parse
+from ...rules.shapes import parse
 from ...rules.text.wrapper import one_line, printable
 from ..pages import cut
 from .mailbox import Output
@@ -31,7 +31,7 @@ class LateRefusals:
                 if item in self._told or exists(self._marker(item)):
                     self._told.add(item)
                 else:
-                    found[item] = load(Rejection, parse(read(self._spool.refusal(item))))
+                    found[item] = read_json(Rejection, self._spool.refusal(item))
         if not found:
             return None
         lines = [self._line(item, found[item]) for item in list(found)[:_MOST_SHOWN]]

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from ...node.adapters.adapter import Unsupported
 from ...node.adapters.bridge import Bridge
+from ...rules.backoff import Backoff
 from ...rules.refusal import Refusal
 from ...rules.roster import OWN_RUN
 from ...rules.text.wrapper import printable
@@ -17,8 +18,8 @@ from .hub_queue import RETRY_SECONDS, HubQueue
 from .own_window import OwnWindow
 
 _JOIN_SECONDS = 0.5
-_PARTING_SECONDS = 3
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_CLOSE_SECONDS = 3
+_END_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Waker:
@@ -26,21 +27,21 @@ class Waker:
 
     def __init__(self, caller: LocalCaller) -> None:
         self._caller = caller
-        self._bell, self._ended = threading.Event(), threading.Event()
-        self._said = ""
+        self._wakeup, self._ended = threading.Event(), threading.Event()
+        self._warned = ""
         self._thread = threading.Thread(target=self._run, daemon=True)
-        for each in _ENDINGS:
+        for each in _END_SIGNALS:
             signal.signal(each, self._signalled)
         self._thread.start()
 
     def close(self) -> None:
         self._ended.set()
-        self._bell.set()
-        self._thread.join(_PARTING_SECONDS)
+        self._wakeup.set()
+        self._thread.join(_CLOSE_SECONDS)
 
     def _signalled(self, number: int, _: object) -> None:
         """Claude Code ends a server with one signal after another, and none may cut the parting short."""
-        for each in _ENDINGS:
+        for each in _END_SIGNALS:
             signal.signal(each, signal.SIG_IGN)
         self.close()
         signal.signal(number, signal.SIG_DFL)
@@ -51,36 +52,37 @@ class Waker:
         while not self._ended.is_set():
             try:
                 if (identity := self._identity()).run:
-                    with AdapterFiles(identity).held():
+                    with AdapterFiles(identity).locked():
                         self._serve(window, identity)
             except Unsupported as lack:
-                self._say(lack)
+                self._warn(lack)
                 return
             except (Refusal, OSError) as error:
-                self._say(error)
+                self._warn(error)
             self._ended.wait(_JOIN_SECONDS)
 
     def _serve(self, window: OwnWindow, identity: SavedIdentity) -> None:
         """Until the window closes, leaves, or is someone else."""
-        with closing(HubQueue(identity, self._bell, self._ended)) as desk:
-            bridge = Bridge(window, desk)
+        with closing(HubQueue(identity, self._wakeup, self._ended)) as queue:
+            bridge, backoff = Bridge(window, queue), Backoff(0.25, RETRY_SECONDS)
             while not self._ended.is_set() and self._identity() == identity:
                 try:
-                    desk.pause(bridge.step())
+                    queue.pause(bridge.step())
+                    backoff.reset()
                 except Unsupported:
                     raise
                 except Refusal as refusal:
-                    self._say(refusal)
-                    self._ended.wait(RETRY_SECONDS)
+                    self._warn(refusal)
+                    self._ended.wait(backoff.next())
 
     def _identity(self) -> SavedIdentity:
         """Without what can change while it stays on the bus. An adapter follows a move to another run."""
         found = load_identity(self._caller.file())
         return found._replace(run=found.run and OWN_RUN, label=None, pending=None)
 
-    def _say(self, trouble: Exception) -> None:
+    def _warn(self, error: Exception) -> None:
         """Claude Code keeps a server's standard error in its logs."""
-        text = trouble.message if isinstance(trouble, Refusal) else str(trouble)
-        if text != self._said:
+        text = error.message if isinstance(error, Refusal) else str(error)
+        if text != self._warned:
             print(printable(f"runbus-agent: this window cannot be woken now. {text}"), file=sys.stderr)
-            self._said = text
+            self._warned = text

@@ -21,30 +21,30 @@ RETRY_SECONDS = 1
 
 
 class HubQueue:
-    """Any method may raise the hub's refusal. `bell` ends a pause; `ended` is set as the window closes."""
+    """Any method may raise the hub's refusal. `wakeup` ends a pause; `ended` is set as the window closes."""
 
-    def __init__(self, identity: SavedIdentity, bell: threading.Event, ended: threading.Event) -> None:
-        self._identity, self._bell, self._ended = identity, bell, ended
+    def __init__(self, identity: SavedIdentity, wakeup: threading.Event, ended: threading.Event) -> None:
+        self._identity, self._wakeup, self._ended = identity, wakeup, ended
         self._channel = HttpChannel(identity.hub, identity.token)
         self._client = JoinedClient(self._channel)
         self._files = AdapterFiles(identity)
         self._session = ""
-        self._told: Optional[Binding] = None
+        self._reported: Optional[Binding] = None
         self._suspended = False
         self._due: Optional[Due] = None
-        self._asked = 0.0
-        self._listener: Optional[threading.Thread] = None
-        self._heard = threading.Event()
+        self._fetched_at = 0.0
+        self._poller: Optional[threading.Thread] = None
+        self._poll_ended = threading.Event()
         self._claimed_by: dict[str, str] = {}
 
-    def bind(self, sight: Optional[RuntimeStatus]) -> bool:
-        if sight is None:
+    def bind(self, status: Optional[RuntimeStatus]) -> bool:
+        if status is None:
             return False
-        self._session, binding = sight.session, Binding(sight.session, sight.presence)
-        if binding != self._told or (self._suspended and self._is_rebound()):
-            self._told = self._due = None
+        self._session, binding = status.session, Binding(status.session, status.presence)
+        if binding != self._reported or (self._suspended and self._is_rebound()):
+            self._reported = self._due = None
             self._suspended = self._client.bind(binding).state == "suspended"
-            self._told = binding
+            self._reported = binding
         return not self._suspended
 
     def due(self) -> Optional[Message]:
@@ -67,22 +67,22 @@ class HubQueue:
                     raise
                 again = True
 
-    def knock(self, message: Optional[Message]) -> None:
-        self._files.knock.leave(message)
+    def interrupt_wait(self, message: Optional[Message]) -> None:
+        self._files.interrupt.leave(message)
 
     def pause(self, seconds: float) -> None:
         """Ends early when mail falls due."""
-        if self._listener is None and self.due() is None:
-            self._listener = threading.Thread(target=self._listen, daemon=True)
-            self._listener.start()
-        self._bell.wait(seconds)
-        self._bell.clear()
-        if self._heard.is_set():
-            self._heard.clear()
-            self._listener = self._due = None
+        if self._poller is None and self.due() is None:
+            self._poller = threading.Thread(target=self._poll, daemon=True)
+            self._poller.start()
+        self._wakeup.wait(seconds)
+        self._wakeup.clear()
+        if self._poll_ended.is_set():
+            self._poll_ended.clear()
+            self._poller = self._due = None
             if self.due() is None:
-                self._told = None  # the agent may have left and come back, which drops its adapter
-        elif self.due() and time.monotonic() - self._asked > RETRY_SECONDS:
+                self._reported = None  # the agent may have left and come back, which drops its adapter
+        elif self.due() and time.monotonic() - self._fetched_at > RETRY_SECONDS:
             self._due = None  # it may have been read or withdrawn
 
     def close(self) -> None:
@@ -93,17 +93,17 @@ class HubQueue:
 
     def _current(self) -> Due:
         if self._due is None:
-            self._due, self._asked = self._client.due(), time.monotonic()
+            self._due, self._fetched_at = self._client.due(), time.monotonic()
         return self._due
 
-    def _listen(self) -> None:
+    def _poll(self) -> None:
         with closing(HttpChannel(self._identity.hub, self._identity.token)) as channel:
             try:
                 JoinedClient(channel).due(wait=LONGEST_POLL)
             except Refusal:
                 self._ended.wait(RETRY_SECONDS)
-        self._heard.set()
-        self._bell.set()
+        self._poll_ended.set()
+        self._wakeup.set()
 
     def _report(self, message: Message, report: Submitted, again: bool) -> bool:
         assert message.delivery is not None
@@ -112,7 +112,7 @@ class HubQueue:
         except Refusal as refusal:
             if refusal.code not in ("too-late", "wrong-session"):
                 raise
-            self._told = None
+            self._reported = None
             may_be_ours = again and refusal.code == "too-late"
             if not (may_be_ours and any(each.id == message.id for each in self._client.due().unproved)):
                 return False

@@ -10,7 +10,7 @@ import subprocess
 import sys
 
 from ...node.adapters.adapter import RuntimeInput
-from ...node.adapters.claude_window import Window, config_folder
+from ...node.adapters.claude.window import Window, config_folder
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 
@@ -23,7 +23,7 @@ class OwnWindow(Window):
 
     def submit(self, submission: RuntimeInput) -> None:
         try:
-            courier = subprocess.Popen(
+            child = subprocess.Popen(
                 [sys.executable, "-m", __name__],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -33,14 +33,14 @@ class OwnWindow(Window):
             )
         except OSError as error:
             raise Refusal("runtime", f"No process could be started to submit it: {error}.") from None
-        courier.wait()  # the one that it leaves behind is now an orphan
-        answer, _ = courier.communicate(encode([self._socket, *submission]))
+        child.wait()  # the one that it leaves behind is now an orphan
+        answer, _ = child.communicate(encode([self._socket, *submission]))
         if not answer:
             raise OSError("the submission's outcome is unknown")
         if cause := json.loads(answer):
             raise Refusal("runtime", cause)
 
-    def carry(self) -> None:
+    def submit_from_stdin(self) -> None:
         """The orphan's side. It answers null, or why the runtime certainly did not take it."""
         self._socket, *fields = json.load(sys.stdin.buffer)
         try:
@@ -52,4 +52,4 @@ class OwnWindow(Window):
 
 
 if __name__ == "__main__" and not os.fork():
-    OwnWindow().carry()
+    OwnWindow().submit_from_stdin()

@@ -19,7 +19,7 @@ from ...node.adapters import first_prompt, subagents
 from ...rules.refusal import Refusal
 
 _INPUT_SECONDS = 0.5
-_PATIENCE_SECONDS = 1
+_GATHER_SECONDS = 1
 # A user's own window may have turned the server off, and then pays this at each start.
 _SERVER_SECONDS = 2
 _LAUNCHED_SERVER_SECONDS = 10
@@ -38,14 +38,14 @@ def notice(caller: LocalCaller, form: str) -> Optional[Output]:
     lines: list[Output] = []
     worker = threading.Thread(target=_gather, args=(caller, hook, lines), daemon=True)
     worker.start()
-    worker.join(_PATIENCE_SECONDS)
-    said = list(lines)
-    if not said:
+    worker.join(_GATHER_SECONDS)
+    ready = list(lines)
+    if not ready:
         return None
-    text = "runbus: " + " ".join(each.text for each in said)
+    text = "runbus: " + " ".join(each.text for each in ready)
 
     def shown() -> None:
-        for each in said:
+        for each in ready:
             if each.shown:
                 each.shown()
 
@@ -75,7 +75,7 @@ def _hook_input() -> dict[str, Any]:
 
 
 def _gather(caller: LocalCaller, hook: dict[str, Any], lines: list[Output]) -> None:
-    """The identity comes first and from disk, so it is said even if the hub never answers."""
+    """The identity comes first and from disk, so it is ready even if the hub never answers."""
     event = hook.get("hook_event_name", _START)
 
     def say(text: str) -> None:
@@ -99,8 +99,8 @@ def _gather(caller: LocalCaller, hook: dict[str, Any], lines: list[Output]) -> N
             say(f"{introduction(me.name, me.label, me.run)} {guide} explains your mail.")
             if caller.spool:
                 say(BRIEFING)
-        if told := reads.take():
-            say(f"{told} The runbus tool `read` shows each again.")
+        if read_by_subagents := reads.take():
+            say(f"{read_by_subagents} The runbus tool `read` shows each again.")
         if event == subagents.EVENT:
             return
         count = len(mailbox.inbox()) if caller.spool else mailbox.client.unread()

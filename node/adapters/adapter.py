@@ -7,6 +7,7 @@ from typing import NamedTuple, Optional, Protocol
 from ...rules.link.wire import LaunchRecord
 from ...rules.refusal import Refusal
 from ...rules.wakes import Activity
+from ..disk import publish
 
 SERVER = "runbus"  # the name that the bus's MCP server has in every runtime
 
@@ -62,9 +63,14 @@ class StartContext:
     record: LaunchRecord
     folder: str
     tool: str
-    task: Optional[str]
+    first_prompt: Optional[str]
     resume: Optional[str]
     group: int
+
+    def write(self, name: str, data: bytes) -> str:
+        """Write a file in `folder`, and return its path."""
+        publish(self.folder, path := f"{self.folder}/{name}", data, durable=False)
+        return path
 
 
 @dataclass(frozen=True)
@@ -82,17 +88,14 @@ class StartPlan:
 class Adapter(Runtime, Protocol):
     """The runner calls `plan`, and each bridge process has its own instance for the rest.
 
-    They share only the files in the setting's folder. `env` is the runtime's environment.
+    They share only the files in the context's folder. `env` is the runtime's environment.
     """
 
-    def __init__(self, setting: StartContext, env: dict[str, str]) -> None: ...
+    def __init__(self, context: StartContext, env: dict[str, str]) -> None: ...
 
     def plan(self) -> StartPlan: ...
 
 
-_CLASSES = {"claude": "Claude", "codex": "Codex", "opencode": "OpenCode", "acp": "Acp"}
-
-
-def make_adapter(setting: StartContext, env: dict[str, str]) -> Adapter:
-    name = setting.record.adapter
-    return getattr(import_module(f".{name}", __package__), _CLASSES[name])(setting, env)
+def make_adapter(context: StartContext, env: dict[str, str]) -> Adapter:
+    """Make the launch's adapter: the `ADAPTER` of the module or package here that has its name."""
+    return import_module(f".{context.record.adapter}", __package__).ADAPTER(context, env)

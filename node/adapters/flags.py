@@ -56,12 +56,13 @@ class Flags:
     def _bare(self, arities: Mapping[str, float], unknown: int) -> list[int]:
         """Where the words are that are neither a flag nor a flag's value."""
         found: list[int] = []
-        room = 0.0
+        values_left = 0.0
         for at, word in enumerate(self.words):
             if word.startswith("-"):
-                room = 0 if "=" in word or (word[2:] and word[:2] in arities) else arities.get(word, unknown)
-            elif room:
-                room -= 1
+                has_value = "=" in word or (word[2:] and word[:2] in arities)
+                values_left = 0 if has_value else arities.get(word, unknown)
+            elif values_left:
+                values_left -= 1
             else:
                 found.append(at)
         return found

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from typing import Optional
 
 from ...rules.link.wire import LaunchRecord
+from ..launch.process_group import end_group
 from .adapter import StartContext, Unsupported
-from .process_group import end_group
 
 _HELP_SECONDS = 30
 # As commander and clap list an option: `  -m, --model <MODEL>`. Descriptions are indented further.
@@ -60,7 +60,7 @@ def short_lived(
             end_group(process)
 
 
-def notice(setting: StartContext, env: dict[str, str]) -> str:
+def notice(context: StartContext, env: dict[str, str]) -> str:
     """Who the agent is and how much mail waits, for a runtime that has no hooks to ask with."""
-    command = [setting.tool, "notice", "--format", "text"]
+    command = [context.tool, "notice", "--format", "text"]
     return subprocess.run(command, input=b"", capture_output=True, env=env).stdout.decode().strip()

@@ -10,22 +10,25 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Optional
 
+from ...rules.backoff import Backoff
 from ...rules.link.wire import LaunchRecord
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
-from ..disk import exists, publish
+from ..disk import exists, read_text
 from ..launch import attempts, output, tmux
 from ..launch.attempts import Attempt
-from ..launch.binding import BridgeStatus, SessionBinding, bound_session
+from ..launch.binding import BridgeStatus, SessionBinding
+from ..launch.polling import wait_until
+from ..launch.process_group import end_group, start_group
 from ..launch.shim import python_command
 from ..layout import LaunchFolder
 from ..notify_fifo import notify_helper
 from .adapter import StartContext, make_adapter
 from .headless_terminal import HeadlessTerminal
-from .process_group import end_group
 
 _SERVER_SECONDS = 60
 _SLOW_START_SECONDS = 40
+_STABLE_SECONDS = 10  # a bridge that ran this long is restarted at once
 _DIALOGS = {
     r"trust (this|the files in this) (folder|directory)|do you trust": "asks whether you trust the workspace",
     r"sign in with|select login method|use this API key|needs you to log in": "asks you to log in",
@@ -41,18 +44,18 @@ class RuntimeProcesses(ExitStack):
         super().__init__()
         self._launch, self._record, self._attempt, self._log = launch, record, attempt, log
         self._binding = SessionBinding(launch, attempt.number)
-        self._over = threading.Event()
+        self._ended = threading.Event()
         self._screen: Callable[[], bytes] = lambda: tmux.capture(record, attempt)
 
     def start(self, folder: str, tool: str, env: dict[str, str]) -> "subprocess.Popen[bytes]":
         launch, record = self._launch, self._record
-        resume = bound_session(launch)
+        resume = read_text(launch.session)
         earlier = (SessionBinding(launch, number).status() for number in range(1, self._attempt.number))
-        task = None if resume or any(earlier) else record.task
-        setting = StartContext(record, folder, tool, task, resume, os.getpgrp())
-        plan = make_adapter(setting, env).plan()
+        first_prompt = None if resume or any(earlier) else record.task
+        context = StartContext(record, folder, tool, first_prompt, resume, os.getpgrp())
+        plan = make_adapter(context, env).plan()
         env = {**env, **plan.env}
-        server = self._serve(plan.server, plan.server_ready, env) if plan.server else None
+        server = self._start_server(plan.server, plan.server_ready, env) if plan.server else None
         if exists(launch.stopped):
             raise Refusal("stopped", "The agent was stopped.")
         keyboard, screen = None, self._log if record.headless else None
@@ -62,7 +65,7 @@ class RuntimeProcesses(ExitStack):
             keyboard = screen = self.enter_context(terminal).end
             self._screen, env = terminal.opening, {**env, "TERM": "xterm-256color"}
         # Before the start: a full disk is no reason to abandon a running command.
-        publish(folder, f"{folder}/setting.json", encode(setting), durable=False)
+        saved = context.write("context.json", encode(context))
         runtime = subprocess.Popen(
             plan.command, cwd=record.workspace, env=env, stdin=keyboard, stdout=screen, stderr=screen
         )
@@ -71,17 +74,17 @@ class RuntimeProcesses(ExitStack):
                 runtime.wait(attempts.AT_ONCE_SECONDS)
                 return runtime
         with suppress(OSError):
-            self._say(None)
+            self._report_ready(None)
             if plan.inbox_only:
                 self._binding.report(BridgeStatus(inbox_only=plan.inbox_only.message))
         if plan.inbox_only:
             return runtime
         if server:
             threading.Thread(target=lambda: (server.wait(), runtime.terminate()), daemon=True).start()
-        arguments = (launch.spool.path, self._attempt.number, f"{folder}/setting.json")
-        self._thread(lambda: self._keep(python_command("node.adapters.spool_queue", *arguments), env))
+        arguments = (launch.spool.path, self._attempt.number, saved)
+        self._thread(lambda: self._run_bridge(python_command("node.adapters.spool_queue", *arguments), env))
         self._thread(self._watch_start)
-        self.callback(self._over.set)
+        self.callback(self._ended.set)
         return runtime
 
     def _thread(self, work: Callable[[], None]) -> None:
@@ -89,58 +92,47 @@ class RuntimeProcesses(ExitStack):
         thread.start()
         self.callback(thread.join)
 
-    def _spawn(self, command: list[str], env: dict[str, str], cwd: str) -> "subprocess.Popen[bytes]":
-        """Away from the terminal, whose keys and screen are the runtime's."""
-        return subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=self._log,
-            stderr=self._log,
-            cwd=cwd,
-            env=env,
-            start_new_session=True,
-        )
-
-    def _serve(self, command: list[str], ready: str, env: dict[str, str]) -> "subprocess.Popen[bytes]":
-        server = self._spawn(command, env, self._record.workspace)
+    def _start_server(self, command: list[str], ready: str, env: dict[str, str]) -> "subprocess.Popen[bytes]":
+        server = start_group(command, env, self._log, self._record.workspace)
         self.callback(end_group, server)
-        deadline = time.monotonic() + _SERVER_SECONDS
-        while not exists(ready):
-            if server.poll() is not None or time.monotonic() > deadline:
-                logs = f"See `runbus agent logs {self._record.agent}`."
-                raise Refusal("runtime", "The runtime's server did not come up.", logs)
-            time.sleep(0.02)
+        wait_until(lambda: exists(ready) or server.poll() is not None, _SERVER_SECONDS)
+        if not exists(ready):
+            logs = f"See `runbus agent logs {self._record.agent}`."
+            raise Refusal("runtime", "The runtime's server did not come up.", logs)
         return server
 
-    def _keep(self, command: list[str], env: dict[str, str]) -> None:
-        pause = 0.0
-        while not self._over.wait(pause) and not exists(self._launch.stopped):
+    def _run_bridge(self, command: list[str], env: dict[str, str]) -> None:
+        backoff = Backoff(0.1, longest=10)
+        while not self._ended.wait(backoff.pause) and not exists(self._launch.stopped):
             began = time.monotonic()
             with suppress(OSError):
-                bridge = self._spawn(command, env, "/")
-                while bridge.poll() is None and not self._over.wait(0.5):
+                bridge = start_group(command, env, self._log)
+                while bridge.poll() is None and not self._ended.wait(0.5):
                     pass
                 if end_group(bridge) == 0:
                     return
-            pause = 0 if time.monotonic() - began > 10 else min(10, 2 * pause + 0.1)
+            if time.monotonic() - began > _STABLE_SECONDS:
+                backoff.reset()
+            else:
+                backoff.next()
 
     def _watch_start(self) -> None:
         """Says what a start waits for, once a dialog has stayed on the screen or much time has passed."""
-        began, seen, said = time.monotonic(), None, None
-        while not self._over.wait(1) and self._binding.status() is None:
+        began, seen, reported = time.monotonic(), None, None
+        while not self._ended.wait(1) and self._binding.status() is None:
             with suppress(OSError, Refusal):
                 before, seen = seen, self._dialog()
                 slow = "has not opened a session" if time.monotonic() - began > _SLOW_START_SECONDS else None
                 reason = seen if seen and seen == before else slow
-                if reason != said:
-                    self._say(reason)
-                    said = reason
+                if reason != reported:
+                    self._report_ready(reason)
+                    reported = reason
 
     def _dialog(self) -> Optional[str]:
         screen = " ".join(self._screen().decode(errors="replace").split())
         return next((words for pattern, words in _DIALOGS.items() if re.search(pattern, screen, re.I)), None)
 
-    def _say(self, reason: Optional[str]) -> None:
+    def _report_ready(self, reason: Optional[str]) -> None:
         record = self._record
         remedy = (
             "A headless agent has no terminal to answer in: stop it, and launch it without --headless."

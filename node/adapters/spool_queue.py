@@ -6,9 +6,8 @@ from typing import Optional
 
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
-from ...rules.shapes import load, parse
 from ...rules.wakes import Submitted
-from ..disk import FileBatch, entries, exists, read, remove
+from ..disk import FileBatch, entries, exists, read, read_json, remove
 from ..launch.binding import BridgeStatus, SessionBinding
 from ..layout import LaunchFolder, Spool
 from ..notify_fifo import listening, notify_helper, notify_tools
@@ -18,21 +17,21 @@ from .adapter import RuntimeStatus, StartContext, Unsupported, make_adapter
 from .bridge import Bridge, Claim
 
 
-def main(spool_path: str, attempt: int, setting_path: str) -> None:
+def main(spool_path: str, attempt: int, context_path: str) -> None:
     """Ends with status 0 only if there is no point in starting it again."""
-    setting = load(StartContext, parse(read(setting_path)))
+    context = read_json(StartContext, context_path)
     spool = Spool(spool_path)
     binding = SessionBinding(LaunchFolder(spool), attempt)
-    desk = SpoolQueue(spool, binding)
-    bridge = Bridge(make_adapter(setting, dict(os.environ)), desk)
+    queue = SpoolQueue(spool, binding)
+    bridge = Bridge(make_adapter(context, dict(os.environ)), queue)
     runner = os.getppid()
     try:
         with listening(spool) as pause:
             while os.getppid() == runner != 1:
                 pause(bridge.step())
     except Unsupported as lack:
-        for claim in desk.unproved():
-            desk.record(claim.message, Submitted(claim.session, "missed"))
+        for claim in queue.unproved():
+            queue.record(claim.message, Submitted(claim.session, "missed"))
         binding.report(BridgeStatus(inbox_only=lack.message))
 
 
@@ -42,27 +41,24 @@ class SpoolQueue:
     def __init__(self, spool: Spool, binding: SessionBinding) -> None:
         self._spool = spool
         self._binding = binding
-        self._status = binding.status()
+        self._reported = binding.status()
         self._messages: dict[str, Message] = {}
         # An older copy of the spool may be put in its place, where submitted mail is due again.
         self._stamp = 0
         self._claimed: set[str] = set()
 
-    def bind(self, sight: Optional[RuntimeStatus]) -> bool:
-        self._has_gone_back()  # notes the stamp at every step, even one that submits nothing
-        bound = sight is not None and self._binding.admits(sight.session)
-        status = (
-            BridgeStatus(sight.session, sight.presence)
-            if sight
-            else self._status and BridgeStatus(self._status.session)
-        )
-        if status and status != self._status:
-            self._binding.report(status)
-            self._status = status
+    def bind(self, status: Optional[RuntimeStatus]) -> bool:
+        self._is_rolled_back()  # notes the stamp at every step, even one that submits nothing
+        bound = status is not None and self._binding.admits(status.session)
+        last = self._reported
+        now = BridgeStatus(status.session, status.presence) if status else last and BridgeStatus(last.session)
+        if now and now != last:
+            self._binding.report(now)
+            self._reported = now
         return bound
 
     def due(self) -> Optional[Message]:
-        if self._has_gone_back() or exists(self._spool.paused):
+        if self._is_rolled_back() or exists(self._spool.paused):
             return None
         due = (message for message in self._listed("node-stored") if message.id not in self._claimed)
         return min(due, key=lambda message: message.position, default=None)
@@ -91,12 +87,12 @@ class SpoolQueue:
         notify_helper(spool)
         return recorded
 
-    def knock(self, message: Optional[Message]) -> None:
-        WaitInterrupt(self._spool.tmp, self._spool.knock).leave(message)
+    def interrupt_wait(self, message: Optional[Message]) -> None:
+        WaitInterrupt(self._spool.tmp, self._spool.wait_interrupt).leave(message)
         if message:
             notify_tools(self._spool)
 
-    def _has_gone_back(self) -> bool:
+    def _is_rolled_back(self) -> bool:
         stamp = stamp_of(self._spool)
         self._stamp = max(stamp, self._stamp)
         return stamp < self._stamp
@@ -114,7 +110,7 @@ class SpoolQueue:
                     remove(spool.wake(name))
                 elif found[0] == place:
                     if name not in self._messages:
-                        self._messages[name] = load(Message, parse(read(found[1])))
+                        self._messages[name] = read_json(Message, found[1])
                     listed.append(self._messages[name])
         return listed
 

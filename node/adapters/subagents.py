@@ -9,7 +9,7 @@ import re
 from typing import Any, Optional, cast
 
 from ...rules.names import split_id
-from ..disk import entries, exists, make_folder, publish, remove
+from ..disk import entries, make_folder, publish, remove
 
 EVENT = "PostToolUse"
 # The tools that can read mail, and those that can end with a sub-agent's result.
@@ -17,7 +17,7 @@ TOOLS = "^(Bash|Agent|.*wait_agent|mcp__runbus__.*)$"
 
 _SHELL_READ = r"(?:read|reply|--reply-to)(?:\s+--\w+)*[\s='\"\\]+([\w-]+)"
 _SHOWN = r'<runbus [^<>]*?message=\\*"([\w-]+)'
-_MOST_TOLD = 20
+_MOST_LISTED = 20
 
 
 def read_in(hook: dict[str, Any]) -> set[str]:
@@ -46,8 +46,7 @@ class SubagentReads:
 
     def take(self) -> Optional[str]:
         """What to tell the agent. Each message is named once."""
-        names = entries(self._folder) if exists(self._folder) else []
-        messages = sorted(filter(split_id, names))[:_MOST_TOLD]
+        messages = sorted(filter(split_id, entries(self._folder, missing_ok=True)))[:_MOST_LISTED]
         for message in messages:
             remove(f"{self._folder}/{message}")
         if not messages:

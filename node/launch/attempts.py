@@ -12,7 +12,7 @@ from ...rules.link.wire import LaunchRecord, ProcessState
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
 from ...rules.text.wrapper import printable
-from ..disk import entries, exists, publish, read
+from ..disk import entries, exists, publish, read_json
 from ..layout import LaunchFolder, host_name
 from ..notify_fifo import notify
 from .binding import SessionBinding
@@ -49,8 +49,12 @@ def is_alive(launch: LaunchFolder, attempt: Attempt) -> Optional[bool]:
     """None if there is no telling. Nobody holds a copy of the FIFO, so its silence proves nothing."""
     if attempt.pid is None:
         return False
-    heard = notify(alive_path(launch, attempt.number))
-    return heard or any(entry.is_runner_of(launch, attempt.pid) for entry in listing(attempt.pid)) or heard
+    alive = notify(alive_path(launch, attempt.number))
+    return (
+        alive
+        or any(entry.is_runner_of(launch, attempt.pid) for entry in listing(attempt.pid))
+        or alive
+    )
 
 
 def claim(launch: LaunchFolder, attempt: Attempt) -> bool:
@@ -71,13 +75,13 @@ def latest(launch: LaunchFolder) -> Optional[Attempt]:
     if number is None:
         return None
     try:
-        return load(Attempt, parse(read(_path(launch, number))))
+        return read_json(Attempt, _path(launch, number))
     except Refusal as refusal:
         raise Refusal("node-error", f"{_path(launch, number)} is damaged.", refusal.message) from None
 
 
 def record_of(launch: LaunchFolder) -> LaunchRecord:
-    return load(LaunchRecord, parse(read(launch.record)))
+    return read_json(LaunchRecord, launch.record)
 
 
 def process(launch: LaunchFolder) -> ProcessState:
@@ -126,9 +130,9 @@ def _process(launch: LaunchFolder, attempt: Attempt) -> ProcessState:
 
 
 def _began_here(launch: LaunchFolder, attempt: Attempt) -> bool:
-    """An older runner records only its host's name. Once that is recognised, the machine is noted."""
-    noted = f"{launch.attempts}/{attempt.number}.machine"
-    machine = attempt.machine or (load(Machine, parse(read(noted))) if exists(noted) else None)
+    """An older runner records only its host's name. Once that is recognised, the machine is saved."""
+    saved = f"{launch.attempts}/{attempt.number}.machine"
+    machine = attempt.machine or (read_json(Machine, saved) if exists(saved) else None)
     if machine:
         return is_this(machine, attempt.host, launch.path)
     here = (
@@ -138,7 +142,7 @@ def _began_here(launch: LaunchFolder, attempt: Attempt) -> bool:
     )
     if here:
         with suppress(OSError):
-            publish(launch.attempts, noted, encode(this_machine()))
+            publish(launch.attempts, saved, encode(this_machine()))
     return here
 
 

@@ -5,10 +5,10 @@ from typing import Optional
 
 from ...rules.link.wire import ProcessState
 from ...rules.refusal import Refusal
-from ...rules.shapes import encode, load, parse
+from ...rules.shapes import encode
 from ...rules.text.wrapper import printable
 from ...rules.wakes import Activity
-from ..disk import exists, publish, read, remove
+from ..disk import exists, publish, read_json, read_text, remove
 from ..layout import LaunchFolder
 from ..notify_fifo import notify_helper, notify_tools
 
@@ -22,10 +22,6 @@ class BridgeStatus:
     inbox_only: Optional[str] = None
 
 
-def bound_session(launch: LaunchFolder) -> Optional[str]:
-    return read(launch.session).decode() if exists(launch.session) else None
-
-
 class SessionBinding:
     """The bound session outlasts an attempt, since a resume continues it. The rest does not."""
 
@@ -35,7 +31,7 @@ class SessionBinding:
         self._suspended = f"{launch.attempts}/{attempt}.suspended"
 
     def status(self) -> Optional[BridgeStatus]:
-        return load(BridgeStatus, parse(read(self._status))) if exists(self._status) else None
+        return read_json(BridgeStatus, self._status) if exists(self._status) else None
 
     def report(self, status: BridgeStatus) -> None:
         publish(self._launch.attempts, self._status, encode(status), durable=False)
@@ -46,7 +42,7 @@ class SessionBinding:
         # A rebind writes the session and then clears the mark. This is the reverse, so it undoes none.
         if exists(self._suspended):
             return False
-        bound = bound_session(self._launch)
+        bound = read_text(self._launch.session)
         if bound is None:
             self._bind(session)
         elif bound != session:

@@ -53,17 +53,17 @@ def inherited() -> dict[str, str]:
     return users_own(os.environ)
 
 
-def files_to_hold(launch: LaunchFolder, op: Start) -> dict[str, bytes]:
+def files_to_save(launch: LaunchFolder, op: Start) -> dict[str, bytes]:
     """The private files that keep a start's values for the next. New values replace those of their names."""
-    files = {launch.env: encode({**_held(launch.env), **op.env})}
+    files = {launch.env: encode({**_saved(launch.env), **op.env})}
     if op.local_env is not None:
-        files[launch.local_env] = encode({**_held(launch.local_env), **users_own(op.local_env)})
+        files[launch.local_env] = encode({**_saved(launch.local_env), **users_own(op.local_env)})
     return files
 
 
 def of_agent(launch: LaunchFolder, record: LaunchRecord, defaults: dict[str, str]) -> dict[str, str]:
     """The user's variables, then `defaults`, then those given with `--env`."""
-    given = _held(launch.env)
+    given = _saved(launch.env)
     if missing := [name for name in record.env if name not in given]:
         raise Refusal(
             "missing-env",
@@ -82,7 +82,7 @@ def _of_launching_shell(launch: LaunchFolder) -> dict[str, str]:
             "The launching shell's environment never reached the node.",
             f"Run `runbus agent resume {launch.spool.agent}` in that shell.",
         )
-    return _held(launch.local_env)
+    return _saved(launch.local_env)
 
 
 def _of_login_shell(launch: LaunchFolder) -> dict[str, str]:
@@ -95,6 +95,6 @@ def _of_login_shell(launch: LaunchFolder) -> dict[str, str]:
     return inherited()
 
 
-def _held(path: str) -> dict[str, str]:
+def _saved(path: str) -> dict[str, str]:
     # Not through `load`, whose refusals quote what they were given.
     return parse(read(path)) if exists(path) else {}

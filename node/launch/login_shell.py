@@ -42,11 +42,9 @@ def ask(env: dict[str, str], *, login: bool = True) -> Optional[ShellReport]:
             # For csh, which takes -l only as its sole argument, and for a profile that becomes another shell.
             script.write(f"{_QUESTION}\n".encode())
             script.seek(0)
-            arguments = (
-                ["-l"] if login and shell.endswith("csh") else ["-l"] * login + ["-i", "-c", _QUESTION]
-            )
+            flags = ["-l"] if login and shell.endswith("csh") else ["-l"] * login + ["-i", "-c", _QUESTION]
             asked = subprocess.Popen(
-                [shell, *arguments],
+                [shell, *flags],
                 stdin=script,
                 stdout=output,
                 stderr=subprocess.DEVNULL,

@@ -11,7 +11,7 @@ from ...rules.link.wire import MAX_LOG_BYTES
 from ...rules.refusal import Refusal
 from ..disk import exists, publish, read, remove
 from ..layout import LaunchFolder
-from .upkeep import repeating
+from .polling import repeating
 
 _PART_BYTES = 8 * 1024 * 1024  # the log is two parts, and a full one replaces the older
 _PIPE_BYTES = 1024 * 1024  # as much as a pipe can hold

@@ -51,12 +51,12 @@ class ProcessEntry(NamedTuple):
 
     def pipes(self) -> dict[str, str]:
         """The pipes that it holds, by descriptor. Empty if they cannot be read."""
-        held: dict[str, str] = {}
+        files: dict[str, str] = {}
         with suppress(OSError):
             for descriptor in os.listdir(f"/proc/{self.pid}/fd"):
                 with suppress(OSError):
-                    held[descriptor] = os.readlink(f"/proc/{self.pid}/fd/{descriptor}")
-        return {descriptor: name for descriptor, name in held.items() if name.startswith("pipe:")}
+                    files[descriptor] = os.readlink(f"/proc/{self.pid}/fd/{descriptor}")
+        return {descriptor: name for descriptor, name in files.items() if name.startswith("pipe:")}
 
 
 def listing(pid: Optional[int] = None) -> list[ProcessEntry]:
@@ -85,13 +85,9 @@ def _from_proc(only: Optional[int]) -> Iterator[ProcessEntry]:
 
 def _from_ps() -> Iterator[ProcessEntry]:
     columns = [f"-o{name}=" for name in ("pid", "ppid", "pgid", "stat", "lstart", "args")]
-    listed = subprocess.check_output(["ps", "-Aww", *columns], stdin=subprocess.DEVNULL, env=_in_english())
+    env = {**os.environ, "LC_ALL": "C"}  # so that a start time is five words
+    listed = subprocess.check_output(["ps", "-Aww", *columns], stdin=subprocess.DEVNULL, env=env)
     for line in listed.splitlines():
         pid, parent, group, state, *rest = os.fsdecode(line).split(None, 9)
         if state[0] != "Z":
             yield ProcessEntry(int(pid), int(parent), int(group), " ".join(rest[:5]), "".join(rest[5:]))
-
-
-def _in_english() -> dict[str, str]:
-    """So that a start time is five words."""
-    return {**os.environ, "LC_ALL": "C"}

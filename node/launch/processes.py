@@ -35,19 +35,19 @@ def end_all(launch: LaunchFolder, attempt: Optional[Attempt]) -> None:
 
     A runner takes no notice of SIGTERM until it has recorded the exit code, and is the last to be killed.
     """
-    family, runners = _family(launch, attempt, set())
-    _send(family, signal.SIGTERM)
-    _send(family, signal.SIGCONT)
+    processes, runners = _find_processes(launch, attempt, set())
+    _send(processes, signal.SIGTERM)
+    _send(processes, signal.SIGCONT)
     began = time.monotonic()
-    while family:
+    while processes:
         waited = time.monotonic() - began
         if waited > _GRACE_SECONDS + _KILL_SECONDS:
-            pids = ", ".join(sorted(str(entry.pid) for entry in family))
+            pids = ", ".join(sorted(str(entry.pid) for entry in processes))
             raise Refusal("node-error", f"These processes survive SIGKILL: {pids}.", "Stop it again later.")
         if waited > _GRACE_SECONDS:
-            _send(family - runners if waited < _GRACE_SECONDS + 2 else family, signal.SIGKILL)
+            _send(processes - runners if waited < _GRACE_SECONDS + 2 else processes, signal.SIGKILL)
         time.sleep(0.2 if waited > _GRACE_SECONDS else min(0.2, 0.01 + waited / 4))
-        family, runners = _family(launch, attempt, family)
+        processes, runners = _find_processes(launch, attempt, processes)
         _send(runners, signal.SIGTERM)
 
 
@@ -57,7 +57,7 @@ def _send(entries: set[ProcessEntry], which: int) -> None:
             os.kill(entry.pid, which)
 
 
-def _family(
+def _find_processes(
     launch: LaunchFolder, attempt: Optional[Attempt], known: set[ProcessEntry]
 ) -> tuple[set[ProcessEntry], set[ProcessEntry]]:
     """All of the agent's processes, and the runners among them."""
@@ -68,22 +68,21 @@ def _family(
     followed = {(entry.pid, entry.started) for entry in known}
     certain = with_descendants(table, runners | {e for e in table if (e.pid, e.started) in followed})
     groups = {runner.pid for runner in runners}
-    as_begun = (
-        LaunchFolder(runs[0]) for runner in runners if (runs := runner.runs())
-    )  # its folder may have moved
-    marks = {f"{MARK}={each.path}" for each in (launch, *as_begun)}
-    strays = {e for e in set(table) - certain if e.group in groups or marks.intersection(e.variables())}
-    shared = with_descendants(table, _shared(table, strays))
-    return certain | (with_descendants(table, strays) - shared), runners
+    # The node's folder may have moved since they started.
+    original = (LaunchFolder(runs[0]) for runner in runners if (runs := runner.runs()))
+    marks = {f"{MARK}={each.path}" for each in (launch, *original)}
+    detached = {e for e in set(table) - certain if e.group in groups or marks.intersection(e.variables())}
+    shared = with_descendants(table, _shared(table, detached))
+    return certain | (with_descendants(table, detached) - shared), runners
 
 
-def _shared(table: list[ProcessEntry], strays: set[ProcessEntry]) -> set[ProcessEntry]:
+def _shared(table: list[ProcessEntry], detached: set[ProcessEntry]) -> set[ProcessEntry]:
     """Those that serve the account: its daemons, and the proxy of an SSH connection that others can use."""
     masters = {entry for entry in table if _SSH_MASTER.match(entry.command)}
     pipes = {pipe for master in masters for pipe in master.pipes().values()}
     return {
         entry
-        for entry in strays
+        for entry in detached
         if entry in masters
         or _DAEMON.match(entry.command)
         or _is_users_tmux(entry)

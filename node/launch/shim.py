@@ -11,8 +11,8 @@ from functools import partial
 from ...rules.refusal import Refusal
 from ..disk import exists, make_folder, publish, remove_folder
 from ..layout import LaunchFolder
+from .polling import repeating
 from .temporary import make_again
-from .upkeep import repeating
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 

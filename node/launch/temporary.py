@@ -4,15 +4,14 @@ Systems clear old files out of /tmp, so nothing there is the only copy, and the 
 """
 
 import os
-import stat
 import tempfile
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from typing import Optional
 
-from ..disk import exists, make_folder, publish, read, remove, remove_folder
+from ..disk import exists, is_private, make_folder, publish, read, remove, remove_folder
 from ..layout import LaunchFolder
-from .upkeep import repeating
+from .polling import repeating
 
 # Not in TMPDIR, which can be too long for a socket.
 PREFIX = "/tmp/runbus-"
@@ -21,7 +20,7 @@ PREFIX = "/tmp/runbus-"
 def make_again(folder: str) -> None:
     """Refuses one that another account has put in its place."""
     os.makedirs(folder, 0o700, exist_ok=True)
-    if not _is_private(folder):
+    if not is_private(folder):
         raise PermissionError(f"{folder} is not a private folder of this account")
 
 
@@ -31,7 +30,7 @@ def short_folder(launch: LaunchFolder) -> Generator[str, None, None]:
     folder = _recorded(launch)
     if folder is None:
         folder = tempfile.mkdtemp(prefix=os.path.basename(PREFIX), dir=os.path.dirname(PREFIX))
-        publish(launch.path, _note(launch), folder.encode(), durable=False)
+        publish(launch.path, launch.temporary, folder.encode(), durable=False)
     try:
         with repeating(lambda: make_again(folder)):
             yield folder
@@ -68,18 +67,9 @@ def clear(launch: LaunchFolder) -> None:
         remove_folder(folder)
 
 
-def _note(launch: LaunchFolder) -> str:
-    return f"{launch.path}/temporary"
-
-
 def _recorded(launch: LaunchFolder) -> Optional[str]:
     with suppress(OSError):
-        folder = os.fsdecode(read(_note(launch)))
-        if folder.startswith(PREFIX) and _is_private(folder):
+        folder = os.fsdecode(read(launch.temporary))
+        if folder.startswith(PREFIX) and is_private(folder):
             return folder
     return None
-
-
-def _is_private(folder: str) -> bool:
-    found = os.lstat(folder)
-    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077

@@ -50,20 +50,19 @@ def missing() -> Refusal:
 
 
 def open_session(launch: LaunchFolder, record: LaunchRecord, number: int, command: list[str]) -> None:
-    server = ["-L", _server(launch, number), "-f", os.devnull]
+    digest = sha256(os.fsencode(f"{launch.path}/{number}")).hexdigest()[:16]
+    server = ["-L", f"runbus-{digest}", "-f", os.devnull]
     options = [word for name, value in _OPTIONS.items() for word in ("set", "-gq", name, value, ";")]
     session = ["-s", _session(record, number), "-n", record.label or record.agent, "-x", "200", "-y", "50"]
     _call(record, [*server, "start-server", ";", *options, "new-session", "-d", *session, *command], escape())
 
 
-def close(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt) -> None:
+def close(record: LaunchRecord, attempt: Attempt) -> None:
     """Also ends any window that an operator opened beside the agent's. tmux itself leaves its socket."""
     if attempt.socket and os.path.exists(attempt.socket):
         with suppress(Refusal):  # the server has gone already
             _call(record, ["-S", attempt.socket, "kill-session", "-t", _target(record, attempt)])
-        # An attempt that an older helper began shares its server with agents that may still run.
-        if os.path.basename(attempt.socket) == _server(launch, attempt.number):
-            remove(attempt.socket)
+        remove(attempt.socket)
 
 
 def restore_socket(attempt: Attempt, server: int) -> None:
@@ -81,20 +80,8 @@ def capture(record: LaunchRecord, attempt: Attempt, scrollback: Optional[int] = 
 
 
 def attach_command(record: LaunchRecord, attempt: Attempt) -> list[str]:
-    return [
-        *("/bin/sh", "-c", _KNOWN_TERMINAL, "sh"),
-        _program(record),
-        "-u",
-        "-S",
-        str(attempt.socket),
-        "attach-session",
-        "-t",
-        _target(record, attempt),
-    ]
-
-
-def _server(launch: LaunchFolder, number: int) -> str:
-    return "runbus-" + sha256(os.fsencode(f"{launch.path}/{number}")).hexdigest()[:16]
+    attach = ["-u", "-S", str(attempt.socket), "attach-session", "-t", _target(record, attempt)]
+    return ["/bin/sh", "-c", _KNOWN_TERMINAL, "sh", _program(record), *attach]
 
 
 def _target(record: LaunchRecord, attempt: Attempt) -> str:

@@ -24,7 +24,7 @@ _DETAIL_BYTES = 1000
 _MESSAGE_BYTES = 1024 * 1024
 
 
-def holds(spool: Spool, batch: FileBatch, message: str) -> DeliveryReport:
+def report_on(spool: Spool, batch: FileBatch, message: str) -> DeliveryReport:
     found = spool.find(message)
     if found is None:
         return DeliveryReport(message, "absent")
@@ -39,7 +39,7 @@ def _detail(state: str, path: str) -> Optional[str]:
     return printable(read(path, _DETAIL_BYTES).decode(errors="replace")) if state == "failed" else None
 
 
-def check_same(spool: Spool, message: str, witness: str) -> None:
+def check_same(spool: Spool, message: str, expected_hash: str) -> None:
     """Refuse if the spool has other mail under this id. A damaged or empty file proves nothing."""
     while found := spool.find(message):
         try:
@@ -47,28 +47,30 @@ def check_same(spool: Spool, message: str, witness: str) -> None:
         except FileNotFoundError:
             continue  # it moved on just now
         with suppress(ValueError, KeyError, TypeError, RecursionError):
-            if mail_witness(json.loads(data)) != witness:
+            if mail_witness(json.loads(data)) != expected_hash:
                 raise Refusal("diverged", f"{spool.agent} already has another message with the id {message}.")
         return
 
 
 def store(spool: Spool, batch: FileBatch, messages: list[Message]) -> list[DeliveryReport]:
-    before = [holds(spool, batch, message.id) for message in messages]
-    for message, held in zip(messages, before):
-        if held.state != "absent":
+    reports = [report_on(spool, batch, message.id) for message in messages]
+    files: dict[str, bytes] = {}
+    for at, message in enumerate(messages):
+        if reports[at].state == "absent":
+            files[spool.unread(message.id)] = encode(message)
+            reports[at] = DeliveryReport(message.id, "node-stored")
+        else:
             check_same(spool, message.id, mail_witness(vars(message)))
-    batch.put({spool.unread(m.id): encode(m) for m, held in zip(messages, before) if held.state == "absent"})
-    return [
-        DeliveryReport(held.message, "node-stored") if held.state == "absent" else held for held in before
-    ]
+    batch.put(files)
+    return reports
 
 
 def cancel(spool: Spool, batch: FileBatch, message: str) -> DeliveryReport:
     cancelled = spool.history(message, "cancelled")
     if not batch.move(spool.unread(message), cancelled):
-        held = holds(spool, batch, message)
-        if held.state != "absent":
-            return held
+        report = report_on(spool, batch, message)
+        if report.state != "absent":
+            return report
         batch.put({cancelled: b""})
     return DeliveryReport(message, "cancelled")
 
@@ -90,9 +92,9 @@ def pause(spool: Spool, batch: FileBatch, paused: bool) -> bool:
 
 
 def acknowledge(spool: Spool, batch: FileBatch, receipts: Iterable[DeliveryReport]) -> None:
-    for held in receipts:
-        if split_id(held.message):
-            batch.move(spool.receipt(held.message, held.state), spool.history(held.message, held.state))
+    for each in receipts:
+        if split_id(each.message):
+            batch.move(spool.receipt(each.message, each.state), spool.history(each.message, each.state))
 
 
 def receipts(spool: Spool, most: int) -> list[DeliveryReport]:
@@ -100,9 +102,8 @@ def receipts(spool: Spool, most: int) -> list[DeliveryReport]:
     for name in entries(spool.receipts):
         message, _, state = name.rpartition(".")
         if state in ("tool-read", "uncertain", *OUTCOMES) and split_id(message):
-            found.append(
-                DeliveryReport(message, cast(Any, state), _detail(state, f"{spool.receipts}/{name}"))
-            )
+            detail = _detail(state, f"{spool.receipts}/{name}")
+            found.append(DeliveryReport(message, cast(Any, state), detail))
             if len(found) == most:
                 break
     return found

@@ -14,8 +14,8 @@ from ...rules.draft import MAX_REQUEST_BYTES
 from ...rules.link.wire import ITEM_ID, Item, Verdict
 from ...rules.mail import Rejection
 from ...rules.refusal import Refusal
-from ...rules.shapes import encode, load, parse
-from ..disk import FileBatch, entries, exists, read
+from ...rules.shapes import encode
+from ..disk import FileBatch, entries, exists, read, read_json
 from ..layout import Spool
 
 _FITS = re.compile(ITEM_ID + r"\.json")
@@ -90,7 +90,7 @@ def _record_refusal(spool: Spool, batch: FileBatch, item: Item, rejection: Rejec
 
 def _is_free_for(refusal: str, digest: str) -> bool:
     try:
-        return load(Rejection, parse(read(refusal))).digest == digest
+        return read_json(Rejection, refusal).digest == digest
     except FileNotFoundError:
         return True
     except Refusal:

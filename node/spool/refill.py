@@ -42,7 +42,7 @@ def refill(spool: Spool, batch: FileBatch, op: Refill) -> None:
             if exists(f"{spool.inbox}/{message}.json"):
                 remove(spool.wake(message))
         batch.rely_on(spool.wake(""))
-        remove(spool.knock)
+        remove(spool.wait_interrupt)
     batch.sync()
     if op.stamp is not None:
         _add_stamp(spool, op.stamp)
@@ -71,10 +71,8 @@ def _restore(spool: Spool, batch: FileBatch, known: Known) -> dict[str, bytes]:
 
 
 def _stamps(spool: Spool) -> list[int]:
-    try:
-        return [int(name) for name in entries(spool.stamp) if re.fullmatch("[1-9][0-9]{0,17}", name)]
-    except FileNotFoundError:
-        return []
+    names = entries(spool.stamp, missing_ok=True)
+    return [int(name) for name in names if re.fullmatch("[1-9][0-9]{0,17}", name)]
 
 
 def _add_stamp(spool: Spool, stamp: int) -> None:

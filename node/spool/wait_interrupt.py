@@ -6,8 +6,8 @@ from typing import Optional
 
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
-from ...rules.shapes import encode, load, parse
-from ..disk import publish, read, remove
+from ...rules.shapes import encode
+from ..disk import publish, read_json, remove
 from ..layout import Spool
 
 
@@ -26,7 +26,7 @@ class WaitInterrupt:
     def take(self) -> list[Message]:
         """Gives each message once."""
         with suppress(OSError, Refusal):
-            message = load(Message, parse(read(self._path)))
+            message = read_json(Message, self._path)
             os.unlink(self._path)
             return [message]
         return []
@@ -35,7 +35,7 @@ class WaitInterrupt:
 def take_interrupt(spool: Spool) -> list[Message]:
     """A spool's, unless its message was read or withdrawn since."""
     with suppress(OSError, Refusal):
-        for message in WaitInterrupt(spool.tmp, spool.knock).take():
+        for message in WaitInterrupt(spool.tmp, spool.wait_interrupt).take():
             if (found := spool.find(message.id)) and found[0] in ("node-stored", "uncertain"):
                 return [message]
     return []

@@ -11,7 +11,7 @@ import pytest
 
 from runbus.node.adapters.adapter import RuntimeInput, RuntimeStatus, Unsupported
 from runbus.node.adapters.bridge import Bridge
-from runbus.node.adapters.claude_window import Window
+from runbus.node.adapters.claude.window import Window
 from runbus.node.adapters.flags import Flags
 from runbus.node.adapters.probes import HelpText
 from runbus.node.adapters.spool_queue import SpoolQueue

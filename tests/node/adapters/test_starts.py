@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from runbus.node.adapters.adapter import StartContext
-from runbus.node.adapters.codex import Codex
-from runbus.node.adapters.opencode import OpenCode
+from runbus.node.adapters.codex.adapter import Codex
+from runbus.node.adapters.opencode.adapter import OpenCode
 from runbus.node.adapters.probes import HelpText, short_lived
 from runbus.rules.requests import NewLaunch
 from support.waiting import until

@@ -74,7 +74,7 @@ def test_an_agent_can_be_woken_after_the_temporary_folder_was_cleared(node, help
     helper.call(Start(replace(node.record(node.python, "-c", ACP_AGENT), adapter="acp"), 1))
     until(lambda: helper.exchange().process.state == "ready")
     started = psutil.Process(attempts.latest(node.launch()).pid).children()
-    (host,) = (each.cmdline()[-1] for each in started if "acp_host" in each.cmdline()[-1])
+    (host,) = (each.cmdline()[-1] for each in started if "acp.host" in each.cmdline()[-1])
     temporary = re.search(r"'(/tmp/runbus-\w+)/[\w/]*acp.json'", host)[1]
     shutil.rmtree(temporary)
     helper.exchange(store=[message(1)], wake=["bob-1"])

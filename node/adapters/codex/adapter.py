@@ -13,38 +13,36 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Optional
 
-from ...rules.refusal import Refusal
-from ...rules.shapes import encode
-from ..disk import exists, publish, read
-from . import codex_flags
-from .adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported
-from .codex_flags import toml
-from .codex_permissions import lost_when_remote
-from .codex_probe import HELLO, CodexSettings, read_profile, read_settings
-from .flags import Flags
-from .held_socket import HeldSocket
-from .hooks import NOTICE_EVENTS, hook_group
-from .probes import HelpText
+from ....rules.refusal import Refusal
+from ....rules.shapes import encode
+from ...disk import read_text
+from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported
+from ..flags import Flags
+from ..held_socket import HeldSocket
+from ..hooks import NOTICE_EVENTS, hook_group
+from ..probes import HelpText
+from . import server_flags
+from .permissions import lost_when_remote
+from .probe import HELLO, CodexSettings, read_profile, read_settings
+from .server_flags import toml
 
 if TYPE_CHECKING:
     from .websocket_rpc import WebSocketRpc
 
+_THREADS = "codex-threads.json"
 _NO_SUCH_METHOD = "-32601"
-_TASK_SECONDS = 15
+_FIRST_PROMPT_SECONDS = 15
 # The first prompt waits for the server, and the model is shown its tools without a search.
 _LOADED_AT_ONCE = {"required": True, "startup_timeout_sec": 60, "omit_tools_from": ["deferred"]}
 
 
 class Codex:
-    def __init__(self, setting: StartContext, env: dict[str, str]) -> None:
-        self._setting, self._env = setting, env
-        self._socket = f"{setting.folder}/codex.sock"
+    def __init__(self, context: StartContext, env: dict[str, str]) -> None:
+        self._context, self._env = context, env
+        self._socket = f"{context.folder}/codex.sock"
         self._listener = HeldSocket(self._socket)
-        self._threads_file = f"{setting.folder}/codex-threads.json"
         # The loaded threads in the order that they appeared, and whether each is the user's conversation.
-        self._threads: dict[str, bool] = (
-            json.loads(read(self._threads_file)) if exists(self._threads_file) else {}
-        )
+        self._threads: dict[str, bool] = json.loads(read_text(f"{context.folder}/{_THREADS}") or "{}")
         self._checked: Optional[str] = None
         self._inputs: dict[str, dict[str, tuple[Optional[str], int]]] = {}
 
@@ -55,11 +53,11 @@ class Codex:
         return WebSocketRpc(self._listener.address, HELLO)
 
     def plan(self) -> StartPlan:
-        setting, record, flags = self._setting, self._setting.record, Flags(self._setting.record.command)
-        usage = HelpText(record, self._env)
+        context, record, flags = self._context, self._context.record, Flags(self._context.record.command)
+        usage, prompt = HelpText(record, self._env), context.first_prompt
         if lack := usage.lacking("--config"):
-            return StartPlan(flags.command(prompt=setting.task), needs_terminal=False, inbox_only=lack)
-        server: dict[str, object] = {"command": setting.tool, "args": ["mcp"], **_LOADED_AT_ONCE}
+            return StartPlan(flags.command(prompt=prompt), needs_terminal=False, inbox_only=lack)
+        server: dict[str, object] = {"command": context.tool, "args": ["mcp"], **_LOADED_AT_ONCE}
         if record.allow_bus_tools:
             server["default_tools_approval_mode"] = "approve"
         bus = ["-c", f"mcp_servers.{SERVER}={toml(server)}"]
@@ -69,31 +67,29 @@ class Codex:
             lack = Unsupported("this Codex command ends after one answer")
             if not usage.lacking("--add-dir"):
                 flags.words[:0] = ["--add-dir", self._env["RUNBUS_SPOOL"]]
-            return StartPlan(flags.command(*bus, prompt=setting.task), needs_terminal=False, inbox_only=lack)
+            return StartPlan(flags.command(*bus, prompt=prompt), needs_terminal=False, inbox_only=lack)
         if not find_spec("zlib"):
             lack = Unsupported("the node's Python has no zlib, which its WebSocket library needs")
         if flags.has("--remote", "--cloud"):
             lack = Unsupported("its session is on a server that is not its own")
-        lack = (
-            lack or usage.lacking("--remote") or HelpText(record, self._env, "app-server").lacking("unix://")
-        )
-        if lack:
-            return StartPlan(flags.command(*bus, prompt=setting.task), inbox_only=lack)
+        lack = lack or usage.lacking("--remote")
+        if lack := lack or HelpText(record, self._env, "app-server").lacking("unix://"):
+            return StartPlan(flags.command(*bus, prompt=prompt), inbox_only=lack)
 
-        if setting.resume:
-            codex_flags.resume(flags, setting.resume, usage)
+        if context.resume:
+            server_flags.resume(flags, context.resume, usage)
         local = Flags(flags.command())
         # Without a folder, a remote terminal does not ask whether the workspace is trusted.
         folder = os.path.normpath(os.path.join(record.workspace, flags.take("-C", "--cd") or "."))
-        roots = codex_flags.take_roots(flags, folder)
-        app_server = [flags.program, "app-server", *codex_flags.for_server(flags, usage), *bus]
+        roots = server_flags.take_roots(flags, folder)
+        app_server = [flags.program, "app-server", *server_flags.for_server(flags, usage), *bus]
         found, hooks = self._probe(app_server, folder)
         if lack := lost_when_remote(found, local, local.has_subcommand(usage.arities(), "resume", "fork")):
-            return StartPlan(local.command(*bus, *hooks, prompt=setting.task), inbox_only=lack)
-        app_server += [*hooks, *codex_flags.writable(found.config, roots, self._env["RUNBUS_SPOOL"])]
+            return StartPlan(local.command(*bus, *hooks, prompt=prompt), inbox_only=lack)
+        app_server += [*hooks, *server_flags.writable(found.config, roots, self._env["RUNBUS_SPOOL"])]
         app_server += ["--listen", f"unix://{self._socket}"]
         added = ("--remote", f"unix://{self._socket}", "--cd", folder)
-        command = flags.command(*added, prompt=setting.task)
+        command = flags.command(*added, prompt=prompt)
         return StartPlan(command, server=app_server, server_ready=self._socket)
 
     def look(self) -> Optional[RuntimeStatus]:
@@ -114,9 +110,9 @@ class Codex:
         presence = (
             "approval" if status.get("activeFlags") else "busy" if status["type"] == "active" else "idle"
         )
-        # The terminal sends the task a moment after it has opened the thread.
-        awaits_task = self._setting.task and not thread.get("preview")
-        if presence == "idle" and awaits_task and time.time() - thread["createdAt"] < _TASK_SECONDS:
+        # The terminal sends the first prompt a moment after it has opened the thread.
+        awaits_prompt = self._context.first_prompt and not thread.get("preview")
+        if presence == "idle" and awaits_prompt and time.time() - thread["createdAt"] < _FIRST_PROMPT_SECONDS:
             presence = "busy"
         # Input that joins a running turn is lost if the user interrupts that turn.
         return RuntimeStatus(current, presence, presence == "idle")
@@ -154,30 +150,28 @@ class Codex:
         threads = {each: own for each, own in self._threads.items() if each in loaded}
         for each in sorted(set(loaded) - set(threads)):
             thread = self._rpc.call("thread/read", threadId=each)["thread"]
-            threads[each] = not (thread.get("ephemeral") or thread.get("parentThreadId")) and thread.get(
-                "threadSource"
-            ) in ("user", None)
+            is_side_thread = thread.get("ephemeral") or thread.get("parentThreadId")
+            threads[each] = not is_side_thread and thread.get("threadSource") in ("user", None)
         if threads != self._threads:
-            publish(self._setting.folder, self._threads_file, encode(threads), durable=False)
+            self._context.write(_THREADS, encode(threads))
             self._threads = threads
         return next((each for each in reversed(threads) if threads[each]), None)
 
     def _check(self, thread: dict[str, Any]) -> None:
         # An empty thread can be neither listed nor resumed until it has a name.
         if not thread.get("name"):
-            record = self._setting.record
-            self._rpc.call(
-                "thread/name/set",
-                threadId=thread["id"],
-                name=f"{record.label or record.agent} in {record.run}",
-            )
+            record = self._context.record
+            name = f"{record.label or record.agent} in {record.run}"
+            self._rpc.call("thread/name/set", threadId=thread["id"], name=name)
         self._rpc.call("thread/items/list", threadId=thread["id"], limit=1)
         self._checked = thread["id"]
 
     def _probe(self, app_server: list[str], folder: str) -> tuple[CodexSettings, list[str]]:
         """The user's settings, and the flags for our hooks. Codex runs a hook only if given its hash too."""
-        notice = shlex.join([self._setting.tool, "notice", "--format", "codex"])
-        hooks = codex_flags.overrides({f"hooks.{each}": [hook_group(each, notice)] for each in NOTICE_EVENTS})
+        notice = shlex.join([self._context.tool, "notice", "--format", "codex"])
+        hooks = server_flags.overrides(
+            {f"hooks.{on}": [hook_group(on, notice)] for on in NOTICE_EVENTS}
+        )
         if any(word.startswith("hooks") for word in app_server):
             hooks = []  # they would replace the user's own
         found = read_settings([*app_server, *hooks], folder, self._env)
@@ -186,11 +180,11 @@ class Codex:
             for each in found.hooks
             if each.get("command") == notice and each.get("source") == "sessionFlags"
         }
-        if profile := Flags(self._setting.record.command).value("-p", "--profile"):
-            layer = read_profile(profile, app_server, self._setting.folder, self._env)
+        if profile := Flags(self._context.record.command).value("-p", "--profile"):
+            layer = read_profile(profile, app_server, self._context.folder, self._env)
             found.layers.append(layer)
             if not layer:  # without it, the rest does not tell what the terminal would use
                 found.config.clear()
-            if codex_flags.roots_in(layer):
+            if server_flags.roots_in(layer):
                 found.config["sandbox_workspace_write"] = layer["sandbox_workspace_write"]
-        return found, [*hooks, *codex_flags.overrides({"hooks.state": hashes})] if hashes else []
+        return found, [*hooks, *server_flags.overrides({"hooks.state": hashes})] if hashes else []

@@ -8,12 +8,12 @@ from contextlib import suppress
 from http.client import HTTPException, HTTPResponse
 from typing import Any, Optional
 
-from ...rules.refusal import Refusal
-from ..disk import exists, publish, read, remove
-from .adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported
-from .flags import Flags, two_prompts
-from .opencode_api import HOST, Api, free_port
-from .probes import HelpText, notice, short_lived
+from ....rules.refusal import Refusal
+from ...disk import exists, read, remove
+from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported
+from ..flags import Flags, two_prompts
+from ..probes import HelpText, notice, short_lived
+from .api import HOST, Api, free_port
 
 _PASSWORD = "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
@@ -23,47 +23,47 @@ _ARITIES: dict[str, float] = dict.fromkeys(("--agent", "--prompt", "--model", "-
 
 
 class OpenCode:
-    def __init__(self, setting: StartContext, env: dict[str, str]) -> None:
-        self._setting, self._env = setting, env
-        self._flags = Flags(setting.record.command)
+    def __init__(self, context: StartContext, env: dict[str, str]) -> None:
+        self._context, self._env = context, env
+        self._flags = Flags(context.record.command)
         self._api: Optional[Api] = None
         self._watcher: Optional[threading.Thread] = None
         self._inputs: dict[str, dict[str, tuple[Optional[str], int]]] = {}
 
     def plan(self) -> StartPlan:
-        setting, flags = self._setting, self._flags
-        if setting.task and flags.has("--prompt"):
+        context, flags, prompt = self._context, self._flags, self._context.first_prompt
+        if prompt and flags.has("--prompt"):
             raise two_prompts()
         env = {_CONFIG: self._config()}
         if flags.has_subcommand(_ARITIES, "run"):
             lack = Unsupported("`opencode run` ends after one answer")
-            return StartPlan(flags.command(prompt=setting.task), env, needs_terminal=False, inbox_only=lack)
-        lack = HelpText(setting.record, self._env, "attach").lacking(_PASSWORD, "--session")
+            return StartPlan(flags.command(prompt=prompt), env, needs_terminal=False, inbox_only=lack)
+        lack = HelpText(context.record, self._env, "attach").lacking(_PASSWORD, "--session")
         serves = flags.has_subcommand(_ARITIES, "attach", "serve", "web")
         if serves or flags.has("--port", "--hostname", "--mdns", "--fork"):
             lack = Unsupported("its command chooses a server or a fork of its own")
         if lack:
-            task = [f"--prompt={setting.task}"] if setting.task else []
-            return StartPlan(flags.command(*task), env, inbox_only=lack)
+            added = [f"--prompt={prompt}"] if prompt else []
+            return StartPlan(flags.command(*added), env, inbox_only=lack)
         env |= {_PASSWORD: secrets.token_urlsafe(32), "OPENCODE_SERVER_USERNAME": "opencode"}
         # The terminal ignores --prompt in a session that exists, so the bridge hands it over.
-        prompt, chosen = flags.take("--prompt"), flags.take("--session", "-s")
-        if not setting.resume and (task := setting.task or prompt):
-            self._note("task", task)
-        session = setting.resume or chosen or self._open_session({**self._env, **env})
+        prompt, chosen = flags.take("--prompt") or prompt, flags.take("--session", "-s")
+        if prompt and not context.resume:
+            context.write("first-prompt", prompt.encode())
+        session = context.resume or chosen or self._open_session({**self._env, **env})
         flags.drop("--continue", "-c")
         port = str(free_port())
-        self._note("session", session)
-        self._note("port", port)
+        context.write("session", session.encode())
+        context.write("port", port.encode())
         return StartPlan(flags.command("--session", session, "--hostname", HOST, "--port", port), env)
 
     def look(self) -> Optional[RuntimeStatus]:
         api = self._connect()
-        session = self._noted("session")
+        session = self._saved("session")
         try:
-            if exists(task := f"{self._setting.folder}/task"):
-                body = self._prompt(session, {"type": "text", "text": self._noted("task")})
-                remove(task)  # only now, since until the next request it has certainly not arrived
+            if exists(unsent := f"{self._context.folder}/first-prompt"):
+                body = self._prompt(session, {"type": "text", "text": read(unsent).decode()})
+                remove(unsent)  # only now, since until the next request it has certainly not arrived
                 _post(api, session, body)
             busy = api.call("GET", "/session/status").get(session, {}).get("type", "idle") != "idle"
             asking = busy and (api.call("GET", "/permission") or api.call("GET", "/question"))
@@ -108,7 +108,7 @@ class OpenCode:
         return body
 
     def _connect(self) -> Api:
-        self._api = self._api or Api(int(self._noted("port")), self._env[_PASSWORD])
+        self._api = self._api or Api(int(self._saved("port")), self._env[_PASSWORD])
         if not (self._watcher and self._watcher.is_alive()):
             events = self._api.request("GET", "/event")
             self._watcher = threading.Thread(target=self._follow, args=(self._api, events), daemon=True)
@@ -121,16 +121,16 @@ class OpenCode:
             for line in events:
                 if b'"session.status"' in line and b'"busy"' in line:
                     session = json.loads(line.removeprefix(b"data:"))["properties"].get("sessionID")
-                    is_other = session and session != self._noted("session")
+                    is_other = session and session != self._saved("session")
                     if is_other and not api.call("GET", f"/session/{session}").get("parentID"):
-                        self._note("session", session)
+                        self._context.write("session", session.encode())
 
     def _open_session(self, env: dict[str, str]) -> str:
         """The terminal makes a session only at the first prompt, so a short-lived server makes one now."""
         port, continues = free_port(), self._flags.has("--continue", "-c")
         command = [self._flags.program, "serve", "--hostname", HOST, "--port", str(port)]
         deadline = time.monotonic() + _START_SECONDS
-        with short_lived(command, self._setting.record.workspace, env, _START_SECONDS) as server:
+        with short_lived(command, self._context.record.workspace, env, _START_SECONDS) as server:
             assert server.stdin and server.stdout
             server.stdin.close()
             server.stdout.readline()  # it listens a moment before it says so, and loses what comes then
@@ -143,27 +143,22 @@ class OpenCode:
         raise Refusal("runtime", "`opencode serve` opened no session.", "Run it by hand to see why.")
 
     def _config(self) -> str:
-        setting = self._setting
-        self._note("identity.md", notice(setting, self._env))
+        context = self._context
+        instructions = context.write("identity.md", notice(context, self._env).encode())
         try:
             config = json.loads(self._env.get(_CONFIG) or "{}")
-            config.setdefault("mcp", {})[SERVER] = {"type": "local", "command": [setting.tool, "mcp"]}
-            config.setdefault("instructions", []).append(f"{setting.folder}/identity.md")
-            if setting.record.allow_bus_tools:
+            config.setdefault("mcp", {})[SERVER] = {"type": "local", "command": [context.tool, "mcp"]}
+            config.setdefault("instructions", []).append(instructions)
+            if context.record.allow_bus_tools:
                 given = config.get("permission", {})
-                config["permission"] = {
-                    **({"*": given} if isinstance(given, str) else given),
-                    f"{SERVER}_*": "allow",
-                }
+                rules = {"*": given} if isinstance(given, str) else given
+                config["permission"] = {**rules, f"{SERVER}_*": "allow"}
         except (ValueError, AttributeError, TypeError):
             raise Refusal("invalid", f"${_CONFIG} is not plain JSON, so runbus cannot add to it.") from None
         return json.dumps(config)
 
-    def _note(self, name: str, value: str) -> None:
-        publish(self._setting.folder, f"{self._setting.folder}/{name}", value.encode(), durable=False)
-
-    def _noted(self, name: str) -> str:
-        return read(f"{self._setting.folder}/{name}").decode()
+    def _saved(self, name: str) -> str:
+        return read(f"{self._context.folder}/{name}").decode()
 
 
 def _post(api: Api, session: str, prompt: dict[str, Any]) -> None:

@@ -7,8 +7,8 @@ import tempfile
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ...rules.shapes import encode
-from .probes import short_lived
+from ....rules.shapes import encode
+from ..probes import short_lived
 
 HELLO = {"clientInfo": {"name": "runbus", "version": "1"}}
 _PROBE_SECONDS = 20

@@ -6,10 +6,10 @@ thread that the server opened is not enough, since /new opens another.
 
 from typing import Any, Optional
 
-from .adapter import Unsupported
-from .codex_flags import names_sandbox
-from .codex_probe import CodexSettings
-from .flags import Flags
+from ..adapter import Unsupported
+from ..flags import Flags
+from .probe import CodexSettings
+from .server_flags import names_sandbox
 
 _READ_ONLY, _WORKSPACE, _ANYWHERE = range(3)
 _REACH = {

@@ -5,8 +5,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .flags import Flags
-from .probes import HelpText
+from ..flags import Flags
+from ..probes import HelpText
 
 _UNLISTED = {"--yolo": 0}  # a switch that its help leaves out
 _PERMISSION_KEYS = ("approval", "sandbox", "permissions", "default_permissions")

@@ -19,13 +19,13 @@ from itertools import count
 from queue import SimpleQueue
 from typing import Any, Optional
 
-from ...rules.shapes import encode, load
-from ...rules.text.wrapper import one_line, printable
-from ..disk import read
-from .acp import host_socket
-from .adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext
-from .probes import notice
-from .process_group import end_group
+from ....rules.shapes import encode, load
+from ....rules.text.wrapper import one_line, printable
+from ...disk import read
+from ...launch.process_group import end_group
+from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext
+from ..probes import notice
+from .adapter import host_socket
 
 Json = dict[str, Any]
 
@@ -34,14 +34,14 @@ _PROTOCOL = 1
 _KEPT = ("end_turn", "max_tokens", "max_turn_requests")
 
 
-def main(orders_path: str) -> int:
-    orders = json.loads(read(orders_path))
+def main(config_path: str) -> int:
+    config = json.loads(read(config_path))
     # Its own session, so that Ctrl-C cancels a turn and does not end the agent.
     agent = subprocess.Popen(
-        orders["command"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        config["command"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     )
     try:
-        _Host(load(StartContext, orders["setting"]), agent).run()
+        _Host(load(StartContext, config["context"]), agent).run()
     finally:
         with suppress(subprocess.TimeoutExpired):
             agent.wait(1)
@@ -57,46 +57,48 @@ def _show(text: str, end: str = "\n") -> None:
 class _Host:
     """Threads only read. All that they read is handled in turn by `run`."""
 
-    def __init__(self, setting: StartContext, agent: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, context: StartContext, agent: "subprocess.Popen[bytes]") -> None:
         assert agent.stdin and agent.stdout
-        self._setting, self._to_agent, self._from_agent = setting, agent.stdin, agent.stdout
+        self._context, self._to_agent, self._from_agent = context, agent.stdin, agent.stdout
         self._work: SimpleQueue[Optional[Callable[[], object]]] = SimpleQueue()
         self._ids = count(1)
-        self._awaited: dict[object, Callable[[Json], None]] = {}
+        self._callbacks: dict[object, Callable[[Json], None]] = {}
         self._session: Optional[str] = None
         self._retry: Optional[Callable[[], None]] = None
         self._busy = False
-        self._prompts = deque([setting.task] if setting.task else [])
+        self._prompts = deque([context.first_prompt] if context.first_prompt else [])
         self._approvals: deque[Json] = deque()
         self._included: list[str] = []
-        self._greeting = notice(setting, dict(os.environ))
+        self._notice = notice(context, dict(os.environ))
 
     def run(self) -> None:
         signal.signal(signal.SIGINT, lambda _number, _frame: self._work.put(self._cancel))
         for each in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(each, lambda _number, _frame: self._work.put(None))
         listener = socket.socket(socket.AF_UNIX)
-        listener.bind(host_socket(self._setting))
+        listener.bind(host_socket(self._context))
         listener.listen()
-        self._feed(self._from_agent, self._heard, last=True)
-        self._feed(open(0, "rb", 0, closefd=False), self._typed)  # noqa: SIM115
-        self._feed(iter(lambda: listener.accept()[0], None), self._serve)
-        self._call("initialize", {"protocolVersion": _PROTOCOL, "clientCapabilities": {}}, self._initialized)
+        self._pump(self._from_agent, self._on_agent_line, last=True)
+        self._pump(open(0, "rb", 0, closefd=False), self._on_typed)  # noqa: SIM115
+        self._pump(iter(lambda: listener.accept()[0], None), self._serve)
+        self._call(
+            "initialize", {"protocolVersion": _PROTOCOL, "clientCapabilities": {}}, self._on_ready
+        )
         while work := self._work.get():
             work()
             self._next_turn()
         with suppress(OSError):
             self._to_agent.close()
 
-    def _feed(self, source: Iterable[Any], handle: Callable[[Any], None], last: bool = False) -> None:
-        def pump() -> None:
+    def _pump(self, source: Iterable[Any], handle: Callable[[Any], None], last: bool = False) -> None:
+        def forward() -> None:
             with suppress(OSError):
                 for each in source:
                     self._work.put(partial(handle, each))
             if last:
                 self._work.put(None)
 
-        threading.Thread(target=pump, daemon=True).start()
+        threading.Thread(target=forward, daemon=True).start()
 
     def _send(self, **message: object) -> None:
         with suppress(BrokenPipeError):
@@ -105,20 +107,20 @@ class _Host:
 
     def _call(self, method: str, params: Json, then: Callable[[Json], None]) -> None:
         number = next(self._ids)
-        self._awaited[number] = then
+        self._callbacks[number] = then
         self._send(id=number, method=method, params=params)
 
-    def _initialized(self, reply: Json) -> None:
+    def _on_ready(self, reply: Json) -> None:
         result = reply.get("result", {})
         if result.get("protocolVersion") != _PROTOCOL:
             sys.exit(f"The agent does not speak version {_PROTOCOL} of ACP: {one_line(reply)}")
-        self._open(self._setting.resume if result.get("agentCapabilities", {}).get("loadSession") else None)
+        self._open(self._context.resume if result.get("agentCapabilities", {}).get("loadSession") else None)
 
     def _open(self, earlier: Optional[str]) -> None:
         def opened(reply: Json) -> None:
             if "error" not in reply:
                 self._session = earlier or reply["result"]["sessionId"]
-                _show(f"\n{self._setting.record.agent} is ready. Type a prompt; Ctrl-C cancels a turn.")
+                _show(f"\n{self._context.record.agent} is ready. Type a prompt; Ctrl-C cancels a turn.")
                 return
             _show(f"The agent opened no session: {one_line(reply['error'])}")
             if earlier:
@@ -126,10 +128,10 @@ class _Host:
                 self._open(None)
             else:
                 _show("If it needs you to log in, do so with its own command, then press Enter here.")
-                self._retry = partial(self._open, self._setting.resume)
+                self._retry = partial(self._open, self._context.resume)
 
-        server = {"name": SERVER, "command": self._setting.tool, "args": ["mcp"], "env": list[object]()}
-        params = {"cwd": self._setting.record.workspace, "mcpServers": [server]}
+        server = {"name": SERVER, "command": self._context.tool, "args": ["mcp"], "env": list[object]()}
+        params = {"cwd": self._context.record.workspace, "mcpServers": [server]}
         if earlier:
             self._call("session/load", {**params, "sessionId": earlier}, opened)
         else:
@@ -140,14 +142,14 @@ class _Host:
         if self._busy or not (self._session and self._prompts):
             return
         text, self._busy = self._prompts.popleft(), True
-        blocks = [{"type": "text", "text": each} for each in (self._greeting, text) if each]
-        self._greeting = ""
+        blocks = [{"type": "text", "text": each} for each in (self._notice, text) if each]
+        self._notice = ""
         self._call(
-            "session/prompt", {"sessionId": self._session, "prompt": blocks}, partial(self._ended, text)
+            "session/prompt", {"sessionId": self._session, "prompt": blocks}, partial(self._on_turn_end, text)
         )
         _show(f"\n> {text}")
 
-    def _ended(self, text: str, reply: Json) -> None:
+    def _on_turn_end(self, text: str, reply: Json) -> None:
         self._busy = False
         self._approvals.clear()
         if reply.get("result", {}).get("stopReason") in _KEPT:
@@ -156,7 +158,7 @@ class _Host:
         else:
             _show(f"\nThe turn was cut short: {one_line(reply.get('error') or reply.get('result'))}")
 
-    def _heard(self, line: bytes) -> None:
+    def _on_agent_line(self, line: bytes) -> None:
         try:
             message: Json = {**json.loads(line)}
         except (ValueError, TypeError):
@@ -168,10 +170,10 @@ class _Host:
         elif method == "session/request_permission":
             self._approvals.append(message)
             if len(self._approvals) == 1:
-                self._ask()
+                self._show_approval()
         elif method and "id" in message:
             self._send(id=message["id"], error={"code": -32601, "message": "Method not found"})
-        elif not method and (then := self._awaited.pop(message.get("id"), None)):
+        elif not method and (then := self._callbacks.pop(message.get("id"), None)):
             then(message)
 
     def _update(self, update: Json) -> None:
@@ -184,7 +186,7 @@ class _Host:
         elif kind == "tool_call":
             _show(f"\n[{update.get('title')}]")
 
-    def _ask(self) -> None:
+    def _show_approval(self) -> None:
         with suppress(termios.error):
             termios.tcflush(0, termios.TCIFLUSH)  # what was half typed is no answer
         params = self._approvals[0]["params"]
@@ -196,7 +198,7 @@ class _Host:
             _show(f"  {number}. {one_line(option['name'])}")
         _show("Type a number, then Enter.")
 
-    def _typed(self, line: bytes) -> None:
+    def _on_typed(self, line: bytes) -> None:
         text = line.decode(errors="replace").strip()
         if self._retry:
             retry, self._retry = self._retry, None
@@ -206,7 +208,7 @@ class _Host:
             if text in options:
                 self._decide({"outcome": "selected", "optionId": options[text]["optionId"]})
             if self._approvals:
-                self._ask()
+                self._show_approval()
         elif text:
             self._prompts.append(text)
 
@@ -223,10 +225,10 @@ class _Host:
         bridge.settimeout(2)
         with suppress(OSError, ValueError), bridge, bridge.makefile("rb") as questions:
             question, about = json.loads(questions.readline())
-            answer = self._sight() if question == "look" else self._answer(question, RuntimeInput(*about))
+            answer = self._status() if question == "look" else self._answer(question, RuntimeInput(*about))
             bridge.sendall(encode(answer) + b"\n")
 
-    def _sight(self) -> Optional[RuntimeStatus]:
+    def _status(self) -> Optional[RuntimeStatus]:
         presence = "approval" if self._approvals else "busy" if self._busy else "idle"
         return RuntimeStatus(self._session, presence, presence == "idle") if self._session else None
 

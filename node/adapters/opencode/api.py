@@ -8,9 +8,9 @@ from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any
 
-from ...rules.refusal import Refusal
-from ...rules.shapes import encode
-from ..disk import exists, read
+from ....rules.refusal import Refusal
+from ....rules.shapes import encode
+from ...disk import exists, read
 
 HOST = "127.0.0.1"
 _REPLY_SECONDS = 20

@@ -9,7 +9,7 @@ from typing import Any, Optional
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.utilities import ProtocolError
 
-from ...rules.refusal import Refusal
+from ....rules.refusal import Refusal
 
 _REPLY_SECONDS = 20
 

@@ -1,0 +1,55 @@
+"""Any agent that speaks the Agent Client Protocol. Its pipes belong to our host, which the bridge asks."""
+
+import json
+import os
+import socket
+from typing import Any, Optional
+
+from ....rules.refusal import Refusal
+from ....rules.shapes import encode
+from ...launch.shim import python_command
+from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan
+from ..flags import Flags
+from ..probes import HelpText
+
+
+def host_socket(context: StartContext) -> str:
+    return f"{context.folder}/acp.sock"
+
+
+class Acp:
+    def __init__(self, context: StartContext, env: dict[str, str]) -> None:
+        self._context, self._env = context, env
+
+    def plan(self) -> StartPlan:
+        context, flags = self._context, Flags(self._context.record.command)
+        if os.path.basename(flags.program).startswith("gemini"):
+            if not flags.has("--acp", "--experimental-acp"):
+                if lack := HelpText(context.record, self._env).lacking("--acp"):
+                    prompt = [f"--prompt-interactive={context.first_prompt}"] if context.first_prompt else []
+                    return StartPlan(flags.command(*prompt), inbox_only=lack)
+                flags.words.append("--acp")
+            if context.record.allow_bus_tools:
+                flags.words.append(f"--allowed-tools=mcp_{SERVER}_*")
+        config = context.write("acp.json", encode({"context": context, "command": flags.command()}))
+        return StartPlan(python_command("node.adapters.acp.host", config), needs_terminal=False)
+
+    def look(self) -> Optional[RuntimeStatus]:
+        status = self._ask("look")
+        return RuntimeStatus(*status) if status else None
+
+    def submit(self, submission: RuntimeInput) -> None:
+        if not self._ask("submit", submission):
+            raise Refusal("runtime", "The ACP agent has no such session.")
+
+    def proves(self, submission: RuntimeInput) -> bool:
+        return self._ask("proves", submission)
+
+    def _ask(self, question: str, submission: Optional[RuntimeInput] = None) -> Any:
+        with socket.socket(socket.AF_UNIX) as host, host.makefile("rb") as answers:
+            host.settimeout(10)
+            host.connect(host_socket(self._context))
+            host.sendall(encode([question, submission]) + b"\n")
+            if not (answer := answers.readline()):
+                raise ConnectionError("the host did not answer")
+            return json.loads(answer)

@@ -1,0 +1,5 @@
+"""The adapter for Claude Code."""
+
+from .adapter import Claude
+
+ADAPTER = Claude

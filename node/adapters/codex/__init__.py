@@ -1,0 +1,5 @@
+"""The adapter for Codex."""
+
+from .adapter import Codex
+
+ADAPTER = Codex

@@ -1,0 +1,5 @@
+"""The adapter for OpenCode."""
+
+from .adapter import OpenCode
+
+ADAPTER = OpenCode

@@ -1,0 +1,38 @@
+"""Chores that a runner repeats while its agent runs."""
+
+import threading
+import time
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+
+from ...rules.refusal import Refusal
+
+_SECONDS = 2
+
+
+@contextmanager
+def repeating(action: Callable[[], object]) -> Generator[None, None, None]:
+    """Runs `action` on a thread until the `with` block is left. One that fails is tried again next time."""
+    ended = threading.Event()
+
+    def work() -> None:
+        while not ended.wait(_SECONDS):
+            with suppress(OSError, Refusal):
+                action()
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+
+
+def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
