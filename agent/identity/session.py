@@ -61,13 +61,9 @@ def calling_session(
         name = _program(process.command)
         if name in candidates:
             # One Codex process serves many windows.
-            return RuntimeSession(
-                name, stated(name), None if name in _NAME_THE_CONVERSATION else process
-            )
+            return RuntimeSession(name, stated(name), None if name in _NAME_THE_CONVERSATION else process)
     # A sandbox hides the processes above it.
-    return next(
-        (RuntimeSession(name, stated(name)) for name in candidates if stated(name)), None
-    )
+    return next((RuntimeSession(name, stated(name)) for name in candidates if stated(name)), None)
 
 
 def _claude_conversation(pid: int) -> Optional[str]:

@@ -50,11 +50,7 @@ def is_alive(launch: LaunchFolder, attempt: Attempt) -> Optional[bool]:
     if attempt.pid is None:
         return False
     alive = notify(alive_path(launch, attempt.number))
-    return (
-        alive
-        or any(entry.is_runner_of(launch, attempt.pid) for entry in listing(attempt.pid))
-        or alive
-    )
+    return alive or any(entry.is_runner_of(launch, attempt.pid) for entry in listing(attempt.pid)) or alive
 
 
 def claim(launch: LaunchFolder, attempt: Attempt) -> bool:

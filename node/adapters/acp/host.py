@@ -81,9 +81,7 @@ class _Host:
         self._pump(self._from_agent, self._on_agent_line, last=True)
         self._pump(open(0, "rb", 0, closefd=False), self._on_typed)  # noqa: SIM115
         self._pump(iter(lambda: listener.accept()[0], None), self._serve)
-        self._call(
-            "initialize", {"protocolVersion": _PROTOCOL, "clientCapabilities": {}}, self._on_ready
-        )
+        self._call("initialize", {"protocolVersion": _PROTOCOL, "clientCapabilities": {}}, self._on_ready)
         while work := self._work.get():
             work()
             self._next_turn()

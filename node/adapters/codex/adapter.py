@@ -169,9 +169,7 @@ class Codex:
     def _probe(self, app_server: list[str], folder: str) -> tuple[CodexSettings, list[str]]:
         """The user's settings, and the flags for our hooks. Codex runs a hook only if given its hash too."""
         notice = shlex.join([self._context.tool, "notice", "--format", "codex"])
-        hooks = server_flags.overrides(
-            {f"hooks.{on}": [hook_group(on, notice)] for on in NOTICE_EVENTS}
-        )
+        hooks = server_flags.overrides({f"hooks.{on}": [hook_group(on, notice)] for on in NOTICE_EVENTS})
         if any(word.startswith("hooks") for word in app_server):
             hooks = []  # they would replace the user's own
         found = read_settings([*app_server, *hooks], folder, self._env)
