@@ -6,6 +6,7 @@ from runbus.cli.main import runbus
 
 
 def every_command(group=runbus):
+    """Yield each command that is not a group, at any depth."""
     context = click.Context(group)
     for name in group.list_commands(context):
         command = group.get_command(context, name)

@@ -17,12 +17,13 @@ class FarNode:
         hub.add_node(name, sshd, target=relay.target)
 
     def unplug(self):
+        """Cut the link and refuse new ones, until the hub sees the node as unreachable."""
         self.relay.refusing = True
         self.relay.cut()
         self.hub.node_becomes(self.name, "unreachable")
 
     def plug_in(self):
-        """The controller finds its own way back."""
+        """Allow connections again, and wait until the controller has reconnected by itself."""
         self.relay.refusing = False
         self.hub.node_becomes(self.name, "connected")
 
@@ -50,14 +51,14 @@ def _far_node(hub, name, folder):
 
 @pytest.fixture
 def far(hub, tmp_path):
-    """For a test with a controller of its own."""
+    """A `FarNode` of the test's own `hub`."""
     with _far_node(hub, "far", tmp_path) as node:
         yield node
 
 
 @pytest.fixture
 def node(shared, room, tmp_path):
-    """For a test on the shared controller."""
+    """A `FarNode` of the `shared` controller."""
     with _far_node(shared, f"for-{room}", tmp_path) as node:
         yield node
         node.relay.refusing = False

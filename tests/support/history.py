@@ -1,4 +1,4 @@
-"""A finished run with spools on a node, and what tests of its archival look at."""
+"""A finished run with spools on a node, and the checks that tests of its archival share."""
 
 import json
 import subprocess
@@ -10,7 +10,7 @@ TABLES = ("run", "member", "launch", "message", "delivery", "rejection", "tally"
 
 
 class History:
-    """Two stopped agents. Their spools hold read and cancelled mail, sent records and a refusal."""
+    """A finished run of two stopped agents, whose spools hold read, cancelled, sent and rejected mail."""
 
     def __init__(self, hub, node="local", name="work"):
         self.hub, self.name, self.output = hub, name, hub.folder / f"archive-of-{name}"
@@ -35,6 +35,7 @@ class History:
 
     @contextmanager
     def archiving(self):
+        """Run the archive command in the background for the length of a `with`."""
         command = [BIN / "runbus", *self.arguments]
         with subprocess.Popen(command, env=self.hub.env, stdout=subprocess.PIPE) as process:
             try:
@@ -43,17 +44,21 @@ class History:
                 process.kill()
 
     def rows(self):
+        """Return the number of rows in each of `TABLES`."""
         with self.hub.database() as db:
             return {table: db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in TABLES}
 
     def step(self):
+        """Return the step that the run's archival has reached, or None."""
         with self.hub.database() as db:
             return (db.execute("SELECT step FROM archive WHERE run = ?", [self.id]).fetchone() or [None])[0]
 
     def shelf(self, agent):
+        """Return the folder to which archival moves this agent's spool."""
         return agent.spool.parent.parent / "archive" / self.id / agent.name
 
     def check_copy(self):
+        """Check that the archive verifies and holds every message. Return its spools, by agent."""
         assert self.hub.runbus("bus-verify", self.output, "--json").ok["kind"] == "archive"
         lines = lines_of(self.output / "messages.jsonl")
         assert [(f"{each['agent']}-{each['seq']}", each["body"]) for each in lines] == self.envelopes
@@ -62,6 +67,7 @@ class History:
         return {each["agent"]: each for each in spools}
 
     def check_archived(self):
+        """Check the archive, that the spools have moved, and that the run's rows are gone."""
         spools = self.check_copy()
         for agent in (self.first, self.second):
             assert spools[agent.name]["location"] == str(self.shelf(agent))

@@ -1,4 +1,4 @@
-"""A real controller process in a folder of its own, and agents that a test speaks for."""
+"""A real controller process in a folder of its own, and launched agents that a test acts for."""
 
 import json
 import os
@@ -34,7 +34,7 @@ for line in sys.stdin:
         print(json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result}), flush=True)
 """
 
-_REPORT_AND_SLEEP = '[ ! -t 1 ] || echo on-screen; env -0 > "$0.tmp" && mv "$0.tmp" "$0" && exec sleep 600'
+_REPORT_AND_SLEEP = 'env -0 > "$0.tmp"; [ ! -t 1 ] || echo on-screen; mv "$0.tmp" "$0" && exec sleep 600'
 
 _COUNTED = {
     "tally": "SELECT run, state, count(*) FROM delivery GROUP BY 1, 2",
@@ -62,21 +62,24 @@ _DRIFT = (
 
 
 def drifted_counters(connection):
+    """Return the stored counters that differ from the rows that they count."""
     return [tuple(row) for query in _DRIFT for row in connection.execute(query)]
 
 
 def note(text, *to, **options):
+    """Return a draft of a note to these recipients."""
     return Draft("note", {"text": text}, list(to), **options)
 
 
 def refused(call, *arguments, **options):
+    """Return the `Refusal` that the call must raise."""
     with pytest.raises(Refusal) as caught:
         call(*arguments, **options)
     return caught.value
 
 
 class Result:
-    """A finished command. `json` is what it printed."""
+    """A finished command: its `status`, and what it printed as `out` and `err`."""
 
     def __init__(self, done):
         self.status, self.out, self.err = done.returncode, done.stdout, done.stderr
@@ -87,16 +90,19 @@ class Result:
 
     @property
     def ok(self):
+        """The JSON document of a command that must have succeeded."""
         assert self.status == 0, self.out + self.err
         return self.json
 
     @property
     def code(self):
+        """The refusal's code, from a command that must have failed."""
         assert self.status != 0, self.out
         return self.json["error"]["code"]
 
 
 def run_command(command, env, **options):
+    """Run a command to its end with exactly this environment, and return its `Result`."""
     stdin = {} if "input" in options else {"stdin": subprocess.DEVNULL}
     return Result(
         subprocess.run(command, env=env, capture_output=True, text=True, timeout=90, **stdin, **options)
@@ -122,15 +128,21 @@ class Puppet:
         staged.rename(self.spool / "outbox" / name)
 
     def files(self, folder):
+        """Return the names in one folder of the spool."""
         return sorted(os.listdir(self.spool / folder))
 
     def processes(self):
-        """Those that run with this agent's environment."""
+        """Return the processes that run with this agent's environment."""
         every = psutil.process_iter(["environ"])
         return [each for each in every if (each.info["environ"] or {}).get("RUNBUS_AGENT") == self.name]
 
 
 class Hub:
+    """A controller process with its own state and HOME under `folder`. `client` is the owner's.
+
+    `with` starts it, and at the end kills it and every agent that it launched.
+    """
+
     def __init__(self, folder, config=""):
         self.folder = Path(folder)
         self.state, self.home = self.folder / "state", self.folder / "home"
@@ -163,10 +175,11 @@ class Hub:
                     process.kill()
 
     def configure(self, config):
+        """Write config.toml, which the next start reads."""
         (self.state / "config.toml").write_text(config)
 
     def start(self, *flags):
-        """The first start takes any port, and later ones keep it."""
+        """Start the controller and wait until it listens. A restart keeps the port."""
         port = [] if self.url else ["--port", "0"]
         with open(self.folder / "serve.log", "a") as log:
             self.process = subprocess.Popen(
@@ -198,16 +211,18 @@ class Hub:
         return (self.folder / "serve.log").read_text()
 
     def new_client(self):
-        """The owner's. A client serves one thread."""
+        """Return another client for the owner, since a client serves one thread."""
         return Client(socket_path(str(self.state)))
 
     def token(self, name, *scopes):
         return self.client.create_token(NewToken(name, list(scopes))).token
 
     def operator(self, name, *scopes):
+        """Return a client over TCP, with a new token of these scopes."""
         return Client(self.url, self.token(name, *scopes))
 
     def runbus(self, *arguments, env=None, **options):
+        """Run the operator's command against this hub."""
         return run_command([BIN / "runbus", *arguments], self.env | (env or {}), **options)
 
     def add_node(self, name, sshd, *, target=None, python=sys.executable):
@@ -251,7 +266,7 @@ class Hub:
                 self.client.stop_agent(agent.name, reject_waiting=True)
 
     def states(self, run):
-        """Each delivery's state, by message id and recipient."""
+        """Return each delivery's state, by message id and recipient."""
         return {(each.message, each.to): each.state for each in self.client.receipts(run)}
 
     def reaches(self, run, sent, state):
@@ -259,6 +274,7 @@ class Hub:
         until(lambda: {each.state for each in self.client.receipts(run, message=sent.id)} == {state})
 
     def becomes(self, agent, state):
+        """Wait until an agent is in this state, and return its record."""
         until(lambda: self.client.agent(agent).state == state)
         return self.client.agent(agent)
 
@@ -269,7 +285,7 @@ class Hub:
         return [message.body["text"] for message in self.client.log(run)]
 
     def history(self, sent):
-        """Every state that a message's first delivery was in."""
+        """Return every state that a message's first delivery was in."""
         with self.database() as db:
             rows = db.execute(
                 "SELECT state FROM event WHERE delivery = ? ORDER BY id", [sent.deliveries[0].id]
@@ -277,7 +293,7 @@ class Hub:
             return [state for (state,) in rows]
 
     def tables(self):
-        """Every stored row, by table."""
+        """Return every stored row, by table."""
         with self.database() as db:
             names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage").fetchall()
             return {name: db.execute(f"SELECT * FROM {name}").fetchall() for (name,) in names}
@@ -287,7 +303,7 @@ class Hub:
 
     @contextmanager
     def response(self, method, path, body=None, headers=None, token=None):
-        """A bare request over TCP, for what the client would never send."""
+        """Make a bare request over TCP, for what the client would never send."""
         headers = ({"Authorization": f"Bearer {token}"} if token else {}) | (headers or {})
         with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=30)) as connection:
             connection.request(method, path, body, headers)
@@ -295,6 +311,6 @@ class Hub:
                 yield response
 
     def http(self, *request, **options):
-        """The status and the document."""
+        """Make a bare request, and return its status and JSON document."""
         with self.response(*request, **options) as response:
             return response.status, json.loads(response.read())

@@ -1,4 +1,4 @@
-"""Agents that join with the real `runbus-agent`, and a node to launch others on."""
+"""Shells in which the real `runbus-agent` runs as a process, and a node to launch agents on."""
 
 import json
 import secrets
@@ -31,14 +31,16 @@ class Shell:
         return self.text(*arguments, "--json", **options)
 
     def text(self, *arguments, **options):
+        """Run `runbus-agent` without `--json`."""
         return run_command([TOOL, *arguments], self.env, **{"cwd": self.workspace, **options})
 
     def start(self, *arguments):
+        """Start `runbus-agent` with three pipes, and return the process."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen([TOOL, *arguments], env=self.env, cwd=self.workspace, text=True, **pipes)
 
     def beside(self, **env):
-        """Another window of the same user, in the same workspace."""
+        """Return another shell of the same user, in the same workspace."""
         return Shell(self.folder, **self.env | env)
 
     def identity_files(self):
@@ -52,12 +54,12 @@ class Shell:
 
 
 def local_shell(hub, folder, **env):
-    """One of the controller's own account, which has not joined."""
+    """Return a shell of the controller's own account, which has not joined."""
     return Shell(folder, RUNBUS_STATE_DIR=str(hub.state), **env)
 
 
 def invited(hub, run, folder, label=None):
-    """A shell elsewhere, joined over TCP."""
+    """Return a shell that has joined over TCP with an invite."""
     shell = Shell(Path(folder, secrets.token_hex(4)))
     invite = hub.client.invite(NewInvite(run)).invite
     shell.name = shell("join", "--hub", hub.url, "--invite", invite, *["--label", label] * bool(label)).ok[
@@ -67,7 +69,7 @@ def invited(hub, run, folder, label=None):
 
 
 def launched(hub, run, node, folder, label=None):
-    """A shell inside a launch."""
+    """Return a shell with the environment of a newly launched agent."""
     puppet = hub.puppet(run, node, label)
     shell = Shell(Path(folder, puppet.name))
     shell.env, shell.name = puppet.env, puppet.name

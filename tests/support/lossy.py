@@ -7,7 +7,7 @@ from .sshd import LOOPBACK, Relay, _hang_up
 
 
 class LossyLink(Relay):
-    """The hub does each of the next `to_lose` writes, and the connection ends in place of its answer."""
+    """A relay that passes on the next `to_lose` writes, and ends the connection in place of each answer."""
 
     def __init__(self, hub):
         self.to_lose, self._doomed = 0, set()

@@ -17,8 +17,9 @@ import pytest
 
 @dataclass
 class Turn:
-    """`fresh` is the text after the model's last words, with tool results. `whole` is the request's.
+    """One request to the model.
 
+    `fresh` is the text after the model's last words, with tool results. `whole` is all of the request's text.
     `tools` are those that the model is shown, so not the ones that it would have to search for.
     """
 

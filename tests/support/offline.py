@@ -29,6 +29,7 @@ exit
 
 
 def is_offline():
+    """Return whether this process was started by `run_offline`."""
     return _INSIDE in os.environ and [name for _, name in socket.if_nameindex()] == ["lo"]
 
 
@@ -60,10 +61,12 @@ def _unshare():
 
 @pytest.fixture
 def offline():
+    """Run the test in a pytest of its own, inside new namespaces."""
     assert is_offline()
 
 
 def pytest_itemcollected(item):
+    """Replace each test that uses `offline` with a run of that test inside the namespaces."""
     if "offline" in item.fixturenames and _INSIDE not in os.environ:
         # The inner pytest gets time to report where the test hung.
         own = item.get_closest_marker("timeout")

@@ -9,7 +9,7 @@ from .waiting import until
 
 
 def stalled(command, meanwhile, **options):
-    """Calls `meanwhile` while the command waits on a full pipe. Returns its status and output."""
+    """Run a command, and call `meanwhile` while it waits on a full pipe. Return its status and output."""
     reading, writing = os.pipe()
     filler = os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
     with subprocess.Popen(command, stdout=writing, **options) as process, open(reading, "rb") as output:

@@ -1,7 +1,6 @@
 """Other ActivityPub programs, as tests/federation/install put them in .tools/. They run only offline."""
 
 import json
-import socket
 import subprocess
 from contextlib import closing, suppress
 from http.client import HTTPConnection
@@ -9,14 +8,10 @@ from pathlib import Path
 
 from .offline import is_offline
 from .programs import ROOT, missing, need
+from .sshd import free_port
 from .waiting import until
 
 _INSTALLED = ROOT / ".tools" / "peers"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class _Server:
@@ -56,7 +51,7 @@ class _Server:
         return (self.home / "server.log").read_text()
 
     def call(self, method, path, document=None, headers=None):
-        """The answer's document. Anything but a success fails the test."""
+        """Make a request that must succeed, and return the answer's JSON document."""
         with closing(HTTPConnection(self.authority, timeout=30)) as connection:
             body = None if document is None else json.dumps(document)
             connection.request(method, path, body, {"Content-Type": "application/json", **(headers or {})})

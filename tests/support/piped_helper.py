@@ -25,6 +25,8 @@ PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 class Helper:
+    """One helper process of a `Node`, which has answered Hello with `facts`."""
+
     def __init__(self, node, prefix=()):
         command = [*prefix, node.python, *python_command("node.helper", str(node.folder))[1:]]
         self.process = subprocess.Popen(
@@ -36,7 +38,7 @@ class Helper:
         self.facts = self.call(wire.Hello("hub", "node"))
 
     def begin(self, op):
-        """A future for the result."""
+        """Send a request, and return a future for its result."""
         number, future = next(self._ids), Future()
         self._open[number] = (get_args(type(op).__orig_bases__[0])[0], future)
         self.process.stdin.write(encode({"id": number, "op": type(op).__name__, "args": op}) + b"\n")
@@ -50,6 +52,7 @@ class Helper:
         return self.call(wire.Exchange(agent, **parts))
 
     def exited(self, agent="ada"):
+        """Wait until an agent's process has exited, and return the report of it."""
         until(lambda: self.exchange(agent).process.state == "exited")
         return self.exchange(agent).process
 
@@ -84,10 +87,12 @@ class Node:
         self.records = {}
 
     def connect(self, prefix=()):
+        """Start another helper, under the command `prefix` if one is given."""
         self.helpers.append(Helper(self, prefix))
         return self.helpers[-1]
 
     def record(self, *command, agent="ada", headless=True, env=()):
+        """Return a launch record for this command, and remember to stop its agent at the end."""
         self.records[agent] = wire.LaunchRecord(
             agent, "lead", "fix", "r1", "node", [*command], str(self.home), PATH, headless, "generic", [*env]
         )
@@ -100,23 +105,24 @@ class Node:
         return LaunchFolder(self.spool(agent))
 
     def start_idle(self, helper, agent="ada"):
-        """A spool whose agent only sleeps, so that the test can act for it."""
+        """Launch an agent that only sleeps, so that the test can act for it. Return its spool."""
         helper.call(wire.Start(self.record("sleep", "600", agent=agent), 1))
         helper.exchange(agent)
         return self.spool(agent)
 
     def tool(self, *arguments, agent="ada", prefix=(), **options):
-        """The agent's own `runbus-agent`, started and not waited for."""
+        """Start the agent's own `runbus-agent`, and return the process."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         command = [*prefix, f"{self.launch(agent).bin}/runbus-agent", *arguments]
         return subprocess.Popen(command, env=self.env, **pipes, **options)
 
     def ask(self, *arguments, **options):
+        """Run the agent's own `runbus-agent --json`, and return its exit status and document."""
         return finish(self.tool(*arguments, "--json", **options))
 
 
 def finish(tool, stdin=None):
-    """The exit status and the JSON document."""
+    """Wait for a command, and return its exit status and JSON document."""
     output, errors = tool.communicate(stdin, timeout=60)
     assert output, errors
     return tool.returncode, json.loads(output)
@@ -124,6 +130,7 @@ def finish(tool, stdin=None):
 
 @contextmanager
 def running_node(root, python=sys.executable):
+    """Yield a `Node`, and at the end stop its agents and helpers."""
     node = Node(root, python)
     try:
         yield node
@@ -137,21 +144,24 @@ def running_node(root, python=sys.executable):
 
 
 def message(seq, text="hello", agent="bob", label=None, subject=None):
+    """Return a note to the agent `ada`."""
     facts = (agent, seq, "2030-01-01T00:00:00+00:00", "note", {"text": text}, ["ada"], [], subject, None)
     return Message(f"{agent}-{seq}", "fix", "r1", *facts, label, None, seq, seq)
 
 
 def sent(item, seq=1):
+    """Return the controller's verdict that admits an outbox item."""
     return wire.Verdict(item.id, item.digest, sent=Sent(f"ada-{seq}", [Delivery(7, "bob", "host-stored")]))
 
 
 def rejected(item, code="invalid"):
+    """Return the controller's verdict that rejects an outbox item."""
     rejection = Rejection(item.id, None, item.digest, code, "No.", "2030-01-01T00:00:00+00:00")
     return wire.Verdict(item.id, item.digest, rejection=rejection)
 
 
 def as_plain_user():
-    """A command prefix under which file permissions hold, even for root."""
+    """Return a command prefix under which file permissions hold, even for root."""
     if os.getuid():
         return []
     powers = "-dac_override,-dac_read_search"

@@ -10,12 +10,12 @@ from .waiting import until
 
 
 def written(path):
-    """The file's text, once it ends a line."""
+    """Wait until a file ends with a line break, and return its text."""
     return until(lambda: path.exists() and path.read_text().endswith("\n") and path.read_text())
 
 
 def variables(path):
-    """What `env -0` wrote there."""
+    """Wait for a file that `env -0` writes, and return its variables."""
     until(lambda: path.exists() and path.read_bytes().endswith(b"\0"))
     return dict(each.split("=", 1) for each in path.read_text(errors="surrogateescape").split("\0") if each)
 
@@ -28,7 +28,7 @@ def is_running(pid):
 
 
 def in_own_namespaces(script, *arguments):
-    """A command prefix that runs `script` first, with mounts and a host name that nobody else sees."""
+    """Return a command prefix that runs `script` first, with private mounts and a private host name."""
     unshare = [need("unshare"), "-rmu"]
     if subprocess.run([*unshare, "true"], capture_output=True).returncode:
         pytest.skip("this machine allows no private mounts")

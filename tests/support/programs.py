@@ -12,11 +12,12 @@ _EXTRA = [*map(str, (ROOT / ".tools").glob("python*/bin")), "/usr/sbin", "/sbin"
 
 
 def missing(reason):
+    """Skip the test for want of something, or fail it in CI."""
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def need(program):
-    """The absolute path of a program."""
+    """Return the absolute path of a program that the test cannot do without."""
     path = os.pathsep.join(
         [*_EXTRA, os.environ["PATH"]] if program == "python3.9" else [os.environ["PATH"], *_EXTRA]
     )

@@ -9,6 +9,8 @@ from .waiting import until
 
 
 class Screen:
+    """A command in a terminal of 160 by 40. After it ends, the screen shows `[status N]`."""
+
     def __init__(self, command, env, cwd="/"):
         self._tmux, self._env = need("tmux"), env
         self._folder = tempfile.mkdtemp(prefix="screen-")  # a test's own folder is too long for a socket
@@ -25,6 +27,7 @@ class Screen:
         shutil.rmtree(self._folder)
 
     def call(self, *arguments):
+        """Run a tmux command, and return its output."""
         command = [self._tmux, "-u", "-S", f"{self._folder}/socket", "-f", "/dev/null", *arguments]
         return subprocess.run(command, env=self._env, check=True, capture_output=True, text=True).stdout
 
@@ -38,7 +41,7 @@ class Screen:
         self.type(line + "\r")
 
     def text(self):
-        """The scrollback too."""
+        """Return the screen's text, with the scrollback."""
         return self.call("capture-pane", "-p", "-J", "-S", "-")
 
     def cursor_line(self):
@@ -46,6 +49,7 @@ class Screen:
         return self.call("capture-pane", "-p", "-S", row, "-E", row).rstrip()
 
     def expect(self, words, look=None):
+        """Wait until the screen, or the text that `look` returns, holds these words."""
         try:
             until(lambda: words in (look or self.text)())
         except AssertionError:

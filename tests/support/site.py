@@ -26,12 +26,13 @@ PATIENCE = 90  # these programs start slowly on a busy machine
 
 
 def mail_in(text):
-    """The id and text of each whole message in the wrapper."""
+    """Return the id and text of each whole message that `text` holds in the wrapper."""
     found = re.findall(r'<runbus [^\n]*message="([^"]+)"[^\n]*>\n[^\n]+\n([^\n]+)\n</runbus>', text)
     return [(id, json.loads(content)["body"]["text"]) for id, content in found if '"body"' in content]
 
 
 def answer(id, text, **more):
+    """Return the model's tool call that replies to a message."""
     return Call("runbus", "send", {"reply_to": id, "text": text, **more})
 
 
@@ -47,6 +48,8 @@ class Gate:
 
 
 class Site(ExitStack):
+    """A run in which mail wakes agents, with an SSH node made for each node name that is used."""
+
     def __init__(self, model, hub, folder):
         super().__init__()
         self.model, self.hub, self.client, self._folder = model, hub, hub.client, folder
@@ -57,7 +60,7 @@ class Site(ExitStack):
         return Runtime(name, self._folder / f"user{next(self._numbers)}", self.model, **options)
 
     def launch(self, runtime, *flags, node="n1", state="ready", **options):
-        """`runtime` is a `Runtime` or the name of one."""
+        """Launch a `Runtime`, or a new one of this name, and wait until its agent is in `state`."""
         need("tmux")
         if node not in self._nodes:
             self._nodes.add(node)
@@ -72,6 +75,8 @@ class Site(ExitStack):
 
 
 class Launched:
+    """An agent that runs a real runtime, and the means to watch it and type at it."""
+
     def __init__(self, site, name, runtime):
         self.name, self.runtime = name, runtime
         self._site, self._client = site, site.client
@@ -84,6 +89,7 @@ class Launched:
         return self._client.logs(self.name)
 
     def until(self, condition):
+        """Wait for a condition. A failure shows the agent's record, receipts and screen."""
         try:
             return until(condition, PATIENCE)
         except AssertionError:
@@ -94,6 +100,7 @@ class Launched:
         self.until(lambda: facts.items() <= vars(self.record).items())
 
     def direct(self, text):
+        """Send the agent a confirmed direct message as the operator."""
         draft = note(text, self.name)
         return self._client.confirm(draft, self._client.preview(draft, self._site.run))
 
@@ -104,7 +111,7 @@ class Launched:
         self.until(lambda: self.state_of(sent) == state)
 
     def process(self, word):
-        """The agent's oldest process with this word in its command line."""
+        """Wait for the agent's oldest process with this word in its command line, and return it."""
 
         def find():
             for each in psutil.process_iter():
@@ -129,13 +136,13 @@ class Launched:
         return next(self._site.hub.folder.glob(f"node-*/*/*/spools/{self.name}"))
 
     def steps_pass(self):
-        """Returns when the bridge has had its chance to act: it has answered its bell three times."""
+        """Wait until the bridge has had its chance to act: it has read its notification FIFO three times."""
         for _ in range(3):
-            bell = self.until(
+            fifo = self.until(
                 lambda: next((each for each in self.spool.glob("bells/[!.]*") if notify(each)), None)
             )
-            with open(os.open(bell, os.O_RDONLY | os.O_NONBLOCK)) as unheard:
-                notify(bell, b"\n")
+            with open(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)) as unheard:
+                notify(fifo, b"\n")
                 self.until(lambda: not select.select([unheard], [], [], 0)[0])
 
     def kill_bridge(self):
@@ -144,11 +151,12 @@ class Launched:
         self.until(lambda: not bridge.is_running())
 
     def tool(self, *arguments):
+        """Run the agent's own `runbus-agent --json`, and return the document."""
         (path,) = self._site.hub.folder.glob(f"node-*/*/*/launches/{self.name}/bin/runbus-agent")
         return json.loads(subprocess.check_output([path, *arguments, "--json"], env={}))
 
     def press(self, *keys):
-        """As the person at its terminal."""
+        """Press keys at the agent's terminal."""
         path = max(self._site.hub.folder.glob(f"node-*/*/*/launches/{self.name}/attempts/*.json"))
         attempt = json.loads(path.read_text())
         subprocess.run(
@@ -156,6 +164,7 @@ class Launched:
         )
 
     def enter(self, line):
+        """Paste a line at the agent's terminal, and press Enter."""
         before = self.screen().count(line)
         self.press("-l", f"\x1b[200~{line}\x1b[201~")  # as a paste, or a quick Enter passes for part of one
         self.until(lambda: self.screen().count(line) > before)

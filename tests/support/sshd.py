@@ -70,18 +70,18 @@ class Sshd:
         return self.host_key.export_public_key().decode().strip()
 
     def start(self):
-        """A restart keeps the port."""
+        """Start the server. A restart keeps the port."""
         if os.getuid() == 0:
             os.makedirs("/run/sshd", 0o755, exist_ok=True)
         # Another process can take a free port before sshd does.
-        for port in [self.port] if self.port else (_free_port() for _ in range(5)):
+        for port in [self.port] if self.port else (free_port() for _ in range(5)):
             if self._listen(port):
                 self.port = port
                 return self
         raise RuntimeError(f"sshd did not start: {self.log.read_text()}")
 
     def stop(self):
-        """Ends the server and its connections. What a login started is left, as when a real link drops."""
+        """End the server and its connections. What a login started is left, as when a real link drops."""
         if self._process:
             servers = [psutil.Process(self._process.pid)]
             for child in servers[0].children(recursive=True):
@@ -128,7 +128,7 @@ class Sshd:
         self.stop()
 
 
-def _free_port():
+def free_port():
     with socket.create_server((LOOPBACK, 0)) as listener:
         return listener.getsockname()[1]
 
@@ -152,7 +152,7 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def freeze(self, *directions):
-        """Open connections lose all that goes this way (default: both), even a close. New ones work."""
+        """Drop all that open connections send this way (default: both), even a close. New ones work."""
         for _, frozen in list(self._connections):
             frozen.update(directions or ("up", "down"))
 
@@ -210,7 +210,7 @@ def _hang_up(end):
 
 
 class Operator:
-    """Gives these answers in turn, then behaves as if there were no terminal."""
+    """A prompter that gives these answers in turn, then behaves as if there were no terminal."""
 
     def __init__(self, *answers):
         self._answers = iter(answers)
@@ -239,22 +239,24 @@ class Desk(ExitStack):
         return self.enter_context(Sshd(self.folder / f"sshd{next(self._names)}", *config, env=env))
 
     def write(self, name, *lines):
+        """Write a file in the user's .ssh folder."""
         (self.ssh / name).write_text("\n".join(lines) + "\n")
 
     @staticmethod
     def route(server, **changes):
-        """An enrolled node's route."""
+        """Return the route to a server that is enrolled as a node."""
         pinned = {"target": server.target, "identity": str(server.identity), "pins": {"": server.public_key}}
         return Route(**pinned | changes)
 
     async def dial(self, route, ask=None, fingerprint=None):
-        """A link whose helper has answered, with its answer as `facts`."""
+        """Return a link whose helper has answered Hello, with its answer as `facts`."""
         link = await self.dialer.dial(route, ask, fingerprint)
         self.callback(link.close)
         link.facts = await link.call(Hello("hub", f"node{next(self._names)}"), 60)
         return link
 
     async def refusal(self, *arguments):
+        """Return the `Refusal` that a dial must raise."""
         try:
             await self.dial(*arguments)
         except Refusal as refusal:

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from runbus.rules.requests import NewLaunch
 from runbus.transport.ssh.bundle import bundle
-from support.hub import Hub, Puppet, note
+from support.hub import Hub, note
 from support.programs import PACKAGES, ROOT, need
 from support.sshd import Sshd
 from support.waiting import until
@@ -32,14 +31,6 @@ def other_version(folder):
     return [sys.executable, "-c", _FROM_FOLDER, folder]
 
 
-def in_a_terminal(hub, run, node):
-    report = hub.folder / "environment"
-    script = 'echo on-screen; env -0 > "$0.tmp" && mv "$0.tmp" "$0" && exec sleep 600'
-    agent = hub.client.launch(run, NewLaunch(node, ["sh", "-c", script, str(report)]))
-    until(report.exists)
-    return Puppet(agent.name, dict(each.split("=", 1) for each in report.read_text().split("\0") if each))
-
-
 def has_this_version(agent):
     return bundle().digest in Path(shutil.which("runbus-agent", path=agent.env["PATH"])).read_text()
 
@@ -53,7 +44,7 @@ def test_agents_and_their_mail_outlast_a_new_helper(tmp_path):
         client = hub.client
         hub.add_node("far", sshd, python=need("python3.9"))
         run = client.create_run("work").name
-        agents = [in_a_terminal(hub, run, "far"), hub.puppet(run, "far"), hub.puppet(run)]
+        agents = [hub.puppet(run, "far", headless=False), hub.puppet(run, "far"), hub.puppet(run)]
         names = [agent.name for agent in agents]
         read, unread = (client.send(note(text, *names), run) for text in ("read", "unread"))
         hub.reaches(run, unread, "node-stored")
