@@ -26,11 +26,11 @@ class Watcher:
     def __init__(self, fence: Fence, marker: Marker) -> None:
         self._fence = fence
         self._marker = marker
-        self._bell = NotifyFifo(fence.fifo)
+        self._fifo = NotifyFifo(fence.fifo)
         self._lock = Lock()
         self._exchangers: dict[str, Exchanger] = {}
         self._rescanned: set[str] = set()
-        self._suspects: set[str] = set()
+        self._to_check: set[str] = set()
         self._watch: Optional[Reply] = None
         self._watch_ends = 0.0
         self._low_space: Optional[int] = None
@@ -48,8 +48,8 @@ class Watcher:
                 self._rescanned.add(op.agent)
                 return exchanger.exchange(op)
         finally:
-            if op.agent in self._suspects:
-                self._bell.wake()
+            if op.agent in self._to_check:
+                self._fifo.wake()
 
     def refill(self, op: Refill) -> bool:
         self._fence.check()
@@ -67,26 +67,26 @@ class Watcher:
                 remove(f"{self._fence.staging}/{challenge}")
         if earlier:
             earlier(Watched([], self._low_space))
-        if self._suspects or self._challenges:
-            self._bell.wake()
+        if self._to_check or self._challenges:
+            self._fifo.wake()
 
     def listen(self) -> NoReturn:
         """Runs on a thread of its own, until it raises `Fenced`."""
         rescan = time.monotonic() + RESCAN_SECONDS
         marked = time.monotonic()
         while True:
-            self._hear(rescan - time.monotonic())
+            self._read_fifo(rescan - time.monotonic())
             now = time.monotonic()
             if now >= rescan:
                 rescan = now + RESCAN_SECONDS
                 self._check_folder()
-                self._suspects.update(self._rescanned.copy())
+                self._to_check.update(self._rescanned.copy())
                 self._low_space = low_space(self._fence.home)
             if now >= marked + HEARTBEAT_SECONDS:
                 marked = now
                 self._fence.mark_up()
             if self._watch:
-                self._answer([agent for agent in sorted(self._suspects) if self._has_news(agent)])
+                self._answer([agent for agent in sorted(self._to_check) if self._has_changed(agent)])
 
     def close(self) -> None:
         """Tell waiting tools that the link is down."""
@@ -95,12 +95,12 @@ class Watcher:
         for agent in self._rescanned.copy():
             notify_tools(self._exchangers[agent].spool)
 
-    def _hear(self, seconds: float) -> None:
-        for word in self._bell.wait(seconds).decode(errors="replace").split():
+    def _read_fifo(self, seconds: float) -> None:
+        for word in self._fifo.wait(seconds).decode(errors="replace").split():
             if word.startswith(CHALLENGE) and word[1:].isalnum():
                 self._challenges.append(word)
             else:
-                self._suspects.add(word)
+                self._to_check.add(word)
 
     def _check_folder(self) -> None:
         """A copy of the node's folder that was put in its place has a bell that nobody hears."""
@@ -125,16 +125,16 @@ class Watcher:
             self._said_low = is_low
             reply(Watched(agents, self._low_space))
 
-    def _has_news(self, agent: str) -> bool:
+    def _has_changed(self, agent: str) -> bool:
         try:
             exchanger = self._exchanger(agent)
         except (OSError, Refusal):
-            self._suspects.discard(agent)
+            self._to_check.discard(agent)
             return False
         if not exchanger.lock.acquire(blocking=False):
             return False
         try:
-            self._suspects.discard(agent)
+            self._to_check.discard(agent)
             # Asked first, because a send can land up to the moment of sealing.
             finished = exchanger.is_finished()
             changed = exchanger.has_changed()

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Optional
 
 from .roster import Scope
-
-AdapterName = Literal["generic", "claude", "codex", "opencode", "acp"]
+from .runtimes import AdapterName
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from ...rules.names import check_name, suggest
 from ...rules.refusal import Refusal
-from ...rules.requests import AdapterName
+from ...rules.runtimes import AdapterName
 from ...rules.shapes import load
 from ...rules.text.wrapper import printable
 from ..ui.durations import grant_seconds

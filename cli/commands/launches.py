@@ -13,8 +13,9 @@ import click
 
 from ...client import Client
 from ...rules.refusal import Refusal
-from ...rules.requests import AdapterName, NewLaunch
+from ...rules.requests import NewLaunch
 from ...rules.roster import OWN_RUN, AgentRecord
+from ...rules.runtimes import AdapterName
 from ...rules.shapes import load
 from ...rules.text.wrapper import printable
 from ..ui.agent_view import known_as, show_started

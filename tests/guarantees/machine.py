@@ -89,7 +89,7 @@ class Wire(Pipe):
         self.requests, self.replies = [], []
         self.held = set()  # of "requests" and "replies"
         self.serving = False
-        self.news = self.fence = None
+        self.watcher = self.fence = None
         self.handlers = {"Recall": partial(recall, str(machine.folder)), "Hello": self._hello}
         self.alive = True
 
@@ -102,7 +102,7 @@ class Wire(Pipe):
         self.ended = self.ended or "hung up"
         self.held = {"requests", "replies"}
         # A helper that is never greeted in time ends with its connection.
-        if not (self.news and self.requests) and not self.serving:
+        if not (self.watcher and self.requests) and not self.serving:
             self.kill()
 
     def cut(self, loop):
@@ -110,9 +110,9 @@ class Wire(Pipe):
 
     def kill(self):
         self.alive, self.requests = False, []
-        if self.news:
-            self.news._bell.close()
-            self.news = None
+        if self.watcher:
+            self.watcher._fifo.close()
+            self.watcher = None
 
     def choices(self, loop):
         choices = []
@@ -123,28 +123,28 @@ class Wire(Pipe):
         if self.alive and not self.serving:
             if "requests" not in self.held:
                 choices += [partial(self._serve, frame) for frame in self.requests]
-            if self.news and self.news._watch and not self.ended:
-                self.news._hear(0)
-                if self.news._suspects or self.news._challenges:
+            if self.watcher and self.watcher._watch and not self.ended:
+                self.watcher._read_fifo(0)
+                if self.watcher._to_check or self.watcher._challenges:
                     choices.append(self._look)
         return choices
 
     def rescan(self):
         """Time has passed: every spool is looked at, and an open watch gets its heartbeat."""
-        if self.news:
-            self.news._suspects.update(self.news._rescanned)
-            self.news.watch(None)
+        if self.watcher:
+            self.watcher._to_check.update(self.watcher._rescanned)
+            self.watcher.watch(None)
 
     def _look(self):
-        agents = [agent for agent in sorted(self.news._suspects) if self.news._has_news(agent)]
-        if agents or self.news._challenges:
-            self.news._answer(agents)
+        agents = [agent for agent in sorted(self.watcher._to_check) if self.watcher._has_changed(agent)]
+        if agents or self.watcher._challenges:
+            self.watcher._answer(agents)
 
     def _serve(self, frame):
         self.requests.remove(frame)
         name, reply = frame["op"], partial(self._reply, frame)
         if name == "Watch":
-            self.news.watch(lambda agents: reply(result=agents))
+            self.watcher.watch(lambda agents: reply(result=agents))
             return
         op = load(wire.OPS[name], frame["args"])
         self.serving = True
@@ -167,10 +167,10 @@ class Wire(Pipe):
     def _hello(self, op):
         self.fence, marker = take_over(str(self.machine.folder), op)
         self.machine.home = self.fence.home
-        self.news, launcher = Watcher(self.fence, marker), Launcher(self.fence)
+        self.watcher, launcher = Watcher(self.fence, marker), Launcher(self.fence)
         self.handlers = {
-            "Exchange": self.news.exchange,
-            "Refill": self.news.refill,
+            "Exchange": self.watcher.exchange,
+            "Refill": self.watcher.refill,
             "Advance": lambda op: marker.advance(op.clock),
             "Resolve": lambda op: wire.Resolved("/bin/true", "/", "/bin"),
             "Start": launcher.start,

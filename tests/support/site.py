@@ -127,7 +127,7 @@ class Launched:
             "claude": "--mcp-config",
             "codex": "--remote",
             "opencode": "--hostname",
-            "gemini": "acp_host",
+            "gemini": "acp.host",
         }
         return self.process(words[self.runtime.name])
 

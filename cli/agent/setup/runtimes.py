@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Optional, Union
 
 from ....client.home import state_dir
 from ....node.adapters.adapter import SERVER
-from ....node.adapters.claude_window import ALWAYS_LOAD
+from ....node.adapters.claude.window import ALWAYS_LOAD
 from ....node.adapters.hooks import NOTICE_EVENTS
 from .json_text import JsonText
 from .toml_text import TomlText
