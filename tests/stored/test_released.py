@@ -8,7 +8,7 @@ from io import BytesIO
 
 import pytest
 
-from support.hub import ACP_AGENT, Hub, Puppet, note, run_command
+from support.hub import ACP_AGENT, Hub, note, run_command
 from support.joined import Shell
 from support.programs import ROOT, missing, need
 from support.sshd import Sshd
@@ -22,7 +22,6 @@ sys.modules["runbus"] = package = type(sys)("runbus")
 package.__path__, module, sys.argv = [sys.argv[1]], sys.argv[2], sys.argv[3:]
 sys.exit(importlib.import_module(module).main())
 """
-_REPORT_AND_SLEEP = 'echo on-screen; env -0 > "$0.tmp" && mv "$0.tmp" "$0" && exec sleep 600'
 
 
 class Released:
@@ -46,11 +45,8 @@ class Released:
         return run_command(command, shell.env, cwd=shell.workspace).ok
 
     def puppet(self, label, *flags):
-        report = self.hub.folder / f"environment-{label}"
-        command = ["sh", "-c", _REPORT_AND_SLEEP, report]
-        name = self("launch", "--run", "work", "--label", label, *flags, command=command)["name"]
-        until(report.exists)
-        return Puppet(name, dict(each.split("=", 1) for each in report.read_text().split("\0") if each))
+        words = ("launch", "--run", "work", "--label", label, *flags)
+        return self.hub.puppet_by(lambda command: self(*words, command=command)["name"])
 
     def stop(self):
         self("stop")
