@@ -1,3 +1,5 @@
+"""`python -m runbus.cli`."""
+
 from .main import main
 
 main()

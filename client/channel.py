@@ -18,6 +18,7 @@ class Channel(Protocol):
 
 
 def unwrap(status: int, document: Any) -> Any:
+    """Return a response's document, or raise the refusal that an error status carries."""
     if status < 400:
         return document
     raise Refusal(document["error"]["code"], document["error"]["message"])

@@ -1,6 +1,7 @@
 """agent: list, inspect and manage agents."""
 
 import os
+from collections.abc import Callable
 from typing import Literal
 
 import click
@@ -17,6 +18,10 @@ from .launches import Variables, report_start, shell_environment, with_env, with
 from .losses import write_off_agent
 
 _name_or_label = click.argument("name", metavar="AGENT")
+
+
+def _one_agent(command: Callable[..., None]) -> Callable[..., None]:
+    return _name_or_label(maybe_in_run(command))
 
 
 @click.group(cls=Group)
@@ -44,16 +49,14 @@ def list_agents(words: tuple[str, ...], run: str | None) -> None:
 
 
 @agent.command("show")
-@_name_or_label
-@maybe_in_run
+@_one_agent
 def show_agent(name: str, run: str | None) -> None:
     """Show an agent's state, presence, profile, launch and refused mail."""
     show(Client().agent(name, run), show_record)
 
 
 @agent.command()
-@_name_or_label
-@maybe_in_run
+@_one_agent
 @click.option(
     "--lines", type=click.IntRange(1, 100_000), default=200, metavar="N", help="How many; 200 by default."
 )
@@ -70,8 +73,7 @@ def logs(name: str, run: str | None, lines: int) -> None:
 
 
 @agent.command()
-@_name_or_label
-@maybe_in_run
+@_one_agent
 def terminal(name: str, run: str | None) -> None:
     """Attach to an agent's terminal. Ctrl-b then d detaches."""
     from ...client.terminal import attach
@@ -83,8 +85,7 @@ def terminal(name: str, run: str | None) -> None:
 
 
 @agent.command()
-@_name_or_label
-@maybe_in_run
+@_one_agent
 @click.option("--reject-waiting", is_flag=True, help="Refuse outbox items that wait for capacity or a grant.")
 def stop(name: str, run: str | None, reject_waiting: bool) -> None:
     """End an agent for good.
@@ -95,8 +96,7 @@ def stop(name: str, run: str | None, reject_waiting: bool) -> None:
 
 
 @agent.command()
-@_name_or_label
-@maybe_in_run
+@_one_agent
 @with_env
 def resume(name: str, run: str | None, env: Variables) -> None:
     """Start an exited agent again, with its name and unread mail."""
@@ -105,8 +105,7 @@ def resume(name: str, run: str | None, env: Variables) -> None:
 
 
 @agent.command()
-@_name_or_label
-@maybe_in_run
+@_one_agent
 @with_grant
 def regrant(name: str, run: str | None, grant: str | None) -> None:
     """Renew an agent's right to send, under your own credential."""
@@ -114,8 +113,7 @@ def regrant(name: str, run: str | None, grant: str | None) -> None:
 
 
 @agent.command()
-@_name_or_label
-@maybe_in_run
+@_one_agent
 def rebind(name: str, run: str | None) -> None:
     """Let direct mail go on into a suspended agent's new session."""
     show(Client().rebind(name, run), headline)
@@ -146,16 +144,14 @@ def move(name: str, to: str, run: str | None, cancel_unread: bool) -> None:
 
 
 @agent.command()
-@_name_or_label
-@maybe_in_run
+@_one_agent
 def revoke(name: str, run: str | None) -> None:
     """End a joined agent's tokens, and cancel its unread mail."""
     show(Client().revoke_agent(name, run), lambda it: say(f"{known_as(it)} is off the bus."))
 
 
 @agent.command()
-@_name_or_label
-@maybe_in_run
+@_one_agent
 @click.option("--to", metavar="RUN", help="The run that it returns to; its last one by default.")
 @with_expiry
 def rekey(name: str, run: str | None, to: str | None, expires: str | None) -> None:
@@ -168,8 +164,7 @@ def rekey(name: str, run: str | None, to: str | None, expires: str | None) -> No
 
 
 @agent.command("clear-rejects")
-@_name_or_label
-@maybe_in_run
+@_one_agent
 def clear_rejects(name: str, run: str | None) -> None:
     """Clear an agent's refused sends, so that they count for no limit and no warning.
 

@@ -43,12 +43,12 @@ def console(no_open: bool) -> None:
     It prints a link that works once and, in a terminal on a desktop, opens it. The session has your scopes.
     """
     link = sign_in_link(Client())
-    show({"url": link, "seconds": CODE_SECONDS}, lambda _: explain(link))
+    show({"url": link, "seconds": CODE_SECONDS}, lambda _: show_link(link))
     if not (no_open or wants_json()) and sys.stdout.isatty():
         open_link(link, state_dir())
 
 
-def explain(link: str) -> None:
+def show_link(link: str) -> None:
     say(link)
     hint(f"This link signs one browser tab in. It works once, within {CODE_SECONDS // 60} minutes.")
     where = urlsplit(link)

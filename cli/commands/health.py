@@ -27,6 +27,7 @@ def doctor() -> None:
 
 
 def report_checks(checks: list[Check]) -> None:
+    """Print the checks, and exit 1 if any failed."""
     show(checks, _show_checks)
     if any(check.result == "failed" for check in checks):
         raise click.exceptions.Exit(1)

@@ -6,9 +6,9 @@ import tomllib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
+from ...node.disk import publish
 from ...rules.names import check_name, suggest
 from ...rules.refusal import Refusal
 from ...rules.runtimes import AdapterName
@@ -79,9 +79,7 @@ def save(name: str, profile: LaunchProfile) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         target = path.resolve()  # a link into someone's dotfiles stays a link
-        with NamedTemporaryFile("w", encoding="utf-8", dir=target.parent, delete=False) as staged:
-            staged.write(printable("".join(lines)))
-        os.replace(staged.name, target)
+        publish(str(target.parent), str(target), printable("".join(lines)).encode())
     except OSError as error:
         raise Refusal("bad-profile", f"{path} cannot be written: {error}.", "Nothing was launched.") from None
 

@@ -155,6 +155,7 @@ def shell_environment(client: Client) -> dict[str, str] | None:
 
 
 def report_start(started: AgentRecord) -> None:
+    """Print a launched or resumed agent. If it failed at once, fail with the end of its log."""
     if started.state != "exited" or started.exit_code == 0:
         show(started, show_started)
         return

@@ -9,7 +9,7 @@ import click
 
 from ...client import Client
 from ...rules.refusal import Refusal
-from ..commands.console import explain, open_link, sign_in_link
+from ..commands.console import open_link, show_link, sign_in_link
 from ..ui.output import say
 
 _ANSWER_SECONDS = 30
@@ -28,8 +28,9 @@ def is_wanted() -> bool:
 
 
 def visit(client: Client, folder: str) -> None:
+    """Open the console, wait for Enter, and then stop every agent."""
     link = sign_in_link(client)
-    explain(link)
+    show_link(link)
     open_link(link, folder)
     say("Press Enter when you have seen enough, and the demo cleans up.")
     try:

@@ -45,6 +45,7 @@ def sleeps(agent: Agent) -> bool:
 
 
 def headline(agent: Agent) -> None:
+    """Print one line with the agent's name, node and state, and the reasons for that state."""
     node = f" on {agent.node}" if agent.node else ""
     now = Paint(being(agent.state), state(agent.state).style)
     code = "" if agent.exit_code is None else f", with exit code {agent.exit_code}"

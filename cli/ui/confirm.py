@@ -19,6 +19,7 @@ def agrees(question: str) -> bool:
 
 
 def ask(question: str, otherwise: str = "Nothing was changed") -> None:
+    """Refuse unless the user confirms at a terminal. `otherwise` opens the refusal's message."""
     if not has_terminal():
         cause = f"{otherwise}: this needs your confirmation, and there is no terminal to ask on."
         raise Refusal("unconfirmed", cause, "Add --confirm.")

@@ -34,6 +34,7 @@ class EventLines:
 
 
 def describe(event: Event, run: str | None, label: Callable[[str], str]) -> list[Part]:
+    """Format an event, given its run's name and a function from agents' names to labels."""
     line: list[Part] = [Paint(f"  {run}  " if run else "  ", "dim")]
     became = event.state or ""
     if message := event.message:

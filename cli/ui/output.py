@@ -54,6 +54,7 @@ def write(text: str | bytes, *, err: bool = False, nl: bool = True) -> None:
 
 
 def emit(document: object) -> None:
+    """Print one line of JSON."""
     write(encode(document).decode())
 
 
@@ -88,6 +89,7 @@ def hint(text: str) -> None:
 
 
 def complain(message: str) -> None:
+    """Print an error message to stderr."""
     first, _, rest = message.partition("\n")
     say(Paint("runbus: ", "red"), first, err=True)
     if rest:

@@ -33,6 +33,7 @@ def shortened(text: str, width: int) -> str:
 
 
 def span(seconds: float) -> str:
+    """Format a duration in its largest unit of which it has at least two, such as 90m or 3h."""
     for unit, length in UNITS.items():
         if seconds >= 2 * length:
             return f"{round(seconds / length)}{unit}"
@@ -55,4 +56,5 @@ def clock(timestamp: str) -> Paint:
 
 
 def tally(counts: Mapping[str, int]) -> str:
+    """Format counts as "2 idle, 1 busy", leaving out zeros."""
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

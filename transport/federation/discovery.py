@@ -35,6 +35,8 @@ class RemoteActor:
 
 @dataclass(frozen=True)
 class Signer:
+    """A verified public key, with its owner's actor URI and NAME@HOST address."""
+
     actor: str
     address: str
     key: RSAPublicKey

@@ -14,7 +14,7 @@ from . import documents
 from .discovery import Discovery, nodeinfo_url
 from .inbound import Receiver
 from .origin import Origin, PeerResponse
-from .outbound import Sender, code_of
+from .outbound import Sender, error_code
 from .signatures import WINDOW, seconds_ahead
 from .signing_key import SigningKey
 
@@ -60,7 +60,7 @@ class PeerLink:
     def _wrong_address(self, index: PeerResponse) -> Check | None:
         """Return a failed check if the peer federates under another address than the one that was added."""
         added = self._origin.url
-        if code_of(index) == "foreign-host":
+        if error_code(index) == "foreign-host":
             fix = "Add it by the URL that `runbus federation show` prints there."
             return Check("address", "failed", f"It does not answer to {authority_of(added)}.", fix)
         with suppress(Refusal):
@@ -74,7 +74,7 @@ class PeerLink:
         actor = await self._discovery.actor(f"{OWNER}@{authority_of(self._origin.url)}")
         probe = {"type": "View", "actor": actor_uri(hub, OWNER), "object": actor.id}
         answer = await self.sender.post(actor.inbox, probe, documents.key_id(hub, OWNER))
-        if code_of(answer) == "unsupported":
+        if error_code(answer) == "unsupported":
             return Check("trust", "ok", "It has this hub as a peer, and verifies its signature.")
         fix = f"Its operator must run `runbus peer add {hub}`, and it must be able to reach that URL."
         return Check("trust", "failed", self.sender.describe(answer), fix)

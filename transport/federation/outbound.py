@@ -44,7 +44,7 @@ class Sender:
             self._discovery.forget_actor(outgoing.recipient)
             self._discovery.forget_software()
             return PeerAttempt("refused", self.describe(answer))
-        declined = answer.status in (408, 429, 503) and code_of(answer) not in _IN_DOUBT
+        declined = answer.status in (408, 429, 503) and error_code(answer) not in _IN_DOUBT
         return PeerAttempt(
             "unreachable" if declined else "uncertain", self.describe(answer), _retry_after(answer)
         )
@@ -88,7 +88,7 @@ class Sender:
         return actors
 
 
-def code_of(answer: PeerResponse) -> object:
+def error_code(answer: PeerResponse) -> object:
     return as_document(answer.document.get("error")).get("code")
 
 

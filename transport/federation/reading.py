@@ -13,6 +13,7 @@ _PLAIN = ("text/plain", "text/markdown")
 
 
 def read(activity: Document, origin: str, signer: Signer, recipient: str, recipient_uri: str) -> Incoming:
+    """Return the mail in a Create of a Note. Refuse any other activity, or one that is not the signer's."""
     note = as_document(activity.get("object"))
     authors = [activity.get("actor"), *as_list(note.get("attributedTo"))]
     if any(_uri(author) != signer.actor for author in authors):

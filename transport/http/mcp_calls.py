@@ -90,6 +90,7 @@ class _InternalChannel:
 
 
 async def answer(request: Call, message: protocol.McpRequest) -> protocol.Json:
+    """Answer one MCP request. A tool runs on a thread, and its wait ends if the client disconnects."""
     pool, agent = _WAITS if message.tool == "wait" else _CALLS, request.caller.name
     if not message.tool or pool.is_full(agent):
         busy = Refusal("overloaded", "Too many calls are running.", "Let one end, then try again.")

@@ -26,6 +26,8 @@ _DEFAULT_KEYS = [f"~/.ssh/id_{kind}" for kind in ("ed25519", "ecdsa", "rsa", "ed
 
 
 class Handshake(asyncssh.SSHClient):
+    """asyncssh's callbacks for one login. The deadline is paused while a prompt waits for the operator."""
+
     def __init__(
         self,
         hop: Hop,

@@ -30,6 +30,7 @@ class _Snapshot(NamedTuple):
 
 
 def setup(caller: LocalCaller, name: str, wake: bool, undo: bool, dry_run: bool) -> Output:
+    """Add runbus to the settings of the runtime `name`, or undo that. Every change is made, or none."""
     if caller.spool:
         raise Refusal("forbidden", "A launched agent needs no setup.", "Its launch gave it the tools.")
     if wake and name != "claude":

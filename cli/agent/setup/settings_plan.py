@@ -26,6 +26,7 @@ def read_text(path: str) -> Optional[str]:
 
 @contextmanager
 def refusing_errors(path: str) -> Generator[None, None, None]:
+    """Turn a failure to read, parse or write into a `bad-settings` refusal that names `path`."""
     try:
         yield
     except (OSError, ValueError, RecursionError) as error:

@@ -42,6 +42,7 @@ def agent_name(request: Call, agent: str, run: str | None, once: Once = UNKEYED)
 async def change_agent(
     request: Call, agent: str, run: str | None, once: Once, change: Callable[[Transaction, str], object]
 ) -> AgentRecord:
+    """Apply `change` to an agent in one keyed write, and return the agent's record."""
     name = agent_name(request, agent, run, once)
 
     def write(tx: Transaction) -> str:

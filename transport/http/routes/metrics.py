@@ -33,6 +33,7 @@ async def metrics(request: Call) -> str:
 
 
 def family(name: str, about: str, samples: list[Sample] | float) -> str:
+    """Format one metric family. It is a counter if its name ends in `_total`, and else a gauge."""
     lines = [f"# HELP {name} {about}", f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}"]
     for labels, value in samples if isinstance(samples, list) else [(dict[str, str](), samples)]:
         pairs = ",".join(f'{label}="{text.translate(_ESCAPES)}"' for label, text in labels.items())

@@ -1,10 +1,13 @@
 """Nodes. Enrolling one uses the controller's own SSH keys and files, so it is the owner's alone."""
 
+from collections.abc import Callable
+
 from litestar import delete, get, post
 from litestar.params import FromPath, JSONBody
 
 from ....rules.records import Login, Node
 from ....rules.requests import NewNode, NodeLogin, PromptAnswer
+from ....store.db.results import Once
 from ....store.db.sql import Transaction
 from ....store.retention import archives
 from ....store.roster import nodes
@@ -46,11 +49,16 @@ async def remove_node(request: Call, node: FromPath[str], once: Keyed) -> Node:
         archives.check_node_unneeded(tx, node)
         return nodes.remove(tx, request.caller, node)
 
+    return await retire(request, node, once, remove)
+
+
+async def retire(request: Call, node: str, once: Once, change: Callable[[Transaction], Node]) -> Node:
+    """Write the change that takes a node out of use, and then stop its actor."""
     if first := once.recall(request.controller.db, Node):  # the name may be a new node's by now
         return first
-    removed = await request.controller.write(once(Node, remove))
+    retired = await request.controller.write(once(Node, change))
     await request.controller.retire_node(node)
-    return removed
+    return retired
 
 
 ROUTES = [add_node, log_in, answer_prompt, list_nodes, remove_node]

@@ -24,6 +24,7 @@ from ....store.roster import members, nodes
 from ..call import ADMIN, OBSERVE, OWNER, Call, Confirmation, DeliveryId, InRun
 from ..request_keys import Keyed, held
 from .agents import change_agent
+from .nodes import retire
 
 
 @get("/v1/runs/{run:str}/finish", access=OBSERVE)
@@ -100,11 +101,7 @@ async def lose_node(request: Call, node: FromPath[str], data: JSONBody[Confirmed
         losses.lose_node(tx, request.caller, node, data)
         return nodes.view(tx, nodes.find(tx, node))
 
-    if first := once.recall(request.controller.db, Node):  # the name may be a new node's by now
-        return first
-    lost = await request.controller.write(once(Node, lose))
-    await request.controller.retire_node(node)
-    return lost
+    return await retire(request, node, once, lose)
 
 
 @post("/v1/deliveries/{delivery:int}/write-off", access=OWNER, status_code=200)
