@@ -1,29 +1,67 @@
-"""What `status` warns of, and what `doctor` tries."""
+"""The hub's health: its concerns, which `status` warns of, and the checks of `doctor`."""
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import replace
+
+from loguru import logger
 
 from ..actors.node import CallNode
 from ..rules.limits import Limits
 from ..rules.link.checks import Check
+from ..rules.link.space import low_space
 from ..rules.link.wire import Diagnose
 from ..rules.refusal import Refusal
-from ..store.db import hub
+from ..store.db import disk, hub, topics
 from ..store.db.sql import Session
 from ..store.roster import nodes
-from ..store.views import concerns
+from ..store.views import concern_rows, concerns
 from .controller import Controller
 
 _MOST_CHECKS = 32  # from one node
+_COALESCE_SECONDS = 0.4  # the commits of this long share one survey
+_POLL_SECONDS = 1
+_RETRY_SECONDS = 5
 
 
 def warnings(db: Session, limits: Limits) -> list[str]:
+    """Return each concern as text, most urgent first."""
     return [f"{each.cause} {each.remedy}".strip() for each in concerns.every(db, limits)]
 
 
+async def track_concerns(controller: Controller) -> None:
+    """Update the stored concerns after commits, when the clock changes one, and when free space does."""
+    folder = disk.folder_of(controller.db)
+    while True:
+        with controller.signals.watch(topics.EVENTS) as committed:
+            had_space = low_space(folder) is None
+            due = await _update_concerns(controller)
+            # Polled, since free space announces nothing and the wall clock can jump.
+            while not committed.is_set() and time.time() < due and had_space == (low_space(folder) is None):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(_POLL_SECONDS, due - time.time())):
+                        await committed.wait()
+        if committed.is_set():
+            await asyncio.sleep(_COALESCE_SECONDS)  # with no listener, so that these commits cost nothing
+
+
+async def _update_concerns(controller: Controller) -> float:
+    """Write only if a concern started or ended. Return when to look again if nothing is committed."""
+    try:
+        survey = await controller.read(lambda db: concerns.survey_hub(db, controller.limits))
+        if any(concern_rows.changes(controller.db, survey)):
+            # Surveyed again, since a read can straddle a commit.
+            await controller.write(lambda tx: concern_rows.record(tx, concerns.survey_hub(tx, tx.limits)))
+        return survey.valid_until
+    except Exception as error:
+        if not isinstance(error, Refusal):  # the store logs why it cannot write
+            logger.warning("The concerns could not be updated: {!r}", error)
+        return time.time() + _RETRY_SECONDS
+
+
 async def doctor(controller: Controller) -> list[Check]:
-    """Real round trips: a commit, and a synced write on every node."""
+    """Check the hub with a real commit, and every node with a synced write. Concerns come last."""
     try:
         await controller.write(hub.probe)
         checks = [Check("store", "ok", "a write was committed")]

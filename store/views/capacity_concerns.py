@@ -1,78 +1,70 @@
-"""Warnings of what is filling up, each with who holds it and a command that frees it."""
+"""Finds what is filling up, who holds it, and a command that frees it."""
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from peewee import SQL, fn
 
-from ...rules.limits import WARN_FROM, Limits, or_raise
+from ...rules.limits import WARN_FROM, or_raise
 from ...rules.link.space import low_space
 from ...rules.states import FINAL
-from ..agents import rejections
 from ..db import disk, hub
-from ..db.sql import Row, Session, timestamp
+from ..db.models import Node, Shelved
+from ..db.sql import Row, Session, Statement
 from ..mail import backlog
 from ..roster import members, nodes
 from ..runs import runs
+from .concern_survey import ConcernKey, Survey
 
 _MOST_NAMED = 3
-_REFUSAL_SECONDS = 24 * 3600
+
+# The folder of the node `local` is in the state folder, which is checked already.
+_LOW_NODES = Statement(
+    Node.select().where(Node.low_space.is_null(False), Node.state != "lost", Node.name != nodes.LOCAL)
+)
+_ARCHIVED_SPOOLS = Statement(
+    Shelved.select(Shelved.node, fn.COUNT(SQL("*")))
+    .where(Shelved.copy.is_null(), Shelved.node.in_(Node.select(Node.name)))
+    .group_by(Shelved.node)
+)
 
 
-class Filling(NamedTuple):
-    """The fields of a concern."""
-
-    kind: Literal["capacity", "refusal"]
-    cause: str
-    remedy: str
-    run_id: str | None = None
-    agent: str | None = None
-
-
-def every(db: Session, limits: Limits) -> list[Filling]:
-    holders = backlog.largest(db)
-    return [
-        *_of_disks(db),
-        *_of_hub(db, limits, holders),
-        *_of_recipients(db, limits, holders),
-        *_of_archives(db, limits),
-        *(
-            each
-            for member in members.active(db)
-            if member["rejects"]
-            for each in _of_rejects(db, limits, member)
-        ),
-    ]
+def check_hub(survey: Survey) -> None:
+    """Add the disks and limits that are nearly full."""
+    holders = backlog.largest(survey.db)
+    _check_disks(survey)
+    _check_totals(survey, holders)
+    _check_recipients(survey, holders)
+    _check_archives(survey)
 
 
-def _of_disks(db: Session) -> Iterator[Filling]:
-    if (free := low_space(folder := disk.folder_of(db))) is not None:
+def _check_disks(survey: Survey) -> None:
+    if (free := low_space(folder := disk.folder_of(survey.db))) is not None:
         cause = f"The disk that holds {folder} has {free:,} MiB free."
-        yield Filling("capacity", cause, "Free some space there: once it is full, sends are refused.")
-    for name, free in disk.low_nodes(db):
-        if name != nodes.LOCAL:  # its folder is in the state folder
-            cause = f"The disk of the node {name} has {free:,} MiB free."
-            yield Filling("capacity", cause, "Free some space there: once it is full, its mail waits.")
+        remedy = "Free some space there: once it is full, sends are refused."
+        survey.add(ConcernKey("capacity", "disk"), cause, remedy)
+    for node in survey.db.rows(_LOW_NODES):
+        key = ConcernKey("capacity", f"disk of {node['name']}")
+        cause = f"The disk of the node {node['name']} has {node['low_space']:,} MiB free."
+        remedy = "Free some space there: once it is full, its mail waits."
+        survey.add(key, cause, remedy, hidden=node["state"] != "connected")
 
 
-def _of_hub(db: Session, limits: Limits, holders: list[Row]) -> Iterator[Filling]:
-    for usage in hub.usage(db, limits):
+def _check_totals(survey: Survey, holders: list[Row]) -> None:
+    db, named, others = survey.db, holders[:_MOST_NAMED], holders[_MOST_NAMED:]
+    for usage in hub.usage(db, survey.limits):
         if usage.used < WARN_FROM * usage.allowed:
             continue
-        limit = usage.limit
-        if limit == "unresolved":
+        if usage.limit == "unresolved":
             cause = f"{usage.used:,} of {usage.allowed:,} deliveries are unresolved: "
-            cause += ", ".join(f"{each['count']:,} for {_holder(db, each)}" for each in holders[:_MOST_NAMED])
-            cause += (
-                f", and more for {len(holders) - _MOST_NAMED:,} others." if holders[_MOST_NAMED:] else "."
-            )
+            cause += ", ".join(f"{each['count']:,} for {_holder(db, each)}" for each in named)
+            cause += f", and more for {len(others):,} others." if others else "."
             remedy = _to_resolve(db, holders[0]) if holders else ""
         else:
-            holder, remedy = _to_archive(db, limit)
-            cause = f"{usage.used:,} of {usage.allowed:,} {limit} are used{holder}."
-        yield Filling("capacity", cause, f"{remedy} {or_raise(limit)}")
+            holder, remedy = _to_archive(db, usage.limit)
+            cause = f"{usage.used:,} of {usage.allowed:,} {usage.limit} are used{holder}."
+        survey.add(ConcernKey("capacity", usage.limit), cause, f"{remedy} {or_raise(usage.limit)}")
 
 
 def _to_archive(db: Session, limit: str) -> tuple[str, str]:
-    """Which run holds most, and how to archive the largest closed run or, with none, that one."""
+    """Say which run holds most, and how to archive the largest closed run or, with none, that one."""
     every_run = runs.every(db)
     if not every_run:
         return "", "An archival that is under way frees them."
@@ -86,22 +78,18 @@ def _to_archive(db: Session, limit: str) -> tuple[str, str]:
         command = f"runbus bus-archive --run {run.id} --output {run.name}-{run.id} --confirm"
         return holder, f"`{command}` archives the closed run {run.name}."
     run = by_size[0]
-    return (
-        holder,
-        f"`runbus run finish {run.name} --archive {run.name}-{run.id}` ends and archives {run.name}.",
-    )
+    command = f"runbus run finish {run.name} --archive {run.name}-{run.id}"
+    return holder, f"`{command}` ends and archives {run.name}."
 
 
-def _of_recipients(db: Session, limits: Limits, holders: list[Row]) -> Iterator[Filling]:
-    allowed = limits.unresolved_per_recipient
+def _check_recipients(survey: Survey, holders: list[Row]) -> None:
+    db, allowed = survey.db, survey.limits.unresolved_per_recipient
     for each in holders:
-        if each["count"] < WARN_FROM * allowed:
-            return
-        cause = f"{_holder(db, each)} has {each['count']:,} of {allowed:,} unresolved deliveries."
-        remedy = f"{_to_resolve(db, each)} {or_raise('unresolved_per_recipient')}"
-        yield Filling(
-            "capacity", cause, remedy, each["run"], each["recipient"] if _member(db, each) else None
-        )
+        if each["count"] >= WARN_FROM * allowed:
+            name = each["recipient"]
+            key = ConcernKey("capacity", f"inbox of {name}", each["run"], name if _member(db, each) else None)
+            cause = f"{_holder(db, each)} has {each['count']:,} of {allowed:,} unresolved deliveries."
+            survey.add(key, cause, f"{_to_resolve(db, each)} {or_raise('unresolved_per_recipient')}")
 
 
 def _member(db: Session, holder: Row) -> Row | None:
@@ -129,29 +117,11 @@ def _to_resolve(db: Session, holder: Row) -> str:
     return f"If it will not read, {end} ends it and cancels its unread mail."
 
 
-def _of_archives(db: Session, limits: Limits) -> Iterator[Filling]:
-    for node in nodes.every(db):
-        if node.archives >= WARN_FROM * limits.node_archives:
-            cause = f"{node.name} holds {node.archives:,} of {limits.node_archives:,} archived spools."
-            command = f"runbus node archives pull {node.name} --output {node.name}-spools"
-            yield Filling("capacity", cause, f"`{command}` frees them. {or_raise('node_archives')}")
-
-
-def _of_rejects(db: Session, limits: Limits, member: Row) -> Iterator[Filling]:
-    name, who = member["name"], members.known_as(member)
-    clear = f"`runbus agent clear-rejects {name}`"
-    if unseen := rejections.unseen(db, name, timestamp(-_REFUSAL_SECONDS)):
-        sends = "a send" if len(unseen) == 1 else f"{len(unseen):,} sends"
-        cause = f"The hub refused {sends} of {who}, which may not know. The latest: {unseen[-1].message}"
-        yield Filling(
-            "refusal",
-            cause,
-            f"See `runbus agent show {name}`; {clear} ends this warning.",
-            member["run"],
-            name,
-        )
-    if member["rejects"] >= WARN_FROM * limits.rejects:
-        cause = (
-            f"{who} has {member['rejects']:,} of {limits.rejects:,} refusals. At the limit its outbox waits."
-        )
-        yield Filling("capacity", cause, f"{clear} clears them. {or_raise('rejects')}", member["run"], name)
+def _check_archives(survey: Survey) -> None:
+    allowed = survey.limits.node_archives
+    for node, count in survey.db.rows(_ARCHIVED_SPOOLS):
+        if count >= WARN_FROM * allowed:
+            cause = f"{node} holds {count:,} of {allowed:,} archived spools."
+            remedy = f"`runbus node archives pull {node} --output {node}-spools` frees them."
+            key = ConcernKey("capacity", f"archives of {node}")
+            survey.add(key, cause, f"{remedy} {or_raise('node_archives')}")

@@ -1,47 +1,40 @@
-"""What needs a human, most urgent first."""
+"""Finds what needs a human. To add a concern, `add` it to the survey here or in `capacity_concerns`.
+
+Readers make their own survey, so they are current even when nothing can be written.
+"""
 
 import shlex
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, get_args
 
 from peewee import SQL, fn
 
-from ...rules.limits import Limits
+from ...rules.limits import WARN_FROM, Limits, or_raise
+from ...rules.states import GONE
 from ...rules.text.phrases import being, counted, sentence
 from ...rules.wakes import DEFAULT_BUDGET
-from ..agents import grants
-from ..db.models import Delivery, Member, Run
+from ..agents import grants, rejections
+from ..db.models import Archive, Delivery, Member, Node, Run
 from ..db.sql import Row, Session, Statement, slot, timestamp
 from ..federation import peers
+from ..mail import wakes
 from ..retention import archives, finishing
 from ..roster import credentials, identities, member_views, members, nodes
 from ..runs import runs
-from . import capacity_concerns
-
-# In order of urgency.
-ConcernKind = Literal[
-    "approval",
-    "node",
-    "peer",
-    "agent",
-    "uncertain",
-    "outbox",
-    "refusal",
-    "grant",
-    "wakes",
-    "capacity",
-    "archive",
-]
+from . import capacity_concerns, concern_rows
+from .concern_survey import Concern, ConcernKey, Survey
 
 _GRANT_WARNING_SECONDS = 3 * 24 * 3600
-# Every exchange and submission passes through an uncertain state, so only one that lasts is news.
-_DOUBT_SECONDS = 30
+_REFUSAL_SECONDS = 24 * 3600
+# Every exchange and submission passes through an uncertain state, so only one that lasts is a concern.
+_UNCERTAIN_SECONDS = 30
 
+_FAILING_NODES = Statement(Node.select().where(Node.detail != "", Node.state != "lost").order_by(Node.name))
+_ARCHIVING = Statement(Archive.select().where(Archive.step != "done").order_by(Archive.started))
+_OPEN_RUNS = Statement(Run.select().where(Run.state == "open").order_by(Run.created))
 _AGENTS = Member.select(Member.name).where(Member.run.in_(Run.select(Run.id)))
-_IN_DOUBT = Statement(
-    Delivery.select(Delivery.run, Delivery.recipient, fn.COUNT(SQL("*")))
-    .where(Delivery.recipient.in_(_AGENTS), ~Delivery.resolved, Delivery.since < slot("before"))
+_OVERDUE = fn.SUM(Delivery.since <= slot("before"))
+_UNCERTAIN = Statement(
+    Delivery.select(Delivery.run, Delivery.recipient, fn.MIN(Delivery.since), _OVERDUE)
+    .where(Delivery.recipient.in_(_AGENTS), ~Delivery.resolved)
     .where(Delivery.state.in_(["host-uncertain", "uncertain", "adapter-submitted"]))
     .group_by(Delivery.recipient, Delivery.run)
 )
@@ -52,81 +45,112 @@ _UNREAD_BY = Statement(
 )
 
 
-@dataclass(frozen=True)
-class Concern:
-    """`remedy` is the next step at a command line. `run_id` and `agent` say whom it is about."""
-
-    kind: ConcernKind
-    cause: str
-    remedy: str = ""
-    run_id: str | None = None
-    agent: str | None = None
-
-
 def every(db: Session, limits: Limits) -> list[Concern]:
-    found = [*_of_hub(db), *_of_deliveries(db)]
+    """Return the concerns that hold now, most urgent first."""
+    return concern_rows.identified(db, survey_hub(db, limits))
+
+
+def survey_hub(db: Session, limits: Limits) -> Survey:
+    """Run every check. This follows commits a few times a second, so no check may read history."""
+    survey = Survey(db, limits)
+    for check in (_check_links, _check_runs, _check_deliveries, capacity_concerns.check_hub):
+        check(survey)
     for member in members.active(db):
-        found += [Concern(*each, member["run"], member["name"]) for each in _of_agent(db, member)]
-    found += [Concern(*each) for each in capacity_concerns.every(db, limits)]
-    return sorted(found, key=lambda concern: get_args(ConcernKind).index(concern.kind))
+        for check in (_check_sending, _check_runtime, _check_refusals):
+            check(survey, member)
+    return survey
 
 
-def _of_hub(db: Session) -> Iterator[Concern]:
-    for node in nodes.every(db):
-        if node.detail and node.state != "lost":
-            yield Concern("node", f"The node {node.name} {being(node.state)}. {sentence(node.detail)}")
-    for row in finishing.unfinished(db):
-        remedy = f"If it was interrupted, run `{row['resume']}`."
-        yield Concern("archive", f"The finish of {row['name']} is not done.", remedy, row["id"])
-    for each in archives.every(db):
-        if each.step != "done":
-            remedy = f"Run `{archives.command(each.id, each.output)}`."
-            yield Concern("archive", f"The archival of {each.name} is not done.", remedy)
-    for peer in peers.view(db).peers:
+def _check_links(survey: Survey) -> None:
+    for node in (nodes.view(survey.db, row) for row in survey.db.rows(_FAILING_NODES)):
+        cause = f"The node {node.name} {being(node.state)}. {sentence(node.detail or '')}"
+        survey.add(ConcernKey("node", node.name), cause)
+    for peer in peers.view(survey.db).peers:
         if peer.queued and peer.detail:
             cause = f"{peer.origin} has {counted(peer.queued, 'message')} queued. {sentence(peer.detail)}"
-            yield Concern(
-                "peer", cause, f"To try again now, run `runbus peer check {shlex.quote(peer.origin)}`."
+            remedy = f"To try again now, run `runbus peer check {shlex.quote(peer.origin)}`."
+            survey.add(ConcernKey("peer", peer.origin), cause, remedy)
+
+
+def _check_runs(survey: Survey) -> None:
+    for run in finishing.unfinished(survey.db):
+        key = ConcernKey("archive", "finish", run["id"])
+        remedy = f"If it was interrupted, run `{run['resume']}`."
+        survey.add(key, f"The finish of {run['name']} is not done.", remedy)
+    for row in survey.db.rows(_ARCHIVING):
+        remedy = f"Run `{archives.command(row['run'], row['output'])}`."
+        survey.add(ConcernKey("archive", row["run"]), f"The archival of {row['name']} is not done.", remedy)
+    for run in survey.db.rows(_OPEN_RUNS):
+        if (held := wakes.held(survey.db, run["id"])) or run["paused"]:
+            why, flag = ("paused", "--resume") if run["paused"] else ("used up", f"--add {DEFAULT_BUDGET}")
+            cause = f"The wakes of {run['name']} are {why}, with {counted(held, 'wake')} held."
+            remedy = f"Run `runbus run wakes {run['name']} {flag}`."
+            survey.add(ConcernKey("wakes", why, run["id"]), cause, remedy)
+
+
+def _check_deliveries(survey: Survey) -> None:
+    db = survey.db
+    for run, name, oldest, overdue in db.rows(_UNCERTAIN, before=timestamp(-_UNCERTAIN_SECONDS)):
+        if overdue:
+            cause = (
+                f"Nothing proves that {members.describe(db, name, run)} got {counted(overdue, 'message')}."
             )
-    for run in runs.every(db):
-        if run.state == "open" and (run.wakes.held or run.wakes.paused):
-            why, flag = ("paused", "--resume") if run.wakes.paused else ("used up", f"--add {DEFAULT_BUDGET}")
-            cause = f"The wakes of {run.name} are {why}, with {counted(run.wakes.held, 'wake')} held."
-            yield Concern("wakes", cause, f"Run `runbus run wakes {run.name} {flag}`.", run.id)
-
-
-def _of_deliveries(db: Session) -> Iterator[Concern]:
-    for run, name, count in db.rows(_IN_DOUBT, before=timestamp(-_DOUBT_SECONDS)):
-        cause = f"Nothing proves that {members.describe(db, name, run)} got {counted(count, 'message')}."
-        yield Concern("uncertain", cause, _see_receipts(db, run), run, name)
-    absent = {*identities.operators(db)} - {*credentials.recipients(db)}
-    for name in sorted(absent):
+            survey.add(ConcernKey("uncertain", "", run, name), cause, _see_receipts(db, run))
+        else:
+            survey.changes_at(oldest, _UNCERTAIN_SECONDS)
+    for name in sorted({*identities.operators(db)} - {*credentials.recipients(db)}):
         for run, count in db.rows(_UNREAD_BY, name=name):
             mail = f"{counted(count, 'unread message')} in {runs.by_id(db, run)['name']}"
             cause = f"{name} has {mail}, and no token that does more than observe."
-            yield Concern("capacity", cause, _see_receipts(db, run), run)
+            survey.add(ConcernKey("capacity", f"unread by {name}", run), cause, _see_receipts(db, run))
 
 
 def _see_receipts(db: Session, run: str) -> str:
-    """Only an open run has unresolved mail, so its name is enough."""
+    # Only an open run has unresolved mail, so its name is unambiguous.
     return f"See `runbus receipts --run {runs.by_id(db, run)['name']} --unresolved`."
 
 
-def _of_agent(db: Session, member: Row) -> Iterator[tuple[ConcernKind, str, str]]:
-    name, who, lapse = member["name"], members.known_as(member), grants.lapse(member)
-    if lapse:
-        yield "grant", lapse.message + " Until then, mail waits in its outbox." * bool(member["waiting"]), ""
-    elif member["waiting"]:
-        yield "outbox", f"{who} has mail held in its outbox. {member['waiting']}", ""
-    elif member["expires"] and member["expires"] < timestamp(_GRANT_WARNING_SECONDS):
-        cause = f"{who} may send only until {member['expires']}, when its grant expires."
-        yield "grant", cause, f"Run `runbus agent regrant {name}`."
-    if member_views.presence(member) == "approval":
+def _check_sending(survey: Survey, member: Row) -> None:
+    name, run, waiting, expires = member["name"], member["run"], member["waiting"], member["expires"]
+    if lapse := grants.lapse(member):
+        cause = lapse.message + " Until then, mail waits in its outbox." * bool(waiting)
+        survey.add(ConcernKey("grant", "ended", run, name), cause)
+    elif expires and expires < timestamp(_GRANT_WARNING_SECONDS):
+        cause = f"{members.known_as(member)} may send only until {expires}, when its grant expires."
+        remedy = f"Run `runbus agent regrant {name}`."
+        survey.add(ConcernKey("grant", "expiring", run, name), cause, remedy, hidden=bool(waiting))
+        survey.changes_at(expires)
+    elif expires:
+        survey.changes_at(expires, -_GRANT_WARNING_SECONDS)
+    if waiting:
+        cause = f"{members.known_as(member)} has mail held in its outbox. {waiting}"
+        survey.add(ConcernKey("outbox", "", run, name), cause, hidden=bool(lapse))
+
+
+def _check_runtime(survey: Survey, member: Row) -> None:
+    name, run, who, state = member["name"], member["run"], members.known_as(member), member["state"]
+    if member["presence"] == "approval" and state not in GONE:
         where = f"`runbus agent terminal {name}`" if member["node"] else "its window"
-        yield "approval", f"{who} waits for approval.", f"Answer it in {where}."
-    exited = member["state"] == "exited"
-    look = f"See `runbus agent logs {name}`." if exited else ""
+        key, out_of_touch = ConcernKey("approval", "", run, name), member_views.presence(member) != "approval"
+        survey.add(key, f"{who} waits for approval.", f"Answer it in {where}.", hidden=out_of_touch)
+    subject, remedy = ("exit", f"See `runbus agent logs {name}`.") if state == "exited" else ("error", "")
+    key = ConcernKey("agent", subject, run, name)
     if member["detail"]:
-        yield "agent", f"{who} {being(member['state'])}. {sentence(member['detail'])}", look
-    elif exited and member["exit_code"]:
-        yield "agent", f"{who} exited with status {member['exit_code']}.", look
+        survey.add(key, f"{who} {being(state)}. {sentence(member['detail'])}", remedy)
+    elif state == "exited" and member["exit_code"]:
+        survey.add(key, f"{who} exited with status {member['exit_code']}.", remedy)
+
+
+def _check_refusals(survey: Survey, member: Row) -> None:
+    name, run, count, allowed = member["name"], member["run"], member["rejects"], survey.limits.rejects
+    who, clear = members.known_as(member), f"`runbus agent clear-rejects {name}`"
+    if count and (unseen := rejections.unseen(survey.db, name, timestamp(-_REFUSAL_SECONDS))):
+        sends = "a send" if len(unseen) == 1 else f"{len(unseen):,} sends"
+        cause = f"The hub refused {sends} of {who}, which may not know. The latest: {unseen[-1].message}"
+        remedy = f"See `runbus agent show {name}`; {clear} ends this warning."
+        survey.add(ConcernKey("refusal", "", run, name), cause, remedy)
+        survey.changes_at(unseen[-1].ts, _REFUSAL_SECONDS)
+    if count >= WARN_FROM * allowed:
+        cause = f"{who} has {count:,} of {allowed:,} refusals. At the limit its outbox waits."
+        remedy = f"{clear} clears them. {or_raise('rejects')}"
+        survey.add(ConcernKey("capacity", "rejects", run, name), cause, remedy)

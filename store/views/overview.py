@@ -13,6 +13,7 @@ from ..mail import deliveries
 from ..roster import member_views, members, nodes
 from ..runs import runs
 from . import concerns
+from .concern_survey import Concern
 
 _MINUTES = 60
 _TO_THE_MINUTE = len("2027-01-02T09:30")
@@ -27,7 +28,7 @@ _AUDIT = Statement(
 class Overview:
     """`agents` have not stopped or left. `unread` is the caller's own mail."""
 
-    concerns: list[concerns.Concern]
+    concerns: list[Concern]
     nodes: list[Node]
     runs: list[Run]
     agents: list[Agent]

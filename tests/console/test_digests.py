@@ -4,9 +4,12 @@ import json
 
 import pytest
 
+from runbus.node.layout import Spool
+from runbus.node.notify_fifo import notify_helper
 from runbus.rules.draft import Draft
 from runbus.rules.requests import NewLaunch
 from support.hub import note
+from support.waiting import until
 
 
 @pytest.fixture
@@ -94,7 +97,8 @@ def test_the_boards_hold_open_questions_and_each_paths_last_handoff(room, get, p
 def test_the_overview_names_what_needs_a_human_most_urgent_first(shared, room, get):
     run = shared.client.change_wakes(room, paused=True).id
     agent = shared.puppet(room, grant_seconds=3600)
-    assert agent("send", "--to", "nobody", "lost").code == "unknown-recipient"
+    agent.drop("0.json", {"key": "k", **vars(note("t", "nobody"))})  # so its tool never shows the refusal
+    until(lambda: notify_helper(Spool(str(agent.spool))) and not agent.files("outbox"))
     failed = shared.client.launch(room, NewLaunch("local", ["false"], headless=True)).name
     shared.becomes(failed, "exited")
     sent = shared.client.send(note("t", agent.name), room)

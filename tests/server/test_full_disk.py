@@ -26,6 +26,12 @@ def disk_warnings(hub):
     return [each for each in hub.client.status().warnings if "MiB free" in each]
 
 
+def disk_concerns(hub):
+    """The id of each stored concern about a disk, and whether it has ended."""
+    with hub.database() as db:
+        return db.execute("SELECT id, ended NOT NULL FROM concern WHERE subject LIKE 'disk%'").fetchall()
+
+
 def test_a_hub_on_a_full_disk_warns_first_and_then_still_reads_and_stops(offline, tmp_path):
     hub = Hub(tmp_path / "hub")
     disk = small_disk(hub.state)
@@ -37,6 +43,7 @@ def test_a_hub_on_a_full_disk_warns_first_and_then_still_reads_and_stops(offline
         assert disk_warnings(hub) == []
         fill(disk, leaving=4 * 2**20)
         assert str(hub.state) in disk_warnings(hub)[0]
+        until(lambda: disk_concerns(hub))
 
         for each in mail:
             fill(disk)  # whatever filled it takes all that is given up
@@ -66,5 +73,10 @@ def test_status_warns_of_a_nodes_disk_while_it_is_short(offline, hub, tmp_path):
         fill(disk, leaving=4 * 2**20)
         until(lambda: disk_warnings(hub))
         assert "far" in disk_warnings(hub)[0]
+        ((first, _),) = until(lambda: disk_concerns(hub))
+        hub.restart()
+        until(lambda: disk_warnings(hub))
+        assert disk_concerns(hub) == [(first, False)]
         (disk / "filler").unlink()
         until(lambda: not disk_warnings(hub))
+        until(lambda: disk_concerns(hub) == [(first, True)])

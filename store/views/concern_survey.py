@@ -1,0 +1,61 @@
+"""What a concern is, and the survey that collects those which hold at one moment."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from ...rules.limits import Limits
+from ..db.sql import Session
+
+# In order of urgency.
+ConcernKind = Literal[
+    "approval", "node", "peer", "agent", "uncertain", "outbox",
+    "refusal", "grant", "wakes", "capacity", "archive"
+]  # fmt: skip
+
+
+class ConcernKey(NamedTuple):
+    """A concern's identity, which outlasts its wording. `subject` tells apart those of one kind."""
+
+    kind: ConcernKind
+    subject: str = ""
+    run: str | None = None
+    agent: str | None = None
+
+
+@dataclass(frozen=True)
+class Concern:
+    """Something that needs a human. `remedy` is the next step at a command line.
+
+    `id` and `started` are null until it is stored: for a moment, or while the hub cannot write.
+    """
+
+    id: int | None
+    started: str | None
+    kind: ConcernKind
+    cause: str
+    remedy: str
+    run_id: str | None
+    agent: str | None
+
+
+class Survey:
+    """Collects each concern's cause and remedy, and the next time at which the clock alone changes one."""
+
+    def __init__(self, db: Session, limits: Limits) -> None:
+        self.db, self.limits = db, limits
+        self.found: dict[ConcernKey, tuple[str, str]] = {}
+        self.hidden: set[ConcernKey] = set()
+        self.valid_until = math.inf
+
+    def add(self, key: ConcernKey, cause: str, remedy: str = "", *, hidden: bool = False) -> None:
+        """Add a concern. A `hidden` one is out of sight but not over: it is not shown, started or ended."""
+        if hidden:
+            self.hidden.add(key)
+        else:
+            self.found[key] = cause, remedy
+
+    def changes_at(self, moment: str, seconds_later: float = 0) -> None:
+        """Note a time at which a concern starts or ends with no commit."""
+        self.valid_until = min(self.valid_until, datetime.fromisoformat(moment).timestamp() + seconds_later)
