@@ -52,17 +52,11 @@ class Access:
             raise Refusal("forbidden", "This is for agents.", "Join with `runbus-agent join`.")
         elif self.operators == "owner":
             if not caller.is_owner:
-                raise Refusal(
-                    "forbidden",
-                    "Only the owner can do this.",
-                    "Run it from the controller's own account, without RUNBUS_URL or a token.",
-                )
+                remedy = "Run it from the controller's own account, without RUNBUS_URL or a token."
+                raise Refusal("forbidden", "Only the owner can do this.", remedy)
         elif self.operators != "observe" and not {"admin", self.operators} & set(caller.scopes):
-            raise Refusal(
-                "forbidden",
-                f"This needs the `{self.operators}` scope.",
-                f"Ask for a token from `runbus token create {caller.name} --scope {self.operators}`.",
-            )
+            remedy = f"Ask for a token from `runbus token create {caller.name} --scope {self.operators}`."
+            raise Refusal("forbidden", f"This needs the `{self.operators}` scope.", remedy)
 
 
 def operator_token(caller: Caller) -> Optional[str]:

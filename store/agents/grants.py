@@ -1,7 +1,7 @@
 """Grants: a launched agent's right to act, which lasts until it expires or its token is revoked.
 
-A launch by a launched agent has that parent in `granted_by`. Its row holds the parent's token and no later an
-expiry, and `renew` keeps that so. One row therefore says whether a grant holds, at any depth.
+A launch made by a launched agent names that parent in `granted_by`. It has the parent's token and expires no
+later, and `renew` keeps that so. A launch's own row therefore says whether its grant holds, at any depth.
 """
 
 from typing import Any
@@ -14,8 +14,7 @@ from ..db.models import Launch
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp
 from ..roster import members
 
-# A launch's `granted_by`, `credential` and `expires`.
-Columns = dict[str, Any]
+Columns = dict[str, Any]  # a launch's `granted_by`, `credential` and `expires`
 
 _CHILDREN = Statement(Launch.select().where(Launch.run == slot("run"), Launch.granted_by == slot("parent")))
 _SET = Statement(
@@ -39,14 +38,14 @@ def for_launch(db: Session, caller: Caller, run: str, request: NewLaunch) -> Col
         raise Refusal("forbidden", "An agent can launch only in its own run.", "Ask an operator.")
     if request.may_wake and not parent["may_wake"]:
         raise Refusal("forbidden", "You may not wake agents, so neither may your child.", "Drop may_wake.")
-    return _from_parent(parent, _expiry(request.grant_seconds))
+    return _from_parent(parent, request.grant_seconds)
 
 
 def renew(tx: Transaction, caller: Caller, launch: Row, seconds: int | None) -> None:
     """Replace a grant, within its parent's. Descendants move to its token, and never gain time."""
     grant = _from_operator(caller, seconds)
     if parents := members.called(tx, launch["granted_by"], launch["run"]):
-        grant = _from_parent(parents[0], _expiry(seconds))
+        grant = _from_parent(parents[0], seconds)
     pending = [(launch["name"], grant)]
     while pending:
         name, grant = pending.pop()
@@ -54,22 +53,19 @@ def renew(tx: Transaction, caller: Caller, launch: Row, seconds: int | None) -> 
         audit.record(tx, caller, "agent.regrant", name, f"until {grant['expires']}")
         tx.topics.add(topics.grant(name))
         for child in tx.rows(_CHILDREN, run=launch["run"], parent=name):
-            pending.append((child["name"], _within(name, grant, child["expires"])))
+            expires = min(child["expires"], grant["expires"])
+            pending.append((child["name"], grant | {"granted_by": name, "expires": expires}))
 
 
 def _from_operator(caller: Caller, seconds: int | None) -> Columns:
     return {"granted_by": caller.name, "credential": operator_token(caller), "expires": _expiry(seconds)}
 
 
-def _from_parent(parent: Row, expires: str) -> Columns:
+def _from_parent(parent: Row, seconds: int | None) -> Columns:
     if problem := lapse(parent):
         raise problem
-    return _within(parent["name"], parent, expires)
-
-
-def _within(parent: str, grant: Row | Columns, expires: str) -> Columns:
-    expires = min(expires, grant["expires"])
-    return {"granted_by": parent, "credential": grant["credential"], "expires": expires}
+    expires = min(_expiry(seconds), parent["expires"])
+    return {"granted_by": parent["name"], "credential": parent["credential"], "expires": expires}
 
 
 def _expiry(seconds: int | None) -> str:

@@ -33,8 +33,9 @@ def join(tx: Transaction, key: str, request: Join) -> Joined:
     # The same invite and key give the same token, so a repeat needs no stored secret.
     secret = code and credentials.secret_from(hmac.digest(code.encode(), key.encode(), "sha256"))
     if first := request_keys.recall(tx, asker, key, content):
-        name = first["agent"]
-        return _joined(tx, name, secret, request.token) if code or request.token else _minted(tx, name, None)
+        if not (code or request.token):  # the first token was random, so it cannot be given again
+            secret = credentials.mint(tx, first["agent"], [], None, parent=None).token
+        return _joined(tx, first["agent"], secret, request.token)
 
     invite = None if code is None else invites.find(tx, code)
     rekeyed = invite["agent"] if invite else None
@@ -61,7 +62,8 @@ def join(tx: Transaction, key: str, request: Join) -> Joined:
     if invite:
         invites.use(tx, invite, name)
     request_keys.remember(tx, request_keys.Use(asker, key, content, agent=name))
-    return _joined(tx, name, request.token) if known else _minted(tx, name, secret)
+    token = request.token if known else credentials.mint(tx, name, [], secret, parent=None).token
+    return _joined(tx, name, token)
 
 
 def leave(tx: Transaction, name: str, cancel_unread: bool) -> None:
@@ -128,10 +130,6 @@ def _enter(tx: Transaction, name: str, run: Row, label: str | None, cancel_unrea
             members.set_session(tx, moved, member["session"])
             if member["state"] == "suspended":
                 members.move(tx, run["id"], name, "suspended", member["detail"])
-
-
-def _minted(tx: Transaction, name: str, secret: str | None) -> Joined:
-    return _joined(tx, name, credentials.mint(tx, name, [], secret).token)
 
 
 def _joined(db: Session, name: str, *tokens: str | None) -> Joined:

@@ -1,4 +1,4 @@
-"""Launch records. An operator's command records what should be; the node actor then makes it so."""
+"""Launch records. A command stores the wanted state, and the node actor then brings the node in line."""
 
 import re
 from dataclasses import replace
@@ -158,8 +158,7 @@ def create(
 
 def resume(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> str:
     """Record a new attempt for an agent that has exited, and return its run."""
-    launch = find(tx, name)
-    if launch["state"] != "exited":
+    if (launch := find(tx, name))["state"] != "exited":
         cause = f"{members.describe(tx, name)} {being(launch['state'])}."
         raise Refusal("not-exited", cause, "Only an agent that has exited can be resumed.")
     record = record_of(launch)
@@ -171,8 +170,7 @@ def resume(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> s
 
 
 def begin_stop(tx: Transaction, caller: Caller, name: str, reject_waiting: bool) -> None:
-    launch = find(tx, name)
-    if launch["state"] in FINAL:
+    if (launch := find(tx, name))["state"] in FINAL:
         return
     members.move(tx, launch["run"], name, "stopping")
     members.explain(tx, launch["run"], name, None)

@@ -12,7 +12,7 @@ from ..db.models import Rejection
 from ..db.sql import Row, Session, Statement, Transaction, given, slot, slots
 
 _SHOWN = 16
-# This refuses one item, so that the outbox moves on. Its key and its bytes may be sent again.
+# The one rejection that is not final: it lets the outbox move on. Its key and its bytes may be sent again.
 _FOR_NOW = "recipient-full"
 
 _MINE = Rejection.agent == slot("agent")

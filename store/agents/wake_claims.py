@@ -14,6 +14,7 @@ _UNPROVED_SHOWN = 50
 
 
 def bind(tx: Transaction, caller: Caller, binding: Binding) -> None:
+    """Record the adapter's session and presence. A session other than the bound one suspends the agent."""
     member = members.own(tx, caller)
     if len(binding.session or "") > 200:
         raise Refusal("invalid", "A session's id has at most 200 characters.")
@@ -35,6 +36,7 @@ def rebind(tx: Transaction, member: Row) -> None:
 
 
 def due(db: Session, caller: Caller) -> Due:
+    """Return the next message that the adapter may claim, and the claims that still need proof."""
     member = members.own(db, caller)
     ready = wakes.granted(db, caller.name, 1) if _may_claim(db, member) else []
     row = messages.at(db, caller, ready[0]["message"]) if ready else None
@@ -50,9 +52,8 @@ def report(tx: Transaction, caller: Caller, delivery: int, submitted: Submitted)
     if submitted.state == "uncertain":
         due = row["wake"] == "granted" and row["state"] in UNREAD and _may_claim(tx, member)
         if not due or member["session"] not in (None, submitted.session):
-            raise Refusal(
-                "too-late", f"Delivery {delivery} is {row['state']} and not due.", "Do not submit it."
-            )
+            cause = f"Delivery {delivery} is {row['state']} and not due."
+            raise Refusal("too-late", cause, "Do not submit it.")
         members.set_session(tx, member, submitted.session)
         deliveries.claim(tx, delivery, submitted.session)
     elif submitted.state == "missed":  # also from a later session, which cannot find the proof

@@ -3,7 +3,6 @@
 import re
 import secrets
 from base64 import urlsafe_b64encode
-from dataclasses import replace
 from hashlib import sha256
 
 from peewee import JOIN
@@ -23,7 +22,7 @@ _LIVE = Credential.revoked.is_null()
 WITH_SESSIONS = (Credential.id == slot("token")) | (Credential.parent == slot("token"))
 _NAMED = WITH_SESSIONS | (Credential.name == slot("token"))
 
-_ADD = Statement(Credential.insert(**slots("id", "name", "hash", "scopes", "created")))
+_ADD = Statement(Credential.insert(**slots("id", "name", "hash", "scopes", "created", "parent")))
 _BY_HASH = Statement(
     _WITH_KIND.select_extend(Member.run)
     .join_from(
@@ -61,11 +60,13 @@ def secret_from(seed: bytes) -> str:
     return "runbus_" + urlsafe_b64encode(seed).decode().rstrip("=")
 
 
-def mint(tx: Transaction, name: str, scopes: list[Scope], secret: str | None = None) -> Token:
-    token = Token(f"tok-{secrets.token_hex(5)}", name, scopes, tx.now, None)
+def mint(tx: Transaction, name: str, scopes: list[Scope], secret: str | None, parent: str | None) -> Token:
+    """Store a new token, with a random secret if none is given. Only a console session has a `parent`."""
     secret = secret or secret_from(secrets.token_bytes(32))
-    tx.insert(_ADD, id=token.id, name=name, hash=hash_secret(secret), scopes=" ".join(scopes), created=tx.now)
-    return replace(token, token=secret)
+    token = Token(f"tok-{secrets.token_hex(5)}", name, scopes, tx.now, None, secret)
+    stored = {"hash": hash_secret(secret), "scopes": " ".join(scopes), "parent": parent}
+    tx.insert(_ADD, id=token.id, name=name, created=tx.now, **stored)
+    return token
 
 
 def create(tx: Transaction, caller: Caller, request: NewToken) -> Token:
@@ -81,7 +82,7 @@ def create(tx: Transaction, caller: Caller, request: NewToken) -> Token:
         identities.add(tx, name, "operator")
     elif name not in identities.operators(tx):
         raise Refusal("name-taken", f"{name} is an agent's name or label.", "Pick another.")
-    token = mint(tx, name, sorted(set(request.scopes)) or ["observe"])
+    token = mint(tx, name, sorted(set(request.scopes)) or ["observe"], secret=None, parent=None)
     audit.record(tx, caller, "token.create", token.id, f"{name}: {' '.join(token.scopes)}")
     return token
 

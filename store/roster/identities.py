@@ -37,6 +37,7 @@ def add_remote(tx: Transaction, name: str, address: str) -> None:
 
 
 def issue(tx: Transaction, kind: Kind, machine: str | None = None) -> str:
+    """Add an identity with a new random name, and return the name."""
     name = next(name for name in candidates() if is_free(tx, name))
     add(tx, name, kind, machine)
     return name

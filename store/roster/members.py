@@ -139,14 +139,14 @@ def _refuse_archived(db: Session, agent: str) -> None:
 
 
 def find_joined(db: Session, agent: str) -> Row:
-    found = find(db, agent)
-    if found["kind"] != "joined":
+    if (found := find(db, agent))["kind"] != "joined":
         cause = f"{known_as(found)} was launched, and stays in its run for life."
         raise Refusal("not-joined", cause, "Stop it instead.")
     return found
 
 
 def current(db: Session, name: str) -> Row | None:
+    """Return the agent's row in the run that it is in now, if any."""
     return db.row(_CURRENT, name=name)
 
 
@@ -166,10 +166,10 @@ def check_label(db: Session, run: str, label: str | None) -> None:
         return
     if identities.find(db, names.check_name(label, "a label")):
         raise Refusal("name-taken", f"{label} is someone's name, so it cannot be a label.", "Pick another.")
-    if holder := next(iter(_present(called(db, label, run))), None):
-        end = f"runbus agent {'stop' if holder['node'] else 'revoke'} {holder['name']}"
+    if holders := _present(called(db, label, run)):
+        end = f"runbus agent {'stop' if holders[0]['node'] else 'revoke'} {holders[0]['name']}"
         remedy = f"Pick another, or have an operator free it with `{end}`."
-        raise Refusal("name-taken", f"{known_as(holder)} already has this label.", remedy)
+        raise Refusal("name-taken", f"{known_as(holders[0])} already has this label.", remedy)
 
 
 def relabel(tx: Transaction, member: Row, label: str | None) -> None:
@@ -193,15 +193,14 @@ def set_session(tx: Transaction, member: Row, session: str | None) -> None:
     tx.change(_SET_SESSION, run=member["run"], name=member["name"], session=session)
 
 
-def move(tx: Transaction, run: str, name: str, state: AgentState, detail: str | None = None) -> bool:
-    """Change a member's state if `AGENT_MOVES` allows it, and return whether it did."""
-    if state not in AGENT_MOVES[tx.value(_STATE, run=run, name=name)]:
-        return False
-    tx.change(_SET_STATE, run=run, name=name, state=state, detail=detail)
-    tx.topics.add(topics.AGENTS)
-    return True
+def move(tx: Transaction, run: str, name: str, state: AgentState, detail: str | None = None) -> None:
+    """Change a member's state, unless `AGENT_MOVES` forbids that move."""
+    if state in AGENT_MOVES[tx.value(_STATE, run=run, name=name)]:
+        tx.change(_SET_STATE, run=run, name=name, state=state, detail=detail)
+        tx.topics.add(topics.AGENTS)
 
 
 def explain(tx: Transaction, run: str, name: str, detail: str | None) -> None:
+    """Set the detail that explains a member's state."""
     tx.change(_SET_DETAIL, run=run, name=name, detail=detail)
     tx.topics.add(topics.AGENTS)

@@ -15,17 +15,15 @@ from ...rules.signins import CODE_SECONDS
 from ...rules.states import FINAL
 from ..db import audit, confirmations
 from ..db.models import Credential, Invite, Launch, Member
-from ..db.sql import Session, Statement, Transaction, slot, slots, timestamp
+from ..db.sql import Session, Statement, Transaction, slot, timestamp
 from . import credentials, identities
 
 _MOST_CODES = 256
 _FROM_THE_OWNER = "@owner"
 
-_THIS = Credential.id == slot("token")
 _ENDING = Credential.select(Credential.id).where(credentials.WITH_SESSIONS, Credential.revoked.is_null())
 
-_PARENT = Statement(Credential.select(Credential.parent).where(_THIS))
-_SET_PARENT = Statement(Credential.update(**slots("parent")).where(_THIS))
+_PARENT = Statement(Credential.select(Credential.parent).where(Credential.id == slot("token")))
 _GRANTS = Statement(
     Launch.select(Launch.name)
     .join(Member, on=Member.name == Launch.name)
@@ -83,8 +81,7 @@ def begin(tx: Transaction, asker: Caller) -> Token:
     parent = operator_token(asker)
     if parent and not credentials.is_live(tx, parent):
         raise _spent()
-    token = credentials.mint(tx, asker.name, list(asker.scopes))
-    tx.change(_SET_PARENT, token=token.id, parent=parent or _FROM_THE_OWNER)
+    token = credentials.mint(tx, asker.name, list(asker.scopes), None, parent or _FROM_THE_OWNER)
     audit.record(tx, asker, "console.signin", token.id, " ".join(token.scopes))
     return token
 
@@ -117,9 +114,8 @@ def revoke(tx: Transaction, caller: Caller, token: str, confirmation: str | None
 def users(db: Session) -> list[User]:
     """Return the operators, with their live tokens."""
     live = [_use(db, token) for token in credentials.tokens(db) if not token.revoked]
-    return [
-        User(name, [each for each in live if each.token.name == name]) for name in identities.operators(db)
-    ]
+    names = identities.operators(db)
+    return [User(name, [each for each in live if each.token.name == name]) for name in names]
 
 
 def _named(db: Session, token: str | None) -> list[Token]:
