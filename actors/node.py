@@ -188,7 +188,6 @@ class NodeActor(Actor):
     async def _take_link(self, link: Link, facts: NodeInfo) -> None:
         def arrive(tx: Transaction) -> list[Row]:
             nodes.connected(tx, self._name, facts)
-            disk.note_node(self._name, None, tx)
             return launches.on_node(tx, self._name)
 
         self._link = link
@@ -197,7 +196,7 @@ class NodeActor(Actor):
         logger.info("Node {} is connected", self._name)
 
     async def _watch(self, link: Link) -> None:
-        recorded: int | None = None
+        recorded = await self._context.write(lambda tx: nodes.find(tx, self._name)["low_space"])
         while True:
             watched = await self._tasks.run(link.call(Watch(), HEARTBEAT_SECONDS + DEADLINE))
             for agent in watched.agents:

@@ -33,7 +33,7 @@ class Watcher:
         self._to_check: set[str] = set()
         self._watch: Optional[Reply] = None
         self._watch_ends = 0.0
-        self._low_space: Optional[int] = None
+        self._low_space = low_space(fence.home)
         self._said_low = False
         # A challenge is met when the controller follows an answer, given after it came, with a new watch.
         self._challenges: list[str] = []

@@ -19,6 +19,7 @@ from ..actors.base import call_on
 from ..rules.refusal import Refusal
 from ..services.controller import Controller
 from ..services.enrolment import Enrolment
+from ..services.health import track_concerns
 from ..store.db import hub, statedir
 from ..store.db.disk import Reserve
 from ..store.db.sql import timestamp
@@ -132,7 +133,7 @@ async def run_hub(
         await gateway.start_peers()  # only now, since a peer calls back for the key
         logger.info("Listening at {}", url)
         on_ready(url)
-        upkeep = asyncio.create_task(keep_up(controller, owner, listeners[1]))
+        upkeep = asyncio.gather(keep_up(controller, owner, listeners[1]), track_concerns(controller))
         await stopping.wait()
         upkeep.cancel()
         await mend_disk(controller)

@@ -12,7 +12,7 @@ from loguru import logger
 from ...rules.link.space import free_bytes
 from .files import private
 from .models import Node
-from .sql import Row, Session, Statement, Transaction, slot, slots
+from .sql import Session, Statement, Transaction, slot, slots
 from .state_files import StateFiles
 
 R = TypeVar("R")
@@ -22,9 +22,6 @@ _RESERVE = 32 * _PIECE
 
 _SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 _SET_LOW = Statement(Node.update(**slots("low_space")).where(Node.name == slot("name")))
-_LOW_NODES = Statement(
-    Node.select(Node.name, Node.low_space).where(Node.low_space.is_null(False), Node.state == "connected")
-)
 
 
 def folder_of(db: Session) -> str:
@@ -33,10 +30,6 @@ def folder_of(db: Session) -> str:
 
 def note_node(name: str, low_space: int | None, tx: Transaction) -> None:
     tx.change(_SET_LOW, name=name, low_space=low_space and max(0, min(low_space, 2**31)))
-
-
-def low_nodes(db: Session) -> list[Row]:
-    return db.rows(_LOW_NODES)
 
 
 class Reserve:
