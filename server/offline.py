@@ -11,7 +11,7 @@ from ..rules.limits import Limits
 from ..rules.refusal import Refusal
 from ..rules.retention import Bundle, Imported
 from ..store.db import statedir
-from ..store.db.sql import Session, Transaction
+from ..store.db.sql import Session
 from ..store.retention import bundles
 from ..store.retention.bundles import Progress
 from ..store.runs import runs
@@ -41,12 +41,7 @@ def import_run(
     from ..actors.base import Address
     from ..actors.signals import Signals
     from ..actors.store import StoreActor, Write
-    from ..store.db import starts
     from ..store.retention import importing
-
-    def add(tx: Transaction) -> Imported:
-        starts.begin(tx)  # an import moves the hub's clock, which must not count towards the last start
-        return importing.store(tx, checked, progress)
 
     with _explained(state), statedir.lock(state), tempfile.TemporaryFile(dir=state) as rows:
         checked = importing.check(source, rows, limits, keep_extra_fields, progress)
@@ -54,7 +49,7 @@ def import_run(
         statedir.migrate(database)  # only now, so that a refused file leaves no new hub behind
         store.occupy(StoreActor.start(store, lambda: None, database, limits, Signals()))
         try:
-            return store.ask(Write(add)).result()
+            return store.ask(Write(lambda tx: importing.store(tx, checked, progress))).result()
         finally:
             store.stop()
 

@@ -25,7 +25,7 @@ from ...rules.limits import Limits, hub_full
 from ...rules.names import split_id
 from ...rules.refusal import Refusal, quote
 from ...rules.retention import Imported
-from ..db import audit, hub
+from ..db import audit, hub, starts
 from ..db.sql import Transaction
 from ..mail import messages, search
 from ..runs import runs
@@ -109,6 +109,7 @@ def store(tx: Transaction, checked: Checked, progress: Progress | None) -> Impor
         return Imported(first, checked.name, checked.count, new=False)
     if hub.facts(tx)["messages"] + checked.count > tx.limits.messages:
         raise hub_full(tx.limits, "messages")
+    starts.begin(tx)  # an import moves the hub's clock, which must not count towards the last start
     run = runs.add(tx, checked.name, source=checked.digest)
     rows = _rows(checked, run, messages.last_position(tx) + 1, progress)
     while some := list(islice(rows, _PROGRESS_EVERY)):
