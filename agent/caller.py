@@ -1,9 +1,10 @@
 """Who is calling, and so which mailbox is theirs."""
 
 import os
-from typing import TYPE_CHECKING, NamedTuple, Optional
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Optional, Union
 
-from .mailbox.mailbox import Mailbox
+from .mailbox.mailbox import Mailbox, never
 
 if TYPE_CHECKING:
     from .identity.identity import SavedIdentity
@@ -11,19 +12,24 @@ if TYPE_CHECKING:
 
 
 class LocalCaller(NamedTuple):
-    """`chosen` comes from `--as`. Each kind of agent imports only its own mailbox, to start quickly."""
+    """An agent that calls from its own machine. Each kind imports only its own mailbox, to start quickly.
+
+    `chosen` comes from `--as`. `cancelled` says that no answer will reach it, and `is_tool` that it uses MCP.
+    """
 
     chosen: Optional[str] = None
     runtime: Optional[str] = None
     conversation: Optional[str] = None
+    cancelled: Callable[[], bool] = never
+    is_tool: bool = False
 
     @property
     def spool(self) -> Optional[str]:
-        """A launch has one identity, whatever else is set."""
+        """The spool of a launched agent. It decides the identity, whatever else is set."""
         return os.environ.get("RUNBUS_SPOOL")
 
     def folder(self) -> str:
-        """What a runtime's hooks and its MCP server share, even before it has joined."""
+        """Return the folder that a runtime's hooks and MCP server share, even before it has joined."""
         if self.spool:
             from ..node.layout import LaunchFolder, Spool
 
@@ -58,3 +64,14 @@ class LocalCaller(NamedTuple):
         from .mailbox.http_mailbox import mailbox_of
 
         return mailbox_of(self.identity())
+
+
+class HttpCaller(NamedTuple):
+    """An agent that calls a tool at the hub's /mcp."""
+
+    mailbox: Callable[[], Mailbox]
+    cancelled: Callable[[], bool]
+    is_tool: bool = True
+
+
+Context = Union[LocalCaller, HttpCaller]

@@ -1,13 +1,32 @@
-"""The flags of `send`, turned into a draft. The operator's command shares this."""
+"""Turning what was typed into arguments and drafts. Both commands and the MCP tools share this."""
 
 import sys
 from collections.abc import Sequence
-from typing import Optional
+from typing import Any, Optional
 
-from ..rules.body import LARGE_WORK, TYPES
+from ..rules.body import LARGE_WORK
 from ..rules.draft import MAX_REQUEST_BYTES, Draft, Mode, load_draft, split_names, text_body
+from ..rules.operations.declaration import Argument
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import parse
+
+
+def from_command_line(argument: Argument, typed: Any) -> Any:
+    """Return an argument's value, from the flag, word or words that a parser found for it."""
+    if typed in (None, False, (), []):
+        return argument.when_missing
+    if argument.repeats:
+        return argument.joined(list(typed))
+    if argument.metavar.endswith("|-"):
+        typed = given_text(typed)
+    if argument.kind == dict[str, Any]:
+        return parse(typed)
+    shown_as = argument.flag or argument.metavar
+    try:
+        return argument.check(argument.kind(typed), shown_as, "usage")
+    except ValueError:
+        number = "a whole number" if argument.kind is int else "a number"
+        raise Refusal("usage", f"{shown_as} cannot be {quote(typed)}.", f"Give {number}.") from None
 
 
 def compose(
@@ -17,31 +36,28 @@ def compose(
     reply_to: Optional[str],
     type: Optional[str],
     text: Optional[str],
-    body: Optional[str],
+    body: object,
     mode: Optional[Mode] = None,
 ) -> Draft:
-    """Text with no type is a note. A `text` or `body` of `-` is read from standard input."""
-    if type is not None and type not in TYPES:
-        raise Refusal("usage", f"There is no type {quote(type)}.", f"Use one of: {', '.join(TYPES)}.")
+    """Build a draft from the arguments of `send`. Text with no type is a note, or in a reply an answer."""
     if not to and not cc and reply_to is None:
-        raise Refusal("usage", "The message has no recipient.", "Name one with --to; nothing is broadcast.")
-    kind = type or "note"
+        remedy = "Name one with --to, or as a tool with `to`; nothing is broadcast."
+        raise Refusal("usage", "The message has no recipient.", remedy)
+    kind = type or ("note" if reply_to is None else "answer")
     if text is not None and body is None:
         if kind == "answer" and reply_to is None:
-            raise Refusal("usage", "An answer needs the message that it answers.", "Add --reply-to ID.")
-        content = text_body(kind, given_text(text), reply_to)
-    elif body is not None and type is not None and text is None:
-        content = parse(given_text(body))
-    else:
-        raise Refusal(
-            "usage", "Give the content in one way:", "TEXT, or - for standard input, or --type T --body JSON."
-        )
-    beside = {"to": split_names(to), "cc": split_names(cc), "subject": subject, "reply_to": reply_to}
-    return load_draft({"type": kind, "body": content, "mode": mode, **beside})
+            remedy = "Add --reply-to ID, or as a tool `reply_to`."
+            raise Refusal("usage", "An answer needs the message that it answers.", remedy)
+        body = text_body(kind, text, reply_to)
+    elif body is None or type is None or text is not None:
+        ways = "TEXT, or --type T --body JSON; as a tool, `text`, or `type` and `body`."
+        raise Refusal("usage", "Give the content in one way:", ways)
+    fields = {"to": split_names(to), "cc": split_names(cc), "subject": subject, "reply_to": reply_to}
+    return load_draft({"type": kind, "body": body, "mode": mode, **fields})
 
 
 def given_text(argument: str) -> str:
-    """The argument itself, or all of standard input for `-`."""
+    """Return the argument itself, or all of standard input for `-`."""
     if argument != "-":
         return argument
     raw = sys.stdin.buffer.read(MAX_REQUEST_BYTES + 1) if sys.stdin else b""

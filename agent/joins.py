@@ -1,11 +1,11 @@
-"""Coming onto the bus and leaving it. The token goes from the hub to the identity file, and nowhere else."""
+"""Joining and leaving the bus. The token goes from the hub to the identity file, and nowhere else."""
 
 import fcntl
 import os
 from collections.abc import Generator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
-from typing import Optional
+from typing import Any, Optional
 
 from ..client import joined
 from ..client.channel import Unreachable
@@ -20,7 +20,7 @@ from ..rules.roster import Profile, Whoami
 from ..rules.shapes import load
 from ..rules.text.wrapper import printable
 from . import verbs
-from .caller import LocalCaller
+from .caller import Context, LocalCaller
 from .identity.identity import (
     SavedIdentity,
     attach,
@@ -32,74 +32,84 @@ from .identity.identity import (
     workspace,
 )
 from .mailbox.http_mailbox import mailbox_of
-from .mailbox.mailbox import is_passing
+from .mailbox.mailbox import Output, is_passing
 
 
-def join(caller: LocalCaller, purpose: Optional[str], **flags: Optional[str]) -> verbs.Output:
-    before = None if caller.spool else load_identity(caller.file(flags["label"])).run
-    if caller.spool:
-        mailbox = caller.mailbox()
-        verbs.check_place(mailbox.whoami(), flags["run"], flags["label"])
-        if purpose is not None:
-            verbs.profile(mailbox, purpose=purpose)
+def join(
+    context: Context, purpose: Optional[str], run: Optional[str], label: Optional[str], **flags: Any
+) -> Output:
+    """Join, and show the guide. A launched agent, or one that calls over HTTP, can only set its purpose."""
+    before = None
+    if isinstance(context, LocalCaller) and not context.spool:
+        before = load_identity(context.file(label)).run
+        request = Join(flags["invite"], run, label, Profile(purpose), cancel_unread=flags["cancel_unread"])
+        mailbox = mailbox_of(_join_from_here(context, request, flags["hub"], flags["key"]))
+        me = mailbox.whoami()
     else:
-        mailbox = mailbox_of(enrol(caller, purpose=purpose, **flags))
-    me = mailbox.whoami()
-    behind = printable(f"\n\nYour earlier mail stays behind in the run {before}.")
-    return verbs.Output(me, verbs.welcome(mailbox, me) + behind * (before not in (None, me.run)))
+        mailbox = context.mailbox()
+        me = mailbox.whoami()
+        if run not in (None, me.run, me.run_id) or label not in (None, me.label):
+            cause = f"{verbs.introduction(me.name, me.label, me.run)} You cannot change that here."
+            raise Refusal("forbidden", cause, "Leave out `run` and `label`, or ask an operator.")
+        if purpose is not None:
+            mailbox.client.profile(Profile(purpose))
+    try:
+        guide = _guide(mailbox.client).text
+    except Refusal as refusal:  # a launched agent knows its name, and whom it works for, even offline
+        guide = f"The guide could not be fetched: {printable(refusal.message)}"
+        guide += f"\n{verbs.BRIEFING}" * (me.kind == "launched")
+    if before not in (None, me.run):
+        guide += printable(f"\n\nYour earlier mail stays behind in the run {before}.")
+    return Output(me, f"{verbs.introduction(me.name, me.label, me.run)}\n\n{guide}")
 
 
-def enrol(
-    caller: LocalCaller,
-    *,
-    hub: Optional[str] = None,
-    invite: Optional[str] = None,
-    run: Optional[str] = None,
-    label: Optional[str] = None,
-    purpose: Optional[str] = None,
-    cancel_unread: object = False,
-    key: Optional[str] = None,
+def _join_from_here(
+    caller: LocalCaller, request: Join, hub: Optional[str], key: Optional[str]
 ) -> SavedIdentity:
     if hub is not None and hub.startswith("/"):
         raise Refusal("usage", "--hub takes a URL.", "For a hub of this account, set RUNBUS_STATE_DIR.")
-    request = Join(invite, run, label, Profile(purpose), cancel_unread=bool(cancel_unread))
-    path = caller.file(label)
-    with _alone(path):
+    path = caller.file(request.label)
+    with _locked(path):
         address = _address(load_identity(path), hub and hub.rstrip("/"), path)
         _finish_pending(path, address)
-        identity = _enrol(path, address, request, new_key() if key is None else check_key(key))
+        identity = _join_if_needed(path, address, request, new_key() if key is None else check_key(key))
         if caller.chosen and (session := caller.session()):
             own_folder()
             attach(session, path)
-    caller.file(label)  # ties the session's other marks to the file
+    caller.file(request.label)  # ties the session's other marks to the file
     return identity
 
 
-def leave(caller: LocalCaller, cancel_unread: bool) -> verbs.Output:
+def leave(caller: LocalCaller, cancel_unread: bool) -> Output:
     if caller.spool:
         remedy = "Exit, or ask an operator to stop you."
         raise Refusal("forbidden", "A launched agent is in its run for life.", remedy)
     identity, path = caller.identity(), caller.file()
-    with _alone(path), closing(HttpChannel(identity.hub, identity.token)) as channel:
+    with _locked(path), closing(HttpChannel(identity.hub, identity.token)) as channel:
         me = joined.JoinedClient(channel).leave(cancel_unread=cancel_unread)
         save_identity(path, load_identity(path)._replace(run=None, pending=None))
-    return verbs.Output(me, printable(f"{me.name} has left. `runbus-agent join` comes back under this name."))
+    return Output(me, printable(f"{me.name} has left. `runbus-agent join` comes back under this name."))
 
 
-def prompt(caller: LocalCaller) -> verbs.Output:
-    """It says how to join, so it also serves someone who has not."""
+def prompt(caller: LocalCaller) -> Output:
+    """Show the guide, also to someone who has not joined, since it says how to."""
     try:
-        return verbs.prompt(caller.mailbox().client)
+        return _guide(caller.mailbox().client)
     except Refusal as refusal:
         if refusal.code not in ("no-identity", "ambiguous-identity") or caller.chosen:
             raise
     with closing(HttpChannel(socket_path(state_dir()))) as channel:
-        return verbs.prompt(MailClient(channel))  # a public route
+        return _guide(MailClient(channel))  # a public route
+
+
+def _guide(client: MailClient) -> Output:
+    text = client.prompt()
+    return Output({"text": text}, printable(text).rstrip("\n"))
 
 
 @contextmanager
-def _alone(path: str) -> Generator[None, None, None]:
-    """Of two joins at once, the second finds what the first made."""
+def _locked(path: str) -> Generator[None, None, None]:
+    """Lock an identity file, so that of two joins at once the second finds what the first made."""
     with explained(path):
         prepare(path)
         lock = os.open(
@@ -113,7 +123,7 @@ def _alone(path: str) -> Generator[None, None, None]:
 
 
 def _address(identity: SavedIdentity, hub: Optional[str], path: str) -> str:
-    """Where to join. A token goes only to the address that issued it."""
+    """Return where to join. A token goes only to the address that issued it."""
     if hub is None:
         other_state = identity.hub.startswith("/") and os.environ.get("RUNBUS_STATE_DIR")
         hub = identity.hub if identity.token and not other_state else socket_path(state_dir())
@@ -136,7 +146,7 @@ def _address(identity: SavedIdentity, hub: Optional[str], path: str) -> str:
 
 
 def _whoami(identity: SavedIdentity) -> Optional[Whoami]:
-    """None once the token no longer works."""
+    """Ask the hub who this is. Return None if the token no longer works."""
     try:
         return mailbox_of(identity).whoami()
     except Refusal as refusal:
@@ -146,27 +156,27 @@ def _whoami(identity: SavedIdentity) -> Optional[Whoami]:
 
 
 def _finish_pending(path: str, address: str) -> None:
-    """A join whose answer was lost may have made a name, and used up its invite."""
+    """Repeat a join whose answer was lost, since it may have made a name and used up its invite."""
     pending = load_identity(path).pending
     if pending and pending["hub"] == address:
         try:
-            _ask(path, address, load(Join, pending["request"]), pending["key"])
+            _request_join(path, address, load(Join, pending["request"]), pending["key"])
         except Refusal as refusal:
             if _is_unknown(refusal):
                 raise
 
 
-def _enrol(path: str, address: str, request: Join, key: str) -> SavedIdentity:
+def _join_if_needed(path: str, address: str, request: Join, key: str) -> SavedIdentity:
     identity = load_identity(path)
     me = _whoami(identity) if identity.token and identity.hub == address else None
     if me is None:
         facts = {"machine": os.uname().nodename, "project": os.path.basename(workspace()) or None}
-        return _ask(
+        return _request_join(
             path, address, replace(request, profile=replace(request.profile or Profile(), **facts)), key
         )
     unchanged = me.run and request.run in (None, me.run, me.run_id) and request.label in (None, me.label)
     if request.invite or not unchanged:
-        return _ask(path, address, replace(request, token=identity.token), key)
+        return _request_join(path, address, replace(request, token=identity.token), key)
     # Nothing is asked for that takes an invite.
     if request.profile != Profile():
         mailbox_of(identity).client.profile(request.profile)
@@ -175,8 +185,8 @@ def _enrol(path: str, address: str, request: Join, key: str) -> SavedIdentity:
     return identity
 
 
-def _ask(path: str, address: str, request: Join, key: str) -> SavedIdentity:
-    """The key is on disk before the hub hears it."""
+def _request_join(path: str, address: str, request: Join, key: str) -> SavedIdentity:
+    """Send a join and save the identity. The request and its key are on disk before they are sent."""
     before = load_identity(path)._replace(pending=None)
     with closing(HttpChannel(address)) as channel:
         save_identity(path, before._replace(pending={"hub": address, "key": key, "request": asdict(request)}))

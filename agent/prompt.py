@@ -1,15 +1,25 @@
-"""What an agent is told about the bus. The hub builds it from the tools and limits that it really has."""
+"""The guide for agents. The hub builds it from the operations and limits that it really has."""
 
+from ..rules import operations
 from ..rules.body import LARGE_WORK, MAX_BODY_BYTES, TYPES
 from ..rules.draft import HOST, MAX_RECIPIENTS
 from ..rules.limits import Limits
-from .tools import TOOLS
+from ..rules.operations.declaration import Operation
+from .tools import TOOLS, parameters
 from .verbs import BRIEFING
 
 
+def _usage(verb: Operation) -> str:
+    """Return a verb's command line, less its keys, its pages and the flags that "Habits" explains."""
+    shown = [each for each in verb.arguments if each.name not in ("key", "page", "mode", "type", "body")]
+    words = [f"[{it.usage}]" if it.flag else it.usage for it in sorted(shown, key=lambda it: not it.flag)]
+    return " ".join([verb.name, *filter(None, words)]).replace("|-", "").replace("...", "")
+
+
 def prompt(url: str, limits: Limits) -> str:
+    commands = "\n".join(f"- {_usage(each)}" for each in operations.every() if each.in_guide)
     tools = "\n".join(
-        f"- {name}({', '.join(each for each in tool.parameters if each != 'page')}): {tool.summary}"
+        f"- {name}({', '.join(each for each in parameters(tool) if each != 'page')}): {tool.help}"
         for name, tool in TOOLS.items()
     )
     types = "; ".join(f"{kind} {{{', '.join(fields.required)}}}" for kind, fields in TYPES.items())
@@ -24,14 +34,9 @@ If `runbus-agent whoami` knows you, you are in. Otherwise run `runbus-agent join
 From another machine or account, add `--hub {url} --invite CODE`; your user gets the code from
 `runbus invite`. Your token is kept for you: never look for it, print it or send it.
 
-## In a shell (each takes --json and --help)
-    runbus-agent agents [WORDS]     who is here; `operator` is the human in charge
-    runbus-agent send --to NAME [--cc NAME] [--subject S] TEXT     TEXT may be - for standard input
-    runbus-agent inbox              unread mail; marks nothing
-    runbus-agent wait [--from NAME] --timeout SECONDS
-    runbus-agent read ID
-    runbus-agent reply ID TEXT
-    runbus-agent thread ID | search WORDS | receipts | profile --purpose TEXT | report TEXT | leave
+## In a shell, after `runbus-agent` (each takes --json and --help)
+{commands}
+TEXT may be - for standard input. `operator` is the human in charge.
 
 ## Or as MCP tools
 {tools}

@@ -53,37 +53,44 @@ COMPLETE_VARIABLE = "_RUNBUS_COMPLETE"
 _MODULES = {name: module for task in _TASKS.values() for name, module in task.items()}
 
 
+def _declared() -> dict[str, click.Command]:
+    """Return the commands of the operations that operators may call and that have no handler."""
+    from ..rules import operations
+    from .commands.operations import command_for
+
+    plain = [it for it in operations.every() if not it.handler]
+    return {it.name: command_for(it, it.route) for it in plain if it.route and it.route.operators}
+
+
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return [*_MODULES, *_declared()]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if cmd_name not in _MODULES:
+        if cmd_name in _MODULES:
+            return getattr(import_module(f".{_MODULES[cmd_name]}", __package__), cmd_name.replace("-", "_"))
+        if not (command := _declared().get(cmd_name)):
             ctx.fail(f"No such command {cmd_name!r}. {self._guess(ctx, cmd_name)}".strip())
-        return getattr(import_module(f".{_MODULES[cmd_name]}", __package__), cmd_name.replace("-", "_"))
+        return command
 
     def _guess(self, ctx: click.Context, word: str) -> str:
         from ..rules.names import suggest
 
-        groups = {name: self.get_command(ctx, name) for name in _MODULES}
+        groups = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
         meant = [
             f"`runbus {name} {word}`"
             for name, group in groups.items()
             if isinstance(group, click.Group) and word in group.commands
         ]
         meant += _ELSEWHERE.get(word, [])
-        return f"Did you mean {' or '.join(meant)}?" if meant else suggest(word, _MODULES, "")
+        return f"Did you mean {' or '.join(meant)}?" if meant else suggest(word, groups, "")
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _MODULES))
-        for task, names in _TASKS.items():
-            with formatter.section(task):
-                formatter.write_dl(
-                    [
-                        (name.ljust(width), self.get_command(ctx, name).get_short_help_str(80))
-                        for name in names
-                    ]
-                )
+        for task, names in (_TASKS | {"Work together": _declared()}).items():
+            if rows := [(it.ljust(width), self.get_command(ctx, it).get_short_help_str(80)) for it in names]:
+                with formatter.section(task):
+                    formatter.write_dl(rows)
 
 
 def _version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -145,7 +152,7 @@ def execute(
 
 
 def _about_token() -> Refusal:
-    """The hub speaks of a header, which the user never wrote."""
+    """Reword `unauthenticated`, since the hub speaks of a header that the user never wrote."""
     fault = "is unknown to the hub, or revoked" if os.environ.get("RUNBUS_TOKEN") else "is not set"
     return Refusal(
         "unauthenticated",
@@ -165,7 +172,7 @@ def refuse(refusal: Refusal, form: Format) -> int:
 
 
 def _open_closed_streams() -> None:
-    """Python makes a closed one None. Opened in this order, each gets its own descriptor back."""
+    """Point closed standard streams at /dev/null. In this order, each gets its own descriptor back."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115

@@ -7,6 +7,9 @@ from urllib.parse import quote, urlencode
 
 from ..rules.draft import Draft, check_key, new_key, reply_draft
 from ..rules.mail import Message, Receipt, Sent
+from ..rules.operations.declaration import Operation
+from ..rules.operations.history import RECEIPTS, THREAD
+from ..rules.operations.roster import AGENTS, PROFILE
 from ..rules.refusal import Refusal
 from ..rules.roster import OWN_RUN, Agent, Profile, Whoami
 from ..rules.shapes import check_text, load
@@ -54,17 +57,30 @@ class MailClient:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
 
+    def call(self, operation: Operation, *, key: Optional[str] = None, **arguments: Any) -> Any:
+        """Call a declared operation's route, and return its result, with every page of a list."""
+        it = operation.route
+        assert it, f"{operation.name} has no route"
+        if "{run}" in it.path:
+            arguments.setdefault("run", OWN_RUN)
+        segments = it.path.removeprefix("/v1/").removesuffix("?run").split("/")
+        parts = [arguments.pop(each[1:-1]) if each.startswith("{") else each for each in segments]
+        if it.keyed:
+            path = route(*parts, run=arguments.pop("run", None))
+            return load(it.result, self.channel.call(it.method, path, arguments, key=key))
+        found = self._pages(it.cursor, *parts, **arguments) if it.cursor else self._get(*parts, **arguments)
+        return load(it.result, found)
+
     def whoami(self) -> Whoami:
         return load(Whoami, self._get("me"))
 
     def agents(self, run: str = OWN_RUN, *, matching: Optional[str] = None) -> list[Agent]:
         """With `matching`, those whose name, label, role or profile holds every one of its words."""
-        return load(list[Agent], self._get("runs", run, "agents", q=matching))
+        return self.call(AGENTS, run=run, q=matching)
 
     def profile(self, change: Optional[Profile] = None) -> Profile:
         """The caller's own, after the change if there is one."""
-        path = route("profile")
-        return load(Profile, self.channel.call("PATCH", path, change) if change else self._get("profile"))
+        return self.call(PROFILE, **vars(change)) if change else load(Profile, self._get("profile"))
 
     def prompt(self) -> str:
         """The text of /prompts/agent."""
@@ -101,7 +117,7 @@ class MailClient:
 
     def thread(self, message: str, run: Optional[str] = None) -> list[Message]:
         """The turns of this message's thread that the caller may see, oldest first. It consumes nothing."""
-        return load(list[Message], self._pages("position", "messages", message, "thread", run=run))
+        return self.call(THREAD, message=message, run=run)
 
     def search(self, words: str, run: Optional[str] = None, *, limit: int = 20) -> list[Message]:
         """The newest messages that the caller may see and that hold every word. It consumes nothing."""
@@ -122,8 +138,7 @@ class MailClient:
         self, run: str = OWN_RUN, *, message: Optional[str] = None, unresolved: bool = False
     ) -> list[Receipt]:
         """An agent gets those of its own messages; an operator gets all."""
-        found = self._pages("id", "runs", run, "receipts", message=message, unresolved=unresolved or None)
-        return load(list[Receipt], found)
+        return self.call(RECEIPTS, run=run, message=message, unresolved=unresolved)
 
     def cancel(self, delivery: int) -> Receipt:
         """The receipt says whether it is `cancelled`, or still waits for the node's decision."""

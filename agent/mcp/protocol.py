@@ -11,6 +11,7 @@ from ...rules.refusal import Refusal, quote
 from ...rules.shapes import parse
 from ...rules.text.wrapper import printable
 from .. import tools
+from ..caller import Context
 from ..pages import cut
 
 STATELESS = ("2026-07-28",)
@@ -35,7 +36,7 @@ Id = Union[str, int, None]
 
 
 class Fault(Exception):
-    """A break of the protocol. What a model can put right is a tool's result instead."""
+    """A JSON-RPC error. A mistake that a model can put right is a tool's result instead."""
 
     def __init__(self, code: int, message: str, id: Id = None, data: object = None) -> None:
         super().__init__(message)
@@ -45,7 +46,7 @@ class Fault(Exception):
 
 
 class McpRequest(NamedTuple):
-    """With no `id` it is a notification."""
+    """A JSON-RPC request, or with no `id` a notification."""
 
     id: Id
     method: str
@@ -69,7 +70,7 @@ def decode(raw: bytes) -> Any:
 
 
 def batch_in(message: Any) -> list[Any]:
-    """The members of a batch, which a server of revision 2025-03-26 must take. Else nothing."""
+    """Return the members of a batch, or none for another message. Revision 2025-03-26 has batches."""
     return cast("list[Any]", message) if isinstance(message, list) else []
 
 
@@ -89,25 +90,25 @@ def read_request(message: Any) -> McpRequest:
     return McpRequest(id, method, params, _object(params.get("_meta") or {}, INVALID_PARAMS, "_meta", id))
 
 
-def answer(request: McpRequest, seat: Callable[[], tools.ToolContext]) -> Json:
-    """Only a tool call uses `seat`, and only a tool call can block."""
+def answer(request: McpRequest, context: Callable[[], Context]) -> Json:
+    """Return the reply to a request. Only a tool call uses `context`, and only a tool call can block."""
     if request.method == "initialize" or (request.revision is None and request.method != "server/discover"):
-        result = _with_handshake(request, seat)
+        result = _with_handshake(request, context)
     else:
-        result = _stateless(request, seat) | {
+        result = _stateless(request, context) | {
             "resultType": "complete",
             "_meta": {f"{_META}serverInfo": _SERVER},
         }
     return {"jsonrpc": "2.0", "id": request.id, "result": result}
 
 
-def refusing(refusal: Refusal) -> Callable[[], tools.ToolContext]:
-    """A seat for a call that cannot be taken."""
+def refusing(refusal: Refusal) -> Callable[[], Context]:
+    """Return a `context` that refuses every tool call."""
 
-    def seat() -> tools.ToolContext:
+    def context() -> Context:
         raise refusal
 
-    return seat
+    return context
 
 
 def unsupported(revision: str, id: Id) -> Fault:
@@ -119,7 +120,7 @@ def incomplete(id: Id) -> Fault:
     return Fault(INVALID_PARAMS, f"_meta needs {_META}protocolVersion and {_META}clientCapabilities.", id)
 
 
-def _with_handshake(request: McpRequest, seat: Callable[[], tools.ToolContext]) -> Json:
+def _with_handshake(request: McpRequest, context: Callable[[], Context]) -> Json:
     if request.method == "initialize":
         wanted = request.params.get("protocolVersion")
         return {
@@ -127,20 +128,20 @@ def _with_handshake(request: McpRequest, seat: Callable[[], tools.ToolContext]) 
             "serverInfo": _SERVER,
             **_ABOUT,
         }
-    return {} if request.method == "ping" else _tools(request, seat)
+    return {} if request.method == "ping" else _tools(request, context)
 
 
-def _stateless(request: McpRequest, seat: Callable[[], tools.ToolContext]) -> Json:
+def _stateless(request: McpRequest, context: Callable[[], Context]) -> Json:
     if not isinstance(request.revision, str) or f"{_META}clientCapabilities" not in request.meta:
         raise incomplete(request.id)
     if request.revision not in STATELESS:
         raise unsupported(request.revision, request.id)
     if request.method == "server/discover":
         return {"supportedVersions": [*STATELESS, *HANDSHAKE], **_ABOUT, **_CACHE}
-    return _tools(request, seat) | (_CACHE if request.method == "tools/list" else {})
+    return _tools(request, context) | (_CACHE if request.method == "tools/list" else {})
 
 
-def _tools(request: McpRequest, seat: Callable[[], tools.ToolContext]) -> Json:
+def _tools(request: McpRequest, context: Callable[[], Context]) -> Json:
     if request.method == "tools/list":
         return {"tools": tools.listing()}
     if request.method != "tools/call":
@@ -150,9 +151,10 @@ def _tools(request: McpRequest, seat: Callable[[], tools.ToolContext]) -> Json:
         raise Fault(INVALID_PARAMS, f"There is no tool {quote(request.tool)}. Use: {known}.", request.id)
     arguments = _object(request.params.get("arguments") or {}, INVALID_PARAMS, "arguments", request.id)
     try:
-        return _text(tools.call(request.tool, arguments, seat()), failed=False)
+        return _text(tools.call(request.tool, arguments, context()), failed=False)
     except Refusal as refusal:
-        return _text(f"{refusal.code}: {refusal.message}", failed=True)
+        code = "invalid" if refusal.code == "usage" else refusal.code  # `usage` is for command lines
+        return _text(f"{code}: {refusal.message}", failed=True)
     except OSError as error:
         return _text(f"storage: A file could not be used ({error}). Tell your user.", failed=True)
 

@@ -12,7 +12,6 @@ from ...rules.body import LARGE_WORK
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..caller import LocalCaller
-from ..tools import ToolContext
 from . import protocol
 
 MAX_LINE_BYTES = 1024 * 1024
@@ -45,7 +44,7 @@ def serve(caller: LocalCaller, wake: bool) -> None:
 
 
 def _lines() -> Iterator[Optional[bytes]]:
-    """None stands for a line that is too long."""
+    """Yield each line of standard input, or None for one that is too long."""
     while line := sys.stdin.buffer.readline(MAX_LINE_BYTES + 1):
         if len(line) > MAX_LINE_BYTES:
             while line and not line.endswith(b"\n"):
@@ -63,7 +62,7 @@ def _client_left() -> bool:
 
 
 def _gathering(count: int, write: Callable[[object], None]) -> _Settle:
-    """A batch's answers go out together."""
+    """Return a function that collects a batch's replies, and writes them together after the last."""
     replies: list[Optional[protocol.Json]] = []
     lock = threading.Lock()
 
@@ -102,7 +101,7 @@ class _Server:
                 settle(fault.reply)
 
     def finish(self) -> None:
-        """The client has closed its end. A send under way may still finish; a wait is of no use."""
+        """Let the running calls end, except waits, once the client has closed its end."""
         deadline = time.monotonic() + _LAST_CALLS_SECONDS
         for call in list(self._calls.values()):
             if call.request.tool != "wait":
@@ -141,9 +140,7 @@ class _Server:
             _OWN_FAULT, "runbus-agent met a fault; see its standard error.", request.id
         ).reply
         try:
-            reply = protocol.answer(
-                request, lambda: self._seat(request, lambda: cancelled.is_set() or _client_left())
-            )
+            reply = protocol.answer(request, lambda: self._context(request, cancelled))
         except protocol.Fault as fault:
             reply = fault.reply
         finally:
@@ -152,17 +149,11 @@ class _Server:
                     self._calls.pop(request.id, None)  # first, since the client may use the id again at once
                 settle(None if cancelled.is_set() else reply)
 
-    def _seat(self, request: protocol.McpRequest, cancelled: Callable[[], bool]) -> ToolContext:
-        """The identity is looked up for each call, since the session may join or move at any time."""
+    def _context(self, request: protocol.McpRequest, cancelled: threading.Event) -> LocalCaller:
+        """Return the caller of one call. Codex serves several threads with one server, and names each."""
+        caller = self._caller._replace(is_tool=True, cancelled=lambda: cancelled.is_set() or _client_left())
         thread: Any = request.meta.get("threadId")
-        caller = self._caller._replace(runtime="codex", conversation=str(thread)) if thread else self._caller
-
-        def enrol(run: Optional[str], label: Optional[str]) -> None:
-            from ..joins import enrol
-
-            enrol(caller, run=run, label=label)
-
-        return ToolContext(caller.mailbox, cancelled, None if caller.spool else enrol)
+        return caller._replace(runtime="codex", conversation=str(thread)) if thread else caller
 
     def _write(self, reply: object) -> None:
         if reply:

@@ -1,19 +1,20 @@
-"""thread and search: looking back, which consumes nothing."""
+"""`runbus thread` and `runbus search`. Neither marks anything as read."""
 
 import click
 
 from ...client import Client
 from ...rules.mail import Message
+from ...rules.operations.history import SEARCH, THREAD
 from ...rules.text.search import MAX_QUERY
-from ..ui.command import Command, examples, maybe_in_run
+from ..ui.command import examples, maybe_in_run
 from ..ui.message_view import Labels, list_messages, show_message
 from ..ui.output import hint, show
+from .operations import declared
 
 
-@click.command(cls=Command)
-@click.argument("id")
+@declared(THREAD)
 @maybe_in_run
-def thread(id: str, run: str | None) -> None:
+def thread(message: str, run: str | None) -> None:
     """Show the whole conversation that a message is part of."""
     client = Client()
 
@@ -22,25 +23,18 @@ def thread(id: str, run: str | None) -> None:
         for turn in turns:
             show_message(turn, labels)
 
-    show(client.thread(id, run), render)
+    show(client.thread(message, run), render)
 
 
-@click.command(
-    cls=Command, epilog=examples("runbus search flaky test", """runbus search '"connection reset"' pars*""")
-)
-@click.argument("words", nargs=-1, required=True)
+@declared(SEARCH, epilog=examples("runbus search flaky test", """runbus search '"connection reset"' pars*"""))
 @maybe_in_run
-@click.option(
-    "--limit", type=click.IntRange(1), default=20, metavar="N", help="At most this many; 20 by default."
-)
-def search(words: tuple[str, ...], run: str | None, limit: int) -> None:
+def search(words: str, run: str | None, limit: int) -> None:
     """Find the newest messages that hold every word.
 
     Words in double quotes are a phrase, and a final * matches any ending.
     """
-    query = " ".join(words)
-    if len(query) > MAX_QUERY:
-        raise click.UsageError(f"A search has at most {MAX_QUERY} characters, and this has {len(query):,}.")
+    if len(words) > MAX_QUERY:
+        raise click.UsageError(f"A search has at most {MAX_QUERY} characters, and this has {len(words):,}.")
 
     def render(found: list[Message]) -> None:
         list_messages(found, empty="No message holds all of these words.")
@@ -49,4 +43,4 @@ def search(words: tuple[str, ...], run: str | None, limit: int) -> None:
         if found:
             hint(f"Next: runbus thread {found[0].id} --run {found[0].run_id}")
 
-    show(Client().search(query, run, limit=limit), render)
+    show(Client().search(words, run, limit=limit), render)

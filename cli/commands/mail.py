@@ -12,6 +12,7 @@ from ...rules.body import MessageType
 from ...rules.draft import Draft, reply_draft
 from ...rules.mail import Message, Sent
 from ...rules.refusal import Refusal
+from ...rules.shapes import parse
 from ...rules.states import MEANINGS
 from ...rules.text.wrapper import wrap
 from ..ui.agent_view import known_as, sleeps
@@ -48,7 +49,9 @@ _confirm = click.option("--confirm", is_flag=True, help="With --direct, send wit
 @click.option("--cc", multiple=True, metavar="AGENT", help="Someone who gets a copy; repeatable.")
 @click.option("--subject", metavar="TEXT", help="One line about it.")
 @click.option("--reply-to", metavar="ID", help="The message that this one follows.")
-@click.option("--type", type=click.Choice(get_args(MessageType)), help="The default is note.")
+@click.option(
+    "--type", type=click.Choice(get_args(MessageType)), help="The default is note, or answer in a reply."
+)
 @click.option("--body", metavar="JSON", help="The fields of the type, in place of TEXT.")
 @with_key
 @_direct
@@ -71,7 +74,9 @@ def send(
 
     With `-`, the text comes from standard input.
     """
-    draft = compose(to, cc, subject, reply_to, type, text, body)
+    draft = compose(
+        to, cc, subject, reply_to, type, text and given_text(text), body and parse(given_text(body))
+    )
     _post(Client(), draft, run, key, direct, confirm)
 
 

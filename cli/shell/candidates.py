@@ -51,7 +51,11 @@ def _kind(path: list[str], parameter: click.Parameter) -> str | None:
         return path[0]
     if parameter.name == "profile":
         return "profile"
-    if path[0] in _MESSAGE_READERS and parameter.name == "id" if is_argument else parameter.metavar == "ID":
+    if (
+        path[0] in _MESSAGE_READERS and parameter.name in ("id", "message")
+        if is_argument
+        else parameter.metavar == "ID"
+    ):
         return "message"
     return _BY_METAVAR.get((parameter.metavar or "").strip("[]"))
 

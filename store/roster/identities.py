@@ -1,5 +1,6 @@
 """Names and their profiles. A name is issued once, never reused, and never equal to a label."""
 
+from ...rules.authority import Caller
 from ...rules.refusal import Refusal
 from ...rules.roster import MAX_PROFILE_FIELD, Kind, Profile
 from ..db.models import Identity, Member
@@ -61,6 +62,11 @@ def change_profile(tx: Transaction, name: str, change: Profile) -> Profile:
             fields[field] = value.strip() or None
     tx.change(_SET_PROFILE, name=name, **fields)
     return Profile(**fields)
+
+
+def change_own_profile(tx: Transaction, caller: Caller, **fields: str | None) -> Profile:
+    """Change the given fields of the caller's profile. An empty string clears one."""
+    return change_profile(tx, caller.name, Profile(**fields))
 
 
 def mark_seen(tx: Transaction, name: str) -> None:

@@ -51,3 +51,8 @@ def view(row: Row) -> Agent:
         direct=bool(row["direct"]),
         profile=identities.profile(row),
     )
+
+
+def search(db: Session, caller: Caller, run: str, q: str | None) -> list[Agent]:
+    """Return a run's agents; with `q`, those whose name, label, role or profile holds every word of it."""
+    return matching(members.rows_of_run(db, run), q)

@@ -160,7 +160,7 @@ def test_a_retry_of_a_send_that_got_no_answer_goes_once(shared, room, tmp_path):
         assert text(server.ask(send)).startswith("Sent") and shared.texts(room) == ["done", "done"]
 
 
-def test_a_send_that_the_hub_did_not_answer_keeps_its_key_also_in_format_1(shared, room, tmp_path):
+def test_a_send_that_the_hub_did_not_answer_keeps_its_key(shared, room, tmp_path):
     shell, send = Shell(tmp_path), call(1, "send", to=["operator"], text="done")
     with Relay(int(shared.url.rpartition(":")[2])) as relay:
         invite = shared.client.invite(NewInvite(room)).invite
@@ -172,12 +172,8 @@ def test_a_send_that_the_hub_did_not_answer_keeps_its_key_also_in_format_1(share
             (kept,) = shell.home.glob(".local/state/runbus-agent/recent-sends/*/[!.]*")
             key = os.readlink(kept)
             shell("send", "--to", "operator", "--key", key, "done")  # as if the hub had stored it
-            for answered, count in ((False, 1), (True, 2)):
-                kept.unlink(missing_ok=True)
-                kept.write_text(key)
-                if answered:
-                    kept.with_suffix(".answered").touch()
-                assert ("Sent" in text(server.ask(send))) == answered and len(shared.texts(room)) == count
+            for is_new, count in ((False, 1), (True, 2)):
+                assert ("Sent" in text(server.ask(send))) == is_new and len(shared.texts(room)) == count
 
 
 def test_a_read_with_a_long_thread_begins_with_the_message_and_fits(shared, room, tmp_path):

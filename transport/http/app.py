@@ -1,63 +1,30 @@
 """The ASGI application."""
 
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any
+
 from litestar import Litestar
 from litestar.di import Provide
+from litestar.handlers import BaseRouteHandler
 
 from ...rules.draft import MAX_REQUEST_BYTES
+from . import routes
 from .call import Call, guard
 from .errors import respond
 from .request_keys import provide_once
-from .routes import (
-    activities,
-    agents,
-    boards,
-    console,
-    events,
-    federation,
-    hub,
-    joins,
-    mail,
-    mcp,
-    metrics,
-    nodes,
-    peers,
-    prompt,
-    rejections,
-    retention,
-    runs,
-    signins,
-    terminal,
-)
+from .routes.operations import declared
 from .schema import openapi
 
 
 def make_app() -> Litestar:
+    """Build the application from the declared operations, and from every handler in `routes`."""
+    modules = [import_module(f"{routes.__name__}.{each.name}") for each in iter_modules(routes.__path__)]
+    written: list[Any] = [
+        it for each in modules for it in vars(each).values() if isinstance(it, BaseRouteHandler)
+    ]
     return Litestar(
-        [
-            route
-            for module in (
-                hub,
-                nodes,
-                runs,
-                agents,
-                rejections,
-                terminal,
-                joins,
-                mail,
-                metrics,
-                events,
-                activities,
-                retention,
-                boards,
-                mcp,
-                prompt,
-                console,
-                signins,
-                peers,
-                federation,
-            )
-            for route in module.ROUTES
-        ],
+        [*written, *declared()],
         guards=[guard],
         dependencies={"once": Provide(provide_once)},
         request_class=Call,

@@ -1,4 +1,4 @@
-"""One call to the API: who makes it, whether they may, and its strictly read body."""
+"""What every route gets: the `Call` with its caller, the access guard, and shared parameter types."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from ..federation.gateway import Gateway
 # The listeners and the exchange put these in the ASGI scope. Nothing that a client sends can.
 SITE = "runbus.site"
 ON_OWNER_SOCKET = "runbus.owner"
-LAUNCHED_CALLER = "runbus.rider"
+LAUNCHED_CALLER = "runbus.launched_caller"
 _CALLER = "runbus.caller"
 
 PUBLIC = "public"
@@ -59,7 +59,7 @@ Connection = ASGIConnection[Any, Any, Any, Any]
 
 @dataclass(frozen=True)
 class Site:
-    """All that routes can reach."""
+    """The running hub's parts that routes can reach."""
 
     controller: Controller
     enrolment: Enrolment
@@ -68,7 +68,7 @@ class Site:
     url: str
     started: str
     shut_down: Callable[[], None]
-    app: Any  # for calls from inside; see `rides`
+    app: Any  # the ASGI app, for `internal_calls`
 
     @property
     def public_url(self) -> str:
@@ -90,10 +90,10 @@ def identify(connection: Connection) -> Caller:
 
 def _identify(scope: dict[str, Any]) -> Caller:
     controller: Controller = scope[SITE].controller
-    if rider := scope.get(LAUNCHED_CALLER):
-        if lapse := grants.lapse(members.find(controller.db, rider.name)):
+    if launched := scope.get(LAUNCHED_CALLER):
+        if lapse := grants.lapse(members.find(controller.db, launched.name)):
             raise lapse
-        return rider
+        return launched
     header = next((value for name, value in scope["headers"] if name == b"authorization"), None)
     if header is None and scope.get(ON_OWNER_SOCKET):
         return THE_OWNER
@@ -105,7 +105,7 @@ def _identify(scope: dict[str, Any]) -> Caller:
 
 
 async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
-    """A route that states no access is the owner's alone."""
+    """Check the route's `access` before its handler runs. A route that states none is the owner's alone."""
     access = handler.opt.get("access", OWNER)
     if access != PUBLIC:
         _scope(connection)[_CALLER] = authorize(_scope(connection), access)
@@ -138,32 +138,32 @@ class Call(Request[Any, Any, Any]):
 
     @property
     def is_anonymous(self) -> bool:
-        """Peers may put a signature in the Authorization header, and that is no token."""
+        """Whether the call has no credential. A peer's signature in Authorization does not count as one."""
         inside = _scope(self).get(LAUNCHED_CALLER) or _scope(self).get(ON_OWNER_SOCKET)
         return not (inside or self.headers.get("authorization", "").lower().startswith("bearer"))
 
     def admit(self, access: Access) -> None:
-        """For a public route that shows more to a caller with a token."""
+        """Authorize the caller of a public route that shows more to those with a token."""
         _scope(self)[_CALLER] = authorize(_scope(self), access)
 
     def run_id(self, run: str, *, to_change: bool = False) -> str:
         return runs.find(self.controller.db, self.caller, run, to_change=to_change)["id"]
 
     def run_filter(self, run: str | None) -> str | None:
-        """An agent is always confined to its own run."""
+        """Return the id of the run to look in, or None for all. An agent is confined to its own run."""
         if run is None and not (self.caller.is_operator or self.caller.run):
             raise members.in_no_run()
         return self.caller.run if run is None else self.run_id(run)
 
     def name_of(self, who: str, run: str | None) -> str:
-        """The name behind a name or a label."""
+        """Resolve a name or label to the name."""
         return members.name_of(self.controller.db, who, run)
 
     async def body(self) -> bytes:
         return await super().body() or b"{}"
 
     async def json(self) -> Any:
-        """Litestar would drop a mistyped field in silence, so bodies are read by the project's own rules."""
+        """Load the body strictly as the handler's `data` type. Litestar would drop a misspelt field."""
         kind = self.route_handler.parsed_fn_signature.parameters["data"].annotation
         value = parse(await self.body())
         return load_draft(value) if kind is Draft else load(kind, value, strict=True)

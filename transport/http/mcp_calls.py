@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from ...agent.caller import HttpCaller
 from ...agent.mailbox.http_mailbox import HttpMailbox
 from ...agent.mcp import protocol
-from ...agent.tools import ToolContext
 from ...client.channel import unwrap
 from ...rules.link.wire import AgentRequest, AgentResponse
 from ...rules.refusal import Refusal
@@ -30,7 +30,7 @@ class _Pool:
         return self._running[agent] >= _MAX_CALLS_PER_AGENT or self._running.total() >= self._max_calls
 
     def answer(
-        self, agent: str, message: protocol.McpRequest, context: ToolContext
+        self, agent: str, message: protocol.McpRequest, context: HttpCaller
     ) -> asyncio.Future[protocol.Json]:
         def ended(done: asyncio.Future[protocol.Json]) -> None:
             self._running -= Counter([agent])
@@ -97,7 +97,7 @@ async def answer(request: Call, message: protocol.McpRequest) -> protocol.Json:
         return protocol.answer(message, protocol.refusing(busy))
     channel = _InternalChannel(request)
     mailbox = HttpMailbox(channel, lambda: f"{request.site.state}/recent-sends/{agent}")
-    work = pool.answer(agent, message, ToolContext(lambda: mailbox, channel.is_abandoned))
+    work = pool.answer(agent, message, HttpCaller(lambda: mailbox, channel.is_abandoned))
     # With the body read, the next event is a disconnect, which is how a client cancels.
     disconnect = asyncio.ensure_future(request.receive())
     disconnect.add_done_callback(lambda _: channel.abandon())

@@ -61,13 +61,6 @@ async def launch(
     return await lifecycle.launch(request.controller, request.caller, run, request_key(key), data)
 
 
-@get("/v1/runs/{run:str}/agents", access=EVERYONE)
-async def list_agents(request: Call, run: FromPath[str], q: FromQuery[str | None] = None) -> list[Agent]:
-    """The run's roster; with `q`, those whose name, label, role or profile holds every word of it."""
-    run = request.run_id(run)
-    return await request.controller.read(lambda db: member_views.matching(members.rows_of_run(db, run), q))
-
-
 @get("/v1/agents", access=OBSERVE)
 async def directory(request: Call, q: FromQuery[str | None] = None) -> list[Agent]:
     """The agents of all runs that have not stopped or left."""
@@ -178,6 +171,6 @@ async def get_logs(
 
 
 ROUTES = [
-    *(launch, list_agents, directory, wait_for_departure, get_agent, get_logs),
+    *(launch, directory, wait_for_departure, get_agent, get_logs),
     *(stop_agent, resume_agent, regrant_agent, rebind_agent, set_role, move_agent, revoke_agent),
 ]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from litestar import delete, get, patch, post, put
+from litestar import delete, get, post, put
 from litestar.params import FromPath, JSONBody
 
 from ....rules.authority import Access
@@ -88,14 +88,6 @@ async def get_profile(request: Call) -> Profile:
     return identities.profile(identities.get(request.controller.db, request.caller.name))
 
 
-@patch("/v1/profile", access=_AGENTS)
-async def change_profile(request: Call, data: JSONBody[Profile], once: Keyed) -> Profile:
-    """Change the given fields. An empty string clears one."""
-    return await request.controller.write(
-        once(Profile, lambda tx: identities.change_profile(tx, request.caller.name, data))
-    )
-
-
 @put("/v1/adapter", access=_JOINED)
 async def bind_adapter(request: Call, data: JSONBody[Binding]) -> Agent:
     """Say that the caller can be woken, in which session, and what that session is doing."""
@@ -125,9 +117,3 @@ async def report_submission(
     return await request.controller.write(
         once(Receipt, lambda tx: wake_claims.report(tx, request.caller, delivery, data))
     )
-
-
-ROUTES = [
-    *(create_invite, list_invites, revoke_invite, join, leave),
-    *(get_profile, change_profile, bind_adapter, due_for_adapter, report_submission),
-]

@@ -143,16 +143,6 @@ async def peek(request: Call, message: FromPath[str], run: InRun = None) -> Mess
     )
 
 
-@get("/v1/messages/{message:str}/thread", access=EVERYONE)
-async def get_thread(
-    request: Call, message: FromPath[str], run: InRun = None, after: After = 0, limit: Limit = 200
-) -> list[Message]:
-    """The turns of its thread that the caller may see, oldest first. The cursor is `position`."""
-    controller, caller = request.controller, request.caller
-    turn = messages.find(controller.db, caller, request.run_filter(run), message)
-    return await controller.read(lambda db: listings.thread(db, caller, turn, after, limit))
-
-
 @get("/v1/search", access=EVERYONE)
 async def search_messages(
     request: Call,
@@ -176,26 +166,6 @@ async def read(request: Call, message: FromPath[str], run: InRun = None) -> Mess
     return await request.controller.write(lambda tx: inboxes.read(tx, caller, run, message))
 
 
-@get("/v1/runs/{run:str}/receipts", access=EVERYONE)
-async def list_receipts(
-    request: Call,
-    run: FromPath[str],
-    message: FromQuery[str | None] = None,
-    unresolved: FromQuery[bool] = False,
-    after: After = 0,
-    limit: Limit = 200,
-) -> list[Receipt]:
-    """Receipts, oldest first; for an agent, those of its own messages. The cursor is `id`."""
-    db, caller, run = request.controller.db, request.caller, request.run_id(run)
-    if message is None:
-        return deliveries.page(db, run, after=after, limit=limit, unresolved=unresolved, sender=caller.viewer)
-    rows = deliveries.of_message(db, messages.find(db, caller, run, message)["id"], after)
-    own = [
-        row for row in rows if caller.viewer in (None, row["sender"]) and not (unresolved and row["resolved"])
-    ]
-    return [deliveries.view(row) for row in own[:limit]]
-
-
 @post("/v1/deliveries/{delivery:int}/cancel", access=Access("send", ("joined", "launched")), status_code=200)
 async def cancel(request: Call, delivery: DeliveryId) -> Receipt:
     """Withdraw unread mail. If its node is away, the receipt keeps its state until the node decides."""
@@ -212,9 +182,3 @@ async def cancel(request: Call, delivery: DeliveryId) -> Receipt:
     decided = deliveries.find(controller.db, caller, delivery)
     deliveries.check_cancellable(decided)
     return deliveries.view(decided)
-
-
-ROUTES = [
-    *(send, send_batch, preview, list_messages, list_inbox, count_inbox, mark_read),
-    *(peek, read, get_thread, search_messages, list_receipts, cancel),
-]
