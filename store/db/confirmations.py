@@ -1,4 +1,4 @@
-"""Confirmations. A plan carries one, and a step that is given it does no more than the plan showed."""
+"""Confirmation codes. A plan carries one, and a step that is given it does no more than the plan showed."""
 
 from collections.abc import Iterable
 from hashlib import sha256
@@ -7,12 +7,12 @@ from ...rules.refusal import Refusal
 
 
 def of(names: Iterable[str], newest: int = 0) -> str:
-    """`names` are all that the step acts on. `newest` is the id of the latest delivery that it would end."""
+    """Return the code for a step that acts on `names` and would end deliveries up to the id `newest`."""
     return f"{sha256(' '.join(sorted(names)).encode()).hexdigest()[:24]}-{newest:016}"
 
 
 def check(shown: str | None, present: str) -> None:
-    """A caller that passes none has asked for the step whatever it takes.
+    """Refuse if the names differ from those `shown`, or newer mail has come. None confirms anything.
 
     Mail that was resolved meanwhile makes no difference, or a busy run could never be confirmed.
     """

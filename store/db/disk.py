@@ -1,4 +1,4 @@
-"""The disk under a running controller: its files must stay in place, and a full one leaves a reserve."""
+"""Commits on a disk that may fill up, and the record of nodes whose disks are nearly full."""
 
 import os
 import sqlite3
@@ -33,13 +33,13 @@ def note_node(name: str, low_space: int | None, tx: Transaction) -> None:
 
 
 class Reserve:
-    """A file that is given up piece by piece on a full disk, since what filled it takes whatever is free."""
+    """A file that holds disk space back. It is freed in pieces, or what filled the disk would take all."""
 
     def __init__(self, state: Path) -> None:
         self._state, self._path = str(state), state / "reserve"
 
     def left(self) -> int | None:
-        """None where there never was room for one."""
+        """Return its size, or None if there never was space to make it."""
         with suppress(FileNotFoundError):
             return self._path.stat().st_size
         return None
@@ -51,21 +51,21 @@ class Reserve:
         return free_bytes(self._state) < _PIECE
 
     def fill(self) -> None:
-        """Only if as much again stays free."""
+        """Bring it back to full size, if as much again stays free."""
         missing = _RESERVE - (self.left() or 0)
         if missing > 0 and free_bytes(self._state) >= missing + _RESERVE:
             with suppress(OSError), open(self._path, "ab", opener=private) as file:
                 file.write(os.urandom(missing))  # a filesystem may store zeros in no space
 
     def give_up(self, size: int = 0) -> bool:
-        """Free `size` bytes and one piece. False if nothing was left."""
+        """Free `size` bytes and one piece more. Return False if nothing was left."""
         if left := self.left():
             os.truncate(self._path, max(0, left - size - _PIECE))
         return bool(left)
 
 
 class Disk:
-    """Every commit goes through this. Make it while a connection has the database and its log open."""
+    """Guards every commit. Make it while a connection has the database and its log open."""
 
     def __init__(self, database: Path) -> None:
         self._database, self._files = database, StateFiles(database)
@@ -74,7 +74,7 @@ class Disk:
         self.lost = self._files.lost
 
     def commit(self, tx: Transaction, work: Callable[[], R]) -> R:
-        """`work` is one whole transaction. On a full disk it is undone, and run again with more room."""
+        """Run `work`, a whole transaction. On a full disk, undo it, free some reserve and run it again."""
         self._files.check(tx)
         if self.full:
             self._reserve.fill()
@@ -86,13 +86,13 @@ class Disk:
                     return work()
                 except sqlite3.OperationalError:
                     tx.connection.rollback()
-                    if not (self._reserve.no_room() and self._make_room(tx)):
+                    if not (self._reserve.no_room() and self._free_space(tx)):
                         raise
         finally:
             self._files.note_own_write()
 
-    def _make_room(self, tx: Transaction) -> bool:
-        """Once the log is copied into the database, commits reuse its space and take no more."""
+    def _free_space(self, tx: Transaction) -> bool:
+        """Free some reserve, and checkpoint if that fits, so that commits reuse the log's space."""
         (size,) = tx.connection.execute(_SIZE).fetchone()
         growth = max(0, size - os.path.getsize(self._database))
         affordable = growth < (self._reserve.left() or 0) / 2

@@ -24,12 +24,12 @@ def set_address(tx: Transaction, public_url: str, port: int, *, chosen: bool) ->
 
 
 def renew(tx: Transaction) -> None:
-    """A restored hub must share neither spools nor peers with the one that it was copied from."""
+    """Give a restored hub a new id and turn federation off, so it shares no spools or peers."""
     tx.change(_RENEW)
 
 
 def probe(tx: Transaction) -> None:
-    """A real write, so that health covers the path that sends take."""
+    """Make a real write, so that a health check covers the path that sends take."""
     if tx.disk_full:
         raise disk_full()
     tx.change(_PROBE)

@@ -1,4 +1,4 @@
-"""Request keys: each sender's key has one content and one verdict, for good."""
+"""Request keys of sends, launches and joins: each has one content and one verdict, for good."""
 
 from typing import Any, NamedTuple
 
@@ -10,16 +10,16 @@ from ...rules.refusal import Refusal, quote
 from .models import Member, Message, Request
 from .sql import Row, Session, Statement, Transaction, cell, given, slot
 
-# `run` is where its first verdict lies, and is NULL once that has been archived.
-_WHERE: Any = fn.COALESCE(Message.run, Member.run)
+# The run of the message or agent that the key made. It is NULL once that run has been archived.
+_RUN: Any = fn.COALESCE(Message.run, Member.run)
 _FIND = Statement(
-    Request.select(Request, _WHERE.alias("run"))
+    Request.select(Request, _RUN.alias("run"))
     .join_from(Request, Message, JOIN.LEFT_OUTER, on=Message.id == Request.message)
     .join_from(Request, Member, JOIN.LEFT_OUTER, on=Member.name == Request.agent)
     .where(Request.sender == slot("sender"), Request.key == slot("key"))
 )
 
-# JSON carries no bytes, so row N takes its hashes from their places in a blob.
+# JSON cannot hold bytes, so the hashes come joined in blobs, and row N takes the Nth of each.
 _HASH = SQL("substr(:hashes, given.key * 16 + 1, 16)")
 _CONTENT = SQL("substr(:contents, given.key * 32 + 1, 32)")
 _ADD = Statement(
@@ -47,7 +47,7 @@ class Use(NamedTuple):
 
 
 def unused(db: Session, keys: list[tuple[str, str]]) -> set[tuple[str, str]]:
-    """Those of these senders' keys that have no verdict yet."""
+    """Return those of the (sender, key) pairs that have no verdict yet."""
     senders = msgspec.json.encode([sender for sender, _ in keys])
     used = db.rows(_USED, rows=senders, hashes=b"".join([key_hash(key) for _, key in keys]))
     return set(keys) - {keys[index] for (index,) in used}
@@ -58,6 +58,7 @@ def was_used(db: Session, sender: str, key: str) -> bool:
 
 
 def find(db: Session, sender: str, key: str) -> Row | None:
+    """Return the key's first verdict, if any. Refuse if its run has been archived."""
     found = db.row(_FIND, sender=sender, key=key_hash(key))
     if found and not (found["run"] or found["rejection"]):
         cause = f"The request key {quote(key)} was used in a run that has since been archived."
@@ -66,7 +67,7 @@ def find(db: Session, sender: str, key: str) -> Row | None:
 
 
 def recall(db: Session, sender: str, key: str, content: bytes) -> Row | None:
-    """The first verdict, if the key was used. Refuses other content under the same key."""
+    """Return the key's first verdict, if any. Refuse other content under the same key."""
     found = find(db, sender, key)
     if found and found["content"] != content:
         raise reused(key)
@@ -79,7 +80,7 @@ def reused(key: str) -> Refusal:
 
 
 def remember(tx: Transaction, *uses: Use) -> None:
-    """An earlier verdict on a key stands."""
+    """Store the verdicts, but leave any earlier one on the same key."""
     tx.change_all(
         _ADD,
         [(each.sender, each.message, each.rejection, each.agent) for each in uses],

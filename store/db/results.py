@@ -1,6 +1,6 @@
 """The results of keyed writes: stored in the commit that has the effect, and given again to a repeat.
 
-Sends, launches and joins keep their keys for good, in `keys`. Every other keyed write goes through `Once`.
+Sends, launches and joins keep their keys for good, in `request_keys`. Other keyed writes use `Once`.
 """
 
 from collections.abc import Callable
@@ -42,7 +42,7 @@ class Once:
     def __call__(
         self, kind: type[R], work: Callable[[Transaction], R], *, secret: str | None = None
     ) -> Callable[[Transaction], R]:
-        """Wraps a write that returns a `kind`. A refusal changes nothing, so it uses no key up.
+        """Wrap a write that returns a `kind`. A refusal changes nothing, so it uses no key up.
 
         `secret` names a field of the result that must not be stored, so no repeat can be answered from here.
         """
@@ -61,7 +61,7 @@ class Once:
         return write
 
     def recall(self, db: Session, kind: type[R]) -> R | None:
-        """The first result, if there is one. Refuses other content under the same key."""
+        """Return the first result, if there is one. Refuse other content under the same key."""
         if self.key is None or not (first := db.row(_FIND, caller=self.caller, key=key_hash(self.key))):
             return None
         if first["content"] != self.content:

@@ -24,6 +24,7 @@ Row = sqlite3.Row
 
 
 def slot(name: str) -> Any:
+    """Return a named parameter, whose value is given when the statement is run."""
     return SQL(f":{name}")
 
 
@@ -32,7 +33,7 @@ def slots(*names: str) -> dict[str, Any]:
 
 
 def unless_null(name: str, condition: Any) -> Any:
-    """A filter that applies only when its slot is filled."""
+    """Return a filter that applies only when the slot `name` is not NULL."""
     return SQL(f":{name} IS NULL") | condition
 
 
@@ -46,7 +47,7 @@ class Statement:
 
     @cached_property
     def text(self) -> str:
-        """The query's own constants are written in, so that SQLite can match partial indexes."""
+        """Return the SQL, with constants written in so that SQLite can match partial indexes."""
         text, constants = self._query.sql()
         literals = map(_literal, constants)
         return re.sub(r"\?", lambda _: next(literals), text)
@@ -59,11 +60,12 @@ def _literal(value: str | float | None) -> str:
 
 
 def given(*columns: Any) -> Any:
-    """A query on the JSON array in the slot `rows`, which `Transaction.change_all` fills."""
+    """Select from the JSON array in the slot `rows`, which `Transaction.change_all` fills."""
     return Select([SQL("json_each(CAST(:rows AS TEXT)) AS given")], columns or [SQL("given.value")])
 
 
 def cell(index: int) -> Any:
+    """Return one element of each row of `given`."""
     return SQL(f"json_extract(given.value, '$[{index}]')")
 
 
@@ -96,12 +98,12 @@ class Session:
         return self.connection.execute(statement.text, values).fetchall()
 
     def each(self, statement: Statement, /, **values: object) -> Iterator[Row]:
-        """A connection that outlives the caller must be lent to it through `run`."""
+        """Stream the rows. If the connection outlives the caller, call this inside `run`."""
         self._cursors.add(cursor := self.connection.execute(statement.text, values))
         return cursor
 
     def run(self, work: Callable[[Self], R]) -> R:
-        """An error keeps a half-read cursor alive, which would pin its snapshot and block checkpoints."""
+        """Call `work`, then close its cursors: a half-read one pins its snapshot and blocks checkpoints."""
         try:
             return work(self)
         finally:
@@ -120,7 +122,7 @@ class Session:
         return None if found is None else found[0]
 
     def copy_to(self, path: Path) -> None:
-        """A new private file with the live rows, and no free pages."""
+        """Copy the database to a new private file, without its free pages."""
         path.touch(0o600)
         try:
             self.connection.execute("VACUUM INTO ?", [str(path)])
@@ -143,7 +145,7 @@ class Transaction(Session):
         self.disk_full = False
 
     def attempt(self, work: Callable[["Transaction"], R]) -> R | Exception:
-        """If `work` raises, its changes alone are undone. A failing disk ends the whole transaction."""
+        """Run `work` in a savepoint. Return its error, with its changes undone; a disk error is raised."""
         self.connection.execute("SAVEPOINT attempt")
         try:
             outcome = self.run(work)
@@ -156,13 +158,13 @@ class Transaction(Session):
         return outcome
 
     def change(self, statement: Statement, /, **values: object) -> int:
-        """Returns the number of rows changed."""
+        """Run a write, and return the number of rows changed."""
         return self.connection.execute(statement.text, values).rowcount
 
     def change_all(self, statement: Statement, rows: Sequence[object], /, **values: object) -> int:
-        # As a `str`, one emoji would make all of it four times as large.
+        # The JSON goes as bytes: in a `str`, one emoji would make all of it four times as large.
         return self.change(statement, rows=msgspec.json.encode(rows), **values) if rows else 0
 
     def insert(self, statement: Statement, /, **values: object) -> int:
-        """Returns the new row's id."""
+        """Run an insert, and return the new row's id."""
         return self.connection.execute(statement.text, values).lastrowid or 0

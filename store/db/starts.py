@@ -1,4 +1,4 @@
-"""The hub's past, as its starts and its clock. A node's mark must lie within it.
+"""The controller's starts and the hub's logical clock, which tell whether a node has seen a newer state.
 
 Each start has a random name, so what a copy does after it starts never passes for what the original did.
 """
@@ -19,12 +19,12 @@ _END = Statement(Start.select(Start.clock).where(Start.id > slot("id")).order_by
 
 
 def clock(db: Session) -> int:
-    """The number of events and audit entries ever written. Whatever a node is told has made one."""
+    """Return the number of events and audit entries ever written. Whatever a node is told has made one."""
     return db.value(_CLOCK) or 0
 
 
 def begin(tx: Transaction) -> None:
-    """Call before anything else changes the hub."""
+    """Record a start. Call it before anything else changes the hub."""
     tx.insert(_ADD, name=secrets.token_hex(8), clock=clock(tx))
 
 
@@ -33,7 +33,7 @@ def current(db: Session) -> str:
 
 
 def has_passed(db: Session, mark: Mark) -> bool:
-    """Whether this hub has been through the moment that a node's mark names."""
+    """Tell whether this hub has been through the moment that a node's mark names."""
     start = db.value(_FIND, name=mark.start)
     if start is None:
         return False

@@ -1,6 +1,6 @@
 """Notices that a running controller's files were deleted, replaced or copied over.
 
-SQLite goes on writing to files that have lost their names, where nobody would ever read what it wrote.
+SQLite goes on writing to files that have been unlinked, and all that it writes there is lost.
 """
 
 import os
@@ -14,19 +14,19 @@ from .sql import Transaction
 
 
 class _Stat(NamedTuple):
-    """All 0 for a file that is missing."""
+    """A file's inode and times, all 0 if it is missing."""
 
     inode: int = 0
     written: int = 0
     changed: int = 0
 
 
-class _Look(NamedTuple):
+class _Snapshot(NamedTuple):
     database: _Stat
     log_inode: int
     lock: _Stat
 
-    def same_files(self, other: "_Look") -> bool:
+    def same_files(self, other: "_Snapshot") -> bool:
         inodes = (self.database.inode, self.log_inode) == (other.database.inode, other.log_inode)
         return inodes and (self.lock.inode, self.lock.written) == (other.lock.inode, other.lock.written)
 
@@ -35,13 +35,13 @@ class StateFiles:
     def __init__(self, database: Path) -> None:
         self._folder = database.parent
         self._paths = str(database), f"{database}-wal", str(database.with_name("lock"))
-        self._known = self._look()
+        self._known = self._snapshot()
         self._version: int | None = None
         self._copied_over = False
 
     def lost(self) -> Refusal | None:
-        """Why writes are refused, if they are. Any thread may ask."""
-        if self._look().same_files(self._known) and not self._copied_over:
+        """Return why writes are refused, if they are. Any thread may call it."""
+        if self._snapshot().same_files(self._known) and not self._copied_over:
             return None
         return Refusal(
             "storage",
@@ -50,8 +50,8 @@ class StateFiles:
         )
 
     def check(self, tx: Transaction) -> None:
-        """Call it before each transaction, and `note_own_write` after."""
-        now, known = self._look(), self._known
+        """Refuse if the files are lost. Call it before each transaction, and `note_own_write` after."""
+        now, known = self._snapshot(), self._known
         if not self._copied_over:
             if now == known and self._version is not None:
                 return
@@ -71,8 +71,8 @@ class StateFiles:
             database=_stat(self._paths[0])._replace(inode=self._known.database.inode)
         )
 
-    def _is_a_copy(self, tx: Transaction, now: _Look) -> bool:
-        """Another SQLite connection may write. That shows in `data_version`, and leaves the lock alone."""
+    def _is_a_copy(self, tx: Transaction, now: _Snapshot) -> bool:
+        """Tell a copy from another connection's write, which raises `data_version` and leaves the lock."""
         before = self._version
         with suppress(sqlite3.DatabaseError):
             (self._version,) = tx.connection.execute("PRAGMA data_version").fetchone()
@@ -80,9 +80,9 @@ class StateFiles:
             return now.database.written != self._known.database.written
         return now.lock != self._known.lock
 
-    def _look(self) -> _Look:
+    def _snapshot(self) -> _Snapshot:
         database, log, lock = map(_stat, self._paths)
-        return _Look(database, log.inode, lock)
+        return _Snapshot(database, log.inode, lock)
 
 
 def _stat(path: str) -> _Stat:

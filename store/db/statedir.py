@@ -1,4 +1,4 @@
-"""The state folder: held by one process, on a local disk, with a database of the current format."""
+"""The state folder: locked by one process, on a local disk, with a database of the current format."""
 
 import fcntl
 import os
@@ -13,7 +13,7 @@ import psutil
 
 from ...rules.refusal import Refusal
 from .disk import Reserve
-from .files import make_folder, private
+from .files import make_folder, newer_format, private
 from .sql import Session
 
 DATABASE = "runbus.db"
@@ -27,7 +27,7 @@ _NETWORK_FILESYSTEMS = frozenset(
 
 @contextmanager
 def hold(state: Path, *, create: bool = True) -> Generator[Path]:
-    """Lock the folder and bring its database up to date. Yields the database's path."""
+    """Lock the folder and bring its database up to date. Yield the database's path."""
     if not create and not (state / DATABASE).exists():
         raise Refusal("no-hub", f"There is no hub in {state}.", "Check RUNBUS_STATE_DIR.")
     with lock(state):
@@ -67,7 +67,7 @@ def lock(state: Path) -> Generator[None]:
 
 
 def check_local(state: Path, mounts: dict[str, str]) -> None:
-    """`mounts` maps each mount point to its filesystem type."""
+    """Refuse a folder on a network filesystem. `mounts` maps each mount point to its type."""
     real = state.resolve()
     kind = next((mounts[str(folder)] for folder in (real, *real.parents) if str(folder) in mounts), "")
     if kind.removeprefix("fuse.") in _NETWORK_FILESYSTEMS:
@@ -79,7 +79,7 @@ def check_local(state: Path, mounts: dict[str, str]) -> None:
 
 
 def _check_sqlite() -> None:
-    """Python takes the system's SQLite, however old, and its errors would blame the database."""
+    """Refuse an SQLite that is too old, whose own errors would blame the database."""
     try:
         with closing(sqlite3.connect(":memory:")) as probe:
             probe.executescript(
@@ -105,7 +105,7 @@ def migrate(path: Path) -> None:
         with closing(Session(path, writable=True)) as session:
             (version,) = session.connection.execute("PRAGMA user_version").fetchone()
             if version > len(scripts):
-                raise Refusal("newer-format", f"{path} was written by a newer runbus.", "Upgrade runbus.")
+                raise newer_format(path)
             for number, (_, script) in enumerate(scripts[version:], version + 1):
                 session.connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
     except (sqlite3.Error, peewee.DatabaseError) as error:

@@ -2,22 +2,22 @@
 
 EVENTS = "events"  # every commit that changed a row
 AGENTS = "agents"  # the state of an agent, or of a node
-CAPACITY = "capacity"  # room was freed
+CAPACITY = "capacity"  # capacity was freed
 CREDENTIALS = "credentials"  # a token stopped working, or its agent changed runs
 FEDERATION = "federation"  # its switch, its peers or the public URL
 RUNS = "runs"  # a run was made, closed or archived
 
 
 def mailbox(name: str) -> str:
-    """Anything for this participant: mail, a cancel, or a step for its node to take."""
+    """Return the topic of anything for this participant: mail, a cancel, or a step for its node."""
     return f"mailbox:{name}"
 
 
 def grant(name: str) -> str:
-    """The terms on which this agent's outbox is judged."""
+    """Return the topic of a change to the terms on which this agent's outbox is judged."""
     return f"grant:{name}"
 
 
 def peer(origin: str) -> str:
-    """Mail was queued for this peer."""
+    """Return the topic of mail that was queued for this peer."""
     return f"peer:{origin}"

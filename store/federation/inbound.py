@@ -24,15 +24,15 @@ _ADD = Statement(Received.insert(**slots("message", "peer", "uri")))
 
 
 def request_key(incoming: Incoming) -> tuple[str, str]:
-    """The sender and key under which an activity is stored once for each recipient.
+    """Return the sender and key under which an activity is stored once for each recipient.
 
-    An activity has one actor, and nothing proves whose an id is. So no actor can use up another's.
+    Nothing proves whose an activity's id is, so the actor is part of the key, and cannot use up another's.
     """
     return _key(incoming, incoming.sender, incoming.activity)
 
 
 def is_stored(db: Session, incoming: Incoming) -> bool:
-    """Format 1 left the actor out of the key, and a peer's retry may span the upgrade."""
+    """Tell whether the activity is stored, also under a key of format 1, which left the actor out."""
     return any(
         request_keys.was_used(db, *key) for key in (request_key(incoming), _key(incoming, incoming.activity))
     )
@@ -43,13 +43,13 @@ def _key(incoming: Incoming, *parts: str) -> tuple[str, str]:
 
 
 def is_actor(db: Session, name: str) -> bool:
-    """Whether peers may learn of this name. One that has gone still answers for what it sent."""
+    """Tell whether peers may look this name up. One that has gone still answers for what it sent."""
     found = identities.find(db, name)
     return bool(found and found["kind"] != "remote")
 
 
 def run_of(db: Session, incoming: Incoming) -> str | None:
-    """The recipient's run. An operator is in every run: a reply goes to its thread's, and else None."""
+    """Return the recipient's run. For an operator, that is the open run of the parent message, or None."""
     name = incoming.recipient
     if (member := members.current(db, name)) and member["state"] in RECEIVING:
         return member["run"]
@@ -60,17 +60,14 @@ def run_of(db: Session, incoming: Incoming) -> str | None:
 
 
 def prepare(tx: Transaction, run: str, incoming: Incoming) -> tuple[Draft, Row | None]:
-    """The draft and its parent. A reference that means nothing here is dropped, and its text kept."""
+    """Return the draft and its parent. A reference that means nothing here is dropped, and its text kept."""
     _check_share(tx, peers.of_address(tx, incoming.sender), run, incoming.recipient)
     parent, re = (_known(tx, incoming, uri, run) for uri in (incoming.in_reply_to, incoming.re))
     kind, body = incoming.type, incoming.body
-    if (
-        re
-        and "re" in {*TYPES[kind].required, *TYPES[kind].optional}
-        and (kind != "rank" or re["type"] in RANKABLE)
-    ):
+    required, optional = TYPES[kind].required, TYPES[kind].optional
+    if re and "re" in {*required, *optional} and (kind != "rank" or re["type"] in RANKABLE):
         body = {**body, "re": messages.message_id(re)}
-    elif "re" in TYPES[kind].required:
+    elif "re" in required:
         kind, body = "note", {"text": as_text(kind, body)}
     parent = parent or re
     subject = incoming.subject or None
@@ -87,7 +84,7 @@ def record(tx: Transaction, incoming: Incoming, message: int) -> None:
 
 
 def _known(db: Session, incoming: Incoming, uri: str | None, run: str | None = None) -> Row | None:
-    """The message with this URI, if both the remote sender and the recipient have seen it."""
+    """Return the message with this URI, if both the remote sender and the recipient have seen it."""
     if uri is None:
         return None
     reader = Caller(incoming.recipient, "joined")
@@ -108,7 +105,7 @@ def _known(db: Session, incoming: Incoming, uri: str | None, run: str | None = N
 
 
 def _check_share(tx: Transaction, peer: Row, run: str, recipient: str) -> None:
-    """Half of each recipient's room is kept for local mail, whatever all peers together send."""
+    """Refuse if the peer has used its share, or the recipient is half full: the rest is for local mail."""
     shares = (("messages", "messages"), ("messages", "deliveries"), ("unresolved", "unresolved"))
     full = any(peer[used] + 1 > max(1, tx.terms.share * getattr(tx.limits, limit)) for used, limit in shares)
     waiting = backlog.unresolved(tx, run, [recipient])[recipient]

@@ -1,7 +1,7 @@
 """The durable queue of mail for peers.
 
-`doubt` counts the attempts that may have arrived. It rises before an attempt and falls only on the
-knowledge that it did not, so a crash in between leaves the truth: maybe.
+`doubt` counts the attempts that may have arrived. It rises before an attempt, and falls only once that is
+known to have failed, so after a crash the delivery still counts as possibly delivered.
 """
 
 from datetime import UTC, datetime, timedelta
@@ -44,17 +44,17 @@ _PEERS_URI = Statement(
 def enqueue(tx: Transaction, caller: Caller, delivery: int, address: str) -> None:
     origin = peers.of_address(tx, address)["origin"]
     tx.insert(_ADD, delivery=delivery, peer=origin, credential=caller.credential)
-    deliveries.explain(tx, delivery, _promise(tx.now, tx.terms))
+    deliveries.explain(tx, delivery, _retry_note(tx.now, tx.terms))
     tx.topics.add(topics.peer(origin))
 
 
-def claim(tx: Transaction, origin: str, resting: list[str]) -> list[Outgoing]:
-    """The next mail to try, for any recipient but the `resting`.
+def claim(tx: Transaction, origin: str, backed_off: list[str]) -> list[Outgoing]:
+    """Return the next mail to try, but for recipients that are `backed_off`.
 
     What may no longer go, or has run out of time, fails here with no request.
     """
     claimed: list[Outgoing] = []
-    skipped, url = msgspec.json.encode(resting), hub.facts(tx)["public_url"]
+    skipped, url = msgspec.json.encode(backed_off), hub.facts(tx)["public_url"]
     while not claimed and (rows := tx.rows(_OLDEST, peer=origin, rows=skipped, limit=_BATCH)):
         for row in rows:
             message = messages.at(tx, THE_OWNER, row["message"])
@@ -69,9 +69,11 @@ def claim(tx: Transaction, origin: str, resting: list[str]) -> list[Outgoing]:
     return claimed
 
 
-def settle(tx: Transaction, origin: str, attempts: dict[int, PeerAttempt | None], resting: list[str]) -> None:
-    """None stands for a copy that was claimed and then not tried. Trouble shows while anyone rests."""
-    trouble, delivered = None, list[int]()
+def settle(
+    tx: Transaction, origin: str, attempts: dict[int, PeerAttempt | None], backed_off: list[str]
+) -> None:
+    """Record the attempts' results. None stands for a copy that was claimed and then not tried."""
+    error, delivered = None, list[int]()
     for delivery, attempt in attempts.items():
         if attempt and attempt.result == "delivered":
             delivered.append(delivery)
@@ -84,24 +86,24 @@ def settle(tx: Transaction, origin: str, attempts: dict[int, PeerAttempt | None]
         if attempt.result == "refused":
             _fail(tx, row, detail)
         else:
-            trouble = detail
-            deliveries.explain(tx, delivery, f"{_promise(row['since'], tx.terms)}; the last try: {detail}")
+            error = detail
+            deliveries.explain(tx, delivery, f"{_retry_note(row['since'], tx.terms)}; the last try: {detail}")
     deliveries.move(tx, delivered, "delivered")
-    if trouble or (any(attempts.values()) and not resting):
-        peers.explain(tx, origin, trouble)
+    if error or (any(attempts.values()) and not backed_off):  # the last error shows until all recover
+        peers.explain(tx, origin, error)
 
 
 def _deadline(since: str, terms: Terms) -> datetime:
     return datetime.fromisoformat(since) + timedelta(seconds=terms.retry_seconds)
 
 
-def _promise(since: str, terms: Terms) -> str:
+def _retry_note(since: str, terms: Terms) -> str:
     end = _deadline(since, terms).isoformat(timespec="seconds")
     return f"the queue survives a restart; retries end at {end}"
 
 
 def _allowed_until(tx: Transaction, origin: str, row: Row, sender: str) -> datetime:
-    """Refuses if it may not go now."""
+    """Return the time until which the delivery may be tried. Refuse if it may not go now."""
     peers.permitted(tx, origin)
     if row["credential"] and not credentials.is_live(tx, row["credential"]):
         raise Refusal("forbidden", "The token that sent it was revoked.")
@@ -127,7 +129,7 @@ def _outgoing(db: Session, url: str, origin: str, row: Row, found: Row, deadline
     message = messages.view(found)
 
     def uri(reference: str | None) -> str | None:
-        """A message from a third hub goes by our URI for it, which tells nothing of that hub."""
+        """Return the URI for this peer. A third hub's message gets ours, which tells nothing of that hub."""
         if reference is None:
             return None
         earlier = messages.find(db, THE_OWNER, message.run_id, reference)

@@ -4,7 +4,7 @@ from peewee import SQL, fn
 
 from ...rules import federation
 from ...rules.authority import Caller
-from ...rules.federation import NewPublicUrl, Switch, authority_of, origin_of, split_address
+from ...rules.federation import Federation, NewPublicUrl, Switch, authority_of, origin_of, split_address
 from ...rules.names import suggest
 from ...rules.refusal import Refusal, quote
 from ..db import audit, confirmations, hub, topics
@@ -23,14 +23,14 @@ _EXPLAIN = Statement(Peer.update(**slots("detail")).where(_THIS))
 _SWITCH = Statement(Hub.update(**slots("federation", "allow_http")))
 
 
-def view(db: Session) -> federation.Federation:
+def view(db: Session) -> Federation:
     facts = hub.facts(db)
     rows = [row for row in db.rows(_ALL) if row["trusted"]]
     shown = ("origin", "authority", "added", "queued", "messages", "detail")
     peers = [
         federation.Peer(*(row[each] for each in shown), confirmation=_confirmation([row])) for row in rows
     ]
-    return federation.Federation(
+    return Federation(
         bool(facts["federation"]), bool(facts["allow_http"]), facts["public_url"], peers, _confirmation(rows)
     )
 
@@ -41,12 +41,12 @@ def _confirmation(peers: list[Row]) -> str:
 
 
 def with_work(db: Session) -> list[str]:
-    """A removed peer's queue still has to be failed."""
+    """Return the origins of trusted peers, and of removed ones whose queue has yet to be failed."""
     return [row["origin"] for row in db.rows(_ALL) if row["trusted"] or row["queued"]]
 
 
 def usable(db: Session, authority: str) -> Row:
-    """The peer, if mail may pass between it and this hub now."""
+    """Return the peer. Refuse unless mail may pass between it and this hub now."""
     facts = hub.facts(db)
     if not facts["federation"]:
         raise Refusal(
@@ -56,18 +56,15 @@ def usable(db: Session, authority: str) -> Row:
         )
     peer = db.row(_BY_AUTHORITY, authority=authority)
     if not peer:
-        hint = suggest(
-            authority,
-            (each.authority for each in view(db).peers),
-            "An operator can run `runbus peer add URL`.",
-        )
+        known = (each.authority for each in view(db).peers)
+        hint = suggest(authority, known, "An operator can run `runbus peer add URL`.")
         raise Refusal("not-a-peer", f"{quote(authority)} is not a peer of this hub.", hint)
     _check_scheme(facts, peer["origin"])
     return peer
 
 
 def permitted(db: Session, origin: str) -> None:
-    """As `usable`, with the scheme as well: a host can be a peer under only one."""
+    """Refuse as `usable` does, and also another scheme than the one that the peer was added with."""
     if usable(db, authority_of(origin))["origin"] != origin:
         raise Refusal("not-a-peer", f"{origin} is not a peer of this hub.", "See `runbus peer list`.")
 
@@ -76,9 +73,7 @@ def of_address(db: Session, address: str) -> Row:
     return usable(db, split_address(address)[1])
 
 
-def switch(
-    tx: Transaction, caller: Caller, request: Switch, confirmation: str | None = None
-) -> federation.Federation:
+def switch(tx: Transaction, caller: Caller, request: Switch, confirmation: str | None = None) -> Federation:
     confirmations.check(confirmation, view(tx).confirmation)
     allow_http = request.enabled and request.allow_http
     tx.change(_SWITCH, federation=request.enabled, allow_http=allow_http)
@@ -96,8 +91,8 @@ def switch(
     return _changed(tx, caller, action, "allow http" if allow_http else "hub")
 
 
-def add(tx: Transaction, caller: Caller, url: str) -> federation.Federation:
-    """No request is made, so a peer can be added while it sleeps."""
+def add(tx: Transaction, caller: Caller, url: str) -> Federation:
+    """Trust a peer. No request is made, so it need not be running."""
     origin, facts = origin_of(url), hub.facts(tx)
     if origin == origin_of(facts["public_url"]):
         raise Refusal("invalid", f"{origin} is this hub's own URL.", "Add the other hub's.")
@@ -111,20 +106,17 @@ def add(tx: Transaction, caller: Caller, url: str) -> federation.Federation:
 
 
 def find(db: Session, peer: str) -> str:
-    """The origin behind a URL or a `host[:port]`."""
+    """Return the origin of the peer with this URL or `host[:port]`."""
     found = db.row(_BY_AUTHORITY, authority=authority_of(origin_of(peer)) if "://" in peer else peer.lower())
     if not found:
         raise Refusal("unknown-peer", f"{quote(peer)} is not a peer.", "See `runbus peer list`.")
     return found["origin"]
 
 
-def remove(
-    tx: Transaction, caller: Caller, peer: str, confirmation: str | None = None
-) -> federation.Federation:
+def remove(tx: Transaction, caller: Caller, peer: str, confirmation: str | None = None) -> Federation:
     origin = find(tx, peer)
-    confirmations.check(
-        confirmation, _confirmation([row for row in tx.rows(_ALL) if row["origin"] == origin])
-    )
+    (shown,) = (each for each in view(tx).peers if each.origin == origin)
+    confirmations.check(confirmation, shown.confirmation)
     tx.change(_TRUST, origin=origin, trusted=False)
     return _changed(tx, caller, "peer.remove", origin)
 
@@ -134,7 +126,7 @@ def explain(tx: Transaction, origin: str, detail: str | None) -> None:
 
 
 def settle_url(tx: Transaction, given: str | None, listening: str, port: int) -> None:
-    """At start. A public URL that was chosen, or that a peer knows, outlasts a change of port."""
+    """Set the public URL at start. One that was chosen, or that a peer knows, outlasts a change of port."""
     facts = hub.facts(tx)
     url = given or (facts["public_url"] if facts["url_chosen"] or view(tx).peers else listening)
     _check_url_may_change(tx, url)
@@ -148,7 +140,7 @@ def _check_url_may_change(db: Session, url: str) -> None:
         raise Refusal("unconfirmed", cause, remedy)
 
 
-def set_public_url(tx: Transaction, caller: Caller, request: NewPublicUrl) -> federation.Federation:
+def set_public_url(tx: Transaction, caller: Caller, request: NewPublicUrl) -> Federation:
     url = origin_of(request.url)
     if not request.confirm:
         _check_url_may_change(tx, url)
@@ -164,7 +156,7 @@ def _check_scheme(facts: Row, origin: str) -> None:
         raise Refusal("insecure", f"{origin} is plain HTTP, where mail can be read on the way.", remedy)
 
 
-def _changed(tx: Transaction, caller: Caller, action: str, target: str) -> federation.Federation:
+def _changed(tx: Transaction, caller: Caller, action: str, target: str) -> Federation:
     audit.record(tx, caller, action, target)
     tx.topics.add(topics.FEDERATION)
     return view(tx)

@@ -1,4 +1,4 @@
-"""Who holds how much mail, run by run. Triggers keep the counts."""
+"""Counts of mail for each run and recipient, which triggers keep."""
 
 import msgspec
 from peewee import SQL, fn
@@ -18,7 +18,7 @@ _LARGEST = Statement(
     .where(Backlog.count > 0)
     .order_by(Backlog.count.desc())
 )
-_HELD = Statement(
+_USAGE = Statement(
     Run.select(
         Run.messages,
         Tally.select(fn.IFNULL(fn.SUM(Tally.count), 0)).where(Tally.run == slot("run")).alias("deliveries"),
@@ -29,19 +29,19 @@ _OPEN_RUNS = Statement(Run.select(fn.COUNT(SQL("*"))).where(Run.state == "open")
 
 
 def unresolved(db: Session, run: str, names: list[str]) -> dict[str, int]:
-    """How many of the run's deliveries to each are unresolved."""
+    """Return the number of the run's unresolved deliveries to each name."""
     known = db.value(_UNRESOLVED, run=run, rows=msgspec.json.encode(names))
     return dict.fromkeys(names, 0) | msgspec.json.decode(known)
 
 
 def largest(db: Session) -> list[Row]:
-    """Each `recipient` with unresolved mail in a `run`, largest `count` first."""
+    """Return each `recipient` with unresolved mail in a `run`, largest `count` first."""
     return db.rows(_LARGEST)
 
 
-def held_by(db: Session, run: str) -> dict[str, int]:
-    """The run's part of each hub-wide limit on mail."""
-    return dict(db.one(_HELD, run=run))
+def usage_of(db: Session, run: str) -> dict[str, int]:
+    """Return the run's use of each hub-wide limit on mail."""
+    return dict(db.one(_USAGE, run=run))
 
 
 def open_runs(db: Session) -> int:

@@ -15,15 +15,18 @@ from ..db.models import Delivery, Identity, Launch, Message, Node, Outbound, Run
 from ..db.sql import Row, Session, Statement, Transaction, given, slot, slots, unless_null
 from .messages import message_id
 
+AT_HUB = ("host-stored", "queued")  # no node has been offered it, so the hub can cancel it alone
+UNPROVED = ("uncertain", "adapter-submitted")  # claimed for a runtime, which may or may not have it
+
 _NODE_DOWN = (
     Node.select(Node.state)
     .join(Launch, on=Launch.node == Node.name)
     .where(Launch.name == Delivery.recipient, Node.state.not_in(["connecting", "connected"]))
 )
-_HELD_BY = cast(Any, Case(None, [(Delivery.state.in_(["host-stored", "host-uncertain"]), _NODE_DOWN)]))
+_WAITS_FOR_NODE = cast(Any, Case(None, [(Delivery.state.in_(["host-stored", "host-uncertain"]), _NODE_DOWN)]))
 RECEIPTS = (
     Delivery.select(
-        Delivery, Message.sender, Message.seq, Run.paused, Outbound.doubt, _HELD_BY.alias("node_down")
+        Delivery, Message.sender, Message.seq, Run.paused, Outbound.doubt, _WAITS_FOR_NODE.alias("node_down")
     )
     .join_from(Delivery, Message, on=Message.id == Delivery.message)
     .join_from(Delivery, Run, JOIN.LEFT_OUTER, on=Run.id == Delivery.run)
@@ -31,7 +34,7 @@ RECEIPTS = (
 )
 _PAGED = RECEIPTS.where(Delivery.id > slot("after")).order_by(Delivery.id).limit(slot("limit"))
 _OF_RUN = _PAGED.where(Delivery.run == slot("run"))
-_UNREAD_BY = (Delivery.recipient == slot("name")) & ~Delivery.resolved & Delivery.state.in_(UNREAD)
+_OPEN_TO = (Delivery.recipient == slot("name")) & ~Delivery.resolved
 
 _FIND = Statement(RECEIPTS.where(Delivery.id == slot("id")))
 _ALL = Statement(_OF_RUN)
@@ -44,11 +47,9 @@ _OF_SENDER = Statement(
     .order_by(Message.seq, Delivery.id)
     .limit(slot("limit"))
 )
-_UNREAD = Statement(RECEIPTS.where(_UNREAD_BY))
-# The counter less the few that were submitted, so the cost does not grow with unread mail.
-_SUBMITTED_COUNT = Delivery.select(fn.COUNT(SQL("*"))).where(
-    Delivery.recipient == slot("name"), ~Delivery.resolved, Delivery.state.in_(SUBMITTED)
-)
+_UNREAD = Statement(RECEIPTS.where(_OPEN_TO, Delivery.state.in_(UNREAD)))
+# Unread is unresolved less submitted. Counting it that way costs the same however much is unread.
+_SUBMITTED_COUNT = Delivery.select(fn.COUNT(SQL("*"))).where(_OPEN_TO, Delivery.state.in_(SUBMITTED))
 _UNREAD_COUNT = Statement(
     Identity.select(Identity.unresolved - _SUBMITTED_COUNT).where(Identity.name == slot("name"))
 )
@@ -71,7 +72,7 @@ _MOVES = {
 
 
 def move(tx: Transaction, ids: list[int], state: DeliveryState, detail: str | None = None) -> int:
-    """Returns how many moved. The table decides, so a late or repeated report changes nothing."""
+    """Move those that `DELIVERY_MOVES` allows, and return how many. So a late report changes nothing."""
     moved = tx.change_all(_MOVES[state], ids, since=tx.now, detail=detail)
     if moved and state in RESOLVED:
         tx.topics.add(topics.CAPACITY)
@@ -88,14 +89,14 @@ def claim(tx: Transaction, delivery: int, session: str) -> None:
 
 
 def return_to_host(tx: Transaction, delivery: int) -> None:
-    """The node never held it. If a cancel came meanwhile, there is nothing left for the node to decide."""
+    """Take back a delivery that its node never stored, and cancel it if a cancel came meanwhile."""
     move(tx, [delivery], "cancelled" if tx.one(_FIND, id=delivery)["cancelling"] else "host-stored")
 
 
 def mark_read(tx: Transaction, caller: Caller, message: Row) -> None:
-    """A launched agent's copy is in its spool, so only its node can say that it was read."""
+    """Mark the caller's copy as read. A launched agent's is left for its node to report."""
     if message["delivery"] and caller.kind != "launched":
-        if message["state"] in ("uncertain", "adapter-submitted"):
+        if message["state"] in UNPROVED:
             explain(tx, message["delivery"], "its submission is unproved, but the recipient's tool read it")
         else:
             move(tx, [message["delivery"]], "tool-read")
@@ -132,7 +133,7 @@ def view(row: Row) -> Receipt:
 
 
 def visible(db: Session, caller: Caller, delivery: int) -> Row | None:
-    """An agent sees the receipts of its own messages only."""
+    """Return the delivery if the caller may see it: an agent sees only those that it sent."""
     found = db.row(_FIND, id=delivery)
     return found if found and caller.viewer in (None, found["sender"]) else None
 
@@ -195,7 +196,7 @@ def check_cancellable(row: Row) -> None:
 
 
 def withdraw_unread(tx: Transaction, name: str) -> int:
-    """Cancel all of someone's unread mail. Returns how many copies their node has yet to decide on."""
+    """Cancel all of someone's unread mail. Return how many copies their node has yet to decide on."""
     for row in tx.rows(_UNREAD, name=name):
         if not row["cancelling"]:
             _withdraw(tx, row)
@@ -203,7 +204,7 @@ def withdraw_unread(tx: Transaction, name: str) -> int:
 
 
 def _withdraw(tx: Transaction, row: Row) -> None:
-    if row["state"] in ("host-stored", "queued"):
+    if row["state"] in AT_HUB:
         move(tx, [row["id"]], "cancelled")
     else:
         tx.change(_ASK_CANCEL, id=row["id"])

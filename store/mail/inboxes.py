@@ -12,9 +12,9 @@ from ...rules.refusal import Refusal
 from ..db.models import Delivery, Message
 from ..db.sql import Session, Statement, Transaction, slot, unless_null
 from . import deliveries, messages
+from .deliveries import UNPROVED
 
 MISSED = "the runtime has not taken it in, so the recipient's inbox lists it"
-_UNPROVED = ("uncertain", "adapter-submitted")
 
 _OWN = (
     Delivery.select(Delivery.id)
@@ -22,7 +22,7 @@ _OWN = (
     .where(unless_null("run", Delivery.run == slot("run")))
 )
 _UNSEEN_CLAIMS = Statement(
-    _OWN.where(~Delivery.resolved, Delivery.state.in_(_UNPROVED)).where(
+    _OWN.where(~Delivery.resolved, Delivery.state.in_(UNPROVED)).where(
         ((Delivery.state == "uncertain") & Delivery.detail.is_null()) | (Delivery.detail == MISSED)
     )
 )
@@ -39,14 +39,14 @@ _WITHDRAWN = Statement(
 def listing(
     db: Session, name: str, limit: int, *, after: int, run: str | None, sender: str | None
 ) -> list[mail.Message]:
-    """Unread mail, oldest first."""
+    """Return unread mail, oldest first."""
 
     def pending(state: str, most: int) -> list[mail.Message]:
         return messages.pending(db, name, state, most, after=after, run=run, sender=sender)
 
     found = pending("host-stored", limit)
     if unseen := {delivery for (delivery,) in db.rows(_UNSEEN_CLAIMS, name=name, run=run)}:
-        found += [each for state in _UNPROVED for each in pending(state, -1) if each.delivery in unseen]
+        found += [each for state in UNPROVED for each in pending(state, -1) if each.delivery in unseen]
         found.sort(key=lambda each: each.position)
     return found[:limit]
 
@@ -57,7 +57,7 @@ def count(db: Session, caller: Caller) -> int:
 
 
 def read(tx: Transaction, caller: Caller, run: str | None, message: str) -> mail.Message:
-    """Found and marked in one transaction, so that a read and a cancel cannot both win."""
+    """Return a message and mark it read, in one transaction so that a cancel cannot also succeed."""
     try:
         found = messages.find(tx, caller, run, message)
     except Refusal:

@@ -1,7 +1,8 @@
 """Pages of messages in order, narrowed by run, thread, sender, recipient and type.
 
-A page walks one index, and checks the other filters on its rows. Where several indexes fit, it goes a
-stretch at a time, each in the index that has fewest entries there. So it costs what its rarest filter does.
+A page reads one index, and checks the other filters on its rows. Where several indexes fit, it goes a chunk
+at a time, each in the index that has fewest entries there. So it costs what its rarest filter does, where any
+fixed index could mean reading all of a busy sender's or recipient's mail.
 """
 
 from typing import Any
@@ -14,7 +15,7 @@ from ..db.models import Delivery, Message
 from ..db.sql import Row, Session, Statement, slot, unless_null
 from . import messages
 
-_STRETCH = 128
+_CHUNK = 128
 _NO_END = 2**63 - 1
 
 _COPY = Delivery.alias()
@@ -26,12 +27,12 @@ _ADDRESSED = unless_null(
 )
 
 
-def _walk(*filters: str) -> tuple[Any, Any, Any]:
-    """An index's messages, its bare entries, and the position that orders both."""
+def _index(*filters: str) -> tuple[Any, Any, Any]:
+    """Return the query for an index's messages, that for its bare entries, and the column ordering both."""
     if filters == ("recipient",):
         copies = _FILTERED.join_from(Message, _COPY, on=(_COPY.message == Message.id) & _TO)
         return copies, _COPY.select(_COPY.message).where(_TO), _COPY.message
-    # Plain notes are spared the indexes by type, and SQLite uses those only if the query says so too.
+    # The indexes by type leave notes out, and SQLite uses them only if the query does too.
     keys = [_IS[name] for name in filters] + [Message.type != "note"] * ("type" in filters)
     return _FILTERED.where(_ADDRESSED, *keys), Message.select(Message.id).where(SQL("1"), *keys), Message.id
 
@@ -41,8 +42,8 @@ def _between(query: Any, position: Any, backwards: bool) -> Any:
     return query.where(position > slot("after"), position < slot("before")).order_by(order)
 
 
-_WALKS: dict[tuple[str, ...], tuple[Any, Any, Any]] = {
-    filters: _walk(*filters)
+_INDEXES: dict[tuple[str, ...], tuple[Any, Any, Any]] = {
+    filters: _index(*filters)
     for filters in (
         *[("thread",), ("recipient",), ("sender", "type"), ("sender",)],
         *[("type", "run"), ("type",), ("run",), ()],
@@ -50,32 +51,32 @@ _WALKS: dict[tuple[str, ...], tuple[Any, Any, Any]] = {
 }
 _PAGES = {
     (filters, backwards): Statement(_between(rows, position, backwards).limit(slot("limit")))
-    for filters, (rows, _, position) in _WALKS.items()
+    for filters, (rows, _, position) in _INDEXES.items()
     for backwards in (False, True)
 }
-# The first entry beyond a stretch.
+# The first entry beyond a chunk.
 _EDGES = {
-    (filters, backwards): Statement(_between(entries, position, backwards).limit(1).offset(_STRETCH))
-    for filters, (_, entries, position) in _WALKS.items()
+    (filters, backwards): Statement(_between(entries, position, backwards).limit(1).offset(_CHUNK))
+    for filters, (_, entries, position) in _INDEXES.items()
     for backwards in (False, True)
 }
 
 
 def oldest(db: Session, caller: Caller, after: int, limit: int, **filters: str | int | None) -> list[Row]:
-    return _page(db, caller, False, after, _NO_END, limit, filters)
+    return _page(db, caller, (after, _NO_END), limit, filters, backwards=False)
 
 
 def newest(db: Session, caller: Caller, before: int, limit: int, **filters: str | int | None) -> list[Row]:
-    return _page(db, caller, True, 0, before, limit, filters)
+    return _page(db, caller, (0, before), limit, filters, backwards=True)
 
 
 def thread(db: Session, caller: Caller, turn: Row, after: int, limit: int) -> list[mail.Message]:
-    """An agent sees the turns that it sent and those that it was sent."""
+    """Return a page of the thread that `turn` is in. An agent sees only what it sent or was sent."""
     root = turn["thread"] or turn["id"]
     rows = [messages.at(db, caller, root)] if root > after else []
     end = messages.last_position(db) + 1  # or a commit between the two sides could leave a gap
     for side in ("sender", "recipient") if caller.viewer else ("sender",):
-        rows += _page(db, caller, False, after, end, limit, {"thread": root, side: caller.viewer})
+        rows += _page(db, caller, (after, end), limit, {"thread": root, side: caller.viewer}, backwards=False)
     turns = {row["id"]: row for row in rows if row}
     return [messages.view(turns[position]) for position in sorted(turns)[:limit]]
 
@@ -83,37 +84,37 @@ def thread(db: Session, caller: Caller, turn: Row, after: int, limit: int) -> li
 def _page(
     db: Session,
     caller: Caller,
-    backwards: bool,
-    after: int,
-    before: int,
+    span: tuple[int, int],
     limit: int,
-    filters: dict[str, str | int | None],
+    filters: dict[str, Any],
+    *,
+    backwards: bool,
 ) -> list[Row]:
-    indexed = {
+    usable = {
         name for name, value in filters.items() if value is not None and (name, value) != ("type", "note")
     }
-    fitting = [walk for walk in _WALKS if indexed.issuperset(walk)]
-    walks = [walk for walk in fitting if not any(set(walk) < set(other) for other in fitting)]
+    fitting = [index for index in _INDEXES if usable.issuperset(index)]
+    indexes = [index for index in fitting if not any(set(index) < set(other) for other in fitting)]
     values = dict.fromkeys((*_IS, "recipient")) | filters | {"reader": caller.name, "viewer": caller.viewer}
+    values["after"], values["before"] = span
 
     rows: list[Row] = []
     while True:
-        span = {"after": after, "before": before}
-        walk, edge = _sparsest(db, walks, backwards, values | span)
-        stretch = span if edge is None else span | {"after" if backwards else "before": edge}
-        rows += db.rows(_PAGES[walk, backwards], limit=limit - len(rows), **values, **stretch)
+        index, edge = _sparsest(db, indexes, backwards, values)
+        chunk = values if edge is None else values | {"after" if backwards else "before": edge}
+        rows += db.rows(_PAGES[index, backwards], limit=limit - len(rows), **chunk)
         if edge is None or len(rows) == limit:
             return rows
-        after, before = (after, edge + 1) if backwards else (edge - 1, before)
+        values |= {"before": edge + 1} if backwards else {"after": edge - 1}
 
 
 def _sparsest(
-    db: Session, walks: list[tuple[str, ...]], backwards: bool, values: dict[str, Any]
+    db: Session, indexes: list[tuple[str, ...]], backwards: bool, values: dict[str, Any]
 ) -> tuple[tuple[str, ...], int | None]:
-    """The walk whose next stretch reaches farthest, and its edge. None is the end."""
+    """Return the index whose next chunk reaches farthest, and the position beyond it, or None for the end."""
     edges: dict[tuple[str, ...], int] = {}
-    for walk in walks:
-        if len(walks) == 1 or (edge := db.value(_EDGES[walk, backwards], **values)) is None:
-            return walk, None
-        edges[walk] = edge
+    for index in indexes:
+        if len(indexes) == 1 or (edge := db.value(_EDGES[index, backwards], **values)) is None:
+            return index, None
+        edges[index] = edge
     return (min if backwards else max)(edges.items(), key=lambda each: each[1])

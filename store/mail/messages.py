@@ -96,12 +96,10 @@ def view(row: Row) -> mail.Message:
 
 
 def find(db: Session, caller: Caller, run: str | None, message: str) -> Row:
-    """With no run, an id that fits several means the one that was sent to the caller, unread first."""
+    """Return a message by id. With no run, prefer one that was sent to the caller, unread first."""
     parts = split_id(message)
-    if not parts:
-        raise no_such_message(message)
     statement = _IN_RUN if run else _IN_ANY_RUN
-    found = db.rows(
+    found = parts and db.rows(
         statement, run=run, sender=parts[0], seq=parts[1], reader=caller.name, viewer=caller.viewer
     )
     if not found:
@@ -123,7 +121,7 @@ def with_uid(db: Session, caller: Caller, uid: str) -> Row | None:
 
 
 def parent(db: Session, caller: Caller, message: mail.Message) -> Row | None:
-    """What this message follows, if the caller may see that."""
+    """Return the message that this one replies or refers to, if the caller may see it."""
     try:
         return find(db, caller, message.run_id, str(message.reply_to or message.body.get("re") or ""))
     except Refusal:
@@ -131,12 +129,12 @@ def parent(db: Session, caller: Caller, message: mail.Message) -> Row | None:
 
 
 def new_uid() -> str:
-    """Random, behind the time, which keeps its index's writes together."""
+    """Return a random id that starts with the time, which keeps its index's writes together."""
     return f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(10)}"
 
 
 def last_position(db: Session) -> int:
-    """The last one given out, even if that message has been archived."""
+    """Return the last position given out, even if that message has been archived."""
     return db.value(_LAST) or 0
 
 
@@ -150,6 +148,6 @@ def pending(
     run: str | None = None,
     sender: str | None = None,
 ) -> list[mail.Message]:
-    """The messages whose copy for `reader` is in an unresolved `state`, oldest first."""
+    """Return the messages whose copy for `reader` is in an unresolved `state`, oldest first."""
     rows = db.rows(_PENDING, reader=reader, state=state, limit=limit, after=after, run=run, sender=sender)
     return [view(row) for row in rows]

@@ -6,6 +6,7 @@ Run and audience are words in the index too: an agent's search never walks past 
 
 from collections.abc import Iterator
 from math import ceil
+from typing import Any
 
 import msgspec
 from peewee import SQL, Cast, fn
@@ -23,21 +24,21 @@ MOST_BEHIND = 512
 
 _Entry = tuple[int, str, str, str]
 
-# One statement indexes about so much, since it holds several copies of the text.
-_STRETCH, _STRETCH_BYTES = 1024, 600_000
+# One statement indexes about this much at most, since it holds several copies of the text.
+_CHUNK, _CHUNK_BYTES = 1024, 600_000
 
-_FACTS = fn.json_array(
+_FIELDS = fn.json_array(
     *(Message.id, Message.run, Message.sender, Message.subject), fn.json(Message.audience), Message.body
 )
 _SIZE = fn.TOTAL(fn.LENGTH(Cast(Message.body, "BLOB")))
-_IN_STRETCH = Message.id.between(slot("first"), slot("last"))
-# For the whole hub and for one run: a stretch's size, and its messages.
+_IN_CHUNK = Message.id.between(slot("first"), slot("last"))
+# For the whole hub and for one run: a chunk's size, and its messages.
 _OF_HUB, _OF_RUN = (
     [
         Statement(Message.select(each).where(among))
-        for each in (_SIZE, Cast(fn.json_group_array(_FACTS), "BLOB"))
+        for each in (_SIZE, Cast(fn.json_group_array(_FIELDS), "BLOB"))
     ]
-    for among in (_IN_STRETCH, _IN_STRETCH & (Message.run == slot("run")))
+    for among in (_IN_CHUNK, _IN_CHUNK & (Message.run == slot("run")))
 )
 _ADD = insert_all(Search, "rowid", "who", "words", "parts")
 _REMOVE = insert_all(Search, "rowid", "who", "words", "parts", "search")
@@ -50,32 +51,28 @@ _MATCHES = Statement(
 
 
 def _word(name: str) -> str:
-    """One token that the tokenizer does not change."""
+    """Encode a name as one token that the tokenizer does not change."""
     return name.encode().hex()
 
 
-def _entries(facts: bytes) -> list[_Entry]:
-    return [
-        (
-            position,
-            " ".join(map(_word, [run, sender, *to, *cc])),
-            *indexed_text(subject, msgspec.json.decode(body)),
-        )
-        for position, run, sender, subject, (to, cc), body in msgspec.json.decode(facts)
-    ]
+def _entry(position: int, run: str, sender: str, subject: str | None, audience: Any, body: str) -> _Entry:
+    who = " ".join(map(_word, [run, sender, *audience[0], *audience[1]]))
+    return position, who, *indexed_text(subject, msgspec.json.decode(body))
 
 
 def behind(db: Session) -> int:
+    """Return the number of messages that are not indexed yet."""
     return messages.last_position(db) - hub.facts(db)["indexed"]
 
 
-def _stretches(db: Session, run: str | None, first: int, last: int) -> Iterator[list[_Entry]]:
-    size_of, facts_of = _OF_RUN if run else _OF_HUB
+def _chunks(db: Session, run: str | None, first: int, last: int) -> Iterator[list[_Entry]]:
+    size_of, fields_of = _OF_RUN if run else _OF_HUB
     while first <= last:
-        count = min(_STRETCH, last - first + 1)
+        count = min(_CHUNK, last - first + 1)
         size = db.value(size_of, run=run, first=first, last=first + count - 1)
-        count = ceil(count * _STRETCH_BYTES / max(size, _STRETCH_BYTES))
-        yield _entries(db.value(facts_of, run=run, first=first, last=first + count - 1))
+        count = ceil(count * _CHUNK_BYTES / max(size, _CHUNK_BYTES))
+        fields = db.value(fields_of, run=run, first=first, last=first + count - 1)
+        yield [_entry(*each) for each in msgspec.json.decode(fields)]
         first += count
 
 
@@ -88,7 +85,7 @@ def catch_up_some(tx: Transaction) -> bool:
     """Index a bounded number of messages, and say whether more remain. After a migration all of them do."""
     indexed, newest = hub.facts(tx)["indexed"], messages.last_position(tx)
     last = min(newest, indexed + 2 * MOST_BEHIND)
-    for entries in _stretches(tx, None, indexed + 1, last):
+    for entries in _chunks(tx, None, indexed + 1, last):
         tx.change_all(_ADD, entries)
     if last > indexed:
         tx.change(_MARK, position=last)
@@ -96,21 +93,22 @@ def catch_up_some(tx: Transaction) -> bool:
 
 
 def remove(tx: Transaction, run: str, first: int, last: int) -> None:
-    """Forget the run's messages between these positions."""
-    for entries in _stretches(tx, run, first, last):
+    """Take the run's messages between these positions out of the index."""
+    for entries in _chunks(tx, run, first, last):
         tx.change_all(_REMOVE, [(*entry, "delete") for entry in entries])
 
 
 def find(
     db: Session, caller: Caller, run: str | None, query: str, before: int, limit: int
 ) -> list[mail.Message]:
-    """Newest first."""
+    """Return the matching messages, newest first."""
     words = match_expression(query)
     if not words:
         return []
-    # A word of every message is slow to seek in. Only an import can put this agent's name in another run.
-    settled = caller.viewer and len(members.called(db, caller.viewer, None)) == 1
-    who = [caller.viewer] if settled else [run, caller.viewer]
+    # The run's token is in all its messages, and so slow to match. An agent of one run can do without it;
+    # its name in an imported run is filtered out below.
+    one_run = caller.viewer and len(members.called(db, caller.viewer, None)) == 1
+    who = [caller.viewer] if one_run else [run, caller.viewer]
     expression = " AND ".join([words, *(f'who:"{_word(each)}"' for each in who if each)])
     found: list[mail.Message] = []
     for (position,) in db.each(_MATCHES, expression=expression, before=before):

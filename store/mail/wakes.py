@@ -17,7 +17,8 @@ from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import members
 from .deliveries import RECEIPTS
 
-_IS_HELD = (Delivery.run == slot("run")) & (Delivery.wake == "held") & ~Delivery.resolved
+_IS_OPEN = (Delivery.run == slot("run")) & ~Delivery.resolved
+_IS_HELD = _IS_OPEN & (Delivery.wake == "held")
 _IS_GRANTED = (Delivery.recipient == slot("reader")) & (Delivery.wake == "granted") & ~Delivery.resolved
 _THIS_RUN = Run.id == slot("run")
 
@@ -27,14 +28,10 @@ _HELD = Statement(
     .where(_IS_HELD)
     .order_by(Delivery.id)
 )
-_HELD_COUNT = Statement(Delivery.select(fn.COUNT(SQL("*"))).where(_IS_HELD))
+_COUNT = Delivery.select(fn.COUNT(SQL("*")))
+_HELD_COUNT = Statement(_COUNT.where(_IS_HELD))
 _UNSUBMITTED_COUNT = Statement(
-    Delivery.select(fn.COUNT(SQL("*"))).where(
-        Delivery.run == slot("run"),
-        ~Delivery.resolved,
-        Delivery.wake.is_null(False),
-        Delivery.state.in_(UNREAD),
-    )
+    _COUNT.where(_IS_OPEN, Delivery.wake.is_null(False), Delivery.state.in_(UNREAD))
 )
 _GRANTED = Statement(
     RECEIPTS.where(_IS_GRANTED, Delivery.state.in_(UNREAD), ~Delivery.cancelling)
@@ -58,12 +55,13 @@ def is_paused(db: Session, run: str) -> bool:
 
 
 def allow(tx: Transaction, run: str, *, by_operator: bool) -> str:
-    """The `wake` of one direct delivery. Only agents draw on the budget."""
+    """Return `granted` or `held` for one direct delivery. Only agents spend the budget."""
     allowed = not is_paused(tx, run) if by_operator else tx.change(_SPEND, run=run)
     return "granted" if allowed else "held"
 
 
 def held(db: Session, run: str) -> int:
+    """Return how many wakes wait: for budget or, in a paused run, all that are not yet submitted."""
     return db.value(_UNSUBMITTED_COUNT if is_paused(db, run) else _HELD_COUNT, run=run)
 
 

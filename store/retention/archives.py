@@ -35,7 +35,7 @@ _WAITING_FOR = Statement(
 _ADD = Statement(Archive.insert(step="exporting", **slots("run", "name", "output", "messages", "started")))
 _ADVANCE = Statement(Archive.update(**slots("step", "output", "manifest")).where(_THIS))
 _LAUNCHES = Statement(Launch.select().where(Launch.run == slot("run")).order_by(Launch.name))
-_SHELVE = Statement(
+_ADD_SPOOL = Statement(
     Shelved.insert(**slots("agent", "run", "node", "instance", "location", "digest")).on_conflict_replace()
 )
 _ON_NODE = Statement(Shelved.select().where(Shelved.node == slot("node"), Shelved.copy.is_null()))
@@ -75,13 +75,8 @@ def every(db: Session) -> list[retention.Archive]:
 
 
 def command(run: str, output: str) -> str:
-    """What resumes an archival."""
+    """Return the command that resumes an archival."""
     return f"runbus bus-archive --run {run} --output {shlex.quote(output)} --confirm"
-
-
-def waiting_for(db: Session, node: str) -> Row | None:
-    """An archival that has yet to verify a spool on this node."""
-    return db.row(_WAITING_FOR, node=node)
 
 
 def get(db: Session, run: str) -> Row:
@@ -89,9 +84,9 @@ def get(db: Session, run: str) -> Row:
 
 
 def resumed(db: Session, run: str, output: Path) -> Row | None:
-    """The archival that this output belongs to, even if the folder was moved.
+    """Return the archival that this output belongs to, even if the folder was moved.
 
-    By then, the name may mean another run or none.
+    By then, the run's name may mean another run or none.
     """
     manifest = bundles.manifest_hash(output)
     for row in reversed(db.rows(_CALLED, run=run)):
@@ -110,21 +105,21 @@ def on_node(db: Session, node: str) -> list[Row]:
 
 
 def check_room(db: Session, run: str, limit: int) -> None:
+    """Refuse if the run's spools would take a node over its limit of archived ones."""
     coming = [row for row in launches_of(db, run) if not row["write_off"]]
     for node in {row["node"] for row in coming}:
-        agents = {row["agent"] for row in on_node(db, node)} | {
-            row["name"] for row in coming if row["node"] == node
-        }
-        if len(agents) > limit:
+        archived = {row["agent"] for row in on_node(db, node)}
+        if len(archived | {row["name"] for row in coming if row["node"] == node}) > limit:
             raise Refusal(
                 "capacity", f"{node} would hold over {limit:,} archived spools.", way_out("node_archives")
             )
 
 
 def begin(tx: Transaction, caller: Caller, run: str, output: Path, manifest: str | None = None) -> Row:
-    """`manifest` is the hash of what `output` holds now. An archival follows its export to a new place.
+    """Record an archival, or return the one under way. `manifest` is the hash of what `output` holds now.
 
-    It starts afresh elsewhere only while no row is deleted and its first export is gone.
+    One under way follows its export to a new folder. It starts afresh in another only while no row is
+    deleted and its first export is gone.
     """
     earlier = tx.row(_FIND, run=run)
     if not earlier:
@@ -134,11 +129,10 @@ def begin(tx: Transaction, caller: Caller, run: str, output: Path, manifest: str
         )
         audit.record(tx, caller, "run.archive", run, str(output))
     elif earlier["output"] != str(output):
-        if manifest and manifest == earlier["manifest"]:
+        exported = earlier["manifest"]
+        if exported and manifest == exported:
             return advance(tx, run, earlier["step"], str(output), manifest)
-        published = (
-            earlier["manifest"] and bundles.manifest_hash(Path(earlier["output"])) == earlier["manifest"]
-        )
+        published = exported and bundles.manifest_hash(Path(earlier["output"])) == exported
         if published or earlier["step"] in ("deleting", "done"):
             cause = f"The archival of {earlier['name']} has begun in {earlier['output']}."
             raise Refusal("archiving", cause, "Resume it with that folder, wherever it is now.")
@@ -154,35 +148,36 @@ def advance(tx: Transaction, run: str, step: ArchiveStep, output: str, manifest:
 
 
 def witnesses(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[str]]:
-    """What a spool must hold, with a name for each; and what else it may."""
+    """Return the hashes that a spool must hold, each with a description, and those that it may also hold."""
     needed: dict[str, str] = {}
     allowed: set[str] = set()
     for row in db.each(_RECEIVED, run=run, reader=agent):
-        witness = mail_witness(vars(messages.view(row)))  # as the node was sent it
+        digest = mail_witness(vars(messages.view(row)))  # as the node was sent it
         if row["state"] in ("cancelled", "failed", "host-stored", "host-uncertain"):
-            allowed.add(witness)
+            allowed.add(digest)
         else:
-            needed[witness] = f"the message {message_id(row)}"
+            needed[digest] = f"the message {message_id(row)}"
     # A refill brings back a spool's mail, but the hub does not keep the files that were sent.
     refilled = db.value(_REFILLED, agent=agent)
     for row in db.each(_SENT, agent=agent):
-        witness = sent_witness(row["key"], row["content"])
+        digest = sent_witness(row["key"], row["content"])
         if row["id"] <= (refilled or 0):
-            allowed.add(witness)
+            allowed.add(digest)
         else:
-            needed[witness] = f"the sent record of {message_id(row)}"
+            needed[digest] = f"the sent record of {message_id(row)}"
     for row in db.each(_REJECTED, agent=agent) if refilled is None else ():
         needed[rejected_witness(row["digest"])] = f"the rejected item {row['item']}"
     return needed, allowed
 
 
 def shelve(tx: Transaction, launch: Row, location: str, digest: str) -> None:
+    """Record where a node keeps a spool that it has archived."""
     where = {"node": launch["node"], "instance": launch["instance"], "location": location}
-    tx.insert(_SHELVE, agent=launch["name"], run=launch["run"], digest=digest, **where)
+    tx.insert(_ADD_SPOOL, agent=launch["name"], run=launch["run"], digest=digest, **where)
 
 
 def forget_node(tx: Transaction, node: str) -> None:
-    """The node's archived spools are given up, so they stop counting."""
+    """Give up the node's archived spools, so that they stop counting."""
     tx.change(_FORGET_NODE, node=node)
 
 
@@ -192,7 +187,7 @@ def mark_pulled(tx: Transaction, caller: Caller, agent: str, copy: str) -> None:
 
 
 def delete_some(tx: Transaction, run: str) -> Row:
-    """Call it until the step is `done`."""
+    """Delete one chunk of the run's rows, and return the archival. Repeat until its step is `done`."""
     search.catch_up(tx)
     tx.topics.add(topics.CAPACITY)
     for table in run_tables.undeclared(tx):  # first, since they may refer to messages
@@ -211,8 +206,8 @@ def delete_some(tx: Transaction, run: str) -> Row:
 
 
 def check_node_unneeded(db: Session, name: str) -> None:
-    """Refuse while an unfinished archival waits for this node."""
-    if waiting := waiting_for(db, name):
+    """Refuse while an unfinished archival has yet to verify a spool on this node."""
+    if waiting := db.row(_WAITING_FOR, node=name):
         raise Refusal(
             "node-busy",
             f"The archival of {waiting['name']} still needs {name}.",

@@ -24,7 +24,7 @@ _FORGET_SECRETS = [Statement(table.delete()) for table in (Credential, Invite)]
 
 def back_up(database: Path, output: Path) -> Bundle:
     with closing(Session(database, writable=True)) as db:
-        _check_quiet(db)
+        _check_idle(db)
         # The secrets are deleted in a scratch copy that never leaves the state folder. A second copy
         # is then built from its live rows alone, so no free page carries them.
         with bundles.explained(database.parent), tempfile.TemporaryDirectory(dir=database.parent) as scratch:
@@ -48,7 +48,7 @@ def _publish(copy: Session, settings: Path, output: Path) -> None:
 
 
 def restore(state: Path, source: Path) -> Bundle:
-    """The caller holds the state lock."""
+    """Make a hub in an empty state folder from a backup. The caller holds the state lock."""
     if any(state.glob(f"{DATABASE}*")):
         cause = f"{state} already holds a hub, which a restore never overwrites."
         raise Refusal("exists", cause, "Set RUNBUS_STATE_DIR to a new folder.")
@@ -64,7 +64,7 @@ def restore(state: Path, source: Path) -> Bundle:
         staged.chmod(0o600)
         statedir.migrate(staged)
         with closing(Transaction(staged, Limits())) as tx:
-            _check_quiet(tx)
+            _check_idle(tx)
             hub.renew(tx)
             audit.record(tx, THE_OWNER, "hub.restore", hub.facts(tx)["instance"])
             # Only the main file is moved, and a close would keep quiet about a checkpoint that failed.
@@ -75,8 +75,8 @@ def restore(state: Path, source: Path) -> Bundle:
     return bundle
 
 
-def _check_quiet(db: Session) -> None:
-    """A copy of the hub must never be in doubt about what another machine holds."""
+def _check_idle(db: Session) -> None:
+    """Refuse while work is out on other machines: a copy of the hub could not know how it ended."""
     blockers.refuse(
         "hub-busy", "The hub has work out on other machines. Start it, and clear:", blockers.off_the_hub(db)
     )

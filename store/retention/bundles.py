@@ -13,15 +13,16 @@ import msgspec
 
 from ...rules.refusal import Refusal
 from ...rules.retention import Bundle
-from ..db.files import make_folder, private, sync
+from ..db.files import make_folder, newer_format, private, sync
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 ARCHIVE = "archive.json"
 ARCHIVE_SUM = "archive.sha256"
 
-# Told how much is done, of how much.
+# Called with the amount done and the total.
 Progress = Callable[[int, int], None]
+PROGRESS_EVERY = 1024
 
 
 class ManifestEntry(msgspec.Struct):
@@ -47,7 +48,7 @@ def pretty(value: object) -> bytes:
 
 
 def write(path: Path, chunks: Iterable[bytes]) -> None:
-    """Durable, and whole or absent."""
+    """Write a private file durably, whole or not at all."""
     partial = path.with_name(f".{path.name}.partial")
     with open(partial, "wb", opener=private) as file:
         file.writelines(chunks)
@@ -55,6 +56,7 @@ def write(path: Path, chunks: Iterable[bytes]) -> None:
 
 
 def place(partial: Path, path: Path) -> None:
+    """Sync a finished file or folder, and rename it to `path` durably."""
     sync(partial)
     partial.rename(path)
     sync(path.parent)
@@ -68,6 +70,7 @@ def rely_on(path: Path) -> None:
 
 @contextmanager
 def explained(path: Path) -> Generator[None]:
+    """Turn an `OSError` into a refusal that names the path."""
     try:
         yield
     except OSError as error:
@@ -92,7 +95,7 @@ def check_usable(output: Path) -> None:
 
 @contextmanager
 def staged(output: Path, owner: str) -> Generator[Path]:
-    """A folder beside `output`, to fill and then `publish`. It is removed if that fails."""
+    """Yield a folder beside `output`, to fill and then `publish`. It is removed if that fails."""
     check_new(output)
     staging = output.with_name(f".{output.name}.{owner}.partial")
     with explained(output):
@@ -118,13 +121,13 @@ def publish(staging: Path, output: Path) -> None:
 
 
 def manifest_hash(folder: Path) -> str | None:
-    """What tells one export from every other, wherever it lies."""
+    """Return the hash that identifies an export wherever it lies, or None if the folder has no manifest."""
     with explained(folder):
         return measure(folder / MANIFEST).sha256 if (folder / MANIFEST).is_file() else None
 
 
 def verify(folder: Path) -> Bundle:
-    """Refuses, naming each file that is missing, changed or not listed."""
+    """Check a folder against its manifest. Refuse, naming each file that is missing, changed or extra."""
     with explained(folder):
         manifest = _read_manifest(folder)
         present = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
@@ -142,21 +145,14 @@ def verify(folder: Path) -> Bundle:
             problems += _archive_problems(folder, present)
     if problems:
         raise Refusal("damaged", f"In {folder}: {'; '.join(problems)}.", "Use another copy.")
-    return Bundle(
-        "archive" if archived else manifest.kind,
-        str(folder),
-        manifest.run_id,
-        manifest.messages,
-        sorted(present),
-    )
+    kind = "archive" if archived else manifest.kind
+    return Bundle(kind, str(folder), manifest.run_id, manifest.messages, sorted(present))
 
 
 def record_archive(folder: Path, record: dict[str, Any]) -> None:
-    """The second hashed file. Its sum is in the format of `sha256sum`."""
-    write(
-        folder / ARCHIVE,
-        [pretty({"format": FORMAT, "manifest_sha256": measure(folder / MANIFEST).sha256, **record})],
-    )
+    """Add `archive.json` to an export, and its hash in the format of `sha256sum`."""
+    about = {"format": FORMAT, "manifest_sha256": measure(folder / MANIFEST).sha256, **record}
+    write(folder / ARCHIVE, [pretty(about)])
     write(folder / ARCHIVE_SUM, [_archive_sum(folder)])
 
 
@@ -175,24 +171,20 @@ def _archive_problems(folder: Path, present: set[str]) -> list[str]:
         return [f"{missing.pop()} is missing"]
     if (folder / ARCHIVE_SUM).read_bytes() != _archive_sum(folder):
         return [f"{ARCHIVE} has changed"]
-    return (
-        []
-        if measure(folder / MANIFEST).sha256.encode() in (folder / ARCHIVE).read_bytes()
-        else [f"{MANIFEST} has changed"]
-    )
+    if measure(folder / MANIFEST).sha256.encode() not in (folder / ARCHIVE).read_bytes():
+        return [f"{MANIFEST} has changed"]
+    return []
 
 
 def _read_manifest(folder: Path) -> Manifest:
-    if not (folder / MANIFEST).is_file():
+    if not (path := folder / MANIFEST).is_file():
         raise Refusal(
             "damaged", f"{folder} has no {MANIFEST}.", "Name the folder of an export, archive or backup."
         )
     try:
-        manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
+        manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
     except ValueError as error:
-        raise Refusal(
-            "damaged", f"{folder / MANIFEST} cannot be read: {error}.", "Use another copy."
-        ) from None
+        raise Refusal("damaged", f"{path} cannot be read: {error}.", "Use another copy.") from None
     if manifest.format > FORMAT:
-        raise Refusal("newer-format", f"{folder} was written by a newer runbus.", "Upgrade runbus.")
+        raise newer_format(folder)
     return manifest

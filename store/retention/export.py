@@ -16,9 +16,7 @@ from ..mail.messages import message_id
 from ..roster import members
 from ..runs import runs
 from . import archives, bundles, run_tables
-from .bundles import Progress
-
-_PROGRESS_EVERY = 1024
+from .bundles import PROGRESS_EVERY, Progress
 
 _ROOT = Message.alias()
 _IN_ORDER = Message.select().where(Message.run == slot("run")).order_by(Message.id)
@@ -39,7 +37,7 @@ _RECEIPTS = Statement(deliveries.RECEIPTS.where(Delivery.run == slot("run")).ord
 
 
 def fill(db: Session, run: str, folder: Path, progress: Progress | None = None) -> str:
-    """Write every file and the manifest. Returns the manifest's SHA-256."""
+    """Write every file and the manifest. Return the manifest's SHA-256."""
     found = runs.by_id(db, run)
     about = {
         "hub": hub.facts(db)["instance"],
@@ -66,7 +64,7 @@ def _write_records(path: Path, records: Iterator[object]) -> None:
 
 def _envelopes(db: Session, run: str, name: str, total: int, progress: Progress | None) -> Iterator[bytes]:
     for done, row in enumerate(db.each(_MESSAGES, run=run)):
-        if progress and not done % _PROGRESS_EVERY:
+        if progress and not done % PROGRESS_EVERY:
             progress(done, total)
         yield envelope.line(name, row["sender"], row["seq"], row["ts"], row["type"], row["body"]).encode()
 

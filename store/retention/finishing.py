@@ -1,4 +1,4 @@
-"""Finishing a run: its plan, the first step, which keeps newcomers out, and the last, which closes it."""
+"""Finishing a run: the plan, the first commit, which keeps new agents out, and the last, which closes it."""
 
 import shlex
 from collections import Counter
@@ -51,7 +51,7 @@ def plan(db: Session, run: Row) -> FinishPlan:
 
 
 def check(db: Session, run: Row, request: Finish, limit: int) -> None:
-    """Refuse a successor that cannot be had."""
+    """Refuse if the successor could not be made, or its joined agents could not move there."""
     if request.successor is None:
         return
     if run["state"] == "open" or not runs.open_named(db, request.successor):  # else this is a repeat
@@ -63,7 +63,7 @@ def check(db: Session, run: Row, request: Finish, limit: int) -> None:
 
 
 def begin(tx: Transaction, run: str, request: Finish, confirmation: str | None) -> FinishPlan:
-    """Refuse all that can be foreseen, in the commit from which on nobody enters the run."""
+    """Check the plan and mark the run as finishing, so that nobody enters it. Return the plan."""
     found = runs.by_id(tx, run)
     check(tx, found, request, tx.limits.runs)
     planned = plan(tx, found)
@@ -78,12 +78,15 @@ def begin(tx: Transaction, run: str, request: Finish, confirmation: str | None) 
 
 
 def unfinished(db: Session) -> list[Row]:
-    """The runs whose finish is under way, or was interrupted."""
+    """Return the runs whose finish is under way, or was interrupted."""
     return db.rows(_UNFINISHED)
 
 
 def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish) -> None:
-    """The launched agents are stopped by now."""
+    """Remove the joined agents, cancel unread mail, close the run, and make any successor.
+
+    The launched agents must be stopped by now.
+    """
     run, found = planned.id, runs.by_id(tx, planned.id)
     if found["state"] != "open":
         return
@@ -92,7 +95,7 @@ def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish
         if any(member["name"] == each.name for each in planned.remove):  # anyone else refuses the close
             joins.leave(tx, member["name"], cancel_unread=True)
     for row in list(blockers.open_deliveries(tx, run)):
-        if row["state"] in ("host-stored", "queued") and not row["doubt"]:
+        if row["state"] in deliveries.AT_HUB and not row["doubt"]:
             deliveries.move(tx, [row["id"]], "cancelled")
     runs.close(tx, caller, run)
     if request.successor is None:
@@ -105,7 +108,7 @@ def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish
 
 
 def last_words(db: Session, run: str) -> tuple[dict[str, list[str]], list[str]]:
-    """The mail that the plan could not show and that nobody got: `Finished.late` and `Finished.refused`."""
+    """Return the mail that came after the plan and was cancelled, and what the hub rejected then."""
     found, late = runs.by_id(db, run), dict[str, list[str]]()
     if not found["finishing"]:
         return {}, []
@@ -121,7 +124,7 @@ def last_words(db: Session, run: str) -> tuple[dict[str, list[str]], list[str]]:
 
 
 def _command(run: str, request: Finish) -> str:
-    """By the run's id, since its name may pass to the successor."""
+    """Return the command that resumes the finish, by the run's id: its name may pass to the successor."""
     words = ["runbus", "run", "finish", run]
     words += ["--successor", request.successor] if request.successor else []
     words += ["--cancel-unread"] if request.cancel_unread else []

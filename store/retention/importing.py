@@ -1,4 +1,4 @@
-"""Takes a JSONL file in as history: closed, addressed to nobody, delivering nothing.
+"""Imports a JSONL file as a closed run, whose messages are addressed to nobody.
 
 Every line is checked before anything is stored. The checked rows wait in a temporary file, so memory
 stays small and the input is read once.
@@ -30,14 +30,12 @@ from ..db.sql import Transaction
 from ..mail import messages, search
 from ..runs import runs
 from ..sending.insert_buffer import ADD_MESSAGES, MessageRow
-from .bundles import Progress, explained
-
-_PROGRESS_EVERY = 1024
+from .bundles import PROGRESS_EVERY, Progress, explained
 
 
 @dataclass(frozen=True)
 class Checked:
-    """`digest` covers the envelopes as an export would write them, however the file was saved."""
+    """A checked file. `digest` covers its envelopes as an export would write them, however it was saved."""
 
     name: str
     count: int
@@ -55,7 +53,7 @@ class _History:
         self._numbers: dict[str, array[int]] = {}
 
     def add(self, line: Envelope) -> int | None:
-        """Returns the number of its thread's first message, unless it is that."""
+        """Check a line against the earlier ones. Return the number of its thread's root, if it is a reply."""
         self.name = self.name or line.run
         if line.run != self.name:
             raise Refusal(
@@ -112,7 +110,7 @@ def store(tx: Transaction, checked: Checked, progress: Progress | None) -> Impor
     starts.begin(tx)  # an import moves the hub's clock, which must not count towards the last start
     run = runs.add(tx, checked.name, source=checked.digest)
     rows = _rows(checked, run, messages.last_position(tx) + 1, progress)
-    while some := list(islice(rows, _PROGRESS_EVERY)):
+    while some := list(islice(rows, PROGRESS_EVERY)):
         tx.change_all(ADD_MESSAGES, some)
     search.catch_up(tx)
     audit.record(tx, THE_OWNER, "run.import", run, f"{checked.count} messages")
@@ -122,7 +120,7 @@ def store(tx: Transaction, checked: Checked, progress: Progress | None) -> Impor
 def _rows(checked: Checked, run: str, first: int, progress: Progress | None) -> Iterator[MessageRow]:
     checked.rows.seek(0)
     for done, row in enumerate(checked.rows):
-        if progress and not done % _PROGRESS_EVERY:
+        if progress and not done % PROGRESS_EVERY:
             progress(checked.count + done, 2 * checked.count)
         sender, seq, ts, kind, body, root = msgspec.json.decode(row)
         thread = None if root is None else first + root
@@ -133,7 +131,7 @@ def _lines(path: Path, progress: Progress | None) -> Iterator[bytes]:
     with explained(path), _open_own(path) as file:
         size = os.fstat(file.fileno()).st_size
         for done, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b"")):
-            if progress and not done % _PROGRESS_EVERY:
+            if progress and not done % PROGRESS_EVERY:
                 progress(file.tell(), 2 * size)
             yield raw
 
@@ -150,21 +148,18 @@ def _decode(raw: bytes) -> str:
 
 
 def _open_own(path: Path) -> IO[bytes]:
-    """Only a file that nobody else could have swapped or changed."""
+    """Open a regular file of this account's that is no symbolic link, and is not writable by everyone."""
     if path.is_symlink():
         raise Refusal("unsafe-file", f"{path} is a symbolic link.", "Name the file itself.")
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     found = os.fstat(descriptor)
-    problem = (
-        ("is not a regular file", "Name a .jsonl file, such as an export's messages.jsonl.")
-        if not stat.S_ISREG(found.st_mode)
-        else ("belongs to another account", "Import a copy of your own.")
-        if found.st_uid != os.getuid()
-        else ("can be written by anyone", "Check it, then run `chmod o-w` on it.")
-        if found.st_mode & stat.S_IWOTH
-        else None
-    )
-    if problem:
-        os.close(descriptor)
-        raise Refusal("unsafe-file", f"{path} {problem[0]}.", problem[1])
-    return open(descriptor, "rb")
+    if not stat.S_ISREG(found.st_mode):
+        problem, remedy = "is not a regular file", "Name a .jsonl file, such as an export's messages.jsonl."
+    elif found.st_uid != os.getuid():
+        problem, remedy = "belongs to another account", "Import a copy of your own."
+    elif found.st_mode & stat.S_IWOTH:
+        problem, remedy = "can be written by anyone", "Check it, then run `chmod o-w` on it."
+    else:
+        return open(descriptor, "rb")
+    os.close(descriptor)
+    raise Refusal("unsafe-file", f"{path} {problem}.", remedy)

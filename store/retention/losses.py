@@ -1,4 +1,4 @@
-"""Giving up: on a node, on a delivery, on a spool. Only the owner does this; nothing does it unasked."""
+"""Lost nodes, and write-offs of deliveries and spools. Only the owner asks for these; none is automatic."""
 
 from ...rules.authority import Caller
 from ...rules.mail import Receipt
@@ -24,7 +24,7 @@ _WRITE_OFF_SPOOL = Statement(Launch.update(write_off=slot("note")).where(Launch.
 
 
 def lose_node(tx: Transaction, caller: Caller, name: str, request: Confirmed) -> None:
-    note = _note(tx, caller, request)
+    note = _checked_reason(tx, caller, request)
     if nodes.find(tx, name)["name"] == nodes.LOCAL:
         raise Refusal("invalid", "The node `local` is this machine.", "Write off its agents' spools instead.")
     nodes.set_state(tx, name, "lost", note)
@@ -35,8 +35,8 @@ def lose_node(tx: Transaction, caller: Caller, name: str, request: Confirmed) ->
 
 
 def write_off_spool(tx: Transaction, caller: Caller, name: str, request: Confirmed) -> None:
-    """Archival then goes on without it. An agent that could not finish stopping is `lost`."""
-    note, launch = _note(tx, caller, request), launches.find(tx, name)
+    """Let archival go on without an agent's spool. An agent that is stuck at `stopping` becomes `lost`."""
+    note, launch = _checked_reason(tx, caller, request), launches.find(tx, name)
     if launch["state"] not in ("stopping", *FINAL):
         cause = f"{members.describe(tx, name)} {being(launch['state'])}."
         raise Refusal("agent-busy", cause, f"First run `runbus agent stop {name}`.")
@@ -45,14 +45,14 @@ def write_off_spool(tx: Transaction, caller: Caller, name: str, request: Confirm
 
 
 def write_off_archives(tx: Transaction, caller: Caller, name: str, request: Confirmed) -> None:
-    """Every archived spool on the node that was not pulled."""
-    _note(tx, caller, request)
+    """Give up every archived spool on the node that was not pulled."""
+    _checked_reason(tx, caller, request)
     archives.forget_node(tx, nodes.find(tx, name)["name"])
     audit.record(tx, caller, "archives.write-off", name, request.reason)
 
 
 def write_off_delivery(tx: Transaction, caller: Caller, delivery: int, request: Confirmed) -> Receipt:
-    note, row = _note(tx, caller, request), deliveries.find(tx, caller, delivery)
+    note, row = _checked_reason(tx, caller, request), deliveries.find(tx, caller, delivery)
     if not row["write_off"]:
         if row["resolved"]:
             raise Refusal("too-late", f"Delivery {delivery} is {row['state']}, which is resolved.")
@@ -64,8 +64,8 @@ def write_off_delivery(tx: Transaction, caller: Caller, delivery: int, request: 
 
 
 def write_off_mail(tx: Transaction, caller: Caller, member: Row, request: Confirmed) -> list[Receipt]:
-    """Every unresolved delivery to one agent."""
-    _note(tx, caller, request)
+    """Write off every unresolved delivery to one agent."""
+    _checked_reason(tx, caller, request)
     _check_gone(tx, member["name"], member["run"])
     mail = [
         row["id"] for row in blockers.open_deliveries(tx, member["run"]) if row["recipient"] == member["name"]
@@ -85,7 +85,8 @@ def _check_gone(tx: Transaction, name: str, run: str) -> None:
         raise Refusal("agent-busy", cause, "Cancel the delivery, or stop the agent first.")
 
 
-def _note(tx: Transaction, caller: Caller, request: Confirmed) -> str:
+def _checked_reason(tx: Transaction, caller: Caller, request: Confirmed) -> str:
+    """Refuse a request with no confirmation or reason. Return the reason, with who gave it and when."""
     if not request.confirm:
         raise Refusal("unconfirmed", "This cannot be undone.", "Repeat it with --confirm.")
     if not 0 < len(request.reason.strip()) <= _MAX_REASON:

@@ -1,4 +1,4 @@
-"""What stands in the way of closing a run or backing up the hub, each with the command that clears it."""
+"""What blocks closing a run or backing up the hub, each with the command that clears it."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -11,29 +11,24 @@ from ...rules.states import FINAL, UNREAD
 from ...rules.text.phrases import being
 from ..db.models import Delivery, Identity, Member, Run
 from ..db.sql import Row, Session, Statement, slot
-from ..mail.deliveries import RECEIPTS
+from ..mail.deliveries import AT_HUB, RECEIPTS
 from ..mail.messages import message_id
 from ..roster import members
 
 _SHOWN = 20
 
+_RECIPIENT = (Member.run == Delivery.run) & (Member.name == Delivery.recipient)
 _OPEN = (
-    RECEIPTS.select_extend(
-        Identity.kind, Member.state.alias("standing"), Member.label, Run.name.alias("run_name")
-    )
+    RECEIPTS.select_extend(Identity.kind, Member.label)
+    .select_extend(Member.state.alias("member_state"), Run.name.alias("run_name"))
     .join_from(Delivery, Identity, JOIN.LEFT_OUTER, on=Identity.name == Delivery.recipient)
-    .join_from(
-        Delivery,
-        Member,
-        JOIN.LEFT_OUTER,
-        on=(Member.run == Delivery.run) & (Member.name == Delivery.recipient),
-    )
+    .join_from(Delivery, Member, JOIN.LEFT_OUTER, on=_RECIPIENT)
     .where(~Delivery.resolved)
 )
 _OF_RUN = Statement(_OPEN.where(Delivery.run == slot("run")).order_by(Delivery.id))
 # With a bare column, newer SQLite starts from the identities, and walks all the mail that they ever got.
-_FAR = fn.COALESCE(Identity.kind, "").in_(["launched", "remote"])
-_OFF_THE_HUB = Statement(_OPEN.where(Delivery.run.in_(Run.select(Run.id)), _FAR))
+_ELSEWHERE = fn.COALESCE(Identity.kind, "").in_(["launched", "remote"])
+_OFF_THE_HUB = Statement(_OPEN.where(Delivery.run.in_(Run.select(Run.id)), _ELSEWHERE))
 
 
 def open_deliveries(db: Session, run: str) -> Iterator[Row]:
@@ -41,27 +36,26 @@ def open_deliveries(db: Session, run: str) -> Iterator[Row]:
 
 
 def is_stuck(delivery: Row) -> bool:
-    """Whether cancelling cannot resolve it."""
-    if delivery["state"] in ("host-stored", "queued"):
+    """Tell whether cancelling cannot resolve the delivery."""
+    if delivery["state"] in AT_HUB:
         return bool(delivery["doubt"])
-    return delivery["state"] not in UNREAD or delivery["standing"] in FINAL
+    return delivery["state"] not in UNREAD or delivery["member_state"] in FINAL
 
 
 def of_delivery(row: Row) -> str:
-    what = (
-        f"{message_id(row)} to {known_as(row['recipient'], row['label'], row['run_name'])} is {row['state']}"
-    )
+    who = known_as(row["recipient"], row["label"], row["run_name"])
+    what = f"{message_id(row)} to {who} is {row['state']}"
     if not is_stuck(row):
         return f"{what}: runbus delivery cancel {row['id']}"
     if row["state"] == "queued":
         return f"{what}, and may have arrived: wait until it is delivered or fails"
-    end = f"runbus agent {'revoke' if row['kind'] == 'joined' else 'stop'} {row['recipient']}"
-    first = "" if row["standing"] in FINAL else f"wait for its proof, or `{end}` and then "
+    end = _end_command(row["recipient"], row["kind"])
+    first = "" if row["member_state"] in FINAL else f"wait for its proof, or `{end}` and then "
     return f"{what}: {first}runbus delivery write-off {row['id']} --reason TEXT --confirm"
 
 
 def to_stopping(member: Row) -> str | None:
-    """What would hold an agent at `stopping`."""
+    """Return what would keep an agent at `stopping`, if anything."""
     name, node, who = member["name"], member["node"], members.known_as(member)
     if member["node_state"] == "diverged":
         return (
@@ -86,20 +80,23 @@ def off_the_hub(db: Session) -> Iterable[str]:
     return chain(_agents(launched), map(of_delivery, db.each(_OFF_THE_HUB)))
 
 
-def first_of(obstacles: Iterable[str]) -> list[str]:
-    found = list(islice(obstacles, _SHOWN + 1))
+def first_of(blockers: Iterable[str]) -> list[str]:
+    found = list(islice(blockers, _SHOWN + 1))
     return found if len(found) <= _SHOWN else [*found[:_SHOWN], "and more"]
 
 
-def refuse(code: str, heading: str, obstacles: Iterable[str]) -> None:
-    if found := first_of(obstacles):
+def refuse(code: str, heading: str, blockers: Iterable[str]) -> None:
+    if found := first_of(blockers):
         raise Refusal(code, "\n  ".join([heading, *found]))
 
 
 def _agents(rows: list[Row]) -> list[str]:
     return [
-        f"{members.known_as(row)} {being(row['state'])}: "
-        f"runbus agent {'stop' if row['node'] else 'revoke'} {row['name']}"
+        f"{members.known_as(row)} {being(row['state'])}: {_end_command(row['name'], row['kind'])}"
         for row in rows
         if row["state"] not in FINAL
     ]
+
+
+def _end_command(agent: str, kind: str) -> str:
+    return f"runbus agent {'revoke' if kind == 'joined' else 'stop'} {agent}"

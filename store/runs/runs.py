@@ -40,7 +40,7 @@ _TALLY = Statement(Tally.select(Tally.state, Tally.count).where(Tally.run == slo
 
 
 def find(db: Session, caller: Caller, run: str, *, to_change: bool = False) -> Row:
-    """By id or name, or `-` for an agent's own run and an operator's only open one.
+    """Return a run by id or name. `-` means an agent's own run, or an operator's only open one.
 
     A name that fits several means the open one. With none open, a reader gets the newest.
     """
@@ -53,7 +53,7 @@ def find(db: Session, caller: Caller, run: str, *, to_change: bool = False) -> R
 
 
 def find_exactly(db: Session, run: str, *, to_close: bool = False) -> Row:
-    """For what cannot be undone: the run must be named, and the name must fit one run.
+    """Return a run for a step that cannot be undone: it must be named, and the name must fit one run.
 
     Only an open run can close, so for that a closed namesake does not count.
     """
@@ -88,7 +88,7 @@ def _newest(found: list[Row]) -> str:
 
 
 def _called(db: Session, run: str) -> list[Row]:
-    """One or more, oldest first."""
+    """Return the runs with this id or name, oldest first. Refuse if there is none."""
     found = db.rows(_BY_ID, run=run) if re.fullmatch(_ID, run) else []
     found = [each for each in found or db.rows(_BY_NAME, run=run) if each["state"] != "archived"]
     if not found and (archive := db.row(_ARCHIVED, run=run)):
@@ -123,12 +123,8 @@ def check_open(run: Row) -> None:
 
 def view(db: Session, run: Row) -> records.Run:
     counts = {state: count for state, count in db.rows(_TALLY, run=run["id"])}  # noqa: C416
-    allowance = records.Wakes(
-        bool(run["wake"]), run["budget"], bool(run["paused"]), wakes.held(db, run["id"])
-    )
-    return records.Run(
-        run["id"], run["name"], run["state"], run["created"], run["messages"], counts, allowance
-    )
+    waking = records.Wakes(bool(run["wake"]), run["budget"], bool(run["paused"]), wakes.held(db, run["id"]))
+    return records.Run(run["id"], run["name"], run["state"], run["created"], run["messages"], counts, waking)
 
 
 def every(db: Session) -> list[records.Run]:
@@ -144,12 +140,12 @@ def open_named(db: Session, name: str) -> Row | None:
 
 
 def general(tx: Transaction) -> Row:
-    """The run for agents who name none, made on demand."""
+    """Return the run for agents who name none, making it if need be."""
     return open_named(tx, DEFAULT_RUN) or by_id(tx, add(tx, DEFAULT_RUN))
 
 
 def change_wakes(tx: Transaction, caller: Caller, run: str, request: ChangeWakes) -> records.Run:
-    """`general` can be set to wake before anyone has joined it."""
+    """Change a run's wake settings. `general` can be set to wake before anyone has joined it."""
     found = (
         general(tx) if run == DEFAULT_RUN and request.by_default else find(tx, caller, run, to_change=True)
     )
@@ -170,13 +166,13 @@ def check_new(db: Session, name: str, limit: int, replacing: str | None = None) 
     if (existing := open_named(db, name)) and existing["id"] != replacing:
         cause = f"The open run {existing['id']} is named {name}."
         raise Refusal("name-taken", cause, "Use it, or pick another name.")
-    _check_room(db, limit)
+    _check_capacity(db, limit)
 
 
 def add(tx: Transaction, name: str, *, wake: bool = False, source: str | None = None) -> str:
-    """A run with a `source` is imported history, so it is born closed."""
+    """Insert a run, and return its id. One with a `source` is imported history, and starts closed."""
     if source:
-        _check_room(tx, tx.limits.runs)
+        _check_capacity(tx, tx.limits.runs)
     else:
         check_new(tx, name, tx.limits.runs)
     run, state = f"run-{secrets.token_hex(6)}", "closed" if source else "open"
@@ -205,6 +201,6 @@ def mark_archived(tx: Transaction, run: str) -> None:
     tx.topics.add(topics.RUNS)
 
 
-def _check_room(db: Session, limit: int) -> None:
+def _check_capacity(db: Session, limit: int) -> None:
     if hub.facts(db)["runs"] >= limit:
         raise hub_full(Limits(runs=limit), "runs")

@@ -1,4 +1,4 @@
-"""Whom a draft goes to, what it follows, and whom it wakes. This only reads."""
+"""Resolves a draft's recipients, its parent message, and whom it wakes. It writes nothing."""
 
 import hmac
 import secrets
@@ -23,11 +23,11 @@ from ..mail import messages
 from ..roster import credentials, identities, members
 
 # Confirmations need not outlast the controller: a stored send is found by its key first.
-_SEAL = secrets.token_bytes(32)
+_CONFIRMATION_KEY = secrets.token_bytes(32)
 
 
 class Addressed(NamedTuple):
-    """Names only, each once. `woken` are those who get it direct."""
+    """A draft's resolved recipients, each named once. `woken` are those who get a direct delivery."""
 
     to: list[str]
     cc: list[str]
@@ -37,14 +37,15 @@ class Addressed(NamedTuple):
 
 
 def load_roster(db: Session, run: str) -> dict[str, Row]:
-    """Members by name and by label. A label that has changed hands means its present holder."""
+    """Return the members by name and by label. A label that was reused means its present holder."""
     rows = sorted(members.rows_of_run(db, run), key=lambda row: row["state"] not in FINAL)
     return {name: row for row in rows for name in (row["name"], row["label"]) if name}
 
 
 def confirmation(submission: Submission, addressed: Addressed) -> str:
+    """Return the code that a preview gives and an operator's direct send must bring back."""
     shown = [submission.sender, submission.key, submission.content, addressed.to, addressed.cc]
-    return hmac.digest(_SEAL, msgspec.json.encode(shown), "sha256").hex()
+    return hmac.digest(_CONFIRMATION_KEY, msgspec.json.encode(shown), "sha256").hex()
 
 
 class Addressing:
@@ -70,7 +71,7 @@ class Addressing:
         return Addressed(to, cc, self._woken(caller, draft, to + cc), parent, subject)
 
     def _parent(self, caller: Caller, draft: Draft) -> Row | None:
-        """Check both references. The thread follows `reply_to`, and else `re`."""
+        """Return the message named by `reply_to`, or else by `re`, after checking both."""
         parent = None
         if (re := draft.body.get("re")) is not None:
             parent = messages.find(self._db, caller, self._run["id"], re)

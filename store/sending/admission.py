@@ -33,8 +33,8 @@ from .addressing import Addressed, Addressing, confirmation, load_roster
 from .capacity import Capacity
 from .insert_buffer import InsertBuffer
 
-# These can pass, so an outbox item waits on them instead of being rejected.
-_PASSING = ("capacity", "storage")
+# An outbox item waits out these refusals instead of being rejected.
+_TEMPORARY = ("capacity", "storage")
 
 _LAST_SEQ = Statement(
     Message.select(fn.MAX(Message.seq)).where(Message.sender == slot("sender"), Message.run == slot("run"))
@@ -59,7 +59,7 @@ class Published:
 
 
 class AdmissionBatch:
-    """The admissions of one transaction. End with `write`; `ledger` is true once that has committed."""
+    """The admissions of one transaction. End with `write`; `ledger` is valid once that has committed."""
 
     def __init__(self, tx: Transaction, run: str, before: Ledger) -> None:
         self._tx = tx
@@ -67,19 +67,19 @@ class AdmissionBatch:
         roster = before.roster if before.version == self._run["roster"] else load_roster(tx, run)
         self._addressing = Addressing(tx, self._run, roster)
         self.ledger = Ledger(self._run["roster"], roster, dict(before.counters))
-        self._room = Capacity(tx, self._run)
+        self._capacity = Capacity(tx, self._run)
         self._unused: set[tuple[str, str]] = set()
-        self._intake = InsertBuffer(tx, run)
-        self.write = self._intake.write
+        self._buffer = InsertBuffer(tx, run)
+        self.write = self._buffer.write
 
     def expect(self, submissions: list[Submission]) -> None:
-        """Look up their keys and their recipients' counts together, ahead of need."""
+        """Look up the keys and the recipients' counts of coming submissions, in one query each."""
         self._unused = request_keys.unused(
             self._tx, [(each.sender, each.key) for each in submissions if each.key]
         )
         roster, drafts = self.ledger.roster, (each.draft for each in submissions if each.draft)
         written = {name for draft in drafts for name in draft.to + draft.cc}
-        self._room.look_up([roster[name]["name"] for name in written if name in roster])
+        self._capacity.look_up([roster[name]["name"] for name in written if name in roster])
 
     def _recall(self, submission: Submission) -> mail.Sent | mail.Rejection | None:
         if (key := (submission.sender, submission.key or "")) in self._unused:
@@ -102,7 +102,7 @@ class AdmissionBatch:
         return verdicts
 
     def preview(self, caller: Caller, submission: Submission) -> Preview:
-        """A key that was used shows its first message, which a send with it will return."""
+        """Return what a send would store. A key that was used shows its first message."""
         tx, run = self._tx, self._run["id"]
         if isinstance(first := self._recall(submission), mail.Sent):
             shown = messages.view(messages.find(tx, caller, run, first.id))
@@ -112,11 +112,11 @@ class AdmissionBatch:
         to, cc = (
             [member_views.view(members.find(tx, name, run)) for name in names] for names in addressed[:2]
         )
-        sealed = confirmation(submission, addressed)
-        return Preview(submission.key or "", sealed, run, to, cc, shown.type, addressed.subject, shown.body)
+        code = confirmation(submission, addressed)
+        return Preview(submission.key or "", code, run, to, cc, shown.type, addressed.subject, shown.body)
 
     def publish(self, agent: str, items: list[tuple[Item, Submission]]) -> Published:
-        """An agent's order is kept: nothing overtakes an item that waits."""
+        """Judge an agent's outbox items in order, and stop at the first that must wait."""
         verdicts: list[Verdict] = []
         member = self.ledger.roster[agent]
         refused = rejections.for_now(self._tx, agent, [item for item, _ in items])
@@ -129,13 +129,12 @@ class AdmissionBatch:
                 verdicts.append(Verdict(item.id, item.digest, sent=outcome))
             else:
                 refused[item.id, item.digest] = outcome
-                verdicts.append(
-                    Verdict(item.id, item.digest, rejection=replace(outcome, id=item.id, digest=item.digest))
-                )
+                rejection = replace(outcome, id=item.id, digest=item.digest)
+                verdicts.append(Verdict(item.id, item.digest, rejection=rejection))
         return Published(verdicts)
 
     def _judge(self, member: Row, item: Item, submission: Submission) -> mail.Sent | mail.Rejection:
-        """Raises only what the item must wait for."""
+        """Admit or reject one outbox item. Raise only a refusal that it must wait out."""
         tx, agent, who = self._tx, member["name"], members.known_as(member)
         if member["state"] in FINAL:
             raise Refusal("agent-gone", f"{who} {being(member['state'])}, and publishes nothing more.")
@@ -150,8 +149,8 @@ class AdmissionBatch:
             if earlier := rejections.by_digest(tx, agent, item.digest):
                 return earlier
             if not member["reject_waiting"]:
-                if lapse or refusal.code in _PASSING:
-                    # An outbox that waits for capacity is tried again whenever room is made.
+                if lapse or refusal.code in _TEMPORARY:
+                    # An outbox that waits for capacity is tried again whenever some is freed.
                     raise lapse or Refusal("capacity", refusal.message) from None
                 if identities.get(tx, agent)["rejects"] >= tx.limits.rejects:
                     raise hub_full(tx.limits, "rejects") from None
@@ -161,15 +160,15 @@ class AdmissionBatch:
         runs.check_open(self._run)
         if submission.draft is None:
             raise submission.problem or AssertionError("a submission has a draft or a problem")
-        if self._intake.holds_parent_of(submission.draft):
+        if self._buffer.holds_parent_of(submission.draft):
             self.write()
         return submission.draft, self._addressing.resolve(caller, submission.draft)
 
     def receive(self, incoming: Incoming) -> None:
-        """Mail from a peer. An activity that was stored before is not stored again."""
-        tx, (asker, key) = self._tx, inbound.request_key(incoming)
+        """Store mail from a peer, unless that activity was stored before."""
+        tx, (peer, key) = self._tx, inbound.request_key(incoming)
         self.write()
-        if request_keys.was_used(tx, asker, key):
+        if request_keys.was_used(tx, peer, key):
             return
         if self._run["state"] != "open" or inbound.run_of(tx, incoming) not in (None, self._run["id"]):
             raise Refusal("unavailable", "The recipient is changing runs.", "Try again.")
@@ -179,9 +178,8 @@ class AdmissionBatch:
         message, _ = self._store(sender, draft, Addressed(draft.to, draft.cc, [], parent, draft.subject))
         self.write()
         inbound.record(tx, incoming, message)
-        request_keys.remember(
-            tx, request_keys.Use(asker, key, bytes(32), message)
-        )  # its content is never compared
+        # A repeated activity's content is never compared, so no hash of it is kept.
+        request_keys.remember(tx, request_keys.Use(peer, key, bytes(32), message))
 
     def _admit(self, caller: Caller, submission: Submission, confirmed: str | None = None) -> mail.Sent:
         tx = self._tx
@@ -190,7 +188,7 @@ class AdmissionBatch:
             cause = "An operator's direct send needs the confirmation from a preview of this very message."
             raise Refusal("unconfirmed", cause, "Preview it with the same key, check it, and send again.")
         message, sent = self._store(caller, draft, addressed)
-        self._intake.verdicts.append(
+        self._buffer.verdicts.append(
             request_keys.Use(caller.name, submission.key or "", submission.content, message)
         )
         if addressed.parent and answered(draft):
@@ -205,10 +203,10 @@ class AdmissionBatch:
         seq = self._last_seq(sender) + 1
         message_id = f"{sender}-{seq}"
         body = encode_body(with_id(draft.type, draft.body, message_id))
-        self._room.take(caller, recipients)
+        self._capacity.take(caller, recipients)
 
         self.ledger.counters[sender] = seq
-        message = self._intake.add_message(sender, seq, draft, body, addressed)
+        message = self._buffer.add_message(sender, seq, draft, body, addressed)
         return message, mail.Sent(
             message_id, [self._deliver(caller, message, name, name in woken) for name in recipients]
         )
@@ -216,7 +214,7 @@ class AdmissionBatch:
     def _deliver(self, caller: Caller, message: int, name: str, direct: bool) -> mail.Delivery:
         tx, run, state = self._tx, self._run["id"], repeats.first_state(name)
         wake = wakes.allow(tx, run, by_operator=caller.is_operator) if direct else None
-        delivery = self._intake.add_delivery(message, name, state, wake)
+        delivery = self._buffer.add_delivery(message, name, state, wake)
         if state == "queued":
             identities.add_remote(tx, name, name)
             self.write()
@@ -226,8 +224,5 @@ class AdmissionBatch:
         return mail.Delivery(delivery, name, state)
 
     def _last_seq(self, sender: str) -> int:
-        return (
-            self.ledger.counters.get(sender)
-            or self._tx.value(_LAST_SEQ, sender=sender, run=self._run["id"])
-            or 0
-        )
+        cached = self.ledger.counters.get(sender)
+        return cached or self._tx.value(_LAST_SEQ, sender=sender, run=self._run["id"]) or 0

@@ -1,4 +1,4 @@
-"""How much more mail fits in a run, as one batch uses it up."""
+"""Checks each message of a batch against the limits of its recipients, its run and the hub."""
 
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from ..roster import members
 
 
 class Capacity:
-    """Each count is read once, so room that the batch itself frees is left for the next."""
+    """One batch's counts. Each is read once, so what the batch itself frees is left for the next."""
 
     def __init__(self, tx: Transaction, run: Row) -> None:
         self._tx, self._run = tx, run
@@ -23,7 +23,7 @@ class Capacity:
             self._unresolved |= backlog.unresolved(self._tx, self._run["id"], new)
 
     def take(self, sender: Caller, recipients: list[str]) -> None:
-        """For one message and all its copies, or for none."""
+        """Count one message and all its copies, or refuse and count nothing."""
         tx, used, copies = self._tx, self._used, len(recipients)
         if tx.disk_full:
             raise disk_full()
@@ -45,16 +45,18 @@ class Capacity:
 
     def _check_share(self, limit: str, allowed: int) -> None:
         if self._open_runs > 1:
-            held = self._used[limit] - self._held_by_others[limit]
-            if held * self._open_runs >= allowed:
-                raise share_used(self._tx.limits, limit, self._run["name"], held)
+            own = self._used[limit] - self._used_by_others[limit]
+            if own * self._open_runs >= allowed:
+                raise share_used(self._tx.limits, limit, self._run["name"], own)
 
     @cached_property
     def _open_runs(self) -> int:
         return backlog.open_runs(self._tx)
 
     @cached_property
-    def _held_by_others(self) -> dict[str, int]:
-        """A batch adds to its own run alone, so these stand still."""
+    def _used_by_others(self) -> dict[str, int]:
+        """Return the other runs' use of each limit, which this batch cannot change."""
         used = hub.facts(self._tx)
-        return {limit: used[limit] - own for limit, own in backlog.held_by(self._tx, self._run["id"]).items()}
+        return {
+            limit: used[limit] - own for limit, own in backlog.usage_of(self._tx, self._run["id"]).items()
+        }

@@ -36,7 +36,7 @@ _LAST_DELIVERY = Statement(Sequence.select(Sequence.seq).where(Sequence.name == 
 
 
 class InsertBuffer:
-    """Call `write` before anything reads what was added, and before the commit."""
+    """Rows not yet inserted. Call `write` before anything reads them, and before the commit."""
 
     def __init__(self, tx: Transaction, run: str) -> None:
         self._tx, self._run = tx, run

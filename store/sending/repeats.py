@@ -18,7 +18,7 @@ def first_state(recipient: str) -> DeliveryState:
 
 
 def recall(db: Session, submission: Submission) -> mail.Sent | mail.Rejection | None:
-    """The first verdict on a request key that was used before."""
+    """Return the first verdict on the submission's key, if it was used before."""
     if not submission.key or not (
         first := request_keys.recall(db, submission.sender, submission.key, submission.content)
     ):
@@ -33,7 +33,7 @@ def recall(db: Session, submission: Submission) -> mail.Sent | mail.Rejection | 
 
 
 def recall_from(db: Session, caller: Caller, run: str, key: str, draft: Draft) -> mail.Sent | None:
-    """`recall`, for a run that the caller can no longer send to."""
+    """Return what `recall` would, for a run that the caller can no longer send to."""
     if not (first := request_keys.find(db, caller.name, key)):
         return None
     meant = first["run"] if run in (OWN_RUN, runs.by_id(db, first["run"])["name"]) else run
