@@ -33,9 +33,8 @@ def request_key(incoming: Incoming) -> tuple[str, str]:
 
 def is_stored(db: Session, incoming: Incoming) -> bool:
     """Tell whether the activity is stored, also under a key of format 1, which left the actor out."""
-    return any(
-        request_keys.was_used(db, *key) for key in (request_key(incoming), _key(incoming, incoming.activity))
-    )
+    keys = request_key(incoming), _key(incoming, incoming.activity)
+    return any(request_keys.was_used(db, *key) for key in keys)
 
 
 def _key(incoming: Incoming, *parts: str) -> tuple[str, str]:

@@ -31,11 +31,10 @@ _OLDEST = Statement(
     .order_by(Outbound.delivery)
     .limit(slot("limit"))
 )
-_FIND = Statement(_QUEUE.where(Outbound.delivery == slot("delivery")))
+_THIS = Outbound.delivery == slot("delivery")
+_FIND = Statement(_QUEUE.where(_THIS))
 _ADD = Statement(Outbound.insert(**slots("delivery", "peer", "credential")))
-_DOUBT = Statement(
-    Outbound.update(doubt=Outbound.doubt + slot("by")).where(Outbound.delivery == slot("delivery"))
-)
+_DOUBT = Statement(Outbound.update(doubt=Outbound.doubt + slot("by")).where(_THIS))
 _PEERS_URI = Statement(
     Received.select(Received.uri).where(Received.message == slot("message"), Received.peer == slot("peer"))
 )

@@ -26,6 +26,9 @@ _UNSEEN_CLAIMS = Statement(
         ((Delivery.state == "uncertain") & Delivery.detail.is_null()) | (Delivery.detail == MISSED)
     )
 )
+_UNREAD_THROUGH = Statement(
+    _OWN.where(~Delivery.resolved, Delivery.state == "host-stored", Delivery.message <= slot("through"))
+)
 _WITHDRAWN = Statement(
     _OWN.join(Message, on=Message.id == Delivery.message).where(
         Message.run == slot("run"),
@@ -67,3 +70,9 @@ def read(tx: Transaction, caller: Caller, run: str | None, message: str) -> mail
         raise
     deliveries.mark_read(tx, caller, found)
     return messages.view(found)
+
+
+def mark_through(tx: Transaction, name: str, run: str | None, through: int) -> int:
+    """Mark the copies up to the position `through` as read, and return how many were unread."""
+    unread = [delivery for (delivery,) in tx.rows(_UNREAD_THROUGH, name=name, run=run, through=through)]
+    return deliveries.move(tx, unread, "tool-read")

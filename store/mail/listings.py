@@ -5,6 +5,7 @@ at a time, each in the index that has fewest entries there. So it costs what its
 fixed index could mean reading all of a busy sender's or recipient's mail.
 """
 
+from itertools import product
 from typing import Any
 
 from peewee import SQL, fn
@@ -27,39 +28,28 @@ _ADDRESSED = unless_null(
 )
 
 
-def _index(*filters: str) -> tuple[Any, Any, Any]:
-    """Return the query for an index's messages, that for its bare entries, and the column ordering both."""
-    if filters == ("recipient",):
-        copies = _FILTERED.join_from(Message, _COPY, on=(_COPY.message == Message.id) & _TO)
-        return copies, _COPY.select(_COPY.message).where(_TO), _COPY.message
-    # The indexes by type leave notes out, and SQLite uses them only if the query does too.
-    keys = [_IS[name] for name in filters] + [Message.type != "note"] * ("type" in filters)
-    return _FILTERED.where(_ADDRESSED, *keys), Message.select(Message.id).where(SQL("1"), *keys), Message.id
-
-
-def _between(query: Any, position: Any, backwards: bool) -> Any:
+def _queries(index: tuple[str, ...], backwards: bool) -> list[Any]:
+    """Return the queries for an index's messages and for its bare entries, between `after` and `before`."""
+    if index == ("recipient",):
+        position, entries = _COPY.message, _COPY.select(_COPY.message).where(_TO)
+        rows = _FILTERED.join_from(Message, _COPY, on=(_COPY.message == Message.id) & _TO)
+    else:
+        # The indexes by type leave notes out, and SQLite uses them only if the query does too.
+        keys = [_IS[name] for name in index] + [Message.type != "note"] * ("type" in index)
+        position, entries = Message.id, Message.select(Message.id).where(SQL("1"), *keys)
+        rows = _FILTERED.where(_ADDRESSED, *keys)
+    between = (position > slot("after")) & (position < slot("before"))
     order = position.desc() if backwards else position
-    return query.where(position > slot("after"), position < slot("before")).order_by(order)
+    return [query.where(between).order_by(order) for query in (rows, entries)]
 
 
-_INDEXES: dict[tuple[str, ...], tuple[Any, Any, Any]] = {
-    filters: _index(*filters)
-    for filters in (
-        *[("thread",), ("recipient",), ("sender", "type"), ("sender",)],
-        *[("type", "run"), ("type",), ("run",), ()],
-    )
-}
-_PAGES = {
-    (filters, backwards): Statement(_between(rows, position, backwards).limit(slot("limit")))
-    for filters, (rows, _, position) in _INDEXES.items()
-    for backwards in (False, True)
-}
+_INDEXES: list[tuple[str, ...]] = [
+    *[("thread",), ("recipient",), ("sender", "type"), ("sender",)],
+    *[("type", "run"), ("type",), ("run",), ()],
+]
+_PAGES = {way: Statement(_queries(*way)[0].limit(slot("limit"))) for way in product(_INDEXES, (False, True))}
 # The first entry beyond a chunk.
-_EDGES = {
-    (filters, backwards): Statement(_between(entries, position, backwards).limit(1).offset(_CHUNK))
-    for filters, (_, entries, position) in _INDEXES.items()
-    for backwards in (False, True)
-}
+_EDGES = {way: Statement(_queries(*way)[1].limit(1).offset(_CHUNK)) for way in _PAGES}
 
 
 def oldest(db: Session, caller: Caller, after: int, limit: int, **filters: str | int | None) -> list[Row]:

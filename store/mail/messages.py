@@ -51,7 +51,6 @@ SEEN = _with_sender(Message.select(*_COLUMNS).join(Delivery, JOIN.LEFT_OUTER, on
 COPIES = _with_sender(Delivery.select(*_COLUMNS).join(Message, on=Message.id == Delivery.message)).where(
     Delivery.recipient == slot("reader")
 )
-_FROM = unless_null("sender", Message.sender == slot("sender"))
 _NUMBERED = SEEN.where(Message.sender == slot("sender"), Message.seq == slot("seq"))
 
 _IN_RUN = Statement(_NUMBERED.where(Message.run == slot("run")))
@@ -59,7 +58,8 @@ _IN_ANY_RUN = Statement(_NUMBERED.where(Message.run.in_(Run.select(Run.id))))
 _AT = Statement(SEEN.where(Message.id == slot("position")))
 _PENDING = Statement(
     COPIES.where(~Delivery.resolved, Delivery.state == slot("state"), Delivery.message > slot("after"))
-    .where(_FROM, unless_null("run", Delivery.run == slot("run")))
+    .where(unless_null("sender", Message.sender == slot("sender")))
+    .where(unless_null("run", Delivery.run == slot("run")))
     .order_by(Delivery.message)
     .limit(slot("limit"))
 )

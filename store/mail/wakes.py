@@ -19,7 +19,6 @@ from .deliveries import RECEIPTS
 
 _IS_OPEN = (Delivery.run == slot("run")) & ~Delivery.resolved
 _IS_HELD = _IS_OPEN & (Delivery.wake == "held")
-_IS_GRANTED = (Delivery.recipient == slot("reader")) & (Delivery.wake == "granted") & ~Delivery.resolved
 _THIS_RUN = Run.id == slot("run")
 
 _HELD = Statement(
@@ -34,7 +33,8 @@ _UNSUBMITTED_COUNT = Statement(
     _COUNT.where(_IS_OPEN, Delivery.wake.is_null(False), Delivery.state.in_(UNREAD))
 )
 _GRANTED = Statement(
-    RECEIPTS.where(_IS_GRANTED, Delivery.state.in_(UNREAD), ~Delivery.cancelling)
+    RECEIPTS.where(Delivery.recipient == slot("reader"), Delivery.wake == "granted", ~Delivery.resolved)
+    .where(Delivery.state.in_(UNREAD), ~Delivery.cancelling)
     .order_by(Delivery.id)
     .limit(slot("limit"))
 )

@@ -38,10 +38,9 @@ _LAUNCHES = Statement(Launch.select().where(Launch.run == slot("run")).order_by(
 _ADD_SPOOL = Statement(
     Shelved.insert(**slots("agent", "run", "node", "instance", "location", "digest")).on_conflict_replace()
 )
-_ON_NODE = Statement(Shelved.select().where(Shelved.node == slot("node"), Shelved.copy.is_null()))
-_FORGET_NODE = Statement(
-    Shelved.update(copy="lost").where(Shelved.node == slot("node"), Shelved.copy.is_null())
-)
+_STILL_ON_NODE = (Shelved.node == slot("node")) & Shelved.copy.is_null()
+_ON_NODE = Statement(Shelved.select().where(_STILL_ON_NODE))
+_FORGET_NODE = Statement(Shelved.update(copy="lost").where(_STILL_ON_NODE))
 _MARK_PULLED = Statement(Shelved.update(**slots("copy")).where(Shelved.agent == slot("agent")))
 
 _RECEIVED = Statement(messages.COPIES.where(Delivery.run == slot("run")))

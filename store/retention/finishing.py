@@ -94,9 +94,8 @@ def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish
     for member in joined:
         if any(member["name"] == each.name for each in planned.remove):  # anyone else refuses the close
             joins.leave(tx, member["name"], cancel_unread=True)
-    for row in list(blockers.open_deliveries(tx, run)):
-        if row["state"] in deliveries.AT_HUB and not row["doubt"]:
-            deliveries.move(tx, [row["id"]], "cancelled")
+    unsent = (row for row in blockers.open_deliveries(tx, run) if row["state"] in deliveries.AT_HUB)
+    deliveries.move(tx, [row["id"] for row in unsent if not row["doubt"]], "cancelled")
     runs.close(tx, caller, run)
     if request.successor is None:
         return

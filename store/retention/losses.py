@@ -67,10 +67,8 @@ def write_off_mail(tx: Transaction, caller: Caller, member: Row, request: Confir
     """Write off every unresolved delivery to one agent."""
     _checked_reason(tx, caller, request)
     _check_gone(tx, member["name"], member["run"])
-    mail = [
-        row["id"] for row in blockers.open_deliveries(tx, member["run"]) if row["recipient"] == member["name"]
-    ]
-    return [write_off_delivery(tx, caller, delivery, request) for delivery in mail]
+    mail = [row for row in blockers.open_deliveries(tx, member["run"]) if row["recipient"] == member["name"]]
+    return [write_off_delivery(tx, caller, row["id"], request) for row in mail]
 
 
 def _lose(tx: Transaction, launch: Row, note: str) -> None:

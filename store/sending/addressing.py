@@ -86,18 +86,15 @@ class Addressing:
     def _names(self, caller: Caller, written: list[str]) -> list[str]:
         names: list[str] = []
         for each in written:
-            names += self._hosts(caller) if each == HOST else [self.name(each)]
+            names += self._hosts(caller) if each == HOST else [self._name(each)]
         return list(dict.fromkeys(names))
 
     def _hosts(self, caller: Caller) -> list[str]:
-        hosts = [
-            row["name"]
-            for row in self._roster.values()
-            if row["role"] == "host" and row["state"] in RECEIVING
-        ]
+        receiving = (row for row in self._roster.values() if row["state"] in RECEIVING)
+        hosts = [row["name"] for row in receiving if row["role"] == "host"]
         return [name for name in hosts if name != caller.name] or credentials.admins(self._db)
 
-    def name(self, written: str) -> str:
+    def _name(self, written: str) -> str:
         if "@" in written:
             return self._address(written)
         if member := self._roster.get(written):
@@ -123,7 +120,7 @@ class Addressing:
     def _address(self, written: str) -> str:
         user, authority = split_address(written)
         if authority == authority_of(hub.facts(self._db)["public_url"] or ""):
-            return self.name(user)
+            return self._name(user)
         return f"{user}@{peers.usable(self._db, authority)['authority']}"
 
     def _woken(self, caller: Caller, draft: Draft, recipients: list[str]) -> list[str]:
