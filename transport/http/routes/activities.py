@@ -95,6 +95,3 @@ async def get_actor_inbox(request: Call, name: FromPath[str], after: After = 0) 
 async def get_actor_outbox(request: Call, name: FromPath[str], after: After = 0) -> Document:
     """What this actor sent, as far as the caller may see it. Oldest first."""
     return await _box(request, name, "outbox", after)
-
-
-ROUTES = [get_activity, get_object, get_actor, get_actor_inbox, get_actor_outbox]

@@ -168,9 +168,3 @@ async def get_logs(
     name = agent_name(request, agent, run)
     text = await lifecycle.ask_node(request.controller, name, Tail(name, lines))
     return Log(re.sub(r"\x1b\[[0-9;]*m", "", text))  # colours would only show as escapes
-
-
-ROUTES = [
-    *(launch, directory, wait_for_departure, get_agent, get_logs),
-    *(stop_agent, resume_agent, regrant_agent, rebind_agent, set_role, move_agent, revoke_agent),
-]

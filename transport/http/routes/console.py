@@ -59,6 +59,3 @@ async def console_page(request: Call) -> Response[bytes]:
 @get("/console/{name:path}", access=PUBLIC, include_in_schema=False)
 async def console_file(request: Call, name: FromPath[str]) -> Response[bytes]:
     return _serve(request, name)
-
-
-ROUTES = [console_page, console_file]

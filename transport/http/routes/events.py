@@ -75,6 +75,3 @@ async def _follow(request: Call, run: str | None, cursor: int) -> AsyncGenerator
 
 def _frame(event: Event) -> bytes:
     return b"id: %d\nevent: %b\ndata: %b\n\n" % (event.id, event.kind.encode(), msgspec.json.encode(event))
-
-
-ROUTES = [last_event, stream_events]

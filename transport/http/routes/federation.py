@@ -114,6 +114,3 @@ async def post_to_inbox(request: Call, name: FromPath[str]) -> Response[Document
         document = {**shown.document(), "detail": shown.message}
         return Response(document, status_code=status, headers=_HEADERS.get(status))
     return Response({}, status_code=202)
-
-
-ROUTES = [webfinger, find_nodeinfo, get_nodeinfo, post_to_inbox]

@@ -75,6 +75,3 @@ def _check_headers(request: Call, message: protocol.McpRequest) -> None:
             raise protocol.Fault(
                 protocol.HEADER_MISMATCH, f"The {name} header does not match the body.", message.id
             )
-
-
-ROUTES = [call_mcp]

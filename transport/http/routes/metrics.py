@@ -96,6 +96,3 @@ def _process_families(started: str) -> Iterator[str]:
     yield family("process_cpu_seconds_total", "User and system time.", cpu.user + cpu.system)
     yield family("process_resident_memory_bytes", "Resident memory.", process.memory_info().rss)
     yield family("process_open_fds", "Open file descriptors.", process.num_fds())
-
-
-ROUTES = [metrics]

@@ -59,6 +59,3 @@ async def retire(request: Call, node: str, once: Once, change: Callable[[Transac
     retired = await request.controller.write(once(Node, change))
     await request.controller.retire_node(node)
     return retired
-
-
-ROUTES = [add_node, log_in, answer_prompt, list_nodes, remove_node]

@@ -66,6 +66,3 @@ async def check_peer(request: Call, peer: Which) -> list[Check]:
     checks = await request.site.gateway.check(peer)
     await request.site.gateway.start_peers()
     return checks
-
-
-ROUTES = [get_federation, switch_federation, set_public_url, add_peer, remove_peer, check_peer]

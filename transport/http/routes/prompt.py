@@ -27,6 +27,3 @@ async def get_prompt(request: Call) -> AgentPrompt:
 
 def _text(request: Call) -> str:
     return prompt(request.site.public_url, request.controller.limits)
-
-
-ROUTES = [agent_prompt, get_prompt]

@@ -29,6 +29,3 @@ async def clear_rejects(request: Call, agent: FromPath[str], once: Keyed, run: I
         return Cleared(name, rejections.clear(tx, caller, name))
 
     return await request.controller.write(once(Cleared, clear))
-
-
-ROUTES = [mark_rejections_seen, clear_rejects]

@@ -135,9 +135,3 @@ async def write_off_spool(
     return await change_agent(
         request, agent, run, once, lambda tx, name: losses.write_off_spool(tx, request.caller, name, data)
     )
-
-
-ROUTES = [
-    *(plan_finish, finish_run, archive_run, list_archives, archive_history, pull_archives),
-    *(lose_node, write_off_archives, write_off_delivery, write_off_mail, write_off_spool),
-]

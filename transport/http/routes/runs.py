@@ -67,6 +67,3 @@ async def wait_in_run(
     waited = await waits.in_run(controller, caller, run, wanted, exited, wait)
     identify(request)
     return waited
-
-
-ROUTES = [create_run, list_runs, get_run, close_run, change_wakes, wait_in_run]

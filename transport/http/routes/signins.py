@@ -44,6 +44,3 @@ async def get_session(request: Call) -> signins.TokenUse:
 async def end_session(request: Call, confirmation: Confirmation = None) -> None:
     """Sign out. This revokes the session's token, and so the grants of the agents that it launched."""
     await request.controller.write(lambda tx: signins.end(tx, request.caller, confirmation))
-
-
-ROUTES = [create_signin, begin_session, get_session, end_session]

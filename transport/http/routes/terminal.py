@@ -96,6 +96,3 @@ async def _relay(socket: Socket, screen: Screen) -> None:
     for task in done:
         if isinstance(error := task.exception(), Refusal) and socket.connection_state != "disconnect":
             raise error
-
-
-ROUTES = [terminal]
