@@ -1,4 +1,4 @@
-"""What all actors share: typed requests, replies that never hang, and steps that never block.
+"""What all actors share: typed messages, replies that never hang, and handlers that never block.
 
 An actor handles a message in a coroutine that runs on the actor's own thread. Where it awaits the
 store or the network, the outcome comes back through its mailbox like any other message. So a flow
@@ -56,6 +56,7 @@ def _release(waiter: "asyncio.Future[None]") -> None:
 
 
 def call_on(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *args: object) -> None:
+    """Schedule a call on the loop, from any thread."""
     with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
         loop.call_soon_threadsafe(function, *args)
 
@@ -79,7 +80,7 @@ class _Resume:
 
 
 class Address:
-    """Reaches an actor, or whichever one the supervisor has put in its place."""
+    """A stable handle on an actor, which stays valid when the supervisor replaces the actor."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -99,6 +100,7 @@ class Address:
         return time.monotonic() < self._crowded_until
 
     def ask(self, message: ActorMessage[R]) -> Reply[R]:
+        """Send a request. Its reply fails with `unavailable` if the actor is gone, or ends first."""
         reply = Reply[R]()
         with self._lock:
             if self._actor:
@@ -110,7 +112,7 @@ class Address:
         return reply
 
     def offer(self, message: ActorMessage[R]) -> Reply[R]:
-        """Ask from the edge, where too much work is refused instead of queued."""
+        """Ask on behalf of an API caller: refuse with `overloaded` when too much is queued."""
         if len(self._open) >= MOST_QUEUED:
             raise Refusal("overloaded", "The controller has too many requests queued.", "Try again shortly.")
         if len(self._open) >= _CROWD:
@@ -118,7 +120,7 @@ class Address:
         return self.ask(message)
 
     def tell(self, message: ActorMessage[Any]) -> None:
-        """For news that a restarted actor would find in the store anyway."""
+        """Send a message that has no reply and may be lost, since a new actor would find it in the store."""
         if actor := self._actor:
             with suppress(pykka.ActorDeadError):
                 actor.tell(_Asked(message, None))
@@ -138,7 +140,7 @@ class Address:
         self._actor = actor
 
     def vacate(self) -> None:
-        """Fails every request that the actor took and did not answer."""
+        """Fail every request that the actor took and did not answer."""
         with self._lock:
             self._actor = None
             orphans, self._open = self._open, set()
@@ -147,7 +149,7 @@ class Address:
         self._vacant.set()
 
     def stop(self) -> None:
-        """Blocks until the actor has dealt with what is in its mailbox, and released what it holds."""
+        """Block until the actor has handled its mailbox and released what it holds."""
         if actor := self._actor:
             # pykka's own wait ends at once for an actor that is failing, or never if it fails just then.
             actor.stop(block=False)
@@ -155,7 +157,7 @@ class Address:
 
 
 class Actor(pykka.ThreadingActor):
-    """A `Refusal` answers one request. Any other error ends the actor, which the supervisor replaces."""
+    """The base of all actors. A `Refusal` fails one request; any other error ends the actor."""
 
     use_daemon_thread = True
 

@@ -1,4 +1,4 @@
-"""What a node actor and its spools are handed."""
+"""What node and peer actors may use of the rest of the controller."""
 
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ R = TypeVar("R")
 # Answers a launched agent's API call, on the event loop.
 Answerer = Callable[[Caller, AgentRequest], Coroutine[Any, Any, AgentResponse]]
 
-DEADLINE = 30  # for a request to a node
+DEADLINE = 30  # seconds, for a request to a node
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ class Settlement:
 
 
 class ExchangeMachine:
-    """`launch` and `offer` are from the last commit, `reply` from the last exchange."""
+    """Decides a spool's next step. `launch` and `offer` are from the last commit, `reply` from the node."""
 
     launch: Row
     offer: Offer
@@ -143,7 +143,7 @@ class ExchangeMachine:
         return self._request
 
     def replied(self, reply: Exchanged) -> None:
-        """Raises `bad-node`, and changes nothing, if the reply does not fit the request."""
+        """Take the node's reply. Raises `bad-node`, and changes nothing, if it does not fit the request."""
         _check(self._request, reply)
         self.reply = reply
         if self._request.waiting is not None:
@@ -170,7 +170,7 @@ class ExchangeMachine:
             self._settle()
 
     def done(self) -> None:
-        """The current step, one of those that have no result, succeeded."""
+        """Move on from a step that succeeded and has no result."""
         match self.state:
             case "starting":
                 self._move("exchanging")
@@ -187,7 +187,7 @@ class ExchangeMachine:
             case "backing-off":
                 self.wake(retry=True)
                 self._move("idle")
-            case _:
+            case _:  # diverged
                 self._move("idle")
 
     def failed(self, refusal: Refusal) -> None:
@@ -233,7 +233,7 @@ class ExchangeMachine:
         self.due = False  # from here on, a wake is either seen by this commit or begins another round
 
     def _commit(self, settlement: Settlement | None = None, *, more: bool) -> None:
-        """With `more`, an exchange follows the commit even if the store offers nothing."""
+        """Commit next. With `more`, an exchange follows even if the store offers nothing."""
         self.settlement, self._more = settlement, more
         self._move("committing")
 

@@ -1,4 +1,4 @@
-"""The first words on a new link: the check that this hub is not behind the node, and then `Hello`."""
+"""The handshake on a new link: check that this hub is not behind the node, then send `Hello`."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -20,7 +20,7 @@ _USE_NEWEST = "Stop this controller, and use the newest state. If that is gone f
 
 
 async def greet(link: Link, node: str, write: Writer) -> NodeInfo:
-    """On the loop. Raises `diverged` before the node's present helper is fenced out."""
+    """Do the handshake, on the loop. Any `diverged` is raised before the present helper is fenced out."""
     instance, start = await write(lambda tx: (hub.facts(tx)["instance"], starts.current(tx)))
     recalled = await link.call(Recall(instance, node), DEADLINE)
     marks, runners = recalled.marks, recalled.runners[:_MOST_RUNNERS]
@@ -38,6 +38,7 @@ async def greet(link: Link, node: str, write: Writer) -> NodeInfo:
 
 
 def behind(node: str, instance: str, evidence: str, runners: Sequence[Runner] = ()) -> Refusal:
+    """Return the `diverged` refusal for a hub whose state is older than the node's."""
     give_up = (
         f"end its agents' processes{_with_kill(runners)}, move local/{instance} out of the state folder, "
         f"and run `runbus node login {node}`"

@@ -9,7 +9,7 @@ from ..rules.records import Prompt
 
 R = TypeVar("R")
 
-# Returns None when nobody is there to answer.
+# Puts one of SSH's questions to the operator. Returns None when nobody is there to answer.
 Prompter = Callable[[Prompt], Awaitable[str | None]]
 
 
@@ -33,7 +33,7 @@ class Screen(Protocol):
     """A command on the node, in a pseudo-terminal."""
 
     async def read(self) -> bytes:
-        """Empty once the command has ended. Raises `link-lost` if the link drops first."""
+        """Return the next output, or nothing at the command's end. Raises `link-lost` if the link drops."""
         ...
 
     def write(self, data: bytes) -> None: ...
@@ -50,13 +50,13 @@ class Link(Protocol):
     fingerprint: str | None
 
     async def call(self, op: Op[R], timeout: float) -> R:
-        """Raises the helper's `Refusal`, or `link-lost`. A time-out or a bad frame closes the link."""
+        """Return the helper's answer, or raise its refusal. A time-out or bad frame gives `link-lost`."""
         ...
 
     async def open_screen(self, command: list[str], term: str, columns: int, rows: int) -> Screen: ...
 
     def close(self) -> None:
-        """Fails every open call with `link-lost`."""
+        """Close the link, and fail every open call with `link-lost`."""
         ...
 
 

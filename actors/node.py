@@ -30,7 +30,7 @@ from .spool import Diverged, SpoolChanged, SpoolDriver
 R = TypeVar("R")
 
 # These need a human. Trying again could lock the account, trust an impostor, or shut out the current hub.
-_PARKED: dict[str, NodeState] = {
+_NEEDS_OPERATOR: dict[str, NodeState] = {
     "needs-login": "needs-login",
     "key-changed": "key-changed",
     "untrusted-host": "key-changed",
@@ -41,7 +41,7 @@ _PARKED: dict[str, NodeState] = {
 
 @dataclass(frozen=True)
 class Connect(ActorMessage[None]):
-    """Use this link, which an operator opened and which has said hello; or, with none, dial."""
+    """Dial the node, or take over a link that enrolment has opened and greeted."""
 
     greeted: tuple[Link, NodeInfo] | None = None
 
@@ -81,11 +81,6 @@ class OpenScreen(ActorMessage[Screen]):
     rows: int
 
 
-@dataclass(frozen=True)
-class Borrow(ActorMessage[Link]):
-    """The open link."""
-
-
 class NodeActor(Actor):
     def __init__(
         self, address: Address, died: Callable[[], None], name: str, context: ActorContext, tasks: LoopTasks
@@ -122,10 +117,8 @@ class NodeActor(Actor):
                 except (
                     OSError,
                     ValueError,
-                ) as error:  # the command is the node's word, and must end no actor
+                ) as error:  # a command that cannot be run must not end the actor
                     raise Refusal("node-unreachable", f"The node opened no terminal: {error}.") from None
-            case Borrow():
-                return self._open_link()
             case _:
                 raise NotImplementedError(message)
         return None
@@ -164,20 +157,20 @@ class NodeActor(Actor):
 
     async def _dial(self, generation: int) -> Link | None:
         node = await self._context.write(lambda tx: nodes.find(tx, self._name))
-        if node["state"] in _PARKED:
+        if node["state"] in _NEEDS_OPERATOR:
             raise Refusal(node["state"], node["detail"])
         route = msgspec.json.decode(node["route"], type=Route)
         link = await self._tasks.run(self._open(route))
         if generation == self._generation:  # else its Hello would fence out the operator's link
-            facts = await self._tasks.run(greet(link, self._name, self._context.write))
+            info = await self._tasks.run(greet(link, self._name, self._context.write))
             if generation == self._generation:
-                await self._take_link(link, facts)
+                await self._take_link(link, info)
                 return link
         self._tasks.call(link.close)
         return None
 
     async def _open(self, route: Route) -> Link:
-        """On the loop, where the link is noted at once: the actor may stop before it hears of it."""
+        """Dial, on the loop. The link is noted at once, so that an actor that stops first still closes it."""
         self._dialled = await self._context.dialer.dial(route)
         return self._dialled
 
@@ -185,17 +178,18 @@ class NodeActor(Actor):
         if self._dialled:
             self._dialled.close()
 
-    async def _take_link(self, link: Link, facts: NodeInfo) -> None:
-        def arrive(tx: Transaction) -> list[Row]:
-            nodes.connected(tx, self._name, facts)
+    async def _take_link(self, link: Link, info: NodeInfo) -> None:
+        def record(tx: Transaction) -> list[Row]:
+            nodes.connected(tx, self._name, info)
             return launches.on_node(tx, self._name)
 
         self._link = link
-        for launch in await self._context.write(arrive):
-            self._adopt(launch["name"], launch["run"]).wake(retry=True)
+        for launch in await self._context.write(record):
+            self._spool(launch["name"], launch["run"]).wake(retry=True)
         logger.info("Node {} is connected", self._name)
 
     async def _watch(self, link: Link) -> None:
+        """Long-poll the helper for spools that have changed, until the link fails."""
         recorded = await self._context.write(lambda tx: nodes.find(tx, self._name)["low_space"])
         while True:
             watched = await self._tasks.run(link.call(Watch(), HEARTBEAT_SECONDS + DEADLINE))
@@ -207,7 +201,7 @@ class NodeActor(Actor):
                     recorded = watched.low_space
 
     async def _lose_link(self, refusal: Refusal) -> bool:
-        """Returns whether to dial again."""
+        """Drop the link, record why, and return whether to dial again."""
         self._drop_link()
         why = refusal.message
         if why != self._trouble:
@@ -215,12 +209,12 @@ class NodeActor(Actor):
         self._trouble = why
 
         def record(tx: Transaction) -> None:
-            nodes.set_state(tx, self._name, _PARKED.get(refusal.code, "unreachable"), why)
+            nodes.set_state(tx, self._name, _NEEDS_OPERATOR.get(refusal.code, "unreachable"), why)
             launches.mark_interrupted(tx, self._name)
 
         with suppress(Refusal):  # a store that cannot write must not end the retries
             await self._context.write(record)
-        return refusal.code not in _PARKED
+        return refusal.code not in _NEEDS_OPERATOR
 
     def _drop_link(self) -> None:
         if self._link:
@@ -247,7 +241,7 @@ class NodeActor(Actor):
         name = await self._context.write(
             lambda tx: launches.create(tx, message.caller, message.run, message.key, request, resolved)
         )
-        self._begin(self._adopt(name, message.run), request.env, request.local_env)
+        self._spool(name, message.run).launch(request.env, request.local_env)
         return name
 
     async def _resume(self, message: ResumeLaunch) -> None:
@@ -257,15 +251,12 @@ class NodeActor(Actor):
 
         self._open_link()
         run = await self._context.write(lambda tx: launches.find(tx, message.once(str, resume)(tx))["run"])
-        self._begin(self._adopt(message.agent, run), message.env, message.local_env)
-
-    def _begin(self, spool: SpoolDriver, env: dict[str, str], local_env: dict[str, str] | None) -> None:
-        spool.env, spool.local_env = env, local_env
-        spool.wake()
+        self._spool(message.agent, run).launch(message.env, message.local_env)
 
     # Spools
 
-    def _adopt(self, agent: str, run: str) -> SpoolDriver:
+    def _spool(self, agent: str, run: str) -> SpoolDriver:
+        """Return the agent's driver, made if need be, and give it the current link."""
         if agent not in self._spools:
             self._spools[agent] = SpoolDriver(self, self._context, self._tasks, agent, run)
         self._spools[agent].link = self._link

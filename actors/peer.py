@@ -24,7 +24,7 @@ from .base import Actor, ActorMessage, Address, LoopTasks
 from .context import ActorContext
 
 _STORE_RETRY_SECONDS = 3
-_AT_ONCE = 4  # requests to one peer
+_MOST_OPEN_REQUESTS = 4
 
 
 class _Pause(NamedTuple):
@@ -34,7 +34,7 @@ class _Pause(NamedTuple):
 
 class PeerClient(Protocol):
     async def deliver(self, outgoing: Outgoing) -> PeerAttempt:
-        """One attempt, bounded in time, with requests to the peer's origin only. It does not raise."""
+        """Make one attempt, bounded in time, with requests to the peer's origin only. It does not raise."""
         ...
 
 
@@ -57,16 +57,16 @@ class PeerActor(Actor):
     ) -> None:
         super().__init__(address, died)
         self._origin, self._client, self._context, self._tasks = origin, client, context, tasks
-        self._due = self._at_once = self._busy = False
+        self._due = self._skip_pauses = self._busy = False
         self._pauses: dict[str, _Pause] = {}
-        self._alarm = math.inf
+        self._timer = math.inf
         # Set when a commit may have withdrawn the right to send what is already claimed.
-        self._doubtful = threading.Event()
+        self._claims_stale = threading.Event()
         self._listeners = [
             (topics.peer(origin), partial(address.tell, Flush())),
             (topics.FEDERATION, partial(address.tell, Flush(now=True))),
-            (topics.FEDERATION, self._doubtful.set),
-            (topics.CREDENTIALS, self._doubtful.set),
+            (topics.FEDERATION, self._claims_stale.set),
+            (topics.CREDENTIALS, self._claims_stale.set),
         ]
         for topic, listener in self._listeners:
             context.signals.listen(topic, listener)
@@ -74,21 +74,21 @@ class PeerActor(Actor):
     async def handle(self, message: ActorMessage[Any]) -> None:
         assert isinstance(message, Flush)
         self._due = True
-        self._at_once |= message.now
+        self._skip_pauses |= message.now
         if self._busy:
             return
         self._busy = True
         try:
             await self._drain()
-            alarm = min((pause.until for pause in self._pauses.values()), default=None)
+            timer = min((pause.until for pause in self._pauses.values()), default=None)
         except Refusal:  # the store cannot write just now
-            alarm = time.monotonic() + _STORE_RETRY_SECONDS
+            timer = time.monotonic() + _STORE_RETRY_SECONDS
         self._busy = False
-        if alarm is not None and alarm < self._alarm:
-            self._alarm = alarm
-            await self._tasks.sleep(alarm - time.monotonic())
-            if self._alarm == alarm:
-                self._alarm = math.inf
+        if timer is not None and timer < self._timer:
+            self._timer = timer
+            await self._tasks.sleep(timer - time.monotonic())
+            if self._timer == timer:
+                self._timer = math.inf
                 self.address.tell(Flush())
 
     def release(self) -> None:
@@ -100,12 +100,12 @@ class PeerActor(Actor):
         """Send until all that is left in the queue is for recipients in a backoff pause."""
         attempts: dict[int, PeerAttempt | None] = {}
         while True:
-            if self._at_once:
+            if self._skip_pauses:
                 self._pauses.clear()
-            self._due = self._at_once = False
-            self._doubtful.clear()
+            self._due = self._skip_pauses = False
+            self._claims_stale.clear()
             paused = [name for name, pause in self._pauses.items() if pause.until > time.monotonic()]
-            claimed = await self._context.write(partial(self._turn, attempts, paused))
+            claimed = await self._context.write(partial(self._commit, attempts, paused))
             if not claimed:
                 self._pauses = {name: self._pauses[name] for name in paused}
                 if not self._due:
@@ -113,14 +113,15 @@ class PeerActor(Actor):
             attempts = await self._tasks.run(self._attempt(claimed))
             self._schedule(claimed, attempts)
 
-    def _turn(
+    def _commit(
         self, attempts: dict[int, PeerAttempt | None], paused: list[str], tx: Transaction
     ) -> list[Outgoing]:
-        """One commit records the last attempts and claims the next."""
+        """Record the last attempts and claim the next, in one commit."""
         outbound.settle(tx, self._origin, attempts, paused)
         return outbound.claim(tx, self._origin, paused)
 
     def _schedule(self, claimed: list[Outgoing], attempts: dict[int, PeerAttempt | None]) -> None:
+        """Pause each recipient whose attempt must be repeated, and end the backoff of the others tried."""
         tried = [(each, attempt) for each in claimed if (attempt := attempts[each.delivery])]
         before = {name: self._pauses.pop(name, None) for name in {each.recipient for each, _ in tried}}
         for each, attempt in tried:
@@ -131,20 +132,20 @@ class PeerActor(Actor):
                 self._pauses[each.recipient] = _Pause(time.monotonic() + seconds, backoff)
 
     async def _attempt(self, claimed: list[Outgoing]) -> dict[int, PeerAttempt | None]:
-        """On the loop. One sender's mail to one recipient goes in order; None means not tried."""
+        """Deliver, on the loop, in order for each sender and recipient. None means not tried."""
         attempts: dict[int, PeerAttempt | None] = {each.delivery: None for each in claimed}
-        lanes: dict[tuple[str, str], list[Outgoing]] = {}
+        queues: dict[tuple[str, str], list[Outgoing]] = {}
         for each in claimed:
-            lanes.setdefault((each.message.agent, each.recipient), []).append(each)
-        waiting = iter(lanes.values())
+            queues.setdefault((each.message.agent, each.recipient), []).append(each)
+        waiting = iter(queues.values())
 
-        async def follow() -> None:
+        async def work() -> None:
             for each in chain.from_iterable(waiting):
-                if self._doubtful.is_set() or each.deadline <= time.time():
+                if self._claims_stale.is_set() or each.deadline <= time.time():
                     return
                 attempt = attempts[each.delivery] = await self._client.deliver(each)
                 if not attempt.is_final:
                     return
 
-        await asyncio.gather(*(follow() for _ in range(min(len(lanes), _AT_ONCE))))
+        await asyncio.gather(*(work() for _ in range(min(len(queues), _MOST_OPEN_REQUESTS))))
         return attempts

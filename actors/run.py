@@ -39,7 +39,7 @@ class SendMany(ActorMessage[list[Sent | Refusal]]):
 
 @dataclass(frozen=True)
 class PreviewSend(ActorMessage[Preview]):
-    """What a direct send would store."""
+    """Return what a direct send would store, and store nothing."""
 
     caller: Caller
     submission: Submission
@@ -47,7 +47,7 @@ class PreviewSend(ActorMessage[Preview]):
 
 @dataclass(frozen=True)
 class Publish(ActorMessage[Published]):
-    """The next items of a launched agent's outbox, and the spool's stamp when it held them."""
+    """Admit the next items of a launched agent's outbox. `stamp` is the spool's when it held them."""
 
     agent: str
     items: list[tuple[Item, Submission]]
@@ -56,12 +56,14 @@ class Publish(ActorMessage[Published]):
 
 @dataclass(frozen=True)
 class Receive(ActorMessage[None]):
+    """Admit mail from a peer hub."""
+
     incoming: Incoming
 
 
 @dataclass(frozen=True)
 class Close(ActorMessage[R]):
-    """`work` closes the run, in line with the sends to it. If it refuses, nothing of it stays."""
+    """Close the run with `work`, in order with the sends to it. If `work` refuses, it is undone."""
 
     work: Callable[[Transaction], R]
 

@@ -1,4 +1,4 @@
-"""Tells whoever waits that a commit touched their topic. This is why nothing polls."""
+"""Notification of commits, by topic, so that whoever waits on the store need not poll."""
 
 import asyncio
 import threading
@@ -14,7 +14,7 @@ Listener = Callable[[], object]
 
 
 class Memo(Generic[K, T]):
-    """Keeps what `look` found in the store until a commit on one of the topics. A refusal is not kept.
+    """Caches the results of `look` until a commit on one of the topics. A refusal is not cached.
 
     Topics are published before a write is answered, so whoever has that answer finds nothing stale.
     """
@@ -36,7 +36,7 @@ class Memo(Generic[K, T]):
 
 
 class Signals:
-    """Listeners run on the store's thread, so they only pass the word on."""
+    """The listeners of each topic. They run on the store's thread, so they must be quick and never block."""
 
     def __init__(self) -> None:
         self.closed = False
@@ -45,7 +45,7 @@ class Signals:
         self._listeners: dict[str, set[Listener]] = {}
 
     def listen(self, topic: str, listener: Listener, *, first: bool = False) -> None:
-        """Those that are `first` have run before any other is told."""
+        """Call `listener` after each commit on the topic. Those that are `first` run before all others."""
         with self._lock:
             if first:
                 self._first.add(listener)
@@ -65,13 +65,13 @@ class Signals:
             listener()
 
     def close(self) -> None:
-        """Ends every wait, so that the controller can stop."""
+        """End every wait, so that the controller can stop."""
         self.closed = True
         self.publish(list(self._listeners))
 
     @contextmanager
     def watch(self, *topics: str) -> Generator[asyncio.Event]:
-        """An event that each commit on these topics sets. Clear it before reading the store."""
+        """Yield an event that each commit on these topics sets. Clear it before reading the store."""
         loop, changed = asyncio.get_running_loop(), asyncio.Event()
 
         def listener() -> None:
@@ -86,7 +86,7 @@ class Signals:
                 self.forget(topic, listener)
 
     async def until(self, look: Callable[[], T], seconds: float, *topics: str) -> T:
-        """Look again after each commit on these topics, until the result is true or the time is up."""
+        """Call `look` now and after each commit on these topics, until its result is true or time is up."""
         if seconds <= 0:
             return look()
         deadline = asyncio.get_running_loop().time() + seconds

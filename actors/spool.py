@@ -50,7 +50,7 @@ class Diverged(ActorMessage[None]):
 
 
 class SpoolDriver:
-    """`link` is the node's current link. A round keeps to the one that it began on."""
+    """Runs one spool's rounds. `link` is the node's current link; a round keeps the one it began on."""
 
     _round_link: Link
     _stop: Reply[ProcessState]
@@ -58,8 +58,8 @@ class SpoolDriver:
     def __init__(self, actor: Actor, context: ActorContext, tasks: LoopTasks, agent: str, run: str) -> None:
         self.machine = ExchangeMachine()
         self.link: Link | None = None
-        self.env: dict[str, str] = {}  # a launch's secrets, until the node has them
-        self.local_env: dict[str, str] | None = None
+        self._env: dict[str, str] = {}
+        self._local_env: dict[str, str] | None = None
         self._actor, self._context, self._tasks, self._agent, self._run = actor, context, tasks, agent, run
         self._watches_grant = False
         self._open_requests = 0
@@ -71,6 +71,11 @@ class SpoolDriver:
         self._context.signals.forget(topics.mailbox(self._agent), self._on_mail)
         self._context.signals.forget(topics.grant(self._agent), self._retry_outbox)
         self._context.signals.forget(topics.CAPACITY, self._retry_outbox)
+
+    def launch(self, env: dict[str, str], local_env: dict[str, str] | None) -> None:
+        """Start the attempt that the store records. Its secrets stay in memory until the node has them."""
+        self._env, self._local_env = env, local_env
+        self.wake()
 
     def wake(self, *, retry: bool = False) -> None:
         self.machine.wake(retry=retry)
@@ -158,9 +163,9 @@ class SpoolDriver:
 
     async def _start(self, launch: Row) -> None:
         await self._call(Advance(self.machine.offer.clock))
-        start = Start(launches.record_of(launch), launch["attempt"], self.env, self.local_env)
+        start = Start(launches.record_of(launch), launch["attempt"], self._env, self._local_env)
         process = await self._call(start)
-        self.env, self.local_env = {}, None
+        self._env, self._local_env = {}, None
         # If it has ended already, an exchange reports that, after its last sends.
         await self._observe(
             process if process.exit_code is None else ProcessState(process.attempt, "starting")

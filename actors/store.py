@@ -25,7 +25,7 @@ _MOST_IN_ONE_COMMIT = 256
 
 @dataclass(frozen=True)
 class Write(ActorMessage[R]):
-    """If `work` raises, its own changes are undone and the others in the commit stand."""
+    """Run `work` in the next commit. If it raises, its own changes are undone and the others stand."""
 
     work: Callable[[Transaction], R]
 

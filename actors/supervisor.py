@@ -1,4 +1,4 @@
-"""The supervisor: starts the other actors, replaces one that dies, with backoff, and mediates archival."""
+"""The supervisor: starts the other actors, replaces one that dies, with backoff, and runs archival."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -14,17 +14,15 @@ from .base import Actor, ActorMessage, Address, LoopTasks
 
 R = TypeVar("R")
 
-# Starts an actor at an address. The second argument is what it calls if it dies.
-Starter = Callable[[Address, Callable[[], None]], Any]
-
 
 @dataclass(frozen=True)
 class Ensure(ActorMessage[Address]):
-    """Start this actor unless it runs. After each restart, it is told `revival`."""
+    """Start `kind` with these arguments, unless `name` runs. After each restart, it is told `on_restart`."""
 
     name: str
-    start: Starter
-    revival: ActorMessage[None] | None = None
+    kind: type[Actor]
+    arguments: tuple[object, ...] = ()
+    on_restart: ActorMessage[None] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class RunExclusive(ActorMessage[R]):
 
 @dataclass
 class _Child:
-    order: Ensure
+    spec: Ensure
     backoff: Backoff
     started: float = 0
 
@@ -53,7 +51,7 @@ class _Died(ActorMessage[None]):
 
 
 class Supervisor(Actor):
-    """`directory` is its list of addresses by name, which others only read."""
+    """Keeps `directory`, the actors' addresses by name, which others only read."""
 
     def __init__(
         self, address: Address, died: Callable[[], None], directory: dict[str, Address], tasks: LoopTasks
@@ -62,7 +60,7 @@ class Supervisor(Actor):
         self._directory = directory
         self._tasks = tasks
         self._children: dict[str, _Child] = {}
-        self._overseen: set[str] = set()
+        self._exclusive: set[str] = set()
 
     async def handle(self, message: ActorMessage[Any]) -> Any:
         match message:
@@ -79,9 +77,9 @@ class Supervisor(Actor):
                 self._retire(name)
             case RunExclusive():
                 task: RunExclusive[Any] = message
-                return await self._oversee(task)
+                return await self._run_exclusive(task)
             case _Died(child):
-                await self._revive(child)
+                await self._restart(child)
             case _:
                 raise NotImplementedError(message)
         return None
@@ -91,10 +89,10 @@ class Supervisor(Actor):
         for name in reversed(list(self._children)):  # the store came first, so it goes last
             self._retire(name)
 
-    async def _oversee(self, task: RunExclusive[R]) -> R:
-        if task.name in self._overseen:
+    async def _run_exclusive(self, task: RunExclusive[R]) -> R:
+        if task.name in self._exclusive:
             raise Refusal("busy", f"{task.name} is being worked on already.", "Wait for that to end.")
-        self._overseen.add(task.name)
+        self._exclusive.add(task.name)
         try:
             return await task.flow(self._tasks)
         except Refusal:
@@ -105,19 +103,20 @@ class Supervisor(Actor):
                 "internal", "The controller met a fault of its own.", "See its controller.log."
             ) from None
         finally:
-            self._overseen.discard(task.name)
+            self._exclusive.discard(task.name)
 
     def _start(self, address: Address, child: _Child) -> None:
         child.started = time.monotonic()
-        address.occupy(child.order.start(address, partial(self.address.tell, _Died(child))))
+        died = partial(self.address.tell, _Died(child))
+        address.occupy(child.spec.kind.start(address, died, *child.spec.arguments))
 
     def _retire(self, name: str) -> None:
         if self._children.pop(name, None):
             self._directory.pop(name).stop()
 
-    async def _revive(self, child: _Child) -> None:
-        """The news can come late, when the child has been retired and another has its name."""
-        name = child.order.name
+    async def _restart(self, child: _Child) -> None:
+        """Replace a dead child, unless it has been retired meanwhile: another may have its name by now."""
+        name = child.spec.name
         while self._children.get(name) is child:
             if time.monotonic() - child.started > 2 * LONGEST_PAUSE:
                 child.backoff.reset()
@@ -131,6 +130,6 @@ class Supervisor(Actor):
             except Exception:
                 logger.exception("The {} actor could not start", name)
                 continue
-            if child.order.revival:
-                self._directory[name].tell(child.order.revival)
+            if child.spec.on_restart:
+                self._directory[name].tell(child.spec.on_restart)
             return

@@ -35,7 +35,7 @@ from ..transport.http.send_fast_path import with_express
 from ..transport.http.settings import Settings, read_settings
 from ..transport.ssh.dialer import SshDialer
 from .logs import start_logging
-from .upkeep import keep_up, mend_disk
+from .upkeep import repair_disk, run_upkeep
 
 
 def serve(
@@ -47,7 +47,7 @@ def serve(
     on_ready: Callable[[str], None],
     log_to_stderr: bool,
 ) -> None:
-    """Blocks until SIGTERM, SIGINT or the shutdown route."""
+    """Run the controller until SIGTERM, SIGINT or the shutdown route."""
     state = state.resolve()
     settings = read_settings(state, host=host, port=port, public_url=public_url)
     try:
@@ -55,7 +55,8 @@ def serve(
             start_logging(state, log_to_stderr)
             Reserve(state).fill()
             with suppress(ValueError, OSError):  # each client and node takes a descriptor
-                resource.setrlimit(resource.RLIMIT_NOFILE, (min(2**16, _most_files()), _most_files()))
+                most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+                resource.setrlimit(resource.RLIMIT_NOFILE, (min(2**16, most), most))
             uvloop.run(_run_as_process(state, database, settings, on_ready))
     except (sqlite3.OperationalError, peewee.OperationalError, OSError) as error:
         cause = f"The controller cannot use {state}: {error}."
@@ -63,14 +64,10 @@ def serve(
 
 
 def tune_collector() -> None:
-    """Collect rarely, but then old objects too. Lost links and dropped streams leave cycles behind."""
+    """Make garbage collection rare but complete. Lost links and dropped streams leave old cycles behind."""
     gc.freeze()  # what start-up made stays, and need not be scanned again and again
     gc.collect()  # a full pass waits for growth by a quarter, which must not count what is frozen
     gc.set_threshold(20_000, 0, 0)
-
-
-def _most_files() -> int:
-    return resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 
 
 async def _run_as_process(
@@ -91,12 +88,12 @@ async def run_hub(
 ) -> None:
     """Run the actors and the API until `stopping` is set."""
     loop, app = asyncio.get_running_loop(), make_app()
-    quick = with_express(app)
+    fast_app = with_express(app)
 
-    def entrance(**marks: bool) -> Any:
+    def marked_app(**marks: bool) -> Any:
         async def enter(scope: Any, receive: Any, send: Any) -> None:
             scope.update(marks, **{SITE: site})
-            await quick(scope, receive, send)
+            await fast_app(scope, receive, send)
 
         return enter
 
@@ -104,7 +101,7 @@ async def run_hub(
         database,
         settings.limits,
         SshDialer(),
-        partial(internal_calls.answer, entrance()),
+        partial(internal_calls.answer, marked_app()),
         settings.federation,
     )
     async with AsyncExitStack() as stack:
@@ -118,12 +115,12 @@ async def run_hub(
         port = tcp.getsockname()[1]
         url = url_of(server, port)
         site = Site(
-            controller, Enrolment(controller), gateway, state, url, timestamp(), stopping.set, entrance()
+            controller, Enrolment(controller), gateway, state, url, timestamp(), stopping.set, marked_app()
         )
         app.state.server = server
         listeners = [
-            Listener(fenced(entrance(), server, site), tcp, server.tls_cert, server.tls_key),
-            Listener(entrance(**{ON_OWNER_SOCKET: True}), unix),
+            Listener(fenced(marked_app(), server, site), tcp, server.tls_cert, server.tls_key),
+            Listener(marked_app(**{ON_OWNER_SOCKET: True}), unix),
         ]
         await controller.start(str(state / nodes.LOCAL), died=partial(call_on, loop, stopping.set))
         await controller.write(lambda tx: peers.settle_url(tx, server.public_url, url, port))
@@ -133,10 +130,10 @@ async def run_hub(
         await gateway.start_peers()  # only now, since a peer calls back for the key
         logger.info("Listening at {}", url)
         on_ready(url)
-        upkeep = asyncio.gather(keep_up(controller, owner, listeners[1]), track_concerns(controller))
+        upkeep = asyncio.gather(run_upkeep(controller, owner, listeners[1]), track_concerns(controller))
         await stopping.wait()
         upkeep.cancel()
-        await mend_disk(controller)
+        await repair_disk(controller)
         logger.info("Stopping")
         controller.signals.close()
         await asyncio.gather(*(listener.shutdown() for listener in listeners))

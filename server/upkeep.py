@@ -1,4 +1,4 @@
-"""What the controller mends by itself while it runs: its socket, and its reserve on the disk."""
+"""What the controller repairs by itself while it runs: its socket, and its reserve on the disk."""
 
 import asyncio
 from contextlib import suppress
@@ -11,19 +11,19 @@ from ..services.controller import Controller
 from ..transport.http.listeners import Listener, OwnerSocket
 
 
-async def keep_up(controller: Controller, owner: OwnerSocket, listener: Listener) -> None:
-    """Runs until it is cancelled."""
+async def run_upkeep(controller: Controller, owner: OwnerSocket, listener: Listener) -> None:
+    """Rebind the owner's socket if it is removed, and repair the disk's state, until cancelled."""
     while True:
         await asyncio.sleep(UPKEEP_SECONDS)
         with suppress(OSError, Refusal):  # the next round tries again
             if owner.is_gone():
                 await listener.move_to(owner.bind(state_lost=bool(controller.disk.lost())))
                 logger.warning("The owner's socket was removed, and is now at {}", owner.path)
-        await mend_disk(controller)
+        await repair_disk(controller)
 
 
-async def mend_disk(controller: Controller) -> None:
-    """Any write refills the reserve once there is room, and saves what a deleted log held."""
+async def repair_disk(controller: Controller) -> None:
+    """Make an empty commit, which refills the reserve and saves what a deleted write-ahead log held."""
     if controller.disk.full or controller.disk.lost():
         with suppress(Refusal):
             await controller.write(lambda _: None)

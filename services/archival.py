@@ -56,11 +56,13 @@ def check_archivable(controller: Controller, run: str, output: Path) -> None:
 
 
 async def run_archival(controller: Controller, caller: Caller, run: str, output: Path) -> Archive:
-    return await controller.oversee(run, lambda tasks: Archival(controller, run, output, tasks).run(caller))
+    return await controller.run_exclusive(
+        run, lambda tasks: Archival(controller, run, output, tasks).run(caller)
+    )
 
 
 async def _close_if_over(controller: Controller, caller: Caller, run: str) -> None:
-    """Agents that have exited are stopped on the way, but only if nothing else would be lost or ended."""
+    """Close the run, first stopping its exited agents if no others and no open deliveries are left."""
     present = [row for row in members.rows_of_run(controller.db, run) if row["state"] not in FINAL]
     if all(row["state"] == "exited" for row in present) and not any(
         blockers.open_deliveries(controller.db, run)
@@ -70,6 +72,7 @@ async def _close_if_over(controller: Controller, caller: Caller, run: str) -> No
 
 
 def absolute(path: str) -> Path:
+    """Resolve a path that a request names on the controller, which must be absolute."""
     if not path.startswith("/") or len(path) > 1024 or "\0" in path:
         raise Refusal("invalid", f"{quote(path)} is not an absolute path on the controller.")
     return Path(os.path.realpath(path))
@@ -81,6 +84,8 @@ def check_confirmed(confirmed: bool, what: str) -> None:
 
 
 class Archival:
+    """The steps of one run's archival. `_record` is its row, which says how far it has got."""
+
     _record: Row
 
     def __init__(self, controller: Controller, run: str, output: Path, tasks: LoopTasks) -> None:
@@ -89,9 +94,9 @@ class Archival:
 
     async def run(self, caller: Caller) -> Archive:
         # The record is read only here, where no other archival of this run can be changing it.
-        held = await self._work(lambda _: bundles.manifest_hash(self._output))
+        manifest = await self._work(lambda _: bundles.manifest_hash(self._output))
         self._record = await self._controller.write(
-            lambda tx: archives.begin(tx, caller, self._run, self._output, held)
+            lambda tx: archives.begin(tx, caller, self._run, self._output, manifest)
         )
         if self._rows_are_whole():
             await self._export()
@@ -124,21 +129,20 @@ class Archival:
         return True
 
     async def _retain_all(self) -> list[dict[str, Any]]:
-        """On the loop. All nodes work at once, each on one spool at a time."""
-        turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
+        """Have every spool retained, on the loop. All nodes work at once, each on one spool at a time."""
+        node_locks = defaultdict[str, asyncio.Lock](asyncio.Lock)
         failures: dict[str, Refusal] = {}
 
         async def retain(launch: Row) -> dict[str, Any]:
             about = {"agent": launch["name"], "node": launch["node"]}
             if launch["write_off"]:
                 return {**about, "write_off": launch["write_off"]}
-            async with turns[launch["node"]]:
+            async with node_locks[launch["node"]]:
                 try:
                     return about | await self._retain(launch)
                 except Refusal as refusal:
-                    failures[
-                        f"{members.describe(self._controller.db, launch['name'])} on {launch['node']}"
-                    ] = refusal
+                    agent = members.describe(self._controller.db, launch["name"])
+                    failures[f"{agent} on {launch['node']}"] = refusal
                     return about
 
         spools = await asyncio.gather(*map(retain, archives.launches_of(self._controller.db, self._run)))
@@ -195,20 +199,22 @@ class Archival:
         return self._tasks.run(self._controller.read(explained))
 
 
-def _compare(db: Session, shelf: ArchiveLocation, location: str, inventory: IO[bytes]) -> dict[str, Any]:
-    """Hold the node's inventory against the rows that are about to go."""
-    needed, allowed = archives.witnesses(db, shelf.run, shelf.agent)
+def _compare(db: Session, spool: ArchiveLocation, location: str, inventory: IO[bytes]) -> dict[str, Any]:
+    """Compare a retained spool's inventory with the rows that are about to be deleted."""
+    needed, allowed = archives.witnesses(db, spool.run, spool.agent)
     missing, differences, refusals, count = dict(needed), list[str](), dict[str, str](), 0
 
     def files() -> Iterator[tuple[str, str]]:
         nonlocal count
         for line in inventory:
-            path, digest, witness = msgspec.json.decode(line)
+            path, digest, mail_hash = msgspec.json.decode(line)
             count += 1
-            missing.pop(witness, None)
+            missing.pop(mail_hash, None)
             if path.startswith("rejected/"):
                 refusals[ascii(path)[1:-1]] = ascii(digest)[1:-1]
-            elif path.startswith("outbox/") or (witness and witness not in needed and witness not in allowed):
+            elif path.startswith("outbox/") or (
+                mail_hash and mail_hash not in needed and mail_hash not in allowed
+            ):
                 differences.append(f"{quote(path)} is not what the hub has")
             yield path, digest
 
@@ -219,12 +225,7 @@ def _compare(db: Session, shelf: ArchiveLocation, location: str, inventory: IO[b
         raise Refusal("bad-node", "The node's inventory cannot be read.") from None
     differences += [f"{what} is missing or changed" for what in missing.values()]
     if differences:
-        more = (
-            f"; and {len(differences) - _DIFFERENCES_SHOWN} more"
-            if len(differences) > _DIFFERENCES_SHOWN
-            else ""
-        )
-        raise Refusal(
-            "spool-differs", f"In {location[:1024]}: {'; '.join(differences[:_DIFFERENCES_SHOWN])}{more}."
-        )
+        shown, hidden = differences[:_DIFFERENCES_SHOWN], len(differences) - _DIFFERENCES_SHOWN
+        more = f"; and {hidden} more" if hidden > 0 else ""
+        raise Refusal("spool-differs", f"In {location[:1024]}: {'; '.join(shown)}{more}.")
     return {"files": count, "sha256": digest, "refusals": refusals}

@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
-from ..actors.base import Address, LoopTasks, Reply, unavailable
+from ..actors.base import Actor, ActorMessage, Address, LoopTasks, Reply, unavailable
 from ..actors.context import DEADLINE, ActorContext, Answerer
 from ..actors.link import Dialer, Route
 from ..actors.node import Connect, NodeActor
@@ -49,7 +49,7 @@ _READERS = 4
 
 
 class Controller:
-    """`db` is the event loop's read-only connection, for indexed reads of bounded size."""
+    """The routes' way to the actors. `db` is the loop's read-only connection, for small indexed reads."""
 
     def __init__(
         self, path: Path, limits: Limits, dialer: Dialer, answerer: Answerer, terms: Terms | None = None
@@ -87,19 +87,19 @@ class Controller:
         self._pool = ThreadPoolExecutor(_READERS, "reader", self._open_reader)
 
     async def start(self, local_dir: str, died: Callable[[], None]) -> None:
-        """`local_dir` is for the node `local`. `died` is called, on any thread, if the supervisor fails."""
+        """Start the actors. `local_dir` is the node `local`'s; `died` is called if the supervisor fails."""
         self._supervisor.occupy(
             Supervisor.start(self._supervisor, died, self.directory, LoopTasks(self._loop))
         )
         await self._ensure("store", StoreActor, self._path, self.limits, self.signals, self.terms, self.disk)
-        await self.write(partial(_begin, local_dir))
+        await self.write(partial(_record_start, local_dir))
         for run in runs.open_ids(self.db):
             await self._run_address(run)
         for name in nodes.names(self.db):
             await self.start_node(name)
 
     def connect_nodes(self) -> None:
-        """The last step of a start, which many handshakes would otherwise hold up."""
+        """Dial every node. This is apart from `start`, which many handshakes would hold up."""
         for name in nodes.names(self.db):
             self.directory[f"node {name}"].tell(Connect())
 
@@ -115,15 +115,15 @@ class Controller:
         return self._supervisor.alive
 
     def write(self, work: Callable[[Transaction], R]) -> Reply[R]:
-        """Answers once the commit is on disk."""
+        """Run `work` in the store actor, and answer once its commit is on disk."""
         return self._context.store.offer(Write(work))
 
     async def read(self, work: Callable[[Session], R]) -> R:
-        """A read that may be long, off the loop."""
+        """Run a read that may be long on a worker thread."""
         return await self._loop.run_in_executor(self._pool, lambda: self._readers.session.run(work))
 
     def probe(self) -> Reply[None]:
-        """A real commit. Anyone may ask for health, so callers within a second share one."""
+        """Test the store with a real commit. Anyone may ask, so callers within a second share one."""
         if not self._probe or time.monotonic() - self._probe[0] > 1:
             self._probe = time.monotonic(), self.write(hub.probe)
         return self._probe[1]
@@ -142,11 +142,12 @@ class Controller:
         return await self.end_run(found["id"], once(Run, lambda tx: runs.close(tx, caller, found["id"])))
 
     async def end_run(self, run: str, close: Callable[[Transaction], R]) -> R:
+        """Have the run's actor commit `close`, and then retire that actor."""
         outcome = await (await self._run_address(run)).ask(Close(close))
         await self._supervisor.ask(Retire(f"run {run}"))
         return outcome
 
-    def oversee(self, name: str, flow: Callable[[LoopTasks], Awaitable[R]]) -> Reply[R]:
+    def run_exclusive(self, name: str, flow: Callable[[LoopTasks], Awaitable[R]]) -> Reply[R]:
         return self._supervisor.ask(RunExclusive(name, flow))
 
     async def send(self, caller: Caller, run: str, key: str, draft: Draft, confirmation: str | None) -> Sent:
@@ -162,7 +163,7 @@ class Controller:
         return verdict
 
     def _first_verdict(self, caller: Caller, run: str, message: Keyed, refusal: Refusal) -> Sent | Refusal:
-        """The key comes first, even when its run has closed or its sender has left or moved."""
+        """Return the key's first result, if its run has since closed or its sender moved; else `refusal`."""
         moved = refusal.code == "key-reused" and run == OWN_RUN
         if not moved and refusal.code not in ("unknown-run", "run-closed", "archived", "ambiguous"):
             return refusal
@@ -204,29 +205,28 @@ class Controller:
         return await (await self._run_address(found["id"])).offer(PreviewSend(caller, submission))
 
     async def receive(self, incoming: Incoming) -> None:
-        """Returns once mail from a peer is on disk, now or from before."""
+        """Store mail from a peer, unless it is stored already."""
         if not inbound.is_stored(self.db, incoming):
             if not (run := inbound.run_of(self.db, incoming)):
                 run = (runs.open_named(self.db, DEFAULT_RUN) or await self.write(runs.general))["id"]
             await (await self._run_address(run)).offer(Receive(incoming))
 
     async def start_peer(self, origin: str, client: PeerClient) -> None:
-        """Also makes a peer that is in a pause try at once."""
-
-        def start(address: Address, died: Callable[[], None]) -> Any:
-            return PeerActor.start(address, died, origin, client, self._context, LoopTasks(self._loop))
-
-        (await self._supervisor.ask(Ensure(f"peer {origin}", start, Flush()))).tell(Flush(now=True))
+        """Start a peer's actor unless it runs, and have it try at once."""
+        arguments = origin, client, self._context, LoopTasks(self._loop)
+        (await self._ensure(f"peer {origin}", PeerActor, *arguments, on_restart=Flush())).tell(
+            Flush(now=True)
+        )
 
     def note_seen(self, name: str) -> None:
-        """Presence needs no precision, so it costs a write now and then, which nobody waits for."""
+        """Record that this caller is active: at most once in `_SEEN_SECONDS`, and without waiting."""
         now = time.monotonic()
         if now > self._seen_until.get(name, 0):
             self._seen_until[name] = now + _SEEN_SECONDS
             self._context.store.tell(Write(lambda tx: identities.mark_seen(tx, name)))
 
     async def node(self, name: str) -> Address:
-        """Just after a start, this waits for the first try to connect."""
+        """Return a node's actor. Just after a start, this waits for its first try to connect."""
         await self.signals.until(
             lambda: nodes.find(self.db, name)["state"] != "connecting", DEADLINE, topics.AGENTS
         )
@@ -236,10 +236,8 @@ class Controller:
         raise unavailable(f"node {name}")
 
     def start_node(self, name: str) -> Reply[Address]:
-        def start(address: Address, died: Callable[[], None]) -> Any:
-            return NodeActor.start(address, died, name, self._context, LoopTasks(self._loop))
-
-        return self._supervisor.ask(Ensure(f"node {name}", start, Connect()))
+        tasks = LoopTasks(self._loop)
+        return self._ensure(f"node {name}", NodeActor, name, self._context, tasks, on_restart=Connect())
 
     def retire_node(self, name: str) -> Reply[None]:
         return self._supervisor.ask(Retire(f"node {name}"))
@@ -252,14 +250,16 @@ class Controller:
         address = self.directory.get(f"run {run}")
         return bool(address and address.crowded)
 
-    def _ensure(self, name: str, kind: Any, *arguments: object) -> Reply[Address]:
-        return self._supervisor.ask(Ensure(name, lambda address, died: kind.start(address, died, *arguments)))
+    def _ensure(
+        self, name: str, kind: type[Actor], *arguments: object, on_restart: ActorMessage[None] | None = None
+    ) -> Reply[Address]:
+        return self._supervisor.ask(Ensure(name, kind, arguments, on_restart))
 
     def _open_reader(self) -> None:
         self._readers.session = self._unused_readers.pop()
 
 
-def _begin(local_dir: str, tx: Transaction) -> None:
+def _record_start(local_dir: str, tx: Transaction) -> None:
     starts.begin(tx)
     nodes.set_route(tx, nodes.LOCAL, msgspec.json.encode(Route(None, node_dir=local_dir)).decode(), None)
     nodes.forget_links(tx)

@@ -1,4 +1,4 @@
-"""Large things that a node prepares and the controller fetches in pieces: inventories and packed spools."""
+"""Downloading, in pieces, the large files that a node prepares: inventories and packed spools."""
 
 import asyncio
 from base64 import b64decode

@@ -20,7 +20,7 @@ from ..store.db.sql import Transaction
 from ..store.roster import nodes
 from .controller import Controller
 
-_PATIENCE = 300  # for a human's answer
+_ANSWER_SECONDS = 300
 
 Save = Callable[[Transaction, str, str | None], None]
 
@@ -33,6 +33,7 @@ class _Conversation:
         self.task = asyncio.create_task(connect(self._ask))
 
     async def step(self) -> Login:
+        """Wait for SSH's next question, or for the login's end."""
         prompt = asyncio.create_task(self._prompts.get())
         try:
             await asyncio.wait([prompt, self.task], return_when=asyncio.FIRST_COMPLETED)
@@ -48,13 +49,13 @@ class _Conversation:
     async def _ask(self, prompt: Prompt) -> str | None:
         self._prompts.put_nowait(prompt)
         try:
-            return await asyncio.wait_for(self._answers.get(), _PATIENCE)
+            return await asyncio.wait_for(self._answers.get(), _ANSWER_SECONDS)
         except TimeoutError:
             return None
 
 
 class Enrolment:
-    """Answers pass through memory only."""
+    """The logins under way. The operator's answers, which may be passwords, are never stored."""
 
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
@@ -113,10 +114,10 @@ class Enrolment:
         controller = self._controller
         link = await controller.dialer.dial(route, ask, fingerprint)
         try:
-            facts = await greet(link, name, controller.write)
+            info = await greet(link, name, controller.write)
             saved = msgspec.json.encode(replace(route, pins=link.pins)).decode()
             await controller.write(lambda tx: save(tx, saved, link.fingerprint))
-            await (await controller.start_node(name)).ask(Connect((link, facts)))
+            await (await controller.start_node(name)).ask(Connect((link, info)))
         except BaseException as error:
             link.close()
             actor = controller.directory.get(f"node {name}")

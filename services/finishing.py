@@ -19,6 +19,7 @@ from .controller import Controller
 
 
 async def plan(controller: Controller, caller: Caller, run: str, request: Finish) -> FinishPlan:
+    """Return what finishing the run would stop, remove and cancel."""
     found, begun = _to_finish(controller, caller, run, request)
     if begun:
         return FinishPlan(found["run"], found["name"], False, [], [], {}, [])
@@ -35,7 +36,7 @@ async def finish(
     confirmation: str | None = None,
     once: Once = UNKEYED,
 ) -> Finished:
-    """A repeat goes on with the run that its key began to finish, under the confirmation given then."""
+    """Finish a run. A repeat goes on with the run that its key began on, under the first confirmation."""
     archival.check_confirmed(request.confirm, "Finishing stops the run's agents and cancels its unread mail.")
     db = controller.db
     if first := once.recall(db, FinishPlan):
@@ -47,13 +48,15 @@ async def finish(
     late, refused = finishing.last_words(db, run) if not begun or found["step"] != "done" else ({}, [])
     output = None if request.archive is None else archival.absolute(request.archive)
     archived = await archival.run_archival(controller, caller, run, output) if output else None
-    heir = runs.open_named(db, request.successor) if request.successor else None
+    successor = runs.open_named(db, request.successor) if request.successor else None
     state = "archived" if archived else "closed"
-    return Finished(run, found["name"], state, runs.view(db, heir) if heir else None, archived, late, refused)
+    return Finished(
+        run, found["name"], state, runs.view(db, successor) if successor else None, archived, late, refused
+    )
 
 
 def _to_finish(controller: Controller, caller: Caller, run: str, request: Finish) -> tuple[Row, bool]:
-    """The run's row or, with True, that of its archival under way. Refuses all that can be foreseen."""
+    """Return the run's row or, with True, that of its archival. Raises every refusal that can be foreseen."""
     db, output = controller.db, None
     if request.archive is not None:
         Access("owner").check(caller)
@@ -82,7 +85,7 @@ async def _close(
         once(FinishPlan, lambda tx: finishing.begin(tx, run, request, confirmation))
     )
     try:
-        # Nothing waited in an outbox at the start. Last words that would wait are refused, and reported.
+        # Nothing waited in an outbox at the start. Last sends that would wait are refused, and reported.
         await lifecycle.stop_all(
             controller, caller, [agent.name for agent in planned.stop], reject_waiting=True
         )
@@ -100,9 +103,9 @@ def _running(controller: Controller, run: str) -> list[Row]:
 
 
 async def _check_links(controller: Controller, run: str) -> None:
-    """Ask each node something, since a link that has just died still shows as connected."""
+    """Refuse unless each node answers, since a link that has just died still shows as connected."""
 
-    async def silent(node: str, agent: str) -> str | None:
+    async def probe(node: str, agent: str) -> str | None:
         await controller.node(node)
         try:
             if nodes.find(controller.db, node)["state"] == "connected":  # else the plan says so
@@ -113,5 +116,5 @@ async def _check_links(controller: Controller, run: str) -> None:
         return None
 
     agents = {row["node"]: row["name"] for row in _running(controller, run)}
-    found = await asyncio.gather(*starmap(silent, agents.items()))
+    found = await asyncio.gather(*starmap(probe, agents.items()))
     blockers.refuse("run-busy", finishing.BLOCKED, filter(None, found))

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from ..actors.base import Address
 from ..actors.context import DEADLINE
-from ..actors.link import Link, Screen
-from ..actors.node import Borrow, CallNode, LaunchAgent, OpenScreen, ResumeLaunch
+from ..actors.link import Screen
+from ..actors.node import CallNode, LaunchAgent, OpenScreen, ResumeLaunch
 from ..rules.authority import Caller
 from ..rules.link.wire import Op, Rebind
 from ..rules.names import known_as
@@ -68,7 +68,7 @@ async def stop(
 
 
 async def stop_all(controller: Controller, caller: Caller, names: list[str], *, reject_waiting: bool) -> None:
-    """Stop these agents at once, and refuse with `run-busy` unless all have stopped."""
+    """Stop these agents in parallel, and refuse with `run-busy` unless all have stopped."""
     await asyncio.gather(*(stop(controller, caller, name, reject_waiting) for name in names))
     unfinished = [
         blockers.to_stopping(row) or f"{members.known_as(row)}: its node is still at it."
@@ -103,11 +103,6 @@ async def rebind(controller: Controller, caller: Caller, name: str, once: Once =
     return record(controller, name)
 
 
-async def link_to(controller: Controller, name: str) -> Link:
-    """The open link to an agent's node."""
-    return await (await _node_of(controller, name)).ask(Borrow())
-
-
 async def ask_node(controller: Controller, name: str, op: Op[R]) -> R:
     """Send one request to an agent's node."""
     return await (await _node_of(controller, name)).ask(CallNode(op))
@@ -126,6 +121,8 @@ async def _started(controller: Controller, name: str) -> AgentRecord:
 
 
 async def _settled(controller: Controller, name: str, done: Callable[[AgentRecord], bool]) -> AgentRecord:
+    """Return the agent's record once it is `done`, has trouble to show or is unreachable, or time is up."""
+
     def look() -> bool:
         agent = record(controller, name)
         return done(agent) or bool(agent.detail) or not agent.reachable

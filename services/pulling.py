@@ -28,7 +28,7 @@ _DISCARD_SECONDS = 600
 async def pull(controller: Controller, caller: Caller, node: str, output: str) -> Pulled:
     """Copy a node's archived spools here as tar files, verify each, and only then free it there."""
     folder = archival.absolute(output)
-    return await controller.oversee(
+    return await controller.run_exclusive(
         f"The archive of {node}", lambda tasks: tasks.run(_pull_all(controller, caller, node, folder))
     )
 

@@ -20,13 +20,15 @@ from .controller import Controller
 
 @dataclass(frozen=True)
 class Wanted:
+    """The message to wait for: past position `after`, and from one of `senders` if any are given."""
+
     after: int
     senders: list[str]
     type: str | None
 
 
 def gone(db: Session, run: str | None, name: str) -> Agent | None:
-    """Operators are in every run, and never go."""
+    """Return the agent of this name if it is gone. Operators never are."""
     rows = members.called(db, name, run)
     if not rows or any(row["state"] not in GONE for row in rows):
         return None
@@ -42,6 +44,7 @@ async def in_run(
     exited: str | None,
     seconds: float,
 ) -> Waited:
+    """Wait for a message in the run, or for the agent `exited` to be gone."""
     exited = None if exited is None else members.find(controller.db, exited, run)["name"]
     after = wanted.after if wanted else 0
 
@@ -76,6 +79,7 @@ async def in_run(
 async def departure(
     controller: Controller, caller: Caller, run: str, name: str, seconds: float
 ) -> Agent | None:
+    """Wait until an agent is gone and, for a launched caller, its last mail has reached the caller's node."""
     db, signals, deadline = controller.db, controller.signals, time.monotonic() + seconds
     agent = await signals.until(lambda: gone(db, run, name), seconds, topics.AGENTS)
     if not agent or caller.kind != "launched":

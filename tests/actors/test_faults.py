@@ -9,9 +9,9 @@ import pytest
 
 from runbus.actors.base import MOST_QUEUED, ActorMessage
 from runbus.actors.link import Route
-from runbus.actors.node import Connect
+from runbus.actors.node import CallNode, Connect, OpenScreen
 from runbus.rules.authority import THE_OWNER
-from runbus.rules.link.wire import DeliveryReport, Exchange, Hello, Item, ProcessState
+from runbus.rules.link.wire import DeliveryReport, Diagnose, Exchange, Hello, Item, ProcessState
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewRun
 from runbus.services import lifecycle
@@ -138,6 +138,14 @@ async def test_a_login_that_cannot_be_recorded_leaves_the_node_dialling(controll
 
     await controller.write(lambda tx: tx.connection.execute("DROP TRIGGER failing").close())
     await arrival(controller, await controller.send(THE_OWNER, run, "k", note("t", agent), None))
+
+
+async def test_a_node_request_that_fails_leaves_the_actor_and_its_link(controller):
+    node = await controller.node("local")
+    with pytest.raises(Refusal, match="opened no terminal"):
+        await node.ask(OpenScreen(["no\0command"], "xterm", 80, 24))
+    assert await node.ask(CallNode(Diagnose()))
+    assert controller.dialer.dials == 1
 
 
 NONSENSE = {

@@ -44,15 +44,16 @@ async def test_late_news_of_a_death_puts_no_second_actor_at_an_address(superviso
     deaths, done = [], threading.Event()
     done.set()
 
-    def start(address, died):
-        deaths.append(died)
-        return Lingering.start(address, lambda: None, done, done)
+    class SlowToReport(Lingering):
+        def __init__(self, address, died):
+            deaths.append(died)
+            super().__init__(address, lambda: None, done, done)
 
-    first = await supervisor.ask(Ensure("a", start))
+    first = await supervisor.ask(Ensure("a", SlowToReport))
     first.tell(ActorMessage())
     until(lambda: not first.alive)
     await supervisor.ask(Retire("a"))
-    await supervisor.ask(Ensure("a", start))
+    await supervisor.ask(Ensure("a", SlowToReport))
     deaths[0]()
 
     async def outlast_the_first_pause(tasks):

@@ -177,9 +177,9 @@ async def test_a_supervisor_that_dies_fails_its_work_ends_every_actor_and_says_s
 
     await send(controller, "a")
     others = list(controller.directory.values())
-    overseen = controller.oversee("an archival", endless)
+    running = controller.run_exclusive("an archival", endless)
     controller._supervisor.tell(ActorMessage())
-    assert await refusal_of(overseen) == "unavailable"
+    assert await refusal_of(running) == "unavailable"
     await eventually(controller.failed.is_set)
     assert not controller.supervised and not any(address.alive for address in others)
     assert await refusal_of(send(controller, "b")) == "unavailable"
