@@ -47,10 +47,6 @@ WHEN new.resolved AND NOT old.resolved BEGIN
     UPDATE backlog SET count = count - 1 WHERE run = new.run AND recipient = new.recipient;
 END;
 
-CREATE TRIGGER backlog_ended AFTER DELETE ON run BEGIN
-    DELETE FROM backlog WHERE run = old.id;
-END;
-
 INSERT INTO backlog SELECT run, recipient, count(*) FROM delivery WHERE NOT resolved GROUP BY 1, 2;
 
 -- A refusal at a full inbox is for one item only: the same key and bytes may come again, under another name.

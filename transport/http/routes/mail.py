@@ -14,7 +14,7 @@ from ....rules.records import Preview
 from ....rules.text.search import MAX_QUERY
 from ....services import waits
 from ....store.db import topics
-from ....store.mail import bulk_read, deliveries, inboxes, listings, messages, search
+from ....store.mail import deliveries, inboxes, listings, messages, search
 from ....store.roster import member_views, members
 from ..call import (
     BIGGEST,
@@ -132,7 +132,7 @@ async def count_inbox(request: Call) -> Unread:
 async def mark_read(request: Call, through: _Through, run: InRun = None) -> Marked:
     """Mark an operator's own unread mail as read, in every run or in one. A repeat marks nothing more."""
     name, run = request.caller.name, request.run_filter(run)
-    return Marked(await request.controller.write(lambda tx: bulk_read.mark_through(tx, name, run, through)))
+    return Marked(await request.controller.write(lambda tx: inboxes.mark_through(tx, name, run, through)))
 
 
 @get("/v1/messages/{message:str}", access=EVERYONE)
