@@ -22,7 +22,12 @@ from runbus.store.sending.admission import Published
 LINK = object()
 READY = {
     **dict.fromkeys(("detail", "presence", "origin", "waiting")),
-    "name": "ada", "state": "ready", "started": 1, "attempt": 1, "paused": False, "stamp": 0,
+    "name": "ada",
+    "state": "ready",
+    "started": 1,
+    "attempt": 1,
+    "paused": False,
+    "stamp": 0,
 }
 STOPPING = READY | {"state": "stopping"}
 NOTHING = Offer([], {}, {}, {})
