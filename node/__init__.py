@@ -1,1 +1,1 @@
-"""The helper that runs on nodes. Standard library only; Python 3.9."""
+"""What runs on a node: the helper, each agent's runner, and the adapters. Python 3.9, nothing installed."""

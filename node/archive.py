@@ -25,7 +25,7 @@ _DRAFTED = [each.name for each in fields(Draft)]
 
 
 class Archiver:
-    """What the controller is to fetch is written in the helper's staging folder, and goes with it."""
+    """Serves the archival requests. A file to download is written in staging/, and is removed with it."""
 
     def __init__(self, fence: Fence) -> None:
         self._fence = fence
@@ -40,6 +40,7 @@ class Archiver:
         }
 
     def retain(self, op: Retain) -> str:
+        """Move a sealed spool into the archive, and write its inventory for download."""
         self._fence.check()
         spool, folder = self._spool_and_archive(op.shelf)
         if not exists(folder):
@@ -54,6 +55,7 @@ class Archiver:
         return folder
 
     def pack(self, op: Pack) -> bool:
+        """Write an archived spool as a tar file for download. Return False if it is not there."""
         import tarfile
 
         folder = self._spool_and_archive(op.shelf)[1]
@@ -73,6 +75,7 @@ class Archiver:
         return True
 
     def fetch(self, op: Fetch) -> str:
+        """Return the next piece of the download, in base64. An empty piece ends it."""
         with open(self._download_path(op.shelf), "rb") as download:
             download.seek(op.offset)
             data = download.read(FETCH_BYTES)
@@ -89,7 +92,7 @@ class Archiver:
         return True
 
     def retire_history(self, op: RetireHistory) -> list[str]:
-        """A finished launch's log is compressed into history/, and the rest of its folder goes."""
+        """Compress each stopped launch's log into history/, and remove the rest of its folder."""
         import gzip
         import shutil
 
@@ -115,7 +118,7 @@ class Archiver:
         return retired
 
     def _spool_and_archive(self, location: ArchiveLocation) -> tuple[Spool, str]:
-        """A restored hub has a new id, so a spool may be in the folder of an earlier one."""
+        """Return the spool and its place in the archive. A restored hub's may be under an earlier hub id."""
         hub_folder, node = os.path.split(self._fence.home)
         home = f"{os.path.dirname(hub_folder)}/{check_name(location.hub, 'a hub')}/{node}"
         spool = Spool.of(home, location.agent)
@@ -139,7 +142,7 @@ def _check_quiet(spool: Spool) -> None:
 
 
 def _files(folder: str) -> list[tuple[str, str]]:
-    """Each path, and where to read it. A link or a pipe is never opened, and counts as empty."""
+    """List each file's relative path and where to read it. A link or a pipe is read as empty."""
 
     def walk(inside: str) -> Iterator[tuple[str, str]]:
         with os.scandir(f"{folder}/{inside}") as found:

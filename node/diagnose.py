@@ -1,4 +1,4 @@
-"""A node's own part of `runbus doctor`."""
+"""The checks that `runbus doctor` runs on a node."""
 
 import os
 import platform

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and are on disk before anyone is told."""
+"""File operations for nodes. A written file appears whole or not at all, and by default is synced."""
 
 import os
 import stat
@@ -11,7 +11,7 @@ from ..rules.shapes import T, load, parse
 
 
 def exists(path: str) -> bool:
-    """Unlike `os.path.exists`, a failing disk is an error and never passes for an absent file."""
+    """Return whether the path exists. Unlike in `os.path.exists`, a disk error is raised."""
     try:
         os.lstat(path)
     except FileNotFoundError:
@@ -20,7 +20,7 @@ def exists(path: str) -> bool:
 
 
 def read(path: str, limit: int = -1) -> bytes:
-    """Never follows a link, and never waits on a FIFO."""
+    """Read a file, without following a link or blocking on a FIFO."""
     with open(path, "rb", opener=_open_plainly) as file:
         return file.read(limit) or b""
 
@@ -67,7 +67,7 @@ def sync(path: str) -> None:
 
 
 def make_folder(path: str) -> None:
-    """Private and durable, and so is each parent that was missing."""
+    """Create a private folder and any missing parents, durably."""
     if not os.path.isdir(path):
         parent = os.path.dirname(path)
         make_folder(parent)
@@ -77,7 +77,7 @@ def make_folder(path: str) -> None:
 
 
 def remove_folder(path: str) -> None:
-    """Returns only when it is gone, although another process may still be writing into it."""
+    """Remove a folder, trying again while another process is still writing into it."""
     from shutil import rmtree  # slow to import, and the agent's tool never needs it
 
     for _ in range(200):
@@ -96,7 +96,7 @@ class FileBatch:
         self._folders: dict[str, None] = {}
 
     def put(self, files: Mapping[str, bytes], *, durable: bool = True, replace: bool = True) -> None:
-        """Without `replace`, a file that exists raises `FileExistsError`, on NFS too."""
+        """Write files. Without `replace`, one that exists raises `FileExistsError`, on NFS too."""
         staged: list[tuple[int, str, str]] = []
         try:
             for path, data in files.items():
@@ -120,7 +120,7 @@ class FileBatch:
                 remove(name)
 
     def move(self, source: str, target: str) -> bool:
-        """False if there is no `source`: someone else moved it first."""
+        """Rename a file. Return False if `source` is gone because someone else moved it first."""
         try:
             os.rename(source, target)
         except FileNotFoundError:
@@ -132,7 +132,7 @@ class FileBatch:
         return True
 
     def rely_on(self, path: str) -> None:
-        """Sync this entry too: whoever made it may have died before doing so."""
+        """Have `sync` cover this entry too, since whoever made it may have died before syncing it."""
         self._folders[path.rpartition("/")[0]] = None
 
     def sync(self) -> None:
@@ -152,7 +152,7 @@ def _place(name: str, path: str, replace: bool) -> None:
 
 
 def publish(staging: str, path: str, data: bytes, *, durable: bool = True, replace: bool = True) -> None:
-    """A batch of one."""
+    """Write one file atomically, by way of the folder `staging`."""
     batch = FileBatch(staging)
     batch.put({path: data}, durable=durable, replace=replace)
     batch.sync()

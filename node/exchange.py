@@ -1,4 +1,4 @@
-"""One spool's exchanges on one connection, and what they have reported so far."""
+"""An exchange: the controller's changes are applied to a spool, and the spool's are reported back."""
 
 from threading import Lock
 from typing import Optional
@@ -23,7 +23,7 @@ def require(spool: Spool) -> None:
 
 
 class Exchanger:
-    """Callers hold `lock`."""
+    """Serves one spool's exchanges on one connection, and remembers what it reported. Callers hold `lock`."""
 
     def __init__(self, spool: Spool, staging: str) -> None:
         self.lock = Lock()
@@ -33,7 +33,7 @@ class Exchanger:
         self._backlog = outbox.OutboxListing(spool)
         self._last: Optional[Exchanged] = None
         self._waiting: Optional[str] = None
-        self._passed: set[str] = set()
+        self._reported_requests: set[str] = set()
         self._failed = False
 
     def exchange(self, op: Exchange) -> Exchanged:
@@ -62,7 +62,7 @@ class Exchanger:
         if receipts:
             batch.rely_on(self.spool.receipt("", ""))
         names = set(entries(self.spool.requests))
-        fresh = sorted(names - self._passed)
+        fresh = sorted(names - self._reported_requests)
         requests = [request for name in fresh[:BATCH] if (request := calls.take(self.spool, name))]
         if reports or cancelled or op.wake or receipts or items:
             stamp = raise_stamp(self.spool, stamp)
@@ -72,7 +72,7 @@ class Exchanger:
 
         more = more or len(receipts) > BATCH or len(fresh) > BATCH
         self._last = Exchanged(reports + cancelled, receipts[:BATCH], items, requests, process, more, stamp)
-        self._passed = names.difference(fresh[BATCH:])
+        self._reported_requests = names.difference(fresh[BATCH:])
         self._failed = False
         return self._last
 
@@ -84,6 +84,7 @@ class Exchanger:
         return True
 
     def has_changed(self) -> bool:
+        """Return whether the spool holds anything that the last exchange did not report."""
         last = self._last
         if last is None:
             return True
@@ -93,14 +94,14 @@ class Exchanger:
                 or stamp_of(self.spool) != last.stamp
                 or self._has_unseen_items(last)
                 or not set(last.receipts).issuperset(inbox.receipts(self.spool, BATCH + 1))
-                or not self._passed.issuperset(entries(self.spool.requests))
+                or not self._reported_requests.issuperset(entries(self.spool.requests))
                 or attempts.process(self._launch) != last.process
             )
         except (OSError, Refusal):
             return not self._failed  # the next exchange reports the damage, once
 
     def is_finished(self) -> bool:
-        """Nothing can be news again, unless a tool rings."""
+        """Return whether the spool is sealed and drained, so that it needs no more rescans."""
         last = self._last
         try:
             return last is not None and not (self._waiting or last.outbox) and self.spool.is_sealed()

@@ -1,4 +1,4 @@
-"""One helper at a time.
+"""Fencing, which lets only the newest helper write in a node's folder.
 
 A helper writes each file in a staging folder of its own, and renames it from there. A new helper deletes
 every other such folder, so a write that was stuck in a dead connection cannot land, even from another host.
@@ -11,7 +11,7 @@ from contextlib import suppress
 from .disk import entries, exists, make_folder, publish, remove, remove_folder
 from .layout import host_name, staging_root
 
-# A word on a helper's bell that starts with this asks it to prove that its controller still answers.
+# A notification that starts with this asks a helper to prove that its controller still answers.
 CHALLENGE = "?"
 
 
@@ -35,7 +35,7 @@ class Fence:
             self._remove_others(root)  # which makes room for one folder
             make_folder(self.staging)
         self._remove_others(root)
-        # On a full disk the helper must still read, drain and stop. Only tools that cannot ring need this.
+        # On a full disk the helper must still read, drain and stop. Only tools that miss the FIFO need it.
         with suppress(OSError):
             publish(self.staging, self._marker, os.fsencode(host_name()), durable=False)
 

@@ -1,4 +1,4 @@
-"""The helper's side of a new connection. A controller that is refused here has changed nothing."""
+"""The helper's side of the handshake on a new connection. A refused controller has changed nothing."""
 
 import os
 import time
@@ -20,6 +20,7 @@ _LOOKS_A_SECOND = 20
 
 
 def recall(node_dir: str, op: Recall) -> Recalled:
+    """Report the node's marks and running runners, so that the hub can check that it is not behind."""
     home = _home(node_dir, op.hub, op.node)
     _refuse_a_copy(home, op.node)
     runners = [
@@ -31,6 +32,7 @@ def recall(node_dir: str, op: Recall) -> Recalled:
 
 
 def take_over(node_dir: str, op: Hello) -> tuple[Fence, Marker]:
+    """Move the node's mark to this controller, and fence out every earlier helper."""
     home = _home(node_dir, op.hub, op.node)
     if any(mark.start != op.start for mark in marks_in(home)) and _is_in_use(home):
         raise Refusal(
@@ -52,7 +54,7 @@ def _home(node_dir: str, hub: str, node: str) -> str:
 
 
 def _refuse_a_copy(home: str, node: str) -> None:
-    """The folder of `local` is copied along with the hub, mark and all, but its processes are not."""
+    """Refuse a copied folder with unstopped agents. Copying a hub copies `local`, but not its processes."""
     origin = read_text(f"{home}/origin") or ""  # where the folder was when a helper last worked in it
     if not os.path.isdir(origin) or os.path.samefile(origin, home):
         return
@@ -66,13 +68,13 @@ def _refuse_a_copy(home: str, node: str) -> None:
 
 
 def _is_in_use(home: str) -> bool:
-    """Whether a helper runs here whose controller still answers it."""
+    """Return whether another helper runs here whose controller still answers it."""
     root = staging_root(home)
     return any(_meets_challenge(f"{root}/{helper}") for helper in entries(root, missing_ok=True))
 
 
 def _meets_challenge(staging: str) -> bool:
-    """The helper removes the file once it has had a round trip with its controller."""
+    """Leave a file that the other helper removes after a round trip with its controller, and wait."""
     name, fifo = f"{CHALLENGE}{os.urandom(8).hex()}", f"{staging}/bell"
     path = f"{staging}/{name}"
     if not notify(fifo):

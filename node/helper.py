@@ -1,4 +1,4 @@
-"""The helper's main loop: frames in, work on threads, frames out."""
+"""The helper's main loop. It reads requests as JSON lines, serves them on threads, and writes the replies."""
 
 import json
 import os
@@ -40,7 +40,7 @@ def main(node_dir: str) -> NoReturn:
 
 
 def _lines() -> Iterator[bytes]:
-    """Ends with the connection, which may be half open."""
+    """Yield the lines of standard input until it closes, or is silent too long, as a half-open link is."""
     # `os.read` would cut each small frame out of a new large block, which scatters the heap.
     rest, buffer = b"", memoryview(bytearray(64 * 1024))
     while select.select([0], [], [], _SILENCE_SECONDS)[0] and (size := os.readv(0, [buffer])):
@@ -68,7 +68,7 @@ class _Helper:
             pool.submit(self._serve, call, name, args, self._handlers)
 
     def end(self) -> NoReturn:
-        """Work under way gets a moment to finish. All of it is safe to cut short and repeat."""
+        """Exit, after a moment for work under way. All such work is safe to cut short and repeat."""
         if self._watcher:
             self._watcher.close()
         threading.Timer(_LAST_WORK_SECONDS, os._exit, [0]).start()
@@ -119,7 +119,7 @@ class _Helper:
 
 
 def _listen(watcher: Watcher) -> NoReturn:
-    """A helper that has stopped listening must not look alive."""
+    """Run the watcher, and exit if it stops, so that a helper that misses changes does not look alive."""
     try:
         watcher.listen()
     except Fenced:

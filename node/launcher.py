@@ -1,4 +1,4 @@
-"""Starting, stopping and looking at an agent. Each step can be cut short and repeated."""
+"""Starts, stops and inspects launched agents. Each step can be cut short and repeated."""
 
 import os
 import threading
@@ -33,6 +33,7 @@ class Launcher:
         self._locks: dict[str, threading.Lock] = {}
 
     def start(self, op: Start) -> ProcessState:
+        """Create the agent's spool and begin attempt `op.attempt`, unless that has begun already."""
         launch = self._launch(op.record.agent)
         with self._lock(launch):
             self._make(launch, op.record)
@@ -55,6 +56,7 @@ class Launcher:
             return _await_start(launch, _START_SECONDS)
 
     def stop(self, op: Stop) -> ProcessState:
+        """End the agent's processes for good, and seal its spool."""
         launch = self._launch(op.record.agent)
         with self._lock(launch):
             if op.origin and (forgotten := attempts.forgotten(launch, op.origin)):
@@ -191,7 +193,7 @@ def _refuse_elsewhere(process: ProcessState) -> None:
 
 
 def _await_start(launch: LaunchFolder, seconds: float) -> ProcessState:
-    """Waits for the command to run. A runtime may take far longer to be ready, which is news of its own."""
+    """Wait until the command runs. A runtime may need far longer to be ready, which the watcher reports."""
 
     def runs() -> bool:
         attempt = attempts.latest(launch)

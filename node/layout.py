@@ -1,4 +1,4 @@
-"""Where things live in a node's folder, `<node dir>/<hub>/<node>/`. The agent's tool shares this."""
+"""The paths in a node's folder, `<node dir>/<hub>/<node>/`, which the code calls `home`."""
 
 import os
 from typing import Literal, Optional
@@ -10,7 +10,7 @@ Place = Literal["node-stored", "tool-read", "uncertain", "cancelled"]
 Outcome = Literal["session-included", "failed", "adapter-submitted"]
 OUTCOMES: tuple[Outcome, ...] = ("session-included", "failed", "adapter-submitted")
 
-# The hub's answer to a request is small work; anything larger than this in requests/ is garbage.
+# An agent's API calls are small, so a larger file in requests/ is dropped.
 MAX_CALL_BYTES = 32 * 1024
 
 
@@ -23,7 +23,7 @@ def staging_root(home: str) -> str:
 
 
 class Spool:
-    """One agent's mail."""
+    """The paths of one agent's mail. docs/spool.md describes each."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -60,12 +60,12 @@ class Spool:
         return f"{self.direct}/{message}"
 
     def find(self, message: str) -> Optional[tuple[Place, str]]:
-        """A delivery's place and file. It looks in the order that files move, so it misses none."""
+        """Return a delivery's place and file. It looks in the order that files move, so it misses none."""
         unread = self.unread(message)
         return ("node-stored", unread) if exists(unread) else self.find_taken(message)
 
     def find_taken(self, message: str) -> Optional[tuple[Place, str]]:
-        """The same, once it has been read, claimed or cancelled."""
+        """Like `find`, but only for a delivery that has been read, claimed or cancelled."""
         places: tuple[tuple[Place, str], ...] = (
             ("tool-read", self.receipt(message, "tool-read")),
             ("tool-read", self.history(message, "tool-read")),
@@ -76,7 +76,7 @@ class Spool:
         return next((place for place in places if exists(place[1])), None)
 
     def outcome(self, message: str) -> Optional[tuple[Outcome, str]]:
-        """The furthest receipt of mail that was claimed for submission, and its file."""
+        """Return the furthest receipt of mail that was claimed for submission, and its file."""
         for state in OUTCOMES:
             for path in (self.receipt(message, state), self.history(message, state)):
                 if exists(path):
@@ -84,15 +84,15 @@ class Spool:
         return None
 
     def seen(self, message: str) -> str:
-        """Marks claimed mail that the tool has read. No receipt says so."""
+        """Return the path of the marker for claimed mail that the tool has read. It has no receipt."""
         return self.history(message, "seen")
 
     def missed(self, message: str) -> str:
-        """Marks submitted mail that the runtime went idle without. No receipt says so."""
+        """Return the path of the marker for submitted mail that the runtime went idle without showing."""
         return self.history(message, "missed")
 
     def unseen_claim(self, message: str) -> Optional[str]:
-        """The file of mail that was claimed, and that neither the runtime nor the tool is known to have."""
+        """Return the file of claimed mail, if neither the runtime nor the tool is known to have shown it."""
         found = self.find(message)
         if not found or found[0] != "uncertain" or exists(self.seen(message)):
             return None
@@ -110,12 +110,12 @@ class Spool:
         return f"{self.rejected}/refusal-{item}.json"
 
     def is_sealed(self) -> bool:
-        """Every send is renamed out of tmp/, so none can land once that is gone."""
+        """Return whether a stop has removed tmp/. Every send is staged there, so no more can be made."""
         return not exists(self.tmp)
 
 
 class LaunchFolder:
-    """One agent's processes. It is outside the spool, so neither a sandbox nor an archive takes it in."""
+    """The paths of one agent's process state, outside the spool so that no sandbox or archive includes it."""
 
     def __init__(self, spool: Spool) -> None:
         self.spool = spool

@@ -1,7 +1,7 @@
-"""A node's mark: the latest moment of its hub that it has seen, as the name of a file in `mark/`.
+"""A node's mark: the latest controller start and clock that it has seen, as a file's name in `mark/`.
 
-A hub whose past does not hold the mark is behind the node. The mark moves by a rename, which needs no
-space, and which only one of two helpers can win.
+A hub whose past does not hold the mark is behind the node. The mark moves by a rename, which needs no space,
+and which only one of two helpers can win.
 """
 
 import os
@@ -41,14 +41,14 @@ class Marker:
         self.sync()
 
     def advance(self, clock: int) -> bool:
-        """Raises `Fenced` if the mark is no longer this start's."""
+        """Move the mark on to `clock`. Raise `Fenced` if it is no longer this start's."""
         with self._lock:
             if clock > self._clock and not self._move(clock, ()):
                 raise Fenced
         return True
 
     def sync(self) -> None:
-        """Mail does not wait for this, since a mark that lags never refuses the current hub."""
+        """Sync the mark. Mail does not wait for this, since a lagging mark never refuses the current hub."""
         if (clock := self._clock) != self._synced:
             sync(self._folder)
             self._synced = clock
@@ -68,7 +68,7 @@ class Marker:
         return False
 
     def _make(self) -> None:
-        """A folder cannot be renamed over one that holds a mark, so only one first mark is made."""
+        """Create the first mark. A folder cannot be renamed over a non-empty one, so only one helper does."""
         staged = f"{self._home}/.{os.urandom(8).hex()}"
         make_folder(staged)
         try:

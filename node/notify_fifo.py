@@ -1,6 +1,6 @@
-"""Doorbells. Each is a FIFO, which needs no socket, has no path limit, and shows whether anyone listens.
+"""Notifications between a node's processes, by FIFOs, which have no path limit and show if anyone listens.
 
-A ring only saves time. It cannot cross hosts or leave some sandboxes, so every listener also rescans.
+A notification only saves time. It cannot cross hosts or leave some sandboxes, so every listener also rescans.
 """
 
 import errno
@@ -23,11 +23,11 @@ class NotifyFifo:
     def __init__(self, path: str) -> None:
         with suppress(FileExistsError):
             os.mkfifo(path, 0o600)
-        # Open for writing too, or the FIFO would read as ended after each ring.
+        # Open for writing too, or the FIFO would read as ended after each writer.
         self._descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
 
     def wait(self, seconds: float) -> bytes:
-        """What the ringers said, or nothing if none rang in time."""
+        """Return what was written to the FIFO, or nothing after `seconds`."""
         if select.select([self._descriptor], [], [], max(0, seconds))[0]:
             return os.read(self._descriptor, 65536)
         return b""
@@ -41,20 +41,20 @@ class NotifyFifo:
 
 
 def notify(path: str, data: bytes = b"") -> Optional[bool]:
-    """Whether anyone on this host listens. None if the fifo is out of reach."""
+    """Write to a FIFO. Return whether a process on this host reads it, or None if it cannot be opened."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     except OSError as error:
         return False if error.errno in (errno.ENXIO, errno.ENOENT) else None
     if data:
-        with suppress(OSError):  # a full fifo is ringing already
+        with suppress(OSError):  # a full FIFO wakes its reader anyway
             os.write(descriptor, data)
     os.close(descriptor)
     return True
 
 
 def notify_helper(spool: Spool, *, news: bool = True) -> bool:
-    """Whether the link is up, as far as this process can tell."""
+    """Tell the helper that the spool changed. Return whether the link is up, as far as can be told."""
     root = staging_root(spool.home)
     with suppress(OSError):
         for helper in entries(root):
@@ -73,6 +73,7 @@ def _is_marked_up(marker: str, out_of_reach: bool) -> bool:
 
 
 def notify_tools(spool: Spool) -> None:
+    """Wake each process that is `listening` to this spool, and remove the FIFOs of dead ones."""
     with suppress(OSError):
         for name in entries(spool.bells):
             if notify(f"{spool.bells}/{name}", b"\n") is False:
@@ -81,11 +82,11 @@ def notify_tools(spool: Spool) -> None:
 
 @contextmanager
 def listening(spool: Spool) -> Generator[Callable[[float], object], None, None]:
-    """Gives a tool a pause that ends when the helper changes the spool, or when it is time to rescan."""
+    """Yield a sleep function that returns early on `notify_tools`, or when it is time to rescan."""
     name = os.urandom(8).hex()
     hidden, path = f"{spool.bells}/.{name}", f"{spool.bells}/{name}"
     try:
-        fifo = NotifyFifo(hidden)  # hidden until it is open, because the helper clears dead bells away
+        fifo = NotifyFifo(hidden)  # hidden until it is open, because the helper removes FIFOs with no reader
     except OSError:
         fifo = None
     if fifo is None:

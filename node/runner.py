@@ -1,4 +1,4 @@
-"""The parent of an agent's command. It outlives the helper, and records how the command ended."""
+"""The runner: the parent of an agent's command. It outlives the helper, and records how the command ended."""
 
 import os
 import signal
@@ -62,7 +62,7 @@ def _run(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: LogP
     output.log_earlier_screen(launch)
     with shim_folder(launch) as shim, temporary.short_folder(launch) as short, ExitStack() as stack:
         env = _environment(launch, record, shim, short)
-        # A stop writes its mark and then looks for claims. This is the reverse, so one sees the other.
+        # A stop writes its mark and then looks for claims. We claimed first, so one sees the other.
         if exists(launch.stopped):
             raise Refusal("stopped", "The agent was stopped.")
         if not record.headless:
@@ -106,7 +106,7 @@ def _environment(launch: LaunchFolder, record: LaunchRecord, shim: str, short: s
 
 
 def _recent_screen(record: LaunchRecord, attempt: Attempt) -> Optional[bytes]:
-    """None while the terminal is quiet, which spares tmux the question."""
+    """Return the terminal's last lines, or None while it is quiet, which saves a call to tmux."""
     quiet = time.time() - os.fstat(1).st_mtime > _QUIET_SECONDS
     return None if quiet else tmux.capture(record, attempt, _RECENT_LINES)
 

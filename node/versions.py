@@ -15,7 +15,7 @@ from .layout import LaunchFolder, launches_in, staging_root
 
 _VERSION = "[0-9a-f]{32}"
 _RUNNING = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-_DRAFT_SECONDS = 24 * 3600
+_LEFTOVER_SECONDS = 24 * 3600
 
 
 def use_and_tidy(fence: Fence) -> None:
@@ -29,7 +29,7 @@ def use_and_tidy(fence: Fence) -> None:
         version = os.path.basename(_RUNNING)
         if read_text(f"{home}/helper") != version:
             publish(fence.staging, f"{home}/helper", version.encode())
-        # A removal takes the folder and then looks for users. This is the reverse, so one sees the other.
+        # A removal takes the folder and then looks for users. We wrote first, so one sees the other.
         if not exists(_RUNNING):
             os._exit(0)  # The next connection installs it again.
         _tidy(node_dir)
@@ -39,22 +39,22 @@ def _tidy(node_dir: str) -> None:
     for name in os.listdir(f"{node_dir}/helper"):
         path = f"{node_dir}/helper/{name}"
         if name.startswith((".install-", ".remove-")):
-            if os.lstat(path).st_ctime < time.time() - _DRAFT_SECONDS:
+            if os.lstat(path).st_ctime < time.time() - _LEFTOVER_SECONDS:
                 remove_folder(path)
         elif re.fullmatch(_VERSION, name) and not _is_needed(node_dir, name, path):
             # Whole or absent, since a connection takes any folder of this name for a full copy.
-            doomed = f"{node_dir}/helper/.remove-{os.urandom(8).hex()}"
-            os.rename(path, doomed)
-            if _is_needed(node_dir, name, doomed):
-                os.rename(doomed, path)
+            removed = f"{node_dir}/helper/.remove-{os.urandom(8).hex()}"
+            os.rename(path, removed)
+            if _is_needed(node_dir, name, removed):
+                os.rename(removed, path)
             else:
-                remove_folder(doomed)
+                remove_folder(removed)
 
 
 def _is_needed(node_dir: str, version: str, folder: str) -> bool:
     for home in (home for hub in _folders(node_dir) for home in _folders(hub) if exists(staging_root(home))):
         last = read_text(f"{home}/helper")
-        # A node with no record is served by one of the versions that keep none.
+        # A node with no record is served by the first release, which keeps none.
         if last == version or (last is None and not exists(f"{folder}/runbus/node/versions.py")):
             return True
         if any(os.path.isdir(launch.path) and _may_run(launch, version) for launch in launches_in(home)):
@@ -63,7 +63,7 @@ def _is_needed(node_dir: str, version: str, folder: str) -> bool:
 
 
 def _may_run(launch: LaunchFolder, version: str) -> bool:
-    """A stop seals the spool once the processes have ended. A starting launch names no version yet."""
+    """Return whether the launch may still use this version. One that is starting names no version yet."""
     if exists(launch.stopped) and launch.spool.is_sealed():
         return False
     tool = f"{launch.bin}/runbus-agent"

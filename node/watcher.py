@@ -1,4 +1,4 @@
-"""Answers the controller's open watch as soon as a spool has news."""
+"""Answers the controller's open `Watch` request as soon as a spool has changed."""
 
 import time
 from collections.abc import Callable
@@ -20,8 +20,11 @@ Reply = Callable[[Watched], None]
 
 
 class Watcher:
-    """A ring or a rescan makes an agent a suspect. It stays one until its spool has been looked at with no
-    exchange under way, so news cannot slip past in a race, and each ring is reported once at most."""
+    """Serves exchanges, and finds the spools that need one.
+
+    A notification or a rescan puts an agent in `_to_check`. It stays there until its spool has been checked
+    with no exchange under way, so no change is missed, and each notification is reported once at most.
+    """
 
     def __init__(self, fence: Fence, marker: Marker) -> None:
         self._fence = fence
@@ -34,7 +37,7 @@ class Watcher:
         self._watch: Optional[Reply] = None
         self._watch_ends = 0.0
         self._low_space = low_space(fence.home)
-        self._said_low = False
+        self._reported_low = False
         # A challenge is met when the controller follows an answer, given after it came, with a new watch.
         self._challenges: list[str] = []
         self._challenges_under_way: list[str] = []
@@ -71,9 +74,9 @@ class Watcher:
             self._fifo.wake()
 
     def listen(self) -> NoReturn:
-        """Runs on a thread of its own, until it raises `Fenced`."""
+        """Wait for notifications, rescan, and answer the watch, until `Fenced` is raised."""
         rescan = time.monotonic() + RESCAN_SECONDS
-        marked = time.monotonic()
+        touched = time.monotonic()
         while True:
             self._read_fifo(rescan - time.monotonic())
             now = time.monotonic()
@@ -82,8 +85,8 @@ class Watcher:
                 self._check_folder()
                 self._to_check.update(self._rescanned.copy())
                 self._low_space = low_space(self._fence.home)
-            if now >= marked + HEARTBEAT_SECONDS:
-                marked = now
+            if now >= touched + HEARTBEAT_SECONDS:
+                touched = now
                 self._fence.mark_up()
             if self._watch:
                 self._answer([agent for agent in sorted(self._to_check) if self._has_changed(agent)])
@@ -103,7 +106,7 @@ class Watcher:
                 self._to_check.add(word)
 
     def _check_folder(self) -> None:
-        """A copy of the node's folder that was put in its place has a bell that nobody hears."""
+        """Raise `Fenced` if the node's folder was replaced by a copy, whose FIFO nobody reads."""
         self._fence.check()
         if notify(self._fence.fifo) is False:
             raise Fenced
@@ -115,14 +118,14 @@ class Watcher:
         with self._lock:
             if (
                 not (agents or self._challenges)
-                and is_low == self._said_low
+                and is_low == self._reported_low
                 and time.monotonic() < self._watch_ends - RESCAN_SECONDS
             ):
                 return
             reply, self._watch = self._watch, None
             self._challenges_under_way, self._challenges = self._challenges, []
         if reply:
-            self._said_low = is_low
+            self._reported_low = is_low
             reply(Watched(agents, self._low_space))
 
     def _has_changed(self, agent: str) -> bool:

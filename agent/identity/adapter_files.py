@@ -1,4 +1,4 @@
-"""What the processes of one joined agent share about its adapter: who it is, and when a `wait` should end."""
+"""The files that a joined agent's processes share: its adapter's lock, and the interrupt for a `wait`."""
 
 import fcntl
 from binascii import crc32
@@ -20,7 +20,7 @@ class AdapterFiles:
 
     @contextmanager
     def locked(self) -> Generator[None, None, None]:
-        """Windows can share an identity. Two adapters would suspend each other, so the first has it."""
+        """Hold the adapter's lock. Two windows with one identity would otherwise suspend each other."""
         own_folder()
         with open(self._lock, "ab") as lock:
             try:

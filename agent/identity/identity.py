@@ -17,7 +17,7 @@ _MOST_LISTED = 12
 
 
 class SavedIdentity(NamedTuple):
-    """`hub` is a URL or a socket. `pending` is a join whose answer has not come."""
+    """An identity file's content. `hub` is a URL or a socket; `pending` is a join not yet answered."""
 
     hub: str = ""
     name: str = ""
@@ -32,12 +32,12 @@ class SavedIdentity(NamedTuple):
 
 
 def folder() -> str:
-    """It depends on HOME alone, since Codex hides most other variables from its MCP servers."""
+    """Return the identities' folder. Only HOME decides it, since Codex hides most variables from servers."""
     return os.path.expanduser("~/.local/state/runbus-agent")
 
 
 def own_folder() -> str:
-    """Made if need be. A home can be a repository too."""
+    """Create that folder if need be, with a .gitignore in case the home is a repository, and return it."""
     make_private(folder())
     if not exists(f"{folder()}/.gitignore"):
         publish(folder(), f"{folder()}/.gitignore", b"*\n")
@@ -69,7 +69,7 @@ def explained(path: str) -> Generator[None, None, None]:
 
 
 def load_identity(path: str) -> SavedIdentity:
-    """With no file, or an empty one, it has no `token`."""
+    """Read an identity file. A missing or empty one gives an identity with no `token`."""
     with explained(path):
         try:
             saved = json.loads(read(path).strip() or b"{}")
@@ -91,7 +91,7 @@ def save_identity(path: str, identity: SavedIdentity) -> None:
 
 
 def prepare(path: str) -> None:
-    """Makes the place for a token, which no repository may hold."""
+    """Create the folder for an identity file. Refuse one in a repository, since the file holds a token."""
     parent = os.path.dirname(path)
     if parent == os.path.realpath(folder()):
         own_folder()
@@ -107,7 +107,7 @@ def prepare(path: str) -> None:
 def locate(
     session: Optional[RuntimeSession], chosen: Optional[str] = None, label: Optional[str] = None
 ) -> str:
-    """The caller's file, which need not exist. `chosen` is a name or a label; `label` is for a new one."""
+    """Return the caller's identity file, which need not exist. `chosen` is from --as; `label` from a join."""
     named = os.environ.get("RUNBUS_AGENT_FILE")
     if named and not chosen:
         return os.path.realpath(os.path.expanduser(named))
@@ -130,7 +130,7 @@ def locate(
 
 
 def attach(session: RuntimeSession, path: str) -> None:
-    """From now on, each mark of the session leads to this file. No other identity is ever replaced."""
+    """Link each of the session's marks to this file. Another identity in the way gets a new file name."""
     for mark in session.marks:
         link = f"{folder()}/{mark}.json"
         if os.path.realpath(link) != path:

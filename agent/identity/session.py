@@ -35,7 +35,7 @@ class RuntimeSession(NamedTuple):
 
     @property
     def marks(self) -> list[str]:
-        """Names for files, the most telling first."""
+        """The names of the session's identity files, the most specific first."""
         found = [self.conversation, self.process and f"process-{self.process.pid}-{self.process.started}"]
         return [re.sub("[^A-Za-z0-9_-]", "_", f"{self.runtime}-{each}")[:160] for each in found if each]
 
@@ -43,7 +43,7 @@ class RuntimeSession(NamedTuple):
 def calling_session(
     runtime: Optional[str] = None, conversation: Optional[str] = None
 ) -> Optional[RuntimeSession]:
-    """A hook, and a tool call from Codex, state their runtime and conversation. Others are found out."""
+    """Find the caller's session. A hook or a tool call from Codex states its runtime and conversation."""
     candidates = [runtime] if runtime else [name for name in _VARIABLES if os.environ.get(_VARIABLES[name])]
     if not candidates:
         return None
@@ -74,7 +74,7 @@ def _claude_conversation(pid: int) -> Optional[str]:
 
 
 def _program(command: list[str]) -> str:
-    """`gemini` for `node --flag /x/gemini.js`."""
+    """Return a command's program name: `gemini` for `node --flag /x/gemini.js`."""
     for word in command:
         name = re.split("[.-]", os.path.basename(word).lstrip("."))[0]
         if name not in ("node", "nodejs", "bun") and not word.startswith("-"):
@@ -83,7 +83,7 @@ def _program(command: list[str]) -> str:
 
 
 def _ancestors() -> Iterator[ParentProcess]:
-    """Nearest first."""
+    """Yield this process's ancestors, nearest first."""
     describe, pid = _from_proc if os.uname().sysname == "Linux" else _from_ps, os.getppid()
     with suppress(OSError, ValueError):
         while pid:

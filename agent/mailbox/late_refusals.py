@@ -1,4 +1,4 @@
-"""Outbox items that the hub refused, and whether the agent has been told. Often `send` has long returned."""
+"""Tells an agent of outbox items that the hub refused, often long after `send` returned."""
 
 from contextlib import suppress
 from typing import Optional
@@ -18,7 +18,7 @@ _MOST_DIGESTS = 256  # in one request
 
 
 class LateRefusals:
-    """Items are known by their names in rejected/."""
+    """A spool's refusals, by their names in rejected/, and which of them the agent has been shown."""
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
@@ -40,7 +40,7 @@ class LateRefusals:
         return Output(None, "\n".join(lines), lambda: self.mark_told(found))
 
     def mark_told(self, refusals: dict[str, Rejection]) -> None:
-        """The hub hears of it too, and then troubles no operator. If this fails, they are told again."""
+        """Mark them shown, also at the hub, which then alerts no operator. On failure they show again."""
         digests = [each.digest for each in refusals.values()]
         with suppress(OSError):
             for at in range(0, len(digests), _MOST_DIGESTS):

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from _socket import AF_INET, AF_UNIX, socket  # `socket` itself spends milliseconds on enums
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, Optional
 
 from ...client.channel import unwrap
@@ -18,7 +18,7 @@ _idle: dict[str, socket] = {}
 
 
 class QuickChannel:
-    """Takes only the plain case: a call that is safe to repeat, to this machine, with a clean answer.
+    """Makes only the simple call: one that is safe to repeat, to this machine, with a clean answer.
 
     All else, errors and retries included, is left to `HttpChannel`.
     """
@@ -37,11 +37,8 @@ class QuickChannel:
                     return unwrap(status, json.loads(answer))
         from ...client.http import HttpChannel
 
-        channel = HttpChannel(self._address, self._token)
-        try:
+        with closing(HttpChannel(self._address, self._token)) as channel:
             return channel.call(method, path, body, key=key, wait=wait)
-        finally:
-            channel.close()
 
     def _request(self, method: str, path: str, body: object, key: Optional[str]) -> bytes:
         payload = b"" if body is None else encode(body)
@@ -81,8 +78,8 @@ class QuickChannel:
             while True:
                 if not (more := connection.recv(256 * 1024)):
                     raise ConnectionResetError
-                head, parted, answer = (received := received + more).partition(b"\r\n\r\n")
-                if parted and len(answer) >= int(_LENGTH.findall(head)[0]):
+                head, has_head, answer = (received := received + more).partition(b"\r\n\r\n")
+                if has_head and len(answer) >= int(_LENGTH.findall(head)[0]):
                     status = int(head.split()[1])
                     break
         except BaseException:

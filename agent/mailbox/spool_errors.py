@@ -1,4 +1,4 @@
-"""What a failed file operation in the spool means to an agent."""
+"""Turns a failed file operation in the spool into a refusal that an agent can act on."""
 
 import errno
 import os

@@ -11,7 +11,7 @@ _PREFIX = "unshown-"
 
 
 def remember(mailbox: Mailbox, message: str) -> None:
-    """The file is empty, since the disk may be full."""
+    """Record that the message was not shown. The file is empty, since the disk may be full."""
     with suppress(OSError, Refusal):
         make_folder(folder := mailbox.scratch())
         open(f"{folder}/{_PREFIX}{message}", "wb").close()
@@ -33,6 +33,6 @@ def messages(mailbox: Mailbox) -> list[Message]:
 
 
 def among(mailbox: Mailbox, unread: list[Message]) -> list[Message]:
-    """Together with the unread mail, oldest first."""
+    """Return the unshown mail together with `unread`, oldest first."""
     both = {each.id: each for each in (*messages(mailbox), *unread)}
     return sorted(both.values(), key=lambda each: each.position)

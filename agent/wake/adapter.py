@@ -1,4 +1,4 @@
-"""`runbus-agent mcp --wake`: the server is the adapter of the Claude Code window that started it."""
+"""`runbus-agent mcp --wake`: the MCP server runs a bridge for the Claude Code window that started it."""
 
 import signal
 import sys
@@ -23,7 +23,7 @@ _END_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Waker:
-    """Made and closed on the main thread. It works on a thread of its own, so the hub holds up no answer."""
+    """Runs the bridge on a thread, so a slow hub delays no tool. Make and close it on the main thread."""
 
     def __init__(self, caller: LocalCaller) -> None:
         self._caller = caller
@@ -40,7 +40,7 @@ class Waker:
         self._thread.join(_CLOSE_SECONDS)
 
     def _signalled(self, number: int, _: object) -> None:
-        """Claude Code ends a server with one signal after another, and none may cut the parting short."""
+        """Close, then die of the signal. Claude Code sends several in a row, so the others are ignored."""
         for each in _END_SIGNALS:
             signal.signal(each, signal.SIG_IGN)
         self.close()
@@ -62,7 +62,7 @@ class Waker:
             self._ended.wait(_JOIN_SECONDS)
 
     def _serve(self, window: OwnWindow, identity: SavedIdentity) -> None:
-        """Until the window closes, leaves, or is someone else."""
+        """Run the bridge until the window closes, leaves the bus, or takes another identity."""
         with closing(HubQueue(identity, self._wakeup, self._ended)) as queue:
             bridge, backoff = Bridge(window, queue), Backoff(0.25, RETRY_SECONDS)
             while not self._ended.is_set() and self._identity() == identity:
@@ -76,12 +76,12 @@ class Waker:
                     self._ended.wait(backoff.next())
 
     def _identity(self) -> SavedIdentity:
-        """Without what can change while it stays on the bus. An adapter follows a move to another run."""
+        """Return the identity less its run and label, so that a move does not restart the bridge."""
         found = load_identity(self._caller.file())
         return found._replace(run=found.run and OWN_RUN, label=None, pending=None)
 
     def _warn(self, error: Exception) -> None:
-        """Claude Code keeps a server's standard error in its logs."""
+        """Print a new error once. Claude Code keeps a server's standard error in its logs."""
         text = error.message if isinstance(error, Refusal) else str(error)
         if text != self._warned:
             print(printable(f"runbus-agent: this window cannot be woken now. {text}"), file=sys.stderr)

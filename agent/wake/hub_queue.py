@@ -1,4 +1,4 @@
-"""A joined agent's desk. Claims are kept at the hub, and an idle window costs it one long poll."""
+"""A joined agent's wake queue. Claims are kept at the hub, and an idle window costs it one long poll."""
 
 import threading
 import time
@@ -21,7 +21,7 @@ RETRY_SECONDS = 1
 
 
 class HubQueue:
-    """Any method may raise the hub's refusal. `wakeup` ends a pause; `ended` is set as the window closes."""
+    """A `WakeQueue` whose methods may raise the hub's refusal. `wakeup` ends a pause, and `ended` a retry."""
 
     def __init__(self, identity: SavedIdentity, wakeup: threading.Event, ended: threading.Event) -> None:
         self._identity, self._wakeup, self._ended = identity, wakeup, ended
@@ -51,13 +51,13 @@ class HubQueue:
         return self._current().next
 
     def unproved(self) -> list[Claim]:
-        """What an earlier process claimed is looked for in this session. The hub refuses another's proof."""
+        """Return the unproved claims. An earlier process's get this session, which the hub then checks."""
         found = self._current().unproved
         self._claimed_by = {each.id: self._claimed_by.get(each.id, self._session) for each in found}
         return [Claim(each, self._claimed_by[each.id]) for each in found]
 
     def record(self, message: Message, report: Submitted) -> bool:
-        """The hub may have stored a claim and lost its answer, so giving up would strand the message."""
+        """Report a state, with retries: the hub may have stored a claim whose answer was lost."""
         self._due, again = None, False
         while True:
             try:
@@ -71,7 +71,7 @@ class HubQueue:
         self._files.interrupt.leave(message)
 
     def pause(self, seconds: float) -> None:
-        """Ends early when mail falls due."""
+        """Sleep for `seconds`, or until mail falls due."""
         if self._poller is None and self.due() is None:
             self._poller = threading.Thread(target=self._poll, daemon=True)
             self._poller.start()
@@ -86,7 +86,7 @@ class HubQueue:
             self._due = None  # it may have been read or withdrawn
 
     def close(self) -> None:
-        """Gives the adapter up, so that direct mail is refused and not left waiting."""
+        """Unbind at the hub, so that direct mail is refused and not left waiting."""
         with closing(self._channel), suppress(Refusal):
             if self._session:
                 self._client.bind(Binding())

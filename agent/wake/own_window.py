@@ -1,4 +1,4 @@
-"""The Claude Code that started this process, written to as a stranger would.
+"""Submits mail to the Claude Code that started this process, as an unrelated process would.
 
 Claude Code trusts what its own descendants write to its inbox, and skips the question that it would put to
 its user. Mail is someone else's words, so each submission is made by this module run as an orphan.
@@ -41,7 +41,7 @@ class OwnWindow(Window):
             raise Refusal("runtime", cause)
 
     def submit_from_stdin(self) -> None:
-        """The orphan's side. It answers null, or why the runtime certainly did not take it."""
+        """Submit from the orphan. Print null, or why the runtime certainly did not take it."""
         self._socket, *fields = json.load(sys.stdin.buffer)
         try:
             super().submit(RuntimeInput(*fields))

@@ -1,6 +1,6 @@
 """`runbus-agent notice`, for a runtime's hooks: who the agent is, and how much mail waits.
 
-It holds no one else's words, and whatever goes wrong it ends soon with status 0, so it never costs a turn.
+It quotes no other agent's text, and whatever goes wrong it ends soon with status 0, so it never costs a turn.
 """
 
 import json
@@ -56,7 +56,7 @@ def notice(caller: LocalCaller, form: str) -> Optional[Output]:
 
 
 def _program(runtime: Optional[str]) -> str:
-    """How the agent's shell runs this program. Codex uses a login shell, which may reset PATH."""
+    """Return how the agent's shell can run this program. Codex uses a login shell, which may reset PATH."""
     paths = (os.path.abspath(f"{folder}/runbus-agent") for folder in os.get_exec_path())
     found = next((path for path in paths if os.access(path, os.X_OK)), None)
     if found and runtime != "codex":
@@ -65,7 +65,7 @@ def _program(runtime: Optional[str]) -> str:
 
 
 def _hook_input() -> dict[str, Any]:
-    """Empty if there is none. Run by hand, standard input may be a terminal or a pipe that never ends."""
+    """Read the hook's JSON input, if any. Run by hand, standard input may be a terminal or an idle pipe."""
     raw = b""
     with suppress(OSError, ValueError, TypeError, RecursionError):
         while not os.isatty(0) and select([0], [], [], _INPUT_SECONDS)[0] and (more := os.read(0, 1 << 20)):
@@ -75,7 +75,7 @@ def _hook_input() -> dict[str, Any]:
 
 
 def _gather(caller: LocalCaller, hook: dict[str, Any], lines: list[Output]) -> None:
-    """The identity comes first and from disk, so it is ready even if the hub never answers."""
+    """Append the notice's lines. The identity is first and from disk, so it shows even with no hub."""
     event = hook.get("hook_event_name", _START)
 
     def say(text: str) -> None:

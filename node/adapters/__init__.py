@@ -1,1 +1,1 @@
-"""Direct delivery into agent runtimes: one file for each runtime, and a bridge that they share."""
+"""Direct delivery into agent runtimes: a folder for each runtime, and the parts that they share."""

@@ -1,4 +1,4 @@
-"""What runbus needs from a runtime. `Runtime` is the live side, and an `Adapter` can also start it."""
+"""The adapter protocol. A `Runtime` takes mail while it runs, and an `Adapter` can also start it."""
 
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -13,7 +13,7 @@ SERVER = "runbus"  # the name that the bus's MCP server has in every runtime
 
 
 class RuntimeStatus(NamedTuple):
-    """`accepting` means that a submission now would be neither lost nor harmful."""
+    """What a runtime shows now. `accepting` means that a submission would be neither lost nor harmful."""
 
     session: str
     presence: Activity
@@ -21,7 +21,7 @@ class RuntimeStatus(NamedTuple):
 
 
 class RuntimeInput(NamedTuple):
-    """`key` is a UUID, the same for a delivery whenever it is worked out."""
+    """Text to submit to a session. `key` is a UUID that is always the same for one delivery."""
 
     session: str
     key: str
@@ -36,18 +36,18 @@ class Unsupported(Refusal):
 
 
 class Runtime(Protocol):
-    """Any method may raise `OSError` while the runtime is out of reach."""
+    """A running runtime. Any method may raise `OSError` while it is out of reach."""
 
     def look(self) -> Optional[RuntimeStatus]:
-        """None while there is no session. May raise `Unsupported`."""
+        """Return its status, or None while it has no session. May raise `Unsupported`."""
         ...
 
     def submit(self, submission: RuntimeInput) -> None:
-        """Raises `Refusal` only if the runtime certainly did not take it. Never retries."""
+        """Hand over the text, with no retry. Raise `Refusal` only if it certainly was not taken."""
         ...
 
     def proves(self, submission: RuntimeInput) -> bool:
-        """Whether that session shows this key and this exact text as input."""
+        """Return whether that session shows this key and this exact text as input."""
         ...
 
 
@@ -75,7 +75,7 @@ class StartContext:
 
 @dataclass(frozen=True)
 class StartPlan:
-    """`server` runs beside `command`. It starts first, and is ready when the file `server_ready` exists."""
+    """How to start a runtime. `server` starts before `command`, and is ready once `server_ready` exists."""
 
     command: list[str]
     env: dict[str, str] = field(default_factory=dict[str, str])
@@ -86,7 +86,7 @@ class StartPlan:
 
 
 class Adapter(Runtime, Protocol):
-    """The runner calls `plan`, and each bridge process has its own instance for the rest.
+    """A runtime that can be started. The runner calls `plan`; each bridge process has another instance.
 
     They share only the files in the context's folder. `env` is the runtime's environment.
     """

@@ -1,4 +1,4 @@
-"""Carries direct mail from a queue into a runtime: in order, one at a time, and never twice."""
+"""The bridge moves direct mail from a wake queue into a runtime: in order, one at a time, and never twice."""
 
 import time
 import uuid
@@ -12,7 +12,7 @@ from ...rules.wakes import Submitted
 from .adapter import Runtime, RuntimeInput, RuntimeStatus
 
 HOW_TO_ANSWER = "To answer, call the runbus tool `send` with `reply_to` set to that message's id."
-PATIENCE_SECONDS = 30  # of idleness, after which an unproved submission holds nothing back
+PATIENCE_SECONDS = 30  # of idleness, after which an unproved submission stops blocking later mail
 _IDLE_SECONDS = 1
 _QUICK_SECONDS = 0.1
 # A message that starts a turn is proved within this time. If not, it is queued behind other work.
@@ -22,6 +22,8 @@ _MISSED_SECONDS = 3
 
 
 class Claim(NamedTuple):
+    """A message that was claimed for submission to a session."""
+
     message: Message
     session: str
 
@@ -30,21 +32,21 @@ class WakeQueue(Protocol):
     """Where due and claimed mail is kept durably: a spool, or the hub."""
 
     def bind(self, status: Optional[RuntimeStatus]) -> bool:
-        """Report what the runtime shows. Whether its session is the bound one, and not suspended."""
+        """Report the runtime's status. Return whether its session is the bound one, and not suspended."""
         ...
 
     def due(self) -> Optional[Message]:
-        """The oldest mail that may be submitted now."""
+        """Return the oldest message that may be submitted now."""
         ...
 
     def unproved(self) -> list[Claim]: ...
 
     def record(self, message: Message, report: Submitted) -> bool:
-        """`uncertain` is the claim. It is durable if this returns True, which it does only once."""
+        """Store a submission's state. `uncertain` is the claim, which returns True only once, durably."""
         ...
 
     def interrupt_wait(self, message: Optional[Message]) -> None:
-        """This mail waits for the turn to move on, so the agent's `wait` should end. None: none does."""
+        """End the agent's `wait`, which holds up this message. None withdraws the request."""
         ...
 
 
@@ -72,7 +74,7 @@ class Bridge:
         self._inherited: Optional[set[str]] = None
 
     def step(self) -> float:
-        """Does what can be done now. Returns the seconds until the next step, unless mail comes first.
+        """Do what can be done now, and return the seconds until the next step, unless mail comes first.
 
         Raises `Unsupported` if the runtime turns out to lack what is needed.
         """
@@ -106,6 +108,7 @@ class Bridge:
         return min([_QUICK_SECONDS if due else _IDLE_SECONDS, *looks])
 
     def _prove(self, claim: Claim, status: RuntimeStatus, now: float) -> bool:
+        """Look for the submission in the runtime if that is due, and return whether it is now proved."""
         pending = self._pending[claim.message.id]
         if status.presence != "idle":
             pending.active = now
@@ -116,7 +119,7 @@ class Bridge:
         pause = min(_IDLE_SECONDS / 2, 0.02 + (now - pending.began) / 10)
         pending.next_look = now + (pause if pending.blocks else 5 * _IDLE_SECONDS)
         texts = {submission(claim)}
-        if claim.message.id in (self._inherited or ()):  # an upgrade may lie in between
+        if claim.message.id in (self._inherited or ()):  # the first release may have submitted it
             texts.add(submission(claim, wrap_as_first_released))
         try:
             proved = any(self._runtime.proves(each) for each in texts)

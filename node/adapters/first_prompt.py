@@ -15,12 +15,14 @@ _TAKE_IN_SECONDS = 0.2
 
 
 def release(folder: str) -> None:
+    """Record that the MCP server has listed its tools."""
     if os.environ.get("CLAUDE_CODE_SESSION_ID"):
         with suppress(OSError):
             publish(folder, _file(folder), str(time.time()).encode(), durable=False)
 
 
 def hold(folder: str, seconds: float) -> None:
+    """Wait up to `seconds` for `release`."""
     if os.environ.get("CLAUDE_CODE_ENTRYPOINT") != "cli":  # with --print, it waits by itself
         return
     began, deadline = time.time(), time.monotonic() + seconds

@@ -11,6 +11,8 @@ def two_prompts() -> Refusal:
 
 
 class Flags:
+    """A command split into its program, `words` and prompt. `arities` give the most values of each flag."""
+
     def __init__(self, command: list[str]) -> None:
         end = command.index("--") if "--" in command else len(command)
         self.program, self.words, self._prompt = command[0], command[1:end], command[end + 1 :]
@@ -19,7 +21,7 @@ class Flags:
         return any(word.partition("=")[0] in names for word in self.words)
 
     def has_subcommand(self, arities: Mapping[str, float], *names: str) -> bool:
-        """A flag's value is none, as in `--profile review`. An unknown flag counts as a switch."""
+        """Return whether one of `names` is a word that is no flag's value. An unknown flag takes none."""
         return any(self.words[at] in names for at in self._bare(arities, unknown=0))
 
     def has_prompt(self, arities: Mapping[str, float]) -> bool:
@@ -32,7 +34,7 @@ class Flags:
         return next(reversed(self.values(*names)), None)
 
     def take(self, *names: str) -> Optional[str]:
-        """Removes these flags with their values, and returns the last value."""
+        """Remove these flags with their values, and return the last value."""
         value = self.value(*names)
         for start, end, _ in reversed(self._find(names)):
             del self.words[start:end]
@@ -42,19 +44,19 @@ class Flags:
         self.words = [word for word in self.words if word not in switches]
 
     def drop_prompt(self, arities: Mapping[str, float]) -> None:
-        """Removes every word that is neither a flag nor a flag's value. An unknown flag keeps one word."""
+        """Remove every word that is neither a flag nor a flag's value. An unknown flag keeps one word."""
         bare = self._bare(arities, unknown=1)
         self.words, self._prompt = [word for at, word in enumerate(self.words) if at not in bare], []
 
     def command(self, *added: str, prompt: Optional[str] = None) -> list[str]:
-        """After `--`, a prompt cannot pass for a flag."""
+        """Return the whole command. The prompt follows `--`, so that it cannot pass for a flag."""
         if prompt and self._prompt:
             raise two_prompts()
         last = [prompt] if prompt else self._prompt
         return [self.program, *self.words, *added, *(["--", *last] if last else [])]
 
     def _bare(self, arities: Mapping[str, float], unknown: int) -> list[int]:
-        """Where the words are that are neither a flag nor a flag's value."""
+        """Return the indexes of the words that are neither a flag nor a flag's value."""
         found: list[int] = []
         values_left = 0.0
         for at, word in enumerate(self.words):

@@ -1,4 +1,4 @@
-"""A terminal that nobody looks at, so that a headless agent runs the same program in the same way."""
+"""A pseudo-terminal for a headless agent, so that its runtime runs just as it does in tmux."""
 
 import fcntl
 import os
@@ -15,7 +15,7 @@ _CONTROLS = re.compile(
 
 
 class HeadlessTerminal:
-    """`end` is for the program. Leaving the `with` block closes it, and reads what is left."""
+    """Collects what a program prints to `end`. Leaving the `with` block closes that, and reads the rest."""
 
     def __init__(self) -> None:
         self._first = self._last = b""
@@ -36,7 +36,7 @@ class HeadlessTerminal:
         return words and words + b"\n"
 
     def opening(self) -> bytes:
-        """What was drawn first. A dialog is drawn once, and an animation beside it goes on for ever."""
+        """Return the first output. A dialog is drawn once, and an animation may push it out of `latest`."""
         return _words(self._first)
 
     def _read(self) -> None:

@@ -1,4 +1,4 @@
-"""A runtime's own socket, which a cleaning of the temporary folder can remove and only a restart remakes."""
+"""Keeps a runtime's socket reachable after a cleaning of /tmp removes it. Only a restart would remake it."""
 
 import os
 import time
@@ -11,7 +11,7 @@ _EXIT_SECONDS = 5
 
 
 class HeldSocket:
-    """Linux can reach a socket through a descriptor of its file, even when the file has no name left."""
+    """Holds a descriptor of the socket's file, through which Linux can connect even when it has no name."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -19,7 +19,7 @@ class HeldSocket:
         self._missing_since: Optional[float] = None
 
     def address(self) -> str:
-        """Where to connect. Raises `OSError` if there is nowhere, and `Unsupported` if that lasts."""
+        """Return where to connect. Raise `OSError` if there is nowhere, and `Unsupported` if that lasts."""
         if os.path.exists(self.path):
             if self._held is None and (flag := getattr(os, "O_PATH", None)):
                 self._held = f"/proc/{os.getpid()}/fd/{os.open(self.path, flag)}"

@@ -17,7 +17,7 @@ _OPTION = r"(?m)^ {2,6}(-[\w-]+(?:, -[\w-]+)*)([ =]?[<\[][^>\]]*[>\]]+\.*)?"
 
 
 class HelpText:
-    """The program's own help, or that of its subcommand `under`."""
+    """The output of `--help` for the program, or for its subcommand `under`."""
 
     def __init__(self, record: LaunchRecord, env: dict[str, str], under: str = "") -> None:
         command = [record.command[0], *under.split(), "--help"]
@@ -34,7 +34,7 @@ class HelpText:
         return Unsupported(f"`{self._asked}` does not offer {' or '.join(absent)}") if absent else None
 
     def arities(self) -> dict[str, float]:
-        """The most values that each listed flag takes."""
+        """Return the most values that each listed flag takes."""
         return {
             name: float("inf") if "..." in value else bool(value)
             for names, value in re.findall(_OPTION, self._text or "")
@@ -46,7 +46,7 @@ class HelpText:
 def short_lived(
     command: list[str], workspace: str, env: dict[str, str], seconds: float, stderr: Optional[int] = None
 ) -> Generator["subprocess.Popen[bytes]", None, None]:
-    """A process on pipes. It is ended when the block is left or the time is up, so no read hangs."""
+    """Yield a process on pipes. It is ended when the block is left or the time is up, so no read hangs."""
     pipe = subprocess.PIPE
     with subprocess.Popen(
         command, 0, stdin=pipe, stdout=pipe, stderr=stderr, cwd=workspace, env=env, start_new_session=True
@@ -61,6 +61,6 @@ def short_lived(
 
 
 def notice(context: StartContext, env: dict[str, str]) -> str:
-    """Who the agent is and how much mail waits, for a runtime that has no hooks to ask with."""
+    """Return who the agent is and how much mail waits, for a runtime that has no hooks to ask with."""
     command = [context.tool, "notice", "--format", "text"]
     return subprocess.run(command, input=b"", capture_output=True, env=env).stdout.decode().strip()

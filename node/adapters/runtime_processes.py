@@ -1,4 +1,4 @@
-"""The runner's part for an agent with an adapter: what it starts beside the runtime, and keeps going."""
+"""The runner's work for an agent with an adapter: starting the runtime, its server and its bridge."""
 
 import os
 import re
@@ -38,7 +38,7 @@ _DIALOGS = {
 
 
 class RuntimeProcesses(ExitStack):
-    """Leaving the `with` block ends all that it started."""
+    """One attempt's processes. Leaving the `with` block ends the server and the bridge."""
 
     def __init__(self, launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: int) -> None:
         super().__init__()
@@ -73,12 +73,12 @@ class RuntimeProcesses(ExitStack):
             with suppress(subprocess.TimeoutExpired):
                 runtime.wait(attempts.AT_ONCE_SECONDS)
                 return runtime
+            with suppress(OSError):
+                self._report_ready(None)
+                self._binding.report(BridgeStatus(inbox_only=plan.inbox_only.message))
+            return runtime
         with suppress(OSError):
             self._report_ready(None)
-            if plan.inbox_only:
-                self._binding.report(BridgeStatus(inbox_only=plan.inbox_only.message))
-        if plan.inbox_only:
-            return runtime
         if server:
             threading.Thread(target=lambda: (server.wait(), runtime.terminate()), daemon=True).start()
         arguments = (launch.spool.path, self._attempt.number, saved)
@@ -102,6 +102,7 @@ class RuntimeProcesses(ExitStack):
         return server
 
     def _run_bridge(self, command: list[str], env: dict[str, str]) -> None:
+        """Restart the bridge whenever it fails, until the runtime ends."""
         backoff = Backoff(0.1, longest=10)
         while not self._ended.wait(backoff.pause) and not exists(self._launch.stopped):
             began = time.monotonic()
@@ -117,7 +118,7 @@ class RuntimeProcesses(ExitStack):
                 backoff.next()
 
     def _watch_start(self) -> None:
-        """Says what a start waits for, once a dialog has stayed on the screen or much time has passed."""
+        """Report what a start waits for, once a dialog has stayed on the screen or much time has passed."""
         began, seen, reported = time.monotonic(), None, None
         while not self._ended.wait(1) and self._binding.status() is None:
             with suppress(OSError, Refusal):

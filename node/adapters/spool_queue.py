@@ -1,4 +1,4 @@
-"""A launched agent's bridge: a process of its own, whose whole memory is in files."""
+"""A launched agent's wake queue, kept in its spool, and the process that runs its bridge."""
 
 import os
 from contextlib import suppress
@@ -18,7 +18,7 @@ from .bridge import Bridge, Claim
 
 
 def main(spool_path: str, attempt: int, context_path: str) -> None:
-    """Ends with status 0 only if there is no point in starting it again."""
+    """Run the bridge until the runner ends. Exit with status 0 only if a restart would be useless."""
     context = read_json(StartContext, context_path)
     spool = Spool(spool_path)
     binding = SessionBinding(LaunchFolder(spool), attempt)
@@ -36,7 +36,7 @@ def main(spool_path: str, attempt: int, context_path: str) -> None:
 
 
 class SpoolQueue:
-    """`direct/<message>` is empty while the mail is due, and names the session once it is claimed."""
+    """A `WakeQueue` in files. `direct/<message>` is empty while due, and names the session once claimed."""
 
     def __init__(self, spool: Spool, binding: SessionBinding) -> None:
         self._spool = spool
@@ -98,7 +98,7 @@ class SpoolQueue:
         return stamp < self._stamp
 
     def _listed(self, place: str) -> list[Message]:
-        """The direct mail that is in this place. What has been settled is taken off the list."""
+        """Return the direct mail that is in this place, and remove the entries of mail that is settled."""
         spool, names = self._spool, entries(self._spool.direct)
         self._messages = {name: self._messages[name] for name in names if name in self._messages}
         listed: list[Message] = []

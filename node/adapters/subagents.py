@@ -21,7 +21,7 @@ _MOST_LISTED = 20
 
 
 def read_in(hook: dict[str, Any]) -> set[str]:
-    """The messages that the hook's tool call may have marked read."""
+    """Return the ids of the messages that the hook's tool call may have marked read."""
     tool = str(hook.get("tool_name"))
     given = cast("dict[str, object]", hook["tool_input"] if isinstance(hook.get("tool_input"), dict) else {})
     found: list[object] = []
@@ -34,7 +34,7 @@ def read_in(hook: dict[str, Any]) -> set[str]:
 
 
 class SubagentReads:
-    """One empty file for each message that the agent has yet to hear of."""
+    """The reads that the agent has not been told of, as one empty file for each message."""
 
     def __init__(self, scratch: str) -> None:
         self._folder = f"{scratch}.subagent-reads"
@@ -45,7 +45,7 @@ class SubagentReads:
             publish(self._folder, f"{self._folder}/{message}", b"", durable=False)
 
     def take(self) -> Optional[str]:
-        """What to tell the agent. Each message is named once."""
+        """Return a sentence that names those messages, and forget them."""
         messages = sorted(filter(split_id, entries(self._folder, missing_ok=True)))[:_MOST_LISTED]
         for message in messages:
             remove(f"{self._folder}/{message}")

@@ -24,7 +24,7 @@ AT_ONCE_SECONDS = 0.25  # a command that ends this soon is never called ready
 
 @dataclass(frozen=True)
 class Attempt:
-    """`pid` is the runner's, and names its process group. `socket` and `pane` are its tmux's.
+    """One start of an agent. `pid` is the runner's and its process group's; `socket` and `pane` are tmux's.
 
     `ready` means that the command runs. If it is `bridged`, its binding says the rest.
     """
@@ -46,7 +46,7 @@ def alive_path(launch: LaunchFolder, number: int) -> str:
 
 
 def is_alive(launch: LaunchFolder, attempt: Attempt) -> Optional[bool]:
-    """None if there is no telling. Nobody holds a copy of the FIFO, so its silence proves nothing."""
+    """Return whether the runner lives, or None if unknown. A copied FIFO has no reader, so check pids too."""
     if attempt.pid is None:
         return False
     alive = notify(alive_path(launch, attempt.number))
@@ -54,6 +54,7 @@ def is_alive(launch: LaunchFolder, attempt: Attempt) -> Optional[bool]:
 
 
 def claim(launch: LaunchFolder, attempt: Attempt) -> bool:
+    """Create the attempt's file. Return False if another process did so first."""
     try:
         publish(launch.attempts, _path(launch, attempt.number), encode(attempt), replace=False)
     except FileExistsError:
@@ -81,7 +82,7 @@ def record_of(launch: LaunchFolder) -> LaunchRecord:
 
 
 def process(launch: LaunchFolder) -> ProcessState:
-    """Attempt 0 means that none has begun."""
+    """Return the state of the agent's latest attempt. Attempt 0 means that none has begun."""
     attempt = latest(launch)
     if attempt is None:
         return ProcessState(0, "exited" if exists(launch.stopped) else "starting")
@@ -90,7 +91,7 @@ def process(launch: LaunchFolder) -> ProcessState:
 
 
 def forgotten(launch: LaunchFolder, origin: str) -> Optional[ProcessState]:
-    """The attempt that the hub remembers, if it began on another machine and this folder has lost it."""
+    """Return the attempt that the hub remembers, if it began on another machine and this folder lost it."""
     attempt, kept = load(Attempt, parse(origin.encode())), exists(launch.attempts) and latest(launch)
     if (kept and kept.number >= attempt.number) or not attempt.machine:
         return None
@@ -126,7 +127,11 @@ def _process(launch: LaunchFolder, attempt: Attempt) -> ProcessState:
 
 
 def _began_here(launch: LaunchFolder, attempt: Attempt) -> bool:
-    """An older runner records only its host's name. Once that is recognised, the machine is saved."""
+    """Return whether the attempt began on this machine.
+
+    A runner of the first release recorded only its host's name. Once that is recognised, the machine is
+    saved.
+    """
     saved = f"{launch.attempts}/{attempt.number}.machine"
     machine = attempt.machine or (read_json(Machine, saved) if exists(saved) else None)
     if machine:

@@ -15,7 +15,7 @@ from ..notify_fifo import notify_helper, notify_tools
 
 @dataclass(frozen=True)
 class BridgeStatus:
-    """`inbox_only` is the reason for it."""
+    """What the bridge last saw. `inbox_only` is the reason why direct delivery is impossible, if it is."""
 
     session: Optional[str] = None
     presence: Optional[Activity] = None
@@ -23,7 +23,7 @@ class BridgeStatus:
 
 
 class SessionBinding:
-    """The bound session outlasts an attempt, since a resume continues it. The rest does not."""
+    """One attempt's status and suspension, and the bound session, which outlasts it for a resume."""
 
     def __init__(self, launch: LaunchFolder, attempt: int) -> None:
         self._launch = launch
@@ -38,8 +38,8 @@ class SessionBinding:
         notify_helper(self._launch.spool)
 
     def admits(self, session: str) -> bool:
-        """The first session is bound. Any other suspends direct delivery."""
-        # A rebind writes the session and then clears the mark. This is the reverse, so it undoes none.
+        """Return whether mail may go to this session. The first is bound, and any other suspends delivery."""
+        # A rebind writes the session and then clears the mark. Read in reverse, it is never undone.
         if exists(self._suspended):
             return False
         bound = read_text(self._launch.session)
@@ -60,7 +60,7 @@ class SessionBinding:
         notify_tools(self._launch.spool)
 
     def describe(self, running: ProcessState) -> ProcessState:
-        """An agent whose command runs is still `starting` until its bridge has seen a session."""
+        """Add the bridge's status to a running process, which is `starting` until a session is seen."""
         status = self.status()
         if status is None:
             return replace(running, state="starting")

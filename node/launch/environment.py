@@ -39,6 +39,7 @@ _SET_BY_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION")
 
 
 def users_own(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables without those that describe a runtime's session or a terminal."""
     overwritten = (names for runtime, names in _OVERWRITTEN.items() if runtime in variables)
     patterns = " ".join([_SESSIONS, _TERMINALS, *overwritten]).split()
     return {
@@ -49,12 +50,12 @@ def users_own(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def inherited() -> dict[str, str]:
-    """What the programs that runbus starts take over from this process."""
+    """Return the environment that this process passes on to the programs that it starts."""
     return users_own(os.environ)
 
 
 def files_to_save(launch: LaunchFolder, op: Start) -> dict[str, bytes]:
-    """The private files that keep a start's values for the next. New values replace those of their names."""
+    """Return the files that keep a start's variables for a resume, with new values over the saved."""
     files = {launch.env: encode({**_saved(launch.env), **op.env})}
     if op.local_env is not None:
         files[launch.local_env] = encode({**_saved(launch.local_env), **users_own(op.local_env)})
@@ -62,7 +63,7 @@ def files_to_save(launch: LaunchFolder, op: Start) -> dict[str, bytes]:
 
 
 def of_agent(launch: LaunchFolder, record: LaunchRecord, defaults: dict[str, str]) -> dict[str, str]:
-    """The user's variables, then `defaults`, then those given with `--env`."""
+    """Return the agent's environment: the user's variables, then `defaults`, then those of `--env`."""
     given = _saved(launch.env)
     if missing := [name for name in record.env if name not in given]:
         raise Refusal(
@@ -86,7 +87,7 @@ def _of_launching_shell(launch: LaunchFolder) -> dict[str, str]:
 
 
 def _of_login_shell(launch: LaunchFolder) -> dict[str, str]:
-    """Asked at each start and never stored, so a resume sees an edited profile."""
+    """Ask a login shell for its variables. They are never stored, so a resume sees an edited profile."""
     if answer := login_shell.ask(inherited()):
         return users_own(answer.variables)
     output.append(

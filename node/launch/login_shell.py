@@ -1,4 +1,4 @@
-"""Asking the user's shell what a terminal of theirs would have: its variables and its aliases."""
+"""Asks the user's shell for the variables and aliases that a terminal of theirs would have."""
 
 import os
 import pwd
@@ -12,8 +12,8 @@ from typing import NamedTuple, Optional
 _SECONDS = 8
 _MAX_BYTES = 4 * 1024 * 1024
 # sh, bash, zsh, fish and tcsh all read this line alike.
-_QUESTION = " echo runbus-aliases; alias; echo runbus-variables; /usr/bin/env -0; echo runbus-end"
-_ANSWER = re.compile("runbus-aliases\n(.*?)runbus-variables\n(.*)\0runbus-end\n", re.DOTALL)
+_SCRIPT = " echo runbus-aliases; alias; echo runbus-variables; /usr/bin/env -0; echo runbus-end"
+_REPORT = re.compile("runbus-aliases\n(.*?)runbus-variables\n(.*)\0runbus-end\n", re.DOTALL)
 
 
 class ShellReport(NamedTuple):
@@ -21,7 +21,7 @@ class ShellReport(NamedTuple):
     aliases: str
 
     def alias(self, name: str) -> Optional[str]:
-        """The text that it stands for. tcsh lists it after a tab, and the others as one quoted word."""
+        """Return an alias's text. tcsh lists it after a tab, and other shells as one quoted word."""
         found = re.search(f"^(?:alias )?{re.escape(name)}([= \t])(.*)$", self.aliases, re.MULTILINE)
         if not found:
             return None
@@ -34,15 +34,15 @@ class ShellReport(NamedTuple):
 
 
 def ask(env: dict[str, str], *, login: bool = True) -> Optional[ShellReport]:
-    """The shell is interactive, which is when nvm and mise set themselves up. None if it does not say."""
+    """Run the shell and return its report, or None. It is interactive, as nvm and mise need it to be."""
     try:
         shell = env.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell
         # Files, since a daemon that a start-up file leaves behind would hold a pipe open.
         with tempfile.TemporaryFile() as script, tempfile.TemporaryFile() as output:
             # For csh, which takes -l only as its sole argument, and for a profile that becomes another shell.
-            script.write(f"{_QUESTION}\n".encode())
+            script.write(f"{_SCRIPT}\n".encode())
             script.seek(0)
-            flags = ["-l"] if login and shell.endswith("csh") else ["-l"] * login + ["-i", "-c", _QUESTION]
+            flags = ["-l"] if login and shell.endswith("csh") else ["-l"] * login + ["-i", "-c", _SCRIPT]
             asked = subprocess.Popen(
                 [shell, *flags],
                 stdin=script,
@@ -58,7 +58,7 @@ def ask(env: dict[str, str], *, login: bool = True) -> Optional[ShellReport]:
                 os.killpg(asked.pid, signal.SIGKILL)
                 asked.wait()
             output.seek(max(0, os.fstat(output.fileno()).st_size - _MAX_BYTES))
-            found = _ANSWER.search(os.fsdecode(output.read()))
+            found = _REPORT.search(os.fsdecode(output.read()))
     except (OSError, KeyError):
         return None
     if not found:

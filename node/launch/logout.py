@@ -1,4 +1,4 @@
-"""Outliving the SSH session where systemd ends a session's processes at logout."""
+"""Keeps agents running on hosts where systemd ends a session's processes at logout."""
 
 import os
 import pwd
@@ -19,7 +19,7 @@ def ends_processes() -> bool:
 
 
 def escape() -> list[str]:
-    """A prefix that takes a command out of the session, if that is needed and works.
+    """Return a command prefix that leaves the login session, if that is needed and works.
 
     Lingering alone does not help: it keeps the account's own service manager, not the session.
     """
@@ -32,7 +32,7 @@ def escape() -> list[str]:
 
 
 def output(*command: str) -> str:
-    """What a quick probe prints. Empty if its program is missing or fails."""
+    """Run a quick command and return what it prints, or "" if it is missing or fails."""
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=3, check=True)
     except (OSError, subprocess.SubprocessError):

@@ -1,4 +1,4 @@
-"""Telling this machine from another that shares its folders. A host's name can change."""
+"""Tells this machine from another that shares its folders, even if its host name has changed."""
 
 import os
 import re
@@ -27,7 +27,7 @@ NETWORK_FILESYSTEMS = (
 
 @dataclass(frozen=True)
 class Machine:
-    """`boot` changes at each restart, and `container` is its pid namespace. Each is empty if not known."""
+    """A machine's id, boot id and pid namespace (`container`). Each is empty if it is not known."""
 
     id: str
     boot: str
@@ -47,7 +47,7 @@ def this_machine() -> Machine:
 
 
 def is_this(machine: Machine, name: str, folder: str) -> bool:
-    """Whether the machine that had this name, and wrote in `folder`, is the one that this runs on."""
+    """Return whether the machine that had this name, and wrote in `folder`, is the current one."""
     mine, same_name = this_machine(), name == host_name()
     if machine.boot == mine.boot and (mine.boot or mine.id):
         return machine.id == mine.id and (same_name or machine.container == mine.container)

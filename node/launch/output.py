@@ -22,7 +22,7 @@ def open_log(launch: LaunchFolder) -> int:
 
 
 def append(launch: LaunchFolder, data: bytes) -> None:
-    """On a full disk the output is lost, and the agent goes on."""
+    """Append to the log, and rotate it when full. On a full disk the output is silently lost."""
     with suppress(OSError), open(open_log(launch), "ab") as log:
         log.write(data)
         if log.tell() >= _PART_BYTES:
@@ -30,12 +30,12 @@ def append(launch: LaunchFolder, data: bytes) -> None:
 
 
 def parts(launch: LaunchFolder) -> list[str]:
-    """The files that hold its output, oldest first."""
+    """Return the files that hold the agent's output, oldest first."""
     return [path for path in (launch.older_log, launch.log, launch.screen) if exists(path)]
 
 
 def tail(launch: LaunchFolder, lines: int, screen: Optional[bytes]) -> str:
-    """The present `screen`, if there is one, takes the place of the one that was kept."""
+    """Return the last lines of output. The live `screen`, if given, takes the place of the saved one."""
     text = b""
     for path in parts(launch):
         if screen is None or path != launch.screen:
@@ -47,7 +47,7 @@ def tail(launch: LaunchFolder, lines: int, screen: Optional[bytes]) -> str:
 
 
 def log_earlier_screen(launch: LaunchFolder) -> None:
-    """Moves the screen that a vanished runner kept into the log."""
+    """Move the screen that a vanished runner saved into the log."""
     if exists(launch.screen):
         append(launch, read(launch.screen))
         remove(launch.screen)
@@ -57,7 +57,7 @@ def log_earlier_screen(launch: LaunchFolder) -> None:
 def keeping_screen(
     launch: LaunchFolder, recent: Callable[[], Optional[bytes]], whole: Callable[[], bytes]
 ) -> Generator[None, None, None]:
-    """Keeps the `recent` screen in a file, to outlast a power cut. Logs the `whole` at the end."""
+    """Save the `recent` screen regularly, in case the runner is killed, and log the `whole` at the end."""
     kept = b""
 
     def keep() -> None:
@@ -76,7 +76,7 @@ def keeping_screen(
 
 
 class LogPipe:
-    """Whatever is written to `end` goes to the log. A file would let a program fill the disk."""
+    """A pipe whose `end` feeds the rotating log. Given the file itself, a program could fill the disk."""
 
     def __init__(self, launch: LaunchFolder) -> None:
         self._launch = launch
@@ -87,7 +87,7 @@ class LogPipe:
         self._thread.start()
 
     def flush(self) -> bool:
-        """Logs all that has been written so far. False once no writer is left."""
+        """Log all that has been written so far. Return False once no writer is left."""
         with self._lock:
             try:
                 data = os.read(self._source, _PIPE_BYTES)
@@ -98,7 +98,7 @@ class LogPipe:
             return bool(data)
 
     def finish(self) -> None:
-        """Returns when no process can print here any more. Else its next line would kill it."""
+        """Wait until no process holds the pipe, since closing it sooner would kill the next one to print."""
         os.close(self.end)
         self._thread.join()
 

@@ -1,4 +1,4 @@
-"""Chores that a runner repeats while its agent runs."""
+"""Doing something at intervals: in the background, or until a condition holds."""
 
 import threading
 import time
@@ -12,7 +12,7 @@ _SECONDS = 2
 
 @contextmanager
 def repeating(action: Callable[[], object]) -> Generator[None, None, None]:
-    """Runs `action` on a thread until the `with` block is left. One that fails is tried again next time."""
+    """Run `action` every 2 s on a thread until the `with` block is left, even after it fails."""
     ended = threading.Event()
 
     def work() -> None:

@@ -1,4 +1,4 @@
-"""Ending a process together with what it started. A wrapper script passes no signal on."""
+"""Starts and ends a process together with its children, since a wrapper script passes no signal on."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ def start_group(command: list[str], env: dict[str, str], log: int, cwd: str = "/
 
 
 def end_group(leader: Popen[bytes]) -> int:
-    """`leader` was started in a session of its own. Returns its exit status."""
+    """End the group of a process that has a session of its own, and return that process's exit status."""
     if _send(leader, signal.SIGTERM) and not wait_until(lambda: not _send(leader, 0), _GRACE_SECONDS):
         _send(leader, signal.SIGKILL)
     return leader.wait()

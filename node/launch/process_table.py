@@ -17,7 +17,7 @@ _RUNNER = re.compile(
 
 
 class ProcessEntry(NamedTuple):
-    """`command` has spaces between its words."""
+    """One process. `command` is its arguments joined by spaces."""
 
     pid: int
     parent: int
@@ -26,9 +26,9 @@ class ProcessEntry(NamedTuple):
     command: str
 
     def runs(self) -> Optional[tuple[Spool, int]]:
-        """A runner's spool, where that was at its start, and its attempt. None for any other process.
+        """Return the spool and attempt that a runner was started with, or None for any other process.
 
-        Read off its command line, which the tmux server that started it ends with too.
+        They are read from its command line, which the tmux server that started it also ends with.
         """
         call = _RUNNER.search(self.command)
         if not call or self.pid != self.group or " start-server ; " in self.command[: call.start()]:
@@ -36,21 +36,21 @@ class ProcessEntry(NamedTuple):
         return Spool(call[2].encode().decode("unicode_escape")), int(call[3])
 
     def is_runner_of(self, launch: LaunchFolder, pid: Optional[int] = None) -> bool:
-        """The process with the `pid` that the launch recorded counts even if the node's folder has moved."""
+        """Return whether it is this launch's runner. With the recorded `pid`, the folder may have moved."""
         if not (runs := self.runs()):
             return False
         began, now = runs[0].path, launch.spool.path
         return began == now or (self.pid == pid and began.split("/")[-4:] == now.split("/")[-4:])
 
     def variables(self) -> list[str]:
-        """Its environment, as NAME=VALUE. Empty if that cannot be read."""
+        """Return its environment as NAME=VALUE strings, or nothing if that cannot be read."""
         try:
             return os.fsdecode(read(f"/proc/{self.pid}/environ")).split("\0")
         except OSError:
             return []
 
     def pipes(self) -> dict[str, str]:
-        """The pipes that it holds, by descriptor. Empty if they cannot be read."""
+        """Return the pipes that it has open, by descriptor, or nothing if they cannot be read."""
         files: dict[str, str] = {}
         with suppress(OSError):
             for descriptor in os.listdir(f"/proc/{self.pid}/fd"):
@@ -60,7 +60,7 @@ class ProcessEntry(NamedTuple):
 
 
 def listing(pid: Optional[int] = None) -> list[ProcessEntry]:
-    """All of them, or only the one with this pid."""
+    """Return all live processes, or only the one with this pid."""
     table = _from_proc(pid) if os.uname().sysname == "Linux" else _from_ps()
     return [entry for entry in table if pid in (None, entry.pid)]
 

@@ -31,9 +31,9 @@ _DEFAULT_TMUX = re.compile(r"(\S*/)?tmux (?!(.* )?-\w*[LS])")
 
 
 def end_all(launch: LaunchFolder, attempt: Optional[Attempt]) -> None:
-    """With no `attempt`, the launch's files are gone, and its processes are found by what they show.
+    """End the agent's processes with SIGTERM, then SIGKILL. With no `attempt`, no runner's pid is known.
 
-    A runner takes no notice of SIGTERM until it has recorded the exit code, and is the last to be killed.
+    A runner ignores SIGTERM until it has recorded the exit code, and is the last to be killed.
     """
     processes, runners = _find_processes(launch, attempt, set())
     _send(processes, signal.SIGTERM)
@@ -60,7 +60,7 @@ def _send(entries: set[ProcessEntry], which: int) -> None:
 def _find_processes(
     launch: LaunchFolder, attempt: Optional[Attempt], known: set[ProcessEntry]
 ) -> tuple[set[ProcessEntry], set[ProcessEntry]]:
-    """All of the agent's processes, and the runners among them."""
+    """Return all of the agent's processes, and the runners among them."""
     table = listing()
     # Asked after the listing: if the runner lives now, its pid was its own all along.
     alive = attempt.pid if attempt and is_alive(launch, attempt) else None
@@ -77,7 +77,7 @@ def _find_processes(
 
 
 def _shared(table: list[ProcessEntry], detached: set[ProcessEntry]) -> set[ProcessEntry]:
-    """Those that serve the account: its daemons, and the proxy of an SSH connection that others can use."""
+    """Return those that serve the whole account: its daemons, and shared SSH connections with proxies."""
     masters = {entry for entry in table if _SSH_MASTER.match(entry.command)}
     pipes = {pipe for master in masters for pipe in master.pipes().values()}
     return {

@@ -47,7 +47,7 @@ class Resolver:
         return Resolved(program, workspace, path, arguments)
 
     def path_with(self, program: str, workspace: str = "/") -> str:
-        """The user's PATH. Shells start slowly, so it is asked for again only if it lacks `program`."""
+        """Return the user's PATH. Shells start slowly, so it is cached unless it lacks `program`."""
         with self._lock:
             if self._path is None or not _find(program, workspace, self._path):
                 own = os.environ.get("PATH", os.defpath)
@@ -64,7 +64,7 @@ def _from(folder: str, path: str) -> str:
 
 
 def _find(program: str, workspace: str, path: str) -> Optional[str]:
-    """Links are not followed, since a virtual environment's Python goes by the name it is run under."""
+    """Return the program's path. Links are kept, since a virtual environment's Python depends on its own."""
     folders = os.pathsep.join(_from(workspace, folder) for folder in path.split(os.pathsep))
     return shutil.which(_from(workspace, program) if "/" in program else program, path=folders)
 
@@ -75,13 +75,13 @@ def _merged(*paths: str) -> str:
 
 
 def _shell_path(before: str, login: bool) -> str:
-    """Empty if the shell does not say."""
+    """Return the PATH that the user's shell sets, or "" if it does not answer."""
     answer = login_shell.ask({**inherited(), "PATH": before}, login=login)
     return answer.variables.get("PATH", "") if answer else ""
 
 
 def _alias(name: str) -> list[str]:
-    """The words that the user's shell puts in its place. They are recorded, so they may hold no variable."""
+    """Expand a shell alias into words. They are stored, so an alias that needs a shell is refused."""
     answers = (login_shell.ask(inherited(), login=login) for login in (True, False))
     text = next(filter(None, (answer and answer.alias(name) for answer in answers)), "")
     text = re.sub(r"\$(HOME\b|\{HOME\})", lambda _: os.path.expanduser("~"), text)

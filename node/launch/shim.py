@@ -18,7 +18,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__fil
 
 
 def python_command(module: str, *arguments: object) -> list[str]:
-    """Calls `main` of a runbus module. The user's Python settings and packages play no part."""
+    """Return a command that calls a runbus module's `main`, isolated from the user's Python settings."""
     code = (
         f"import sys; sys.modules['runbus'] = m = type(sys)('runbus'); m.__path__ = [{_PACKAGE!a}]; "
         "sys.path.append(m.__path__[0] + '/libraries'); "
@@ -29,7 +29,7 @@ def python_command(module: str, *arguments: object) -> list[str]:
 
 @contextmanager
 def shim_folder(launch: LaunchFolder) -> Generator[str, None, None]:
-    """A folder for PATH that holds `runbus-agent`, bound to this agent's spool."""
+    """Yield a folder for PATH that holds `runbus-agent`, bound to this agent's spool."""
     make_folder(launch.bin)
     if _install(launch, launch.bin):
         yield launch.bin
@@ -60,7 +60,7 @@ def _restore(launch: LaunchFolder, folder: str) -> None:
 
 
 def _install(launch: LaunchFolder, folder: str) -> bool:
-    """False on a filesystem mounted noexec, or for a folder that PATH cannot name."""
+    """Write the script. Return False if the folder is mounted noexec, or PATH cannot name it."""
     path = f"{folder}/runbus-agent"
     script = (
         "#!/bin/sh\n"

@@ -1,4 +1,4 @@
-"""A launch's place in /tmp, whose path is short enough for sockets.
+"""A launch's folder in /tmp, whose path is short enough for sockets.
 
 Systems clear old files out of /tmp, so nothing there is the only copy, and the runner makes it all again.
 """
@@ -18,7 +18,7 @@ PREFIX = "/tmp/runbus-"
 
 
 def make_again(folder: str) -> None:
-    """Refuses one that another account has put in its place."""
+    """Create the folder if it was removed. Refuse one that another account has put in its place."""
     os.makedirs(folder, 0o700, exist_ok=True)
     if not is_private(folder):
         raise PermissionError(f"{folder} is not a private folder of this account")
@@ -26,7 +26,7 @@ def make_again(folder: str) -> None:
 
 @contextmanager
 def short_folder(launch: LaunchFolder) -> Generator[str, None, None]:
-    """It outlasts this start if it holds something, so a resumed agent finds its tmux sessions."""
+    """Yield the launch's folder in /tmp. It is kept unless empty, so a resume finds its tmux sessions."""
     folder = _recorded(launch)
     if folder is None:
         folder = tempfile.mkdtemp(prefix=os.path.basename(PREFIX), dir=os.path.dirname(PREFIX))
@@ -41,7 +41,7 @@ def short_folder(launch: LaunchFolder) -> Generator[str, None, None]:
 
 @contextmanager
 def scratch_link(launch: LaunchFolder, folder: str) -> Generator[str, None, None]:
-    """A link in `folder` to an empty folder of the launch's own. A socket can be bound through it."""
+    """Yield a link in `folder` to the launch's emptied scratch folder. Sockets can be bound through it."""
     link = f"{folder}/start"
 
     def make_link() -> None:
@@ -61,7 +61,7 @@ def scratch_link(launch: LaunchFolder, folder: str) -> Generator[str, None, None
 
 
 def clear(launch: LaunchFolder) -> None:
-    """Removes what a runner left, once the agent's processes have ended."""
+    """Remove what a runner left, once the agent's processes have ended."""
     remove_folder(launch.scratch)
     if folder := _recorded(launch):
         remove_folder(folder)

@@ -58,7 +58,7 @@ def open_session(launch: LaunchFolder, record: LaunchRecord, number: int, comman
 
 
 def close(record: LaunchRecord, attempt: Attempt) -> None:
-    """Also ends any window that an operator opened beside the agent's. tmux itself leaves its socket."""
+    """End the attempt's tmux session, with any window that an operator added, and remove its socket."""
     if attempt.socket and os.path.exists(attempt.socket):
         with suppress(Refusal):  # the server has gone already
             _call(record, ["-S", attempt.socket, "kill-session", "-t", _target(record, attempt)])
@@ -66,14 +66,14 @@ def close(record: LaunchRecord, attempt: Attempt) -> None:
 
 
 def restore_socket(attempt: Attempt, server: int) -> None:
-    """Has the server, which is this process's parent, make its socket again if that was cleared away."""
+    """Have the server, which is this process's parent, make its socket again if that was removed."""
     if attempt.socket and not exists(attempt.socket) and os.getppid() == server:
         make_again(os.path.dirname(attempt.socket))
         os.kill(server, signal.SIGUSR1)
 
 
 def capture(record: LaunchRecord, attempt: Attempt, scrollback: Optional[int] = None) -> bytes:
-    """The screen as plain lines, after so many of its scrollback, or all."""
+    """Return the screen as plain text, preceded by `scrollback` lines of history, or all of it."""
     where = ["-S", str(attempt.socket), "capture-pane", "-t", str(attempt.pane)]
     text = _call(record, [*where, "-p", "-J", "-S", f"-{scrollback or ''}"]).rstrip()
     return b"".join(line.rstrip() + b"\n" for line in text.splitlines())
@@ -100,7 +100,7 @@ def _program(record: LaunchRecord) -> str:
 
 
 def _call(record: LaunchRecord, arguments: list[str], prefix: Sequence[str] = ()) -> bytes:
-    """The server may be born here, so it gets none of the helper's pipes and not its session."""
+    """Run tmux. That may start the server, so it gets neither the helper's pipes nor its session."""
     try:
         done = subprocess.run(
             [*prefix, _program(record), "-u", *arguments],

@@ -17,7 +17,7 @@ _ABANDONED_SECONDS = 600
 
 
 def take(spool: Spool, name: str) -> Optional[AgentRequest]:
-    """The request in this file. Garbage is dropped, since it could spoil the frame for every spool."""
+    """Return the request in this file. An invalid one is deleted, since it could break the whole link."""
     path = f"{spool.requests}/{name}"
     with suppress(OSError, ValueError, Refusal):
         raw = read(path, MAX_CALL_BYTES + 1)

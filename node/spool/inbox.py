@@ -40,7 +40,7 @@ def _detail(state: str, path: str) -> Optional[str]:
 
 
 def check_same(spool: Spool, message: str, expected_hash: str) -> None:
-    """Refuse if the spool has other mail under this id. A damaged or empty file proves nothing."""
+    """Refuse if the spool has other mail under this id. A damaged or empty file is let pass."""
     while found := spool.find(message):
         try:
             data = read(found[1], _MESSAGE_BYTES)
@@ -76,12 +76,13 @@ def cancel(spool: Spool, batch: FileBatch, message: str) -> DeliveryReport:
 
 
 def wake(spool: Spool, batch: FileBatch, messages: list[str]) -> None:
+    """List these messages for direct delivery, if they are still unread."""
     unread = (each for each in messages if exists(spool.unread(each)))
     batch.put({spool.wake(each): b"" for each in unread if not exists(spool.wake(each))})
 
 
 def pause(spool: Spool, batch: FileBatch, paused: bool) -> bool:
-    """Whether that was a change."""
+    """Create or remove the spool's `paused` file, and return whether that was a change."""
     if paused == exists(spool.paused):
         return False
     if paused:
@@ -92,6 +93,7 @@ def pause(spool: Spool, batch: FileBatch, paused: bool) -> bool:
 
 
 def acknowledge(spool: Spool, batch: FileBatch, receipts: Iterable[DeliveryReport]) -> None:
+    """Move the receipts that the hub has recorded into kept/."""
     for each in receipts:
         if split_id(each.message):
             batch.move(spool.receipt(each.message, each.state), spool.history(each.message, each.state))

@@ -1,4 +1,4 @@
-"""The helper's side of outgoing mail. It passes on bytes; only the controller judges them."""
+"""The helper's side of outgoing mail. It passes on bytes, and only the controller validates them."""
 
 import os
 import re
@@ -23,14 +23,14 @@ _MAX_HASHED_BYTES = 16 * 1024 * 1024
 
 
 class OutboxListing:
-    """An outbox's items in order. A long listing serves many exchanges, so each item costs the same."""
+    """An outbox's items in order. One listing serves many exchanges, so a long backlog drains quickly."""
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         self._names: list[str] = []  # the oldest is last
 
     def first_items(self, batch: FileBatch, most: int) -> tuple[list[Item], bool]:
-        """The oldest items, and whether there are more."""
+        """Return the oldest items, and whether there are more."""
         spool, names, unlisted = self._spool, self._names, False
         while len(names) > most and not exists(f"{spool.outbox}/{names[-1]}"):
             names.pop()
@@ -44,7 +44,7 @@ class OutboxListing:
         return list(filter(None, (_item(spool, item) for item in chosen))), unlisted or len(names) > most
 
     def _list(self) -> tuple[list[str], bool]:
-        """A listing can show a new file and miss the one made just before it. The next listing has both."""
+        """List the outbox, and say if any are left out. One listing can show a file but miss an older."""
         newest = max(entries(self._spool.outbox), default=None)
         if newest is None:
             return [], False
@@ -54,7 +54,7 @@ class OutboxListing:
 
 
 def settle(spool: Spool, batch: FileBatch, verdicts: list[Verdict]) -> None:
-    """Take items out of the outbox, unless they have changed since the controller saw them."""
+    """Move items to sent/ or rejected/, unless they have changed since the controller saw them."""
     results: dict[str, bytes] = {}
     moves: dict[str, str] = {}
     for verdict in verdicts:
@@ -73,12 +73,12 @@ def settle(spool: Spool, batch: FileBatch, verdicts: list[Verdict]) -> None:
 
 
 def _numbered(item: str) -> Iterator[str]:
-    """A program may use one file name again and again. No record replaces an earlier one."""
+    """Yield `item`, `item~2` and so on. A program may reuse a file name, and no record may be replaced."""
     return (f"{item}~{number}" if number > 1 else item for number in count(1))
 
 
 def _record_refusal(spool: Spool, batch: FileBatch, item: Item, rejection: Rejection) -> str:
-    """Where the item's bytes belong. A name that was refused before, with other bytes, gets a number."""
+    """Write the refusal, and return where the item goes. A name refused with other bytes gets a number."""
     name = next(name for name in _numbered(item.id) if _is_free_for(spool.refusal(name), item.digest))
     if not exists(spool.refusal(name)):
         batch.put({spool.refusal(name): encode(rejection)})
@@ -120,7 +120,7 @@ def item_at(path: str, item: str) -> Optional[Item]:
     except FileNotFoundError:
         return None
     if data is None or len(data) < found.st_size:
-        # With no bytes to hash, the digest stands for this very entry.
+        # With no bytes to hash, the digest stands for the file's inode, size and time.
         digest = sha256(f"{found.st_ino} {found.st_size} {found.st_mtime_ns}".encode()).hexdigest()
         return Item(item, digest, "", "unreadable" if data is None else "too-large")
     digest = sha256(data).hexdigest()

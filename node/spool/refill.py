@@ -1,8 +1,8 @@
-"""Noticing that a spool has gone back in time, and bringing it up to what the hub knows.
+"""Detects a spool that was replaced by an older copy, and brings it up to what the hub knows.
 
 A spool's stamp is the name of a file in `stamp/`. It rises with each exchange that moves mail, and the hub
-keeps the highest that it was told. The stamp stays low until a refill is complete, so one that is cut
-short begins again.
+keeps the highest that it was told. The stamp stays low until a refill is complete, so one that is cut short
+begins again.
 """
 
 import os
@@ -16,12 +16,12 @@ from ..layout import OUTCOMES, Spool
 
 
 def stamp_of(spool: Spool) -> int:
-    """The lowest, since an older copy may have been laid over the spool."""
+    """Return the spool's stamp: the lowest, since an older copy may have been laid over the spool."""
     return min(_stamps(spool), default=0)
 
 
 def raise_stamp(spool: Spool, stamp: int) -> int:
-    """Returns the stamp that the spool now has. It is not synced: one that lags only costs a refill."""
+    """Add one to the stamp and return it. It is not synced, since one that lags only costs a refill."""
     with suppress(OSError):  # the disk is full, or the spool was replaced just now
         if stamp:
             os.rename(f"{spool.stamp}/{stamp}", f"{spool.stamp}/{stamp + 1}")
@@ -51,7 +51,7 @@ def refill(spool: Spool, batch: FileBatch, op: Refill) -> None:
 
 
 def _restore(spool: Spool, batch: FileBatch, known: Known) -> dict[str, bytes]:
-    """Moves one delivery to where the hub knows it to be. Returns the files that it lacks."""
+    """Move one delivery to where the hub knows it to be, and return the files that it lacks."""
     message, state = known.message.id, known.held.state
     unread, files = spool.unread(message), dict[str, bytes]()
     place = "uncertain" if state in OUTCOMES else state

@@ -1,4 +1,4 @@
-"""Direct mail for a busy runtime goes in when its tool call ends. If that is a `wait`, this ends it."""
+"""Ends an agent's `wait` when direct mail is held up, since a busy runtime takes mail only between tools."""
 
 import os
 from contextlib import suppress
@@ -12,7 +12,7 @@ from ..layout import Spool
 
 
 class WaitInterrupt:
-    """One file, which an adapter leaves and a `wait` takes."""
+    """A file holding that message, which the bridge leaves and a `wait` takes."""
 
     def __init__(self, staging: str, path: str) -> None:
         self._staging, self._path = staging, path
@@ -24,7 +24,7 @@ class WaitInterrupt:
             publish(self._staging, self._path, encode(message), durable=False)
 
     def take(self) -> list[Message]:
-        """Gives each message once."""
+        """Remove the file and return its message, if there is one."""
         with suppress(OSError, Refusal):
             message = read_json(Message, self._path)
             os.unlink(self._path)
@@ -33,7 +33,7 @@ class WaitInterrupt:
 
 
 def take_interrupt(spool: Spool) -> list[Message]:
-    """A spool's, unless its message was read or withdrawn since."""
+    """Take a spool's interrupt, unless its message has been read or withdrawn since."""
     with suppress(OSError, Refusal):
         for message in WaitInterrupt(spool.tmp, spool.wait_interrupt).take():
             if (found := spool.find(message.id)) and found[0] in ("node-stored", "uncertain"):

@@ -72,19 +72,19 @@ def test_a_spool_stays_behind_until_its_refill_is_complete(helper, spool, tmp_pa
 
 @pytest.mark.parametrize("fate", ["claimed, with the link down", "read"])
 def test_mail_is_not_due_again_in_a_spool_that_was_put_back(node, helper, spool, tmp_path, fate):
-    desk = SpoolQueue(spool, SessionBinding(node.launch(), 1))
+    queue = SpoolQueue(spool, SessionBinding(node.launch(), 1))
     helper.exchange(store=[message(1)], wake=["bob-1"])
     shutil.copytree(spool.path, tmp_path / "saved")
-    assert desk.due() == message(1)
+    assert queue.due() == message(1)
     if fate == "read":
         SpoolMailbox(spool.path).read("bob-1")
         helper.exchange()
     else:
-        assert desk.record(message(1), Submitted("session", "uncertain"))
-    assert desk.due() is None
+        assert queue.record(message(1), Submitted("session", "uncertain"))
+    assert queue.due() is None
     shutil.rmtree(spool.path)
     shutil.copytree(tmp_path / "saved", spool.path)
-    assert desk.due() is None
+    assert queue.due() is None
 
 
 def test_a_long_outbox_drains_in_order_without_a_listing_for_each_exchange(tmp_path, monkeypatch):

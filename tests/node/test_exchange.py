@@ -183,7 +183,7 @@ def test_a_watch_reports_rung_and_unrung_news(node, helper, spool):
     assert helper.call(Watch()).agents == ["ada"]
     helper.exchange()
     watch = helper.begin(Watch())
-    drop(spool.outbox, "a.json", b"no bell was rung")
+    drop(spool.outbox, "a.json", b"nobody was notified")
     assert watch.result(20).agents == ["ada"]
 
 

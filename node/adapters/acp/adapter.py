@@ -1,4 +1,4 @@
-"""Any agent that speaks the Agent Client Protocol. Its pipes belong to our host, which the bridge asks."""
+"""Starts an ACP agent under the host in host.py, and passes the bridge's calls to that host by a socket."""
 
 import json
 import os

@@ -55,7 +55,7 @@ def _show(text: str, end: str = "\n") -> None:
 
 
 class _Host:
-    """Threads only read. All that they read is handled in turn by `run`."""
+    """An event loop. Threads only read input and queue it, and `run` handles each piece in turn."""
 
     def __init__(self, context: StartContext, agent: "subprocess.Popen[bytes]") -> None:
         assert agent.stdin and agent.stdout
@@ -136,7 +136,7 @@ class _Host:
             self._call("session/new", params, opened)
 
     def _next_turn(self) -> None:
-        """Never while one runs: some agents cancel it for the new prompt."""
+        """Send the next prompt, but never during a turn, which some agents would cancel for it."""
         if self._busy or not (self._session and self._prompts):
             return
         text, self._busy = self._prompts.popleft(), True
@@ -186,7 +186,7 @@ class _Host:
 
     def _show_approval(self) -> None:
         with suppress(termios.error):
-            termios.tcflush(0, termios.TCIFLUSH)  # what was half typed is no answer
+            termios.tcflush(0, termios.TCIFLUSH)  # half-typed text must not count as an answer
         params = self._approvals[0]["params"]
         call = params.get("toolCall", {})
         _show(f"\nThe agent asks for permission: {one_line(call.get('title'))}")

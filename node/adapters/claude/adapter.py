@@ -1,4 +1,4 @@
-"""Claude Code, launched: its window is given the bus's server and hooks through flags alone."""
+"""Starts Claude Code, giving it the bus's MCP server and hooks through flags alone."""
 
 import json
 import os
@@ -70,7 +70,7 @@ class Claude(Window):
         return started_since and os.getpgid(entry["pid"]) == self._context.group
 
     def _merged(self, given: Optional[str]) -> Entry:
-        """Only the last --settings counts, so the user's own are carried in ours."""
+        """Return the user's --settings with the bus's added, since only the last such flag counts."""
         record = self._context.record
         notice = shlex.join([self._context.tool, "notice", "--format", "claude"])
         hooks = [(event, notice) for event in NOTICE_EVENTS]

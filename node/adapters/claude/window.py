@@ -56,7 +56,7 @@ class Window:
         return RuntimeStatus(session, presence, accepting)
 
     def submit(self, submission: RuntimeInput) -> None:
-        """Claude Code drops a line that names another session than its own, and answers nothing."""
+        """Write to the inbox socket, which never answers. Claude Code drops a line for another session."""
         session, key, text = submission
         message = {"role": "user", "content": text}
         line = {"type": "user", "message": message, "session_id": session, "msg_id": key}
@@ -130,7 +130,7 @@ class _Transcript:
                 self._read += len(line)
 
     def _taken(self, line: bytes) -> Optional[tuple[str, str, float]]:
-        """Key, text and time of a message that began a turn or joined one. A row for the queue is neither."""
+        """Return the key, text and time of a row whose message began or joined a turn, or else None."""
         with suppress(ValueError, KeyError, TypeError, AttributeError):
             row = json.loads(line)
             if row["type"] == "user":

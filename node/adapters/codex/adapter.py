@@ -145,7 +145,7 @@ class Codex:
                 return found
 
     def _current(self) -> Optional[str]:
-        """After /new, the thread that was left stays loaded for a while."""
+        """Return the user's newest loaded thread. After /new, the one before stays loaded for a while."""
         loaded = self._rpc.call("thread/loaded/list")["data"]
         threads = {each: own for each, own in self._threads.items() if each in loaded}
         for each in sorted(set(loaded) - set(threads)):
@@ -167,7 +167,7 @@ class Codex:
         self._checked = thread["id"]
 
     def _probe(self, app_server: list[str], folder: str) -> tuple[CodexSettings, list[str]]:
-        """The user's settings, and the flags for our hooks. Codex runs a hook only if given its hash too."""
+        """Return the user's settings and our hooks' flags. Codex runs a hook only if given its hash too."""
         notice = shlex.join([self._context.tool, "notice", "--format", "codex"])
         hooks = server_flags.overrides({f"hooks.{on}": [hook_group(on, notice)] for on in NOTICE_EVENTS})
         if any(word.startswith("hooks") for word in app_server):

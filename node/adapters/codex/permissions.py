@@ -21,7 +21,7 @@ _REACH = {
 
 
 def lost_when_remote(found: CodexSettings, flags: Flags, continues: bool) -> Optional[Unsupported]:
-    """Why the terminal must run without our server, if it must. `continues` is for a resume or a fork."""
+    """Return why the terminal must run without our server, if so. `continues` means a resume or a fork."""
     if not found.config:
         return Unsupported("Codex did not tell its settings, so waking it might widen its permissions")
     if not names_sandbox(flags) and (profile := _custom_profile([found.config, *found.layers])):

@@ -1,4 +1,4 @@
-"""What a short-lived Codex app-server says of the settings that a launch would have."""
+"""Asks a short-lived Codex app-server for the settings that a launch would have."""
 
 import json
 import os
@@ -15,7 +15,7 @@ _PROBE_SECONDS = 20
 
 
 class CodexSettings(NamedTuple):
-    """Each is empty if Codex did not tell.
+    """The settings that Codex reported. Each field is empty if it did not report that.
 
     `config` is merged from `flags` and the other `layers`. Those include any that do not apply yet, as in a
     workspace that awaits the user's trust.
@@ -60,7 +60,7 @@ def read_settings(app_server: list[str], folder: str, env: dict[str, str]) -> Co
 
 
 def read_profile(name: str, app_server: list[str], scratch: str, env: dict[str, str]) -> dict[str, Any]:
-    """The config of a `--profile`. An app-server takes no such flag, so it gets that file as its only one."""
+    """Return the config of a `--profile`. An app-server lacks that flag, so it is given that file alone."""
     home = env.get("CODEX_HOME") or f"{env.get('HOME') or os.path.expanduser('~')}/.codex"
     with tempfile.TemporaryDirectory(dir=scratch) as alone:
         os.symlink(f"{home}/{name}.config.toml", f"{alone}/config.toml")

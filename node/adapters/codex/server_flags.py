@@ -28,14 +28,14 @@ def resume(flags: Flags, thread: str, usage: HelpText) -> None:
 
 
 def take_roots(flags: Flags, folder: str) -> list[str]:
-    """The folders of --add-dir, which a remote terminal refuses."""
+    """Remove --add-dir, which a remote terminal refuses, and return its folders."""
     roots = [os.path.normpath(os.path.join(folder, each)) for each in flags.values("--add-dir")]
     flags.take("--add-dir")
     return roots
 
 
 def writable(config: Mapping[str, Any], roots: list[str], spool: str) -> list[str]:
-    """Flags that add these roots and the spool to those of `config`."""
+    """Return flags that add these roots and the spool to the writable roots of `config`."""
     # With no config the user's own roots are unknown, and must not be lost for the spool's sake.
     return overrides({_ROOTS: [*roots_in(config), *roots, spool] if config else roots})
 
@@ -50,7 +50,7 @@ def overrides(settings: Mapping[str, object]) -> list[str]:
 
 
 def for_server(flags: Flags, usage: HelpText) -> list[str]:
-    """The server's flags. What a remote terminal would refuse is taken out of `flags`."""
+    """Return the server's flags, and remove from `flags` what a remote terminal would refuse."""
     shared = [f"{name}={value}" for name in ("--enable", "--disable") for value in flags.values(name)]
     shared += [word for each in flags.values("-c", "--config") for word in ("-c", each)]
     _drop_settings(flags, _ROOTS, "sandbox_workspace_write=")
@@ -60,7 +60,7 @@ def for_server(flags: Flags, usage: HelpText) -> list[str]:
 
 
 def names_sandbox(flags: Flags) -> bool:
-    """Whether a flag chooses a sandbox mode, which Codex then uses in place of any permission profile."""
+    """Return whether a flag chooses a sandbox mode, which Codex uses in place of any permission profile."""
     return bool(flags.values("-s", "--sandbox")) or flags.has(*_PERMISSION_SWITCHES)
 
 
@@ -84,5 +84,5 @@ def _take_permissions(flags: Flags) -> dict[str, object]:
 
 
 def toml(value: object) -> str:
-    """JSON with `=` between keys and values is an inline TOML value."""
+    """Write an inline TOML value, which is JSON with `=` between keys and values."""
     return json.dumps(value, separators=(",", "="), ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""A JSON-RPC client over WebSocket on a Unix socket. It asks and is answered, and itself answers nothing."""
+"""A JSON-RPC client over WebSocket on a Unix socket. It ignores the server's requests and notifications."""
 
 import json
 import socket
@@ -23,7 +23,7 @@ class WebSocketRpc:
         self._connection: Optional[_Connection] = None
 
     def call(self, method: str, **params: object) -> Any:
-        """An error reply is a `Refusal` with its code. After an `OSError`, the outcome is unknown."""
+        """Call a method. An error reply raises `Refusal`; after an `OSError`, the outcome is unknown."""
         try:
             if self._connection is None:
                 path = self._address()

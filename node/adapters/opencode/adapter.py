@@ -76,7 +76,7 @@ class OpenCode:
         _post(self._connect(), submission.session, self._prompt(submission.session, part))
 
     def proves(self, submission: RuntimeInput) -> bool:
-        """A prompt is stored at once. It counts when a reply to it has begun."""
+        """Return whether a reply to the prompt has begun. Being stored, which is immediate, is no proof."""
         known = self._inputs.setdefault(submission.session, {})
         messages: list[Any] = []
         limit = 0
@@ -95,7 +95,7 @@ class OpenCode:
         return (submission.key, hash(submission.text)) in known.values()
 
     def _prompt(self, session: str, part: dict[str, Any]) -> dict[str, Any]:
-        """A prompt that names no agent runs as the default one, which may be allowed more than the user's."""
+        """Build a prompt for the session's agent and model, since the default agent may be allowed more."""
         last = self._connect().call("GET", f"/session/{session}")
         body: dict[str, Any] = {"parts": [part]}
         if agent := last.get("agent") or self._flags.value("--agent"):
@@ -116,7 +116,7 @@ class OpenCode:
         return self._api
 
     def _follow(self, api: Api, events: HTTPResponse) -> None:
-        """The terminal does not say which session it shows, but it is the one that starts work here."""
+        """Track the session that last became busy, since the terminal does not say which one it shows."""
         with suppress(OSError, HTTPException, Refusal), events:
             for line in events:
                 if b'"session.status"' in line and b'"busy"' in line:
@@ -126,7 +126,7 @@ class OpenCode:
                         self._context.write("session", session.encode())
 
     def _open_session(self, env: dict[str, str]) -> str:
-        """The terminal makes a session only at the first prompt, so a short-lived server makes one now."""
+        """Open a session with a short-lived server, since the terminal makes one only at its first prompt."""
         port, continues = free_port(), self._flags.has("--continue", "-c")
         command = [self._flags.program, "serve", "--hostname", HOST, "--port", str(port)]
         deadline = time.monotonic() + _START_SECONDS

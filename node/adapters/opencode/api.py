@@ -17,7 +17,7 @@ _REPLY_SECONDS = 20
 
 
 class Api:
-    """Making one raises `OSError` until the server answers."""
+    """A client of one server. Making one raises `OSError` until the server answers."""
 
     def __init__(self, port: int, password: str) -> None:
         self._port = port
@@ -56,7 +56,7 @@ def free_port() -> int:
 
 
 def _check_listener(port: int) -> None:
-    """Another user could take the port before OpenCode does. On Linux, nothing is then sent to it."""
+    """On Linux, raise `ConnectionError` if another user took the port before OpenCode did."""
     if exists("/proc/net/tcp"):
         rows = (line.split() for line in read("/proc/net/tcp").decode().splitlines())
         owners = {row[7] for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A"}
