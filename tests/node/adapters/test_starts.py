@@ -2,15 +2,17 @@
 
 import os
 from types import SimpleNamespace
+from typing import get_args
 
 import psutil
 import pytest
 
-from runbus.node.adapters.adapter import StartContext
+from runbus.node.adapters.adapter import StartContext, make_adapter
 from runbus.node.adapters.codex.adapter import Codex
 from runbus.node.adapters.opencode.adapter import OpenCode
 from runbus.node.adapters.probes import HelpText, short_lived
 from runbus.rules.requests import NewLaunch
+from runbus.rules.runtimes import AdapterName, adapter_for
 from support.waiting import until
 
 HELP = """Options:
@@ -145,3 +147,11 @@ def test_opencode_gets_its_task_once_although_a_request_fails(tmp_path, monkeypa
         opencode.look()
     assert opencode.look().presence == "idle"
     assert prompts == ["the-task"]
+
+
+@pytest.mark.parametrize("name", [name for name in get_args(AdapterName) if name != "generic"])
+def test_each_named_adapter_is_found_and_chosen_by_its_command(tmp_path, name):
+    command = ["/bin/coder", "--acp"] if name == "acp" else [f"/bin/{name}"]
+    record = SimpleNamespace(adapter=adapter_for(command), command=command)
+    made = make_adapter(StartContext(record, str(tmp_path), "true", None, None, 0), {})
+    assert type(made).__name__.lower() == name
