@@ -5,7 +5,7 @@ APP := $(PREFIX)/share/runbus/venv
 PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 CHECK_PYTHON := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "runbus needs Python 3.11 or later: make $(MAKECMDGOALS) PYTHON=python3.12")'
 
-.PHONY: install uninstall demo test lint bench bench-short chaos soak
+.PHONY: install uninstall demo style quick test lint bench bench-short chaos soak
 
 demo: .venv/installed
 	@$(BIN)/runbus demo
@@ -26,13 +26,19 @@ install:
 uninstall:
 	rm -rf "$(APP)" "$(PREFIX)/bin/runbus" "$(PREFIX)/bin/runbus-agent"
 
-test: .venv/installed-test
-	$(BIN)/pytest -n 3
-
-lint: .venv/installed-lint
+style: .venv/installed-lint
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+
+# Whole files go to each worker, so that a file's hub starts once.
+quick: style .venv/installed-test
+	$(BIN)/pytest --quick -q -n 3 --dist loadfile
+
+test: .venv/installed-test
+	$(BIN)/pytest -n 3
+
+lint: style
 	$(BIN)/pyright
 
 bench: .venv/installed-test

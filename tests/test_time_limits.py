@@ -10,8 +10,6 @@ from support.offline import run_offline
 from support.processes import is_running
 from support.programs import ROOT
 
-pytestmark = pytest.mark.slow
-
 _PRELUDE = """
 import os, signal, subprocess, sys, threading, time
 import pytest

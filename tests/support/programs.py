@@ -10,6 +10,9 @@ ROOT = Path(__file__).resolve().parents[2]
 PACKAGES = [path.parent.name for path in ROOT.glob("*/__init__.py") if path.parent.name != "benchmarks"]
 _EXTRA = [*map(str, (ROOT / ".tools").glob("python*/bin")), "/usr/sbin", "/sbin"]
 
+NOT_QUICK = "the quick tier uses no outside program"
+allowed = True  # false under --quick
+
 
 def missing(reason):
     """Skip the test for want of something, or fail it in CI."""
@@ -18,6 +21,8 @@ def missing(reason):
 
 def need(program):
     """Return the absolute path of a program that the test cannot do without."""
+    if not allowed:
+        pytest.skip(NOT_QUICK)
     path = os.pathsep.join(
         [*_EXTRA, os.environ["PATH"]] if program == "python3.9" else [os.environ["PATH"], *_EXTRA]
     )

@@ -146,7 +146,7 @@ class Launched:
                 self.until(lambda: not select.select([unheard], [], [], 0)[0])
 
     def kill_bridge(self):
-        bridge = self.process("spool_desk")
+        bridge = self.process("spool_queue")
         bridge.kill()
         self.until(lambda: not bridge.is_running())
 
