@@ -9,7 +9,7 @@ from support.waiting import until
 FLOOD = """
 import pathlib, sys
 from loguru import logger
-from runbus.transport.http.logs import start_logging
+from runbus.server.logs import start_logging
 start_logging(pathlib.Path(sys.argv[1]), False)
 for number in range(80):
     logger.info("line {} {}", number, "x" * 999_000)
