@@ -20,7 +20,7 @@ TRANSITIONS = {
     "idle": {"committing"},
     "committing": {"starting", "stopping", "sealing", "exchanging", "idle", "final", "backing-off"},
     "starting": {"exchanging", "idle", "backing-off"},
-    "stopping": {"exchanging", "idle", "backing-off"},
+    "stopping": {"exchanging", "idle"},
     "sealing": {"committing", "idle", "backing-off"},
     "exchanging": {
         "publishing",

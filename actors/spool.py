@@ -13,7 +13,7 @@ from loguru import logger
 from ..rules.authority import Caller
 from ..rules.backoff import Backoff
 from ..rules.link.outbox import from_item
-from ..rules.link.wire import Advance, AgentRequest, AgentResponse, Op, ProcessState, Refill, Start
+from ..rules.link.wire import AgentRequest, AgentResponse, Op, ProcessState, Refill, Start
 from ..rules.refusal import Refusal
 from ..store.agents import exchanges, grants, launches, refills
 from ..store.db import topics
@@ -118,10 +118,9 @@ class SpoolDriver:
                 if self._context.is_crowded(self._run):
                     await self._tasks.sleep(_GATHER_SECONDS)
             case "starting":
-                await self._start(machine.launch)
+                await self._start(machine.launch, machine.offer.clock)
             case "stopping":  # not awaited, since the agent uses its tool while its processes end
-                await self._call(Advance(machine.offer.clock))
-                self._stop = self._call(launches.stop_of(machine.launch))
+                self._stop = self._call(launches.stop_of(machine.launch, machine.offer.clock))
                 self._actor.spawn(self._await_stop(self._stop))
             case "sealing":
                 await self._observe(await self._stop)
@@ -161,9 +160,8 @@ class SpoolDriver:
         launch = launches.find(tx, agent)
         return launch, exchanges.offer(tx, launch)
 
-    async def _start(self, launch: Row) -> None:
-        await self._call(Advance(self.machine.offer.clock))
-        start = Start(launches.record_of(launch), launch["attempt"], self._env, self._local_env)
+    async def _start(self, launch: Row, clock: int) -> None:
+        start = Start(launches.record_of(launch), launch["attempt"], self._env, self._local_env, clock)
         process = await self._call(start)
         self._env, self._local_env = {}, None
         # If it has ended already, an exchange reports that, after its last sends.

@@ -79,11 +79,10 @@ class _Helper:
     def _hello(self, op: wire.Hello) -> wire.NodeInfo:
         fence, marker = take_over(self._node_dir, op)
         use_and_tidy(fence)
-        watcher, launcher, resolver = Watcher(fence, marker), Launcher(fence), Resolver()
+        watcher, launcher, resolver = Watcher(fence, marker), Launcher(fence, marker), Resolver()
         self._handlers = {
             "Exchange": watcher.exchange,
             "Refill": watcher.refill,
-            "Advance": lambda op: marker.advance(op.clock),
             "Resolve": resolver.resolve,
             "Start": launcher.start,
             "Stop": launcher.stop,

@@ -22,18 +22,20 @@ from .launch.process_group import start_group
 from .launch.processes import end_all
 from .launch.shim import python_command
 from .layout import LaunchFolder, Spool, host_name
+from .marks import Marker
 from .notify_fifo import notify_tools
 
 _START_SECONDS = 10
 
 
 class Launcher:
-    def __init__(self, fence: Fence) -> None:
-        self._fence = fence
+    def __init__(self, fence: Fence, marker: Marker) -> None:
+        self._fence, self._marker = fence, marker
         self._locks: dict[str, threading.Lock] = {}
 
     def start(self, op: Start) -> ProcessState:
         """Create the agent's spool and begin attempt `op.attempt`, unless that has begun already."""
+        self._marker.advance(op.clock)
         launch = self._launch(op.record.agent)
         with self._lock(launch):
             self._make(launch, op.record)
@@ -57,6 +59,7 @@ class Launcher:
 
     def stop(self, op: Stop) -> ProcessState:
         """End the agent's processes for good, and seal its spool."""
+        self._marker.advance(op.clock)
         launch = self._launch(op.record.agent)
         with self._lock(launch):
             if op.origin and (forgotten := attempts.forgotten(launch, op.origin)):

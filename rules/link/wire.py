@@ -80,13 +80,6 @@ class Hello(Op[NodeInfo]):
 
 
 @dataclass(frozen=True)
-class Advance(Op[bool]):
-    """Move the node's mark on to this clock, ahead of a start or a stop. An exchange does that itself."""
-
-    clock: int
-
-
-@dataclass(frozen=True)
 class Watched:
     """The answer to `Watch`: `agents` with unreported changes, and the MiB free if that is short."""
 
@@ -171,12 +164,14 @@ class Start(Op[ProcessState]):
 
     Safe to repeat. `env` is merged into the values that the node holds; if one that the record names
     is then missing, the attempt ends as `exited` without running. The same goes for `local_env`.
+    `clock` moves the node's mark on first, here as in `Stop`.
     """
 
     record: LaunchRecord
     attempt: int
     env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
     local_env: Optional[dict[str, str]] = field(default=None, repr=False)
+    clock: int = 0
 
 
 @dataclass(frozen=True)
@@ -189,6 +184,7 @@ class Stop(Op[ProcessState]):
 
     record: LaunchRecord
     origin: Optional[str] = None
+    clock: int = 0
 
 
 @dataclass(frozen=True)

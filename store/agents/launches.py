@@ -61,9 +61,9 @@ def has_begun(db: Session, runner: Runner) -> bool:
     return runner.attempt <= launch["attempt"] if launch else bool(identities.find(db, runner.agent))
 
 
-def stop_of(row: Row) -> Stop:
+def stop_of(row: Row, clock: int) -> Stop:
     """Return the request that stops this launch. It names the attempt's origin until an exit is known."""
-    return Stop(record_of(row), row["origin"] if row["exit_code"] is None else None)
+    return Stop(record_of(row), row["origin"] if row["exit_code"] is None else None, clock)
 
 
 def record_of(row: Row) -> LaunchRecord:

@@ -167,11 +167,10 @@ class Wire(Pipe):
     def _hello(self, op):
         self.fence, marker = take_over(str(self.machine.folder), op)
         self.machine.home = self.fence.home
-        self.watcher, launcher = Watcher(self.fence, marker), Launcher(self.fence)
+        self.watcher, launcher = Watcher(self.fence, marker), Launcher(self.fence, marker)
         self.handlers = {
             "Exchange": self.watcher.exchange,
             "Refill": self.watcher.refill,
-            "Advance": lambda op: marker.advance(op.clock),
             "Resolve": lambda op: wire.Resolved("/bin/true", "/", "/bin"),
             "Start": launcher.start,
             "Stop": launcher.stop,

@@ -172,7 +172,7 @@ def test_an_interrupted_launch_is_unknown_until_the_node_is_asked_and_starts_onc
     hub.start()
     (agent,) = hub.client.agents(run)
     assert agent.state == "unknown"
-    assert f"{agent.name} is unknown" in refused(hub.client.archive, run, str(tmp_path / "out")).message
+    assert "is in an unknown state" in refused(hub.client.archive, run, str(tmp_path / "out")).message
     assert hub.client.launch(run, request, key="k").name == agent.name
     far.plug_in()
     hub.becomes(agent.name, "ready")
