@@ -15,29 +15,21 @@ from ..store.agents.exchanges import Offer
 from ..store.db.sql import Row
 from ..store.sending.admission import Published
 
-# Each state, and those that may follow it.
-TRANSITIONS = {
-    "idle": {"committing"},
-    "committing": {"starting", "stopping", "sealing", "exchanging", "idle", "final", "backing-off"},
-    "starting": {"exchanging", "idle", "backing-off"},
-    "stopping": {"exchanging", "idle"},
-    "sealing": {"committing", "idle", "backing-off"},
-    "exchanging": {
-        "publishing",
-        "gathering",
-        "committing",
-        "sealing",
-        "refilling",
-        "diverged",
-        "idle",
-        "backing-off",
-    },
-    "publishing": {"committing", "sealing", "idle", "backing-off"},
-    "gathering": {"committing"},
-    "refilling": {"committing", "idle", "backing-off"},
-    "backing-off": {"idle"},
-    "diverged": {"idle"},
+# Each state, and those that may follow it. Any step may also end the round, through one of `_ENDS`.
+TRANSITIONS: dict[str, tuple[str, ...]] = {
+    "idle": ("committing",),
+    "committing": ("starting", "stopping", "sealing", "exchanging", "final"),
+    "starting": ("exchanging",),
+    "stopping": ("exchanging",),
+    "sealing": ("committing",),
+    "exchanging": ("publishing", "gathering", "committing", "sealing", "refilling", "diverged"),
+    "publishing": ("committing", "sealing"),
+    "gathering": ("committing",),
+    "refilling": ("committing",),
+    "backing-off": (),
+    "diverged": (),
 }
+_ENDS = ("idle", "backing-off")
 
 MOST_REPEATS = 32
 _LONGEST_LEAP = 2**40  # of a spool's stamp, in one reply
@@ -242,7 +234,7 @@ class ExchangeMachine:
         self._move("backing-off")
 
     def _move(self, state: str) -> None:
-        assert state in TRANSITIONS[self.state], f"{self.state} cannot lead to {state}"
+        assert state in TRANSITIONS[self.state] or state in _ENDS, f"{self.state} cannot lead to {state}"
         self.state = state
 
 

@@ -14,20 +14,20 @@ from support.waiting import until
 # The adapter's side of a submission, with the real bridge and desk, for a runtime that only prints.
 BRIDGE = """
 import os
-from runbus.node.adapters.adapter import Sight
+from runbus.node.adapters.adapter import RuntimeStatus
 from runbus.node.adapters.bridge import Bridge
-from runbus.node.adapters.spool_desk import SpoolDesk
-from runbus.node.binding import Binding
+from runbus.node.adapters.spool_queue import SpoolQueue
 from runbus.node.disk import publish
-from runbus.node.layout import Launch, Spool
+from runbus.node.launch.binding import SessionBinding
+from runbus.node.layout import LaunchFolder, Spool
 
 class Runtime:
-    def look(self): return Sight("s", "idle", True)
+    def look(self): return RuntimeStatus("s", "idle", True)
     def submit(self, submission): print("submitting", flush=True)
 
 spool = Spool(os.environ["RUNBUS_SPOOL"])
 publish(spool.tmp, spool.wake("operator-3"), b"")
-Bridge(Runtime(), SpoolDesk(spool, Binding(Launch(spool), 1))).step()
+Bridge(Runtime(), SpoolQueue(spool, SessionBinding(LaunchFolder(spool), 1))).step()
 """
 
 # Who speaks, the words, and what must be on disk by then: a row that SQLite wrote, or a file.
