@@ -5,7 +5,6 @@ import os
 import sqlite3
 from collections.abc import Generator
 from contextlib import closing, contextmanager
-from importlib.resources import files
 from pathlib import Path
 
 import peewee
@@ -14,6 +13,7 @@ import psutil
 from ...rules.refusal import Refusal
 from .disk import Reserve
 from .files import make_folder, newer_format, private
+from .schema import MIGRATIONS, upgrade
 from .sql import Session
 
 DATABASE = "runbus.db"
@@ -78,36 +78,15 @@ def check_local(state: Path, mounts: dict[str, str]) -> None:
         )
 
 
-def _check_sqlite() -> None:
-    """Refuse an SQLite that is too old, whose own errors would blame the database."""
-    try:
-        with closing(sqlite3.connect(":memory:")) as probe:
-            probe.executescript(
-                "CREATE TABLE t (a, b AS (a)); CREATE VIRTUAL TABLE s USING fts5 (a); SELECT json('1')"
-            )
-    except sqlite3.Error as error:
-        raise Refusal(
-            "old-sqlite",
-            f"This Python's SQLite {sqlite3.sqlite_version} is not enough: {error}.",
-            "Install runbus with a Python that has SQLite 3.31 or later, with FTS5 and JSON.",
-        ) from None
-
-
 def migrate(path: Path) -> None:
-    _check_sqlite()
-    scripts = sorted(
-        (each.name, each.read_text("utf-8"))
-        for each in files("runbus.store.migrations").iterdir()
-        if each.name.endswith(".sql")
-    )
+    """Make the database, or bring it up to the current format."""
     path.touch(0o600)
     try:
         with closing(Session(path, writable=True)) as session:
             (version,) = session.connection.execute("PRAGMA user_version").fetchone()
-            if version > len(scripts):
+            if version > len(MIGRATIONS):
                 raise newer_format(path)
-            for number, (_, script) in enumerate(scripts[version:], version + 1):
-                session.connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+            upgrade(session.connection, version)
     except (sqlite3.Error, peewee.DatabaseError) as error:
         raise Refusal(
             "storage", f"{path} cannot be opened: {error}.", "Check the file and its disk."

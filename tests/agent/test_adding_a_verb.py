@@ -64,7 +64,7 @@ def program(folder, module, function="main"):
 
 def test_the_pages_verb_touches_no_surface_and_passes_the_pages_test(tmp_path):
     *sources, test = with_the_verb(tmp_path)
-    assert len(sources) == 5 and all(each.startswith(("rules/", "store/")) for each in sources)
+    assert len(sources) == 4 and all(each.startswith(("rules/", "store/")) for each in sources)
     command = [*program(tmp_path, "pytest"), "pytest", "-q", f"--basetemp={tmp_path}/t", test]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "2 passed" in done.stdout, done.stdout + done.stderr

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from runbus.store.db import statedir
+from runbus.store.db.schema import empty_database
 from support.hub import refused
 
 
@@ -50,12 +51,12 @@ def test_a_newer_or_damaged_database_is_refused_and_left_alone(tmp_path):
         assert database.read_bytes() == content
 
 
-def test_an_sqlite_that_lacks_what_the_schema_needs_is_named(tmp_path, monkeypatch):
+def test_an_sqlite_that_lacks_what_the_schema_needs_is_named(monkeypatch):
     def without_fts5(*arguments, connect=sqlite3.connect, **options):
         connection = connect(*arguments, **options)
         connection.set_authorizer(lambda action, *_: int(action == sqlite3.SQLITE_CREATE_VTABLE))
         return connection
 
     monkeypatch.setattr(sqlite3, "connect", without_fts5)
-    refusal = refused(take, tmp_path)
+    refusal = refused(empty_database)
     assert refusal.code == "old-sqlite" and sqlite3.sqlite_version in refusal.message
