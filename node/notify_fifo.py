@@ -53,12 +53,12 @@ def notify(path: str, data: bytes = b"") -> Optional[bool]:
     return True
 
 
-def notify_helper(spool: Spool, *, news: bool = True) -> bool:
+def notify_helper(spool: Spool, *, changed: bool = True) -> bool:
     """Tell the helper that the spool changed. Return whether the link is up, as far as can be told."""
     root = staging_root(spool.home)
     with suppress(OSError):
         for helper in entries(root):
-            has_reader = notify(f"{root}/{helper}/bell", f"{spool.agent}\n".encode() if news else b"")
+            has_reader = notify(f"{root}/{helper}/bell", f"{spool.agent}\n".encode() if changed else b"")
             if has_reader or _is_marked_up(f"{root}/{helper}/link", has_reader is None):
                 return True
     return False

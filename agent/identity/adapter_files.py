@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from ...node.disk import exists
 from ...node.spool.wait_interrupt import WaitInterrupt
-from ...rules.mail import Message
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from .identity import SavedIdentity, folder, own_folder
@@ -33,8 +32,6 @@ class AdapterFiles:
             finally:
                 self.interrupt.leave(None)
 
-    def may_knock(self) -> bool:
+    def may_interrupt(self) -> bool:
+        """Return whether an adapter has ever run for this identity."""
         return exists(self._lock)
-
-    def take_knock(self) -> list[Message]:
-        return self.interrupt.take()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _RETRY_SECONDS = 0.5
 # A wait outlasts a restart of the controller, but not a controller that stays away.
 _OUTAGE_SECONDS = 60
-_KNOCK_SECONDS = 1
+_INTERRUPT_SECONDS = 1
 
 
 class HttpMailbox:
@@ -62,8 +62,8 @@ class HttpMailbox:
         outage: Optional[Refusal] = None
         down_since = 0.0
         for seconds in polls(timeout):
-            if not found and adapter and adapter.may_knock():
-                found, seconds = adapter.take_knock(), min(seconds, _KNOCK_SECONDS)
+            if not found and adapter and adapter.may_interrupt():
+                found, seconds = adapter.interrupt.take(), min(seconds, _INTERRUPT_SECONDS)
             if found or stop():
                 break
             began = time.monotonic()

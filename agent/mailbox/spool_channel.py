@@ -33,7 +33,7 @@ class SpoolChannel:
         self, method: str, path: str, body: object = None, *, key: Optional[str] = None, wait: float = 0
     ) -> Any:
         call, data = _request(method, path, body, key)
-        if not notify_helper(self._spool, news=False):
+        if not notify_helper(self._spool, changed=False):
             raise _link_down()
         request, answer = f"{self._spool.requests}/{call}.json", f"{self._spool.answers}/{call}.json"
         with explained(self._spool), listening(self._spool) as pause:
@@ -67,7 +67,7 @@ class SpoolChannel:
                     "unreachable", f"The controller gave no answer in {seconds:g} s.", "Try again."
                 )
             pause(min(patience, left))
-            link_up = notify_helper(self._spool, news=False)
+            link_up = notify_helper(self._spool, changed=False)
 
 
 def _request(method: str, path: str, body: object, key: Optional[str]) -> tuple[str, bytes]:

@@ -148,7 +148,7 @@ class SpoolMailbox:
         return sorted(found, key=lambda rejection: rejection.ts)
 
     def is_cut_off(self) -> bool:
-        return not notify_helper(self._spool, news=False)
+        return not notify_helper(self._spool, changed=False)
 
     def untold(self) -> Optional[Output]:
         return self._refusals.untold()
@@ -232,7 +232,7 @@ class SpoolMailbox:
                 if not link_up or time.monotonic() >= deadline:
                     return Posted(key, None)
                 pause(deadline - time.monotonic())
-                link_up = notify_helper(spool, news=False)
+                link_up = notify_helper(spool, changed=False)
         return Posted(key, _load(Sent, spool.result(item)))
 
     def _departure(
