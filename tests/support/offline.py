@@ -77,7 +77,7 @@ def pytest_itemcollected(item):
 
 
 def _run_test(item):
-    plugins = ["-p", "pytest_asyncio.plugin", "-p", "pytest_timeout", "-p", "no:cacheprovider"]
+    plugins = ["-p", "pytest_asyncio.plugin", "-p", "no:cacheprovider"]
     command = [sys.executable, "-m", "pytest", *plugins, "-q", "--tb=short", "--basetemp=/tmp/t", item.nodeid]
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+", errors="replace") as output:
         done = run_offline(command, folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
