@@ -130,7 +130,7 @@ sys.addaudithook(watch)
 def dying_bridge(agent, when, file):
     """Stands in for the agent's bridge: the same program, killed just before or after it moves some file."""
     agent.steps_pass()
-    own = agent.process("spool_desk")
+    own = agent.process("spool_queue")
     own.suspend()
     *python, code = own.cmdline()
     with subprocess.Popen([*python, _DIE.format(when=when, file=file) + code], env=own.environ()) as stand_in:

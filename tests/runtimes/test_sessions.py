@@ -186,7 +186,7 @@ def test_opencode_needs_its_password_and_keeps_the_users_agent(site, model):
 def test_a_pause_holds_direct_mail_which_can_still_be_read_or_cancelled(site, model):
     agent = site.launch("codex")
     agent.steps_pass()
-    agent.process("spool_desk").suspend()
+    agent.process("spool_queue").suspend()
     read, cancelled, kept = (agent.direct(text) for text in ("read", "cancelled", "kept"))
     agent.until((agent.spool / "direct" / kept.id).exists)
     site.client.change_wakes(site.run, paused=True)
