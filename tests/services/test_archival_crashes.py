@@ -79,7 +79,7 @@ def with_a_spool_verified_but_not_recorded(past, far, stack):
     # A parcel goes once all of it has been fetched.
     staging, passed = past.first.spool.parent.parent / "staging", far.relay.passed["down"]
     until(lambda: any_moved(past) and far.relay.passed["down"] > passed + 1000)
-    until(lambda: not list(staging.glob("*/*.parcel")))
+    until(lambda: not list(staging.glob("*/*.download")))
     return command
 
 
