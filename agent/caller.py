@@ -1,4 +1,4 @@
-"""Who is calling, and so which mailbox is theirs."""
+"""Which agent is calling, and so which mailbox is theirs."""
 
 import os
 from collections.abc import Callable

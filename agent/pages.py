@@ -1,4 +1,4 @@
-"""The bound on what one call shows a model. A runtime cuts a longer result, and the tool never learns where.
+"""Paging of what one call shows a model. A runtime cuts a longer result, and the tool never learns where.
 
 Claude Code cuts a command's output at 30,000 characters, Codex any result at 10,000 tokens of about four
 bytes, Gemini CLI at 40,000 characters, and OpenCode at 50 KB.
@@ -29,7 +29,7 @@ class Page(NamedTuple):
 
 
 def page_of(blocks: list[str], number: Optional[int]) -> Page:
-    """No block is divided. With no `number`, they are all on one page."""
+    """Return one page of the blocks, none of which is divided. With no `number`, all are on one page."""
     if number is None:
         return Page(blocks, 1, 1)
     pages: list[list[str]] = [[]]
@@ -48,6 +48,6 @@ def page_of(blocks: list[str], number: Optional[int]) -> Page:
 
 
 def cut(text: str, most_bytes: int = MOST_BYTES) -> str:
-    """For printable text that has no pages, such as a refusal that repeats its input."""
+    """Shorten printable text that has no pages, such as a refusal that repeats its input."""
     data = text.encode()
     return text if len(data) <= most_bytes else data[: most_bytes - 3].decode(errors="ignore") + "..."

@@ -13,22 +13,22 @@ from .mail import MailClient, route
 
 
 def join(channel: Channel, request: Join, *, key: Optional[str] = None) -> Joined:
-    """`channel` carries no token. If the reply is lost, joining again with the same `key` gets it."""
+    """Join over a channel with no token. If the reply is lost, joining again with the same `key` gets it."""
     key = new_key() if key is None else check_key(key)
     return load(Joined, channel.call("POST", route("join"), request, key=key))
 
 
 class JoinedClient(MailClient):
     def leave(self, *, cancel_unread: bool = False) -> Whoami:
-        """The name and token stay good for joining another run."""
+        """Leave the run. The name and token stay good for joining another run."""
         return load(Whoami, self.channel.call("POST", route("leave"), Leave(cancel_unread)))
 
     def bind(self, binding: Binding) -> Agent:
-        """After two minutes with no call of any kind, the agent shows as `away`."""
+        """Say that this agent can be woken. After two minutes with no call, it shows as `away`."""
         return load(Agent, self.channel.call("PUT", route("adapter"), binding))
 
     def due(self, *, wait: float = 0) -> Due:
-        """With `wait`, the call is held until there is a `next`."""
+        """Return the deliveries to submit or prove. With `wait`, the call is held until there is a `next`."""
         return load(Due, self.channel.call("GET", route("adapter", wait=wait), wait=wait))
 
     def submitted(self, delivery: int, report: Submitted) -> Receipt:

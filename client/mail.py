@@ -22,7 +22,7 @@ _MAX_PATH = 16 * 1024
 
 
 def route(*parts: object, **query: object) -> str:
-    """A path under /v1, in which every part stays one segment. A list in `query` repeats its name."""
+    """Build a path under /v1, in which every part stays one segment. A list in `query` repeats its name."""
     given = [
         (name, str(each))
         for name, value in query.items()
@@ -45,7 +45,7 @@ def route(*parts: object, **query: object) -> str:
 
 
 def polls(timeout: Optional[float]) -> Iterator[float]:
-    """The lengths of the long polls that add up to `timeout`, or go on for ever. At least one."""
+    """Yield the lengths of long polls that add up to `timeout`, or go on for ever. There is at least one."""
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     while True:
         yield round(max(0.0, min(LONGEST_POLL, deadline - time.monotonic())), 3)
@@ -75,19 +75,19 @@ class MailClient:
         return load(Whoami, self._get("me"))
 
     def agents(self, run: str = OWN_RUN, *, matching: Optional[str] = None) -> list[Agent]:
-        """With `matching`, those whose name, label, role or profile holds every one of its words."""
+        """List a run's agents; with `matching`, those whose name, label, role or profile has every word."""
         return self.call(AGENTS, run=run, q=matching)
 
     def profile(self, change: Optional[Profile] = None) -> Profile:
-        """The caller's own, after the change if there is one."""
+        """Return the caller's profile, after the change if there is one."""
         return self.call(PROFILE, **vars(change)) if change else load(Profile, self._get("profile"))
 
     def prompt(self) -> str:
-        """The text of /prompts/agent."""
+        """Return the guide for agents."""
         return self._get("prompt")["text"]
 
     def send(self, draft: Draft, run: str = OWN_RUN, *, key: Optional[str] = None) -> Sent:
-        """Sending again with the same `key` returns the first result."""
+        """Send a message. Sending again with the same `key` returns the first result."""
         key = new_key() if key is None else check_key(key)
         return load(Sent, self.channel.call("POST", route("runs", run, "messages"), draft, key=key))
 
@@ -97,7 +97,7 @@ class MailClient:
     def inbox(
         self, run: Optional[str] = None, *, sender: Union[str, Sequence[str], None] = None, wait: float = 0
     ) -> list[Message]:
-        """Unread mail, oldest first. With `wait`, an empty inbox holds the call for up to that long."""
+        """Return unread mail, oldest first. If there is none, wait up to `wait` seconds for some."""
         path = route("inbox", run=run, sender=sender, wait=wait or None, limit=PAGE)
         found = load(list[Message], self.channel.call("GET", path, wait=wait))
         if len(found) == PAGE:
@@ -112,15 +112,15 @@ class MailClient:
         return load(Message, self._get("messages", message, run=run))
 
     def read(self, message: str, run: Optional[str] = None) -> Message:
-        """Marks the caller's own copy, if there is one."""
+        """Return a message, and mark the caller's own copy read, if there is one."""
         return load(Message, self.channel.call("POST", route("messages", message, "read", run=run)))
 
     def thread(self, message: str, run: Optional[str] = None) -> list[Message]:
-        """The turns of this message's thread that the caller may see, oldest first. It consumes nothing."""
+        """Return the turns of this message's thread that the caller may see, oldest first."""
         return self.call(THREAD, message=message, run=run)
 
     def search(self, words: str, run: Optional[str] = None, *, limit: int = 20) -> list[Message]:
-        """The newest messages that the caller may see and that hold every word. It consumes nothing."""
+        """Return the newest messages that the caller may see and that hold every word."""
         found: list[Message] = []
         while len(found) < limit:
             wanted, before = min(PAGE, limit - len(found)), found[-1].position if found else None
@@ -131,21 +131,21 @@ class MailClient:
         return found
 
     def activity(self, message: str, run: Optional[str] = None) -> dict[str, Any]:
-        """The message as an ActivityStreams object."""
+        """Return the message as an ActivityStreams object."""
         return self._get("messages", message, "activity", run=run)
 
     def receipts(
         self, run: str = OWN_RUN, *, message: Optional[str] = None, unresolved: bool = False
     ) -> list[Receipt]:
-        """An agent gets those of its own messages; an operator gets all."""
+        """Return a run's receipts. An agent gets only those of its own messages."""
         return self.call(RECEIPTS, run=run, message=message, unresolved=unresolved)
 
     def cancel(self, delivery: int) -> Receipt:
-        """The receipt says whether it is `cancelled`, or still waits for the node's decision."""
+        """Withdraw an unread copy. The receipt is `cancelled`, or still waits for the node's decision."""
         return load(Receipt, self.channel.call("POST", route("deliveries", delivery, "cancel"), wait=5))
 
     def departure(self, agent: str, run: str = OWN_RUN, *, wait: float = 0) -> Optional[Agent]:
-        """The agent, once it is gone and all its mail to the caller has arrived. Else None."""
+        """Return the agent once it is gone and all its mail to the caller has arrived, and else None."""
         found = self.channel.call("GET", route("runs", run, "departures", agent, wait=wait), wait=wait)
         return None if found is None else load(Agent, found)
 

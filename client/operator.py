@@ -55,7 +55,7 @@ _LONG_WORK = 24 * 3600
 
 
 class Client(MailClient):
-    """With no `url`, it goes by $RUNBUS_URL and $RUNBUS_TOKEN, and else to the owner's socket."""
+    """An operator's client. With no `url` it uses $RUNBUS_URL and $RUNBUS_TOKEN, or the owner's socket."""
 
     def __init__(self, url: Optional[str] = None, token: Optional[str] = None) -> None:
         if url is None:
@@ -79,7 +79,7 @@ class Client(MailClient):
         return self._get("events", "last")["id"]
 
     def events(self, run: Optional[str] = None, *, after: Optional[int] = None) -> Iterator[Event]:
-        """Every event after the one with id `after`, or from now. It outlasts controller restarts."""
+        """Yield every event after the one with id `after`, or from now. It outlasts controller restarts."""
         latest = self.last_event()
         after = latest if after is None else after
         while True:
@@ -96,21 +96,21 @@ class Client(MailClient):
         return load(Token, self._post("tokens", body=request))
 
     def sign_in(self) -> SignIn:
-        """A single-use code for the web console."""
+        """Make a single-use code for the web console."""
         return load(SignIn, self._post("signins"))
 
     def tokens(self) -> list[Token]:
         return load(list[Token], self._get("tokens"))
 
     def revoke_token(self, token: str) -> list[Token]:
-        """`token` is an id, or an operator's name for all of theirs."""
+        """Revoke a token by its id, or all of an operator's by name."""
         return load(list[Token], self.channel.call("DELETE", route("tokens", token)))
 
     def add_node(self, request: NewNode, ask: Optional[Prompter] = None) -> Node:
-        return self._converse(self._post("nodes", body=request), ask)
+        return self._answer_prompts(self._post("nodes", body=request), ask)
 
     def login(self, node: str, request: Optional[NodeLogin] = None, ask: Optional[Prompter] = None) -> Node:
-        return self._converse(self._post("nodes", node, "login", body=request or NodeLogin()), ask)
+        return self._answer_prompts(self._post("nodes", node, "login", body=request or NodeLogin()), ask)
 
     def nodes(self) -> list[Node]:
         return load(list[Node], self._get("nodes"))
@@ -122,7 +122,7 @@ class Client(MailClient):
         return load(Invite, self._post("invites", body=request or NewInvite()))
 
     def invites(self) -> list[Invite]:
-        """Those that have not expired."""
+        """List the invites that have not expired."""
         return load(list[Invite], self._get("invites"))
 
     def revoke_invite(self, invite: str) -> Invite:
@@ -132,7 +132,7 @@ class Client(MailClient):
         return load(Run, self._post("runs", body=NewRun(name, wake)))
 
     def send_batch(self, run: str, messages: list[Keyed]) -> list[Outcome]:
-        """Up to 64 in one commit. Repeating it sends nothing twice."""
+        """Send up to 64 messages in one commit. Repeating it sends nothing twice."""
         return load(list[Outcome], self._post("runs", run, "batches", body=SendBatch(messages)))
 
     def change_wakes(
@@ -145,7 +145,7 @@ class Client(MailClient):
         return self._post("inbox", "read", through=through, run=run)["marked"]
 
     def preview(self, draft: Draft, run: str, *, key: Optional[str] = None) -> Preview:
-        """What a direct send would store. Show it to the operator, then pass it to `confirm`."""
+        """Return what a direct send would store. Show it to the operator, then pass it to `confirm`."""
         key = new_key() if key is None else check_key(key)
         direct = replace(draft, mode="direct")
         return load(Preview, self.channel.call("POST", route("runs", run, "previews"), direct, key=key))
@@ -168,13 +168,13 @@ class Client(MailClient):
         return load(AgentRecord, self.channel.call("POST", route("runs", run, "agents"), request, key=key))
 
     def agent(self, agent: str, run: Optional[str] = None) -> AgentRecord:
-        """Here and below, `agent` is a name, or a label that fits one agent (of `run`, if given)."""
+        """Return an agent. Here and below, `agent` is a name, or a label that fits one agent (of `run`)."""
         return load(AgentRecord, self._get("agents", agent, run=run))
 
     def stop_agent(
         self, agent: str, run: Optional[str] = None, *, reject_waiting: bool = False
     ) -> AgentRecord:
-        """Returns when it is `stopped`, or when something holds it at `stopping`."""
+        """Stop an agent. Return when it is `stopped`, or when something holds it at `stopping`."""
         return load(AgentRecord, self._post("agents", agent, "stop", body=StopAgent(reject_waiting), run=run))
 
     def resume_agent(
@@ -198,7 +198,7 @@ class Client(MailClient):
         return load(AgentRecord, self._post("agents", agent, "rebind", run=run))
 
     def directory(self, matching: Optional[str] = None) -> list[Agent]:
-        """The agents of all runs that have not stopped or left."""
+        """List the agents of all runs that have not stopped or left."""
         return load(list[Agent], self._get("agents", q=matching))
 
     def set_role(self, agent: str, role: Literal["agent", "host"], run: Optional[str] = None) -> AgentRecord:
@@ -208,14 +208,14 @@ class Client(MailClient):
         return load(AgentRecord, self._post("agents", agent, "move", body=MoveAgent(to, cancel_unread)))
 
     def revoke_agent(self, agent: str, run: Optional[str] = None) -> AgentRecord:
-        """Ends a joined agent's tokens, cancels its unread mail and takes it out of its run."""
+        """End a joined agent's tokens, cancel its unread mail and take it out of its run."""
         return load(AgentRecord, self._post("agents", agent, "revoke", run=run))
 
     def logs(self, agent: str, run: Optional[str] = None, *, lines: int = 200) -> str:
         return self._get("agents", agent, "logs", run=run, lines=lines)["text"]
 
     def log(self, run: str) -> list[Message]:
-        """Every message of the run, in order. It consumes nothing."""
+        """Return every message of the run, in order, and mark nothing."""
         return load(list[Message], self._pages("position", "runs", run, "messages"))
 
     def wait(
@@ -228,7 +228,7 @@ class Client(MailClient):
         exited: Optional[str] = None,
         timeout: Optional[float] = None,
     ) -> Waited:
-        """The run's first message that fits, stored or yet to come, or the exit of the agent `exited`."""
+        """Wait for the run's first message that fits, stored or to come, or for `exited` to exit."""
         for seconds in polls(timeout):
             path = route(
                 "runs", run, "wait", sender=sender, type=type, after=after, exited=exited, wait=seconds
@@ -255,7 +255,7 @@ class Client(MailClient):
         return load(Federation, self._post("peers", body=NewPeer(url)))
 
     def remove_peer(self, peer: str) -> Federation:
-        """Here and below, `peer` is a URL or a `host[:port]`."""
+        """Remove a peer. Here and below, `peer` is a URL or a `host[:port]`."""
         return load(Federation, self.channel.call("DELETE", route("peers", peer=peer)))
 
     def check_peer(self, peer: str) -> list[Check]:
@@ -269,7 +269,7 @@ class Client(MailClient):
         cancel_unread: bool = False,
         archive: Optional[str] = None,
     ) -> FinishPlan:
-        """It refuses whatever `finish` would refuse at the outset."""
+        """Return what `finish` would do, or refuse whatever it would refuse at the outset."""
         output, cancel = archive and os.path.abspath(archive), cancel_unread or None
         return load(
             FinishPlan,
@@ -285,7 +285,7 @@ class Client(MailClient):
         archive: Optional[str] = None,
         confirmation: Optional[str] = None,
     ) -> Finished:
-        """With a plan's `confirmation`, it does no more than that plan. With none, whatever it takes."""
+        """Finish a run. With a plan's `confirmation`, it does no more than that plan."""
         request = Finish(True, successor, cancel_unread, archive and os.path.abspath(archive))
         done = self._post("runs", run, "finish", body=request, patience=_LONG_WORK, confirmation=confirmation)
         return load(Finished, done)
@@ -324,7 +324,7 @@ class Client(MailClient):
     def _post(self, *parts: object, body: object = None, patience: float = 0, **query: object) -> Any:
         return self.channel.call("POST", route(*parts, **query), body, wait=patience)
 
-    def _converse(self, step: Any, ask: Optional[Prompter]) -> Node:
+    def _answer_prompts(self, step: Any, ask: Optional[Prompter]) -> Node:
         while True:
             login = load(Login, step)
             if login.node:

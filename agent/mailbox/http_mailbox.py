@@ -25,7 +25,7 @@ _INTERRUPT_SECONDS = 1
 
 
 class HttpMailbox:
-    """`identity` is given on the agent's own machine, where its window may have an adapter."""
+    """A mailbox over a channel. `identity` is given on the agent's own machine, which may have an adapter."""
 
     def __init__(
         self, channel: Channel, scratch: Callable[[], str], identity: Optional["SavedIdentity"] = None
@@ -58,7 +58,7 @@ class HttpMailbox:
         # Direct mail leaves the inbox when it is claimed, and a busy window takes it only once this ends.
         adapter = self._identity and AdapterFiles(self._identity)
         # The first look is not retried, so that a hub that is down is reported at once.
-        found = self._look(senders := split_names(sender), 0)
+        found = self._poll(senders := split_names(sender), 0)
         outage: Optional[Refusal] = None
         down_since = 0.0
         for seconds in polls(timeout):
@@ -68,7 +68,7 @@ class HttpMailbox:
                 break
             began = time.monotonic()
             try:
-                found, outage = self._look(senders, seconds), None
+                found, outage = self._poll(senders, seconds), None
             except Refusal as refusal:
                 down_since = down_since if outage else time.monotonic()
                 if not is_passing(refusal) or time.monotonic() - down_since > _OUTAGE_SECONDS:
@@ -102,7 +102,7 @@ class HttpMailbox:
         return Posted(key, load(Sent, self._channel.call("POST", "/v1/runs/-/messages", draft, key=key)))
 
     def rejects(self) -> list[Rejection]:
-        """With no outbox, each refusal goes straight to the sender."""
+        """Return none: with no outbox, each refusal goes straight to the sender."""
         return []
 
     def is_cut_off(self) -> bool:
@@ -111,10 +111,10 @@ class HttpMailbox:
     def untold(self) -> Optional[Output]:
         return None
 
-    def _look(self, senders: list[str], seconds: float) -> list[Message]:
+    def _poll(self, senders: list[str], seconds: float) -> list[Message]:
         found = self.client.inbox(sender=senders, wait=seconds)
         if not found and (departed := all_gone(senders, self.client.departure)):
-            found = self.client.inbox(sender=senders)  # their last words may have come just now
+            found = self.client.inbox(sender=senders)  # their last mail may have come just now
             if not found:
                 raise gone(departed)
         return found

@@ -1,4 +1,4 @@
-"""What the agent's verbs need, whether mail comes through a spool or over HTTP."""
+"""The interface that the agent's verbs use, whether mail comes through a spool or over HTTP."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Optional, Protocol, Union
@@ -20,7 +20,7 @@ CUT_OFF = "The link to the controller is down, so no new mail can arrive until i
 
 
 class Output(NamedTuple):
-    """What a verb gives a program, and what it gives a model.
+    """A verb's result: a `document` for a program, and a `text` for a model.
 
     `shown` marks it as seen, so it is called only if the output reaches the agent. `aside` is the part of
     the text that the document has no place for. `status` is the command's exit status.
@@ -38,7 +38,7 @@ class Output(NamedTuple):
 
 
 class Rejected(Refusal):
-    """The hub's verdict on an outbox item. `shown` is as for an `Output`."""
+    """The hub's refusal of an outbox item. `shown` is as for an `Output`."""
 
     def __init__(self, rejection: Rejection, shown: Callable[[], object]) -> None:
         super().__init__(rejection.code, rejection.message)
@@ -46,7 +46,7 @@ class Rejected(Refusal):
 
 
 class Posted(NamedTuple):
-    """With no `sent`, the message is safe in the outbox, and `waiting` may say why it is still there."""
+    """A send's outcome. With no `sent` the message is safe in the outbox, and `waiting` may say why."""
 
     key: str
     sent: Optional[Sent]
@@ -60,36 +60,36 @@ def never() -> bool:
 class Mailbox(Protocol):
     @property
     def client(self) -> "MailClient":
-        """For everything that only the hub knows."""
+        """A client of the hub's API, calling as this agent."""
         ...
 
     def scratch(self) -> str:
-        """A private folder for the keys of this agent's recent sends."""
+        """Return a private folder for this agent's request keys and other small state."""
         ...
 
     def whoami(self) -> "Whoami": ...
 
     def inbox(self) -> list[Message]:
-        """Unread mail, oldest first. Consumes nothing."""
+        """Return unread mail, oldest first, and mark nothing."""
         ...
 
     def wait(
         self, sender: Senders = None, timeout: Optional[float] = None, stop: Callable[[], bool] = never
     ) -> list[Message]:
-        """Unread mail, from any of `sender` if given. A label means its present holder.
+        """Wait for unread mail, from any of `sender` if given. A label means its present holder.
 
-        See also `timed_out` and `gone`. It is empty only if `stop` said that the caller no longer cares.
+        It raises `timed_out` or `gone`, and returns none only if `stop` says that the caller has left.
         """
         ...
 
     def peek(self, message: str) -> Message:
-        """Consumes nothing."""
+        """Return a message, and leave it unread."""
         ...
 
     def read(self, message: str) -> Message: ...
 
     def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
-        """A reply also marks the original read."""
+        """Send a message. A reply also marks the original read."""
         ...
 
     def rejects(self) -> list[Rejection]: ...
@@ -99,12 +99,12 @@ class Mailbox(Protocol):
         ...
 
     def untold(self) -> Optional[Output]:
-        """The news of refused sends that the agent has yet to see."""
+        """Return a notice of the refused sends that the agent has yet to see."""
         ...
 
 
 def is_passing(refusal: Refusal) -> bool:
-    """The hub could not answer just now."""
+    """Whether the hub could not answer just now, so that a retry may work."""
     return isinstance(refusal, Unreachable) or refusal.code in ("unavailable", "overloaded", "storage")
 
 
@@ -115,7 +115,7 @@ def timed_out(senders: list[str], timeout: Optional[float], cut_off: bool = Fals
 
 
 def all_gone(senders: list[str], departure: Callable[[str], Optional["Agent"]]) -> list["Agent"]:
-    """Empty unless `departure` finds every one of them gone."""
+    """Return the senders if `departure` finds all of them gone, and else none."""
     departed: list[Agent] = []
     for sender in senders:
         if not (agent := departure(sender)):

@@ -1,4 +1,4 @@
-"""API calls that ride the exchange: a file in requests/, and later one in answers/."""
+"""A launched agent's API calls, which its node passes on: a file in requests/, then one in answers/."""
 
 import json
 import os
@@ -23,7 +23,7 @@ class Abandoned(Exception):
 
 
 class SpoolChannel:
-    """`patience` says how much longer the caller cares. It is asked again whenever the spool changes."""
+    """A channel through a spool. `patience` gives the seconds left to wait, and is asked at each change."""
 
     def __init__(self, spool: Spool, patience: Callable[[], float] = lambda: float("inf")) -> None:
         self._spool = spool
@@ -46,7 +46,7 @@ class SpoolChannel:
         return unwrap(document["status"], document["body"])
 
     def tell(self, method: str, path: str, body: object) -> None:
-        """Leaves a call whose answer nobody needs. It goes out whenever the link is up."""
+        """Queue a call whose answer nobody needs. It goes out whenever the link is up."""
         call, data = _request(method, path, body, None)
         publish(self._spool.tmp, f"{self._spool.requests}/{call}.json", data, durable=False)
         notify_helper(self._spool)
@@ -71,7 +71,7 @@ class SpoolChannel:
 
 
 def _request(method: str, path: str, body: object, key: Optional[str]) -> tuple[str, bytes]:
-    """A call's id and bytes. What the helper would drop without an answer is refused here."""
+    """Return a call's id and bytes. Refuse what the helper would drop without an answer."""
     call = os.urandom(12).hex()
     fields = {"id": call, "method": method, "path": path, "body": body, "key": key}
     check_text(json.dumps(fields, ensure_ascii=False, default=vars), "An argument")

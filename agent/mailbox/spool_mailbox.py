@@ -36,7 +36,7 @@ _RETRY_SECONDS = 2
 _QUICK_REPLY_SECONDS = 0.25
 # However short the wait, the hub gets this long to refuse a mistyped sender.
 _FIRST_ANSWER_SECONDS = 1
-# The hub holds a poll to its end even if mail came first, so a brisk conversation must not pile up long ones.
+# The hub holds a poll to its end even if mail came first, so a quick conversation must not pile up long ones.
 _FIRST_POLL_SECONDS = 5
 
 
@@ -48,9 +48,7 @@ class SpoolMailbox:
 
     @property
     def client(self) -> "MailClient":
-        from ...client.mail import MailClient  # like the other late imports here, `send` must not pay for it
-
-        return MailClient(SpoolChannel(self._spool))
+        return self._client_until(never, float("inf"))
 
     def scratch(self) -> str:
         return f"{LaunchFolder(self._spool).path}/recent-sends/{self._spool.agent}"
@@ -121,7 +119,7 @@ class SpoolMailbox:
         return self.peek(message)
 
     def read(self, message: str) -> Message:
-        """It is loaded first, so mail that cannot be loaded stays unread."""
+        """Return a message and mark it read. It is loaded first, so damaged mail stays unread."""
         found = self.peek(message)
         with explained(self._spool):
             self._mark_read(message)
@@ -153,15 +151,18 @@ class SpoolMailbox:
     def untold(self) -> Optional[Output]:
         return self._refusals.untold()
 
-    def _await_arrival(self, message: str) -> None:
-        """Returns once the spool has it. The hub may have admitted it a moment ago."""
-        from ...client.mail import MailClient
+    def _client_until(self, done: Callable[[], object], deadline: float) -> "MailClient":
+        """Return a client whose calls raise `Abandoned` once `done` is true, or at `deadline`."""
+        from ...client.mail import MailClient  # like the other late imports here, `send` must not pay for it
 
+        return MailClient(SpoolChannel(self._spool, lambda: 0 if done() else deadline - time.monotonic()))
+
+    def _await_arrival(self, message: str) -> None:
+        """Wait until the spool has a message that the hub may have admitted a moment ago, or refuse."""
         arrived, last = partial(self._spool.find, message), time.monotonic() + _ARRIVAL_SECONDS
-        client = MailClient(SpoolChannel(self._spool, lambda: 0 if arrived() else last - time.monotonic()))
         coming = False
         with suppress(Abandoned, Refusal):
-            coming = client.peek(message).delivery is not None
+            coming = self._client_until(arrived, last).peek(message).delivery is not None
         with explained(self._spool):
             if coming:
                 with listening(self._spool) as pause:
@@ -174,7 +175,7 @@ class SpoolMailbox:
         raise Refusal(missing.code, missing.message, CUT_OFF * self.is_cut_off())
 
     def _unread_from(self, senders: list[str], holders: dict[str, str]) -> list[Message]:
-        """`holders` remembers, for each agent whose mail bears one of these labels, who holds that now."""
+        """Return these senders' unread mail. `holders` caches who now holds the label on each one's mail."""
         unread = self.inbox()
         newest = {each.label: each.agent for each in unread}
         for each in unread:
@@ -183,22 +184,16 @@ class SpoolMailbox:
         return [each for each in unread if each.agent in senders or holders.get(each.agent) == each.agent]
 
     def _holder(self, label: str) -> Optional[str]:
-        """None if nobody holds it now, or the hub cannot say."""
-        from ...client.mail import MailClient
+        """Return the name that holds a label now. None if nobody does, or the hub cannot say."""
         from ...rules.states import FINAL
 
-        last = time.monotonic() + _HOLDER_SECONDS
         with suppress(Abandoned, Refusal):
-            found = MailClient(SpoolChannel(self._spool, lambda: last - time.monotonic())).agents(
-                matching=label
-            )
-            return next(
-                (each.name for each in found if each.label == label and each.state not in FINAL), None
-            )
+            found = self._client_until(never, time.monotonic() + _HOLDER_SECONDS).agents(matching=label)
+            return next((it.name for it in found if it.label == label and it.state not in FINAL), None)
         return None
 
     def _mark_read(self, message: str) -> None:
-        """One rename both wins against a cancel and becomes the receipt."""
+        """Move a message to the receipts. That one rename also wins against a cancel."""
         unread = self._spool.unread(message)
         batch = FileBatch(self._spool.tmp)
         # Looking first lets a process that may not write still read old mail.
@@ -210,7 +205,7 @@ class SpoolMailbox:
                 batch.put({self._spool.seen(message): b""}, durable=False)
 
     def _next_item(self) -> str:
-        """A name that sorts after every item that still waits, even if the clock went back."""
+        """Return an outbox name that sorts after every waiting item, even if the clock went back."""
         waiting = entries(self._spool.outbox)
         if len(waiting) >= MAX_OUTBOX_ITEMS:
             cause = f"Your outbox holds {len(waiting):,} messages that the hub has yet to take, so this one"
@@ -238,20 +233,18 @@ class SpoolMailbox:
     def _departure(
         self, sender: str, done: Callable[[], object], pause: Callable[[float], object], deadline: float
     ) -> Optional["Agent"]:
-        """Keeps a long poll open at the hub until the sender is gone, mail comes, or the time is up."""
+        """Keep a long poll open at the hub until the sender is gone, mail comes, or the time is up."""
         if done():
             return None
-        from ...client.mail import LONGEST_POLL, MailClient
+        from ...client.mail import LONGEST_POLL
 
-        last = max(deadline, time.monotonic() + _FIRST_ANSWER_SECONDS)
-        client = MailClient(SpoolChannel(self._spool, lambda: 0 if done() else last - time.monotonic()))
+        client = self._client_until(done, max(deadline, time.monotonic() + _FIRST_ANSWER_SECONDS))
         longest = _FIRST_POLL_SECONDS
         while True:
             seconds = round(max(0, min(longest, deadline - time.monotonic())), 3)
             longest = LONGEST_POLL
             try:
-                departed = client.departure(sender, wait=seconds)
-                if departed:
+                if departed := client.departure(sender, wait=seconds):
                     return departed
             except Abandoned:
                 pass

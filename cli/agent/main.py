@@ -26,17 +26,11 @@ _FORMATTER = partial(argparse.HelpFormatter, width=100)
 
 
 class _Once(argparse.Action):
-    """Stores a value. argparse's own action lets a second one replace the first in silence."""
+    """Store a value. argparse's own action lets a second one replace the first in silence."""
 
     _given = False
 
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: Any,
-        values: Any,
-        option_string: Optional[str] = None,
-    ) -> None:
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Optional[str] = None) -> None:
         if self._given and getattr(namespace, self.dest) != values:
             parser.error(f"{option_string} is given twice, and takes one value")
         self._given = True
@@ -119,11 +113,10 @@ def _parser(words: list[str]) -> _Parser:
         command = choices.add_parser(
             name, help=verb.help, description=verb.help, formatter_class=_FORMATTER, allow_abbrev=False
         )
-        command.register("action", None, _Once)
         for argument in verb.agent_arguments:
             _add(command, argument)
         if name != "setup":
-            command.add_argument("--as", dest="chosen", metavar="NAME", help="Which of your identities")
+            command.add_argument("--as", dest="chosen", action=_Once, metavar="NAME", help="Which identity")
         command.add_argument("--json", action="store_true", help="Print one JSON document")
     return parser
 

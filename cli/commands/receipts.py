@@ -1,4 +1,4 @@
-"""receipts and delivery cancel."""
+"""`runbus receipts` and `runbus delivery`."""
 
 import click
 

@@ -84,7 +84,7 @@ def site_of(connection: Connection) -> Site:
 
 
 def identify(connection: Connection) -> Caller:
-    """Calls that last ask again, so that revoking a token ends them."""
+    """Authenticate the caller. Long polls and streams do so again, so that revoking a token ends them."""
     return _identify(_scope(connection))
 
 

@@ -23,7 +23,7 @@ _MOST_HELD = 1024
 
 
 async def provide_once(request: Call, key: Key = None) -> Once:
-    """A key is its caller's own. On a public route, it belongs to whoever knows the request's content."""
+    """Build a request's `Once`. A key is its caller's own, or on a public route that of the content."""
     if key is None:
         return UNKEYED
     caller = None if request.route_handler.opt.get("access") == PUBLIC else request.caller
@@ -36,14 +36,14 @@ async def provide_once(request: Call, key: Key = None) -> Once:
 
 
 def _without_secrets(data: Any) -> Any:
-    """Even a hash gives a short secret away, so the fields that `repr` hides are left out."""
+    """Return a body less the fields that `repr` hides, since even a hash gives a short secret away."""
     if not is_dataclass(data):
         return data
     return {each.name: getattr(data, each.name) for each in fields(data) if each.repr}
 
 
 async def held(request: Call, once: Once, flow: Callable[[], Awaitable[R]]) -> R:
-    """Runs `flow`, and lets repeats share its outcome from memory, both while it runs and for a while after.
+    """Run `flow`, and let repeats share its outcome from memory, both while it runs and for a while after.
 
     This is for long work, and for a result that cannot be stored: a secret, or a step of a login.
     """

@@ -75,7 +75,7 @@ def _complete(operation: Schema, schemas: dict[str, Schema]) -> None:
 
 
 def _never_null(parameter: Schema) -> None:
-    """A query or header has no way to write null: an optional one is left out."""
+    """Take null out of a parameter's schema. A query or header cannot write it, and is left out instead."""
     parameter.update(parameter.pop("oneOf", [{}])[0])
     if "enum" in parameter:
         parameter.update(type="string", enum=[each for each in parameter["enum"] if each is not None])
@@ -84,7 +84,7 @@ def _never_null(parameter: Schema) -> None:
 
 
 async def _only_the_document(request: Request[Any, Any, Any]) -> None:
-    """Litestar would answer any other path here with a page of its own."""
+    """Refuse any other path under /schema, which Litestar would answer with a page of its own."""
     if request.scope["path"] != "/schema/openapi.json":
         raise NotFoundException
 
