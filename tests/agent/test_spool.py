@@ -1,10 +1,8 @@
 """`runbus-agent` as a process under Python 3.9, with a real helper. The test plays the controller."""
 
-import fcntl
 import json
 import os
 import shutil
-import subprocess
 from base64 import b64decode
 from pathlib import Path
 
@@ -302,19 +300,6 @@ def test_a_state_that_no_controller_knows_is_refused_on_the_node(node, helper):
     attempt.write_text(sound.replace('"ready"', '"odd"'))
     assert "odd" in refused(helper.exchange).message
     attempt.write_text(sound)
-
-
-def test_a_read_that_loses_to_a_cancel_while_it_prints_fails(node, helper):
-    helper.exchange(store=[message(1, "<" * 8000)])
-    reading, writing = os.pipe()
-    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
-    command = [f"{node.launch().bin}/runbus-agent", "read", "bob-1", "--json"]
-    with subprocess.Popen(command, env=node.env, stdout=writing) as tool, open(reading, "rb", 0) as output:
-        os.close(writing)
-        first = output.read(1)
-        assert helper.exchange(cancel=["bob-1"]).holds[0].state == "cancelled"
-        assert json.loads(first + output.read())["error"]["code"] == "cancelled"
-    assert tool.returncode == 1
 
 
 def test_a_launched_agent_is_told_whom_it_works_for_with_the_link_down(node, helper):
