@@ -1,6 +1,6 @@
 // Signs the tab in, then keeps the page in step with the address and the hub.
 
-import { call, session } from "./core/api.js";
+import { call, session, vocabulary } from "./core/api.js";
 import { h, morph } from "./core/dom.js";
 import { follow } from "./core/events.js";
 import { listenForKeys } from "./core/keys.js";
@@ -26,13 +26,18 @@ const VIEWS = new Map([
 const HUB = { path: "v1/overview", pace: 1000 };
 const app = document.getElementById("app");
 
+function needHub() {
+  const [hub] = need(HUB);
+  learnNames(hub.agents);
+  return hub;
+}
+
 function page() {
   const [place = ""] = route().parts;
   want(HUB);
   let content;
   try {
-    content =
-      VIEWS.get(place)?.(() => need(HUB)[0]) ?? empty("There is no such page", "Choose one from the menu.");
+    content = VIEWS.get(place)?.(needHub) ?? empty("There is no such page", "Choose one from the menu.");
   } catch (error) {
     if (!error.code) throw error;
     content = empty(
@@ -41,9 +46,7 @@ function page() {
       h("a.button", { href: "#/" }, "Go to the overview"),
     );
   }
-  const [hub] = need(HUB);
-  learnNames(hub.agents);
-  return shell(hub, content);
+  return shell(needHub(), content);
 }
 
 async function redeemLink() {
@@ -65,8 +68,9 @@ async function start() {
     );
   }
   await redeemLink();
-  if (!session.token) return morph(app, [signedOut(session.farewell())]);
+  if (!session.token) return morph(app, [signedOut(session.takeEndReason())]);
   session.me = await call("GET", "v1/me");
+  Object.assign(vocabulary, await call("GET", "v1/vocabulary"));
   show(app, page);
   follow();
   guardPresses();

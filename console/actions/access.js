@@ -33,7 +33,7 @@ function consequences({ agents, invites }) {
   ];
 }
 
-function signingOut(use) {
+function signOutPlan(use) {
   if (!use.agents.length && !use.invites.length)
     return h("p", "This revokes the session's token. No agent or invite depends on it.");
   return [
@@ -50,7 +50,7 @@ function signingOut(use) {
 
 export async function signOut() {
   const load = () => call("GET", "v1/session");
-  const [body, confirm] = planned(await load(), signingOut, load);
+  const [body, confirm] = planned(await load(), signOutPlan, load);
   dialog({
     title: "Sign out?",
     body,
@@ -82,7 +82,7 @@ export function createToken() {
       });
       dialog({
         title: `Token for ${made.name}`,
-        body: [h("p", "It is shown only this once."), copyable(made.token)],
+        body: ["It is shown only this once.", copyable(made.token)],
       });
     },
   });
@@ -95,7 +95,7 @@ export function revokeToken(use) {
   );
   dialog({
     title: `Revoke ${id}?`,
-    body: [h("p", `Whatever uses this token of ${use.token.name} is cut off at once.`), shown],
+    body: [`Whatever uses this token of ${use.token.name} is cut off at once.`, shown],
     action: "Revoke token",
     danger: true,
     async submit() {
@@ -110,7 +110,7 @@ export function createInvite(runs) {
   dialog({
     title: "Invite an agent",
     body: [
-      h("p", "An invite lets one agent that already runs join, once."),
+      "An invite lets one agent that already runs join, once.",
       select("Run", "run", choices.length ? choices : [["", "general"]]),
       select("Expires after", "seconds", LIFETIMES, { value: "3600" }),
     ],
@@ -126,10 +126,7 @@ export function createInvite(runs) {
       dialog({
         title: `Invite to ${made.run}`,
         body: [
-          h(
-            "p",
-            `Have the agent run this. It is shown only this once, and expires ${relative(made.expires)}.`,
-          ),
+          `Have the agent run this. It is shown only this once, and expires ${relative(made.expires)}.`,
           copyable(command),
         ],
       });

@@ -1,13 +1,13 @@
 // Writing a message. A direct one is first shown exactly as the hub would store it.
 
-import { call, refusal, session, v1 } from "../core/api.js";
+import { call, refusal, session, v1, vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/words.js";
 import { facts } from "../parts/bits.js";
 import { content } from "../parts/bodies.js";
 import { dialog } from "../parts/dialog.js";
 import { area, check, input, more, row, select } from "../parts/fields.js";
-import { called, doing, isPresent, learnNames } from "../parts/people.js";
+import { agentStatus, called, learnNames } from "../parts/people.js";
 
 const required = true;
 const FRACTION = { type: "number", min: 0, max: 1, step: "any" };
@@ -44,12 +44,12 @@ const FIELDS = {
 };
 const READERS = { score: Number, confidence: Number, refs: (lines) => lines.split(/\r?\n/).filter(Boolean) };
 
-/** `about` is the message to reply to. */
+/** Opens the form for a new message. `about` is the message to reply to. */
 export async function compose(runId, { about, type = "note", to = replyAudience(about) } = {}) {
   const { run, agents, operators } = await call("GET", v1(["runs", runId, "summary"]));
   learnNames(agents);
   const here = agents
-    .filter((agent) => isPresent(agent) && agent.state !== "stopping")
+    .filter((agent) => vocabulary.receiving_agent_states.includes(agent.state))
     .map((agent) => agent.name);
   const gone = agents.map((agent) => agent.name).filter((name) => !here.includes(name));
   const wanted = to;
@@ -116,7 +116,7 @@ const picker = (legend, name, names, chosen) =>
     ),
   );
 
-/** `to` is never empty, since the hub would address such a reply to the author, ticked or not. */
+/** Reads the recipients. `to` is never empty, or the hub would address a reply to its author, ticked or not. */
 function audience(form) {
   const others = form.get("others").split(/[\s,]+/);
   const [to, cc] = [[...form.getAll("to"), ...others.filter(Boolean)], form.getAll("cc")];
@@ -144,7 +144,7 @@ function confirmDirect(draft, preview) {
   const listed = (agents) =>
     agents.length &&
     agents.map((agent) =>
-      h("div.line", h("b", agent.name), agent.label && h("span.note", agent.label), doing(agent)),
+      h("div.line", h("b", agent.name), agent.label && h("span.note", agent.label), agentStatus(agent)),
     );
   const fields = Object.entries(preview.body).map(([name, value]) => [
     name,
@@ -153,7 +153,7 @@ function confirmDirect(draft, preview) {
   return dialog({
     title: "Send this direct?",
     body: [
-      h("p", "It goes into their sessions, and can start a turn."),
+      "It goes into their sessions, and can start a turn.",
       facts({ To: listed(preview.to), Cc: listed(preview.cc), Type: preview.type, Subject: preview.subject }),
       h("div.quoted", facts(Object.fromEntries(fields))),
     ],

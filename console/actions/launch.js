@@ -1,12 +1,11 @@
 // Starting an agent on a node.
 
-import { call, refusal, v1 } from "../core/api.js";
+import { call, refusal, v1, vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { dialog } from "../parts/dialog.js";
 import { area, check, input, more, row, select } from "../parts/fields.js";
-import { standing } from "../parts/people.js";
+import { agentState } from "../parts/people.js";
 
-const ADAPTERS = [["", "Chosen by the command"], "generic", "claude", "codex", "opencode", "acp"];
 const SWITCHES = {
   headless: ["No terminal", "Its output goes to a log, and the node needs no tmux."],
   may_wake: ["May wake other agents"],
@@ -49,7 +48,7 @@ export async function launch(run) {
       area("Task", "task", { rows: 2, hint: "Its first prompt. This needs a runtime that has an adapter." }),
       more(
         "More options",
-        select("Adapter", "adapter", ADAPTERS),
+        select("Adapter", "adapter", [["", "Chosen by the command"], ...vocabulary.adapters]),
         area("Environment", "env", {
           class: "mono",
           spellcheck: "false",
@@ -62,7 +61,7 @@ export async function launch(run) {
     action: "Launch",
     async submit(form) {
       const agent = await call("POST", v1(["runs", run.id, "agents"]), request(form), key);
-      return `Launched ${agent.name} on ${agent.node}: ${standing(agent)[1].toLowerCase()}. ${agent.detail ?? ""}`;
+      return `Launched ${agent.name} on ${agent.node}: ${agentState(agent)[1].toLowerCase()}. ${agent.detail ?? ""}`;
     },
   });
 }

@@ -2,7 +2,7 @@
 
 import { call, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { capital, count } from "../core/words.js";
+import { capital, count, sum } from "../core/words.js";
 import { prose, status } from "../parts/bits.js";
 import { dialog, planned } from "../parts/dialog.js";
 import { check, input } from "../parts/fields.js";
@@ -16,7 +16,7 @@ export function enableFederation(hub) {
   dialog({
     title: "Turn federation on?",
     body: [
-      h("p", `Mail passes to and from peers, who know this hub as ${hub.public_url}.`),
+      `Mail passes to and from peers, who know this hub as ${hub.public_url}.`,
       check("Allow plain HTTP", "http", "Mail can then be read on the way."),
     ],
     action: "Turn on",
@@ -25,11 +25,11 @@ export function enableFederation(hub) {
 }
 
 export function disableFederation(hub) {
-  const queued = ({ peers }) => failing(peers.reduce((sum, peer) => sum + peer.queued, 0));
+  const queued = ({ peers }) => failing(sum(peers.map((peer) => peer.queued)));
   const [shown, confirm] = planned(hub, queued, load);
   dialog({
     title: "Turn federation off?",
-    body: [h("p", "No mail passes to or from any peer."), shown],
+    body: ["No mail passes to or from any peer.", shown],
     action: "Turn off",
     danger: true,
     submit: () =>
@@ -55,7 +55,7 @@ export function removePeer(peer) {
   const [shown, confirm] = planned(peer, ({ queued }) => failing(queued), reload);
   dialog({
     title: `Remove ${peer.authority}?`,
-    body: [h("p", "No more mail passes to or from it. What it sent stays."), shown],
+    body: ["No more mail passes to or from it. What it sent stays.", shown],
     action: "Remove peer",
     danger: true,
     submit: () => confirm((confirmation) => call("DELETE", v1(["peers"], { peer: peer.origin, confirmation }))),

@@ -31,17 +31,14 @@ export function createRun() {
 export function closeRun(run) {
   dialog({
     title: `Close ${run.name}?`,
-    body: h(
-      "p",
-      "A closed run never changes again. Its agents must be gone and its mail resolved; Finish sees to both.",
-    ),
+    body: "A closed run never changes again. Its agents must be gone and its mail resolved; Finish sees to both.",
     action: "Close run",
     danger: true,
     submit: () => call("POST", v1(["runs", run.id, "close"])).then(() => `${run.name} is closed.`),
   });
 }
 
-function finishing(plan) {
+function finishPlan(plan) {
   const listed = (agents) => agents.map((agent) => agent.label ?? agent.name).join(", ") || "Nobody";
   const unread = Object.entries(plan.cancel).map(([name, copies]) => `${called(name)} (${copies})`);
   return facts({
@@ -55,7 +52,7 @@ function finishing(plan) {
   });
 }
 
-function lastWords(run, { late, refused }) {
+function reportLateMail(run, { late, refused }) {
   const cancelled = Object.entries(late).map(([id, names]) =>
     h("p", h("span.id", id), ` to ${names.map(called).join(", ")}`),
   );
@@ -63,7 +60,7 @@ function lastWords(run, { late, refused }) {
   dialog({
     title: `${run.name} is finished`,
     body: [
-      h("p", "This mail came during the finish, and nobody read it. The run keeps what was cancelled."),
+      "This mail came during the finish, and nobody read it. The run keeps what was cancelled.",
       facts({
         Cancelled: cancelled.length && cancelled,
         Refused: refused.length && refused.map((each) => h("p", each)),
@@ -75,11 +72,11 @@ function lastWords(run, { late, refused }) {
 export async function finishRun(run) {
   const path = (query) => v1(["runs", run.id, "finish"], query);
   const load = () => call("GET", path());
-  const [shown, confirm] = planned(await load(), finishing, load);
+  const [shown, confirm] = planned(await load(), finishPlan, load);
   dialog({
     title: `Finish ${run.name}?`,
     body: [
-      h("p", "This closes the run for good. Its messages stay readable."),
+      "This closes the run for good. Its messages stay readable.",
       shown,
       more(
         "Carry joined agents over to a new run",
@@ -97,7 +94,7 @@ export async function finishRun(run) {
       };
       const done = await confirm((confirmation) => call("POST", path({ confirmation }), request));
       if (done.successor) go(to(["runs", done.successor.id]));
-      return lastWords(run, done);
+      return reportLateMail(run, done);
     },
   });
 }

@@ -1,8 +1,11 @@
 // Calls to the hub. The token stays in this tab and travels in a header, since cookies leak across ports.
 
 const TOKEN = "runbus.token";
-const FAREWELL = "runbus.farewell";
+const END_REASON = "runbus.endReason";
 const IN_DOUBT = ["unreachable", "unavailable", "overloaded", "storage", "internal"];
+
+/** The hub's states and types, from `v1/vocabulary`. It is filled before the first page is drawn. */
+export const vocabulary = {};
 
 export const session = {
   token: sessionStorage.getItem(TOKEN),
@@ -10,22 +13,22 @@ export const session = {
   begin(token) {
     sessionStorage.setItem(TOKEN, (this.token = token));
   },
-  /** A reload leaves nothing of the hub on the page. */
+  /** Forgets the token and reloads, so that nothing of the hub stays on the page. */
   end(why) {
     if (!this.token) return;
     this.token = null;
     sessionStorage.removeItem(TOKEN);
-    sessionStorage.setItem(FAREWELL, why);
+    sessionStorage.setItem(END_REASON, why);
     location.reload();
   },
-  farewell() {
-    const why = sessionStorage.getItem(FAREWELL);
-    sessionStorage.removeItem(FAREWELL);
+  takeEndReason() {
+    const why = sessionStorage.getItem(END_REASON);
+    sessionStorage.removeItem(END_REASON);
     return why;
   },
 };
 
-/** Only decides what to offer. The hub checks every call. */
+/** Whether the session has a scope. This only decides what to offer. The hub checks every call. */
 export const can = (scope) => session.me.scopes.some((each) => each === scope || each === "admin");
 
 export const refusal = (code, message) => Object.assign(new Error(message), { code });
@@ -54,7 +57,7 @@ export async function request(method, path, { body, key, signal } = {}) {
 /** The keys of writes that may or may not have been done. The same form, sent again, uses the same key. */
 export const unanswered = new Map();
 
-/** Every write carries a key, since the browser itself repeats a request whose connection ends. */
+/** Calls the API and returns its JSON. Every write carries a key, since a browser may repeat a request. */
 export async function call(method, path, body, key) {
   const write = `${method} ${path}`;
   if (method !== "GET") key ??= unanswered.get(write) ?? crypto.randomUUID();

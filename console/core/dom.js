@@ -7,7 +7,7 @@ const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit"];
 
 const present = (value) => value !== null && value !== undefined && value !== false;
 
-/** h("a.button", { href }, "text", child). `key` keeps an element the same one across redraws. */
+/** Builds an element: h("a.button", { href }, "text", child). `key` identifies it across redraws. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = SVG.has(tag)

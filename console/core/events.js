@@ -7,10 +7,10 @@ import { redraw, refresh } from "./live.js";
 const RETRY = 1000;
 // Ages, presence and expiry change with no event.
 const TICK = 15_000;
-// The hub says something every 25 s. A dead port forward says nothing, and never closes.
+// The hub sends a keep-alive every 25 s. A dead port forward sends nothing, and never closes.
 const SILENCE = 40_000;
-// Events a second. Past it, looking once a second shows as much and spares the hub the stream.
-const FLOOD = 300;
+// Past this many events a second, the tab drops the stream and polls, which costs the hub less.
+const MOST_A_SECOND = 300;
 
 export const link = { up: true };
 let connection = new AbortController();
@@ -26,7 +26,7 @@ export async function follow() {
   );
   for (;;) {
     connection = new AbortController();
-    if (!document.hidden) await read().catch(() => connection.signal.reason === "hidden" || mark(false));
+    if (!document.hidden) await read().catch(() => connection.signal.reason === "hidden" || setLinkUp(false));
     connection.abort();
     await new Promise((done) => setTimeout(done, RETRY));
   }
@@ -35,8 +35,8 @@ export async function follow() {
 async function read() {
   const response = await request("GET", "v1/events", { signal: connection.signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  mark(true);
-  for (let second = 0, count = 0; count < FLOOD;) {
+  setLinkUp(true);
+  for (let second = 0, count = 0; count < MOST_A_SECOND;) {
     refresh();
     const watchdog = setTimeout(() => connection.abort(), SILENCE);
     const { value, done } = await reader.read().finally(() => clearTimeout(watchdog));
@@ -47,7 +47,7 @@ async function read() {
   refresh();
 }
 
-function mark(up) {
+function setLinkUp(up) {
   if (link.up === up) return;
   link.up = up;
   redraw();

@@ -6,11 +6,11 @@ import { h, morph } from "./dom.js";
 import { settle } from "./presses.js";
 
 const PENDING = Symbol("pending");
-// Each fetch is followed by a rest this many times as long, so that a busy hub is asked less.
-const REST = 2;
-const LONGEST_REST = 2000;
+// Each fetch is followed by a pause this many times as long, so that a busy hub is asked less.
+const PAUSE = 2;
+const LONGEST_PAUSE = 2000;
 
-const held = new Map();
+const sources = new Map();
 let used = new Set();
 let root, draw;
 
@@ -19,7 +19,7 @@ export function show(element, drawing) {
   redraw();
 }
 
-/** Until all that it needs has come, the page stays as it is. */
+/** Draws the page again. Until all that it needs has come, it stays as it is. */
 export function redraw() {
   if (!draw) return;
   used = new Set();
@@ -30,37 +30,37 @@ export function redraw() {
     if (!error.code) throw error;
     morph(root, [h("p.problem", { role: "alert" }, error.message)]);
   }
-  for (const [path, source] of held) {
+  for (const [path, source] of sources) {
     if (!used.has(path)) {
       clearTimeout(source.timer);
-      held.delete(path);
+      sources.delete(path);
     }
   }
 }
 
 /** Starts to fetch a path, or `{ path, pace, poll }`: at most once in `pace` ms and, with `poll`, that often. */
-export function want(wish) {
-  const { path, pace = 0, poll = false } = wish.path ? wish : { path: wish };
+export function want(spec) {
+  const { path, pace = 0, poll = false } = spec.path ? spec : { path: spec };
   used.add(path);
-  if (!held.has(path)) {
-    held.set(path, { path, pace, poll, restUntil: 0 });
-    load(held.get(path));
+  if (!sources.has(path)) {
+    sources.set(path, { path, pace, poll, pausedUntil: 0 });
+    load(sources.get(path));
   }
-  return held.get(path);
+  return sources.get(path);
 }
 
-/** The values, fetched side by side. It throws the refusal of any that has none. */
-export function need(...wishes) {
-  return wishes.map(want).map((source) => {
+/** Returns the paths' values, fetched in parallel. It throws if one was refused or has yet to come. */
+export function need(...specs) {
+  return specs.map(want).map((source) => {
     if (source.error) throw source.error;
     if (!("value" in source)) throw PENDING;
     return source.value;
   });
 }
 
-/** `atOnce` is for the operator's own actions, whose effect should not wait its turn. */
+/** Fetches every path again. `atOnce` skips the pauses, for the effect of the operator's own action. */
 export function refresh(atOnce = false) {
-  for (const source of held.values()) {
+  for (const source of sources.values()) {
     source.stale = true;
     source.urgent ||= atOnce;
     schedule(source);
@@ -68,11 +68,11 @@ export function refresh(atOnce = false) {
 }
 
 function schedule(source) {
-  if (source.busy || held.get(source.path) !== source) return;
+  if (source.busy || sources.get(source.path) !== source) return;
   if (!source.stale && !(source.poll && !document.hidden)) return;
   clearTimeout(source.timer);
-  const rest = source.urgent ? 0 : source.restUntil - performance.now();
-  if (rest > 0) source.timer = setTimeout(load, rest, source);
+  const pause = source.urgent ? 0 : source.pausedUntil - performance.now();
+  if (pause > 0) source.timer = setTimeout(load, pause, source);
   else load(source);
 }
 
@@ -87,7 +87,7 @@ async function load(source) {
     if (error.code !== "unreachable" || !("value" in source)) source.error = error;
   }
   const now = performance.now();
-  source.restUntil = now + Math.max(source.pace, Math.min(REST * (now - began), LONGEST_REST));
+  source.pausedUntil = now + Math.max(source.pace, Math.min(PAUSE * (now - began), LONGEST_PAUSE));
   source.busy = false;
   schedule(source);
   if (before === JSON.stringify([source.value, source.error?.message])) return;

@@ -1,4 +1,4 @@
-// A press often changes what is under the pointer or has the focus. Its echo must not act on that.
+// Ignores a second click or Enter, which would act on whatever the first one put under the pointer or in focus.
 
 const SETTLING_TIME = 400;
 const MODIFIERS = ["Control", "Meta", "Shift", "Alt"];
@@ -7,7 +7,7 @@ const page = document.documentElement;
 let timer;
 let justPressed = false; // and nothing was typed since
 
-/** For a moment, controls take no click (see controls.css) and no second Enter. */
+/** Makes controls ignore clicks (see controls.css) and a second Enter for a moment. */
 export function settle() {
   page.classList.add("settling");
   clearTimeout(timer);

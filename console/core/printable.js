@@ -1,4 +1,4 @@
-// Spells out what a page would hide or obey, as the terminal does. The tables are those of rules/invisible.py.
+// Escapes control and invisible characters, as the command line does. The tables are those of rules/text/invisible.py.
 
 const r = String.raw;
 // Controls and line separators.
@@ -14,7 +14,7 @@ const UNSPACED = r`\u0e00-\u109f\u1780-\u17b3\u17b6-\u17ff`;
 const JOINING = r`[${RIGHT_TO_LEFT}${UNSPACED}\u0900-\u0dff\u1820-\u18aa]`;
 const tags = (text) => String.fromCodePoint(...[...text].map((each) => 0xe0000 + each.charCodeAt(0)));
 
-// Where one belongs to the spelling of what is visible.
+// Where an invisible character is part of an emoji or of a script's spelling, and so is left alone.
 const NEEDED = [
   r`\u{1f3f4}(?:${["gbeng", "gbsct", "gbwls"].map(tags).join("|")})\u{e007f}`,
   r`(?<=${EMOJI})(?:\ufe0f?\u200d(?=${EMOJI})|[\ufe0e\ufe0f])`,

@@ -6,16 +6,16 @@ import { local, number, relative } from "../core/words.js";
 
 const HUB_TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}\+00:00/g;
 
-/** Tones are good, busy, warn, bad and quiet. A word always goes with the colour. */
+/** A coloured state. Tones are good, busy, warn, bad and quiet. A word always goes with the colour. */
 export const status = (tone, text, title) => h("span.status", { class: tone, title }, text);
 export const tag = (text, tone) => h("span.tag", { class: tone }, text);
 export const when = (time) => h("time", { datetime: time, title: time }, relative(time));
-/** Its text is its key, so that no redraw turns the button under the pointer into another one. */
+/** A button whose text is its key, so that no redraw turns the button under the pointer into another one. */
 export const button = (text, onclick, more) =>
   h("button.button", { key: text, type: "button", onclick, ...more }, text);
 export const small = (text, onclick, more) => button(text, onclick, { class: "small", ...more });
 
-/** The hub's own sentences put commands between backticks, and write times in UTC. */
+/** Draws a sentence of the hub's, with its `commands` as code and its times in local time. */
 export const prose = (text) =>
   text.split("`").map((part, index) => (index % 2 ? h("code", part) : part.replace(HUB_TIME, local)));
 
@@ -33,7 +33,7 @@ export const heading = (title, note, ...actions) =>
 export const panel = (title, extra, ...content) =>
   h("section.panel", { key: title, "aria-label": title }, h("header", h("h2", title), extra), content);
 
-/** A heading that starts with # marks a column of numbers, and one with ~ a column that phones leave out. */
+/** Draws rows of `[key, ...cells]`. A heading's # marks a column of numbers, and ~ one that phones leave out. */
 export function table(headings, rows) {
   const classes = headings.map((each) =>
     [each.includes("#") && "number", each.includes("~") && "wide", !each && "end"].filter(Boolean).join(" "),
@@ -55,7 +55,7 @@ export const facts = (rows) =>
     Object.entries(rows).map(([name, value]) => (value ? [h("dt", name), h("dd", value)] : null)),
   );
 
-/** Each tab is `{ title, href, current, count }`. The digits open them. */
+/** Draws tabs. Each is `{ title, href, current, count }`. The digits open them. */
 export const tabs = (label, items) =>
   h(
     "nav.tabs",

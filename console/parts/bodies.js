@@ -1,4 +1,4 @@
-// Each type of message, shown as what it is.
+// Draws the body of each type of message.
 
 import { h } from "../core/dom.js";
 import { to } from "../core/route.js";
@@ -43,7 +43,7 @@ const BODIES = {
     line(h("span.note", "Consumed"), text(body.consumed), h("span.note", "Produced"), text(body.produced)),
 };
 
-/** `within` is the id of a message shown just above, which needs no pointing to. */
+/** Draws a subject and body. `within` is the id of a message shown just above, which needs no link. */
 export const content = ({ type, body, subject, run_id }, within, knownSubject) => [
   subject && subject !== knownSubject && h("h3", { dir: "auto" }, subject),
   BODIES[type](body, run_id, within),

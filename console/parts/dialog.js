@@ -1,4 +1,4 @@
-// Modal forms and passing notices.
+// Modal forms and brief notices.
 
 import { unanswered } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -9,14 +9,16 @@ import { button, prose } from "./bits.js";
 const NOTICE_TIME = 6000;
 const working = new WeakSet();
 
+const paragraph = (part) => (typeof part === "string" ? h("p", part) : part);
+
 export function notify(text, tone) {
   const notice = h("div.notice", { class: tone }, prose(text));
   document.getElementById("notices").append(notice);
   setTimeout(() => notice.remove(), tone ? 2 * NOTICE_TIME : NOTICE_TIME);
 }
 
-/** A click handler for work that needs no form. Whatever text the work returns is announced. */
-export const attempt = (work) => async (event) => {
+/** Makes a click handler that runs `work` once at a time, and announces its error or the text that it returns. */
+const attempt = (work) => async (event) => {
   const control = event.currentTarget;
   if (working.has(control)) return;
   working.add(control);
@@ -32,8 +34,11 @@ export const attempt = (work) => async (event) => {
   refresh(true);
 };
 
+export const actionButton = (text, work, more) => button(text, attempt(work), more);
+export const smallAction = (text, work) => actionButton(text, work, { class: "small" });
+
 /**
- * The part of a form that shows what its action will do. `confirm` hands the plan's confirmation to `act`.
+ * Returns the part of a form that shows its plan, and a function that hands the plan's confirmation to `act`.
  * If the hub answers that it would now do more, the new plan takes the old one's place.
  */
 export function planned(plan, draw, reload) {
@@ -53,17 +58,11 @@ export function planned(plan, draw, reload) {
 }
 
 /**
- * `submit` gets the form's data. A refusal shows in the form, which keeps all that was typed.
- * It may return text to announce, or false to stay open. The promise says whether the form went through.
+ * Opens a modal form, and resolves to whether it went through. A string in `body` becomes a paragraph.
+ * `submit` gets the form's data, and may return text to announce, or false to stay open.
+ * A refusal shows in the form, which keeps all that was typed.
  */
-export function dialog({
-  title,
-  body,
-  action,
-  submit,
-  danger = false,
-  dismiss = action ? "Cancel" : "Done",
-}) {
+export function dialog({ title, body, action, submit, danger, dismiss = action ? "Cancel" : "Done" }) {
   // A form that first asks the hub something may be asked for twice before it shows.
   if (document.querySelector("dialog[open]")?.ariaLabel === title) return Promise.resolve(false);
   const problem = h("p.problem", { role: "alert" });
@@ -74,7 +73,7 @@ export function dialog({
     { onsubmit },
     // What must be read first has the focus on its title, where no key confirms or dismisses it.
     h("h2", danger || !action ? { tabindex: -1, autofocus: true } : {}, title),
-    h("div.fields", body),
+    h("div.fields", [body].flat().map(paragraph)),
     problem,
     h("div.actions", leave, confirm),
   );

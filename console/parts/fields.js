@@ -15,7 +15,7 @@ export const input = (label, name, { hint, ...more } = {}) =>
 export const area = (label, name, { hint, ...more } = {}) =>
   labelled(label, h("textarea", { name, rows: 3, ...more }), hint);
 
-/** Each choice is a value, or `[value, text]`. */
+/** Makes a select's options. Each choice is a value, or `[value, text]`. */
 export const options = (choices, chosen) =>
   choices
     .map((each) => [each].flat())

@@ -1,10 +1,9 @@
 // How much of each limit is used.
 
+import { vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { capital, number } from "../core/words.js";
 import { meter } from "./bits.js";
-
-const WARN_FROM = 0.8;
 
 export const gauges = (usage) =>
   h(
@@ -14,7 +13,7 @@ export const gauges = (usage) =>
         "li",
         capital(limit),
         h("span.note.number", `${number(used)} of ${number(allowed)}`),
-        meter(used / allowed, used >= WARN_FROM * allowed && "warn"),
+        meter(used / allowed, used >= vocabulary.warn_from * allowed && "warn"),
       ),
     ),
   );

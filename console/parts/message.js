@@ -1,19 +1,19 @@
 // One message: who sent it, what it says, how far it got, and what can be done with it.
 
 import { compose } from "../actions/compose.js";
-import { call, can, v1 } from "../core/api.js";
+import { call, can, v1, vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { to } from "../core/route.js";
-import { small, when } from "./bits.js";
+import { when } from "./bits.js";
 import { content, threadPage } from "./bodies.js";
-import { attempt } from "./dialog.js";
+import { smallAction } from "./dialog.js";
 import { avatar, called } from "./people.js";
 import { receipts } from "./receipts.js";
 
 const LONG_TEXT = 900;
 const MANY_LINES = 12;
 
-/** `first` is the thread's first message, if it is shown above. `whole` folds no body and no receipts. */
+/** Draws a message. `first` is its thread's first, if that is shown above. With `whole`, nothing is folded. */
 export function message(entry, { open, first, whole, withRun, unread, after } = {}) {
   const { message: it, receipts: copies = [] } = entry;
   const page = threadPage(it.run_id, it.id);
@@ -49,15 +49,11 @@ export const stack = (articles) => h("div.panel", articles);
 
 function actions(it, open, unread) {
   const read = async () => void (await call("POST", v1(["messages", it.id, "read"], { run: it.run_id })));
-  const write = (text, type) =>
-    small(
-      text,
-      attempt(() => compose(it.run_id, { about: it, type })),
-    );
+  const write = (text, type) => smallAction(text, () => compose(it.run_id, { about: it, type }));
   const mayWrite = open && can("send");
   return [
-    unread && small("Mark read", attempt(read)),
-    mayWrite && ["finding", "handoff"].includes(it.type) && write("Rank", "rank"),
+    unread && smallAction("Mark read", read),
+    mayWrite && vocabulary.rankable_types.includes(it.type) && write("Rank", "rank"),
     mayWrite && write(it.type === "question" ? "Answer" : "Reply", "answer"),
   ];
 }

@@ -1,11 +1,11 @@
 // Agents and operators: what to call them, and what they are doing.
 
+import { vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { to } from "../core/route.js";
 import { capital } from "../core/words.js";
 import { status } from "./bits.js";
 
-const FINAL = ["stopped", "lost", "left"];
 const PRESENCE = {
   idle: ["good", "Idle"],
   busy: ["busy", "Working"],
@@ -24,7 +24,7 @@ export function learnNames(agents) {
 }
 
 export const called = (name) => labels.get(name) ?? name;
-export const isPresent = (agent) => !FINAL.includes(agent.state);
+export const isPresent = (agent) => !vocabulary.final_agent_states.includes(agent.state);
 export const agentPage = (run, name) => to(["runs", run, "agents", name]);
 export const hue = (name) => [...name].reduce((hash, each) => (hash * 31 + each.codePointAt(0)) % 360, 7);
 
@@ -39,11 +39,11 @@ export const agentLink = ({ run_id, name, label }) =>
     h("span", label ?? name),
   );
 
-/** Its tone, and a word or two. */
-export function standing({ state, presence, exit_code }) {
+/** Returns the tone and the label of an agent's state. */
+export function agentState({ state, presence, exit_code }) {
   if (state === "ready") return PRESENCE[presence];
   if (state === "exited" && exit_code) return ["bad", "Failed"];
   return [STATE_TONES[state] ?? "quiet", capital(state)];
 }
 
-export const doing = (agent) => status(...standing(agent), agent.detail);
+export const agentStatus = (agent) => status(...agentState(agent), agent.detail);

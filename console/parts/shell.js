@@ -8,7 +8,7 @@ import { link } from "../core/events.js";
 import { route, to } from "../core/route.js";
 import { number } from "../core/words.js";
 import { facts, small, status } from "./bits.js";
-import { attempt, dialog } from "./dialog.js";
+import { dialog, smallAction } from "./dialog.js";
 import { avatar } from "./people.js";
 
 const THEME = "runbus.theme";
@@ -87,7 +87,7 @@ export function shell(hub, content) {
           "div.actions",
           small("Theme", switchTheme),
           small("Keys", showKeys, { "aria-keyshortcuts": "?" }),
-          small("Sign out", attempt(signOut)),
+          smallAction("Sign out", signOut),
         ),
       ),
     ),
@@ -95,7 +95,7 @@ export function shell(hub, content) {
   );
 }
 
-/** Going back to what the system prefers follows the system again. */
+/** Switches between the system's theme and the other one. */
 function switchTheme() {
   const other = matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
   root.dataset.theme = root.dataset.theme === other ? "" : other;

@@ -22,7 +22,7 @@ import {
   tag,
   when,
 } from "../parts/bits.js";
-import { attempt } from "../parts/dialog.js";
+import { smallAction } from "../parts/dialog.js";
 import { gauges } from "../parts/gauges.js";
 import { avatar } from "../parts/people.js";
 
@@ -94,8 +94,7 @@ function invites(needHub) {
   const open = needHub()
     .runs.filter((run) => run.state === "open")
     .reverse();
-  const revoke = (it) =>
-    attempt(() => call("DELETE", v1(["invites", it.id])).then(() => `${it.id} is revoked.`));
+  const revoke = (it) => call("DELETE", v1(["invites", it.id])).then(() => `${it.id} is revoked.`);
   return panel(
     "Invites",
     small("New invite", () => createInvite(open)),
@@ -111,7 +110,7 @@ function invites(needHub) {
               : status("good", it.agent ? `Re-keys ${it.agent}` : "Unused"),
             it.by,
             when(it.expires),
-            !it.used_by && small("Revoke", revoke(it)),
+            !it.used_by && smallAction("Revoke", () => revoke(it)),
           ]),
         )
       : empty("No live invites", "An invite lets one agent that already runs join a run."),
@@ -146,7 +145,7 @@ function peers() {
               number(it.received),
               it.detail,
               [
-                hub.enabled && offer("Check", attempt(() => checkPeer(it))),
+                hub.enabled && can("admin") && smallAction("Check", () => checkPeer(it)),
                 " ",
                 offer("Remove", () => removePeer(it)),
               ],
@@ -160,10 +159,10 @@ function peers() {
 function capacity(needHub) {
   const hub = needHub();
   const largest = hub.runs.toSorted((a, b) => b.messages - a.messages).slice(0, LARGEST);
-  const wayOut =
+  const remedy =
     "Nothing expires by age: at a limit, new mail is refused. To free a run's room, use `runbus run finish RUN --archive DIR` on the controller.";
   return [
-    panel("In use", null, gauges(hub.capacity), h("p.note.padded", prose(wayOut))),
+    panel("In use", null, gauges(hub.capacity), h("p.note.padded", prose(remedy))),
     largest.length > 0 &&
       panel(
         "Largest runs",

@@ -1,7 +1,7 @@
 // A run's agents, and one agent with its terminal's current screen.
 
 import { createInvite } from "../actions/access.js";
-import { clearing, ending, renewal, revival } from "../actions/agents.js";
+import { clearRefusalsButton, regrantButton, resumeButton, stopButton } from "../actions/agents.js";
 import { compose } from "../actions/compose.js";
 import { launch } from "../actions/launch.js";
 import { can, v1 } from "../core/api.js";
@@ -9,21 +9,16 @@ import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
 import { to } from "../core/route.js";
 import { number } from "../core/words.js";
-import { button, empty, facts, panel, prose, small, table, tag, when } from "../parts/bits.js";
-import { attempt } from "../parts/dialog.js";
-import { agentLink, doing, isPresent } from "../parts/people.js";
+import { button, empty, facts, panel, prose, table, tag, when } from "../parts/bits.js";
+import { actionButton, smallAction } from "../parts/dialog.js";
+import { agentLink, agentStatus, isPresent } from "../parts/people.js";
 
 const SCREEN_LINES = 120;
-const SMALL = { class: "small" };
 
-/** The ways to get a first agent into a run. */
-export const recruiting = (run) =>
+/** The buttons that get a first agent into a run. */
+export const addAgentButtons = (run) =>
   run.state === "open" && [
-    can("launch") &&
-      button(
-        "Launch one",
-        attempt(() => launch(run)),
-      ),
+    can("launch") && actionButton("Launch one", () => launch(run)),
     can("send") && button("Invite one", () => createInvite([run])),
   ];
 
@@ -31,7 +26,7 @@ export const agents =
   () =>
   ({ run, agents: all, unresolved }) => {
     if (!all.length)
-      return empty("No agents", "Start one on a node, or let in one that already runs.", recruiting(run));
+      return empty("No agents", "Start one on a node, or let in one that already runs.", addAgentButtons(run));
     const ordered = all.toSorted((a, b) => isPresent(b) - isPresent(a));
     return h(
       "div.panel",
@@ -43,11 +38,11 @@ export const agents =
             h("div.line", agentLink(it), it.role === "host" && tag("host")),
             it.label && h("small.id.under", it.name),
           ],
-          doing(it),
+          agentStatus(it),
           it.node ?? h("span.note", "joined"),
           h("span.note", it.profile.purpose),
           number(unresolved[it.name] ?? 0),
-          h("div.actions", revival(it, SMALL), ending(it, SMALL)),
+          h("div.actions", resumeButton(it), stopButton(it)),
         ]),
       ),
     );
@@ -58,21 +53,16 @@ export function agent(run, name) {
   const mail = (filter, text) => h("a", { href: to(["runs", run, "threads"], { [filter]: it.name }) }, text);
   const { purpose, model, project, machine } = it.profile;
   const write =
-    isPresent(it) &&
-    can("send") &&
-    small(
-      "Write",
-      attempt(() => compose(it.run_id, { to: [it.name] })),
-    );
+    isPresent(it) && can("send") && smallAction("Write", () => compose(it.run_id, { to: [it.name] }));
   const stuck = it.presence === "approval";
   return () => [
     it.node && stuck && screen(it),
     panel(
       it.label ?? it.name,
-      h("div.actions", write, revival(it, SMALL), it.grant && renewal(it, SMALL), ending(it, SMALL)),
+      h("div.actions", write, resumeButton(it), it.grant && regrantButton(it), stopButton(it)),
       facts({
         State: [
-          doing(it),
+          agentStatus(it),
           it.exit_code !== null && h("span.note", `, exit status ${it.exit_code}`),
           it.detail && h("p", prose(it.detail)),
         ],
@@ -113,7 +103,7 @@ export function agent(run, name) {
     it.rejects.length > 0 &&
       panel(
         "Refused sends",
-        clearing(it, { class: "small" }),
+        clearRefusalsButton(it),
         table(
           ["When", "Code", "Why"],
           it.rejects
@@ -124,7 +114,7 @@ export function agent(run, name) {
   ];
 }
 
-/** A node can be slow or away, so the rest of the page does not wait for it. */
+/** Draws the agent's screen or log. A node can be slow or away, so the rest of the page does not wait for it. */
 function screen(it) {
   const title = it.headless ? "Log" : "Screen";
   if (!can("launch"))

@@ -11,7 +11,8 @@ import { message, stack } from "../parts/message.js";
 import { avatar, called } from "../parts/people.js";
 
 const PAGE = 30;
-const BOARDS = {
+// For each board: its order, then the title and text that it shows when empty.
+export const BOARDS = {
   findings: [
     "Best ranked first. A score is the mean of each ranker's latest.",
     "No findings yet",
@@ -49,16 +50,16 @@ export function board(id, name) {
       stack(
         name === "costs"
           ? costs(cards)
-          : cards.map((card) => (name === "findings" ? placed(card, draw(card)) : draw(card))),
+          : cards.map((card) => (name === "findings" ? ranked(card, draw(card)) : draw(card))),
       ),
       pager("offset", offset + PAGE < total && offset + PAGE, ["Back to the top", "More"]),
     ];
   };
 }
 
-const placed = (card, article) =>
+const ranked = (card, article) =>
   h(
-    "div.placed",
+    "div.ranked",
     { key: card.message.position },
     h(
       "div.verdict",

@@ -4,19 +4,17 @@ import { call, session, v1 } from "../core/api.js";
 import { need } from "../core/live.js";
 import { route, to } from "../core/route.js";
 import { count } from "../core/words.js";
-import { button, empty, heading, pager, tabs } from "../parts/bits.js";
-import { attempt } from "../parts/dialog.js";
+import { empty, heading, pager, tabs } from "../parts/bits.js";
+import { actionButton } from "../parts/dialog.js";
 import { message, stack } from "../parts/message.js";
-import { learnNames } from "../parts/people.js";
 
 const PAGE = 40;
 
-/** Mail that the page has yet to learn of stays unread. */
-const markThrough = (through) =>
-  attempt(async () => {
-    const { marked } = await call("POST", v1(["inbox", "read"], { through }));
-    return `Marked ${count(marked, "message")} read.`;
-  });
+/** Marks mail read up to a position, so that what the page has not yet shown stays unread. */
+async function markThrough(through) {
+  const { marked } = await call("POST", v1(["inbox", "read"], { through }));
+  return `Marked ${count(marked, "message")} read.`;
+}
 
 export function inbox(needHub) {
   const { parts, query } = route();
@@ -29,7 +27,6 @@ export function inbox(needHub) {
   );
   const entries = all ? found : found.map((each) => ({ message: each }));
   const hub = needHub();
-  learnNames(hub.agents);
   const isOpen = (id) => hub.runs.some((run) => run.id === id && run.state === "open");
   const draw = (entry) =>
     message(entry, {
@@ -42,7 +39,7 @@ export function inbox(needHub) {
     heading(
       "Inbox",
       `Mail to ${session.me.name}, from every run`,
-      hub.unread > 0 && newest && button("Mark all read", markThrough(newest.message.position)),
+      hub.unread > 0 && newest && actionButton("Mark all read", () => markThrough(newest.message.position)),
     ),
     tabs("Inbox", [
       { title: "Unread", href: to(["inbox"]), current: !all, count: hub.unread },

@@ -1,4 +1,4 @@
-// Who talks to whom: everyone on a ring, with an arrow for each direction that mail has taken.
+// Who talks to whom: everyone on a circle, with an arrow for each direction that mail has taken.
 
 import { v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -10,7 +10,7 @@ import { called, hue } from "../parts/people.js";
 
 const MOST_PEOPLE = 24;
 const MOST_ROWS = 30;
-const RING = 170;
+const RADIUS = 170;
 const DOT = 14;
 const LONGEST_NAME = 18;
 
@@ -23,7 +23,7 @@ export function network(id) {
     const everyone = [...new Set(pairs.flatMap((pair) => [pair.sender, pair.recipient]))];
     const note = everyone.length > MOST_PEOPLE ? `The ${MOST_PEOPLE} busiest` : "Thicker means more mail";
     return [
-      panel("Who talks to whom", h("span.note", note), ring(everyone.slice(0, MOST_PEOPLE), pairs)),
+      panel("Who talks to whom", h("span.note", note), graph(everyone.slice(0, MOST_PEOPLE), pairs)),
       panel(
         "Busiest pairs",
         null,
@@ -44,7 +44,7 @@ export function network(id) {
   };
 }
 
-function ring(names, pairs) {
+function graph(names, pairs) {
   const places = new Map(
     names
       .toSorted((a, b) => called(a).localeCompare(called(b)))
@@ -76,19 +76,19 @@ function dot(name, { x, y }) {
   const shown = called(name);
   const anchor = Math.abs(x) < 0.1 ? "middle" : x > 0 ? "start" : "end";
   return [
-    h("circle", { cx: RING * x, cy: RING * y, r: DOT }, h("title", name)),
-    h("text.initial", { x: RING * x, y: RING * y }, shown[0].toUpperCase()),
+    h("circle", { cx: RADIUS * x, cy: RADIUS * y, r: DOT }, h("title", name)),
+    h("text.initial", { x: RADIUS * x, y: RADIUS * y }, shown[0].toUpperCase()),
     h(
       "text",
-      { x: (RING + DOT + 10) * x, y: (RING + DOT + 14) * y, "text-anchor": anchor },
+      { x: (RADIUS + DOT + 10) * x, y: (RADIUS + DOT + 14) * y, "text-anchor": anchor },
       shown.length > LONGEST_NAME ? `${shown.slice(0, LONGEST_NAME - 1)}…` : shown,
     ),
   ];
 }
 
-/** Each arrow bows to its own right, so the two directions of a pair stay apart. */
+/** Draws an arrow that bows to its own right, so the two directions of a pair stay apart. */
 function arrow(pair, from, onto, share) {
-  const [a, b] = [from, onto].map(({ x, y }) => ({ x: RING * x, y: RING * y }));
+  const [a, b] = [from, onto].map(({ x, y }) => ({ x: RADIUS * x, y: RADIUS * y }));
   const bend = { x: 0.4 * (a.x + b.x) - 0.12 * (b.y - a.y), y: 0.4 * (a.y + b.y) + 0.12 * (b.x - a.x) };
   const width = 1 + 4 * Math.sqrt(share);
   const head = 6 + width;

@@ -1,6 +1,6 @@
 // The whole hub: what needs a human first, then runs, nodes and traffic.
 
-import { clearing, renewal, revival } from "../actions/agents.js";
+import { clearRefusalsButton, regrantButton, resumeButton } from "../actions/agents.js";
 import { addWakes, createRun, pauseWakes } from "../actions/runs.js";
 import { can } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -8,30 +8,16 @@ import { need } from "../core/live.js";
 import { to } from "../core/route.js";
 import { capital, count, number, sum } from "../core/words.js";
 import { button, empty, heading, panel, prose, small, status, table, tag, when } from "../parts/bits.js";
-import { attempt } from "../parts/dialog.js";
+import { smallAction } from "../parts/dialog.js";
 import { gauges } from "../parts/gauges.js";
-import { agentLink, agentPage, doing, learnNames, standing } from "../parts/people.js";
+import { agentLink, agentPage, agentState, agentStatus } from "../parts/people.js";
 
-const CONCERNS = {
-  approval: ["warn", "Approval"],
-  node: ["bad", "Node"],
-  peer: ["warn", "Peer"],
-  agent: ["bad", "Agent"],
-  uncertain: ["warn", "Uncertain"],
-  outbox: ["warn", "Outbox"],
-  refusal: ["warn", "Refusal"],
-  grant: ["warn", "Grant"],
-  wakes: ["warn", "Wakes"],
-  capacity: ["warn", "Capacity"],
-  archive: ["warn", "Archive"],
-};
+const URGENT_KINDS = ["node", "agent"];
 const NODE_TONES = { connected: "good", connecting: "busy", lost: "quiet" };
-const SMALL = { class: "small" };
 
 export function overview(needHub) {
   const [traffic] = need({ path: "v1/traffic", pace: 2000 });
   const hub = needHub();
-  learnNames(hub.agents);
   const open = hub.runs.filter((run) => run.state === "open").length;
   const connected = hub.nodes.filter((node) => node.state === "connected").length;
   return [
@@ -39,7 +25,7 @@ export function overview(needHub) {
       "Overview",
       `${count(hub.agents.length, "agent")} · ${count(open, "open run")} · ${connected} of ${count(hub.nodes.length, "node")} connected`,
     ),
-    attention(hub),
+    concerns(hub),
     h(
       "div.columns",
       h("div", runs(hub), nodes(hub)),
@@ -56,7 +42,7 @@ export function overview(needHub) {
   ];
 }
 
-function attention(hub) {
+function concerns(hub) {
   const mail =
     hub.unread > 0 &&
     h(
@@ -89,7 +75,7 @@ function concern(it, hub) {
   return h(
     "li",
     { key: [it.kind, it.run_id, it.agent].join() },
-    status(...CONCERNS[it.kind]),
+    status(URGENT_KINDS.includes(it.kind) ? "bad" : "warn", capital(it.kind)),
     h("p", prose(it.cause), !step && it.remedy && h("span.note", " ", prose(it.remedy))),
     h(
       "div.actions",
@@ -105,15 +91,12 @@ function concern(it, hub) {
 }
 
 function nextStep({ kind }, agent, run) {
-  if (kind === "agent") return agent && revival(agent, SMALL);
-  if (kind === "refusal") return agent && clearing(agent, SMALL);
-  if (kind === "grant") return agent && renewal(agent, SMALL);
+  if (kind === "agent") return agent && resumeButton(agent);
+  if (kind === "refusal") return agent && clearRefusalsButton(agent);
+  if (kind === "grant") return agent && regrantButton(agent);
   if (kind !== "wakes" || !run || !can("send")) return null;
   return run.wakes.paused
-    ? small(
-        "Resume wakes",
-        attempt(() => pauseWakes(run, false)),
-      )
+    ? smallAction("Resume wakes", () => pauseWakes(run, false))
     : small("Add wakes", () => addWakes(run));
 }
 
@@ -138,10 +121,10 @@ function runs(hub) {
       ordered.map((run) => {
         const groups = Map.groupBy(
           hub.agents.filter((agent) => agent.run_id === run.id),
-          (agent) => standing(agent)[1],
+          (agent) => agentState(agent)[1],
         );
         const tally = [...groups].map(([word, agents]) =>
-          status(standing(agents[0])[0], `${agents.length} ${word.toLowerCase()}`),
+          status(agentState(agents[0])[0], `${agents.length} ${word.toLowerCase()}`),
         );
         return [
           run.id,
@@ -182,7 +165,7 @@ function nodes(hub) {
           "ul.roster.across",
           hub.agents
             .filter((agent) => agent.node === name)
-            .map((agent) => h("li", { key: agent.name }, agentLink(agent), doing(agent))),
+            .map((agent) => h("li", { key: agent.name }, agentLink(agent), agentStatus(agent))),
         ),
       ),
     ),

@@ -4,24 +4,23 @@ import { createInvite } from "../actions/access.js";
 import { compose } from "../actions/compose.js";
 import { launch } from "../actions/launch.js";
 import { addWakes, closeRun, finishRun, pauseWakes, switchWakes } from "../actions/runs.js";
-import { can, refusal, v1 } from "../core/api.js";
+import { can, refusal, v1, vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
 import { go, route, to } from "../core/route.js";
 import { capital, count, number } from "../core/words.js";
 import { button, facts, heading, panel, small, status, tabs, tag, when } from "../parts/bits.js";
-import { attempt } from "../parts/dialog.js";
-import { agentLink, doing, isPresent, learnNames } from "../parts/people.js";
-import { RECEIPTS } from "../parts/receipts.js";
+import { actionButton, smallAction } from "../parts/dialog.js";
+import { agentLink, agentStatus, isPresent, learnNames } from "../parts/people.js";
 import { agent, agents } from "./agents.js";
-import { board } from "./boards.js";
+import { board, BOARDS } from "./boards.js";
 import { network } from "./network.js";
 import { search, thread, threads } from "./threads.js";
 
 // A tab takes the run's id and the rest of the address, fetches what it needs, and returns how to draw it.
 const TABS = new Map([
   ["threads", (id, message) => (message ? thread(id, message) : threads(id))],
-  ...["findings", "questions", "handoffs", "costs"].map((name) => [name, (id) => board(id, name)]),
+  ...Object.keys(BOARDS).map((name) => [name, (id) => board(id, name)]),
   ["network", network],
   ["agents", (id, name) => (name ? agent(id, name) : agents())],
 ]);
@@ -33,10 +32,10 @@ export function run() {
   } = route();
   const view = tab === "search" ? search : TABS.get(tab);
   if (!view) throw refusal("unknown-page", "A run has no such page.");
-  const wish = { path: v1(["runs", id, "summary"]), pace: 500 };
-  want(wish);
+  const summarySource = { path: v1(["runs", id, "summary"]), pace: 500 };
+  want(summarySource);
   const draw = view(id, rest);
-  const [summary] = need(wish);
+  const [summary] = need(summarySource);
   learnNames(summary.agents);
   const counts = { ...summary.boards, agents: summary.agents.filter(isPresent).length };
   const find = (event) => {
@@ -45,7 +44,7 @@ export function run() {
     go(q ? to(["runs", id, "search"], { q }) : to(["runs", id]));
   };
   return [
-    top(summary.run),
+    header(summary.run),
     h(
       "div.tabbar",
       tabs(
@@ -70,43 +69,30 @@ export function run() {
         }),
       ),
     ),
-    h("div.columns.beside", { key: id }, h("div", draw(summary)), h("aside", side(summary))),
+    h("div.columns.beside", { key: id }, h("div", draw(summary)), h("aside", sidebar(summary))),
   ];
 }
 
-function top(it) {
+function header(it) {
   const open = it.state === "open";
   return heading(
     [it.name, !open && tag(it.state)],
     [`${count(it.messages, "message")} · created `, when(it.created), " · ", h("span.id", it.id)],
     open && [
       can("send") && button("Close", () => closeRun(it)),
-      can("admin") &&
-        button(
-          "Finish",
-          attempt(() => finishRun(it)),
-        ),
-      can("launch") &&
-        button(
-          "Launch agent",
-          attempt(() => launch(it)),
-          { "aria-keyshortcuts": "l" },
-        ),
+      can("admin") && actionButton("Finish", () => finishRun(it)),
+      can("launch") && actionButton("Launch agent", () => launch(it), { "aria-keyshortcuts": "l" }),
       can("send") &&
-        button(
-          "Compose",
-          attempt(() => compose(it.id)),
-          { class: "primary", "aria-keyshortcuts": "c" },
-        ),
+        actionButton("Compose", () => compose(it.id), { class: "primary", "aria-keyshortcuts": "c" }),
     ],
   );
 }
 
-function side({ run: it, agents: all }) {
+function sidebar({ run: it, agents: all }) {
   const open = it.state === "open";
   const present = all.filter(isPresent);
   const { budget, paused, held, by_default } = it.wakes;
-  const states = Object.keys(RECEIPTS).filter((state) => it.deliveries[state]);
+  const states = Object.entries(vocabulary.delivery_states).filter(([state]) => it.deliveries[state]);
   return [
     open &&
       panel(
@@ -115,7 +101,7 @@ function side({ run: it, agents: all }) {
         present.length
           ? h(
               "ul.roster",
-              present.map((each) => h("li", { key: each.name }, agentLink(each), doing(each))),
+              present.map((each) => h("li", { key: each.name }, agentLink(each), agentStatus(each))),
             )
           : h("p.note.padded", "No agents yet."),
       ),
@@ -126,10 +112,7 @@ function side({ run: it, agents: all }) {
           h(
             "div.actions",
             small("Add", () => addWakes(it)),
-            small(
-              paused ? "Resume" : "Pause",
-              attempt(() => pauseWakes(it, !paused)),
-            ),
+            smallAction(paused ? "Resume" : "Pause", () => pauseWakes(it, !paused)),
           ),
         facts({
           State: paused
@@ -152,12 +135,8 @@ function side({ run: it, agents: all }) {
         null,
         h(
           "ul.roster",
-          states.map((state) =>
-            h(
-              "li",
-              status(RECEIPTS[state][0], capital(RECEIPTS[state][1]), RECEIPTS[state][2]),
-              h("span.number", number(it.deliveries[state])),
-            ),
+          states.map(([state, { tone, label, meaning }]) =>
+            h("li", status(tone, capital(label), meaning), h("span.number", number(it.deliveries[state]))),
           ),
         ),
       ),

@@ -6,7 +6,7 @@ import { brand } from "../parts/shell.js";
 
 export const signedOut = (why) =>
   h(
-    "main.gate",
+    "main.signed-out",
     h(
       "div.panel",
       brand(),

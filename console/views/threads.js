@@ -1,6 +1,6 @@
-// A run's mail: threads by their last turn, a filtered list, one whole thread, and search.
+// A run's mail: threads, the last active first, a filtered list, one whole thread, and search.
 
-import { v1 } from "../core/api.js";
+import { v1, vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, redraw } from "../core/live.js";
 import { go, here, route, to } from "../core/route.js";
@@ -10,11 +10,10 @@ import { threadPage } from "../parts/bodies.js";
 import { options } from "../parts/fields.js";
 import { message, stack } from "../parts/message.js";
 import { called } from "../parts/people.js";
-import { recruiting } from "./agents.js";
+import { addAgentButtons } from "./agents.js";
 
 const THREADS = 20;
 const MESSAGES = 40;
-const TYPES = ["note", "question", "answer", "finding", "rank", "handoff", "cost"];
 const READING_FROM = 240;
 
 // Threads stop changing places while the operator is scrolled down among them. Their receipts stay live.
@@ -37,7 +36,7 @@ export function threads(id) {
     if (!until) shown = { address: location.hash, position: found[0]?.position, messages };
     if (!messages && !found.length) {
       if (summary.agents.length) return empty("No messages yet", "Mail shows here as it is sent.");
-      return empty("No messages yet", "A run starts with an agent.", recruiting(summary.run));
+      return empty("No messages yet", "A run starts with an agent.", addAgentButtons(summary.run));
     }
     return [
       filters(summary),
@@ -46,7 +45,7 @@ export function threads(id) {
       !before &&
         messages > shown.messages &&
         button(count(messages - shown.messages, "new message"), () => scrollTo(0, 0), {
-          class: "primary news",
+          class: "primary new-mail",
         }),
     ];
   };
@@ -141,7 +140,7 @@ function filters({ agents, operators }) {
   return h(
     "div.filters",
     { key: "filters" },
-    filter("type", "Type", "Every type", TYPES),
+    filter("type", "Type", "Every type", vocabulary.message_types),
     filter("sender", "From", "From anyone", people),
     filter("recipient", "To", "To anyone", people),
   );

@@ -1,1 +1,1 @@
-"""Read-only summaries for operators: concerns, events, feeds and boards."""
+"""What operators watch: concerns, events, feeds and boards. Only `concern_rows` writes."""

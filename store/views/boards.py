@@ -1,4 +1,4 @@
-"""What a run has produced, sorted by kind, and who talks to whom."""
+"""A run's summary, its boards of findings, questions, handoffs and costs, and who writes to whom."""
 
 from dataclasses import dataclass
 from statistics import fmean
@@ -46,7 +46,7 @@ _PAIRS = Statement(
 
 @dataclass(frozen=True)
 class Card:
-    """`score` is the mean of each ranker's latest rank. `ranks` holds the newest few of those."""
+    """A message on a board. `score` is the mean of each ranker's latest rank; `ranks` has the newest few."""
 
     message: mail.Message
     score: float | None
@@ -69,7 +69,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Summary:
-    """`unresolved` counts deliveries by agent, and `boards` counts cards by board."""
+    """A run and who is in it. `unresolved` counts deliveries by agent, and `boards` cards by board."""
 
     run: Run
     agents: list[Agent]
@@ -90,14 +90,16 @@ def summary(db: Session, run: Row) -> Summary:
 
 
 def board(db: Session, caller: Caller, run: str, name: BoardName, offset: int, limit: int) -> Board:
-    def shown(rows: list[Row]) -> list[mail.Message]:
+    """Return a page of a board: the best ranked first, then the newest."""
+
+    def visible(rows: list[Row]) -> list[mail.Message]:
         return [messages.view(found) for row in rows if (found := messages.at(db, caller, row["message"]))]
 
     cards: list[Card] = []
-    for message in shown(db.rows(_CARDS, run=run, type=_TYPES[name], offset=offset, limit=limit)):
+    for message in visible(db.rows(_CARDS, run=run, type=_TYPES[name], offset=offset, limit=limit)):
         votes = db.rows(_VOTES, run=run, re=message.id)
         score = fmean(vote["score"] for vote in votes) if votes else None
-        cards.append(Card(message, score, len(votes), shown(votes[:_RANKS_SHOWN])))
+        cards.append(Card(message, score, len(votes), visible(votes[:_RANKS_SHOWN])))
     return Board(_total(db, run, name), cards)
 
 
@@ -106,4 +108,5 @@ def _total(db: Session, run: str, name: str) -> int:
 
 
 def pairs(db: Session, run: str, limit: int) -> list[Pair]:
+    """Return how many messages each sender wrote to each recipient, the busiest pair first."""
     return [Pair(*row) for row in db.rows(_PAIRS, run=run, limit=limit)]

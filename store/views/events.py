@@ -18,11 +18,12 @@ _LAST = Statement(Event.select(Event.id).order_by(Event.id.desc()).limit(1))
 
 
 def last(db: Session) -> int:
+    """Return the newest event's id, or 0."""
     return db.value(_LAST) or 0
 
 
 def page(db: Session, caller: Caller, run: str | None, after: int) -> tuple[list[records.Event], int]:
-    """The visible events among the next few, and the cursor to go on from."""
+    """Return the events that the caller may see among the next `PAGE`, and the cursor to go on from."""
     if caller.viewer:
         run = caller.run or ""
     end = last(db)
@@ -44,7 +45,7 @@ def _view(db: Session, caller: Caller, row: Row) -> records.Event | None:
         found = deliveries.visible(db, caller, row["delivery"])
         if not found:
             return None
-        then = {"state": event.state, "resolved": event.state in RESOLVED, "since": event.ts}
-        receipt = replace(deliveries.view(found), age=deliveries.age(event.ts), **then)
+        at_the_time = {"state": event.state, "resolved": event.state in RESOLVED, "since": event.ts}
+        receipt = replace(deliveries.view(found), age=deliveries.age(event.ts), **at_the_time)
         return replace(event, subject=receipt.message, receipt=receipt)
     return None if event.kind == "rejection" and caller.viewer not in (None, event.subject) else event

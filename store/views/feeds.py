@@ -14,11 +14,11 @@ from ..mail import deliveries, listings, messages
 
 _REPLIES_SHOWN = 3
 
-_KEPT = models.Thread
-_IN_RUN = _KEPT.run == slot("run")
+_THREAD = models.Thread
+_IN_RUN = _THREAD.run == slot("run")
 
 
-def _last_turn(root: Any, *conditions: Any) -> Any:
+def _last_message(root: Any, *conditions: Any) -> Any:
     return fn.COALESCE(Message.select(fn.MAX(Message.id)).where(Message.thread == root, *conditions), root)
 
 
@@ -31,18 +31,18 @@ _LATER = Message.select(fn.COUNT(SQL("*"))).where(
     Message.thread == slot("root"), Message.id >= slot("before")
 )
 _REPLY_COUNT = Statement(
-    _KEPT.select(_KEPT.replies - _LATER).where(_IN_RUN, _KEPT.last == _last_turn(slot("root")))
+    _THREAD.select(_THREAD.replies - _LATER).where(_IN_RUN, _THREAD.last == _last_message(slot("root")))
 )
-_LAST_TURNS = Statement(
-    _KEPT.select(_KEPT.root, _KEPT.last)
-    .where(_IN_RUN, _KEPT.last < slot("before"))
-    .order_by(_KEPT.last.desc())
+_LATEST = Statement(
+    _THREAD.select(_THREAD.root, _THREAD.last)
+    .where(_IN_RUN, _THREAD.last < slot("before"))
+    .order_by(_THREAD.last.desc())
     .limit(slot("limit"))
 )
-# The threads that have gone on since `until`, each with its last turn of that time.
+# The threads that have gone on since `until`, each with its last message at that time.
 _MOVED = Statement(
-    _KEPT.select(_KEPT.root, _last_turn(_KEPT.root, Message.id <= slot("until"))).where(
-        _IN_RUN, _KEPT.last > slot("until"), _KEPT.root <= slot("until")
+    _THREAD.select(_THREAD.root, _last_message(_THREAD.root, Message.id <= slot("until"))).where(
+        _IN_RUN, _THREAD.last > slot("until"), _THREAD.root <= slot("until")
     )
 )
 
@@ -55,7 +55,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Thread:
-    """`latest` are the last few of its `replies`, oldest first. `position` is that of its last turn."""
+    """A first message and the `latest` of its `replies`, oldest first. `position` is that of the last."""
 
     first: Entry
     latest: list[Entry]
@@ -72,29 +72,25 @@ def newest(db: Session, caller: Caller, before: int, limit: int, **filters: str 
 
 
 def threads(db: Session, caller: Caller, run: str, until: int, before: int, limit: int) -> list[Thread]:
-    """By their last turn, as they stood at the position `until`."""
-    rows = db.rows(_LAST_TURNS, run=run, before=min(before, until + 1), limit=limit)
+    """Return a run's threads, the last active first, as they stood at the position `until`."""
+    rows = db.rows(_LATEST, run=run, before=min(before, until + 1), limit=limit)
     rows += db.rows(_MOVED, run=run, until=until)
-    turns = sorted({(last, root) for root, last in rows if last < before}, reverse=True)[:limit]
-    found = (_thread(db, caller, root, last + 1, _REPLIES_SHOWN) for last, root in turns)
+    latest = sorted({(last, root) for root, last in rows if last < before}, reverse=True)[:limit]
+    found = (_thread(db, caller, root, last + 1, _REPLIES_SHOWN) for last, root in latest)
     return [each for each in found if each]
 
 
 def thread_of(db: Session, caller: Caller, run: str, message: str, before: int, limit: int) -> Thread:
-    turn = messages.find(db, caller, run, message)
-    found = _thread(db, caller, turn["thread"] or turn["id"], before, limit)
-    return found or Thread(entry(db, turn), [], 0, turn["id"])
+    row = messages.find(db, caller, run, message)
+    found = _thread(db, caller, row["thread"] or row["id"], before, limit)
+    return found or Thread(entry(db, row), [], 0, row["id"])
 
 
 def _thread(db: Session, caller: Caller, root: int, before: int, limit: int) -> Thread | None:
-    """None if archival has just taken its first message."""
+    """Return the thread with its last replies before a position, or None if archival has just deleted it."""
     if not (first := messages.at(db, caller, root)):
         return None
-    rows = db.rows(_REPLIES, root=root, before=before, limit=limit, **_who(caller))
+    rows = db.rows(_REPLIES, root=root, before=before, limit=limit, reader=caller.name, viewer=caller.viewer)
     count = len(rows) == limit and db.value(_REPLY_COUNT, run=first["run"], root=root, before=before)
     latest = [entry(db, row) for row in reversed(rows)]
     return Thread(entry(db, first), latest, count or len(rows), rows[0]["id"] if rows else root)
-
-
-def _who(caller: Caller) -> dict[str, str | None]:
-    return {"reader": caller.name, "viewer": caller.viewer}

@@ -1,4 +1,4 @@
-"""The whole hub at a glance, and what happened in it last."""
+"""The hub's overview, its last hour of traffic, and its latest audit entries."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ _AUDIT = Statement(
 
 @dataclass(frozen=True)
 class Overview:
-    """`agents` have not stopped or left. `unread` is the caller's own mail."""
+    """The whole hub. `agents` leaves out those in a final state; `unread` counts the caller's own mail."""
 
     concerns: list[Concern]
     nodes: list[Node]
@@ -48,6 +48,7 @@ def gather(db: Session, caller: Caller, limits: Limits) -> Overview:
 
 
 def traffic(db: Session) -> list[int]:
+    """Return the number of messages in each of the last 60 minutes, oldest first."""
     minutes = [timestamp(-60 * ago)[:_TO_THE_MINUTE] for ago in reversed(range(_MINUTES))]
     counts = {minute: count for minute, count in db.rows(_TRAFFIC)}  # noqa: C416
     return [counts.get(minute, 0) for minute in minutes]

@@ -362,8 +362,9 @@ def test_no_view_is_wider_than_a_phone_and_every_receipt_has_words(shared, visit
             link.click()
             expect(link).to_have_attribute("aria-current", "page")
             assert page.evaluate("document.documentElement.scrollWidth") == 360, name
-    worded = page.evaluate("import('./console/parts/receipts.js').then((it) => Object.keys(it.RECEIPTS))")
-    assert set(worded) == set(DELIVERY_MOVES)
+    known = page.evaluate("import('./console/core/api.js').then((it) => it.vocabulary.delivery_states)")
+    assert set(known) == set(DELIVERY_MOVES)
+    assert (known["node-stored"]["cancellable"], known["uncertain"]["cancellable"]) == (True, False)
 
 
 def test_a_reply_goes_to_those_ticked_and_outlasts_the_author(shared, visit):

@@ -1,4 +1,4 @@
-"""Digests for an operator who watches. They consume nothing, and all are read off the loop."""
+"""The routes behind the console's views. They mark nothing as read, and read the store off the event loop."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 
 from ....rules.body import MessageType
 from ....store.runs import runs
-from ....store.views import boards, feeds, overview
+from ....store.views import boards, feeds, overview, vocabulary
 from ..call import BIGGEST, OBSERVE, Before, Call, Limit
 
 Count = Annotated[int, QueryParameter(ge=0, le=BIGGEST)]
@@ -19,6 +19,12 @@ async def get_overview(request: Call) -> overview.Overview:
     """What needs a human, most urgent first; then nodes, runs, agents and capacity."""
     controller = request.controller
     return await controller.read(lambda db: overview.gather(db, request.caller, controller.limits))
+
+
+@get("/v1/vocabulary", access=OBSERVE)
+async def get_vocabulary() -> vocabulary.Vocabulary:
+    """The states of deliveries and agents, the types of message, and the adapters."""
+    return vocabulary.VOCABULARY
 
 
 @get("/v1/traffic", access=OBSERVE)
@@ -91,6 +97,6 @@ async def list_pairs(request: Call, run: FromPath[str], limit: Limit = 200) -> l
 
 
 ROUTES = [
-    *(get_overview, get_traffic, get_feed, get_summary),
+    *(get_overview, get_vocabulary, get_traffic, get_feed, get_summary),
     *(list_threads, get_thread_receipts, get_board, list_pairs),
 ]

@@ -18,19 +18,7 @@ from ....store.db.sql import Session
 from ....store.roster import credentials, member_views, members, nodes, signins
 from ....store.runs import runs
 from ....store.views import overview
-from ..call import (
-    ADMIN,
-    BIGGEST,
-    EVERYONE,
-    OBSERVE,
-    OWNER,
-    PUBLIC,
-    After,
-    Before,
-    Call,
-    Confirmation,
-    Limit,
-)
+from ..call import ADMIN, BIGGEST, EVERYONE, OBSERVE, OWNER, PUBLIC, After, Before, Call, Confirmation, Limit
 from ..request_keys import Keyed, held
 from ..schema import VERSION
 from ..settings import Server
@@ -42,8 +30,8 @@ class Health:
 
 
 @dataclass(frozen=True)
-class InForce:
-    """`file` is where to change them; a restart applies it. `prompt` is the agent prompt's address."""
+class ActiveSettings:
+    """The settings in use. To change one, edit `file` and restart. `prompt` is the agent prompt's URL."""
 
     version: str
     started: str
@@ -148,11 +136,11 @@ async def latest_audit(request: Call, before: Before = BIGGEST, limit: Limit = 5
 
 
 @get("/v1/settings", access=OBSERVE)
-async def get_settings(request: Call) -> InForce:
+async def get_settings(request: Call) -> ActiveSettings:
     """The settings that the running controller uses."""
     site = request.site
     server: Server = request.app.state.server
-    return InForce(
+    return ActiveSettings(
         version=VERSION,
         started=site.started,
         file=str(site.state / "config.toml"),
