@@ -384,6 +384,7 @@ def test_a_reply_goes_to_those_ticked_and_outlasts_the_author(shared, visit):
 
     author.leave()
     press(page, "Reply")
+    expect(page.get_by_role("dialog")).to_contain_text("No longer taking mail")
     expect(page.get_by_role("dialog").get_by_role("checkbox", checked=True)).to_have_count(0)
     page.keyboard.press("Escape")
     press(page, "Rank")

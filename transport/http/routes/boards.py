@@ -94,9 +94,3 @@ async def list_pairs(request: Call, run: FromPath[str], limit: Limit = 200) -> l
     """Who wrote to whom and how often, the busiest first."""
     run = request.run_id(run)
     return await request.controller.read(lambda db: boards.pairs(db, run, limit))
-
-
-ROUTES = [
-    *(get_overview, get_vocabulary, get_traffic, get_feed, get_summary),
-    *(list_threads, get_thread_receipts, get_board, list_pairs),
-]

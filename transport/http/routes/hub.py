@@ -152,9 +152,3 @@ async def get_settings(request: Call) -> ActiveSettings:
         behind_proxy=server.behind_proxy,
         limits=request.controller.limits,
     )
-
-
-ROUTES = [
-    *(health, get_status, get_settings, doctor, shutdown, whoami),
-    *(create_token, list_tokens, revoke_token, list_users, list_audit, latest_audit),
-]
