@@ -130,9 +130,11 @@ async def run_hub(
         await gateway.start_peers()  # only now, since a peer calls back for the key
         logger.info("Listening at {}", url)
         on_ready(url)
-        upkeep = asyncio.gather(run_upkeep(controller, owner, listeners[1]), track_concerns(controller))
+        jobs = run_upkeep(controller, owner, listeners[1]), track_concerns(controller)
+        tasks = [asyncio.create_task(job) for job in jobs]
         await stopping.wait()
-        upkeep.cancel()
+        for task in tasks:
+            task.cancel()
         await repair_disk(controller)
         logger.info("Stopping")
         controller.signals.close()

@@ -27,7 +27,7 @@ TABLE = [
         """POST /v1/signins, GET /v1/session, DELETE /v1/session, GET /v1/settings, GET /v1/audit/latest,
         GET /v1/overview, GET /v1/traffic, GET /v1/feed, GET /v1/runs/{run}/summary, GET /v1/runs/{run}/pairs,
         GET /v1/runs/{run}/threads, GET /v1/runs/{run}/threads/{message},
-        GET /v1/runs/{run}/boards/{board}""",
+        GET /v1/runs/{run}/boards/{board}, GET /v1/vocabulary""",
     ),
     (ADMIN, "GET /v1/users"),
     (ANYONE, "GET /health, GET /schema, GET /schema/{path}, GET /schema/openapi.json, POST /v1/join"),
