@@ -42,7 +42,7 @@ ACKNOWLEDGEMENTS = {
     ),
     "mail leaves for the node": ("hub", r'"op":"Exchange".*first-letter', "row", "AGENThost-uncertain"),
     "the node confirms mail": ("hub", r'"operator-1","state":"node-stored"', "file", "inbox/operator-1"),
-    "the tool completes a read": ("read", r'^1<[^>]*>, "\}', "file", "receipts/operator-1.tool-read"),
+    "the tool shows mail": ("read", "first-letter", "file", "receipts/operator-1.tool-read"),
     "the node reports a read": (
         "hub",
         r'"receipts":\[\{"message":"operator-1"',
