@@ -13,7 +13,7 @@ from ..client.home import socket_path, state_dir
 from ..client.http import HttpChannel
 from ..client.mail import MailClient
 from ..node.disk import remove
-from ..rules.draft import check_key, new_key
+from ..rules.draft import request_key
 from ..rules.joining import Join
 from ..rules.refusal import Refusal
 from ..rules.roster import Profile, Whoami
@@ -72,7 +72,7 @@ def _join_from_here(
     with _locked(path):
         address = _address(load_identity(path), hub and hub.rstrip("/"), path)
         _finish_pending(path, address)
-        identity = _join_if_needed(path, address, request, new_key() if key is None else check_key(key))
+        identity = _join_if_needed(path, address, request, request_key(key))
         if caller.chosen and (session := caller.session()):
             own_folder()
             attach(session, path)

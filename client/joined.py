@@ -2,7 +2,7 @@
 
 from typing import Optional
 
-from ..rules.draft import check_key, new_key
+from ..rules.draft import request_key
 from ..rules.joining import Join, Joined, Leave
 from ..rules.mail import Receipt
 from ..rules.roster import Agent, Whoami
@@ -14,8 +14,7 @@ from .mail import MailClient, route
 
 def join(channel: Channel, request: Join, *, key: Optional[str] = None) -> Joined:
     """Join over a channel with no token. If the reply is lost, joining again with the same `key` gets it."""
-    key = new_key() if key is None else check_key(key)
-    return load(Joined, channel.call("POST", route("join"), request, key=key))
+    return load(Joined, channel.call("POST", route("join"), request, key=request_key(key)))
 
 
 class JoinedClient(MailClient):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Optional, Union, cast
 from urllib.parse import quote, urlencode
 
-from ..rules.draft import Draft, check_key, new_key, reply_draft
+from ..rules.draft import Draft, reply_draft, request_key
 from ..rules.mail import Message, Receipt, Sent
 from ..rules.operations.declaration import Operation
 from ..rules.operations.history import RECEIPTS, THREAD
@@ -88,7 +88,7 @@ class MailClient:
 
     def send(self, draft: Draft, run: str = OWN_RUN, *, key: Optional[str] = None) -> Sent:
         """Send a message. Sending again with the same `key` returns the first result."""
-        key = new_key() if key is None else check_key(key)
+        key = request_key(key)
         return load(Sent, self.channel.call("POST", route("runs", run, "messages"), draft, key=key))
 
     def reply(self, message: str, text: str, run: Optional[str] = None, *, key: Optional[str] = None) -> Sent:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal, Optional, Union
 
 from ..rules.batch import Keyed, Outcome, SendBatch
-from ..rules.draft import Draft, check_key, new_key
+from ..rules.draft import Draft, request_key
 from ..rules.federation import Federation, NewPeer, NewPublicUrl, Switch
 from ..rules.joining import Invite, NewInvite
 from ..rules.link.checks import Check
@@ -146,7 +146,7 @@ class Client(MailClient):
 
     def preview(self, draft: Draft, run: str, *, key: Optional[str] = None) -> Preview:
         """Return what a direct send would store. Show it to the operator, then pass it to `confirm`."""
-        key = new_key() if key is None else check_key(key)
+        key = request_key(key)
         direct = replace(draft, mode="direct")
         return load(Preview, self.channel.call("POST", route("runs", run, "previews"), direct, key=key))
 
@@ -164,7 +164,7 @@ class Client(MailClient):
         return load(Run, self._post("runs", run, "close"))
 
     def launch(self, run: str, request: NewLaunch, *, key: Optional[str] = None) -> AgentRecord:
-        key = new_key() if key is None else check_key(key)
+        key = request_key(key)
         return load(AgentRecord, self.channel.call("POST", route("runs", run, "agents"), request, key=key))
 
     def agent(self, agent: str, run: Optional[str] = None) -> AgentRecord:

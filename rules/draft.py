@@ -99,6 +99,11 @@ def new_key() -> str:
     return os.urandom(12).hex()
 
 
+def request_key(given: Optional[str]) -> str:
+    """Return the given key, once it is checked, or else a new one."""
+    return new_key() if given is None else check_key(given)
+
+
 def check_key(key: object) -> str:
     """Return a valid request key, or refuse. Keys travel in an HTTP header, so they are plain ASCII."""
     if isinstance(key, str) and 0 < len(key) <= MAX_KEY and key.isascii() and key.isprintable():  # noqa: SIM102

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Optional
 
 from ...client.channel import Channel
-from ...rules.draft import Draft, check_draft, check_key, new_key, split_names
+from ...rules.draft import Draft, check_draft, request_key, split_names
 from ...rules.mail import Message, Rejection, Sent
 from ...rules.names import check_name
 from ...rules.refusal import Refusal
@@ -98,7 +98,7 @@ class HttpMailbox:
 
     def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
         check_draft(draft)
-        key = new_key() if key is None else check_key(key)
+        key = request_key(key)
         return Posted(key, load(Sent, self._channel.call("POST", "/v1/runs/-/messages", draft, key=key)))
 
     def rejects(self) -> list[Rejection]:

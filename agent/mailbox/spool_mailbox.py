@@ -11,7 +11,7 @@ from ...node.disk import FileBatch, entries, exists, publish, read
 from ...node.layout import LaunchFolder, Spool
 from ...node.notify_fifo import listening, notify_helper
 from ...node.spool.wait_interrupt import take_interrupt
-from ...rules.draft import Draft, answered, check_draft, check_key, new_key, split_names
+from ...rules.draft import Draft, answered, check_draft, new_key, request_key, split_names
 from ...rules.mail import Message, Rejection, Sent
 from ...rules.names import no_such_message, split_id, withdrawn
 from ...rules.refusal import Refusal
@@ -129,7 +129,7 @@ class SpoolMailbox:
 
     def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
         check_draft(draft)
-        key = new_key() if key is None else check_key(key)
+        key = request_key(key)
         with explained(self._spool):
             item = self._next_item()
             publish(self._spool.tmp, self._spool.item(item), encode({"key": key, **vars(draft)}))

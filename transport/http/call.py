@@ -11,7 +11,7 @@ from litestar.handlers import BaseRouteHandler
 from litestar.params import FromQuery, HeaderParameter, PathParameter, QueryParameter
 
 from ...rules.authority import THE_OWNER, Access, Caller
-from ...rules.draft import MAX_KEY, Draft, check_key, load_draft, new_key
+from ...rules.draft import MAX_KEY, Draft, load_draft
 from ...rules.refusal import Refusal
 from ...rules.shapes import load, parse
 from ...services.controller import Controller
@@ -117,10 +117,6 @@ def authorize(scope: dict[str, Any], access: Access) -> Caller:
     if caller.kind == "joined":
         scope[SITE].controller.note_seen(caller.name)
     return caller
-
-
-def request_key(key: str | None) -> str:
-    return new_key() if key is None else check_key(key)
 
 
 class Call(Request[Any, Any, Any]):

@@ -7,9 +7,9 @@ the same calls as the route in `routes/mail.py`, which serves any send with a qu
 import re
 from typing import Any
 
-from ...rules.draft import MAX_REQUEST_BYTES, load_draft
+from ...rules.draft import MAX_REQUEST_BYTES, load_draft, request_key
 from ...rules.shapes import parse
-from .call import SITE, authorize, request_key
+from .call import SITE, authorize
 from .errors import describe, send_json
 from .routes.mail import SENDERS
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from litestar import get, post
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
+from ....rules.draft import request_key
 from ....rules.link.wire import Tail
 from ....rules.records import Log
 from ....rules.requests import MoveAgent, NewLaunch, Regrant, ResumeAgent, SetRole, StopAgent
@@ -26,7 +27,6 @@ from ..call import (
     Key,
     Wait,
     identify,
-    request_key,
 )
 from ..request_keys import Keyed
 

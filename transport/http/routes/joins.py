@@ -6,6 +6,7 @@ from litestar import delete, get, post, put
 from litestar.params import FromPath, JSONBody
 
 from ....rules.authority import Access
+from ....rules.draft import request_key
 from ....rules.joining import Invite, Join, Joined, Leave, NewInvite
 from ....rules.mail import Receipt
 from ....rules.refusal import Refusal
@@ -15,18 +16,7 @@ from ....store.agents import invites, joins, wake_claims
 from ....store.db import topics
 from ....store.db.sql import Transaction
 from ....store.roster import identities, member_views, members
-from ..call import (
-    ADMIN,
-    OWNER,
-    PUBLIC,
-    SEND,
-    Call,
-    DeliveryId,
-    Key,
-    Wait,
-    identify,
-    request_key,
-)
+from ..call import ADMIN, OWNER, PUBLIC, SEND, Call, DeliveryId, Key, Wait, identify
 from ..request_keys import Keyed, held
 
 _JOINED = Access(None, ("joined",))

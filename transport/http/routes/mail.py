@@ -8,7 +8,7 @@ from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
 from ....rules.authority import Access
 from ....rules.batch import MAX_BATCH_BYTES, Outcome, SendBatch
-from ....rules.draft import Draft
+from ....rules.draft import Draft, request_key
 from ....rules.mail import Message, Receipt, Sent
 from ....rules.records import Preview
 from ....rules.text.search import MAX_QUERY
@@ -30,7 +30,6 @@ from ..call import (
     Limit,
     Wait,
     identify,
-    request_key,
 )
 
 SENDERS = Access("send", ("joined",))
