@@ -225,3 +225,9 @@ def test_the_readme_links_to_every_page():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_testing_pages_example_passes(api, new_agent):
+    defined = {}
+    exec(block("docs/testing.md", "python", "new_agent"), defined)
+    defined["test_a_note_reaches_the_log"](api, new_agent)
