@@ -38,7 +38,7 @@ quick: style .venv/installed-test
 test: .venv/installed-test
 	$(BIN)/pytest -n 3
 
-lint: style
+lint: style .venv/installed-types
 	$(BIN)/pyright
 
 bench: .venv/installed-test
