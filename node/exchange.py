@@ -13,7 +13,7 @@ from .spool import calls, inbox, outbox
 from .spool.refill import raise_stamp, refill, stamp_of
 
 
-def require(spool: Spool) -> None:
+def require_spool(spool: Spool) -> None:
     if not exists(spool.path):
         raise Refusal(
             "no-spool",
@@ -38,7 +38,7 @@ class Exchanger:
 
     def exchange(self, op: Exchange) -> Exchanged:
         self._failed = True
-        require(self.spool)
+        require_spool(self.spool)
         stamp = stamp_of(self.spool)
         if stamp < op.stamp:
             raise Refusal("spool-behind", f"{self.spool.path} is older than the hub knows it to be.")
@@ -78,7 +78,7 @@ class Exchanger:
 
     def refill(self, op: Refill) -> bool:
         self._last, self._backlog = None, outbox.OutboxListing(self.spool)
-        require(self.spool)
+        require_spool(self.spool)
         refill(self.spool, FileBatch(self._staging), op)
         notify_tools(self.spool)
         return True

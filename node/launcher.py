@@ -10,7 +10,7 @@ from ..rules.names import known_as
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode
 from .disk import FileBatch, exists, make_folder, publish, remove, remove_folder, sync
-from .exchange import require
+from .exchange import require_spool
 from .fence import Fence
 from .launch import attempts, environment, output, temporary, tmux
 from .launch.attempts import Attempt, record_of
@@ -83,7 +83,7 @@ class Launcher:
 
     def rebind(self, op: Rebind) -> ProcessState:
         launch = self._launch(op.agent)
-        require(launch.spool)
+        require_spool(launch.spool)
         with self._lock(launch):
             process = attempts.process(launch)
             _refuse_elsewhere(process)
@@ -93,7 +93,7 @@ class Launcher:
 
     def tail(self, op: Tail) -> str:
         launch = self._launch(op.agent)
-        require(launch.spool)
+        require_spool(launch.spool)
         screen = None
         with suppress(Refusal):
             screen = tmux.capture(*_terminal(launch))
@@ -101,7 +101,7 @@ class Launcher:
 
     def terminal(self, op: Terminal) -> list[str]:
         launch = self._launch(op.agent)
-        require(launch.spool)
+        require_spool(launch.spool)
         return tmux.attach_command(*_terminal(launch))
 
     def _launch(self, agent: str) -> LaunchFolder:

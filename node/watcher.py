@@ -10,7 +10,7 @@ from ..rules.link.space import low_space
 from ..rules.link.wire import HEARTBEAT_SECONDS, RESCAN_SECONDS, Exchange, Exchanged, Refill, Watched
 from ..rules.refusal import Refusal
 from .disk import remove
-from .exchange import Exchanger, require
+from .exchange import Exchanger, require_spool
 from .fence import CHALLENGE, Fence, Fenced
 from .layout import Spool
 from .marks import Marker
@@ -152,5 +152,5 @@ class Watcher:
         if known:
             return known
         spool = Spool.of(self._fence.home, agent)
-        require(spool)
+        require_spool(spool)
         return self._exchangers.setdefault(agent, Exchanger(spool, self._fence.staging))

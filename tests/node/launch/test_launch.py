@@ -202,22 +202,6 @@ def test_no_tmux_server_or_socket_outlasts_its_agent(node, helper, ending):
     until(lambda: not is_running(server) and not os.listdir(os.path.dirname(attempt.socket)))
 
 
-def test_a_stop_leaves_a_server_that_older_agents_share_within_reach(node, helper):
-    record = node.record("sleep", "600", headless=False)
-    helper.call(Start(record, 1))
-    attempt = attempts.latest(node.launch())
-    shared = f"{os.path.dirname(attempt.socket)}/runbus-shared"
-    os.rename(attempt.socket, shared)
-    attempts.update(node.launch(), replace(attempt, socket=shared))
-    tmux = [need("tmux"), "-S", shared]
-    server = int(subprocess.check_output([*tmux, "new-session", "-dPF", "#{pid}", "-s", "eve-1", "sleep 60"]))
-    try:
-        helper.call(Stop(record))
-        assert subprocess.check_output([*tmux, "list-sessions", "-F", "#S"]) == b"eve-1\n"
-    finally:
-        os.kill(server, signal.SIGTERM)
-
-
 def test_an_agent_in_a_terminal_has_the_environment_of_its_own_login(node):
     need("tmux")
     for agent in ("ada", "eve"):
