@@ -39,10 +39,10 @@ class Cost(NamedTuple):
 @measurement
 def retention(trial: Trial) -> Outcome:
     """Exports, imports and archives a run whose agents have sent and read every message in their spools."""
-    count = 32 if trial.short else FULL_HUB
-    small, _, _ = _measure(trial.folder / "small", count, BODY_BYTES)
-    heavy, _, _ = _measure(trial.folder / "heavy", few := max(32, count // 4), MAX_BODY_BYTES)
-    large, arrived, raised = _measure(trial.folder / "large", FACTOR * count, BODY_BYTES)
+    count, nodes = (32, 1) if trial.short else (FULL_HUB, NODES)
+    small, _, _ = _measure(trial.folder / "small", nodes, count, BODY_BYTES)
+    heavy, _, _ = _measure(trial.folder / "heavy", nodes, few := max(32, count // 4), MAX_BODY_BYTES)
+    large, arrived, raised = _measure(trial.folder / "large", nodes, FACTOR * count, BODY_BYTES)
     figures: list[Figure] = []
     for name in small:
         figures += [
@@ -55,14 +55,14 @@ def retention(trial: Trial) -> Outcome:
             Figure(f"{name} of {few:,} 8 KiB bodies", heavy[name].seconds, "s"),
             Figure(f"{name}: peak memory, 8 KiB bodies", heavy[name].megabytes, "MB", at_most=200),
         ]
-    work = f"{BODY_BYTES}-byte notes among {NODES * AGENTS_PER_NODE} agents on {NODES} SSH nodes"
+    work = f"{BODY_BYTES}-byte notes among {nodes * AGENTS_PER_NODE} agents on {nodes} SSH nodes"
     return Outcome(work, figures, arrived, raised)
 
 
-def _measure(folder: Path, count: int, size: int) -> tuple[dict[str, Cost], int, dict[str, int]]:
+def _measure(folder: Path, nodes: int, count: int, size: int) -> tuple[dict[str, Cost], int, dict[str, int]]:
     folder.mkdir()
     export, archive = folder / "export", folder / "archive"
-    with cluster(folder, NODES, messages=count, deliveries=count) as bus:
+    with cluster(folder, nodes, messages=count, deliveries=count) as bus:
         hub, sent = bus.hub, _converse(bus, count, size)
         hub.client.finish(RUN)
         hub.client.shutdown()
