@@ -36,7 +36,7 @@ HUB_WIDE = {
 _LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))
 # In the order of deletion: a table comes before those that it refers to.
 _DECLARED = [
-    # Not exported: totals and indexes that follow from the mail, warnings, transport state, and hashes of secrets.
+    # Not exported: totals and indexes of the mail, warnings, transport state, and hashes of secrets.
     *map(RunTable, ("tally", "backlog", "pair", "thread", "card", "vote", "board", "event", "invite")),
     RunTable("concern"),
     RunTable("outbound", "delivery", Delivery.select(Delivery.id).where(Delivery.run == slot("run"))),
