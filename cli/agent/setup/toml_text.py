@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from .json_text import Step
@@ -23,22 +24,41 @@ class TomlText:
         return table.get(name)
 
     def add(self, path: Sequence[Step], value: Any) -> None:
-        lines = ["", f"[{'.'.join(map(str, path))}]"]
-        for name, each in value.items():
-            fields = {f"{name}.{inner}": each[inner] for inner in each} if name == "env" else {name: each}
-            lines += (f"{key} = {json.dumps(fields[key], ensure_ascii=False)}" for key in fields)
-        text = self.text + ("\r\n" if "\r\n" in self.text else "\n").join([*lines, ""])
-        self.text, self._value = text, _parse(text)
+        """Append the table or, if its parent is an inline table, insert it there."""
+        parent, name = map(str, path)
+        lines = ["", f"[{parent}.{name}]", *(_entry(*each) for each in value.items()), ""]
+        edits = [self.text + ("\r\n" if "\r\n" in self.text else "\n").join(lines)]
+        siblings, entry = self._value.get(parent, {}), _entry(name, value)
+        for opening in re.finditer(rf"""{parent}["']?\s*=\s*{{""", self.text):
+            at = opening.end()
+            edits.append(f"{self.text[:at]} {entry}{',' if siblings else ''}{self.text[at:]}")
+        if not self._apply(edits, parent, {**siblings, name: value}):
+            raise ValueError(f"{parent} is written in a way that only you can add to. Put in it: {entry}")
 
     def remove(self, path: Sequence[Step]) -> None:
         parent, name = map(str, path)
+        siblings = {**self._value[parent]}
+        entry = _entry(name, siblings.pop(name))
         # The table and its subtables, as far as the first line that is no `key = value`.
-        text = re.sub(rf"(?m)^\[{parent}\.{name}(\.\w+)*\].*\n?(^[\w\"].*\n?)*", "", self.text)
-        value, wanted = _parse(text), {**self._value[parent]}
-        del wanted[name]
-        if {parent: {}, **value} != {**self._value, parent: wanted}:
+        table = rf"(?m)^\[{parent}\.{name}(\.\w+)*\].*\n?(^[\w\"].*\n?)*"
+        edits = [re.sub(pattern, "", self.text) for pattern in (table, f" {re.escape(entry)},?")]
+        if not self._apply(edits, parent, siblings):
             raise ValueError(f"[{parent}.{name}] is written in a way that only you can take out")
-        self.text, self._value = text, value
+
+    def _apply(self, edits: list[str], parent: str, wanted: dict[str, Any]) -> bool:
+        """Take the first text that makes `parent` `wanted` and changes nothing else. False if none does."""
+        for text in edits:
+            with suppress(ValueError):
+                if {parent: {}, **(value := _parse(text))} == {**self._value, parent: wanted}:
+                    self.text, self._value = text, value
+                    return True
+        return False
+
+
+def _entry(key: str, value: Any) -> str:
+    if value.__class__ is dict:
+        return f"{key} = {{ {', '.join(_entry(*each) for each in value.items())} }}"
+    return f"{key} = {json.dumps(value, ensure_ascii=False, default=str)}"
 
 
 def _parse(text: str) -> dict[str, Any]:

@@ -95,6 +95,24 @@ def test_undo_keeps_what_the_user_changed_since(user):
     assert config.read_text() == '# mine\nmodel = "m"\n# later\n[tui]\nx = 1\n'
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["mcp_servers = {}\n", '# mcp_servers = {\r\n"mcp_servers"={ mine = { command = "x" } } # why\r\n'],
+    ids=["empty", "with a server"],
+)
+def test_an_inline_table_of_servers_gets_the_entry_and_loses_it_again(text, user):
+    config = save(user, ".codex/config.toml", text)
+    user.env["RUNBUS_STATE_DIR"] = "/srv/bus"
+    assert user("setup", "codex").ok["changes"]
+    ours = {"command": TOOL, "args": ["mcp"], "env": {"RUNBUS_STATE_DIR": "/srv/bus"}}
+    theirs = tomllib.loads(text)["mcp_servers"]
+    assert tomllib.loads(config.read_text()) == {"mcp_servers": {**theirs, "runbus": ours}}
+
+    config.write_bytes(config.read_bytes() + b"# later\n")
+    assert user("setup", "codex", "--undo").ok["changes"]
+    assert config.read_bytes().decode() == text + "# later\n"
+
+
 def test_a_link_stays_a_link_and_entries_of_an_older_installation_are_replaced(user):
     old = {"hooks": [{"type": "command", "command": "/old/runbus-agent notice --format gemini"}]}
     settings = {"hooks": {"BeforeAgent": [old]}, "mcpServers": {"runbus": {"command": "/old/runbus-agent"}}}
@@ -122,6 +140,7 @@ def test_a_link_stays_a_link_and_entries_of_an_older_installation_are_replaced(u
         ("claude", FILES["claude"], '{"hooks": {}, "hooks": {}}', '"hooks" appears twice'),
         ("claude", ".claude.json", '{"mcpServers": {"runbus": {"url": "u"}}}', "another MCP server"),
         ("codex", ".codex/config.toml", "model = \n", "line 1"),
+        ("codex", ".codex/config.toml", '"mcp\\u005fservers" = {}', "Put in it: runbus = { command ="),
         ("opencode", ".config/opencode/plugins/runbus.js", "mine", "not written by runbus"),
     ],
 )
