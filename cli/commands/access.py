@@ -5,11 +5,11 @@ from typing import get_args
 import click
 
 from ...client import Client
-from ...rules.records import AuditEntry, Token
+from ...rules.records import Token
 from ...rules.requests import NewToken
 from ...rules.roster import Scope
 from ..ui.command import Command, Group, examples
-from ..ui.output import hint, say, show, table
+from ..ui.output import hint, printed_json, say, show, table
 from ..ui.words import clock, relative
 
 
@@ -35,7 +35,13 @@ def create(name: str | None, scopes: tuple[Scope, ...]) -> None:
     client = Client()
     you = client.whoami().name
     made = client.create_token(NewToken(you if name is None else name, list(scopes)))
-    show(made, lambda it: _show_secret(it, you))
+    if printed_json(made):
+        return
+    say(made.token or "")
+    hint(f"This is token {made.id} for {made.name} ({', '.join(made.scopes)}). It is shown only this once.")
+    if made.name != you and made.scopes != ["observe"]:
+        hint(f"{made.name} has an inbox of its own. For a token that reads your mail, leave the name out.")
+    hint("To use it, set RUNBUS_TOKEN to it and RUNBUS_URL to the hub's address.")
 
 
 @token.command("list")
@@ -57,15 +63,13 @@ def revoke(which: str) -> None:
 @click.command(cls=Command)
 def audit() -> None:
     """List what operators have done, oldest first."""
-    show(Client().audit(), _show_audit)
-
-
-def _show_secret(made: Token, you: str) -> None:
-    say(made.token or "")
-    hint(f"This is token {made.id} for {made.name} ({', '.join(made.scopes)}). It is shown only this once.")
-    if made.name != you and made.scopes != ["observe"]:
-        hint(f"{made.name} has an inbox of its own. For a token that reads your mail, leave the name out.")
-    hint("To use it, set RUNBUS_TOKEN to it and RUNBUS_URL to the hub's address.")
+    entries = Client().audit()
+    if not printed_json(entries):
+        table(
+            ["time", "operator", "token", "action", "target", "detail"],
+            ([clock(it.ts), it.operator, it.credential, it.action, it.target, it.detail] for it in entries),
+            empty="No operator has done anything yet.",
+        )
 
 
 def _show_tokens(tokens: list[Token]) -> None:
@@ -76,12 +80,4 @@ def _show_tokens(tokens: list[Token]) -> None:
             for it in tokens
         ),
         empty="No tokens. Make one with `runbus token create`.",
-    )
-
-
-def _show_audit(entries: list[AuditEntry]) -> None:
-    table(
-        ["time", "operator", "token", "action", "target", "detail"],
-        ([clock(it.ts), it.operator, it.credential, it.action, it.target, it.detail] for it in entries),
-        empty="No operator has done anything yet.",
     )

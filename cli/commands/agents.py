@@ -11,7 +11,7 @@ from ...rules.joining import NewInvite
 from ..ui.agent_view import headline, known_as, show_agents, show_record, show_stopped
 from ..ui.command import Group, examples, maybe_in_run
 from ..ui.durations import grant_seconds, invite_seconds
-from ..ui.output import hint, say, show
+from ..ui.output import hint, printed_json, say, show
 from ..ui.words import counted
 from .invites import show_invite, with_expiry
 from .launches import Variables, report_start, shell_environment, with_env, with_grant
@@ -42,10 +42,11 @@ def list_agents(words: tuple[str, ...], run: str | None) -> None:
     """
     client, matching = Client(), " ".join(words) or None
     found = client.directory(matching) if run is None else client.agents(run, matching=matching)
-    show(
-        found,
-        lambda _: show_agents(found, run) if found or not words else say("No agent fits all of these words."),
-    )
+    if not printed_json(found):
+        if words and not found:
+            say("No agent fits all of these words.")
+        else:
+            show_agents(found, run)
 
 
 @agent.command("show")
@@ -62,14 +63,12 @@ def show_agent(name: str, run: str | None) -> None:
 )
 def logs(name: str, run: str | None, lines: int) -> None:
     """Print the last lines of an agent's log or terminal."""
-
-    def render(log: dict[str, str]) -> None:
-        if not log["text"]:
+    text = Client().logs(name, run, lines=lines)
+    if not printed_json({"text": text}):
+        if not text:
             hint(f"{name} has printed nothing.")
-        for line in log["text"].splitlines():
+        for line in text.splitlines():
             say(line.expandtabs())
-
-    show({"text": Client().logs(name, run, lines=lines)}, render)
 
 
 @agent.command()

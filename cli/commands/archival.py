@@ -7,11 +7,11 @@ import click
 
 from ...client import Client
 from ...rules.refusal import Refusal
-from ...rules.retention import Archive, Finished, FinishPlan, Pulled, RetiredHistory
+from ...rules.retention import Archive, Finished, FinishPlan
 from ..ui.agent_view import known_as
 from ..ui.command import Command, Group, examples, in_named_run, own_path
 from ..ui.confirm import ask, with_confirm
-from ..ui.output import Paint, complain, passage, say, show, wants_json
+from ..ui.output import Paint, complain, passage, printed_json, say, show, wants_json
 from ..ui.progress import progress
 from ..ui.words import counted
 
@@ -96,15 +96,12 @@ def archive_history() -> None:
 
     It exits 1 if it retired nothing and refused something.
     """
-
-    def render(it: RetiredHistory) -> None:
-        say(f"Retired the history of {counted(len(it.retired), 'agent')}.")
-        for reason in it.refused:
-            complain(reason)
-
     with progress("Retiring"):
         outcome = Client().archive_history()
-    show(outcome, render)
+    if not printed_json(outcome):
+        say(f"Retired the history of {counted(len(outcome.retired), 'agent')}.")
+        for reason in outcome.refused:
+            complain(reason)
     if outcome.refused and not outcome.retired:
         raise click.exceptions.Exit(1)
 
@@ -121,15 +118,12 @@ def archives() -> None:
 )
 def pull(name: str, output: str) -> None:
     """Copy a node's archived spools here, verify them, and free them there."""
-
-    def render(it: Pulled) -> None:
-        say(f"Pulled and freed {counted(len(it.files), 'spool')}.")
-        for file in it.files:
-            passage(file, indent="  ")
-
     with progress("Pulling"):
         pulled = Client().pull_archives(name, output)
-    show(pulled, render)
+    if not printed_json(pulled):
+        say(f"Pulled and freed {counted(len(pulled.files), 'spool')}.")
+        for file in pulled.files:
+            passage(file, indent="  ")
 
 
 def _stage_of(run: str) -> Callable[[], str]:

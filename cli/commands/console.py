@@ -13,7 +13,7 @@ from ...client.home import make_private, state_dir
 from ...client.http import is_loopback
 from ...rules.signins import CODE_SECONDS
 from ..ui.command import Command, examples
-from ..ui.output import hint, say, show, wants_json
+from ..ui.output import hint, printed_json, say
 
 
 def sign_in_link(client: Client) -> str:
@@ -43,9 +43,10 @@ def console(no_open: bool) -> None:
     It prints a link that works once and, in a terminal on a desktop, opens it. The session has your scopes.
     """
     link = sign_in_link(Client())
-    show({"url": link, "seconds": CODE_SECONDS}, lambda _: show_link(link))
-    if not (no_open or wants_json()) and sys.stdout.isatty():
-        open_link(link, state_dir())
+    if not printed_json({"url": link, "seconds": CODE_SECONDS}):
+        show_link(link)
+        if not no_open and sys.stdout.isatty():
+            open_link(link, state_dir())
 
 
 def show_link(link: str) -> None:

@@ -8,7 +8,7 @@ from ...client import Client
 from ...client.http import is_loopback
 from ...rules.federation import Federation, Peer, authority_of, origin_of
 from ..ui.command import Group, examples
-from ..ui.output import Paint, facts, hint, say, show, table
+from ..ui.output import Paint, facts, hint, printed_json, say, show, table
 from ..ui.words import relative
 from .health import report_checks
 
@@ -61,15 +61,13 @@ def peer() -> None:
 @click.argument("url")
 def add(url: str) -> None:
     """Trust the hub at URL. It need not be running."""
-
-    def added(hub: Federation) -> None:
+    hub = Client().add_peer(url)
+    if not printed_json(hub):
         origin = origin_of(url)
         say(f"{origin} is a peer. Its agents are NAME@{authority_of(origin)}.")
         hint(f"Its operator must add {hub.public_url} too. To try it: runbus peer check {origin}")
         if not hub.enabled:
             hint("No mail passes until `runbus federation enable`.")
-
-    show(Client().add_peer(url), added)
 
 
 @peer.command()

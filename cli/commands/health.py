@@ -4,9 +4,8 @@ import click
 
 from ...client import Client
 from ...rules.link.checks import Check
-from ...rules.records import Status
 from ..ui.command import Command
-from ..ui.output import Paint, facts, passage, say, show, table
+from ..ui.output import Paint, facts, passage, printed_json, say, table
 from ..ui.words import counted, relative, state, tally
 from .nodes import show_nodes
 
@@ -14,26 +13,9 @@ from .nodes import show_nodes
 @click.command(cls=Command)
 def status() -> None:
     """Show the hub at a glance, and what needs a human."""
-    show(Client().status(), _show_status)
-
-
-@click.command(cls=Command)
-def doctor() -> None:
-    """Check the controller, and make a round trip to each node.
-
-    It exits 1 if a check fails.
-    """
-    report_checks(Client().doctor())
-
-
-def report_checks(checks: list[Check]) -> None:
-    """Print the checks, and exit 1 if any failed."""
-    show(checks, _show_checks)
-    if any(check.result == "failed" for check in checks):
-        raise click.exceptions.Exit(1)
-
-
-def _show_status(hub: Status) -> None:
+    hub = Client().status()
+    if printed_json(hub):
+        return
     say(
         Paint(f"runbus {hub.version}", "bold"),
         f" at {hub.url}, pid {hub.pid}, started {relative(hub.started)}",
@@ -61,11 +43,24 @@ def _show_status(hub: Status) -> None:
             passage(f"- {warning}", indent="  ")
 
 
-def _show_checks(checks: list[Check]) -> None:
-    rows = ([state(check.result), check.name, check.detail] for check in checks)
-    table(["result", "check", "detail"], rows, empty="There is nothing to check.")
-    for check in checks:
-        if check.fix and check.result != "ok":
-            say()
-            say("To fix ", Paint(check.name, "bold"), ":")
-            passage(check.fix)
+@click.command(cls=Command)
+def doctor() -> None:
+    """Check the controller, and make a round trip to each node.
+
+    It exits 1 if a check fails.
+    """
+    report_checks(Client().doctor())
+
+
+def report_checks(checks: list[Check]) -> None:
+    """Print the checks, and exit 1 if any failed."""
+    if not printed_json(checks):
+        rows = ([state(check.result), check.name, check.detail] for check in checks)
+        table(["result", "check", "detail"], rows, empty="There is nothing to check.")
+        for check in checks:
+            if check.fix and check.result != "ok":
+                say()
+                say("To fix ", Paint(check.name, "bold"), ":")
+                passage(check.fix)
+    if any(check.result == "failed" for check in checks):
+        raise click.exceptions.Exit(1)

@@ -11,7 +11,7 @@ from ...rules.joining import Invite, NewInvite
 from ..ui.agent_view import look_up
 from ..ui.command import Group, examples, json_option
 from ..ui.durations import invite_seconds
-from ..ui.output import hint, say, show, table
+from ..ui.output import hint, printed_json, say, show, table
 from ..ui.words import relative
 
 with_expiry = click.option(
@@ -43,14 +43,25 @@ def invite(context: click.Context, run: str | None, expires: str | None) -> None
 @invite.command("list")
 def list_invites() -> None:
     """List invites that have not expired, without their codes."""
-    show(Client().invites(), _show_invites)
+    invites = Client().invites()
+    if not printed_json(invites):
+        table(
+            ["id", "run", "re-keys", "by", "expires", "used by"],
+            ([it.id, it.run, it.agent, it.by, relative(it.expires), it.used_by] for it in invites),
+            empty="No invites. Make one with `runbus invite`.",
+        )
 
 
 @invite.command()
 @click.argument("id")
 def revoke(id: str) -> None:
     """End an invite. `runbus invite list` has the ids."""
-    show(Client().revoke_invite(id), _show_revoked)
+    revoked = Client().revoke_invite(id)
+    if not printed_json(revoked):
+        say(f"Revoked the invite {revoked.id}.")
+        if revoked.used_by:
+            who = look_up(Client(), revoked.used_by)
+            hint(f"{who} has already joined with it. To end that: runbus agent revoke {revoked.used_by}")
 
 
 def show_invite(made: Invite) -> None:
@@ -60,18 +71,3 @@ def show_invite(made: Invite) -> None:
     hint(f"This is invite {made.id}. It {what} {made.run}, and expires {relative(made.expires)}.")
     if is_loopback(urlsplit(hub).hostname or ""):
         hint("From another machine, forward this port with `ssh -L`, or give the hub a --public-url.")
-
-
-def _show_invites(invites: list[Invite]) -> None:
-    table(
-        ["id", "run", "re-keys", "by", "expires", "used by"],
-        ([it.id, it.run, it.agent, it.by, relative(it.expires), it.used_by] for it in invites),
-        empty="No invites. Make one with `runbus invite`.",
-    )
-
-
-def _show_revoked(it: Invite) -> None:
-    say(f"Revoked the invite {it.id}.")
-    if it.used_by:
-        who = look_up(Client(), it.used_by)
-        hint(f"{who} has already joined with it. To end that: runbus agent revoke {it.used_by}")

@@ -3,12 +3,10 @@
 import click
 
 from ...client import Client
-from ...rules.mail import Receipt
-from ...rules.records import Node
 from ..ui.agent_view import known_as, look_up
 from ..ui.command import LARGEST_ID, Command, examples, maybe_in_run
 from ..ui.confirm import ask, with_confirm
-from ..ui.output import Paint, hint, say, show
+from ..ui.output import Paint, hint, printed_json, say, show
 from ..ui.words import counted
 
 _WHY = "Why. It is kept, audited and exported."
@@ -24,15 +22,13 @@ def lost(name: str, reason: str, confirm: bool) -> None:
 
     Its agents become `lost`, and their spools publish nothing if it returns.
     """
-
-    def render(it: Node) -> None:
-        say("Node ", Paint(it.name, "bold"), " is lost, and so are the agents that ran on it.")
-        hint("Mail that they never read stays unresolved until `runbus agent write-off AGENT --reason TEXT`.")
-
     if not confirm:
         say(f"The agents on {name} become lost, and nothing in its spools will ever be fetched.", err=True)
         ask("Declare it lost?")
-    show(Client().lose_node(name, reason), render)
+    node = Client().lose_node(name, reason)
+    if not printed_json(node):
+        say("Node ", Paint(node.name, "bold"), " is lost, and so are the agents that ran on it.")
+        hint("Mail that they never read stays unresolved until `runbus agent write-off AGENT --reason TEXT`.")
 
 
 @click.command("write-off", cls=Command)
@@ -46,7 +42,10 @@ def write_off_delivery(id: int, reason: str, confirm: bool) -> None:
     """
     if not confirm:
         ask(f"Write off delivery {id}, for good?")
-    show(Client().write_off(id, reason), _show_written_off)
+    it = Client().write_off(id, reason)
+    if not printed_json(it):
+        who = look_up(Client(), it.to)
+        say(f"Delivery {it.id} of {it.message} to {who} stays {it.state}, and is written off: {it.write_off}")
 
 
 @click.command(
@@ -61,10 +60,6 @@ def write_off_agent(name: str, run: str | None, spool: bool, reason: str, confir
     """Give up all unresolved mail to an agent that is gone, or its spool."""
     client = Client()
     agent = client.agent(name, run)
-
-    def render(receipts: list[Receipt]) -> None:
-        say(f"Wrote off {counted(len(receipts), 'unresolved message')} to {known_as(agent)}.")
-
     if not confirm:
         what = "the spool of" if spool else "all unresolved mail to"
         ask(f"Write off {what} {known_as(agent)}, for good?")
@@ -72,7 +67,9 @@ def write_off_agent(name: str, run: str | None, spool: bool, reason: str, confir
         record = client.write_off_spool(agent.name, reason, agent.run_id)
         show(record, lambda it: say(f"Wrote off the spool of {known_as(it)}, which is {it.state}."))
     else:
-        show(client.write_off_mail(agent.name, reason, agent.run_id), render)
+        receipts = client.write_off_mail(agent.name, reason, agent.run_id)
+        if not printed_json(receipts):
+            say(f"Wrote off {counted(len(receipts), 'unresolved message')} to {known_as(agent)}.")
 
 
 @click.command("write-off", cls=Command)
@@ -87,8 +84,3 @@ def write_off_archives(name: str, reason: str, confirm: bool) -> None:
     if not confirm:
         ask(f"Write off every archived spool on {name} that was not pulled, for good?")
     show(Client().write_off_archives(name, reason), lambda it: say(f"{it.name} has no spool left to pull."))
-
-
-def _show_written_off(it: Receipt) -> None:
-    who = look_up(Client(), it.to)
-    say(f"Delivery {it.id} of {it.message} to {who} stays {it.state}, and is written off: {it.write_off}")

@@ -19,7 +19,7 @@ from ..ui.agent_view import known_as, sleeps
 from ..ui.command import Command, examples, from_agents, in_run, maybe_in_run, with_key
 from ..ui.confirm import has_terminal
 from ..ui.message_view import Labels, list_messages, show_message
-from ..ui.output import Format, Paint, Unwritable, hint, say, show, wants_json
+from ..ui.output import Format, Paint, Unwritable, hint, printed_json, say, show, wants_json
 from ..ui.words import state
 from .direct import offer_wake, send_direct
 
@@ -86,7 +86,10 @@ def send(
 def inbox(run: str | None, senders: tuple[str, ...]) -> None:
     """List your unread mail, without marking it."""
     unread = Client().inbox(run, sender=senders)
-    show([_document(message) for message in unread], lambda _: _show_inbox(unread))
+    if not printed_json([_document(message) for message in unread]):
+        list_messages(unread, empty=_NO_MAIL)
+        if unread:
+            hint(f"Next: runbus read {unread[0].id} --run {unread[0].run}")
 
 
 @click.command(cls=Command, epilog=examples("runbus read odile_banerjee-3", "runbus read --all --run audit"))
@@ -103,15 +106,12 @@ def read(id: str | None, run: str | None, everything: bool) -> None:
     run = None if run is None else client.run(run).id
     found = client.inbox(run) if id is None else [client.peek(id, run)]
     labels = {each.run_id: Labels(client, each.run_id) for each in found}
-
-    def render(_: object) -> None:
+    documents = [{**_document(message), "wrapped": wrap(message)} for message in found]
+    if not printed_json(documents if everything else documents[0]):
         for message in found:
             show_message(message, labels[message.run_id], with_run=len(labels) > 1)
         if not found:
             say(_NO_MAIL)
-
-    documents = [{**_document(message), "wrapped": wrap(message)} for message in found]
-    show(documents if everything else documents[0], render)
     # Only what was printed is marked. If that fails, the error must not become a second JSON document.
     click.get_current_context().ensure_object(Format).json = False
     if id is not None:
@@ -181,9 +181,3 @@ def _show_sent(sent: Sent, labels: Labels) -> None:
         with suppress(Refusal):
             who = labels.in_full(it.to)
         say(f"  to {who}: ", state(it.state), Paint(f" ({MEANINGS[it.state]}), delivery {it.id}", "dim"))
-
-
-def _show_inbox(unread: list[Message]) -> None:
-    list_messages(unread, empty=_NO_MAIL)
-    if unread:
-        hint(f"Next: runbus read {unread[0].id} --run {unread[0].run}")

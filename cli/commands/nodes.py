@@ -11,7 +11,7 @@ from ...rules.records import Node, Prompt
 from ...rules.requests import NewNode, NodeLogin
 from ...rules.text.wrapper import printable
 from ..ui.command import Group, examples, own_path
-from ..ui.output import Paint, facts, hint, say, show, table
+from ..ui.output import Paint, facts, hint, printed_json, say, show, table
 from ..ui.words import counted, state
 from .archival import archives
 from .losses import lost, write_off_archives
@@ -73,7 +73,10 @@ def add(
         node_dir=node_dir,
         python=python,
     )
-    show(client.add_node(request, _ask), _show_added)
+    added = client.add_node(request, _ask)
+    if not printed_json(added):
+        _show_node(added)
+        hint(f"Next: runbus launch --run RUN --node {added.name} -- COMMAND")
 
 
 @node.command("list")
@@ -103,14 +106,12 @@ def login(name: str) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Forget a node whose agents are all stopped."""
-
-    def render(gone: Node) -> None:
+    gone = Client().remove_node(name)
+    if not printed_json(gone):
         say(f"Removed the node {gone.name}.")
         if gone.archives:
             left = counted(gone.archives, "archived spool")
             say(f"It still holds {left}. To pull from it, add it again under the same name.")
-
-    show(Client().remove_node(name), render)
 
 
 node.add_command(lost)
@@ -135,11 +136,6 @@ def show_nodes(nodes: list[Node]) -> None:
 def _show_node(it: Node) -> None:
     say("Node ", Paint(it.name, "bold"), " is ", state(it.state), ".")
     facts({"host": it.host, "python": it.python, "pinned key": it.fingerprint, "detail": it.detail})
-
-
-def _show_added(added: Node) -> None:
-    _show_node(added)
-    hint(f"Next: runbus launch --run RUN --node {added.name} -- COMMAND")
 
 
 def _agent_socket(client: Client) -> str | None:

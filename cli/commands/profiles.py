@@ -7,7 +7,7 @@ import click
 
 from ...rules.refusal import Refusal
 from ..ui.command import Group
-from ..ui.output import Paint, Part, hint, say, show, table
+from ..ui.output import Paint, Part, hint, printed_json, say, show, table
 from . import launch_profile
 
 
@@ -22,7 +22,15 @@ def profile() -> None:
 @profile.command("list")
 def list_profiles() -> None:
     """List saved launches, and say what is wrong with any that cannot be read."""
-    show([_entry(name) for name in launch_profile.names()], _show_profiles)
+    entries = [_entry(name) for name in launch_profile.names()]
+    if not printed_json(entries):
+        table(
+            ["profile", "launch"],
+            ([entry["name"], _as_typed(entry)] for entry in entries),
+            empty="No profiles. Save one with `runbus launch --save-profile NAME ...`.",
+        )
+        if entries:
+            hint(f"To edit one, open its file in {launch_profile.folder()}")
 
 
 @profile.command()
@@ -52,13 +60,3 @@ def _as_typed(entry: dict[str, Any]) -> Part:
         else:
             words += [word for each in (value if key == "env" else [value]) for word in (flag, each)]
     return shlex.join([*words, "--", *command] if command else words)
-
-
-def _show_profiles(entries: list[dict[str, Any]]) -> None:
-    table(
-        ["profile", "launch"],
-        ([entry["name"], _as_typed(entry)] for entry in entries),
-        empty="No profiles. Save one with `runbus launch --save-profile NAME ...`.",
-    )
-    if entries:
-        hint(f"To edit one, open its file in {launch_profile.folder()}")

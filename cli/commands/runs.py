@@ -8,7 +8,7 @@ from ...rules.roster import OWN_RUN
 from ...rules.wakes import DEFAULT_BUDGET, MAX_REFILL
 from ..ui.agent_view import show_agents
 from ..ui.command import Group, examples
-from ..ui.output import Paint, Part, facts, hint, say, show, table
+from ..ui.output import Paint, Part, facts, hint, printed_json, say, show, table
 from ..ui.words import relative, state, tally
 from .archival import finish
 
@@ -25,13 +25,25 @@ def run() -> None:
 @click.option("--wake", is_flag=True, help="Agents' mail wakes its recipients, within the run's wake budget.")
 def create(name: str, wake: bool) -> None:
     """Open a run."""
-    show(Client().create_run(name, wake=wake), _show_created)
+    created = Client().create_run(name, wake=wake)
+    if not printed_json(created):
+        _headline(created)
+        if created.wakes.by_default:
+            facts(_wakes(created))
+        hint(f"Next: runbus launch --run {created.name} --label LABEL -- COMMAND")
 
 
 @run.command("list")
 def list_runs() -> None:
     """List runs, open and closed."""
-    show(Client().runs(), _show_runs)
+    runs = Client().runs()
+    rows = (
+        [it.name, it.id, state(it.state), relative(it.created), f"{it.messages:,}", tally(it.deliveries)]
+        for it in runs
+    )
+    if not printed_json(runs):
+        headings = ["run", "id", "state", "created", "messages", "deliveries"]
+        table(headings, rows, empty="No runs. Open one with `runbus run create NAME`.")
 
 
 @run.command("show")
@@ -39,8 +51,8 @@ def list_runs() -> None:
 def show_run(which: str) -> None:
     """Show a run's agents, and how far its mail has got."""
     client = Client()
-
-    def render(it: Run) -> None:
+    it = client.run(which)
+    if not printed_json(it):
         _headline(it)
         facts(
             {
@@ -52,8 +64,6 @@ def show_run(which: str) -> None:
         )
         say()
         show_agents(client.agents(it.id), it.name)
-
-    show(client.run(which), render)
 
 
 @run.command(
@@ -74,15 +84,13 @@ def wakes(which: str, on: bool, off: bool, add: int | None, pause: bool, resume:
     if pause and resume:
         raise click.UsageError("Give --pause or --resume, not both.")
     client, paused, by_default = Client(), pause if pause or resume else None, on if on or off else None
-
-    def render(it: Run) -> None:
+    if add or pause or resume or on or off:
+        it = client.change_wakes(which, add=add or 0, paused=paused, by_default=by_default)
+    else:
+        it = client.run(which)
+    if not printed_json(it):
         _headline(it)
         facts(_wakes(it))
-
-    if add or pause or resume or on or off:
-        show(client.change_wakes(which, add=add or 0, paused=paused, by_default=by_default), render)
-    else:
-        show(client.run(which), render)
 
 
 @run.command()
@@ -113,21 +121,3 @@ def _wakes(it: Run) -> dict[str, Part | None]:
         if allowance.held or allowance.paused
         else None,
     }
-
-
-def _show_created(created: Run) -> None:
-    _headline(created)
-    if created.wakes.by_default:
-        facts(_wakes(created))
-    hint(f"Next: runbus launch --run {created.name} --label LABEL -- COMMAND")
-
-
-def _show_runs(runs: list[Run]) -> None:
-    table(
-        ["run", "id", "state", "created", "messages", "deliveries"],
-        (
-            [it.name, it.id, state(it.state), relative(it.created), f"{it.messages:,}", tally(it.deliveries)]
-            for it in runs
-        ),
-        empty="No runs. Open one with `runbus run create NAME`.",
-    )

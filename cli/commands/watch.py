@@ -12,7 +12,6 @@ from ...client.channel import Unreachable
 from ...rules import envelope
 from ...rules.body import MessageType, encode_body
 from ...rules.mail import Message
-from ...rules.records import Event
 from ...rules.refusal import Refusal
 from ...rules.text.phrases import being
 from ...rules.text.wrapper import printable
@@ -20,7 +19,7 @@ from ..ui.agent_view import headline, known_as
 from ..ui.command import LARGEST_ID, Command, examples, from_agents, in_run, maybe_in_run
 from ..ui.event_view import EventLines, describe
 from ..ui.message_view import Labels, show_message
-from ..ui.output import hint, say, show, wants_json, write
+from ..ui.output import hint, printed_json, say, show, wants_json, write
 from ..ui.words import clock
 
 
@@ -35,26 +34,18 @@ def log(run: str, follow: bool, jsonl: bool) -> None:
     client = Client()
     found = client.run(run)
     run, run_id = found.name, found.id  # a name can pass to a new run
+    labels, messages = Labels(client, run_id), _follow(client, run_id) if follow else client.log(run_id)
     if jsonl:
-        for message in _follow(client, run_id) if follow else client.log(run_id):
+        for message in messages:
             _print_envelope(message)
-        return
-    labels = Labels(client, run_id)
-
-    def render(messages: list[Message]) -> None:
-        if not messages:
+    elif follow or not printed_json(messages):
+        if follow and not wants_json():
+            hint(f"Following {run}. Ctrl-C ends it.")
+        elif not messages:
             first = f"No messages yet. Send one with `runbus send --run {run} --to AGENT TEXT`."
             say(first if found.state == "open" else "This closed run holds no messages.")
         for message in messages:
-            show_message(message, labels)
-
-    if not follow:
-        show(client.log(run_id), render)
-        return
-    if not wants_json():
-        hint(f"Following {run}. Ctrl-C ends it.")
-    for message in _follow(client, run_id):
-        show(message, lambda it: show_message(it, labels))
+            show(message, lambda it: show_message(it, labels))
 
 
 def _print_envelope(it: Message) -> None:
@@ -137,13 +128,10 @@ def events(run: str | None, after: int | None) -> None:
     if not wants_json():
         hint("Waiting for events. Ctrl-C ends it.")
     lines = EventLines(Client())
-
-    def render(event: Event) -> None:
-        try:
-            line = lines(event)
-        except Unreachable:  # the stream outlasts a restart, so its lines must too
-            line = describe(event, event.run_id, str)
-        say(clock(event.ts), f"  {event.id}", *line)
-
     for event in client.events(run, after=after):
-        show(event, render)
+        if not printed_json(event):
+            try:
+                line = lines(event)
+            except Unreachable:  # the stream outlasts a restart, so its lines must too
+                line = describe(event, event.run_id, str)
+            say(clock(event.ts), f"  {event.id}", *line)

@@ -20,7 +20,7 @@ from ...rules.roster import AgentRecord
 from ...rules.shapes import load
 from ..ui.command import Command
 from ..ui.message_view import Labels, show_message
-from ..ui.output import INDENT, Paint, passage, say, show, wants_json
+from ..ui.output import INDENT, Paint, passage, printed_json, say, wants_json
 from ..ui.words import clock, tally
 from . import console
 
@@ -74,7 +74,13 @@ def demo() -> None:
         finally:
             signal.alarm(0)
             signal.signal(signal.SIGALRM, previous)
-    show(outcome, _show_next_steps)
+    if not printed_json(outcome):
+        _step("All of that is cleaned up. On a real cluster:")
+        if (_SOURCE / "Makefile").exists() and not shutil.which("runbus"):
+            _tell("make install")
+        for command in _NEXT_STEPS.splitlines():
+            _tell(command)
+        say()
 
 
 def _run_demo(cluster: "Cluster") -> DemoResult | None:
@@ -155,15 +161,6 @@ def _show_event(event: Event, labels: Labels) -> None:
     elif (receipt := event.receipt) and not receipt.state.startswith("host-"):
         line = f"  receipt  {receipt.message} to {labels(receipt.to)}: {receipt.state}"
         say(clock(event.ts), Paint(line, "dim"))
-
-
-def _show_next_steps(_: object) -> None:
-    _step("All of that is cleaned up. On a real cluster:")
-    if (_SOURCE / "Makefile").exists() and not shutil.which("runbus"):
-        _tell("make install")
-    for command in _NEXT_STEPS.splitlines():
-        _tell(command)
-    say()
 
 
 def _step(title: str) -> None:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from ...rules.retention import Bundle, Imported
+from ...rules.retention import Bundle
 from ..ui.command import Command, examples, in_run, own_path
-from ..ui.output import Paint, hint, say, show
+from ..ui.output import Paint, hint, printed_json, say, show
 from ..ui.progress import progress
 from ..ui.words import counted
 from .owner import own_state
@@ -52,7 +52,9 @@ def bus_import(source: Path, keep_extra_fields: bool) -> None:
     limits = read_settings(state).limits
     with progress("Importing") as report:
         run = offline.import_run(state, source, limits, keep_extra_fields=keep_extra_fields, progress=report)
-    show(run, _show_imported)
+    if not printed_json(run):
+        what = f"{'Imported' if run.new else 'The hub already has these'} {counted(run.messages, 'message')}"
+        say(f"{what} as the closed run ", Paint(run.name, "bold"), f" ({run.id}).")
 
 
 @click.command("bus-verify", cls=Command)
@@ -91,22 +93,13 @@ def restore(source: Path) -> None:
     state = Path(own_state())
     from ...server import offline
 
-    def render(it: Bundle) -> None:
-        say(f"Restored the hub, with {_size(it)}, in {state}.")
-        hint("No old token works. After `runbus start`, make new ones: see `runbus token create --help`.")
-        hint("Each joined agent returns through `runbus agent rekey AGENT`.")
-
     with progress("Restoring"):
         bundle = offline.restore(state, source)
-    show(bundle, render)
+    if not printed_json(bundle):
+        say(f"Restored the hub, with {_size(bundle)}, in {state}.")
+        hint("No old token works. After `runbus start`, make new ones: see `runbus token create --help`.")
+        hint("Each joined agent returns through `runbus agent rekey AGENT`.")
 
 
 def _size(bundle: Bundle) -> str:
     return counted(bundle.messages, "message")
-
-
-def _show_imported(it: Imported) -> None:
-    verb = "Imported" if it.new else "The hub already has these"
-    say(
-        f"{verb} {counted(it.messages, 'message')} as the closed run ", Paint(it.name, "bold"), f" ({it.id})."
-    )

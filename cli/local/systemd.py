@@ -9,7 +9,7 @@ import click
 
 from ...rules.refusal import Refusal, quote
 from ..ui.command import Group
-from ..ui.output import INDENT, Paint, say, show
+from ..ui.output import INDENT, Paint, printed_json, say
 from .owner import own_state
 
 _NAME = "runbus.service"
@@ -116,9 +116,7 @@ def _own_unit() -> Path:
 
 
 def _report(done: str, unit: Path, steps: dict[str, str]) -> None:
-    def render(_: object) -> None:
+    if not printed_json({"unit": str(unit), "next": list(steps)}):
         say(f"{done} {unit}. Next:")
         for command, why in steps.items():
             say(INDENT, *([command.ljust(40), Paint(f"# {why}", "dim")] if why else [command]))
-
-    show({"unit": str(unit), "next": list(steps)}, render)

@@ -58,12 +58,17 @@ def emit(document: object) -> None:
     write(encode(document).decode())
 
 
-def show(value: T, render: Callable[[T], object]) -> None:
-    """Print a command's result: as one line of JSON with --json, or else through `render`."""
-    if wants_json():
-        emit(value)
-    else:
-        render(value)
+def printed_json(result: object) -> bool:
+    """With --json, print a command's result as one line. Return False if it is still to be shown as text."""
+    if wanted := wants_json():
+        emit(result)
+    return wanted
+
+
+def show(result: T, render: Callable[[T], object]) -> None:
+    """Print a command's result: as JSON with --json, or else through `render`."""
+    if not printed_json(result):
+        render(result)
 
 
 def say(*parts: Part, err: bool = False) -> None:
