@@ -22,8 +22,8 @@ from ..ui.agent_view import known_as, show_started
 from ..ui.command import Command, examples, own_path, with_key
 from ..ui.durations import grant_seconds
 from ..ui.output import emit, hint, show, wants_json
-from . import launch_profile
-from .launch_profile import LaunchProfile
+from . import profiles
+from .profiles import LaunchProfile
 
 Variables = tuple[tuple[str, str], ...]
 
@@ -94,7 +94,7 @@ def launch(
 ) -> None:
     """Start an agent on a node, with `runbus-agent` on its PATH."""
     given = load(LaunchProfile, flags | {"command": [*command] or None, "env": [*dict(env)]}, strict=True)
-    wanted = (LaunchProfile() if profile is None else launch_profile.read(profile)).under(given)
+    wanted = (LaunchProfile() if profile is None else profiles.read(profile)).under(given)
     if not wanted.command:
         raise click.UsageError(
             "Missing the COMMAND after --" + (f", here and in the profile {profile}." if profile else ".")
@@ -120,7 +120,7 @@ def launch(
         local_env=shell_environment(client) if node == "local" else None,
     )
     if save_profile is not None:
-        launch_profile.save(save_profile, replace(wanted, workspace=wanted.workspace and workspace))
+        profiles.save(save_profile, replace(wanted, workspace=wanted.workspace and workspace))
         hint(f"Saved. Next time: runbus launch --profile {save_profile}")
         if wanted.env:
             hint(f"Values are never saved, so export {', '.join(wanted.env)} first, or give --env again.")

@@ -1,14 +1,109 @@
-"""profile list and remove."""
+"""Saved launches, one TOML file each in the user's config folder, and profile list and remove."""
 
+import json
+import os
 import shlex
+import tomllib
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import click
 
+from ...node.disk import publish
+from ...rules.names import check_name, suggest
 from ...rules.refusal import Refusal
+from ...rules.runtimes import AdapterName
+from ...rules.shapes import load
+from ...rules.text.wrapper import printable
 from ..ui.command import Group
+from ..ui.durations import grant_seconds
 from ..ui.output import Paint, Part, hint, printed_json, say, show, table
-from . import launch_profile
+
+
+@dataclass(frozen=True)
+class LaunchProfile:
+    """The flags of `launch`. None means not given. `env` holds names only, since values are secrets."""
+
+    run: str | None = None
+    node: str | None = None
+    command: list[str] | None = None
+    label: str | None = None
+    workspace: str | None = None
+    env: list[str] | None = None
+    headless: bool | None = None
+    adapter: AdapterName | None = None
+    task: str | None = None
+    may_wake: bool | None = None
+    allow_bus_tools: bool | None = None
+    accept_inbound: bool | None = None
+    grant: str | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def under(self, flags: "LaunchProfile") -> "LaunchProfile":
+        """Return this profile with `flags` applied. They replace its values, but variables add up."""
+        names = sorted({*(self.env or ()), *(flags.env or ())})
+        return replace(self, **flags.given() | {"env": names or None})
+
+
+def folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_config_path("runbus") / "profiles"
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in folder().glob("[!.]*.toml"))
+
+
+def path_of(name: str) -> Path:
+    return folder() / f"{check_name(name, 'the name of a profile')}.toml"
+
+
+def read(name: str) -> LaunchProfile:
+    path = _existing(name)
+    try:
+        fields = tomllib.loads(path.read_text("utf-8-sig"))
+        _check_env(fields.get("env", []))
+        profile = load(LaunchProfile, fields, strict=True)
+        grant_seconds(profile.grant)
+    except UnicodeDecodeError:
+        raise Refusal("bad-profile", f"{path} is not UTF-8.", "Save it as UTF-8.") from None
+    except (OSError, ValueError, RecursionError, Refusal) as error:
+        raise Refusal("bad-profile", f"In {path}: {error}") from None
+    return profile
+
+
+def save(name: str, profile: LaunchProfile) -> None:
+    path = path_of(name)
+    # With its control characters escaped, this JSON is TOML too.
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in profile.given().items()]
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        target = path.resolve()  # a link into someone's dotfiles stays a link
+        publish(str(target.parent), str(target), printable("".join(lines)).encode())
+    except OSError as error:
+        raise Refusal("bad-profile", f"{path} cannot be written: {error}.", "Nothing was launched.") from None
+
+
+def _check_env(env: object) -> None:
+    """Refuse an `env` that is not a list of names. The error from `load` could quote a secret value."""
+    with suppress(Refusal):
+        if not any("=" in variable for variable in load(list[str], env)):
+            return
+    raise Refusal(
+        "invalid", 'env is not a list such as ["API_KEY"].', "List only names, and export their values."
+    )
+
+
+def _existing(name: str) -> Path:
+    if not os.path.lexists(path := path_of(name)):
+        remedy = suggest(name, names(), "Save one with `runbus launch --save-profile NAME ...`.")
+        raise Refusal("unknown-profile", f"There is no profile {name} in {folder()}.", remedy)
+    return path
 
 
 @click.group(cls=Group)
@@ -22,7 +117,7 @@ def profile() -> None:
 @profile.command("list")
 def list_profiles() -> None:
     """List saved launches, and say what is wrong with any that cannot be read."""
-    entries = [_entry(name) for name in launch_profile.names()]
+    entries = [_entry(name) for name in names()]
     if not printed_json(entries):
         table(
             ["profile", "launch"],
@@ -30,20 +125,23 @@ def list_profiles() -> None:
             empty="No profiles. Save one with `runbus launch --save-profile NAME ...`.",
         )
         if entries:
-            hint(f"To edit one, open its file in {launch_profile.folder()}")
+            hint(f"To edit one, open its file in {folder()}")
 
 
 @profile.command()
 @click.argument("name")
 def remove(name: str) -> None:
     """Delete a saved launch. Its agents keep running."""
-    launch_profile.remove(name)
+    try:
+        _existing(name).unlink()
+    except OSError as error:
+        raise Refusal("bad-profile", f"The profile {name} cannot be removed: {error}.") from None
     show({"name": name}, lambda _: say(f"Removed the profile {name}."))
 
 
 def _entry(name: str) -> dict[str, Any]:
     try:
-        return {"name": name, "flags": launch_profile.read(name).given()}
+        return {"name": name, "flags": read(name).given()}
     except Refusal as refusal:
         return {"name": name, **refusal.document()}
 

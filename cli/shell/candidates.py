@@ -16,7 +16,7 @@ from ...rules.roster import OWN_RUN, OWNER
 from ...rules.shapes import load
 from ...rules.states import FINAL
 from ...rules.text.wrapper import printable
-from ..commands import launch_profile
+from ..commands import profiles
 from ..main import runbus
 from ..ui.message_view import gist
 from .command_line import resolve
@@ -76,7 +76,7 @@ def _complete(kind: str, run: str | None, ctx: click.Context, incomplete: str) -
 
 def _look_up(kind: str, run: str | None, ctx: click.Context) -> Iterable[tuple[str, str]]:
     if kind == "profile":
-        return [(name, "") for name in launch_profile.names()]
+        return [(name, "") for name in profiles.names()]
     client = Client()
     if kind == "node":
         return [(node.name, node.state) for node in client.nodes()]

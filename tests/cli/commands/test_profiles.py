@@ -2,8 +2,8 @@
 
 import pytest
 
-from runbus.cli.commands import launch_profile
-from runbus.cli.commands.launch_profile import LaunchProfile
+from runbus.cli.commands import profiles
+from runbus.cli.commands.profiles import LaunchProfile
 from support.hub import refused
 
 
@@ -64,20 +64,20 @@ def test_one_bad_profile_is_listed_with_its_fault_and_can_be_removed(runbus, fol
 )
 def test_a_faulty_profile_is_refused_with_its_file_and_cause(folder, content, words):
     (folder / "p.toml").write_bytes(content)
-    message = refused(launch_profile.read, "p").message
+    message = refused(profiles.read, "p").message
     assert words in message and str(folder / "p.toml") in message and "s3cret" not in message
 
 
 def test_any_text_survives_saving_and_a_windows_editor(folder):
     profile = LaunchProfile(task='"a"\\\n\t\x1b\x7f\u202e é 😀', command=["x", ""], headless=False)
-    launch_profile.save("p", profile)
-    assert launch_profile.read("p") == profile
+    profiles.save("p", profile)
+    assert profiles.read("p") == profile
     path = folder / "p.toml"
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
-    assert launch_profile.read("p") == profile
+    assert profiles.read("p") == profile
 
 
 def test_a_name_is_never_a_path_and_a_near_one_is_suggested(folder):
-    launch_profile.save("review", LaunchProfile())
-    assert refused(launch_profile.save, "../p", LaunchProfile()).code == "invalid"
-    assert "Did you mean review?" in refused(launch_profile.read, "reviw").message
+    profiles.save("review", LaunchProfile())
+    assert refused(profiles.save, "../p", LaunchProfile()).code == "invalid"
+    assert "Did you mean review?" in refused(profiles.read, "reviw").message
