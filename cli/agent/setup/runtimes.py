@@ -27,7 +27,7 @@ class RuntimeSetup(NamedTuple):
     servers: SettingsFile
     section: str
     server: dict[str, Any]
-    add: list[str]
+    add: Optional[list[str]]
     remove: Optional[list[str]] = None
     hooks: Optional[SettingsFile] = None
     events: tuple[str, ...] = ()
@@ -94,7 +94,7 @@ def opencode(program: str) -> RuntimeSetup:
         SettingsFile(path, partial(JsonText, comments=True, trailing_commas=True)),
         "mcp",
         {"type": "local", "command": [program, "mcp"]},
-        ["opencode", "mcp", "add", SERVER, "--pure", "--", program, "mcp"],
+        add=None,  # `opencode mcp add` leaves a lock behind, which delays the next start by a minute
         plugin=(f"{folder}/plugins/runbus.js", _PLUGIN.replace("PROGRAM", json.dumps(program))),
     )
 

@@ -64,7 +64,8 @@ def name_in(text):
 def test_shell_tools_and_notices_share_one_identity_that_a_resume_keeps(name, model, tmp_path):
     with Hub(tmp_path / "hub") as hub:
         user = User(name, tmp_path, model, hub)
-        assert any(f": run {name} mcp add" in change for change in user.tool("setup", name)["changes"])
+        changes = user.tool("setup", name)["changes"]
+        assert any(f": run {name} mcp add" in change for change in changes) == (name != "opencode")
         assert user.tool("setup", name)["changes"] == []
 
         start, joined, asked = user.turn(Shell(f"{TOOL} join", sandboxed=True), Call("runbus", "agents", {}))
