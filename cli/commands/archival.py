@@ -9,7 +9,7 @@ from ...client import Client
 from ...rules.refusal import Refusal
 from ...rules.retention import Archive, Finished, FinishPlan
 from ..ui.agent_view import known_as
-from ..ui.command import Command, Group, examples, in_named_run, own_path
+from ..ui.command import Command, Group, examples, own_path, to_new_folder
 from ..ui.confirm import ask, with_confirm
 from ..ui.output import Paint, complain, passage, printed_json, say, show, wants_json
 from ..ui.progress import progress
@@ -36,20 +36,17 @@ _STAGES = {
 @click.option(
     "--cancel-unread", is_flag=True, help="With --successor: cancel the joined agents' unread mail."
 )
-def finish(
-    which: str, confirm: bool, archive: str | None, successor: str | None, cancel_unread: bool
-) -> None:
+def finish(which: str, confirm: bool, **how: Any) -> None:
     """Stop a run's agents, cancel its unread mail, and close it.
 
     It shows what it will do, and asks. If it is interrupted, the same command resumes.
     """
     client = Client()
-    how: dict[str, Any] = {"successor": successor, "cancel_unread": cancel_unread, "archive": archive}
     while True:
         plan = client.plan_finish(which, **how)
         which = plan.id  # the name may pass to another run while the question is open
         if not (confirm and wants_json()):
-            _show_plan(plan, successor, archive)
+            _show_plan(plan, how["successor"], how["archive"])
         if not confirm:
             if plan.blocked:  # with --confirm, the hub's refusal lists them
                 say(Paint("It cannot begin until you clear:", "yellow"), err=True)
@@ -71,10 +68,8 @@ def finish(
 @click.command(
     "bus-archive", cls=Command, epilog=examples("runbus bus-archive --run audit --output audit-1 --confirm")
 )
-@in_named_run
-@click.option(
-    "--output", required=True, type=own_path, metavar="DIR", help="A folder that does not exist yet."
-)
+@click.option("--run", required=True, metavar="RUN", help="The run's name or id.")
+@to_new_folder
 @with_confirm
 def bus_archive(run: str, output: str, confirm: bool) -> None:
     """Move a finished run out of the hub, into a verified folder.

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import suppress
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
@@ -57,26 +57,13 @@ _confirm = click.option("--confirm", is_flag=True, help="With --direct, send wit
 @_direct
 @_confirm
 @click.argument("text", required=False, metavar="[TEXT | -]")
-def send(
-    run: str,
-    to: tuple[str, ...],
-    cc: tuple[str, ...],
-    subject: str | None,
-    reply_to: str | None,
-    type: MessageType | None,
-    body: str | None,
-    key: str | None,
-    direct: bool | None,
-    confirm: bool,
-    text: str | None,
-) -> None:
+def send(run: str, key: str | None, direct: bool | None, confirm: bool, **fields: Any) -> None:
     """Put a message in its recipients' inboxes, or wake them with it.
 
     With `-`, the text comes from standard input.
     """
-    draft = compose(
-        to, cc, subject, reply_to, type, text and given_text(text), body and parse(given_text(body))
-    )
+    text, body = fields.pop("text"), fields.pop("body")
+    draft = compose(**fields, text=text and given_text(text), body=body and parse(given_text(body)))
     _post(Client(), draft, run, key, direct, confirm)
 
 

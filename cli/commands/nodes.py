@@ -3,6 +3,7 @@
 import os
 import sys
 from getpass import getpass
+from typing import Any
 
 import click
 
@@ -49,31 +50,13 @@ def node() -> None:
 @click.option("--ssh-config", type=own_path, metavar="FILE", help="Read this instead of ~/.ssh/config.")
 @click.option("--node-dir", metavar="DIR", help="Where the node keeps its helper and spools.")
 @click.option("--python", metavar="PROGRAM", help="The node's Python 3.9 or later, if runbus finds none.")
-def add(
-    name: str,
-    target: str,
-    identity: str | None,
-    fingerprint: str | None,
-    ssh_config: str | None,
-    node_dir: str | None,
-    python: str | None,
-) -> None:
+def add(**request: Any) -> None:
     """Enrol a machine that `ssh HOST` reaches, and install the helper there.
 
     Its host key is pinned if known_hosts trusts it, if it matches --fingerprint, or if you accept it.
     """
     client = Client()
-    request = NewNode(
-        name,
-        target,
-        identity=identity,
-        fingerprint=fingerprint,
-        ssh_config=ssh_config,
-        agent_socket=_agent_socket(client),
-        node_dir=node_dir,
-        python=python,
-    )
-    added = client.add_node(request, _ask)
+    added = client.add_node(NewNode(**request, agent_socket=_agent_socket(client)), _ask)
     if not printed_json(added):
         _show_node(added)
         hint(f"Next: runbus launch --run RUN --node {added.name} -- COMMAND")

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
@@ -38,14 +38,17 @@ def log(run: str, follow: bool, jsonl: bool) -> None:
     if jsonl:
         for message in messages:
             _print_envelope(message)
-    elif follow or not printed_json(messages):
-        if follow and not wants_json():
+    elif follow:
+        if not wants_json():
             hint(f"Following {run}. Ctrl-C ends it.")
-        elif not messages:
+        for message in messages:
+            show(message, lambda it: show_message(it, labels))
+    elif not printed_json(messages):
+        if not messages:
             first = f"No messages yet. Send one with `runbus send --run {run} --to AGENT TEXT`."
             say(first if found.state == "open" else "This closed run holds no messages.")
         for message in messages:
-            show(message, lambda it: show_message(it, labels))
+            show_message(message, labels)
 
 
 def _print_envelope(it: Message) -> None:
@@ -88,25 +91,18 @@ def _seconds(text: str) -> float:
 @click.option("--after", metavar="ID", help="A message later than this one.")
 @click.option("--exited", metavar="AGENT", help="This agent's exit. With the options above, give up at it.")
 @click.option("--timeout", type=_seconds, metavar="SECONDS", help="Give up after this long.")
-def wait(
-    run: str,
-    senders: tuple[str, ...],
-    type: str | None,
-    after: str | None,
-    exited: str | None,
-    timeout: float | None,
-) -> None:
+def wait(run: str, senders: tuple[str, ...], **wanted: Any) -> None:
     """Wait for a message, or for an agent to exit.
 
     It prints the run's first message that fits, even one that is already there: use --after for the next.
     """
     client = Client()
     run = client.run(run).id  # while it waits, the name can pass to a new run, or a second run can open
-    waited = client.wait(run, sender=senders, type=type, after=after, exited=exited, timeout=timeout)
+    waited = client.wait(run, sender=senders, **wanted)
     if waited.message:
         show(waited.message, lambda it: show_message(it, Labels(client, it.run_id)))
     elif gone := waited.exited:
-        if senders or type or after:
+        if senders or wanted["type"] or wanted["after"]:
             raise Refusal(
                 "agent-exited",
                 f"{known_as(gone)} {being(gone.state)}, and no such message came.",

@@ -17,7 +17,7 @@ from ...client.home import socket_path
 from ...rules.records import Node
 from ...rules.refusal import Refusal
 from ...rules.requests import NewNode
-from ..local.daemon import Listen, Started, shut_down, spawn
+from ..local.daemon import Started, shut_down, spawn
 from .ssh import Machines
 
 _EXIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -34,7 +34,7 @@ class Cluster:
     def start(self) -> Started:
         # The user's packages are found through HOME, and runbus may be one of them.
         environment = {**self._make_home("controller"), "PYTHONUSERBASE": site.getuserbase()}
-        return spawn(self._state, Listen(port=0), environment)
+        return spawn(self._state, environment, host=None, port=0, public_url=None)
 
     def add_node(self, name: str) -> Node:
         port, fingerprint = self._machines.add(self._make_home(name))

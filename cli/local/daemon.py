@@ -9,23 +9,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ...client import Client
 from ...client.channel import unwrap
-from ...client.home import UPKEEP_SECONDS, socket_path
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load
 
 _STOP_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Listen:
-    """The flags that say where to listen. What is None comes from config.toml."""
-
-    host: str | None = None
-    port: int | None = None
-    public_url: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,8 +25,8 @@ class Started:
     pid: int
 
 
-def spawn(state: str, listen: Listen, environment: Mapping[str, str] | None = None) -> Started:
-    """Start the controller, and return when it is ready. Raise its refusal if it does not start."""
+def spawn(state: str, environment: Mapping[str, str] | None = None, **listen: object) -> Started:
+    """Start the controller with `serve`'s flags, and return when it is ready, or raise its refusal."""
     reading, writing = os.pipe()
     with open(reading) as pipe:
         try:
@@ -58,13 +49,6 @@ def spawn(state: str, listen: Listen, environment: Mapping[str, str] | None = No
     if status != 200:
         child.wait()  # so that it holds no lock when the caller tries again
     return load(Started, unwrap(status, document))
-
-
-def owners_client(state: str) -> Client:
-    """Return the owner's client, allowing a controller whose folder was deleted time to listen again."""
-    if not os.path.exists(socket_path(state)):
-        time.sleep(1.5 * UPKEEP_SECONDS)
-    return Client(socket_path(state))
 
 
 def shut_down(client: Client) -> int:
@@ -91,7 +75,7 @@ def _crash(cause: str) -> Refusal:
     return Refusal("internal", f"The controller did not start: {cause}.", "`runbus serve` shows more.")
 
 
-def _serve(state: str, listen: Listen, pipe: int) -> None:
+def _serve(state: str, listen: dict[str, Any], pipe: int) -> None:
     os.set_inheritable(pipe, False)
     reported = False
 
@@ -107,7 +91,7 @@ def _serve(state: str, listen: Listen, pipe: int) -> None:
 
         serve(
             Path(state),
-            **vars(listen),
+            **listen,
             on_ready=lambda url: report(200, Started(url, os.getpid())),
             log_to_stderr=False,
         )
@@ -117,4 +101,4 @@ def _serve(state: str, listen: Listen, pipe: int) -> None:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], Listen(**json.loads(sys.argv[2])), int(sys.argv[3]))
+    _serve(sys.argv[1], json.loads(sys.argv[2]), int(sys.argv[3]))

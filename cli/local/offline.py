@@ -5,26 +5,16 @@ from pathlib import Path
 import click
 
 from ...rules.retention import Bundle
-from ..ui.command import Command, examples, in_run, own_path
+from ..ui.command import Command, examples, in_run, own_path, own_state, to_new_folder
 from ..ui.output import Paint, hint, printed_json, say, show
 from ..ui.progress import progress
 from ..ui.words import counted
-from .owner import own_state
-
-
-def _path(text: str) -> Path:
-    return Path(own_path(text))
-
-
-_to_new_folder = click.option(
-    "--output", required=True, type=_path, metavar="DIR", help="A folder that does not exist yet."
-)
 
 
 @click.command("bus-export", cls=Command, epilog=examples("runbus bus-export --run audit --output audit-1"))
 @in_run
-@_to_new_folder
-def bus_export(run: str, output: Path) -> None:
+@to_new_folder
+def bus_export(run: str, output: str) -> None:
     """Write a run to a folder of JSONL files, with their hashes.
 
     The controller must be stopped. `runbus log --jsonl` prints the same messages while it runs.
@@ -33,14 +23,14 @@ def bus_export(run: str, output: Path) -> None:
     from ...server import offline
 
     with progress("Exporting") as report:
-        bundle = offline.export_run(state, run, output, report)
+        bundle = offline.export_run(state, run, Path(output), report)
     show(bundle, lambda it: say(f"Exported {_size(it)} of the run {it.id} to {it.path}."))
 
 
 @click.command("bus-import", cls=Command, epilog=examples("runbus bus-import --input audit-1/messages.jsonl"))
-@click.option("--input", "source", required=True, type=_path, metavar="FILE", help="One envelope a line.")
+@click.option("--input", "source", required=True, type=own_path, metavar="FILE", help="One envelope a line.")
 @click.option("--keep-extra-fields", is_flag=True, help="Keep unknown body fields instead of refusing them.")
-def bus_import(source: Path, keep_extra_fields: bool) -> None:
+def bus_import(source: str, keep_extra_fields: bool) -> None:
     """Store a JSONL file as a closed run, which delivers nothing.
 
     The controller must be stopped. If any line is refused, nothing is stored.
@@ -51,15 +41,17 @@ def bus_import(source: Path, keep_extra_fields: bool) -> None:
 
     limits = read_settings(state).limits
     with progress("Importing") as report:
-        run = offline.import_run(state, source, limits, keep_extra_fields=keep_extra_fields, progress=report)
+        run = offline.import_run(
+            state, Path(source), limits, keep_extra_fields=keep_extra_fields, progress=report
+        )
     if not printed_json(run):
         what = f"{'Imported' if run.new else 'The hub already has these'} {counted(run.messages, 'message')}"
         say(f"{what} as the closed run ", Paint(run.name, "bold"), f" ({run.id}).")
 
 
 @click.command("bus-verify", cls=Command)
-@click.argument("folder", type=_path, metavar="DIR")
-def bus_verify(folder: Path) -> None:
+@click.argument("folder", type=own_path, metavar="DIR")
+def bus_verify(folder: str) -> None:
     """Check an export, archive or backup against its hashes.
 
     It needs no hub.
@@ -67,13 +59,13 @@ def bus_verify(folder: Path) -> None:
     from ...store.retention import bundles
 
     with progress("Verifying"):
-        bundle = bundles.verify(folder)
+        bundle = bundles.verify(Path(folder))
     show(bundle, lambda it: say(f"The {it.kind} in {it.path} is intact: {len(it.files)} files, {_size(it)}."))
 
 
 @click.command(cls=Command)
-@_to_new_folder
-def backup(output: Path) -> None:
+@to_new_folder
+def backup(output: str) -> None:
     """Copy the whole hub, without its tokens.
 
     The controller must be stopped, and so must every launched agent.
@@ -82,19 +74,19 @@ def backup(output: Path) -> None:
     from ...server import offline
 
     with progress("Backing up"):
-        bundle = offline.back_up(state, output)
+        bundle = offline.back_up(state, Path(output))
     show(bundle, lambda it: say(f"Backed up the hub, with {_size(it)}, to {it.path}."))
 
 
 @click.command(cls=Command, epilog=examples("RUNBUS_STATE_DIR=~/hub2 runbus restore --input monday"))
-@click.option("--input", "source", required=True, type=_path, metavar="DIR", help="A backup's folder.")
-def restore(source: Path) -> None:
+@click.option("--input", "source", required=True, type=own_path, metavar="DIR", help="A backup's folder.")
+def restore(source: str) -> None:
     """Make a hub from a backup, in a state folder that has none."""
     state = Path(own_state())
     from ...server import offline
 
     with progress("Restoring"):
-        bundle = offline.restore(state, source)
+        bundle = offline.restore(state, Path(source))
     if not printed_json(bundle):
         say(f"Restored the hub, with {_size(bundle)}, in {state}.")
         hint("No old token works. After `runbus start`, make new ones: see `runbus token create --help`.")

@@ -1,15 +1,18 @@
 """start, serve and stop."""
 
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
-from ..ui.command import Command, examples
+from ...client import Client
+from ...client.home import UPKEEP_SECONDS, socket_path
+from ..ui.command import Command, examples, own_state
 from ..ui.output import Paint, hint, say, show, wants_json
-from .daemon import Listen, Started, owners_client, shut_down, spawn
-from .owner import own_state
+from .daemon import Started, shut_down, spawn
 
 
 def _listen_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -28,31 +31,26 @@ def _announce(started: Started) -> None:
 
 @click.command(cls=Command, epilog=examples("runbus start", "runbus start --port 8700"))
 @_listen_options
-def start(host: str | None, port: int | None, public_url: str | None) -> None:
+def start(**listen: Any) -> None:
     """Start the controller in the background.
 
     It returns once the controller is ready. Settings are in config.toml in the state folder
     ($RUNBUS_STATE_DIR), and the log is controller.log beside it.
     """
-    show(spawn(own_state(), Listen(host, port, public_url)), _announce)
+    show(spawn(own_state(), **listen), _announce)
     if not wants_json():
         hint("Next: `runbus node add NAME HOST`, or `runbus run create NAME` to work on this machine.")
 
 
 @click.command(cls=Command)
 @_listen_options
-def serve(host: str | None, port: int | None, public_url: str | None) -> None:
+def serve(**listen: Any) -> None:
     """Run the controller in the foreground, until Ctrl-C or SIGTERM."""
     state = Path(own_state())
     from ...server import process
 
     process.serve(
-        state,
-        host=host,
-        port=port,
-        public_url=public_url,
-        on_ready=lambda url: show(Started(url, os.getpid()), _announce),
-        log_to_stderr=True,
+        state, **listen, on_ready=lambda url: show(Started(url, os.getpid()), _announce), log_to_stderr=True
     )
 
 
@@ -62,5 +60,8 @@ def stop() -> None:
 
     Agents keep running, and their mail moves when it starts again.
     """
-    client = owners_client(own_state())
+    state = own_state()
+    if not os.path.exists(socket_path(state)):  # a controller whose folder was deleted soon listens again
+        time.sleep(1.5 * UPKEEP_SECONDS)
+    client = Client(socket_path(state))
     show({"pid": shut_down(client), "state": "stopped"}, lambda _: say("The controller has stopped."))

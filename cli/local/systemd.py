@@ -8,9 +8,8 @@ from pathlib import Path
 import click
 
 from ...rules.refusal import Refusal, quote
-from ..ui.command import Group
+from ..ui.command import Group, own_state
 from ..ui.output import INDENT, Paint, printed_json, say
-from .owner import own_state
 
 _NAME = "runbus.service"
 _MARK = "# Written by `runbus service install`. Put changes in `systemctl --user edit runbus`."

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from ...client.home import state_dir
 from ...rules.refusal import Refusal, quote
 from ...rules.roster import OWN_RUN
 from .output import Format
@@ -77,14 +78,27 @@ def own_path(text: str) -> str:
         raise Refusal("bad-path", cause, "Change to another.") from None
 
 
+def own_state() -> str:
+    """Return the state folder, for a command that only the controller's own account can run."""
+    if os.environ.get("RUNBUS_URL"):
+        raise Refusal(
+            "owner-only",
+            "This command needs the controller's own account, and $RUNBUS_URL points to a hub by address.",
+            "Run it on the controller's machine, with RUNBUS_URL unset.",
+        )
+    return state_dir()
+
+
 LARGEST_ID = 2**53
 
 in_run = click.option(
     "--run", default=OWN_RUN, metavar="RUN", help="The run's name or id; the only open run by default."
 )
-in_named_run = click.option("--run", required=True, metavar="RUN", help="The run's name or id.")
 maybe_in_run = click.option("--run", metavar="RUN", help="Look only in this run.")
 from_agents = click.option(
     "--from", "senders", multiple=True, metavar="AGENT", help="From this agent, or any of several: a,b."
 )
 with_key = click.option("--key", metavar="KEY", help="Repeating a request with its key does it only once.")
+to_new_folder = click.option(
+    "--output", required=True, type=own_path, metavar="DIR", help="A folder that does not exist yet."
+)
