@@ -112,8 +112,10 @@ def _run_demo(cluster: "Cluster") -> DemoResult | None:
     _step("The lead's report, from the operator's inbox")
     if not wants_json():
         passage(report.body["text"])
-        if _offer_console(cluster):
+        left = signal.alarm(0)  # a person takes as long as they like
+        if console.offer(client, str(cluster.folder)):
             return None
+        signal.alarm(left)
 
     _step("Stopping the agents, and closing the run")
     agents = [client.stop_agent(label, run) for label in _AGENTS]
@@ -122,14 +124,6 @@ def _run_demo(cluster: "Cluster") -> DemoResult | None:
         raise Refusal("demo-failed", f"Not all mail was read: {tally(closed.deliveries)}.")
     _tell(f"{closed.messages} messages; deliveries: {tally(closed.deliveries)}")
     return DemoResult(closed, nodes, agents, client.log(run), report)
-
-
-def _offer_console(cluster: "Cluster") -> bool:
-    left = signal.alarm(0)  # a person takes as long as they like
-    if visited := console.is_wanted():
-        console.visit(cluster.client, str(cluster.folder))
-    signal.alarm(left)
-    return visited
 
 
 def _watch(client: Client, run: str, cursor: int) -> None:

@@ -15,7 +15,7 @@ from ..ui.output import say
 _ANSWER_SECONDS = 30
 
 
-def is_wanted() -> bool:
+def _is_wanted() -> bool:
     """Ask whether to open the console. No answer means no, so that an unattended demo still ends."""
     if not _is_in_foreground():
         return False
@@ -27,8 +27,10 @@ def is_wanted() -> bool:
     return answer.lower().replace(" ", "") in ("\n", "y\n", "yes\n")
 
 
-def visit(client: Client, folder: str) -> None:
-    """Open the console, wait for Enter, and then stop every agent."""
+def offer(client: Client, folder: str) -> bool:
+    """Open the console if it is wanted, wait for Enter, and then stop every agent. False if it is not."""
+    if not _is_wanted():
+        return False
     link = sign_in_link(client)
     show_link(link)
     open_link(link, folder)
@@ -39,6 +41,7 @@ def visit(client: Client, folder: str) -> None:
         for agent in client.directory():  # the visitor may have launched some
             with suppress(Refusal):
                 client.stop_agent(agent.name, reject_waiting=True)
+    return True
 
 
 def _is_in_foreground() -> bool:

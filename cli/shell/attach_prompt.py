@@ -18,6 +18,7 @@ from prompt_toolkit.styles import Style
 
 from ...rules.refusal import Refusal
 from ...rules.text.wrapper import printable
+from ..main import runbus
 from ..ui.output import Part, complain, hint, say
 from ..ui.words import tally
 from .attach_feed import Feed
@@ -134,14 +135,10 @@ class _Completer(Completer):
         before = document.current_line_before_cursor.removesuffix(incomplete)
         words = without_program(split_arg_string(before))
         words = words[1:] if words[:1] == ["help"] else words
-        run = self._attached.run_id
-        found = (
-            candidates(words, incomplete, run, session_group)
-            if not words or words[0] in session_group.commands
-            else []
-        )
-        if not words or words[0] not in session_group.commands:
-            found += candidates(words, incomplete, run)
+        roots = [session_group, runbus]
+        if words:
+            roots = [session_group if words[0] in session_group.commands else runbus]
+        found = [it for root in roots for it in candidates(words, incomplete, self._attached.run_id, root)]
         typed = (
             incomplete.partition("=")[2] if incomplete.startswith("--") and "=" in incomplete else incomplete
         )

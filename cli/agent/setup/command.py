@@ -16,7 +16,7 @@ from ....agent.verbs import Output
 from ....node.disk import make_folder, publish, remove
 from ....rules.refusal import Refusal
 from ....rules.text.wrapper import printable
-from .runtimes import RUNTIMES, RuntimeSetup, claude
+from .runtimes import RUNTIMES, claude
 from .settings_plan import SettingsPlan, read_text, refusing_errors
 
 _COMMAND_SECONDS = 60
@@ -42,7 +42,13 @@ def setup(caller: LocalCaller, name: str, wake: bool, undo: bool, dry_run: bool)
         snapshots = {path: _Snapshot(*pair) for path, pair in json.loads(read_text(record) or "{}").items()}
     # A runtime may take a hook's failure as a veto, and the program may be uninstalled one day.
     hook = f"{shlex.quote(program)} notice --format {name} || true"
-    plan = _plan_undo(runtime, snapshots) if undo else _plan_setup(runtime, hook)
+    plan = SettingsPlan(runtime)
+    if undo:
+        _plan_undo(plan, snapshots)
+    else:
+        plan.add_server()
+        plan.set_hooks(hook)
+        plan.set_plugin(wanted=True)
     paths = list(dict.fromkeys([*plan.files, *[runtime.servers.path] * bool(plan.commands)]))
     for path in paths:
         _check_writable(path)
@@ -69,17 +75,8 @@ def setup(caller: LocalCaller, name: str, wake: bool, undo: bool, dry_run: bool)
     return Output(document, printable("\n".join([*plan.changes, ending])))
 
 
-def _plan_setup(runtime: RuntimeSetup, hook: str) -> SettingsPlan:
-    plan = SettingsPlan(runtime)
-    plan.add_server()
-    plan.set_hooks(hook)
-    plan.set_plugin(wanted=True)
-    return plan
-
-
-def _plan_undo(runtime: RuntimeSetup, snapshots: dict[str, _Snapshot]) -> SettingsPlan:
+def _plan_undo(plan: SettingsPlan, snapshots: dict[str, _Snapshot]) -> None:
     """Plan to restore each file that is unchanged since setup, and to remove only our entries from others."""
-    plan = SettingsPlan(runtime)
     for path, (before, after) in snapshots.items():
         if after and read_text(path) == after:
             plan.files[path] = before
@@ -88,14 +85,13 @@ def _plan_undo(runtime: RuntimeSetup, snapshots: dict[str, _Snapshot]) -> Settin
     def needs_editing(path: str) -> bool:
         return path not in restored and (path in snapshots or not snapshots)
 
-    restored = set(plan.files)
+    runtime, restored = plan.runtime, set(plan.files)
     if needs_editing(runtime.servers.path):
         plan.remove_server()
     if runtime.hooks and needs_editing(runtime.hooks.path):
         plan.set_hooks(None)
     if runtime.plugin and needs_editing(runtime.plugin[0]):
         plan.set_plugin(wanted=False)
-    return plan
 
 
 def _save_snapshots(record: str, snapshots: dict[str, _Snapshot], found: dict[str, Optional[str]]) -> None:
