@@ -83,14 +83,15 @@ class Client(MailClient):
         latest = self.last_event()
         after = latest if after is None else after
         while True:
-            try:
-                for data in self.http.stream(route("events", run=run, after=after)):
-                    event = load(Event, data)
+            with suppress(Unreachable):
+                for event in self.stream_events(after, run):
                     after = event.id
                     yield event
-            except Unreachable:
-                pass
             time.sleep(0.5)
+
+    def stream_events(self, after: int, run: Optional[str] = None) -> Iterator[Event]:
+        """Yield events over one connection. Unlike `events`, it ends when the controller does."""
+        return (load(Event, data) for data in self.http.stream(route("events", run=run, after=after)))
 
     def create_token(self, request: NewToken) -> Token:
         return load(Token, self._post("tokens", body=request))
