@@ -11,13 +11,11 @@ import click
 
 from ...client import Client
 from ...client.channel import Unreachable
-from ...client.mail import route
 from ...rules.mail import Message
 from ...rules.records import Event, Node, Run
 from ...rules.refusal import Refusal
 from ...rules.requests import NewLaunch
 from ...rules.roster import AgentRecord
-from ...rules.shapes import load
 from ..ui.command import Command
 from ..ui.message_view import Labels, show_message
 from ..ui.output import INDENT, Paint, passage, printed_json, say, wants_json
@@ -131,8 +129,7 @@ def _watch(client: Client, run: str, cursor: int) -> None:
     labels = Labels(client, run)
     working = set(_AGENTS)
     # Not `client.events`, which would wait for a dead controller to come back.
-    for data in client.http.stream(route("events", run=run, after=cursor)):
-        event = load(Event, data)
+    for event in client.stream_events(cursor, run):
         if event.kind == "agent" and event.state == "exited":
             _check_exit(client, client.agent(event.subject, run))
             working.discard(labels(event.subject))

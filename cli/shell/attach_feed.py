@@ -9,11 +9,9 @@ from queue import Queue
 
 from ...client import Client
 from ...client.channel import Unreachable
-from ...client.mail import route
 from ...rules.records import Event, Status
 from ...rules.refusal import Refusal
 from ...rules.roster import Agent
-from ...rules.shapes import load
 from ..ui.event_view import EventLines
 from ..ui.output import Paint, Part
 from ..ui.words import clock
@@ -63,8 +61,10 @@ class Feed:
         while True:
             try:
                 self._resume()
-                for data in self._client.http.stream(route("events", after=self._cursor)):
-                    self._receive(load(Event, data))
+                for event in self._client.stream_events(self._cursor):
+                    line = [clock(event.ts), *self._lines(event)]  # if this fails, the event comes again
+                    self._cursor = event.id
+                    self._put(FeedItem(line, event))
             except Refusal as refusal:
                 self._report(refusal)
             time.sleep(_RETRY_SECONDS)
@@ -84,11 +84,6 @@ class Feed:
             self.problem = problem
             gone = "The controller does not answer. The feed catches up when it is back."
             self._put(FeedItem([Paint(gone if isinstance(refusal, Unreachable) else refusal.message, "red")]))
-
-    def _receive(self, event: Event) -> None:
-        line = [clock(event.ts), *self._lines(event)]  # if this fails, the event comes again
-        self._cursor = event.id
-        self._put(FeedItem(line, event))
 
     def _put(self, item: FeedItem) -> None:
         self._items.put(item)
