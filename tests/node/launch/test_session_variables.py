@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from runbus.node.launch.environment import users_own
-from support.model import Call, Shell
+from support.model import Shell
 from support.processes import variables
 from support.runtimes import Runtime
 
@@ -24,7 +24,7 @@ def test_an_agent_launched_from_inside_a_runtime_has_none_of_its_session(name, m
     runtime.env["OPENCODE_PERMISSION"] = '{"bash": "allow"}'
     report = runtime.workspace / "env"
     line = f"env -0 > {report}"
-    call = Call("", "command", {"cmd": line}) if name == "codex" else Shell(line)  # in its sandbox
+    call = Shell(line, sandboxed=True)
     model.script = lambda turn: call if len(model.turns) == 1 else None
     command = [*runtime.command, *ONE_TURN[name], "go"]
     subprocess.run(command, env=runtime.env, cwd=runtime.workspace, stdin=subprocess.DEVNULL, timeout=90)
