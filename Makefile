@@ -32,8 +32,9 @@ style: .venv/installed-lint
 	$(BIN)/ruff format --check .
 
 # Whole files go to each worker, so that a file's hub starts once.
+# A replaced worker would repeat a test that crashed.
 quick: style .venv/installed-test
-	$(BIN)/pytest --quick -q -n 3 --dist loadfile
+	$(BIN)/pytest --quick -q -n 3 --dist loadfile --max-worker-restart 0
 
 test: .venv/installed-test
 	$(BIN)/pytest -n 3

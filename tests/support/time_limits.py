@@ -7,7 +7,7 @@ for ever in its clean-up, such as the end of `with Popen(...)`, or in a fixture'
 - At the limit, the child processes that this phase started are killed, and the failure is raised every few
   seconds until the phase ends.
 - If that does not end it, or a leftover thread holds up the exit, pytest prints every stack and exits.
-  Under `-n`, only the worker exits, and is replaced.
+  Under `-n`, only the worker exits.
 """
 
 import faulthandler
