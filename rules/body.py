@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, cast
 
 from .refusal import Refusal, quote
-from .shapes import check_text
+from .shapes import check_text, one_of
 
 MessageType = Literal["finding", "rank", "question", "answer", "handoff", "note", "cost"]
 Body = dict[str, Any]
@@ -35,16 +35,6 @@ def _refs(value: object, where: str) -> None:
         _text(ref, f"{where}[{index}]")
 
 
-def _one_of(*choices: str) -> Check:
-    def check(value: object, where: str) -> None:
-        if value not in choices:
-            raise Refusal(
-                "invalid", f"{where} cannot be {quote(value)}.", f"Use one of: {', '.join(choices)}."
-            )
-
-    return check
-
-
 class Fields(NamedTuple):
     required: dict[str, Check]
     optional: dict[str, Check]
@@ -52,13 +42,13 @@ class Fields(NamedTuple):
 
 TYPES: dict[str, Fields] = {
     "finding": Fields(
-        {"claim": _text, "provenance": _one_of("computed", "fetched", "recalled", "testimony")},
+        {"claim": _text, "provenance": one_of("computed", "fetched", "recalled", "testimony")},
         {"id": _text, "evidence": _text, "refs": _refs, "confidence": _fraction},
     ),
     "rank": Fields({"re": _text, "score": _fraction, "basis": _text}, {}),
     "question": Fields({"text": _text}, {"to": _text, "re": _text}),
     "answer": Fields({"re": _text, "text": _text}, {}),
-    "handoff": Fields({"path": _text, "status": _one_of("draft", "ready", "blocked")}, {"note": _text}),
+    "handoff": Fields({"path": _text, "status": one_of("draft", "ready", "blocked")}, {"note": _text}),
     "note": Fields({"text": _text}, {}),
     "cost": Fields({"consumed": _text, "produced": _text}, {}),
 }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 from .body import TYPES, Body, check_body, encode_body, with_id
 from .names import check_name
 from .refusal import Refusal, quote
-from .shapes import check_text, parse
+from .shapes import check_text, check_type, one_of, parse
 
 VERSION = 1
 MAX_LINE_BYTES = 64 * 1024
@@ -49,18 +49,14 @@ def read_line(text: str, keep_extra_fields: bool) -> Envelope:
     _check_keys(fields)
     run, agent, seq, ts, kind, body = (fields[name] for name in _KEYS[1:])
     for name in ("run", "agent", "ts", "type"):
-        if not isinstance(fields[name], str):
-            raise Refusal("invalid", f"`{name}` must be a string, not {quote(fields[name])}.")
+        check_type(str, fields[name], f"`{name}`")
     check_name(run, "a run's name")
     check_name(agent, "an agent's name")
-    if type(seq) is not int:
-        raise Refusal("invalid", f"`seq` must be a whole number, not {quote(seq)}.")
+    check_type(int, seq, "`seq`")
     _check_time(ts)
-    if kind not in TYPES:
-        raise Refusal("invalid", f"`type` cannot be {quote(kind)}.", f"Use one of: {', '.join(TYPES)}.")
-    if not isinstance(body, dict):
-        raise Refusal("invalid", f"`body` must be an object, not {quote(body)}.")
-    body = with_id(kind, _checked_body(kind, cast("Body", body), keep_extra_fields), f"{agent}-{seq}")
+    one_of(*TYPES)(kind, "`type`")
+    check_type(dict, body, "`body`")
+    body = with_id(kind, _checked_body(kind, body, keep_extra_fields), f"{agent}-{seq}")
     return Envelope(run, agent, seq, ts, kind, body, encode_body(body))
 
 

@@ -48,6 +48,19 @@ def load(kind: type[T], value: object, *, strict: bool = False) -> T:
     return _loader(cast(Any, kind), strict)(value, "")
 
 
+def one_of(*choices: str) -> Loader:
+    """Return a function of a value and its name, which refuses all but these choices."""
+
+    def load_choice(value: Any, path: str) -> Any:
+        if value not in choices:
+            raise Refusal(
+                "invalid", f"{path} cannot be {quote(value)}.", f"Use one of: {', '.join(choices)}."
+            )
+        return value
+
+    return load_choice
+
+
 def check_text(text: str, where: str) -> None:
     if "\0" in text:
         raise Refusal("invalid", f"{where} holds a NUL character.", "Remove it.")
@@ -86,7 +99,7 @@ def _check_depth(value: Any, room: int) -> None:
             _check_depth(child, room - 1)
 
 
-def _expect(kind: Any, value: object, path: str) -> None:
+def check_type(kind: Any, value: object, path: str) -> None:
     if type(value) is not kind and not (kind is float and type(value) is int):
         raise Refusal("invalid", f"{path or 'The value'} must be {_WORDS[kind]}, not {quote(value)}.")
 
@@ -98,7 +111,7 @@ def _loader(kind: Any, strict: bool) -> Loader:
     if kind is Any:
         return lambda value, path: value
     if origin is Literal:
-        return _choice(arguments) if strict else _scalar(str, strict)
+        return one_of(*arguments) if strict else _scalar(str, strict)
     if type(None) in arguments:
         present = _loader(arguments[0], strict)
         return lambda value, path: None if value is None else present(value, path)
@@ -109,7 +122,7 @@ def _loader(kind: Any, strict: bool) -> Loader:
 
 def _scalar(kind: Any, strict: bool) -> Loader:
     def load_scalar(value: Any, path: str) -> Any:
-        _expect(kind, value, path)
+        check_type(kind, value, path)
         if strict and kind is str:
             check_text(value, path or "The value")
         return value
@@ -117,20 +130,9 @@ def _scalar(kind: Any, strict: bool) -> Loader:
     return load_scalar
 
 
-def _choice(choices: tuple[str, ...]) -> Loader:
-    def load_choice(value: Any, path: str) -> Any:
-        if value not in choices:
-            raise Refusal(
-                "invalid", f"{path} cannot be {quote(value)}.", f"Use one of: {', '.join(choices)}."
-            )
-        return value
-
-    return load_choice
-
-
 def _container(kind: Any, item: Loader) -> Loader:
     def load_container(value: Any, path: str) -> Any:
-        _expect(kind, value, path)
+        check_type(kind, value, path)
         if kind is list:
             return [item(each, f"{path}[{index}]") for index, each in enumerate(value)]
         if item is _loader(str, True):
@@ -145,7 +147,7 @@ def _record(kind: Any, strict: bool) -> Loader:
     required = [f.name for f in fields(kind) if f.default is MISSING and f.default_factory is MISSING]
 
     def load_record(value: Any, path: str) -> Any:
-        _expect(dict, value, path)
+        check_type(dict, value, path)
         prefix = f"{path}." if path else ""
         found: dict[str, Any] = {}
         for name, each in value.items():
