@@ -20,7 +20,7 @@ from ..rules.link.inventory import spool_digest
 from ..rules.link.wire import ArchiveLocation, Retain
 from ..rules.refusal import Refusal, quote
 from ..rules.retention import Archive, NewArchive
-from ..rules.states import FINAL
+from ..store.db import confirmations
 from ..store.db.sql import Row, Session
 from ..store.retention import archives, bundles, export
 from ..store.roster import members
@@ -39,7 +39,7 @@ _NOT_RETAINED = (
 
 
 async def archive(controller: Controller, caller: Caller, request: NewArchive) -> Archive:
-    check_confirmed(request.confirm, "Archival removes the run from the hub.")
+    confirmations.require(request.confirm, "Archival removes the run from the hub.")
     output = absolute(request.output)
     if record := archives.resumed(controller.db, request.run, output):
         run = record["run"]
@@ -63,7 +63,7 @@ async def run_archival(controller: Controller, caller: Caller, run: str, output:
 
 async def _close_if_over(controller: Controller, caller: Caller, run: str) -> None:
     """Close the run, first stopping its exited agents if no others and no open deliveries are left."""
-    present = [row for row in members.rows_of_run(controller.db, run) if row["state"] not in FINAL]
+    present = members.present(controller.db, run)
     if all(row["state"] == "exited" for row in present) and not any(
         blockers.open_deliveries(controller.db, run)
     ):
@@ -76,11 +76,6 @@ def absolute(path: str) -> Path:
     if not path.startswith("/") or len(path) > 1024 or "\0" in path:
         raise Refusal("invalid", f"{quote(path)} is not an absolute path on the controller.")
     return Path(os.path.realpath(path))
-
-
-def check_confirmed(confirmed: bool, what: str) -> None:
-    if not confirmed:
-        raise Refusal("unconfirmed", what, "Repeat it with --confirm.")
 
 
 class Archival:

@@ -8,7 +8,7 @@ from ..rules.authority import Access, Caller
 from ..rules.link.wire import Tail
 from ..rules.refusal import Refusal
 from ..rules.retention import Finish, Finished, FinishPlan
-from ..rules.states import FINAL
+from ..store.db import confirmations
 from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Row, Transaction
 from ..store.retention import archives, finishing
@@ -23,7 +23,7 @@ async def plan(controller: Controller, caller: Caller, run: str, request: Finish
     found, begun = _to_finish(controller, caller, run, request)
     if begun:
         return FinishPlan(found["run"], found["name"], False, [], [], {}, [])
-    for node in {row["node"] for row in _running(controller, found["id"])}:
+    for node in _agent_on_each_node(controller, found["id"]):
         await controller.node(node)  # just after a start, this waits for its link
     return await controller.read(lambda db: finishing.plan(db, found))
 
@@ -37,7 +37,7 @@ async def finish(
     once: Once = UNKEYED,
 ) -> Finished:
     """Finish a run. A repeat goes on with the run that its key began on, under the first confirmation."""
-    archival.check_confirmed(request.confirm, "Finishing stops the run's agents and cancels its unread mail.")
+    confirmations.require(request.confirm, "Finishing stops the run's agents and cancels its unread mail.")
     db = controller.db
     if first := once.recall(db, FinishPlan):
         run, confirmation = first.id, None if newcomers.being_finished(db, first.id) else confirmation
@@ -96,10 +96,8 @@ async def _close(
         raise
 
 
-def _running(controller: Controller, run: str) -> list[Row]:
-    return [
-        row for row in members.rows_of_run(controller.db, run) if row["node"] and row["state"] not in FINAL
-    ]
+def _agent_on_each_node(controller: Controller, run: str) -> dict[str, str]:
+    return {row["node"]: row["name"] for row in members.present(controller.db, run) if row["node"]}
 
 
 async def _check_links(controller: Controller, run: str) -> None:
@@ -115,6 +113,5 @@ async def _check_links(controller: Controller, run: str) -> None:
                 return f"{node} does not answer: {refusal.message}"
         return None
 
-    agents = {row["node"]: row["name"] for row in _running(controller, run)}
-    found = await asyncio.gather(*starmap(probe, agents.items()))
+    found = await asyncio.gather(*starmap(probe, _agent_on_each_node(controller, run).items()))
     blockers.refuse("run-busy", finishing.BLOCKED, filter(None, found))

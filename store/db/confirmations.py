@@ -6,6 +6,12 @@ from hashlib import sha256
 from ...rules.refusal import Refusal
 
 
+def require(confirmed: bool, what: str) -> None:
+    """Refuse a step that was asked for without --confirm, saying `what` it would do."""
+    if not confirmed:
+        raise Refusal("unconfirmed", what, "Repeat it with --confirm.")
+
+
 def of(names: Iterable[str], newest: int = 0) -> str:
     """Return the code for a step that acts on `names` and would end deliveries up to the id `newest`."""
     return f"{sha256(' '.join(sorted(names)).encode()).hexdigest()[:24]}-{newest:016}"

@@ -7,7 +7,6 @@ from ...rules.authority import Caller
 from ...rules.refusal import Refusal
 from ...rules.requests import NewRun
 from ...rules.retention import Finish, FinishPlan
-from ...rules.states import FINAL
 from ..agents import joins, rejections
 from ..db import confirmations
 from ..db.models import Delivery, Run
@@ -31,7 +30,7 @@ _LATE = Statement(
 
 
 def plan(db: Session, run: Row) -> FinishPlan:
-    present = _present(db, run["id"])
+    present = members.present(db, run["id"])
     mail = list(blockers.open_deliveries(db, run["id"]))
     unread = [row for row in mail if not blockers.is_stuck(row)]
     blocked = [why for row in present if (why := blockers.to_stopping(row))]
@@ -131,9 +130,5 @@ def _command(run: str, request: Finish) -> str:
     return shlex.join(words)
 
 
-def _present(db: Session, run: str) -> list[Row]:
-    return [row for row in members.rows_of_run(db, run) if row["state"] not in FINAL]
-
-
 def _joined(db: Session, run: str) -> list[Row]:
-    return [row for row in _present(db, run) if row["kind"] == "joined"]
+    return [row for row in members.present(db, run) if row["kind"] == "joined"]

@@ -7,7 +7,7 @@ from ...rules.retention import Confirmed
 from ...rules.states import FINAL
 from ...rules.text.phrases import being
 from ..agents import launches
-from ..db import audit, topics
+from ..db import audit, confirmations, topics
 from ..db.models import Delivery, Launch
 from ..db.sql import Row, Statement, Transaction, slot
 from ..mail import deliveries
@@ -85,8 +85,7 @@ def _check_gone(tx: Transaction, name: str, run: str) -> None:
 
 def _checked_reason(tx: Transaction, caller: Caller, request: Confirmed) -> str:
     """Refuse a request with no confirmation or reason. Return the reason, with who gave it and when."""
-    if not request.confirm:
-        raise Refusal("unconfirmed", "This cannot be undone.", "Repeat it with --confirm.")
+    confirmations.require(request.confirm, "This cannot be undone.")
     if not 0 < len(request.reason.strip()) <= _MAX_REASON:
         raise Refusal("invalid", f"A reason has 1 to {_MAX_REASON:,} characters.", "Give one with --reason.")
     return f"{request.reason.strip()} ({caller.name}, {tx.now})"

@@ -63,6 +63,11 @@ def rows_of_run(db: Session, run: str) -> list[Row]:
     return db.rows(_OF_RUN, run=run)
 
 
+def present(db: Session, run: str) -> list[Row]:
+    """Return the run's members that have not stopped, left or been lost."""
+    return _present(rows_of_run(db, run))
+
+
 def active(db: Session) -> list[Row]:
     return db.rows(_ALL_ACTIVE)
 
@@ -161,13 +166,18 @@ def in_no_run() -> Refusal:
     return Refusal("unknown-run", cause, "Join one with `runbus-agent join`.")
 
 
+def end_command(name: str, kind: str) -> str:
+    """Return the command that takes an agent out of its run."""
+    return f"runbus agent {'revoke' if kind == 'joined' else 'stop'} {name}"
+
+
 def check_label(db: Session, run: str, label: str | None) -> None:
     if label is None:
         return
     if identities.find(db, names.check_name(label, "a label")):
         raise Refusal("name-taken", f"{label} is someone's name, so it cannot be a label.", "Pick another.")
     if holders := _present(called(db, label, run)):
-        end = f"runbus agent {'stop' if holders[0]['node'] else 'revoke'} {holders[0]['name']}"
+        end = end_command(holders[0]["name"], holders[0]["kind"])
         remedy = f"Pick another, or have an operator free it with `{end}`."
         raise Refusal("name-taken", f"{known_as(holders[0])} already has this label.", remedy)
 

@@ -49,7 +49,7 @@ def of_delivery(row: Row) -> str:
         return f"{what}: runbus delivery cancel {row['id']}"
     if row["state"] == "queued":
         return f"{what}, and may have arrived: wait until it is delivered or fails"
-    end = _end_command(row["recipient"], row["kind"])
+    end = members.end_command(row["recipient"], row["kind"])
     first = "" if row["member_state"] in FINAL else f"wait for its proof, or `{end}` and then "
     return f"{what}: {first}runbus delivery write-off {row['id']} --reason TEXT --confirm"
 
@@ -72,12 +72,12 @@ def to_stopping(member: Row) -> str | None:
 
 
 def to_closing(db: Session, run: str) -> Iterable[str]:
-    return chain(_agents(members.rows_of_run(db, run)), map(of_delivery, open_deliveries(db, run)))
+    return chain(map(_of_agent, members.present(db, run)), map(of_delivery, open_deliveries(db, run)))
 
 
 def off_the_hub(db: Session) -> Iterable[str]:
     launched = [row for row in members.active(db) if row["kind"] == "launched"]
-    return chain(_agents(launched), map(of_delivery, db.each(_OFF_THE_HUB)))
+    return chain(map(_of_agent, launched), map(of_delivery, db.each(_OFF_THE_HUB)))
 
 
 def first_of(blockers: Iterable[str]) -> list[str]:
@@ -90,13 +90,5 @@ def refuse(code: str, heading: str, blockers: Iterable[str]) -> None:
         raise Refusal(code, "\n  ".join([heading, *found]))
 
 
-def _agents(rows: list[Row]) -> list[str]:
-    return [
-        f"{members.known_as(row)} {being(row['state'])}: {_end_command(row['name'], row['kind'])}"
-        for row in rows
-        if row["state"] not in FINAL
-    ]
-
-
-def _end_command(agent: str, kind: str) -> str:
-    return f"runbus agent {'revoke' if kind == 'joined' else 'stop'} {agent}"
+def _of_agent(row: Row) -> str:
+    return f"{members.known_as(row)} {being(row['state'])}: {members.end_command(row['name'], row['kind'])}"
