@@ -245,12 +245,10 @@ class NodeActor(Actor):
         return name
 
     async def _resume(self, message: ResumeLaunch) -> None:
-        def resume(tx: Transaction) -> str:
-            launches.resume(tx, message.caller, message.agent, message.env)
-            return message.agent
+        resume = message.once(str, lambda tx: launches.resume(tx, message.caller, message.agent, message.env))
 
         self._open_link()
-        run = await self._context.write(lambda tx: launches.find(tx, message.once(str, resume)(tx))["run"])
+        run = await self._context.write(lambda tx: launches.find(tx, resume(tx))["run"])
         self._spool(message.agent, run).launch(message.env, message.local_env)
 
     # Spools

@@ -124,4 +124,4 @@ class Enrolment:
             if actor and isinstance(error, Refusal) and error.code == "diverged":
                 await actor.ask(Diverged(error))
             raise
-        return nodes.view(controller.db, nodes.find(controller.db, name))
+        return nodes.get(controller.db, name)

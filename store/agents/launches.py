@@ -157,7 +157,7 @@ def create(
 
 
 def resume(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> str:
-    """Record a new attempt for an agent that has exited, and return its run."""
+    """Record a new attempt for an agent that has exited, and return its name."""
     if (launch := find(tx, name))["state"] != "exited":
         cause = f"{members.describe(tx, name)} {being(launch['state'])}."
         raise Refusal("not-exited", cause, "Only an agent that has exited can be resumed.")
@@ -166,7 +166,7 @@ def resume(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> s
     tx.change(_RETRY, name=name, record=msgspec.json.encode(record).decode())
     members.move(tx, launch["run"], name, "starting")
     audit.record(tx, caller, "agent.resume", name)
-    return launch["run"]
+    return name
 
 
 def begin_stop(tx: Transaction, caller: Caller, name: str, reject_waiting: bool) -> None:

@@ -41,12 +41,6 @@ def _key(incoming: Incoming, *parts: str) -> tuple[str, str]:
     return f"peer:{incoming.origin}", sha256(" ".join([incoming.recipient, *parts]).encode()).hexdigest()
 
 
-def is_actor(db: Session, name: str) -> bool:
-    """Tell whether peers may look this name up. One that has gone still answers for what it sent."""
-    found = identities.find(db, name)
-    return bool(found and found["kind"] != "remote")
-
-
 def run_of(db: Session, incoming: Incoming) -> str | None:
     """Return the recipient's run. For an operator, that is the open run of the parent message, or None."""
     name = incoming.recipient

@@ -2,6 +2,7 @@
 
 from ...rules.authority import Caller
 from ...rules.mail import Receipt
+from ...rules.records import Node
 from ...rules.refusal import Refusal
 from ...rules.retention import Confirmed
 from ...rules.states import FINAL
@@ -23,7 +24,7 @@ _WRITE_OFF = Statement(
 _WRITE_OFF_SPOOL = Statement(Launch.update(write_off=slot("note")).where(Launch.name == slot("name")))
 
 
-def lose_node(tx: Transaction, caller: Caller, name: str, request: Confirmed) -> None:
+def lose_node(tx: Transaction, caller: Caller, name: str, request: Confirmed) -> Node:
     note = _checked_reason(tx, caller, request)
     if nodes.find(tx, name)["name"] == nodes.LOCAL:
         raise Refusal("invalid", "The node `local` is this machine.", "Write off its agents' spools instead.")
@@ -32,6 +33,7 @@ def lose_node(tx: Transaction, caller: Caller, name: str, request: Confirmed) ->
         _lose(tx, launch, f"its node was declared lost: {note}")
     archives.forget_node(tx, name)
     audit.record(tx, caller, "node.lost", name, request.reason)
+    return nodes.get(tx, name)
 
 
 def write_off_spool(tx: Transaction, caller: Caller, name: str, request: Confirmed) -> None:
@@ -44,11 +46,12 @@ def write_off_spool(tx: Transaction, caller: Caller, name: str, request: Confirm
     audit.record(tx, caller, "spool.write-off", name, request.reason)
 
 
-def write_off_archives(tx: Transaction, caller: Caller, name: str, request: Confirmed) -> None:
+def write_off_archives(tx: Transaction, caller: Caller, name: str, request: Confirmed) -> Node:
     """Give up every archived spool on the node that was not pulled."""
     _checked_reason(tx, caller, request)
     archives.forget_node(tx, nodes.find(tx, name)["name"])
     audit.record(tx, caller, "archives.write-off", name, request.reason)
+    return nodes.get(tx, name)
 
 
 def write_off_delivery(tx: Transaction, caller: Caller, delivery: int, request: Confirmed) -> Receipt:

@@ -21,6 +21,12 @@ def find(db: Session, name: str) -> Row | None:
     return db.row(_FIND, name=name)
 
 
+def find_local(db: Session, name: str) -> Row | None:
+    """Return this hub's own agent or operator. One that has gone still answers for what it sent."""
+    found = find(db, name)
+    return found if found and found["kind"] != "remote" else None
+
+
 def get(db: Session, name: str) -> Row:
     return db.one(_FIND, name=name)
 

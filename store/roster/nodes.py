@@ -69,6 +69,10 @@ def view(db: Session, row: Row) -> records.Node:
     )
 
 
+def get(db: Session, name: str) -> records.Node:
+    return view(db, find(db, name))
+
+
 def every(db: Session) -> list[records.Node]:
     return [view(db, row) for row in db.rows(_ALL)]
 
@@ -98,7 +102,7 @@ def reroute(
 
 
 def remove(tx: Transaction, caller: Caller, name: str) -> records.Node:
-    node = view(tx, find(tx, name))
+    node = get(tx, name)
     if name == LOCAL:
         raise Refusal("invalid", "The node `local` is built in.", "It costs nothing while it has no agents.")
     if node.agents:

@@ -1,6 +1,6 @@
 """Messages and agents as ActivityStreams documents. Each URI resolves for a caller who may see it."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from litestar import get
 from litestar.params import FromPath, FromQuery
@@ -12,10 +12,9 @@ from ....store.db.sql import Row
 from ....store.mail import listings, messages
 from ....store.roster import identities, members
 from ..call import EVERYONE, PUBLIC, After, Call
-from .federation import public_actor
+from .federation import Document, public_actor
 
 _PAGE = 50
-Document = dict[str, Any]
 
 
 def _note(request: Call, row: Row) -> Document:
@@ -28,13 +27,9 @@ def _note(request: Call, row: Row) -> Document:
 
 def _find_actor(request: Call, name: str) -> Row:
     db, caller = request.controller.db, request.caller
-    found = identities.find(db, name)
-    if (
-        not found
-        or found["kind"] == "remote"
-        or not (
-            caller.is_operator or found["kind"] == "operator" or members.called(db, name, caller.run or "")
-        )
+    found = identities.find_local(db, name)
+    if not found or not (
+        caller.is_operator or found["kind"] == "operator" or members.called(db, name, caller.run or "")
     ):
         raise Refusal("unknown-agent", f"There is no agent {quote(name)}.", "List the run's agents.")
     return found

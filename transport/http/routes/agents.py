@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Concatenate, ParamSpec
 
 from litestar import get, post
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
+from ....rules.authority import Caller
 from ....rules.draft import request_key
 from ....rules.link.wire import Tail
 from ....rules.records import Log
@@ -30,6 +31,8 @@ from ..call import (
 )
 from ..request_keys import Keyed
 
+P = ParamSpec("P")
+_Change = Callable[Concatenate[Transaction, Caller, str, P], None]
 _MAX_LAUNCH_BYTES = 2 * 1024 * 1024  # room for a whole environment
 
 
@@ -40,13 +43,13 @@ def agent_name(request: Call, agent: str, run: str | None, once: Once = UNKEYED)
 
 
 async def change_agent(
-    request: Call, agent: str, run: str | None, once: Once, change: Callable[[Transaction, str], object]
+    request: Call, agent: str, run: str | None, once: Once, change: _Change[P], *args: P.args, **kw: P.kwargs
 ) -> AgentRecord:
-    """Apply `change` to an agent in one keyed write, and return the agent's record."""
+    """Call a store function on an agent in one keyed write, and return the agent's record."""
     name = agent_name(request, agent, run, once)
 
     def write(tx: Transaction) -> str:
-        change(tx, name)
+        change(tx, request.caller, name, *args, **kw)
         return name
 
     return lifecycle.record(request.controller, await request.controller.write(once(str, write)))
@@ -110,13 +113,7 @@ async def regrant_agent(
     request: Call, agent: FromPath[str], data: JSONBody[Regrant], once: Keyed, run: InRun = None
 ) -> AgentRecord:
     """Give a launch a new grant, tied to the caller's credential."""
-    return await change_agent(
-        request,
-        agent,
-        run,
-        once,
-        lambda tx, name: launches.regrant(tx, request.caller, name, data.grant_seconds),
-    )
+    return await change_agent(request, agent, run, once, launches.regrant, data.grant_seconds)
 
 
 @post("/v1/agents/{agent:str}/rebind", access=LAUNCH, status_code=200)
@@ -132,9 +129,7 @@ async def set_role(
     request: Call, agent: FromPath[str], data: JSONBody[SetRole], once: Keyed, run: InRun = None
 ) -> AgentRecord:
     """A host receives the run's reports. No role gives authority."""
-    return await change_agent(
-        request, agent, run, once, lambda tx, name: members.set_role(tx, request.caller, name, data.role)
-    )
+    return await change_agent(request, agent, run, once, members.set_role, data.role)
 
 
 @post("/v1/agents/{agent:str}/move", access=ADMIN, status_code=200)
@@ -152,9 +147,7 @@ async def move_agent(
 @post("/v1/agents/{agent:str}/revoke", access=ADMIN, status_code=200)
 async def revoke_agent(request: Call, agent: FromPath[str], once: Keyed, run: InRun = None) -> AgentRecord:
     """End a joined agent's tokens, cancel its unread mail and take it out of its run."""
-    return await change_agent(
-        request, agent, run, once, lambda tx, name: joins.revoke(tx, request.caller, name)
-    )
+    return await change_agent(request, agent, run, once, joins.revoke)
 
 
 @get("/v1/agents/{agent:str}/logs", access=LAUNCH)

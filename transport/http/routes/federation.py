@@ -11,7 +11,7 @@ from litestar.params import FromPath, FromQuery
 from ....rules.activity import actor_uri
 from ....rules.federation import authority_of
 from ....rules.refusal import Refusal, quote
-from ....store.federation import inbound
+from ....store.db.sql import Row
 from ....store.roster import identities
 from ...federation import documents
 from ..call import PUBLIC, Call
@@ -37,9 +37,10 @@ def _hub(request: Call) -> str:
     return request.site.public_url
 
 
-def _check_actor(request: Call, name: str) -> None:
-    if not inbound.is_actor(request.controller.db, name):
+def _find_actor(request: Call, name: str) -> Row:
+    if not (found := identities.find_local(request.controller.db, name)):
         raise Refusal("unknown-agent", f"There is no agent {quote(name)}.", "Check the name.")
+    return found
 
 
 def _redacted(refusal: Refusal) -> Refusal:
@@ -60,8 +61,7 @@ def _source(request: Call, headers: dict[str, str]) -> str:
 
 def public_actor(request: Call, name: str) -> Document:
     hub = _hub(request)
-    _check_actor(request, name)
-    human = identities.get(request.controller.db, name)["kind"] == "operator"
+    human = _find_actor(request, name)["kind"] == "operator"
     try:
         return documents.public_actor(hub, name, request.site.gateway.key.public_pem, human=human)
     except Refusal:
@@ -77,7 +77,7 @@ async def webfinger(request: Call, resource: FromQuery[str] = "") -> Document:
     name, _, authority = resource.removeprefix("acct:").partition("@")
     is_ours = authority.lower() == authority_of(hub)
     name = name if is_ours else resource.removeprefix(actor_uri(hub, ""))
-    _check_actor(request, name)
+    _find_actor(request, name)
     return documents.webfinger(hub, name)
 
 

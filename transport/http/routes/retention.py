@@ -20,7 +20,7 @@ from ....rules.roster import AgentRecord
 from ....services import archival, finishing, history, pulling
 from ....store.db.sql import Transaction
 from ....store.retention import archives, losses
-from ....store.roster import members, nodes
+from ....store.roster import members
 from ..call import ADMIN, OBSERVE, OWNER, Call, Confirmation, DeliveryId, InRun
 from ..request_keys import Keyed, held
 from .agents import change_agent
@@ -86,22 +86,15 @@ async def write_off_archives(
 ) -> Node:
     """Give up every archived spool on a node that was not pulled. No file is deleted."""
 
-    def write_off(tx: Transaction) -> Node:
-        losses.write_off_archives(tx, request.caller, node, data)
-        return nodes.view(tx, nodes.find(tx, node))
-
-    return await request.controller.write(once(Node, write_off))
+    write_off = once(Node, lambda tx: losses.write_off_archives(tx, request.caller, node, data))
+    return await request.controller.write(write_off)
 
 
 @post("/v1/nodes/{node:str}/lost", access=OWNER, status_code=200)
 async def lose_node(request: Call, node: FromPath[str], data: JSONBody[Confirmed], once: Keyed) -> Node:
     """Give a machine up for good. Its agents become `lost`, and publish nothing if it returns."""
 
-    def lose(tx: Transaction) -> Node:
-        losses.lose_node(tx, request.caller, node, data)
-        return nodes.view(tx, nodes.find(tx, node))
-
-    return await retire(request, node, once, lose)
+    return await retire(request, node, once, lambda tx: losses.lose_node(tx, request.caller, node, data))
 
 
 @post("/v1/deliveries/{delivery:int}/write-off", access=OWNER, status_code=200)
@@ -132,6 +125,4 @@ async def write_off_spool(
     request: Call, agent: FromPath[str], data: JSONBody[Confirmed], once: Keyed, run: InRun = None
 ) -> AgentRecord:
     """Give up a damaged spool, so that stopping and archival go on without it."""
-    return await change_agent(
-        request, agent, run, once, lambda tx, name: losses.write_off_spool(tx, request.caller, name, data)
-    )
+    return await change_agent(request, agent, run, once, losses.write_off_spool, data)
