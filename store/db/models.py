@@ -5,7 +5,6 @@ so a mistyped table or column fails at once.
 """
 
 from contextlib import closing
-from functools import cache
 from typing import Any
 
 from peewee import Field, Model, SqliteDatabase, TextField
@@ -26,7 +25,6 @@ with closing(empty_database()) as _database:
     _SCHEMA = _database.execute(_COLUMNS + " WHERE t.type = 'table'").fetchall()
 
 
-@cache
 def __getattr__(name: str) -> Any:
     table = _TABLE_NAMES.get(name, name.lower())
     fields = {
@@ -36,4 +34,6 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"No migration makes the table {table}.")
     if table == "search":
         fields["rowid"] = Field()
-    return type(name, (_Table,), fields | {"Meta": type("Meta", (), {"table_name": table})})
+    # Kept as a global, so that it is made once. Under `@cache`, a type checker would not see this function.
+    globals()[name] = type(name, (_Table,), fields | {"Meta": type("Meta", (), {"table_name": table})})
+    return globals()[name]
