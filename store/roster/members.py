@@ -138,7 +138,8 @@ def _refuse_archived(db: Session, agent: str) -> None:
     if (spool := db.row(_SHELVED, agent=agent)) and not spool["copy"]:
         remedy += (
             f" `runbus node archives pull {spool['node']} --output DIR` fetches its spool,"
-            " and `runbus node archives write-off` gives up those that cannot be fetched."
+            f" and `runbus node archives write-off {spool['node']} --reason TEXT`"
+            " gives up those that cannot be fetched."
         )
     raise Refusal("unknown-agent", f"{agent} was archived with its run.", remedy)
 
