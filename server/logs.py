@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loguru import logger
 
-from ..store.retention.bundles import private
+from ..store.db.files import private
 
 _FORMAT = "{time:YYYY-MM-DD HH:mm:ss.SSS} {level:<7} {message}"
 

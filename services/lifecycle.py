@@ -1,7 +1,6 @@
 """Launching, resuming and stopping agents: ask for the change, then wait to see how far it gets."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -38,7 +37,7 @@ async def launch(
         request = replace(request, local_env=None)  # only `env` crosses to another machine
     name = launches.recall(controller.db, caller, run, key, request)
     name = name or await (await controller.node(request.node)).ask(LaunchAgent(caller, run, key, request))
-    return await _started(controller, name)
+    return await _settled(controller, name, "starting")
 
 
 async def resume(
@@ -51,7 +50,7 @@ async def resume(
         await (await _node_of(controller, name)).ask(
             ResumeLaunch(caller, name, request.env, local_env, once=once)
         )
-    return await _started(controller, name)
+    return await _settled(controller, name, "starting")
 
 
 async def stop(
@@ -64,7 +63,7 @@ async def stop(
     await controller.write(once(str, begin))
     if record(controller, name).state == "stopping":
         await _node_of(controller, name)
-    return await _settled(controller, name, lambda agent: agent.state != "stopping" or bool(agent.waiting))
+    return await _settled(controller, name, "stopping")
 
 
 async def stop_all(controller: Controller, caller: Caller, names: list[str], *, reject_waiting: bool) -> None:
@@ -116,16 +115,13 @@ async def _node_of(controller: Controller, name: str) -> Address:
     return await controller.node(launches.find(controller.db, name)["node"])
 
 
-async def _started(controller: Controller, name: str) -> AgentRecord:
-    return await _settled(controller, name, lambda agent: agent.state != "starting")
-
-
-async def _settled(controller: Controller, name: str, done: Callable[[AgentRecord], bool]) -> AgentRecord:
-    """Return the agent's record once it is `done`, has trouble to show or is unreachable, or time is up."""
+async def _settled(controller: Controller, name: str, state: str) -> AgentRecord:
+    """Return the agent's record once it has left `state`, is held up or unreachable, or time is up."""
 
     def look() -> bool:
         agent = record(controller, name)
-        return done(agent) or bool(agent.detail) or not agent.reachable
+        held_up = agent.detail or (state == "stopping" and agent.waiting)
+        return agent.state != state or bool(held_up) or not agent.reachable
 
     await controller.signals.until(look, DEADLINE, topics.AGENTS)
     return record(controller, name)

@@ -11,6 +11,7 @@ from ...rules.limits import way_out
 from ...rules.link.inventory import mail_witness, rejected_witness, sent_witness
 from ...rules.refusal import Refusal
 from ...rules.retention import ArchiveStep
+from ..agents import launches
 from ..db import audit, topics
 from ..db.models import Archive, Delivery, Event, Launch, Message, Rejection, Request, Shelved, Thread
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
@@ -49,7 +50,6 @@ _SENT = Statement(
     .join(Message, on=Message.id == Request.message)
     .where(Request.sender == slot("agent"))
 )
-_REFILLED = Statement(Launch.select(Launch.refilled).where(Launch.name == slot("agent")))
 _REJECTED = Statement(Rejection.select().where(Rejection.agent == slot("agent")))
 
 _OLDEST = Message.select(Message.id).where(Message.run == slot("run")).order_by(Message.id).limit(_CHUNK)
@@ -157,7 +157,7 @@ def witnesses(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[st
         else:
             needed[digest] = f"the message {message_id(row)}"
     # A refill brings back a spool's mail, but the hub does not keep the files that were sent.
-    refilled = db.value(_REFILLED, agent=agent)
+    refilled = launches.find(db, agent)["refilled"]
     for row in db.each(_SENT, agent=agent):
         digest = sent_witness(row["key"], row["content"])
         if row["id"] <= (refilled or 0):
