@@ -5,7 +5,7 @@ import sys
 
 SCRIPT = """
 import gc, weakref
-from runbus.transport.http.server import tune_collector
+from runbus.server.process import tune_collector
 
 class Link:
     def __init__(self):
