@@ -54,7 +54,7 @@ def fill(hub):
 
 
 def stored(entry):
-    made_afresh = {"helper", "staging", "bin", "lock", "controller.log"}
+    made_afresh = {"helper", "staging", "bin", "lock", "reserve", "controller.log"}
     return None if made_afresh & set(Path(entry.name).parts) or entry.isfifo() else entry
 
 
