@@ -165,6 +165,8 @@ class Actor(pykka.ThreadingActor):
         super().__init__()
         self.address = address
         self._died = died
+        # If only its reply held a flow, collecting a stopped actor could close it in the middle of closing.
+        self._suspended: set[Flow] = set()
 
     @staticmethod
     def _create_actor_inbox() -> Any:
@@ -202,6 +204,7 @@ class Actor(pykka.ThreadingActor):
             self._died()
 
     def _step(self, flow: Flow, reply: Reply[Any] | None) -> None:
+        self._suspended.discard(flow)
         try:
             awaited: Reply[Any] = flow.send(None)
         except StopIteration as end:
@@ -211,6 +214,7 @@ class Actor(pykka.ThreadingActor):
                 raise
             self.address.answer(reply, refusal)
         else:
+            self._suspended.add(flow)
             awaited.add_done_callback(partial(self._requeue, _Resume(flow, reply)))
 
     def _requeue(self, resume: _Resume, _: object) -> None:
