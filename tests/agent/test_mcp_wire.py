@@ -60,7 +60,10 @@ class Server:
 
 def test_the_tool_list_and_the_prompt_stay_small(tmp_path):
     line = Shell(tmp_path).text("mcp", input=message(1, "tools/list", _meta=STATELESS)).out
-    assert len(json.loads(line)["result"]["tools"]) <= 8 and len(line.encode()) <= 4500
+    tools = json.loads(line)["result"]["tools"]
+    assert len(tools) <= 8 and len(line.encode()) <= 4500, (
+        "Raise these only for a tool that most agents need."
+    )
     guide = prompt(f"https://{'h' * 253}:65535", Limits(unresolved_per_recipient=7777))
     assert len(guide.encode()) <= 4000 and "7,777" in guide and "push a branch" in guide
     assert all(f"- {name}(" in guide for name in TOOLS)

@@ -103,7 +103,7 @@ def test_every_route_has_a_row():
         for route in make_app().routes
         for method in route.methods - {"OPTIONS"} or {"WEBSOCKET"}
     }
-    assert routes == set(ALLOWED)
+    assert routes == set(ALLOWED), "List each route at the top of this file, under who may call it."
 
 
 def open_terminal(channel, path):
