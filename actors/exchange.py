@@ -128,7 +128,7 @@ class ExchangeMachine:
             paused=bool(self.launch["paused"]),
             clock=offer.clock,
             stamp=self.launch["stamp"],
-            witnesses=offer.witnesses,
+            hashes=offer.hashes,
         )
         self._retry, self._receipts, self._answers = False, [], self._answers[BATCH:]
         self._outbox = Published([], waiting)

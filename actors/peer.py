@@ -117,7 +117,7 @@ class PeerActor(Actor):
         self, attempts: dict[int, PeerAttempt | None], paused: list[str], tx: Transaction
     ) -> list[Outgoing]:
         """Record the last attempts and claim the next, in one commit."""
-        outbound.settle(tx, self._origin, attempts, paused)
+        outbound.record_attempts(tx, self._origin, attempts, paused)
         return outbound.claim(tx, self._origin, paused)
 
     def _schedule(self, claimed: list[Outgoing], attempts: dict[int, PeerAttempt | None]) -> None:

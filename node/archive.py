@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import Any, Optional
 
 from ..rules.draft import MAX_REQUEST_BYTES, Draft, as_written
-from ..rules.link.inventory import key_hash, mail_witness, rejected_witness, sent_witness
+from ..rules.link.inventory import key_hash, mail_hash, rejected_hash, sent_hash
 from ..rules.link.wire import FETCH_BYTES, ArchiveLocation, Discard, Fetch, Pack, Retain, RetireHistory
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
@@ -42,7 +42,7 @@ class Archiver:
     def retain(self, op: Retain) -> str:
         """Move a sealed spool into the archive, and write its inventory for download."""
         self._fence.check()
-        spool, folder = self._spool_and_archive(op.shelf)
+        spool, folder = self._spool_and_archive(op.location)
         if not exists(folder):
             _check_quiet(spool)
             make_folder(os.path.dirname(folder))
@@ -50,19 +50,19 @@ class Archiver:
             batch.move(spool.path, folder)
             batch.sync()
         sync(os.path.dirname(folder))
-        with open(self._download_path(op.shelf), "w", encoding="ascii", opener=_private) as inventory:
-            inventory.writelines(_inventory_line(folder, *file, op.shelf.run) for file in _files(folder))
+        with open(self._download_path(op.location), "w", encoding="ascii", opener=_private) as inventory:
+            inventory.writelines(_inventory_line(folder, *file, op.location.run) for file in _files(folder))
         return folder
 
     def pack(self, op: Pack) -> bool:
         """Write an archived spool as a tar file for download. Return False if it is not there."""
         import tarfile
 
-        folder = self._spool_and_archive(op.shelf)[1]
+        folder = self._spool_and_archive(op.location)[1]
         if not exists(folder):
             return False
         with (
-            open(self._download_path(op.shelf), "wb", opener=_private) as download,
+            open(self._download_path(op.location), "wb", opener=_private) as download,
             tarfile.open(mode="w", fileobj=download) as tar,
         ):
             for path, source in _files(folder):
@@ -76,16 +76,16 @@ class Archiver:
 
     def fetch(self, op: Fetch) -> str:
         """Return the next piece of the download, in base64. An empty piece ends it."""
-        with open(self._download_path(op.shelf), "rb") as download:
+        with open(self._download_path(op.location), "rb") as download:
             download.seek(op.offset)
             data = download.read(FETCH_BYTES)
         if not data:
-            remove(self._download_path(op.shelf))
+            remove(self._download_path(op.location))
         return b64encode(data).decode()
 
     def discard(self, op: Discard) -> bool:
         self._fence.check()
-        folder = self._spool_and_archive(op.shelf)[1]
+        folder = self._spool_and_archive(op.location)[1]
         remove_folder(folder)
         with suppress(OSError):
             os.rmdir(os.path.dirname(folder))
@@ -177,9 +177,9 @@ def _content_hash(folder: str, path: str, data: bytes, run: str) -> Optional[str
     place, _, name = path.partition("/")
     if place == "rejected" and name.startswith("refusal-"):
         original = item_at(f"{folder}/rejected/rejected-{name.removeprefix('refusal-')}", name)
-        return rejected_witness(original.digest) if original else None
+        return rejected_hash(original.digest) if original else None
     if place == "sent" and name.endswith(".json"):
         item: Any = json.loads(data)
         draft = Draft(**{name: item[name] for name in _DRAFTED if name in item})  # the hub has judged it
-        return sent_witness(key_hash(item["key"]), sha256(as_written(run, draft)).digest())
-    return None if place in ("sent", "rejected", "requests", "answers") else mail_witness(json.loads(data))
+        return sent_hash(key_hash(item["key"]), sha256(as_written(run, draft)).digest())
+    return None if place in ("sent", "rejected", "requests", "answers") else mail_hash(json.loads(data))

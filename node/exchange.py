@@ -42,7 +42,7 @@ class Exchanger:
         stamp = stamp_of(self.spool)
         if stamp < op.stamp:
             raise Refusal("spool-behind", f"{self.spool.path} is older than the hub knows it to be.")
-        for message, expected_hash in op.witnesses.items():
+        for message, expected_hash in op.hashes.items():
             inbox.check_same(self.spool, message, expected_hash)
         batch = FileBatch(self._staging)
         cancelled = [inbox.cancel(self.spool, batch, message) for message in op.cancel]

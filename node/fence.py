@@ -32,7 +32,7 @@ class Fence:
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not exists(root):
                 raise
-            self._remove_others(root)  # which makes room for one folder
+            self._remove_others(root)  # on a full disk, this frees the space for our folder
             make_folder(self.staging)
         self._remove_others(root)
         # On a full disk the helper must still read, drain and stop. Only tools that miss the FIFO need it.

@@ -30,8 +30,8 @@ from ..transport.http import internal_calls
 from ..transport.http.app import make_app
 from ..transport.http.call import ON_OWNER_SOCKET, SITE, Site
 from ..transport.http.listeners import Listener, OwnerSocket, tcp_socket, url_of
-from ..transport.http.origins import fenced
-from ..transport.http.send_fast_path import with_express
+from ..transport.http.origins import with_origin_check
+from ..transport.http.send_fast_path import with_send_fast_path
 from ..transport.http.settings import Settings, read_settings
 from ..transport.ssh.dialer import SshDialer
 from .logs import start_logging
@@ -88,7 +88,7 @@ async def run_hub(
 ) -> None:
     """Run the actors and the API until `stopping` is set."""
     loop, app = asyncio.get_running_loop(), make_app()
-    fast_app = with_express(app)
+    fast_app = with_send_fast_path(app)
 
     def marked_app(**marks: bool) -> Any:
         async def enter(scope: Any, receive: Any, send: Any) -> None:
@@ -119,11 +119,11 @@ async def run_hub(
         )
         app.state.server = server
         listeners = [
-            Listener(fenced(marked_app(), server, site), tcp, server.tls_cert, server.tls_key),
+            Listener(with_origin_check(marked_app(), server, site), tcp, server.tls_cert, server.tls_key),
             Listener(marked_app(**{ON_OWNER_SOCKET: True}), unix),
         ]
         await controller.start(str(state / nodes.LOCAL), died=partial(call_on, loop, stopping.set))
-        await controller.write(lambda tx: peers.settle_url(tx, server.public_url, url, port))
+        await controller.write(lambda tx: peers.set_url_at_start(tx, server.public_url, url, port))
         controller.connect_nodes()
         for listener in listeners:
             await listener.open()

@@ -52,7 +52,7 @@ async def archive(controller: Controller, caller: Caller, request: NewArchive) -
 
 def check_archivable(controller: Controller, run: str, output: Path) -> None:
     bundles.check_usable(output)
-    archives.check_room(controller.db, run, controller.limits.node_archives)
+    archives.check_capacity(controller.db, run, controller.limits.node_archives)
 
 
 async def run_archival(controller: Controller, caller: Caller, run: str, output: Path) -> Archive:
@@ -155,9 +155,9 @@ class Archival:
             location = await download(self._controller, launch["node"], retain, inventory)
             async with self._comparing:
                 found = await self._controller.read(
-                    lambda db: _compare(db, retain.shelf, location, inventory)
+                    lambda db: _compare(db, retain.location, location, inventory)
                 )
-        await self._controller.write(lambda tx: archives.shelve(tx, launch, location, found["sha256"]))
+        await self._controller.write(lambda tx: archives.record_spool(tx, launch, location, found["sha256"]))
         return {"location": location, **found}
 
     def _record_spools(self, spools: list[dict[str, Any]]) -> None:
@@ -172,7 +172,7 @@ class Archival:
         except Refusal as refusal:
             again = "Or move it away, and run this again." if self._rows_are_whole() else ""
             raise Refusal(refusal.code, refusal.message, again) from None
-        bundles.rely_on(self._output)
+        bundles.sync_all(self._output)
 
     def _check_manifest(self) -> None:
         if not self._record["manifest"] or bundles.manifest_hash(self._output) != self._record["manifest"]:
@@ -196,7 +196,7 @@ class Archival:
 
 def _compare(db: Session, spool: ArchiveLocation, location: str, inventory: IO[bytes]) -> dict[str, Any]:
     """Compare a retained spool's inventory with the rows that are about to be deleted."""
-    needed, allowed = archives.witnesses(db, spool.run, spool.agent)
+    needed, allowed = archives.expected_hashes(db, spool.run, spool.agent)
     missing, differences, refusals, count = dict(needed), list[str](), dict[str, str](), 0
 
     def files() -> Iterator[tuple[str, str]]:

@@ -17,7 +17,7 @@ async def download(controller: Controller, node: str, op: Retain | Pack, into: I
     """Run `op` on the node and return its result. If that is true, write what it prepared to `into`."""
     actor = await controller.node(node)
     result = await actor.ask(CallNode[Any](op, _PREPARE_SECONDS))
-    while result and (piece := await actor.ask(CallNode(Fetch(op.shelf, into.tell())))):
+    while result and (piece := await actor.ask(CallNode(Fetch(op.location, into.tell())))):
         try:
             if into.tell() > _MOST_BYTES:
                 raise ValueError

@@ -45,7 +45,7 @@ async def finish(
     run = found["run" if begun else "id"]
     if not begun and found["state"] == "open":
         await _close(controller, caller, run, request, confirmation, UNKEYED if first else once)
-    late, refused = finishing.last_words(db, run) if not begun or found["step"] != "done" else ({}, [])
+    late, refused = finishing.late_mail(db, run) if not begun or found["step"] != "done" else ({}, [])
     output = None if request.archive is None else archival.absolute(request.archive)
     archived = await archival.run_archival(controller, caller, run, output) if output else None
     successor = runs.open_named(db, request.successor) if request.successor else None

@@ -45,7 +45,7 @@ async def _pull_all(controller: Controller, caller: Caller, node: str, folder: P
             with bundles.explained(copy):
                 if copy.exists():  # from a pull that was interrupted
                     await asyncio.to_thread(_check_copy, copy, spool, str(copy))
-                    await asyncio.to_thread(bundles.rely_on, copy)
+                    await asyncio.to_thread(bundles.sync_all, copy)
                 else:
                     await _download(controller, spool, location, copy)
         except Refusal as refusal:

@@ -36,7 +36,7 @@ class HttpMailbox:
 
     @property
     def client(self) -> "MailClient":
-        from ...client.mail import MailClient  # `send` must not pay for its types
+        from ...client.mail import MailClient  # slow to import, and `send` does not need it
 
         return MailClient(self._channel)
 
@@ -55,7 +55,7 @@ class HttpMailbox:
         from ...client.mail import polls
         from ..identity.adapter_files import AdapterFiles
 
-        # Direct mail leaves the inbox when it is claimed, and a busy window takes it only once this ends.
+        # A busy window takes direct mail only after this wait, so its adapter can interrupt the wait.
         adapter = self._identity and AdapterFiles(self._identity)
         # The first look is not retried, so that a hub that is down is reported at once.
         found = self._poll(senders := split_names(sender), 0)

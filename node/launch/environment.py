@@ -11,7 +11,7 @@ from ..disk import exists, read
 from ..layout import LaunchFolder
 from . import login_shell, output
 
-# A runtime that inherits these takes itself for part of the session that set them. Settings are not here.
+# A runtime that inherits these takes itself for part of the session that set them. Users' settings pass.
 _SESSIONS = """
     RUNBUS_* AI_AGENT
     CLAUDECODE CLAUDE_PID CLAUDE_EFFORT CLAUDE_PROJECT_DIR CLAUDE_ENV_FILE CLAUDE_PLUGIN_ROOT
@@ -27,7 +27,7 @@ _TERMINALS = """
     TERM TERM_PROGRAM* TERM_SESSION_ID LC_TERMINAL* COLUMNS LINES SSH_TTY GPG_TTY SHLVL OLDPWD _
     TMUX TMUX_PANE STY WINDOW WINDOWID ZELLIJ* ITERM_* KITTY_* WEZTERM_* VTE_VERSION
 """
-# Ordinary settings that a runtime overwrites for its own commands. Each row goes if its key is set.
+# Ordinary settings that a runtime overwrites for its own commands. They are dropped if the key is set.
 _OVERWRITTEN = {
     "CLAUDECODE": "GIT_EDITOR COREPACK_ENABLE_AUTO_PIN NoDefaultCurrentDirectoryInExePath",
     "CODEX_THREAD_ID": "NO_COLOR COLORTERM PAGER GIT_PAGER GH_PAGER",

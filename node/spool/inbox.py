@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Optional, cast
 
-from ...rules.link.inventory import mail_witness
+from ...rules.link.inventory import mail_hash
 from ...rules.link.wire import DeliveryReport
 from ...rules.mail import Message
 from ...rules.names import split_id
@@ -47,7 +47,7 @@ def check_same(spool: Spool, message: str, expected_hash: str) -> None:
         except FileNotFoundError:
             continue  # it moved on just now
         with suppress(ValueError, KeyError, TypeError, RecursionError):
-            if mail_witness(json.loads(data)) != expected_hash:
+            if mail_hash(json.loads(data)) != expected_hash:
                 raise Refusal("diverged", f"{spool.agent} already has another message with the id {message}.")
         return
 
@@ -60,7 +60,7 @@ def store(spool: Spool, batch: FileBatch, messages: list[Message]) -> list[Deliv
             files[spool.unread(message.id)] = encode(message)
             reports[at] = DeliveryReport(message.id, "node-stored")
         else:
-            check_same(spool, message.id, mail_witness(vars(message)))
+            check_same(spool, message.id, mail_hash(vars(message)))
     batch.put(files)
     return reports
 

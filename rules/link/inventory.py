@@ -1,7 +1,7 @@
 """How controller and node agree on what an archived spool holds.
 
-An inventory has one JSON line for each file, in the order of their paths: `[path, sha256, witness]`.
-A witness says what the file stands for, in a form that the controller can work out from its own rows.
+An inventory has one JSON line for each file, in the order of their paths: `[path, sha256, content hash]`.
+A content hash says what the file stands for, in a form that the controller can work out from its own rows.
 """
 
 import json
@@ -18,16 +18,16 @@ def key_hash(key: str) -> bytes:
     return sha256(key.encode()).digest()[:16]
 
 
-def mail_witness(message: Mapping[str, Any]) -> str:
+def mail_hash(message: Mapping[str, Any]) -> str:
     """Hash the fields of a `Message` that cannot change after delivery."""
     return sha256(_CANONICAL.encode([message[name] for name in _FIXED]).encode()).hexdigest()
 
 
-def sent_witness(key: bytes, content: bytes) -> str:
+def sent_hash(key: bytes, content: bytes) -> str:
     return sha256(key + content).hexdigest()
 
 
-def rejected_witness(digest: str) -> str:
+def rejected_hash(digest: str) -> str:
     return f"rejected {digest}"
 
 

@@ -274,7 +274,7 @@ class Exchange(Op[Exchanged]):
     runtime; naming it again does nothing. While `paused` is set, nothing is submitted.
 
     `clock` moves the node's mark on. `stamp` is the highest that the spool has reported: one with a lower
-    stamp refuses with `spool-behind`. `witnesses` says what the mail in `ask` and `cancel` holds, and a
+    stamp refuses with `spool-behind`. `hashes` says what the mail in `ask` and `cancel` holds, and a
     spool that has other mail under one of these ids refuses with `diverged`.
     """
 
@@ -290,7 +290,7 @@ class Exchange(Op[Exchanged]):
     paused: bool = False
     clock: int = 0
     stamp: int = 0
-    witnesses: dict[str, str] = field(default_factory=dict[str, str])
+    hashes: dict[str, str] = field(default_factory=dict[str, str])
 
 
 @dataclass(frozen=True)
@@ -353,21 +353,21 @@ class Retain(Op[str]):
     Returns where it is. Safe to repeat: the inventory is made afresh each time.
     """
 
-    shelf: ArchiveLocation
+    location: ArchiveLocation
 
 
 @dataclass(frozen=True)
 class Pack(Op[bool]):
     """Prepare a tar file of an archived spool. False if the node does not have it."""
 
-    shelf: ArchiveLocation
+    location: ArchiveLocation
 
 
 @dataclass(frozen=True)
 class Fetch(Op[str]):
     """Return the next piece of what `Retain` or `Pack` prepared, in base64. It is empty at the end."""
 
-    shelf: ArchiveLocation
+    location: ArchiveLocation
     offset: int
 
 
@@ -375,7 +375,7 @@ class Fetch(Op[str]):
 class Discard(Op[bool]):
     """Delete an archived spool, of which the controller has a verified copy."""
 
-    shelf: ArchiveLocation
+    location: ArchiveLocation
 
 
 @dataclass(frozen=True)

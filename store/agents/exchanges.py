@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from ...rules import mail
-from ...rules.link.inventory import mail_witness
+from ...rules.link.inventory import mail_hash
 from ...rules.link.wire import BATCH, DeliveryReport
 from ...rules.names import split_id
 from ...rules.states import FINAL
@@ -39,7 +39,7 @@ class Offer:
     """The mail for one exchange. `ask`, `cancel` and `wake` map message ids to delivery ids.
 
     `more` says that a whole further batch is ready to follow. `clock` is the hub's, at this commit.
-    `witnesses` are hashes of the mail in `ask` and `cancel`.
+    `hashes` are those of the mail in `ask` and `cancel`.
     """
 
     store: list[mail.Message]
@@ -48,7 +48,7 @@ class Offer:
     wake: dict[str, int]
     more: bool = False
     clock: int = 0
-    witnesses: dict[str, str] = field(default_factory=dict[str, str])
+    hashes: dict[str, str] = field(default_factory=dict[str, str])
 
     def __bool__(self) -> bool:
         return bool(self.store or self.ask or self.cancel or self.wake)
@@ -68,11 +68,11 @@ def offer(tx: Transaction, launch: Row) -> Offer:
     granted = wakes.granted(tx, agent, BATCH) if launch["direct"] and not uncertain else []
     wake = {messages.message_id(row): row["id"] for row in granted if row["state"] != "host-stored"}
     more = len(store) == BATCH and bool(tx.row(_BATCH_END, agent=agent))
-    witnesses = {
-        message: mail_witness(vars(messages.view(tx.one(_MAIL, reader=agent, id=delivery))))
+    hashes = {
+        message: mail_hash(vars(messages.view(tx.one(_MAIL, reader=agent, id=delivery))))
         for message, delivery in (ask | cancel).items()
     }
-    return Offer(store, ask, cancel, wake, more, starts.clock(tx), witnesses)
+    return Offer(store, ask, cancel, wake, more, starts.clock(tx), hashes)
 
 
 def settle(

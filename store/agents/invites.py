@@ -40,7 +40,7 @@ def _view(db: Session, row: Row) -> joining.Invite:
 
 
 def run_of(db: Session, invite: Row) -> Row | None:
-    """Return the invite's run, or None for `general`. A re-key that names no run follows its agent."""
+    """Return the invite's run, or None for `general`. A re-key with no run means the agent's own."""
     if invite["run"]:
         return runs.by_id(db, invite["run"])
     last = invite["agent"] and members.find(db, invite["agent"])["run"]

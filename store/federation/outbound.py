@@ -68,7 +68,7 @@ def claim(tx: Transaction, origin: str, backed_off: list[str]) -> list[Outgoing]
     return claimed
 
 
-def settle(
+def record_attempts(
     tx: Transaction, origin: str, attempts: dict[int, PeerAttempt | None], backed_off: list[str]
 ) -> None:
     """Record the attempts' results. None stands for a copy that was claimed and then not tried."""

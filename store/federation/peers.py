@@ -125,7 +125,7 @@ def explain(tx: Transaction, origin: str, detail: str | None) -> None:
     tx.change(_EXPLAIN, origin=origin, detail=detail)
 
 
-def settle_url(tx: Transaction, given: str | None, listening: str, port: int) -> None:
+def set_url_at_start(tx: Transaction, given: str | None, listening: str, port: int) -> None:
     """Set the public URL at start. One that was chosen, or that a peer knows, outlasts a change of port."""
     facts = hub.facts(tx)
     url = given or (facts["public_url"] if facts["url_chosen"] or view(tx).peers else listening)

@@ -29,7 +29,7 @@ _ADDRESSED = unless_null(
 
 
 def _queries(index: tuple[str, ...], backwards: bool) -> list[Any]:
-    """Return the queries for an index's messages and for its bare entries, between `after` and `before`."""
+    """Return two queries along an index, from `after` to `before`: matching messages, and all positions."""
     if index == ("recipient",):
         position, entries = _COPY.message, _COPY.select(_COPY.message).where(_TO)
         rows = _FILTERED.join_from(Message, _COPY, on=(_COPY.message == Message.id) & _TO)
@@ -48,7 +48,7 @@ _INDEXES: list[tuple[str, ...]] = [
     *[("type", "run"), ("type",), ("run",), ()],
 ]
 _PAGES = {way: Statement(_queries(*way)[0].limit(slot("limit"))) for way in product(_INDEXES, (False, True))}
-# The first entry beyond a chunk.
+# How far the next `_CHUNK` entries of each index reach.
 _EDGES = {way: Statement(_queries(*way)[1].limit(1).offset(_CHUNK)) for way in _PAGES}
 
 

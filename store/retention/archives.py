@@ -8,7 +8,7 @@ from peewee import SQL, fn
 from ...rules import retention
 from ...rules.authority import Caller
 from ...rules.limits import way_out
-from ...rules.link.inventory import mail_witness, rejected_witness, sent_witness
+from ...rules.link.inventory import mail_hash, rejected_hash, sent_hash
 from ...rules.refusal import Refusal
 from ...rules.retention import ArchiveStep
 from ..agents import launches
@@ -103,7 +103,7 @@ def on_node(db: Session, node: str) -> list[Row]:
     return db.rows(_ON_NODE, node=node)
 
 
-def check_room(db: Session, run: str, limit: int) -> None:
+def check_capacity(db: Session, run: str, limit: int) -> None:
     """Refuse if the run's spools would take a node over its limit of archived ones."""
     coming = [row for row in launches_of(db, run) if not row["write_off"]]
     for node in {row["node"] for row in coming}:
@@ -146,12 +146,12 @@ def advance(tx: Transaction, run: str, step: ArchiveStep, output: str, manifest:
     return get(tx, run)
 
 
-def witnesses(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[str]]:
+def expected_hashes(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[str]]:
     """Return the hashes that a spool must hold, each with a description, and those that it may also hold."""
     needed: dict[str, str] = {}
     allowed: set[str] = set()
     for row in db.each(_RECEIVED, run=run, reader=agent):
-        digest = mail_witness(vars(messages.view(row)))  # as the node was sent it
+        digest = mail_hash(vars(messages.view(row)))  # as the node was sent it
         if row["state"] in ("cancelled", "failed", "host-stored", "host-uncertain"):
             allowed.add(digest)
         else:
@@ -159,17 +159,17 @@ def witnesses(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[st
     # A refill brings back a spool's mail, but the hub does not keep the files that were sent.
     refilled = launches.find(db, agent)["refilled"]
     for row in db.each(_SENT, agent=agent):
-        digest = sent_witness(row["key"], row["content"])
+        digest = sent_hash(row["key"], row["content"])
         if row["id"] <= (refilled or 0):
             allowed.add(digest)
         else:
             needed[digest] = f"the sent record of {message_id(row)}"
     for row in db.each(_REJECTED, agent=agent) if refilled is None else ():
-        needed[rejected_witness(row["digest"])] = f"the rejected item {row['item']}"
+        needed[rejected_hash(row["digest"])] = f"the rejected item {row['item']}"
     return needed, allowed
 
 
-def shelve(tx: Transaction, launch: Row, location: str, digest: str) -> None:
+def record_spool(tx: Transaction, launch: Row, location: str, digest: str) -> None:
     """Record where a node keeps a spool that it has archived."""
     where = {"node": launch["node"], "instance": launch["instance"], "location": location}
     tx.insert(_ADD_SPOOL, agent=launch["name"], run=launch["run"], digest=digest, **where)

@@ -78,5 +78,5 @@ def restore(state: Path, source: Path) -> Bundle:
 def _check_idle(db: Session) -> None:
     """Refuse while work is out on other machines: a copy of the hub could not know how it ended."""
     blockers.refuse(
-        "hub-busy", "The hub has work out on other machines. Start it, and clear:", blockers.off_the_hub(db)
+        "hub-busy", "The hub has work out on other machines. Start it, and clear:", blockers.to_backup(db)
     )

@@ -62,7 +62,7 @@ def place(partial: Path, path: Path) -> None:
     sync(path.parent)
 
 
-def rely_on(path: Path) -> None:
+def sync_all(path: Path) -> None:
     """Sync a file or a flat folder, and its name: whoever put it there may not have."""
     for each in (*filter(Path.is_file, path.glob("*")), path, path.parent):
         sync(each)

@@ -42,7 +42,7 @@ def plan(db: Session, run: Row) -> FinishPlan:
         stop=[member_views.view(row) for row in present if row["kind"] == "launched"],
         remove=[member_views.view(row) for row in present if row["kind"] == "joined"],
         cancel=dict(Counter(row["recipient"] for row in unread)),
-        blocked=blockers.first_of(blocked),
+        blocked=blockers.shortened(blocked),
         confirmation=confirmations.of(
             [run["id"], *(row["name"] for row in present)], unread[-1]["id"] if unread else 0
         ),
@@ -105,7 +105,7 @@ def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish
             members.set_role(tx, caller, member["name"], member["role"])
 
 
-def last_words(db: Session, run: str) -> tuple[dict[str, list[str]], list[str]]:
+def late_mail(db: Session, run: str) -> tuple[dict[str, list[str]], list[str]]:
     """Return the mail that came after the plan and was cancelled, and what the hub rejected then."""
     found, late = runs.by_id(db, run), dict[str, list[str]]()
     if not found["finishing"]:
@@ -118,7 +118,7 @@ def last_words(db: Session, run: str) -> tuple[dict[str, list[str]], list[str]]:
         for each in rejections.latest(db, member["name"])
         if each.ts >= found["finishing"]
     ]
-    return late, blockers.first_of(refused)
+    return late, blockers.shortened(refused)
 
 
 def _command(run: str, request: Finish) -> str:

@@ -75,18 +75,18 @@ def to_closing(db: Session, run: str) -> Iterable[str]:
     return chain(map(_of_agent, members.present(db, run)), map(of_delivery, open_deliveries(db, run)))
 
 
-def off_the_hub(db: Session) -> Iterable[str]:
+def to_backup(db: Session) -> Iterable[str]:
     launched = [row for row in members.active(db) if row["kind"] == "launched"]
     return chain(map(_of_agent, launched), map(of_delivery, db.each(_OFF_THE_HUB)))
 
 
-def first_of(blockers: Iterable[str]) -> list[str]:
+def shortened(blockers: Iterable[str]) -> list[str]:
     found = list(islice(blockers, _SHOWN + 1))
     return found if len(found) <= _SHOWN else [*found[:_SHOWN], "and more"]
 
 
 def refuse(code: str, heading: str, blockers: Iterable[str]) -> None:
-    if found := first_of(blockers):
+    if found := shortened(blockers):
         raise Refusal(code, "\n  ".join([heading, *found]))
 
 

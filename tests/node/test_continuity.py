@@ -14,7 +14,7 @@ from runbus.node.launch.binding import SessionBinding
 from runbus.node.layout import Spool
 from runbus.node.marks import Marker, marks_in
 from runbus.node.spool import outbox
-from runbus.rules.link.inventory import mail_witness
+from runbus.rules.link.inventory import mail_hash
 from runbus.rules.link.wire import DeliveryReport, Known, Mark, Refill
 from runbus.rules.refusal import Refusal
 from runbus.rules.wakes import Submitted
@@ -43,10 +43,10 @@ def test_an_id_with_other_content_is_never_taken_for_the_mail_that_is_held(helpe
     if read:
         SpoolMailbox(spool.path).read("bob-1")
     other = message(1, "do not deploy")
-    witnesses = {"bob-1": mail_witness(vars(other))}
+    hashes = {"bob-1": mail_hash(vars(other))}
     for parts in (
         {"store": [other]},
-        *({kind: ["bob-1"], "witnesses": witnesses} for kind in ("ask", "cancel")),
+        *({kind: ["bob-1"], "hashes": hashes} for kind in ("ask", "cancel")),
     ):
         assert refused(helper.exchange, **parts).code == "diverged"
     assert SpoolMailbox(spool.path).read("bob-1").body["text"] == "deploy"

@@ -221,7 +221,7 @@ class Operator:
         return next(self._answers, None)
 
 
-class Desk(ExitStack):
+class SshUser(ExitStack):
     """A user with a fresh HOME and one dialer. `async with` ends every server and link that it made."""
 
     def __init__(self, folder, monkeypatch):

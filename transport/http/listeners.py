@@ -11,7 +11,7 @@ import uvicorn
 from ...client.home import check_private, make_private, spare_socket, usual_socket
 from ...rules.refusal import Refusal
 from .protocol import Protocol
-from .settings import Server
+from .settings import ServerSettings
 
 DEFAULT_PORT = 7411
 
@@ -60,7 +60,7 @@ def _is_listening(path: Path) -> bool:
     return False
 
 
-def tcp_socket(server: Server, last_port: int | None) -> socket.socket:
+def tcp_socket(server: ServerSettings, last_port: int | None) -> socket.socket:
     """Listen on the chosen port, or else on the last one. A new hub takes the default, or any free port."""
     port = last_port if server.port is None else server.port
     family = socket.AF_INET6 if ":" in server.host else socket.AF_INET
@@ -74,7 +74,7 @@ def tcp_socket(server: Server, last_port: int | None) -> socket.socket:
         raise Refusal("cannot-listen", cause, "Choose another with --port or --host.") from None
 
 
-def url_of(server: Server, port: int) -> str:
+def url_of(server: ServerSettings, port: int) -> str:
     host = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(server.host, server.host)
     return f"http{'s' if server.tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{port}"
 

@@ -9,12 +9,12 @@ from ...rules.federation import origin_of
 from ...rules.refusal import Refusal, quote
 from .call import Site
 from .errors import send_json
-from .settings import Server
+from .settings import ServerSettings
 
 _REMEDY = "If that is this hub's address, set public_url under [server] in config.toml."
 
 
-def fenced(app: Any, server: Server, site: Site) -> Any:
+def with_origin_check(app: Any, server: ServerSettings, site: Site) -> Any:
     """Wrap an ASGI app so that it refuses a request with a foreign `Host` or `Origin`."""
     scheme = "https" if server.tls_cert else "http"
 

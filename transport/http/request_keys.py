@@ -42,7 +42,7 @@ def _without_secrets(data: Any) -> Any:
     return {each.name: getattr(data, each.name) for each in fields(data) if each.repr}
 
 
-async def held(request: Call, once: Once, flow: Callable[[], Awaitable[R]]) -> R:
+async def once_in_memory(request: Call, once: Once, flow: Callable[[], Awaitable[R]]) -> R:
     """Run `flow`, and let repeats share its outcome from memory, both while it runs and for a while after.
 
     This is for long work, and for a result that cannot be stored: a secret, or a step of a login.
@@ -50,7 +50,7 @@ async def held(request: Call, once: Once, flow: Callable[[], Awaitable[R]]) -> R
     if once.key is None:
         return await flow()
     recent: dict[tuple[str, str], tuple[bytes, asyncio.Future[Any]]] = request.app.state.setdefault(
-        "held", {}
+        "once_in_memory", {}
     )
     which = once.caller, once.key
 

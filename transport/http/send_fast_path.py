@@ -16,7 +16,7 @@ from .routes.mail import SENDERS
 _SEND = re.compile(r"/v1/runs/([^/]+)/messages")
 
 
-def with_express(app: Any) -> Any:
+def with_send_fast_path(app: Any) -> Any:
     def enter(scope: Any, receive: Any, send: Any) -> Any:
         if (
             scope.get("method") == "POST"

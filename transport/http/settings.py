@@ -15,7 +15,7 @@ from ...rules.shapes import load
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerSettings:
     """The [server] table. `behind_proxy` declares that a proxy terminates TLS in front of the listener."""
 
     host: str = "127.0.0.1"
@@ -28,7 +28,7 @@ class Server:
 
 @dataclass(frozen=True)
 class Settings:
-    server: Server = field(default_factory=Server)
+    server: ServerSettings = field(default_factory=ServerSettings)
     limits: Limits = field(default_factory=Limits)
     federation: Terms = field(default_factory=Terms)
 
@@ -65,7 +65,7 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
     )
 
 
-def _check(server: Server, path: Path) -> None:
+def _check(server: ServerSettings, path: Path) -> None:
     if not 0 <= (server.port or 0) <= 65535:
         raise Refusal("bad-settings", f"In {path}: server.port is {server.port}.", "Use 0 to 65535.")
     if server.tls_key and not server.tls_cert:

@@ -1,9 +1,9 @@
 import pytest
 
-from support.sshd import Desk
+from support.sshd import SshUser
 
 
 @pytest.fixture
 async def desk(tmp_path, monkeypatch):
-    async with Desk(tmp_path, monkeypatch) as desk:
+    async with SshUser(tmp_path, monkeypatch) as desk:
         yield desk

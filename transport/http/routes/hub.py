@@ -19,9 +19,9 @@ from ....store.roster import credentials, member_views, members, nodes, signins
 from ....store.runs import runs
 from ....store.views import overview
 from ..call import ADMIN, BIGGEST, EVERYONE, OBSERVE, OWNER, PUBLIC, After, Before, Call, Confirmation, Limit
-from ..request_keys import Keyed, held
+from ..request_keys import Keyed, once_in_memory
 from ..schema import VERSION
-from ..settings import Server
+from ..settings import ServerSettings
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ async def whoami(request: Call) -> Whoami:
 async def create_token(request: Call, data: JSONBody[NewToken], once: Keyed) -> Token:
     """Make a token for an operator, new or known. The secret is shown this once."""
     create = once(Token, lambda tx: credentials.create(tx, request.caller, data), secret="token")
-    return await held(request, once, lambda: request.controller.write(create))
+    return await once_in_memory(request, once, lambda: request.controller.write(create))
 
 
 @get("/v1/tokens", access=ADMIN)
@@ -139,7 +139,7 @@ async def latest_audit(request: Call, before: Before = BIGGEST, limit: Limit = 5
 async def get_settings(request: Call) -> ActiveSettings:
     """The settings that the running controller uses."""
     site = request.site
-    server: Server = request.app.state.server
+    server: ServerSettings = request.app.state.server
     return ActiveSettings(
         version=VERSION,
         started=site.started,

@@ -17,7 +17,7 @@ from ....store.db import topics
 from ....store.db.sql import Transaction
 from ....store.roster import identities, member_views, members
 from ..call import ADMIN, OWNER, PUBLIC, SEND, Call, DeliveryId, Key, Wait, identify
-from ..request_keys import Keyed, held
+from ..request_keys import Keyed, once_in_memory
 
 _JOINED = Access(None, ("joined",))
 _AGENTS = Access(None, ("joined", "launched"))
@@ -29,7 +29,7 @@ async def create_invite(request: Call, data: JSONBody[NewInvite], once: Keyed) -
     if data.agent is not None:
         ADMIN.check(request.caller)
     create = once(Invite, lambda tx: invites.create(tx, request.caller, data), secret="invite")
-    invite = await held(request, once, lambda: request.controller.write(create))
+    invite = await once_in_memory(request, once, lambda: request.controller.write(create))
     return replace(invite, hub=request.site.public_url)
 
 

@@ -12,19 +12,21 @@ from ....store.db.sql import Transaction
 from ....store.retention import archives
 from ....store.roster import nodes
 from ..call import OBSERVE, OWNER, Call
-from ..request_keys import Keyed, held
+from ..request_keys import Keyed, once_in_memory
 
 
 @post("/v1/nodes", access=OWNER, status_code=200)
 async def add_node(request: Call, data: JSONBody[NewNode], once: Keyed) -> Login:
     """Pin a node's host key and install the helper. Answer each prompt at /v1/logins/{login}."""
-    return await held(request, once, lambda: request.site.enrolment.add(request.caller, data))
+    return await once_in_memory(request, once, lambda: request.site.enrolment.add(request.caller, data))
 
 
 @post("/v1/nodes/{node:str}/login", access=OWNER, status_code=200)
 async def log_in(request: Call, node: FromPath[str], data: JSONBody[NodeLogin], once: Keyed) -> Login:
     """Connect with an operator at hand to answer prompts; with `repin`, to trust a new host key."""
-    return await held(request, once, lambda: request.site.enrolment.login(request.caller, node, data))
+    return await once_in_memory(
+        request, once, lambda: request.site.enrolment.login(request.caller, node, data)
+    )
 
 
 @post("/v1/logins/{login:str}", access=OWNER, status_code=200)
@@ -32,7 +34,7 @@ async def answer_prompt(
     request: Call, login: FromPath[str], data: JSONBody[PromptAnswer], once: Keyed
 ) -> Login:
     """Answer the open prompt, and get the next one or the connected node."""
-    return await held(request, once, lambda: request.site.enrolment.answer(login, data.answer))
+    return await once_in_memory(request, once, lambda: request.site.enrolment.answer(login, data.answer))
 
 
 @get("/v1/nodes", access=OBSERVE)

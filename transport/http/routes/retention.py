@@ -22,7 +22,7 @@ from ....store.db.sql import Transaction
 from ....store.retention import archives, losses
 from ....store.roster import members
 from ..call import ADMIN, OBSERVE, OWNER, Call, Confirmation, DeliveryId, InRun
-from ..request_keys import Keyed, held
+from ..request_keys import Keyed, once_in_memory
 from .agents import change_agent
 from .nodes import retire
 
@@ -45,7 +45,7 @@ async def finish_run(
     request: Call, run: FromPath[str], data: JSONBody[Finish], once: Keyed, confirmation: Confirmation = None
 ) -> Finished:
     """Stop launched agents, remove joined ones, cancel unread mail, and close the run."""
-    return await held(
+    return await once_in_memory(
         request,
         once,
         lambda: finishing.finish(request.controller, request.caller, run, data, confirmation, once),
@@ -55,7 +55,9 @@ async def finish_run(
 @post("/v1/archives", access=OWNER, status_code=200)
 async def archive_run(request: Call, data: JSONBody[NewArchive], once: Keyed) -> Archive:
     """Export a finished run, have its nodes retain their spools, verify both, and delete its rows."""
-    return await held(request, once, lambda: archival.archive(request.controller, request.caller, data))
+    return await once_in_memory(
+        request, once, lambda: archival.archive(request.controller, request.caller, data)
+    )
 
 
 @get("/v1/archives", access=OBSERVE)
@@ -67,7 +69,9 @@ async def list_archives(request: Call) -> list[Archive]:
 @post("/v1/history/archive", access=OWNER, status_code=200)
 async def archive_history(request: Call, once: Keyed) -> RetiredHistory:
     """Retire the terminals and logs of archived agents, on every node."""
-    return await held(request, once, lambda: history.retire_history(request.controller, request.caller))
+    return await once_in_memory(
+        request, once, lambda: history.retire_history(request.controller, request.caller)
+    )
 
 
 @post("/v1/nodes/{node:str}/archives/pull", access=OWNER, status_code=200)
@@ -75,7 +79,7 @@ async def pull_archives(
     request: Call, node: FromPath[str], data: JSONBody[PullArchives], once: Keyed
 ) -> Pulled:
     """Copy a node's archived spools to the controller, verify them, and free them there."""
-    return await held(
+    return await once_in_memory(
         request, once, lambda: pulling.pull(request.controller, request.caller, node, data.output)
     )
 

@@ -8,7 +8,7 @@ from ....rules.records import Token
 from ....rules.signins import CODE_SECONDS, Redeem, SignIn
 from ....store.roster import signins
 from ..call import OBSERVE, PUBLIC, Call, Confirmation
-from ..request_keys import Keyed, held
+from ..request_keys import Keyed, once_in_memory
 
 
 def _codes(request: Call) -> signins.Codes:
@@ -31,7 +31,7 @@ async def begin_session(request: Call, data: JSONBody[Redeem], once: Keyed) -> T
         asker = _codes(request).spend(data.code)
         return request.controller.write(lambda tx: signins.begin(tx, asker))
 
-    return await held(request, once, begin)  # a code works once, and ends with the controller
+    return await once_in_memory(request, once, begin)  # a code works once, and ends with the controller
 
 
 @get("/v1/session", access=OBSERVE)
