@@ -10,8 +10,8 @@ from ..db.sql import Session
 
 # In order of urgency.
 ConcernKind = Literal[
-    "approval", "node", "peer", "agent", "uncertain", "outbox",
-    "refusal", "grant", "wakes", "capacity", "archive"
+    "approval", "question", "error", "node", "peer", "agent", "restart", "usage", "mail", "uncertain",
+    "outbox", "refusal", "grant", "wakes", "capacity", "archive", "notify"
 ]  # fmt: skip
 
 
