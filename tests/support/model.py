@@ -1,7 +1,8 @@
 """A scripted model on loopback that speaks the Anthropic, OpenAI and Gemini streaming APIs.
 
-Set `model.script` to a function from a `Turn` to a text, a `Call`, a `Shell` or a `Delegate`. It runs on
-the request's own thread, so a script that blocks keeps the runtime busy. `model.turns` holds every turn.
+Set `model.script` to a function from a `Turn` to a text, a `Call`, a `Shell`, a `Delegate`, an `Ask` or a
+`Fail`. It runs on the request's own thread, so a script that blocks keeps the runtime busy. `model.turns`
+holds every turn, and `model.ledger` the tokens of every answer.
 """
 
 import json
@@ -9,8 +10,10 @@ import re
 import threading
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from typing import ClassVar
 
 import pytest
 
@@ -56,12 +59,41 @@ class Delegate:
     task: str
 
 
+@dataclass
+class Ask:
+    """A question to the user, through the runtime's own tool for that."""
+
+    question: str
+    options: list[str]
+
+
+@dataclass
+class Fail:
+    """The provider's refusal of a request: `rate-limit`, `billing` or `login`."""
+
+    kind: str
+
+
+@dataclass
+class Spent:
+    """The tokens that one answer claimed. `input` leaves out cached ones. An `aside` offered no tools."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    aside: bool
+    text: str = field(repr=False)
+
+
 class Model(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = lambda turn: None
         self.turns = []
+        self.ledger = []
+        self.numbers = count(1)
 
     def heard(self, text):
         """How often `text` came as new input."""
@@ -91,14 +123,23 @@ class _Handler(BaseHTTPRequestHandler):
             turn = Turn(_text(entries[spoken + 1 :]), _text(request), tools, self.headers["Authorization"])
             self.server.turns.append(turn)
             action = self.server.script(turn)
+        if isinstance(action, Fail):
+            self._refuse(*api.failures[action.kind])
+            return
         if isinstance(action, Call):
             events = api.use(action, tools)
         elif isinstance(action, Shell):
             events = api.shell(action, tools)
         elif isinstance(action, Delegate):
             events = api.delegate(action.task, tools)
+        elif isinstance(action, Ask):
+            events = api.ask(action, tools)
         else:
             events = api.say(action or "Done.")
+        n = next(self.server.numbers)  # each call differs, so that a miscount shows in the sums
+        spent = Spent(100 + 7 * n, 10 + n, 50 + 3 * n, 5 * n * (api is _Anthropic), not tools, _text(request))
+        api.bill(events, spent, request)
+        self.server.ledger.append(spent)
         with suppress(ConnectionError):
             self.send_response(200)
             self.send_header("Content-Type", "text/event-stream")
@@ -106,6 +147,16 @@ class _Handler(BaseHTTPRequestHandler):
             for event in events:
                 kind = f"event: {event['type']}\n" if "type" in event else ""
                 self.wfile.write(f"{kind}data: {json.dumps(event)}\n\n".encode())
+
+    def _refuse(self, status, error):
+        body = json.dumps({"type": "error", "error": error}).encode()
+        with suppress(ConnectionError):
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("x-should-retry", "false")
+            self.end_headers()
+            self.wfile.write(body)
 
     def log_message(self, *_):
         pass
@@ -121,6 +172,11 @@ def _new_id(prefix):
     return f"{prefix}_{uuid.uuid4().hex}"
 
 
+def _question(ask):
+    options = [{"label": label, "description": f"Choose {label}"} for label in ask.options]
+    return {"question": ask.question, "header": "Choice", "options": options}
+
+
 class _Functions:
     """An API in which the model calls each tool by its name."""
 
@@ -132,6 +188,11 @@ class _Functions:
 
 class _Anthropic(_Functions):
     path = "/messages"
+    failures: ClassVar = {
+        "rate-limit": (429, {"type": "rate_limit_error", "message": "Rate limit exceeded."}),
+        "billing": (400, {"type": "invalid_request_error", "message": "Your credit balance is too low."}),
+        "login": (401, {"type": "authentication_error", "message": "Invalid bearer token."}),
+    }
 
     @staticmethod
     def read(request):
@@ -168,16 +229,31 @@ class _Anthropic(_Functions):
         name, kind = ("Agent", "general-purpose") if "Agent" in tools else ("task", "general")
         return cls.call(name, {"description": "Do it", "prompt": task, "subagent_type": kind})
 
+    @classmethod
+    def ask(cls, ask, tools):
+        if "question" in tools:
+            return cls.call("question", {"questions": [_question(ask)]})
+        return cls.call("AskUserQuestion", {"questions": [_question(ask) | {"multiSelect": False}]})
+
+    @staticmethod
+    def bill(events, spent, request):
+        usage = {
+            "input_tokens": spent.input,
+            "cache_read_input_tokens": spent.cache_read,
+            "cache_creation_input_tokens": spent.cache_write,
+        }
+        events[0]["message"] |= {"model": request["model"], "usage": usage | {"output_tokens": 1}}
+        events[-2]["usage"] = usage | {"output_tokens": spent.output}
+
     @staticmethod
     def _events(block, delta, stop):
-        usage = {"input_tokens": 1, "output_tokens": 1}
-        message = {"id": _new_id("msg"), "type": "message", "role": "assistant", "model": "m", "content": []}
+        message = {"id": _new_id("msg"), "type": "message", "role": "assistant", "content": []}
         return [
-            {"type": "message_start", "message": message | {"usage": usage}},
+            {"type": "message_start", "message": message},
             {"type": "content_block_start", "index": 0, "content_block": block},
             {"type": "content_block_delta", "index": 0, "delta": delta},
             {"type": "content_block_stop", "index": 0},
-            {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage},
+            {"type": "message_delta", "delta": {"stop_reason": stop}},
             {"type": "message_stop"},
         ]
 
@@ -186,6 +262,11 @@ class _OpenAI:
     """Codex's models call the shell and MCP tools from JavaScript, which they give to its tool `exec`."""
 
     path = "/responses"
+    failures: ClassVar = {
+        "rate-limit": (429, {"type": "usage_limit_reached", "message": "The usage limit has been reached"}),
+        "billing": (429, {"type": "insufficient_quota", "message": "You exceeded your current quota."}),
+        "login": (401, {"code": "invalid_api_key", "message": "Incorrect API key provided."}),
+    }
 
     @staticmethod
     def read(request):
@@ -221,6 +302,23 @@ class _OpenAI:
         return cls._events(item | {"name": "spawn_agent", "arguments": json.dumps(arguments)})
 
     @classmethod
+    def ask(cls, ask, tools):
+        arguments = json.dumps({"questions": [_question(ask) | {"id": "choice"}]})
+        item = {"type": "function_call", "call_id": _new_id("call"), "name": "request_user_input"}
+        return cls._events(item | {"arguments": arguments})
+
+    @staticmethod
+    def bill(events, spent, request):
+        read = spent.input + spent.cache_read
+        usage = {
+            "input_tokens": read,
+            "input_tokens_details": {"cached_tokens": spent.cache_read},
+            "output_tokens": spent.output,
+            "total_tokens": read + spent.output,
+        }
+        events[-1]["response"] = events[-1]["response"] | {"usage": usage}
+
+    @classmethod
     def _run(cls, code):
         item = {"type": "custom_tool_call", "call_id": _new_id("call"), "name": "exec", "input": code}
         return cls._events(item)
@@ -237,6 +335,15 @@ class _OpenAI:
 
 class _Gemini(_Functions):
     path = ":streamGenerateContent"
+    _DAILY: ClassVar = {
+        "@type": "type.googleapis.com/google.rpc.QuotaFailure",
+        "violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}],
+    }
+    failures: ClassVar = {
+        "rate-limit": (429, {"code": 429, "message": "Quota exceeded.", "details": [_DAILY]}),
+        "billing": (403, {"code": 403, "message": "This API method requires billing to be enabled."}),
+        "login": (401, {"code": 401, "message": "API key not valid.", "status": "UNAUTHENTICATED"}),
+    }
 
     @staticmethod
     def read(request):
@@ -258,6 +365,16 @@ class _Gemini(_Functions):
     @classmethod
     def shell(cls, shell, tools):
         return cls.call("run_shell_command", {"command": shell.command})
+
+    @staticmethod
+    def bill(events, spent, request):
+        read = spent.input + spent.cache_read
+        events[-1]["usageMetadata"] = {
+            "promptTokenCount": read,
+            "cachedContentTokenCount": spent.cache_read,
+            "candidatesTokenCount": spent.output,
+            "totalTokenCount": read + spent.output,
+        }
 
     @staticmethod
     def _events(part):
