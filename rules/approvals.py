@@ -1,0 +1,66 @@
+"""Approval requests: what a runtime asks of a human, and an operator's answer."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Optional
+
+from .link.reports import Question
+
+MAX_ANSWER_CHARACTERS = 4096
+
+Verdict = Literal["allowed", "denied", "answered"]
+# `closed`: the runtime no longer asks, and no answer is known to be the cause. `ended`: the hub gave it up.
+ApprovalState = Literal["open", "allowed", "denied", "answered", "closed", "ended"]
+
+
+@dataclass(frozen=True)
+class NewDecision:
+    """Allow once, or deny. Questions are allowed with `answers`, one for each. `reason` goes with a denial."""
+
+    allow: bool
+    reason: Optional[str] = None
+    answers: list[str] = field(default_factory=list[str])
+
+
+@dataclass(frozen=True)
+class Decision:
+    """An operator's answer to a request. `outcome` says whether the runtime took it."""
+
+    operator: str
+    ts: str
+    verdict: Verdict
+    reason: Optional[str]
+    answers: list[str]
+    outcome: Literal["taken", "not-taken", "unknown"]
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A permission prompt or, with `questions`, a question of an agent's runtime.
+
+    `tool`, `detail` and `questions` are the runtime's words. If they are `cut`, it can only be denied.
+    `summary` is the hub's sentence on what has become of it.
+    """
+
+    id: str
+    agent: str
+    label: Optional[str]
+    run: str
+    run_id: str
+    tool: str
+    detail: str
+    questions: list[Question]
+    cut: bool
+    asked: str
+    state: ApprovalState
+    settled: Optional[str]
+    summary: str
+    decisions: list[Decision]
+
+
+@dataclass(frozen=True)
+class Decided:
+    """The result of an answer. After `unknown`, a request that is still open can be answered again."""
+
+    outcome: Literal["taken", "unknown"]
+    message: str
+    approval: Approval
