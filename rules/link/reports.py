@@ -31,12 +31,14 @@ class Prompt:
     """A permission prompt or, with `questions`, a question of the runtime's.
 
     `id` names this prompt and no later one, also across bridges and starts. `detail` is all that is asked.
+    Whoever shortens one of its texts sets `cut`, and then it can only be denied.
     """
 
     id: str
     tool: str
     detail: str
     questions: list[Question] = field(default_factory=list[Question])
+    cut: bool = False
 
 
 @dataclass(frozen=True)
