@@ -1,12 +1,13 @@
 """What the API tells operators about the hub."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Optional
 
 from .body import Body, MessageType
 from .mail import Message, Receipt
 from .roster import Agent, Scope
 from .states import NodeState, RunState
+from .usage import RunUsage
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Run:
     messages: int
     deliveries: dict[str, int]
     wakes: Wakes
+    usage: RunUsage = field(default_factory=RunUsage)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,15 @@ from .runtimes import AdapterName
 
 @dataclass(frozen=True)
 class NewRun:
-    """A run to create. With `wake`, every agent may wake the others, and does unless it says otherwise."""
+    """A run to create. With `wake`, every agent may wake the others, and does unless it says otherwise.
+
+    At `max_tokens`, or an estimated `max_cost` in USD, its turns are interrupted and its wakes held.
+    """
 
     name: str
     wake: bool = False
+    max_tokens: Optional[int] = None
+    max_cost: Optional[float] = None
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,26 @@
-"""run create, list, show, wakes and close."""
+"""run create, list, show, wakes, cap and close."""
 
 import click
 
 from ...client import Client
 from ...rules.records import Run
 from ...rules.roster import OWN_RUN
+from ...rules.usage import ChangeCaps, check_caps
 from ...rules.wakes import DEFAULT_BUDGET, MAX_REFILL
 from ..ui.agent_view import show_agents
 from ..ui.command import Group, examples
 from ..ui.output import Paint, Part, facts, hint, printed_json, say, show, table
+from ..ui.usage_view import show_totals
 from ..ui.words import relative, state, tally
 from .archival import finish
 
 _which = click.argument("which", metavar="[RUN]", default=OWN_RUN)
+_max_tokens = click.option(
+    "--max-tokens", type=int, metavar="N", help="Stop the work at this many tokens, cached ones included."
+)
+_max_cost = click.option(
+    "--max-cost", type=float, metavar="USD", help="Stop the work at this estimated cost."
+)
 
 
 @click.group(cls=Group)
@@ -23,13 +31,18 @@ def run() -> None:
 @run.command()
 @click.argument("name")
 @click.option("--wake", is_flag=True, help="Agents' mail wakes its recipients, within the run's wake budget.")
-def create(name: str, wake: bool) -> None:
+@_max_tokens
+@_max_cost
+def create(name: str, wake: bool, max_tokens: int | None, max_cost: float | None) -> None:
     """Open a run."""
-    created = Client().create_run(name, wake=wake)
+    check_caps(max_tokens, max_cost)
+    created = Client().create_run(name, wake=wake, max_tokens=max_tokens, max_cost=max_cost)
     if not printed_json(created):
         _headline(created)
         if created.wakes.by_default:
             facts(_wakes(created))
+        if max_tokens or max_cost:
+            show_totals(created)
         hint(f"Next: runbus launch --run {created.name} --label LABEL -- COMMAND")
 
 
@@ -62,6 +75,9 @@ def show_run(which: str) -> None:
                 **_wakes(it),
             }
         )
+        if it.usage.tokens or it.usage.max_tokens or it.usage.max_cost:
+            say()
+            show_totals(it)
         say()
         show_agents(client.agents(it.id), it.name)
 
@@ -91,6 +107,24 @@ def wakes(which: str, on: bool, off: bool, add: int | None, pause: bool, resume:
     if not printed_json(it):
         _headline(it)
         facts(_wakes(it))
+
+
+@run.command(epilog=examples("runbus run cap audit --max-cost 60", "runbus run cap audit --remove"))
+@_which
+@_max_tokens
+@_max_cost
+@click.option("--remove", is_flag=True, help="Remove the caps, except one that is given here.")
+def cap(which: str, max_tokens: int | None, max_cost: float | None, remove: bool) -> None:
+    """Show, set or remove the caps on a run's tokens and estimated cost.
+
+    At a cap, turns are interrupted and wakes are held. Once it is raised, those agents are told to go on.
+    """
+    check_caps(max_tokens, max_cost)
+    client, request = Client(), ChangeCaps(max_tokens, max_cost, remove)
+    it = client.run(which) if request == ChangeCaps() else client.change_caps(which, request)
+    if not printed_json(it):
+        _headline(it)
+        show_totals(it)
 
 
 @run.command()

@@ -16,6 +16,7 @@ import { agent, agents } from "./agents.js";
 import { board, BOARDS } from "./boards.js";
 import { network } from "./network.js";
 import { search, thread, threads } from "./threads.js";
+import { usage } from "./usage.js";
 
 // A tab takes the run's id and the rest of the address, fetches what it needs, and returns how to draw it.
 const TABS = new Map([
@@ -129,6 +130,7 @@ function sidebar({ run: it, agents: all }) {
           ),
         }),
       ),
+    usage(it),
     states.length > 0 &&
       panel(
         "Receipts",

@@ -98,7 +98,8 @@ def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish
     runs.close(tx, caller, run)
     if request.successor is None:
         return
-    successor = runs.create(tx, caller, NewRun(request.successor, bool(found["wake"])))
+    settings = bool(found["wake"]), found["max_tokens"], found["max_cost"]
+    successor = runs.create(tx, caller, NewRun(request.successor, *settings))
     for member in joined:
         newcomers.enrol(tx, successor.id, member["name"], member["label"], "ready", direct=member["direct"])
         if member["role"] != "agent":

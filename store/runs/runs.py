@@ -11,13 +11,14 @@ from ...rules.names import check_name, suggest
 from ...rules.refusal import Refusal, quote
 from ...rules.requests import ChangeWakes, NewRun
 from ...rules.roster import OWN_RUN
+from ...rules.usage import ChangeCaps
 from ...rules.wakes import DEFAULT_BUDGET
 from ..db import audit, hub, topics
 from ..db.models import Archive, Run, Tally
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..mail import wakes
 from ..roster import members
-from . import blockers
+from . import blockers, caps, usage
 
 _ID = r"run-[0-9a-f]{12}"
 _LISTED = 20
@@ -124,7 +125,8 @@ def check_open(run: Row) -> None:
 def view(db: Session, run: Row) -> records.Run:
     counts = {state: count for state, count in db.rows(_TALLY, run=run["id"])}  # noqa: C416
     waking = records.Wakes(bool(run["wake"]), run["budget"], bool(run["paused"]), wakes.held(db, run["id"]))
-    return records.Run(run["id"], run["name"], run["state"], run["created"], run["messages"], counts, waking)
+    facts = run["id"], run["name"], run["state"], run["created"], run["messages"]
+    return records.Run(*facts, counts, waking, usage.of_run(db, run))
 
 
 def every(db: Session) -> list[records.Run]:
@@ -154,9 +156,17 @@ def change_wakes(tx: Transaction, caller: Caller, run: str, request: ChangeWakes
     return view(tx, by_id(tx, found["id"]))
 
 
+def change_caps(tx: Transaction, caller: Caller, run: str, request: ChangeCaps) -> records.Run:
+    check_open(found := find(tx, caller, run, to_change=True))
+    caps.change(tx, caller, found["id"], request)
+    return view(tx, by_id(tx, found["id"]))
+
+
 def create(tx: Transaction, caller: Caller, request: NewRun) -> records.Run:
     run = add(tx, request.name, wake=request.wake)
     audit.record(tx, caller, "run.create", run, request.name + (" --wake" if request.wake else ""))
+    if (request.max_tokens, request.max_cost) != (None, None):
+        caps.change(tx, caller, run, ChangeCaps(request.max_tokens, request.max_cost))
     return view(tx, by_id(tx, run))
 
 

@@ -4,21 +4,23 @@ import re
 from dataclasses import replace
 from hashlib import sha256
 
-from peewee import Tuple
+from peewee import JOIN, SQL, Tuple, fn
 
 from ...rules.link.reports import CallUsage
+from ...rules.text.phrases import counted
+from ...rules.usage import KINDS, ModelUsage, RunUsage
 from ..db import models
-from ..db.sql import Statement, Transaction, slot, slots
+from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from . import prices
 
-KINDS = ("input", "output", "cache_read", "cache_write")
 # Bounds on what a node says: of one call, and of one agent.
 MOST_TOKENS, MOST_COST, LONGEST_MODEL = 10**9, 10_000, 100
 MOST_MODELS, CALLS_KEPT = 32, 100_000
 _OTHER_MODELS = "(other)"
+_NAMED = 3
 
 _CALL = models.ModelCall
-_TOTAL = models.Usage
+_TOTAL, _MEMBER = models.Usage, models.Member
 _NODE = Statement(models.Launch.select(models.Launch.node).where(models.Launch.name == slot("agent")))
 _SAME_TOKENS = Tuple(*(getattr(_CALL, kind) for kind in KINDS)) == Tuple(*map(slot, KINDS))
 _COUNTED = Statement(
@@ -36,6 +38,26 @@ _FORGET = Statement(
     _CALL.delete().where(
         _CALL.run == slot("run"), _CALL.agent == slot("agent"), _CALL.number == slot("number")
     )
+)
+_TOTALS = Statement(
+    _TOTAL.select(_TOTAL.agent, _MEMBER.label, _TOTAL.model, *(getattr(_TOTAL, kind) for kind in KINDS))
+    .select_extend(_TOTAL.cost, _TOTAL.calls, _TOTAL.unpriced_calls)
+    .join(_MEMBER, on=(_MEMBER.run == _TOTAL.run) & (_MEMBER.name == _TOTAL.agent))
+    .where(_TOTAL.run == slot("run"))
+    .order_by(fn.COALESCE(_MEMBER.label, _MEMBER.name), _TOTAL.agent, _TOTAL.model)
+)
+_SINCE = Statement(
+    _CALL.select(_CALL.agent, _MEMBER.label, _CALL.model, *(fn.SUM(getattr(_CALL, kind)) for kind in KINDS))
+    .select_extend(fn.ROUND(fn.SUM(_CALL.cost), 9), fn.COUNT(SQL("*")), fn.SUM(_CALL.cost.is_null()))
+    .join(_MEMBER, on=(_MEMBER.run == _CALL.run) & (_MEMBER.name == _CALL.agent))
+    .where(_CALL.run == slot("run"), _CALL.at >= slot("since"))
+    .group_by(_CALL.model, _CALL.agent)
+)
+_UNPRICED_CALLS = Statement(
+    _MEMBER.select(_MEMBER.name, _MEMBER.label, fn.SUM(_TOTAL.unpriced_calls))
+    .join(_TOTAL, JOIN.LEFT_OUTER, on=(_MEMBER.run == _TOTAL.run) & (_MEMBER.name == _TOTAL.agent))
+    .where(_MEMBER.run == slot("run"))
+    .group_by(_MEMBER.name)
 )
 
 
@@ -58,6 +80,30 @@ def record(tx: Transaction, run: str, agent: str, key: str, usage: CallUsage, at
     number = sum(known.values()) + 1
     tx.insert(_ADD, run=run, number=number, at=at, model=model, cost=cost, **source, **tokens)
     tx.change(_FORGET, run=run, agent=agent, number=number - CALLS_KEPT)
+
+
+def by_model(db: Session, run: str, since: str | None = None) -> list[ModelUsage]:
+    """Return the totals of each agent and model; with `since`, of the kept calls from that time on."""
+    return [ModelUsage(*row) for row in db.rows(_SINCE if since else _TOTALS, run=run, since=since)]
+
+
+def of_run(db: Session, run: Row) -> RunUsage:
+    """Return a run's totals and caps, and the agents that they leave out."""
+    agents = db.rows(_UNPRICED_CALLS, run=run["id"])
+    unpriced = {name: label or name for name, label, calls in agents if calls}
+    unmeasured = {name: label or name for name, label, calls in agents if calls is None}
+    caveats = [
+        f"Not counted, having reported no usage: {_some(unmeasured)}." if unmeasured else "",
+        f"The cost leaves out calls with no known price, by {_some(unpriced)}." if unpriced else "",
+    ]
+    figures = run["tokens"], run["cost"], run["max_tokens"], run["max_cost"], bool(run["capped"])
+    return RunUsage(*figures, [*unpriced], [*unmeasured], " ".join(filter(None, caveats)))
+
+
+def _some(agents: dict[str, str]) -> str:
+    names = sorted(agents.values())
+    more = f" and {counted(len(names) - _NAMED, 'other')}" if names[_NAMED:] else ""
+    return ", ".join(names[:_NAMED]) + more
 
 
 def _bounded(call: CallUsage) -> CallUsage:

@@ -9,12 +9,14 @@ import psutil
 from litestar import get
 
 from ....rules.limits import Limits
+from ....rules.records import Run
 from ....rules.states import DeliveryState, NodeState
+from ....rules.usage import KINDS
 from ....services import health
 from ....store.db import hub
 from ....store.db.sql import Session
 from ....store.roster import member_views, members, nodes
-from ....store.runs import runs
+from ....store.runs import runs, usage
 from ....store.views import events
 from ..call import OBSERVE, Call
 from ..schema import VERSION
@@ -45,9 +47,9 @@ def hub_families(db: Session, limits: Limits) -> Iterator[str]:
     yield family("runbus_events_total", "Events that the hub has recorded.", events.last(db))
     yield family("runbus_warnings", "Things that need a human.", len(health.warnings(db, limits)))
 
-    usage = [({"limit": it.limit}, it) for it in hub.usage(db, limits)]
-    yield family("runbus_capacity_used", "What the hub holds.", [(of, it.used) for of, it in usage])
-    yield family("runbus_capacity_allowed", "What it may hold.", [(of, it.allowed) for of, it in usage])
+    held = [({"limit": it.limit}, it) for it in hub.usage(db, limits)]
+    yield family("runbus_capacity_used", "What the hub holds.", [(of, it.used) for of, it in held])
+    yield family("runbus_capacity_allowed", "What it may hold.", [(of, it.allowed) for of, it in held])
 
     yield family(
         "runbus_node_state",
@@ -84,6 +86,28 @@ def hub_families(db: Session, limits: Limits) -> Iterator[str]:
     yield family(
         "runbus_wakes_held", "Deliveries whose wake waits.", [(of, it.wakes.held) for of, it in live]
     )
+    yield from _usage_families(db, live)
+
+
+def _usage_families(db: Session, live: list[tuple[dict[str, str], Run]]) -> Iterator[str]:
+    """Yield usage and caps. An unknown cost has no sample, and neither has a cap that is not set."""
+    rows = [
+        (of | {"agent": it.agent, "label": it.label or "", "model": it.model}, it)
+        for of, run in live
+        for it in usage.by_model(db, run.id)
+    ]
+    tokens: list[Sample] = [(of | {"kind": kind}, getattr(it, kind)) for of, it in rows for kind in KINDS]
+    yield family("runbus_tokens_total", "Tokens that runtimes reported.", tokens)
+    costs = [(of, it.cost) for of, it in rows if it.cost]
+    yield family("runbus_estimated_cost_dollars_total", "The cost of calls with a known price.", costs)
+    unpriced: list[Sample] = [(of, it.unpriced_calls) for of, it in rows]
+    yield family("runbus_unpriced_calls_total", "Model calls with no known price.", unpriced)
+    unmeasured: list[Sample] = [(of, len(it.usage.unmeasured)) for of, it in live]
+    yield family("runbus_unmeasured_agents", "Agents that have reported no usage.", unmeasured)
+    for name, cap in (("runbus_max_tokens", "max_tokens"), ("runbus_max_cost_dollars", "max_cost")):
+        yield family(
+            name, "A run's cap.", [(of, most) for of, it in live if (most := getattr(it.usage, cap))]
+        )
 
 
 def _process_families(started: str) -> Iterator[str]:

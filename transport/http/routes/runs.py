@@ -6,10 +6,11 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from ....rules.body import MessageType
 from ....rules.records import Run, Waited
 from ....rules.requests import ChangeWakes, NewRun
+from ....rules.usage import ChangeCaps, ModelUsage
 from ....services import waits
 from ....store.mail import messages
 from ....store.roster import members
-from ....store.runs import runs
+from ....store.runs import runs, usage
 from ..call import OBSERVE, SEND, Call, Wait, identify
 from ..request_keys import Keyed
 
@@ -45,6 +46,21 @@ async def change_wakes(request: Call, run: FromPath[str], data: JSONBody[ChangeW
     return await request.controller.write(
         once(Run, lambda tx: runs.change_wakes(tx, request.caller, run, data))
     )
+
+
+@post("/v1/runs/{run:str}/caps", access=SEND, status_code=200)
+async def change_caps(request: Call, run: FromPath[str], data: JSONBody[ChangeCaps], once: Keyed) -> Run:
+    """Set or remove the caps on a run's tokens and estimated cost. Below both, its work goes on."""
+    return await request.controller.write(
+        once(Run, lambda tx: runs.change_caps(tx, request.caller, run, data))
+    )
+
+
+@get("/v1/runs/{run:str}/usage", access=OBSERVE)
+async def get_usage(request: Call, run: FromPath[str]) -> list[ModelUsage]:
+    """The tokens and estimated cost of each agent and model. The run itself has the totals and the caps."""
+    run = request.run_id(run)
+    return await request.controller.read(lambda db: usage.by_model(db, run))
 
 
 @get("/v1/runs/{run:str}/wait", access=OBSERVE)

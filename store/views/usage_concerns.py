@@ -1,0 +1,41 @@
+"""Finds the runs that are near or at a cap, and those whose cap on cost cannot see all their calls."""
+
+import math
+
+from ...rules.limits import WARN_FROM
+from ...rules.usage import dollars
+from ..db.models import Run
+from ..db.sql import Row, Statement
+from ..runs import usage
+from .concern_survey import ConcernKey, Survey
+
+_WITH_CAP = Statement(
+    Run.select()
+    .where(Run.state == "open", Run.max_tokens.is_null(False) | Run.max_cost.is_null(False))
+    .order_by(Run.created)
+)
+
+
+def check(survey: Survey) -> None:
+    for run in survey.db.rows(_WITH_CAP):
+        _check_run(survey, run)
+
+
+def _check_run(survey: Survey, run: Row) -> None:
+    it, name = usage.of_run(survey.db, run), run["name"]
+    near: dict[str, str] = {}  # what is used, and the option that allows as much again
+    if it.max_tokens and it.tokens >= WARN_FROM * it.max_tokens:
+        near[f"{it.tokens:,} of {it.max_tokens:,} tokens"] = f"--max-tokens {it.tokens + it.max_tokens}"
+    if it.max_cost and it.cost and it.cost >= round(WARN_FROM * it.max_cost, 9):
+        used = f"an estimated {dollars(it.cost)} of {dollars(it.max_cost)}"
+        near[used] = f"--max-cost {math.ceil(100 * (it.cost + it.max_cost)) / 100:.2f}"
+    if near:
+        held = ", so its turns are interrupted and its wakes held" * it.capped
+        cause = f"The run {name} is {'at' if it.capped else 'near'} its cap{held}."
+        cause += f" It has used {' and '.join(near)}. {it.caveat}"
+        remedy = f"To allow more, run `runbus run cap {name} {' '.join(near.values())}`."
+        survey.add(ConcernKey("usage", "reached" if it.capped else "near", run["id"]), cause.strip(), remedy)
+    elif it.unpriced and not it.max_tokens:
+        cause = f"The cap on the cost of {name} does not cover all its work. {it.caveat}"
+        remedy = f"Cap its tokens too, with `runbus run cap {name} --max-tokens N`."
+        survey.add(ConcernKey("usage", "unpriced", run["id"]), cause, remedy)
