@@ -36,6 +36,7 @@ _TASKS = {
     "Talk to them": dict.fromkeys(("send", "inbox", "read", "reply"), "commands.mail"),
     "Follow the work": {
         "console": "commands.console",
+        "usage": "commands.usage",
         **dict.fromkeys(("log", "wait", "events"), "commands.watch"),
         **dict.fromkeys(("thread", "search"), "commands.history"),
         **dict.fromkeys(("receipts", "delivery"), "commands.receipts"),

@@ -44,6 +44,7 @@ from ..rules.retention import (
 from ..rules.roster import Agent, AgentRecord
 from ..rules.shapes import load
 from ..rules.signins import SignIn
+from ..rules.usage import ChangeCaps, ModelUsage
 from .channel import Unreachable
 from .home import socket_path, state_dir
 from .http import HttpChannel
@@ -129,8 +130,22 @@ class Client(MailClient):
     def revoke_invite(self, invite: str) -> Invite:
         return load(Invite, self.channel.call("DELETE", route("invites", invite)))
 
-    def create_run(self, name: str, *, wake: bool = False) -> Run:
-        return load(Run, self._post("runs", body=NewRun(name, wake)))
+    def create_run(
+        self,
+        name: str,
+        *,
+        wake: bool = False,
+        max_tokens: Optional[int] = None,
+        max_cost: Optional[float] = None,
+    ) -> Run:
+        return load(Run, self._post("runs", body=NewRun(name, wake, max_tokens, max_cost)))
+
+    def change_caps(self, run: str, request: ChangeCaps) -> Run:
+        return load(Run, self._post("runs", run, "caps", body=request))
+
+    def usage(self, run: str) -> list[ModelUsage]:
+        """Return the tokens and estimated cost of each agent and model. `run` has the totals and caps."""
+        return load(list[ModelUsage], self._get("runs", run, "usage"))
 
     def send_batch(self, run: str, messages: list[Keyed]) -> list[Outcome]:
         """Send up to 64 messages in one commit. Repeating it sends nothing twice."""

@@ -19,7 +19,7 @@ from ..mail import wakes
 from ..retention import archives, finishing
 from ..roster import credentials, identities, member_views, members, nodes
 from ..runs import runs
-from . import capacity_concerns, concern_rows
+from . import capacity_concerns, concern_rows, usage_concerns
 from .concern_survey import Concern, ConcernKey, Survey
 
 _GRANT_WARNING_SECONDS = 3 * 24 * 3600
@@ -55,6 +55,7 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
     survey = Survey(db, limits)
     for check in (_check_links, _check_runs, _check_deliveries, capacity_concerns.check_hub):
         check(survey)
+    usage_concerns.check(survey)
     for member in members.active(db):
         for check in (_check_sending, _check_runtime, _check_refusals):
             check(survey, member)

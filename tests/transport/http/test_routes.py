@@ -64,13 +64,13 @@ TABLE = [
         OPERATORS,
         """GET /v1/status, POST /v1/doctor, GET /v1/audit, GET /v1/nodes, GET /metrics,
         GET /v1/agents, GET /v1/agents/{agent}, GET /v1/archives, GET /v1/runs/{run}/finish,
-        POST /v1/inbox/read,
+        POST /v1/inbox/read, GET /v1/runs/{run}/usage,
         GET /v1/runs, GET /v1/runs/{run}, GET /v1/runs/{run}/wait, GET /v1/runs/{run}/messages""",
     ),
     (
         SEND,
         """POST /v1/runs, POST /v1/runs/{run}/close, POST /v1/runs/{run}/wakes, POST /v1/runs/{run}/previews,
-        GET /v1/invites, POST /v1/invites, DELETE /v1/invites/{invite}""",
+        GET /v1/invites, POST /v1/invites, DELETE /v1/invites/{invite}, POST /v1/runs/{run}/caps""",
     ),
     (
         LAUNCH,
