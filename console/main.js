@@ -12,6 +12,7 @@ import { notify } from "./parts/dialog.js";
 import { learnNames } from "./parts/people.js";
 import { shell } from "./parts/shell.js";
 import { admin } from "./views/admin.js";
+import { approval } from "./views/approvals.js";
 import { inbox } from "./views/inbox.js";
 import { overview } from "./views/overview.js";
 import { run } from "./views/run.js";
@@ -19,11 +20,15 @@ import { signedOut } from "./views/signed-out.js";
 
 const VIEWS = new Map([
   ["", overview],
+  ["approvals", approval],
   ["inbox", inbox],
   ["runs", run],
   ["admin", admin],
 ]);
 const HUB = { path: "v1/overview", pace: 1000 };
+// The request that a tab without a session was opened for. A sign-in link, in any tab, leads on to it.
+const WANTED = "runbus.wanted";
+const WANTED_TIME = 15 * 60_000;
 const app = document.getElementById("app");
 
 function needHub() {
@@ -49,12 +54,23 @@ function page() {
   return shell(needHub(), content);
 }
 
+function noteWanted() {
+  if (route().parts[0] === "approvals") localStorage.setItem(WANTED, JSON.stringify([location.hash, Date.now()]));
+}
+
+function takeWanted() {
+  const [place, time] = JSON.parse(localStorage.getItem(WANTED)) ?? [];
+  localStorage.removeItem(WANTED);
+  return Date.now() - time < WANTED_TIME ? place : "#/";
+}
+
 async function redeemLink() {
   const code = location.hash.match(/^#signin=(.*)/)?.[1];
   if (code === undefined) return;
   history.replaceState(null, "", "#/");
   try {
     session.begin((await call("POST", "v1/session", { code })).token);
+    history.replaceState(null, "", takeWanted());
   } catch (error) {
     if (!session.token) throw error;
     notify(`${error.message} This tab keeps its session.`);
@@ -68,7 +84,11 @@ async function start() {
     );
   }
   await redeemLink();
-  if (!session.token) return morph(app, [signedOut(session.takeEndReason())]);
+  if (!session.token) {
+    noteWanted();
+    return morph(app, [signedOut(session.takeEndReason())]);
+  }
+  localStorage.removeItem(WANTED);
   session.me = await call("GET", "v1/me");
   Object.assign(vocabulary, await call("GET", "v1/vocabulary"));
   show(app, page);
@@ -79,6 +99,7 @@ async function start() {
 
 addEventListener("hashchange", ({ oldURL, newURL }) => {
   if (location.hash.startsWith("#signin=")) return location.reload();
+  if (!session.token) noteWanted();
   if (oldURL !== newURL) scrollTo(0, 0);
   redraw();
 });

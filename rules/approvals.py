@@ -14,7 +14,7 @@ ApprovalState = Literal["open", "allowed", "denied", "answered", "closed", "ende
 
 @dataclass(frozen=True)
 class NewDecision:
-    """Allow once, or deny. Questions are allowed with `answers`, one for each. `reason` goes with a denial."""
+    """Allow once, or deny with a `reason`. Questions are allowed with `answers`, one for each."""
 
     allow: bool
     reason: Optional[str] = None

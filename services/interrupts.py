@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from ..rules.authority import Caller
-from ..rules.interrupts import Interrupted
 from ..rules.link.wire import Interrupt
+from ..rules.records import Interrupted
 from ..rules.refusal import Refusal
 from ..rules.states import GONE
 from ..rules.text.phrases import being

@@ -85,6 +85,16 @@ def terminal(name: str, run: str | None) -> None:
 
 @agent.command()
 @_one_agent
+def interrupt(name: str, run: str | None) -> None:
+    """End an agent's running turn, and keep its session.
+
+    Mail that was queued for it goes in afterwards, and can start another turn.
+    """
+    show(Client().interrupt(name, run), lambda it: say(it.message))
+
+
+@agent.command()
+@_one_agent
 @click.option("--reject-waiting", is_flag=True, help="Refuse outbox items that wait for capacity or a grant.")
 def stop(name: str, run: str | None, reject_waiting: bool) -> None:
     """End an agent for good.

@@ -12,6 +12,7 @@ from ...client.channel import Unreachable
 from ...rules.records import Event, Status
 from ...rules.refusal import Refusal
 from ...rules.roster import Agent
+from ..ui import approval_view
 from ..ui.event_view import EventLines
 from ..ui.output import Paint, Part
 from ..ui.words import clock
@@ -65,6 +66,10 @@ class Feed:
                     line = [clock(event.ts), *self._lines(event)]  # if this fails, the event comes again
                     self._cursor = event.id
                     self._put(FeedItem(line, event))
+                    if (asked := event.approval) and event.state == "open":
+                        # With its run named, the command works whichever run is current.
+                        for more in approval_view.body(asked, f" --run {asked.run}"):
+                            self._put(FeedItem(more, event))
             except Refusal as refusal:
                 self._report(refusal)
             time.sleep(_RETRY_SECONDS)

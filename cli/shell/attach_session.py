@@ -49,7 +49,7 @@ class AttachSession:
         here = self.run is None or event.run_id in (None, self.run_id)
         if message := event.message:
             return here or self.operator in (*message.to, *message.cc)
-        if (here and self.feed == "all") or event.kind in ("run", "rejection"):
+        if (here and self.feed == "all") or event.kind in ("run", "rejection", "approval"):
             return True
         if receipt := event.receipt:
             sender, _ = split_id(receipt.message) or (None, 0)

@@ -49,6 +49,8 @@ def _kind(path: list[str], parameter: click.Parameter) -> str | None:
     is_argument = isinstance(parameter, click.Argument)
     if is_argument and parameter.name == "name" and path[0] in ("node", "profile") and path[-1] != "add":
         return path[0]
+    if parameter.name == "request" and path[0] in ("approvals", "approve", "deny"):
+        return "approval"
     if parameter.name == "profile":
         return "profile"
     if (
@@ -80,6 +82,8 @@ def _look_up(kind: str, run: str | None, ctx: click.Context) -> Iterable[tuple[s
     client = Client()
     if kind == "node":
         return [(node.name, node.state) for node in client.nodes()]
+    if kind == "approval":
+        return [(it.id, f"{it.label or it.agent}: {it.tool}") for it in client.approvals(run)]
     if kind == "run":
         runs = client.runs()
         names = [each.name for each in runs]

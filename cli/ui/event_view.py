@@ -7,6 +7,7 @@ from ...client.channel import Unreachable
 from ...rules.records import Event, Wakes
 from ...rules.refusal import Refusal
 from ...rules.text.phrases import being
+from .approval_view import headline
 from .message_view import Labels, gist, kind
 from .output import Paint, Part
 from .words import presence, state
@@ -45,6 +46,10 @@ def describe(event: Event, run: str | None, label: Callable[[str], str]) -> list
         why = f" ({receipt.detail})" if receipt.detail and receipt.state == "failed" else ""
         mode = ", direct" if receipt.direct else ""
         return [*line, f"{receipt.message} to {label(receipt.to)}: ", state(became), mode, why]
+    if asked := event.approval:
+        if became == "open":
+            return [*line, Paint(asked.id, "red"), "  ", *headline(asked)]
+        return [*line, f"{asked.id} of {label(asked.agent)}: {asked.summary}"]
     if event.kind == "rejection":
         return [*line, f"mail from {label(event.subject)} was refused: ", Paint(became, "red")]
     subject = label(event.subject) if event.kind in ("agent", "presence") else f"{event.kind} {event.subject}"

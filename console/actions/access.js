@@ -10,6 +10,7 @@ import { called } from "../parts/people.js";
 
 const SCOPES = {
   send: "Send mail, and create and close runs.",
+  approve: "Allow, deny and answer what agents ask at their prompts.",
   launch: "Run commands on nodes, and see their terminals.",
   admin: "All of that, and tokens, roles and finishing runs.",
 };

@@ -17,6 +17,12 @@ export function resumeButton(agent) {
   return verb && can("launch") && smallAction(verb, () => post(agent, verb.toLowerCase()).then(outcome));
 }
 
+export const interruptButton = (agent) =>
+  can("launch") &&
+  agent.kind === "launched" &&
+  ["busy", "approval"].includes(agent.presence) &&
+  smallAction("Interrupt", async () => (await call("POST", v1(["agents", agent.name, "interrupt"]))).message);
+
 export const regrantButton = (agent) =>
   can("launch") &&
   isPresent(agent) &&

@@ -1,4 +1,4 @@
-// Calls to the hub. The token stays in this tab and travels in a header, since cookies leak across ports.
+// Calls to the hub. The token stays in this browser and travels in a header, since cookies leak across ports.
 
 const TOKEN = "runbus.token";
 const END_REASON = "runbus.endReason";
@@ -8,14 +8,17 @@ const IN_DOUBT = ["unreachable", "unavailable", "overloaded", "storage", "intern
 export const vocabulary = {};
 
 export const session = {
-  token: sessionStorage.getItem(TOKEN),
+  token: sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN),
   me: null,
-  begin(token) {
+  /** Keeps the token for this tab or, with `stay`, for every tab of this browser. */
+  begin(token, stay = false) {
     sessionStorage.setItem(TOKEN, (this.token = token));
+    if (stay) localStorage.setItem(TOKEN, token);
   },
   /** Forgets the token and reloads, so that nothing of the hub stays on the page. */
   end(why) {
     if (!this.token) return;
+    if (localStorage.getItem(TOKEN) === this.token) localStorage.removeItem(TOKEN);
     this.token = null;
     sessionStorage.removeItem(TOKEN);
     sessionStorage.setItem(END_REASON, why);
@@ -41,9 +44,9 @@ export function address(base, parts, query = {}) {
 
 export const v1 = (parts, query) => address("v1", parts, query);
 
-export async function request(method, path, { body, key, signal } = {}) {
+export async function request(method, path, { body, key, signal, token = session.token } = {}) {
   const headers = { "Content-Type": "application/json" };
-  if (session.token) headers.Authorization = `Bearer ${session.token}`;
+  if (token) headers.Authorization = `Bearer ${token}`;
   if (key) headers["Idempotency-Key"] = key;
   const options = { method, headers, signal, body: JSON.stringify(body), cache: "no-store" };
   const response = await fetch(path, options).catch(unreachable);
@@ -58,12 +61,12 @@ export async function request(method, path, { body, key, signal } = {}) {
 export const unanswered = new Map();
 
 /** Calls the API and returns its JSON. Every write carries a key, since a browser may repeat a request. */
-export async function call(method, path, body, key) {
+export async function call(method, path, body, key, token) {
   const write = `${method} ${path}`;
   if (method !== "GET") key ??= unanswered.get(write) ?? crypto.randomUUID();
   unanswered.delete(write);
   try {
-    const response = await request(method, path, { body, key });
+    const response = await request(method, path, { body, key, token });
     return response.status === 204 ? null : await response.json().catch(unreachable);
   } catch (error) {
     if (key && IN_DOUBT.includes(error.code)) unanswered.set(write, key);

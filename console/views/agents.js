@@ -1,7 +1,13 @@
 // A run's agents, and one agent with its terminal's current screen.
 
 import { createInvite } from "../actions/access.js";
-import { clearRefusalsButton, regrantButton, resumeButton, stopButton } from "../actions/agents.js";
+import {
+  clearRefusalsButton,
+  interruptButton,
+  regrantButton,
+  resumeButton,
+  stopButton,
+} from "../actions/agents.js";
 import { compose } from "../actions/compose.js";
 import { launch } from "../actions/launch.js";
 import { can, v1 } from "../core/api.js";
@@ -12,6 +18,7 @@ import { number } from "../core/words.js";
 import { button, empty, facts, panel, prose, table, tag, when } from "../parts/bits.js";
 import { actionButton, smallAction } from "../parts/dialog.js";
 import { agentLink, agentStatus, isPresent } from "../parts/people.js";
+import { cards, openRequests } from "./approvals.js";
 
 const SCREEN_LINES = 120;
 
@@ -42,7 +49,7 @@ export const agents =
           it.node ?? h("span.note", "joined"),
           h("span.note", it.profile.purpose),
           number(unresolved[it.name] ?? 0),
-          h("div.actions", resumeButton(it), stopButton(it)),
+          h("div.actions", interruptButton(it), resumeButton(it), stopButton(it)),
         ]),
       ),
     );
@@ -55,11 +62,13 @@ export function agent(run, name) {
   const write =
     isPresent(it) && can("send") && smallAction("Write", () => compose(it.run_id, { to: [it.name] }));
   const stuck = it.presence === "approval";
+  const requests = openRequests().filter((each) => each.agent === it.name);
   return () => [
+    cards(requests),
     it.node && stuck && screen(it),
     panel(
       it.label ?? it.name,
-      h("div.actions", write, resumeButton(it), it.grant && regrantButton(it), stopButton(it)),
+      h("div.actions", write, interruptButton(it), resumeButton(it), it.grant && regrantButton(it), stopButton(it)),
       facts({
         State: [
           agentStatus(it),

@@ -4,19 +4,23 @@ import { clearRefusalsButton, regrantButton, resumeButton } from "../actions/age
 import { addWakes, createRun, pauseWakes } from "../actions/runs.js";
 import { can } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { need } from "../core/live.js";
+import { need, want } from "../core/live.js";
 import { to } from "../core/route.js";
 import { capital, count, number, sum } from "../core/words.js";
 import { button, empty, heading, panel, prose, small, status, table, tag, when } from "../parts/bits.js";
 import { smallAction } from "../parts/dialog.js";
 import { gauges } from "../parts/gauges.js";
 import { agentLink, agentPage, agentState, agentStatus } from "../parts/people.js";
+import { cards, openRequests } from "./approvals.js";
 
+const TRAFFIC = { path: "v1/traffic", pace: 2000 };
 const URGENT_KINDS = ["node", "agent"];
 const NODE_TONES = { connected: "good", connecting: "busy", lost: "quiet" };
 
 export function overview(needHub) {
-  const [traffic] = need({ path: "v1/traffic", pace: 2000 });
+  want(TRAFFIC);
+  const requests = openRequests();
+  const [traffic] = need(TRAFFIC);
   const hub = needHub();
   const open = hub.runs.filter((run) => run.state === "open").length;
   const connected = hub.nodes.filter((node) => node.state === "connected").length;
@@ -25,7 +29,8 @@ export function overview(needHub) {
       "Overview",
       `${count(hub.agents.length, "agent")} · ${count(open, "open run")} · ${connected} of ${count(hub.nodes.length, "node")} connected`,
     ),
-    concerns(hub),
+    cards(requests),
+    concerns(hub, requests),
     h(
       "div.columns",
       h("div", runs(hub), nodes(hub)),
@@ -42,7 +47,10 @@ export function overview(needHub) {
   ];
 }
 
-function concerns(hub) {
+function concerns(hub, requests) {
+  const asking = requests.filter((it) => it.state === "open").map((it) => it.agent);
+  const others = hub.concerns.filter((it) => it.kind !== "approval" || !asking.includes(it.agent));
+  if (asking.length && !others.length && !hub.unread) return null;
   const mail =
     hub.unread > 0 &&
     h(
@@ -54,14 +62,14 @@ function concerns(hub) {
     );
   const calm =
     !mail &&
-    !hub.concerns.length &&
+    !others.length &&
     h("li", status("good", "All clear"), h("p.note", "Nothing waits for you."));
   return panel(
     "Needs you",
     null,
     h(
       "ul.concerns",
-      hub.concerns.map((each) => concern(each, hub)),
+      others.map((each) => concern(each, hub)),
       mail,
       calm,
     ),

@@ -50,6 +50,7 @@ _TRIM = Statement(
     Approval.delete().where(Approval.position.in_(_NEWEST.offset(MOST_KEPT)), Approval.state != "open")
 )
 _LAST_SETTLED = Statement(Approval.select(fn.MAX(Approval.settled)).where(_OWN))
+_ANY_OPEN = Statement(Approval.select(Approval.id).where(_OWN, Approval.settled.is_null()))
 _NOTE_TAKEN = Statement(Approval.update(taken=1).where(_THIS))
 _SETTLE = Statement(
     Approval.update(state=slot("state"), settled=fn.COALESCE(Approval.settled, slot("now"))).where(_THIS)
@@ -59,7 +60,7 @@ _SET_OUTCOME = Statement(Decision.update(**slots("outcome")).where(Decision.id =
 
 
 def opened(tx: Transaction, run: str, agent: str, prompt: Prompt, at: str) -> None:
-    """Store a runtime's prompt as a request, unless it is known. That of an agent that is gone ends at once."""
+    """Store a runtime's prompt as a request, unless it is known. If its agent is gone, it ends at once."""
     if tx.row(_OF_PROMPT, agent=agent, prompt=prompt.id):
         return
     tx.insert(
@@ -132,6 +133,10 @@ def open_rows(db: Session) -> list[Row]:
 def waiting(db: Session, run: str | None = None) -> list[public.Approval]:
     """Return the open requests, oldest first."""
     return [view(db, row) for row in open_rows(db) if run in (None, row["run"])]
+
+
+def has_open(db: Session, agent: str) -> bool:
+    return bool(db.row(_ANY_OPEN, agent=agent))
 
 
 def last_settled(db: Session, agent: str) -> str | None:

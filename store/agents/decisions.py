@@ -72,9 +72,7 @@ def _too_late(db: Session, row: Row) -> Refusal:
 def _check(row: Row, new: NewDecision) -> None:
     for text in [*new.answers, *([] if new.reason is None else [new.reason])]:
         if not text.strip() or len(text) > MAX_ANSWER_CHARACTERS or "\0" in text or not _is_unicode(text):
-            cause = (
-                f"An answer or a reason is text of 1 to {MAX_ANSWER_CHARACTERS:,} characters, without NUL."
-            )
+            cause = f"An answer or a reason has 1 to {MAX_ANSWER_CHARACTERS:,} characters, and no NUL."
             raise Refusal("invalid", cause)
     if new.reason if new.allow else new.answers:
         raise Refusal("invalid", "A reason goes only with a denial, and answers never do.")

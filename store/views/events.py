@@ -5,6 +5,7 @@ from dataclasses import replace
 from ...rules import records
 from ...rules.authority import Caller
 from ...rules.states import RESOLVED
+from ..agents import approvals
 from ..db.models import Event
 from ..db.sql import Row, Session, Statement, slot
 from ..mail import deliveries, messages
@@ -41,6 +42,9 @@ def _view(db: Session, caller: Caller, row: Row) -> records.Event | None:
             if found
             else None
         )
+    if event.kind == "approval":
+        asked = approvals.get(db, event.subject) if caller.is_operator else None
+        return asked and replace(event, approval=asked)
     if event.kind == "receipt":
         found = deliveries.visible(db, caller, row["delivery"])
         if not found:

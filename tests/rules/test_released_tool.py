@@ -21,6 +21,7 @@ KINDS = "launched joined operator remote"
 ROLES = "agent host admin"
 
 # Every choice in what the tool of commit 871d0dc loads from its spool or from an answer. Never add to these.
+# `Whoami.scopes` is not here, since an agent's is always empty.
 ACCEPTED = [
     (Message, "type", TYPES),
     (Due, "next.type", TYPES),
@@ -33,7 +34,6 @@ ACCEPTED = [
     (Agent, "presence", "idle busy approval running active away unreachable gone"),
     (Whoami, "kind", KINDS),
     (Whoami, "role", ROLES),
-    (Whoami, "scopes", "observe send launch admin"),
 ]
 
 

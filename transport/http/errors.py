@@ -21,6 +21,7 @@ STATUSES = {
         "unknown-route",
         "unknown-run",
         "unknown-agent",
+        "unknown-approval",
         "unknown-node",
         "unknown-message",
         "unknown-delivery",

@@ -10,10 +10,11 @@ from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from ....rules.authority import Caller
 from ....rules.draft import request_key
 from ....rules.link.wire import Tail
-from ....rules.records import Log
+from ....rules.records import Interrupted, Log
 from ....rules.requests import MoveAgent, NewLaunch, Regrant, ResumeAgent, SetRole, StopAgent
 from ....rules.roster import Agent, AgentRecord
 from ....services import lifecycle, waits
+from ....services.interrupts import interrupt
 from ....store.agents import joins, launches
 from ....store.db.results import UNKEYED, Once
 from ....store.db.sql import Transaction
@@ -122,6 +123,12 @@ async def rebind_agent(request: Call, agent: FromPath[str], once: Keyed, run: In
     return await lifecycle.rebind(
         request.controller, request.caller, agent_name(request, agent, run, once), once
     )
+
+
+@post("/v1/agents/{agent:str}/interrupt", access=LAUNCH, status_code=200)
+async def interrupt_agent(request: Call, agent: FromPath[str], once: Keyed, run: InRun = None) -> Interrupted:
+    """End the running turn and keep the session. Mail that was queued goes in afterwards."""
+    return await interrupt(request.controller, request.caller, agent_name(request, agent, run, once), once)
 
 
 @post("/v1/agents/{agent:str}/role", access=ADMIN, status_code=200)
