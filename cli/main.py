@@ -34,6 +34,7 @@ _TASKS = {
         "agent": "commands.agents",
     },
     "Talk to them": dict.fromkeys(("send", "inbox", "read", "reply"), "commands.mail"),
+    "Answer their prompts": dict.fromkeys(("approvals", "approve", "deny"), "commands.approvals"),
     "Follow the work": {
         "console": "commands.console",
         "usage": "commands.usage",

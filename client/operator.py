@@ -7,13 +7,26 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, Optional, Union
 
+from ..rules.approvals import Approval, Decided, NewDecision
 from ..rules.batch import Keyed, Outcome, SendBatch
 from ..rules.draft import Draft, request_key
 from ..rules.federation import Federation, NewPeer, NewPublicUrl, Switch
 from ..rules.joining import Invite, NewInvite
 from ..rules.link.checks import Check
 from ..rules.mail import Message, Receipt, Sent
-from ..rules.records import AuditEntry, Event, Login, Node, Preview, Prompt, Run, Status, Token, Waited
+from ..rules.records import (
+    AuditEntry,
+    Event,
+    Interrupted,
+    Login,
+    Node,
+    Preview,
+    Prompt,
+    Run,
+    Status,
+    Token,
+    Waited,
+)
 from ..rules.refusal import Refusal
 from ..rules.rejections import Cleared
 from ..rules.requests import (
@@ -212,6 +225,41 @@ class Client(MailClient):
 
     def rebind(self, agent: str, run: Optional[str] = None) -> AgentRecord:
         return load(AgentRecord, self._post("agents", agent, "rebind", run=run))
+
+    def interrupt(self, agent: str, run: Optional[str] = None) -> Interrupted:
+        return load(Interrupted, self._post("agents", agent, "interrupt", run=run))
+
+    def approvals(self, run: Optional[str] = None) -> list[Approval]:
+        """List the open approval requests, oldest first."""
+        return load(list[Approval], self._get("approvals", run=run))
+
+    def approval(self, request: str, run: Optional[str] = None) -> Approval:
+        return load(Approval, self._get("approvals", request, run=run))
+
+    def approve(
+        self,
+        request: str,
+        run: Optional[str] = None,
+        *,
+        answers: Sequence[str] = (),
+        key: Optional[str] = None,
+    ) -> Decided:
+        """Allow a request once, or answer its questions. The result says whether the runtime took that."""
+        return self._decide(request, run, NewDecision(True, None, list(answers)), key)
+
+    def deny(
+        self,
+        request: str,
+        run: Optional[str] = None,
+        *,
+        reason: Optional[str] = None,
+        key: Optional[str] = None,
+    ) -> Decided:
+        return self._decide(request, run, NewDecision(False, reason), key)
+
+    def _decide(self, request: str, run: Optional[str], new: NewDecision, key: Optional[str]) -> Decided:
+        path = route("approvals", request, "answer", run=run)
+        return load(Decided, self.channel.call("POST", path, new, key=request_key(key)))
 
     def directory(self, matching: Optional[str] = None) -> list[Agent]:
         """List the agents of all runs that have not stopped or left."""

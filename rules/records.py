@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from .approvals import Approval
 from .body import Body, MessageType
 from .mail import Message, Receipt
 from .roster import Agent, Scope
@@ -108,16 +109,26 @@ class AuditEntry:
 
 @dataclass(frozen=True)
 class Event:
-    """One change. `subject` is a message id, or names an agent, run or node; `state` is what it became."""
+    """One change. `subject` is an id, or names an agent, run or node; `state` is what it became."""
 
     id: int
     ts: str
-    kind: Literal["message", "receipt", "agent", "presence", "run", "node", "rejection"]
+    kind: Literal["message", "receipt", "agent", "presence", "run", "node", "rejection", "approval"]
     run_id: Optional[str]
     subject: str
     state: Optional[str]
     message: Optional[Message] = None
     receipt: Optional[Receipt] = None
+    approval: Optional[Approval] = None
+
+
+@dataclass(frozen=True)
+class Interrupted:
+    """`interrupted` is false if no turn was running. `message` says the same in a sentence."""
+
+    agent: str
+    interrupted: bool
+    message: str
 
 
 @dataclass(frozen=True)

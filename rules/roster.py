@@ -8,7 +8,7 @@ from .states import AgentState
 
 Kind = Literal["launched", "joined", "operator", "remote"]
 Role = Literal["agent", "host", "admin"]
-Scope = Literal["observe", "send", "launch", "admin"]
+Scope = Literal["observe", "send", "approve", "launch", "admin"]
 
 # A launched agent's runtime is `idle`, `busy` or at an `approval` prompt; with no adapter it is just
 # `running`. A joined agent with no adapter is `active` or `away`, by when it last called.

@@ -8,7 +8,6 @@ import shlex
 from peewee import SQL, fn
 
 from ...rules.limits import WARN_FROM, Limits, or_raise
-from ...rules.states import GONE
 from ...rules.text.phrases import being, counted, sentence
 from ...rules.wakes import DEFAULT_BUDGET
 from ..agents import grants, rejections
@@ -17,9 +16,9 @@ from ..db.sql import Row, Session, Statement, slot, timestamp
 from ..federation import peers
 from ..mail import wakes
 from ..retention import archives, finishing
-from ..roster import credentials, identities, member_views, members, nodes
+from ..roster import credentials, identities, members, nodes
 from ..runs import runs
-from . import capacity_concerns, concern_rows, usage_concerns
+from . import approval_concerns, capacity_concerns, concern_rows, usage_concerns
 from .concern_survey import Concern, ConcernKey, Survey
 
 _GRANT_WARNING_SECONDS = 3 * 24 * 3600
@@ -53,6 +52,7 @@ def every(db: Session, limits: Limits) -> list[Concern]:
 def survey_hub(db: Session, limits: Limits) -> Survey:
     """Run every check. This follows commits a few times a second, so no check may read history."""
     survey = Survey(db, limits)
+    approval_concerns.check(survey)
     for check in (_check_links, _check_runs, _check_deliveries, capacity_concerns.check_hub):
         check(survey)
     usage_concerns.check(survey)
@@ -130,10 +130,7 @@ def _check_sending(survey: Survey, member: Row) -> None:
 
 def _check_runtime(survey: Survey, member: Row) -> None:
     name, run, who, state = member["name"], member["run"], members.known_as(member), member["state"]
-    if member["presence"] == "approval" and state not in GONE:
-        where = f"`runbus agent terminal {name}`" if member["node"] else "its window"
-        key, out_of_touch = ConcernKey("approval", "", run, name), member_views.presence(member) != "approval"
-        survey.add(key, f"{who} waits for approval.", f"Answer it in {where}.", hidden=out_of_touch)
+    approval_concerns.check_unreported(survey, member)
     subject, remedy = ("exit", f"See `runbus agent logs {name}`.") if state == "exited" else ("error", "")
     key = ConcernKey("agent", subject, run, name)
     if member["detail"]:

@@ -14,8 +14,8 @@ from support.party import Party
 
 OWNER = {"owner"}
 ADMIN = OWNER | {"admin"}
-SEND, LAUNCH = ADMIN | {"send"}, ADMIN | {"launch"}
-OPERATORS = SEND | LAUNCH | {"observe"}
+SEND, APPROVE, LAUNCH = ADMIN | {"send"}, ADMIN | {"approve"}, ADMIN | {"launch"}
+OPERATORS = SEND | APPROVE | LAUNCH | {"observe"}
 JOINED = {"joined", "host"}
 AGENTS = JOINED | {"launched"}
 ANYONE = OPERATORS | AGENTS | {"nobody"}
@@ -30,6 +30,9 @@ TABLE = [
         GET /v1/runs/{run}/boards/{board}, GET /v1/vocabulary""",
     ),
     (ADMIN, "GET /v1/users"),
+    (OPERATORS, "GET /v1/approvals, GET /v1/approvals/{approval}"),
+    (APPROVE, "POST /v1/approvals/{approval}/answer"),
+    (LAUNCH, "POST /v1/agents/{agent}/interrupt"),
     (ANYONE, "GET /health, GET /schema, GET /schema/{path}, GET /schema/openapi.json, POST /v1/join"),
     (
         ANYONE,
@@ -146,7 +149,7 @@ def channels(hub):
         "launched": hub.puppet(party.run).mail.client.channel,
         **{
             scope: hub.operator(f"with-{scope}", scope).http
-            for scope in ("observe", "send", "launch", "admin")
+            for scope in ("observe", "send", "approve", "launch", "admin")
         },
         "owner": hub.client.http,
     }
