@@ -63,6 +63,7 @@ class ExchangeMachine:
         self._retry = False  # the next exchange asks for the outbox, even if it waits
         self._outbox = Published([])
         self._receipts: list[DeliveryReport] = []
+        self._recorded: list[str] = []
         self._answers: list[AgentResponse] = []
 
     def outbox_waits_for(self, code: str) -> bool:
@@ -99,6 +100,7 @@ class ExchangeMachine:
     def committed(self, launch: Row, offer: Offer) -> None:
         if self.settlement:
             self._receipts = self.reply.receipts  # acknowledged only now that they are committed
+            self._recorded = [each.name for each in self.reply.reports]
         self.launch, self.offer = launch, offer
         stopping = launch["state"] == "stopping"
         if launch["state"] in FINAL:
@@ -129,9 +131,10 @@ class ExchangeMachine:
             clock=offer.clock,
             stamp=self.launch["stamp"],
             hashes=offer.hashes,
+            recorded=self._recorded,
         )
         self._retry, self._receipts, self._answers = False, [], self._answers[BATCH:]
-        self._outbox = Published([], waiting)
+        self._outbox, self._recorded = Published([], waiting), []
         return self._request
 
     def replied(self, reply: Exchanged) -> None:
@@ -151,12 +154,14 @@ class ExchangeMachine:
             self._retry = True  # capacity may be freed before the driver listens for that
         # Each exchange costs a commit, so a node that is stuck must not be asked as fast as it can answer.
         reply = replace(self.reply, stamp=0)
-        pending = reply.holds or reply.receipts or reply.outbox or reply.more
+        pending = reply.holds or reply.receipts or reply.outbox or reply.reports or reply.more
         self._repeats = self._repeats + 1 if pending and reply == self._last and not outbox.waiting else 0
         self._last = reply
         if self._repeats > MOST_REPEATS:
             self._back_off(_bad_node("The node repeats itself, with no progress."))
-        elif self.offer.store and not (self.offer.more or reply.outbox or reply.requests or reply.more):
+        elif self.offer.store and not (
+            self.offer.more or reply.outbox or reply.requests or reply.reports or reply.more
+        ):
             self._move("gathering")
         else:
             self._settle()
@@ -210,11 +215,12 @@ class ExchangeMachine:
             process = ProcessState(launch["started"], "unknown", detail=detail)
         known = (launch["state"], launch["detail"], launch["presence"], launch["origin"])
         heard = (process.state, process.detail, process.presence, process.origin or launch["origin"])
-        stopping, exit_is_early = launch["state"] == "stopping", process.state == "exited" and reply.outbox
+        stopping = launch["state"] == "stopping"
+        exit_is_early = process.state == "exited" and (reply.outbox or reply.reports or reply.more)
         recovered = self.failures > 0 and self.stop in ("unasked", "sealed")  # it may be the stop that fails
         if recovered:
             self.failures = 0
-        unfinished = bool(reply.outbox or reply.receipts or reply.more)
+        unfinished = bool(reply.outbox or reply.receipts or reply.reports or reply.more)
         settlement = Settlement(
             waiting.message if waiting else None,
             recovered and stopping,
@@ -246,7 +252,8 @@ def _check(exchange: Exchange, reply: Exchanged) -> None:
         sorted(report.message for report in reply.holds) != asked
         or any(report.state in ("absent", "node-stored") for report in cancelled)
         or not 0 <= reply.stamp < min(exchange.stamp + _LONGEST_LEAP, 2**62)
-        or max(len(reply.receipts), len(reply.outbox), len(reply.requests)) > BATCH
+        or max(len(reply.receipts), len(reply.outbox), len(reply.requests), len(reply.reports)) > BATCH
+        or any(len(each.name) > 255 for each in reply.reports)
         or not all(
             re.fullmatch(f"{ITEM_ID} [0-9a-f]{{64}}", f"{item.id} {item.digest}") for item in reply.outbox
         )

@@ -19,6 +19,8 @@ from ..store.agents import exchanges, grants, launches, refills
 from ..store.db import topics
 from ..store.db.sql import Row, Transaction
 from ..store.roster import members
+from ..store.runs import prices
+from ..store.sending import reports
 from .base import Actor, ActorMessage, LoopTasks, Reply
 from .context import DEADLINE, ActorContext
 from .exchange import ExchangeMachine
@@ -109,6 +111,8 @@ class SpoolDriver:
                 machine.replied(await self._call(machine.request()))
                 for request in machine.reply.requests:
                     self._actor.spawn(self._answer(request))
+                if any(each.report.usage for each in machine.reply.reports):
+                    prices.load()  # slow the first time, so not on the store's thread
                 return None
             case "publishing":
                 items = [(item, from_item(self._agent, self._run, item)) for item in machine.reply.outbox]
@@ -151,6 +155,7 @@ class SpoolDriver:
                 refills.note_stamp(tx, agent, reply.stamp)
             if settlement.waiting != machine.launch["waiting"]:
                 launches.set_waiting(tx, agent, settlement.waiting)
+            reports.record(tx, run, agent, [each.report for each in reply.reports])
             if settlement.clear_trouble:
                 members.explain(tx, run, agent, None)
             if settlement.stopped:

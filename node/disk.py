@@ -48,6 +48,19 @@ def entries(folder: str, *, missing_ok: bool = False) -> list[str]:
         raise
 
 
+def entries_in_order(folder: str, *, missing_ok: bool = False) -> tuple[list[str], bool]:
+    """List a folder that gains files in the order of their names, with no gap. Say if any are left out.
+
+    One listing can show a file but miss an older, so it takes two.
+    """
+    newest = max(entries(folder, missing_ok=missing_ok), default=None)
+    if newest is None:
+        return [], False
+    names = entries(folder, missing_ok=missing_ok)
+    sure = sorted(name for name in names if name <= newest)
+    return sure, len(names) > len(sure)
+
+
 def is_private(folder: str) -> bool:
     found = os.lstat(folder)
     return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077

@@ -5,6 +5,7 @@ from typing import Optional
 
 from ..rules.link.wire import BATCH, Exchange, Exchanged, Refill
 from ..rules.refusal import Refusal
+from . import reports
 from .disk import FileBatch, entries, exists, remove
 from .launch import attempts
 from .layout import LaunchFolder, Spool
@@ -46,9 +47,10 @@ class Exchanger:
             inbox.check_same(self.spool, message, expected_hash)
         batch = FileBatch(self._staging)
         cancelled = [inbox.cancel(self.spool, batch, message) for message in op.cancel]
-        reports = inbox.store(self.spool, batch, op.store)
-        reports += [inbox.report_on(self.spool, batch, message) for message in op.ask]
+        holds = inbox.store(self.spool, batch, op.store)
+        holds += [inbox.report_on(self.spool, batch, message) for message in op.ask]
         pause_changed = inbox.pause(self.spool, batch, op.paused)
+        failure_recorded = reports.acknowledge(self._launch, op.recorded)  # only now that the pause is there
         inbox.wake(self.spool, batch, op.wake)
         inbox.acknowledge(self.spool, batch, op.acknowledge)
         outbox.settle(self.spool, batch, op.verdicts)
@@ -57,21 +59,33 @@ class Exchanger:
         reason_changed = self._show_waiting(batch, op.waiting)
 
         process = attempts.process(self._launch)
+        waiting = reports.WaitingReports(self._launch)
         items, more = ([], False) if op.waiting else self._backlog.first_items(batch, BATCH)
-        receipts = inbox.receipts(self.spool, BATCH + 1)
+        receipts = inbox.receipts(self.spool, BATCH + 1, waiting.earlier_receipts())
+        stored, more_reports = waiting.first(items, more, len(receipts) > BATCH)
         if receipts:
             batch.rely_on(self.spool.receipt("", ""))
         names = set(entries(self.spool.requests))
         fresh = sorted(names - self._reported_requests)
         requests = [request for name in fresh[:BATCH] if (request := calls.take(self.spool, name))]
-        if reports or cancelled or op.wake or receipts or items:
+        if holds or cancelled or op.wake or receipts or items:
             stamp = raise_stamp(self.spool, stamp)
         batch.sync()
-        if op.store or op.wake or op.verdicts or op.answers or reason_changed or pause_changed:
+        if (
+            op.store
+            or op.wake
+            or op.verdicts
+            or op.answers
+            or reason_changed
+            or pause_changed
+            or failure_recorded
+        ):
             notify_tools(self.spool)
 
-        more = more or len(receipts) > BATCH or len(fresh) > BATCH
-        self._last = Exchanged(reports + cancelled, receipts[:BATCH], items, requests, process, more, stamp)
+        more = more or more_reports or len(receipts) > BATCH or len(fresh) > BATCH
+        self._last = Exchanged(
+            holds + cancelled, receipts[:BATCH], items, requests, process, more, stamp, stored
+        )
         self._reported_requests = names.difference(fresh[BATCH:])
         self._failed = False
         return self._last
@@ -95,6 +109,7 @@ class Exchanger:
                 or self._has_unseen_items(last)
                 or not set(last.receipts).issuperset(inbox.receipts(self.spool, BATCH + 1))
                 or not self._reported_requests.issuperset(entries(self.spool.requests))
+                or self._has_unseen_reports(last)
                 or attempts.process(self._launch) != last.process
             )
         except (OSError, Refusal):
@@ -104,7 +119,11 @@ class Exchanger:
         """Return whether the spool is sealed and drained, so that it needs no more rescans."""
         last = self._last
         try:
-            return last is not None and not (self._waiting or last.outbox) and self.spool.is_sealed()
+            return (
+                last is not None
+                and not (self._waiting or last.outbox or last.reports)
+                and self.spool.is_sealed()
+            )
         except OSError:
             return False
 
@@ -112,6 +131,10 @@ class Exchanger:
         if self._waiting:
             return False
         return not {f"{item.id}.json" for item in last.outbox}.issuperset(entries(self.spool.outbox))
+
+    def _has_unseen_reports(self, last: Exchanged) -> bool:
+        seen = {each.name for each in last.reports}
+        return not seen.issuperset(entries(self._launch.reports, missing_ok=True))
 
     def _show_waiting(self, batch: FileBatch, reason: Optional[str]) -> bool:
         if self._last and reason == self._waiting:

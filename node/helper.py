@@ -87,6 +87,8 @@ class _Helper:
             "Start": launcher.start,
             "Stop": launcher.stop,
             "Rebind": launcher.rebind,
+            "AnswerPrompt": launcher.answer_prompt,
+            "Interrupt": launcher.interrupt,
             "Tail": launcher.tail,
             "Terminal": launcher.terminal,
             "Diagnose": lambda _: diagnose(fence, resolver),

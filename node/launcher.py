@@ -5,10 +5,21 @@ import threading
 from contextlib import suppress
 from typing import Optional
 
-from ..rules.link.wire import LaunchRecord, ProcessState, Rebind, Start, Stop, Tail, Terminal
+from ..rules.link.wire import (
+    AnswerPrompt,
+    Interrupt,
+    LaunchRecord,
+    ProcessState,
+    Rebind,
+    Start,
+    Stop,
+    Tail,
+    Terminal,
+)
 from ..rules.names import known_as
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode
+from . import controls
 from .disk import FileBatch, exists, make_folder, publish, remove, remove_folder, sync
 from .exchange import require_spool
 from .fence import Fence
@@ -91,6 +102,17 @@ class Launcher:
                 SessionBinding(launch, process.attempt).rebind()
             return attempts.process(launch)
 
+    def answer_prompt(self, op: AnswerPrompt) -> str:
+        taken = self._control(op.agent, controls.Control(op.answer))
+        return "unknown" if taken is None else "taken" if taken else "closed"
+
+    def interrupt(self, op: Interrupt) -> bool:
+        ran = self._control(op.agent, controls.Control())
+        if ran is None:
+            cause = "The runtime did not say whether it ended the turn."
+            raise Refusal("outcome-unknown", cause, f"See `runbus agent show {op.agent}`.")
+        return ran
+
     def tail(self, op: Tail) -> str:
         launch = self._launch(op.agent)
         require_spool(launch.spool)
@@ -103,6 +125,11 @@ class Launcher:
         launch = self._launch(op.agent)
         require_spool(launch.spool)
         return tmux.attach_command(*_terminal(launch))
+
+    def _control(self, agent: str, control: controls.Control) -> Optional[bool]:
+        launch = self._launch(agent)
+        require_spool(launch.spool)
+        return controls.send(launch, control)
 
     def _launch(self, agent: str) -> LaunchFolder:
         self._fence.check()

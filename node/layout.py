@@ -132,6 +132,11 @@ class LaunchFolder:
         self.log = f"{self.path}/log"
         self.bin = f"{self.path}/bin"
         self.stopped = f"{self.path}/stopped"
+        self.since = f"{self.path}/since"
+        self.reports = f"{self.path}/reports"
+
+    def controls(self, attempt: int) -> str:
+        return f"{self.attempts}/{attempt}.controls"
 
 
 def launches_in(home: str) -> list[LaunchFolder]:

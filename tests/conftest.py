@@ -61,3 +61,19 @@ def api(_in_process_hub, tmp_path):
 def new_agent(request, api):
     """Adds an agent to the run of `api`, given a label. The test runs once for each kind of agent."""
     return getattr(api, request.param)
+
+
+@pytest.fixture
+def stand_in(api, tmp_path):
+    """Launches an agent whose runtime the test plays, given a label and any other fields of `NewLaunch`."""
+    from support.stand_in import StandIn
+
+    made = []
+
+    def launch(label=None, **options):
+        made.append(StandIn(api.hub, api.run, tmp_path / f"stand-in-{len(made)}", label, **options))
+        return made[-1]
+
+    yield launch
+    for each in made:
+        each.close()

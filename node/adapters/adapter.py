@@ -1,23 +1,31 @@
 """The adapter protocol. A `Runtime` takes mail while it runs, and an `Adapter` can also start it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import NamedTuple, Optional, Protocol
 
+from ...rules.link.reports import Answer, Report
 from ...rules.link.wire import LaunchRecord
 from ...rules.refusal import Refusal
 from ...rules.wakes import Activity
 from ..disk import publish
+from ..layout import Spool
+from ..notify_fifo import notify_tools
 
 SERVER = "runbus"  # the name that the bus's MCP server has in every runtime
 
 
 class RuntimeStatus(NamedTuple):
-    """What a runtime shows now. `accepting` means that a submission would be neither lost nor harmful."""
+    """What a runtime shows now. `accepting` means that a submission would be neither lost nor harmful.
+
+    `drained` means that it is known to hold no submitted mail that it has yet to take in.
+    """
 
     session: str
     presence: Activity
     accepting: bool
+    drained: bool = False
 
 
 class RuntimeInput(NamedTuple):
@@ -50,6 +58,34 @@ class Runtime(Protocol):
         """Return whether that session shows this key and this exact text as input."""
         ...
 
+    def reports(self) -> list[Report]:
+        """Return what has happened since the last call, in order. It must be cheap when nothing has.
+
+        It is called after each `look`, and once more when the bridge ends. What one call returns is stored
+        before the next. A new instance recovers what it missed, and may repeat reports under the same keys.
+        """
+        ...
+
+    def answer(self, answer: Answer) -> bool:
+        """Answer exactly that prompt, for this one time. Return False if it had closed or another answer won.
+
+        Raise `OSError` if the outcome is unknown, and `Refusal` only if the answer was not given.
+        """
+        ...
+
+    def interrupt(self) -> bool:
+        """End the running turn and keep the session. Return False if none ran; raise `Refusal` if it cannot.
+
+        Mail that was submitted but not yet taken in must go in exactly once afterwards.
+        """
+        ...
+
+
+def wake_bridge(env: Mapping[str, str]) -> None:
+    """Make a launched agent's bridge step now. Any thread or process may call it; `env` is the runtime's."""
+    if spool := env.get("RUNBUS_SPOOL"):
+        notify_tools(Spool(spool))
+
 
 @dataclass(frozen=True)
 class StartContext:
@@ -58,6 +94,7 @@ class StartContext:
     `folder` is private, and lasts as long as this start. Its path is short enough for sockets: it is a link
     to the launch's own folder, and is made again if the temporary folder is cleared. `tool` is the agent's
     own `runbus-agent`. `resume` is the session to continue. `group` is the process group of the runtime.
+    `since` is the Unix time of the launch's first start. Older turns and model calls are not the agent's.
     """
 
     record: LaunchRecord
@@ -66,6 +103,7 @@ class StartContext:
     first_prompt: Optional[str]
     resume: Optional[str]
     group: int
+    since: float = 0
 
     def write(self, name: str, data: bytes) -> str:
         """Write a file in `folder`, and return its path."""

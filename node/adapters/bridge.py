@@ -1,10 +1,16 @@
-"""The bridge moves direct mail from a wake queue into a runtime: in order, one at a time, and never twice."""
+"""The bridge moves direct mail from a wake queue into a runtime: in order, one at a time, and never twice.
+
+It also passes the runtime's reports to the queue.
+"""
 
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple, Optional, Protocol
 
+from ...rules.link.report_limits import bounded
+from ...rules.link.reports import Report
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
 from ...rules.text.wrapper import wrap, wrap_as_first_released
@@ -13,6 +19,7 @@ from .adapter import Runtime, RuntimeInput, RuntimeStatus
 
 HOW_TO_ANSWER = "To answer, call the runbus tool `send` with `reply_to` set to that message's id."
 PATIENCE_SECONDS = 30  # of idleness, after which an unproved submission stops blocking later mail
+REPORTS_AT_ONCE = 64
 _IDLE_SECONDS = 1
 _QUICK_SECONDS = 0.1
 # A message that starts a turn is proved within this time. If not, it is queued behind other work.
@@ -49,6 +56,13 @@ class WakeQueue(Protocol):
         """End the agent's `wait`, which holds up this message. None withdraws the request."""
         ...
 
+    def report(self, reports: list[Report]) -> None:
+        """Store up to `REPORTS_AT_ONCE` reports durably, in order. If it raises, they are given again.
+
+        After a failed turn, `due` returns nothing until the hub has that report, and so holds the wakes.
+        """
+        ...
+
 
 def submission(claim: Claim, wrapper: Callable[[Message], str] = wrap) -> RuntimeInput:
     message = claim.message
@@ -65,6 +79,14 @@ class _Pending:
         self.missed = False
 
 
+def _from_last_end(reports: list[Report]) -> int:
+    """Count the reports from the end of the last turn on. It is 0 if another turn has started since."""
+    for count, report in enumerate(reversed(reports), 1):
+        if report.turn:
+            return 0 if report.turn.state == "started" else count
+    return 0
+
+
 class Bridge:
     def __init__(self, runtime: Runtime, queue: WakeQueue) -> None:
         self._runtime = runtime
@@ -72,6 +94,7 @@ class Bridge:
         self._pending: dict[str, _Pending] = {}
         self._interrupting: Optional[Message] = None
         self._inherited: Optional[set[str]] = None
+        self._unstored: list[Report] = []
 
     def step(self) -> float:
         """Do what can be done now, and return the seconds until the next step, unless mail comes first.
@@ -83,18 +106,20 @@ class Bridge:
         except OSError:
             status = None
         bound = self._queue.bind(status)
+        # The hub judges a turn by the mail that it took in, so the last turn's proofs go before its end.
+        self._take_reports()
+        self._store_reports(keep=_from_last_end(self._unstored))
+        now = time.monotonic()
+        claims = self._claims(now) if status else []
+        proved = status and [claim for claim in claims if self._prove(claim, status, now)]
+        self._store_reports()
         if status is None:
             return 2 * _QUICK_SECONDS
-        now = time.monotonic()
-        claims = self._queue.unproved()
-        if self._inherited is None:
-            self._inherited = {claim.message.id for claim in claims}
-        self._pending = {c.message.id: self._pending.get(c.message.id) or _Pending(now) for c in claims}
-        if [claim for claim in claims if self._prove(claim, status, now)]:
+        if proved:
             return 0
         submitted = (claim.message for claim in claims if claim.session == status.session)
         ahead = [message for message in submitted if self._pending[message.id].blocks]
-        due = self._queue.due() if bound else None
+        due = self._queue.due() if bound and not self._unstored else None
         if due and status.accepting and not ahead:
             self._submit(Claim(due, status.session))
             return 0
@@ -107,6 +132,31 @@ class Bridge:
         looks = (pending.next_look - now for pending in self._pending.values())
         return min([_QUICK_SECONDS if due else _IDLE_SECONDS, *looks])
 
+    def finish(self) -> None:
+        """Store the runtime's last reports, when it has ended or is about to."""
+        self._store_reports()
+        self._take_reports()
+        self._store_reports()
+
+    def _take_reports(self) -> None:
+        if not self._unstored:
+            with suppress(OSError):
+                self._unstored = list(filter(None, map(bounded, self._runtime.reports())))
+
+    def _store_reports(self, keep: int = 0) -> None:
+        """Store all but the last `keep` reports. Those for which there is no room wait for a later step."""
+        with suppress(OSError):
+            while count := min(REPORTS_AT_ONCE, len(self._unstored) - keep):
+                self._queue.report(self._unstored[:count])
+                del self._unstored[:count]
+
+    def _claims(self, now: float) -> list[Claim]:
+        claims = self._queue.unproved()
+        if self._inherited is None:
+            self._inherited = {claim.message.id for claim in claims}
+        self._pending = {c.message.id: self._pending.get(c.message.id) or _Pending(now) for c in claims}
+        return claims
+
     def _prove(self, claim: Claim, status: RuntimeStatus, now: float) -> bool:
         """Look for the submission in the runtime if that is due, and return whether it is now proved."""
         pending = self._pending[claim.message.id]
@@ -114,7 +164,8 @@ class Bridge:
             pending.active = now
         elif now - pending.active > PATIENCE_SECONDS:
             pending.blocks = False
-        if now < pending.next_look:
+        last_chance = status.drained and pending.blocks
+        if now < pending.next_look and not (self._unstored or last_chance):
             return False
         pause = min(_IDLE_SECONDS / 2, 0.02 + (now - pending.began) / 10)
         pending.next_look = now + (pause if pending.blocks else 5 * _IDLE_SECONDS)
@@ -125,7 +176,8 @@ class Bridge:
             proved = any(self._runtime.proves(each) for each in texts)
         except OSError:
             return False
-        dropped = claim.session != status.session or now - pending.active > _MISSED_SECONDS
+        pending.blocks &= not status.drained
+        dropped = status.drained or claim.session != status.session or now - pending.active > _MISSED_SECONDS
         if dropped and not (proved or pending.missed):
             pending.missed = self._queue.record(claim.message, Submitted(claim.session, "missed"))
         return proved and self._queue.record(claim.message, Submitted(claim.session, "session-included"))

@@ -1,34 +1,54 @@
 """A launched agent's wake queue, kept in its spool, and the process that runs its bridge."""
 
 import os
+import signal
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Optional
 
+from ...rules.link.reports import Report
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
 from ...rules.wakes import Submitted
+from .. import reports as report_files
+from ..controls import Controls
 from ..disk import FileBatch, entries, exists, read, read_json, remove
 from ..launch.binding import BridgeStatus, SessionBinding
 from ..layout import LaunchFolder, Spool
 from ..notify_fifo import listening, notify_helper, notify_tools
 from ..spool.refill import stamp_of
 from ..spool.wait_interrupt import WaitInterrupt
-from .adapter import RuntimeStatus, StartContext, Unsupported, make_adapter
+from .adapter import Runtime, RuntimeStatus, StartContext, Unsupported, make_adapter
 from .bridge import Bridge, Claim
 
 
-def main(spool_path: str, attempt: int, context_path: str) -> None:
+def main(spool_path: str, attempt: int, context_path: str) -> int:
     """Run the bridge until the runner ends. Exit with status 0 only if a restart would be useless."""
-    context = read_json(StartContext, context_path)
-    spool = Spool(spool_path)
-    binding = SessionBinding(LaunchFolder(spool), attempt)
-    queue = SpoolQueue(spool, binding)
-    bridge = Bridge(make_adapter(context, dict(os.environ)), queue)
-    runner = os.getppid()
+    context, spool = read_json(StartContext, context_path), Spool(spool_path)
+    runner, signals = os.getppid(), list[int]()
+
+    def end(number: int, _frame: object) -> None:
+        signals.append(number)
+        notify_tools(spool)
+
+    signal.signal(signal.SIGTERM, end)
+    runtime = make_adapter(context, dict(os.environ))
+    run_bridge(LaunchFolder(spool), attempt, runtime, lambda: os.getppid() == runner != 1 and not signals)
+    return 1 if signals else 0
+
+
+def run_bridge(launch: LaunchFolder, attempt: int, runtime: Runtime, goes_on: Callable[[], bool]) -> None:
+    """Pass on mail, reports and controls while `goes_on`, and then store the runtime's last reports."""
+    binding, controls = SessionBinding(launch, attempt), Controls(launch, attempt)
+    queue = SpoolQueue(launch.spool, binding)
+    bridge = Bridge(runtime, queue)
     try:
-        with listening(spool) as pause:
-            while os.getppid() == runner != 1:
-                pause(bridge.step())
+        with listening(launch.spool) as pause:
+            while goes_on():
+                seconds = bridge.step()
+                if not controls.serve(runtime):
+                    pause(seconds)
+        bridge.finish()
     except Unsupported as lack:
         for claim in queue.unproved():
             queue.record(claim.message, Submitted(claim.session, "missed"))
@@ -40,6 +60,7 @@ class SpoolQueue:
 
     def __init__(self, spool: Spool, binding: SessionBinding) -> None:
         self._spool = spool
+        self._launch = LaunchFolder(spool)
         self._binding = binding
         self._reported = binding.status()
         self._messages: dict[str, Message] = {}
@@ -61,7 +82,10 @@ class SpoolQueue:
         if self._is_rolled_back() or exists(self._spool.paused):
             return None
         due = (message for message in self._listed("node-stored") if message.id not in self._claimed)
-        return min(due, key=lambda message: message.position, default=None)
+        oldest = min(due, key=lambda message: message.position, default=None)
+        # The helper pauses the spool and then deletes the failure. Read in reverse, one of them is seen.
+        held = oldest and (report_files.has_failure(self._launch) or exists(self._spool.paused))
+        return None if held else oldest
 
     def unproved(self) -> list[Claim]:
         return [Claim(each, read(self._spool.wake(each.id)).decode()) for each in self._listed("uncertain")]
@@ -91,6 +115,10 @@ class SpoolQueue:
         WaitInterrupt(self._spool.tmp, self._spool.wait_interrupt).leave(message)
         if message:
             notify_tools(self._spool)
+
+    def report(self, reports: list[Report]) -> None:
+        report_files.store(self._launch, reports)
+        notify_helper(self._spool)
 
     def _is_rolled_back(self) -> bool:
         stamp = stamp_of(self._spool)

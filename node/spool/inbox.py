@@ -99,11 +99,16 @@ def acknowledge(spool: Spool, batch: FileBatch, receipts: Iterable[DeliveryRepor
             batch.move(spool.receipt(each.message, each.state), spool.history(each.message, each.state))
 
 
-def receipts(spool: Spool, most: int) -> list[DeliveryReport]:
+def receipts(spool: Spool, most: int, among: Optional[set[str]] = None) -> list[DeliveryReport]:
+    """Return receipts that the hub has yet to record. `among` limits them to files with these names."""
     found: list[DeliveryReport] = []
     for name in entries(spool.receipts):
         message, _, state = name.rpartition(".")
-        if state in ("tool-read", "uncertain", *OUTCOMES) and split_id(message):
+        if (
+            state in ("tool-read", "uncertain", *OUTCOMES)
+            and split_id(message)
+            and (among is None or name in among)
+        ):
             detail = _detail(state, f"{spool.receipts}/{name}")
             found.append(DeliveryReport(message, cast(Any, state), detail))
             if len(found) == most:

@@ -15,7 +15,7 @@ from ...rules.link.wire import ITEM_ID, Item, Verdict
 from ...rules.mail import Rejection
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
-from ..disk import FileBatch, entries, exists, read, read_json
+from ..disk import FileBatch, entries_in_order, exists, read, read_json
 from ..layout import Spool
 
 _FITS = re.compile(ITEM_ID + r"\.json")
@@ -35,22 +35,14 @@ class OutboxListing:
         while len(names) > most and not exists(f"{spool.outbox}/{names[-1]}"):
             names.pop()
         if len(names) <= most:
-            names[:], unlisted = self._list()
+            listed, unlisted = entries_in_order(spool.outbox)
+            names[:] = reversed(listed)
         if not names:
             return [], unlisted
         batch.rely_on(spool.item(""))
         chosen = [_item_id(spool, batch, name) for name in reversed(names[-most:])]
         names[-most:] = [f"{item}.json" for item in reversed(chosen)]
         return list(filter(None, (_item(spool, item) for item in chosen))), unlisted or len(names) > most
-
-    def _list(self) -> tuple[list[str], bool]:
-        """List the outbox, and say if any are left out. One listing can show a file but miss an older."""
-        newest = max(entries(self._spool.outbox), default=None)
-        if newest is None:
-            return [], False
-        names = entries(self._spool.outbox)
-        sure = sorted((name for name in names if name <= newest), reverse=True)
-        return sure, len(names) > len(sure)
 
 
 def settle(spool: Spool, batch: FileBatch, verdicts: list[Verdict]) -> None:

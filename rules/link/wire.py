@@ -10,6 +10,7 @@ from typing import Any, Generic, Literal, Optional, TypeVar, cast
 
 from ..mail import Message, Rejection, Sent
 from .checks import Check
+from .reports import Answer, Report
 
 R = TypeVar("R")
 
@@ -247,12 +248,20 @@ class AgentResponse:
 
 
 @dataclass(frozen=True)
+class StoredReport:
+    """An adapter's report, and the name of the file in which the node keeps it until it is acknowledged."""
+
+    name: str
+    report: Report
+
+
+@dataclass(frozen=True)
 class Exchanged:
     """The answer to an `Exchange`.
 
-    `holds` answers `store`, `ask` and `cancel`, one for each. `more` asks for another exchange. Receipts and
-    outbox items are repeated until they are acknowledged; a request is passed on once per connection.
-    `process` is read before the outbox, so an exit never overtakes the last sends.
+    `holds` answers `store`, `ask` and `cancel`, one for each. `more` asks for another exchange. Receipts,
+    reports and outbox items are repeated until they are acknowledged; a request is passed on once per
+    connection. `process` is read first, so an exit never overtakes the last sends and reports.
     """
 
     holds: list[DeliveryReport]
@@ -262,6 +271,7 @@ class Exchanged:
     process: ProcessState
     more: bool
     stamp: int = 0
+    reports: list[StoredReport] = field(default_factory=list[StoredReport])
 
 
 @dataclass(frozen=True)
@@ -276,6 +286,8 @@ class Exchange(Op[Exchanged]):
     `clock` moves the node's mark on. `stamp` is the highest that the spool has reported: one with a lower
     stamp refuses with `spool-behind`. `hashes` says what the mail in `ask` and `cancel` holds, and a
     spool that has other mail under one of these ids refuses with `diverged`.
+
+    `recorded` names the reports that the hub has committed. `paused` already follows from them.
     """
 
     agent: str
@@ -291,6 +303,7 @@ class Exchange(Op[Exchanged]):
     clock: int = 0
     stamp: int = 0
     hashes: dict[str, str] = field(default_factory=dict[str, str])
+    recorded: list[str] = field(default_factory=list[str])
 
 
 @dataclass(frozen=True)
@@ -313,6 +326,28 @@ class Refill(Op[bool]):
 @dataclass(frozen=True)
 class Rebind(Op[ProcessState]):
     """Bind a suspended agent to the session that its runtime now has."""
+
+    agent: str
+
+
+@dataclass(frozen=True)
+class AnswerPrompt(Op[Literal["taken", "closed", "unknown"]]):
+    """Give an answer to one prompt. `closed` means that the prompt had ended, or that another answer won.
+
+    It is never queued or repeated. The node refuses only if the answer has not reached the runtime and never
+    will: with `not-running`, `no-adapter` or `not-delivered`, or with the runtime's own refusal.
+    """
+
+    agent: str
+    answer: Answer
+
+
+@dataclass(frozen=True)
+class Interrupt(Op[bool]):
+    """End the running turn, and return whether there was one.
+
+    It is refused as `AnswerPrompt` is, and with `outcome-unknown` if the runtime gave no result.
+    """
 
     agent: str
 

@@ -39,6 +39,7 @@ _DECLARED = [
     # Not exported: totals and indexes of the mail, warnings, transport state, and hashes of secrets.
     *map(RunTable, ("tally", "backlog", "pair", "thread", "card", "vote", "board", "event", "invite")),
     RunTable("concern"),
+    RunTable("report"),
     RunTable("outbound", "delivery", Delivery.select(Delivery.id).where(Delivery.run == slot("run"))),
     RunTable("received", "message", Message.select(Message.id).where(Message.run == slot("run"))),
     RunTable("request", "sender", _LAUNCHED),  # the keys of operators and joined agents stay

@@ -49,5 +49,8 @@ class Runtime:
         if fate != "taken":
             raise Killed if fate == "killed" else OSError
 
+    def reports(self):
+        return []
+
     def proves(self, submission):
         return submission in self._session

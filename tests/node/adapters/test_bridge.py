@@ -36,6 +36,9 @@ class Unwilling:
         self.tried.append(submission)
         raise self.error
 
+    def reports(self):
+        return []
+
     def proves(self, submission):
         self.asked.append(submission)
         return False
