@@ -14,7 +14,7 @@ from ...rules.backoff import Backoff
 from ...rules.link.wire import LaunchRecord
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
-from ..disk import exists, read_text
+from ..disk import exists, publish, read_json, read_text
 from ..launch import attempts, output, tmux
 from ..launch.attempts import Attempt
 from ..launch.binding import BridgeStatus, SessionBinding
@@ -52,7 +52,10 @@ class RuntimeProcesses(ExitStack):
         resume = read_text(launch.session)
         earlier = (SessionBinding(launch, number).status() for number in range(1, self._attempt.number))
         first_prompt = None if resume or any(earlier) else record.task
-        context = StartContext(record, folder, tool, first_prompt, resume, os.getpgrp())
+        if not exists(launch.since):
+            publish(launch.attempts, launch.since, encode(time.time()))
+        since = read_json(float, launch.since)
+        context = StartContext(record, folder, tool, first_prompt, resume, os.getpgrp(), since)
         plan = make_adapter(context, env).plan()
         env = {**env, **plan.env}
         server = self._start_server(plan.server, plan.server_ready, env) if plan.server else None
