@@ -15,12 +15,11 @@ from ..rules.backoff import Backoff
 from ..rules.link.outbox import from_item
 from ..rules.link.wire import AgentRequest, AgentResponse, Op, ProcessState, Refill, Start
 from ..rules.refusal import Refusal
-from ..store.agents import exchanges, grants, launches, refills
+from ..store.agents import exchanges, grants, launches, refills, reports
 from ..store.db import topics
 from ..store.db.sql import Row, Transaction
 from ..store.roster import members
 from ..store.runs import prices
-from ..store.sending import reports
 from .base import Actor, ActorMessage, LoopTasks, Reply
 from .context import DEADLINE, ActorContext
 from .exchange import ExchangeMachine
