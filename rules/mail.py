@@ -11,9 +11,12 @@ SenderKind = Literal["operator", "agent", "remote", "hub"]
 
 @dataclass(frozen=True)
 class Delivery:
+    """One recipient's copy. `warning` is what was known against it, in words that follow a name."""
+
     id: int
     to: str
     state: DeliveryState
+    warning: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Optional
 
+from .link.reports import Failure
 from .mail import Rejection
 from .states import AgentState
 
@@ -12,9 +13,11 @@ Scope = Literal["observe", "send", "approve", "launch", "admin"]
 
 # A launched agent's runtime is `idle`, `busy` or at an `approval` prompt; with no adapter it is just
 # `running`. A joined agent with no adapter is `active` or `away`, by when it last called.
-Presence = Literal["idle", "busy", "approval", "running", "active", "away", "unreachable", "gone"]
+# `error` lasts from a failed turn to the next that succeeds.
+Presence = Literal["idle", "busy", "approval", "error", "running", "active", "away", "unreachable", "gone"]
 
 OWNER = "operator"
+HUB = "runbus"  # the sender of the hub's own notices
 # In a route, this stands for the run that the calling agent is in, or an operator's only open run.
 OWN_RUN = "-"
 
@@ -36,10 +39,27 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class Turn:
+    """How and when a turn ended. `retry_at` is when the runtime says that a limit ends.
+
+    `words` are the agent's last words or, after a failure, the runtime's own text. They are untrusted.
+    """
+
+    outcome: Literal["completed", "interrupted", "failed"]
+    ended: str
+    words: Optional[str] = None
+    failure: Optional[Failure] = None
+    retry_at: Optional[str] = None
+
+
+@dataclass(frozen=True)
 class Agent:
     """What the members of a run know of each other.
 
     `detail` explains the state. `direct` says whether it has an adapter, so that mail can wake it.
+    `last_turn` is null where no turn is known to have ended. `error` is the failed turn that stops its work.
+    An agent that asks is given no `words`, and the presence `away` in place of `error`, which the first
+    release's tool would refuse.
     """
 
     name: str
@@ -57,6 +77,8 @@ class Agent:
     seen: Optional[str]
     direct: bool
     profile: Profile
+    last_turn: Optional[Turn]
+    error: Optional[Turn]
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from ..rules.refusal import Refusal
 from ..services.controller import Controller
 from ..services.enrolment import Enrolment
 from ..services.health import track_concerns
+from ..services.notices import send_notices
 from ..store.db import hub, statedir
 from ..store.db.disk import Reserve
 from ..store.db.sql import timestamp
@@ -130,7 +131,11 @@ async def run_hub(
         await gateway.start_peers()  # only now, since a peer calls back for the key
         logger.info("Listening at {}", url)
         on_ready(url)
-        jobs = run_upkeep(controller, owner, listeners[1]), track_concerns(controller)
+        jobs = (
+            run_upkeep(controller, owner, listeners[1]),
+            track_concerns(controller),
+            send_notices(controller),
+        )
         tasks = [asyncio.create_task(job) for job in jobs]
         await stopping.wait()
         for task in tasks:

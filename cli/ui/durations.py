@@ -5,7 +5,7 @@ import re
 from ...rules.authority import MAX_GRANT_SECONDS
 from ...rules.joining import MAX_INVITE_SECONDS
 from ...rules.refusal import Refusal
-from .words import UNITS, span
+from ...rules.text.phrases import UNITS, span
 
 
 def grant_seconds(text: str | None) -> int | None:

@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from ...rules.text.phrases import counted as counted
+from ...rules.text.phrases import span as span
 from .output import Paint
-
-UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 _COLOURS = {
     **dict.fromkeys(
         ("ok", "open", "connected", "ready", "tool-read", "session-included", "delivered"), "green"
     ),
-    **dict.fromkeys(("failed", "lost", "unreachable", "needs-login", "key-changed", "diverged"), "red"),
+    **dict.fromkeys(
+        ("failed", "error", "lost", "unreachable", "needs-login", "key-changed", "diverged"), "red"
+    ),
     **dict.fromkeys(("closed", "exited", "stopped", "left", "cancelled", "gone"), ""),
     **dict.fromkeys(("idle", "busy", "running", "active"), "green"),
 }
@@ -30,14 +31,6 @@ def presence(name: str) -> Paint:
 def shortened(text: str, width: int) -> str:
     text = " ".join(text.split())
     return text if len(text) <= width else text[: width - 3] + "..."
-
-
-def span(seconds: float) -> str:
-    """Format a duration in its largest unit of which it has at least two, such as 90m or 3h."""
-    for unit, length in UNITS.items():
-        if seconds >= 2 * length:
-            return f"{round(seconds / length)}{unit}"
-    return f"{max(seconds, 0):.0f}s"
 
 
 def relative(timestamp: str) -> str:

@@ -1,11 +1,14 @@
 """States, counts and reasons, as they stand in a sentence."""
 
+UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
 _BEING = {
     "exited": "has exited",
     "stopped": "has stopped",
     "left": "has left",
     "unknown": "is in an unknown state",
     "approval": "waits for approval",
+    "error": "has stopped on an error",
     "needs-login": "needs a login",
     "diverged": "has diverged",
     "key-changed": "shows a changed host key",
@@ -19,6 +22,14 @@ def being(state: str) -> str:
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    """Format a duration in its largest unit of which it has at least two, such as 90m or 3h."""
+    for unit, length in UNITS.items():
+        if seconds >= 2 * length:
+            return f"{round(seconds / length)}{unit}"
+    return f"{max(seconds, 0):.0f}s"
 
 
 def sentence(reason: str) -> str:

@@ -10,8 +10,9 @@ from ...rules.mail import Receipt
 from ...rules.refusal import Refusal
 from ...rules.states import DELIVERY_MOVES, MEANINGS, RESOLVED, SUBMITTED, UNREAD, DeliveryState
 from ...rules.text.phrases import being
+from ...rules.wakes import HOLDS
 from ..db import audit, topics
-from ..db.models import Delivery, Identity, Launch, Message, Node, Outbound, Run
+from ..db.models import Delivery, Identity, Launch, Member, Message, Node, Outbound, Question, Run
 from ..db.sql import Row, Session, Statement, Transaction, given, slot, slots, unless_null
 from .messages import message_id
 
@@ -24,10 +25,29 @@ _NODE_DOWN = (
     .where(Launch.name == Delivery.recipient, Node.state.not_in(["connecting", "connected"]))
 )
 _WAITS_FOR_NODE = cast(Any, Case(None, [(Delivery.state.in_(["host-stored", "host-uncertain"]), _NODE_DOWN)]))
+# A failed agent's new wakes are held, and while it is halted so are those that were granted before.
+_FAILED = Member.select(SQL("1")).where(
+    (Member.run == Delivery.run) & (Member.name == Delivery.recipient),
+    Member.error.is_null(False),
+    Member.halted | (Delivery.wake == "held"),
+)
+# Why a delivery's wake waits, as a key of `HOLDS`.
+HOLD = cast(
+    Any,
+    Case(
+        None,
+        [
+            (Delivery.wake.is_null() | Delivery.state.not_in(UNREAD), None),
+            (Run.paused, "pause"),
+            (Run.capped, "cap"),
+            (fn.EXISTS(_FAILED), "error"),
+            (Delivery.wake == "held", "budget"),
+        ],
+    ),
+)
 RECEIPTS = (
-    Delivery.select(
-        Delivery, Message.sender, Message.seq, Run.paused, Outbound.doubt, _WAITS_FOR_NODE.alias("node_down")
-    )
+    Delivery.select(Delivery, Message.sender, Message.seq, Outbound.doubt)
+    .select_extend(HOLD.alias("hold"), _WAITS_FOR_NODE.alias("node_down"))
     .join_from(Delivery, Message, on=Message.id == Delivery.message)
     .join_from(Delivery, Run, JOIN.LEFT_OUTER, on=Run.id == Delivery.run)
     .join_from(Delivery, Outbound, JOIN.LEFT_OUTER, on=Outbound.delivery == Delivery.id)
@@ -56,6 +76,11 @@ _UNREAD_COUNT = Statement(
 _ASK_CANCEL = Statement(Delivery.update(cancelling=1).where(Delivery.id == slot("id")))
 _SET_SESSION = Statement(Delivery.update(**slots("session")).where(Delivery.id == slot("id")))
 _EXPLAIN = Statement(Delivery.update(**slots("detail")).where(Delivery.id == slot("id")))
+_UNASK = Statement(
+    Question.delete().where(
+        Question.run == slot("run"), Question.agent == slot("agent"), Question.message == slot("message")
+    )
+)
 _MOVES = {
     state: Statement(
         Delivery.update(
@@ -111,9 +136,8 @@ def _detail(row: Row) -> str | None:
         return "a cancel waits for the node's decision"
     if row["node_down"]:
         return f"its node {being(row['node_down'])}, and `runbus node list` says why"
-    if row["wake"] and row["state"] in UNREAD and (row["paused"] or row["wake"] == "held"):
-        why = "the run's wakes are paused" if row["paused"] else "the run's wake budget is used up"
-        return f"stored and readable, but its wake waits: {why}"
+    if row["hold"]:
+        return f"stored and readable, but its wake waits: {HOLDS[row['hold']]}"
     return row["detail"]
 
 
@@ -181,6 +205,7 @@ def cancel(tx: Transaction, caller: Caller, delivery: int) -> None:
         raise Refusal("too-late", f"Delivery {delivery} was written off.")
     if found["state"] != "cancelled":
         _withdraw(tx, found)
+        tx.change(_UNASK, run=found["run"], agent=found["recipient"], message=found["message"])
         if caller.is_operator:  # an agent's own mail is not audited
             detail = f"{message_id(found)} to {found['recipient']}"
             audit.record(tx, caller, "delivery.cancel", str(delivery), detail)

@@ -30,6 +30,7 @@ _SENDER_KINDS: dict[str, mail.SenderKind] = {
     "joined": "agent",
     "operator": "operator",
     "remote": "remote",
+    "hub": "hub",
 }
 _MINE = (Delivery.message == Message.id) & (Delivery.recipient == slot("reader"))
 

@@ -1,8 +1,10 @@
-"""Wakes: a run's switch, budget and pause.
+"""Wakes: what grants or holds them. A run's pause, cap and budget can, and so can an agent's error.
 
 A direct delivery's `wake` is `held` until the run allows it, then `granted`, then `told` once its
 node knows. The mail itself moves like any other.
 """
+
+from typing import Any, cast
 
 from peewee import SQL, fn
 
@@ -10,12 +12,12 @@ from ...rules.authority import Caller
 from ...rules.refusal import Refusal
 from ...rules.requests import ChangeWakes
 from ...rules.states import UNREAD
-from ...rules.wakes import MAX_REFILL
+from ...rules.wakes import DEFAULT_BUDGET, HOLDS, MAX_REFILL
 from ..db import audit, topics
-from ..db.models import Delivery, Identity, Message, Run
+from ..db.models import Delivery, Identity, Member, Message, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import members
-from .deliveries import RECEIPTS
+from .deliveries import HOLD, RECEIPTS
 
 _IS_OPEN = (Delivery.run == slot("run")) & ~Delivery.resolved
 _IS_HELD = _IS_OPEN & (Delivery.wake == "held")
@@ -28,7 +30,7 @@ _HELD = Statement(
     .order_by(Delivery.id)
 )
 _COUNT = Delivery.select(fn.COUNT(SQL("*")))
-_HELD_COUNT = Statement(_COUNT.where(_IS_HELD))
+_HELD_COUNT = Statement(_COUNT.join(Run, on=Run.id == Delivery.run).where(_IS_HELD, HOLD == "budget"))
 _UNSUBMITTED_COUNT = Statement(
     _COUNT.where(_IS_OPEN, Delivery.wake.is_null(False), Delivery.state.in_(UNREAD))
 )
@@ -39,8 +41,13 @@ _GRANTED = Statement(
     .limit(slot("limit"))
 )
 _SET_WAKE = Statement(Delivery.update(**slots("wake")).where(Delivery.id == slot("id")))
-_SPEND = Statement(Run.update(budget=Run.budget - 1).where(_THIS_RUN, Run.budget > 0, ~Run.paused))
-_PAUSED = Statement(Run.select(Run.paused).where(_THIS_RUN))
+_FAILED = Member.select(SQL("1")).where(
+    Member.run == slot("run"), Member.name == slot("name"), Member.error.is_null(False)
+)
+_MAY_WAKE = cast(Any, _THIS_RUN & ~Run.paused & ~Run.capped & ~fn.EXISTS(_FAILED))
+_ALLOWED = Statement(Run.select(SQL("1")).where(_MAY_WAKE))
+_SPEND = Statement(Run.update(budget=Run.budget - 1).where(_MAY_WAKE, Run.budget > 0))
+_RUN = Statement(Run.select(Run.name, Run.paused, Run.capped).where(_THIS_RUN))
 _CHANGE = Statement(
     Run.update(
         budget=Run.budget + slot("add"),
@@ -51,13 +58,38 @@ _CHANGE = Statement(
 
 
 def is_paused(db: Session, run: str) -> bool:
-    return bool(db.value(_PAUSED, run=run))
+    """Whether the run holds every wake, even those that it has granted: it is paused, or at its cap."""
+    found = db.one(_RUN, run=run)
+    return bool(found["paused"] or found["capped"])
 
 
-def allow(tx: Transaction, run: str, *, by_operator: bool) -> str:
-    """Return `granted` or `held` for one direct delivery. Only agents spend the budget."""
-    allowed = not is_paused(tx, run) if by_operator else tx.change(_SPEND, run=run)
+def allow(tx: Transaction, run: str, name: str | None, *, by_operator: bool) -> str:
+    """Return `granted` or `held` for one wake of an agent. Only agents spend the budget."""
+    allowed = tx.row(_ALLOWED, run=run, name=name) if by_operator else tx.change(_SPEND, run=run, name=name)
     return "granted" if allowed else "held"
+
+
+def demand(tx: Transaction, run: str, *, by_operator: bool) -> None:
+    """Take a wake that no agent's error holds, or refuse with the run's reason."""
+    if allow(tx, run, None, by_operator=by_operator) == "held":
+        found = tx.one(_RUN, run=run)
+        why = "pause" if found["paused"] else "cap" if found["capped"] else "budget"
+        flag = "--resume" if why == "pause" else f"--add {DEFAULT_BUDGET}"
+        remedy = "Raise the cap." if why == "cap" else f"Run `runbus run wakes {found['name']} {flag}`."
+        raise Refusal("wakes-held", f"No turn can start: {HOLDS[why]}.", remedy)
+
+
+def release(tx: Transaction, run: str) -> None:
+    """Grant the held wakes that nothing holds any more, oldest first."""
+    for row in tx.rows(_HELD, run=run):
+        if allow(tx, run, row["recipient"], by_operator=row["kind"] == "operator") == "granted":
+            tx.change(_SET_WAKE, id=row["id"], wake="granted")
+            tx.topics.add(topics.mailbox(row["recipient"]))
+
+
+def announce(tx: Transaction, run: str) -> None:
+    """Tell the run's adapters that its pause or its cap has changed."""
+    tx.topics.update(topics.mailbox(row["name"]) for row in members.rows_of_run(tx, run) if row["direct"])
 
 
 def held(db: Session, run: str) -> int:
@@ -77,9 +109,8 @@ def change(tx: Transaction, caller: Caller, run: str, request: ChangeWakes) -> N
     if not 0 <= request.add <= MAX_REFILL:
         raise Refusal("invalid", f"A refill adds 0 to {MAX_REFILL:,} wakes.")
     tx.change(_CHANGE, run=run, add=request.add, paused=request.paused, wake=request.by_default)
-    for row in tx.rows(_HELD, run=run):
-        tx.change(_SET_WAKE, id=row["id"], wake=allow(tx, run, by_operator=row["kind"] == "operator"))
-    tx.topics.update(topics.mailbox(row["name"]) for row in members.rows_of_run(tx, run) if row["direct"])
+    release(tx, run)
+    announce(tx, run)
     changes = [
         {None: "", True: "on", False: "off"}[request.by_default],
         f"add {request.add}" if request.add else "",

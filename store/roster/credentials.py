@@ -78,6 +78,7 @@ def create(tx: Transaction, caller: Caller, request: NewToken) -> Token:
         raise Refusal("invalid", f"{quote(name)} cannot be an operator's name.", remedy)
     if name == OWNER and caller.name != OWNER:
         raise Refusal("forbidden", "Only the owner can make a token in the owner's name.", "Pick another.")
+    identities.check_unreserved(name)
     if identities.is_free(tx, name):
         identities.add(tx, name, "operator")
     elif name not in identities.operators(tx):

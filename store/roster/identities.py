@@ -2,7 +2,7 @@
 
 from ...rules.authority import Caller
 from ...rules.refusal import Refusal
-from ...rules.roster import MAX_PROFILE_FIELD, Kind, Profile
+from ...rules.roster import HUB, MAX_PROFILE_FIELD, Kind, Profile
 from ..db.models import Identity, Member
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from .name_pool import candidates
@@ -24,11 +24,16 @@ def find(db: Session, name: str) -> Row | None:
 def find_local(db: Session, name: str) -> Row | None:
     """Return this hub's own agent or operator. One that has gone still answers for what it sent."""
     found = find(db, name)
-    return found if found and found["kind"] != "remote" else None
+    return found if found and found["kind"] not in ("remote", "hub") else None
 
 
 def get(db: Session, name: str) -> Row:
     return db.one(_FIND, name=name)
+
+
+def check_unreserved(name: str) -> None:
+    if name.lower() == HUB:
+        raise Refusal("name-taken", f"{HUB} is the sender of the hub's own notices.", "Pick another.")
 
 
 def is_free(db: Session, name: str) -> bool:

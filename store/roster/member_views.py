@@ -1,10 +1,17 @@
 """Members as callers see them, with their presence."""
 
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import msgspec
+
 from ...rules.activity import actor_uri
 from ...rules.authority import Caller
-from ...rules.roster import Agent, Presence, Whoami
+from ...rules.roster import Agent, Presence, Turn, Whoami
 from ...rules.states import FINAL, GONE
+from ...rules.text.phrases import sentence, span
 from ...rules.text.search import holds_every_word
+from ...rules.text.turns import cause
 from ..db.sql import Row, Session, timestamp
 from . import identities, members
 
@@ -28,12 +35,46 @@ def presence(row: Row) -> Presence:
     if row["state"] in GONE:
         return "gone"
     if row["kind"] == "launched":
-        unreachable = row["node_state"] != "connected" or row["state"] == "unknown"
-        return "unreachable" if unreachable else row["presence"] or "running"
-    return "away" if (row["seen"] or "") < timestamp(-_AWAY_AFTER_SECONDS) else row["presence"] or "active"
+        if row["node_state"] != "connected" or row["state"] == "unknown":
+            return "unreachable"
+    elif (row["seen"] or "") < timestamp(-_AWAY_AFTER_SECONDS):
+        return "away"
+    if row["error"] and row["direct"] and row["presence"] != "approval":
+        return "error"
+    return row["presence"] or ("running" if row["kind"] == "launched" else "active")
+
+
+def turn(stored: str | None) -> Turn | None:
+    """Decode a member's `last_turn` or `error`."""
+    return msgspec.json.decode(stored, type=Turn) if stored else None
+
+
+def error(row: Row) -> Turn | None:
+    """Return the failed turn that stops a running agent's work. With no adapter, nothing would end it."""
+    return turn(row["error"]) if row["direct"] and row["state"] not in GONE else None
+
+
+def _detail(row: Row, failed: Turn | None) -> str | None:
+    if not failed:
+        return row["detail"]
+    age = span((datetime.now(UTC) - datetime.fromisoformat(failed.ended)).total_seconds())
+    detail = f"its turn failed on {cause(failed)} {age} ago"
+    if row["turn_began"] or not row["halted"]:
+        detail += ", and a new one is running" if row["turn_began"] else ", and it was told to continue"
+    return f"{sentence(row['detail'])} {sentence(detail)}" if row["detail"] else detail
+
+
+def for_agents(agent: Agent, *, with_words: bool = False) -> Agent:
+    """Return what another agent is shown: no words, and only a presence that the released tool knows."""
+    last, failed = (
+        it if with_words else it and replace(it, words=None) for it in (agent.last_turn, agent.error)
+    )
+    shown = "away" if agent.presence == "error" else agent.presence
+    return replace(agent, presence=shown, last_turn=last, error=failed)
 
 
 def view(row: Row) -> Agent:
+    failed = error(row)
     return Agent(
         name=row["name"],
         label=row["label"],
@@ -45,14 +86,17 @@ def view(row: Row) -> Agent:
         node=row["node"],
         reachable=row["state"] not in FINAL and row["node_state"] in (None, "connected"),
         exit_code=row["exit_code"],
-        detail=row["detail"],
+        detail=_detail(row, failed),
         presence=presence(row),
         seen=row["seen"],
         direct=bool(row["direct"]),
         profile=identities.profile(row),
+        last_turn=turn(row["last_turn"]),
+        error=failed,
     )
 
 
 def search(db: Session, caller: Caller, run: str, q: str | None) -> list[Agent]:
     """Return a run's agents; with `q`, those whose name, label, role or profile holds every word of it."""
-    return matching(members.rows_of_run(db, run), q)
+    found = matching(members.rows_of_run(db, run), q)
+    return found if caller.is_operator else list(map(for_agents, found))

@@ -10,6 +10,7 @@ from ...rules.authority import Caller
 from ...rules.draft import split_names
 from ...rules.federation import alias_of, split_address
 from ...rules.refusal import Refusal, quote
+from ...rules.roster import HUB
 from ...rules.states import AGENT_MOVES, FINAL, AgentState
 from ..db import audit, topics
 from ..db.models import Credential, Identity, Launch, Member, Node, Run, Shelved
@@ -96,7 +97,7 @@ def name_of(db: Session, who: str, run: str | None) -> str:
     """Return the sender's name for an agent's name or label, an operator's name, or a remote address."""
     if "@" in who:
         return alias_of("@".join(split_address(who)))
-    return who if who in identities.operators(db) else find(db, who, run)["name"]
+    return who if who in (HUB, *identities.operators(db)) else find(db, who, run)["name"]
 
 
 def names_of(db: Session, written: list[str], run: str | None) -> list[str]:
@@ -175,6 +176,7 @@ def end_command(name: str, kind: str) -> str:
 def check_label(db: Session, run: str, label: str | None) -> None:
     if label is None:
         return
+    identities.check_unreserved(label)
     if identities.find(db, names.check_name(label, "a label")):
         raise Refusal("name-taken", f"{label} is someone's name, so it cannot be a label.", "Pick another.")
     if holders := _present(called(db, label, run)):

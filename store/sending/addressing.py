@@ -13,7 +13,7 @@ from ...rules.federation import authority_of, split_address
 from ...rules.link.outbox import Submission
 from ...rules.names import suggest
 from ...rules.refusal import Refusal, quote
-from ...rules.roster import OWNER
+from ...rules.roster import HUB, OWNER
 from ...rules.states import FINAL, RECEIVING
 from ...rules.text.phrases import being
 from ..db import hub
@@ -97,6 +97,9 @@ class Addressing:
     def _name(self, written: str) -> str:
         if "@" in written:
             return self._address(written)
+        if written == HUB:
+            cause = f"{HUB} is the hub itself, which sends notices and reads no mail. Nothing was sent."
+            raise Refusal("unknown-recipient", cause, f"Write to the agent that it is about, or to {OWNER}.")
         if member := self._roster.get(written):
             if member["state"] not in RECEIVING:
                 cause = f"{members.known_as(member)} {being(member['state'])}, and takes no more mail."

@@ -213,7 +213,7 @@ class AdmissionBatch:
 
     def _deliver(self, caller: Caller, message: int, name: str, direct: bool) -> mail.Delivery:
         tx, run, state = self._tx, self._run["id"], repeats.first_state(name)
-        wake = wakes.allow(tx, run, by_operator=caller.is_operator) if direct else None
+        wake = wakes.allow(tx, run, name, by_operator=caller.is_operator) if direct else None
         delivery = self._buffer.add_delivery(message, name, state, wake)
         if state == "queued":
             identities.add_remote(tx, name, name)

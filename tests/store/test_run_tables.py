@@ -25,7 +25,8 @@ def fill(store, run):
     agent, sql = store.agent(run=run), store.tx.connection.execute
     finding = store.send(agent, Draft("finding", {"claim": "c", "provenance": "computed"}, ["operator"]))
     rank = store.send(agent, Draft("rank", {"re": finding.id, "score": 1, "basis": "b"}, ["operator"]))
-    deliveries.move(store.tx, [sent.deliveries[0].id for sent in (finding, rank)], "tool-read")
+    question = store.send(THE_OWNER, Draft("question", {"text": "?"}, [agent.name]), run=run)
+    deliveries.move(store.tx, [sent.deliveries[0].id for sent in (finding, rank, question)], "tool-read")
     sql("INSERT INTO concern (kind, subject, run, cause, started) VALUES ('wakes', '', ?, '', '')", [run])
     sql("INSERT INTO received SELECT max(id), 'https://peer.example', NULL FROM message")
     sql(
@@ -59,8 +60,8 @@ def test_archival_deletes_every_row_of_its_run_and_no_other(store, tmp_path):
 
     archive(store, run, tmp_path)
     left = {name: rows ^ before[name] for name, rows in contents(store).items() if rows != before[name]}
-    # All that stays is the hub's event about the archival, and the operator's key for the launch.
-    assert {name: len(rows) for name, rows in left.items()} == {"event": 1, "request": 1}
+    # All that stays is the hub's event about the archival, and the operator's keys for the launch and the question.
+    assert {name: len(rows) for name, rows in left.items()} == {"event": 1, "request": 2}
 
 
 def test_a_new_table_with_a_run_column_is_exported_and_deleted(store, tmp_path):

@@ -82,7 +82,7 @@ async def get_profile(request: Call) -> Profile:
 async def bind_adapter(request: Call, data: JSONBody[Binding]) -> Agent:
     """Say that the caller can be woken, in which session, and what that session is doing."""
     await request.controller.write(lambda tx: wake_claims.bind(tx, request.caller, data))
-    return member_views.view(members.own(request.controller.db, request.caller))
+    return member_views.for_agents(member_views.view(members.own(request.controller.db, request.caller)))
 
 
 @get("/v1/adapter", access=_JOINED)

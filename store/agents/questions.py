@@ -1,0 +1,177 @@
+"""Questions that agents have yet to answer, and the notice that tells an asker who waits in vain.
+
+A trigger adds a row for each agent that a question is put `to`. Any later mail from that agent to the asker
+counts as its answer. A question causes at most two notices: one if the agent fails or exits before it has
+read it, and one for the turn that takes it in. A notice is a note, so it causes none.
+"""
+
+from collections import defaultdict
+from typing import Any, Literal
+
+from peewee import SQL, fn
+
+from ...rules.names import known_as
+from ...rules.roster import Turn
+from ...rules.states import FINAL, GONE, RECEIVING, UNREAD
+from ...rules.text import turns as wording
+from ...rules.text.phrases import being
+from ...rules.text.wrapper import printable
+from ..db import topics
+from ..db.models import Delivery, Member, Message, Pair, Question
+from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp
+from ..mail import messages, notices, wakes
+from ..roster import credentials, member_views, members, newcomers
+from ..runs import runs
+
+Cause = Literal["silence", "failure", "exit"]
+
+# The proof that mail was taken in can follow its turn's end, and so can the start of a turn for queued mail.
+_GRACE_SECONDS = 1
+_TAKEN_IN = ("tool-read", "session-included")
+_MOST_NAMED = 10
+_SUBJECTS = {"silence": "No answer from {}", "failure": "{} has stopped working", "exit": "{} is gone"}
+
+
+def _sent(sender: Any, recipient: Any) -> Any:
+    between = (Pair.run == Question.run) & (Pair.sender == sender) & (Pair.recipient == recipient)
+    return fn.IFNULL(Pair.select(Pair.count).where(between), 0)
+
+
+_HEARD, _SAID = _sent(Question.agent, Question.asker), _sent(Question.asker, Question.agent)
+_TO_AGENT = (Question.run == slot("run")) & (Question.agent == slot("agent"))
+_THIS = _TO_AGENT & (Question.message == slot("message"))
+_MEMBER = (Member.run == slot("run")) & (Member.name == slot("agent"))
+
+_OPEN = Statement(
+    Question.select(Question, Message.id, Message.sender, Message.seq, Message.thread, Delivery.state)
+    .select_extend((Question.heard < _HEARD).alias("answered"))
+    .join_from(Question, Message, on=Message.id == Question.message)
+    .join_from(
+        Question, Delivery, on=(Delivery.message == Question.message) & (Delivery.recipient == Question.agent)
+    )
+    .where(_TO_AGENT)
+    .order_by(Question.message)
+)
+_STILL_WAITING = Statement(
+    Question.select(SQL("1")).where(
+        _TO_AGENT, Question.asker == slot("asker"), Question.heard == _HEARD, Question.said == _SAID
+    )
+)
+_FORGET = Statement(Question.delete().where(_THIS))
+_FORGET_TOLD = Statement(Question.delete().where(_TO_AGENT, Question.passed, Question.told.is_null(False)))
+_RENEW = Statement(Question.update(heard=_HEARD).where(_THIS))
+_LET_WAIT = Statement(Question.update(said=None).where(_TO_AGENT, Question.said.is_null(False)))
+_PASS = Statement(Question.update(passed=1, told=None).where(_THIS))
+_TELL = Statement(Question.update(said=_SAID, **slots("told", "passed")).where(_THIS))
+_REVIEW_AT = Statement(Member.update(**slots("review_at")).where(_MEMBER))
+_REVIEWS = Statement(
+    Member.select(Member.run, Member.name, Member.review_at)
+    .where(Member.review_at > "")
+    .order_by(Member.review_at)
+)
+
+
+def turn_began(tx: Transaction, run: str, agent: str) -> None:
+    """Let waits for the agent go on, and leave its open questions to the end of this turn."""
+    tx.change(_FORGET_TOLD, run=run, agent=agent)
+    tx.change(_LET_WAIT, run=run, agent=agent)
+
+
+def turn_ended(tx: Transaction, member: Row) -> None:
+    """Tell askers of a failure at once, and of silence once it is certain."""
+    this = {"run": member["run"], "agent": member["name"]}
+    waiting = _unanswered(tx, member)
+    if member["error"] == member["last_turn"]:
+        _tell(tx, member, "failure", [row for row in waiting if not row["told"]])
+        return
+    _tell(tx, member, "silence", [row for row in waiting if row["passed"] and not row["told"]])
+    for row in waiting:
+        if row["state"] in UNREAD:  # what it has sent so far answers something else
+            tx.change(_RENEW, **this, message=row["message"])
+        elif row["state"] in _TAKEN_IN and not row["passed"]:
+            tx.change(_PASS, **this, message=row["message"])
+    if waiting:
+        tx.change(_REVIEW_AT, **this, review_at=timestamp(_GRACE_SECONDS))
+
+
+def next_review(db: Session) -> str | None:
+    """Return the time at which `review` next has work."""
+    return row["review_at"] if (row := db.row(_REVIEWS)) else None
+
+
+def review(tx: Transaction, until: str) -> None:
+    """Send the notices for each agent that has exited, or has rested since its turn, by that time."""
+    for run, agent, due in tx.rows(_REVIEWS):
+        if due > until:
+            break
+        tx.change(_REVIEW_AT, run=run, agent=agent, review_at=None)
+        member = members.find(tx, agent, run)
+        waiting = _unanswered(tx, member)
+        if member["state"] in GONE:
+            _tell(tx, member, "exit", [row for row in waiting if not row["told"]])
+        elif not member["turn_began"] and member["last_turn"] != member["error"]:
+            taken_in = (row for row in waiting if row["state"] in _TAKEN_IN)
+            _tell(tx, member, "silence", [row for row in taken_in if not (row["told"] and row["passed"])])
+
+
+def was_told(db: Session, member: Row, asker: str) -> bool:
+    """Whether the asker got a notice about this agent, and no mail has passed between them since."""
+    return bool(db.row(_STILL_WAITING, run=member["run"], agent=member["name"], asker=asker))
+
+
+def _unanswered(tx: Transaction, member: Row) -> list[Row]:
+    """Forget the questions that are answered or were never delivered, and return the others."""
+    waiting: list[Row] = []
+    for row in tx.rows(_OPEN, run=member["run"], agent=member["name"]):
+        unread = row["state"] in (*UNREAD, "cancelled")  # an agent's stop cancels its unread mail
+        if (row["answered"] and not unread) or row["state"] == "failed":
+            tx.change(_FORGET, run=row["run"], agent=row["agent"], message=row["message"])
+        else:
+            waiting.append(row)
+    return waiting
+
+
+def _tell(tx: Transaction, member: Row, cause: Cause, rows: list[Row]) -> None:
+    """Send each asker one notice for all of its questions."""
+    by_asker: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_asker[row["asker"]].append(row)
+        key = {"run": row["run"], "agent": row["agent"], "message": row["message"]}
+        tx.change(_TELL, **key, told=cause, passed=row["state"] in _TAKEN_IN)
+        tx.topics.add(topics.AGENTS)
+    run = runs.by_id(tx, member["run"])
+    if run["state"] != "open" or newcomers.being_finished(tx, run["id"]):
+        return
+    for asker, asked in by_asker.items():
+        peer, wake = members.current(tx, asker), None
+        if peer and peer["run"] == run["id"] and peer["state"] in RECEIVING:
+            if peer["direct"] and (run["wake"] or member["may_wake"]):
+                wake = wakes.allow(tx, run["id"], asker, by_operator=False)
+        elif member["state"] == "stopped" or asker not in credentials.recipients(tx):
+            continue  # a stop is the operators' own doing
+        subject = _SUBJECTS[cause].format(member["label"] or member["name"])
+        notices.send(tx, run["id"], asker, subject, _text(member, cause, asked), wake=wake, about=asked[-1])
+
+
+def _text(member: Row, cause: Cause, asked: list[Row]) -> str:
+    who, turn = known_as(member["name"], member["label"]), member_views.turn(member["last_turn"])
+    ids = ", ".join(map(messages.message_id, asked[:_MOST_NAMED])) + " and more" * (len(asked) > _MOST_NAMED)
+    yours = f"your question{'s' * (len(asked) > 1)} {ids}"
+    if cause == "exit" or not turn:
+        code = "" if member["exit_code"] is None else f" with exit code {member['exit_code']}"
+        text = f"{who} {being(member['state'])}{code}, and has not answered {yours}."
+        text += " Its outbox still holds mail, which may be the answer." * bool(member["waiting"])
+        text += " An operator can resume it." * (member["state"] not in FINAL)
+    elif cause == "failure":
+        text = f"{who} has not answered {yours}: its turn failed on {wording.cause(turn)}."
+        text += f" No mail wakes it until an operator runs `runbus agent continue {member['name']}`."
+    else:
+        text = f"{who} {wording.unanswered(turn)} {yours}: it sent you no mail."
+    return f"{text} Do not reply to this notice.{_testimony(turn)}"
+
+
+def _testimony(turn: Turn | None) -> str:
+    if not turn or not turn.words:
+        return ""
+    whose = "Its runtime's words" if turn.failure else "Its last words"
+    return f" {whose}, as testimony, are all the rest of this text:\n{wording.cut(printable(turn.words))}"
