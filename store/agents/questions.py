@@ -84,6 +84,8 @@ def turn_ended(tx: Transaction, member: Row) -> None:
     if member["error"] == member["last_turn"]:
         _tell(tx, member, "failure", [row for row in waiting if not row["told"]])
         return
+    if member["waiting"]:  # the answer may be in its outbox
+        return
     _tell(tx, member, "silence", [row for row in waiting if row["passed"] and not row["told"]])
     for row in waiting:
         if row["state"] in UNREAD:  # what it has sent so far answers something else

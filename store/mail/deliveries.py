@@ -10,7 +10,6 @@ from ...rules.mail import Receipt
 from ...rules.refusal import Refusal
 from ...rules.states import DELIVERY_MOVES, MEANINGS, RESOLVED, SUBMITTED, UNREAD, DeliveryState
 from ...rules.text.phrases import being
-from ...rules.wakes import HOLDS
 from ..db import audit, topics
 from ..db.models import Delivery, Identity, Launch, Member, Message, Node, Outbound, Question, Run
 from ..db.sql import Row, Session, Statement, Transaction, given, slot, slots, unless_null
@@ -25,6 +24,13 @@ _NODE_DOWN = (
     .where(Launch.name == Delivery.recipient, Node.state.not_in(["connecting", "connected"]))
 )
 _WAITS_FOR_NODE = cast(Any, Case(None, [(Delivery.state.in_(["host-stored", "host-uncertain"]), _NODE_DOWN)]))
+# Why a wake can be held.
+HOLDS = {
+    "pause": "the run's wakes are paused",
+    "cap": "the run has reached its cap on usage",
+    "error": "its recipient's turn failed, and none has succeeded since",
+    "budget": "the run's wake budget is used up",
+}
 # A failed agent's new wakes are held, and while it is halted so are those that were granted before.
 _FAILED = Member.select(SQL("1")).where(
     (Member.run == Delivery.run) & (Member.name == Delivery.recipient),

@@ -12,12 +12,12 @@ from ...rules.authority import Caller
 from ...rules.refusal import Refusal
 from ...rules.requests import ChangeWakes
 from ...rules.states import UNREAD
-from ...rules.wakes import DEFAULT_BUDGET, HOLDS, MAX_REFILL
+from ...rules.wakes import DEFAULT_BUDGET, MAX_REFILL
 from ..db import audit, topics
 from ..db.models import Delivery, Identity, Member, Message, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import members
-from .deliveries import HOLD, RECEIPTS
+from .deliveries import HOLD, HOLDS, RECEIPTS
 
 _IS_OPEN = (Delivery.run == slot("run")) & ~Delivery.resolved
 _IS_HELD = _IS_OPEN & (Delivery.wake == "held")

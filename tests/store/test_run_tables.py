@@ -60,7 +60,7 @@ def test_archival_deletes_every_row_of_its_run_and_no_other(store, tmp_path):
 
     archive(store, run, tmp_path)
     left = {name: rows ^ before[name] for name, rows in contents(store).items() if rows != before[name]}
-    # All that stays is the hub's event about the archival, and the operator's keys for the launch and the question.
+    # All that stays is the hub's event about the archival, and the operator's two request keys.
     assert {name: len(rows) for name, rows in left.items()} == {"event": 1, "request": 2}
 
 
