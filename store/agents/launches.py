@@ -23,7 +23,8 @@ from . import grants, rejections
 
 _THIS = Launch.name == slot("name")
 _WITH_STATE = (
-    Launch.select(Launch, Member.state, Member.detail, Member.direct, Member.presence, Run.paused)
+    Launch.select(Launch, Member.state, Member.detail, Member.direct, Member.presence)
+    .select_extend((Run.paused | Run.capped | Member.halted).alias("paused"))
     .join_from(Launch, Member, on=Member.name == Launch.name)
     .join_from(Launch, Run, on=Run.id == Launch.run)
 )

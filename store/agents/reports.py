@@ -11,7 +11,7 @@ from ..db.models import Report
 from ..db.sql import Statement, Transaction, slot, slots
 from ..roster import members
 from ..runs import usage
-from . import approvals
+from . import approvals, turns
 
 REMEMBERED = 10_000  # keys for each agent
 
@@ -38,6 +38,8 @@ def _record(tx: Transaction, run: str, agent: str, report: AgentReport) -> None:
         usage.record(tx, run, agent, report.key, report.usage, at)  # it drops repeats, across agents too
     elif not _is_new(tx, run, agent, report.key):
         return
+    elif report.turn:
+        turns.record(tx, run, agent, report.turn, at)
     elif report.prompt:
         approvals.opened(tx, run, agent, report.prompt, at)
     elif report.closed:

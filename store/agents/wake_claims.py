@@ -73,4 +73,5 @@ def _list_again(tx: Transaction, caller: Caller, delivery: int) -> None:
 
 
 def _may_claim(db: Session, member: Row) -> bool:
-    return bool(member["direct"]) and member["state"] == "ready" and not wakes.is_paused(db, member["run"])
+    ready = member["direct"] and member["state"] == "ready" and not member["halted"]
+    return bool(ready) and not wakes.is_paused(db, member["run"])

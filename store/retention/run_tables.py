@@ -38,6 +38,7 @@ _LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))
 _DECLARED = [
     # Not exported: totals and indexes of the mail, warnings, transport state, and hashes of secrets.
     *map(RunTable, ("tally", "backlog", "pair", "thread", "card", "vote", "board", "event", "invite")),
+    RunTable("question"),
     RunTable("concern"),
     RunTable("report"),
     RunTable("outbound", "delivery", Delivery.select(Delivery.id).where(Delivery.run == slot("run"))),
