@@ -5,8 +5,9 @@ import os
 import socket
 from typing import Any, Optional
 
+from ....rules.link.reports import Answer, Report
 from ....rules.refusal import Refusal
-from ....rules.shapes import encode
+from ....rules.shapes import encode, load
 from ...launch.shim import python_command
 from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan
 from ..flags import Flags
@@ -20,6 +21,8 @@ def host_socket(context: StartContext) -> str:
 class Acp:
     def __init__(self, context: StartContext, env: dict[str, str]) -> None:
         self._context, self._env = context, env
+        self._reports: list[Report] = []
+        self._last = self._handed_over = 0  # by the host's numbering of its reports
 
     def plan(self) -> StartPlan:
         context, flags = self._context, Flags(self._context.record.command)
@@ -35,7 +38,9 @@ class Acp:
         return StartPlan(python_command("node.adapters.acp.host", config), needs_terminal=False)
 
     def look(self) -> Optional[RuntimeStatus]:
-        status = self._ask("look")
+        """Also fetch the host's reports. It keeps them until the look after the bridge has stored them."""
+        status, self._last, reports = self._ask("look", self._handed_over)
+        self._reports = load(list[Report], reports)
         return RuntimeStatus(*status) if status else None
 
     def submit(self, submission: RuntimeInput) -> None:
@@ -45,11 +50,24 @@ class Acp:
     def proves(self, submission: RuntimeInput) -> bool:
         return self._ask("proves", submission)
 
-    def _ask(self, question: str, submission: Optional[RuntimeInput] = None) -> Any:
+    def reports(self) -> list[Report]:
+        reports, self._reports, self._handed_over = self._reports, [], self._last
+        return reports
+
+    def answer(self, answer: Answer) -> bool:
+        taken = self._ask("answer", answer)
+        if taken is None:
+            raise Refusal("runtime", "The agent offers no way to allow this only once.", "Use its terminal.")
+        return taken
+
+    def interrupt(self) -> bool:
+        return self._ask("interrupt", None)
+
+    def _ask(self, question: str, about: object) -> Any:
         with socket.socket(socket.AF_UNIX) as host, host.makefile("rb") as answers:
             host.settimeout(10)
             host.connect(host_socket(self._context))
-            host.sendall(encode([question, submission]) + b"\n")
+            host.sendall(encode([question, about]) + b"\n")
             if not (answer := answers.readline()):
                 raise ConnectionError("the host did not answer")
             return json.loads(answer)

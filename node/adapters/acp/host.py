@@ -1,6 +1,6 @@
 """The client of an ACP agent, in the agent's terminal. It shows the conversation and takes typed prompts.
 
-It outlives the bridge, and only the person at this terminal answers the agent's requests for permission.
+It outlives the bridge. A request for permission takes the first answer, from this terminal or an operator.
 """
 
 import json
@@ -9,7 +9,6 @@ import signal
 import socket
 import subprocess
 import sys
-import termios
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -19,17 +18,20 @@ from itertools import count
 from queue import SimpleQueue
 from typing import Any, Optional
 
+from ....rules.link.reports import Answer
 from ....rules.shapes import encode, load
-from ....rules.text.wrapper import one_line, printable
+from ....rules.text.wrapper import one_line
 from ...disk import read
 from ...launch.process_group import end_group
-from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext
+from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, wake_bridge
 from ..probes import notice
 from .adapter import host_socket
-
-Json = dict[str, Any]
+from .gemini_usage import GeminiUsage
+from .permissions import Json, Permissions, show
+from .reports import Reports
 
 _PROTOCOL = 1
+_MOST_LINE_BYTES = 64 * 1024 * 1024
 # A turn that was refused is left out of the conversation, and so may be one that was cancelled.
 _KEPT = ("end_turn", "max_tokens", "max_turn_requests")
 
@@ -49,11 +51,6 @@ def main(config_path: str) -> int:
     return 128 - code if code < 0 else code
 
 
-def _show(text: str, end: str = "\n") -> None:
-    with suppress(OSError):
-        print(printable(text), end=end, flush=True)
-
-
 class _Host:
     """An event loop. Threads only read input and queue it, and `run` handles each piece in turn."""
 
@@ -67,7 +64,11 @@ class _Host:
         self._retry: Optional[Callable[[], None]] = None
         self._busy = False
         self._prompts = deque([context.first_prompt] if context.first_prompt else [])
-        self._approvals: deque[Json] = deque()
+        self._reports = Reports(partial(wake_bridge, dict(os.environ)))
+        self._permissions = Permissions(self._reports, self._send)
+        self._usage: Optional[GeminiUsage] = None
+        self._denials: list[str] = []
+        self._is_cancelling = False
         self._included: list[str] = []
         self._notice = notice(context, dict(os.environ))
 
@@ -78,7 +79,7 @@ class _Host:
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(host_socket(self._context))
         listener.listen()
-        self._pump(self._from_agent, self._on_agent_line, last=True)
+        self._pump(iter(partial(self._from_agent.readline, _MOST_LINE_BYTES), b""), self._on_agent_line, last=True)
         self._pump(open(0, "rb", 0, closefd=False), self._on_typed)  # noqa: SIM115
         self._pump(iter(lambda: listener.accept()[0], None), self._serve)
         self._call("initialize", {"protocolVersion": _PROTOCOL, "clientCapabilities": {}}, self._on_ready)
@@ -112,20 +113,23 @@ class _Host:
         result = reply.get("result", {})
         if result.get("protocolVersion") != _PROTOCOL:
             sys.exit(f"The agent does not speak version {_PROTOCOL} of ACP: {one_line(reply)}")
+        if "gemini" in str(result.get("agentInfo")):
+            self._usage = GeminiUsage(os.environ, self._context.since)
         self._open(self._context.resume if result.get("agentCapabilities", {}).get("loadSession") else None)
 
     def _open(self, earlier: Optional[str]) -> None:
         def opened(reply: Json) -> None:
             if "error" not in reply:
                 self._session = earlier or reply["result"]["sessionId"]
-                _show(f"\n{self._context.record.agent} is ready. Type a prompt; Ctrl-C cancels a turn.")
+                self._count_usage()
+                show(f"\n{self._context.record.agent} is ready. Type a prompt; Ctrl-C cancels a turn.")
                 return
-            _show(f"The agent opened no session: {one_line(reply['error'])}")
+            show(f"The agent opened no session: {one_line(reply['error'])}")
             if earlier:
                 self._included.clear()
                 self._open(None)
             else:
-                _show("If it needs you to log in, do so with its own command, then press Enter here.")
+                show("If it needs you to log in, do so with its own command, then press Enter here.")
                 self._retry = partial(self._open, self._context.resume)
 
         server = {"name": SERVER, "command": self._context.tool, "args": ["mcp"], "env": list[object]()}
@@ -140,35 +144,56 @@ class _Host:
         if self._busy or not (self._session and self._prompts):
             return
         text, self._busy = self._prompts.popleft(), True
-        blocks = [{"type": "text", "text": each} for each in (self._notice, text) if each]
-        self._notice = ""
+        blocks = [{"type": "text", "text": each} for each in (self._notice, *self._denials, text) if each]
+        self._notice, self._denials, self._is_cancelling = "", [], False
+        self._reports.start_turn()
         self._call(
             "session/prompt", {"sessionId": self._session, "prompt": blocks}, partial(self._on_turn_end, text)
         )
-        _show(f"\n> {text}")
+        show(f"\n> {text}")
 
     def _on_turn_end(self, text: str, reply: Json) -> None:
         self._busy = False
-        self._approvals.clear()
-        if reply.get("result", {}).get("stopReason") in _KEPT:
+        self._permissions.cancel()
+        self._count_usage()
+        if self._reports.end_turn(reply, self._is_cancelling) in _KEPT:
             self._included.append(text)
-            _show("")
+            if self._denials and not (self._prompts or self._is_cancelling):
+                self._prompts.append("")  # ACP's denial has no text, so the reason is a prompt of its own
+            show("")
         else:
-            _show(f"\nThe turn was cut short: {one_line(reply.get('error') or reply.get('result'))}")
+            show(f"\nThe turn was cut short: {one_line(reply.get('error') or reply.get('result'))}")
+
+    def _count_usage(self) -> None:
+        if self._usage and self._session:
+            with suppress(OSError):
+                for report in self._usage.reports(self._session):
+                    self._reports.add(report)
 
     def _on_agent_line(self, line: bytes) -> None:
         try:
             message: Json = {**json.loads(line)}
-        except (ValueError, TypeError):
-            _show(line.decode(errors="replace"), "")
+        except (ValueError, TypeError, RecursionError):
+            show(line[:10_000].decode(errors="replace"), "")
             return
+        try:
+            self._on_message(message)
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
+            show("\nThe agent sent a malformed message.")
+            if "method" in message and "id" in message:
+                self._send(id=message["id"], error={"code": -32602, "message": "Invalid params"})
+            elif "method" not in message and not self._session:
+                sys.exit(1)
+
+    def _on_message(self, message: Json) -> None:
         method = message.get("method")
         if method == "session/update":
             self._update(message["params"]["update"])
         elif method == "session/request_permission":
-            self._approvals.append(message)
-            if len(self._approvals) == 1:
-                self._show_approval()
+            self._count_usage()
+            self._permissions.add(message)
+            if self._is_cancelling:
+                self._permissions.cancel()
         elif method and "id" in message:
             self._send(id=message["id"], error={"code": -32601, "message": "Method not found"})
         elif not method and (then := self._callbacks.pop(message.get("id"), None)):
@@ -176,61 +201,59 @@ class _Host:
 
     def _update(self, update: Json) -> None:
         kind = update.get("sessionUpdate")
+        if self._busy:
+            self._reports.update(update)
+        if kind in ("tool_call", "tool_call_update"):
+            self._permissions.describe(update)
+            self._count_usage()
         if kind == "agent_message_chunk":
-            _show(update["content"].get("text", ""), "")
+            show(update["content"].get("text", ""), "")
         elif kind == "user_message_chunk":  # the agent replays its conversation
             self._included.append(update["content"].get("text", ""))
-            _show(f"\n> {self._included[-1]}")
+            show(f"\n> {self._included[-1]}")
         elif kind == "tool_call":
-            _show(f"\n[{update.get('title')}]")
-
-    def _show_approval(self) -> None:
-        with suppress(termios.error):
-            termios.tcflush(0, termios.TCIFLUSH)  # half-typed text must not count as an answer
-        params = self._approvals[0]["params"]
-        call = params.get("toolCall", {})
-        _show(f"\nThe agent asks for permission: {one_line(call.get('title'))}")
-        for detail in filter(None, (call.get("rawInput"), call.get("content"))):
-            _show(f"  {one_line(detail)}")
-        for number, option in enumerate(params["options"], 1):
-            _show(f"  {number}. {one_line(option['name'])}")
-        _show("Type a number, then Enter.")
+            show(f"\n[{update.get('title')}]")
 
     def _on_typed(self, line: bytes) -> None:
         text = line.decode(errors="replace").strip()
         if self._retry:
             retry, self._retry = self._retry, None
             retry()
-        elif self._approvals:
-            options = {str(at): each for at, each in enumerate(self._approvals[0]["params"]["options"], 1)}
-            if text in options:
-                self._decide({"outcome": "selected", "optionId": options[text]["optionId"]})
-            if self._approvals:
-                self._show_approval()
-        elif text:
+        elif not self._permissions.take_typed(text) and text:
             self._prompts.append(text)
 
-    def _decide(self, outcome: Json) -> None:
-        self._send(id=self._approvals.popleft()["id"], result={"outcome": outcome})
-
-    def _cancel(self) -> None:
+    def _cancel(self) -> bool:
         if self._busy:
+            self._is_cancelling = True
             self._send(method="session/cancel", params={"sessionId": self._session})
-        while self._approvals:
-            self._decide({"outcome": "cancelled"})
+        self._permissions.cancel()
+        return self._busy
 
     def _serve(self, bridge: socket.socket) -> None:
         bridge.settimeout(2)
         with suppress(OSError, ValueError), bridge, bridge.makefile("rb") as questions:
-            question, about = json.loads(questions.readline())
-            answer = self._status() if question == "look" else self._answer(question, RuntimeInput(*about))
-            bridge.sendall(encode(answer) + b"\n")
+            bridge.sendall(encode(self._reply(*json.loads(questions.readline()))) + b"\n")
+
+    def _reply(self, question: str, about: Any) -> object:
+        if question == "look":
+            if self._busy:
+                self._count_usage()  # a sub-agent's calls cause no update
+            return [self._status(), *self._reports.after(about)]
+        if question == "answer":
+            return self._answer(Answer(**about))
+        return self._cancel() if question == "interrupt" else self._on_mail(question, RuntimeInput(*about))
 
     def _status(self) -> Optional[RuntimeStatus]:
-        presence = "approval" if self._approvals else "busy" if self._busy else "idle"
+        presence = "approval" if self._permissions.any_open() else "busy" if self._busy else "idle"
         return RuntimeStatus(self._session, presence, presence == "idle") if self._session else None
 
-    def _answer(self, question: str, submission: RuntimeInput) -> bool:
+    def _answer(self, answer: Answer) -> Optional[bool]:
+        taken = self._permissions.answer(answer)
+        if taken and answer.reason and not answer.allow:
+            self._denials.append(f"An operator denied your request for permission: {one_line(answer.reason)}")
+        return taken
+
+    def _on_mail(self, question: str, submission: RuntimeInput) -> bool:
         if submission.session != self._session:
             return False
         if question == "proves":

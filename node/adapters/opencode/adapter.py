@@ -1,6 +1,7 @@
 """OpenCode: its terminal UI also serves its HTTP API, on loopback and behind a password."""
 
 import json
+import re
 import secrets
 import threading
 import time
@@ -8,16 +9,21 @@ from contextlib import suppress
 from http.client import HTTPException, HTTPResponse
 from typing import Any, Optional
 
+from ....rules.link.reports import Answer, Report
 from ....rules.refusal import Refusal
 from ...disk import exists, read, remove
-from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported
+from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported, wake_bridge
 from ..flags import Flags, two_prompts
 from ..probes import HelpText, notice, short_lived
-from .api import HOST, Api, free_port
+from .api import HOST, MALFORMED, Api, Json, free_port
+from .prompts import Prompts
+from .sessions import Sessions, working_sessions
 
 _PASSWORD = "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _START_SECONDS = 300  # it may install the user's plugins first
+_MOST_EVENT_BYTES = 1024 * 1024
+_TELLING = re.compile(rb'"type":"(session\.(status|error)|message\.updated|(permission|question)\.\w+)"')
 # The flags whose value the user chooses freely, so that it can look like a subcommand.
 _ARITIES: dict[str, float] = dict.fromkeys(("--agent", "--prompt", "--model", "-m", "--session", "-s"), 1)
 
@@ -29,6 +35,8 @@ class OpenCode:
         self._api: Optional[Api] = None
         self._watcher: Optional[threading.Thread] = None
         self._inputs: dict[str, dict[str, tuple[Optional[str], int]]] = {}
+        self._sessions = Sessions(context.since)
+        self._prompts = Prompts(context)
 
     def plan(self) -> StartPlan:
         context, flags, prompt = self._context, self._flags, self._context.first_prompt
@@ -65,8 +73,9 @@ class OpenCode:
                 body = self._prompt(session, {"type": "text", "text": read(unsent).decode()})
                 remove(unsent)  # only now, since until the next request it has certainly not arrived
                 _post(api, session, body)
-            busy = api.call("GET", "/session/status").get(session, {}).get("type", "idle") != "idle"
-            asking = busy and (api.call("GET", "/permission") or api.call("GET", "/question"))
+            working = working_sessions(api)
+            self._prompts.look(api, bool(working))
+            busy, asking = session in working, self._prompts.any_open()
         except Refusal as refusal:
             raise Unsupported(refusal.message.rstrip(".")) from None
         return RuntimeStatus(session, "approval" if asking else "busy" if busy else "idle", not asking)
@@ -94,10 +103,32 @@ class OpenCode:
                 known[each["info"]["id"]] = (part.get("metadata", {}).get(SERVER), hash(part.get("text")))
         return (submission.key, hash(submission.text)) in known.values()
 
-    def _prompt(self, session: str, part: dict[str, Any]) -> dict[str, Any]:
+    def reports(self) -> list[Report]:
+        read: list[Report] = []
+        if self._api:
+            with suppress(OSError):  # what was not read stays marked as changed
+                read = self._sessions.reports(self._api, self._saved("session"))
+        return sorted([*self._prompts.reports(), *read], key=lambda report: report.at)
+
+    def answer(self, answer: Answer) -> bool:
+        return self._prompts.answer(self._connect(), answer)
+
+    def interrupt(self) -> bool:
+        """Abort the turn. OpenCode would leave queued mail unanswered, so start a turn for that."""
+        api, session = self._connect(), self._saved("session")
+        if session not in working_sessions(api):
+            return False
+        api.call("POST", f"/session/{session}/abort")
+        with suppress(*MALFORMED):
+            if queued := _queued_mail(api, session):
+                # The same id with no parts adds nothing to the conversation.
+                _post(api, session, {**self._prompt(session), "messageID": queued})
+        return True
+
+    def _prompt(self, session: str, *parts: Json) -> Json:
         """Build a prompt for the session's agent and model, since the default agent may be allowed more."""
         last = self._connect().call("GET", f"/session/{session}")
-        body: dict[str, Any] = {"parts": [part]}
+        body: Json = {"parts": parts}
         if agent := last.get("agent") or self._flags.value("--agent"):
             body["agent"] = agent
         if model := last.get("model"):
@@ -111,19 +142,31 @@ class OpenCode:
         self._api = self._api or Api(int(self._saved("port")), self._env[_PASSWORD])
         if not (self._watcher and self._watcher.is_alive()):
             events = self._api.request("GET", "/event")
+            self._sessions.note_all()  # events were missed until now
             self._watcher = threading.Thread(target=self._follow, args=(self._api, events), daemon=True)
             self._watcher.start()
         return self._api
 
     def _follow(self, api: Api, events: HTTPResponse) -> None:
-        """Track the session that last became busy, since the terminal does not say which one it shows."""
+        """Wake the bridge at each event that can change a report."""
         with suppress(OSError, HTTPException, Refusal), events:
-            for line in events:
-                if b'"session.status"' in line and b'"busy"' in line:
-                    session = json.loads(line.removeprefix(b"data:"))["properties"].get("sessionID")
-                    is_other = session and session != self._saved("session")
-                    if is_other and not api.call("GET", f"/session/{session}").get("parentID"):
-                        self._context.write("session", session.encode())
+            while line := events.readline(_MOST_EVENT_BYTES):
+                if line.startswith(b"data:") and _TELLING.search(line, 0, 200):
+                    try:
+                        self._on_event(api, json.loads(line.removeprefix(b"data:")))
+                    except (*MALFORMED, RecursionError):
+                        self._sessions.note_all()
+                    wake_bridge(self._env)
+
+    def _on_event(self, api: Api, event: Json) -> None:
+        """Also track the session that last became busy, since the terminal does not say which it shows."""
+        facts = event["properties"]
+        session = str(facts["sessionID"])
+        is_other = event["type"] == "session.status" and session != self._saved("session")
+        is_working = is_other and facts["status"]["type"] == "busy"
+        if is_working and not api.call("GET", f"/session/{session}").get("parentID"):
+            self._context.write("session", session.encode())
+        self._sessions.note(session, facts["error"] if event["type"] == "session.error" else None)
 
     def _open_session(self, env: dict[str, str]) -> str:
         """Open a session with a short-lived server, since the terminal makes one only at its first prompt."""
@@ -138,7 +181,9 @@ class OpenCode:
                 with suppress(OSError):
                     api = Api(port, env[_PASSWORD])
                     last: list[Any] = api.call("GET", "/session?roots=true&limit=1") if continues else []
-                    return (last[0] if last else api.call("POST", "/session", {}))["id"]
+                    # With a title, it makes no model call for one, whose tokens it would not record.
+                    new = {"title": self._context.record.agent}
+                    return (last[0] if last else api.call("POST", "/session", new))["id"]
                 time.sleep(0.1)
         raise Refusal("runtime", "`opencode serve` opened no session.", "Run it by hand to see why.")
 
@@ -161,5 +206,18 @@ class OpenCode:
         return read(f"{self._context.folder}/{name}").decode()
 
 
-def _post(api: Api, session: str, prompt: dict[str, Any]) -> None:
+def _queued_mail(api: Api, session: str) -> Optional[str]:
+    """Return the id of the newest prompt that is mail and that no reply has begun to."""
+    answered = None
+    for message in api.messages(session):
+        info = message["info"]
+        answered = answered or info.get("parentID")
+        if info["id"] == answered:
+            break
+        if info["role"] == "user" and any(SERVER in part.get("metadata", {}) for part in message["parts"]):
+            return info["id"]
+    return None
+
+
+def _post(api: Api, session: str, prompt: Json) -> None:
     api.call("POST", f"/session/{session}/prompt_async", prompt)

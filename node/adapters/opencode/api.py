@@ -4,14 +4,20 @@ import json
 import os
 import socket
 from base64 import b64encode
+from collections.abc import Iterator
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPResponse
-from typing import Any
+from typing import Any, Optional
+from urllib.parse import quote
 
 from ....rules.refusal import Refusal
 from ....rules.shapes import encode
 from ...disk import exists, read
 
+Json = dict[str, Any]
+
+# What reading a reply of an unexpected shape raises.
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
 HOST = "127.0.0.1"
 _REPLY_SECONDS = 20
 
@@ -29,6 +35,17 @@ class Api:
         self.request("GET", "/global/health", timeout=0.5).close()
 
     def call(self, method: str, path: str, body: object = None) -> Any:
+        return self._exchange(method, path, body)[0]
+
+    def messages(self, session: str) -> Iterator[Json]:
+        """Yield a session's messages, newest first. Older ones are fetched only when they are reached."""
+        query: Optional[str] = "limit=4"
+        while query:
+            page, cursor = self._exchange("GET", f"/session/{session}/message?{query}", None)
+            yield from reversed(page)
+            query = cursor and f"limit=32&before={quote(cursor)}"
+
+    def _exchange(self, method: str, path: str, body: object) -> tuple[Any, Optional[str]]:
         try:
             with closing(self.request(method, path, body)) as response:
                 data = response.read()
@@ -36,8 +53,8 @@ class Api:
                 raise Refusal("runtime", f"OpenCode refused {method} {path} with status {response.status}.")
             if response.status >= 500:
                 raise ConnectionError(f"status {response.status}")
-            return json.loads(data) if data else None
-        except (HTTPException, ValueError) as error:
+            return json.loads(data) if data else None, response.getheader("X-Next-Cursor")
+        except (HTTPException, ValueError, RecursionError) as error:
             raise ConnectionError(error) from None
 
     def request(
