@@ -8,10 +8,18 @@ from ...rules.link.reports import Failure, TurnReport
 _MOST_SEARCHED = 4000
 _LONG_RETRY_SECONDS = 30
 # Providers report an empty account with 400, 403 or 429, so this text counts for more than the status.
-_BILLING = r"credit balance|insufficient.(quota|credit|funds|balance)|billing.error|payment required"
-_BILLING += r"|(out of|no) credits?\b|billing (is not|to be|hard limit|account)"
-_STATUSES: dict[object, Failure] = {401: "login", 402: "billing", 403: "login", 408: "network"}
-_STATUSES |= {429: "rate-limit", 529: "rate-limit"}
+_BILLING = (
+    r"credit balance|insufficient.(quota|credit|funds|balance)|billing.error|payment required"
+    r"|(out of|no) credits?\b|billing (is not|to be|hard limit|account)"
+)
+_STATUSES: dict[object, Failure] = {
+    401: "login",
+    402: "billing",
+    403: "login",
+    408: "network",
+    429: "rate-limit",
+    529: "rate-limit",
+}
 _TEXTS: dict[Failure, str] = {
     "rate-limit": r"rate.?limit|too many requests|usage.?limit|quota|resource.?exhausted|overloaded",
     "login": r"authenticat|unauthori[sz]ed|api.?key|\blog ?in\b|logged (in|out)|credentials",

@@ -1,4 +1,4 @@
-"""Reads Gemini CLI's model calls from its chat logs. Over ACP it leaves out sub-agents and unfinished turns."""
+"""Reads Gemini CLI's model calls from its chat logs. Over ACP it leaves out sub-agents and cut turns."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -34,7 +34,9 @@ class GeminiUsage:
 
 def _call(row: dict[str, Any]) -> Report:
     """Its `input` includes the cached tokens, and its `output` leaves out thoughts."""
-    tokens = {name: int(row["tokens"].get(name, 0)) for name in ("input", "cached", "tool", "output", "thoughts")}
+    tokens = {
+        name: int(row["tokens"].get(name, 0)) for name in ("input", "cached", "tool", "output", "thoughts")
+    }
     read, written = tokens["input"] + tokens["tool"] - tokens["cached"], tokens["output"] + tokens["thoughts"]
     at = datetime.fromisoformat(row["timestamp"].replace("Z", "+00:00")).timestamp()
     usage = CallUsage(str(row.get("model") or "unknown"), read, written, tokens["cached"])

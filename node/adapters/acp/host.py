@@ -79,7 +79,9 @@ class _Host:
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(host_socket(self._context))
         listener.listen()
-        self._pump(iter(partial(self._from_agent.readline, _MOST_LINE_BYTES), b""), self._on_agent_line, last=True)
+        self._pump(
+            iter(partial(self._from_agent.readline, _MOST_LINE_BYTES), b""), self._on_agent_line, last=True
+        )
         self._pump(open(0, "rb", 0, closefd=False), self._on_typed)  # noqa: SIM115
         self._pump(iter(lambda: listener.accept()[0], None), self._serve)
         self._call("initialize", {"protocolVersion": _PROTOCOL, "clientCapabilities": {}}, self._on_ready)

@@ -14,7 +14,7 @@ from .reports import Reports, new_key
 Json = dict[str, Any]
 
 _MOST_CALLS = 64
-_MOST_DETAIL = 1024 * 1024  # more than the bridge passes on, so that it is the bridge that marks a cut
+_MOST_DETAIL = 100_000
 _CANCELLED = {"outcome": "cancelled"}
 
 
@@ -67,7 +67,8 @@ class Permissions:
         lines = [str(call["title"])] if call.get("title") else []
         asked = (call[name] for name in ("rawInput", "content", "locations") if call.get(name))
         lines += [json.dumps(each, ensure_ascii=False) for each in asked]
-        prompt = Prompt(new_key(), str(call.get("kind", "tool")), "\n".join(lines)[:_MOST_DETAIL])
+        tool, detail = str(call.get("kind", "tool")), "\n".join(lines)
+        prompt = Prompt(new_key(), tool, detail[:_MOST_DETAIL], cut=len(detail) > _MOST_DETAIL)
         self._open[prompt.id] = _Request(request["id"], lines, options)
         self._reports.add(Report(prompt.id, time.time(), prompt=prompt))
         if len(self._open) == 1:

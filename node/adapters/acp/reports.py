@@ -1,4 +1,4 @@
-"""The host's reports, kept until the bridge has stored them, and the turns that it reads from ACP messages."""
+"""The host's reports, kept until the bridge has stored them, and the turns that ACP messages tell."""
 
 import re
 import time
@@ -39,6 +39,9 @@ class Reports:
         self._count += 1
         self._kept.append((self._count, report))
         self._wake()
+
+    def any_kept(self) -> bool:
+        return bool(self._kept)
 
     def after(self, stored: int) -> tuple[int, list[Report]]:
         """Forget the reports up to this number. Return the next ones, after the number of their last."""

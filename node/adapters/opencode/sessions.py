@@ -73,7 +73,9 @@ class Sessions:
         for session in sessions:
             with suppress(Refusal, *MALFORMED):  # it may have been deleted
                 replies, prompts = self._read(api, session)
-                found += [Report(r.key, r.completed, usage=r.usage) for r in replies if r.usage and r.completed]
+                found += [
+                    Report(r.key, r.completed, usage=r.usage) for r in replies if r.usage and r.completed
+                ]
                 if session == own:
                     found += self._turns(api, own, replies, prompts)
                 read_to[session] = max((r.created for r in replies if r.completed), default=self._since)
@@ -119,7 +121,9 @@ class Sessions:
                 found.append(Report(key, reply.created, turn=TurnReport("started")))
         last = replies[-1] if replies else None
         # It was idle after the reading. Unless it has made a reply since, the last one was the turn's last.
-        newest = next((m for m in api.messages(own) if m["info"]["role"] != "user"), None) if is_idle else None
+        newest = (
+            next((m for m in api.messages(own) if m["info"]["role"] != "user"), None) if is_idle else None
+        )
         if last and last.completed and (last.error or (newest and _reply(newest).key == last.key)):
             found.append(Report(f"{last.key}:end", last.completed, turn=last.end))
         # A turn that fails before its model call, as with an unknown model, leaves no reply.
