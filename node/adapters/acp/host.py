@@ -10,12 +10,13 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import count
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Optional
 
 from ....rules.link.reports import Answer
@@ -31,6 +32,7 @@ from .permissions import Json, Permissions, show
 from .reports import Reports
 
 _PROTOCOL = 1
+_LINGER_SECONDS = 1
 _MOST_LINE_BYTES = 64 * 1024 * 1024
 # A turn that was refused is left out of the conversation, and so may be one that was cancelled.
 _KEPT = ("end_turn", "max_tokens", "max_turn_requests")
@@ -90,6 +92,16 @@ class _Host:
             self._next_turn()
         with suppress(OSError):
             self._to_agent.close()
+        self._await_bridge()
+
+    def _await_bridge(self) -> None:
+        """Give the bridge a moment to fetch the last reports, such as the failure that ended the agent."""
+        self._count_usage()
+        self._session, deadline = None, time.monotonic() + _LINGER_SECONDS
+        with suppress(Empty):
+            while self._reports.any_kept() and (left := deadline - time.monotonic()) > 0:
+                if work := self._work.get(timeout=left):
+                    work()
 
     def _pump(self, source: Iterable[Any], handle: Callable[[Any], None], last: bool = False) -> None:
         def forward() -> None:
@@ -102,7 +114,7 @@ class _Host:
         threading.Thread(target=forward, daemon=True).start()
 
     def _send(self, **message: object) -> None:
-        with suppress(BrokenPipeError):
+        with suppress(BrokenPipeError, ValueError):  # the second, once it is closed
             self._to_agent.write(encode({"jsonrpc": "2.0", **message}) + b"\n")
             self._to_agent.flush()
 
@@ -247,7 +259,8 @@ class _Host:
 
     def _status(self) -> Optional[RuntimeStatus]:
         presence = "approval" if self._permissions.any_open() else "busy" if self._busy else "idle"
-        return RuntimeStatus(self._session, presence, presence == "idle") if self._session else None
+        is_idle = presence == "idle"
+        return RuntimeStatus(self._session, presence, is_idle, drained=is_idle) if self._session else None
 
     def _answer(self, answer: Answer) -> Optional[bool]:
         taken = self._permissions.answer(answer)

@@ -33,14 +33,17 @@ class Prompts:
 
     def look(self, api: Api, is_working: bool) -> None:
         asked: dict[str, Prompt] = {}
-        requests = [*api.call("GET", "/permission"), *api.call("GET", "/question")] if is_working else []
+        requests: list[Json] = []
+        for path in ("/permission", "/question") if is_working else ():
+            with suppress(TypeError):
+                requests += api.call("GET", path)
         self._is_asking = bool(requests)
         for request in requests:
             with suppress(*MALFORMED):
                 id = str(request["id"])
                 asked[id] = self._open.get(id) or _prompt(api, id, request)
-        kept = {id: how for id, how in self._listed.items() if id not in self._stored}
-        self._save({**dict.fromkeys(asked, "elsewhere"), **kept})
+        ids = [id for id in (*self._listed, *asked) if id not in self._stored]
+        self._save({id: self._listed.get(id, "elsewhere") for id in ids})
         now = time.time()
         for id in [id for id in self._listed if id not in asked and id not in self._closed]:
             self._reports.append(Report(f"{id}:closed", now, closed=PromptClosed(id, self._listed[id])))
@@ -92,14 +95,15 @@ def _prompt(api: Api, id: str, request: Json) -> Prompt:
             lines += [questions[-1].text, *(f"- {o['label']}: {o.get('description', '')}" for o in options)]
         return Prompt(id, "question", "\n".join(lines), questions)
     tool, facts = str(request["permission"]), {**request.get("metadata", {})}
-    if "diff" not in facts:  # which is all of an edit
-        facts = {**(_tool_input(api, request) or {}), **facts}
+    given = None if "diff" in facts else _tool_input(api, request)  # a diff is all of an edit
+    facts = {**(given or {}), **facts}
     if tool == "bash" and facts.keys() - {"description", "timeout"} == {"command"}:
         return Prompt(id, tool, str(facts["command"]))
     if tool == "edit" and facts.keys() == {"filepath", "diff"}:
         return Prompt(id, tool, f"{facts['filepath']}\n{facts['diff']}")
     shown = {"patterns": request.get("patterns"), "input": facts}
-    return Prompt(id, tool, json.dumps(shown, ensure_ascii=False, indent=1))
+    is_unknown = given is None and not facts and request.get("patterns") == ["*"]
+    return Prompt(id, tool, json.dumps(shown, ensure_ascii=False, indent=1), cut=is_unknown)
 
 
 def _tool_input(api: Api, request: Json) -> Optional[Json]:

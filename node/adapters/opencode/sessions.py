@@ -20,12 +20,12 @@ _ABORTED = "MessageAbortedError"
 
 
 class _Reply(NamedTuple):
-    """`end` is how its turn ended, if it is the turn's last reply."""
+    """`end` is how its turn ended, if it is the turn's last reply. `completed` is 0 until it is."""
 
     key: str
     parent: str
     created: float
-    completed: Optional[float]
+    completed: float
     error: Optional[Json]
     end: TurnReport
     usage: Optional[CallUsage]
@@ -73,12 +73,11 @@ class Sessions:
         for session in sessions:
             with suppress(Refusal, *MALFORMED):  # it may have been deleted
                 replies, prompts = self._read(api, session)
-                found += [
-                    Report(r.key, r.completed, usage=r.usage) for r in replies if r.usage and r.completed
-                ]
+                done = [reply for reply in replies if reply.completed]
+                found += [Report(each.key, each.completed, usage=each.usage) for each in done if each.usage]
                 if session == own:
                     found += self._turns(api, own, replies, prompts)
-                read_to[session] = max((r.created for r in replies if r.completed), default=self._since)
+                read_to |= {session: done[-1].created} if done else {}
         with suppress(Refusal):
             working = working_sessions(api)
         found = [each for each in found if each.key not in self._reported]
@@ -121,9 +120,8 @@ class Sessions:
                 found.append(Report(key, reply.created, turn=TurnReport("started")))
         last = replies[-1] if replies else None
         # It was idle after the reading. Unless it has made a reply since, the last one was the turn's last.
-        newest = (
-            next((m for m in api.messages(own) if m["info"]["role"] != "user"), None) if is_idle else None
-        )
+        again = api.messages(own) if is_idle else ()
+        newest = next((each for each in again if each["info"]["role"] != "user"), None)
         if last and last.completed and (last.error or (newest and _reply(newest).key == last.key)):
             found.append(Report(f"{last.key}:end", last.completed, turn=last.end))
         # A turn that fails before its model call, as with an unknown model, leaves no reply.
@@ -178,7 +176,7 @@ def _reply(message: Json) -> _Reply:
     with suppress(*MALFORMED):
         usage = _usage(info)
     key = f"opencode:{created}:{completed}:{usage.input if usage else 0}"
-    return _Reply(key, str(info.get("parentID")), created, completed or None, error, end, usage)
+    return _Reply(key, str(info.get("parentID")), created, completed, error, end, usage)
 
 
 def _usage(info: Json) -> Optional[CallUsage]:
