@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 from loguru import logger
 
 from ..actors.node import CallNode
+from ..actors.signals import set_within
 from ..rules.limits import Limits
 from ..rules.link.checks import Check
 from ..rules.link.space import low_space
@@ -21,6 +21,7 @@ from .controller import Controller
 
 _MOST_CHECKS = 32  # from one node
 _COALESCE_SECONDS = 0.4  # the commits of this long share one survey
+_SHORTEST_PAUSE = 0.05  # also when a commit is urgent
 _POLL_SECONDS = 1
 _RETRY_SECONDS = 5
 
@@ -33,20 +34,23 @@ def warnings(db: Session, limits: Limits) -> list[str]:
 async def track_concerns(controller: Controller) -> None:
     """Update the stored concerns after commits, when the clock changes one, and when free space does."""
     folder = disk.folder_of(controller.db)
-    while True:
-        with controller.signals.watch(topics.EVENTS) as committed:
-            had_space = low_space(folder) is None
-            due = await _update_concerns(controller)
-            # Polled, since free space announces nothing and the wall clock can jump.
-            while not committed.is_set() and time.time() < due and had_space == (low_space(folder) is None):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(_POLL_SECONDS, due - time.time())):
-                        await committed.wait()
-        if committed.is_set():
-            await asyncio.sleep(_COALESCE_SECONDS)  # with no listener, so that these commits cost nothing
+    with controller.signals.watch(topics.CONCERNS) as urgent:
+        while True:
+            urgent.clear()
+            with controller.signals.watch(topics.EVENTS) as committed:
+                had_space = low_space(folder) is None
+                due = await update_concerns(controller)
+                # Polled, since free space announces nothing and the wall clock can jump.
+                while (
+                    not committed.is_set() and time.time() < due and had_space == (low_space(folder) is None)
+                ):
+                    await set_within(committed, min(_POLL_SECONDS, due - time.time()))
+            if committed.is_set():  # other commits have no listener now, and so cost nothing
+                await asyncio.sleep(_SHORTEST_PAUSE)
+                await set_within(urgent, _COALESCE_SECONDS - _SHORTEST_PAUSE)
 
 
-async def _update_concerns(controller: Controller) -> float:
+async def update_concerns(controller: Controller) -> float:
     """Write only if a concern started or ended. Return when to look again if nothing is committed."""
     try:
         survey = await controller.read(lambda db: concerns.survey_hub(db, controller.limits))

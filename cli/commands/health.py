@@ -5,7 +5,7 @@ import click
 from ...client import Client
 from ...rules.link.checks import Check
 from ..ui.command import Command
-from ..ui.output import Paint, facts, passage, printed_json, say, table
+from ..ui.output import Paint, facts, hint, passage, printed_json, say, table
 from ..ui.words import counted, relative, state, tally
 from .nodes import show_nodes
 
@@ -41,6 +41,7 @@ def status() -> None:
         say(Paint("Needs attention", "yellow"))
         for warning in hub.warnings:
             passage(f"- {warning}", indent="  ")
+        hint("To dismiss one, see `runbus concern list`.")
 
 
 @click.command(cls=Command)

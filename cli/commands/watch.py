@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, get_args
 
 import click
@@ -17,24 +18,33 @@ from ...rules.text.phrases import being
 from ...rules.text.wrapper import printable
 from ..ui.agent_view import headline, known_as
 from ..ui.command import LARGEST_ID, Command, examples, from_agents, in_run, maybe_in_run
+from ..ui.durations import since_time
 from ..ui.event_view import EventLines, describe
 from ..ui.message_view import Labels, show_message
 from ..ui.output import hint, printed_json, say, show, wants_json, write
 from ..ui.words import clock
 
 
-@click.command(cls=Command, epilog=examples("runbus log --run audit --follow"))
+@click.command(
+    cls=Command, epilog=examples("runbus log --tail 20 --follow", "runbus log --from scout --since 12h")
+)
 @in_run
+@from_agents
+@click.option("--since", metavar="WHEN", help="From a duration ago, such as 12h, or from a time.")
+@click.option("--tail", type=click.IntRange(0, LARGEST_ID), metavar="N", help="Only the last N that fit.")
 @click.option("--follow", "-f", is_flag=True, help="Go on with new messages until the run closes.")
 @click.option("--jsonl", is_flag=True, help="Print envelopes, one a line, as an export has them.")
-def log(run: str, follow: bool, jsonl: bool) -> None:
+def log(
+    run: str, senders: tuple[str, ...], since: str | None, tail: int | None, follow: bool, jsonl: bool
+) -> None:
     """Show a run's messages, oldest first."""
     if jsonl and wants_json():
         raise click.UsageError("Give --json or --jsonl, not both.")
-    client = Client()
+    client, since = Client(), since_time(since)
     found = client.run(run)
     run, run_id = found.name, found.id  # a name can pass to a new run
-    labels, messages = Labels(client, run_id), _follow(client, run_id) if follow else client.log(run_id)
+    read = partial(_follow, client) if follow else client.log
+    labels, messages = Labels(client, run_id), read(run_id, sender=senders, since=since, tail=tail)
     if jsonl:
         for message in messages:
             _print_envelope(message)
@@ -44,7 +54,9 @@ def log(run: str, follow: bool, jsonl: bool) -> None:
         for message in messages:
             show(message, lambda it: show_message(it, labels))
     elif not printed_json(messages):
-        if not messages:
+        if not messages and (senders or since or tail == 0):
+            say("No message fits.")
+        elif not messages:
             first = f"No messages yet. Send one with `runbus send --run {run} --to AGENT TEXT`."
             say(first if found.state == "open" else "This closed run holds no messages.")
         for message in messages:
@@ -57,16 +69,22 @@ def _print_envelope(it: Message) -> None:
     write(printable(line) if sys.stdout.isatty() else line.encode(), nl=False)
 
 
-def _follow(client: Client, run: str) -> Iterator[Message]:
+def _follow(
+    client: Client, run: str, *, sender: tuple[str, ...], since: str | None, tail: int | None
+) -> Iterator[Message]:
     # The cursor is taken first, so there is no gap; positions then drop what comes twice.
     cursor = client.last_event()
     is_open = client.run(run).state == "open"
-    backlog = client.log(run)
+    backlog = client.log(run, sender=sender, since=since, tail=tail)
     yield from backlog
     shown = backlog[-1].position if backlog else 0
     for event in client.events(run, after=cursor) if is_open else ():
         if event.kind == "message" and event.message and event.message.position > shown:
-            yield event.message
+            fitting = [event.message]
+            if sender or since:  # the hub knows whom a label names
+                fitting = client.log(run, sender=sender, since=since, after=event.message.position - 1)
+            yield from fitting
+            shown = fitting[-1].position if fitting else shown
         elif event.kind == "run" and event.state == "closed":
             return
 

@@ -3,8 +3,10 @@
 EVENTS = "events"  # every commit that changed a row
 AGENTS = "agents"  # the state of an agent, or of a node
 CAPACITY = "capacity"  # capacity was freed
+CONCERNS = "concerns"  # a concern began that must be stored, and so notified, at once
 CREDENTIALS = "credentials"  # a token stopped working, or its agent changed runs
 FEDERATION = "federation"  # its switch, its peers or the public URL
+NOTIFICATIONS = "notifications"  # the notification targets, or their queues
 RUNS = "runs"  # a run was made, closed or archived
 
 

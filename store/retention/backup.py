@@ -1,4 +1,4 @@
-"""Backup and restore: every table and every identity, but no credential."""
+"""Backup and restore: every table and every identity, but no credential and no notification target."""
 
 import os
 import shlex
@@ -12,14 +12,14 @@ from ...rules.limits import Limits
 from ...rules.refusal import Refusal
 from ...rules.retention import Bundle
 from ..db import audit, hub, statedir
-from ..db.models import Credential, Invite
+from ..db.models import Credential, Invite, Target
 from ..db.sql import Session, Statement, Transaction
 from ..db.statedir import DATABASE
 from ..runs import blockers
 from . import bundles
 
 _SETTINGS = "config.toml"
-_FORGET_SECRETS = [Statement(table.delete()) for table in (Credential, Invite)]
+_FORGET_SECRETS = [Statement(table.delete()) for table in (Credential, Invite, Target)]
 
 
 def back_up(database: Path, output: Path) -> Bundle:

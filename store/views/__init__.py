@@ -1,1 +1,1 @@
-"""What operators watch: concerns, events, feeds and boards. Only `concern_rows` writes."""
+"""Concerns, events, feeds and boards for operators. Only `concern_rows` and `notifications` write."""

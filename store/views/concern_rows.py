@@ -2,14 +2,20 @@
 
 from typing import get_args
 
-from ..db import models
+from ...rules.authority import Caller
+from ...rules.concerns import Concern, ConcernKind
+from ...rules.refusal import Refusal
+from ..db import audit, models
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
-from .concern_survey import Concern, ConcernKey, ConcernKind, Survey
+from . import notifications
+from .concern_survey import ConcernKey, Survey
 
 _ENDED_KEPT = 1000
 
 _ROW = models.Concern
 _OPEN = Statement(_ROW.select().where(_ROW.ended.is_null()))
+_FIND = Statement(_ROW.select().where(_ROW.id == slot("id")))
+_DISMISS = Statement(_ROW.update(**slots("dismissed")).where(_ROW.id == slot("id")))
 _START = Statement(_ROW.insert(**slots(*ConcernKey._fields, "cause", "started")))
 _END = Statement(_ROW.update(**slots("ended")).where(_ROW.id == slot("id")))
 _ENDED = _ROW.select(_ROW.id).where(_ROW.ended.is_null(False)).order_by(_ROW.ended.desc())
@@ -17,11 +23,13 @@ _TRIM = Statement(_ROW.delete().where(_ROW.id.in_(_ENDED.offset(_ENDED_KEPT))))
 
 
 def identified(db: Session, survey: Survey) -> list[Concern]:
-    """Return the survey's concerns, most urgent first, each with the id and start of its row."""
-    stored = {key: (row["id"], row["started"]) for key, row in _open(db).items()}
+    """Return the survey's concerns that were not dismissed, most urgent first, each with its id and start."""
+    rows = _open(db)
+    stored = {key: (row["id"], row["started"]) for key, row in rows.items()}
     concerns = [
         Concern(*stored.get(key, (None, None)), key.kind, cause, remedy, key.run, key.agent)
         for key, (cause, remedy) in survey.found.items()
+        if not (key in rows and rows[key]["dismissed"])
     ]
     return sorted(concerns, key=lambda concern: get_args(ConcernKind).index(concern.kind))
 
@@ -36,10 +44,25 @@ def record(tx: Transaction, survey: Survey) -> None:
     """Start and end rows to match a survey that was made in this transaction."""
     started, ended = changes(tx, survey)
     for key in started:
-        tx.insert(_START, **key._asdict(), cause=survey.found[key][0], started=tx.now)
+        concern = tx.insert(_START, **key._asdict(), cause=survey.found[key][0], started=tx.now)
+        notifications.enqueue(tx, concern)
     for row in ended:
         tx.change(_END, id=row["id"], ended=tx.now)
+        notifications.drop(tx, row["id"])
     tx.change(_TRIM)
+
+
+def dismiss(tx: Transaction, caller: Caller, concern: int) -> Concern:
+    """Put an open concern out of sight until it ends, and return it as it was worded at its start."""
+    if not (row := tx.row(_FIND, id=concern)):
+        raise Refusal("unknown-concern", f"There is no concern {concern}.", "See `runbus concern list`.")
+    if row["ended"]:
+        raise Refusal("ended", f"Concern {concern} ended at {row['ended']}.", "See `runbus concern list`.")
+    if not row["dismissed"]:
+        tx.change(_DISMISS, id=concern, dismissed=tx.now)
+        notifications.drop(tx, concern)
+        audit.record(tx, caller, "concern.dismiss", str(concern), row["kind"])
+    return Concern(concern, row["started"], row["kind"], row["cause"], "", row["run"], row["agent"])
 
 
 def _open(db: Session) -> dict[ConcernKey, Row]:

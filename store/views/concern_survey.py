@@ -1,18 +1,12 @@
-"""What a concern is, and the survey that collects those which hold at one moment."""
+"""A concern's identity, and the survey that collects those which hold at one moment."""
 
 import math
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from ...rules.concerns import ConcernKind
 from ...rules.limits import Limits
 from ..db.sql import Session
-
-# In order of urgency.
-ConcernKind = Literal[
-    "approval", "question", "error", "node", "peer", "agent", "restart", "usage", "mail", "uncertain",
-    "outbox", "refusal", "grant", "wakes", "capacity", "archive", "notify"
-]  # fmt: skip
 
 
 class ConcernKey(NamedTuple):
@@ -22,22 +16,6 @@ class ConcernKey(NamedTuple):
     subject: str = ""
     run: str | None = None
     agent: str | None = None
-
-
-@dataclass(frozen=True)
-class Concern:
-    """Something that needs a human. `remedy` is the next step at a command line.
-
-    `id` and `started` are null until it is stored: for a moment, or while the hub cannot write.
-    """
-
-    id: int | None
-    started: str | None
-    kind: ConcernKind
-    cause: str
-    remedy: str
-    run_id: str | None
-    agent: str | None
 
 
 class Survey:

@@ -7,6 +7,7 @@ import shlex
 
 from peewee import SQL, fn
 
+from ...rules.concerns import Concern
 from ...rules.limits import WARN_FROM, Limits, or_raise
 from ...rules.text.phrases import being, counted, sentence
 from ...rules.wakes import DEFAULT_BUDGET
@@ -18,8 +19,8 @@ from ..mail import wakes
 from ..retention import archives, finishing
 from ..roster import credentials, identities, members, nodes
 from ..runs import runs
-from . import approval_concerns, capacity_concerns, concern_rows, usage_concerns
-from .concern_survey import Concern, ConcernKey, Survey
+from . import approval_concerns, capacity_concerns, concern_rows, notifications, question_concerns, usage_concerns
+from .concern_survey import ConcernKey, Survey
 
 _GRANT_WARNING_SECONDS = 3 * 24 * 3600
 _REFUSAL_SECONDS = 24 * 3600
@@ -45,7 +46,7 @@ _UNREAD_BY = Statement(
 
 
 def every(db: Session, limits: Limits) -> list[Concern]:
-    """Return the concerns that hold now, most urgent first."""
+    """Return the concerns that hold now and were not dismissed, most urgent first."""
     return concern_rows.identified(db, survey_hub(db, limits))
 
 
@@ -56,6 +57,8 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
     for check in (_check_links, _check_runs, _check_deliveries, capacity_concerns.check_hub):
         check(survey)
     usage_concerns.check(survey)
+    question_concerns.check_questions(survey)
+    notifications.check_targets(survey)
     for member in members.active(db):
         for check in (_check_sending, _check_runtime, _check_refusals):
             check(survey, member)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ...rules.authority import Caller
+from ...rules.concerns import Concern
 from ...rules.limits import Limits
 from ...rules.records import AuditEntry, Node, Run, Usage
 from ...rules.roster import Agent
@@ -13,7 +14,6 @@ from ..mail import deliveries
 from ..roster import member_views, members, nodes
 from ..runs import runs
 from . import concerns
-from .concern_survey import Concern
 
 _MINUTES = 60
 _TO_THE_MINUTE = len("2027-01-02T09:30")

@@ -1,5 +1,7 @@
 """A view's work, counted in SQLite's steps, does not grow with mail that it does not show."""
 
+from datetime import datetime
+
 import pytest
 
 from runbus.rules.authority import THE_OWNER, Caller
@@ -7,7 +9,7 @@ from runbus.rules.draft import Draft, reply_draft
 from runbus.rules.limits import Limits
 from runbus.rules.requests import NewRun
 from runbus.store.db import hub
-from runbus.store.mail import listings, messages
+from runbus.store.mail import listings, log, messages
 from runbus.store.runs import runs
 from runbus.store.views import events, feeds
 from support.hub import note
@@ -32,7 +34,15 @@ def outsiders_turns(db, run, _):
     return listings.thread(db, Caller("nobody", "joined", run=run), root, 0, 5)
 
 
+def logged(db, run, senders=(), since=None, tail=None):
+    found = log.page(db, THE_OWNER, runs.by_id(db, run), 0, 10, senders=senders, since=since, tail=tail)
+    return len(found)
+
+
 VIEWS = {
+    "tail of a log": (lambda db, big, _: logged(db, big, tail=3), 3),
+    "log since a time": (lambda db, big, _: logged(db, big, since=datetime(2999, 1, 1)), 0),
+    "log of a quiet sender": (lambda db, big, _: logged(db, big, ["nobody"], tail=3), 0),
     "events of a small run": (lambda db, _, small: replay(db, small), ["run", "message", "receipt"]),
     "sender in a small run": (lambda db, _, small: feed(db, run=small, sender="operator"), ["operator-1"]),
     "recipient in a small run": (

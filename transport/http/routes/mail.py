@@ -1,6 +1,7 @@
 """Sending, reading and receipts. A launched agent's own mail moves through its spool instead."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated
 
 from litestar import get, post
@@ -14,8 +15,9 @@ from ....rules.records import Preview
 from ....rules.text.search import MAX_QUERY
 from ....services import waits
 from ....store.db import topics
-from ....store.mail import deliveries, inboxes, listings, messages, search
+from ....store.mail import deliveries, inboxes, log, messages, search
 from ....store.roster import member_views, members
+from ....store.runs import runs
 from ..call import (
     BIGGEST,
     EVERYONE,
@@ -35,6 +37,11 @@ from ..call import (
 SENDERS = Access("send", ("joined",))
 _OWN_INBOX = Access("observe", ("joined",))
 _CANCEL_PATIENCE = 5
+_Since = Annotated[datetime | None, QueryParameter(description="From this time on. With no zone, it is UTC.")]
+_Tail = Annotated[
+    int | None,
+    QueryParameter(ge=0, le=BIGGEST, description="Without `after`, begin this many before the end."),
+]
 _Through = Annotated[
     int, QueryParameter(ge=0, le=BIGGEST, description="The `position` of the newest message to mark.")
 ]
@@ -79,11 +86,21 @@ async def preview(request: Call, run: FromPath[str], data: JSONBody[Draft], key:
 
 @get("/v1/runs/{run:str}/messages", access=Access("observe"))
 async def list_messages(
-    request: Call, run: FromPath[str], after: After = 0, limit: Limit = 200
+    request: Call,
+    run: FromPath[str],
+    sender: FromQuery[list[str] | None] = None,
+    since: _Since = None,
+    tail: _Tail = None,
+    after: After = 0,
+    limit: Limit = 200,
 ) -> list[Message]:
     """The run's log, oldest first. The cursor is `position`. It consumes nothing."""
-    rows = listings.oldest(request.controller.db, request.caller, after, limit, run=request.run_id(run))
-    return [messages.view(row) for row in rows]
+    controller, caller, last = request.controller, request.caller, None if after else tail
+    found = runs.find(controller.db, caller, run)
+    senders = members.names_of(controller.db, sender or [], found["id"])
+    return await controller.read(
+        lambda db: log.page(db, caller, found, after, limit, senders=senders, since=since, tail=last)
+    )
 
 
 @get("/v1/inbox", access=_OWN_INBOX)

@@ -1,0 +1,1 @@
+"""Tells each notification target of each concern: when (`sending`), in what words, and by what program."""
