@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Generator, Iterable
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
 from .base import call_on
@@ -11,6 +11,13 @@ from .base import call_on
 K = TypeVar("K")
 T = TypeVar("T")
 Listener = Callable[[], object]
+
+
+async def set_within(event: asyncio.Event, seconds: float | None) -> None:
+    """Wait until the event is set, or the time is up."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 class Memo(Generic[K, T]):

@@ -23,6 +23,7 @@ _TASKS = {
     "Run the controller": {
         **dict.fromkeys(("start", "serve", "stop"), "local.service"),
         **dict.fromkeys(("status", "doctor"), "commands.health"),
+        **dict.fromkeys(("concern", "notify"), "commands.concerns"),
         "service": "local.systemd",
     },
     "Put agents to work": {

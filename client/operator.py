@@ -9,6 +9,7 @@ from typing import Any, Literal, Optional, Union
 
 from ..rules.approvals import Approval, Decided, NewDecision
 from ..rules.batch import Keyed, Outcome, SendBatch
+from ..rules.concerns import Concern, NewTarget, Target
 from ..rules.draft import Draft, request_key
 from ..rules.federation import Federation, NewPeer, NewPublicUrl, Switch
 from ..rules.joining import Invite, NewInvite
@@ -82,6 +83,26 @@ class Client(MailClient):
 
     def doctor(self) -> list[Check]:
         return load(list[Check], self._post("doctor"))
+
+    def concerns(self) -> list[Concern]:
+        return load(list[Concern], self._get("concerns"))
+
+    def dismiss_concern(self, concern: int) -> Concern:
+        return load(Concern, self._post("concerns", concern, "dismiss"))
+
+    def add_target(self, request: NewTarget) -> Target:
+        """Add a notification target."""
+        return load(Target, self._post("notify", "targets", body=request))
+
+    def targets(self) -> list[Target]:
+        return load(list[Target], self._get("notify", "targets"))
+
+    def remove_target(self, target: int) -> Target:
+        return load(Target, self.channel.call("DELETE", route("notify", "targets", target)))
+
+    def test_targets(self) -> list[Target]:
+        """Send a test to every target. One that did not take it has a `failure`."""
+        return load(list[Target], self._post("notify", "test"))
 
     def shutdown(self) -> None:
         self._post("shutdown")
@@ -278,9 +299,20 @@ class Client(MailClient):
     def logs(self, agent: str, run: Optional[str] = None, *, lines: int = 200) -> str:
         return self._get("agents", agent, "logs", run=run, lines=lines)["text"]
 
-    def log(self, run: str) -> list[Message]:
-        """Return every message of the run, in order, and mark nothing."""
-        return load(list[Message], self._pages("position", "runs", run, "messages"))
+    def log(
+        self,
+        run: str,
+        *,
+        sender: Union[str, Sequence[str], None] = None,
+        since: Optional[str] = None,
+        tail: Optional[int] = None,
+        after: int = 0,
+    ) -> list[Message]:
+        """Return the run's messages in order, or the last `tail`, and mark nothing. `since` is ISO 8601."""
+        found = self._pages(
+            "position", "runs", run, "messages", after=after, sender=sender, since=since, tail=tail
+        )
+        return load(list[Message], found[-tail:] if tail else found)
 
     def wait(
         self,

@@ -21,6 +21,7 @@ from ..services.controller import Controller
 from ..services.enrolment import Enrolment
 from ..services.health import track_concerns
 from ..services.notices import send_notices
+from ..services.notifications.sending import sending_notifications
 from ..store.db import hub, statedir
 from ..store.db.disk import Reserve
 from ..store.db.sql import timestamp
@@ -131,6 +132,7 @@ async def run_hub(
         await gateway.start_peers()  # only now, since a peer calls back for the key
         logger.info("Listening at {}", url)
         on_ready(url)
+        await stack.enter_async_context(sending_notifications(controller))
         jobs = (
             run_upkeep(controller, owner, listeners[1]),
             track_concerns(controller),

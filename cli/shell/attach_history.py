@@ -29,6 +29,8 @@ def for_the_file(words: list[str]) -> str | None:
     """Return a command as it is saved, without its --env values. None if it may hold or be a secret."""
     if words[0] not in session_group.commands and not resolve(words[:1])[1]:
         return None
+    if words[0] == "notify" and "add" in words:
+        return None
     words = [part for word in words for part in (word.split("=", 1) if word.startswith("--env=") else [word])]
     kept = [
         word.partition("=")[0] if before == "--env" else word

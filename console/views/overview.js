@@ -2,7 +2,7 @@
 
 import { clearRefusalsButton, regrantButton, resumeButton } from "../actions/agents.js";
 import { addWakes, createRun, pauseWakes } from "../actions/runs.js";
-import { can } from "../core/api.js";
+import { call, can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
 import { to } from "../core/route.js";
@@ -82,7 +82,7 @@ function concern(it, hub) {
   const step = nextStep(it, agent, run);
   return h(
     "li",
-    { key: [it.kind, it.run_id, it.agent].join() },
+    { key: it.id ?? it.cause },
     status(URGENT_KINDS.includes(it.kind) ? "bad" : "warn", capital(it.kind)),
     h("p", prose(it.cause), !step && it.remedy && h("span.note", " ", prose(it.remedy))),
     h(
@@ -94,11 +94,18 @@ function concern(it, hub) {
           { href: agentPage(it.run_id, it.agent) },
           it.kind === "approval" && agent?.node ? "See its screen" : "Open",
         ),
+      it.id && can("send") && smallAction("Dismiss", () => dismiss(it)),
     ),
   );
 }
 
+async function dismiss({ id }) {
+  await call("POST", v1(["concerns", id, "dismiss"]));
+  return "Dismissed. It shows again only if it ends and comes back.";
+}
+
 function nextStep({ kind }, agent, run) {
+  if (kind === "question") return h("a.button.small", { href: to(["inbox"]) }, "Read");
   if (kind === "agent") return agent && resumeButton(agent);
   if (kind === "refusal") return agent && clearRefusalsButton(agent);
   if (kind === "grant") return agent && regrantButton(agent);

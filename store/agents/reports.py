@@ -7,6 +7,7 @@ from peewee import fn
 from ...rules.link.report_limits import bounded
 from ...rules.link.reports import Report as AgentReport
 from ...rules.refusal import Refusal
+from ..db import topics
 from ..db.models import Report
 from ..db.sql import Statement, Transaction, slot, slots
 from ..roster import members
@@ -44,6 +45,8 @@ def _record(tx: Transaction, run: str, agent: str, report: AgentReport) -> None:
         approvals.opened(tx, run, agent, report.prompt, at)
     elif report.closed:
         approvals.closed(tx, run, agent, report.closed)
+    if report.prompt or (report.turn and report.turn.state == "failed"):
+        tx.topics.add(topics.CONCERNS)
 
 
 def _is_new(tx: Transaction, run: str, agent: str, key: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import peewee
 from peewee import SQL
 
-from ..db.models import Delivery, Launch, Message
+from ..db.models import Concern, Delivery, Launch, Message
 from ..db.sql import Session, Statement, slot
 
 
@@ -30,7 +30,7 @@ class RunTable:
 # Archival deletes none of their rows.
 HUB_WIDE = {
     *("hub", "start", "audit", "result", "traffic"),
-    *("identity", "credential", "node", "peer", "archive", "shelved"),
+    *("identity", "credential", "node", "peer", "archive", "shelved", "target"),
 }
 
 _LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))
@@ -39,6 +39,7 @@ _DECLARED = [
     # Not exported: totals and indexes of the mail, warnings, transport state, and hashes of secrets.
     *map(RunTable, ("tally", "backlog", "pair", "thread", "card", "vote", "board", "event", "invite")),
     RunTable("question"),
+    RunTable("notification", "concern", Concern.select(Concern.id).where(Concern.run == slot("run"))),
     RunTable("concern"),
     RunTable("report"),
     RunTable("outbound", "delivery", Delivery.select(Delivery.id).where(Delivery.run == slot("run"))),

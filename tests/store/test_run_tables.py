@@ -28,6 +28,8 @@ def fill(store, run):
     question = store.send(THE_OWNER, Draft("question", {"text": "?"}, [agent.name]), run=run)
     deliveries.move(store.tx, [sent.deliveries[0].id for sent in (finding, rank, question)], "tool-read")
     sql("INSERT INTO concern (kind, subject, run, cause, started) VALUES ('wakes', '', ?, '', '')", [run])
+    sql("INSERT OR IGNORE INTO target VALUES (1, 'command', '', '', 0, '', NULL, NULL)")
+    sql("INSERT INTO notification SELECT max(id), 1 FROM concern")
     sql("INSERT INTO received SELECT max(id), 'https://peer.example', NULL FROM message")
     sql(
         "INSERT INTO invite (id, hash, run, made_by, expires) VALUES (:run, :run, :run, '', '')", {"run": run}

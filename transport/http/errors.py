@@ -29,6 +29,8 @@ STATUSES = {
         "unknown-login",
         "unknown-invite",
         "unknown-peer",
+        "unknown-concern",
+        "unknown-target",
     ),
     405: ("wrong-method",),
     413: ("too-large",),

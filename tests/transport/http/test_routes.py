@@ -33,6 +33,9 @@ TABLE = [
     (OPERATORS, "GET /v1/approvals, GET /v1/approvals/{approval}"),
     (APPROVE, "POST /v1/approvals/{approval}/answer"),
     (LAUNCH, "POST /v1/agents/{agent}/interrupt"),
+    (OPERATORS, "GET /v1/concerns, GET /v1/notify/targets"),
+    (SEND, "POST /v1/concerns/{concern}/dismiss"),
+    (OWNER, "POST /v1/notify/targets, DELETE /v1/notify/targets/{target}, POST /v1/notify/test"),
     (ANYONE, "GET /health, GET /schema, GET /schema/{path}, GET /schema/openapi.json, POST /v1/join"),
     (
         ANYONE,
