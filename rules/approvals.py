@@ -42,6 +42,7 @@ class Approval:
     """
 
     id: str
+    position: int
     agent: str
     label: Optional[str]
     run: str

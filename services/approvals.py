@@ -11,7 +11,7 @@ from ..rules.refusal import Refusal
 from ..store.agents import approvals, decisions
 from ..store.db.results import UNKEYED, Once
 from .controller import Controller
-from .lifecycle import ask_node
+from .lifecycle import IN_DOUBT, ask_node
 
 # One answer to a request is on its way at a time. These are not stored, so a crash leaves none held.
 _locks = WeakValueDictionary[str, asyncio.Lock]()
@@ -41,6 +41,9 @@ async def _send(controller: Controller, approval: str, decision: int, new: NewDe
     try:
         reply = await ask_node(controller, row["agent"], AnswerPrompt(row["agent"], answer))
     except Refusal as refusal:
-        reply = "unsent" if refusal.code == "node-down" else "unknown"
+        if refusal.code in IN_DOUBT:
+            return
+        await controller.write(lambda tx: approvals.set_outcome(tx, decision, "not-taken"))
+        raise
     if reply != "unknown":
-        await controller.write(lambda tx: decisions.finish(tx, approval, decision, reply))
+        await controller.write(lambda tx: decisions.finish(tx, approval, decision, taken=reply == "taken"))

@@ -14,7 +14,7 @@ from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Transaction
 from ..store.roster import members
 from .controller import Controller
-from .lifecycle import ask_node
+from .lifecycle import IN_DOUBT, ask_node
 
 
 async def interrupt(controller: Controller, caller: Caller, name: str, once: Once = UNKEYED) -> Interrupted:
@@ -40,7 +40,7 @@ async def interrupt(controller: Controller, caller: Caller, name: str, once: Onc
     try:
         ended = await ask_node(controller, name, Interrupt(name))
     except Refusal as refusal:
-        raise unknown if refusal.code in ("link-lost", "unavailable") else refusal from None
+        raise unknown if refusal.code in IN_DOUBT else refusal from None
     message = f"Interrupted the turn of {who}. It keeps its session." if ended else f"{who} was in no turn."
     result = Interrupted(name, ended, message)
     return await controller.write(outcome(Interrupted, lambda _: result)) if once.key else result

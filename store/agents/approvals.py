@@ -166,7 +166,7 @@ def view(db: Session, row: Row) -> public.Approval:
     return public.Approval(
         **{
             name: row[name]
-            for name in ("id", "agent", "label", "tool", "detail", "asked", "state", "settled")
+            for name in ("id", "position", "agent", "label", "tool", "detail", "asked", "state", "settled")
         },
         run=row["run_name"],
         run_id=row["run"],

@@ -40,11 +40,10 @@ def begin(tx: Transaction, caller: Caller, approval: str, run: str | None, new: 
     )
 
 
-def finish(tx: Transaction, approval: str, decision: int, reply: str) -> None:
-    """Record what came of sending an answer: `taken`, `closed` or `unsent`."""
-    approvals.set_outcome(tx, decision, "taken" if reply == "taken" else "not-taken")
-    if reply != "unsent":
-        approvals.settle(tx, approval)
+def finish(tx: Transaction, approval: str, decision: int, *, taken: bool) -> None:
+    """Record the runtime's reply: it took the answer, or its prompt had ended."""
+    approvals.set_outcome(tx, decision, "taken" if taken else "not-taken")
+    approvals.settle(tx, approval)
 
 
 def result(db: Session, approval: str, decision: int) -> Decided:
@@ -60,7 +59,7 @@ def result(db: Session, approval: str, decision: int) -> Decided:
             "unknown", f"It is unknown whether the runtime of {who} took the answer.{advice}", view
         )
     if view.state == "open":
-        raise Refusal("node-down", "The answer was not sent: its node was not connected.", "Answer again.")
+        raise Refusal("not-delivered", "This answer did not reach the runtime.", "Answer again, with a new key.")
     raise _too_late(db, row)
 
 

@@ -223,3 +223,14 @@ def test_a_tilde_in_a_path_is_the_home_folder(shared, tmp_path):
 
 def test_attach_needs_a_controller(shared, tmp_path):
     assert shared.runbus("attach", env={"RUNBUS_STATE_DIR": str(tmp_path)}).status == 3
+
+
+def test_a_request_shows_as_it_comes_and_is_answered_at_the_prompt(api, stand_in):
+    scout, other = stand_in("scout"), api.operator.create_run(f"{api.run}-other").name
+    with Attached([BIN / "runbus", "attach", "--run", other], api.hub.env) as seat:
+        seat.ready()
+        scout.ask("Bash", "make\x1b[2J\nmake install")
+        seat.expect("  | make\\u001b[2J\n  | make install\n  Run `runbus approve")
+        seat.do(re.search("`(runbus approve .*?)`", seat.text())[1], "took the answer")
+        seat.expect("It was allowed by operator")
+    assert [each.allow for each in scout.answers] == [True]
