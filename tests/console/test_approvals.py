@@ -51,7 +51,6 @@ def test_the_overviews_cards_are_answered_in_place_and_a_second_click_does_nothi
     expect(cards).to_have_count(4)
     first, second, questions, cut = (cards.filter(has_text=it) for it in ("first", "second", "Why?", "Write"))
     expect(cut.get_by_role("button")).to_have_count(0)
-    page.screenshot(path="/tmp/appr_c.png", full_page=True)
 
     first.get_by_role("button", name="Allow once").dblclick()
     expect(first).to_contain_text("the runtime took that answer")
