@@ -12,8 +12,8 @@ from ...rules.refusal import Refusal, quote
 from ...rules.states import GONE
 from ..db.models import Approval, Decision, Member, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from ..roster import members
 from ..runs import runs
-from . import launches
 
 MOST_OPEN = 32  # for one agent, as is the next
 MOST_KEPT = 1024
@@ -61,8 +61,9 @@ _SET_OUTCOME = Statement(Decision.update(**slots("outcome")).where(Decision.id =
 
 def opened(tx: Transaction, run: str, agent: str, prompt: Prompt, at: str) -> None:
     """Store a runtime's prompt as a request, unless it is known. If its agent is gone, it ends at once."""
-    if tx.row(_OF_PROMPT, agent=agent, prompt=prompt.id):
-        return
+    member = members.find(tx, agent, run)
+    if member["kind"] != "launched" or tx.row(_OF_PROMPT, agent=agent, prompt=prompt.id):
+        return  # no answer could reach a joined window
     tx.insert(
         _ADD,
         id=f"ask-{secrets.token_hex(5)}",  # random, so that a mistyped id names no other request
@@ -75,7 +76,7 @@ def opened(tx: Transaction, run: str, agent: str, prompt: Prompt, at: str) -> No
         cut=prompt.cut,
         asked=at,
     )
-    state = launches.find(tx, agent)["state"]
+    state = member["state"]
     kept, why = (0, state) if state in ("stopping", *GONE) else (MOST_OPEN, "surplus")
     tx.change(_END_BEYOND, agent=agent, kept=kept, why=why, settled=tx.now)
     tx.change(_TRIM, agent=agent)
@@ -123,7 +124,7 @@ def find(db: Session, approval: str, run: str | None = None) -> Row:
 
 def get(db: Session, approval: str) -> public.Approval | None:
     row = db.row(_FIND, id=approval)
-    return row and view(db, row)
+    return view(db, row) if row else None
 
 
 def open_rows(db: Session) -> list[Row]:

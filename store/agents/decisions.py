@@ -59,7 +59,7 @@ def result(db: Session, approval: str, decision: int) -> Decided:
             "unknown", f"It is unknown whether the runtime of {who} took the answer.{advice}", view
         )
     if view.state == "open":
-        raise Refusal("not-delivered", "This answer did not reach the runtime.", "Answer again, with a new key.")
+        raise Refusal("not-delivered", "The answer did not reach the runtime.", "Answer with a new key.")
     raise _too_late(db, row)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from itertools import product
 
 import pytest
@@ -17,7 +17,6 @@ from runbus.rules.roster import Profile
 from runbus.rules.states import DELIVERY_MOVES
 from runbus.rules.text.wrapper import printable
 from runbus.rules.wakes import Binding
-from support.browser import chromium
 from support.hub import note, run_command
 from support.lossy import LossyLink
 from support.party import Party

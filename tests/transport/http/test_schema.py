@@ -20,6 +20,7 @@ LEFT_OUT = {"add_node", "log_in", "answer_prompt", "launch", "resume_agent", "sh
 LEFT_OUT |= {"add_peer", "remove_peer", "check_peer", "post_to_inbox"}
 # These find no launched agent, node or token of the generated name, or a run that is still busy.
 ONLY_REFUSED = {
+    *("get_approval", "answer_approval", "interrupt_agent"),  # no runtime is at work here
     *("begin_session", "get_session", "end_session"),
     "finish_run",
     "get_logs",
