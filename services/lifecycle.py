@@ -25,6 +25,9 @@ from .controller import Controller
 
 R = TypeVar("R")
 
+# The refusals of `ask_node` after which the node may have acted all the same.
+IN_DOUBT = ("link-lost", "unavailable", "node-error", "internal", "outcome-unknown")
+
 
 def record(controller: Controller, name: str) -> AgentRecord:
     return launches.view(controller.db, members.find(controller.db, name))

@@ -72,7 +72,7 @@ def test_an_approval_is_answered_once_from_either_side(site, model, name):
     raced = prompted("raced")
     agent.until(lambda: "echo raced" in agent.screen())
     with ThreadPoolExecutor() as pool:
-        denial = pool.submit(site.hub.client.channel.call, "POST", f"/v1/approvals/{raced}/deny", {})
+        denial = pool.submit(site.hub.client.deny, raced)
         allow_at_terminal()
     agent.becomes(presence="idle")
     won = [] if denial.exception() is None else ["raced"]
