@@ -7,7 +7,7 @@ from ..rules.joining import Join, Joined, Leave
 from ..rules.mail import Receipt
 from ..rules.roster import Agent, Whoami
 from ..rules.shapes import load
-from ..rules.wakes import Binding, Due, Submitted
+from ..rules.wakes import Binding, Due, Submitted, TurnChange
 from .channel import Channel
 from .mail import MailClient, route
 
@@ -29,6 +29,10 @@ class JoinedClient(MailClient):
     def due(self, *, wait: float = 0) -> Due:
         """Return the deliveries to submit or prove. With `wait`, the call is held until there is a `next`."""
         return load(Due, self.channel.call("GET", route("adapter", wait=wait), wait=wait))
+
+    def report_turns(self, changes: list[TurnChange]) -> None:
+        """Say that this agent's turns began or ended."""
+        self.channel.call("POST", route("adapter", "turns"), changes)
 
     def submitted(self, delivery: int, report: Submitted) -> Receipt:
         return load(Receipt, self.channel.call("POST", route("adapter", "deliveries", delivery), report))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Optional
 
+from .link.reports import Failure
 from .mail import Message
 
 DEFAULT_BUDGET = 100
@@ -34,6 +35,17 @@ class Submitted:
     session: str
     state: Literal["uncertain", "adapter-submitted", "session-included", "failed", "missed"]
     detail: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class TurnChange:
+    """The start or end of a joined agent's turn, at a Unix time. Each `key` counts once."""
+
+    key: str
+    at: float
+    state: Literal["started", "completed", "interrupted", "failed"]
+    failure: Optional[Failure] = None
+    retry_at: Optional[float] = None
 
 
 @dataclass(frozen=True)

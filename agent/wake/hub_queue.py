@@ -10,9 +10,10 @@ from ...client.joined import JoinedClient
 from ...client.mail import LONGEST_POLL
 from ...node.adapters.adapter import RuntimeStatus
 from ...node.adapters.bridge import Claim
+from ...rules.link.reports import Report
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
-from ...rules.wakes import Binding, Due, Submitted
+from ...rules.wakes import Binding, Due, Submitted, TurnChange
 from ..identity.adapter_files import AdapterFiles
 from ..identity.identity import SavedIdentity
 from ..mailbox.mailbox import is_passing
@@ -66,6 +67,17 @@ class HubQueue:
                 if not is_passing(refusal) or self._ended.wait(RETRY_SECONDS):
                     raise
                 again = True
+
+    def report(self, reports: list[Report]) -> None:
+        """Tell the hub of turns, never their words. If it refuses them for good, mail still goes in."""
+        self._due = None  # a failure holds the wakes
+        turns = ((each.key, each.at, each.turn) for each in reports if each.turn)
+        changes = [TurnChange(key, at, turn.state, turn.failure, turn.retry_at) for key, at, turn in turns]
+        try:
+            self._client.report_turns(changes)
+        except Refusal as refusal:
+            if is_passing(refusal):
+                raise
 
     def interrupt_wait(self, message: Optional[Message]) -> None:
         self._files.interrupt.leave(message)

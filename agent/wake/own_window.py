@@ -8,9 +8,11 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 from ...node.adapters.adapter import RuntimeInput
 from ...node.adapters.claude.window import Window, config_folder
+from ...rules.link.reports import Answer
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 
@@ -19,7 +21,15 @@ class OwnWindow(Window):
     def __init__(self) -> None:
         # Variables are inherited from any window above this one, so only the parent counts as its own.
         parent = os.getppid()
-        super().__init__(config_folder(os.environ), lambda entry: entry["pid"] == parent)
+        super().__init__(
+            config_folder(os.environ), lambda entry: entry["pid"] == parent, time.time(), turns_only=True
+        )
+
+    def answer(self, answer: Answer) -> bool:
+        return False  # it reports no prompts
+
+    def interrupt(self) -> bool:
+        raise Refusal("no-adapter", "Only its user can interrupt a joined window.")
 
     def submit(self, submission: RuntimeInput) -> None:
         try:

@@ -2,15 +2,18 @@
 
 from ...rules import mail
 from ...rules.authority import Caller
+from ...rules.link.reports import Report, TurnReport
 from ...rules.refusal import Refusal
 from ...rules.states import UNREAD
-from ...rules.wakes import Binding, Due, Submitted
+from ...rules.wakes import Binding, Due, Submitted, TurnChange
 from ..db import topics
 from ..db.sql import Row, Session, Transaction
 from ..mail import deliveries, inboxes, messages, wakes
 from ..roster import members
+from . import reports
 
 _UNPROVED_SHOWN = 50
+_MOST_REPORTS = 100
 
 
 def bind(tx: Transaction, caller: Caller, binding: Binding) -> None:
@@ -63,6 +66,14 @@ def report(tx: Transaction, caller: Caller, delivery: int, submitted: Submitted)
     else:
         deliveries.move(tx, [delivery], submitted.state, submitted.detail and submitted.detail[:1000])
     return deliveries.view(deliveries.addressed_to(tx, caller, delivery))
+
+
+def report_turns(tx: Transaction, caller: Caller, changes: list[TurnChange]) -> None:
+    """Record that a joined agent's turns began or ended."""
+    if len(changes) > _MOST_REPORTS:
+        raise Refusal("invalid", f"One call takes at most {_MOST_REPORTS} reports.", "Send them in parts.")
+    turns = [Report(c.key, c.at, TurnReport(c.state, None, c.failure, c.retry_at)) for c in changes]
+    reports.record(tx, members.own(tx, caller)["run"], caller.name, turns)
 
 
 def _list_again(tx: Transaction, caller: Caller, delivery: int) -> None:

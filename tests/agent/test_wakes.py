@@ -20,7 +20,7 @@ from runbus.rules.joining import NewInvite
 from runbus.rules.wakes import Submitted
 from support.hub import BIN, note, refused, run_command
 from support.joined import TOOL, local_shell
-from support.model import Call, Shell
+from support.model import Call, Fail, Shell
 from support.party import Party
 from support.programs import need
 from support.runtimes import Runtime
@@ -162,6 +162,21 @@ def test_a_pause_and_a_new_session_hold_mail_back_and_a_restart_of_the_hub_does_
     window.until(lambda: model.heard("in-the-new"))
     assert "in-the-pause" not in model.turns[-1].whole
     assert (model.heard("in-the-pause"), model.heard("in-the-new")) == (1, 1)
+
+
+def test_a_window_shows_that_its_turn_failed_and_keeps_its_words(user, model):
+    window = Window(user, "a")
+    window.becomes(direct=True, presence="idle")
+    user.cues["no-credit"] = Fail("billing")
+    window.enter("no-credit")
+    window.becomes(presence="error")
+    assert (window.record.error.failure, window.record.error.words) == ("billing", None)
+    held = window.direct("held")
+    window.enter("paid")
+    window.reaches(held)
+    assert "paid" in next(turn for turn in model.turns if "held" in dict(mail_in(turn.fresh)).values()).whole
+    window.becomes(presence="idle")
+    assert (window.record.last_turn.outcome, window.record.last_turn.words) == ("completed", None)
 
 
 def test_direct_mail_ends_a_wait_for_someone_else_and_follows_a_move(user, model):

@@ -3,30 +3,46 @@
 import json
 import os
 import shlex
+import threading
 import time
 from typing import Optional
 
+from ....rules.link.reports import Answer, Report, TurnReport
 from ....rules.refusal import Refusal
 from ....rules.shapes import encode
-from ...disk import exists
-from ..adapter import SERVER, RuntimeStatus, StartContext, StartPlan, Unsupported
+from ...disk import exists, make_folder
+from ...launch.polling import wait_until
+from ...launch.shim import python_command
+from .. import escape_key
+from ..adapter import SERVER, RuntimeStatus, StartContext, StartPlan, Unsupported, wake_bridge
 from ..flags import Flags, two_prompts
 from ..hooks import NOTICE_EVENTS, hook_group
 from ..probes import HelpText
+from .login import is_logged_out
+from .prompts import Facts, Prompts
+from .tool_calls import ToolCalls
 from .window import ALWAYS_LOAD, Entry, Window, config_folder, transcript_path
 
 _SETTINGS = "claude-settings.json"
 _SOCKET_SECONDS = 15
 _FIRST_PROMPT_SECONDS = 15
+_HOOK_SECONDS = 2_000_000  # 23 days, which in milliseconds just fits a JavaScript timer
+_ROW_SECONDS = 1  # in which a turn's first row is written
+_ESCAPE_SECONDS = 2.5
+_ESCAPES = 3
 
 
 class Claude(Window):
     def __init__(self, context: StartContext, env: dict[str, str]) -> None:
-        super().__init__(config_folder(env), self._was_launched)
+        super().__init__(config_folder(env), self._was_launched, context.since, turns_only=False)
         self._context, self._env = context, env
         self._settings = f"{context.folder}/{_SETTINGS}"
         self._opened = f"{context.folder}/session-opened"
         self._first_seen = self._opened_seen = 0.0
+        self._prompt_folder = f"{context.folder}/prompts"
+        self._prompts = Prompts(self._prompt_folder)
+        self._login_check = threading.Thread(target=self._check_login, daemon=True)
+        self._is_logged_out = False
 
     def plan(self) -> StartPlan:
         context, flags = self._context, Flags(self._context.record.command)
@@ -36,7 +52,8 @@ class Claude(Window):
             return StartPlan(flags.command(prompt=prompt), needs_terminal=False, inbox_only=lack)
         if prompt and flags.has_prompt(usage.arities()):
             raise two_prompts()
-        context.write(_SETTINGS, encode(self._merged(flags.take("--settings"))))
+        make_folder(self._prompt_folder)
+        context.write(_SETTINGS, encode(self._merged(flags.take("--settings"), bridged=not one_shot)))
         os.utime(self._settings, (time.time(), time.time()))  # this clock, not a file server's
         servers = {"mcpServers": {SERVER: {"command": context.tool, "args": ["mcp"], **ALWAYS_LOAD}}}
         added = ["--mcp-config", json.dumps(servers), "--settings", self._settings]
@@ -57,6 +74,10 @@ class Claude(Window):
             self._opened_seen = self._opened_seen or time.monotonic()
             if time.monotonic() - self._opened_seen > _SOCKET_SECONDS:
                 raise Unsupported("this Claude Code opened a session, but no inbox socket for it")
+        if status and self._login_check.ident is None:
+            self._login_check.start()
+        if status and self._prompts.any_open():  # the registry does not show a background sub-agent's
+            status = status._replace(presence="approval")
         if status and self._context.first_prompt:
             # The socket opens a moment before the first prompt is taken up, and mail must not overtake that.
             self._first_seen = self._first_seen or time.monotonic()
@@ -65,23 +86,69 @@ class Claude(Window):
                 return status._replace(accepting=False)
         return status
 
+    def reports(self) -> list[Report]:
+        reports = super().reports() + self._prompts.take()
+        if self._is_logged_out and self._seen:
+            self._is_logged_out, started = False, self._seen["startedAt"] / 1000
+            if not self._conversation or self._conversation.turns.last_began < started:
+                failed = TurnReport("failed", "Not logged in. Run /login at its terminal.", "login")
+                reports.append(Report(f"logged-out:{started}", time.time(), failed))
+        return reports
+
+    def answer(self, answer: Answer) -> bool:
+        return self._prompts.answer(answer, lambda: self._facts(self._catch_up()))
+
+    def interrupt(self) -> bool:
+        """Press Esc, which alone also ends a running command. Claude Code keeps its queue of mail."""
+        wait_until(
+            lambda: self._catch_up().get("status", "idle") == "idle" or bool(self._running_turn()),
+            _ROW_SECONDS,
+        )
+        turn = self._running_turn()
+
+        def has_ended() -> bool:
+            return self._catch_up().get("status", "idle") == "idle" or self._running_turn() != turn
+
+        if turn is None or has_ended():
+            return False
+        for _ in range(_ESCAPES):  # a menu, tmux's copy mode or Vim's insert mode may use one up
+            escape_key.press(self._context.folder)
+            if wait_until(has_ended, _ESCAPE_SECONDS):
+                return True
+        raise OSError("Claude Code went on after Esc")
+
+    def _catch_up(self) -> Entry:
+        entry = super()._catch_up()
+        self._prompts.catch_up(self._facts(entry))
+        return entry
+
+    def _facts(self, entry: Entry) -> Facts:
+        calls = self._conversation.tool_calls if self._conversation else ToolCalls()
+        return Facts(entry.get("status", ""), entry.get("statusUpdatedAt", 0) / 1000, calls)
+
+    def _check_login(self) -> None:
+        self._is_logged_out = is_logged_out(self._context.record, self._env, self._settings)
+        if self._is_logged_out:
+            wake_bridge(self._env)
+
     def _was_launched(self, entry: Entry) -> bool:
         started_since = entry["startedAt"] / 1000 >= os.stat(self._settings).st_mtime - 1
         return started_since and os.getpgid(entry["pid"]) == self._context.group
 
-    def _merged(self, given: Optional[str]) -> Entry:
+    def _merged(self, given: Optional[str], *, bridged: bool) -> Entry:
         """Return the user's --settings with the bus's added, since only the last such flag counts."""
         record = self._context.record
         notice = shlex.join([self._context.tool, "notice", "--format", "claude"])
-        hooks = [(event, notice) for event in NOTICE_EVENTS]
-        hooks.append(("SessionStart", shlex.join(["touch", self._opened])))
+        hooks = [(event, hook_group(event, notice)) for event in NOTICE_EVENTS]
+        hooks.append(("SessionStart", hook_group("SessionStart", shlex.join(["touch", self._opened]))))
+        hooks += self._bridge_hooks() if bridged else []
         try:
             if given and not given.lstrip().startswith("{"):
                 with open(os.path.join(record.workspace, given), encoding="utf-8") as file:
                     given = file.read()
             settings = json.loads(given or "{}")
-            for event, command in hooks:
-                settings.setdefault("hooks", {}).setdefault(event, []).append(hook_group(event, command))
+            for event, group in hooks:
+                settings.setdefault("hooks", {}).setdefault(event, []).append(group)
             if record.allow_bus_tools:
                 settings.setdefault("permissions", {}).setdefault("allow", []).append(f"mcp__{SERVER}")
         except (ValueError, AttributeError) as error:
@@ -89,3 +156,12 @@ class Claude(Window):
                 "invalid", f"its --settings are not Claude Code's JSON settings ({error})."
             ) from None
         return settings | ({"crossSessionInbound": "accept"} if record.accept_inbound else {})
+
+    def _bridge_hooks(self) -> list[tuple[str, Entry]]:
+        """Return the hook that passes on a prompt, and those that wake the bridge without delaying a turn."""
+        module, spool = "node.adapters.claude_hook", self._env["RUNBUS_SPOOL"]
+        terminal = os.ttyname(0) if not self._context.record.headless and os.isatty(0) else None
+        ask = f"exec {shlex.join(python_command(module, spool, self._prompt_folder, terminal))}"
+        wake = f"cat >/dev/null; {shlex.join(python_command(module, spool))} >/dev/null 2>&1 &"
+        asking = ("PermissionRequest", hook_group("PermissionRequest", ask, timeout=_HOOK_SECONDS))
+        return [asking, *((event, hook_group(event, wake)) for event in ("Stop", "StopFailure"))]

@@ -7,15 +7,17 @@ import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import datetime
 from typing import Any, Optional
 
+from ....rules.link.reports import Report
 from ....rules.refusal import Refusal
 from ....rules.shapes import encode
 from ....rules.wakes import Activity
 from ...disk import exists, is_private, read
 from ..adapter import RuntimeInput, RuntimeStatus, Unsupported
 from ..held_socket import HeldSocket
+from .conversation import Conversation
+from .rows import MALFORMED, time_of
 
 Entry = dict[str, Any]
 
@@ -32,9 +34,19 @@ def config_folder(env: Mapping[str, str]) -> str:
 
 
 class Window:
-    """One running Claude Code: the oldest in the registry that `is_own` accepts."""
+    """One running Claude Code: the oldest in the registry that `is_own` accepts.
 
-    def __init__(self, config: str, is_own: Callable[[Entry], bool]) -> None:
+    It reports what happened after the Unix time `since`: its turns and, unless `turns_only`, its usage.
+    """
+
+    def __init__(
+        self, config: str, is_own: Callable[[Entry], bool], since: float, *, turns_only: bool
+    ) -> None:
+        self._since, self._turns_only = since, turns_only
+        self._conversation: Optional[Conversation] = None
+        self._seen: Entry = {}
+        self._reports: list[Report] = []
+        self._has_looked = False
         self._config = config
         self._is_own = is_own
         self._entry_path: Optional[str] = None
@@ -43,7 +55,7 @@ class Window:
         self._transcripts: dict[str, _Transcript] = {}
 
     def look(self) -> Optional[RuntimeStatus]:
-        entry = self._entry()
+        entry, self._has_looked = self._catch_up(), True
         if not entry or not all(entry.get(name) for name in ("sessionId", "messagingSocketPath", "status")):
             return None
         if (path := entry["messagingSocketPath"]) != self._inbox.path:
@@ -52,8 +64,16 @@ class Window:
         if self._socket == path and not is_private(os.path.dirname(path)):
             raise Unsupported(f"the folder of its socket {path} is not private")
         session, presence = entry["sessionId"], _PRESENCE.get(entry["status"], "busy")
-        accepting = presence != "approval" and self._transcript(session).is_under_rate_limit()
+        accepting = presence != "approval" and self._transcripts[session].is_under_rate_limit()
+        if presence == "idle" and self._running_turn():
+            presence = "busy"  # until the transcript tells how the turn ended
         return RuntimeStatus(session, presence, accepting)
+
+    def reports(self) -> list[Report]:
+        if not self._has_looked:
+            self._catch_up()
+        taken, self._reports, self._has_looked = self._reports, [], False
+        return taken + (self._conversation.take() if self._conversation else [])
 
     def submit(self, submission: RuntimeInput) -> None:
         """Write to the inbox socket, which never answers. Claude Code drops a line for another session."""
@@ -72,6 +92,25 @@ class Window:
 
     def proves(self, submission: RuntimeInput) -> bool:
         return self._transcript(submission.session).shows(submission)
+
+    def _catch_up(self) -> Entry:
+        """Read the registry, then its conversation's new rows. Return the entry, empty if it is gone."""
+        entry = self._seen = self._entry() or {}
+        session, earlier = entry.get("sessionId"), self._conversation
+        if session and (path := self._transcript(session).path) != (earlier and earlier.path):
+            if earlier:
+                earlier.catch_up(is_idle=False)
+                earlier.turns.end_unmarked(time.time())
+                self._reports += earlier.take()
+            self._conversation = (
+                Conversation(path, self._since, turns_only=self._turns_only) if path else None
+            )
+        if self._conversation:
+            self._conversation.catch_up(is_idle=entry.get("status") == "idle")
+        return entry
+
+    def _running_turn(self) -> Optional[str]:
+        return self._conversation.turns.running if self._conversation else None
 
     def _transcript(self, session: str) -> "_Transcript":
         transcript = self._transcripts.setdefault(session, _Transcript(self._config, session))
@@ -100,7 +139,7 @@ class _Transcript:
 
     def __init__(self, config: str, session: str) -> None:
         self._config, self._session = config, session
-        self._path: Optional[str] = None
+        self.path: Optional[str] = None
         self._read = 0
         self._rows: dict[str, int] = {}
         self._drained = 0.0  # when the rate limit will have forgotten all of them
@@ -109,19 +148,19 @@ class _Transcript:
         return self._drained - time.time() < (_BURST - 1) * _REFILL_SECONDS
 
     def shows(self, submission: RuntimeInput) -> bool:
-        if self._path is None or submission.key not in self._rows:
+        if self.path is None or submission.key not in self._rows:
             return False
-        with open(self._path, "rb") as file:
+        with open(self.path, "rb") as file:
             file.seek(self._rows[submission.key])
             taken = self._taken(file.readline())
         return taken is not None and submission.text in taken[1]
 
     def catch_up(self) -> None:
-        if self._path is None or not exists(self._path) or os.stat(self._path).st_size < self._read:
-            self._path, self._read, self._drained = transcript_path(self._config, self._session), 0, 0
-        if self._path is None:
+        if self.path is None or not exists(self.path) or os.stat(self.path).st_size < self._read:
+            self.path, self._read, self._drained = transcript_path(self._config, self._session), 0, 0
+        if self.path is None or os.stat(self.path).st_size == self._read:
             return
-        with open(self._path, "rb") as file:
+        with open(self.path, "rb") as file:
             file.seek(self._read)
             while (line := file.readline()).endswith(b"\n"):
                 if b'"msg_id"' in line and (taken := self._taken(line)):
@@ -131,7 +170,7 @@ class _Transcript:
 
     def _taken(self, line: bytes) -> Optional[tuple[str, str, float]]:
         """Return the key, text and time of a row whose message began or joined a turn, or else None."""
-        with suppress(ValueError, KeyError, TypeError, AttributeError):
+        with suppress(*MALFORMED):
             row = json.loads(line)
             if row["type"] == "user":
                 origin, text = row["origin"], row["message"]["content"]
@@ -140,6 +179,5 @@ class _Transcript:
             else:
                 return None
             if origin["kind"] == "peer" and row["sessionId"] == self._session and isinstance(text, str):
-                when = datetime.fromisoformat(row["timestamp"].replace("Z", "+00:00"))
-                return origin["msg_id"], text, when.timestamp()
+                return str(origin["msg_id"]), text, time_of(row)
         return None
