@@ -32,6 +32,7 @@ SAFE = {
     "POST /v1/runs/{run}/batches": "each message has a key of its own",
     "POST /v1/shutdown": "a controller stops once",
     "POST /v1/signins": "a code that nobody got only expires",
+    "POST /v1/adapter/turns": "each report has a key of its own",
     "PUT /v1/adapter": "it states how things are, again and again",
 }
 

@@ -63,6 +63,7 @@ TABLE = [
     (JOINED, "POST /mcp"),
     (AGENTS, "GET /v1/profile, PATCH /v1/profile"),
     (JOINED, "POST /v1/leave, GET /v1/adapter, PUT /v1/adapter, POST /v1/adapter/deliveries/{delivery}"),
+    (JOINED, "POST /v1/adapter/turns"),
     (SEND | JOINED, "POST /v1/runs/{run}/messages, POST /v1/runs/{run}/batches"),
     (SEND | AGENTS, "POST /v1/deliveries/{delivery}/cancel"),
     (SEND | {"launched"}, "POST /v1/rejections/seen"),

@@ -11,7 +11,7 @@ from ....rules.joining import Invite, Join, Joined, Leave, NewInvite
 from ....rules.mail import Receipt
 from ....rules.refusal import Refusal
 from ....rules.roster import Agent, Profile, Whoami
-from ....rules.wakes import Binding, Due, Submitted
+from ....rules.wakes import Binding, Due, Submitted, TurnChange
 from ....store.agents import invites, joins, wake_claims
 from ....store.db import topics
 from ....store.db.sql import Transaction
@@ -97,6 +97,12 @@ async def due_for_adapter(request: Call, wait: Wait = 0) -> Due:
         lambda: look().next, wait, topics.mailbox(request.caller.name), topics.CREDENTIALS
     )
     return look()
+
+
+@post("/v1/adapter/turns", access=_JOINED, status_code=204)
+async def report_turns(request: Call, data: JSONBody[list[TurnChange]]) -> None:
+    """Say that the caller's turns began or ended. A failed one shows it as `error`, and holds its wakes."""
+    await request.controller.write(lambda tx: wake_claims.report_turns(tx, request.caller, data))
 
 
 @post("/v1/adapter/deliveries/{delivery:int}", access=_JOINED, status_code=200)
