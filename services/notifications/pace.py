@@ -6,6 +6,8 @@ from ...store.db.sql import Row
 
 # These often pass by themselves, so they are sent only once they have lasted this many seconds.
 _LASTING = {"node": 30, "agent": 30, "mail": 30, "outbox": 30, "notify": 60, "peer": 300, "archive": 600}
+# By kind and subject. A presence of `approval` can come just before its request, which takes its place.
+_EXCEPTIONS = {("agent", "exit"): 0, ("approval", ""): 2}
 _BURST = 5
 # After a burst, the seconds between notifications of one kind: short where work stands still.
 _GAPS: dict[str, int] = dict.fromkeys(("approval", "question", "error", "agent", "restart", "usage"), 60)
@@ -40,4 +42,4 @@ class Pace:
 
 
 def _lasting(row: Row) -> float:
-    return 0 if (row["kind"], row["subject"]) == ("agent", "exit") else _LASTING.get(row["kind"], 0)
+    return _EXCEPTIONS.get((row["kind"], row["subject"]), _LASTING.get(row["kind"], 0))

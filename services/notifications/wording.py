@@ -19,7 +19,7 @@ _SUMMARIES: dict[ConcernKind, str] = {
     "peer": "Mail to {subject} is held up",
     "agent": "{who} is in trouble",
     "restart": "{who} is no longer restarted",
-    "usage": "{who} is near or at its usage cap",
+    "usage": "The cap of {who} needs a look",
     "mail": "Mail waits for {who}",
     "uncertain": "{who} may not have got its mail",
     "outbox": "{who} has mail held in its outbox",
@@ -30,7 +30,12 @@ _SUMMARIES: dict[ConcernKind, str] = {
     "archive": "A finish or an archival is not done",
     "notify": "The notification target {subject} fails",
 }
-_SPECIAL = {("agent", "exit"): "{who} has exited", ("grant", "ended"): "The grant of {who} has ended"}
+_SPECIAL = {
+    ("agent", "exit"): "{who} has exited",
+    ("grant", "ended"): "The grant of {who} has ended",
+    ("usage", "near"): "{who} is near its cap",
+    ("usage", "reached"): "{who} has reached its cap",
+}
 
 
 def about(rows: list[Row], public_url: str, *, words: bool) -> Notification:

@@ -12,8 +12,6 @@ from ..db.models import Message
 from ..db.sql import Row, Session, Statement, slot
 from . import listings, messages
 
-_CHUNK = 200
-
 _NEXT_TIME = Statement(
     Message.select(Message.ts)
     .where(Message.run == slot("run"), Message.id > slot("after"))
@@ -41,7 +39,7 @@ def page(
 
     def walk(sender: str | None, backwards: bool) -> Iterator[Row]:
         read, cursor = (listings.newest, end) if backwards else (listings.oldest, after)
-        while rows := read(db, caller, cursor, _CHUNK, run=run["id"], sender=sender):
+        while rows := read(db, caller, cursor, limit, run=run["id"], sender=sender):
             for row in rows:
                 if not after < row["id"] < end:
                     return

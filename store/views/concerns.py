@@ -19,7 +19,14 @@ from ..mail import wakes
 from ..retention import archives, finishing
 from ..roster import credentials, identities, members, nodes
 from ..runs import runs
-from . import approval_concerns, capacity_concerns, concern_rows, notifications, question_concerns, usage_concerns
+from . import (
+    approval_concerns,
+    capacity_concerns,
+    concern_rows,
+    notifications,
+    question_concerns,
+    usage_concerns,
+)
 from .concern_survey import ConcernKey, Survey
 
 _GRANT_WARNING_SECONDS = 3 * 24 * 3600

@@ -4,6 +4,7 @@ from typing import Any
 
 from peewee import SQL, fn
 
+from ...rules.text.wrapper import one_line
 from ..db.models import Card, Delivery, Message
 from ..db.sql import Statement, slot
 from ..mail import messages
@@ -37,6 +38,6 @@ def check_questions(survey: Survey) -> None:
             run, sender, question = row["run"], row["sender"], messages.message_id(row)
             member = next(iter(members.called(db, sender, run)), None)
             text = " ".join(row["text"][:_QUOTED].split()) + "..." * (len(row["text"]) > _QUOTED)
-            cause = f'{members.known_as(member) if member else sender} asks {operator}: "{text}"'
+            cause = f"{members.known_as(member) if member else sender} asks {operator}: {one_line(text)}"
             remedy = f"Answer with `runbus reply {question} --run {run} TEXT`."
             survey.add(ConcernKey("question", question, run, sender if member else None), cause, remedy)

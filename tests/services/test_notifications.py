@@ -1,6 +1,7 @@
 """Each concern goes once to each target, whose URL stays secret."""
 
 import json
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from runbus.cli.shell.attach_history import for_the_file
 from runbus.rules.concerns import NewTarget
 from runbus.rules.draft import Draft
+from runbus.rules.refusal import Refusal
 from runbus.services.notifications import programs
 from runbus.services.notifications.pace import Pace
 from support.hub import refused
@@ -26,11 +28,16 @@ def clean(api):
     yield
     for target in api.operator.targets():
         api.operator.remove_target(target.id)
-    until(lambda: all(each.id for each in api.operator.concerns()))
-    for concern in api.operator.concerns():
-        if concern.kind != "notify":
-            api.operator.dismiss_concern(concern.id)
-    until(lambda: not api.operator.concerns())
+
+    def dismiss_all():
+        for concern in api.operator.concerns():
+            with suppress(Refusal):  # it is not stored yet, or has just ended
+                api.operator.dismiss_concern(concern.id)
+        with api.hub.database() as db:
+            shown = db.execute("SELECT 1 FROM concern WHERE ended IS NULL AND dismissed IS NULL").fetchall()
+        return not shown and not api.operator.concerns()
+
+    until(dismiss_all)
 
 
 def test_a_concern_outlasts_a_failing_target_and_restarts_and_its_url_shows_nowhere(hub, tmp_path):
@@ -111,6 +118,22 @@ def test_a_command_gets_its_arguments_as_they_are_and_none_of_the_hubs_secrets(
     assert lines[0] == "$HOME; a" and json.loads(lines[-1])["title"] == "runbus: test"
     assert not [line for line in lines if "dummy-key" in line or line.startswith("RUNBUS")]
     assert api.runbus("notify", "test").status == 1
+
+
+def test_a_failed_turn_and_a_prompt_are_told_without_their_words(api, clean, stand_in, tmp_path):
+    ada, recorder = stand_in("ada"), Recorder(tmp_path / "taken")
+    api.operator.add_target(NewTarget(command=recorder.command))
+    ada.start_turn()
+    ada.ask("Hush", "hush --now")
+    (asked,) = until(lambda: recorder.taken)
+    assert asked["url"] == f"{api.hub.url}/#/approvals/{api.runbus('approvals').ok[0]['id']}"
+    ada.fail("billing", "hush: no credit")
+    until(lambda: recorder.taken[1:])
+    assert [(each["kind"], each["agent"]) for each in recorder.concerns] == [
+        ("approval", ada.name),
+        ("error", ada.name),
+    ]
+    assert "hush" not in json.dumps(recorder.taken).lower()
 
 
 def test_a_bad_target_is_refused_without_being_quoted(api):

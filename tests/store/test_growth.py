@@ -40,8 +40,10 @@ def logged(db, run, senders=(), since=None, tail=None):
 
 
 VIEWS = {
-    "tail of a log": (lambda db, big, _: logged(db, big, tail=3), 3),
-    "log since a time": (lambda db, big, _: logged(db, big, since=datetime(2999, 1, 1)), 0),
+    "tail of a log, and a log since a time": (
+        lambda db, big, _: logged(db, big, tail=3) + logged(db, big, since=datetime(2999, 1, 1)),
+        3,
+    ),
     "log of a quiet sender": (lambda db, big, _: logged(db, big, ["nobody"], tail=3), 0),
     "events of a small run": (lambda db, _, small: replay(db, small), ["run", "message", "receipt"]),
     "sender in a small run": (lambda db, _, small: feed(db, run=small, sender="operator"), ["operator-1"]),

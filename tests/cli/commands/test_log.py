@@ -3,7 +3,7 @@
 import subprocess
 
 from runbus.rules.batch import Keyed
-from support.hub import BIN, note
+from support.hub import BIN, note, refused
 from support.party import Party
 
 
@@ -32,7 +32,7 @@ def test_the_filters_combine_and_page(api):
     assert api.runbus("log", "--run", party.run, "--from", "scuot").code == "unknown-agent"
     for wrong in (["--since", "yesterday"], ["--since", "999999999d"], ["--tail", "-1"]):
         assert api.runbus("log", "--run", party.run, *wrong).code == "usage"
-    assert api.hub.http("GET", f"/v1/runs/{party.run}/messages?since=soon")[0] == 400
+    assert refused(api.operator.log, party.run, since="soon").code == "invalid"
 
 
 def test_following_keeps_to_the_filter(api):
