@@ -39,7 +39,7 @@ def test_direct_mail_wakes_an_idle_agent_and_reaches_a_busy_one(site, model, nam
     agent.until(lambda: len(received(model)) == 2)
     agent.becomes(presence="busy")
     sent.append(agent.direct("meanwhile"))
-    agent.reaches(sent[2], "adapter-submitted" if name in ("claude", "opencode") else "node-stored")
+    agent.reaches(sent[2], "node-stored" if name == "gemini" else "adapter-submitted")
     gate.open()
     for each in sent:
         agent.reaches(each)
@@ -201,7 +201,7 @@ def test_direct_mail_ends_a_wait_even_for_someone_else(site, model, name):
     agent.until(lambda: model.turns)
     agent.becomes(presence="busy")
     sent = agent.direct("urgent")
-    agent.reaches(sent, "adapter-submitted" if name in ("claude", "opencode") else "node-stored")
+    agent.reaches(sent, "node-stored" if name == "gemini" else "adapter-submitted")
     gate.open()
     agent.reaches(sent)
     agent.until(lambda: received(model) == [(first.id, "wait-now"), (sent.id, "urgent")])
