@@ -85,9 +85,9 @@ def profile(context: Context, **fields: Optional[str]) -> Output:
 
 def agents(context: Context, q: Optional[str], page: Optional[int]) -> Output:
     """List the run. The tool also says who the caller is, since there is no tool `whoami`."""
-    from ..rules.operations.roster import AGENTS
+    from ..rules.operations.roster import AGENTS, with_error
 
-    output = _output(AGENTS, context.mailbox().client.agents(matching=q), page)
+    output = _output(AGENTS, [with_error(each) for each in context.mailbox().client.agents(matching=q)], page)
     return output._replace(text=f"{whoami(context).text}\n{output.text}") if context.is_tool else output
 
 
@@ -226,7 +226,12 @@ def _posted(mailbox: Mailbox, draft: Draft, result: Posted) -> Output:
             f"{known_as(each.to, labels.get(each.to))}: delivery {each.id}, {each.state}"
             for each in sent.deliveries
         )
-        return Output({**vars(sent), "key": key}, printable(f"Sent {sent.id} to {copies}."))
+        warnings = "".join(
+            f" {known_as(each.to, labels.get(each.to))} {each.warning}."
+            for each in sent.deliveries
+            if each.warning
+        )
+        return Output({**vars(sent), "key": key}, printable(f"Sent {sent.id} to {copies}.{warnings}"))
     why = f"It waits: {waiting}" if waiting else "It goes out as soon as the controller answers."
     text = f"Saved in the outbox with key {one_line(key)}; do not send it again. {why}"
     text += " If the hub refuses it, `inbox` and `wait` will say so."

@@ -144,9 +144,15 @@ class MailClient:
         """Withdraw an unread copy. The receipt is `cancelled`, or still waits for the node's decision."""
         return load(Receipt, self.channel.call("POST", route("deliveries", delivery, "cancel"), wait=5))
 
-    def departure(self, agent: str, run: str = OWN_RUN, *, wait: float = 0) -> Optional[Agent]:
-        """Return the agent once it is gone and all its mail to the caller has arrived, and else None."""
-        found = self.channel.call("GET", route("runs", run, "departures", agent, wait=wait), wait=wait)
+    def departure(
+        self, agent: str, run: str = OWN_RUN, *, wait: float = 0, stalled: bool = False
+    ) -> Optional[Agent]:
+        """Return the agent once it is gone and all its mail to the caller has arrived, and else None.
+
+        With `stalled`, also once its turn has failed, or has left the caller's question with no answer.
+        """
+        path = route("runs", run, "departures", agent, wait=wait, stalled=stalled or None)
+        found = self.channel.call("GET", path, wait=wait)
         return None if found is None else load(Agent, found)
 
     def _get(self, *parts: object, **query: object) -> Any:

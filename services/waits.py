@@ -1,4 +1,4 @@
-"""Long waits: for a message in a run, or for an agent to be gone."""
+"""Long waits: for a message in a run, or for an agent to be gone or to stop answering."""
 
 import time
 from dataclasses import dataclass, replace
@@ -9,7 +9,8 @@ from ..rules.records import Waited
 from ..rules.refusal import Refusal
 from ..rules.roster import Agent
 from ..rules.states import GONE
-from ..store.agents import exchanges
+from ..rules.text.turns import in_vain
+from ..store.agents import exchanges, questions
 from ..store.db import topics
 from ..store.db.sql import Session
 from ..store.mail import listings, messages
@@ -36,6 +37,16 @@ def gone(db: Session, run: str | None, name: str) -> Agent | None:
     return replace(agent, detail=f"Its outbox still holds mail, which waits: {waiting}") if waiting else agent
 
 
+def stalled(db: Session, run: str | None, name: str, waiter: str) -> Agent | None:
+    """Return the agent if a wait for its mail is in vain: it is gone, has failed, or ignored a question."""
+    row = members.current(db, name)
+    if row and run in (None, row["run"]) and row["state"] not in GONE and not row["turn_began"]:
+        failed = member_views.error(row)
+        if row["halted"] if failed else questions.was_ignored(db, row["run"], name, waiter):
+            return member_views.view(row)
+    return gone(db, run, name)
+
+
 async def in_run(
     controller: Controller,
     caller: Caller,
@@ -44,7 +55,7 @@ async def in_run(
     exited: str | None,
     seconds: float,
 ) -> Waited:
-    """Wait for a message in the run, or for the agent `exited` to be gone."""
+    """Wait for a message in the run, or for the agent `exited` to be gone. Refuse once all senders stall."""
     exited = None if exited is None else members.find(controller.db, exited, run)["name"]
     after = wanted.after if wanted else 0
 
@@ -53,6 +64,7 @@ async def in_run(
         # An exit or a closing is recorded after the last message, so it is read first.
         found_run = runs.find(db, caller, run)
         left = gone(db, run, exited) if exited else None
+        silent = [stalled(db, run, each, caller.name) for each in wanted.senders] if wanted else []
         if wanted:
             newest = messages.last_position(db)
             # Bounded by `newest`, or a commit between two senders' looks could hide an earlier message.
@@ -68,6 +80,8 @@ async def in_run(
         if not left and seconds and found_run["state"] != "open":
             cause = f"The run {found_run['name']} is closed, and holds no such message."
             raise Refusal("run-closed", cause, f"See `runbus log --run {run}`.")
+        if not left and silent and all(silent):
+            raise in_vain([each for each in silent if each], "no such message came")
         return Waited(exited=left) if left else None
 
     # The first look may pass over much history. Later ones see only what is new.
@@ -77,11 +91,14 @@ async def in_run(
 
 
 async def departure(
-    controller: Controller, caller: Caller, run: str, name: str, seconds: float
+    controller: Controller, caller: Caller, run: str, name: str, seconds: float, or_stalled: bool
 ) -> Agent | None:
     """Wait until an agent is gone and, for a launched caller, its last mail has reached the caller's node."""
     db, signals, deadline = controller.db, controller.signals, time.monotonic() + seconds
-    agent = await signals.until(lambda: gone(db, run, name), seconds, topics.AGENTS)
+    look = partial(stalled, db, run, name, caller.name) if or_stalled else partial(gone, db, run, name)
+    agent = await signals.until(look, seconds, topics.AGENTS)
+    if agent and not caller.is_operator:
+        agent = member_views.for_agents(agent, with_words=questions.is_owed(db, run, name, caller.name))
     if not agent or caller.kind != "launched":
         return agent
     left = deadline - time.monotonic()

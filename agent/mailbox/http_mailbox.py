@@ -113,7 +113,9 @@ class HttpMailbox:
 
     def _poll(self, senders: list[str], seconds: float) -> list[Message]:
         found = self.client.inbox(sender=senders, wait=seconds)
-        if not found and (departed := all_gone(senders, self.client.departure)):
+        if not found and (
+            departed := all_gone(senders, lambda each: self.client.departure(each, stalled=True))
+        ):
             found = self.client.inbox(sender=senders)  # their last mail may have come just now
             if not found:
                 raise gone(departed)

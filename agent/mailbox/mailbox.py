@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple, Optional, Protocol, Union
 from ...client.channel import Unreachable
 from ...rules.draft import Draft
 from ...rules.mail import Message, Rejection, Sent
-from ...rules.names import known_as
 from ...rules.refusal import Refusal
 
 if TYPE_CHECKING:
@@ -125,10 +124,7 @@ def all_gone(senders: list[str], departure: Callable[[str], Optional["Agent"]]) 
 
 
 def gone(agents: list["Agent"]) -> Refusal:
-    def sentence(agent: "Agent") -> str:
-        code = "" if agent.exit_code is None else f" with exit code {agent.exit_code}"
-        who = known_as(agent.name, agent.label)
-        cause = f"{who} is gone ({agent.state}{code}), and you have no unread mail from it."
-        return f"{cause} {agent.detail}" if agent.detail else cause
+    """Build the refusal for senders who are gone, have failed, or left a question with no answer."""
+    from ...rules.text.turns import in_vain  # `send` must not pay for the roster's types
 
-    return Refusal("agent-gone", " ".join(map(sentence, agents)))
+    return in_vain(agents)

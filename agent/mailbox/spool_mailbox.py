@@ -244,7 +244,7 @@ class SpoolMailbox:
             seconds = round(max(0, min(longest, deadline - time.monotonic())), 3)
             longest = LONGEST_POLL
             try:
-                if departed := client.departure(sender, wait=seconds):
+                if departed := client.departure(sender, wait=seconds, stalled=True):
                     return departed
             except Abandoned:
                 pass

@@ -168,3 +168,5 @@ def _show_sent(sent: Sent, labels: Labels) -> None:
         with suppress(Refusal):
             who = labels.in_full(it.to)
         say(f"  to {who}: ", state(it.state), Paint(f" ({MEANINGS[it.state]}), delivery {it.id}", "dim"))
+        if it.warning:
+            say("    ", Paint(f"It {it.warning}.", "yellow"))

@@ -5,7 +5,7 @@ import shlex
 from ...client import Client
 from ...rules import names
 from ...rules.refusal import Refusal
-from ...rules.roster import Agent, AgentRecord
+from ...rules.roster import Agent, AgentRecord, Turn
 from ...rules.states import FINAL, GONE
 from ...rules.text.phrases import being, sentence
 from .output import Paint, facts, hint, passage, say, table
@@ -15,11 +15,12 @@ from .words import clock, presence, relative, shortened, state
 def show_agents(agents: list[Agent], run: str | None) -> None:
     """Print a table of agents. It has a run column if `run` is None."""
     table(
-        ["run", "label", "agent", "state", "presence", "role", "node", "purpose", "detail"],
+        ["run", "label", "agent", "state", "presence", "role", "node", "purpose", "last turn", "detail"],
         (
             [
                 *(None if run else it.run, it.label, it.name, state(it.state), presence(it.presence)),
-                *(it.role, it.node or f"({it.kind})", shortened(it.profile.purpose or "", 40), _why(it)),
+                *(it.role, it.node or f"({it.kind})", shortened(it.profile.purpose or "", 40)),
+                *(it.last_turn and _last_turn(it.last_turn, 40), _why(it)),
             ]
             for it in agents
         ),
@@ -55,12 +56,14 @@ def headline(agent: Agent) -> None:
 
 def show_record(agent: AgentRecord) -> None:
     headline(agent)
-    grant = agent.grant
+    grant, turn, error = agent.grant, agent.last_turn, agent.error
     facts(
         {
             "run": f"{agent.run} ({agent.run_id})",
             "role": agent.role,
             "presence": presence(agent.presence),
+            "last turn": _last_turn(turn) if turn else "unknown",
+            "limit ends": error and error.retry_at and relative(error.retry_at),
             "last call": agent.seen and relative(agent.seen),
             **vars(agent.profile),
             "adapter": _adapter(agent),
@@ -74,11 +77,16 @@ def show_record(agent: AgentRecord) -> None:
             "unresolved mail": str(agent.unresolved),
         }
     )
+    if (said := error or turn) and said.words:
+        say(Paint("Its runtime said:" if said.failure else "Its last words:", "dim"))
+        passage(said.words)
     for rejection in agent.rejects:
         say(clock(rejection.ts), "  ", Paint("host-rejected", "red"), f"  {rejection.id}  {rejection.code}")
         passage(rejection.message)
     if agent.state == "suspended":
         hint(f"To let direct mail into its new session: runbus agent rebind {agent.name}")
+    elif agent.presence == "error":
+        hint(f"Once that is put right: runbus agent continue {agent.name}")
     elif agent.node and (agent.presence == "approval" or agent.state == "starting"):
         _point_to_dialog(agent)
 
@@ -109,6 +117,19 @@ def show_stopped(agent: AgentRecord) -> None:
         hint(f"The stop goes on when {agent.node} is connected again. See `runbus node list`.")
     else:
         hint(f"The node is still at it. `runbus agent show {agent.name}` tells when it is done.")
+
+
+def show_continued(agent: AgentRecord) -> None:
+    say(f"A notice that tells {known_as(agent)} to continue is on its way.")
+    if agent.presence in ("unreachable", "away"):
+        passage("It is cut off, and gets the notice once it is heard from again.", "yellow")
+    hint(f"To see how its turn goes: runbus agent show {agent.name}")
+
+
+def _last_turn(turn: Turn, words: int = 0) -> str:
+    """Say how and when a turn ended, with up to `words` characters of its words."""
+    said = f": {shortened(turn.words, words)}" if turn.words and words else ""
+    return f"{turn.outcome} {relative(turn.ended)}{said}"
 
 
 def _reasons(agent: Agent) -> list[str]:

@@ -137,7 +137,8 @@ function read(form) {
 
 async function send(run, draft, key, confirmation) {
   const sent = await call("POST", v1(["runs", run, "messages"], { confirmation }), draft, key);
-  return `Sent ${sent.id} to ${count(sent.deliveries.length, "recipient")}.`;
+  const warnings = sent.deliveries.filter((it) => it.warning).map((it) => ` ${called(it.to)} ${it.warning}.`);
+  return `Sent ${sent.id} to ${count(sent.deliveries.length, "recipient")}.${warnings.join("")}`;
 }
 
 function confirmDirect(draft, preview) {

@@ -10,6 +10,7 @@ const PRESENCE = {
   idle: ["good", "Idle"],
   busy: ["busy", "Working"],
   approval: ["warn", "Needs approval"],
+  error: ["bad", "Error"],
   running: ["good", "Running"],
   active: ["good", "Active"],
   away: ["quiet", "Away"],

@@ -1,5 +1,7 @@
 """Joining and leaving, and who is in a run."""
 
+from dataclasses import replace
+
 from ..names import known_as
 from ..roster import Agent, Profile
 from ..text.wrapper import list_line, printable
@@ -15,10 +17,16 @@ def filled(profile: Profile) -> dict[str, object]:
     return {name: value for name, value in vars(profile).items() if value}
 
 
+def with_error(agent: Agent) -> Agent:
+    """Restore the presence `error`, which the hub gives agents as `away` for the released tool's sake."""
+    return replace(agent, presence="error") if agent.error and agent.presence == "away" else agent
+
+
 def _line(agent: Agent) -> str:
     facts = (
         agent.state + (f" with exit code {agent.exit_code}" if agent.exit_code is not None else ""),
         agent.presence,
+        agent.detail if agent.error else None,
         f"role {agent.role}" if agent.role != "agent" else None,
         f"on {agent.node}" if agent.node else None,
         "takes direct mail" if agent.direct else None,

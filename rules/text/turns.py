@@ -32,19 +32,19 @@ def unanswered(turn: Turn) -> str:
     return f"{how} without answering"
 
 
-def in_vain(agents: list[Agent]) -> Refusal:
+def in_vain(agents: list[Agent], missing: str = "you have no unread mail from it") -> Refusal:
     """Build the refusal that ends a wait for agents who are gone, have failed, or did not answer."""
-    codes, sentences = zip(*map(_why_in_vain, agents))
+    codes, sentences = zip(*(_why_in_vain(agent, missing) for agent in agents))
     return Refusal(codes[0], "\n".join(sentences))
 
 
-def _why_in_vain(agent: Agent) -> tuple[str, str]:
+def _why_in_vain(agent: Agent, missing: str) -> tuple[str, str]:
     who, turn = known_as(agent.name, agent.label), agent.error or agent.last_turn
     if agent.state in GONE or not turn:
         status = "" if agent.exit_code is None else f" with exit code {agent.exit_code}"
         code, text = (
             "agent-gone",
-            f"{who} is gone ({agent.state}{status}), and you have no unread mail from it.",
+            f"{who} is gone ({agent.state}{status}), and {missing}.",
         )
         text += f" {agent.detail}" if agent.detail else ""
     elif agent.error:

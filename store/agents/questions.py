@@ -52,15 +52,14 @@ _OPEN = Statement(
     .where(_TO_AGENT)
     .order_by(Question.message)
 )
-_STILL_WAITING = Statement(
-    Question.select(SQL("1")).where(
-        _TO_AGENT, Question.asker == slot("asker"), Question.heard == _HEARD, Question.said == _SAID
-    )
+_UNHEARD = Question.select(SQL("1")).where(
+    _TO_AGENT, Question.asker == slot("asker"), Question.heard == _HEARD
 )
+_IS_OWED = Statement(_UNHEARD)
+_WAS_IGNORED = Statement(_UNHEARD.where(Question.told == "silence", Question.said == _SAID))
 _FORGET = Statement(Question.delete().where(_THIS))
 _FORGET_TOLD = Statement(Question.delete().where(_TO_AGENT, Question.passed, Question.told.is_null(False)))
 _RENEW = Statement(Question.update(heard=_HEARD).where(_THIS))
-_LET_WAIT = Statement(Question.update(said=None).where(_TO_AGENT, Question.said.is_null(False)))
 _PASS = Statement(Question.update(passed=1, told=None).where(_THIS))
 _TELL = Statement(Question.update(said=_SAID, **slots("told", "passed")).where(_THIS))
 _REVIEW_AT = Statement(Member.update(**slots("review_at")).where(_MEMBER))
@@ -74,7 +73,6 @@ _REVIEWS = Statement(
 def turn_began(tx: Transaction, run: str, agent: str) -> None:
     """Let waits for the agent go on, and leave its open questions to the end of this turn."""
     tx.change(_FORGET_TOLD, run=run, agent=agent)
-    tx.change(_LET_WAIT, run=run, agent=agent)
 
 
 def turn_ended(tx: Transaction, member: Row) -> None:
@@ -116,9 +114,14 @@ def review(tx: Transaction, until: str) -> None:
             _tell(tx, member, "silence", [row for row in taken_in if not (row["told"] and row["passed"])])
 
 
-def was_told(db: Session, member: Row, asker: str) -> bool:
-    """Whether the asker got a notice about this agent, and no mail has passed between them since."""
-    return bool(db.row(_STILL_WAITING, run=member["run"], agent=member["name"], asker=asker))
+def is_owed(db: Session, run: str, agent: str, asker: str) -> bool:
+    """Whether the asker has a question to this agent, and no mail from it since."""
+    return bool(db.row(_IS_OWED, run=run, agent=agent, asker=asker))
+
+
+def was_ignored(db: Session, run: str, agent: str, asker: str) -> bool:
+    """Whether the agent's last turn left the asker unanswered, with no mail between them since."""
+    return bool(db.row(_WAS_IGNORED, run=run, agent=agent, asker=asker))
 
 
 def _unanswered(tx: Transaction, member: Row) -> list[Row]:

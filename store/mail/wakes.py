@@ -69,11 +69,16 @@ def allow(tx: Transaction, run: str, name: str | None, *, by_operator: bool) -> 
     return "granted" if allowed else "held"
 
 
+def why_held(run: Row) -> str:
+    """Return the key in `HOLDS` of this run's reason for holding a wake."""
+    return "pause" if run["paused"] else "cap" if run["capped"] else "budget"
+
+
 def demand(tx: Transaction, run: str, *, by_operator: bool) -> None:
     """Take a wake that no agent's error holds, or refuse with the run's reason."""
     if allow(tx, run, None, by_operator=by_operator) == "held":
         found = tx.one(_RUN, run=run)
-        why = "pause" if found["paused"] else "cap" if found["capped"] else "budget"
+        why = why_held(found)
         flag = "--resume" if why == "pause" else f"--add {DEFAULT_BUDGET}"
         remedy = "Raise the cap." if why == "cap" else f"Run `runbus run wakes {found['name']} {flag}`."
         raise Refusal("wakes-held", f"No turn can start: {HOLDS[why]}.", remedy)

@@ -15,6 +15,8 @@ from ...rules.text.turns import cause
 from ..db.sql import Row, Session, timestamp
 from . import identities, members
 
+NOT_WOKEN = "is idle, and was not woken"
+
 _AWAY_AFTER_SECONDS = 120
 
 
@@ -52,6 +54,24 @@ def turn(stored: str | None) -> Turn | None:
 def error(row: Row) -> Turn | None:
     """Return the failed turn that stops a running agent's work. With no adapter, nothing would end it."""
     return turn(row["error"]) if row["direct"] and row["state"] not in GONE else None
+
+
+def obstacle(row: Row) -> str | None:
+    """Return what keeps an agent from taking in mail, in words that follow its name."""
+    if row["state"] == "exited":
+        return "has exited"
+    if failed := error(row):
+        return f"is in error, since its turn failed on {cause(failed)}"
+    if row["node_state"] not in (None, "connected"):
+        return "is cut off, since its node is not connected"
+    if row["state"] == "unknown" or (row["direct"] and presence(row) == "away"):
+        return "is cut off, since nothing is heard from it"
+    return "is suspended, so no mail wakes it" if row["state"] == "suspended" else None
+
+
+def rests(row: Row) -> bool:
+    """Whether the agent is known to be between turns, so that only a wake makes it read."""
+    return row["presence"] == "idle" and not row["turn_began"]
 
 
 def _detail(row: Row, failed: Turn | None) -> str | None:

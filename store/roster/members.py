@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import cast
 
+import msgspec
 from peewee import JOIN, SQL, fn
 
 from ...rules import names
@@ -14,7 +15,7 @@ from ...rules.roster import HUB
 from ...rules.states import AGENT_MOVES, FINAL, AgentState
 from ..db import audit, topics
 from ..db.models import Credential, Identity, Launch, Member, Node, Run, Shelved
-from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from ..db.sql import Row, Session, Statement, Transaction, given, slot, slots
 from . import identities
 
 _MOST_SENDERS = 64
@@ -49,6 +50,14 @@ _OF_RUN = Statement(_FULL.where(Member.run == slot("run")))
 _ALL_ACTIVE = Statement(_FULL.where(_ACTIVE))
 _CALLED = Statement(_FULL.where((Member.name == slot("agent")) | (Member.label == slot("agent"))))
 _CURRENT = Statement(_FULL.where(Member.name == slot("name"), Member.state.not_in(FINAL)))
+_CONDITIONS = Statement(
+    Member.select(Member.name, Member.state, Member.direct, Member.presence, Member.error, Member.turn_began)
+    .select_extend(Identity.kind, Identity.seen, Node.state.alias("node_state"))
+    .join_from(Member, Identity, on=Identity.name == Member.name)
+    .join_from(Member, Launch, JOIN.LEFT_OUTER, on=Launch.name == Member.name)
+    .join_from(Launch, Node, JOIN.LEFT_OUTER, on=Node.name == Launch.node)
+    .where(Member.run == slot("run"), Member.name.in_(given()))
+)
 _COUNTS = Statement(Member.select(Member.state, fn.COUNT(SQL("*"))).where(_ACTIVE).group_by(Member.state))
 _SHELVED = Statement(Shelved.select().where(Shelved.agent == slot("agent")))
 _SET_LABEL = Statement(Member.update(**slots("label")).where(_THIS))
@@ -71,6 +80,11 @@ def present(db: Session, run: str) -> list[Row]:
 
 def active(db: Session) -> list[Row]:
     return db.rows(_ALL_ACTIVE)
+
+
+def conditions(db: Session, run: str, names: list[str]) -> list[Row]:
+    """Return just the columns that decide these members' presence."""
+    return db.rows(_CONDITIONS, run=run, rows=msgspec.json.encode(names))
 
 
 def counts(db: Session) -> dict[str, int]:

@@ -32,6 +32,7 @@ from . import repeats
 from .addressing import Addressed, Addressing, confirmation, load_roster
 from .capacity import Capacity
 from .insert_buffer import InsertBuffer
+from .warnings import Warnings
 
 # An outbox item waits out these refusals instead of being rejected.
 _TEMPORARY = ("capacity", "storage")
@@ -68,6 +69,7 @@ class AdmissionBatch:
         self._addressing = Addressing(tx, self._run, roster)
         self.ledger = Ledger(self._run["roster"], roster, dict(before.counters))
         self._capacity = Capacity(tx, self._run)
+        self._warnings = Warnings(tx, self._run, roster)
         self._unused: set[tuple[str, str]] = set()
         self._buffer = InsertBuffer(tx, run)
         self.write = self._buffer.write
@@ -79,7 +81,9 @@ class AdmissionBatch:
         )
         roster, drafts = self.ledger.roster, (each.draft for each in submissions if each.draft)
         written = {name for draft in drafts for name in draft.to + draft.cc}
-        self._capacity.look_up([roster[name]["name"] for name in written if name in roster])
+        names = [roster[name]["name"] for name in written if name in roster]
+        self._capacity.look_up(names)
+        self._warnings.look_up(names)
 
     def _recall(self, submission: Submission) -> mail.Sent | mail.Rejection | None:
         if (key := (submission.sender, submission.key or "")) in self._unused:
@@ -204,6 +208,7 @@ class AdmissionBatch:
         message_id = f"{sender}-{seq}"
         body = encode_body(with_id(draft.type, draft.body, message_id))
         self._capacity.take(caller, recipients)
+        self._warnings.look_up(recipients)
 
         self.ledger.counters[sender] = seq
         message = self._buffer.add_message(sender, seq, draft, body, addressed)
@@ -214,14 +219,15 @@ class AdmissionBatch:
     def _deliver(self, caller: Caller, message: int, name: str, direct: bool) -> mail.Delivery:
         tx, run, state = self._tx, self._run["id"], repeats.first_state(name)
         wake = wakes.allow(tx, run, name, by_operator=caller.is_operator) if direct else None
-        delivery = self._buffer.add_delivery(message, name, state, wake)
+        warning = self._warnings.of(name, wake)
+        delivery = self._buffer.add_delivery(message, name, state, wake, warning)
         if state == "queued":
             identities.add_remote(tx, name, name)
             self.write()
             outbound.enqueue(tx, caller, delivery, name)
         else:
             tx.topics.add(topics.mailbox(name))
-        return mail.Delivery(delivery, name, state)
+        return mail.Delivery(delivery, name, state, warning)
 
     def _last_seq(self, sender: str) -> int:
         cached = self.ledger.counters.get(sender)

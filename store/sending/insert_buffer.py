@@ -31,7 +31,9 @@ class MessageRow(NamedTuple):
 
 
 ADD_MESSAGES = insert_all(Message, *MessageRow._fields)
-_ADD_DELIVERIES = insert_all(Delivery, "id", "message", "run", "recipient", "state", "since", "wake")
+_ADD_DELIVERIES = insert_all(
+    Delivery, "id", "message", "run", "recipient", "state", "since", "wake", "warning"
+)
 _LAST_DELIVERY = Statement(Sequence.select(Sequence.seq).where(Sequence.name == "delivery"))
 
 
@@ -60,10 +62,12 @@ class InsertBuffer:
         )
         return position
 
-    def add_delivery(self, message: int, recipient: str, state: str, wake: str | None) -> int:
+    def add_delivery(
+        self, message: int, recipient: str, state: str, wake: str | None, warning: str | None
+    ) -> int:
         self._last_delivery += 1
         self._deliveries.append(
-            (self._last_delivery, message, self._run, recipient, state, self._tx.now, wake)
+            (self._last_delivery, message, self._run, recipient, state, self._tx.now, wake, warning)
         )
         return self._last_delivery
 

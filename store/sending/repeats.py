@@ -28,7 +28,10 @@ def recall(db: Session, submission: Submission) -> mail.Sent | mail.Rejection | 
     copies = deliveries.of_message(db, first["message"])
     return mail.Sent(
         messages.message_id(copies[0]),
-        [mail.Delivery(row["id"], row["recipient"], first_state(row["recipient"])) for row in copies],
+        [
+            mail.Delivery(row["id"], row["recipient"], first_state(row["recipient"]), row["warning"])
+            for row in copies
+        ],
     )
 
 
