@@ -244,6 +244,10 @@ class Client(MailClient):
     def clear_rejects(self, agent: str, run: Optional[str] = None) -> Cleared:
         return load(Cleared, self._post("agents", agent, "clear-rejects", run=run))
 
+    def continue_agent(self, agent: str, run: Optional[str] = None) -> AgentRecord:
+        """Start a turn that tells the agent to go on, as after a failed turn."""
+        return load(AgentRecord, self._post("agents", agent, "continue", run=run))
+
     def rebind(self, agent: str, run: Optional[str] = None) -> AgentRecord:
         return load(AgentRecord, self._post("agents", agent, "rebind", run=run))
 

@@ -8,7 +8,7 @@ import click
 
 from ...client import Client
 from ...rules.joining import NewInvite
-from ..ui.agent_view import headline, known_as, show_agents, show_record, show_stopped
+from ..ui.agent_view import headline, known_as, show_agents, show_continued, show_record, show_stopped
 from ..ui.command import Group, examples, maybe_in_run
 from ..ui.durations import grant_seconds, invite_seconds
 from ..ui.output import hint, printed_json, say, show
@@ -111,6 +111,13 @@ def resume(name: str, run: str | None, env: Variables) -> None:
     """Start an exited agent again, with its name and unread mail."""
     client = Client()
     report_start(client.resume_agent(name, run, env=dict(env), local_env=shell_environment(client)))
+
+
+@agent.command("continue")
+@_one_agent
+def continue_agent(name: str, run: str | None) -> None:
+    """Start a turn that tells an agent to go on, as after a failed turn."""
+    show(Client().continue_agent(name, run), show_continued)
 
 
 @agent.command()

@@ -13,6 +13,8 @@ const outcome = (agent) =>
 
 /** The button that would get a stuck agent going again, if there is one. */
 export function resumeButton(agent) {
+  const halted = agent.error || (agent.presence === "idle" && agent.last_turn?.outcome === "interrupted");
+  if (agent.state === "ready" && halted) return continueButton(agent);
   const verb = { exited: "Resume", suspended: "Rebind" }[agent.state];
   return verb && can("launch") && smallAction(verb, () => post(agent, verb.toLowerCase()).then(outcome));
 }
@@ -22,6 +24,13 @@ export const interruptButton = (agent) =>
   agent.kind === "launched" &&
   ["busy", "approval"].includes(agent.presence) &&
   smallAction("Interrupt", async () => (await call("POST", v1(["agents", agent.name, "interrupt"]))).message);
+
+const continueButton = (agent) =>
+  can("send") &&
+  smallAction("Continue", async () => {
+    await post(agent, "continue");
+    return `A notice that tells ${called(agent.name)} to continue is on its way.`;
+  });
 
 export const regrantButton = (agent) =>
   can("launch") &&

@@ -14,13 +14,15 @@ import { can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
 import { to } from "../core/route.js";
-import { number } from "../core/words.js";
+import { capital, number } from "../core/words.js";
 import { button, empty, facts, panel, prose, table, tag, when } from "../parts/bits.js";
 import { actionButton, smallAction } from "../parts/dialog.js";
 import { agentLink, agentStatus, isPresent } from "../parts/people.js";
 import { cards, openRequests } from "./approvals.js";
 
 const SCREEN_LINES = 120;
+
+const ending = (turn) => [`${capital(turn.outcome)} `, when(turn.ended)];
 
 /** The buttons that get a first agent into a run. */
 export const addAgentButtons = (run) =>
@@ -38,7 +40,7 @@ export const agents =
     return h(
       "div.panel",
       table(
-        ["Agent", "State", "~Where", "~Purpose", "~#Unresolved", ""],
+        ["Agent", "State", "~Last turn", "~Where", "~Purpose", "~#Unresolved", ""],
         ordered.map((it) => [
           it.name,
           [
@@ -46,6 +48,7 @@ export const agents =
             it.label && h("small.id.under", it.name),
           ],
           agentStatus(it),
+          it.last_turn && h("span.note", { title: it.last_turn.words }, ending(it.last_turn)),
           it.node ?? h("span.note", "joined"),
           h("span.note", it.profile.purpose),
           number(unresolved[it.name] ?? 0),
@@ -61,6 +64,7 @@ export function agent(run, name) {
   const { purpose, model, project, machine } = it.profile;
   const write =
     isPresent(it) && can("send") && smallAction("Write", () => compose(it.run_id, { to: [it.name] }));
+  const said = it.error ?? it.last_turn;
   const stuck = it.presence === "approval";
   const requests = openRequests().filter((each) => each.agent === it.name);
   return () => [
@@ -75,6 +79,9 @@ export function agent(run, name) {
           it.exit_code !== null && h("span.note", `, exit status ${it.exit_code}`),
           it.detail && h("p", prose(it.detail)),
         ],
+        "Last turn": it.last_turn ? ending(it.last_turn) : "Unknown",
+        [said?.failure ? "Its runtime said" : "Last words"]: said?.words && h("p.text", said.words),
+        "Limit ends": it.error?.retry_at && when(it.error.retry_at),
         Name: [h("span.id", it.name), it.role === "host" && [" ", tag("host")]],
         Node: it.node,
         Command:

@@ -14,7 +14,7 @@ import { agentLink, agentPage, agentState, agentStatus } from "../parts/people.j
 import { cards, openRequests } from "./approvals.js";
 
 const TRAFFIC = { path: "v1/traffic", pace: 2000 };
-const URGENT_KINDS = ["node", "agent"];
+const URGENT_KINDS = ["node", "agent", "error"];
 const NODE_TONES = { connected: "good", connecting: "busy", lost: "quiet" };
 
 export function overview(needHub) {
@@ -106,7 +106,7 @@ async function dismiss({ id }) {
 
 function nextStep({ kind }, agent, run) {
   if (kind === "question") return h("a.button.small", { href: to(["inbox"]) }, "Read");
-  if (kind === "agent") return agent && resumeButton(agent);
+  if (["agent", "error", "mail"].includes(kind)) return agent && resumeButton(agent);
   if (kind === "refusal") return agent && clearRefusalsButton(agent);
   if (kind === "grant") return agent && regrantButton(agent);
   if (kind !== "wakes" || !run || !can("send")) return null;

@@ -67,7 +67,8 @@ class WakeQueue(Protocol):
 def submission(claim: Claim, wrapper: Callable[[Message], str] = wrap) -> RuntimeInput:
     message = claim.message
     key = uuid.uuid5(uuid.NAMESPACE_URL, f"runbus:{message.run_id}/{message.id}/{message.delivery}")
-    return RuntimeInput(claim.session, str(key), f"{wrapper(message)}\n{HOW_TO_ANSWER}")
+    advice = "" if message.sender_kind == "hub" else f"\n{HOW_TO_ANSWER}"  # the hub takes no replies
+    return RuntimeInput(claim.session, str(key), wrapper(message) + advice)
 
 
 class _Pending:

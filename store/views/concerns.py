@@ -25,6 +25,7 @@ from . import (
     concern_rows,
     notifications,
     question_concerns,
+    turn_concerns,
     usage_concerns,
 )
 from .concern_survey import ConcernKey, Survey
@@ -67,7 +68,7 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
     question_concerns.check_questions(survey)
     notifications.check_targets(survey)
     for member in members.active(db):
-        for check in (_check_sending, _check_runtime, _check_refusals):
+        for check in (_check_sending, _check_runtime, turn_concerns.check, _check_refusals):
             check(survey, member)
     return survey
 

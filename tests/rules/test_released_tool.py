@@ -35,6 +35,8 @@ ACCEPTED = [
     (Whoami, "kind", KINDS),
     (Whoami, "role", ROLES),
 ]
+# Values that only operators are sent. tests/services/test_turns.py shows that for each route.
+WITHHELD = {(Agent, "presence"): {"error"}}
 
 
 def values(kind, path):
@@ -50,7 +52,7 @@ def values(kind, path):
     ("kind", "path", "accepted"), ACCEPTED, ids=[f"{k.__name__}.{p}" for k, p, _ in ACCEPTED]
 )
 def test_a_field_that_the_released_tool_reads_has_no_new_value(kind, path, accepted):
-    new = values(kind, path.split(".")) - set(accepted.split())
+    new = values(kind, path.split(".")) - set(accepted.split()) - WITHHELD.get((kind, path), set())
     assert not new, (
         f"A running agent's released tool refuses {sorted(new)} in {kind.__name__}.{path}. Keep the nearest "
         "released value in this field, and put the new one in a new optional field, which that tool ignores."

@@ -81,6 +81,7 @@ def test_each_keyed_write_is_done_once_and_answers_a_repeat_as_before(hub, tmp_p
     twice("PATCH", "profile", {"purpose": "leads"}, member.channel)
     member.bind(Binding("s2", "idle"))
     twice("POST", "agents/lead/rebind")
+    twice("POST", "agents/lead/continue")
     twice("POST", "agents/lead/role", {"role": "host"})
     twice("POST", "agents/lead/move", {"run": "other"})
     twice("POST", "leave", {}, member.channel)

@@ -66,6 +66,7 @@ TABLE = [
     (JOINED, "POST /v1/adapter/turns"),
     (SEND | JOINED, "POST /v1/runs/{run}/messages, POST /v1/runs/{run}/batches"),
     (SEND | AGENTS, "POST /v1/deliveries/{delivery}/cancel"),
+    (SEND, "POST /v1/agents/{agent}/continue"),
     (SEND | {"launched"}, "POST /v1/rejections/seen"),
     (
         OPERATORS,

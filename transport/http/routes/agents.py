@@ -15,7 +15,7 @@ from ....rules.requests import MoveAgent, NewLaunch, Regrant, ResumeAgent, SetRo
 from ....rules.roster import Agent, AgentRecord
 from ....services import lifecycle, waits
 from ....services.interrupts import interrupt
-from ....store.agents import joins, launches
+from ....store.agents import joins, launches, turns
 from ....store.db.results import UNKEYED, Once
 from ....store.db.sql import Transaction
 from ....store.roster import member_views, members
@@ -24,6 +24,7 @@ from ..call import (
     EVERYONE,
     LAUNCH,
     OBSERVE,
+    SEND,
     Call,
     InRun,
     Key,
@@ -73,11 +74,15 @@ async def directory(request: Call, q: FromQuery[str | None] = None) -> list[Agen
 
 @get("/v1/runs/{run:str}/departures/{agent:str}", access=EVERYONE)
 async def wait_for_departure(
-    request: Call, run: FromPath[str], agent: FromPath[str], wait: Wait = 0
+    request: Call, run: FromPath[str], agent: FromPath[str], wait: Wait = 0, stalled: FromQuery[bool] = False
 ) -> Agent | None:
-    """The agent, once it is gone and its mail to the caller has arrived. Else null."""
+    """The agent, once it is gone and its mail to the caller has arrived. Else null.
+
+    With `stalled`, also once its turn has failed, or has left the caller's question with no answer.
+    """
     run = request.run_id(run)
-    gone = await waits.departure(request.controller, request.caller, run, request.name_of(agent, run), wait)
+    name = request.name_of(agent, run)
+    gone = await waits.departure(request.controller, request.caller, run, name, wait, stalled)
     identify(request)
     return gone
 
@@ -107,6 +112,12 @@ async def resume_agent(
     """Run an exited agent's command again, with its name and unread mail."""
     name = agent_name(request, agent, run, once)
     return await lifecycle.resume(request.controller, request.caller, name, data, once)
+
+
+@post("/v1/agents/{agent:str}/continue", access=SEND, status_code=200)
+async def continue_agent(request: Call, agent: FromPath[str], once: Keyed, run: InRun = None) -> AgentRecord:
+    """Wake an agent with a notice that tells it to go on, as after a failed turn. It spends no wake."""
+    return await change_agent(request, agent, run, once, turns.continue_agent)
 
 
 @post("/v1/agents/{agent:str}/regrant", access=LAUNCH, status_code=200)

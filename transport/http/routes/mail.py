@@ -114,7 +114,8 @@ async def list_inbox(
 ) -> list[Message]:
     """The caller's unread mail, oldest first. The cursor is `position`. It consumes nothing.
 
-    With `wait`, an empty list is held back until there is mail, or each `sender` is gone.
+    With `wait`, an empty list is held back until there is mail, or each `sender` is gone, has failed, or
+    has left the caller's question with no answer.
     """
     controller, name, run = request.controller, request.caller.name, request.run_filter(run)
     senders = members.names_of(controller.db, sender or [], run)
@@ -123,7 +124,7 @@ async def list_inbox(
     def look() -> object:
         nonlocal found
         moved = wait and identify(request).run != request.caller.run
-        gone = senders and all(waits.gone(controller.db, run, each) for each in senders)
+        gone = senders and all(waits.stalled(controller.db, run, each, name) for each in senders)
         end = messages.last_position(controller.db)  # or a commit between two senders could leave a gap
         pages = (
             inboxes.listing(controller.db, name, limit, after=after, run=run, sender=each)
