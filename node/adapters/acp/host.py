@@ -164,7 +164,7 @@ class _Host:
         self._call(
             "session/prompt", {"sessionId": self._session, "prompt": blocks}, partial(self._on_turn_end, text)
         )
-        show(f"\n> {text}")
+        show(f"\n> {text or blocks[-1]['text']}")
 
     def _on_turn_end(self, text: str, reply: Json) -> None:
         self._busy = False

@@ -15,6 +15,7 @@ Json = dict[str, Any]
 
 _MOST_CALLS = 64
 _MOST_DETAIL = 100_000
+_OMITTED = "[Payload omitted due to length"  # Gemini CLI's words in place of some long arguments
 _CANCELLED = {"outcome": "cancelled"}
 
 
@@ -68,7 +69,8 @@ class Permissions:
         asked = (call[name] for name in ("rawInput", "content", "locations") if call.get(name))
         lines += [json.dumps(each, ensure_ascii=False) for each in asked]
         tool, detail = str(call.get("kind", "tool")), "\n".join(lines)
-        prompt = Prompt(new_key(), tool, detail[:_MOST_DETAIL], cut=len(detail) > _MOST_DETAIL)
+        is_cut = len(detail) > _MOST_DETAIL or _OMITTED in detail
+        prompt = Prompt(new_key(), tool, detail[:_MOST_DETAIL], cut=is_cut)
         self._open[prompt.id] = _Request(request["id"], lines, options)
         self._reports.add(Report(prompt.id, time.time(), prompt=prompt))
         if len(self._open) == 1:
