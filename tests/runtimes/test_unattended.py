@@ -50,7 +50,8 @@ def test_an_approval_is_answered_once_from_either_side(site, model, name):
         return open_request(site, agent, f"echo {word}")
 
     def allow_at_terminal():
-        agent.press(*(["2", "Enter"] if name == "gemini" else ["Enter"]))
+        # Under ACP the numbers count on after an operator's answer, so that a late one matches nothing.
+        agent.press(*re.findall(r'(\d+)\. "Allow"', agent.screen())[-1:], "Enter")
 
     model.script = script
     agent = site.launch(runtime)
