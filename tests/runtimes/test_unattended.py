@@ -175,12 +175,10 @@ def test_tokens_equal_the_models_own_ledger(site, model, name):
             for kind in TOKENS
         )
 
-    delegates = name != "gemini"
-    model.script = lambda turn: Delegate("sub-task") if delegates and "delegate-it" in turn.fresh else None
+    model.script = lambda turn: Delegate("sub-task") if "delegate-it" in turn.fresh else None
     agent = site.launch(name)
     turn_on("delegate-it")
-    if delegates:
-        agent.until(lambda: [turn for turn in model.turns if "delegate-it" not in turn.whole])
+    agent.until(lambda: [turn for turn in model.turns if "delegate-it" not in turn.whole])
     agent.until(agree)
 
     agent.kill_bridge()

@@ -366,6 +366,10 @@ class _Gemini(_Functions):
     def shell(cls, shell, tools):
         return cls.call("run_shell_command", {"command": shell.command})
 
+    @classmethod
+    def delegate(cls, task, tools):
+        return cls.call("invoke_agent", {"agent_name": "codebase_investigator", "prompt": task})
+
     @staticmethod
     def bill(events, spent, request):
         read = spent.input + spent.cache_read
