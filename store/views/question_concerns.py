@@ -1,10 +1,11 @@
 """Finds the questions that an operator has neither read nor answered."""
 
+import json
 from typing import Any
 
 from peewee import SQL, fn
 
-from ...rules.text.wrapper import one_line
+from ...rules.text.wrapper import printable
 from ..db.models import Card, Delivery, Message
 from ..db.sql import Statement, slot
 from ..mail import messages
@@ -38,6 +39,7 @@ def check_questions(survey: Survey) -> None:
             run, sender, question = row["run"], row["sender"], messages.message_id(row)
             member = next(iter(members.called(db, sender, run)), None)
             text = " ".join(row["text"][:_QUOTED].split()) + "..." * (len(row["text"]) > _QUOTED)
-            cause = f"{members.known_as(member) if member else sender} asks {operator}: {one_line(text)}"
+            who = members.known_as(member) if member else sender
+            cause = f"{who} asks {operator}: {printable(json.dumps(text, ensure_ascii=False))}"
             remedy = f"Answer with `runbus reply {question} --run {run} TEXT`."
             survey.add(ConcernKey("question", question, run, sender if member else None), cause, remedy)

@@ -49,3 +49,17 @@ def test_following_keeps_to_the_filter(api):
             assert '"new"' in following.stdout.readline() and '"newer"' in following.stdout.readline()
         finally:
             following.kill()
+
+
+def test_an_imported_run_need_not_be_in_the_order_of_its_times(api):
+    party = Party(api.hub)
+    scout = party.join()
+    for text in ("new", "old", "old", "old", "newer"):
+        scout.send(note(text, "operator"))
+    with api.hub.database() as db, db:
+        db.execute("UPDATE run SET source = 'elsewhere' WHERE name = ?", [party.run])
+        db.execute("""UPDATE message SET ts = '2020-01-01T00:00:00Z' WHERE body LIKE '%"old"%'""")
+    assert [each.body["text"] for each in api.operator.log(party.run, since="2021-01-01T00:00:00")] == [
+        "new",
+        "newer",
+    ]
