@@ -61,3 +61,12 @@ CREATE TRIGGER cap_moved AFTER UPDATE OF tokens, max_tokens, max_cost ON run
 WHEN (new.capped, new.max_tokens, new.max_cost) IS NOT (old.capped, old.max_tokens, old.max_cost) BEGIN
     INSERT INTO event (kind, run, subject, state) VALUES ('run', new.id, new.name, new.state);
 END;
+
+-- When the turn began that a cap interrupts. It is '' if the agent could not be told to go on afterwards.
+ALTER TABLE member ADD COLUMN cap_turn TEXT;
+CREATE INDEX member_cap_turn ON member (cap_turn) WHERE cap_turn IS NOT NULL;
+
+CREATE TRIGGER cap_turn_over AFTER UPDATE OF turn_began, state ON member
+WHEN new.cap_turn IS NOT NULL AND (new.turn_began != new.cap_turn OR new.state IN ('stopped', 'lost', 'left')) BEGIN
+    UPDATE member SET cap_turn = NULL WHERE run = new.run AND name = new.name;
+END;

@@ -4,9 +4,10 @@ from peewee import fn
 
 from ...rules.authority import Caller
 from ...rules.usage import ChangeCaps, check_caps
-from ..db import audit
+from ..db import audit, topics
 from ..db.models import Run
 from ..db.sql import Statement, Transaction, slot
+from ..mail import wakes
 
 _CAPS = ("max_tokens", "max_cost")
 _THIS_RUN = Run.id == slot("run")
@@ -22,5 +23,13 @@ def change(tx: Transaction, caller: Caller, run: str, request: ChangeCaps) -> No
     if request.remove:
         tx.change(_REMOVE, run=run)
     tx.change(_SET, run=run, **caps)
+    wakes.release(tx, run)
+    announce(tx, run)
     changes = ["remove"] * request.remove + [f"{cap} {most}" for cap, most in caps.items() if most]
     audit.record(tx, caller, "run.cap", run, ", ".join(changes))
+
+
+def announce(tx: Transaction, run: str) -> None:
+    """Tell the run's adapters, and the service that interrupts turns, that `run.capped` may have changed."""
+    wakes.announce(tx, run)
+    tx.topics.add(topics.AGENTS)

@@ -1,6 +1,7 @@
 """Usage: the model calls of a run's agents, each counted once, and their totals."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from hashlib import sha256
 
@@ -11,7 +12,7 @@ from ...rules.text.phrases import counted
 from ...rules.usage import KINDS, ModelUsage, RunUsage
 from ..db import models
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
-from . import prices
+from . import caps, prices
 
 # Bounds on what a node says: of one call, and of one agent.
 MOST_TOKENS, MOST_COST, LONGEST_MODEL = 10**9, 10_000, 100
@@ -22,6 +23,7 @@ _NAMED = 3
 _CALL = models.ModelCall
 _TOTAL, _MEMBER = models.Usage, models.Member
 _NODE = Statement(models.Launch.select(models.Launch.node).where(models.Launch.name == slot("agent")))
+_CAPPED = Statement(models.Run.select(models.Run.capped).where(models.Run.id == slot("run")))
 _SAME_TOKENS = Tuple(*(getattr(_CALL, kind) for kind in KINDS)) == Tuple(*map(slot, KINDS))
 _COUNTED = Statement(
     _CALL.select(_CALL.number).where(
@@ -77,9 +79,11 @@ def record(tx: Transaction, run: str, agent: str, key: str, usage: CallUsage, at
         model, cost = call.model, call.cost or prices.estimate(call, at)
     else:
         model, cost = _OTHER_MODELS, call.cost
-    number = sum(known.values()) + 1
+    number, was_capped = sum(known.values()) + 1, tx.value(_CAPPED, run=run)
     tx.insert(_ADD, run=run, number=number, at=at, model=model, cost=cost, **source, **tokens)
     tx.change(_FORGET, run=run, agent=agent, number=number - CALLS_KEPT)
+    if tx.value(_CAPPED, run=run) != was_capped:
+        caps.announce(tx, run)
 
 
 def by_model(db: Session, run: str, since: str | None = None) -> list[ModelUsage]:
@@ -93,15 +97,16 @@ def of_run(db: Session, run: Row) -> RunUsage:
     unpriced = {name: label or name for name, label, calls in agents if calls}
     unmeasured = {name: label or name for name, label, calls in agents if calls is None}
     caveats = [
-        f"Not counted, having reported no usage: {_some(unmeasured)}." if unmeasured else "",
-        f"The cost leaves out calls with no known price, by {_some(unpriced)}." if unpriced else "",
+        f"Not counted, having reported no usage: {some(unmeasured.values())}." if unmeasured else "",
+        f"The cost leaves out calls with no known price, by {some(unpriced.values())}." if unpriced else "",
     ]
     figures = run["tokens"], run["cost"], run["max_tokens"], run["max_cost"], bool(run["capped"])
     return RunUsage(*figures, [*unpriced], [*unmeasured], " ".join(filter(None, caveats)))
 
 
-def _some(agents: dict[str, str]) -> str:
-    names = sorted(agents.values())
+def some(agents: Iterable[str]) -> str:
+    """Name a few agents, and count the others."""
+    names = sorted(agents)
     more = f" and {counted(len(names) - _NAMED, 'other')}" if names[_NAMED:] else ""
     return ", ".join(names[:_NAMED]) + more
 

@@ -4,8 +4,10 @@ import math
 
 from ...rules.limits import WARN_FROM
 from ...rules.usage import dollars
+from ..agents import cap_turns
 from ..db.models import Run
 from ..db.sql import Row, Statement
+from ..roster import members
 from ..runs import usage
 from .concern_survey import ConcernKey, Survey
 
@@ -19,6 +21,12 @@ _WITH_CAP = Statement(
 def check(survey: Survey) -> None:
     for run in survey.db.rows(_WITH_CAP):
         _check_run(survey, run)
+    for row in cap_turns.stranded(survey.db):
+        run, name = row["run"], row["name"]
+        cause = f"{members.describe(survey.db, name, run)} was interrupted at a cap, and has not gone on."
+        survey.add(
+            ConcernKey("usage", "interrupted", run, name), cause, f"Run `runbus agent continue {name}`."
+        )
 
 
 def _check_run(survey: Survey, run: Row) -> None:
@@ -32,6 +40,8 @@ def _check_run(survey: Survey, run: Row) -> None:
     if near:
         held = ", so its turns are interrupted and its wakes held" * it.capped
         cause = f"The run {name} is {'at' if it.capped else 'near'} its cap{held}."
+        if running := [row["label"] or row["name"] for row in cap_turns.running(survey.db, run["id"])]:
+            cause += f" Not known to have stopped yet: {usage.some(running)}."
         cause += f" It has used {' and '.join(near)}. {it.caveat}"
         remedy = f"To allow more, run `runbus run cap {name} {' '.join(near.values())}`."
         survey.add(ConcernKey("usage", "reached" if it.capped else "near", run["id"]), cause.strip(), remedy)

@@ -1,0 +1,108 @@
+"""digest."""
+
+from collections import Counter
+
+import click
+
+from ...client import Client
+from ...rules.concerns import Concern
+from ...rules.digest import RunDigest
+from ...rules.roster import Agent
+from ...rules.text import turns
+from ...rules.usage import ModelUsage
+from ..ui.command import Command, examples, maybe_in_run
+from ..ui.durations import since_time
+from ..ui.output import Paint, Part, hint, passage, printed_json, say, table
+from ..ui.usage_view import cost, show_totals
+from ..ui.words import clock, presence, relative, shortened, state, tally
+
+# The characters of last words that a page holds, and the fewest that one agent gets.
+_WORDS_IN_ALL, _FEWEST_WORDS = 1500, 70
+# Agents that may need a look come first, and those that have gone come last.
+_ORDER = {"approval": 0, "error": 1, "unreachable": 2, "gone": 4}
+
+
+@click.command(cls=Command, epilog=examples("runbus digest --since 12h", "runbus digest --run audit"))
+@maybe_in_run
+@click.option("--since", metavar="WHEN", help="Count usage from a duration ago, such as 12h, or from a time.")
+def digest(run: str | None, since: str | None) -> None:
+    """Show what needs a human, and each agent's state, last words and usage."""
+    page = Client().digest(run, since=since_time(since))
+    if printed_json(page):
+        return
+    _show_concerns(page.concerns)
+    agents = [it for part in page.runs for it in part.agents]
+    length = max(_WORDS_IN_ALL // max(len(agents), 1), _FEWEST_WORDS)
+    for part in page.runs:
+        say()
+        _show_run(part, page.since, length)
+    if not page.runs:
+        say("No run is open.")
+    if any(len(_words(it)) > length for it in agents):
+        hint("For an agent's last words in full: runbus agent show NAME")
+
+
+def _show_concerns(concerns: list[Concern]) -> None:
+    say(Paint(f"Needs a human ({len(concerns)})", "yellow") if concerns else "Nothing needs a human.")
+    for it in concerns:
+        say(
+            "  ",
+            Paint(it.kind, "bold"),
+            Paint(f", began {relative(it.started)}" if it.started else "", "dim"),
+        )
+        passage(it.cause)
+        if it.remedy:
+            passage(it.remedy, "cyan")
+
+
+def _show_run(part: RunDigest, since: str | None, length: int) -> None:
+    run = part.run
+    agents = sorted(part.agents, key=lambda it: (_ORDER.get(it.presence, 3), it.label or it.name))
+    counts = tally(Counter(_state(it).text for it in agents)) or "no agents"
+    say(Paint(f"Run {run.name}", "bold"), " (closed)" * (run.state != "open"), f": {counts}")
+    if not agents:
+        return
+    if since and part.usage:
+        tokens = sum(it.tokens for it in part.usage)
+        say(f"Since {clock(since).text}: {tokens:,} tokens. Estimated cost: {cost(part.usage)}.")
+    show_totals(run)
+    say()
+    rows = (_row(it, [used for used in part.usage if used.agent == it.name], part) for it in agents)
+    table(["agent", "state", "last turn", "tokens", "est. cost"], rows, empty="")
+    if spoke := [it for it in agents if _words(it)]:
+        say()
+        table(
+            ["agent", "last words"],
+            ([_name(it, part), shortened(_words(it), length)] for it in spoke),
+            empty="",
+        )
+
+
+def _row(agent: Agent, used: list[ModelUsage], part: RunDigest) -> list[Part | None]:
+    measured = agent.name not in part.run.usage.unmeasured
+    tokens = f"{sum(it.tokens for it in used):,}" if measured else Paint("unknown", "dim")
+    return [_name(agent, part), _state(agent), _last_turn(agent), tokens, cost(used) if used else None]
+
+
+def _name(agent: Agent, part: RunDigest) -> str:
+    """Return the agent's label, unless it has none or a stopped agent had the same."""
+    unique = sum(it.label == agent.label for it in part.agents) == 1
+    return agent.label if agent.label and unique else agent.name
+
+
+def _state(agent: Agent) -> Paint:
+    if agent.state == "exited" and agent.exit_code:
+        return Paint(f"exited with {agent.exit_code}", "red")
+    known = agent.state == "ready" or agent.presence in ("unreachable", "approval")
+    return presence(agent.presence) if known else state(agent.state)
+
+
+def _last_turn(agent: Agent) -> str | None:
+    if not (turn := agent.last_turn):
+        return None
+    how = f"failed on {turns.cause(turn)}" if turn.outcome == "failed" else turn.outcome
+    return f"{how} {relative(turn.ended)}"
+
+
+def _words(agent: Agent) -> str:
+    return (agent.last_turn and agent.last_turn.words) or ""
