@@ -38,6 +38,7 @@ _TASKS = {
     "Answer their prompts": dict.fromkeys(("approvals", "approve", "deny"), "commands.approvals"),
     "Follow the work": {
         "console": "commands.console",
+        "digest": "commands.digest",
         "usage": "commands.usage",
         **dict.fromkeys(("log", "wait", "events"), "commands.watch"),
         **dict.fromkeys(("thread", "search"), "commands.history"),

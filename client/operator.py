@@ -10,6 +10,7 @@ from typing import Any, Literal, Optional, Union
 from ..rules.approvals import Approval, Decided, NewDecision
 from ..rules.batch import Keyed, Outcome, SendBatch
 from ..rules.concerns import Concern, NewTarget, Target
+from ..rules.digest import Digest
 from ..rules.draft import Draft, request_key
 from ..rules.federation import Federation, NewPeer, NewPublicUrl, Switch
 from ..rules.joining import Invite, NewInvite
@@ -80,6 +81,10 @@ class Client(MailClient):
 
     def status(self) -> Status:
         return load(Status, self._get("status"))
+
+    def digest(self, run: Optional[str] = None, *, since: Optional[str] = None) -> Digest:
+        """Return what needs a human, and each agent's state, last words and usage. `since` is ISO 8601."""
+        return load(Digest, self._get("digest", run=run, since=since))
 
     def doctor(self) -> list[Check]:
         return load(list[Check], self._post("doctor"))

@@ -17,6 +17,7 @@ from loguru import logger
 
 from ..actors.base import call_on
 from ..rules.refusal import Refusal
+from ..services.caps import enforce_caps
 from ..services.controller import Controller
 from ..services.enrolment import Enrolment
 from ..services.health import track_concerns
@@ -136,6 +137,7 @@ async def run_hub(
         jobs = (
             run_upkeep(controller, owner, listeners[1]),
             track_concerns(controller),
+            enforce_caps(controller),
             send_notices(controller),
         )
         tasks = [asyncio.create_task(job) for job in jobs]

@@ -40,6 +40,7 @@ def record(tx: Transaction, run: str, agent: str, turn: TurnReport, at: str) -> 
     if turn.state == "started":
         tx.change(_BEGIN, run=run, name=agent, turn_began=at)
         questions.turn_began(tx, run, agent)
+        tx.topics.add(topics.AGENTS)
         return
     failure = (turn.failure or "other") if turn.state == "failed" else None
     words = wording.cut(turn.words or "") if member["kind"] == "launched" else None

@@ -67,6 +67,7 @@ def test_each_keyed_write_is_done_once_and_answers_a_repeat_as_before(hub, tmp_p
     party, sure = Party(hub), {"confirm": True, "reason": "flood"}
     twice("POST", "runs", {"name": "other"})
     twice("POST", "runs/other/wakes", {"add": 1})
+    twice("POST", "runs/other/caps", {"max_cost": 1})
     twice("DELETE", f"tokens/{twice('POST', 'tokens', {'name': 'ada'})['id']}")
     twice("DELETE", f"invites/{twice('POST', 'invites', {})['id']}")
     twice("POST", "session", {"code": hub.client.sign_in().code})

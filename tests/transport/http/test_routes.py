@@ -72,7 +72,7 @@ TABLE = [
         OPERATORS,
         """GET /v1/status, POST /v1/doctor, GET /v1/audit, GET /v1/nodes, GET /metrics,
         GET /v1/agents, GET /v1/agents/{agent}, GET /v1/archives, GET /v1/runs/{run}/finish,
-        POST /v1/inbox/read, GET /v1/runs/{run}/usage,
+        POST /v1/inbox/read, GET /v1/runs/{run}/usage, GET /v1/digest,
         GET /v1/runs, GET /v1/runs/{run}, GET /v1/runs/{run}/wait, GET /v1/runs/{run}/messages""",
     ),
     (
