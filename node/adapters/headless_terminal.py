@@ -31,9 +31,6 @@ class HeadlessTerminal:
         os.close(self.end)
         self._reader.join(1)
 
-    def press_escape(self) -> None:
-        os.write(self._master, b"\x1b")
-
     def latest(self) -> bytes:
         words = _words(self._last)
         return words and words + b"\n"

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Optional
 
 from ...rules.backoff import Backoff
@@ -24,7 +23,6 @@ from ..launch.process_group import end_group, start_group
 from ..launch.shim import python_command
 from ..layout import LaunchFolder
 from ..notify_fifo import notify_helper
-from . import escape_key
 from .adapter import StartContext, make_adapter
 from .headless_terminal import HeadlessTerminal
 
@@ -64,15 +62,11 @@ class RuntimeProcesses(ExitStack):
         if exists(launch.stopped):
             raise Refusal("stopped", "The agent was stopped.")
         keyboard, screen = None, self._log if record.headless else None
-        press_escape = partial(tmux.press_escape, record, self._attempt)
         if record.headless and plan.needs_terminal:
             terminal = HeadlessTerminal()
             self.enter_context(output.keeping_screen(launch, terminal.latest, terminal.latest))
             keyboard = screen = self.enter_context(terminal).end
             self._screen, env = terminal.opening, {**env, "TERM": "xterm-256color"}
-            press_escape = terminal.press_escape
-        if plan.needs_terminal:
-            self.enter_context(escape_key.serving(folder, press_escape))
         # Before the start: a full disk is no reason to abandon a running command.
         saved = context.write("context.json", encode(context))
         runtime = subprocess.Popen(

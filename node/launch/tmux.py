@@ -79,10 +79,6 @@ def capture(record: LaunchRecord, attempt: Attempt, scrollback: Optional[int] = 
     return b"".join(line.rstrip() + b"\n" for line in text.splitlines())
 
 
-def press_escape(record: LaunchRecord, attempt: Attempt) -> None:
-    _call(record, ["-S", str(attempt.socket), "send-keys", "-t", str(attempt.pane), "Escape"])
-
-
 def attach_command(record: LaunchRecord, attempt: Attempt) -> list[str]:
     attach = ["-u", "-S", str(attempt.socket), "attach-session", "-t", _target(record, attempt)]
     return ["/bin/sh", "-c", _KNOWN_TERMINAL, "sh", _program(record), *attach]

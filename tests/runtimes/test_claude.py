@@ -1,10 +1,9 @@
 """What is particular to Claude Code when nobody is at its terminal."""
 
-import psutil
 import pytest
 
 from support.model import Delegate, Shell
-from support.site import mail_in
+from support.site import Gate, mail_in
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -28,8 +27,10 @@ def test_a_background_sub_agents_prompt_waits_for_an_operator_or_a_key(site, mod
     agent.direct("remote")
     request = one_request(site, agent)
     agent.becomes(presence="approval")
+    agent.until(lambda: "Waiting for 1 background agent" in agent.screen())
     agent.kill_bridge()
     agent.steps_pass()
+    assert agent.record.last_turn is None  # the turn waits for its sub-agent
     assert site.hub.runbus("approve", request, "--json").ok["outcome"] == "taken"
     agent.until((runtime.workspace / "remote").exists)
 
@@ -38,30 +39,46 @@ def test_a_background_sub_agents_prompt_waits_for_an_operator_or_a_key(site, mod
     one_request(site, agent)
     agent.press("End")
     agent.until(lambda: "Do you want to proceed?" in agent.screen())
-    agent.press("Enter")
-    agent.until((runtime.workspace / "local").exists)
+    agent.until(
+        lambda: agent.press("Enter") or (runtime.workspace / "local").exists()
+    )  # it ignores a quick one
     agent.until(lambda: site.hub.runbus("approvals", "--json").ok == [])
 
 
-def test_a_headless_agent_is_interrupted_in_a_command_and_at_a_prompt(site, model):
+def test_an_interrupt_ends_a_model_call_or_a_prompt_and_costs_no_call(site, model):
+    gate = Gate()
+
     def interrupted():
         return site.hub.runbus("agent", "interrupt", agent.name, "--json").ok["interrupted"]
 
-    model.script = lambda turn: Shell("touch began; sleep 987") if mail_in(turn.fresh) else None
-    agent = site.launch("claude", headless=True)
-    agent.direct("first")
-    assert site.hub.runbus("approve", one_request(site, agent), "--json").ok["outcome"] == "taken"
-    command = agent.process("sleep 987")
-    assert interrupted()
-    agent.until(lambda: not psutil.pid_exists(command.pid))
-    agent.becomes(presence="idle")
-    assert agent.record.last_turn.outcome == "interrupted"
+    def script(turn):
+        texts = [text for _, text in mail_in(turn.fresh)]
+        return {"think": gate.hold, "ask": lambda: Shell("touch file")}.get(texts[-1], str)()
 
-    agent.direct("second")
+    model.script = script
+    agent = site.launch("claude", headless=True)
+    agent.direct("think")
+    agent.until(lambda: model.turns)
+    assert interrupted()
+    assert agent.until(lambda: agent.record.last_turn).outcome == "interrupted"
+    agent.becomes(presence="idle")
+
+    agent.direct("ask")
     one_request(site, agent)
     assert interrupted()
     agent.until(lambda: site.hub.runbus("approvals", "--json").ok == [])
     assert not interrupted()
+    assert len(model.turns) == 2
+
+    agent.direct("think")
+    agent.until(lambda: len(model.turns) == 3)
+    queued = agent.direct("queued")
+    agent.reaches(queued, "adapter-submitted")
+    assert interrupted()
+    agent.reaches(queued)
+    agent.until(lambda: agent.record.last_turn.outcome == "completed")
+    assert [text for _, text in mail_in(model.turns[-1].whole)].count("queued") == 1
+    gate.open()
 
 
 def test_a_session_with_no_login_is_in_error_before_any_turn(site, model):

@@ -5,6 +5,7 @@ import os
 import shlex
 import threading
 import time
+import uuid
 from typing import Optional
 
 from ....rules.link.reports import Answer, Report, TurnReport
@@ -13,8 +14,7 @@ from ....rules.shapes import encode
 from ...disk import exists, make_folder
 from ...launch.polling import wait_until
 from ...launch.shim import python_command
-from .. import escape_key
-from ..adapter import SERVER, RuntimeStatus, StartContext, StartPlan, Unsupported, wake_bridge
+from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported, wake_bridge
 from ..flags import Flags, two_prompts
 from ..hooks import NOTICE_EVENTS, hook_group
 from ..probes import HelpText
@@ -28,8 +28,8 @@ _SOCKET_SECONDS = 15
 _FIRST_PROMPT_SECONDS = 15
 _HOOK_SECONDS = 2_000_000  # 23 days, which in milliseconds just fits a JavaScript timer
 _ROW_SECONDS = 1  # in which a turn's first row is written
-_ESCAPE_SECONDS = 2.5
-_ESCAPES = 3
+_INTERRUPT_SECONDS = 5
+_INTERRUPT = "runbus interrupted this turn"
 
 
 class Claude(Window):
@@ -99,23 +99,25 @@ class Claude(Window):
         return self._prompts.answer(answer, lambda: self._facts(self._catch_up()))
 
     def interrupt(self) -> bool:
-        """Press Esc, which alone also ends a running command. Claude Code keeps its queue of mail."""
-        wait_until(
-            lambda: self._catch_up().get("status", "idle") == "idle" or bool(self._running_turn()),
-            _ROW_SECONDS,
-        )
-        turn = self._running_turn()
+        """End the turn at its prompt, or else by an urgent message, which a hook keeps from the model."""
 
-        def has_ended() -> bool:
-            return self._catch_up().get("status", "idle") == "idle" or self._running_turn() != turn
+        def is_idle() -> bool:
+            return self._catch_up().get("status") == "idle"
 
-        if turn is None or has_ended():
+        wait_until(lambda: is_idle() or bool(self._running_turn()), _ROW_SECONDS)
+        if is_idle() or not (self._seen and self._conversation and (turn := self._running_turn())):
             return False
-        for _ in range(_ESCAPES):  # a menu, tmux's copy mode or Vim's insert mode may use one up
-            escape_key.press(self._context.folder)
-            if wait_until(has_ended, _ESCAPE_SECONDS):
-                return True
-        raise OSError("Claude Code went on after Esc")
+        if self._conversation.turns.is_waiting:
+            cause = (
+                "Its turn waits for sub-agents in the background, which Claude Code lets only its user stop."
+            )
+            raise Refusal("runtime", cause, "Stop them at its terminal, or run `runbus agent restart`.")
+        if not self._prompts.interrupt():
+            key = str(uuid.uuid4())  # in the text too, since Claude Code drops a repeated one
+            self._write(RuntimeInput(self._seen["sessionId"], key, f"{_INTERRUPT} ({key})"), priority="now")
+        if not wait_until(lambda: is_idle() or self._running_turn() != turn, _INTERRUPT_SECONDS):
+            raise OSError("Claude Code ends the turn only when its running tool call has ended")
+        return True
 
     def _catch_up(self) -> Entry:
         entry = super()._catch_up()
@@ -158,10 +160,17 @@ class Claude(Window):
         return settings | ({"crossSessionInbound": "accept"} if record.accept_inbound else {})
 
     def _bridge_hooks(self) -> list[tuple[str, Entry]]:
-        """Return the hook that passes on a prompt, and those that wake the bridge without delaying a turn."""
+        """Return the hooks that pass on a prompt, block an interrupt's message, and wake the bridge."""
         module, spool = "node.adapters.claude_hook", self._env["RUNBUS_SPOOL"]
         terminal = os.ttyname(0) if not self._context.record.headless and os.isatty(0) else None
         ask = f"exec {shlex.join(python_command(module, spool, self._prompt_folder, terminal))}"
         wake = f"cat >/dev/null; {shlex.join(python_command(module, spool))} >/dev/null 2>&1 &"
         asking = ("PermissionRequest", hook_group("PermissionRequest", ask, timeout=_HOOK_SECONDS))
-        return [asking, *((event, hook_group(event, wake)) for event in ("Stop", "StopFailure"))]
+        is_interrupt = shlex.join(["grep", "-F", f'"prompt":"{_INTERRUPT}'])
+        blocked = json.dumps({"decision": "block", "reason": _INTERRUPT})
+        block = f"if {is_interrupt} >/dev/null; then echo {shlex.quote(blocked)}; fi"
+        return [
+            asking,
+            ("UserPromptSubmit", hook_group("UserPromptSubmit", block)),
+            *((event, hook_group(event, wake)) for event in ("Stop", "StopFailure")),
+        ]

@@ -76,18 +76,8 @@ class Prompts:
         """Give the answer to the prompt's own hook, and wait until it is known whether that answer won."""
         self.catch_up(facts())
         request = self._open.get(answer.prompt)
-        if request is None or exists(path := self._file(answer.prompt, "answer")):
+        if request is None or not self._give(answer.prompt, _decision(request, answer)):
             return False
-        output = {"hookEventName": "PermissionRequest", "decision": _decision(request, answer)}
-        given = {"hookSpecificOutput": output}
-        publish(
-            self._folder,
-            self._file(answer.prompt, "answered"),
-            encode([time.time(), answer.allow]),
-            durable=False,
-        )
-        publish(self._folder, path, encode(given), durable=False)
-        notify(self._file(answer.prompt, "fifo"), b"\n")
         deadline = time.monotonic() + _OUTCOME_SECONDS
         while answer.prompt in self._open and time.monotonic() < deadline:
             time.sleep(0.02)
@@ -96,6 +86,24 @@ class Prompts:
         if how == "unknown":
             raise OSError("Claude Code did not show whether it took the answer")
         return how == "taken"
+
+    def interrupt(self) -> bool:
+        """End the turn at its open prompts. Return False if it has none, other than sub-agents'."""
+        own = [each for each, request in self._open.items() if not request.by_subagent]
+        return sum(self._give(each, {"behavior": "deny", "interrupt": True}) for each in own) > 0
+
+    def _give(self, prompt_id: str, decision: Row) -> bool:
+        """Hand a decision to the prompt's hook, unless it has one."""
+        if exists(self._file(prompt_id, "answer")):
+            return False
+        output = {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
+        for kind, content in (
+            ("answered", [time.time(), decision["behavior"] == "allow"]),
+            ("answer", output),
+        ):
+            publish(self._folder, self._file(prompt_id, kind), encode(content), durable=False)
+        notify(self._file(prompt_id, "fifo"), b"\n")
+        return True
 
     def _outcome(self, request: _Request, facts: Facts) -> Optional[Literal["taken", "elsewhere", "unknown"]]:
         """Return how the prompt ended, or None while it has not."""

@@ -23,11 +23,15 @@ _FAILURES: dict[object, Failure] = {
 
 
 class Turns:
-    """`running` names the turn that has begun and not ended. `last_began` is when the latest one began."""
+    """`running` names the turn that has begun and not ended. `last_began` is when the latest one began.
+
+    A turn lasts while it waits for sub-agents in the background, since their results may bring its answer.
+    """
 
     def __init__(self) -> None:
         self.running: Optional[str] = None
         self.last_began = 0.0
+        self.is_waiting = False
         self._reports: deque[Report] = deque(maxlen=_MOST_REPORTS)
         self._answer: object = None
         self._words = ""
@@ -44,10 +48,10 @@ class Turns:
         if row["type"] == "user" and "turnOrigin" in row:
             # Several queued messages can begin one turn.
             index = row.get("turnPosition", {}).get("turnIndex")
-            if not self.running or self._has_answered or index != self._index:
+            if not self.is_waiting and (self._has_answered or index != self._index):
                 self.end_unmarked(time_of(row))
-                self._begin(row)
-                self._index = index
+            self._begin(row)
+            self._index, self._has_answered, self._has_finished = index, False, False
         elif row.get("isApiErrorMessage"):
             failure = _failure(row)
             self._begin(row)
@@ -58,7 +62,9 @@ class Turns:
         elif is_interruption(row):
             self._end(TurnReport("interrupted"), time_of(row))
         elif row.get("subtype") == "turn_duration":
-            self._end(TurnReport("completed", self._words or None), time_of(row))
+            self.is_waiting = bool(row.get("pendingBackgroundAgentCount"))
+            if not self.is_waiting:
+                self._end(TurnReport("completed", self._words or None), time_of(row))
 
     def notice(self, *, is_idle: bool) -> None:
         """End a turn whose end has no row, as after an early Esc or a crash, once the runtime stays idle."""
@@ -75,6 +81,7 @@ class Turns:
         self._end(completed if self._has_finished else TurnReport("interrupted"), at)
 
     def _begin(self, row: Row) -> None:
+        self.is_waiting = False
         if not self.running:
             self.last_began, self.running = time_of(row), str(row["uuid"])
             self._words, self._has_answered, self._has_finished = "", False, False
@@ -91,7 +98,7 @@ class Turns:
     def _end(self, turn: TurnReport, at: float) -> None:
         if self.running:
             self._reports.append(Report(f"{self.running}:end", at, turn))
-            self.running = self._idle_since = None
+            self.running, self._idle_since, self.is_waiting = None, None, False
 
 
 def _failure(row: Row) -> TurnReport:

@@ -76,10 +76,16 @@ class Window:
         return taken + (self._conversation.take() if self._conversation else [])
 
     def submit(self, submission: RuntimeInput) -> None:
+        self._write(submission)
+
+    def proves(self, submission: RuntimeInput) -> bool:
+        return self._transcript(submission.session).shows(submission)
+
+    def _write(self, submission: RuntimeInput, **more: str) -> None:
         """Write to the inbox socket, which never answers. Claude Code drops a line for another session."""
         session, key, text = submission
         message = {"role": "user", "content": text}
-        line = {"type": "user", "message": message, "session_id": session, "msg_id": key}
+        line = {"type": "user", "message": message, "session_id": session, "msg_id": key, **more}
         with socket.socket(socket.AF_UNIX) as inbox:
             inbox.settimeout(5)
             try:
@@ -89,9 +95,6 @@ class Window:
                     "runtime", f"Claude Code's inbox socket could not be reached: {error}."
                 ) from None
             inbox.sendall(encode(line) + b"\n")
-
-    def proves(self, submission: RuntimeInput) -> bool:
-        return self._transcript(submission.session).shows(submission)
 
     def _catch_up(self) -> Entry:
         """Read the registry, then its conversation's new rows. Return the entry, empty if it is gone."""
