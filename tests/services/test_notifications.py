@@ -80,6 +80,20 @@ def test_a_concern_outlasts_a_failing_target_and_restarts_and_its_url_shows_nowh
     assert not any(hook.secret.encode() in file.read_bytes() for file in (tmp_path / "backup").iterdir())
 
 
+def test_a_link_that_blips_a_restart_and_an_archival_tell_nobody(hub, run, far, tmp_path):
+    recorder = Recorder(tmp_path / "taken")
+    hub.client.add_target(NewTarget(command=recorder.command))
+    hub.puppet(run, node=far.name)
+    far.unplug()
+    until(lambda: hub.client.targets()[0].queued)
+    hub.restart()
+    far.plug_in()
+    hub.client.finish(run, archive=str(tmp_path / "archive"))
+    until(lambda: not hub.client.targets()[0].queued)
+    Party(hub).join().send(question("Still there?"))
+    assert [each["kind"] for each in until(lambda: recorder.concerns)] == ["question"]
+
+
 def test_a_target_that_hangs_delays_no_other_and_is_ended(api, clean, tmp_path, monkeypatch):
     pid, plain, wordy = tmp_path / "pid", Recorder(tmp_path / "plain"), Recorder(tmp_path / "wordy")
     scout = api.joined("scout")
