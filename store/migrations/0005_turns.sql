@@ -51,6 +51,10 @@ WHEN new.state != old.state AND new.state IN ('exited', 'stopped', 'lost', 'left
     ) WHERE run = new.run AND name = new.name;
 END;
 
+CREATE TRIGGER turn_restarted AFTER UPDATE OF attempt ON launch WHEN new.attempt != old.attempt BEGIN
+    UPDATE member SET turn_began = NULL, review_at = NULL WHERE run = new.run AND name = new.name;
+END;
+
 CREATE TRIGGER error_changed AFTER UPDATE OF error ON member WHEN (new.error IS NULL) != (old.error IS NULL) BEGIN
     INSERT INTO event (kind, run, subject, state) VALUES (
         'presence', new.run, new.name, CASE WHEN new.error IS NULL THEN coalesce(new.presence, 'running') ELSE 'error' END

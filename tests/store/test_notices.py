@@ -1,5 +1,7 @@
 """Who is told that a wait is in vain, and how often; and which wakes an error holds."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -9,6 +11,7 @@ from runbus.rules.draft import Draft, reply_draft
 from runbus.rules.link.reports import TurnReport
 from runbus.rules.requests import ChangeWakes, NewToken
 from runbus.store.agents import exchanges, questions, turns
+from runbus.store.db import schema
 from runbus.store.mail import deliveries, listings, messages, wakes
 from runbus.store.roster import credentials, member_views, members
 from runbus.store.runs import runs
@@ -228,3 +231,20 @@ def test_nobody_can_take_the_hubs_name_or_write_to_it(team):
     team.ask()
     team.turn("failed")
     assert "reads no mail" in refused(team.store.send, team.lead, reply_draft("runbus-1", "Thanks.")).message
+
+
+def test_an_upgrade_renames_an_operator_and_a_label_that_had_the_hubs_name():
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript("".join(schema.MIGRATIONS[:3]))
+        db.executescript(
+            """PRAGMA foreign_keys = 1;
+            INSERT INTO identity (name, kind) VALUES ('runbus', 'operator'), ('ada', 'joined');
+            INSERT INTO credential (id, name, hash, scopes, created) VALUES ('t', 'runbus', '', 'send', '');
+            INSERT INTO run (id, name, state, created) VALUES ('r', 'r', 'open', '');
+            INSERT INTO member (run, name, label, state) VALUES ('r', 'ada', 'runbus', 'ready');"""
+        )
+        schema.upgrade(db, 3)
+        holder = db.execute("SELECT name, kind FROM credential JOIN identity USING (name)").fetchall()
+        assert holder == [("runbus.operator", "operator")]
+        assert db.execute("SELECT label FROM member").fetchall() == [("runbus.agent",)]
+        assert db.execute("SELECT name FROM identity WHERE kind = 'hub'").fetchall() == [("runbus",)]
