@@ -19,6 +19,17 @@ CREATE INDEX member_review ON member (review_at) WHERE review_at IS NOT NULL;
 -- What the send's result said against this recipient.
 ALTER TABLE delivery ADD COLUMN warning TEXT;
 
+-- It rises with every change that can alter a launched agent's warning, which tells a run actor to read again.
+ALTER TABLE run ADD COLUMN conditions INTEGER NOT NULL DEFAULT 0;
+
+CREATE TRIGGER condition_changed AFTER UPDATE OF state, direct, presence, error, turn_began ON member BEGIN
+    UPDATE run SET conditions = conditions + 1 WHERE id = new.run;
+END;
+
+CREATE TRIGGER node_condition_changed AFTER UPDATE OF state ON node WHEN new.state != old.state BEGIN
+    UPDATE run SET conditions = conditions + 1 WHERE state = 'open';
+END;
+
 -- A question to an agent, until it is seen to be answered. `heard` counts the agent's mail to the asker before
 -- it, so any more is an answer. `passed` says that a turn has ended since it was taken in. `told` is the cause
 -- that a notice gave, and `said` counts the asker's mail to the agent at that time.

@@ -44,11 +44,16 @@ _LAST_SEQ = Statement(
 
 @dataclass(frozen=True)
 class Ledger:
-    """What a run actor keeps between batches: members by name and label, and each sender's last `seq`."""
+    """What a run actor keeps between batches: members by name and label, and each sender's last `seq`.
+
+    `conditions` are what `Warnings` has read, and hold while the run's count of that name is unchanged.
+    """
 
     version: int = -1
     roster: dict[str, Row] = field(default_factory=dict[str, Row])
     counters: dict[str, int] = field(default_factory=dict[str, int])
+    conditions_version: int = -1
+    conditions: dict[str, Row] = field(default_factory=dict[str, Row])
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,11 @@ class AdmissionBatch:
         self._run = runs.by_id(tx, run)
         roster = before.roster if before.version == self._run["roster"] else load_roster(tx, run)
         self._addressing = Addressing(tx, self._run, roster)
-        self.ledger = Ledger(self._run["roster"], roster, dict(before.counters))
+        version = self._run["conditions"]
+        conditions = before.conditions if before.conditions_version == version else {}
+        self.ledger = Ledger(self._run["roster"], roster, dict(before.counters), version, conditions)
         self._capacity = Capacity(tx, self._run)
-        self._warnings = Warnings(tx, self._run, roster)
+        self._warnings = Warnings(tx, self._run, roster, conditions)
         self._unused: set[tuple[str, str]] = set()
         self._buffer = InsertBuffer(tx, run)
         self.write = self._buffer.write

@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from runbus.rules.authority import THE_OWNER
-from runbus.rules.draft import Draft, reply_draft
+from runbus.rules.draft import Draft, new_key, reply_draft
+from runbus.rules.link.outbox import from_draft
 from runbus.rules.link.reports import TurnReport
 from runbus.rules.requests import ChangeWakes, NewToken
 from runbus.store.agents import exchanges, questions, turns
@@ -15,6 +16,7 @@ from runbus.store.db import schema
 from runbus.store.mail import deliveries, listings, messages, wakes
 from runbus.store.roster import credentials, member_views, members
 from runbus.store.runs import runs
+from runbus.store.sending.admission import AdmissionBatch, Ledger
 from support.hub import note, refused
 
 
@@ -209,8 +211,15 @@ def test_continuing_is_refused_where_no_turn_could_start(team):
 
 
 def test_a_sends_result_says_what_is_known_against_it_and_a_repeat_says_the_same(team):
+    ledger = Ledger()
+
     def warning(key=None, **options):
-        return team.store.send(team.lead, note("Hello.", "worker", **options), key).deliveries[0].warning
+        nonlocal ledger  # kept between batches, as by a run actor
+        batch, draft = AdmissionBatch(team.tx, team.run, ledger), note("Hello.", "worker", **options)
+        sent = batch.send(team.lead, from_draft(team.lead.name, team.run, key or new_key(), draft), None)
+        batch.write()
+        ledger = batch.ledger
+        return sent.deliveries[0].warning
 
     assert warning() is None
     assert warning("first", mode="inbox") == "is idle, and was not woken"
