@@ -54,7 +54,7 @@ class AttachSession:
         if receipt := event.receipt:
             sender, _ = split_id(receipt.message) or (None, 0)
             return receipt.state == "failed" or (sender == self.operator and receipt.resolved)
-        return event.state in ("approval", "suspended") or (here and event.kind != "presence")
+        return event.state in ("approval", "error", "suspended") or (here and event.kind != "presence")
 
 
 def _session() -> AttachSession:

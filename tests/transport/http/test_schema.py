@@ -25,6 +25,7 @@ ONLY_REFUSED = {
     "dismiss_concern",
     "finish_run",
     "get_logs",
+    "continue_agent",
     "stop_agent",
     "regrant_agent",
     "remove_node",
