@@ -5,10 +5,11 @@ from typing import Literal, Optional
 
 from .approvals import Approval
 from .body import Body, MessageType
+from .concerns import Concern
 from .mail import Message, Receipt
 from .roster import Agent, Scope
 from .states import NodeState, RunState
-from .usage import RunUsage
+from .usage import ModelUsage, RunUsage
 
 
 @dataclass(frozen=True)
@@ -170,3 +171,21 @@ class Status:
 @dataclass(frozen=True)
 class Log:
     text: str
+
+
+@dataclass(frozen=True)
+class RunDigest:
+    """A run with its totals, its agents with their last words, and their usage in the digest's period."""
+
+    run: Run
+    agents: list[Agent]
+    usage: list[ModelUsage]
+
+
+@dataclass(frozen=True)
+class Digest:
+    """One page on what needs a human now, and on each run. With no `since`, its period is the whole run."""
+
+    since: Optional[str]
+    concerns: list[Concern]
+    runs: list[RunDigest]

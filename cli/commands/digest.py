@@ -6,7 +6,7 @@ import click
 
 from ...client import Client
 from ...rules.concerns import Concern
-from ...rules.digest import RunDigest
+from ...rules.records import RunDigest
 from ...rules.roster import Agent
 from ...rules.text import turns
 from ...rules.usage import ModelUsage
@@ -17,7 +17,7 @@ from ..ui.usage_view import cost, show_totals
 from ..ui.words import clock, presence, relative, shortened, state, tally
 
 # The characters of last words that a page holds, and the fewest that one agent gets.
-_WORDS_IN_ALL, _FEWEST_WORDS = 1500, 70
+_WORDS_IN_ALL, _FEWEST_WORDS = 1500, 60
 # Agents that may need a look come first, and those that have gone come last.
 _ORDER = {"approval": 0, "error": 1, "unreachable": 2, "gone": 4}
 
@@ -57,7 +57,7 @@ def _show_concerns(concerns: list[Concern]) -> None:
 
 def _show_run(part: RunDigest, since: str | None, length: int) -> None:
     run = part.run
-    agents = sorted(part.agents, key=lambda it: (_ORDER.get(it.presence, 3), it.label or it.name))
+    agents = sorted(part.agents, key=lambda it: _ORDER.get(it.presence, 3))
     counts = tally(Counter(_state(it).text for it in agents)) or "no agents"
     say(Paint(f"Run {run.name}", "bold"), " (closed)" * (run.state != "open"), f": {counts}")
     if not agents:
@@ -93,7 +93,9 @@ def _name(agent: Agent, part: RunDigest) -> str:
 def _state(agent: Agent) -> Paint:
     if agent.state == "exited" and agent.exit_code:
         return Paint(f"exited with {agent.exit_code}", "red")
-    known = agent.state == "ready" or agent.presence in ("unreachable", "approval")
+    if agent.presence == "approval":
+        return Paint("waiting for approval", "red")
+    known = agent.state == "ready" or agent.presence == "unreachable"
     return presence(agent.presence) if known else state(agent.state)
 
 

@@ -17,7 +17,7 @@ def show_totals(run: Run) -> None:
     """Print a run's totals against its caps, what they leave out, and how to go on at a cap."""
     it = run.usage
     tokens = f"{it.tokens:,}" + (f" of at most {it.max_tokens:,}" if it.max_tokens else "")
-    estimate = dollars(it.cost) if it.cost else "unknown" if it.tokens else "none yet"
+    estimate = dollars(it.cost) + "+" * bool(it.unpriced) if it.cost else "unknown"
     cap = f", capped at {dollars(it.max_cost)}" if it.max_cost else ""
     say(f"In all: {tokens} tokens. Estimated cost: {estimate}{cap}.")
     if it.caveat:

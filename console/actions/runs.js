@@ -1,4 +1,4 @@
-// Creating, finishing and closing runs, and their wakes.
+// Creating, finishing and closing runs, and their wakes and caps.
 
 import { call, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -131,5 +131,23 @@ export function addWakes(run) {
     }),
     action: "Add wakes",
     submit: (form) => call("POST", v1(["runs", run.id, "wakes"]), { add: Number(form.get("add")) }),
+  });
+}
+
+export function changeCaps(run) {
+  const cap = (label, name, step, hint) =>
+    input(label, name, { type: "number", min: step, step, value: run.usage[name], hint });
+  dialog({
+    title: `Caps of ${run.name}`,
+    body: [
+      "At a cap, turns are interrupted and wakes are held until it is raised. Leave a field empty for no cap.",
+      cap("Tokens", "max_tokens", 1, "Cached tokens count too."),
+      cap("Estimated cost", "max_cost", 0.01, "In USD. It leaves out calls with no known price."),
+    ],
+    action: "Set caps",
+    submit: (form) => {
+      const given = [...form].filter(([, text]) => text).map(([name, text]) => [name, Number(text)]);
+      return call("POST", v1(["runs", run.id, "caps"]), { remove: true, ...Object.fromEntries(given) });
+    },
   });
 }

@@ -116,8 +116,8 @@ function sidebar({ run: it, agents: all }) {
             smallAction(paused ? "Resume" : "Pause", () => pauseWakes(it, !paused)),
           ),
         facts({
-          State: paused
-            ? status("warn", "Paused")
+          State: paused || it.usage.capped
+            ? status("warn", paused ? "Paused" : "Held at the cap")
             : budget
               ? status("good", "Available")
               : status("warn", "Used up"),

@@ -1,10 +1,11 @@
 // A run's tokens and estimated cost, for each agent and against its caps.
 
-import { v1 } from "../core/api.js";
+import { changeCaps } from "../actions/runs.js";
+import { can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { want } from "../core/live.js";
 import { number } from "../core/words.js";
-import { facts, panel, status, table } from "../parts/bits.js";
+import { facts, panel, small, status, table } from "../parts/bits.js";
 
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const DOLLARS = new Intl.NumberFormat("en", { style: "currency", currency: "USD" });
@@ -18,7 +19,14 @@ export function usage(run) {
   const rows = want({ path: v1(["runs", run.id, "usage"]), pace: 500 }).value ?? [];
   return panel(
     "Usage",
-    capped && status("bad", "At its cap"),
+    run.state === "open" && can("send") && small("Caps", () => changeCaps(run)),
+    facts({
+      State: capped && status("bad", "At its cap"),
+      Tokens: number(tokens),
+      "Token cap": max_tokens && number(max_tokens),
+      "Estimated cost": tokens && estimate(cost, unpriced.length),
+      "Cost cap": max_cost && dollars(max_cost),
+    }),
     rows.length > 0 &&
       table(
         ["Agent", "#Tokens", "#Est. cost"],
@@ -29,12 +37,6 @@ export function usage(run) {
           estimate(it.cost, it.unpriced_calls),
         ]),
       ),
-    facts({
-      Tokens: number(tokens),
-      "Token cap": max_tokens && number(max_tokens),
-      "Estimated cost": tokens && estimate(cost, unpriced.length),
-      "Cost cap": max_cost && dollars(max_cost),
-    }),
     caveat && h("p.note.padded", caveat),
   );
 }

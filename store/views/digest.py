@@ -1,8 +1,7 @@
 """Gathers the digest."""
 
-from ...rules.digest import Digest, RunDigest
 from ...rules.limits import Limits
-from ...rules.records import Run
+from ...rules.records import Digest, Run, RunDigest
 from ...rules.states import FINAL
 from ..db.sql import Session
 from ..roster import member_views, members

@@ -35,10 +35,9 @@ def test_the_morning_after(api, stand_in):
     assert [it.labels["label"] for it in ours if it.name == "runbus_estimated_cost_dollars_total"] == ["ada"]
 
     text = api.hub.runbus("digest", "--run", api.run, "--since", "12h").out
-    print(text)
-    assert text.startswith("Needs a human") and text.index("runbus approve") < text.index(f"Run {api.run}")
+    assert text.startswith("Needs a human") and text.index("runbus approvals") < text.index(f"Run {api.run}")
     assert re.search(
-        r"bob +waits for approval +4,321 +unknown\nada +idle +completed \w+ ago +1,000,000 +\$", text
+        r"bob +waiting for approval +4,321 +unknown\nada +idle +completed \w+ ago +1,000,000 +\$", text
     )
     assert re.search(r"\nada +The parser is fixed.", text) and "\x1b" not in text and "\nNeeds" not in text
     assert re.search(r"window +\w+ +unknown\nold +stopped", text)

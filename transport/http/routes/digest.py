@@ -6,7 +6,7 @@ from typing import Annotated
 from litestar import get
 from litestar.params import QueryParameter
 
-from ....rules.digest import Digest
+from ....rules.records import Digest
 from ....rules.refusal import Refusal
 from ....store.views import digest
 from ..call import OBSERVE, Call, InRun
