@@ -10,7 +10,6 @@ from typing import Any, Literal, Optional, Union
 from ..rules.approvals import Approval, Decided, NewDecision
 from ..rules.batch import Keyed, Outcome, SendBatch
 from ..rules.concerns import Concern, NewTarget, Target
-from ..rules.digest import Digest
 from ..rules.draft import Draft, request_key
 from ..rules.federation import Federation, NewPeer, NewPublicUrl, Switch
 from ..rules.joining import Invite, NewInvite
@@ -18,6 +17,7 @@ from ..rules.link.checks import Check
 from ..rules.mail import Message, Receipt, Sent
 from ..rules.records import (
     AuditEntry,
+    Digest,
     Event,
     Interrupted,
     Login,

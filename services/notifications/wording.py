@@ -35,6 +35,7 @@ _SPECIAL = {
     ("grant", "ended"): "The grant of {who} has ended",
     ("usage", "near"): "{who} is near its cap",
     ("usage", "reached"): "{who} has reached its cap",
+    ("usage", "interrupted"): "{who} has not gone on after its cap",
 }
 
 
