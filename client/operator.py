@@ -7,9 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, Optional, Union
 
-from ..rules.approvals import Approval, Decided, NewDecision
 from ..rules.batch import Keyed, Outcome, SendBatch
-from ..rules.concerns import Concern, NewTarget, Target
 from ..rules.draft import Draft, request_key
 from ..rules.federation import Federation, NewPeer, NewPublicUrl, Switch
 from ..rules.joining import Invite, NewInvite
@@ -59,7 +57,9 @@ from ..rules.retention import (
 from ..rules.roster import Agent, AgentRecord
 from ..rules.shapes import load
 from ..rules.signins import SignIn
-from ..rules.usage import ChangeCaps, ModelUsage
+from ..rules.work.approvals import Approval, Decided, NewDecision
+from ..rules.work.concerns import Concern, NewTarget, Target
+from ..rules.work.usage import ChangeCaps, ModelUsage
 from .channel import Unreachable
 from .home import socket_path, state_dir
 from .http import HttpChannel

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
-from .approvals import Approval
 from .body import Body, MessageType
-from .concerns import Concern
 from .mail import Message, Receipt
 from .roster import Agent, Scope
 from .states import NodeState, RunState
-from .usage import ModelUsage, RunUsage
+from .work.approvals import Approval
+from .work.concerns import Concern
+from .work.usage import ModelUsage, RunUsage
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import asyncio
 from weakref import WeakValueDictionary
 
-from ..rules.approvals import Decided, NewDecision
 from ..rules.authority import Caller
 from ..rules.link.reports import Answer
 from ..rules.link.wire import AnswerPrompt
 from ..rules.refusal import Refusal
+from ..rules.work.approvals import Decided, NewDecision
 from ..store.agents import approvals, decisions
 from ..store.db.results import UNKEYED, Once
 from .controller import Controller

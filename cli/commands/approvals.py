@@ -3,7 +3,7 @@
 import click
 
 from ...client import Client
-from ...rules.approvals import Approval, Decided
+from ...rules.work.approvals import Approval, Decided
 from ..ui import approval_view
 from ..ui.command import Command, examples, maybe_in_run, with_key
 from ..ui.output import say, show

@@ -8,8 +8,8 @@ from getpass import getpass
 import click
 
 from ...client import Client
-from ...rules.concerns import NewTarget, Target
 from ...rules.refusal import Refusal
+from ...rules.work.concerns import NewTarget, Target
 from ..ui.command import LARGEST_ID, Group, examples
 from ..ui.output import Paint, hint, printed_json, say, show, table
 from ..ui.words import relative

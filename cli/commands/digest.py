@@ -5,11 +5,11 @@ from collections import Counter
 import click
 
 from ...client import Client
-from ...rules.concerns import Concern
 from ...rules.records import RunDigest
 from ...rules.roster import Agent
 from ...rules.text import turns
-from ...rules.usage import ModelUsage
+from ...rules.work.concerns import Concern
+from ...rules.work.usage import ModelUsage
 from ..ui.command import Command, examples, maybe_in_run
 from ..ui.durations import since_time
 from ..ui.output import Paint, Part, hint, passage, printed_json, say, table

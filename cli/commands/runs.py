@@ -5,8 +5,8 @@ import click
 from ...client import Client
 from ...rules.records import Run
 from ...rules.roster import OWN_RUN
-from ...rules.usage import ChangeCaps, check_caps
 from ...rules.wakes import DEFAULT_BUDGET, MAX_REFILL
+from ...rules.work.usage import ChangeCaps, check_caps
 from ..ui.agent_view import show_agents
 from ..ui.command import Group, examples
 from ..ui.output import Paint, Part, facts, hint, printed_json, say, show, table

@@ -3,7 +3,7 @@
 import click
 
 from ...client import Client
-from ...rules.usage import KINDS
+from ...rules.work.usage import KINDS
 from ..ui.command import Command, in_run
 from ..ui.output import printed_json, say, table
 from ..ui.usage_view import cost, show_totals

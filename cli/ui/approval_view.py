@@ -1,7 +1,7 @@
 """Formats an approval request, for `approvals` and the feed of `attach`."""
 
-from ...rules.approvals import Approval
 from ...rules.names import known_as
+from ...rules.work.approvals import Approval
 from .output import Paint, Part
 from .words import relative
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...rules.records import Run
-from ...rules.usage import ModelUsage, dollars
+from ...rules.work.usage import ModelUsage, dollars
 from .output import Paint, passage, say
 
 

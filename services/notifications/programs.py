@@ -16,8 +16,8 @@ from pathlib import Path
 
 import msgspec
 
-from ...rules.concerns import NewTarget, Notification
 from ...rules.refusal import Refusal
+from ...rules.work.concerns import NewTarget, Notification
 
 _SECONDS = 20
 _LONGEST_ADDRESS = 8192

@@ -9,8 +9,8 @@ from loguru import logger
 
 from ...actors.signals import set_within
 from ...rules.backoff import Backoff
-from ...rules.concerns import Notification, Target
 from ...rules.refusal import Refusal
+from ...rules.work.concerns import Notification, Target
 from ...store.db import topics
 from ...store.views import notifications
 from ..controller import Controller

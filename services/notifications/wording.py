@@ -2,10 +2,10 @@
 
 from urllib.parse import quote
 
-from ...rules.concerns import ConcernKind, Notification, NotifiedConcern
 from ...rules.names import known_as
 from ...rules.text.phrases import counted
 from ...rules.text.wrapper import printable
+from ...rules.work.concerns import ConcernKind, Notification, NotifiedConcern
 from ...store.db.sql import Row
 
 _MOST_LINES = 5

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from ...rules.approvals import MAX_ANSWER_CHARACTERS, Decided, NewDecision
 from ...rules.authority import Caller
 from ...rules.refusal import Refusal
 from ...rules.text.phrases import being, counted
+from ...rules.work.approvals import MAX_ANSWER_CHARACTERS, Decided, NewDecision
 from ..db import audit
 from ..db.models import Decision
 from ..db.sql import Row, Session, Statement, Transaction, slots

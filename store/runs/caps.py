@@ -3,7 +3,7 @@
 from peewee import fn
 
 from ...rules.authority import Caller
-from ...rules.usage import ChangeCaps, check_caps
+from ...rules.work.usage import ChangeCaps, check_caps
 from ..db import audit, topics
 from ..db.models import Run
 from ..db.sql import Statement, Transaction, slot

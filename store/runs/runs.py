@@ -11,8 +11,8 @@ from ...rules.names import check_name, suggest
 from ...rules.refusal import Refusal, quote
 from ...rules.requests import ChangeWakes, NewRun
 from ...rules.roster import OWN_RUN
-from ...rules.usage import ChangeCaps
 from ...rules.wakes import DEFAULT_BUDGET
+from ...rules.work.usage import ChangeCaps
 from ..db import audit, hub, topics
 from ..db.models import Archive, Run, Tally
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots

@@ -9,7 +9,7 @@ from peewee import JOIN, SQL, Tuple, fn
 
 from ...rules.link.reports import CallUsage
 from ...rules.text.phrases import counted
-from ...rules.usage import KINDS, ModelUsage, RunUsage
+from ...rules.work.usage import KINDS, ModelUsage, RunUsage
 from ..db import models
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from . import caps, prices

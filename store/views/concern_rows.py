@@ -3,8 +3,8 @@
 from typing import get_args
 
 from ...rules.authority import Caller
-from ...rules.concerns import Concern, ConcernKind
 from ...rules.refusal import Refusal
+from ...rules.work.concerns import Concern, ConcernKind
 from ..db import audit, models
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from . import notifications

@@ -4,8 +4,8 @@ import math
 from datetime import datetime
 from typing import NamedTuple
 
-from ...rules.concerns import ConcernKind
 from ...rules.limits import Limits
+from ...rules.work.concerns import ConcernKind
 from ..db.sql import Session
 
 

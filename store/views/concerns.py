@@ -7,10 +7,10 @@ import shlex
 
 from peewee import SQL, fn
 
-from ...rules.concerns import Concern
 from ...rules.limits import WARN_FROM, Limits, or_raise
 from ...rules.text.phrases import being, counted, sentence
 from ...rules.wakes import DEFAULT_BUDGET
+from ...rules.work.concerns import Concern
 from ..agents import grants, rejections
 from ..db.models import Archive, Delivery, Member, Node, Run
 from ..db.sql import Row, Session, Statement, slot, timestamp

@@ -9,9 +9,9 @@ import msgspec
 from peewee import JOIN, SQL, fn
 
 from ...rules.authority import Caller
-from ...rules.concerns import ConcernKind, NewTarget, Target
 from ...rules.refusal import Refusal
 from ...rules.text.phrases import sentence
+from ...rules.work.concerns import ConcernKind, NewTarget, Target
 from ..db import audit, models, topics
 from ..db.models import Concern, Member, Notification, Run
 from ..db.sql import Row, Session, Statement, Transaction, given, slot, slots

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from ...rules.authority import Caller
-from ...rules.concerns import Concern
 from ...rules.limits import Limits
 from ...rules.records import AuditEntry, Node, Run, Usage
 from ...rules.roster import Agent
+from ...rules.work.concerns import Concern
 from ..db import hub
 from ..db.models import Audit, Traffic
 from ..db.sql import Session, Statement, slot, timestamp

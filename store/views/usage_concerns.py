@@ -3,7 +3,7 @@
 import math
 
 from ...rules.limits import WARN_FROM
-from ...rules.usage import dollars
+from ...rules.work.usage import dollars
 from ..agents import cap_turns
 from ..db.models import Run
 from ..db.sql import Row, Statement

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from runbus.cli.commands.console import sign_in_link
-from runbus.rules.usage import ChangeCaps
+from runbus.rules.work.usage import ChangeCaps
 from support.stand_in import StandIn
 
 

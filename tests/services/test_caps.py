@@ -3,7 +3,7 @@
 import pytest
 
 from runbus.rules.refusal import Refusal
-from runbus.rules.usage import ChangeCaps
+from runbus.rules.work.usage import ChangeCaps
 from support.hub import note
 from support.stand_in import StandIn
 from support.waiting import until

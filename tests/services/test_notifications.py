@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from runbus.cli.shell.attach_history import for_the_file
-from runbus.rules.concerns import NewTarget
 from runbus.rules.draft import Draft
 from runbus.rules.refusal import Refusal
+from runbus.rules.work.concerns import NewTarget
 from runbus.services.notifications import programs
 from runbus.services.notifications.pace import Pace
 from support.hub import refused

@@ -2,10 +2,10 @@
 
 import pytest
 
-from runbus.rules.approvals import NewDecision
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
 from runbus.rules.link.reports import Prompt, PromptClosed
+from runbus.rules.work.approvals import NewDecision
 from runbus.store.agents import approvals, decisions, launches
 from runbus.store.roster import members, nodes
 from runbus.store.views import concerns, events

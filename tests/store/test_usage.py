@@ -4,7 +4,7 @@ import pytest
 
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.link.reports import CallUsage
-from runbus.rules.usage import ChangeCaps
+from runbus.rules.work.usage import ChangeCaps
 from runbus.store.db.sql import timestamp
 from runbus.store.runs import runs, usage
 from runbus.store.views import concerns

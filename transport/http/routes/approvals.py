@@ -3,8 +3,8 @@
 from litestar import get, post
 from litestar.params import FromPath, JSONBody
 
-from ....rules.approvals import Approval, Decided, NewDecision
 from ....rules.authority import Access
+from ....rules.work.approvals import Approval, Decided, NewDecision
 from ....services.approvals import decide
 from ....store.agents import approvals
 from ..call import OBSERVE, Call, InRun

@@ -5,7 +5,7 @@ from typing import Annotated
 from litestar import delete, get, post
 from litestar.params import JSONBody, PathParameter
 
-from ....rules.concerns import Concern, NewTarget, Target
+from ....rules.work.concerns import Concern, NewTarget, Target
 from ....services.notifications import programs, sending
 from ....store.views import concern_rows, concerns, notifications
 from ..call import BIGGEST, OBSERVE, OWNER, SEND, Call

@@ -11,7 +11,7 @@ from litestar import get
 from ....rules.limits import Limits
 from ....rules.records import Run
 from ....rules.states import DeliveryState, NodeState
-from ....rules.usage import KINDS
+from ....rules.work.usage import KINDS
 from ....services import health
 from ....store.db import hub
 from ....store.db.sql import Session

@@ -6,7 +6,7 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from ....rules.body import MessageType
 from ....rules.records import Run, Waited
 from ....rules.requests import ChangeWakes, NewRun
-from ....rules.usage import ChangeCaps, ModelUsage
+from ....rules.work.usage import ChangeCaps, ModelUsage
 from ....services import waits
 from ....store.mail import messages
 from ....store.roster import members

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Optional
 
-from .refusal import Refusal, quote
+from ..refusal import Refusal, quote
 
 KINDS = ("input", "output", "cache_read", "cache_write")
 _HIGHEST_CAP = 10**15

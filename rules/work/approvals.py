@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
-from .link.reports import Question
+from ..link.reports import Question
 
 MAX_ANSWER_CHARACTERS = 4096
 

@@ -1,0 +1,1 @@
+"""Types and checks for what the bus carries besides mail."""
