@@ -5,11 +5,11 @@ import secrets
 import msgspec
 from peewee import fn
 
-from ...rules import approvals as public
 from ...rules.link.reports import Prompt, PromptClosed, Question
 from ...rules.names import known_as
 from ...rules.refusal import Refusal, quote
 from ...rules.states import GONE
+from ...rules.work import approvals as public
 from ..db.models import Approval, Decision, Member, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import members
