@@ -1,5 +1,7 @@
 """A run's cap stops its work, and raising it lets the work go on."""
 
+from contextlib import closing
+
 import pytest
 
 from runbus.rules.refusal import Refusal
@@ -67,8 +69,7 @@ def test_an_interrupt_that_fails_is_shown_and_tried_again(api, stand_in):
 
 
 def test_a_cap_holds_through_controller_crashes(hub, run, tmp_path):
-    ada = StandIn(hub, run, tmp_path / "ada", "ada")
-    try:
+    with closing(StandIn(hub, run, tmp_path / "ada", "ada")) as ada:
         hub.client.change_caps(run, ChangeCaps(max_tokens=10))
         hub.kill()
         ada.start_turn()
@@ -79,8 +80,18 @@ def test_a_cap_holds_through_controller_crashes(hub, run, tmp_path):
         hub.start()
         assert hub.client.change_caps(run, ChangeCaps(max_tokens=11)).usage.tokens == 10
         until(lambda: continued(ada) == 1)
-    finally:
-        ada.close()
+
+
+def test_an_agent_that_was_cut_off_is_interrupted_when_its_link_returns(hub, run, far, tmp_path):
+    with closing(StandIn(hub, run, tmp_path / "ada", "ada", node=far.name)) as ada:
+        ada.start_turn()
+        ada.use("m", 10, 0)
+        ada.settle()
+        far.unplug()
+        hub.client.change_caps(run, ChangeCaps(max_tokens=10))
+        assert "Not known to have stopped yet: ada." in warnings(hub.client, run)
+        far.plug_in()
+        until(lambda: ada.interrupts == 1)
 
 
 @pytest.mark.parametrize(

@@ -55,3 +55,8 @@ def test_the_digest_covers_open_runs_unless_one_is_named(api):
     assert f"Run {api.run} (closed): no agents" in api.hub.runbus("digest", "--run", api.run).out
     assert api.runbus("digest", "--since", "lately").code == "usage"
     assert api.runbus("digest", "--run", "nowhere").code == "unknown-run"
+    for since in ("lately", "0001-01-01T00:00:00%2B23:00"):
+        assert api.hub.http("GET", f"/v1/digest?since={since}", token=api.hub.token("reader"))[0] in (
+            400,
+            422,
+        )
