@@ -20,14 +20,14 @@ CREATE INDEX member_review ON member (review_at) WHERE review_at IS NOT NULL;
 ALTER TABLE delivery ADD COLUMN warning TEXT;
 
 -- It rises with every change that can alter a launched agent's warning, which tells a run actor to read again.
-ALTER TABLE run ADD COLUMN conditions INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE hub ADD COLUMN conditions INTEGER NOT NULL DEFAULT 0;
 
 CREATE TRIGGER condition_changed AFTER UPDATE OF state, direct, presence, error, turn_began ON member BEGIN
-    UPDATE run SET conditions = conditions + 1 WHERE id = new.run;
+    UPDATE hub SET conditions = conditions + 1;
 END;
 
 CREATE TRIGGER node_condition_changed AFTER UPDATE OF state ON node WHEN new.state != old.state BEGIN
-    UPDATE run SET conditions = conditions + 1 WHERE state = 'open';
+    UPDATE hub SET conditions = conditions + 1;
 END;
 
 -- A question to an agent, until it is seen to be answered. `heard` counts the agent's mail to the asker before

@@ -21,7 +21,7 @@ from ...rules.refusal import Refusal
 from ...rules.states import FINAL
 from ...rules.text.phrases import being
 from ..agents import rejections
-from ..db import audit, request_keys, topics
+from ..db import audit, hub, request_keys, topics
 from ..db.models import Message
 from ..db.sql import Row, Statement, Transaction, slot
 from ..federation import inbound, outbound
@@ -46,7 +46,7 @@ _LAST_SEQ = Statement(
 class Ledger:
     """What a run actor keeps between batches: members by name and label, and each sender's last `seq`.
 
-    `conditions` are what `Warnings` has read, and hold while the run's count of that name is unchanged.
+    `conditions` are what `Warnings` has read, and hold while the hub's count of that name is unchanged.
     """
 
     version: int = -1
@@ -72,10 +72,11 @@ class AdmissionBatch:
         self._run = runs.by_id(tx, run)
         roster = before.roster if before.version == self._run["roster"] else load_roster(tx, run)
         self._addressing = Addressing(tx, self._run, roster)
-        version = self._run["conditions"]
+        facts = hub.facts(tx)
+        version = facts["conditions"]
         conditions = before.conditions if before.conditions_version == version else {}
         self.ledger = Ledger(self._run["roster"], roster, dict(before.counters), version, conditions)
-        self._capacity = Capacity(tx, self._run)
+        self._capacity = Capacity(tx, self._run, facts)
         self._warnings = Warnings(tx, self._run, roster, conditions)
         self._unused: set[tuple[str, str]] = set()
         self._buffer = InsertBuffer(tx, run)

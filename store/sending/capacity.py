@@ -13,9 +13,9 @@ from ..roster import members
 class Capacity:
     """One batch's counts. Each is read once, so what the batch itself frees is left for the next."""
 
-    def __init__(self, tx: Transaction, run: Row) -> None:
+    def __init__(self, tx: Transaction, run: Row, facts: Row) -> None:
         self._tx, self._run = tx, run
-        self._used: dict[str, int] = dict(hub.facts(tx))
+        self._used: dict[str, int] = dict(facts)
         self._unresolved: dict[str, int] = {}
 
     def look_up(self, recipients: list[str]) -> None:
