@@ -84,7 +84,7 @@ def test_each_keyed_write_is_done_once_and_answers_a_repeat_as_before(hub, tmp_p
     twice("POST", "agents/lead/rebind")
     twice("POST", "agents/lead/continue")
     twice("POST", "agents/lead/role", {"role": "host"})
-    twice("POST", "agents/lead/move", {"run": "other"})
+    twice("POST", "agents/lead/move", {"run": "other", "cancel_unread": True})
     twice("POST", "leave", {}, member.channel)
     twice("POST", f"agents/{member.name}/revoke")
     twice("POST", f"deliveries/{copy}/write-off", sure)
