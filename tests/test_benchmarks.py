@@ -24,6 +24,7 @@ ARRIVALS = {
     "sweep": 1792,
     "throughput": 1951,
     "tools": 41,
+    "unattended": 8,
     "wake": 23,
 }
 RATIOS_TO_PEERS = {"stored": 2, "throughput": 4, "tools": 2}

@@ -63,7 +63,8 @@ def unattended(trial: Trial) -> Outcome:
     figures: list[Figure] = []
     for step, (name, target_ms) in _FIGURES.items():
         at_agent = [when for each, when, _ in steps if each == step]
-        times = [abs(one - other) * 1000 for one, other in zip(at_hub[step], at_agent, strict=True)][_WARM_UP:]
+        pairs = zip(at_hub[step], at_agent, strict=True)
+        times = [abs(one - other) * 1000 for one, other in pairs][_WARM_UP:]
         figures.append(Figure(f"{name}: median", statistics.median(times), "ms", at_most=target_ms))
         figures.append(Figure(f"{name}: slowest", max(times), "ms"))
     arrived = (Copy(id, agent, text) for _, _, prompt in steps for id, text in mail_in(prompt))

@@ -27,6 +27,7 @@ def test_each_kind_of_request_shows_what_it_asks_and_takes_an_answer(site, model
         "do-second": Shell(patch.format("second"), sandboxed=True),
         "do-ask": Ask("Which colour?", ["Red", "Teal"]),
         "do-send": Call("runbus", "send", {"to": ["operator"], "text": "by-mcp"}),
+        "do-last": Shell("touch last"),
         "do-delegate": Delegate("do-touch"),
         "do-touch": Shell("touch by-sub-agent"),
     }
@@ -56,14 +57,6 @@ def test_each_kind_of_request_shows_what_it_asks_and_takes_an_answer(site, model
     decide("by-mcp", "approve")
     agent.until(lambda: "by-mcp" in site.hub.texts(site.run))
 
-    agent.direct("do-delegate")
-    agent.until(site.client.approvals)
-    agent.kill_bridge()
-    agent.steps_pass()
-    decide("touch by-sub-agent", "approve")
-    agent.until(lambda: {each.name for each in runtime.workspace.iterdir()} == {"second", "by-sub-agent"})
-
-    actions["do-last"] = Shell("touch last")
     agent.direct("do-last")
     agent.until(lambda: site.client.approvals() and "touch last" in agent.screen())
     with no_bridge(agent):
@@ -71,9 +64,17 @@ def test_each_kind_of_request_shows_what_it_asks_and_takes_an_answer(site, model
         agent.until((runtime.workspace / "last").exists)
     agent.until(lambda: not site.client.approvals())
 
+    agent.direct("do-delegate")
+    agent.until(site.client.approvals)
+    agent.kill_bridge()
+    agent.steps_pass()
+    decide("touch by-sub-agent", "approve")
+    made = {"second", "last", "by-sub-agent"}
+    agent.until(lambda: {each.name for each in runtime.workspace.iterdir()} == made)
+
 
 def test_what_happens_without_a_bridge_is_neither_lost_nor_doubled(site, model):
-    gates = {"hold-one": Gate(), "hold-two": Gate()}
+    gates = {word: Gate() for word in ("hold-one", "hold-two", "hold-three")}
 
     def script(turn):
         if "no-credit" in turn.fresh:
@@ -100,18 +101,26 @@ def test_what_happens_without_a_bridge_is_neither_lost_nor_doubled(site, model):
     joining = mail_while_held("hold-one", "joining")
     gates["hold-one"].open()
     agent.reaches(joining)
-    assert "next-step" in agent.until(lambda: [each for each in model.turns if "joining" in each.fresh])[0].fresh
+    agent.until(lambda: model.heard("joining"))
+    assert "next-step" in model.turns[1].fresh and "joining" in model.turns[1].fresh
 
     dropped = mail_while_held("hold-two", "dropped")
     with no_bridge(agent):
         agent.press("Escape")
         agent.until(lambda: "interrupted" in agent.screen())
     agent.reaches(dropped)
-    agent.becomes(presence="idle")
+    agent.until(lambda: agent.record.last_turn.outcome == "completed" and model.heard("dropped"))
+
+    dropped = mail_while_held("hold-three", "dropped by a crash")
+    agent.process("--listen").kill()
+    agent.becomes(state="exited")
+    site.client.resume_agent(agent.name)
+    agent.reaches(dropped)
+    agent.until(lambda: "Done." in agent.screen().rpartition("by a crash")[2])
 
     with no_bridge(agent):
         agent.enter("/fork")
-        agent.until(lambda: "forked from" in agent.screen().lower())
+        agent.until(lambda: "Fork created" in agent.screen())
         agent.enter("in-the-fork")
         agent.until(lambda: model.heard("in-the-fork"))
         agent.until(lambda: "Done." in agent.screen().rpartition("in-the-fork")[2])
@@ -119,4 +128,5 @@ def test_what_happens_without_a_bridge_is_neither_lost_nor_doubled(site, model):
         agent.until(lambda: "Quota exceeded" in agent.screen())
     assert agent.until(lambda: agent.record.error).failure == "billing"
     agent.until(counts_all)
-    assert [text for _, text in mail_in(model.turns[-1].whole)] == ["hold-one", "joining", "hold-two", "dropped"]
+    mail = [text for _, text in mail_in(model.turns[-1].whole)]
+    assert mail == ["hold-one", "joining", "hold-two", "dropped", "hold-three", "dropped by a crash"]

@@ -1,7 +1,7 @@
 """Puts mail into a thread: as a new turn, or at the next step of the running one.
 
-Codex drops input that an interrupted turn had yet to take in. Such input is sent again, once that turn has
-ended and the thread's items show that it never went in.
+Codex drops input that a turn had yet to take in when it was interrupted or its process died. Such input is
+sent again, once that turn has ended and the thread's items show that it never went in.
 """
 
 import json
@@ -11,12 +11,12 @@ from zlib import crc32
 
 from ....rules.refusal import Refusal
 from ....rules.shapes import encode
-from ...disk import read_text
-from ..adapter import RuntimeInput, StartContext
+from ...disk import publish, read_text
+from ..adapter import RuntimeInput
 from .websocket_rpc import WebSocketRpc
 
 _SENT = "codex-sent.json"
-_RECENT_TURNS = 25
+_MOST_SENT = _RECENT_TURNS = 25
 
 
 class _Sent(NamedTuple):
@@ -28,9 +28,11 @@ class _Sent(NamedTuple):
 
 
 class Inputs:
-    def __init__(self, context: StartContext, rpc: WebSocketRpc) -> None:
-        self._context, self._rpc = context, rpc
-        saved = json.loads(read_text(f"{context.folder}/{_SENT}") or "{}")
+    """What was sent is noted in `folder`, which must outlast a resume."""
+
+    def __init__(self, folder: str, rpc: WebSocketRpc) -> None:
+        self._folder, self._rpc = folder, rpc
+        saved = json.loads(read_text(f"{folder}/{_SENT}") or "{}")
         self._sent = {key: _Sent(*each) for key, each in saved.items()}
         self._items: dict[str, dict[str, tuple[Optional[str], int]]] = {}
 
@@ -68,8 +70,10 @@ class Inputs:
 
     def _note(self, key: str, sent: Optional[_Sent]) -> None:
         if sent != self._sent.get(key):
-            noted = {name: each for name, each in {**self._sent, key: sent}.items() if each}
-            self._context.write(_SENT, encode({name: list(each) for name, each in noted.items()}))
+            latest = list({**self._sent, key: sent}.items())[-_MOST_SENT:]
+            noted = {name: each for name, each in latest if each}
+            data = encode({name: list(each) for name, each in noted.items()})
+            publish(self._folder, f"{self._folder}/{_SENT}", data)
             self._sent = noted
 
     def _turns(self, thread: str, limit: int) -> dict[str, str]:

@@ -59,7 +59,7 @@ class Prompts:
             elif method == "item/completed":
                 self._changes.pop(params["item"]["id"], None)
                 self._end("itemId", params["item"]["id"], params["item"].get("status"))
-            elif method == "turn/completed":
+            elif method == "turn/completed" and params["turn"]["status"] != "completed":
                 self._end("turnId", params["turn"]["id"], "dropped")
             elif method == "serverRequest/resolved":
                 for each in self._waiting.values():

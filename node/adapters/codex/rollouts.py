@@ -76,7 +76,7 @@ class Rollouts:
             for path in paths:
                 self._read(path)
         reports, self._reports = self._reports, []
-        return sorted(reports, key=lambda report: report.at)
+        return reports
 
     def _read(self, path: str) -> None:
         with suppress(OSError):

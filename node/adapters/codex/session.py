@@ -2,16 +2,18 @@
 
 import json
 import time
+from collections import deque
 from contextlib import suppress
 from typing import Any, Optional
 
-from ....rules.link.reports import Answer, Report
+from ....rules.link.reports import Answer, Report, TurnReport
 from ....rules.refusal import Refusal
 from ....rules.shapes import encode
 from ...disk import exists, read_text
 from ...launch.polling import wait_until
-from ...layout import Spool
+from ...layout import LaunchFolder, Spool
 from ..adapter import RuntimeInput, RuntimeStatus, StartContext, Unsupported, wake_bridge
+from ..failures import Retries
 from ..held_socket import HeldSocket
 from .inputs import Inputs
 from .probe import HELLO
@@ -41,10 +43,13 @@ class Session:
     def __init__(self, context: StartContext, env: dict[str, str], socket: str) -> None:
         self._context, self._env = context, env
         self._rpc = WebSocketRpc(HeldSocket(socket).address, _HELLO, self._note)
-        self._inputs = Inputs(context, self._rpc)
+        self._spool = Spool(env["RUNBUS_SPOOL"])
+        self._inputs = Inputs(LaunchFolder(self._spool).path, self._rpc)
         self._prompts, self._rollouts = Prompts(context), Rollouts(context)
         # The loaded threads in the order that they appeared, and whether each is the user's conversation.
         self._threads: dict[str, bool] = json.loads(read_text(f"{context.folder}/{_THREADS}") or "{}")
+        self._retries = Retries()
+        self._retried: deque[Report] = deque()
         self._subscribed: set[str] = set()
         self._connection = 0
         self._checked: Optional[str] = None
@@ -81,7 +86,8 @@ class Session:
         if self._status:  # without a subscription, a prompt that is not seen may still be open
             with suppress(OSError):
                 prompts = self._prompts.take(self._rpc)
-        return self._rollouts.take() + prompts
+        retried = [self._retried.popleft() for _ in range(len(self._retried))]
+        return sorted(self._rollouts.take() + retried, key=lambda report: report.at) + prompts
 
     def answer(self, answer: Answer) -> bool:
         if not self.look():
@@ -114,9 +120,24 @@ class Session:
     def _note(self, message: dict[str, Any]) -> None:
         with suppress(*MALFORMED):
             self._prompts.note(message)
+            if message["params"].get("threadId") == self._checked:
+                self._note_retries(message["method"], message["params"])
             if message["method"] in _NEWS:
                 self._has_news = True
                 wake_bridge(self._env)
+
+    def _note_retries(self, method: str, params: dict[str, Any]) -> None:
+        """Report a model call that keeps failing. Without a network, Codex retries and fails no turn."""
+        now, turn = time.time(), None
+        if method == "error" and params["willRetry"]:
+            error = params["error"]
+            turn = self._retries.add(f"{error['message']} {error.get('additionalDetails') or ''}", now, now)
+        elif method == "turn/completed":
+            self._retries.end()
+        elif method == "item/started" and self._retries.end():
+            turn = TurnReport("started")
+        if turn:
+            self._retried.append(Report(f"codex:retries:{now}", now, turn))
 
     def _look(self) -> Optional[RuntimeStatus]:
         current = self._current()
@@ -145,7 +166,7 @@ class Session:
     def _may_start_turn(self, thread: str) -> bool:
         is_current = self._status is not None and self._status.session == thread
         is_idle = is_current and self._thread["status"]["type"] == "idle"
-        return is_idle and not exists(Spool(self._env["RUNBUS_SPOOL"]).paused)
+        return is_idle and not exists(self._spool.paused)
 
     def _is_active(self, thread: str) -> bool:
         return self._read(thread)["status"]["type"] == "active"

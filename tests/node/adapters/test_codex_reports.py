@@ -30,7 +30,12 @@ def row(kind, at=SINCE + 1, **facts):
 
 
 def call(total, **more):
-    usage = {"input_tokens": 100, "cached_input_tokens": 30, "cache_write_input_tokens": 5, "output_tokens": 7}
+    usage = {
+        "input_tokens": 100,
+        "cached_input_tokens": 30,
+        "cache_write_input_tokens": 5,
+        "output_tokens": 7,
+    }
     facts = {"model": "m", "usage": usage, "thread_token_usage": {"total_tokens": total}}
     return row("token_usage_record", **facts | more)
 
@@ -44,7 +49,10 @@ def reports_of(context, *rows):
 
 def test_malformed_rows_and_calls_from_before_the_launch_are_left_out(context):
     bad = [call(2, usage=None), call(3, usage={"input_tokens": "x"}), '{"token_": 1}', '"task_', '["task_"]']
-    bad += [row("event_msg", type="task_complete", error=7), row("event_msg", type="token_count", rate_limits=1)]
+    bad += [
+        row("event_msg", type="task_complete", error=7),
+        row("event_msg", type="token_count", rate_limits=1),
+    ]
     (report,) = reports_of(context, call(1, at=SINCE - 1), *bad, call(4))
     assert report.usage == CallUsage("m", 65, 7, 30, 5)
     assert [each.key for each in Rollouts(context).take()] == [report.key]
@@ -76,7 +84,9 @@ def test_a_failure_has_its_kind_and_a_rate_limit_its_end(context, text, info, fa
 def test_a_request_shows_every_field_that_widens_it_and_a_malformed_one_cannot_be_allowed(context):
     prompts, wider = Prompts(context), {"additionalPermissions": {"network": {"enabled": True}}, "new": "x"}
     prompts.note({"id": 0, "method": COMMAND, "params": {"threadId": "t", "command": "ls", **wider}})
-    prompts.note({"id": 1, "method": "item/tool/requestUserInput", "params": {"threadId": "t", "questions": 3}})
+    prompts.note(
+        {"id": 1, "method": "item/tool/requestUserInput", "params": {"threadId": "t", "questions": 3}}
+    )
     whole, malformed = (each.prompt for each in prompts.take(None))
     assert whole.detail == 'ls\nadditionalPermissions: {"network": {"enabled": true}}\nnew: x'
     assert (whole.cut, malformed.cut) == (False, True)
