@@ -56,11 +56,14 @@ class LaunchAgent(ActorMessage[str]):
 
 @dataclass(frozen=True)
 class ResumeLaunch(ActorMessage[None]):
+    """Start an exited agent again or, with `restart`, also one that runs."""
+
     caller: Caller
     agent: str
     env: dict[str, str] = field(repr=False)
     local_env: dict[str, str] | None = field(default=None, repr=False)
     once: Once = UNKEYED
+    restart: bool = False
 
 
 @dataclass(frozen=True)
@@ -245,7 +248,8 @@ class NodeActor(Actor):
         return name
 
     async def _resume(self, message: ResumeLaunch) -> None:
-        resume = message.once(str, lambda tx: launches.resume(tx, message.caller, message.agent, message.env))
+        change = launches.restart if message.restart else launches.resume
+        resume = message.once(str, lambda tx: change(tx, message.caller, message.agent, message.env))
 
         self._open_link()
         run = await self._context.write(lambda tx: launches.find(tx, resume(tx))["run"])

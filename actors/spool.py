@@ -154,7 +154,8 @@ class SpoolDriver:
                 refills.note_stamp(tx, agent, reply.stamp)
             if settlement.waiting != machine.launch["waiting"]:
                 launches.set_waiting(tx, agent, settlement.waiting)
-            reports.record(tx, run, agent, [each.report for each in reply.reports])
+            if reply.reports:
+                reports.record_stored(tx, launches.find(tx, agent), reply.reports)
             if settlement.clear_trouble:
                 members.explain(tx, run, agent, None)
             if settlement.stopped:
@@ -165,7 +166,8 @@ class SpoolDriver:
         return launch, exchanges.offer(tx, launch)
 
     async def _start(self, launch: Row, clock: int) -> None:
-        start = Start(launches.record_of(launch), launch["attempt"], self._env, self._local_env, clock)
+        record, attempt = launches.record_of(launch), launch["attempt"]
+        start = Start(record, attempt, self._env, self._local_env, clock, launch["replaced"] == attempt - 1)
         process = await self._call(start)
         self._env, self._local_env = {}, None
         # If it has ended already, an exchange reports that, after its last sends.

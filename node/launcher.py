@@ -52,7 +52,9 @@ class Launcher:
             self._make(launch, op.record)
             before = attempts.process(launch)
             if before.attempt < op.attempt:
-                if before.attempt and before.state != "exited":
+                if op.replace and before.state != "unknown":
+                    _end(launch, op.record, attempts.latest(launch))
+                elif before.attempt and before.state != "exited":
                     raise Refusal(
                         "still-running",
                         f"{_display_name(op.record)} may still be running. {before.detail or ''}".strip(),

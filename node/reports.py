@@ -28,12 +28,13 @@ _FAILED, _ENDED = ".failed", ".ended"
 class ReportFile:
     """A report. The end of a turn names the newest outbox item and the receipts that waited at that time."""
 
+    attempt: int
     report: Report
     last_item: str = ""
     receipts: list[str] = field(default_factory=list[str])
 
 
-def store(launch: LaunchFolder, reports: list[Report]) -> None:
+def store(launch: LaunchFolder, attempt: int, reports: list[Report]) -> None:
     """Store reports durably, in order. Raises `OSError` while too many wait for the hub."""
     make_folder(launch.reports)
     waiting = entries(launch.reports)
@@ -41,18 +42,18 @@ def store(launch: LaunchFolder, reports: list[Report]) -> None:
         raise OSError(errno.ENOSPC, "too many reports wait for the hub")
     first = max([time.time_ns(), *(int(name[:20]) + 1 for name in waiting if name[:20].isdecimal())])
     batch = FileBatch(launch.reports)
-    batch.put(dict(_file(launch, number, report) for number, report in enumerate(reports, first)))
+    batch.put(dict(_file(launch, number, attempt, report) for number, report in enumerate(reports, first)))
     batch.sync()
 
 
-def _file(launch: LaunchFolder, number: int, report: Report) -> tuple[str, bytes]:
+def _file(launch: LaunchFolder, number: int, attempt: int, report: Report) -> tuple[str, bytes]:
     stem, spool = f"{launch.reports}/{number:020}-{os.urandom(4).hex()}", launch.spool
     if report.turn is None or report.turn.state == "started":
-        return f"{stem}.json", encode(ReportFile(report))
+        return f"{stem}.json", encode(ReportFile(attempt, report))
     last_item = max(entries(spool.outbox, missing_ok=True), default="")
     receipts = entries(spool.receipts, missing_ok=True)[:_MOST_RECEIPTS]
     suffix = _FAILED if report.turn.state == "failed" else _ENDED
-    return stem + suffix, encode(ReportFile(report, last_item, receipts))
+    return stem + suffix, encode(ReportFile(attempt, report, last_item, receipts))
 
 
 def has_failure(launch: LaunchFolder) -> bool:
@@ -96,7 +97,7 @@ class WaitingReports:
                 continue
             if name == self._end and (more_receipts or (more_items and sent < file.last_item)):
                 break
-            chosen.append(StoredReport(name, file.report))
+            chosen.append(StoredReport(name, file.attempt, file.report))
             size += length
             if name == self._end or size > _BATCH_BYTES:
                 break

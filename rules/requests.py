@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Optional
 
 from .roster import Scope
-from .runtimes import AdapterName
+from .runtimes import AdapterName, Restart
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class NewLaunch:
     """An agent to launch.
 
     It starts with a login shell's environment, or on `local` with `local_env` if that is given. `env`
-    adds to either. The values of both are secrets, which the controller holds only in memory.
+    adds to either. The values of both are secrets, which the controller holds only in memory. With `restart`
+    as `on-failure`, the hub resumes it if it dies, and continues it after a rate limit or a network error.
     """
 
     node: str = "local"
@@ -87,6 +88,7 @@ class NewLaunch:
     allow_bus_tools: bool = False
     accept_inbound: bool = False
     local_env: Optional[dict[str, str]] = field(default=None, repr=False)
+    restart: Restart = "never"
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class StopAgent:
 
 @dataclass(frozen=True)
 class ResumeAgent:
-    """A resume. `env`, and `local_env` if the launch had one, add to or replace the values on the node."""
+    """A resume or restart. `env`, and `local_env` if the launch had one, go over the node's values."""
 
     env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
     local_env: Optional[dict[str, str]] = field(default=None, repr=False)

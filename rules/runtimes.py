@@ -1,9 +1,11 @@
-"""The adapters' names, and which one a command calls for."""
+"""The adapters' names, which one a command calls for, and when a command is restarted."""
 
 from typing import Literal, get_args
 
 # Each but `generic`, which stands for no adapter, names a module or package in node/adapters/.
 AdapterName = Literal["generic", "claude", "codex", "opencode", "acp"]
+Restart = Literal["never", "on-failure"]
+MOST_RESTARTS = 5  # in an hour
 
 
 def adapter_for(command: list[str]) -> AdapterName:

@@ -44,14 +44,21 @@ async def launch(
 
 
 async def resume(
-    controller: Controller, caller: Caller, name: str, request: ResumeAgent, once: Once = UNKEYED
+    controller: Controller,
+    caller: Caller,
+    name: str,
+    request: ResumeAgent,
+    once: Once = UNKEYED,
+    *,
+    restart: bool = False,
 ) -> AgentRecord:
+    """Start an exited agent again. With `restart`, the processes of one that runs are ended first."""
     if not once.recall(controller.db, str):
         launches.check_env(request)
         from_shell = launches.record_of(launches.find(controller.db, name)).from_shell
         local_env = request.local_env if from_shell else None
         await (await _node_of(controller, name)).ask(
-            ResumeLaunch(caller, name, request.env, local_env, once=once)
+            ResumeLaunch(caller, name, request.env, local_env, once, restart)
         )
     return await _settled(controller, name, "starting")
 
@@ -123,7 +130,8 @@ async def _settled(controller: Controller, name: str, state: str) -> AgentRecord
 
     def look() -> bool:
         agent = record(controller, name)
-        held_up = agent.detail or (state == "stopping" and agent.waiting)
+        detail = members.find(controller.db, name)["detail"]  # the record's also tells of a failed turn
+        held_up = detail or (state == "stopping" and agent.waiting)
         return agent.state != state or bool(held_up) or not agent.reachable
 
     await controller.signals.until(look, DEADLINE, topics.AGENTS)

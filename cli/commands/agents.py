@@ -122,6 +122,18 @@ def continue_agent(name: str, run: str | None) -> None:
 
 @agent.command()
 @_one_agent
+@with_env
+def restart(name: str, run: str | None, env: Variables) -> None:
+    """End an agent's processes, and resume it with its conversation.
+
+    If it was in a turn, or its last turn failed, it is told to go on.
+    """
+    client = Client()
+    report_start(client.restart_agent(name, run, env=dict(env), local_env=shell_environment(client)))
+
+
+@agent.command()
+@_one_agent
 @with_grant
 def regrant(name: str, run: str | None, grant: str | None) -> None:
     """Renew an agent's right to send, under your own credential."""

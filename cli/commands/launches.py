@@ -15,7 +15,7 @@ from ...client import Client
 from ...rules.refusal import Refusal
 from ...rules.requests import NewLaunch
 from ...rules.roster import OWN_RUN, AgentRecord
-from ...rules.runtimes import AdapterName
+from ...rules.runtimes import AdapterName, Restart
 from ...rules.shapes import load
 from ...rules.text.wrapper import printable
 from ..ui.agent_view import known_as, show_started
@@ -79,6 +79,11 @@ def _switch(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..
 @_switch("may-wake", "Let it send direct mail, within the run's wake budget.")
 @_switch("allow-bus-tools", "Let the runtime use the bus's tools without asking for approval.")
 @_switch("accept-inbound", "Let the runtime take direct mail without asking for approval.")
+@click.option(
+    "--restart",
+    type=click.Choice(get_args(Restart)),
+    help="on-failure resumes it if it dies, and continues it after a rate limit or a network error.",
+)
 @with_grant
 @with_key
 @click.option("--profile", metavar="NAME", help="Take whatever is not given here from a saved launch.")
@@ -118,6 +123,7 @@ def launch(
         allow_bus_tools=bool(wanted.allow_bus_tools),
         accept_inbound=bool(wanted.accept_inbound),
         local_env=shell_environment(client) if node == "local" else None,
+        restart=wanted.restart or "never",
     )
     if save_profile is not None:
         profiles.save(save_profile, replace(wanted, workspace=wanted.workspace and workspace))

@@ -14,7 +14,7 @@ import click
 from ...node.disk import publish
 from ...rules.names import check_name, suggest
 from ...rules.refusal import Refusal
-from ...rules.runtimes import AdapterName
+from ...rules.runtimes import AdapterName, Restart
 from ...rules.shapes import load
 from ...rules.text.wrapper import printable
 from ..ui.command import Group
@@ -38,6 +38,7 @@ class LaunchProfile:
     may_wake: bool | None = None
     allow_bus_tools: bool | None = None
     accept_inbound: bool | None = None
+    restart: Restart | None = None
     grant: str | None = None
 
     def given(self) -> dict[str, Any]:

@@ -32,6 +32,12 @@ const continueButton = (agent) =>
     return `A notice that tells ${called(agent.name)} to continue is on its way.`;
   });
 
+export const restartButton = (agent) =>
+  can("launch") &&
+  agent.kind === "launched" &&
+  ["starting", "ready", "suspended"].includes(agent.state) &&
+  smallAction("Restart", () => post(agent, "restart").then(outcome));
+
 export const regrantButton = (agent) =>
   can("launch") &&
   isPresent(agent) &&

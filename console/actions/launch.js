@@ -49,6 +49,10 @@ export async function launch(run) {
       more(
         "More options",
         select("Adapter", "adapter", [["", "Chosen by the command"], ...vocabulary.adapters]),
+        select("Restart", "restart", [
+          ["never", "Never"],
+          ["on-failure", "After a crash, a reboot, a rate limit or a network error"],
+        ]),
         area("Environment", "env", {
           class: "mono",
           spellcheck: "false",
@@ -78,6 +82,7 @@ function request(form) {
   return {
     node: form.get("node"),
     command: words(form.get("command")),
+    restart: form.get("restart"),
     env: Object.fromEntries(
       form
         .get("env")

@@ -5,6 +5,7 @@ import {
   clearRefusalsButton,
   interruptButton,
   regrantButton,
+  restartButton,
   resumeButton,
   stopButton,
 } from "../actions/agents.js";
@@ -72,7 +73,7 @@ export function agent(run, name) {
     it.node && stuck && screen(it),
     panel(
       it.label ?? it.name,
-      h("div.actions", write, interruptButton(it), resumeButton(it), it.grant && regrantButton(it), stopButton(it)),
+      h("div.actions", write, interruptButton(it), resumeButton(it), restartButton(it), it.grant && regrantButton(it), stopButton(it)),
       facts({
         State: [
           agentStatus(it),

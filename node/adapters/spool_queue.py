@@ -117,7 +117,7 @@ class SpoolQueue:
             notify_tools(self._spool)
 
     def report(self, reports: list[Report]) -> None:
-        report_files.store(self._launch, reports)
+        report_files.store(self._launch, self._binding.attempt, reports)
         notify_helper(self._spool)
 
     def _is_rolled_back(self) -> bool:

@@ -26,6 +26,7 @@ class SessionBinding:
     """One attempt's status and suspension, and the bound session, which outlasts it for a resume."""
 
     def __init__(self, launch: LaunchFolder, attempt: int) -> None:
+        self.attempt = attempt
         self._launch = launch
         self._status = f"{launch.attempts}/{attempt}.status"
         self._suspended = f"{launch.attempts}/{attempt}.suspended"

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, Optional, TypeVar, cast
 
 from ..mail import Message, Rejection, Sent
+from ..runtimes import Restart
 from .checks import Check
 from .reports import Answer, Report
 
@@ -138,6 +139,7 @@ class LaunchRecord:
     allow_bus_tools: bool = False
     accept_inbound: bool = False
     from_shell: bool = False
+    restart: Restart = "never"
 
 
 @dataclass(frozen=True)
@@ -165,7 +167,8 @@ class Start(Op[ProcessState]):
 
     Safe to repeat. `env` is merged into the values that the node holds; if one that the record names
     is then missing, the attempt ends as `exited` without running. The same goes for `local_env`.
-    `clock` moves the node's mark on first, here as in `Stop`.
+    `clock` moves the node's mark on first, here as in `Stop`. With `replace`, an earlier attempt that
+    still runs is ended first.
     """
 
     record: LaunchRecord
@@ -173,6 +176,7 @@ class Start(Op[ProcessState]):
     env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
     local_env: Optional[dict[str, str]] = field(default=None, repr=False)
     clock: int = 0
+    replace: bool = False
 
 
 @dataclass(frozen=True)
@@ -249,9 +253,10 @@ class AgentResponse:
 
 @dataclass(frozen=True)
 class StoredReport:
-    """An adapter's report, and the name of the file in which the node keeps it until it is acknowledged."""
+    """A report from an attempt's adapter. The node keeps it under `name` until it is acknowledged."""
 
     name: str
+    attempt: int
     report: Report
 
 

@@ -19,11 +19,12 @@ from ..db.models import Launch, Member, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import identities, member_views, members, newcomers, nodes
 from ..runs import runs
-from . import grants, rejections
+from . import grants, rejections, restarts
 
 _THIS = Launch.name == slot("name")
 _WITH_STATE = (
     Launch.select(Launch, Member.state, Member.detail, Member.direct, Member.presence)
+    .select_extend(Member.turn_began, Member.error, Member.halted)
     .select_extend((Run.paused | Run.capped | Member.halted).alias("paused"))
     .join_from(Launch, Member, on=Member.name == Launch.name)
     .join_from(Launch, Run, on=Run.id == Launch.run)
@@ -37,6 +38,13 @@ _ADD = Statement(
 )
 _OBSERVE = Statement(Launch.update(**slots("started", "exit_code", "origin")).where(_THIS))
 _RETRY = Statement(Launch.update(attempt=Launch.attempt + 1, exit_code=None, **slots("record")).where(_THIS))
+_NOTE_EXIT = Statement(Launch.update(**slots("exited")).where(_THIS))
+_REPLACE = Statement(Launch.update(replaced=Launch.attempt, **slots("exited")).where(_THIS))
+_END_TURN = Statement(
+    Member.update(turn_began=None, presence=None).where(
+        Member.run == slot("run"), Member.name == slot("name")
+    )
+)
 _REJECT_WAITING = Statement(Launch.update(reject_waiting=1, waiting=None).where(_THIS))
 _SET_WAITING = Statement(Launch.update(**slots("waiting")).where(_THIS))
 
@@ -75,6 +83,7 @@ def view(db: Session, member: Row) -> AgentRecord:
     record = record_of(member) if member["record"] else None
     lapse = grants.lapse(member)
     grant = Grant(member["granted_by"], member["expires"], lapse.message if lapse else None)
+    plan = restarts.plan_for(db, member["name"]) if record and record.restart == "on-failure" else None
     return AgentRecord(
         **vars(member_views.view(member)),
         command=record.command if record else [],
@@ -87,6 +96,8 @@ def view(db: Session, member: Row) -> AgentRecord:
         waiting=member["waiting"],
         unresolved=member["unresolved"],
         rejects=rejections.latest(db, member["name"]),
+        restart=record.restart if record else "never",
+        restarts_at=plan.due if plan and plan.step in ("resume", "retry") else None,
     )
 
 
@@ -140,6 +151,7 @@ def create(
         allow_bus_tools=request.allow_bus_tools,
         accept_inbound=request.accept_inbound,
         from_shell=request.local_env is not None,
+        restart=request.restart,
     )
     direct = record.adapter != "generic"
     newcomers.enrol(tx, run, name, request.label, "starting", may_wake=request.may_wake, direct=direct)
@@ -162,12 +174,41 @@ def resume(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> s
     if (launch := find(tx, name))["state"] != "exited":
         cause = f"{members.describe(tx, name)} {being(launch['state'])}."
         raise Refusal("not-exited", cause, "Only an agent that has exited can be resumed.")
-    record = record_of(launch)
-    record = replace(record, env=sorted({*record.env, *env}))
-    tx.change(_RETRY, name=name, record=msgspec.json.encode(record).decode())
-    members.move(tx, launch["run"], name, "starting")
+    next_attempt(tx, launch, env)
+    restarts.forget_tries(tx, name)
     audit.record(tx, caller, "agent.resume", name)
     return name
+
+
+def restart(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> str:
+    """Record a new attempt in place of the agent's current one, and return its name.
+
+    If that cuts a turn short, or its last turn failed, it is told to go on once it is ready.
+    """
+    launch = find(tx, name)
+    if (state := launch["state"]) in ("unknown", "stopping", *FINAL) or launch["started"] < launch["attempt"]:
+        cause = f"{members.describe(tx, name)} {being(state)}, so it cannot be restarted."
+        raise Refusal("not-running", cause, f"See `runbus agent show {name}`.")
+    if (
+        launch["go_on"]
+        or launch["turn_began"]
+        or launch["error"]
+        or launch["presence"] in ("busy", "approval")
+    ):
+        restarts.set_go_on(tx, name, "operator")
+    tx.change(_REPLACE, name=name, exited=tx.now)
+    tx.change(_END_TURN, run=launch["run"], name=name)
+    next_attempt(tx, launch, env)
+    restarts.forget_tries(tx, name)
+    audit.record(tx, caller, "agent.restart", name)
+    return name
+
+
+def next_attempt(tx: Transaction, launch: Row, env: dict[str, str]) -> None:
+    record = record_of(launch)
+    record = replace(record, env=sorted({*record.env, *env}))
+    tx.change(_RETRY, name=launch["name"], record=msgspec.json.encode(record).decode())
+    members.move(tx, launch["run"], launch["name"], "starting")
 
 
 def begin_stop(tx: Transaction, caller: Caller, name: str, reject_waiting: bool) -> None:
@@ -187,6 +228,7 @@ def regrant(tx: Transaction, caller: Caller, name: str, seconds: int | None) -> 
         cause = f"{members.describe(tx, name)} {being(launch['state'])}, which is final."
         raise Refusal("agent-gone", cause, "Launch a new agent.")
     grants.renew(tx, caller, launch, seconds)
+    tx.topics.add(topics.AGENTS)  # a restart may wait for it
 
 
 def observe(tx: Transaction, name: str, process: ProcessState) -> None:
@@ -202,9 +244,20 @@ def observe(tx: Transaction, name: str, process: ProcessState) -> None:
     if launch["state"] == "exited":
         members.explain(tx, launch["run"], name, detail)
     else:
+        if process.state == "exited":
+            _note_exit(tx, launch, process)
         members.move(tx, launch["run"], name, process.state, detail)
         direct = record_of(launch).adapter != "generic" and not process.inbox_only
         members.set_runtime(tx, launch, direct, process.presence)
+
+
+def _note_exit(tx: Transaction, launch: Row, process: ProcessState) -> None:
+    name = launch["name"]
+    tx.change(_NOTE_EXIT, name=name, exited=tx.now)
+    if process.exit_code == 0:
+        restarts.set_go_on(tx, name, None)
+    elif launch["restart"] == "on-failure" and launch["turn_began"] and not launch["halted"]:
+        restarts.set_go_on(tx, name, "hub")
 
 
 def mark_interrupted(tx: Transaction, node: str) -> None:
@@ -231,4 +284,6 @@ def _content(run: str, request: NewLaunch) -> bytes:
     """
     content = vars(request) | {"env": dict.fromkeys(sorted(request.env), "")}
     del content["local_env"]
+    if request.restart == "never":  # keys are kept for good, and older ones were hashed without it
+        del content["restart"]
     return sha256(msgspec.json.encode([run, content])).digest()

@@ -6,10 +6,11 @@ from peewee import fn
 
 from ...rules.link.report_limits import bounded
 from ...rules.link.reports import Report as AgentReport
+from ...rules.link.wire import StoredReport
 from ...rules.refusal import Refusal
 from ..db import topics
 from ..db.models import Report
-from ..db.sql import Statement, Transaction, slot, slots
+from ..db.sql import Row, Statement, Transaction, slot, slots
 from ..roster import members
 from ..runs import usage
 from . import approvals, turns
@@ -30,6 +31,16 @@ def record(tx: Transaction, run: str, agent: str, reports: list[AgentReport]) ->
         outcome = tx.attempt(lambda tx, report=report: _record(tx, run, agent, report))
         if isinstance(outcome, Exception) and not isinstance(outcome, Refusal):
             raise outcome
+
+
+def record_stored(tx: Transaction, launch: Row, stored: list[StoredReport]) -> None:
+    """Record a launched agent's reports, less the prompts and turns that an earlier attempt left open."""
+    current = [each.report for each in stored if each.attempt >= launch["attempt"] or not _opens(each.report)]
+    record(tx, launch["run"], launch["name"], current)
+
+
+def _opens(report: AgentReport) -> bool:
+    return bool(report.prompt or (report.turn and report.turn.state == "started"))
 
 
 def _record(tx: Transaction, run: str, agent: str, report: AgentReport) -> None:

@@ -73,6 +73,7 @@ class Ledger:
     disowned: set = field(default_factory=set)
     put_back: set = field(default_factory=set)  # agents whose spools were
     set_back: set = field(default_factory=set)  # deliveries that were then unresolved
+    turns: Counter = field(default_factory=Counter)  # the last of each agent that the hub has shown
     last_event: int = 0
 
     def __post_init__(self):
@@ -110,6 +111,7 @@ class Ledger:
         for copy in copies:
             self._check_receipt(copy)
         self._check_spools(copies, agents)
+        self._check_turns(agents)
         self._check_counters()
         assert not self.disowned, f"a node called mail absent that it holds: {self.disowned}"
         assert set(self.world.disk.starts.values()) <= {1}, "an attempt was started twice"
@@ -210,6 +212,13 @@ class Ledger:
                     f"{name} is stopped with unread mail"
                 )
 
+    def _check_turns(self, agents):
+        for name, agent in agents.items():
+            if agent["last_turn"]:
+                turn = int(json.loads(agent["last_turn"])["words"])
+                assert self.turns[name] <= turn, f"a turn of {name} counted twice, or out of order"
+                self.turns[name] = turn
+
     def _check_counters(self):
         # The own counts of a run stand still once its rows are being deleted.
         archived = "SELECT run FROM archive WHERE step = 'deleting'"
@@ -231,6 +240,8 @@ class Ledger:
             assert agent["state"] in ("ready", "exited", "stopped") or (
                 waits and agent["state"] == "stopping"
             ), f"{name} is still {agent['state']}"
+            if (runtime := self.parties[name].runtime) and agent["state"] == "ready":
+                assert self.turns[name] == runtime.turns, f"the last turn of {name} never reached the hub"
             for limit in ("messages", "deliveries", "unresolved"):
                 if f"`{limit}` limit" in (agent["waiting"] or ""):
                     assert used[limit] + 3 > getattr(limits, limit), f"{name} waits for room that there is"

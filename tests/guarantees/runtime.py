@@ -7,6 +7,7 @@ from runbus.node.adapters.bridge import PATIENCE_SECONDS, Bridge
 from runbus.node.adapters.spool_queue import SpoolQueue
 from runbus.node.launch.binding import SessionBinding
 from runbus.node.layout import LaunchFolder
+from runbus.rules.link.reports import Report, TurnReport
 from runbus.rules.refusal import Refusal
 
 from .machine import Killed, is_running
@@ -15,16 +16,26 @@ _FATES = [*["taken"] * 8, "refused", "lost", "unanswered", "killed"]
 
 
 class Runtime:
-    """`bridge` is None while its process is to be started again."""
+    """`bridge` is None while its process is to be started again.
+
+    Each message taken is a turn, whose last words are its number. A new bridge reports them all again.
+    """
 
     def __init__(self, agent, ledger, chance):
         self._agent, self._ledger, self._chance = agent, ledger, chance
         self._session = set()
         self._fates = _FATES
+        self._reported = 0
         self.bridge = None
 
+    @property
+    def turns(self):
+        return len(self._session)
+
     def step(self, spool):
-        self.bridge = self.bridge or Bridge(self, SpoolQueue(spool, SessionBinding(LaunchFolder(spool), 1)))
+        if not self.bridge:
+            self._reported = 0
+            self.bridge = Bridge(self, SpoolQueue(spool, SessionBinding(LaunchFolder(spool), 1)))
         return self.bridge.step()
 
     def drain(self, spool, world):
@@ -50,7 +61,8 @@ class Runtime:
             raise Killed if fate == "killed" else OSError
 
     def reports(self):
-        return []
+        numbers, self._reported = range(self._reported + 1, self.turns + 1), self.turns
+        return [Report(f"turn-{each}", 1, TurnReport("completed", str(each))) for each in numbers]
 
     def proves(self, submission):
         return submission in self._session

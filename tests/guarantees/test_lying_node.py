@@ -11,10 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
-from runbus.node.layout import Spool
+from runbus.node import reports
+from runbus.node.layout import LaunchFolder, Spool
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
 from runbus.rules.link import wire
+from runbus.rules.link.reports import CallUsage, Prompt, PromptClosed, Report, TurnReport
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewRun
 from runbus.rules.shapes import encode
@@ -25,6 +27,13 @@ from support.hub import drifted_counters, note
 from support.piped_helper import drop, message, running_node
 
 pytestmark = [pytest.mark.filterwarnings("ignore:coroutine .* was never awaited"), pytest.mark.timeout(600)]
+
+REPORTS = [
+    Report("a", 1, prompt=Prompt("p", "Bash", "make")),
+    Report("b", 1, closed=PromptClosed("p", "taken")),
+    Report("c", 1, usage=CallUsage("model", 1, 2, cost=0.5)),
+    Report("d", 1, TurnReport("failed", "No.", "network", 2)),
+]
 
 
 class Scene:
@@ -80,6 +89,7 @@ def test_a_damaged_frame_kills_no_actor_and_mail_moves_again(data, op):
         tool.read(earlier.id)
         tool.send(note("t", "operator"))
         drop(here.spool.requests, "r.json", encode(wire.AgentRequest("r", "GET", "/v1/me")))
+        reports.store(LaunchFolder(here.spool), 1, REPORTS)
         lies = []
         here.lie_once(lambda frame: lies.append(data.draw(damaged(frame))) or lies[0], op)
         if op == "Hello":
@@ -124,6 +134,9 @@ ENDLESS = {
     "always more": lambda result: result.update(more=True),
     "never stored": lambda result: [held.update(state="absent") for held in result["holds"]],
     "the same receipt": lambda result: result.update(receipts=[{"message": "a-1", "state": "tool-read"}]),
+    "the same report": lambda result: result.update(
+        reports=[json.loads(encode(wire.StoredReport("a", 1, REPORTS[0])))]
+    ),
     "the same item": lambda result: result.update(outbox=[{"id": "a", "digest": "0" * 64, "data": ""}]),
 }
 

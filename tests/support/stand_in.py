@@ -42,7 +42,7 @@ class StandIn(Agent):
 
     def __init__(self, hub, run, folder, label=None, **options):
         self.heard, self.answers, self.interrupts, self.error = [], [], 0, None
-        self._busy, self._prompts, self._reports, self._numbers = False, set(), deque(), count(1)
+        self._busy, self._prompts, self.unread_reports, self._numbers = False, set(), deque(), count(1)
         self._lock, self._stepping, self._closed = threading.RLock(), threading.Lock(), threading.Event()
         self._stalling = False
         folder.mkdir()
@@ -64,7 +64,7 @@ class StandIn(Agent):
     def report(self, key=None, **fact):
         """Report one fact, such as `turn=TurnReport(...)`, and return the report."""
         report = Report(key or f"{self.name}-{next(self._numbers)}", time.time(), **fact)
-        self._reports.append(report)
+        self.unread_reports.append(report)
         wake_bridge(self.env)
         return report
 
@@ -99,7 +99,7 @@ class StandIn(Agent):
 
     def settle(self):
         """Wait until the hub has committed every report so far."""
-        until(lambda: not self._reports)
+        until(lambda: not self.unread_reports)
         with self.stalled():
             until(lambda: not (os.path.isdir(self.launch.reports) and os.listdir(self.launch.reports)))
 
@@ -143,7 +143,7 @@ class StandIn(Agent):
 
     def reports(self):
         with self._lock:
-            return [self._reports.popleft() for _ in range(len(self._reports))]
+            return [self.unread_reports.popleft() for _ in range(len(self.unread_reports))]
 
     def answer(self, answer):
         with self._lock:

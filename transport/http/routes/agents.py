@@ -120,6 +120,17 @@ async def continue_agent(request: Call, agent: FromPath[str], once: Keyed, run: 
     return await change_agent(request, agent, run, once, turns.continue_agent)
 
 
+@post(
+    "/v1/agents/{agent:str}/restart", access=LAUNCH, status_code=200, request_max_body_size=_MAX_LAUNCH_BYTES
+)
+async def restart_agent(
+    request: Call, agent: FromPath[str], data: JSONBody[ResumeAgent], once: Keyed, run: InRun = None
+) -> AgentRecord:
+    """End an agent's processes and resume it. If it was in a turn or in error, it is told to go on."""
+    name = agent_name(request, agent, run, once)
+    return await lifecycle.resume(request.controller, request.caller, name, data, once, restart=True)
+
+
 @post("/v1/agents/{agent:str}/regrant", access=LAUNCH, status_code=200)
 async def regrant_agent(
     request: Call, agent: FromPath[str], data: JSONBody[Regrant], once: Keyed, run: InRun = None
