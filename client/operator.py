@@ -243,6 +243,17 @@ class Client(MailClient):
         request = ResumeAgent(env or {}, local_env)
         return load(AgentRecord, self._post("agents", agent, "resume", body=request, run=run))
 
+    def restart_agent(
+        self,
+        agent: str,
+        run: Optional[str] = None,
+        *,
+        env: Optional[dict[str, str]] = None,
+        local_env: Optional[dict[str, str]] = None,
+    ) -> AgentRecord:
+        request = ResumeAgent(env or {}, local_env)
+        return load(AgentRecord, self._post("agents", agent, "restart", body=request, run=run))
+
     def regrant(self, agent: str, run: Optional[str] = None, *, seconds: Optional[int] = None) -> AgentRecord:
         return load(AgentRecord, self._post("agents", agent, "regrant", body=Regrant(seconds), run=run))
 

@@ -5,6 +5,7 @@ from typing import Literal, Optional
 
 from .link.reports import Failure
 from .mail import Rejection
+from .runtimes import Restart
 from .states import AgentState
 
 Kind = Literal["launched", "joined", "operator", "remote"]
@@ -92,7 +93,10 @@ class Grant:
 
 @dataclass(frozen=True)
 class AgentRecord(Agent):
-    """All that an operator sees. `env` holds names only; `waiting` says why the outbox is held."""
+    """All that an operator sees. `env` holds names only; `waiting` says why the outbox is held.
+
+    `restarts_at` is when the hub means to resume or continue it, after a failure.
+    """
 
     command: list[str]
     workspace: Optional[str]
@@ -104,6 +108,8 @@ class AgentRecord(Agent):
     waiting: Optional[str]
     unresolved: int
     rejects: list[Rejection]
+    restart: Restart = "never"
+    restarts_at: Optional[str] = None
 
 
 @dataclass(frozen=True)

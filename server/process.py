@@ -23,6 +23,7 @@ from ..services.enrolment import Enrolment
 from ..services.health import track_concerns
 from ..services.notices import send_notices
 from ..services.notifications.sending import sending_notifications
+from ..services.restarts import restart_agents
 from ..store.db import hub, statedir
 from ..store.db.disk import Reserve
 from ..store.db.sql import timestamp
@@ -139,6 +140,7 @@ async def run_hub(
             track_concerns(controller),
             enforce_caps(controller),
             send_notices(controller),
+            restart_agents(controller),
         )
         tasks = [asyncio.create_task(job) for job in jobs]
         await stopping.wait()

@@ -71,6 +71,8 @@ def show_record(agent: AgentRecord) -> None:
             "command": shlex.join(agent.command),
             "workspace": agent.workspace,
             "runs": ("headless" if agent.headless else "in tmux") if agent.command else None,
+            "restart": agent.restart if agent.restart != "never" else None,
+            "next try": agent.restarts_at and relative(agent.restarts_at),
             "environment": ", ".join(agent.env),
             "grant": grant and (grant.problem or f"by {grant.by}, expires {relative(grant.expires)}"),
             "outbox waits": agent.waiting and Paint(agent.waiting, "yellow"),

@@ -25,6 +25,7 @@ from . import (
     concern_rows,
     notifications,
     question_concerns,
+    restart_concerns,
     turn_concerns,
     usage_concerns,
 )
@@ -67,6 +68,7 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
     usage_concerns.check(survey)
     question_concerns.check_questions(survey)
     notifications.check_targets(survey)
+    restart_concerns.check(survey)
     for member in members.active(db):
         for check in (_check_sending, _check_runtime, turn_concerns.check, _check_refusals):
             check(survey, member)
