@@ -18,7 +18,7 @@ _SUMMARIES: dict[ConcernKind, str] = {
     "node": "The node {subject} is not connected",
     "peer": "Mail to {subject} is held up",
     "agent": "{who} is in trouble",
-    "restart": "{who} is no longer restarted",
+    "restart": "{who} cannot be restarted without you",
     "usage": "The cap of {who} needs a look",
     "mail": "Mail waits for {who}",
     "uncertain": "{who} may not have got its mail",
