@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
+from ..rules.link.transfer import NodePath
 from ..rules.link.wire import Op
 from ..rules.records import Prompt
 
@@ -29,6 +30,33 @@ class Route:
     pins: dict[str, str] = field(default_factory=dict[str, str])
 
 
+@dataclass(frozen=True)
+class Pull:
+    """Copy a blob from a node to `target`, whose folder must exist, by way of the file `partial`.
+
+    All its bytes come from `source`, whatever `target` holds, so give each sender a `partial` of its own.
+    `progress` is called on the event loop with the number of bytes that have come.
+    """
+
+    source: NodePath
+    size: int
+    sha256: str
+    target: str
+    partial: str
+    progress: Callable[[int], object] = lambda held: None
+
+
+@dataclass(frozen=True)
+class Push:
+    """Copy a blob to a node, as a file of its own at `target`. Missing folders below the root are made."""
+
+    source: str
+    size: int
+    sha256: str
+    target: NodePath
+    progress: Callable[[int], object] = lambda held: None
+
+
 class Screen(Protocol):
     """A command on the node, in a pseudo-terminal."""
 
@@ -51,6 +79,15 @@ class Link(Protocol):
 
     async def call(self, op: Op[R], timeout: float) -> R:
         """Return the helper's answer, or raise its refusal. A time-out or bad frame gives `link-lost`."""
+        ...
+
+    async def transfer(self, job: Pull | Push) -> None:
+        """Move a blob, and return once it is verified and durable. Cut short or cancelled, it can resume.
+
+        Refusals: `storage` or `node-storage` (the controller's or the node's disk is full), `bad-source` (it
+        is missing, no regular file, or not the blob), `bad-target` (a link or a file is in the way, or the
+        root is gone), `node-error` or `disk-error` (another fault of either disk), and `link-lost`.
+        """
         ...
 
     async def open_screen(self, command: list[str], term: str, columns: int, rows: int) -> Screen: ...
