@@ -38,8 +38,9 @@ class Spool:
         self.outbox, self.sent, self.rejected = f"{path}/outbox", f"{path}/sent", f"{path}/rejected"
         self.requests, self.answers = f"{path}/requests", f"{path}/answers"
         self.tmp, self.bells, self.direct = f"{path}/tmp", f"{path}/bells", f"{path}/direct"
+        self.outgoing = f"{path}/outgoing"
         self.folders = [self.inbox, self.receipts, self.kept, self.tmp, self.outbox, self.sent, self.rejected]
-        self.folders += [self.requests, self.answers, self.bells, self.direct]
+        self.folders += [self.requests, self.answers, self.bells, self.direct, self.outgoing]
 
     @classmethod
     def of(cls, home: str, agent: str) -> "Spool":
@@ -103,6 +104,10 @@ class Spool:
     def item(self, item: str) -> str:
         return f"{self.outbox}/{item}.json"
 
+    def blob(self, item: str, sha256: str) -> str:
+        """Return the path of an outbox item's own copy of a file. It is put there before the item."""
+        return f"{self.outgoing}/{item}.{sha256}"
+
     def result(self, item: str) -> str:
         return f"{self.sent}/{item}.result"
 
@@ -134,6 +139,13 @@ class LaunchFolder:
         self.stopped = f"{self.path}/stopped"
         self.since = f"{self.path}/since"
         self.reports = f"{self.path}/reports"
+        self.received = f"{self.path}/received"
+
+    def files_of(self, message: str) -> str:
+        """Return the folder of a message's attachments. A sandboxed agent can plant no link here."""
+        if split_id(message) is None:
+            raise no_such_message(message)
+        return f"{self.received}/{message}"
 
     def controls(self, attempt: int) -> str:
         return f"{self.attempts}/{attempt}.controls"

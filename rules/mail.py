@@ -8,6 +8,9 @@ from .states import DeliveryState
 
 SenderKind = Literal["operator", "agent", "remote", "hub"]
 
+# Why an outbox waits while nothing is wrong.
+TRANSFERRING = "Its files are on their way to the controller."
+
 
 @dataclass(frozen=True)
 class Delivery:
