@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from runbus.rules.concerns import NewTarget
 from runbus.rules.requests import NewLaunch
+from runbus.rules.work.concerns import NewTarget
 from support.hub import note
 from support.site import mail_in
 from support.targets import Webhook
