@@ -30,6 +30,7 @@ def fill(store, run):
     sql("INSERT INTO concern (kind, subject, run, cause, started) VALUES ('wakes', '', ?, '', '')", [run])
     sql("INSERT OR IGNORE INTO target VALUES (1, 'command', '', '', 0, '', NULL, NULL)")
     sql("INSERT INTO notification SELECT max(id), 1 FROM concern")
+    sql("INSERT INTO report VALUES (?, 'key', ?, 1)", [agent.name, run])
     sql("INSERT INTO received SELECT max(id), 'https://peer.example', NULL FROM message")
     sql(
         "INSERT INTO invite (id, hash, run, made_by, expires) VALUES (:run, :run, :run, '', '')", {"run": run}
