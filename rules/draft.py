@@ -9,6 +9,7 @@ from typing import Any, Literal, Optional, Union, cast
 from .body import TYPES, Body, MessageType, check_body, encode_body
 from .refusal import Refusal
 from .shapes import check_text, load
+from .work.attachments import Attachment, as_rows, check_attachments
 
 Mode = Literal["inbox", "direct"]
 
@@ -36,6 +37,7 @@ class Draft:
     subject: Optional[str] = None
     reply_to: Optional[str] = None
     mode: Optional[Mode] = None
+    attachments: list[Attachment] = field(default_factory=list[Attachment])
 
 
 def load_draft(value: object) -> Draft:
@@ -88,6 +90,8 @@ def check_draft(draft: Draft) -> None:
             )
     check_body(draft.type, draft.body)
     encode_body(draft.body)
+    if draft.attachments:
+        check_attachments(draft.attachments)
 
 
 def answered(draft: Draft) -> Optional[str]:
@@ -120,4 +124,6 @@ _CANONICAL = json.JSONEncoder(separators=(",", ":"), sort_keys=True)
 def as_written(run: str, draft: Draft) -> bytes:
     """Encode what two requests with one key must share. Labels are compared unresolved."""
     content = [run, draft.type, draft.body, draft.to, draft.cc, draft.subject, draft.reply_to, draft.mode]
-    return _CANONICAL.encode(content).encode()
+    return _CANONICAL.encode(
+        [*content, as_rows(draft.attachments)] if draft.attachments else content
+    ).encode()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .refusal import Refusal
+from .work.attachments import in_units
 
 WARN_FROM = 0.8
 
@@ -16,6 +17,8 @@ class Limits:
     unresolved_per_recipient: int = 1_024
     rejects: int = 1_024
     node_archives: int = 8_192
+    file_bytes: int = 2**30
+    total_file_bytes: int = 16 * 2**30
 
 
 _ARCHIVE = "Archive a finished run with `runbus run finish RUN --archive DIR`, or raise"
@@ -62,6 +65,29 @@ def recipient_full(limits: Limits, who: str) -> Refusal:
     allowed = limits.unresolved_per_recipient
     cause = f"{who} has {allowed:,} unresolved deliveries, the limit for one recipient in one run."
     return Refusal("recipient-full", cause, way_out("unresolved_per_recipient"))
+
+
+def file_too_large(limits: Limits, what: str, size: int) -> Refusal:
+    cause = f"{what} has {size:,} bytes; the limit for one file is {limits.file_bytes:,}."
+    return Refusal("too-large", cause, f"Compress or split it. {or_raise('file_bytes')}")
+
+
+def files_never_fit(limits: Limits, size: int) -> Refusal:
+    cause = f"The files have {size:,} bytes together, and the hub holds at most {limits.total_file_bytes:,}."
+    return Refusal("too-large", cause, f"Send fewer. {or_raise('total_file_bytes')}")
+
+
+def no_room_for_file(limits: Limits, used: int, size: int) -> Refusal:
+    cause = (
+        f"The hub has no room for a file of {in_units(size)}: files and uploads take {in_units(used)}"
+        f" of {in_units(limits.total_file_bytes)}."
+    )
+    return Refusal("capacity", cause, way_out("total_file_bytes"))
+
+
+def no_disk_for_file(size: int) -> Refusal:
+    cause = f"The controller's disk has no room for a file of {in_units(size)}."
+    return Refusal("storage", cause, "Free some space on it, or archive a finished run.")
 
 
 def disk_full() -> Refusal:

@@ -1,10 +1,11 @@
 """Stored mail and its receipts, as every surface shows them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Optional
 
 from .body import Body, MessageType
 from .states import DeliveryState
+from .work.attachments import Attachment
 
 SenderKind = Literal["operator", "agent", "remote", "hub"]
 
@@ -56,6 +57,7 @@ class Message:
     position: int
     delivery: Optional[int]
     sender_kind: Optional[SenderKind] = None
+    attachments: list[Attachment] = field(default_factory=list[Attachment])
 
 
 @dataclass(frozen=True)

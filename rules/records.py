@@ -8,6 +8,7 @@ from .mail import Message, Receipt
 from .roster import Agent, Scope
 from .states import NodeState, RunState
 from .work.approvals import Approval
+from .work.attachments import Attachment
 from .work.concerns import Concern
 from .work.usage import ModelUsage, RunUsage
 
@@ -34,6 +35,7 @@ class Preview:
     type: MessageType
     subject: Optional[str]
     body: Body
+    attachments: list[Attachment] = field(default_factory=list[Attachment])
 
 
 @dataclass(frozen=True)

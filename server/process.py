@@ -17,6 +17,7 @@ from loguru import logger
 
 from ..actors.base import call_on
 from ..rules.refusal import Refusal
+from ..services.blobs import sweep_blobs
 from ..services.caps import enforce_caps
 from ..services.controller import Controller
 from ..services.enrolment import Enrolment
@@ -140,6 +141,7 @@ async def run_hub(
             track_concerns(controller),
             enforce_caps(controller),
             send_notices(controller),
+            sweep_blobs(controller),
             restart_agents(controller),
         )
         tasks = [asyncio.create_task(job) for job in jobs]

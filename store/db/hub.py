@@ -39,5 +39,5 @@ def usage(db: Session, limits: Limits) -> list[Usage]:
     used = facts(db)
     return [
         Usage(name, used[name], getattr(limits, name))
-        for name in ("runs", "messages", "deliveries", "unresolved")
+        for name in ("runs", "messages", "deliveries", "unresolved", "total_file_bytes")
     ]

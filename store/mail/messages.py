@@ -11,6 +11,7 @@ from ...rules import mail
 from ...rules.authority import Caller
 from ...rules.names import no_such_message, split_id
 from ...rules.refusal import Refusal
+from ...rules.work.attachments import Attachment
 from ..db.models import Delivery, Identity, Member, Message, Run, Sequence
 from ..db.sql import Row, Session, Statement, slot, unless_null
 
@@ -74,6 +75,7 @@ def message_id(row: Row) -> str:
 
 def view(row: Row) -> mail.Message:
     to, cc = msgspec.json.decode(row["audience"])
+    files = row["attachments"]
     return mail.Message(
         id=message_id(row),
         run=row["run_name"],
@@ -93,6 +95,7 @@ def view(row: Row) -> mail.Message:
         delivery=row["delivery"],
         # An imported file may name any sender, so the hub vouches for none.
         sender_kind=None if row["source"] else _SENDER_KINDS.get(row["kind"]),
+        attachments=[Attachment(*each) for each in msgspec.json.decode(files)] if files else [],
     )
 
 

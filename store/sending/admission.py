@@ -20,12 +20,13 @@ from ...rules.records import Preview
 from ...rules.refusal import Refusal
 from ...rules.states import FINAL
 from ...rules.text.phrases import being
+from ...rules.work.attachments import MISSING, Attachment, as_rows
 from ..agents import rejections
 from ..db import audit, hub, request_keys, topics
 from ..db.models import Message
 from ..db.sql import Row, Statement, Transaction, slot
 from ..federation import inbound, outbound
-from ..mail import deliveries, messages, wakes
+from ..mail import attachments, deliveries, messages, wakes
 from ..roster import identities, member_views, members
 from ..runs import runs
 from . import repeats
@@ -58,10 +59,14 @@ class Ledger:
 
 @dataclass(frozen=True)
 class Published:
-    """The verdicts on an outbox's first items. `waiting` says what holds up the rest."""
+    """The verdicts on an outbox's first items. `waiting` says what holds up the rest.
+
+    If the next item lacks only the bytes of its files, `missing` lists them.
+    """
 
     verdicts: list[Verdict]
     waiting: Refusal | None = None
+    missing: list[Attachment] = field(default_factory=list[Attachment])
 
 
 class AdmissionBatch:
@@ -125,7 +130,10 @@ class AdmissionBatch:
             [member_views.view(members.find(tx, name, run)) for name in names] for names in addressed[:2]
         )
         code = confirmation(submission, addressed)
-        return Preview(submission.key or "", code, run, to, cc, shown.type, addressed.subject, shown.body)
+        files = [Attachment(*row) for row in as_rows(shown.attachments)]
+        return Preview(
+            submission.key or "", code, run, to, cc, shown.type, addressed.subject, shown.body, files
+        )
 
     def publish(self, agent: str, items: list[tuple[Item, Submission]]) -> Published:
         """Judge an agent's outbox items in order, and stop at the first that must wait."""
@@ -136,7 +144,9 @@ class AdmissionBatch:
             try:
                 outcome = refused.get((item.id, item.digest)) or self._judge(member, item, submission)
             except Refusal as waiting:
-                return Published(verdicts, waiting)
+                files = submission.draft.attachments if submission.draft and waiting.code == MISSING else []
+                sender = Caller(agent, "launched", run=member["run"])
+                return Published(verdicts, waiting, attachments.missing(self._tx, sender, files))
             if isinstance(outcome, mail.Sent):
                 verdicts.append(Verdict(item.id, item.digest, sent=outcome))
             else:
@@ -161,6 +171,8 @@ class AdmissionBatch:
             if earlier := rejections.by_digest(tx, agent, item.digest):
                 return earlier
             if not member["reject_waiting"]:
+                if refusal.code == MISSING:
+                    raise
                 if lapse or refusal.code in _TEMPORARY:
                     # An outbox that waits for capacity is tried again whenever some is freed.
                     raise lapse or Refusal("capacity", refusal.message) from None
@@ -174,7 +186,10 @@ class AdmissionBatch:
             raise submission.problem or AssertionError("a submission has a draft or a problem")
         if self._buffer.holds_parent_of(submission.draft):
             self.write()
-        return submission.draft, self._addressing.resolve(caller, submission.draft)
+        addressed = self._addressing.resolve(caller, submission.draft)
+        if submission.draft.attachments:
+            attachments.check(self._tx, submission.draft.attachments, addressed.to + addressed.cc)
+        return submission.draft, addressed
 
     def receive(self, incoming: Incoming) -> None:
         """Store mail from a peer, unless that activity was stored before."""
@@ -215,11 +230,17 @@ class AdmissionBatch:
         seq = self._last_seq(sender) + 1
         message_id = f"{sender}-{seq}"
         body = encode_body(with_id(draft.type, draft.body, message_id))
+        if draft.attachments:
+            self.write()  # who may name a blob depends on the deliveries so far
+            attachments.check_supplied(self._tx, caller, draft.attachments)
         self._capacity.take(caller, recipients)
         self._warnings.look_up(recipients)
 
         self.ledger.counters[sender] = seq
         message = self._buffer.add_message(sender, seq, draft, body, addressed)
+        if draft.attachments:
+            self.write()
+            attachments.record(self._tx, sender, self._run["id"], message, draft.attachments)
         return message, mail.Sent(
             message_id, [self._deliver(caller, message, name, name in woken) for name in recipients]
         )
