@@ -209,7 +209,7 @@ def test_only_the_right_row_of_the_right_transcript_is_proof_for_claude(tmp_path
     ]
     transcript = tmp_path / "projects/work/s1.jsonl"
     transcript.parent.mkdir(parents=True)
-    window = Window(str(tmp_path), lambda entry: False, since=0)
+    window = Window(str(tmp_path), lambda entry: False, since=0, turns_only=False)
     with transcript.open("w", buffering=1) as file:
         for change in near:
             print(json.dumps(row | change), file=file)
@@ -226,7 +226,7 @@ def test_a_claude_window_is_reached_only_by_its_own_socket_in_a_private_folder(t
         entry = {"pid": os.getpid(), "startedAt": number, "sessionId": name, "status": "waiting"}
         entry["messagingSocketPath"] = f"{config}/{name}"
         (config / f"sessions/{number}.json").write_text(json.dumps(entry))
-    window = Window(str(config), lambda entry: entry["sessionId"] == "own", since=0)
+    window = Window(str(config), lambda entry: entry["sessionId"] == "own", since=0, turns_only=False)
     with closing(socket.socket(socket.AF_UNIX)) as deaf:
         deaf.bind(f"{config}/own")
         assert window.look() == RuntimeStatus("own", "approval", False)
