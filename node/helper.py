@@ -1,18 +1,19 @@
 """The helper's main loop. It reads requests as JSON lines, serves them on threads, and writes the replies."""
 
+import io
 import json
 import os
 import platform
 import select
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, NoReturn, Optional
+from typing import TYPE_CHECKING, Any, NoReturn, Optional
 
-from ..rules.link import wire
+from ..rules.link import transfer, wire
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode, load
 from ..rules.text.wrapper import printable
@@ -26,6 +27,9 @@ from .layout import host_name
 from .versions import use_and_tidy
 from .watcher import Watcher
 
+if TYPE_CHECKING:
+    from .transfers import Transfers
+
 _EXCHANGE_THREADS = 8
 _SILENCE_SECONDS = 3 * wire.HEARTBEAT_SECONDS
 _LAST_WORK_SECONDS = 3
@@ -33,19 +37,26 @@ _LAST_WORK_SECONDS = 3
 
 def main(node_dir: str) -> NoReturn:
     helper = _Helper(os.path.abspath(os.path.expanduser(node_dir)))
-    for line in _lines():
-        frame = json.loads(line)
-        helper.receive(frame["id"], frame["op"], frame.get("args", {}))
+    with io.BufferedReader(_Input(), 64 * 1024) as link:
+        while (line := link.readline()).endswith(b"\n"):
+            if line == b"\n":
+                continue
+            frame = json.loads(line)
+            data = link.read(frame["bytes"]) if "bytes" in frame else None
+            if data is not None and len(data) < frame["bytes"]:
+                break
+            helper.receive(frame["id"], frame["op"], frame.get("args", {}), data)
     helper.end()
 
 
-def _lines() -> Iterator[bytes]:
-    """Yield the lines of standard input until it closes, or is silent too long, as a half-open link is."""
-    # `os.read` would cut each small frame out of a new large block, which scatters the heap.
-    rest, buffer = b"", memoryview(bytearray(64 * 1024))
-    while select.select([0], [], [], _SILENCE_SECONDS)[0] and (size := os.readv(0, [buffer])):
-        *lines, rest = (rest + buffer[:size]).split(b"\n")
-        yield from filter(None, lines)
+class _Input(io.RawIOBase):
+    """Standard input, which also ends when it is silent too long, as a half-open link is."""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return os.readv(0, [buffer]) if select.select([0], [], [], _SILENCE_SECONDS)[0] else 0
 
 
 class _Helper:
@@ -57,12 +68,18 @@ class _Helper:
         self._handlers: dict[str, Callable[[Any], object]] = {}
         self._watcher: Optional[Watcher] = None
         self._fence: Optional[Fence] = None
+        self._transfers: Optional[Transfers] = None
 
-    def receive(self, call: object, name: str, args: object) -> None:
-        if self._watcher is None:
+    def receive(self, call: object, name: str, args: object, data: Optional[bytes]) -> None:
+        if self._watcher is None or self._fence is None:
             self._serve(call, name, args, {"Recall": partial(recall, self._node_dir), "Hello": self._hello})
         elif name == "Watch":
             self._watcher.watch(lambda watched: self._write({"id": call, "result": watched}))
+        elif name in transfer.OPS:
+            from .transfers import Transfers  # most helpers never move a file
+
+            self._transfers = self._transfers or Transfers(self._fence)
+            self._transfers.submit(load(transfer.OPS[name], args), data, partial(self._answer, call))
         else:
             pool = self._pool if name == "Exchange" else self._slow
             pool.submit(self._serve, call, name, args, self._handlers)
@@ -101,18 +118,28 @@ class _Helper:
     def _serve(
         self, call: object, name: str, args: object, handlers: dict[str, Callable[[Any], object]]
     ) -> None:
-        try:
+        def work() -> object:
             if name not in handlers:
                 raise Refusal("invalid", f"{quote(name)} is not expected now.", "Send Hello first, and once.")
-            self._write({"id": call, "result": handlers[name](load(wire.OPS[name], args))})
+            return handlers[name](load(wire.OPS[name], args))
+
+        self._answer(call, work)
+
+    def _answer(self, call: object, work: Callable[[], object]) -> None:
+        try:
+            result = work()
+            if isinstance(result, bytes):
+                self._write({"id": call, "bytes": len(result)}, result)
+            else:
+                self._write({"id": call, "result": result})
         except Exception as error:
             if isinstance(error, Fenced) or (self._fence and not os.path.isdir(self._fence.staging)):
                 os._exit(0)
             refusal = _as_refusal(error)
             self._write({"id": call, **Refusal(refusal.code, printable(refusal.message)).document()})
 
-    def _write(self, frame: object) -> None:
-        data = memoryview(encode(frame) + b"\n")
+    def _write(self, frame: object, piece: bytes = b"") -> None:
+        data = memoryview(encode(frame) + b"\n" + piece)
         # If the connection is gone, the main loop sees that too.
         with self._writing, suppress(BrokenPipeError, ConnectionResetError):
             while data:

@@ -17,6 +17,7 @@ from .link import PipeLink
 from .pipe import ChannelPipe, LocalPipe, excerpt
 from .screen import ChannelScreen, LocalScreen
 from .target import parse_target
+from .window import MailActivity
 
 # About what sshd would give a login. The controller's tokens and ssh-agent stay out of agents' reach.
 _INHERITED = {"USER", "LOGNAME", "PATH", "SHELL", "LANG", "TMPDIR", "TMUX_TMPDIR", "XDG_RUNTIME_DIR"}
@@ -25,10 +26,11 @@ _INHERITED = {"USER", "LOGNAME", "PATH", "SHELL", "LANG", "TMPDIR", "TMUX_TMPDIR
 class SshDialer:
     def __init__(self) -> None:
         self._connector = Connector()
+        self._mail = MailActivity()
 
     async def dial(self, route: Route, ask: Prompter | None = None, fingerprint: str | None = None) -> Link:
         if route.target is None:
-            return await _dial_local(route)
+            return await _dial_local(route, self._mail)
         hops = await asyncio.to_thread(plan, route, parse_target(route.target))
         pins: dict[str, str] = {}
         connection = key = None
@@ -45,7 +47,9 @@ class SshDialer:
             await _start_shell(connection, pipe)
             await bootstrap.run(route.python, route.node_dir)
             open_screen = partial(ChannelScreen.open, connection)
-            return PipeLink(pipe, cleanup.pop_all().close, open_screen, pins, key.get_fingerprint())
+            return PipeLink(
+                pipe, cleanup.pop_all().close, open_screen, pins, key.get_fingerprint(), self._mail
+            )
 
 
 async def _start_shell(connection: asyncssh.SSHClientConnection, pipe: ChannelPipe) -> None:
@@ -60,7 +64,7 @@ async def _start_shell(connection: asyncssh.SSHClientConnection, pipe: ChannelPi
         ) from None
 
 
-async def _dial_local(route: Route) -> Link:
+async def _dial_local(route: Route, mail: MailActivity) -> Link:
     env = {name: value for name, value in os.environ.items() if name in _INHERITED or name.startswith("LC_")}
     env["HOME"] = os.path.expanduser("~")
     pipe = LocalPipe()
@@ -80,4 +84,4 @@ async def _dial_local(route: Route) -> Link:
         resources.callback(screen.close)
         return screen
 
-    return PipeLink(pipe, resources.close, open_screen, {}, None)
+    return PipeLink(pipe, resources.close, open_screen, {}, None, mail)
