@@ -5,7 +5,8 @@ import os
 import select
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any, Optional
 from urllib.parse import urlsplit
@@ -88,16 +89,24 @@ class HttpChannel:
 
     def stream(self, path: str) -> Iterator[Any]:
         """Yield the data of each server-sent event, from a connection of its own."""
-        connection = self._new_connection()
-        try:
-            self._open(connection, _TIMEOUT)
-            connection.request("GET", self._prefix + path, headers=self.headers)
-            response = connection.getresponse()
-            if response.status != 200:
-                self._parse(response, response.read(), None)
+        with self.streaming("GET", path, {}) as response:
             for line in response:
                 if line.startswith(b"data:") and line.endswith(b"\n"):
                     yield json.loads(line[5:])
+
+    @contextmanager
+    def streaming(
+        self, method: str, path: str, headers: dict[str, str], body: Optional[Iterable[bytes]] = None
+    ) -> Generator[HTTPResponse, None, None]:
+        """Make one request on a connection of its own, and yield the unread response or raise its refusal."""
+        connection = self._new_connection()
+        try:
+            self._open(connection, _TIMEOUT)
+            connection.request(method, self._prefix + path, body, {**self.headers, **headers})
+            with connection.getresponse() as response:
+                if response.status not in (200, 206):
+                    self._parse(response, response.read(), None)
+                yield response
         except (OSError, HTTPException) as error:
             raise self._unreachable(error, None) from None
         finally:

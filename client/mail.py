@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, Optional, Union, cast
+from typing import TYPE_CHECKING, Any, Optional, Union, cast
 from urllib.parse import quote, urlencode
 
 from ..rules.draft import Draft, reply_draft, request_key
@@ -13,7 +13,12 @@ from ..rules.operations.roster import AGENTS, PROFILE
 from ..rules.refusal import Refusal
 from ..rules.roster import OWN_RUN, Agent, Profile, Whoami
 from ..rules.shapes import check_text, load
+from ..rules.work.attachments import Attachment
 from .channel import Channel
+
+if TYPE_CHECKING:
+    from .http import HttpChannel
+    from .local_files import Progress
 
 PAGE = 200
 LONGEST_POLL = 50.0
@@ -86,10 +91,38 @@ class MailClient:
         """Return the guide for agents."""
         return self._get("prompt")["text"]
 
-    def send(self, draft: Draft, run: str = OWN_RUN, *, key: Optional[str] = None) -> Sent:
-        """Send a message. Sending again with the same `key` returns the first result."""
+    def send(
+        self,
+        draft: Draft,
+        run: str = OWN_RUN,
+        *,
+        key: Optional[str] = None,
+        progress: "Optional[Progress]" = None,
+    ) -> Sent:
+        """Send a message with its files. Sending again with the same `key` returns the first result.
+
+        `progress` is called with the bytes that are uploaded and the bytes in all.
+        """
+        if draft.attachments:
+            from .files import send_with_files
+
+            return send_with_files(self._http(), draft, run, key, progress)
         key = request_key(key)
         return load(Sent, self.channel.call("POST", route("runs", run, "messages"), draft, key=key))
+
+    def attach(self, *paths: str, progress: "Optional[Progress]" = None) -> list[Attachment]:
+        """Hash local files, for a draft's `attachments`. Their bytes go with the send."""
+        from .files import attachments_of
+
+        return attachments_of(self.channel, paths, progress)
+
+    def download(
+        self, message: Message, folder: str, *, progress: "Optional[Progress]" = None
+    ) -> list[Attachment]:
+        """Save a message's files in a folder, and return them with their paths. Nothing is overwritten."""
+        from .files import download_all
+
+        return download_all(self._http(), message, folder, progress)
 
     def reply(self, message: str, text: str, run: Optional[str] = None, *, key: Optional[str] = None) -> Sent:
         return self.send(reply_draft(message, text), run or self.peek(message).run_id, key=key)
@@ -154,6 +187,13 @@ class MailClient:
         path = route("runs", run, "departures", agent, wait=wait, stalled=stalled or None)
         found = self.channel.call("GET", path, wait=wait)
         return None if found is None else load(Agent, found)
+
+    def _http(self) -> "HttpChannel":
+        from .http import HttpChannel
+
+        if not isinstance(self.channel, HttpChannel):
+            raise Refusal("unsupported", "This client cannot carry files.", "Use the agent's mailbox.")
+        return self.channel
 
     def _get(self, *parts: object, **query: object) -> Any:
         return self.channel.call("GET", route(*parts, **query))

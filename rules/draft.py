@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Optional, Union, cast
 
 from .body import TYPES, Body, MessageType, check_body, encode_body
@@ -92,6 +92,11 @@ def check_draft(draft: Draft) -> None:
     encode_body(draft.body)
     if draft.attachments:
         check_attachments(draft.attachments)
+
+
+def without_paths(draft: Draft) -> Draft:
+    """Return the draft as the hub gets it. It is not told where the files lie on this machine."""
+    return replace(draft, attachments=[replace(each, path=None) for each in draft.attachments])
 
 
 def answered(draft: Draft) -> Optional[str]:

@@ -8,7 +8,9 @@ from ...rules.refusal import Refusal
 from ...rules.text.wrapper import one_line
 from ..ui.agent_view import known_as, sleeps
 from ..ui.confirm import agrees, ask
+from ..ui.message_view import show_attachments
 from ..ui.output import Paint, passage, say
+from ..ui.progress import progress
 from ..ui.words import presence, state
 
 
@@ -17,7 +19,7 @@ def send_direct(client: Client, draft: Draft, run: str, key: str | None, confirm
     _show_preview(preview, draft.reply_to, "goes")
     if not confirmed:
         ask("Send it?", "Nothing was sent")
-    return client.confirm(draft, preview)
+    return _confirm(client, draft, preview)
 
 
 def offer_wake(client: Client, draft: Draft, run: str, key: str | None) -> Sent | None:
@@ -30,7 +32,12 @@ def offer_wake(client: Client, draft: Draft, run: str, key: str | None) -> Sent 
         return None
     _show_preview(preview, draft.reply_to, "can go")
     wanted = agrees("Wake them with it? With no, it only goes to the inbox.")
-    return client.confirm(draft, preview) if wanted else None
+    return _confirm(client, draft, preview) if wanted else None
+
+
+def _confirm(client: Client, draft: Draft, preview: Preview) -> Sent:
+    with progress("Uploading", wanted=bool(draft.attachments)) as report:
+        return client.confirm(draft, preview, progress=report)
 
 
 def _show_preview(preview: Preview, reply_to: str | None, goes: str) -> None:
@@ -47,3 +54,4 @@ def _show_preview(preview: Preview, reply_to: str | None, goes: str) -> None:
         if value is not None:
             say("  ", Paint(f"body.{name}:" if name in preview.body else f"{name}:", "dim"), err=True)
             passage(value if isinstance(value, str) else one_line(value), err=True)
+    show_attachments(preview.attachments, err=True)

@@ -1,7 +1,10 @@
 """send, inbox, read and reply: an operator's own mail."""
 
+import os
 import sys
 from contextlib import suppress
+from dataclasses import replace
+from shlex import quote
 from typing import Any, get_args
 
 import click
@@ -16,10 +19,11 @@ from ...rules.shapes import parse
 from ...rules.states import MEANINGS
 from ...rules.text.wrapper import wrap
 from ..ui.agent_view import known_as, sleeps
-from ..ui.command import Command, examples, from_agents, in_run, maybe_in_run, with_key
+from ..ui.command import Command, examples, from_agents, in_run, maybe_in_run, own_path, with_key
 from ..ui.confirm import has_terminal
 from ..ui.message_view import Labels, list_messages, show_message
 from ..ui.output import Format, Paint, Unwritable, hint, printed_json, say, show, wants_json
+from ..ui.progress import progress
 from ..ui.words import state
 from .direct import offer_wake, send_direct
 
@@ -31,6 +35,9 @@ _direct = click.option(
     help="--direct hands it to each recipient's runtime, which can start a turn, and asks first. --inbox "
     "wakes nobody. With neither, a terminal is offered a wake for an idle agent in a --wake run.",
 )
+_attach = click.option(
+    "--attach", multiple=True, type=own_path, metavar="FILE", help="A file to send with it; repeatable."
+)
 _confirm = click.option("--confirm", is_flag=True, help="With --direct, send without asking.")
 
 
@@ -39,6 +46,7 @@ _confirm = click.option("--confirm", is_flag=True, help="With --direct, send wit
     surplus="Put the text in quotes, and --to before each recipient.",
     epilog=examples(
         'runbus send --run audit --to scout --type question "Which tests are slow?"',
+        'runbus send --run audit --to scout --attach test.log "Why does this fail?"',
         'runbus send --run audit --to scout --direct "Stop, and look at the failing build."',
         "git diff --stat | runbus send --run audit --to scout --cc lead --subject Changes -",
         """runbus send --run audit --to lead --type handoff --body '{"path": "a.md", "status": "ready"}'""",
@@ -53,18 +61,24 @@ _confirm = click.option("--confirm", is_flag=True, help="With --direct, send wit
     "--type", type=click.Choice(get_args(MessageType)), help="The default is note, or answer in a reply."
 )
 @click.option("--body", metavar="JSON", help="The fields of the type, in place of TEXT.")
+@_attach
 @with_key
 @_direct
 @_confirm
 @click.argument("text", required=False, metavar="[TEXT | -]")
-def send(run: str, key: str | None, direct: bool | None, confirm: bool, **fields: Any) -> None:
+def send(
+    run: str, attach: tuple[str, ...], key: str | None, direct: bool | None, confirm: bool, **fields: Any
+) -> None:
     """Put a message in its recipients' inboxes, or wake them with it.
 
     With `-`, the text comes from standard input.
     """
     text, body = fields.pop("text"), fields.pop("body")
-    draft = compose(**fields, text=text and given_text(text), body=body and parse(given_text(body)))
-    _post(Client(), draft, run, key, direct, confirm)
+    text, body = text and given_text(text), body and parse(given_text(body))
+    draft = compose(**fields, text=text, body=body)
+    _post(Client(), draft, attach, run, key, direct, confirm)
+    if draft.type == "handoff" and not attach and os.path.isfile(path := draft.body["path"]):
+        hint(f"Only the path went. For a reader on another machine, add --attach {quote(path)}")
 
 
 @click.command(cls=Command)
@@ -97,6 +111,8 @@ def read(id: str | None, run: str | None, everything: bool) -> None:
     if not printed_json(documents if everything else documents[0]):
         for message in found:
             show_message(message, labels[message.run_id], with_run=len(labels) > 1)
+            if message.attachments:
+                hint(f"To save its files: runbus download {message.id} --run {message.run} --output DIR")
         if not found:
             say(_NO_MAIL)
     # Only what was printed is marked. If that fails, the error must not become a second JSON document.
@@ -115,26 +131,45 @@ def read(id: str | None, run: str | None, everything: bool) -> None:
 @click.argument("id")
 @click.argument("text", metavar="TEXT|-")
 @maybe_in_run
+@_attach
 @with_key
 @_direct
 @_confirm
-def reply(id: str, text: str, run: str | None, key: str | None, direct: bool | None, confirm: bool) -> None:
+def reply(
+    id: str,
+    text: str,
+    attach: tuple[str, ...],
+    run: str | None,
+    key: str | None,
+    direct: bool | None,
+    confirm: bool,
+) -> None:
     """Answer a message's sender, and mark your copy as read."""
     client, draft = Client(), reply_draft(id, given_text(text))
-    _post(client, draft, client.peek(id).run_id if run is None else run, key, direct, confirm)
+    _post(client, draft, attach, client.peek(id).run_id if run is None else run, key, direct, confirm)
 
 
 def _post(
-    client: Client, draft: Draft, run: str, key: str | None, direct: bool | None, confirm: bool
+    client: Client,
+    draft: Draft,
+    attach: tuple[str, ...],
+    run: str,
+    key: str | None,
+    direct: bool | None,
+    confirm: bool,
 ) -> None:
     if confirm and not direct:
         raise click.UsageError("--confirm goes with --direct.")
+    if attach:
+        with progress("Reading") as report:
+            draft = replace(draft, attachments=client.attach(*attach, progress=report))
     woke = None
     if direct:
         woke = send_direct(client, draft, run, key, confirm)
     elif direct is None and has_terminal() and sys.stdout.isatty() and not wants_json():
         woke = offer_wake(client, draft, run, key)
-    sent, labels = woke or client.send(draft, run, key=key), Labels(client, run)
+    with progress("Uploading", wanted=bool(attach) and not woke) as report:
+        sent, labels = woke or client.send(draft, run, key=key, progress=report), Labels(client, run)
     show(sent, lambda it: _show_sent(it, labels))
     with suppress(Refusal):  # it is sent, even if these look-ups fail
         if woke and not wants_json():

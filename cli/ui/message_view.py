@@ -4,8 +4,9 @@ from ...client import Client
 from ...rules.mail import Message, Receipt
 from ...rules.roster import Agent
 from ...rules.states import MEANINGS
+from ...rules.work.attachments import Attachment, in_units
 from .agent_view import known_as
-from .output import Paint, Part, passage, say, table
+from .output import INDENT, Paint, Part, passage, say, table
 from .words import clock, relative, shortened
 
 _COLOURS = {"finding": "green", "rank": "magenta", "question": "yellow", "answer": "cyan", "handoff": "blue"}
@@ -65,6 +66,12 @@ def show_message(message: Message, label: Labels, *, with_run: bool = False) -> 
     for name, value in details.items():
         if value not in (None, ""):
             passage(f"{name}: {value}", "dim")
+    show_attachments(message.attachments)
+
+
+def show_attachments(attachments: list[Attachment], *, err: bool = False) -> None:
+    for each in attachments:
+        say(INDENT, Paint("file: ", "dim"), each.name, Paint(f" ({in_units(each.size)})", "dim"), err=err)
 
 
 def meaning(receipt: Receipt) -> str:

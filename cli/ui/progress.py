@@ -12,10 +12,10 @@ _POLL_SECONDS = 0.5
 
 @contextmanager
 def progress(
-    title: str, stage: Callable[[], str] | None = None
+    title: str, stage: Callable[[], str] | None = None, *, wanted: bool = True
 ) -> Generator[Callable[[int, int], None] | None]:
     """Yield a `report(done, total)` function, or None with no terminal. A thread polls `stage` for text."""
-    if not sys.stderr.isatty():
+    if not (wanted and sys.stderr.isatty()):
         yield None
         return
     from rich.console import Console

@@ -12,6 +12,11 @@ export const count = (value, noun, plural = `${noun}s`) => `${number(value)} ${v
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const sum = (values) => values.reduce((total, each) => total + each, 0);
 
+export function bytes(size) {
+  const power = [3, 2, 1].find((each) => size >= 1024 ** each);
+  return power ? `${(size / 1024 ** power).toFixed(1)} ${"KMG"[power - 1]}iB` : count(size, "byte");
+}
+
 export const local = (time) =>
   new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 

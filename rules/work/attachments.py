@@ -27,6 +27,20 @@ class Attachment:
     path: Optional[str] = None
 
 
+@dataclass(frozen=True)
+class Upload:
+    """How many of a file's bytes the hub has from this sender. Once `complete`, a message may name it."""
+
+    held: int
+    complete: bool
+
+
+@dataclass(frozen=True)
+class FileLimits:
+    file_bytes: int
+    total_file_bytes: int
+
+
 def check_blob(sha256: str, size: int = 0) -> None:
     if not re.fullmatch("[0-9a-f]{64}", sha256):
         raise Refusal("invalid", f"{quote(sha256)} is not a SHA-256.", "Give 64 lower-case hex digits.")

@@ -83,11 +83,11 @@ def may_name(db: Session, caller: Caller, sha256: str, size: int) -> bool:
             or db.row(carried, sha256=sha256, viewer=caller.name, run=caller.run)
         )
         and db.value(_SIZE, sha256=sha256) == size
-        and _has_size(path(state_of(db), sha256), size)
+        and has_size(path(state_of(db), sha256), size)
     )
 
 
-def _has_size(file: Path, size: int) -> bool:
+def has_size(file: Path, size: int) -> bool:
     with suppress(OSError):
         return file.stat().st_size == size
     return False
@@ -134,7 +134,7 @@ def keep(tx: Transaction, sender: str, sha256: str, size: int) -> None:
     state = state_of(tx)
     source, blob = incoming(state, sender, sha256), path(state, sha256)
     try:
-        if not _has_size(blob, size):
+        if not has_size(blob, size):
             make_folder(blob.parent)
             os.replace(source, blob)
         sync(blob.parent)

@@ -1,0 +1,87 @@
+"""Files on this machine that are to be attached: opening one safely, and describing it."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterator
+from io import FileIO
+from typing import Optional
+
+from ..rules.refusal import Refusal, quote
+from ..rules.work.attachments import Attachment
+
+# Called with the bytes done and the bytes in all.
+Progress = Callable[[int, int], None]
+
+PIECE_BYTES = 256 * 1024
+
+
+def open_regular(path: str) -> FileIO:
+    """Open a regular file to read, and refuse anything else. A FIFO or device never blocks the caller."""
+    try:
+        _check_regular(path, os.stat(path))  # even opening a device can have an effect
+        file = FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY))
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from None
+    try:
+        _check_regular(path, os.fstat(file.fileno()))
+    except Refusal:
+        file.close()
+        raise
+    return file
+
+
+def pieces(file: FileIO, start: int, end: int) -> Iterator[bytes]:
+    """Yield the bytes from `start` to `end`. Refuse a file that has become shorter."""
+    while start < end:
+        try:
+            piece = os.pread(file.fileno(), min(PIECE_BYTES, end - start), start)
+        except OSError as error:
+            raise _unreadable(str(file.name), error) from None
+        if not piece:
+            raise changed(str(file.name))
+        start += len(piece)
+        yield piece
+
+
+def attachment_of(
+    path: str, name: Optional[str] = None, *, progress: Optional[Progress] = None
+) -> Attachment:
+    """Hash a file, for a draft's `attachments`. Of a file that grows, what is there now is attached."""
+    name = os.fsencode(os.path.basename(path)).decode(errors="replace") if name is None else name
+    with open_regular(path) as file:
+        size, digest, done = os.fstat(file.fileno()).st_size, hashlib.sha256(), 0
+        if not size and _has_content(file):
+            raise changed(path)
+        for piece in pieces(file, 0, size):
+            digest.update(piece)
+            done += len(piece)
+            if progress:
+                progress(done, size)
+    return Attachment(name, size, digest.hexdigest(), os.path.abspath(path))
+
+
+def changed(path: str) -> Refusal:
+    cause = f"{quote(path)} changed while it was read, so nothing was sent."
+    return Refusal("file-changed", cause, "Attach it once it is finished, or attach a copy.")
+
+
+def _has_content(file: FileIO) -> bool:
+    """Tell whether a file of size 0 has bytes all the same, as those under /proc do."""
+    try:
+        return bool(file.read(1))
+    except OSError as error:
+        raise _unreadable(str(file.name), error) from None
+
+
+def _check_regular(path: str, found: os.stat_result) -> None:
+    if stat.S_ISDIR(found.st_mode):
+        raise Refusal("bad-path", f"{quote(path)} is a folder.", "Attach its files, or a tar archive of it.")
+    if not stat.S_ISREG(found.st_mode):
+        cause = f"{quote(path)} is a device, pipe or socket, not a regular file."
+        raise Refusal("bad-path", cause, "Save its content to a file, and attach that.")
+
+
+def _unreadable(path: str, error: Exception) -> Refusal:
+    why = getattr(error, "strerror", None) or error
+    return Refusal("bad-path", f"{quote(path)} cannot be read: {why}.", "Check the path. Nothing was sent.")
