@@ -34,7 +34,8 @@ _TASKS = {
         "invite": "commands.invites",
         "agent": "commands.agents",
     },
-    "Talk to them": dict.fromkeys(("send", "inbox", "read", "reply"), "commands.mail"),
+    "Talk to them": dict.fromkeys(("send", "inbox", "read", "reply"), "commands.mail")
+    | {"download": "commands.files"},
     "Answer their prompts": dict.fromkeys(("approvals", "approve", "deny"), "commands.approvals"),
     "Follow the work": {
         "console": "commands.console",

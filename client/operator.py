@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Literal, Optional, Union
+from typing import TYPE_CHECKING, Any, Literal, Optional, Union
 
 from ..rules.batch import Keyed, Outcome, SendBatch
-from ..rules.draft import Draft, request_key
+from ..rules.draft import Draft, request_key, without_paths
 from ..rules.federation import Federation, NewPeer, NewPublicUrl, Switch
 from ..rules.joining import Invite, NewInvite
 from ..rules.link.checks import Check
@@ -64,6 +64,9 @@ from .channel import Unreachable
 from .home import socket_path, state_dir
 from .http import HttpChannel
 from .mail import MailClient, polls, route
+
+if TYPE_CHECKING:
+    from .local_files import Progress
 
 Prompter = Callable[[Prompt], Optional[str]]
 
@@ -202,12 +205,16 @@ class Client(MailClient):
     def preview(self, draft: Draft, run: str, *, key: Optional[str] = None) -> Preview:
         """Return what a direct send would store. Show it to the operator, then pass it to `confirm`."""
         key = request_key(key)
-        direct = replace(draft, mode="direct")
+        direct = replace(without_paths(draft), mode="direct")
         return load(Preview, self.channel.call("POST", route("runs", run, "previews"), direct, key=key))
 
-    def confirm(self, draft: Draft, preview: Preview) -> Sent:
-        path = route("runs", preview.run, "messages", confirmation=preview.confirmation)
-        return load(Sent, self.channel.call("POST", path, replace(draft, mode="direct"), key=preview.key))
+    def confirm(self, draft: Draft, preview: Preview, *, progress: "Optional[Progress]" = None) -> Sent:
+        from .files import send_with_files
+
+        direct = replace(draft, mode="direct")
+        return send_with_files(
+            self.http, direct, preview.run, preview.key, progress, confirmation=preview.confirmation
+        )
 
     def runs(self) -> list[Run]:
         return load(list[Run], self._get("runs"))

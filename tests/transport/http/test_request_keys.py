@@ -34,6 +34,7 @@ SAFE = {
     "POST /v1/signins": "a code that nobody got only expires",
     "POST /v1/adapter/turns": "each report has a key of its own",
     "PUT /v1/adapter": "it states how things are, again and again",
+    "PUT /v1/uploads/{sha256}": "bytes that the hub holds already are ignored",
 }
 
 
