@@ -227,7 +227,7 @@ class LoopTasks:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: dict[Reply[Any], asyncio.Task[Any]] = {}
 
     def run(self, coroutine: Coroutine[Any, Any, R]) -> Reply[R]:
         reply = Reply[R]()
@@ -240,16 +240,27 @@ class LoopTasks:
     def call(self, function: Callable[[], object]) -> None:
         call_on(self._loop, function)
 
+    def cancel(self, reply: Reply[Any]) -> None:
+        """Cancel the work behind a reply, if it still runs. The reply then fails with `cancelled`."""
+        call_on(self._loop, self._cancel, reply)
+
     def cancel_all(self) -> None:
-        self.call(lambda: [task.cancel() for task in self._tasks])
+        self.call(lambda: [task.cancel() for task in self._tasks.values()])
+
+    def _cancel(self, reply: Reply[Any]) -> None:
+        if task := self._tasks.get(reply):
+            task.cancel()
+            task.add_done_callback(
+                lambda _: reply.done() or reply.set_exception(Refusal("cancelled", "It was cancelled."))
+            )
 
     def _begin(self, coroutine: Flow, reply: Reply[Any]) -> None:
         task = self._loop.create_task(coroutine)
-        self._tasks.add(task)
+        self._tasks[reply] = task
         task.add_done_callback(partial(self._end, reply))
 
     def _end(self, reply: Reply[Any], task: "asyncio.Task[Any]") -> None:
-        self._tasks.discard(task)
+        del self._tasks[reply]
         if task.cancelled():
             return
         if error := task.exception():

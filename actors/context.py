@@ -1,14 +1,17 @@
 """What node and peer actors may use of the rest of the controller."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from ..rules.authority import Caller
 from ..rules.link.wire import AgentRequest, AgentResponse
 from ..store.db.sql import Transaction
 from .base import Address, Reply
-from .link import Dialer
+from .link import Dialer, Link
 from .signals import Signals
 from .store import Write
 
@@ -28,6 +31,11 @@ class ActorContext:
     answerer: Answerer
     run_address: Callable[[str], Awaitable[Address]]
     is_crowded: Callable[[str], bool]
+    state: Path
+    # A lock for each blob that is being pushed over a link, so that it crosses once. For the event loop only.
+    pushing: WeakValueDictionary[tuple[Link, str], asyncio.Lock] = field(
+        default_factory=WeakValueDictionary[tuple[Link, str], asyncio.Lock]
+    )
 
     def write(self, work: Callable[[Transaction], R]) -> Reply[R]:
         return self.store.ask(Write(work))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..rules.link.wire import BATCH, ITEM_ID, AgentResponse, DeliveryReport, Exchange, Exchanged, ProcessState
+from ..rules.mail import TRANSFERRING
 from ..rules.refusal import Refusal
 from ..rules.states import FINAL
 from ..store.agents.exchanges import Offer
@@ -216,7 +217,8 @@ class ExchangeMachine:
         known = (launch["state"], launch["detail"], launch["presence"], launch["origin"])
         heard = (process.state, process.detail, process.presence, process.origin or launch["origin"])
         stopping = launch["state"] == "stopping"
-        exit_is_early = process.state == "exited" and (reply.outbox or reply.reports or reply.more)
+        sending = reply.outbox or (waiting and waiting.message == TRANSFERRING)
+        exit_is_early = process.state == "exited" and (sending or reply.reports or reply.more)
         recovered = self.failures > 0 and self.stop in ("unasked", "sealed")  # it may be the stop that fails
         if recovered:
             self.failures = 0

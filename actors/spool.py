@@ -15,11 +15,15 @@ from ..rules.backoff import Backoff
 from ..rules.link.outbox import from_item
 from ..rules.link.wire import AgentRequest, AgentResponse, Op, ProcessState, Refill, Start
 from ..rules.refusal import Refusal
+from ..rules.work.attachments import MISSING
 from ..store.agents import exchanges, grants, launches, refills, reports
+from ..store.agents.arrivals import Arrivals
 from ..store.db import topics
 from ..store.db.sql import Row, Transaction
 from ..store.roster import members
 from ..store.runs import prices
+from ..store.sending.admission import Published
+from .attachments import Incoming, Items, Outgoing
 from .base import Actor, ActorMessage, LoopTasks, Reply
 from .context import DEADLINE, ActorContext
 from .exchange import ExchangeMachine
@@ -64,6 +68,9 @@ class SpoolDriver:
         self._actor, self._context, self._tasks, self._agent, self._run = actor, context, tasks, agent, run
         self._watches_grant = False
         self._open_requests = 0
+        self._caller = Caller(agent, "launched", run=run)
+        self._outgoing = Outgoing(actor, context, tasks, self._caller, partial(self.wake, retry=True))
+        self._incoming = Incoming(actor, context, tasks, agent, self.wake)
         self._retry_outbox = partial(actor.address.tell, SpoolChanged(agent, retry=True))
         context.signals.listen(topics.mailbox(agent), self._on_mail)
         context.signals.listen(topics.grant(agent), self._retry_outbox)
@@ -98,6 +105,8 @@ class SpoolDriver:
                 except Refusal as refusal:
                     machine.failed(refusal)
         if machine.state == "final":
+            self._outgoing.end()
+            self._incoming.end()
             self._actor.address.tell(SpoolChanged(self._agent))  # so that the node actor drops this spool
 
     async def _perform(self, machine: ExchangeMachine, backoff: Backoff) -> None:
@@ -105,7 +114,9 @@ class SpoolDriver:
         match machine.state:
             case "committing":
                 self._watch_outbox()
-                return machine.committed(*await self._context.write(self._commit))
+                launch, offer = await self._context.write(partial(self._commit, self._incoming.arrivals()))
+                self._incoming.follow(self._round_link, offer)
+                return machine.committed(launch, offer)
             case "exchanging":
                 machine.replied(await self._call(machine.request()))
                 for request in machine.reply.requests:
@@ -115,8 +126,7 @@ class SpoolDriver:
                 return None
             case "publishing":
                 items = [(item, from_item(self._agent, self._run, item)) for item in machine.reply.outbox]
-                run = await self._context.run_address(self._run)
-                return machine.published(await run.ask(Publish(self._agent, items, machine.reply.stamp)))
+                return machine.published(await self._outgoing.publish(self._round_link, items, self._admit))
             case "gathering":  # a full exchange costs both ends little more than a thin one
                 if self._context.is_crowded(self._run):
                     await self._tasks.sleep(_GATHER_SECONDS)
@@ -144,7 +154,11 @@ class SpoolDriver:
     def _observe(self, process: ProcessState) -> Reply[None]:
         return self._context.write(lambda tx: launches.observe(tx, self._agent, process))
 
-    def _commit(self, tx: Transaction) -> tuple[Row, exchanges.Offer]:
+    async def _admit(self, items: Items) -> Published:
+        run = await self._context.run_address(self._run)
+        return await run.ask(Publish(self._agent, items, self.machine.reply.stamp))
+
+    def _commit(self, arrivals: Arrivals, tx: Transaction) -> tuple[Row, exchanges.Offer]:
         """Record the last reply and claim the next offer. On the store's thread, while the machine waits."""
         agent, run, machine = self._agent, self._run, self.machine
         if settlement := machine.settlement:
@@ -163,7 +177,7 @@ class SpoolDriver:
             elif settlement.process:
                 launches.observe(tx, agent, settlement.process)
         launch = launches.find(tx, agent)
-        return launch, exchanges.offer(tx, launch)
+        return launch, exchanges.offer(tx, launch, arrivals)
 
     async def _start(self, launch: Row, clock: int) -> None:
         record, attempt = launches.record_of(launch), launch["attempt"]
@@ -188,7 +202,12 @@ class SpoolDriver:
         await self._context.write(lambda tx: refills.begin(tx, self._agent, unsent))
         after = 0
         while mail := await self._context.write(partial(refills.page, launch=launch, after=after)):
-            await self._call(Refill(self._agent, mail))
+            if lacking := await self._call(Refill(self._agent, mail)):
+                mail_with_files = [each for each in mail if each.message.id in lacking]
+                for each in mail_with_files:
+                    await self._tasks.run(self._incoming.push(self._round_link, each.message))
+                if await self._call(Refill(self._agent, mail_with_files)):
+                    raise Refusal("node-error", "The node lost files while its spool was being refilled.")
             after = mail[-1].message.delivery or 0
         await self._call(Refill(self._agent, [], launch["stamp"] + _REFILL_LEAP))
 
@@ -205,6 +224,8 @@ class SpoolDriver:
 
     def _watch_outbox(self) -> None:
         """Arrange to be woken when what the outbox waits for may have come."""
+        if not (self.machine.outbox_waits_for(MISSING) or self.machine.outbox_waits_for("capacity")):
+            self._outgoing.end()
         if self.machine.outbox_waits_for("capacity"):
             self._context.signals.listen(topics.CAPACITY, self._retry_outbox)
         else:
@@ -226,8 +247,7 @@ class SpoolDriver:
         """Run one API call of the agent's, and queue its answer for the next exchange."""
         if self._open_requests < _MOST_OPEN_REQUESTS:
             self._open_requests += 1
-            caller = Caller(self._agent, "launched", run=self._run)
-            answer = await self._tasks.run(self._context.answerer(caller, request))
+            answer = await self._tasks.run(self._context.answerer(self._caller, request))
             self._open_requests -= 1
         else:
             busy = Refusal("overloaded", "This agent has too many requests open.", "Try again shortly.")

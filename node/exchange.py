@@ -90,12 +90,12 @@ class Exchanger:
         self._failed = False
         return self._last
 
-    def refill(self, op: Refill) -> bool:
+    def refill(self, op: Refill) -> list[str]:
         self._last, self._backlog = None, outbox.OutboxListing(self.spool)
         require_spool(self.spool)
-        refill(self.spool, FileBatch(self._staging), op)
+        lacking = refill(self.spool, FileBatch(self._staging), op)
         notify_tools(self.spool)
-        return True
+        return lacking
 
     def has_changed(self) -> bool:
         """Return whether the spool holds anything that the last exchange did not report."""

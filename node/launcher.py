@@ -35,6 +35,7 @@ from .launch.shim import python_command
 from .layout import LaunchFolder, Spool, host_name
 from .marks import Marker
 from .notify_fifo import notify_tools
+from .spool.attachments import remove_unused
 
 _START_SECONDS = 10
 
@@ -91,6 +92,7 @@ class Launcher:
             sync(launch.path)
             remove_folder(launch.spool.tmp)
             sync(launch.spool.path)
+            remove_unused(launch)
             notify_tools(launch.spool)
             return attempts.process(launch)
 
@@ -163,6 +165,7 @@ class Launcher:
         earlier = attempts.latest(launch)
         if earlier and earlier.state != "exited":
             _end(launch, op.record, earlier)  # its runner vanished, and the command may have outlived it
+        make_folder(launch.received)
         batch = FileBatch(self._fence.staging)
         batch.put({launch.record: encode(op.record), **environment.files_to_save(launch, op)})
         batch.sync()

@@ -22,6 +22,12 @@ def staging_root(home: str) -> str:
     return f"{home}/staging"
 
 
+def _checked(message: str) -> str:
+    if split_id(message) is None:
+        raise no_such_message(message)
+    return message
+
+
 class Spool:
     """The paths of one agent's mail. docs/spool.md describes each."""
 
@@ -47,9 +53,7 @@ class Spool:
         return cls(f"{home}/spools/{check_name(agent, 'an agent')}")
 
     def unread(self, message: str) -> str:
-        if split_id(message) is None:
-            raise no_such_message(message)
-        return f"{self.inbox}/{message}.json"
+        return f"{self.inbox}/{_checked(message)}.json"
 
     def receipt(self, message: str, state: str) -> str:
         return f"{self.receipts}/{message}.{state}"
@@ -140,12 +144,14 @@ class LaunchFolder:
         self.since = f"{self.path}/since"
         self.reports = f"{self.path}/reports"
         self.received = f"{self.path}/received"
+        self.arriving = f"{self.path}/arriving"
 
     def files_of(self, message: str) -> str:
         """Return the folder of a message's attachments. A sandboxed agent can plant no link here."""
-        if split_id(message) is None:
-            raise no_such_message(message)
-        return f"{self.received}/{message}"
+        return f"{self.received}/{_checked(message)}"
+
+    def arriving_for(self, message: str) -> str:
+        return f"{self.arriving}/{_checked(message)}"
 
     def controls(self, attempt: int) -> str:
         return f"{self.attempts}/{attempt}.controls"

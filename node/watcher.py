@@ -54,7 +54,7 @@ class Watcher:
             if op.agent in self._to_check:
                 self._fifo.wake()
 
-    def refill(self, op: Refill) -> bool:
+    def refill(self, op: Refill) -> list[str]:
         self._fence.check()
         exchanger = self._exchanger(op.agent)
         with exchanger.lock:

@@ -10,6 +10,7 @@ from ..actors.link import Screen
 from ..actors.node import CallNode, LaunchAgent, OpenScreen, ResumeLaunch
 from ..rules.authority import Caller
 from ..rules.link.wire import Op, Rebind
+from ..rules.mail import TRANSFERRING
 from ..rules.names import known_as
 from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch, ResumeAgent
@@ -131,7 +132,7 @@ async def _settled(controller: Controller, name: str, state: str) -> AgentRecord
     def look() -> bool:
         agent = record(controller, name)
         detail = members.find(controller.db, name)["detail"]  # the record's also tells of a failed turn
-        held_up = detail or (state == "stopping" and agent.waiting)
+        held_up = detail or (state == "stopping" and agent.waiting not in (None, TRANSFERRING))
         return agent.state != state or bool(held_up) or not agent.reachable
 
     await controller.signals.until(look, DEADLINE, topics.AGENTS)

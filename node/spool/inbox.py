@@ -18,7 +18,8 @@ from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ...rules.text.wrapper import printable
 from ..disk import FileBatch, entries, exists, read, remove
-from ..layout import OUTCOMES, Spool
+from ..layout import OUTCOMES, LaunchFolder, Spool
+from . import attachments
 
 _DETAIL_BYTES = 1000
 _MESSAGE_BYTES = 1024 * 1024
@@ -53,14 +54,15 @@ def check_same(spool: Spool, message: str, expected_hash: str) -> None:
 
 
 def store(spool: Spool, batch: FileBatch, messages: list[Message]) -> list[DeliveryReport]:
+    """Store the mail that is new. One whose files have not all come stays `absent`."""
     reports = [report_on(spool, batch, message.id) for message in messages]
     files: dict[str, bytes] = {}
     for at, message in enumerate(messages):
-        if reports[at].state == "absent":
-            files[spool.unread(message.id)] = encode(message)
-            reports[at] = DeliveryReport(message.id, "node-stored")
-        else:
+        if reports[at].state != "absent":
             check_same(spool, message.id, mail_hash(vars(message)))
+        elif not message.attachments or attachments.receive(spool, batch, message):
+            files[spool.unread(message.id)] = encode(attachments.with_paths(spool, message))
+            reports[at] = DeliveryReport(message.id, "node-stored")
     batch.put(files)
     return reports
 
@@ -69,9 +71,13 @@ def cancel(spool: Spool, batch: FileBatch, message: str) -> DeliveryReport:
     cancelled = spool.history(message, "cancelled")
     if not batch.move(spool.unread(message), cancelled):
         report = report_on(spool, batch, message)
-        if report.state != "absent":
+        if report.state == "absent":
+            batch.put({cancelled: b""})
+        elif report.state != "cancelled":
             return report
-        batch.put({cancelled: b""})
+    if exists(LaunchFolder(spool).files_of(message)):
+        batch.sync()  # or a power loss could bring the message back without its files
+    attachments.withdraw(spool, message)
     return DeliveryReport(message, "cancelled")
 
 

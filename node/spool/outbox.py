@@ -17,6 +17,7 @@ from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import FileBatch, entries_in_order, exists, read, read_json
 from ..layout import Spool
+from .attachments import remove_outgoing
 
 _FITS = re.compile(ITEM_ID + r"\.json")
 _MAX_HASHED_BYTES = 16 * 1024 * 1024
@@ -60,6 +61,8 @@ def settle(spool: Spool, batch: FileBatch, verdicts: list[Verdict]) -> None:
         elif verdict.rejection:
             moves[spool.item(item.id)] = _record_refusal(spool, batch, item, verdict.rejection)
     batch.put(results)
+    if moves:  # first, so that none is left behind: an item that is offered again gets the same verdict
+        remove_outgoing(spool, lambda item: spool.item(item) in moves)
     for source, target in moves.items():
         batch.move(source, target)
 

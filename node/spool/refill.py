@@ -12,7 +12,8 @@ from contextlib import suppress
 from ...rules.link.wire import Known, Refill
 from ...rules.shapes import encode
 from ..disk import FileBatch, entries, exists, remove
-from ..layout import OUTCOMES, Spool
+from ..layout import OUTCOMES, LaunchFolder, Spool
+from . import attachments
 
 
 def stamp_of(spool: Spool) -> int:
@@ -31,10 +32,13 @@ def raise_stamp(spool: Spool, stamp: int) -> int:
     return stamp
 
 
-def refill(spool: Spool, batch: FileBatch, op: Refill) -> None:
+def refill(spool: Spool, batch: FileBatch, op: Refill) -> list[str]:
+    """Restore these deliveries, but for those whose files the node lacks. Return their ids."""
     files: dict[str, bytes] = {}
+    lacking = [known.message.id for known in op.mail if not _has_attachments(spool, batch, known)]
     for known in op.mail:
-        files.update(_restore(spool, batch, known))
+        if known.message.id not in lacking:
+            files.update(_restore(spool, batch, known))
     batch.put(files)
     if op.stamp is not None:
         # What is unread here may have been submitted in the time that was lost.
@@ -48,21 +52,33 @@ def refill(spool: Spool, batch: FileBatch, op: Refill) -> None:
         _add_stamp(spool, op.stamp)
         for older in set(_stamps(spool)) - {op.stamp}:
             remove(f"{spool.stamp}/{older}")
+    return lacking
+
+
+def _has_attachments(spool: Spool, batch: FileBatch, known: Known) -> bool:
+    message = known.message
+    if not message.attachments:
+        return True
+    if known.held.state == "cancelled":
+        attachments.withdraw(spool, message.id)
+        return True
+    return exists(LaunchFolder(spool).files_of(message.id)) or attachments.receive(spool, batch, message)
 
 
 def _restore(spool: Spool, batch: FileBatch, known: Known) -> dict[str, bytes]:
     """Move one delivery to where the hub knows it to be, and return the files that it lacks."""
     message, state = known.message.id, known.held.state
     unread, files = spool.unread(message), dict[str, bytes]()
+    content = encode(attachments.with_paths(spool, known.message))
     place = "uncertain" if state in OUTCOMES else state
     if spool.find_taken(message):
         remove(unread)
         batch.rely_on(unread)
     elif state == "node-stored":
         if not exists(unread):
-            files[unread] = encode(known.message)
+            files[unread] = content
     elif not batch.move(unread, spool.history(message, place)):
-        files[spool.history(message, place)] = b"" if state == "cancelled" else encode(known.message)
+        files[spool.history(message, place)] = b"" if state == "cancelled" else content
     if state in OUTCOMES and not exists(spool.receipt(message, state)):
         files[spool.history(message, state)] = (known.held.detail or "").encode()
     if state in ("uncertain", "adapter-submitted") and not exists(spool.wake(message)):

@@ -14,6 +14,7 @@ from ..db.sql import Row, Session, Statement, Transaction, slot
 from ..mail import deliveries, messages, wakes
 from ..mail.deliveries import RECEIPTS
 from ..roster import members
+from .arrivals import NONE, Arrivals, explain, next_mail
 
 _MINE = Delivery.recipient == slot("agent")
 _CANCELLING = Statement(RECEIPTS.where(_MINE, Delivery.cancelling).order_by(Delivery.id).limit(BATCH))
@@ -39,7 +40,8 @@ class Offer:
     """The mail for one exchange. `ask`, `cancel` and `wake` map message ids to delivery ids.
 
     `more` says that a whole further batch is ready to follow. `clock` is the hub's, at this commit.
-    `hashes` are those of the mail in `ask` and `cancel`.
+    `hashes` are those of the mail in `ask` and `cancel`. `lacking` is mail that is offered once its files
+    have been pushed, and `unwanted` the deliveries whose files are needed no more.
     """
 
     store: list[mail.Message]
@@ -49,12 +51,14 @@ class Offer:
     more: bool = False
     clock: int = 0
     hashes: dict[str, str] = field(default_factory=dict[str, str])
+    lacking: list[mail.Message] = field(default_factory=list[mail.Message])
+    unwanted: frozenset[int] = frozenset()
 
     def __bool__(self) -> bool:
         return bool(self.store or self.ask or self.cancel or self.wake)
 
 
-def offer(tx: Transaction, launch: Row) -> Offer:
+def offer(tx: Transaction, launch: Row, arrivals: Arrivals = NONE) -> Offer:
     """Take the next mail, marking it `host-uncertain`. While any already is, only ask the node about it."""
     agent = launch["name"]
     if launch["state"] in FINAL:
@@ -63,16 +67,17 @@ def offer(tx: Transaction, launch: Row) -> Offer:
     uncertain = tx.rows(_UNCERTAIN, agent=agent)
     ask = {messages.message_id(row): row["id"] for row in uncertain if not row["cancelling"]}
     closed = uncertain or launch["state"] == "stopping"  # a stop must get through, even on a full disk
-    store = [] if closed else messages.pending(tx, agent, "host-stored", BATCH)
+    unwanted = arrivals.begun if launch["state"] == "stopping" else explain(tx, arrivals)
+    store, lacking = ([], []) if closed else next_mail(tx, agent, arrivals)
     deliveries.move(tx, [message.delivery or 0 for message in store], "host-uncertain")
-    granted = wakes.granted(tx, agent, BATCH) if launch["direct"] and not uncertain else []
-    wake = {messages.message_id(row): row["id"] for row in granted if row["state"] != "host-stored"}
+    granted = wakes.granted(tx, agent, BATCH, "host-stored") if launch["direct"] and not uncertain else []
+    wake = {messages.message_id(row): row["id"] for row in granted}
     more = len(store) == BATCH and bool(tx.row(_BATCH_END, agent=agent))
     hashes = {
         message: mail_hash(vars(messages.view(tx.one(_MAIL, reader=agent, id=delivery))))
         for message, delivery in (ask | cancel).items()
     }
-    return Offer(store, ask, cancel, wake, more, starts.clock(tx), hashes)
+    return Offer(store, ask, cancel, wake, more, starts.clock(tx), hashes, lacking, unwanted)
 
 
 def settle(
@@ -88,7 +93,9 @@ def settle(
     # Neighbours with the same state move in one statement; the order of the reports is kept.
     for (state, detail), reports in groupby(holds + receipts, lambda it: (it.state, it.detail)):
         if state == "absent":
-            for delivery in filter(None, (offered.ask.get(report.message) for report in reports)):
+            # The node declines mail whose files it has lost since they were pushed.
+            unsure = {each.id: each.delivery for each in offered.store if each.attachments} | offered.ask
+            for delivery in filter(None, (unsure.get(report.message) for report in reports)):
                 deliveries.return_to_host(tx, delivery)
         else:
             found = (known.get(report.message) or _copy(tx, run, agent, report.message) for report in reports)

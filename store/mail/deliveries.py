@@ -237,6 +237,7 @@ def withdraw_unread(tx: Transaction, name: str) -> int:
 def _withdraw(tx: Transaction, row: Row) -> None:
     if row["state"] in AT_HUB:
         move(tx, [row["id"]], "cancelled")
+        tx.topics.add(topics.mailbox(row["recipient"]))  # its files may be on their way
     else:
         tx.change(_ASK_CANCEL, id=row["id"])
         tx.topics.add(topics.mailbox(row["recipient"]))

@@ -36,7 +36,7 @@ _UNSUBMITTED_COUNT = Statement(
 )
 _GRANTED = Statement(
     RECEIPTS.where(Delivery.recipient == slot("reader"), Delivery.wake == "granted", ~Delivery.resolved)
-    .where(Delivery.state.in_(UNREAD), ~Delivery.cancelling)
+    .where(Delivery.state.in_(UNREAD), ~Delivery.cancelling, Delivery.state != slot("but"))
     .order_by(Delivery.id)
     .limit(slot("limit"))
 )
@@ -102,8 +102,9 @@ def held(db: Session, run: str) -> int:
     return db.value(_UNSUBMITTED_COUNT if is_paused(db, run) else _HELD_COUNT, run=run)
 
 
-def granted(db: Session, name: str, limit: int) -> list[Row]:
-    return db.rows(_GRANTED, reader=name, limit=limit)
+def granted(db: Session, name: str, limit: int, but: str = "") -> list[Row]:
+    """Return the oldest unread deliveries whose wake is granted, except those in the state `but`."""
+    return db.rows(_GRANTED, reader=name, limit=limit, but=but)
 
 
 def mark_told(tx: Transaction, delivery: int) -> None:

@@ -10,6 +10,10 @@ from ..mail import backlog
 from ..roster import members
 
 
+def _needs(recipients: list[str]) -> tuple[tuple[str, int], ...]:
+    return ("messages", 1), ("deliveries", len(recipients)), ("unresolved", len(recipients))
+
+
 class Capacity:
     """One batch's counts. Each is read once, so what the batch itself frees is left for the next."""
 
@@ -24,24 +28,27 @@ class Capacity:
 
     def take(self, sender: Caller, recipients: list[str]) -> None:
         """Count one message and all its copies, or refuse and count nothing."""
-        tx, used, copies = self._tx, self._used, len(recipients)
+        self.check(sender, recipients)
+        for limit, need in _needs(recipients):
+            self._used[limit] += need
+        for name in recipients:
+            self._unresolved[name] += 1
+
+    def check(self, sender: Caller, recipients: list[str]) -> None:
+        """Refuse a message that would pass a limit."""
+        tx, used = self._tx, self._used
         if tx.disk_full:
             raise disk_full()
         self.look_up(recipients)
         for name in recipients:
             if self._unresolved[name] >= tx.limits.unresolved_per_recipient:
                 raise recipient_full(tx.limits, members.describe(tx, name, self._run["id"]))
-        needs = ("messages", 1), ("deliveries", copies), ("unresolved", copies)
-        for limit, need in needs:
+        for limit, need in _needs(recipients):
             allowed = getattr(tx.limits, limit)
             if used[limit] + need > allowed:
                 raise hub_full(tx.limits, limit)
             if in_last_tenth(used[limit] + need, allowed) and not sender.is_operator:
                 self._check_share(limit, allowed)
-        for limit, need in needs:
-            used[limit] += need
-        for name in recipients:
-            self._unresolved[name] += 1
 
     def _check_share(self, limit: str, allowed: int) -> None:
         if self._open_runs > 1:

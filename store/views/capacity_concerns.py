@@ -5,8 +5,9 @@ from peewee import SQL, fn
 from ...rules.limits import WARN_FROM, or_raise
 from ...rules.link.space import low_space
 from ...rules.states import FINAL
+from ..agents.arrivals import HELD
 from ..db import disk, hub
-from ..db.models import Node, Shelved
+from ..db.models import Delivery, Node, Shelved
 from ..db.sql import Row, Session, Statement
 from ..mail import backlog
 from ..roster import members, nodes
@@ -24,12 +25,18 @@ _ARCHIVED_SPOOLS = Statement(
     .where(Shelved.copy.is_null(), Shelved.node.in_(Node.select(Node.name)))
     .group_by(Shelved.node)
 )
+_FILES_WAIT = Statement(
+    Delivery.select(Delivery.run, Delivery.recipient, Delivery.detail)
+    .where(Delivery.write_off.is_null())
+    .where(Delivery.state == "host-stored", Delivery.detail.between(HELD, f"{HELD}\U0010ffff"))
+)
 
 
 def check_hub(survey: Survey) -> None:
     """Add the disks and limits that are nearly full."""
     holders = backlog.largest(survey.db)
     _check_disks(survey)
+    _check_arrivals(survey)
     _check_totals(survey, holders)
     _check_recipients(survey, holders)
     _check_archives(survey)
@@ -45,6 +52,13 @@ def _check_disks(survey: Survey) -> None:
         cause = f"The disk of the node {node['name']} has {node['low_space']:,} MiB free."
         remedy = "Free some space there: once it is full, its mail waits."
         survey.add(key, cause, remedy, hidden=node["state"] != "connected")
+
+
+def _check_arrivals(survey: Survey) -> None:
+    for run, name, detail in survey.db.rows(_FILES_WAIT):
+        who = members.describe(survey.db, name, run)
+        cause = f"The files of a message cannot reach {who}. {detail.removeprefix(HELD)}"
+        survey.add(ConcernKey("capacity", f"files for {name}", run, name), cause)
 
 
 def _check_totals(survey: Survey, holders: list[Row]) -> None:

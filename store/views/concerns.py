@@ -8,6 +8,7 @@ import shlex
 from peewee import SQL, fn
 
 from ...rules.limits import WARN_FROM, Limits, or_raise
+from ...rules.mail import TRANSFERRING
 from ...rules.text.phrases import being, counted, sentence
 from ...rules.wakes import DEFAULT_BUDGET
 from ...rules.work.concerns import Concern
@@ -136,7 +137,7 @@ def _check_sending(survey: Survey, member: Row) -> None:
         survey.changes_at(expires)
     elif expires:
         survey.changes_at(expires, -_GRANT_WARNING_SECONDS)
-    if waiting:
+    if waiting and waiting != TRANSFERRING:
         cause = f"{members.known_as(member)} has mail held in its outbox. {waiting}"
         survey.add(ConcernKey("outbox", "", run, name), cause, hidden=bool(lapse))
 

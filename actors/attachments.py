@@ -1,0 +1,208 @@
+"""Moves one spool's attachments beside its exchanges: pulls before an admission, and pushes before an offer.
+
+Nothing here needs to survive a crash. The next round finds the same item or mail, and its transfers resume.
+"""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..rules.authority import Caller
+from ..rules.link.outbox import Submission
+from ..rules.link.transfer import NodePath
+from ..rules.link.wire import DropFiles, Item, PlaceFile, Verdict
+from ..rules.mail import TRANSFERRING, Message
+from ..rules.refusal import Refusal, quote
+from ..rules.text.file_names import file_names
+from ..rules.work.attachments import MISSING, Attachment
+from ..store.agents.arrivals import HELD, MOST_OPEN, NONE, ON_THEIR_WAY, Arrivals, is_small
+from ..store.agents.exchanges import Offer
+from ..store.db.sql import Transaction
+from ..store.mail import blobs
+from ..store.sending.admission import Published
+from .background import Background
+from .base import Actor, LoopTasks
+from .context import DEADLINE, ActorContext
+from .link import Link, Pull, Push
+
+Items = list[tuple[Item, Submission]]
+
+_RENEW_SECONDS = 300  # well within the time after which an upload counts as abandoned
+_SLOWEST_COPY = 2**20  # bytes a second, on a node's own disk
+
+
+class Outgoing:
+    """Publishes a spool's items, and pulls the files of the first that lacks them. `wake` asks again."""
+
+    def __init__(
+        self, actor: Actor, context: ActorContext, tasks: LoopTasks, sender: Caller, wake: Callable[[], None]
+    ) -> None:
+        self._actor, self._context, self._tasks, self._sender = actor, context, tasks, sender
+        self._wake = wake
+        self._pull: Background | None = None
+        self._item: Item | None = None
+        self._files: list[Attachment] = []
+
+    async def publish(
+        self, link: Link, items: Items, admit: Callable[[Items], Awaitable[Published]]
+    ) -> Published:
+        """Judge items in order. Small files are awaited for a moment; others make the outbox wait."""
+        verdicts: list[Verdict] = []
+        awaited: Item | None = None
+        while True:
+            published = await admit([self._with_problem(*each) for each in items] if self._pull else items)
+            verdicts += published.verdicts
+            if not published.missing:
+                return Published(verdicts, published.waiting)
+            items = items[len(published.verdicts) :]
+            item = items[0][0]
+            pull = self._pull_for(link, item, published.missing)
+            await pull.settled
+            if awaited == item or not (pull.done or _is_bad(pull.trouble)):
+                break
+            awaited = item
+        if trouble := pull.trouble:
+            code = "capacity" if trouble.code == "capacity" else MISSING
+            return Published(verdicts, Refusal(code, trouble.message))
+        return Published(verdicts, Refusal(MISSING, TRANSFERRING))
+
+    def end(self) -> None:
+        """Forget the last pull. If it is incomplete, cancel it and give back the room set aside for it."""
+        pull, self._pull = self._pull, None
+        if pull and not pull.done:
+            pull.cancel()
+            self._context.write(partial(self._forget, self._files))
+
+    def _pull_for(self, link: Link, item: Item, files: list[Attachment]) -> Background:
+        if item != self._item:
+            self.end()
+        if self._pull and not self._pull.ended:
+            if self._pull.trouble and self._pull.trouble.code == "capacity":
+                self._pull.hurry()
+            return self._pull
+        self._item, self._files = item, files
+        work = partial(self._pull_all, link, item.id, files)
+        self._pull = Background(self._actor, self._tasks, work, self._wake, slow=not is_small(files))
+        return self._pull
+
+    def _with_problem(self, item: Item, submission: Submission) -> tuple[Item, Submission]:
+        if self._pull and item == self._item and _is_bad(self._pull.trouble):
+            return item, replace(submission, draft=None, problem=self._pull.trouble)
+        return item, submission
+
+    async def _pull_all(self, link: Link, item: str, files: list[Attachment]) -> None:
+        """Set room aside for all of an item's files, and pull them. On the event loop."""
+        reserve = partial(self._context.write, partial(self._reserve, files))
+        needed = await reserve()
+        pulls = asyncio.ensure_future(_together([self._pull_one(link, item, each) for each in needed]))
+        try:
+            while not (await asyncio.wait([pulls], timeout=_RENEW_SECONDS))[0]:
+                await reserve()
+            pulls.result()
+        finally:
+            pulls.cancel()
+
+    async def _pull_one(self, link: Link, item: str, file: Attachment) -> None:
+        agent = self._sender.name
+        source = NodePath.in_spool(agent, f"outgoing/{item}.{file.sha256}")
+        target = blobs.incoming(self._context.state, agent, file.sha256)
+        try:
+            await link.transfer(Pull(source, file.size, file.sha256, str(target), f"{target}.part"))
+        except Refusal as refusal:
+            if refusal.code != "bad-source":
+                raise
+            cause = f"The spool's copy of {quote(file.name)} is missing or altered, so nothing was sent."
+            raise Refusal("bad-attachment", cause, "Attach the file again, with a new key.") from None
+        await self._context.write(lambda tx: blobs.keep(tx, agent, file.sha256, file.size))
+        with suppress(OSError):  # it is left only if the hub had the blob already
+            await asyncio.to_thread(os.unlink, target)
+
+    def _reserve(self, files: list[Attachment], tx: Transaction) -> list[Attachment]:
+        return [each for each in files if not blobs.begin(tx, self._sender, each.sha256, each.size)]
+
+    def _forget(self, files: list[Attachment], tx: Transaction) -> None:
+        for each in files:
+            blobs.forget(tx, self._sender.name, each.sha256)
+
+
+def _is_bad(trouble: Refusal | None) -> bool:
+    return trouble is not None and trouble.code == "bad-attachment"
+
+
+class Incoming:
+    """Pushes the files of the mail that waits for one agent. `wake` asks for a commit."""
+
+    def __init__(
+        self, actor: Actor, context: ActorContext, tasks: LoopTasks, agent: str, wake: Callable[[], None]
+    ) -> None:
+        self._actor, self._context, self._tasks, self._agent, self._wake = actor, context, tasks, agent, wake
+        self._pushes: dict[int, tuple[Message, Background]] = {}
+
+    def arrivals(self) -> Arrivals:
+        if not self._pushes:
+            return NONE
+        pushes = {delivery: push for delivery, (_, push) in self._pushes.items()}
+        return Arrivals(
+            frozenset(pushes),
+            frozenset(delivery for delivery, push in pushes.items() if push.done),
+            {
+                delivery: HELD + push.trouble.message if push.trouble else ON_THEIR_WAY
+                for delivery, push in pushes.items()
+                if push.slow and not push.ended
+            },
+        )
+
+    def follow(self, link: Link, offer: Offer) -> None:
+        """End the pushes that a commit has no more use for, and begin those that it asks for."""
+        for delivery in offer.unwanted:
+            message, push = self._pushes.pop(delivery)
+            push.cancel()
+            self._tasks.run(link.call(DropFiles(self._agent, message.id), DEADLINE))  # a stop does it too
+        for message in offer.store if self._pushes else ():
+            self._pushes.pop(message.delivery or 0, None)
+        for message in offer.lacking:
+            known = self._pushes.get(message.delivery or 0)
+            if known and (known[1].done or not known[1].ended):
+                continue
+            if sum(not push.ended for _, push in self._pushes.values()) >= MOST_OPEN:
+                break
+            work, slow = partial(self.push, link, message), not is_small(message.attachments)
+            push = Background(self._actor, self._tasks, work, self._wake, slow=slow)
+            self._pushes[message.delivery or 0] = message, push
+            if slow:
+                self._wake()  # so that its receipt says so
+
+    def end(self) -> None:
+        while self._pushes:
+            self._pushes.popitem()[1][1].cancel()
+
+    async def push(self, link: Link, message: Message) -> None:
+        """Put a message's files where the exchange that stores it will look. On the event loop."""
+        names = file_names(each.name for each in message.attachments)
+        files = zip(message.attachments, names, strict=True)
+        await _together([self._push_one(link, message.id, *each) for each in files])
+
+    async def _push_one(self, link: Link, message: str, file: Attachment, name: str) -> None:
+        place = PlaceFile(self._agent, message, name, file.size, file.sha256)
+        seconds = DEADLINE + file.size / _SLOWEST_COPY
+        async with self._context.pushing.setdefault((link, file.sha256), asyncio.Lock()):
+            if await link.call(place, seconds):
+                return
+            source = str(blobs.path(self._context.state, file.sha256))
+            await link.transfer(Push(source, file.size, file.sha256, NodePath(".", f"blobs/{file.sha256}")))
+            if not await link.call(place, seconds):
+                raise Refusal("node-error", f"The node lost {quote(file.name)} as soon as it had arrived.")
+
+
+async def _together(transfers: list[Coroutine[Any, Any, None]]) -> None:
+    """Run transfers at once. The first refusal cancels the others, and is raised."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for each in transfers:
+                group.create_task(each)
+    except* Refusal as refusals:
+        raise refusals.exceptions[0] from None
