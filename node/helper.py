@@ -18,6 +18,7 @@ from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode, load
 from ..rules.text.wrapper import printable
 from .archive import Archiver
+from .blobs import Blobs
 from .diagnose import diagnose
 from .fence import Fence, Fenced
 from .greeting import recall, take_over
@@ -100,6 +101,8 @@ class _Helper:
         self._handlers = {
             "Exchange": watcher.exchange,
             "Refill": watcher.refill,
+            "PlaceFile": Blobs(fence).place,
+            "DropFiles": Blobs(fence).drop,
             "Resolve": resolver.resolve,
             "Start": launcher.start,
             "Stop": launcher.stop,

@@ -79,7 +79,13 @@ class Controller:
         self._loop = asyncio.get_running_loop()
         self._supervisor = Address("supervisor")
         self._context = ActorContext(
-            self.directory["store"], self.signals, dialer, answerer, self._run_address, self._is_crowded
+            self.directory["store"],
+            self.signals,
+            dialer,
+            answerer,
+            self._run_address,
+            self._is_crowded,
+            path.parent,
         )
         self._probe: tuple[float, Reply[None]] | None = None
         self._seen_until: dict[str, float] = {}

@@ -320,12 +320,37 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Refill(Op[bool]):
-    """Bring a spool that is behind up to these deliveries. Safe to repeat. The last one gives a `stamp`."""
+class Refill(Op[list[str]]):
+    """Bring a spool that is behind up to these deliveries. Safe to repeat. The last one gives a `stamp`.
+
+    Returns the ids of the mail that was left out, because its files must be pushed first.
+    """
 
     agent: str
     mail: list[Known]
     stamp: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class PlaceFile(Op[bool]):
+    """Give a message that is about to be offered one of its files, under a name from `file_names`.
+
+    Safe to repeat. False means that the blob must first be pushed to `blobs/<sha256>`.
+    """
+
+    agent: str
+    message: str
+    name: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class DropFiles(Op[bool]):
+    """Delete the files that were placed for a message which will not be offered."""
+
+    agent: str
+    message: str
 
 
 @dataclass(frozen=True)

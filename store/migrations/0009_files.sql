@@ -44,3 +44,6 @@ END;
 CREATE TRIGGER blob_deleted AFTER DELETE ON blob BEGIN
     UPDATE hub SET total_file_bytes = total_file_bytes - old.size;
 END;
+
+-- The deliveries whose files are slow to reach their node.
+CREATE INDEX delivery_explained ON delivery (detail) WHERE state = 'host-stored' AND detail IS NOT NULL;

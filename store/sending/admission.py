@@ -232,6 +232,7 @@ class AdmissionBatch:
         body = encode_body(with_id(draft.type, draft.body, message_id))
         if draft.attachments:
             self.write()  # who may name a blob depends on the deliveries so far
+            self._capacity.check(caller, recipients)  # before any bytes are asked for
             attachments.check_supplied(self._tx, caller, draft.attachments)
         self._capacity.take(caller, recipients)
         self._warnings.look_up(recipients)
