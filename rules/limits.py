@@ -77,11 +77,8 @@ def files_never_fit(limits: Limits, size: int) -> Refusal:
     return Refusal("too-large", cause, f"Send fewer. {or_raise('total_file_bytes')}")
 
 
-def no_room_for_file(limits: Limits, used: int, size: int) -> Refusal:
-    cause = (
-        f"The hub has no room for a file of {in_units(size)}: files and uploads take {in_units(used)}"
-        f" of {in_units(limits.total_file_bytes)}."
-    )
+def no_room_for_file(limits: Limits, size: int) -> Refusal:
+    cause = f"A file of {in_units(size)} would take the hub's files over {in_units(limits.total_file_bytes)}."
     return Refusal("capacity", cause, way_out("total_file_bytes"))
 
 

@@ -117,7 +117,7 @@ def begin(tx: Transaction, caller: Caller, sha256: str, size: int) -> bool:
 def _check_room(tx: Transaction, sender: str, sha256: str, size: int) -> None:
     used = hub.facts(tx)["total_file_bytes"] + int(tx.value(_SET_ASIDE, sender=sender, sha256=sha256))
     if used + size > tx.limits.total_file_bytes:
-        raise no_room_for_file(tx.limits, used, size)
+        raise no_room_for_file(tx.limits, size)
     place = incoming(state_of(tx), sender, sha256)
     arrived = 0
     with suppress(OSError):

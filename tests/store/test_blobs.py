@@ -1,0 +1,80 @@
+"""Blobs in the store: what keeps one, what frees it, and what is refused."""
+
+from hashlib import sha256
+
+from runbus.rules.authority import THE_OWNER
+from runbus.rules.draft import as_written
+from runbus.rules.federation import Switch
+from runbus.rules.limits import Limits
+from runbus.rules.work.attachments import Attachment
+from runbus.store.db import hub
+from runbus.store.federation import peers
+from runbus.store.mail import blobs
+from support.hub import note, refused
+
+
+def described(content):
+    return Attachment("a.txt", len(content), sha256(content).hexdigest())
+
+
+def supply(store, caller, content):
+    file = described(content)
+    assert not blobs.begin(store.tx, caller, file.sha256, file.size)
+    blobs.incoming(blobs.state_of(store.tx), caller.name, file.sha256).write_bytes(content)
+    blobs.keep(store.tx, caller.name, file.sha256, file.size)
+    return file
+
+
+def test_a_key_from_before_attachments_still_fits_its_message():
+    assert as_written("r", note("x", "a")) == b'["r","note",{"text":"x"},["a"],[],null,null,null]'
+
+
+def test_a_sweep_frees_only_what_no_message_or_recent_upload_names(store, tmp_path):
+    ada, tx = store.agent(), store.tx
+    sent, unsent = supply(store, ada, b"sent"), supply(store, ada, b"never sent")
+    store.send(ada, note("x", "operator", attachments=[sent]))
+    blobs.drop_unused(tx, 60)
+    assert blobs.strays(tx) == [] and hub.facts(tx)["total_file_bytes"] == 14
+    blobs.drop_unused(tx, -60)
+    assert (
+        blobs.strays(tx) == [blobs.path(tmp_path, unsent.sha256)] and hub.facts(tx)["total_file_bytes"] == 4
+    )
+    assert refused(store.send, ada, note("x", "operator", attachments=[unsent])).code == "missing-attachment"
+
+
+def test_a_blob_that_is_supplied_again_during_a_sweep_stays(store, tmp_path):
+    ada, tx = store.agent(), store.tx
+    again, gone = supply(store, ada, b"again"), supply(store, ada, b"gone")
+    blobs.drop_unused(tx, -60)
+    listed = blobs.strays(tx)
+    store.send(ada, note("x", "operator", attachments=[supply(store, ada, b"again")]))
+    blobs.discard(tx, listed)
+    assert blobs.path(tmp_path, again.sha256).exists() and not blobs.path(tmp_path, gone.sha256).exists()
+
+
+def test_files_to_a_peer_are_refused(store):
+    store.tx.connection.execute("UPDATE hub SET public_url = 'https://home.example'")
+    peers.switch(store.tx, THE_OWNER, Switch(True))
+    peers.add(store.tx, THE_OWNER, "https://peer.example")
+    draft = note("x", "operator", cc=["someone@peer.example"], attachments=[supply(store, THE_OWNER, b"x")])
+    assert refused(store.send, THE_OWNER, draft).code == "unsupported"
+
+
+def test_room_is_judged_alike_whether_or_not_the_hub_has_the_blob(store):
+    ada, eve, tx = store.agent(), store.agent(), store.tx
+    tx.limits = Limits(total_file_bytes=10)
+    held, new = supply(store, ada, b"123456"), described(b"654321")
+    first, second = (refused(blobs.begin, tx, eve, each.sha256, each.size) for each in (held, new))
+    assert (first.code, first.message) == ("capacity", second.message)
+    assert blobs.begin(tx, ada, held.sha256, held.size)
+    assert refused(store.send, ada, note("x", "operator", attachments=[held, new])).code == "too-large"
+
+
+def test_an_upload_needs_room_on_the_disk_and_a_sender_has_only_so_many(store):
+    ada, tx = store.agent(), store.tx
+    tx.limits = Limits(file_bytes=2**53, total_file_bytes=2**53)
+    assert refused(blobs.begin, tx, ada, "f" * 64, 2**52).code == "storage"
+    for number in range(blobs.MAX_UPLOADS):
+        blobs.begin(tx, ada, f"{number:064x}", 0)
+    assert refused(blobs.begin, tx, ada, "f" * 64, 0).code == "capacity"
+    assert not blobs.begin(tx, ada, "0" * 64, 0) and not blobs.begin(tx, store.agent(), "f" * 64, 0)
