@@ -70,7 +70,8 @@ def path(state: Path, sha256: str) -> Path:
 
 def incoming(state: Path, sender: str, sha256: str) -> Path:
     """Return where a sender's bytes go until `keep`. A partial file adds a dot and a suffix."""
-    return state / INCOMING / f"{sha256}-{sender}"
+    # In hex, or the sender `a.part` would own the partial file of `a`, and some disks would confuse cases.
+    return state / INCOMING / f"{sha256}-{sender.encode().hex()}"
 
 
 def may_name(db: Session, caller: Caller, sha256: str, size: int) -> bool:
@@ -165,7 +166,7 @@ def strays(db: Session, files: Iterable[Path] | None = None) -> list[Path]:
     def is_known(file: Path) -> bool:
         if file.parent.name == FOLDER:
             return db.row(_SIZE, sha256=file.name) is not None
-        return bool({file.name, *(file.name[:at] for at, it in enumerate(file.name) if it == ".")} & arriving)
+        return file.name.partition(".")[0] in arriving
 
     return [file for file in found if not is_known(file)]
 

@@ -78,3 +78,8 @@ def test_an_upload_needs_room_on_the_disk_and_a_sender_has_only_so_many(store):
         blobs.begin(tx, ada, f"{number:064x}", 0)
     assert refused(blobs.begin, tx, ada, "f" * 64, 0).code == "capacity"
     assert not blobs.begin(tx, ada, "0" * 64, 0) and not blobs.begin(tx, store.agent(), "f" * 64, 0)
+
+
+def test_no_sender_can_take_the_partial_file_of_another_for_its_own(tmp_path):
+    places = [str(blobs.incoming(tmp_path, name, "0" * 64)).lower() for name in ("a", "A", "a.part")]
+    assert len({*places, *(f"{each}.part" for each in places)}) == 6

@@ -12,6 +12,7 @@ from runbus.client import files
 from runbus.client.local_files import attachment_of
 from runbus.rules.batch import Keyed
 from runbus.rules.work.attachments import Attachment
+from runbus.store.mail import blobs
 from support.hub import note, refused
 from support.party import Party
 from support.waiting import until
@@ -173,7 +174,7 @@ def test_a_download_takes_a_range_and_is_never_a_page(api, party, new_file):
 
 def test_an_upload_that_breaks_off_goes_on_from_there(api, party, new_file):
     ada, (file, content) = party.join(), new_file(2 * MIB)
-    partial = api.hub.state / "incoming" / f"{file.sha256}-{ada.name}.part"
+    partial = blobs.incoming(api.hub.state, ada.name, file.sha256).with_suffix(".part")
     with socket.create_connection(("127.0.0.1", urlsplit(api.hub.url).port)) as link:
         head = f"PUT /v1/uploads/{file.sha256}?size={file.size} HTTP/1.1\r\nHost: localhost\r\n"
         head += f"Authorization: Bearer {ada.token}\r\nContent-Length: {file.size}\r\n\r\n"
