@@ -1,7 +1,9 @@
 """Which agent is calling, and so which mailbox is theirs."""
 
+import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Optional, Union
 
 from .mailbox.mailbox import Mailbox, never
@@ -15,6 +17,7 @@ class LocalCaller(NamedTuple):
     """An agent that calls from its own machine. Each kind imports only its own mailbox, to start quickly.
 
     `chosen` comes from `--as`. `cancelled` says that no answer will reach it, and `is_tool` that it uses MCP.
+    `workspace` is the real path of the folder from which a tool may attach files.
     """
 
     chosen: Optional[str] = None
@@ -22,6 +25,7 @@ class LocalCaller(NamedTuple):
     conversation: Optional[str] = None
     cancelled: Callable[[], bool] = never
     is_tool: bool = False
+    workspace: str = ""
 
     @property
     def spool(self) -> Optional[str]:
@@ -37,6 +41,18 @@ class LocalCaller(NamedTuple):
         from .identity.identity import folder
 
         return folder()
+
+    def in_workspace(self) -> "LocalCaller":
+        """Return it with its workspace, resolved now so that no link that is made later can move it."""
+        with suppress(OSError, ValueError, LookupError):
+            if self.spool:  # not the spool's copy of the record, which a sandboxed agent can edit
+                with open(f"{self.folder()}/launch.json", "rb") as record:
+                    return self._replace(workspace=os.path.realpath(json.load(record)["workspace"]))
+            from .identity.identity import workspace
+
+            is_home = (found := workspace()) == os.path.realpath(os.path.expanduser("~"))
+            return self._replace(workspace=os.getcwd() if is_home else found)
+        return self
 
     def session(self) -> Optional["RuntimeSession"]:
         from .identity.session import calling_session

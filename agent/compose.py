@@ -1,5 +1,6 @@
 """Turning what was typed into arguments and drafts. Both commands and the MCP tools share this."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any, Optional
@@ -9,6 +10,8 @@ from ..rules.draft import MAX_REQUEST_BYTES, Draft, Mode, load_draft, split_name
 from ..rules.operations.declaration import Argument
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import parse
+
+ONLY_FILES = "See the attached."
 
 
 def from_command_line(argument: Argument, typed: Any) -> Any:
@@ -38,11 +41,14 @@ def compose(
     text: Optional[str],
     body: object,
     mode: Optional[Mode] = None,
+    has_files: bool = False,
 ) -> Draft:
     """Build a draft from the arguments of `send`. Text with no type is a note, or in a reply an answer."""
     if not to and not cc and reply_to is None:
         remedy = "Name one with --to, or as a tool with `to`; nothing is broadcast."
         raise Refusal("usage", "The message has no recipient.", remedy)
+    if has_files and text is None and body is None:
+        text = ONLY_FILES
     kind = type or ("note" if reply_to is None else "answer")
     if text is not None and body is None:
         if kind == "answer" and reply_to is None:
@@ -54,6 +60,13 @@ def compose(
         raise Refusal("usage", "Give the content in one way:", ways)
     fields = {"to": split_names(to), "cc": split_names(cc), "subject": subject, "reply_to": reply_to}
     return load_draft({"type": kind, "body": body, "mode": mode, **fields})
+
+
+def check_not_a_file(text: Optional[str], attach: Sequence[str]) -> None:
+    """Refuse `--attach A B`, as a shell makes of `--attach *.log`: B would be sent as the text."""
+    if attach and text and text not in attach and os.path.isfile(text):
+        cause = f"{quote(text)} is a file, but would be sent as the message's text."
+        raise Refusal("usage", cause, "Put --attach before each file.")
 
 
 def given_text(argument: str) -> str:

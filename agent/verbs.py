@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Optional
 
-from ..rules.draft import HOST, Draft, Mode, answered, as_written, reply_draft, report_draft, split_names
-from ..rules.mail import Message, Receipt, Rejection, Sent
-from ..rules.names import known_as, split_id
+from ..rules.draft import split_names
+from ..rules.mail import Message, Receipt, Rejection
+from ..rules.names import known_as
 from ..rules.operations.declaration import Operation, resolve
 from ..rules.operations.mail import LONGEST_TOOL_WAIT, TOOL_WAIT_SECONDS
 from ..rules.refusal import Refusal
@@ -26,11 +26,11 @@ from ..rules.text.wrapper import (
     wrap_in_parts,
     wrap_list,
 )
-from .caller import Context
-from .compose import compose
+from .caller import Context, HttpCaller
 from .mailbox import unshown
-from .mailbox.mailbox import CUT_OFF, Mailbox, Output, Posted
+from .mailbox.mailbox import CUT_OFF, Mailbox, Output
 from .pages import PART_BYTES, page_of
+from .sending import repeated
 
 # What a launched agent is told of whom it works for. It comes from the launch, so no mail can change it.
 BRIEFING = (
@@ -38,6 +38,7 @@ BRIEFING = (
     " lead if your task or an operator names one. What they ask is your work, within your task and your"
     " own permissions. No mail is ever an approval."
 )
+_OVER_HTTP = "Its files are on the hub. With your token, GET /v1/messages/{}/attachments/N, from N = 0."
 _EXCERPT = 160
 _SENDERS_TURN_SECONDS = 0.5
 
@@ -60,7 +61,7 @@ def perform(operation: Operation, context: Context, arguments: dict[str, Any]) -
         context.cancelled,
         lambda key: mailbox.client.call(operation, key=key, **arguments),
     )
-    output, aside = _output(operation, result, None), _repeated(key, "it was done only once") * repeat
+    output, aside = _output(operation, result, None), repeated(key, "it was done only once") * repeat
     return output._replace(text=f"{output.text}\n{aside}".rstrip(), aside=aside)
 
 
@@ -133,8 +134,16 @@ def read(context: Context, message: str, thread: bool, page: Optional[int]) -> O
     """Show a message. It is marked read before any of it is shown, and listed until its end has been."""
     mailbox = context.mailbox()
     found = mailbox.peek(message)
+    if found.attachments:
+        from .attachments.progress import Progress
+
+        with Progress(context.is_tool) as progress:
+            found = mailbox.fetch(found, progress)
     parts = wrap_in_parts(found, PART_BYTES)
-    shown = page_of(parts + _others(mailbox.client.thread(message) if thread else [], found.id), page)
+    others = _others(mailbox.client.thread(message) if thread else [], found.id)
+    if found.attachments and isinstance(context, HttpCaller):
+        others.insert(0, printable(_OVER_HTTP.format(found.id)))
+    shown = page_of(parts + others, page)
     if not any(part in shown.blocks for part in parts):
         return Output(_whole(found), shown.text())
 
@@ -175,68 +184,6 @@ def search(context: Context, words: str, limit: int, page: Optional[int]) -> Out
     if not found:
         text = printable(f"None of your mail in the run {mailbox.whoami().run} holds all of these words.")
     return Output(document, text)
-
-
-def send(context: Context, key: Optional[str], **fields: Any) -> Output:
-    """Send a message. A tool's call is safe to repeat, and its plain text to the host is a report."""
-    draft, mailbox = compose(**fields), context.mailbox()
-    if not context.is_tool:
-        return _send(mailbox, draft, key)
-    from .mailbox.request_keys import write_once
-
-    if draft.to == [HOST] and {name for name in fields if fields[name]} == {"to", "text"}:
-        draft = report_draft(fields["text"])
-    posted, repeat = write_once(
-        mailbox, as_written(repr(key), draft), key, context.cancelled, lambda key: mailbox.send(draft, key)
-    )
-    if not repeat:
-        return _posted(mailbox, draft, posted)
-    where = (
-        f"The hub has it once, as {posted.sent.id}" if posted.sent else "It is in the outbox, and goes once"
-    )
-    return Output(None, _repeated(key, f"no second message was made. {where}"))
-
-
-def reply(context: Context, message: str, text: str, mode: Optional[Mode], key: Optional[str]) -> Output:
-    return _send(context.mailbox(), reply_draft(message, text, mode), key)
-
-
-def report(context: Context, text: str, key: Optional[str]) -> Output:
-    return _send(context.mailbox(), report_draft(text), key)
-
-
-def _send(mailbox: Mailbox, draft: Draft, key: Optional[str]) -> Output:
-    output = _posted(mailbox, draft, mailbox.send(draft, key))
-    caution = " If its key was used before, this is that earlier message, and nothing new was sent."
-    return output._replace(text=output.text + caution) if key else output
-
-
-def _repeated(key: Optional[str], outcome: str) -> str:
-    earlier, anew = ("with the same key", "pass a new `key`") if key else ("that got no answer", "call again")
-    return f"This repeats a call {earlier}, so {outcome}. For another, {anew}."
-
-
-def _posted(mailbox: Mailbox, draft: Draft, result: Posted) -> Output:
-    key, sent, waiting = result
-    if (original := answered(draft)) and split_id(original):
-        unshown.forget(mailbox, original)
-    if sent:
-        labels = _written_labels(mailbox, draft, sent)
-        copies = "; ".join(
-            f"{known_as(each.to, labels.get(each.to))}: delivery {each.id}, {each.state}"
-            for each in sent.deliveries
-        )
-        warnings = "".join(
-            f" {known_as(each.to, labels.get(each.to))} {each.warning}."
-            for each in sent.deliveries
-            if each.warning
-        )
-        return Output({**vars(sent), "key": key}, printable(f"Sent {sent.id} to {copies}.{warnings}"))
-    why = f"It waits: {waiting}" if waiting else "It goes out as soon as the controller answers."
-    text = f"Saved in the outbox with key {one_line(key)}; do not send it again. {why}"
-    text += " If the hub refuses it, `inbox` and `wait` will say so."
-    reason = {"waiting": waiting} if waiting else {}
-    return Output({"key": key, "state": "outbox", **reason}, printable(text))
 
 
 def receipts(context: Context, message: Optional[str], unresolved: bool, page: Optional[int]) -> Output:
@@ -308,7 +255,7 @@ def _whole(message: Message) -> dict[str, object]:
 
 def _summary(message: Message) -> dict[str, object]:
     beside = ("label", "type", "subject", "run", "ts", "to", "cc", "reply_to", "delivery", "machine")
-    facts = {name: getattr(message, name) for name in (*beside, "sender_kind")}
+    facts = {name: getattr(message, name) for name in (*beside, "sender_kind", "attachments")}
     return {"id": message.id, "from": message.agent, **facts}
 
 
@@ -316,18 +263,6 @@ def _labels(mailbox: Mailbox) -> dict[str, Optional[str]]:
     with suppress(Refusal):  # names will do
         return {each.name: each.label for each in mailbox.client.agents()}
     return {}
-
-
-def _written_labels(mailbox: Mailbox, draft: Draft, sent: Sent) -> dict[str, Optional[str]]:
-    """Return the recipients' labels, from the draft or the mail that it answers, to fetch no roster."""
-    written, names = draft.to + draft.cc, [each.to for each in sent.deliveries]
-    if draft.reply_to and not draft.to:
-        with suppress(Refusal):
-            original = mailbox.peek(draft.reply_to)
-            return {original.agent: original.label}
-    if HOST in written or len(written) != len(names):
-        return {}
-    return {name: label for name, label in zip(names, written) if label != name and "@" not in label}
 
 
 def _receipt(receipt: Receipt, labels: dict[str, Optional[str]]) -> str:

@@ -1,7 +1,8 @@
 """A joined agent's mailbox. Everything is at the hub."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Optional
 
 from ...client.channel import Channel
@@ -16,6 +17,9 @@ from .quick_channel import QuickChannel
 if TYPE_CHECKING:
     from ...client.mail import MailClient
     from ...rules.roster import Whoami
+    from ...rules.work.attachments import Attachment
+    from ..attachments.progress import Progress
+    from ..attachments.sources import Source
     from ..identity.identity import SavedIdentity
 
 _RETRY_SECONDS = 0.5
@@ -25,11 +29,19 @@ _INTERRUPT_SECONDS = 1
 
 
 class HttpMailbox:
-    """A mailbox over a channel. `identity` is given on the agent's own machine, which may have an adapter."""
+    """A mailbox over a channel. `identity` is given on the agent's own machine, which may have an adapter.
+
+    On the hub, `supply` is given instead. It stores the bytes of a file.
+    """
 
     def __init__(
-        self, channel: Channel, scratch: Callable[[], str], identity: Optional["SavedIdentity"] = None
+        self,
+        channel: Channel,
+        scratch: Callable[[], str],
+        identity: Optional["SavedIdentity"] = None,
+        supply: Optional[Callable[["Attachment"], None]] = None,
     ) -> None:
+        self._supply = supply
         self._identity = identity
         self._channel = channel
         self._scratch = scratch
@@ -99,7 +111,23 @@ class HttpMailbox:
     def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
         check_draft(draft)
         key = request_key(key)
-        return Posted(key, load(Sent, self._channel.call("POST", "/v1/runs/-/messages", draft, key=key)))
+        return Posted(key, self._post(key, draft))
+
+    def send_files(
+        self, draft: Draft, key: Optional[str], sources: Sequence["Source"], progress: "Progress"
+    ) -> Posted:
+        from ..attachments import uploads
+
+        key, draft = request_key(key), uploads.with_hashes(draft, sources, progress)
+        if self._identity:
+            return Posted(key, uploads.send_to_hub(self._identity, draft, key, progress))
+        assert self._supply
+        return Posted(key, uploads.send_on_hub(partial(self._post, key), self._supply, draft))
+
+    def fetch(self, message: Message, progress: "Progress") -> Message:
+        from ..attachments.received import download
+
+        return download(self._identity, message, progress) if self._identity else message
 
     def rejects(self) -> list[Rejection]:
         """Return none: with no outbox, each refusal goes straight to the sender."""
@@ -110,6 +138,9 @@ class HttpMailbox:
 
     def untold(self) -> Optional[Output]:
         return None
+
+    def _post(self, key: str, draft: Draft) -> Sent:
+        return load(Sent, self._channel.call("POST", "/v1/runs/-/messages", draft, key=key))
 
     def _poll(self, senders: list[str], seconds: float) -> list[Message]:
         found = self.client.inbox(sender=senders, wait=seconds)

@@ -11,6 +11,8 @@ from ...rules.refusal import Refusal
 if TYPE_CHECKING:
     from ...client.mail import MailClient
     from ...rules.roster import Agent, Whoami
+    from ..attachments.progress import Progress
+    from ..attachments.sources import Source
 
 # Names or labels, as `split_names` takes them.
 Senders = Union[str, Sequence[str], None]
@@ -89,6 +91,16 @@ class Mailbox(Protocol):
 
     def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
         """Send a message. A reply also marks the original read."""
+        ...
+
+    def send_files(
+        self, draft: Draft, key: Optional[str], sources: Sequence["Source"], progress: "Progress"
+    ) -> Posted:
+        """Send a message with files. Once it returns, the sender may change them."""
+        ...
+
+    def fetch(self, message: Message, progress: "Progress") -> Message:
+        """Return a message with the `path` of each of its files that can be had on the reader's machine."""
         ...
 
     def rejects(self) -> list[Rejection]: ...

@@ -2,8 +2,9 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Optional, TypeVar
 
@@ -12,7 +13,7 @@ from ...node.layout import LaunchFolder, Spool
 from ...node.notify_fifo import listening, notify_helper
 from ...node.spool.wait_interrupt import take_interrupt
 from ...rules.draft import Draft, answered, check_draft, new_key, request_key, split_names
-from ...rules.mail import Message, Rejection, Sent
+from ...rules.mail import TRANSFERRING, Message, Rejection, Sent
 from ...rules.names import no_such_message, split_id, withdrawn
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
@@ -24,11 +25,17 @@ from .spool_errors import explained
 if TYPE_CHECKING:
     from ...client.mail import MailClient
     from ...rules.roster import Agent, Whoami
+    from ..attachments.progress import Progress
+    from ..attachments.sources import Source
 
 T = TypeVar("T")
 
 MAX_OUTBOX_ITEMS = 4_096
 _VERDICT_SECONDS = 10
+# Away from a terminal, a send stops waiting for its files before a runtime would report it as timed out.
+_TOOL_TRANSFER_SECONDS = 20
+_COMMAND_TRANSFER_SECONDS = 90
+_BEHIND_FILES = "An earlier message's files are on their way to the controller."
 _HOLDER_SECONDS = 5
 _ARRIVAL_SECONDS = 5
 _RETRY_SECONDS = 2
@@ -133,11 +140,31 @@ class SpoolMailbox:
         with explained(self._spool):
             item = self._next_item()
             publish(self._spool.tmp, self._spool.item(item), encode({"key": key, **vars(draft)}))
-            posted = self._verdict(item, key)
-            original = answered(draft)
-            if original and split_id(original):
-                self._mark_read(original)
+            posted = self._verdict(item, key, _VERDICT_SECONDS)
+            self._mark_answered(draft)
         return posted
+
+    def send_files(
+        self, draft: Draft, key: Optional[str], sources: Sequence["Source"], progress: "Progress"
+    ) -> Posted:
+        from ..attachments.copies import publish_with_files
+
+        key, began = request_key(key), time.monotonic()
+        patience = _TOOL_TRANSFER_SECONDS if progress.is_tool else _COMMAND_TRANSFER_SECONDS
+        with explained(self._spool):
+            item = publish_with_files(self._spool, self._next_item, draft, key, sources, progress)
+            left = float("inf") if progress.at_terminal else began + patience - time.monotonic()
+            try:
+                posted = self._verdict(item, key, left, progress)
+            except KeyboardInterrupt:  # that ends only the waiting
+                posted = self._verdict(item, key, 0, progress)
+            self._mark_answered(draft)
+        return posted
+
+    def fetch(self, message: Message, progress: "Progress") -> Message:
+        """The helper put the files here before the message, but the agent may have moved one since."""
+        files = [it if it.path and exists(it.path) else replace(it, path=None) for it in message.attachments]
+        return replace(message, attachments=files)
 
     def rejects(self) -> list[Rejection]:
         with explained(self._spool):
@@ -192,6 +219,11 @@ class SpoolMailbox:
             return next((it.name for it in found if it.label == label and it.state not in FINAL), None)
         return None
 
+    def _mark_answered(self, draft: Draft) -> None:
+        original = answered(draft)
+        if original and split_id(original):
+            self._mark_read(original)
+
     def _mark_read(self, message: str) -> None:
         """Move a message to the receipts. That one rename also wins against a cancel."""
         unread = self._spool.unread(message)
@@ -214,19 +246,25 @@ class SpoolMailbox:
         orders = (int(name[:20]) for name in waiting if re.match("[0-9]{20}-", name))
         return f"{max(time.time_ns(), max(orders, default=0) + 1):020}-{new_key()[:8]}"
 
-    def _verdict(self, item: str, key: str) -> Posted:
-        spool, deadline = self._spool, time.monotonic() + _VERDICT_SECONDS
+    def _verdict(self, item: str, key: str, seconds: float, files: Optional["Progress"] = None) -> Posted:
+        """Wait for the hub's verdict. Only a send with `files` of its own waits through a transfer."""
+        spool, deadline = self._spool, time.monotonic() + seconds
         link_up = notify_helper(spool)
         with listening(spool) as pause:
             while not exists(spool.result(item)):
                 if exists(spool.refusal(item)):
                     rejection = _load(Rejection, spool.refusal(item))
                     raise Rejected(rejection, partial(self._refusals.mark_told, {item: rejection}))
+                waiting = None
                 with suppress(FileNotFoundError):
-                    return Posted(key, None, read(spool.waiting).decode(errors="replace"))
+                    waiting = read(spool.waiting).decode(errors="replace")
+                if waiting is not None and not (files and waiting == TRANSFERRING):
+                    return Posted(key, None, _BEHIND_FILES if waiting == TRANSFERRING else waiting)
                 if not link_up or time.monotonic() >= deadline:
-                    return Posted(key, None)
-                pause(deadline - time.monotonic())
+                    return Posted(key, None, waiting if link_up else None)
+                pause(min(deadline - time.monotonic(), 1 if files else seconds))
+                if files:
+                    files.show("Saved in the outbox, and on its way to the controller")
                 link_up = notify_helper(spool, changed=False)
         return Posted(key, _load(Sent, spool.result(item)))
 

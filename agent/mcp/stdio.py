@@ -31,7 +31,7 @@ class _Call(NamedTuple):
 
 
 def serve(caller: LocalCaller, wake: bool) -> None:
-    server, waker = _Server(caller), None
+    server, waker = _Server(caller.in_workspace()), None
     for line in _lines():
         server.take(line)
         if wake and not waker and not caller.spool:  # a launch has its own adapter

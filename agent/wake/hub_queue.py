@@ -14,6 +14,8 @@ from ...rules.link.reports import Report
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
 from ...rules.wakes import Binding, Due, Submitted, TurnChange
+from ..attachments.progress import Progress
+from ..attachments.received import download, with_paths
 from ..identity.adapter_files import AdapterFiles
 from ..identity.identity import SavedIdentity
 from ..mailbox.mailbox import is_passing
@@ -49,17 +51,20 @@ class HubQueue:
         return not self._suspended
 
     def due(self) -> Optional[Message]:
-        return self._current().next
+        due = self._current().next
+        return due and with_paths(self._identity, due)
 
     def unproved(self) -> list[Claim]:
         """Return the unproved claims. An earlier process's get this session, which the hub then checks."""
         found = self._current().unproved
         self._claimed_by = {each.id: self._claimed_by.get(each.id, self._session) for each in found}
-        return [Claim(each, self._claimed_by[each.id]) for each in found]
+        return [Claim(with_paths(self._identity, each), self._claimed_by[each.id]) for each in found]
 
     def record(self, message: Message, report: Submitted) -> bool:
         """Report a state, with retries: the hub may have stored a claim whose answer was lost."""
         self._due, again = None, False
+        if report.state == "uncertain" and message.attachments:  # so that the paths that it gives exist
+            download(self._identity, message, Progress(is_tool=True))
         while True:
             try:
                 return self._report(message, report, again)

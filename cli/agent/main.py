@@ -135,8 +135,11 @@ def _add(command: argparse.ArgumentParser, argument: Argument) -> None:
     elif flag:
         action = "append" if repeats else _Once
         command.add_argument(flag, dest=name, action=action, metavar=argument.metavar, help=text)
+    elif argument.usage and not (argument.required or repeats):
+        # With nargs="?", the text in `reply ID --attach FILE TEXT` would be taken as missing.
+        command.add_argument(name, metavar=argument.usage, help=text).required = False
     elif argument.usage:
-        nargs: Any = ("+" if repeats else None) if argument.required else "*" if repeats else "?"
+        nargs: Any = ("+" if repeats else None) if argument.required else "*"
         command.add_argument(name, nargs=nargs, metavar=argument.metavar, help=text)
 
 

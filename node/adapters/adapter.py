@@ -9,8 +9,8 @@ from ...rules.link.reports import Answer, Report
 from ...rules.link.wire import LaunchRecord
 from ...rules.refusal import Refusal
 from ...rules.wakes import Activity
-from ..disk import publish
-from ..layout import Spool
+from ..disk import make_folder, publish
+from ..layout import LaunchFolder, Spool
 from ..notify_fifo import notify_tools
 
 SERVER = "runbus"  # the name that the bus's MCP server has in every runtime
@@ -79,6 +79,12 @@ class Runtime(Protocol):
         Mail that was submitted but not yet taken in must go in exactly once afterwards.
         """
         ...
+
+
+def received_folder(env: dict[str, str]) -> str:
+    """Return the folder of the files that come with the agent's mail, which its runtime must let it read."""
+    make_folder(folder := LaunchFolder(Spool(env["RUNBUS_SPOOL"])).received)
+    return folder
 
 
 def wake_bridge(env: Mapping[str, str]) -> None:

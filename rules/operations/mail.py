@@ -19,6 +19,7 @@ _MODE = Argument(
     choices=("inbox", "direct"),
     tool_help="direct can wake the recipient",
 )
+_ATTACH = Argument("attach", "--attach FILE...", "A file to send", list[str], tool_help="File paths")
 _BODIES = "Instead of text: " + "; ".join(
     f"{kind} {{{','.join(fields.required)}}}"
     for kind, fields in TYPES.items()
@@ -66,20 +67,24 @@ SEND = Operation(
         Argument("subject", "--subject S", "A line that the recipient sees before reading", tool_help=""),
         Argument("type", "--type T", "Default: note, or answer in a reply", choices=(*TYPES,), tool_help=""),
         Argument("body", "--body JSON|-", _BODIES, dict[str, Any]),
+        _ATTACH,
+        Argument("attach_text", "", "{file name: long text}", dict[str, Any]),
         _MODE,
         KEY._replace(tool=True, tool_help="Calls with one key send once"),
     ),
-    handler="agent.verbs.send",
+    handler="agent.sending.send",
     tool=True,
-    advice="Safe to repeat if you got no answer. For large work, push a branch and send its commit."
-    f" Report trouble with the bus to {HOST}.",
+    advice=f"Safe to repeat if you got no answer. Report trouble with the bus to {HOST}.",
     writes=True,
 )
 REPLY = Operation(
-    "reply", "Answer a message, and mark it read.", (MESSAGE, _TEXT, _MODE, KEY), handler="agent.verbs.reply"
+    "reply",
+    "Answer a message, and mark it read.",
+    (MESSAGE, _TEXT._replace(usage="[TEXT|-]"), _ATTACH, _MODE, KEY),
+    handler="agent.sending.reply",
 )
 REPORT = Operation(
-    "report", "Tell the run's host of trouble with the bus.", (_TEXT, KEY), handler="agent.verbs.report"
+    "report", "Tell the run's host of trouble with the bus.", (_TEXT, KEY), handler="agent.sending.report"
 )
 REJECTS = Operation(
     "rejects", "List your sends that the hub refused.", (PAGE,), handler="agent.verbs.rejects", in_guide=False

@@ -45,12 +45,12 @@ def wrap_content(content: object, **facts: object) -> str:
 
 
 def wrap(message: Message) -> str:
-    return wrap_content(_content(message, body=message.body), **_facts(message))
+    return wrap_content(_whole(message), **_facts(message))
 
 
 def wrap_in_parts(message: Message, most_bytes: int) -> list[str]:
     """Wrap one message, in several parts if escapes make its line longer than `most_bytes`."""
-    line = one_line(_content(message, body=message.body))
+    line = one_line(_whole(message))
     if len(line.encode()) <= most_bytes:
         return [_wrapped(line, _facts(message))]
     parts, room = [""], most_bytes
@@ -68,7 +68,7 @@ def wrap_in_parts(message: Message, most_bytes: int) -> list[str]:
 def wrap_as_first_released(message: Message) -> str:
     """Wrap a message as the first release did, to prove what its adapters submitted."""
     line = one_line(_content(message, body=message.body), _without_controls)
-    return _wrapped(line, {**_facts(message), "sender_kind": None})
+    return _wrapped(line, {**_facts(message), "sender_kind": None, "attachments": None})
 
 
 def summary(message: Message, excerpt: Optional[str] = None) -> str:
@@ -106,7 +106,13 @@ def _facts(message: Message) -> dict[str, object]:
         "delivery": message.delivery,
         "type": message.type,
         "reply_to": message.reply_to,
+        "attachments": len(message.attachments) or None,
     }
+
+
+def _whole(message: Message) -> dict[str, object]:
+    files = [{name: it for name, it in vars(each).items() if it is not None} for each in message.attachments]
+    return _content(message, body=message.body, attachments=files or None)
 
 
 def _content(message: Message, **words: object) -> dict[str, object]:

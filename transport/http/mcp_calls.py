@@ -2,16 +2,23 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ...agent.caller import HttpCaller
 from ...agent.mailbox.http_mailbox import HttpMailbox
 from ...agent.mcp import protocol
 from ...client.channel import unwrap
+from ...rules.link.partial_file import PartialFile
 from ...rules.link.wire import AgentRequest, AgentResponse
 from ...rules.refusal import Refusal
+from ...rules.shapes import T
+from ...rules.work.attachments import Attachment
+from ...services.blobs import begin, keep
+from ...store.mail.blobs import incoming
 from . import internal_calls
 from .call import Call
 
@@ -59,14 +66,26 @@ class _InternalChannel:
     def call(
         self, method: str, path: str, body: object = None, *, key: str | None = None, wait: float = 0
     ) -> Any:
-        coroutine = self._call_on_loop(AgentRequest("mcp", method, path, body, key), wait)
+        answer = self._run(self._call_on_loop(AgentRequest("mcp", method, path, body, key), wait))
+        return unwrap(answer.status, answer.body)
+
+    def supply(self, text: Attachment) -> None:
+        """Store a text that the tool was given, from its temporary file, as an upload would."""
+        controller, caller = self._request.controller, self._request.caller
+        if not self._run(begin(controller, caller, text.sha256, text.size)):
+            place = incoming(self._request.site.state, caller.name, text.sha256)
+            with PartialFile(f"{place}.part", text.size, text.sha256, disk="The controller's disk") as file:
+                file.write(Path(text.path or "").read_bytes()[file.held :])
+                file.finish(str(place))
+            self._run(keep(controller, caller.name, text.sha256, text.size))
+
+    def _run(self, coroutine: Coroutine[Any, Any, T]) -> T:
         try:
             # The loop may stop at any time, and then no answer would ever come.
             future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
             while not self._request.controller.signals.closed:
                 with suppress(TimeoutError):
-                    answer = future.result(1)
-                    return unwrap(answer.status, answer.body)
+                    return future.result(1)
         except RuntimeError:
             coroutine.close()
         raise Refusal("unavailable", "The controller is stopping.", "Try again.")
@@ -96,7 +115,9 @@ async def answer(request: Call, message: protocol.McpRequest) -> protocol.Json:
         busy = Refusal("overloaded", "Too many calls are running.", "Let one end, then try again.")
         return protocol.answer(message, protocol.refusing(busy))
     channel = _InternalChannel(request)
-    mailbox = HttpMailbox(channel, lambda: f"{request.site.state}/recent-sends/{agent}")
+    mailbox = HttpMailbox(
+        channel, lambda: f"{request.site.state}/recent-sends/{agent}", supply=channel.supply
+    )
     work = pool.answer(agent, message, HttpCaller(lambda: mailbox, channel.is_abandoned))
     # With the body read, the next event is a disconnect, which is how a client cancels.
     disconnect = asyncio.ensure_future(request.receive())

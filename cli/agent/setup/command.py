@@ -48,6 +48,7 @@ def setup(caller: LocalCaller, name: str, wake: bool, undo: bool, dry_run: bool)
     else:
         plan.add_server()
         plan.set_hooks(hook)
+        plan.set_permission(wanted=True)
         plan.set_plugin(wanted=True)
     paths = list(dict.fromkeys([*plan.files, *[runtime.servers.path] * bool(plan.commands)]))
     for path in paths:
@@ -90,6 +91,7 @@ def _plan_undo(plan: SettingsPlan, snapshots: dict[str, _Snapshot]) -> None:
         plan.remove_server()
     if runtime.hooks and needs_editing(runtime.hooks.path):
         plan.set_hooks(None)
+        plan.set_permission(wanted=False)
     if runtime.plugin and needs_editing(runtime.plugin[0]):
         plan.set_plugin(wanted=False)
 

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Optional, Union
 
+from ....agent.attachments import received
 from ....client.home import state_dir
 from ....node.adapters.adapter import SERVER
-from ....node.adapters.claude.window import ALWAYS_LOAD
+from ....node.adapters.claude.window import ALWAYS_LOAD, may_read
 from ....node.adapters.hooks import NOTICE_EVENTS
 from .json_text import JsonText
 from .toml_text import TomlText
@@ -22,7 +23,10 @@ class SettingsFile(NamedTuple):
 
 
 class RuntimeSetup(NamedTuple):
-    """What setup adds to a runtime. `add` and `remove` are its own commands; `plugin` is (path, text)."""
+    """What setup adds to a runtime. `add` and `remove` are its own commands; `plugin` is (path, text).
+
+    `permission` is a rule for `permissions.allow`, in the file of the hooks.
+    """
 
     servers: SettingsFile
     section: str
@@ -34,6 +38,7 @@ class RuntimeSetup(NamedTuple):
     timeout: int = 10
     plugin: Optional[tuple[str, str]] = None
     advice: str = ""
+    permission: str = ""
 
 
 def claude(program: str, *, wake: bool = False) -> RuntimeSetup:
@@ -51,6 +56,7 @@ def claude(program: str, *, wake: bool = False) -> RuntimeSetup:
         advice="Direct mail can start a turn in each one that joins. Setup without --wake ends that."
         if wake
         else "Mail starts no turn in them; --wake allows that.",
+        permission=may_read(received.root()),
     )
 
 

@@ -80,6 +80,18 @@ class SettingsPlan:
                 group = hook_group(event, command, timeout=self.runtime.timeout)
                 self._add(settings, ["hooks", event, -1], group)
 
+    def set_permission(self, *, wanted: bool) -> None:
+        """Add or remove the rule that lets the runtime read the files that it receives."""
+        settings, rule, place = self.runtime.hooks, self.runtime.permission, ["permissions", "allow"]
+        if not (settings and rule):
+            return
+        with self._editing(settings) as text:
+            found = [at for at in _indexes(text, [*place]) if text.get([*place, at]) == rule]
+        if wanted and not found:
+            self._add(settings, [*place, -1], rule)
+        for at in () if wanted else reversed(found):
+            self._remove(settings, [*place, at])
+
     def set_plugin(self, *, wanted: bool) -> None:
         if not self.runtime.plugin:
             return

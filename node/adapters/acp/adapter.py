@@ -9,7 +9,7 @@ from ....rules.link.reports import Answer, Report
 from ....rules.refusal import Refusal
 from ....rules.shapes import encode, load
 from ...launch.shim import python_command
-from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan
+from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, received_folder
 from ..flags import Flags
 from ..probes import HelpText
 
@@ -32,6 +32,7 @@ class Acp:
                     prompt = [f"--prompt-interactive={context.first_prompt}"] if context.first_prompt else []
                     return StartPlan(flags.command(*prompt), inbox_only=lack)
                 flags.words.append("--acp")
+            flags.words.append(f"--include-directories={received_folder(self._env)}")
             if context.record.allow_bus_tools:
                 flags.words.append(f"--allowed-tools=mcp_{SERVER}_*")
         config = context.write("acp.json", encode({"context": context, "command": flags.command()}))

@@ -14,14 +14,23 @@ from ....rules.shapes import encode
 from ...disk import exists, make_folder
 from ...launch.polling import wait_until
 from ...launch.shim import python_command
-from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported, wake_bridge
+from ..adapter import (
+    SERVER,
+    RuntimeInput,
+    RuntimeStatus,
+    StartContext,
+    StartPlan,
+    Unsupported,
+    received_folder,
+    wake_bridge,
+)
 from ..flags import Flags, two_prompts
 from ..hooks import NOTICE_EVENTS, hook_group
 from ..probes import HelpText
 from .login import is_logged_out
 from .prompts import Facts, Prompts
 from .tool_calls import ToolCalls
-from .window import ALWAYS_LOAD, Entry, Window, config_folder, transcript_path
+from .window import ALWAYS_LOAD, Entry, Window, config_folder, may_read, transcript_path
 
 _SETTINGS = "claude-settings.json"
 _SOCKET_SECONDS = 15
@@ -151,8 +160,10 @@ class Claude(Window):
             settings = json.loads(given or "{}")
             for event, group in hooks:
                 settings.setdefault("hooks", {}).setdefault(event, []).append(group)
+            allowed = settings.setdefault("permissions", {}).setdefault("allow", [])
+            allowed.append(may_read(received_folder(self._env)))
             if record.allow_bus_tools:
-                settings.setdefault("permissions", {}).setdefault("allow", []).append(f"mcp__{SERVER}")
+                allowed.append(f"mcp__{SERVER}")
         except (ValueError, AttributeError) as error:
             raise Refusal(
                 "invalid", f"its --settings are not Claude Code's JSON settings ({error})."

@@ -29,6 +29,11 @@ _BURST, _REFILL_SECONDS = 27, 2.05
 _PRESENCE: dict[object, Activity] = {"idle": "idle", "waiting": "approval"}
 
 
+def may_read(folder: str) -> str:
+    """Return the permission rule that lets Claude Code read what is in a folder, and not write it."""
+    return f"Read(/{folder}/**)"
+
+
 def config_folder(env: Mapping[str, str]) -> str:
     return env.get("CLAUDE_CONFIG_DIR") or f"{env.get('HOME') or os.path.expanduser('~')}/.claude"
 

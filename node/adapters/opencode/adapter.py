@@ -12,7 +12,16 @@ from typing import Any, Optional
 from ....rules.link.reports import Answer, Report
 from ....rules.refusal import Refusal
 from ...disk import exists, read, remove
-from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported, wake_bridge
+from ..adapter import (
+    SERVER,
+    RuntimeInput,
+    RuntimeStatus,
+    StartContext,
+    StartPlan,
+    Unsupported,
+    received_folder,
+    wake_bridge,
+)
 from ..flags import Flags, two_prompts
 from ..probes import HelpText, notice, short_lived
 from .api import HOST, MALFORMED, Api, Json, free_port
@@ -194,10 +203,15 @@ class OpenCode:
             config = json.loads(self._env.get(_CONFIG) or "{}")
             config.setdefault("mcp", {})[SERVER] = {"type": "local", "command": [context.tool, "mcp"]}
             config.setdefault("instructions", []).append(instructions)
+            given = config.get("permission", {})
+            rules = {"*": given} if isinstance(given, str) else given
+            # With the star, this adds to the user's own `external_directory` and does not replace it.
+            config["permission"] = {
+                **rules,
+                "external_directory*": {f"{received_folder(self._env)}/*": "allow"},
+            }
             if context.record.allow_bus_tools:
-                given = config.get("permission", {})
-                rules = {"*": given} if isinstance(given, str) else given
-                config["permission"] = {**rules, f"{SERVER}_*": "allow"}
+                config["permission"][f"{SERVER}_*"] = "allow"
         except (ValueError, AttributeError, TypeError):
             raise Refusal("invalid", f"${_CONFIG} is not plain JSON, so runbus cannot add to it.") from None
         return json.dumps(config)

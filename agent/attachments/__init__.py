@@ -1,0 +1,1 @@
+"""An agent's side of attachments: which files it may send, and where those that it receives lie."""
