@@ -8,6 +8,8 @@ from ..rules.operations.declaration import Operation
 from .tools import TOOLS, parameters
 from .verbs import BRIEFING
 
+_UNLISTED = ("page", "attach_text")  # the tool's own description has them
+
 
 def _usage(verb: Operation) -> str:
     """Return a verb's command line, less its keys, its pages and the flags that "Habits" explains."""
@@ -19,7 +21,7 @@ def _usage(verb: Operation) -> str:
 def prompt(url: str, limits: Limits) -> str:
     commands = "\n".join(f"- {_usage(each)}" for each in operations.every() if each.in_guide)
     tools = "\n".join(
-        f"- {name}({', '.join(each for each in parameters(tool) if each not in ('page', 'attach_text'))}): {tool.help}"
+        f"- {name}({', '.join(each for each in parameters(tool) if each not in _UNLISTED)}): {tool.help}"
         for name, tool in TOOLS.items()
     )
     types = "; ".join(f"{kind} {{{', '.join(fields.required)}}}" for kind, fields in TYPES.items())
