@@ -16,11 +16,11 @@ Progress = Callable[[int, int], None]
 PIECE_BYTES = 256 * 1024
 
 
-def open_regular(path: str) -> FileIO:
+def open_regular(path: str, opener: Callable[[str, int], int] = os.open) -> FileIO:
     """Open a regular file to read, and refuse anything else. A FIFO or device never blocks the caller."""
     try:
         _check_regular(path, os.stat(path))  # even opening a device can have an effect
-        file = FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY))
+        file = FileIO(path, opener=lambda name, flags: opener(name, flags | os.O_NONBLOCK | os.O_NOCTTY))
     except (OSError, ValueError) as error:
         raise _unreadable(path, error) from None
     try:
@@ -48,10 +48,10 @@ def attachment_of(
     path: str, name: Optional[str] = None, *, progress: Optional[Progress] = None
 ) -> Attachment:
     """Hash a file, for a draft's `attachments`. Of a file that grows, what is there now is attached."""
-    name = os.fsencode(os.path.basename(path)).decode(errors="replace") if name is None else name
+    name = name_of(path) if name is None else name
     with open_regular(path) as file:
         size, digest, done = os.fstat(file.fileno()).st_size, hashlib.sha256(), 0
-        if not size and _has_content(file):
+        if not size and has_content(file):
             raise changed(path)
         for piece in pieces(file, 0, size):
             digest.update(piece)
@@ -61,12 +61,16 @@ def attachment_of(
     return Attachment(name, size, digest.hexdigest(), os.path.abspath(path))
 
 
+def name_of(path: str) -> str:
+    return os.fsencode(os.path.basename(path)).decode(errors="replace")
+
+
 def changed(path: str) -> Refusal:
     cause = f"{quote(path)} changed while it was read, so nothing was sent."
     return Refusal("file-changed", cause, "Attach it once it is finished, or attach a copy.")
 
 
-def _has_content(file: FileIO) -> bool:
+def has_content(file: FileIO) -> bool:
     """Tell whether a file of size 0 has bytes all the same, as those under /proc do."""
     try:
         return bool(file.read(1))

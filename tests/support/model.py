@@ -34,9 +34,12 @@ class Turn:
 
 @dataclass
 class Call:
-    """A call of the one offered tool whose name ends with `tool`, such as `runbus` and `reply`."""
+    """A call of the one offered tool whose name ends with `tool`, such as `runbus` and `reply`.
 
-    server: str
+    With no `server`, it is the runtime's own tool of that name.
+    """
+
+    server: str | None
     tool: str
     arguments: dict
 
@@ -182,6 +185,8 @@ class _Functions:
 
     @classmethod
     def use(cls, call, tools):
+        if call.server is None:
+            return cls.call(call.tool, call.arguments)
         (name,) = (name for name in tools if call.server in name and name.endswith(f"_{call.tool}"))
         return cls.call(name, call.arguments)
 
