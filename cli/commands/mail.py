@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import click
 
-from ...agent.compose import compose, given_text
+from ...agent.compose import check_not_a_file, compose, given_text
 from ...client import Client
 from ...rules.body import MessageType
 from ...rules.draft import Draft, reply_draft
@@ -74,8 +74,9 @@ def send(
     With `-`, the text comes from standard input.
     """
     text, body = fields.pop("text"), fields.pop("body")
+    check_not_a_file(text, attach)
     text, body = text and given_text(text), body and parse(given_text(body))
-    draft = compose(**fields, text=text, body=body)
+    draft = compose(**fields, text=text, body=body, has_files=bool(attach))
     _post(Client(), draft, attach, run, key, direct, confirm)
     if draft.type == "handoff" and not attach and os.path.isfile(path := draft.body["path"]):
         hint(f"Only the path went. For a reader on another machine, add --attach {quote(path)}")
@@ -145,6 +146,7 @@ def reply(
     confirm: bool,
 ) -> None:
     """Answer a message's sender, and mark your copy as read."""
+    check_not_a_file(text, attach)
     client, draft = Client(), reply_draft(id, given_text(text))
     _post(client, draft, attach, client.peek(id).run_id if run is None else run, key, direct, confirm)
 

@@ -49,6 +49,7 @@ def test_what_is_no_regular_file_is_refused_and_nothing_is_sent(api, tmp_path):
     for path in (tmp_path / "missing", tmp_path, tmp_path / "fifo", tmp_path / "loop", os.devnull):
         assert api.runbus(*send, "x", "--attach", tmp_path / "good", "--attach", path).code == "bad-path"
     assert api.runbus(*send, "x", *["--attach", tmp_path / "good"] * 17).code == "invalid"
+    assert api.runbus(*send, "--attach", BIN / "runbus", tmp_path / "good").code == "usage"
     assert "--attach" in api.runbus(*send, "x" * 9000).json["error"]["message"]
     assert api.operator.log(api.run) == []
 
@@ -81,7 +82,7 @@ def test_a_terminal_shows_progress(api, tmp_path):
         return shown.decode()
 
     (tmp_path / "big").write_bytes(os.urandom(2**20))
-    shown = at_terminal("send", "--to", "operator", "--inbox", "--attach", tmp_path / "big", "x")
+    shown = at_terminal("send", "--to", "operator", "--inbox", "--attach", tmp_path / "big")
     assert "100%" in shown.partition("Uploading")[2]
     shown = at_terminal("download", "operator-1", "--output", tmp_path / "out")
     assert "100%" in shown.partition("Downloading")[2]
