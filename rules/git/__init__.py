@@ -1,0 +1,1 @@
+"""Running git safely, and packs. Shared by the controller, nodes and clients."""

@@ -1,0 +1,1 @@
+"""Flows that move commits."""
