@@ -14,10 +14,12 @@ from ..rules.link.inventory import key_hash, mail_hash, rejected_hash, sent_hash
 from ..rules.link.wire import FETCH_BYTES, ArchiveLocation, Discard, Fetch, Pack, Retain, RetireHistory
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
+from ..rules.shapes import load
+from ..rules.work.attachments import Attachment
 from .disk import FileBatch, entries, exists, make_folder, remove, remove_folder, sync
 from .fence import Fence
 from .launch import output
-from .layout import Spool, launches_in
+from .layout import LaunchFolder, Spool, launches_in
 from .spool.outbox import item_at
 
 _PIECE = 32 * 1024
@@ -40,7 +42,12 @@ class Archiver:
         }
 
     def retain(self, op: Retain) -> str:
-        """Move a sealed spool into the archive, and write its inventory for download."""
+        """Move a sealed spool into the archive, and write its inventory for download.
+
+        The files that its agent received are deleted: the run's export, which is published first, has them.
+        """
+        from shutil import rmtree
+
         self._fence.check()
         spool, folder = self._spool_and_archive(op.location)
         if not exists(folder):
@@ -50,6 +57,8 @@ class Archiver:
             batch.move(spool.path, folder)
             batch.sync()
         sync(os.path.dirname(folder))
+        rmtree(LaunchFolder(spool).received, ignore_errors=True)  # the agent may have locked a folder there
+        _free_blobs(spool.home)
         with open(self._download_path(op.location), "w", encoding="ascii", opener=_private) as inventory:
             inventory.writelines(_inventory_line(folder, *file, op.location.run) for file in _files(folder))
         return folder
@@ -115,6 +124,7 @@ class Archiver:
             os.rename(launch.path, removed)
             remove_folder(removed)
             retired.append(agent)
+        _free_blobs(home)
         return retired
 
     def _spool_and_archive(self, location: ArchiveLocation) -> tuple[Spool, str]:
@@ -130,6 +140,14 @@ class Archiver:
 
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
+
+
+def _free_blobs(home: str) -> None:
+    """Delete the node's blobs that no reader has a link to. One that is needed again is pushed again."""
+    for name in entries(f"{home}/blobs", missing_ok=True):
+        with suppress(FileNotFoundError):
+            if os.lstat(path := f"{home}/blobs/{name}").st_nlink == 1:
+                os.unlink(path)
 
 
 def _check_quiet(spool: Spool) -> None:
@@ -180,6 +198,7 @@ def _content_hash(folder: str, path: str, data: bytes, run: str) -> Optional[str
         return rejected_hash(original.digest) if original else None
     if place == "sent" and name.endswith(".json"):
         item: Any = json.loads(data)
+        item["attachments"] = load(list[Attachment], item.get("attachments", []))
         draft = Draft(**{name: item[name] for name in _DRAFTED if name in item})  # the hub has judged it
         return sent_hash(key_hash(item["key"]), sha256(as_written(run, draft)).digest())
     return None if place in ("sent", "rejected", "requests", "answers") else mail_hash(json.loads(data))

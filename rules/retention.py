@@ -43,11 +43,15 @@ class Finish:
 
 @dataclass(frozen=True)
 class NewArchive:
-    """A run to archive to `output`, an absolute path on the controller. Repeating it resumes it."""
+    """A run to archive to `output`, an absolute path on the controller. Repeating it resumes it.
+
+    `skip_damaged` gives up attachments whose bytes are missing or changed on the controller.
+    """
 
     run: str
     output: str
     confirm: bool
+    skip_damaged: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,13 +111,14 @@ class RetiredHistory:
 
 @dataclass(frozen=True)
 class Bundle:
-    """An export, archive or backup whose files match their hashes."""
+    """An export, archive or backup whose files match their hashes. `left_out` were skipped as damaged."""
 
     kind: Literal["export", "archive", "backup"]
     path: str
     id: Optional[str]
     messages: int
     files: list[str]
+    left_out: list[str]
 
 
 @dataclass(frozen=True)

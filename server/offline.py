@@ -19,13 +19,15 @@ from ..store.runs import runs
 # Each command imports its own part, since loading code is much of the time that it takes.
 
 
-def export_run(state: Path, run: str, output: Path, progress: Progress | None = None) -> Bundle:
+def export_run(
+    state: Path, run: str, output: Path, progress: Progress | None = None, *, skip_damaged: bool = False
+) -> Bundle:
     from ..store.retention import export
 
     with _explained(state), statedir.hold(state, create=False) as database, closing(Session(database)) as db:
         run = runs.find(db, THE_OWNER, run)["id"]
         with bundles.staged(output, run) as staging:
-            export.fill(db, run, staging, progress)
+            export.fill(db, run, staging, progress, skip_damaged=skip_damaged)
             bundles.publish(staging, output)
     return bundles.verify(output)
 
@@ -54,11 +56,13 @@ def import_run(
             store.stop()
 
 
-def back_up(state: Path, output: Path) -> Bundle:
+def back_up(
+    state: Path, output: Path, progress: Progress | None = None, *, skip_damaged: bool = False
+) -> Bundle:
     from ..store.retention import backup
 
     with _explained(state), statedir.hold(state, create=False) as database:
-        return backup.back_up(database, output)
+        return backup.back_up(database, output, progress, skip_damaged=skip_damaged)
 
 
 def restore(state: Path, source: Path) -> Bundle:

@@ -15,17 +15,19 @@ from typing import IO, Any, TypeVar
 import msgspec
 
 from ..actors.base import LoopTasks, Reply
+from ..actors.node import CallNode
 from ..rules.authority import Caller
 from ..rules.link.inventory import spool_digest
+from ..rules.link.transfer import EndPush
 from ..rules.link.wire import ArchiveLocation, Retain
 from ..rules.refusal import Refusal, quote
 from ..rules.retention import Archive, NewArchive
 from ..store.db import confirmations
 from ..store.db.sql import Row, Session
-from ..store.retention import archives, bundles, export
+from ..store.retention import archives, attachments, bundles, export
 from ..store.roster import members
 from ..store.runs import blockers, runs
-from . import lifecycle
+from . import blobs, lifecycle
 from .controller import Controller
 from .download import download
 
@@ -47,7 +49,7 @@ async def archive(controller: Controller, caller: Caller, request: NewArchive) -
         run = runs.find_exactly(controller.db, request.run)["id"]
         check_archivable(controller, run, output)
         await _close_if_over(controller, caller, run)
-    return await run_archival(controller, caller, run, output)
+    return await run_archival(controller, caller, run, output, skip_damaged=request.skip_damaged)
 
 
 def check_archivable(controller: Controller, run: str, output: Path) -> None:
@@ -55,9 +57,11 @@ def check_archivable(controller: Controller, run: str, output: Path) -> None:
     archives.check_capacity(controller.db, run, controller.limits.node_archives)
 
 
-async def run_archival(controller: Controller, caller: Caller, run: str, output: Path) -> Archive:
+async def run_archival(
+    controller: Controller, caller: Caller, run: str, output: Path, *, skip_damaged: bool = False
+) -> Archive:
     return await controller.run_exclusive(
-        run, lambda tasks: Archival(controller, run, output, tasks).run(caller)
+        run, lambda tasks: Archival(controller, run, output, tasks).run(caller, skip_damaged)
     )
 
 
@@ -87,14 +91,14 @@ class Archival:
         self._controller, self._tasks, self._run, self._output = controller, tasks, run, output
         self._comparing = asyncio.Lock()  # a comparison holds a whole spool's hashes in memory
 
-    async def run(self, caller: Caller) -> Archive:
+    async def run(self, caller: Caller, skip_damaged: bool) -> Archive:
         # The record is read only here, where no other archival of this run can be changing it.
         manifest = await self._work(lambda _: bundles.manifest_hash(self._output))
         self._record = await self._controller.write(
             lambda tx: archives.begin(tx, caller, self._run, self._output, manifest)
         )
         if self._rows_are_whole():
-            await self._export()
+            await self._export(skip_damaged)
             spools = await self._tasks.run(self._retain_all())
             await self._work(lambda _: self._record_spools(spools))
             await self._advance("deleting", self._record["manifest"])
@@ -102,17 +106,22 @@ class Archival:
             await self._work(lambda _: self._verify("archive"))
         while self._record["step"] != "done":
             self._record = await self._controller.write(lambda tx: archives.delete_some(tx, self._run))
+        # After a crash here, the controller frees them when it starts.
+        await self._tasks.run(blobs.free_unused(self._controller))
         return archives.view(self._record)
 
     def _rows_are_whole(self) -> bool:
         return self._record["step"] in ("exporting", "retaining")
 
-    async def _export(self) -> None:
+    async def _export(self, skip_damaged: bool) -> None:
         if await self._work(lambda _: self._is_published()):
             return
         with bundles.staged(self._output, self._run) as staging:
+            manifest = await self._work(
+                lambda db: export.fill(db, self._run, staging, skip_damaged=skip_damaged)
+            )
             # The hash is recorded first, so that a folder which appears can always be told for ours.
-            await self._advance("retaining", await self._work(lambda db: export.fill(db, self._run, staging)))
+            await self._advance("retaining", manifest)
             await self._work(lambda _: bundles.publish(staging, self._output))
 
     def _is_published(self) -> bool:
@@ -158,7 +167,14 @@ class Archival:
                     lambda db: _compare(db, retain.location, location, inventory)
                 )
         await self._controller.write(lambda tx: archives.record_spool(tx, launch, location, found["sha256"]))
+        await self._free_partials(launch)
         return {"location": location, **found}
+
+    async def _free_partials(self, launch: Row) -> None:
+        """Have the node delete what it holds of files that never fully arrived."""
+        agent, node = launch["name"], await self._controller.node(launch["node"])
+        for sha256 in await self._controller.read(lambda db: attachments.undelivered(db, self._run, agent)):
+            await node.ask(CallNode(EndPush(sha256, discard=True)))
 
     def _record_spools(self, spools: list[dict[str, Any]]) -> None:
         bundles.record_archive(self._output, {"run_id": self._run, "spools": spools})
@@ -220,7 +236,7 @@ def _compare(db: Session, spool: ArchiveLocation, location: str, inventory: IO[b
         raise Refusal("bad-node", "The node's inventory cannot be read.") from None
     differences += [f"{what} is missing or changed" for what in missing.values()]
     if differences:
-        shown, hidden = differences[:_DIFFERENCES_SHOWN], len(differences) - _DIFFERENCES_SHOWN
-        more = f"; and {hidden} more" if hidden > 0 else ""
-        raise Refusal("spool-differs", f"In {location[:1024]}: {'; '.join(shown)}{more}.")
+        raise Refusal(
+            "spool-differs", f"In {location[:1024]}: {bundles.listed(differences, _DIFFERENCES_SHOWN)}."
+        )
     return {"files": count, "sha256": digest, "refusals": refusals}

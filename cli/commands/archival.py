@@ -9,7 +9,7 @@ from ...client import Client
 from ...rules.refusal import Refusal
 from ...rules.retention import Archive, Finished, FinishPlan
 from ..ui.agent_view import known_as
-from ..ui.command import Command, Group, examples, own_path, to_new_folder
+from ..ui.command import Command, Group, examples, own_path, to_new_folder, with_skip_damaged
 from ..ui.confirm import ask, with_confirm
 from ..ui.output import Paint, complain, passage, printed_json, say, show, wants_json
 from ..ui.progress import progress
@@ -71,7 +71,8 @@ def finish(which: str, confirm: bool, **how: Any) -> None:
 @click.option("--run", required=True, metavar="RUN", help="The run's name or id.")
 @to_new_folder
 @with_confirm
-def bus_archive(run: str, output: str, confirm: bool) -> None:
+@with_skip_damaged
+def bus_archive(run: str, output: str, confirm: bool, skip_damaged: bool) -> None:
     """Move a finished run out of the hub, into a verified folder.
 
     Rows are deleted only once the folder and every spool are verified. If it is interrupted, the same
@@ -81,7 +82,7 @@ def bus_archive(run: str, output: str, confirm: bool) -> None:
         say(f"This writes {run} to {output}, and then deletes it from the hub.", err=True)
         ask("Archive it?")
     with progress("Archiving", _stage_of(run)):
-        done = Client().archive(run, output)
+        done = Client().archive(run, output, skip_damaged=skip_damaged)
     show(done, _show_archive)
 
 

@@ -4,10 +4,18 @@ import click
 
 from ...client import Client
 from ...rules.link.checks import Check
+from ...rules.records import Usage
+from ...rules.work.attachments import in_units
 from ..ui.command import Command
 from ..ui.output import Paint, facts, hint, passage, printed_json, say, table
 from ..ui.words import counted, relative, state, tally
 from .nodes import show_nodes
+
+
+def _used(it: Usage) -> str:
+    if it.limit == "total_file_bytes":
+        return f"files {in_units(it.used)}/{in_units(it.allowed)}"
+    return f"{it.limit} {it.used:,}/{it.allowed:,}"
 
 
 @click.command(cls=Command)
@@ -20,7 +28,7 @@ def status() -> None:
         Paint(f"runbus {hub.version}", "bold"),
         f" at {hub.url}, pid {hub.pid}, started {relative(hub.started)}",
     )
-    used = (f"{each.limit} {each.used:,}/{each.allowed:,}" for each in hub.capacity if each.used)
+    used = (_used(each) for each in hub.capacity if each.used)
     largest = (
         f"{run.name} ({run.state}, {counted(run.messages, 'message')})" for run in hub.largest if run.messages
     )

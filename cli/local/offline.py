@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ...rules.retention import Bundle
-from ..ui.command import Command, examples, in_run, own_path, own_state, to_new_folder
+from ..ui.command import Command, examples, in_run, own_path, own_state, to_new_folder, with_skip_damaged
 from ..ui.output import Paint, hint, printed_json, say, show
 from ..ui.progress import progress
 from ..ui.words import counted
@@ -14,8 +14,9 @@ from ..ui.words import counted
 @click.command("bus-export", cls=Command, epilog=examples("runbus bus-export --run audit --output audit-1"))
 @in_run
 @to_new_folder
-def bus_export(run: str, output: str) -> None:
-    """Write a run to a folder of JSONL files, with their hashes.
+@with_skip_damaged
+def bus_export(run: str, output: str, skip_damaged: bool) -> None:
+    """Write a run to a folder of JSONL files and attachments, with their hashes.
 
     The controller must be stopped. `runbus log --jsonl` prints the same messages while it runs.
     """
@@ -23,7 +24,7 @@ def bus_export(run: str, output: str) -> None:
     from ...server import offline
 
     with progress("Exporting") as report:
-        bundle = offline.export_run(state, run, Path(output), report)
+        bundle = offline.export_run(state, run, Path(output), report, skip_damaged=skip_damaged)
     show(bundle, lambda it: say(f"Exported {_size(it)} of the run {it.id} to {it.path}."))
 
 
@@ -65,7 +66,8 @@ def bus_verify(folder: str) -> None:
 
 @click.command(cls=Command)
 @to_new_folder
-def backup(output: str) -> None:
+@with_skip_damaged
+def backup(output: str, skip_damaged: bool) -> None:
     """Copy the whole hub, without its tokens.
 
     The controller must be stopped, and so must every launched agent.
@@ -73,8 +75,8 @@ def backup(output: str) -> None:
     state = Path(own_state())
     from ...server import offline
 
-    with progress("Backing up"):
-        bundle = offline.back_up(state, Path(output))
+    with progress("Backing up") as report:
+        bundle = offline.back_up(state, Path(output), report, skip_damaged=skip_damaged)
     show(bundle, lambda it: say(f"Backed up the hub, with {_size(it)}, to {it.path}."))
 
 
@@ -94,4 +96,5 @@ def restore(source: str) -> None:
 
 
 def _size(bundle: Bundle) -> str:
-    return counted(bundle.messages, "message")
+    skipped = f" (without {counted(len(bundle.left_out), 'damaged file')})" if bundle.left_out else ""
+    return counted(bundle.messages, "message") + skipped

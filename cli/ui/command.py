@@ -99,6 +99,9 @@ from_agents = click.option(
     "--from", "senders", multiple=True, metavar="AGENT", help="From this agent, or any of several: a,b."
 )
 with_key = click.option("--key", metavar="KEY", help="Repeating a request with its key does it only once.")
+with_skip_damaged = click.option(
+    "--skip-damaged", is_flag=True, help="Leave out attachments that are missing or changed on the hub."
+)
 to_new_folder = click.option(
     "--output", required=True, type=own_path, metavar="DIR", help="A folder that does not exist yet."
 )

@@ -2,8 +2,10 @@
 
 import { vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { capital, number } from "../core/words.js";
+import { bytes, capital, number } from "../core/words.js";
 import { meter } from "./bits.js";
+
+const FILES = "total_file_bytes";
 
 export const gauges = (usage) =>
   h(
@@ -11,8 +13,8 @@ export const gauges = (usage) =>
     usage.map(({ limit, used, allowed }) =>
       h(
         "li",
-        capital(limit),
-        h("span.note.number", `${number(used)} of ${number(allowed)}`),
+        limit === FILES ? "Files" : capital(limit),
+        h("span.note.number", [used, allowed].map(limit === FILES ? bytes : number).join(" of ")),
         meter(used / allowed, used >= vocabulary.warn_from * allowed && "warn"),
       ),
     ),

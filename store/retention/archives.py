@@ -13,7 +13,19 @@ from ...rules.refusal import Refusal
 from ...rules.retention import ArchiveStep
 from ..agents import launches
 from ..db import audit, topics
-from ..db.models import Archive, Delivery, Event, Launch, Message, Rejection, Request, Shelved, Thread
+from ..db.models import (
+    Archive,
+    Attachment,
+    Delivery,
+    Event,
+    Launch,
+    Message,
+    Rejection,
+    Request,
+    Shelved,
+    Thread,
+    Upload,
+)
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..mail import messages, search
 from ..mail.messages import message_id
@@ -21,6 +33,8 @@ from ..runs import runs
 from . import bundles, run_tables
 
 _CHUNK = 640  # messages deleted in one commit, so that other writes get their turn and memory stays small
+# The states of a delivery that its node may never have stored.
+MAYBE_NOT_STORED = ("cancelled", "failed", "host-stored", "host-uncertain")
 
 _THIS = Archive.run == slot("run")
 _SPOOLS = Shelved.select(fn.COUNT(SQL("*"))).where(Shelved.run == Archive.run)
@@ -57,8 +71,10 @@ _CHUNK_ENDS = Statement(Message.select(fn.MIN(Message.id), fn.MAX(Message.id)).w
 _DELETE_CHUNK = [
     Statement(Thread.delete().where(Thread.run == slot("run"), Thread.last.in_(_OLDEST))),
     Statement(Delivery.delete().where(Delivery.message.in_(_OLDEST))),
+    Statement(Attachment.delete().where(Attachment.message.in_(_OLDEST))),
     Statement(Message.delete().where(Message.id.in_(_OLDEST))),
 ]
+_DELETE_UPLOADS = Statement(Upload.delete().where(Upload.sender.in_(run_tables.LAUNCHED)))
 _SOME_EVENTS = Event.select(Event.id).where(Event.run == slot("run")).limit(25 * _CHUNK)
 _DELETE_EVENTS = Statement(Event.delete().where(Event.id.in_(_SOME_EVENTS)))
 
@@ -152,7 +168,7 @@ def expected_hashes(db: Session, run: str, agent: str) -> tuple[dict[str, str], 
     allowed: set[str] = set()
     for row in db.each(_RECEIVED, run=run, reader=agent):
         digest = mail_hash(vars(messages.view(row)))  # as the node was sent it
-        if row["state"] in ("cancelled", "failed", "host-stored", "host-uncertain"):
+        if row["state"] in MAYBE_NOT_STORED:
             allowed.add(digest)
         else:
             needed[digest] = f"the message {message_id(row)}"
@@ -198,6 +214,7 @@ def delete_some(tx: Transaction, run: str) -> Row:
         for statement in _DELETE_CHUNK:
             tx.change(statement, run=run)
     elif not tx.change(_DELETE_EVENTS, run=run):
+        tx.change(_DELETE_UPLOADS, run=run)
         for table in run_tables.every(tx):
             tx.change(table.delete, run=run)
         return advance(tx, run, "done", record["output"], record["manifest"])

@@ -1,4 +1,4 @@
-"""Backup and restore: every table and every identity, but no credential and no notification target."""
+"""Backup and restore: every table, identity and attachment, but no credential and no notification target."""
 
 import os
 import shlex
@@ -12,17 +12,21 @@ from ...rules.limits import Limits
 from ...rules.refusal import Refusal
 from ...rules.retention import Bundle
 from ..db import audit, hub, statedir
-from ..db.models import Credential, Invite, Target
+from ..db.models import Credential, Invite, Target, Upload
 from ..db.sql import Session, Statement, Transaction
 from ..db.statedir import DATABASE
+from ..mail import blobs
 from ..runs import blockers
-from . import bundles
+from . import attachments, bundles
 
 _SETTINGS = "config.toml"
 _FORGET_SECRETS = [Statement(table.delete()) for table in (Credential, Invite, Target)]
+_FORGET_UPLOADS = Statement(Upload.delete())
 
 
-def back_up(database: Path, output: Path) -> Bundle:
+def back_up(
+    database: Path, output: Path, progress: bundles.Progress | None = None, *, skip_damaged: bool = False
+) -> Bundle:
     with closing(Session(database, writable=True)) as db:
         _check_idle(db)
         # The secrets are deleted in a scratch copy that never leaves the state folder. A second copy
@@ -30,20 +34,26 @@ def back_up(database: Path, output: Path) -> Bundle:
         with bundles.explained(database.parent), tempfile.TemporaryDirectory(dir=database.parent) as scratch:
             db.copy_to(Path(scratch, DATABASE))
             with closing(Transaction(Path(scratch, DATABASE), Limits())) as copy:
-                for statement in _FORGET_SECRETS:
+                for statement in (*_FORGET_SECRETS, _FORGET_UPLOADS):
                     copy.change(statement)
-                _publish(copy, database.with_name(_SETTINGS), output)
+                blobs.drop_unused(copy, 0)
+                _publish(copy, database.parent, output, progress, skip_damaged)
     return bundles.verify(output)
 
 
-def _publish(copy: Session, settings: Path, output: Path) -> None:
-    facts = hub.facts(copy)
+def _publish(
+    copy: Session, state: Path, output: Path, progress: bundles.Progress | None, skip_damaged: bool
+) -> None:
+    facts, settings = hub.facts(copy), state / _SETTINGS
     with bundles.staged(output, facts["instance"]) as staging:
         copy.copy_to(staging / DATABASE)
         bundles.sync(staging / DATABASE)
         if settings.exists():
             bundles.write(staging / _SETTINGS, [settings.read_bytes()])
-        bundles.seal(staging, "backup", None, facts["messages"])
+        copied = attachments.copy_blobs(
+            copy, state, staging, None, skip_damaged=skip_damaged, progress=progress
+        )
+        bundles.seal(staging, "backup", None, facts["messages"], copied)
         bundles.publish(staging, output)
 
 
@@ -69,6 +79,7 @@ def restore(state: Path, source: Path) -> Bundle:
             audit.record(tx, THE_OWNER, "hub.restore", hub.facts(tx)["instance"])
             # Only the main file is moved, and a close would keep quiet about a checkpoint that failed.
             tx.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        attachments.restore_blobs(bundle, state)  # before the database, which makes the folder a hub
         if _SETTINGS in bundle.files and not os.path.lexists(state / _SETTINGS):
             bundles.write(state / _SETTINGS, [(source / _SETTINGS).read_bytes()])
         bundles.place(staged, state / DATABASE)

@@ -4,18 +4,21 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
+from ...rules.link.partial_file import PartialFile, pieces_of
 from ...rules.refusal import Refusal
 from ...rules.retention import Bundle
 from ..db.files import make_folder, newer_format, private, sync
 
 FORMAT = 1
+_WITH_FOLDERS = 2  # the format of a manifest that names files in subfolders
+_PROBLEMS_SHOWN = 50
 MANIFEST = "manifest.json"
 ARCHIVE = "archive.json"
 ARCHIVE_SUM = "archive.sha256"
@@ -30,12 +33,15 @@ class ManifestEntry(msgspec.Struct):
     sha256: str
 
 
-class Manifest(msgspec.Struct):
+class Manifest(msgspec.Struct, omit_defaults=True):
+    """`left_out` names the files that were damaged on the hub, and that the owner chose to go without."""
+
     format: int
     kind: Literal["export", "backup"]
     run_id: str | None
     messages: int
     files: dict[str, ManifestEntry]
+    left_out: list[str] = []
 
 
 def measure(path: Path) -> ManifestEntry:
@@ -55,6 +61,26 @@ def write(path: Path, chunks: Iterable[bytes]) -> None:
     place(partial, path)
 
 
+def add(folder: Path, name: str, source: Path, sha256: str | None = None) -> ManifestEntry:
+    """Copy a file of any size to `name`, which may have folders. The copy is private, durable and whole.
+
+    Refuse with `hash-mismatch` if it does not have the given hash, and with `storage` if it does not fit.
+    """
+    target = folder / name
+    partial = target.with_name(f".{target.name}.partial")
+    with open(source, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        make_folder(target.parent)
+        partial.unlink(missing_ok=True)
+        copy = PartialFile(str(partial), size, sha256, disk=f"The disk of {folder.parent}", lock=False)
+        try:
+            for piece in pieces_of(file.fileno(), size):
+                copy.write(piece)
+            return ManifestEntry(size, copy.finish(str(target)))
+        finally:
+            copy.discard()
+
+
 def place(partial: Path, path: Path) -> None:
     """Sync a finished file or folder, and rename it to `path` durably."""
     sync(partial)
@@ -63,9 +89,10 @@ def place(partial: Path, path: Path) -> None:
 
 
 def sync_all(path: Path) -> None:
-    """Sync a file or a flat folder, and its name: whoever put it there may not have."""
-    for each in (*filter(Path.is_file, path.glob("*")), path, path.parent):
-        sync(each)
+    """Sync a file or a folder, and its name: whoever put it there may not have."""
+    for each in (*path.rglob("*"), path, path.parent):
+        if each.is_file() or each.is_dir():
+            sync(each)
 
 
 @contextmanager
@@ -108,10 +135,22 @@ def staged(output: Path, owner: str) -> Generator[Path]:
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def seal(staging: Path, kind: Literal["export", "backup"], run: str | None, messages: int) -> str:
-    """Write the manifest, and return its SHA-256."""
-    files = {path.name: measure(path) for path in sorted(staging.iterdir())}
-    write(staging / MANIFEST, [pretty(Manifest(FORMAT, kind, run, messages, files))])
+def seal(
+    staging: Path,
+    kind: Literal["export", "backup"],
+    run: str | None,
+    messages: int,
+    added: Mapping[str, ManifestEntry | None] = {},
+) -> str:
+    """Write the manifest of all that the folder holds, and return its SHA-256.
+
+    `added` has what `add` returned for files that need not be hashed again, and None for one left out.
+    """
+    names = sorted(str(path.relative_to(staging)) for path in staging.rglob("*") if path.is_file())
+    files = {name: added.get(name) or measure(staging / name) for name in names}
+    left_out = [name for name, entry in added.items() if entry is None]
+    version = _WITH_FOLDERS if any("/" in name for name in (*names, *left_out)) else FORMAT
+    write(staging / MANIFEST, [pretty(Manifest(version, kind, run, messages, files, left_out))])
     return measure(staging / MANIFEST).sha256
 
 
@@ -130,7 +169,8 @@ def verify(folder: Path) -> Bundle:
     """Check a folder against its manifest. Refuse, naming each file that is missing, changed or extra."""
     with explained(folder):
         manifest = _read_manifest(folder)
-        present = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+        inner = {str(each) for name in (*manifest.files, *manifest.left_out) for each in Path(name).parents}
+        present = set(_names_in(folder, inner))
         problems = [
             f"{name} is not in the manifest"
             for name in sorted(present - {*manifest.files, MANIFEST, ARCHIVE, ARCHIVE_SUM})
@@ -144,9 +184,24 @@ def verify(folder: Path) -> Bundle:
         if archived:
             problems += _archive_problems(folder, present)
     if problems:
-        raise Refusal("damaged", f"In {folder}: {'; '.join(problems)}.", "Use another copy.")
+        raise Refusal("damaged", f"In {folder}: {listed(problems)}.", "Use another copy.")
     kind = "archive" if archived else manifest.kind
-    return Bundle(kind, str(folder), manifest.run_id, manifest.messages, sorted(present))
+    return Bundle(kind, str(folder), manifest.run_id, manifest.messages, sorted(present), manifest.left_out)
+
+
+def listed(problems: list[str], most: int = _PROBLEMS_SHOWN) -> str:
+    """Join the first problems for a refusal, and count the rest."""
+    hidden = len(problems) - most
+    return "; ".join(problems[:most]) + (f"; and {hidden:,} more" if hidden > 0 else "")
+
+
+def _names_in(folder: Path, inner: set[str], prefix: str = "") -> Iterator[str]:
+    """Yield what a folder holds, but for hidden names. Only the subfolders in `inner` are entered."""
+    for name in os.listdir(folder / prefix):
+        if prefix + name in inner and (folder / prefix / name).is_dir():
+            yield from _names_in(folder, inner, f"{prefix}{name}/")
+        elif not name.startswith("."):
+            yield prefix + name
 
 
 def record_archive(folder: Path, record: dict[str, Any]) -> None:
@@ -185,6 +240,6 @@ def _read_manifest(folder: Path) -> Manifest:
         manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
     except ValueError as error:
         raise Refusal("damaged", f"{path} cannot be read: {error}.", "Use another copy.") from None
-    if manifest.format > FORMAT:
+    if manifest.format > _WITH_FOLDERS:
         raise newer_format(folder)
     return manifest

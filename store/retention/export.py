@@ -11,11 +11,11 @@ from ..agents import launches
 from ..db import hub
 from ..db.models import Delivery, Identity, Message
 from ..db.sql import Session, Statement, slot
-from ..mail import deliveries
+from ..mail import blobs, deliveries
 from ..mail.messages import message_id
 from ..roster import members
 from ..runs import runs
-from . import archives, bundles, run_tables
+from . import archives, attachments, bundles, run_tables
 from .bundles import PROGRESS_EVERY, Progress
 
 _ROOT = Message.alias()
@@ -36,7 +36,9 @@ _REMOTE_SENDERS = Statement(
 _RECEIPTS = Statement(deliveries.RECEIPTS.where(Delivery.run == slot("run")).order_by(Delivery.id))
 
 
-def fill(db: Session, run: str, folder: Path, progress: Progress | None = None) -> str:
+def fill(
+    db: Session, run: str, folder: Path, progress: Progress | None = None, *, skip_damaged: bool = False
+) -> str:
     """Write every file and the manifest. Return the manifest's SHA-256."""
     found = runs.by_id(db, run)
     about = {
@@ -55,7 +57,11 @@ def fill(db: Session, run: str, folder: Path, progress: Progress | None = None) 
     for table in run_tables.every(db):
         if table.file:
             _write_records(folder / table.file, map(dict, db.each(table.select, run=run)))
-    return bundles.seal(folder, "export", run, found["messages"])
+    copied = attachments.copy_blobs(
+        db, blobs.state_of(db), folder, run, skip_damaged=skip_damaged, progress=progress
+    )
+    _write_records(folder / "attachments.jsonl", attachments.records(db, run, copied))
+    return bundles.seal(folder, "export", run, found["messages"], copied)
 
 
 def _write_records(path: Path, records: Iterator[object]) -> None:

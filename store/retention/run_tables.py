@@ -34,7 +34,7 @@ HUB_WIDE = {
     *("blob", "upload"),
 }
 
-_LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))
+LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))
 # In the order of deletion: a table comes before those that it refers to.
 _DECLARED = [
     # Not exported: totals and indexes of the mail, warnings, transport state, and hashes of secrets.
@@ -45,10 +45,10 @@ _DECLARED = [
     RunTable("report"),
     RunTable("outbound", "delivery", Delivery.select(Delivery.id).where(Delivery.run == slot("run"))),
     RunTable("received", "message", Message.select(Message.id).where(Message.run == slot("run"))),
-    RunTable("request", "sender", _LAUNCHED),  # the keys of operators and joined agents stay
-    RunTable("rejection", "agent", _LAUNCHED, file="rejections.jsonl"),
+    RunTable("request", "sender", LAUNCHED),  # the keys of operators and joined agents stay
+    RunTable("rejection", "agent", LAUNCHED, file="rejections.jsonl"),
     # `export` writes these in formats of their own.
-    *map(RunTable, ("delivery", "message", "launch", "member")),
+    *map(RunTable, ("attachment", "delivery", "message", "launch", "member")),
     RunTable("run", "id"),
 ]
 _WITH_RUN_COLUMN = """SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c

@@ -31,6 +31,8 @@ def fill(store, run):
     sql("INSERT OR IGNORE INTO target VALUES (1, 'command', '', '', 0, '', NULL, NULL)")
     sql("INSERT INTO notification SELECT max(id), 1 FROM concern")
     sql("INSERT INTO report VALUES (?, 'key', ?, 1)", [agent.name, run])
+    sql("INSERT OR IGNORE INTO blob VALUES ('hash', 1)")
+    sql("INSERT INTO attachment SELECT max(id), 0, ?, 'name', 1, 'hash' FROM message", [run])
     sql("INSERT INTO received SELECT max(id), 'https://peer.example', NULL FROM message")
     sql(
         "INSERT INTO invite (id, hash, run, made_by, expires) VALUES (:run, :run, :run, '', '')", {"run": run}
@@ -76,7 +78,7 @@ def test_a_new_table_with_a_run_column_is_exported_and_deleted(store, tmp_path):
     sql("INSERT INTO chore_step SELECT run, id FROM chore")
 
     (folder := tmp_path / "export").mkdir()
-    export.fill(store.tx, store.run, folder)
+    export.fill(store.tx, store.run, folder, skip_damaged=True)
     assert {"chore.jsonl", "chore_step.jsonl"} <= set(bundles.verify(folder).files)
     assert json.loads((folder / "chore.jsonl").read_text()) == {"id": 1, "run": store.run, "cause": 1}
 
