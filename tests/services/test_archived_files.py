@@ -12,7 +12,7 @@ from runbus.client.files import upload
 from runbus.store.retention import bundles
 from support.history import lines_of
 from support.hub import Hub, note, refused
-from support.in_process import InProcessHub
+from support.in_process import Agent, InProcessHub
 from support.waiting import until
 
 
@@ -85,6 +85,27 @@ def test_an_archive_holds_each_file_once_and_frees_what_no_other_run_uses(hub, r
     refusal = hub.runbus("bus-verify", output, "--json").out
     assert f"{name_of(own)} is missing" in refusal and f"{name_of(b'shared')} has changed" in refusal
     assert "files/extra is not in the manifest" in refusal
+
+
+def test_archival_frees_a_nodes_copies_but_those_of_another_run(hub, run):
+    other, output = hub.client.create_run("other").name, hub.folder / "out"
+    sender, reader, stays = hub.puppet(run), hub.puppet(run), hub.puppet(other)
+    home, kept = reader.spool.parent.parent, send(hub, other, stays.name, both=b"shared")
+    hub.reaches(other, kept, "node-stored")
+    attached(hub, own=b"only in this run")
+    command = Agent(sender.env, hub.home)
+    read = command("send", "--to", reader.name, "--attach", "own", "--attach", "both", "t").ok["id"]
+    hub.reaches(run, send(hub, run, reader.name, unread=b"unread"), "node-stored")
+    until(lambda: (reader.spool / "inbox" / f"{read}.json").exists())
+    assert Path(reader.mail.read(read).attachments[0].path).read_bytes() == b"only in this run"
+    (home / "partials" / Path(name_of(b"unread")).name).write_bytes(b"unr")  # as a broken push leaves it
+    (sender.spool / "outgoing" / ".copy-of-a-killed-send").write_bytes(b"only in")
+
+    assert hub.client.finish(run, archive=str(output)).archive.spools == 2
+    left = {each.read_bytes() for each in hub.state.rglob("*") if each.is_file() and each.stat().st_size < 99}
+    assert not left & {b"only in this run", b"only in", b"unread", b"unr"}
+    assert blobs_in(output) == set(map(name_of, (b"only in this run", b"shared", b"unread")))
+    assert Path(stays.mail.read(kept.id).attachments[0].path).read_bytes() == b"shared"
 
 
 def test_a_send_under_way_keeps_a_file_that_archival_would_free(hub, run):
