@@ -413,8 +413,8 @@ class Client(MailClient):
         done = self._post("runs", run, "finish", body=request, patience=_LONG_WORK, confirmation=confirmation)
         return load(Finished, done)
 
-    def archive(self, run: str, output: str) -> Archive:
-        request = NewArchive(run, os.path.abspath(output), True)
+    def archive(self, run: str, output: str, *, skip_damaged: bool = False) -> Archive:
+        request = NewArchive(run, os.path.abspath(output), True, skip_damaged)
         return load(Archive, self._post("archives", body=request, patience=_LONG_WORK))
 
     def archives(self) -> list[Archive]:

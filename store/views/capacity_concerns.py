@@ -4,10 +4,12 @@ from peewee import SQL, fn
 
 from ...rules.limits import WARN_FROM, or_raise
 from ...rules.link.space import low_space
+from ...rules.records import Run
 from ...rules.states import FINAL
+from ...rules.work.attachments import in_units
 from ..agents.arrivals import HELD
 from ..db import disk, hub
-from ..db.models import Delivery, Node, Shelved
+from ..db.models import Attachment, Delivery, Node, Shelved
 from ..db.sql import Row, Session, Statement
 from ..mail import backlog
 from ..roster import members, nodes
@@ -29,6 +31,10 @@ _FILES_WAIT = Statement(
     Delivery.select(Delivery.run, Delivery.recipient, Delivery.detail)
     .where(Delivery.write_off.is_null())
     .where(Delivery.state == "host-stored", Delivery.detail.between(HELD, f"{HELD}\U0010ffff"))
+)
+_RUN_BLOBS = Attachment.select(Attachment.run, Attachment.sha256, Attachment.size).distinct().alias("held")
+_FILE_BYTES = Statement(
+    _RUN_BLOBS.select_from(_RUN_BLOBS.c.run, fn.SUM(_RUN_BLOBS.c.size)).group_by(_RUN_BLOBS.c.run)
 )
 
 
@@ -71,6 +77,9 @@ def _check_totals(survey: Survey, holders: list[Row]) -> None:
             cause += ", ".join(f"{each['count']:,} for {_holder(db, each)}" for each in named)
             cause += f", and more for {len(others):,} others." if others else "."
             remedy = _to_resolve(db, holders[0]) if holders else ""
+        elif usage.limit == "total_file_bytes":
+            holder, remedy = _to_free_files(db)
+            cause = f"Files take {in_units(usage.used)} of {in_units(usage.allowed)}{holder}."
         else:
             holder, remedy = _to_archive(db, usage.limit)
             cause = f"{usage.used:,} of {usage.allowed:,} {usage.limit} are used{holder}."
@@ -87,13 +96,27 @@ def _to_archive(db: Session, limit: str) -> tuple[str, str]:
     }
     by_size = sorted(every_run, key=lambda run: -held[run.id])
     holder = "" if limit == "runs" else f", of which the run {by_size[0].name} holds {held[by_size[0].id]:,}"
-    run = next((run for run in by_size if run.state == "closed" and (held[run.id] or limit == "runs")), None)
-    if run:
+    return holder, _archive_command(
+        [run for run in by_size if held[run.id] or limit == "runs"] or by_size[:1]
+    )
+
+
+def _to_free_files(db: Session) -> tuple[str, str]:
+    held = {row[0]: row[1] for row in db.rows(_FILE_BYTES)}
+    by_size = sorted((run for run in runs.every(db) if held.get(run.id)), key=lambda run: -held[run.id])
+    if not by_size:
+        return "", "Uploads that no message names are deleted after a day."
+    holder = f", of which the run {by_size[0].name} holds {in_units(held[by_size[0].id])}"
+    return holder, _archive_command(by_size)
+
+
+def _archive_command(by_size: list[Run]) -> str:
+    if run := next((run for run in by_size if run.state == "closed"), None):
         command = f"runbus bus-archive --run {run.id} --output {run.name}-{run.id} --confirm"
-        return holder, f"`{command}` archives the closed run {run.name}."
+        return f"`{command}` archives the closed run {run.name}."
     run = by_size[0]
     command = f"runbus run finish {run.name} --archive {run.name}-{run.id}"
-    return holder, f"`{command}` ends and archives {run.name}."
+    return f"`{command}` ends and archives {run.name}."
 
 
 def _check_recipients(survey: Survey, holders: list[Row]) -> None:
