@@ -15,8 +15,9 @@ from runbus.agent.caller import LocalCaller
 from runbus.agent.identity.identity import load_identity
 from runbus.agent.wake.hub_queue import HubQueue
 from runbus.node.adapters.adapter import RuntimeStatus
+from runbus.rules.refusal import Refusal
 from runbus.rules.wakes import Submitted
-from support.hub import note, refused
+from support.hub import note
 from support.joined import invited, launched, node  # noqa: F401
 
 
@@ -86,7 +87,7 @@ def test_the_tool_keeps_to_its_folders_even_if_a_link_appears_after_the_check(tm
     monkeypatch.setenv("RUNBUS_SPOOL", f"{home}/node/hub/n1/spools/ada")
     caller = LocalCaller(is_tool=True, workspace=str(home))
     for path in ("hidden", "outside", "~/.ssh/key", "../" * 20 + "usr", "node/hub/n1/spools/bob/key"):
-        with refused("forbidden"):
+        with pytest.raises(Refusal, match="is not in your workspace"):
             allowed.resolve(caller, path)
     real = allowed.resolve(caller, "sub/key")
     os.close(allowed.open_without_links(real, os.O_RDONLY))

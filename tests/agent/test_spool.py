@@ -30,6 +30,8 @@ BOB = {
     "seen": None,
     "direct": False,
     "profile": {},
+    "last_turn": None,
+    "error": None,
 }
 
 
@@ -113,10 +115,27 @@ def test_a_look_with_the_link_down_says_that_no_mail_can_arrive(node, helper):
         assert "link to the controller is down" in node.ask(*words)[1]["error"]["message"]
 
 
+def test_files_are_copied_with_the_link_down_and_a_refusal_leaves_nothing(node, helper, tmp_path):
+    helper.close()
+    outgoing, file, huge = Path(node.spool().outgoing), tmp_path / "log", tmp_path / "huge"
+    (outgoing / ".copy-of-a-killed-send").touch()
+    os.utime(outgoing / ".copy-of-a-killed-send", (0, 0))
+    file.write_text("as sent")
+    huge.touch()
+    os.truncate(huge, 2**43)
+    send = ("send", "--to", "bob", "--attach", str(file))
+    assert code(node.ask(*send, "--attach", str(huge))) == (1, "storage")
+    assert list(outgoing.iterdir()) == outbox(node) == []
+    assert node.ask(*send)[1]["state"] == "outbox"
+    file.write_text("edited")
+    assert [each.read_text() for each in outgoing.iterdir()] == ["as sent"]
+    assert [each["name"] for each in outbox(node)[0]["attachments"]] == ["log"]
+
+
 def test_send_returns_the_verdict(node, helper):
     sending = node.tool("send", "--to", "bob", "--type", "question", "why?", "--key", "k", "--json")
     helper.exchange(verdicts=[sent(next_of(helper, "outbox"))])
-    deliveries = [{"id": 7, "to": "bob", "state": "host-stored"}]
+    deliveries = [{"id": 7, "to": "bob", "state": "host-stored", "warning": None}]
     assert finish(sending) == (0, {"id": "ada-1", "deliveries": deliveries, "key": "k"})
 
 
