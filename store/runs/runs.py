@@ -18,7 +18,7 @@ from ..db.models import Archive, Run, Tally
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..mail import wakes
 from ..roster import members
-from . import blockers, caps, usage
+from . import blockers, caps, repositories, usage
 
 _ID = r"run-[0-9a-f]{12}"
 _LISTED = 20
@@ -126,7 +126,7 @@ def view(db: Session, run: Row) -> records.Run:
     counts = {state: count for state, count in db.rows(_TALLY, run=run["id"])}  # noqa: C416
     waking = records.Wakes(bool(run["wake"]), run["budget"], bool(run["paused"]), wakes.held(db, run["id"]))
     facts = run["id"], run["name"], run["state"], run["created"], run["messages"]
-    return records.Run(*facts, counts, waking, usage.of_run(db, run))
+    return records.Run(*facts, counts, waking, usage.of_run(db, run), repositories.find(db, run["id"]))
 
 
 def every(db: Session) -> list[records.Run]:
