@@ -9,6 +9,7 @@ from .roster import Agent, Scope
 from .states import NodeState, RunState
 from .work.approvals import Approval
 from .work.attachments import Attachment
+from .work.code import Repository
 from .work.concerns import Concern
 from .work.usage import ModelUsage, RunUsage
 
@@ -50,6 +51,7 @@ class Run:
     deliveries: dict[str, int]
     wakes: Wakes
     usage: RunUsage = field(default_factory=RunUsage)
+    repository: Optional[Repository] = None
 
 
 @dataclass(frozen=True)
