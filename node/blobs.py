@@ -11,11 +11,10 @@ from ..rules.link.partial_file import PartialFile, is_full, no_room, pieces_of
 from ..rules.link.wire import DropFiles, PlaceFile
 from ..rules.refusal import Refusal
 from ..rules.work.attachments import check_blob
-from .disk import exists, make_folder, remove, sync
+from .disk import exists, make_folder, remove, remove_folder, sync
 from .exchange import require_spool
 from .fence import Fence
 from .layout import LaunchFolder, Spool, host_name
-from .spool.attachments import withdraw
 
 
 class Blobs:
@@ -41,7 +40,7 @@ class Blobs:
 
     def drop(self, op: DropFiles) -> bool:
         self._fence.check()
-        withdraw(Spool.of(self._fence.home, op.agent), op.message)
+        remove_folder(LaunchFolder(Spool.of(self._fence.home, op.agent)).arriving_for(op.message))
         return True
 
     def _give(self, op: PlaceFile, target: str) -> bool:

@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
+from runbus.node import disk
 from runbus.node.adapters.spool_queue import SpoolQueue
 from runbus.node.disk import FileBatch
 from runbus.node.launch.binding import SessionBinding
@@ -94,7 +95,9 @@ def test_a_long_outbox_drains_in_order_without_a_listing_for_each_exchange(tmp_p
     names = [f"{number:04}" for number in range(400)]
     for name in names:
         (tmp_path / "outbox" / f"{name}.json").write_text(name)
-    monkeypatch.setattr(outbox, "entries", lambda folder: listed.extend(found := os.listdir(folder)) or found)
+    monkeypatch.setattr(
+        disk, "entries", lambda folder, **_: listed.extend(found := os.listdir(folder)) or found
+    )
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     backlog, batch = outbox.OutboxListing(spool), FileBatch(spool.tmp)
     while items := backlog.first_items(batch, 8)[0]:

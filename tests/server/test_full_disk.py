@@ -1,25 +1,9 @@
 """Disks that fill: small ones, mounted where only the test sees them."""
 
-import os
-import subprocess
-from contextlib import suppress
-
+from support.disks import fill, small_disk
 from support.hub import Hub, note, refused
 from support.sshd import Sshd
 from support.waiting import until
-
-
-def small_disk(folder):
-    folder.mkdir(exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m,mode=700", "none", folder], check=True)
-    return folder
-
-
-def fill(disk, leaving=0):
-    with suppress(OSError), open(disk / "filler", "ab", buffering=0) as filler:
-        while True:
-            filler.write(bytes(4096 * 16))
-    os.truncate(disk / "filler", (disk / "filler").stat().st_size - leaving)
 
 
 def disk_warnings(hub):

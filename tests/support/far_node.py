@@ -44,7 +44,7 @@ class FarNode:
 
 
 @contextmanager
-def _far_node(hub, name, folder):
+def far_node(hub, name, folder):
     with Sshd(folder / "sshd") as sshd, Relay(sshd.port) as relay:
         yield FarNode(hub, name, sshd, relay)
 
@@ -52,14 +52,14 @@ def _far_node(hub, name, folder):
 @pytest.fixture
 def far(hub, tmp_path):
     """A `FarNode` of the test's own `hub`."""
-    with _far_node(hub, "far", tmp_path) as node:
+    with far_node(hub, "far", tmp_path) as node:
         yield node
 
 
 @pytest.fixture
 def node(shared, room, tmp_path):
     """A `FarNode` of the `shared` controller."""
-    with _far_node(shared, f"for-{room}", tmp_path) as node:
+    with far_node(shared, f"for-{room}", tmp_path) as node:
         yield node
         node.relay.refusing = False
         for agent in shared.client.agents(room):

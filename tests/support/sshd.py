@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 import threading
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -136,7 +137,8 @@ def free_port():
 class Relay:
     """Passes connections to its `port` on to another loopback port, on threads. Use it with `with`.
 
-    "up" is towards the server. `passed` and `lost` count bytes in each direction.
+    "up" is towards the server. `passed` and `lost` count bytes in each direction. Once `passed` reaches
+    `hold_at`, a direction stalls until that is raised or the connection is cut. `slow` allows 2 MB a second.
     """
 
     def __init__(self, port):
@@ -148,6 +150,8 @@ class Relay:
         self.accepted = 0
         self.passed = {"up": 0, "down": 0}
         self.lost = {"up": 0, "down": 0}
+        self.hold_at = {"up": float("inf"), "down": float("inf")}
+        self.slow = False
         self._connections = []
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -186,6 +190,10 @@ class Relay:
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
+                while self.passed[direction] >= self.hold_at[direction] and source.fileno() >= 0:
+                    time.sleep(0.005)
+                if self.slow:
+                    time.sleep(len(data) / 2e6)
                 if direction in frozen:
                     self.lost[direction] += len(data)
                 else:
