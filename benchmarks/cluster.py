@@ -23,6 +23,7 @@ from .injected_latency import DelayingRelay
 
 RUN = "bench"
 PATIENCE = 120  # seconds, for any one stage of a measurement
+_SFTP = "Subsystem sftp internal-sftp"  # for scp, which one measurement sets beside runbus
 
 
 class Cluster:
@@ -31,7 +32,7 @@ class Cluster:
         self.nodes = list(servers)
         self.raised = raised
         self.controller = psutil.Process(hub.process.pid)
-        self._servers = servers
+        self.servers = servers
 
     def recipients(self, per_node: int) -> list[Puppet]:
         """Launched agents that leave their mail unread."""
@@ -67,7 +68,7 @@ class Cluster:
     def processes(self) -> dict[str, list[psutil.Process]]:
         """By the part that they play. Agents are left out."""
         parts: dict[str, list[psutil.Process]] = {"controller": [self.controller], "helpers": [], "sshd": []}
-        for server in self._servers.values():
+        for server in self.servers.values():
             for process in psutil.Process(server._process.pid).children(recursive=True):
                 with suppress(psutil.NoSuchProcess):
                     if process.name().startswith("sshd"):
@@ -97,7 +98,9 @@ def cluster(
     with ExitStack() as stack:
         # Helpers end by themselves once their link is gone, and write to the folder until then.
         stack.callback(until, lambda: not any(map(_is_alive, helpers)))
-        servers = {f"n{n}": stack.enter_context(Sshd(folder / f"sshd{n}", env=env)) for n in range(nodes)}
+        servers = {
+            f"n{n}": stack.enter_context(Sshd(folder / f"sshd{n}", _SFTP, env=env)) for n in range(nodes)
+        }
         hub = Hub(folder / "hub", config)
         hub.env |= env or {}
         stack.enter_context(hub)

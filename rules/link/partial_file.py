@@ -132,6 +132,10 @@ class PartialFile:
                 return
         except (BlockingIOError, FileNotFoundError):
             pass
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise
+            return  # some network filesystems have no locks; a controller's always has
         raise Refusal("busy", "Another transfer is writing this file.", "Try again when it has ended.")
 
     def _resume(self) -> None:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from runbus.rules.link.transfer import NodePath, ReadPiece
 from runbus.rules.link.wire import MAX_FRAME_BYTES, Hello, NodeInfo, Tail
 from runbus.rules.refusal import Refusal
 from runbus.transport.ssh.link import PipeLink
@@ -67,6 +68,7 @@ async def test_the_answer_to_an_abandoned_call_is_dropped(node):
         ("say('hello')", "bad frame"),
         ("say({'id': 1})", "bad frame"),
         ("say({'id': 1, 'result': 7})", "Expected `str`"),
+        ("say({'id': 1, 'bytes': 5})", "other bytes"),
         ("say({'id': 2, 'result': ''})", "no open request"),
         ("say({'id': 1, 'error': {'code': 'x' * 99, 'message': ''}})", "bad frame"),
         ("""say('{"id": 1, "result": ' + '[' * 500000)""", "bad frame"),
@@ -82,3 +84,13 @@ async def test_a_bad_answer_closes_the_link_with_the_reason(node, script, cause)
         with pytest.raises(Refusal, match=cause) as refused:
             await link.call(Tail("a", 1), 60)
         assert refused.value.code == "link-lost" and len(refused.value.message) < 3000
+
+
+async def test_a_piece_is_raw_bytes_of_exactly_the_length_that_was_asked_for(node):
+    link = await node(
+        "say({'id': take()['id'], 'bytes': 4}); say('a\\nb')\nsay({'id': take()['id'], 'bytes': 2**40})"
+    )
+    read = ReadPiece(NodePath(".", "blob"), 4, 0, 4)
+    assert await link.call(read, 60) == b"a\nb\n"
+    with pytest.raises(Refusal, match="other bytes"):
+        await link.call(read, 60)
