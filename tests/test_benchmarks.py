@@ -14,6 +14,7 @@ ARRIVALS = {
     "disk": 593,
     "events": 100,
     "federation": 101,
+    "files": 6,
     "history": 12,
     "latency": 46,
     "limits": 1024,

@@ -36,6 +36,9 @@ def files(trial: Trial) -> Outcome:
     large, huge = (4 * MIB, 32 * MIB) if trial.short else (64 * MIB, 1024 * MIB)
     with cluster(trial.folder / "near", 2) as bus:
         pair = _Pair(bus, trial.folder)
+        pair.write(1)
+        with pair.waiting() as move:
+            move()  # the nodes compile what they first import
         figures = _beside_scp(pair, "200 KB", 200_000, 2 if trial.short else 15, at_least=3)
         figures += _beside_scp(pair, f"{large // MIB} MiB", large, 1 if trial.short else 7, at_least=1.5)
         figures += _meanwhile(pair, f"{huge // MIB:,} MiB", huge)

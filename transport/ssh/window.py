@@ -15,10 +15,11 @@ _LEAST_BYTES = 32 * 1024
 _FIRST_BYTES = 256 * 1024
 _MOST_BYTES = 1792 * 1024  # sshd's own window is 2 MiB, and mail must find room in it
 
-# How long pieces may queue: seconds, or a share of the round trip if that is more.
-_QUEUE_ALONE, _QUEUE_BESIDE_MAIL = (0.01, 0.5), (0.001, 0.25)
+# How long pieces may queue: this many seconds, or this share of the round trip if that is more.
+_QUEUE_SECONDS, _QUEUE_SHARE = 0.004, 1 / 3
+# A busy machine delays answers too. So only a wait this long takes the window below its first size.
+_SLOW_LINK_SECONDS = 0.02
 
-_RECENT_SECONDS = 0.5
 _STEP_SECONDS = 0.003  # about the longest gap between two frames of one message's way
 _PAUSE_SECONDS, _RUN_SECONDS = 0.02, 0.01
 
@@ -32,10 +33,6 @@ class MailActivity:
 
     def note(self) -> None:
         self._last = monotonic()
-
-    @property
-    def is_recent(self) -> bool:
-        return monotonic() - self._last < _RECENT_SECONDS
 
     async def give_way(self) -> None:
         """Wait while mail is moving. Under mail that never stops, transfers keep a third of the time."""
@@ -95,7 +92,7 @@ class Window:
         # A piece that was alone at the least size measures the link afresh, in case its route has changed.
         is_alone = self._size == _LEAST_BYTES and under_way == length
         self._round_trip = took if is_alone else min(self._round_trip, took)
-        seconds, share = _QUEUE_BESIDE_MAIL if self._mail.is_recent else _QUEUE_ALONE
-        allowed = self._round_trip + max(seconds, share * self._round_trip)
+        seconds = _QUEUE_SECONDS if self._size > _FIRST_BYTES else _SLOW_LINK_SECONDS
+        allowed = self._round_trip + max(seconds, _QUEUE_SHARE * self._round_trip)
         change = length * min(1, max(-0.5, allowed / took - 1))
         self._size = min(_MOST_BYTES, max(_LEAST_BYTES, self._size + change))
