@@ -122,6 +122,7 @@ class LaunchRecord:
     """A launch, as both sides keep it. `env` holds names only.
 
     With `from_shell`, the agent has the environment of the shell that launched it, and not a login shell's.
+    With `repository`, the id of its run's, `workspace` is a checkout of its own.
     """
 
     agent: str
@@ -140,6 +141,7 @@ class LaunchRecord:
     accept_inbound: bool = False
     from_shell: bool = False
     restart: Restart = "never"
+    repository: Optional[str] = None
 
 
 @dataclass(frozen=True)
