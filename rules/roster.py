@@ -59,6 +59,7 @@ class Agent:
 
     `detail` explains the state. `direct` says whether it has an adapter, so that mail can wake it.
     `last_turn` is null where no turn is known to have ended. `error` is the failed turn that stops its work.
+    `turn_began` is set while a turn runs. Without `turns_known`, a turn can run or fail unseen.
     An agent that asks is given no `words`, and the presence `away` in place of `error`, which the first
     release's tool would refuse.
     """
@@ -80,6 +81,8 @@ class Agent:
     profile: Profile
     last_turn: Optional[Turn]
     error: Optional[Turn]
+    turn_began: Optional[str]
+    turns_known: bool
 
 
 @dataclass(frozen=True)

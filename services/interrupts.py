@@ -6,9 +6,10 @@ from ..rules.authority import Caller
 from ..rules.link.wire import Interrupt
 from ..rules.records import Interrupted
 from ..rules.refusal import Refusal
+from ..rules.roster import HUB
 from ..rules.states import GONE
 from ..rules.text.phrases import being
-from ..store.agents import launches
+from ..store.agents import approvals, launches
 from ..store.db import audit
 from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Transaction
@@ -34,13 +35,18 @@ async def interrupt(controller: Controller, caller: Caller, name: str, once: Onc
             raise unknown
         _check(tx, name, who)
         audit.record(tx, caller, "agent.interrupt", name)
+        approvals.expect_end(tx, name, "cap" if caller.name == HUB else "interrupt")
         once(str, lambda _: name)(tx)
 
     await controller.write(begin)
+    ended = False
     try:
         ended = await ask_node(controller, name, Interrupt(name))
     except Refusal as refusal:
         raise unknown if refusal.code in IN_DOUBT else refusal from None
+    finally:
+        if not ended and approvals.has_open(controller.db, name):
+            await controller.write(lambda tx: approvals.expect_end(tx, name, None))
     message = f"Interrupted the turn of {who}. It keeps its session." if ended else f"{who} was in no turn."
     result = Interrupted(name, ended, message)
     return await controller.write(outcome(Interrupted, lambda _: result)) if once.key else result

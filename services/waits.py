@@ -10,7 +10,7 @@ from ..rules.refusal import Refusal
 from ..rules.roster import Agent
 from ..rules.states import GONE
 from ..rules.text.turns import in_vain
-from ..store.agents import exchanges, questions
+from ..store.agents import exchanges, questions, restarts
 from ..store.db import topics
 from ..store.db.sql import Session
 from ..store.mail import listings, messages
@@ -38,13 +38,25 @@ def gone(db: Session, run: str | None, name: str) -> Agent | None:
 
 
 def stalled(db: Session, run: str | None, name: str, waiter: str) -> Agent | None:
-    """Return the agent if a wait for its mail is in vain: it is gone, has failed, or ignored a question."""
+    """Return the agent if a wait for its mail is in vain: it is gone, has failed, or ignored a question.
+
+    It is not while the hub means to try again. Words from before the waiter's question are left out.
+    """
     row = members.current(db, name)
+    if row and (row["halted"] or row["state"] == "exited") and restarts.announcement(db, name):
+        return None
     if row and run in (None, row["run"]) and row["state"] not in GONE and not row["turn_began"]:
         failed = member_views.error(row)
         if row["halted"] if failed else questions.was_ignored(db, row["run"], name, waiter):
             return member_views.view(row)
-    return gone(db, run, name)
+    agent = gone(db, run, name)
+    if (
+        agent
+        and (turn := agent.last_turn)
+        and questions.asked_since(db, agent.run_id, name, waiter, turn.ended)
+    ):
+        return replace(agent, last_turn=replace(turn, words=None))
+    return agent
 
 
 async def in_run(

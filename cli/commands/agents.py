@@ -8,7 +8,15 @@ import click
 
 from ...client import Client
 from ...rules.joining import NewInvite
-from ..ui.agent_view import headline, known_as, show_agents, show_continued, show_record, show_stopped
+from ..ui.agent_view import (
+    headline,
+    known_as,
+    show_agents,
+    show_continued,
+    show_record,
+    show_restarted,
+    show_stopped,
+)
 from ..ui.command import Group, examples, maybe_in_run
 from ..ui.durations import grant_seconds, invite_seconds
 from ..ui.output import hint, printed_json, say, show
@@ -129,7 +137,11 @@ def restart(name: str, run: str | None, env: Variables) -> None:
     If it was in a turn, or its last turn failed, it is told to go on.
     """
     client = Client()
-    report_start(client.restart_agent(name, run, env=dict(env), local_env=shell_environment(client)))
+    started = client.restart_agent(name, run, env=dict(env), local_env=shell_environment(client))
+    if started.state == "ready":
+        show(started, show_restarted)
+    else:
+        report_start(started)
 
 
 @agent.command()

@@ -5,11 +5,13 @@ from collections import Counter
 import click
 
 from ...client import Client
-from ...rules.records import RunDigest
+from ...rules.records import Digest, RunDigest
 from ...rules.roster import Agent
 from ...rules.text import turns
+from ...rules.text.phrases import counted, seconds_since, span
 from ...rules.work.concerns import Concern
 from ...rules.work.usage import ModelUsage
+from ..ui.agent_view import doing, no_turn
 from ..ui.command import Command, examples, maybe_in_run
 from ..ui.durations import since_time
 from ..ui.output import Paint, Part, hint, passage, printed_json, say, table
@@ -18,19 +20,25 @@ from ..ui.words import clock, presence, relative, shortened, state, tally
 
 # The characters of last words that a page holds, and the fewest that one agent gets.
 _WORDS_IN_ALL, _FEWEST_WORDS = 1500, 60
+_LONGEST_LINE = 140
 # Agents that may need a look come first, and those that have gone come last.
 _ORDER = {"approval": 0, "error": 1, "unreachable": 2, "gone": 4}
 
 
 @click.command(cls=Command, epilog=examples("runbus digest --since 12h", "runbus digest --run audit"))
 @maybe_in_run
-@click.option("--since", metavar="WHEN", help="Count usage from a duration ago, such as 12h, or from a time.")
+@click.option(
+    "--since", metavar="WHEN", help="Cover the time from a duration ago, such as 12h, or from a time."
+)
 def digest(run: str | None, since: str | None) -> None:
-    """Show what needs a human, and each agent's state, last words and usage."""
+    """Show what needs a human, what went wrong, and each agent's state, last words and usage."""
     page = Client().digest(run, since=since_time(since))
     if printed_json(page):
         return
     _show_concerns(page.concerns)
+    if page.unread:
+        say(f"You have {counted(page.unread, 'unread message')}. See `runbus inbox`.")
+    _show_incidents(page)
     agents = [it for part in page.runs for it in part.agents]
     length = max(_WORDS_IN_ALL // max(len(agents), 1), _FEWEST_WORDS)
     for part in page.runs:
@@ -55,6 +63,38 @@ def _show_concerns(concerns: list[Concern]) -> None:
             passage(it.remedy, "cyan")
 
 
+def _show_incidents(page: Digest) -> None:
+    if not page.incidents:
+        return
+    say()
+    say(
+        Paint("Went wrong, and is over", "bold"),
+        f" (and {page.earlier_incidents:,} earlier)" * bool(page.earlier_incidents),
+    )
+    for it in page.incidents:
+        lasted = (
+            f" Over after {span(seconds_since(it.started) - seconds_since(it.ended))}." if it.ended else ""
+        )
+        say("  ", clock(it.started), f"  {shortened(it.text, _LONGEST_LINE)}", Paint(lasted, "dim"))
+
+
+def _show_questions(part: RunDigest) -> None:
+    called = {it.name: _name(it, part) for it in part.agents}
+    say()
+    table(
+        ["unanswered question", "asked", "from", "to", "text"],
+        (
+            [
+                *(it.id, relative(it.ts), called.get(it.from_, it.from_)),
+                ", ".join(called.get(name, name) for name in it.to),
+                shortened(str(it.body.get("text", "")), _FEWEST_WORDS),
+            ]
+            for it in part.questions
+        ),
+        empty="",
+    )
+
+
 def _show_run(part: RunDigest, since: str | None, length: int) -> None:
     run = part.run
     agents = sorted(part.agents, key=lambda it: _ORDER.get(it.presence, 3))
@@ -76,12 +116,21 @@ def _show_run(part: RunDigest, since: str | None, length: int) -> None:
             ([_name(it, part), shortened(_words(it), length)] for it in spoke),
             empty="",
         )
+    if part.questions:
+        _show_questions(part)
+    if unseen := [
+        _name(it, part) for it in agents if it.direct and it.state == "ready" and not it.turns_known
+    ]:
+        passage(
+            f"The turns of {', '.join(unseen)} are unknown, so a failure would not show.", "yellow", indent=""
+        )
 
 
 def _row(agent: Agent, used: list[ModelUsage], part: RunDigest) -> list[Part | None]:
     measured = agent.name not in part.run.usage.unmeasured
     tokens = f"{sum(it.tokens for it in used):,}" if measured else Paint("unknown", "dim")
-    return [_name(agent, part), _state(agent), _last_turn(agent), tokens, cost(used) if used else None]
+    now = doing(agent) if _state(agent).text == "busy" else _state(agent)
+    return [_name(agent, part), now, _last_turn(agent), tokens, cost(used) if used else None]
 
 
 def _name(agent: Agent, part: RunDigest) -> str:
@@ -99,9 +148,9 @@ def _state(agent: Agent) -> Paint:
     return presence(agent.presence) if known else state(agent.state)
 
 
-def _last_turn(agent: Agent) -> str | None:
+def _last_turn(agent: Agent) -> str:
     if not (turn := agent.last_turn):
-        return None
+        return no_turn(agent)
     how = f"failed on {turns.cause(turn)}" if turn.outcome == "failed" else turn.outcome
     return f"{how} {relative(turn.ended)}"
 

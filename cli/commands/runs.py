@@ -6,7 +6,7 @@ from ...client import Client
 from ...rules.records import Run
 from ...rules.roster import OWN_RUN
 from ...rules.wakes import DEFAULT_BUDGET, MAX_REFILL
-from ...rules.work.usage import ChangeCaps, check_caps
+from ...rules.work.usage import ChangeCaps, check_caps, raise_caps
 from ..ui.agent_view import show_agents
 from ..ui.command import Group, examples
 from ..ui.output import Paint, Part, facts, hint, printed_json, say, show, table
@@ -148,10 +148,13 @@ def _wakes(it: Run) -> dict[str, Part | None]:
     allowance = it.wakes
     flag = "--resume" if allowance.paused else f"--add {DEFAULT_BUDGET}"
     why = f"{'paused ' if allowance.paused else ''}until `runbus run wakes {it.name} {flag}`"
+    if at_cap := it.usage.capped and it.state == "open":
+        cap = f"at the run's cap until `{raise_caps(it.name, it.usage)}`"
+        why = f"{why}, and {cap}" if allowance.paused else cap
     return {
         "who may wake": "every agent, by default" if allowance.by_default else "agents with --may-wake",
         "wake budget": f"{allowance.budget:,} left",
         "wakes held": Paint(f"{allowance.held:,}, {why}", "yellow")
-        if allowance.held or allowance.paused
+        if allowance.held or allowance.paused or at_cap
         else None,
     }

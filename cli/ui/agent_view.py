@@ -7,7 +7,7 @@ from ...rules import names
 from ...rules.refusal import Refusal
 from ...rules.roster import Agent, AgentRecord, Turn
 from ...rules.states import FINAL, GONE
-from ...rules.text.phrases import being, sentence
+from ...rules.text.phrases import being, seconds_since, sentence, span
 from .output import Paint, facts, hint, passage, say, table
 from .words import clock, presence, relative, shortened, state
 
@@ -18,7 +18,7 @@ def show_agents(agents: list[Agent], run: str | None) -> None:
         ["run", "label", "agent", "state", "presence", "role", "node", "purpose", "last turn", "detail"],
         (
             [
-                *(None if run else it.run, it.label, it.name, state(it.state), presence(it.presence)),
+                *(None if run else it.run, it.label, it.name, state(it.state), doing(it)),
                 *(it.role, it.node or f"({it.kind})", shortened(it.profile.purpose or "", 40)),
                 *(it.last_turn and _last_turn(it.last_turn, 40), _why(it)),
             ]
@@ -26,6 +26,19 @@ def show_agents(agents: list[Agent], run: str | None) -> None:
         ),
         empty=f"No agents. Start one with `runbus launch{f' --run {run}' if run else ''} -- COMMAND`.",
     )
+
+
+def doing(agent: Agent) -> Paint:
+    """Return the agent's presence, with the age of the turn that keeps it busy."""
+    shown = presence(agent.presence)
+    if agent.presence == "busy" and agent.turn_began:
+        return Paint(f"busy for {span(seconds_since(agent.turn_began))}", shown.style)
+    return shown
+
+
+def no_turn(agent: Agent) -> str:
+    """Return what stands for the last turn of an agent that has reported no end of one."""
+    return "none yet" if agent.turns_known else "unknown"
 
 
 def known_as(agent: Agent) -> str:
@@ -61,8 +74,8 @@ def show_record(agent: AgentRecord) -> None:
         {
             "run": f"{agent.run} ({agent.run_id})",
             "role": agent.role,
-            "presence": presence(agent.presence),
-            "last turn": _last_turn(turn) if turn else "unknown",
+            "presence": doing(agent),
+            "last turn": _last_turn(turn) if turn else no_turn(agent),
             "limit ends": error and error.retry_at and relative(error.retry_at),
             "last call": agent.seen and relative(agent.seen),
             **vars(agent.profile),
@@ -106,6 +119,14 @@ def show_started(agent: AgentRecord) -> None:
         if _fell_back(agent):
             hint(f"It is inbox-only: it can read its mail, but the {agent.adapter} adapter cannot wake it.")
         hint(f"To watch it: {_watch_command(agent)}")
+
+
+def show_restarted(agent: AgentRecord) -> None:
+    """Print a restart that worked. The error of an earlier turn is no fault of it."""
+    say("Restarted ", Paint(known_as(agent), "bold"), ", with its conversation.")
+    if agent.error:
+        say("It is told to go on, and shows its earlier error until a turn succeeds.")
+    hint(f"To watch it: {_watch_command(agent)}")
 
 
 def show_stopped(agent: AgentRecord) -> None:

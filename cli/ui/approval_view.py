@@ -19,7 +19,8 @@ def lines(it: Approval) -> list[list[Part]]:
 def body(it: Approval, flags: str = "") -> list[list[Part]]:
     """Return the lines under the headline. `flags` are added to the commands."""
     asked = [it.detail] if it.detail else []
-    for number, question in enumerate(it.questions, 1):
+    is_in_detail = all(text in it.detail for each in it.questions for text in (each.text, *each.options))
+    for number, question in enumerate([] if is_in_detail else it.questions, 1):
         asked += [f"{number}. {question.text}", *(f"   - {option}" for option in question.options)]
     # The bar marks the runtime's words, so that none of their lines can pass for the hub's.
     shown: list[list[Part]] = [

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...rules.records import Run
-from ...rules.work.usage import ModelUsage, dollars
+from ...rules.work.usage import ModelUsage, dollars, raise_caps
 from .output import Paint, passage, say
 
 
@@ -17,7 +17,8 @@ def show_totals(run: Run) -> None:
     """Print a run's totals against its caps, what they leave out, and how to go on at a cap."""
     it = run.usage
     tokens = f"{it.tokens:,}" + (f" of at most {it.max_tokens:,}" if it.max_tokens else "")
-    estimate = dollars(it.cost) + "+" * bool(it.unpriced) if it.cost else "unknown"
+    is_known = it.cost or not (it.tokens or it.unmeasured)
+    estimate = dollars(it.cost or 0) + "+" * bool(it.unpriced) if is_known else "unknown"
     cap = f", capped at {dollars(it.max_cost)}" if it.max_cost else ""
     say(f"In all: {tokens} tokens. Estimated cost: {estimate}{cap}.")
     if it.caveat:
@@ -25,6 +26,6 @@ def show_totals(run: Run) -> None:
     if it.capped and run.state == "open":
         say(
             Paint(
-                f"It is at its cap, so its wakes are held. Raise it with `runbus run cap {run.name}`.", "red"
+                f"It is at its cap, so its wakes are held. Raise it with `{raise_caps(run.name, it)}`.", "red"
             )
         )

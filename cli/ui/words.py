@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from ...rules.text.phrases import counted as counted
+from ...rules.text.phrases import seconds_since
 from ...rules.text.phrases import span as span
 from .output import Paint
 
@@ -34,7 +35,7 @@ def shortened(text: str, width: int) -> str:
 
 
 def relative(timestamp: str) -> str:
-    ahead = datetime.fromisoformat(timestamp).timestamp() - datetime.now().timestamp()
+    ahead = -seconds_since(timestamp)
     return f"in {span(ahead)}" if ahead >= 1 else f"{span(-ahead)} ago"
 
 

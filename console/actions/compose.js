@@ -142,10 +142,12 @@ async function send(run, draft, key, confirmation) {
 }
 
 function confirmDirect(draft, preview) {
+  const hold = ({ name }) => preview.held[name] && h("span.note", `Its wake is held, since ${preview.held[name]}.`);
+  const allHeld = [...preview.to, ...preview.cc].every(({ name }) => preview.held[name]);
   const listed = (agents) =>
     agents.length &&
     agents.map((agent) =>
-      h("div.line", h("b", agent.name), agent.label && h("span.note", agent.label), agentStatus(agent)),
+      h("div.line", h("b", agent.name), agent.label && h("span.note", agent.label), agentStatus(agent), hold(agent)),
     );
   const fields = Object.entries(preview.body).map(([name, value]) => [
     name,
@@ -154,7 +156,9 @@ function confirmDirect(draft, preview) {
   return dialog({
     title: "Send this direct?",
     body: [
-      "It goes into their sessions, and can start a turn.",
+      allHeld
+        ? "It goes to their inboxes now, and starts no turn while its wake is held."
+        : "It goes into their sessions, and can start a turn.",
       facts({ To: listed(preview.to), Cc: listed(preview.cc), Type: preview.type, Subject: preview.subject }),
       h("div.quoted", facts(Object.fromEntries(fields))),
     ],

@@ -49,7 +49,9 @@ export const agents =
             it.label && h("small.id.under", it.name),
           ],
           agentStatus(it),
-          it.last_turn && h("span.note", { title: it.last_turn.words }, ending(it.last_turn)),
+          it.turn_began
+            ? h("span.note", "began ", when(it.turn_began))
+            : it.last_turn && h("span.note", { title: it.last_turn.words }, ending(it.last_turn)),
           it.node ?? h("span.note", "joined"),
           h("span.note", it.profile.purpose),
           number(unresolved[it.name] ?? 0),
@@ -80,7 +82,8 @@ export function agent(run, name) {
           it.exit_code !== null && h("span.note", `, exit status ${it.exit_code}`),
           it.detail && h("p", prose(it.detail)),
         ],
-        "Last turn": it.last_turn ? ending(it.last_turn) : "Unknown",
+        "Last turn": it.last_turn ? ending(it.last_turn) : it.turns_known ? "None yet" : "Unknown",
+        "Turn began": it.turn_began && when(it.turn_began),
         [said?.failure ? "Its runtime said" : "Last words"]: said?.words && h("p.text", said.words),
         "Limit ends": it.error?.retry_at && when(it.error.retry_at),
         Name: [h("span.id", it.name), it.role === "host" && [" ", tag("host")]],

@@ -14,6 +14,7 @@ import { agentLink, agentPage, agentState, agentStatus } from "../parts/people.j
 import { cards, openRequests } from "./approvals.js";
 
 const TRAFFIC = { path: "v1/traffic", pace: 2000 };
+const STUCK_KINDS = ["agent", "error", "mail"];
 const URGENT_KINDS = ["node", "agent", "error"];
 const NODE_TONES = { connected: "good", connecting: "busy", lost: "quiet" };
 
@@ -69,17 +70,19 @@ function concerns(hub, requests) {
     null,
     h(
       "ul.concerns",
-      others.map((each) => concern(each, hub)),
+      others.map((each) => concern(each, hub, others)),
       mail,
       calm,
     ),
   );
 }
 
-function concern(it, hub) {
+function concern(it, hub, all) {
   const agent = hub.agents.find((each) => each.name === it.agent);
   const run = hub.runs.find((each) => each.id === it.run_id);
-  const step = nextStep(it, agent, run);
+  // One button gets an agent going again, whichever of its concerns comes first.
+  const first = all.find((each) => each.agent === it.agent && STUCK_KINDS.includes(each.kind));
+  const step = STUCK_KINDS.includes(it.kind) ? it === first && agent && resumeButton(agent) : nextStep(it, agent, run);
   return h(
     "li",
     { key: it.id ?? it.cause },
@@ -106,7 +109,6 @@ async function dismiss({ id }) {
 
 function nextStep({ kind }, agent, run) {
   if (kind === "question") return h("a.button.small", { href: to(["inbox"]) }, "Read");
-  if (["agent", "error", "mail"].includes(kind)) return agent && resumeButton(agent);
   if (kind === "refusal") return agent && clearRefusalsButton(agent);
   if (kind === "grant") return agent && regrantButton(agent);
   if (kind !== "wakes" || !run || !can("send")) return null;

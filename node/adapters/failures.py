@@ -45,13 +45,13 @@ class Retries:
         self._since: Optional[float] = None
         self._is_reported = False
 
-    def add(self, text: str, now: float, retry_at: float) -> Optional[TurnReport]:
+    def add(self, text: str, now: float, retry_at: float, status: object = None) -> Optional[TurnReport]:
         """Note a retry, and return the failure if it is the first to end that long after they began."""
         self._since = now if self._since is None else self._since
         if self._is_reported or retry_at - self._since < _LONG_RETRY_SECONDS:
             return None
         self._is_reported = True
-        return TurnReport("failed", f"It is still retrying: {text}", failure_of(text), retry_at)
+        return TurnReport("failed", f"It is still retrying: {text}", failure_of(text, status), retry_at)
 
     def end(self) -> bool:
         """Note that the call is over, and return whether its retries were reported."""

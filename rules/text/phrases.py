@@ -1,5 +1,7 @@
 """States, counts and reasons, as they stand in a sentence."""
 
+from time import time
+
 UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 _BEING = {
@@ -30,6 +32,12 @@ def span(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{round(seconds / length)}{unit}"
     return f"{max(seconds, 0):.0f}s"
+
+
+def seconds_since(timestamp: str) -> float:
+    from datetime import datetime  # `send` must not pay for it
+
+    return time() - datetime.fromisoformat(timestamp).timestamp()
 
 
 def sentence(reason: str) -> str:

@@ -23,7 +23,11 @@ def cut(words: str) -> str:
 
 def cause(turn: Turn) -> str:
     """Name what a turn failed on, in the hub's own words."""
-    return _CAUSES.get(turn.failure or "", "an error")
+    return cause_of(turn.failure or "")
+
+
+def cause_of(failure: str) -> str:
+    return _CAUSES.get(failure, "an error")
 
 
 def unanswered(turn: Turn) -> str:

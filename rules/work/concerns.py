@@ -27,6 +27,17 @@ class Concern:
 
 
 @dataclass(frozen=True)
+class Incident:
+    """Something that went wrong and is over: a concern that has `ended`, or a restart, which has no end."""
+
+    started: str
+    ended: Optional[str]
+    text: str
+    run_id: Optional[str]
+    agent: Optional[str]
+
+
+@dataclass(frozen=True)
 class NewTarget:
     """Where to send notifications: an Apprise `url`, or a `command` that gets JSON. Both are kept secret.
 

@@ -1,12 +1,16 @@
 """Usage: the tokens that runtimes report, their estimated cost in USD, and a run's caps on both."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Optional
 
+from ..limits import WARN_FROM
 from ..refusal import Refusal, quote
 
 KINDS = ("input", "output", "cache_read", "cache_write")
 _HIGHEST_CAP = 10**15
+# The least room that a suggested cap leaves, which is more than one large call takes.
+_ROOM_TOKENS, _ROOM_COST = 2_000_000, 5
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,8 @@ class ModelUsage:
 class RunUsage:
     """A run's tokens, cached ones included, and their estimated cost. It is `capped` once at either cap.
 
-    The cost leaves out calls of the `unpriced` agents, and both leave out the `unmeasured` ones, which have
-    reported no usage. `caveat` says so in words.
+    The cost leaves out calls of the `unpriced` agents, and both leave out the `unmeasured` ones, which may
+    have worked and have reported no usage. `caveat` says so in words.
     """
 
     tokens: int = 0
@@ -48,6 +52,14 @@ class RunUsage:
     unpriced: list[str] = field(default_factory=list[str])
     unmeasured: list[str] = field(default_factory=list[str])
     caveat: str = ""
+
+    @property
+    def near_max_tokens(self) -> bool:
+        return bool(self.max_tokens and self.tokens >= WARN_FROM * self.max_tokens)
+
+    @property
+    def near_max_cost(self) -> bool:
+        return bool(self.max_cost and self.cost and self.cost >= round(WARN_FROM * self.max_cost, 9))
 
 
 @dataclass(frozen=True)
@@ -67,5 +79,20 @@ def check_caps(max_tokens: Optional[int], max_cost: Optional[float]) -> None:
 
 
 def dollars(amount: float) -> str:
-    """Format USD in cents, or with more places where cents would make it look like nothing."""
-    return f"${amount:,.2f}" if amount >= 0.01 else f"${max(amount, 1e-6):.6f}".rstrip("0")
+    return "< $0.01" if 0 < amount < 0.01 else f"${amount:,.2f}"
+
+
+def raise_caps(run: str, it: RunUsage) -> str:
+    """Return the command that raises each cap which is nearly used up, to allow at least as much again."""
+    command = f"runbus run cap {run}"
+    if it.max_tokens and it.near_max_tokens:
+        command += f" --max-tokens {_round_up(it.tokens + max(it.tokens, it.max_tokens, _ROOM_TOKENS))}"
+    if it.max_cost and it.cost and it.near_max_cost:
+        command += f" --max-cost {_round_up(it.cost + max(it.cost, it.max_cost, _ROOM_COST))}"
+    return command
+
+
+def _round_up(amount: float) -> int:
+    """Round up to a whole number of two significant digits."""
+    step: int = 10 ** max(len(str(int(amount))) - 2, 0)
+    return min(math.ceil(amount / step) * step, _HIGHEST_CAP)

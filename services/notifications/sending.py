@@ -75,7 +75,8 @@ async def _serve(controller: Controller, target: int) -> None:
                 await set_within(changed, retry_at - loop.time() if rows else pause)
                 continue
             try:
-                notification = wording.about(rows, controller.public_url(None), words=found.words)
+                tries = notifications.next_tries(controller.db, rows)
+                notification = wording.about(rows, tries, controller.public_url(None), words=found.words)
                 taken = await _send(controller, target, notification)
             except Exception as error:
                 logger.warning("Notification target {} was not served: {}", target, type(error).__name__)

@@ -3,7 +3,8 @@
 from urllib.parse import quote
 
 from ...rules.names import known_as
-from ...rules.text.phrases import counted
+from ...rules.text.phrases import counted, sentence
+from ...rules.text.turns import cause_of
 from ...rules.text.wrapper import printable
 from ...rules.work.concerns import ConcernKind, Notification, NotifiedConcern
 from ...store.db.sql import Row
@@ -14,7 +15,7 @@ _LONGEST_CAUSE = 400
 _SUMMARIES: dict[ConcernKind, str] = {
     "approval": "{who} waits for approval",
     "question": "{who} has a question",
-    "error": "{who} had a turn fail",
+    "error": "{who} had a turn fail on {failure}",
     "node": "The node {subject} is not connected",
     "peer": "Mail to {subject} is held up",
     "agent": "{who} is in trouble",
@@ -32,6 +33,7 @@ _SUMMARIES: dict[ConcernKind, str] = {
 }
 _SPECIAL = {
     ("agent", "exit"): "{who} has exited",
+    ("agent", "restarting"): "{who} has exited",
     ("grant", "ended"): "The grant of {who} has ended",
     ("usage", "near"): "{who} is near its cap",
     ("usage", "reached"): "{who} has reached its cap",
@@ -39,10 +41,17 @@ _SPECIAL = {
 }
 
 
-def about(rows: list[Row], public_url: str, *, words: bool) -> Notification:
-    """Return one notification of these queued concerns, which come most urgent first."""
+def about(rows: list[Row], next_tries: dict[int, str], public_url: str, *, words: bool) -> Notification:
+    """Return one notification of these queued concerns, which come most urgent first.
+
+    The body does not repeat the title.
+    """
     concerns = [_concern(row, words) for row in rows]
-    lines = [f"{each.kind}: {each.cause or each.summary}" for each in concerns[:_MOST_LINES]]
+    lines: list[str] = []
+    for each in concerns[:_MOST_LINES]:
+        said = each.cause or (f"{each.summary}." if len(concerns) > 1 else "")
+        if line := f"{said} {next_tries.get(each.id, '')}".strip():
+            lines.append(line)
     if len(concerns) > _MOST_LINES:
         lines.append(f"and {len(concerns) - _MOST_LINES:,} more")
     title = concerns[0].summary if len(concerns) == 1 else f"{counted(len(concerns), 'concern')} need you"
@@ -67,6 +76,9 @@ def _concern(row: Row, words: bool) -> NotifiedConcern:
     run, agent = row["run_name"], row["agent"]
     who = known_as(agent, row["label"], run) if agent else f"the run {run}" if run else "the hub"
     summary = _SPECIAL.get((row["kind"], row["subject"])) or _SUMMARIES[row["kind"]]
-    summary = printable(summary.format(who=who, subject=row["subject"]))
+    if row["questions"] not in (None, "[]"):
+        summary = _SUMMARIES["question"]
+    summary = summary.format(who=who, subject=row["subject"], failure=cause_of(row["subject"]))
+    summary = printable(sentence(summary).removesuffix("."))
     cause = printable(" ".join(row["cause"].split())[:_LONGEST_CAUSE]) if words else None
     return NotifiedConcern(row["id"], row["kind"], row["started"], run, agent, summary, cause)

@@ -1,6 +1,7 @@
 """Approval requests, from the runtime's prompt until they are settled. Triggers end them with their agent."""
 
 import secrets
+from typing import Literal
 
 import msgspec
 from peewee import fn
@@ -24,6 +25,8 @@ _ENDINGS = {
     "stopped": "its agent was stopped",
     "lost": "its agent was declared lost",
     "restarted": "its agent was started again",
+    "interrupt": "an operator interrupted its agent's turn",
+    "cap": "the run's cap on usage interrupted its agent's turn",
     "surplus": f"its agent has {MOST_OPEN} newer ones open. Its terminal may still show it",
 }
 
@@ -51,6 +54,7 @@ _TRIM = Statement(
 )
 _LAST_SETTLED = Statement(Approval.select(fn.MAX(Approval.settled)).where(_OWN))
 _ANY_OPEN = Statement(Approval.select(Approval.id).where(_OWN, Approval.settled.is_null()))
+_EXPECT = Statement(Approval.update(**slots("why")).where(_OWN, Approval.settled.is_null()))
 _NOTE_TAKEN = Statement(Approval.update(taken=1).where(_THIS))
 _SETTLE = Statement(
     Approval.update(state=slot("state"), settled=fn.COALESCE(Approval.settled, slot("now"))).where(_THIS)
@@ -88,6 +92,11 @@ def closed(tx: Transaction, run: str, agent: str, closed: PromptClosed) -> None:
         if closed.how == "taken":
             tx.change(_NOTE_TAKEN, id=approval)
         settle(tx, approval)
+
+
+def expect_end(tx: Transaction, agent: str, why: Literal["interrupt", "cap"] | None) -> None:
+    """Note what is about to close the agent's open requests or, with None, that it has not."""
+    tx.change(_EXPECT, agent=agent, why=why)
 
 
 def set_outcome(tx: Transaction, decision: int, outcome: str) -> None:
@@ -186,7 +195,7 @@ def _summary(row: Row, given: list[public.Decision]) -> str:
     doubt = f" It was {' and '.join(in_doubt)}, which the runtime has not confirmed." if in_doubt else ""
     if row["state"] == "open":
         return f"It is open.{doubt}"
-    if row["state"] == "ended":
+    if row["why"]:
         return f"It ended because {_ENDINGS[row['why']]}.{doubt}"
     if in_doubt:
         return f"The runtime no longer asks.{doubt}"

@@ -3,7 +3,7 @@
 import msgspec
 
 from ...rules.authority import Caller
-from ...rules.refusal import Refusal
+from ...rules.refusal import Refusal, quote
 from ...rules.text.phrases import being, counted
 from ...rules.work.approvals import MAX_ANSWER_CHARACTERS, Decided, NewDecision
 from ..db import audit
@@ -52,7 +52,12 @@ def result(db: Session, approval: str, decision: int) -> Decided:
     (given,) = [each for each in approvals.decisions(db, approval) if each["id"] == decision]
     view, who = approvals.view(db, row), approvals.asker(row)
     if given["outcome"] == "taken":
-        return Decided("taken", f"{view.state.capitalize()}. The runtime of {who} took the answer.", view)
+        message = f"{view.state.capitalize()}. The runtime of {who} took the answer."
+        answers = msgspec.json.decode(given["answers"], type=list[str])
+        for question, answer in zip(view.questions, answers, strict=False):
+            if question.options and answer not in question.options:
+                message += f" {quote(answer)} is none of the options, so it went as free text."
+        return Decided("taken", message, view)
     if given["outcome"] == "unknown":
         advice = " If the request stays open, answer it again." * (view.state == "open")
         return Decided(

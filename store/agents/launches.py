@@ -19,7 +19,7 @@ from ..db.models import Launch, Member, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import identities, member_views, members, newcomers, nodes
 from ..runs import runs
-from . import grants, rejections, restarts
+from . import grants, questions, rejections, restarts
 
 _THIS = Launch.name == slot("name")
 _WITH_STATE = (
@@ -270,6 +270,8 @@ def mark_interrupted(tx: Transaction, node: str) -> None:
 
 def set_waiting(tx: Transaction, name: str, waiting: str | None) -> None:
     tx.change(_SET_WAITING, name=name, waiting=waiting)
+    if not waiting:
+        questions.outbox_cleared(tx, members.find(tx, name))
     tx.topics.add(topics.AGENTS)
 
 

@@ -2,7 +2,8 @@
 
 A trigger adds a row for each agent that a question is put `to`. Any later mail from that agent to the asker
 counts as its answer. A question causes at most two notices: one if the agent fails or exits before it has
-read it, and one for the turn that takes it in. A notice is a note, so it causes none.
+read it, and one for the turn that takes it in. If the hub means to get the agent going again, one more says
+so, and leaves the question open. A notice is a note, so it causes none.
 """
 
 from collections import defaultdict
@@ -22,14 +23,17 @@ from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestam
 from ..mail import messages, notices, wakes
 from ..roster import credentials, member_views, members, newcomers
 from ..runs import runs
+from . import restarts
 
-Cause = Literal["silence", "failure", "exit"]
+Cause = Literal["silence", "failure", "exit", "cap"]
 
 # The proof that mail was taken in can follow its turn's end, and so can the start of a turn for queued mail.
 _GRACE_SECONDS = 1
 _TAKEN_IN = ("tool-read", "session-included")
 _MOST_NAMED = 10
 _SUBJECTS = {"silence": "No answer from {}", "failure": "{} has stopped working", "exit": "{} is gone"}
+_DELAYED = "delay"  # in place of the cause, in `told`, when the asker was told to go on waiting
+_AFTER_CAP = "It is told to go on once the cap is raised."
 
 
 def _sent(sender: Any, recipient: Any) -> Any:
@@ -57,6 +61,9 @@ _UNHEARD = Question.select(SQL("1")).where(
 )
 _IS_OWED = Statement(_UNHEARD)
 _WAS_IGNORED = Statement(_UNHEARD.where(Question.told == "silence", Question.said == _SAID))
+_ASKED_SINCE = Statement(
+    _UNHEARD.join(Message, on=Message.id == Question.message).where(Message.ts > slot("since"))
+)
 _FORGET = Statement(Question.delete().where(_THIS))
 _FORGET_TOLD = Statement(Question.delete().where(_TO_AGENT, Question.passed, Question.told.is_null(False)))
 _RENEW = Statement(Question.update(heard=_HEARD).where(_THIS))
@@ -80,11 +87,14 @@ def turn_ended(tx: Transaction, member: Row) -> None:
     this = {"run": member["run"], "agent": member["name"]}
     waiting = _unanswered(tx, member)
     if member["error"] == member["last_turn"]:
-        _tell(tx, member, "failure", [row for row in waiting if not row["told"]])
+        _tell_of_stop(tx, member, "failure", waiting)
         return
-    if member["waiting"]:  # the answer may be in its outbox
+    if _is_cut_short(tx, member):
+        if member["cap_turn"]:
+            _tell_of_stop(tx, member, "cap", waiting)
         return
-    _tell(tx, member, "silence", [row for row in waiting if row["passed"] and not row["told"]])
+    if not member["waiting"]:  # or else the answer may be in its outbox
+        _tell(tx, member, "silence", [row for row in waiting if row["passed"] and not row["told"]])
     for row in waiting:
         if row["state"] in UNREAD:  # what it has sent so far answers something else
             tx.change(_RENEW, **this, message=row["message"])
@@ -92,6 +102,12 @@ def turn_ended(tx: Transaction, member: Row) -> None:
             tx.change(_PASS, **this, message=row["message"])
     if waiting:
         tx.change(_REVIEW_AT, **this, review_at=timestamp(_GRACE_SECONDS))
+
+
+def outbox_cleared(tx: Transaction, member: Row) -> None:
+    """Look again at the questions whose answer might have been in the outbox."""
+    if any(row["passed"] and not row["told"] for row in _unanswered(tx, member)):
+        tx.change(_REVIEW_AT, run=member["run"], agent=member["name"], review_at=timestamp(_GRACE_SECONDS))
 
 
 def next_review(db: Session) -> str | None:
@@ -108,8 +124,10 @@ def review(tx: Transaction, until: str) -> None:
         member = members.find(tx, agent, run)
         waiting = _unanswered(tx, member)
         if member["state"] in GONE:
-            _tell(tx, member, "exit", [row for row in waiting if not row["told"]])
-        elif not member["turn_began"] and member["last_turn"] != member["error"]:
+            _tell_of_stop(tx, member, "exit", waiting)
+        elif member["turn_began"] or member["waiting"] or _is_cut_short(tx, member):
+            continue
+        elif member["last_turn"] != member["error"]:
             taken_in = (row for row in waiting if row["state"] in _TAKEN_IN)
             _tell(tx, member, "silence", [row for row in taken_in if not (row["told"] and row["passed"])])
 
@@ -124,6 +142,20 @@ def was_ignored(db: Session, run: str, agent: str, asker: str) -> bool:
     return bool(db.row(_WAS_IGNORED, run=run, agent=agent, asker=asker))
 
 
+def asked_since(db: Session, run: str, agent: str, asker: str, since: str) -> bool:
+    """Whether the asker is owed an answer to a question that it put after that time."""
+    return bool(db.row(_ASKED_SINCE, run=run, agent=agent, asker=asker, since=since))
+
+
+def _is_cut_short(db: Session, member: Row) -> bool:
+    """Whether a cap or a restart interrupted the last turn, so that the agent will be told to go on."""
+    turn = member_views.turn(member["last_turn"])
+    if not turn or turn.outcome != "interrupted":
+        return False
+    plan = restarts.plan_for(db, member["name"])
+    return bool(member["cap_turn"] or (plan and plan.step == "go-on"))
+
+
 def _unanswered(tx: Transaction, member: Row) -> list[Row]:
     """Forget the questions that are answered or were never delivered, and return the others."""
     waiting: list[Row] = []
@@ -136,13 +168,21 @@ def _unanswered(tx: Transaction, member: Row) -> list[Row]:
     return waiting
 
 
-def _tell(tx: Transaction, member: Row, cause: Cause, rows: list[Row]) -> None:
-    """Send each asker one notice for all of its questions."""
+def _tell_of_stop(tx: Transaction, member: Row, cause: Cause, waiting: list[Row]) -> None:
+    """Tell those who have not been told, and those who were told of a delay that has become a stop."""
+    next_step = _AFTER_CAP if cause == "cap" else restarts.announcement(tx, member["name"])
+    untold = (None,) if next_step else (None, _DELAYED)
+    _tell(tx, member, cause, [row for row in waiting if row["told"] in untold], next_step)
+
+
+def _tell(tx: Transaction, member: Row, cause: Cause, rows: list[Row], next_step: str | None = None) -> None:
+    """Send each asker one notice for all of its questions. With the hub's `next_step`, they stay open."""
     by_asker: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         by_asker[row["asker"]].append(row)
         key = {"run": row["run"], "agent": row["agent"], "message": row["message"]}
-        tx.change(_TELL, **key, told=cause, passed=row["state"] in _TAKEN_IN)
+        passed = row["state"] in _TAKEN_IN and not next_step
+        tx.change(_TELL, **key, told=_DELAYED if next_step else cause, passed=passed)
         tx.topics.add(topics.AGENTS)
     run = runs.by_id(tx, member["run"])
     if run["state"] != "open" or newcomers.being_finished(tx, run["id"]):
@@ -154,24 +194,33 @@ def _tell(tx: Transaction, member: Row, cause: Cause, rows: list[Row]) -> None:
                 wake = wakes.allow(tx, run["id"], asker, by_operator=False)
         elif member["state"] == "stopped" or asker not in credentials.recipients(tx):
             continue  # a stop is the operators' own doing
-        subject = _SUBJECTS[cause].format(member["label"] or member["name"])
-        notices.send(tx, run["id"], asker, subject, _text(member, cause, asked), wake=wake, about=asked[-1])
+        subject = ("{} is delayed" if next_step else _SUBJECTS[cause]).format(
+            member["label"] or member["name"]
+        )
+        text = _text(member, cause, asked, next_step)
+        notices.send(tx, run["id"], asker, subject, text, wake=wake, about=asked[-1])
 
 
-def _text(member: Row, cause: Cause, asked: list[Row]) -> str:
+def _text(member: Row, cause: Cause, asked: list[Row], next_step: str | None) -> str:
     who, turn = known_as(member["name"], member["label"]), member_views.turn(member["last_turn"])
     ids = ", ".join(map(messages.message_id, asked[:_MOST_NAMED])) + " and more" * (len(asked) > _MOST_NAMED)
     yours = f"your question{'s' * (len(asked) > 1)} {ids}"
+    by_hand = ""
     if cause == "exit" or not turn:
         code = "" if member["exit_code"] is None else f" with exit code {member['exit_code']}"
         text = f"{who} {being(member['state'])}{code}, and has not answered {yours}."
-        text += " Its outbox still holds mail, which may be the answer." * bool(member["waiting"])
-        text += " An operator can resume it." * (member["state"] not in FINAL)
+        by_hand = " An operator can resume it." * (member["state"] not in FINAL)
+        turn = turn if any(row["passed"] for row in asked) else None  # an earlier turn's words are no answer
     elif cause == "failure":
         text = f"{who} has not answered {yours}: its turn failed on {wording.cause(turn)}."
-        text += f" No mail wakes it until an operator runs `runbus agent continue {member['name']}`."
+        by_hand = f" No mail wakes it until an operator runs `runbus agent continue {member['name']}`."
+        by_hand += " It can still answer then, so do not ask it again."
+    elif cause == "cap":
+        text, turn = f"{who} has not answered {yours} yet: the run's cap on usage interrupted it.", None
     else:
         text = f"{who} {wording.unanswered(turn)} {yours}: it sent you no mail."
+    text += " Its outbox still holds mail, which may be the answer." * bool(member["waiting"])
+    text += f" {next_step} Wait for its answer: do not ask again or redo the work." if next_step else by_hand
     return f"{text} Do not reply to this notice.{_testimony(turn)}"
 
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from ...rules.runtimes import MOST_RESTARTS
+from ...rules.text.phrases import seconds_since, span
 from ..db.models import Launch, Member, Node, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import member_views, members
@@ -17,7 +18,8 @@ _PASSING = ("rate-limit", "network")
 _THIS = Launch.name == slot("name")
 _ROWS = (
     Member.select(Member, Launch.restart, Launch.exit_code, Launch.exited, Launch.tries, Launch.go_on)
-    .select_extend(Node.state.alias("node_state"))
+    .select_extend(Node.state.alias("node_state"), Run.paused, Run.capped, Run.budget)
+    .join_from(Member, Run, on=Run.id == Member.run)
     .join_from(Member, Launch, on=Launch.name == Member.name)
     .join_from(Launch, Node, on=Node.name == Launch.node)
 )
@@ -56,6 +58,19 @@ def plan_for(db: Session, name: str) -> Plan | None:
     return _plan(db, row) if row else None
 
 
+def announcement(db: Session, name: str) -> str | None:
+    """Return a sentence on the hub's next try for a failed or exited agent, or None if it needs a human."""
+    row = db.row(_ONE, name=name)
+    plan = _try(db, row) if row else None
+    if not (row and plan) or plan.step == "give-up":
+        return None
+    if plan.step == "retry" and (row["paused"] or row["capped"] or not row["budget"]):
+        return None
+    if plan.step == "retry" and row["presence"] != "idle":
+        return "The hub tries again, unless its runtime gets through first."
+    return f"The hub tries again in {span(max(-seconds_since(plan.due), 1))}."
+
+
 def note_try(tx: Transaction, name: str) -> None:
     tries = [*_tries(tx.one(_ONE, name=name)), tx.now][-MOST_RESTARTS:]
     tx.change(_SET_TRIES, name=name, tries=msgspec.json.encode(tries).decode())
@@ -75,6 +90,11 @@ def _plan(db: Session, row: Row) -> Plan | None:
         by_operator = row["go_on"] == "operator"
         if by_operator or not row["halted"]:
             return Plan(row["name"], row["run"], "go-on", row["exited"], by_operator)
+    # A busy runtime is trying again by itself.
+    return _try(db, row) if row["state"] == "exited" or row["presence"] == "idle" else None
+
+
+def _try(db: Session, row: Row) -> Plan | None:
     plan = _after_failure(row) if row["restart"] == "on-failure" else None
     if plan is None or plan.step == "give-up":
         return plan
@@ -87,8 +107,8 @@ def _after_failure(row: Row) -> Plan | None:
     if row["state"] == "exited":
         return None if row["exit_code"] == 0 else _next_try(row, "resume", row["exited"], 1)
     error = member_views.error(row)
-    # An interrupt since the failure is an operator's, and a busy runtime is trying again by itself.
-    is_stalled = row["halted"] and row["last_turn"] == row["error"] and row["presence"] == "idle"
+    # An interrupt since the failure is an operator's.
+    is_stalled = row["halted"] and row["last_turn"] == row["error"]
     if not (error and error.failure in _PASSING and is_stalled and row["state"] == "ready"):
         return None
     plan = _next_try(row, "retry", error.ended, 1 if error.retry_at else 20)

@@ -27,8 +27,10 @@ _NOT_READY = {
 }
 
 _THIS = (Member.run == slot("run")) & (Member.name == slot("name"))
-_BEGIN = Statement(Member.update(**slots("turn_began")).where(_THIS))
-_END = Statement(Member.update(turn_began=None, **slots("last_turn", "error", "halted")).where(_THIS))
+_BEGIN = Statement(Member.update(old_bridge=0, **slots("turn_began")).where(_THIS))
+_END = Statement(
+    Member.update(old_bridge=0, turn_began=None, **slots("last_turn", "error", "halted")).where(_THIS)
+)
 _GO_ON = Statement(Member.update(halted=0).where(_THIS))
 
 

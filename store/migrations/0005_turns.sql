@@ -12,6 +12,9 @@ ALTER TABLE member ADD COLUMN turn_began TEXT;
 ALTER TABLE member ADD COLUMN last_turn TEXT;
 ALTER TABLE member ADD COLUMN error TEXT;
 ALTER TABLE member ADD COLUMN halted INTEGER NOT NULL DEFAULT 0;
+-- Set for an agent whose bridge may be too old to report turns, until it reports one.
+ALTER TABLE member ADD COLUMN old_bridge INTEGER NOT NULL DEFAULT 0;
+UPDATE member SET old_bridge = 1;
 -- When its open questions are to be reviewed, after a turn or an exit.
 ALTER TABLE member ADD COLUMN review_at TEXT;
 CREATE INDEX member_review ON member (review_at) WHERE review_at IS NOT NULL;

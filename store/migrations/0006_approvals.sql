@@ -1,5 +1,6 @@
 -- What runtimes ask of a human. `prompt` is the adapter's id for it, and `cut` says that its text is not whole.
--- `taken` is the runtime's word that it took some operator's answer. `why` explains the state `ended`.
+-- `taken` is the runtime's word that it took some operator's answer. `why` explains the state `ended`,
+-- or names the interrupt that closes it.
 CREATE TABLE approval (
     position INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,

@@ -1,7 +1,6 @@
 """Members as callers see them, with their presence."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import msgspec
 
@@ -9,7 +8,7 @@ from ...rules.activity import actor_uri
 from ...rules.authority import Caller
 from ...rules.roster import Agent, Presence, Turn, Whoami
 from ...rules.states import FINAL, GONE
-from ...rules.text.phrases import sentence, span
+from ...rules.text.phrases import seconds_since, sentence, span
 from ...rules.text.search import holds_every_word
 from ...rules.text.turns import cause
 from ..db.sql import Row, Session, timestamp
@@ -74,10 +73,18 @@ def rests(row: Row) -> bool:
     return row["presence"] == "idle" and not row["turn_began"]
 
 
+def turns_known(row: Row) -> bool:
+    """Whether the agent reports its turns, so that having reported none means that it has had none."""
+    is_bridged = row["kind"] == "launched" and row["direct"] and not row["old_bridge"]
+    return bool(is_bridged or row["last_turn"] or row["turn_began"])
+
+
 def _detail(row: Row, failed: Turn | None) -> str | None:
+    if row["old_bridge"] and row["direct"] and row["state"] == "ready" and not row["detail"]:
+        return "its turns are unknown, since an earlier release started it, so a failure would not show"
     if not failed:
         return row["detail"]
-    age = span((datetime.now(UTC) - datetime.fromisoformat(failed.ended)).total_seconds())
+    age = span(seconds_since(failed.ended))
     detail = f"its turn failed on {cause(failed)} {age} ago"
     if row["turn_began"] or not row["halted"]:
         detail += ", and a new one is running" if row["turn_began"] else ", and it was told to continue"
@@ -113,6 +120,8 @@ def view(row: Row) -> Agent:
         profile=identities.profile(row),
         last_turn=turn(row["last_turn"]),
         error=failed,
+        turn_began=row["turn_began"],
+        turns_known=turns_known(row),
     )
 
 

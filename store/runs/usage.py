@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from hashlib import sha256
+from typing import Any
 
 from peewee import JOIN, SQL, Tuple, fn
 
@@ -12,6 +13,7 @@ from ...rules.text.phrases import counted
 from ...rules.work.usage import KINDS, ModelUsage, RunUsage
 from ..db import models
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from ..roster import member_views
 from . import caps, prices
 
 # Bounds on what a node says: of one call, and of one agent.
@@ -55,9 +57,13 @@ _SINCE = Statement(
     .where(_CALL.run == slot("run"), _CALL.at >= slot("since"))
     .group_by(_CALL.model, _CALL.agent)
 )
+_UNPRICED: Any = fn.SUM(_TOTAL.unpriced_calls)
 _UNPRICED_CALLS = Statement(
-    _MEMBER.select(_MEMBER.name, _MEMBER.label, fn.SUM(_TOTAL.unpriced_calls))
-    .join(_TOTAL, JOIN.LEFT_OUTER, on=(_MEMBER.run == _TOTAL.run) & (_MEMBER.name == _TOTAL.agent))
+    _MEMBER.select(_MEMBER, models.Identity.kind, _UNPRICED.alias("unpriced"))
+    .join(models.Identity, on=models.Identity.name == _MEMBER.name)
+    .join_from(
+        _MEMBER, _TOTAL, JOIN.LEFT_OUTER, on=(_MEMBER.run == _TOTAL.run) & (_MEMBER.name == _TOTAL.agent)
+    )
     .where(_MEMBER.run == slot("run"))
     .group_by(_MEMBER.name)
 )
@@ -94,8 +100,9 @@ def by_model(db: Session, run: str, since: str | None = None) -> list[ModelUsage
 def of_run(db: Session, run: Row) -> RunUsage:
     """Return a run's totals and caps, and the agents that they leave out."""
     agents = db.rows(_UNPRICED_CALLS, run=run["id"])
-    unpriced = {name: label or name for name, label, calls in agents if calls}
-    unmeasured = {name: label or name for name, label, calls in agents if calls is None}
+    unpriced = {it["name"]: it["label"] or it["name"] for it in agents if it["unpriced"]}
+    silent = (it for it in agents if it["unpriced"] is None and _may_have_worked(it))
+    unmeasured = {it["name"]: it["label"] or it["name"] for it in silent}
     caveats = [
         f"Not counted, having reported no usage: {some(unmeasured.values())}." if unmeasured else "",
         f"The cost leaves out calls with no known price, by {some(unpriced.values())}." if unpriced else "",
@@ -109,6 +116,10 @@ def some(agents: Iterable[str]) -> str:
     names = sorted(agents)
     more = f" and {counted(len(names) - _NAMED, 'other')}" if names[_NAMED:] else ""
     return ", ".join(names[:_NAMED]) + more
+
+
+def _may_have_worked(member: Row) -> bool:
+    return bool(member["last_turn"] or member["turn_began"] or not member_views.turns_known(member))
 
 
 def _bounded(call: CallUsage) -> CallUsage:

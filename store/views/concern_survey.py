@@ -8,6 +8,9 @@ from ...rules.limits import Limits
 from ...rules.work.concerns import ConcernKind
 from ..db.sql import Session
 
+# The subject of a concern about mail whose cause has a concern of its own. No target is told of it.
+EXPLAINED = "explained"
+
 
 class ConcernKey(NamedTuple):
     """A concern's identity, which outlasts its wording. `subject` tells apart those of one kind."""

@@ -1,24 +1,40 @@
 """Gathers the digest."""
 
+from ...rules.authority import Caller
 from ...rules.limits import Limits
 from ...rules.records import Digest, Run, RunDigest
 from ...rules.states import FINAL
-from ..db.sql import Session
+from ..db.sql import Session, timestamp
+from ..mail import deliveries, messages
 from ..roster import member_views, members
 from ..runs import runs, usage
-from . import concerns
+from . import concern_rows, concerns, incidents, question_concerns
+
+_MOST_INCIDENTS, _MOST_QUESTIONS = 20, 10
 
 
-def gather(db: Session, limits: Limits, run: str | None, since: str | None) -> Digest:
+def gather(db: Session, caller: Caller, limits: Limits, run: str | None, since: str | None) -> Digest:
     """Return the digest of one run, or of the open runs and of the closed ones that worked after `since`."""
-    needs = [it for it in concerns.every(db, limits) if run is None or it.run_id in (run, None)]
+    survey = concerns.survey_hub(db, limits)
+    needs = [it for it in concern_rows.identified(db, survey) if run is None or it.run_id in (run, None)]
+    listed = {(key.run, key.subject) for key in survey.found if key.kind == "question"}
     if run:
-        return Digest(since, needs, [_of_run(db, runs.view(db, runs.by_id(db, run)), since)])
-    parts = (_of_run(db, it, since) for it in runs.every(db) if it.state == "open" or since)
-    return Digest(since, needs, [it for it in parts if it.run.state == "open" or it.agents])
+        parts = [_of_run(db, caller, runs.view(db, runs.by_id(db, run)), since, listed)]
+    else:
+        found = (
+            _of_run(db, caller, it, since, listed) for it in runs.every(db) if it.state == "open" or since
+        )
+        parts = [it for it in found if it.run.state == "open" or it.agents]
+    shown = {None, *(it.run.id for it in parts)}
+    start = since or min((it.run.created for it in parts), default=timestamp())
+    over = [it for it in incidents.since(db, start) if it.run_id in shown]
+    latest, unread = over[-_MOST_INCIDENTS:], deliveries.unread_count(db, caller.name)
+    return Digest(since, needs, parts, latest, len(over) - len(latest), unread)
 
 
-def _of_run(db: Session, run: Run, since: str | None) -> RunDigest:
+def _of_run(
+    db: Session, caller: Caller, run: Run, since: str | None, listed: set[tuple[str | None, str]]
+) -> RunDigest:
     """With `since`, leave out the agents that have gone for good and did nothing from then on."""
     used = usage.by_model(db, run.id, since)
     agents = [member_views.view(row) for row in members.rows_of_run(db, run.id)]
@@ -26,4 +42,8 @@ def _of_run(db: Session, run: Run, since: str | None) -> RunDigest:
         worked = {it.agent for it in used}
         worked |= {it.name for it in agents if it.last_turn and it.last_turn.ended >= since}
         agents = [it for it in agents if it.state not in FINAL or it.name in worked]
-    return RunDigest(run, agents, used)
+    positions = question_concerns.unanswered(db, run.id, _MOST_QUESTIONS + len(listed))
+    asked = (messages.view(row) for position in positions if (row := messages.at(db, caller, position)))
+    return RunDigest(
+        run, agents, used, [it for it in asked if (run.id, it.id) not in listed][:_MOST_QUESTIONS]
+    )

@@ -12,10 +12,11 @@ from ...rules.authority import Caller
 from ...rules.refusal import Refusal
 from ...rules.text.phrases import sentence
 from ...rules.work.concerns import ConcernKind, NewTarget, Target
+from ..agents import restarts
 from ..db import audit, models, topics
-from ..db.models import Concern, Member, Notification, Run
+from ..db.models import Approval, Concern, Member, Notification, Run
 from ..db.sql import Row, Session, Statement, Transaction, given, slot, slots
-from .concern_survey import ConcernKey, Survey
+from .concern_survey import EXPLAINED, ConcernKey, Survey
 
 _MOST_TARGETS = 16
 
@@ -38,6 +39,7 @@ _PAIRS = (
     Concern.select(Concern.id, _TARGET.id)
     .join(_TARGET, JOIN.CROSS)
     .where((Concern.kind != "notify") | (Concern.subject != _TARGET.id.cast("TEXT")))
+    .where((Concern.kind != "mail") | (Concern.subject != EXPLAINED))
 )
 _QUEUE_CONCERN = Statement(
     Notification.insert_from(_PAIRS.where(Concern.id == slot("concern")), ["concern", "target"])
@@ -50,12 +52,13 @@ _QUEUE_OPEN = Statement(
 _DROP_CONCERN = Statement(Notification.delete().where(Notification.concern == slot("concern")))
 _DROP_SENT = Statement(Notification.delete().where(_FOR_TARGET, Notification.concern.in_(given())))
 _QUEUE = Statement(
-    Notification.select(Concern, Run.name.alias("run_name"), Member.label)
+    Notification.select(Concern, Run.name.alias("run_name"), Member.label, Approval.questions)
     .join(Concern, on=Concern.id == Notification.concern)
     .join_from(Concern, Run, JOIN.LEFT_OUTER, on=Run.id == Concern.run)
     .join_from(
         Concern, Member, JOIN.LEFT_OUTER, on=(Member.run == Concern.run) & (Member.name == Concern.agent)
     )
+    .join_from(Concern, Approval, JOIN.LEFT_OUTER, on=Approval.id == Concern.subject)
     .where(_FOR_TARGET)
 )
 
@@ -120,6 +123,12 @@ def queued(db: Session, target: int) -> list[Row]:
     """Return the concerns that wait for a target, most urgent first, with `run_name` and `label`."""
     kinds = get_args(ConcernKind)
     return sorted(db.rows(_QUEUE, target=target), key=lambda row: (kinds.index(row["kind"]), row["id"]))
+
+
+def next_tries(db: Session, queued: list[Row]) -> dict[int, str]:
+    """Return what the hub does next by itself, for each of these concerns that it may mend."""
+    failures = (row for row in queued if row["kind"] in ("error", "agent"))
+    return {row["id"]: said for row in failures if (said := restarts.announcement(db, row["agent"]))}
 
 
 def record_try(tx: Transaction, target: int, concerns: list[int], failure: str | None) -> None:

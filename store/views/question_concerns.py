@@ -1,4 +1,4 @@
-"""Finds the questions that an operator has neither read nor answered."""
+"""Finds the questions that have no answer. Those that an operator has yet to read are concerns."""
 
 import json
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 from peewee import SQL, fn
 
 from ...rules.text.wrapper import printable
-from ..db.models import Card, Delivery, Message
-from ..db.sql import Statement, slot
+from ..db.models import Card, Delivery, Member, Message
+from ..db.sql import Session, Statement, slot
 from ..mail import messages
 from ..roster import identities, members
 from .concern_survey import ConcernKey, Survey
@@ -21,6 +21,14 @@ _UNANSWERED = Card.select(SQL("1")).where(
     Card.key == Message.sender.concat("-").concat(Message.seq),
 )
 _TEXT: Any = fn.SUBSTR(fn.json_extract(Message.body, "$.text"), 1, _QUOTED + 1)
+_ON_BOARD = Statement(
+    Card.select(Card.message)
+    .join(Message, on=Message.id == Card.message)
+    .join(Member, on=(Member.run == Card.run) & (Member.name == Message.sender))
+    .where(Card.run == slot("run"), Card.type == "question")
+    .order_by(Card.score.desc(), Card.message.desc())
+    .limit(slot("limit"))
+)
 _UNREAD = Statement(
     Delivery.select(Message.run, Message.sender, Message.seq, _TEXT.alias("text"))
     .join(Message, on=Message.id == Delivery.message)
@@ -29,6 +37,11 @@ _UNREAD = Statement(
     .order_by(Delivery.message)
     .limit(_MOST_FOR_AN_OPERATOR)
 )
+
+
+def unanswered(db: Session, run: str, limit: int) -> list[int]:
+    """Return the positions of the newest questions of the run's agents that have had no answer."""
+    return [row["message"] for row in db.rows(_ON_BOARD, run=run, limit=limit)]
 
 
 def check_questions(survey: Survey) -> None:

@@ -6,11 +6,12 @@ from ...rules.states import UNREAD
 from ...rules.text import turns as wording
 from ...rules.text.phrases import counted
 from ...rules.text.wrapper import one_line
+from ..agents import restarts
 from ..db.models import Delivery
 from ..db.sql import Row, Statement, slot
 from ..mail import deliveries
 from ..roster import member_views, members
-from .concern_survey import ConcernKey, Survey
+from .concern_survey import EXPLAINED, ConcernKey, Survey
 
 _MOST_QUOTED = 200
 _UNWOKEN = Statement(
@@ -34,6 +35,9 @@ def _check_error(survey: Survey, member: Row) -> None:
         cause = f"{members.known_as(member)} has stopped working: its turn failed on {wording.cause(failed)}."
         cause += f" Its runtime said: {one_line(failed.words[:_MOST_QUOTED])}" if failed.words else ""
         remedy = f"Once that is put right, run `runbus agent continue {member['name']}`."
+        if not member["halted"]:
+            remedy = "It was told to continue."
+        remedy = restarts.announcement(survey.db, member["name"]) or remedy
         key = ConcernKey("error", failed.failure or "", member["run"], member["name"])
         survey.add(key, cause, remedy, hidden=bool(member["turn_began"]))
 
@@ -51,7 +55,15 @@ def _check_mail(survey: Survey, member: Row) -> None:
         return
     if member["state"] == "exited":
         remedy = f"`runbus agent resume {name}` starts it, and `runbus agent stop {name}` cancels its mail."
+        remedy = restarts.announcement(survey.db, name) or remedy
     if count:
         cause = f"{members.known_as(member)} has {counted(count, 'unread message')}, and {why}."
         hidden = member["node_state"] == "connecting"
-        survey.add(ConcernKey("mail", "", member["run"], name), cause, remedy, hidden=hidden)
+        subject = EXPLAINED if _has_own_concern(member) else ""
+        survey.add(ConcernKey("mail", subject, member["run"], name), cause, remedy, hidden=hidden)
+
+
+def _has_own_concern(member: Row) -> bool:
+    """Whether a concern about the agent or its node already tells what keeps its mail waiting."""
+    is_cut_off = member["node_state"] not in (None, "connected")
+    return bool(member_views.error(member) or member["detail"] or member["exit_code"] or is_cut_off)

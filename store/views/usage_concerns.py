@@ -1,9 +1,6 @@
 """Finds the runs that are near or at a cap, and those whose cap on cost cannot see all their calls."""
 
-import math
-
-from ...rules.limits import WARN_FROM
-from ...rules.work.usage import dollars
+from ...rules.work.usage import dollars, raise_caps
 from ..agents import cap_turns
 from ..db.models import Run
 from ..db.sql import Row, Statement
@@ -31,19 +28,16 @@ def check(survey: Survey) -> None:
 
 def _check_run(survey: Survey, run: Row) -> None:
     it, name = usage.of_run(survey.db, run), run["name"]
-    near: dict[str, str] = {}  # what is used, and the option that allows as much again
-    if it.max_tokens and it.tokens >= WARN_FROM * it.max_tokens:
-        near[f"{it.tokens:,} of {it.max_tokens:,} tokens"] = f"--max-tokens {it.tokens + it.max_tokens}"
-    if it.max_cost and it.cost and it.cost >= round(WARN_FROM * it.max_cost, 9):
-        used = f"an estimated {dollars(it.cost)} of {dollars(it.max_cost)}"
-        near[used] = f"--max-cost {math.ceil(100 * (it.cost + it.max_cost)) / 100:.2f}"
+    near = [f"{it.tokens:,} of {it.max_tokens:,} tokens"] if it.near_max_tokens else []
+    if it.near_max_cost:
+        near.append(f"an estimated {dollars(it.cost or 0)} of {dollars(it.max_cost or 0)}")
     if near:
         held = ", so its turns are interrupted and its wakes held" * it.capped
         cause = f"The run {name} is {'at' if it.capped else 'near'} its cap{held}."
         if running := [row["label"] or row["name"] for row in cap_turns.running(survey.db, run["id"])]:
             cause += f" Not known to have stopped yet: {usage.some(running)}."
         cause += f" It has used {' and '.join(near)}. {it.caveat}"
-        remedy = f"To allow more, run `runbus run cap {name} {' '.join(near.values())}`."
+        remedy = f"To allow more, run `{raise_caps(name, it)}`."
         survey.add(ConcernKey("usage", "reached" if it.capped else "near", run["id"]), cause.strip(), remedy)
     elif it.unpriced and not it.max_tokens:
         cause = f"The cap on the cost of {name} does not cover all its work. {it.caveat}"

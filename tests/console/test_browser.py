@@ -165,9 +165,7 @@ def test_a_direct_send_is_shown_first_and_wakes_can_be_paused_and_rebound(shared
 
     agent.bind(Binding("another session", "idle"))
     page.get_by_role("link", name="Overview").click()
-    page.get_by_role("listitem").filter(has_text=agent.name).get_by_role(
-        "button", name="Rebind"
-    ).first.click()
+    page.get_by_role("listitem").filter(has_text=agent.name).get_by_role("button", name="Rebind").click()
     shared.becomes(agent.name, "ready")
 
 

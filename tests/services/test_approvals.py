@@ -180,3 +180,25 @@ def test_an_interrupt_ends_one_turn_even_if_it_is_repeated(api, stand_in):
 @pytest.mark.parametrize(("kind", "code"), [("joined", "not-launched"), ("launched", "no-adapter")])
 def test_an_agent_whose_turn_the_hub_cannot_reach_is_not_interrupted(api, kind, code):
     assert api.runbus("agent", "interrupt", getattr(api, kind)().name).code == code
+
+
+def test_a_request_says_that_an_interrupt_ended_it_only_if_one_did(api, stand_in):
+    ada = stand_in()
+    first, ada.error = ask(api, ada), OSError("it hangs")
+    assert api.hub.runbus("agent", "interrupt", ada.name).status
+    ada.error = None
+    ada.finish()
+    ada.settle()
+    second = ask(api, ada)
+    assert api.runbus("agent", "interrupt", ada.name).ok
+    ada.settle()
+    assert "own terminal" in api.operator.approval(first.id).summary
+    assert "an operator interrupted" in api.operator.approval(second.id).summary
+
+
+def test_a_question_is_shown_once_and_an_answer_that_is_no_option_is_called_free_text(api, stand_in):
+    ada = stand_in()
+    for answer, is_free in (("Postgress", True), ("Postgres", False)):
+        asked = ask(api, ada, "Ask", "Which db?\n- Postgres: big", [Question("Which db?", ["Postgres"])])
+        assert api.hub.runbus("approvals", asked.id).out.count("Which db?") == 1
+        assert ("free text" in api.operator.approve(asked.id, answers=[answer]).message) == is_free

@@ -28,7 +28,7 @@ def test_a_cap_interrupts_turns_and_holds_wakes_until_it_is_raised(api, stand_in
     assert ada.interrupts == 0
     ada.use("m", 0, 0, cache_read=200)
     until(lambda: ada.interrupts == 1)
-    assert f"`runbus run cap {api.run} --max-tokens 2000`" in warnings(client, api.run)
+    assert f"`runbus run cap {api.run} --max-tokens 2100000`" in warnings(client, api.run)
 
     bob.start_turn()  # as a person at its terminal can
     until(lambda: bob.interrupts == 1)
@@ -36,6 +36,14 @@ def test_a_cap_interrupts_turns_and_holds_wakes_until_it_is_raised(api, stand_in
     client.confirm(draft, client.preview(draft, api.run))
     still = api.runbus("run", "cap", api.run, "--max-tokens", "999").ok
     assert (still["usage"]["capped"], still["wakes"]["held"], ada.heard, cy.heard) == (True, 1, [], [])
+
+    assert [it.kind for it in client.digest(api.run).concerns if it.run_id] == ["usage"]
+    advice = f"`runbus run cap {api.run} --max-tokens 2100000`"
+    for command in (["run", "wakes", api.run], ["run", "cap", api.run], ["agent", "continue", cy.name]):
+        result = api.hub.runbus(*command)
+        assert advice in " ".join((result.out + result.err).split()) and "--add" not in result.out
+    shown = api.hub.runbus("send", "--run", api.run, "--to", "cy", "--direct", "More?").err
+    assert "reached its cap" in shown and "can start a turn" not in shown
 
     assert not api.runbus("run", "cap", api.run, "--remove").ok["usage"]["capped"]
     until(lambda: continued(ada) == continued(bob) == 1 and cy.heard)
@@ -116,3 +124,26 @@ def test_a_successor_has_the_same_caps(api):
     assert api.runbus("run", "finish", api.run, "--confirm", "--successor", api.run).ok
     usage = api.operator.run(api.run).usage
     assert (usage.max_tokens, usage.max_cost) == (5, 2.5)
+
+
+def test_a_cap_is_named_to_the_asker_and_on_the_request_that_it_ends(api, stand_in):
+    client, ada, lead = api.operator, stand_in("ada"), api.joined("lead")
+    ada.ask()
+    (request,) = until(lambda: client.approvals(api.run))
+    lead("send", "--to", "ada", "--type", "question", "Which?").ok  # noqa: B018
+    ada("wait", "--timeout", "30").ok  # noqa: B018
+    ada.use("m", 1, 1)
+    client.change_caps(api.run, ChangeCaps(max_tokens=1))
+
+    def notices():
+        return [
+            it.body["text"] for it in client.log(api.run) if it.sender == "runbus" and it.to == [lead.name]
+        ]
+
+    (text,) = until(notices)
+    assert "cap on usage interrupted it" in text and "told to go on" in text and "do not ask again" in text
+    assert "cap on usage interrupted" in client.approval(request.id).summary
+    client.change_caps(api.run, ChangeCaps(remove=True))
+    until(lambda: continued(ada))
+    ada.finish("Done, but I tell nobody.")
+    assert "ended its turn without answering" in until(lambda: notices()[1:])[0]

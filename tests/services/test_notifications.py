@@ -8,6 +8,7 @@ import pytest
 
 from runbus.cli.shell.attach_history import for_the_file
 from runbus.rules.draft import Draft
+from runbus.rules.link.reports import Question
 from runbus.rules.refusal import Refusal
 from runbus.rules.work.concerns import NewTarget
 from runbus.services.notifications import programs
@@ -221,3 +222,25 @@ def test_after_a_burst_one_kind_is_sent_once_a_minute():
             pace.note_sent(["error"], now)
             sent.append(now)
     assert sent == [0, 1, 2, 3, 4, 60, 120, 180]
+
+
+def test_a_failure_rings_once_with_its_kind_and_a_mended_death_not_at_all(api, clean, stand_in, tmp_path):
+    phone, ada = Recorder(tmp_path / "phone"), stand_in("ada", restart="on-failure")
+    api.operator.add_target(NewTarget(command=phone.command))
+    ada.exit()
+    until(lambda: any("resumed by the hub" in it.text for it in api.operator.digest(api.run).incidents))
+    until(lambda: api.operator.agent(ada.name).presence == "idle")
+    ada.fail("rate-limit")
+    (limit,) = until(lambda: phone.taken)
+    assert limit["title"].endswith("had a turn fail on a rate limit")
+    assert limit["body"].startswith("The hub tries again")
+
+    ada.fail("billing")
+    billing = until(lambda: phone.taken[1:])[0]
+    assert billing["title"].endswith("a billing problem") and billing["body"] == billing["url"]
+    api.operator.send(Draft("note", {"text": "There?"}, ["ada"]), api.run)
+    until(lambda: any(it.kind == "mail" and it.id for it in api.operator.digest(api.run).concerns))
+    until(lambda: not api.operator.targets()[0].queued, 10)  # sooner than mail would be sent
+
+    ada.ask("Ask", "Which?", [Question("Which?", [])])
+    assert until(lambda: phone.taken[2:])[0]["title"].endswith("has a question")

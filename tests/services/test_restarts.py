@@ -9,6 +9,7 @@ from sqlite3 import connect
 
 from runbus.node.launch import attempts
 from runbus.node.layout import LaunchFolder, Spool
+from runbus.rules.draft import Draft
 from runbus.rules.link.reports import Prompt
 from runbus.rules.requests import NewLaunch
 from runbus.store.agents import restarts
@@ -158,3 +159,34 @@ def test_an_agent_that_vanished_with_the_controller_is_resumed(hub, run):
     failing = hub.client.launch(run, NewLaunch("local", ["false"], headless=True, restart="on-failure")).name
     hub.client.stop_agent(failing)
     assert plan(hub, failing) is None
+
+
+def test_no_operator_is_called_for_while_the_hub_will_try_again(api, stand_in):
+    ada = stand_in("ada", restart="on-failure")
+    set_tries(api.hub, ada.name, [400, 300, 200, 100])
+    ada.finish("Words about something else.")
+    ada.settle()
+    api.operator.send(Draft("question", {"text": "Which?"}, ["ada"]), api.run)
+    ada.exit()
+
+    def notices():
+        return [it.body["text"] for it in api.operator.log(api.run) if it.sender == "runbus"]
+
+    (text,) = until(notices)
+    assert "The hub tries again in " in text and "operator can" not in text and "something else" not in text
+    remedies = [it.remedy for it in api.operator.digest(api.run).concerns if it.agent == ada.name]
+    assert len(remedies) == 2 and all(it.startswith("The hub tries again in ") for it in remedies)
+    wait = "wait", "--run", api.run, "--from", "ada", "--timeout", "0.1"
+    assert api.runbus(*wait).code == "timeout"
+
+    set_tries(api.hub, ada.name, [500, 400, 300, 200, 100])
+    gone = api.hub.runbus(*wait).err
+    assert "is gone" in gone and "something else" not in gone
+
+
+def test_a_restart_that_works_does_not_read_as_a_failure(api, stand_in):
+    ada = stand_in()
+    ada.fail("login")
+    ada.settle()
+    said = api.hub.runbus("agent", "restart", ada.name).out
+    assert said.startswith("Restarted ") and "failed" not in said

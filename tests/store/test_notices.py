@@ -10,8 +10,9 @@ from runbus.rules.authority import THE_OWNER
 from runbus.rules.draft import Draft, new_key, reply_draft
 from runbus.rules.link.outbox import from_draft
 from runbus.rules.link.reports import TurnReport
+from runbus.rules.mail import TRANSFERRING
 from runbus.rules.requests import ChangeWakes, NewToken
-from runbus.store.agents import exchanges, questions, turns
+from runbus.store.agents import exchanges, launches, questions, turns
 from runbus.store.db import schema
 from runbus.store.mail import deliveries, listings, messages, wakes
 from runbus.store.roster import credentials, member_views, members
@@ -257,3 +258,34 @@ def test_an_upgrade_renames_an_operator_and_a_label_that_had_the_hubs_name():
         assert holder == [("runbus.operator", "operator")]
         assert db.execute("SELECT label FROM member").fetchall() == [("runbus.agent",)]
         assert db.execute("SELECT name FROM identity WHERE kind = 'hub'").fetchall() == [("runbus",)]
+
+
+@pytest.mark.parametrize("is_the_answer", [True, False])
+def test_silence_is_not_told_until_the_outbox_is_empty(team, is_the_answer):
+    asked = team.ask()
+    team.turn("completed")
+    launches.set_waiting(team.tx, team.worker.name, TRANSFERRING)
+    assert team.notices() == []
+    team.turn("completed")
+    assert team.notices() == []
+    if is_the_answer:
+        team.store.send(team.worker, reply_draft(asked.id, "Attached."))
+    launches.set_waiting(team.tx, team.worker.name, None)
+    assert len(team.notices()) == (not is_the_answer)
+
+
+def test_an_asker_who_was_told_of_a_retry_is_told_when_there_is_none(team):
+    team.tx.connection.execute("UPDATE launch SET restart = 'on-failure'")
+    team.ask()
+    for failure in ("rate-limit", "network", "billing", "billing"):
+        team.turn("failed", None, failure)
+    delayed, stopped = (each.body["text"] for each in team.notices())
+    assert "The hub tries again in 20s" in delayed and "runbus agent continue" in stopped
+
+
+def test_the_turns_of_an_agent_from_before_the_upgrade_are_unknown_until_it_reports_one(team):
+    assert team.view().turns_known
+    team.tx.connection.execute("UPDATE member SET old_bridge = 1")
+    assert not team.view().turns_known and "turns are unknown" in team.view().detail
+    team.report("started")
+    assert team.view().turns_known and not team.view().detail

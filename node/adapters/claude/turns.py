@@ -7,7 +7,7 @@ from typing import Optional
 
 from ....rules.link.report_limits import WORDS_BYTES
 from ....rules.link.reports import Failure, Report, TurnReport
-from ..failures import failure_of
+from ..failures import Retries, failure_of
 from .rows import MALFORMED, Row, is_answer, is_interruption, text_of, time_of
 
 # A new bridge reads the whole transcript again. This is far fewer repeats than the hub can recognise.
@@ -33,6 +33,7 @@ class Turns:
         self.last_began = 0.0
         self.is_waiting = False
         self._reports: deque[Report] = deque(maxlen=_MOST_REPORTS)
+        self._retries = Retries()
         self._answer: object = None
         self._words = ""
         self._has_answered = self._has_finished = False
@@ -58,7 +59,11 @@ class Turns:
             self._end(failure, time_of(row))
         elif is_answer(row):
             self._begin(row)
+            if self._retries.end():
+                self._reports.append(Report(f"{row['uuid']}:retry", time_of(row), TurnReport("started")))
             self._hear(row)
+        elif row.get("subtype") == "api_error" and self.running:
+            self._note_retry(row)
         elif is_interruption(row):
             self._end(TurnReport("interrupted"), time_of(row))
         elif row.get("subtype") == "turn_duration":
@@ -95,7 +100,17 @@ class Turns:
             earlier = f"{self._words}\n" if message["id"] == self._answer else ""
             self._answer, self._words = message["id"], (earlier + text)[: WORDS_BYTES + 1]
 
+    def _note_retry(self, row: Row) -> None:
+        """Report a model call that keeps failing. Claude Code retries for minutes before it fails a turn."""
+        error, at = row["error"], time_of(row)
+        status = error.get("status")
+        said = error.get("formatted") or error.get("message") or f"status {status}"
+        text = str(said)[:WORDS_BYTES] if status else "Connection error."
+        if turn := self._retries.add(text, at, at + row.get("retryInMs", 0) / 1000, status):
+            self._reports.append(Report(f"{row['uuid']}:retry", at, turn))
+
     def _end(self, turn: TurnReport, at: float) -> None:
+        self._retries.end()
         if self.running:
             self._reports.append(Report(f"{self.running}:end", at, turn))
             self.running, self._idle_since, self.is_waiting = None, None, False

@@ -37,10 +37,11 @@ def test_the_morning_after(api, stand_in):
     text = api.hub.runbus("digest", "--run", api.run, "--since", "12h").out
     assert text.startswith("Needs a human") and text.index("runbus approvals") < text.index(f"Run {api.run}")
     assert re.search(
-        r"bob +waiting for approval +4,321 +unknown\nada +idle +completed \w+ ago +1,000,000 +\$", text
+        r"bob +waiting for approval +none yet +4,321 +unknown\nada +idle +completed \w+ ago +1,000,000 +\$",
+        text,
     )
     assert re.search(r"\nada +The parser is fixed.", text) and "\x1b" not in text and "\nNeeds" not in text
-    assert re.search(r"window +\w+ +unknown\nold +stopped", text)
+    assert re.search(r"window +\w+ +unknown +unknown\nold +stopped", text)
 
     later = api.operator.digest(api.run, since=(datetime.now(UTC) + timedelta(minutes=1)).isoformat())
     (part,) = later.runs
@@ -60,3 +61,33 @@ def test_the_digest_covers_open_runs_unless_one_is_named(api):
             400,
             422,
         )
+
+
+def test_the_digest_remembers_what_is_over_and_what_is_unanswered(api, stand_in):
+    ada, lead = stand_in("ada"), api.joined("lead")
+
+    def digest():
+        return api.hub.runbus("digest", "--run", api.run).out
+
+    assert "lead" in digest() and re.search(r"ada +idle +none yet +0\n", digest())
+    ada.fail("billing")
+    until(lambda: any(it.id and it.kind == "error" for it in api.operator.digest(api.run).concerns))
+    api.operator.restart_agent(ada.name)
+    until(lambda: ada.heard)
+    ada.finish()
+    until(lambda: len(api.operator.digest(api.run).incidents) >= 2)
+    ada.start_turn()
+    ada.settle()
+    assert lead("send", "--to", "ada", "--type", "question", "Which port?").ok
+    assert lead("send", "--to", "operator", "Good night.").ok
+    text = until(lambda: "busy for" in (page := digest()) and page)
+    assert "a billing problem" in text and "was restarted by " in text and "unread message" in text
+    assert re.search(r"lead +ada +Which port\?", text)
+    later = (datetime.now(UTC) + timedelta(minutes=1)).isoformat()
+    assert api.operator.digest(api.run, since=later).incidents == []
+
+
+def test_a_run_that_has_had_no_turn_has_cost_nothing(api, stand_in):
+    stand_in()
+    text = api.hub.runbus("usage", "--run", api.run).out
+    assert "Estimated cost: $0.00." in text and "Not counted" not in text

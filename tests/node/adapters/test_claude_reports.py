@@ -145,3 +145,16 @@ def test_an_answer_counts_only_if_the_transcript_says_that_it_won(tmp_path, hook
     assert (again, closed.closed.how) == (opened, how)
     after_a_crash.take()
     assert [each.name for each in tmp_path.iterdir()] == ["session.jsonl"]
+
+
+@pytest.mark.parametrize(("error", "kind"), [({}, "network"), ({"status": 429}, "rate-limit")])
+def test_retries_that_hold_a_call_for_long_are_one_failure_until_it_succeeds(tmp_path, error, kind):
+    def retry(seconds):
+        return row("system", subtype="api_error", error=error, retryInMs=1000 * seconds)
+
+    transcript = Transcript(tmp_path)
+    assert len(transcript.add(asks(), retry(1), retry(8))) == 1
+    (failed,) = transcript.add(retry(32), retry(40))
+    assert failed.turn.failure == kind
+    after = transcript.add(says("a", "Back.", stop="end_turn"), ends())
+    assert [each.turn.state for each in after if each.turn] == ["started", "completed"]

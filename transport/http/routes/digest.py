@@ -16,9 +16,9 @@ _Since = Annotated[datetime | None, QueryParameter(description="Count usage from
 
 @get("/v1/digest", access=OBSERVE)
 async def get_digest(request: Call, run: InRun = None, since: _Since = None) -> Digest:
-    """What needs a human, and each agent's state, last words and usage, in one run or in all open ones."""
+    """What needs a human, what went wrong, and each agent's state, last words and usage."""
     controller, run, start = request.controller, request.run_filter(run), _as_stored(since) if since else None
-    return await controller.read(lambda db: digest.gather(db, controller.limits, run, start))
+    return await controller.read(lambda db: digest.gather(db, request.caller, controller.limits, run, start))
 
 
 def _as_stored(moment: datetime) -> str:
