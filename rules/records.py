@@ -10,7 +10,7 @@ from .states import NodeState, RunState
 from .work.approvals import Approval
 from .work.attachments import Attachment
 from .work.code import Repository
-from .work.concerns import Concern
+from .work.concerns import Concern, Incident
 from .work.usage import ModelUsage, RunUsage
 
 
@@ -26,7 +26,10 @@ class Wakes:
 
 @dataclass(frozen=True)
 class Preview:
-    """A direct send as it would be stored. `confirmation` fits only this message, names and key."""
+    """A direct send as it would be stored. `confirmation` fits only this message, names and key.
+
+    `held` gives the reason for each recipient whose wake would be held now.
+    """
 
     key: str
     confirmation: str
@@ -37,6 +40,7 @@ class Preview:
     subject: Optional[str]
     body: Body
     attachments: list[Attachment] = field(default_factory=list[Attachment])
+    held: dict[str, str] = field(default_factory=dict[str, str])
 
 
 @dataclass(frozen=True)
@@ -179,17 +183,28 @@ class Log:
 
 @dataclass(frozen=True)
 class RunDigest:
-    """A run with its totals, its agents with their last words, and their usage in the digest's period."""
+    """A run with its totals, its agents with their last words, and their usage in the digest's period.
+
+    `questions` are its agents' newest that have no answer, less those that are concerns.
+    """
 
     run: Run
     agents: list[Agent]
     usage: list[ModelUsage]
+    questions: list[Message]
 
 
 @dataclass(frozen=True)
 class Digest:
-    """One page on what needs a human now, and on each run. With no `since`, its period is the whole run."""
+    """One page on what needs a human now, and on each run. With no `since`, its period is the whole run.
+
+    `incidents` are the period's latest, oldest first, and `earlier_incidents` counts those left out.
+    `unread` counts the caller's own mail.
+    """
 
     since: Optional[str]
     concerns: list[Concern]
     runs: list[RunDigest]
+    incidents: list[Incident]
+    earlier_incidents: int
+    unread: int

@@ -85,7 +85,7 @@ def _show_questions(part: RunDigest) -> None:
         ["unanswered question", "asked", "from", "to", "text"],
         (
             [
-                *(it.id, relative(it.ts), called.get(it.from_, it.from_)),
+                *(it.id, relative(it.ts), called.get(it.agent, it.agent)),
                 ", ".join(called.get(name, name) for name in it.to),
                 shortened(str(it.body.get("text", "")), _FEWEST_WORDS),
             ]

@@ -42,13 +42,17 @@ def _confirm(client: Client, draft: Draft, preview: Preview) -> Sent:
 
 def _show_preview(preview: Preview, reply_to: str | None, goes: str) -> None:
     heading = f"This {preview.type} {goes} straight into each runtime, and can start a turn."
+    if len(preview.held) == len(preview.to + preview.cc):
+        heading = f"This {preview.type} {goes} to each inbox now, and starts no turn while its wake is held."
     say(Paint(heading, "bold"), err=True)
     for word, agents in (("to", preview.to), ("cc", preview.cc)):
         for agent in agents:
             ready = agent.state == "ready"
             doing = presence(agent.presence) if ready else state(agent.state)
             say(f"  {word}: {known_as(agent)}, ", doing, err=True)
-            if not ready:
+            if held := preview.held.get(agent.name):
+                passage(f"Its wake is held, since {held}.", "yellow", err=True)
+            elif not ready:
                 passage(f"Its wake waits until it is ready. {agent.detail or ''}", "yellow", err=True)
     for name, value in {"subject": preview.subject, "reply to": reply_to, **preview.body}.items():
         if value is not None:

@@ -131,8 +131,9 @@ class AdmissionBatch:
         )
         code = confirmation(submission, addressed)
         files = [Attachment(*row) for row in as_rows(shown.attachments)]
+        held = {it.name: why for it in to + cc if (why := wakes.would_hold(tx, run, it.name))}
         return Preview(
-            submission.key or "", code, run, to, cc, shown.type, addressed.subject, shown.body, files
+            submission.key or "", code, run, to, cc, shown.type, addressed.subject, shown.body, files, held
         )
 
     def publish(self, agent: str, items: list[tuple[Item, Submission]]) -> Published:

@@ -137,7 +137,7 @@ def test_a_cap_is_named_to_the_asker_and_on_the_request_that_it_ends(api, stand_
 
     def notices():
         return [
-            it.body["text"] for it in client.log(api.run) if it.sender == "runbus" and it.to == [lead.name]
+            it.body["text"] for it in client.log(api.run) if it.agent == "runbus" and it.to == [lead.name]
         ]
 
     (text,) = until(notices)

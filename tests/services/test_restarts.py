@@ -170,7 +170,7 @@ def test_no_operator_is_called_for_while_the_hub_will_try_again(api, stand_in):
     ada.exit()
 
     def notices():
-        return [it.body["text"] for it in api.operator.log(api.run) if it.sender == "runbus"]
+        return [it.body["text"] for it in api.operator.log(api.run) if it.agent == "runbus"]
 
     (text,) = until(notices)
     assert "The hub tries again in " in text and "operator can" not in text and "something else" not in text

@@ -275,7 +275,7 @@ def test_silence_is_not_told_until_the_outbox_is_empty(team, is_the_answer):
 
 
 def test_an_asker_who_was_told_of_a_retry_is_told_when_there_is_none(team):
-    team.tx.connection.execute("UPDATE launch SET restart = 'on-failure'")
+    team.tx.connection.execute("UPDATE launch SET record = json_set(record, '$.restart', 'on-failure')")
     team.ask()
     for failure in ("rate-limit", "network", "billing", "billing"):
         team.turn("failed", None, failure)

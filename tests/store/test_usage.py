@@ -102,6 +102,6 @@ def test_a_cap_warns_at_four_fifths_and_offers_a_higher_one(store):
     record(store, agent, "3", CallUsage("m", 10, 0, cost=0.1))
     assert "an estimated $2.40 of $3.00. The cost leaves out" in warnings()["near"]
     record(store, agent, "4", CallUsage("m", 10, 0, cost=0.6))
-    assert [*warnings()] == ["reached"] and "`runbus run cap work --max-cost 6.00`" in warnings()["reached"]
+    assert [*warnings()] == ["reached"] and "`runbus run cap work --max-cost 8`" in warnings()["reached"]
     runs.change_caps(store.tx, THE_OWNER, store.run, ChangeCaps(remove=True))
     assert warnings() == {}

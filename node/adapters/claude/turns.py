@@ -34,6 +34,8 @@ class Turns:
         self.is_waiting = False
         self._reports: deque[Report] = deque(maxlen=_MOST_REPORTS)
         self._retries = Retries()
+        self._request: object = None
+        self._error: Row = {}
         self._answer: object = None
         self._words = ""
         self._has_answered = self._has_finished = False
@@ -62,8 +64,8 @@ class Turns:
             if self._retries.end():
                 self._reports.append(Report(f"{row['uuid']}:retry", time_of(row), TurnReport("started")))
             self._hear(row)
-        elif row.get("subtype") == "api_error" and self.running:
-            self._note_retry(row)
+        elif self.running and (row["type"] == "api-request" or row.get("subtype") == "api_error"):
+            self._note_call(row)
         elif is_interruption(row):
             self._end(TurnReport("interrupted"), time_of(row))
         elif row.get("subtype") == "turn_duration":
@@ -100,17 +102,26 @@ class Turns:
             earlier = f"{self._words}\n" if message["id"] == self._answer else ""
             self._answer, self._words = message["id"], (earlier + text)[: WORDS_BYTES + 1]
 
-    def _note_retry(self, row: Row) -> None:
-        """Report a model call that keeps failing. Claude Code retries for minutes before it fails a turn."""
-        error, at = row["error"], time_of(row)
-        status = error.get("status")
-        said = error.get("formatted") or error.get("message") or f"status {status}"
-        text = str(said)[:WORDS_BYTES] if status else "Connection error."
+    def _note_call(self, row: Row) -> None:
+        """Report a model call that keeps failing. Claude Code retries for minutes before it fails a turn.
+
+        A retry shows as the same request again, and only sometimes as a row with its error.
+        """
+        if row["type"] == "api-request":
+            if row["requestDigest"] != self._request:
+                self._request, self._error = row["requestDigest"], {}
+                return
+        else:
+            self._error = {**row["error"]}
+        at, status = time_of(row), self._error.get("status")
+        said = self._error.get("formatted") or self._error.get("message") or f"status {status}"
+        text = str(said)[:WORDS_BYTES] if status else "its calls get no answer over the network"
         if turn := self._retries.add(text, at, at + row.get("retryInMs", 0) / 1000, status):
-            self._reports.append(Report(f"{row['uuid']}:retry", at, turn))
+            self._reports.append(Report(f"{self.running}:retry:{at}", at, turn))
 
     def _end(self, turn: TurnReport, at: float) -> None:
         self._retries.end()
+        self._request = None
         if self.running:
             self._reports.append(Report(f"{self.running}:end", at, turn))
             self.running, self._idle_since, self.is_waiting = None, None, False

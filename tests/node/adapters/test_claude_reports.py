@@ -158,3 +158,13 @@ def test_retries_that_hold_a_call_for_long_are_one_failure_until_it_succeeds(tmp
     assert failed.turn.failure == kind
     after = transcript.add(says("a", "Back.", stop="end_turn"), ends())
     assert [each.turn.state for each in after if each.turn] == ["started", "completed"]
+
+
+def test_only_the_same_request_again_is_a_retry(tmp_path):
+    def requests(*digests):
+        return [row("api-request", SINCE + 20 * at, requestDigest=it) for at, it in enumerate(digests, 1)]
+
+    transcript = Transcript(tmp_path)
+    assert len(transcript.add(asks(), *requests("a", "b", "c", "d"))) == 1
+    (failed,) = transcript.add(*requests("e", "e", "e", "e"))
+    assert failed.turn.failure == "network"
