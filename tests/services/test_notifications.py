@@ -244,3 +244,5 @@ def test_a_failure_rings_once_with_its_kind_and_a_mended_death_not_at_all(api, c
 
     ada.ask("Ask", "Which?", [Question("Which?", [])])
     assert until(lambda: phone.taken[2:])[0]["title"].endswith("has a question")
+    ada.finish()
+    ada.settle()
