@@ -130,8 +130,9 @@ def test_a_cap_is_named_to_the_asker_and_on_the_request_that_it_ends(api, stand_
     client, ada, lead = api.operator, stand_in("ada"), api.joined("lead")
     ada.ask()
     (request,) = until(lambda: client.approvals(api.run))
-    lead("send", "--to", "ada", "--type", "question", "Which?").ok  # noqa: B018
-    ada("wait", "--timeout", "30").ok  # noqa: B018
+    assert lead("send", "--to", "ada", "--type", "question", "Which?").ok
+    (listed,) = ada("wait", "--timeout", "30").ok
+    assert ada("read", listed["id"]).ok
     ada.use("m", 1, 1)
     client.change_caps(api.run, ChangeCaps(max_tokens=1))
 
