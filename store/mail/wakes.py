@@ -13,6 +13,7 @@ from ...rules.refusal import Refusal
 from ...rules.requests import ChangeWakes
 from ...rules.states import UNREAD
 from ...rules.wakes import DEFAULT_BUDGET, MAX_REFILL
+from ...rules.work.usage import RunUsage, raise_caps
 from ..db import audit, topics
 from ..db.models import Delivery, Identity, Member, Message, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
@@ -47,7 +48,7 @@ _FAILED = Member.select(SQL("1")).where(
 _MAY_WAKE = cast(Any, _THIS_RUN & ~Run.paused & ~Run.capped & ~fn.EXISTS(_FAILED))
 _ALLOWED = Statement(Run.select(SQL("1")).where(_MAY_WAKE))
 _SPEND = Statement(Run.update(budget=Run.budget - 1).where(_MAY_WAKE, Run.budget > 0))
-_RUN = Statement(Run.select(Run.name, Run.paused, Run.capped).where(_THIS_RUN))
+_RUN = Statement(Run.select().where(_THIS_RUN))
 _CHANGE = Statement(
     Run.update(
         budget=Run.budget + slot("add"),
@@ -80,8 +81,18 @@ def demand(tx: Transaction, run: str, *, by_operator: bool) -> None:
         found = tx.one(_RUN, run=run)
         why = why_held(found)
         flag = "--resume" if why == "pause" else f"--add {DEFAULT_BUDGET}"
-        remedy = "Raise the cap." if why == "cap" else f"Run `runbus run wakes {found['name']} {flag}`."
-        raise Refusal("wakes-held", f"No turn can start: {HOLDS[why]}.", remedy)
+        command = f"runbus run wakes {found['name']} {flag}"
+        if why == "cap":
+            used = RunUsage(found["tokens"], found["cost"], found["max_tokens"], found["max_cost"])
+            command = raise_caps(found["name"], used)
+        raise Refusal("wakes-held", f"No turn can start: {HOLDS[why]}.", f"Run `{command}`.")
+
+
+def would_hold(db: Session, run: str, name: str) -> str | None:
+    """Return why an operator's wake of this agent would be held, or None if it would be granted."""
+    if db.row(_ALLOWED, run=run, name=name):
+        return None
+    return HOLDS[why_held(db.one(_RUN, run=run)) if is_paused(db, run) else "error"]
 
 
 def release(tx: Transaction, run: str) -> None:
@@ -98,7 +109,7 @@ def announce(tx: Transaction, run: str) -> None:
 
 
 def held(db: Session, run: str) -> int:
-    """Return how many wakes wait: for budget or, in a paused run, all that are not yet submitted."""
+    """Return how many wakes wait: for budget or, under a pause or a cap, all that are not yet submitted."""
     return db.value(_UNSUBMITTED_COUNT if is_paused(db, run) else _HELD_COUNT, run=run)
 
 

@@ -12,7 +12,7 @@ from ...rules.mail import TRANSFERRING
 from ...rules.text.phrases import being, counted, sentence
 from ...rules.wakes import DEFAULT_BUDGET
 from ...rules.work.concerns import Concern
-from ..agents import grants, rejections
+from ..agents import grants, rejections, restarts
 from ..db.models import Archive, Delivery, Member, Node, Run
 from ..db.sql import Row, Session, Statement, slot, timestamp
 from ..federation import peers
@@ -96,6 +96,8 @@ def _check_runs(survey: Survey) -> None:
         remedy = f"Run `{archives.command(row['run'], row['output'])}`."
         survey.add(ConcernKey("archive", row["run"]), f"The archival of {row['name']} is not done.", remedy)
     for run in survey.db.rows(_OPEN_RUNS):
+        if wakes.why_held(run) == "cap":  # the concern about its usage says so
+            continue
         if (held := wakes.held(survey.db, run["id"])) or run["paused"]:
             why, flag = ("paused", "--resume") if run["paused"] else ("used up", f"--add {DEFAULT_BUDGET}")
             cause = f"The wakes of {run['name']} are {why}, with {counted(held, 'wake')} held."
@@ -146,6 +148,8 @@ def _check_runtime(survey: Survey, member: Row) -> None:
     name, run, who, state = member["name"], member["run"], members.known_as(member), member["state"]
     approval_concerns.check_unreported(survey, member)
     subject, remedy = ("exit", f"See `runbus agent logs {name}`.") if state == "exited" else ("error", "")
+    if state == "exited" and (next_try := restarts.announcement(survey.db, name)):
+        subject, remedy = "restarting", next_try
     key = ConcernKey("agent", subject, run, name)
     if member["detail"]:
         survey.add(key, f"{who} {being(state)}. {sentence(member['detail'])}", remedy)

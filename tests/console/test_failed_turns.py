@@ -8,7 +8,7 @@ from runbus.cli.commands.console import sign_in_link
 def test_a_failed_turn_is_shown_as_text_and_continued_with_a_button(api, stand_in, visit):
     scout = stand_in("scout")
     page = visit(sign_in_link(api.operator), f"runs/{api.operator.run(api.run).id}/agents/{scout.name}")
-    expect(page.get_by_text("Unknown", exact=True)).to_be_visible()
+    expect(page.get_by_text("None yet", exact=True)).to_be_visible()
     scout.fail("login", "<b>Please</b> log in")
     expect(page.get_by_text("<b>Please</b> log in", exact=True)).to_be_visible()
     expect(page.get_by_role("region", name="scout").get_by_text("Error", exact=True)).to_be_visible()
