@@ -72,7 +72,7 @@ class Ask:
 
 @dataclass
 class Fail:
-    """The provider's refusal of a request: `rate-limit`, `billing` or `login`."""
+    """The provider's refusal of a request: `rate-limit`, `billing` or `login`. `network` hangs up."""
 
     kind: str
 
@@ -126,6 +126,9 @@ class _Handler(BaseHTTPRequestHandler):
             turn = Turn(_text(entries[spoken + 1 :]), _text(request), tools, self.headers["Authorization"])
             self.server.turns.append(turn)
             action = self.server.script(turn)
+        if action == Fail("network"):
+            self.close_connection = True
+            return
         if isinstance(action, Fail):
             self._refuse(*api.failures[action.kind])
             return
