@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -11,6 +12,7 @@ from ..rules.authority import Caller
 from ..rules.link.wire import AgentRequest, AgentResponse
 from ..store.db.sql import Transaction
 from .base import Address, Reply
+from .commits import CommitMover
 from .link import Dialer, Link
 from .signals import Signals
 from .store import Write
@@ -36,6 +38,10 @@ class ActorContext:
     pushing: WeakValueDictionary[tuple[Link, str], asyncio.Lock] = field(
         default_factory=WeakValueDictionary[tuple[Link, str], asyncio.Lock]
     )
+
+    @cached_property
+    def commits(self) -> CommitMover:
+        return CommitMover(self.state)
 
     def write(self, work: Callable[[Transaction], R]) -> Reply[R]:
         return self.store.ask(Write(work))

@@ -22,6 +22,7 @@ from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Row, Transaction
 from ..store.roster import nodes
 from .base import Actor, ActorMessage, Address, LoopTasks, Reply
+from .commits import FetchCommits, GiveCommits
 from .context import DEADLINE, ActorContext
 from .greeting import greet
 from .link import Link, Route, Screen
@@ -114,6 +115,11 @@ class NodeActor(Actor):
             case CallNode():
                 call: CallNode[Any] = message
                 return await self._call(call.op, call.seconds)
+            case GiveCommits():
+                await self._tasks.run(self._context.commits.give(self._open_link(), message))
+            case FetchCommits():
+                fetch = self._context.commits.fetch(self._open_link(), message, self._context.write)
+                await self._tasks.run(fetch)
             case OpenScreen(command, term, columns, rows):
                 try:
                     return await self._tasks.run(self._open_link().open_screen(command, term, columns, rows))

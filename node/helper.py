@@ -14,6 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, Optional
 
 from ..rules.link import transfer, wire
+from ..rules.link.ops import OPS
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode, load
 from ..rules.text.wrapper import printable
@@ -21,6 +22,7 @@ from .archive import Archiver
 from .blobs import Blobs
 from .diagnose import diagnose
 from .fence import Fence, Fenced
+from .git.commits import Commits
 from .greeting import recall, take_over
 from .launch.resolve import Resolver
 from .launcher import Launcher
@@ -112,6 +114,7 @@ class _Helper:
             "Tail": launcher.tail,
             "Terminal": launcher.terminal,
             "Diagnose": lambda _: diagnose(fence, resolver),
+            **Commits(fence).handlers(),
             **Archiver(fence).handlers(),
         }
         self._fence, self._watcher = fence, watcher
@@ -124,7 +127,7 @@ class _Helper:
         def work() -> object:
             if name not in handlers:
                 raise Refusal("invalid", f"{quote(name)} is not expected now.", "Send Hello first, and once.")
-            return handlers[name](load(wire.OPS[name], args))
+            return handlers[name](load(OPS[name], args))
 
         self._answer(call, work)
 

@@ -50,18 +50,24 @@ class Pack:
 
 
 def make_pack(
-    git: Git, tips: Sequence[str], haves: Iterable[str], folder: str, most_bytes: int = MAX_PACK_BYTES
+    git: Git,
+    tips: Sequence[str],
+    haves: Iterable[str],
+    folder: str,
+    most_bytes: int = MAX_PACK_BYTES,
+    present: Optional[list[str]] = None,
 ) -> Pack:
     """Write what `tips` need beyond `haves` to a new file in `folder`, which the caller removes.
 
     Haves that this repository lacks are ignored. The same request gives the same bytes, so a transfer can
     resume. Refusals: `unknown-ref` for a missing tip, and `oversized-pack`.
+    `present` is what `held` says of tips and haves, if the caller has asked already.
     """
     haves = sorted(set(haves))
-    present = set(held(git, [*tips, *haves]))
-    for tip in set(tips) - present:
+    found = set(held(git, [*tips, *haves]) if present is None else present)
+    for tip in set(tips) - found:
         raise Refusal("unknown-ref", f"The repository has no commit {tip}.", "Name one that it has.")
-    revisions = _range(tips, (each for each in haves if each in present))
+    wanted = revisions(tips, (each for each in haves if each in found))
     os.makedirs(folder, 0o700, exist_ok=True)
     remove_abandoned(folder)
     path, digest = f"{folder}/{os.urandom(12).hex()}.pack", hashlib.sha256()
@@ -73,7 +79,7 @@ def make_pack(
                 digest.update(piece)
                 file.write(piece)
 
-            git.run(*command, input=revisions, output=write, seconds=LONG_SECONDS, most_bytes=most_bytes)
+            git.run(*command, input=wanted, output=write, seconds=LONG_SECONDS, most_bytes=most_bytes)
             return Pack(path, file.tell(), digest.hexdigest())
     except BaseException as error:
         Pack(path, 0, "").remove()
@@ -120,7 +126,8 @@ def take_pack(
                 sync_paths(f"{objects}/pack")
     finally:
         shutil.rmtree(quarantine, ignore_errors=True)
-    _combine_packs(git)
+    if not git.foreign:
+        combine_packs(git)
 
 
 def oversized(most_bytes: int) -> Refusal:
@@ -137,7 +144,13 @@ def remove_abandoned(folder: str, prefix: str = "") -> None:
                     (shutil.rmtree if os.path.isdir(path) else os.unlink)(path)
 
 
-def _range(tips: Iterable[str], without: Iterable[str]) -> bytes:
+def require_commits(git: Git, commits: Sequence[str]) -> None:
+    for commit in set(commits) - set(held(git, commits)):
+        raise _incomplete(f"it has no commit {commit}")
+
+
+def revisions(tips: Iterable[str], without: Iterable[str] = ()) -> bytes:
+    """Write a range of history, for a command's standard input."""
     lines = [*map(check_hash, tips), *(f"^{check_hash(each)}" for each in without)]
     return "".join(f"{line}\n" for line in lines).encode()
 
@@ -180,27 +193,27 @@ def _names_in(index: str) -> set[bytes]:
 
 
 def _check_tips(git: Git, tips: Sequence[str], known: Optional[Iterable[str]], names: set[bytes]) -> None:
-    for tip in set(tips) - set(held(git, tips)):
-        raise _incomplete(f"it has no commit {tip}")
+    require_commits(git, tips)
     if known is not None:
-        revisions = _range(tips, known)
-        history = git.run("rev-list", "--ignore-missing", "--stdin", input=revisions, most_bytes=2**28)
+        wanted = revisions(tips, known)
+        history = git.run("rev-list", "--ignore-missing", "--stdin", input=wanted, most_bytes=2**28)
         for commit in history.text.split():
             if bytes.fromhex(commit) not in names:
                 raise _incomplete(f"it has no commit {commit}")
 
 
-def _combine_packs(git: Git) -> None:
+def combine_packs(git: Git) -> None:
     """Merge the small packs of a store, since each slows every command. No object is dropped.
 
-    git does that itself in a foreign repository. A git before 2.33 cannot, and is only slower.
+    A git before 2.33 cannot, and is only slower.
     """
     objects = git.objects
-    if git.foreign or os.path.exists(f"{objects}/info/alternates"):
+    if os.path.exists(f"{objects}/info/alternates"):
         return
     with suppress(Refusal, OSError):
         if sum(name.endswith(".idx") for name in os.listdir(f"{objects}/pack")) > _MOST_PACKS:
-            git("repack", "--geometric=2", "-d", "-n", "-q", "--no-write-bitmap-index", seconds=LONG_SECONDS)
+            with git.isolated() as apart:
+                apart("repack", "--geometric=2", "-d", "-n", "-q", seconds=LONG_SECONDS)
             sync_paths(f"{objects}/pack")
 
 

@@ -12,7 +12,8 @@ import msgspec
 
 from ...actors.link import Pull, Push, Screen
 from ...rules.link import transfer
-from ...rules.link.wire import MAX_FRAME_BYTES, OPS, Op, Watch
+from ...rules.link.ops import OPS
+from ...rules.link.wire import MAX_FRAME_BYTES, Op, Watch
 from ...rules.refusal import Refusal
 from ...rules.text.wrapper import printable
 from .pipe import TAIL, Pipe, excerpt
@@ -53,7 +54,7 @@ class _Piece:
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(_Frame).decode
 _RESULTS: dict[type, msgspec.json.Decoder[Any]] = {
-    op: msgspec.json.Decoder(get_args(op.__orig_bases__[0])[0]) for op in (OPS | transfer.OPS).values()
+    op: msgspec.json.Decoder(get_args(op.__orig_bases__[0])[0]) for op in OPS.values()
 }
 
 

@@ -1,0 +1,7 @@
+"""Every request that a node's helper serves, by name."""
+
+from typing import Any
+
+from . import commits, transfer, wire
+
+OPS: dict[str, Any] = wire.OPS | transfer.OPS | commits.OPS
