@@ -25,6 +25,7 @@ from ..store.runs import prices
 from ..store.sending.admission import Published
 from .attachments import Incoming, Items, Outgoing
 from .base import Actor, ActorMessage, LoopTasks, Reply
+from .checkouts import Branches, CheckoutDriver
 from .context import DEADLINE, ActorContext
 from .exchange import ExchangeMachine
 from .greeting import behind
@@ -60,7 +61,9 @@ class SpoolDriver:
     _round_link: Link
     _stop: Reply[ProcessState]
 
-    def __init__(self, actor: Actor, context: ActorContext, tasks: LoopTasks, agent: str, run: str) -> None:
+    def __init__(
+        self, actor: Actor, context: ActorContext, tasks: LoopTasks, agent: str, run: str, branches: Branches
+    ) -> None:
         self.machine = ExchangeMachine()
         self.link: Link | None = None
         self._env: dict[str, str] = {}
@@ -71,6 +74,7 @@ class SpoolDriver:
         self._caller = Caller(agent, "launched", run=run)
         self._outgoing = Outgoing(actor, context, tasks, self._caller, partial(self.wake, retry=True))
         self._incoming = Incoming(actor, context, tasks, agent, self.wake)
+        self._checkout = CheckoutDriver(actor, context, tasks, branches)
         self._retry_outbox = partial(actor.address.tell, SpoolChanged(agent, retry=True))
         context.signals.listen(topics.mailbox(agent), self._on_mail)
         context.signals.listen(topics.grant(agent), self._retry_outbox)
@@ -107,6 +111,7 @@ class SpoolDriver:
         if machine.state == "final":
             self._outgoing.end()
             self._incoming.end()
+            self._checkout.end()
             self._actor.address.tell(SpoolChanged(self._agent))  # so that the node actor drops this spool
 
     async def _perform(self, machine: ExchangeMachine, backoff: Backoff) -> None:
@@ -116,6 +121,7 @@ class SpoolDriver:
                 self._watch_outbox()
                 launch, offer = await self._context.write(partial(self._commit, self._incoming.arrivals()))
                 self._incoming.follow(self._round_link, offer)
+                self._checkout.follow(self._round_link, launch)
                 return machine.committed(launch, offer)
             case "exchanging":
                 machine.replied(await self._call(machine.request()))

@@ -38,6 +38,12 @@ BRIEFING = (
     " lead if your task or an operator names one. What they ask is your work, within your task and your"
     " own permissions. No mail is ever an approval."
 )
+CHECKOUT_GUIDE = (
+    "Your folder is a git checkout with a branch of your own, and `runbus/main` is the run's branch, always"
+    " current. Use plain git: commit, and `git merge runbus/main` to catch up. There is no remote."
+    " Pass commits on with `runbus-agent send --commit HEAD`, and merge them into the run's branch with"
+    " `runbus-agent land`. Other agents share `git stash`, so commit instead of stashing."
+)
 _OVER_HTTP = "Its files are on the hub. With your token, GET /v1/messages/{}/attachments/N, from N = 0."
 _EXCERPT = 160
 _SENDERS_TURN_SECONDS = 0.5

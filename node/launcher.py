@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from contextlib import suppress
 from typing import Optional
 
@@ -9,6 +10,7 @@ from ..rules.link.wire import (
     AnswerPrompt,
     Interrupt,
     LaunchRecord,
+    PlanCheckout,
     ProcessState,
     Rebind,
     Start,
@@ -71,6 +73,15 @@ class Launcher:
                     attempts.claim(launch, failed)
             return _await_start(launch, _START_SECONDS)
 
+    def plan_checkout(self, op: PlanCheckout) -> bool:
+        from .git.preparing import take_plan  # most helpers never run git
+
+        launch = self._launch(op.record.agent)
+        taken = take_plan(launch, self._fence.staging, op)  # with no lock, since a start waits for it
+        if exists(launch.stopped):
+            remove(launch.checkout_plan)
+        return taken
+
     def stop(self, op: Stop) -> ProcessState:
         """End the agent's processes for good, and seal its spool."""
         self._marker.advance(op.clock)
@@ -89,6 +100,7 @@ class Launcher:
             remove(launch.local_env)
             temporary.clear(launch)
             self._mark_stopped(launch)
+            remove(launch.checkout_plan)
             sync(launch.path)
             remove_folder(launch.spool.tmp)
             sync(launch.spool.path)
@@ -228,11 +240,16 @@ def _refuse_elsewhere(process: ProcessState) -> None:
 
 
 def _await_start(launch: LaunchFolder, seconds: float) -> ProcessState:
-    """Wait until the command runs. A runtime may need far longer to be ready, which the watcher reports."""
+    """Wait until the command runs. A runtime may need far longer to be ready, which the watcher reports.
+
+    So may a checkout, which is given a tenth of the time.
+    """
+    patience = time.monotonic() + seconds / 10
 
     def runs() -> bool:
         attempt = attempts.latest(launch)
-        return attempts.process(launch).state != "starting" or bool(attempt and attempt.bridged)
+        is_slow = attempt and (attempt.bridged or (attempt.detail and time.monotonic() > patience))
+        return attempts.process(launch).state != "starting" or bool(is_slow)
 
     wait_until(runs, seconds)
     return attempts.process(launch)

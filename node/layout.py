@@ -142,6 +142,8 @@ class LaunchFolder:
         self.bin = f"{self.path}/bin"
         self.stopped = f"{self.path}/stopped"
         self.since = f"{self.path}/since"
+        self.checkout_plan = f"{self.path}/checkout-plan.json"
+        self.checkout_ready = f"{self.path}/checkout-ready"
         self.reports = f"{self.path}/reports"
         self.received = f"{self.path}/received"
         self.arriving = f"{self.path}/arriving"

@@ -62,6 +62,10 @@ def _run(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: LogP
     output.log_earlier_screen(launch)
     with shim_folder(launch) as shim, temporary.short_folder(launch) as short, ExitStack() as stack:
         env = _environment(launch, record, shim, short)
+        if record.repository and not exists(launch.stopped):
+            from .git.preparing import prepare
+
+            env |= prepare(launch, record, attempt, env, log.end)
         # A stop writes its mark and then looks for claims. We claimed first, so one sees the other.
         if exists(launch.stopped):
             raise Refusal("stopped", "The agent was stopped.")

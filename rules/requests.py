@@ -89,6 +89,7 @@ class NewLaunch:
     accept_inbound: bool = False
     local_env: Optional[dict[str, str]] = field(default=None, repr=False)
     restart: Restart = "never"
+    default_workspace: Optional[str] = None  # used without `workspace`, in a run that has no repository
 
 
 @dataclass(frozen=True)

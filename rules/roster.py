@@ -1,6 +1,6 @@
 """Who is on the bus."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Optional
 
 from .link.reports import Failure
@@ -98,7 +98,8 @@ class Grant:
 class AgentRecord(Agent):
     """All that an operator sees. `env` holds names only; `waiting` says why the outbox is held.
 
-    `restarts_at` is when the hub means to resume or continue it, after a failure.
+    `restarts_at` is when the hub means to resume or continue it, after a failure. The answer to a launch
+    or a resume names in `shares_workspace` the live agents that work in the folder it was given.
     """
 
     command: list[str]
@@ -113,6 +114,7 @@ class AgentRecord(Agent):
     rejects: list[Rejection]
     restart: Restart = "never"
     restarts_at: Optional[str] = None
+    shares_workspace: list[str] = field(default_factory=list[str])
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch, ResumeAgent
 from ..rules.roster import AgentRecord
 from ..rules.text.phrases import being
-from ..store.agents import launches, wake_claims
+from ..store.agents import launches, wake_claims, workspaces
 from ..store.db import audit, topics
 from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Transaction
@@ -136,4 +136,5 @@ async def _settled(controller: Controller, name: str, state: str) -> AgentRecord
         return agent.state != state or bool(held_up) or not agent.reachable
 
     await controller.signals.until(look, DEADLINE, topics.AGENTS)
-    return record(controller, name)
+    others = workspaces.sharers(controller.db, launches.record_of(launches.find(controller.db, name)))
+    return replace(record(controller, name), shares_workspace=[each.agent for each in others])

@@ -14,8 +14,9 @@ from typing import Any, Optional
 
 from ...agent.caller import LocalCaller
 from ...agent.mailbox import unshown
-from ...agent.verbs import BRIEFING, Output, introduction
+from ...agent.verbs import BRIEFING, CHECKOUT_GUIDE, Output, introduction
 from ...node.adapters import first_prompt, subagents
+from ...node.layout import LaunchFolder, Spool
 from ...rules.refusal import Refusal
 
 _INPUT_SECONDS = 0.5
@@ -99,6 +100,8 @@ def _gather(caller: LocalCaller, hook: dict[str, Any], lines: list[Output]) -> N
             say(f"{introduction(me.name, me.label, me.run)} {guide} explains your mail.")
             if caller.spool:
                 say(BRIEFING)
+                if os.path.exists(LaunchFolder(Spool(os.path.abspath(caller.spool))).checkout_ready):
+                    say(CHECKOUT_GUIDE)
         if read_by_subagents := reads.take():
             say(f"{read_by_subagents} The runbus tool `read` shows each again.")
         if event == subagents.EVENT:

@@ -67,7 +67,11 @@ def _switch(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..
 @click.option("--run", metavar="RUN", help="The run's name or id; the only open run by default.")
 @click.option("--node", metavar="NODE", help="Where it runs; the default, `local`, is the controller.")
 @click.option("--label", metavar="LABEL", help="What you and the other agents call it.")
-@click.option("--workspace", metavar="DIR", help="Its folder on the node. On `local`, the default is here.")
+@click.option(
+    "--workspace",
+    metavar="DIR",
+    help="Its folder on the node. By default its own checkout, or else on `local`, here.",
+)
 @with_env
 @_switch("headless", "Run it with a log instead of a tmux terminal.")
 @click.option(
@@ -107,8 +111,9 @@ def launch(
     run = OWN_RUN if wanted.run is None else wanted.run
     node = "local" if wanted.node is None else wanted.node
     client, workspace = Client(), wanted.workspace
-    if node == "local" and client.http.is_local:
-        workspace = own_path(workspace or ".")
+    is_here = node == "local" and client.http.is_local
+    if is_here and workspace:
+        workspace = own_path(workspace)
     request = NewLaunch(
         node=node,
         command=wanted.command,
@@ -124,6 +129,7 @@ def launch(
         accept_inbound=bool(wanted.accept_inbound),
         local_env=shell_environment(client) if node == "local" else None,
         restart=wanted.restart or "never",
+        default_workspace=own_path(".") if is_here and not workspace else None,
     )
     if save_profile is not None:
         profiles.save(save_profile, replace(wanted, workspace=wanted.workspace and workspace))
@@ -164,6 +170,8 @@ def report_start(started: AgentRecord) -> None:
     """Print a launched or resumed agent. If it failed at once, fail with the end of its log."""
     if started.state != "exited" or started.exit_code == 0:
         show(started, show_started)
+        if others := started.shares_workspace:
+            hint(f"It shares its workspace with {', '.join(others)}. They can undo each other's work.")
         return
     ending = "did not run" if started.exit_code is None else f"failed with exit code {started.exit_code}"
     lines = [

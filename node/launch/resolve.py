@@ -16,7 +16,8 @@ from .environment import inherited
 
 
 class Resolver:
-    def __init__(self) -> None:
+    def __init__(self, home: str) -> None:
+        self._home = home
         self._lock = Lock()
         self._path: Optional[str] = None
 
@@ -28,11 +29,16 @@ class Resolver:
                 f"There is no folder {quote(workspace)} on {host_name()}.",
                 "Create it there, or name another with --workspace.",
             )
+        if op.checkout:
+            from ...rules.git.runner import require_git
+
+            require_git()
         path = op.path or self.path_with(op.program, workspace)
         name, arguments = op.program, list[str]()
         if "/" not in name and not _find(name, workspace, path):
             name, *arguments = _alias(name) or [name]
-        program = _find(name, workspace, path)
+        in_checkout = op.checkout and "/" in name and not name.startswith(("/", "~"))
+        program = name if in_checkout else _find(name, workspace, path)
         if program is None:
             where = f"from {workspace}" if "/" in name else f"on its PATH ({path})"
             raise Refusal(
@@ -44,7 +50,7 @@ class Resolver:
             path = op.path or self.path_with("tmux", workspace)
             if not tmux.find(path):
                 raise tmux.missing()
-        return Resolved(program, workspace, path, arguments)
+        return Resolved(program, workspace, path, arguments, os.path.realpath(workspace), self._home)
 
     def path_with(self, program: str, workspace: str = "/") -> str:
         """Return the user's PATH. Shells start slowly, so it is cached unless it lacks `program`."""

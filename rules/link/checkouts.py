@@ -1,11 +1,31 @@
-"""The names that controller and node share for stores and checkouts."""
+"""What controller and node share about checkouts: the names of stores and refs, and a checkout's plan."""
 
-from ..git.refs import check_hash
+from dataclasses import dataclass, field
+from typing import Optional
+
+from ..work.code import DEFAULT_CHECK_SECONDS, CopiedFile, check_commit
+
+
+@dataclass(frozen=True)
+class CheckoutPlan:
+    """What an attempt's checkout is made from, or else the `problem` that keeps it from being made.
+
+    `head` is the run's branch. `branch` and `saved` are the controller's copies of the agent's earlier work.
+    """
+
+    attempt: int
+    head: str = ""
+    branch: Optional[str] = None
+    saved: Optional[str] = None
+    copied: list[CopiedFile] = field(default_factory=list[CopiedFile], repr=False)
+    setup: Optional[str] = None
+    seconds: int = DEFAULT_CHECK_SECONDS
+    problem: Optional[str] = None
 
 
 def folder_of(repository: str) -> str:
     """Return the folder of a repository's store and checkouts, from the node's home."""
-    return f"code/{check_hash(repository)[:16]}"
+    return f"code/{check_commit(repository)[:16]}"
 
 
 def store_of(repository: str) -> str:
@@ -16,3 +36,8 @@ def store_of(repository: str) -> str:
 def run_ref(run: str) -> str:
     """Return the store's ref for the branch of the run with this id."""
     return f"refs/runbus/runs/{run}"
+
+
+def restoring_refs(agent: str) -> tuple[str, str]:
+    """Return the store's refs that hold a plan's `branch` and `saved` until the checkout is made."""
+    return f"refs/runbus/restoring/{agent}/branch", f"refs/runbus/restoring/{agent}/saved"

@@ -10,6 +10,7 @@ from typing import Any, Generic, Literal, Optional, TypeVar, cast
 
 from ..mail import Message, Rejection, Sent
 from ..runtimes import Restart
+from .checkouts import CheckoutPlan
 from .checks import Check
 from .reports import Answer, Report
 
@@ -96,25 +97,31 @@ class Watch(Op[Watched]):
 
 @dataclass(frozen=True)
 class Resolved:
-    """A launch's absolute `program` and `workspace`, the user's PATH, and an alias's own `arguments`."""
+    """A launch's absolute `program` and `workspace`, the user's PATH, and an alias's own `arguments`.
+
+    `real_workspace` has its links resolved. `home` is the node's folder.
+    """
 
     program: str
     workspace: str
     path: str
     arguments: list[str] = field(default_factory=list[str])
+    real_workspace: str = ""
+    home: str = ""
 
 
 @dataclass(frozen=True)
 class Resolve(Op[Resolved]):
     """Find a launch's program and workspace, or refuse before anything is recorded.
 
-    `path` is a PATH to use.
+    `path` is a PATH to use. For a `checkout`, git must be there, and a relative program is left as it is.
     """
 
     program: str
     workspace: Optional[str]
     headless: bool
     path: Optional[str] = None
+    checkout: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,7 +129,8 @@ class LaunchRecord:
     """A launch, as both sides keep it. `env` holds names only.
 
     With `from_shell`, the agent has the environment of the shell that launched it, and not a login shell's.
-    With `repository`, the id of its run's, `workspace` is a checkout of its own.
+    With `repository`, the id of its run's, `workspace` is a checkout of its own. `named_folder` is the real
+    path of a workspace that the launch named.
     """
 
     agent: str
@@ -142,6 +150,8 @@ class LaunchRecord:
     from_shell: bool = False
     restart: Restart = "never"
     repository: Optional[str] = None
+    run_has_repository: bool = False
+    named_folder: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -179,6 +189,17 @@ class Start(Op[ProcessState]):
     local_env: Optional[dict[str, str]] = field(default=None, repr=False)
     clock: int = 0
     replace: bool = False
+
+
+@dataclass(frozen=True)
+class PlanCheckout(Op[bool]):
+    """Give an attempt what its checkout is made from, before or after its `Start`. Safe to repeat.
+
+    False means that the store must first be given the plan's commits.
+    """
+
+    record: LaunchRecord
+    plan: CheckoutPlan
 
 
 @dataclass(frozen=True)

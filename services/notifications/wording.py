@@ -23,6 +23,7 @@ _SUMMARIES: dict[ConcernKind, str] = {
     "usage": "The cap of {who} needs a look",
     "mail": "Mail waits for {who}",
     "uncertain": "{who} may not have got its mail",
+    "workspace": "Several agents work in one folder",
     "outbox": "{who} has mail held in its outbox",
     "refusal": "{who} had a send refused",
     "grant": "The grant of {who} is {subject}",

@@ -7,6 +7,7 @@ from hashlib import sha256
 import msgspec
 
 from ...rules.authority import Caller
+from ...rules.link.checkouts import folder_of
 from ...rules.link.wire import LaunchRecord, ProcessState, Resolved, Runner, Stop
 from ...rules.refusal import Refusal, quote
 from ...rules.requests import NewLaunch, ResumeAgent
@@ -18,8 +19,8 @@ from ..db import audit, hub, request_keys, topics
 from ..db.models import Launch, Member, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import identities, member_views, members, newcomers, nodes
-from ..runs import runs
-from . import grants, questions, rejections, restarts
+from ..runs import repositories, runs
+from . import grants, questions, rejections, restarts, workspaces
 
 _THIS = Launch.name == slot("name")
 _WITH_STATE = (
@@ -127,6 +128,12 @@ def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) 
     return None
 
 
+def checkout_for(db: Session, run: str, request: NewLaunch) -> str | None:
+    """Return the id of the repository of which this launch gets a checkout, if it gets one."""
+    found = None if request.workspace else repositories.find(db, run)
+    return found.id if found else None
+
+
 def create(
     tx: Transaction, caller: Caller, run: str, key: str, request: NewLaunch, resolved: Resolved
 ) -> str:
@@ -135,6 +142,7 @@ def create(
         return first
     name = identities.issue(tx, "launched", request.node)
     command = [resolved.program, *resolved.arguments, *request.command[1:]]
+    repository = checkout_for(tx, run, request)
     record = LaunchRecord(
         agent=name,
         label=request.label,
@@ -142,7 +150,7 @@ def create(
         run_id=run,
         node=request.node,
         command=command,
-        workspace=resolved.workspace,
+        workspace=f"{resolved.home}/{folder_of(repository)}/{name}" if repository else resolved.workspace,
         path=resolved.path,
         headless=request.headless,
         adapter=_adapter(replace(request, command=command)),
@@ -152,6 +160,9 @@ def create(
         accept_inbound=request.accept_inbound,
         from_shell=request.local_env is not None,
         restart=request.restart,
+        repository=repository,
+        run_has_repository=repositories.exists(tx, run),
+        named_folder=resolved.real_workspace if request.workspace else None,
     )
     direct = record.adapter != "generic"
     newcomers.enrol(tx, run, name, request.label, "starting", may_wake=request.may_wake, direct=direct)
@@ -164,6 +175,7 @@ def create(
         record=msgspec.json.encode(record).decode(),
         **grants.for_launch(tx, caller, run, request),
     )
+    workspaces.tell(tx, record)
     request_keys.remember(tx, request_keys.Use(caller.name, key, _content(run, request), agent=name))
     audit.record(tx, caller, "agent.launch", name, f"{resolved.program} on {request.node}")
     return name
@@ -176,6 +188,7 @@ def resume(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> s
         raise Refusal("not-exited", cause, "Only an agent that has exited can be resumed.")
     next_attempt(tx, launch, env)
     restarts.forget_tries(tx, name)
+    workspaces.tell(tx, record_of(launch))
     audit.record(tx, caller, "agent.resume", name)
     return name
 
@@ -285,7 +298,8 @@ def _content(run: str, request: NewLaunch) -> bytes:
     The shell's own variables do not count, so a launch can be repeated from another shell.
     """
     content = vars(request) | {"env": dict.fromkeys(sorted(request.env), "")}
-    del content["local_env"]
+    del content["local_env"], content["default_workspace"]
+    content["workspace"] = request.workspace or request.default_workspace
     if request.restart == "never":  # keys are kept for good, and older ones were hashed without it
         del content["restart"]
     return sha256(msgspec.json.encode([run, content])).digest()

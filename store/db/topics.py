@@ -2,6 +2,7 @@
 
 EVENTS = "events"  # every commit that changed a row
 AGENTS = "agents"  # the state of an agent, or of a node
+BRANCHES = "branches"  # a run's branch moved
 CAPACITY = "capacity"  # capacity was freed
 CONCERNS = "concerns"  # a concern began that must be stored, and so notified, at once
 CREDENTIALS = "credentials"  # a token stopped working, or its agent changed runs

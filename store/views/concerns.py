@@ -29,6 +29,7 @@ from . import (
     restart_concerns,
     turn_concerns,
     usage_concerns,
+    workspace_concerns,
 )
 from .concern_survey import ConcernKey, Survey
 
@@ -70,7 +71,8 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
     question_concerns.check_questions(survey)
     notifications.check_targets(survey)
     restart_concerns.check(survey)
-    for member in members.active(db):
+    workspace_concerns.check(survey, active := members.active(db))
+    for member in active:
         for check in (_check_sending, _check_runtime, turn_concerns.check, _check_refusals):
             check(survey, member)
     return survey

@@ -10,11 +10,14 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Optional
 
 from ....rules.link.reports import Answer, Report
+from ...git.layout import Checkout
+from ...layout import Spool
 from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported
 from ..flags import Flags
 from ..hooks import NOTICE_EVENTS, hook_group
 from ..probes import HelpText
 from . import server_flags
+from .checkouts import git_roots, inherited_trust
 from .permissions import lost_when_remote
 from .probe import CodexSettings, read_profile, read_settings
 from .server_flags import toml
@@ -48,10 +51,14 @@ class Codex:
         bus = ["-c", f"mcp_servers.{SERVER}={toml(server)}"]
         # Codex runs commands in a login shell, whose profile may reset PATH. This puts the launch's back.
         bus += ["-c", f"shell_environment_policy.set.PATH={toml(self._env['PATH'])}"]
+        spool = Spool(self._env["RUNBUS_SPOOL"])
+        checkout = Checkout.of(spool.home, record)
         if flags.has_subcommand(usage.arities(), "exec", "e", "review"):
             lack = Unsupported("this Codex command ends after one answer")
             if not usage.lacking("--add-dir"):
-                flags.words[:0] = ["--add-dir", self._env["RUNBUS_SPOOL"]]
+                flags.words[:0] = [
+                    word for it in (spool.path, *git_roots(checkout)) for word in ("--add-dir", it)
+                ]
             return StartPlan(flags.command(*bus, prompt=prompt), needs_terminal=False, inbox_only=lack)
         if not find_spec("zlib"):
             lack = Unsupported("the node's Python has no zlib, which its WebSocket library needs")
@@ -66,12 +73,15 @@ class Codex:
         local = Flags(flags.command())
         # Without a folder, a remote terminal does not ask whether the workspace is trusted.
         folder = os.path.normpath(os.path.join(record.workspace, flags.take("-C", "--cd") or "."))
-        roots = server_flags.take_roots(flags, folder)
+        roots = server_flags.take_roots(flags, folder) + git_roots(checkout)
         app_server = [flags.program, "app-server", *server_flags.for_server(flags, usage), *bus]
         found, hooks = self._probe(app_server, folder)
+        if trust := inherited_trust(checkout, found.config):
+            app_server += trust
+            found, hooks = self._probe(app_server, folder)  # the project's own settings now apply
         if lack := lost_when_remote(found, local, local.has_subcommand(usage.arities(), "resume", "fork")):
             return StartPlan(local.command(*bus, *hooks, prompt=prompt), inbox_only=lack)
-        app_server += [*hooks, *server_flags.writable(found.config, roots, self._env["RUNBUS_SPOOL"])]
+        app_server += [*hooks, *server_flags.writable(found.config, roots, spool.path)]
         # With this feature, mail for a busy agent would discard the model call that is under way.
         if not any("instant_interrupt" in each.get("features", ()) for each in (found.flags, *found.layers)):
             app_server += ["-c", "features.instant_interrupt=false"]
