@@ -21,7 +21,9 @@ from ..store.db import disk
 from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Row, Transaction
 from ..store.roster import nodes
+from ..store.runs import repositories
 from .base import Actor, ActorMessage, Address, LoopTasks, Reply
+from .checkouts import Branches, UpdateBranch
 from .commits import FetchCommits, GiveCommits
 from .context import DEADLINE, ActorContext
 from .greeting import greet
@@ -98,6 +100,7 @@ class NodeActor(Actor):
         self._trouble = "it is still connecting"
         self._generation = 0  # rises when an operator's link replaces whatever was going on
         self._spools: dict[str, SpoolDriver] = {}
+        self._branches = Branches(context)
 
     async def handle(self, message: ActorMessage[Any]) -> Any:
         match message:
@@ -112,6 +115,9 @@ class NodeActor(Actor):
                 return await self._launch(message)
             case ResumeLaunch():
                 await self._resume(message)
+            case UpdateBranch(run):
+                if found := await self._context.write(lambda tx: repositories.find(tx, run)):
+                    await self._tasks.run(self._branches.update(self._open_link(), run, found.id))
             case CallNode():
                 call: CallNode[Any] = message
                 return await self._call(call.op, call.seconds)
@@ -246,7 +252,9 @@ class NodeActor(Actor):
     async def _launch(self, message: LaunchAgent) -> str:
         request = message.request
         path = {**(request.local_env or {}), **request.env}.get("PATH")
-        resolved = await self._call(Resolve(request.command[0], request.workspace, request.headless, path))
+        checkout = bool(await self._context.write(lambda tx: launches.checkout_for(tx, message.run, request)))
+        workspace = None if checkout else request.workspace or request.default_workspace
+        resolved = await self._call(Resolve(request.command[0], workspace, request.headless, path, checkout))
         name = await self._context.write(
             lambda tx: launches.create(tx, message.caller, message.run, message.key, request, resolved)
         )
@@ -266,7 +274,7 @@ class NodeActor(Actor):
     def _spool(self, agent: str, run: str) -> SpoolDriver:
         """Return the agent's driver, made if need be, and give it the current link."""
         if agent not in self._spools:
-            self._spools[agent] = SpoolDriver(self, self._context, self._tasks, agent, run)
+            self._spools[agent] = SpoolDriver(self, self._context, self._tasks, agent, run, self._branches)
         self._spools[agent].link = self._link
         return self._spools[agent]
 

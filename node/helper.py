@@ -99,7 +99,7 @@ class _Helper:
     def _hello(self, op: wire.Hello) -> wire.NodeInfo:
         fence, marker = take_over(self._node_dir, op)
         use_and_tidy(fence)
-        watcher, launcher, resolver = Watcher(fence, marker), Launcher(fence, marker), Resolver()
+        watcher, launcher, resolver = Watcher(fence, marker), Launcher(fence, marker), Resolver(fence.home)
         self._handlers = {
             "Exchange": watcher.exchange,
             "Refill": watcher.refill,
@@ -107,6 +107,7 @@ class _Helper:
             "DropFiles": Blobs(fence).drop,
             "Resolve": resolver.resolve,
             "Start": launcher.start,
+            "PlanCheckout": launcher.plan_checkout,
             "Stop": launcher.stop,
             "Rebind": launcher.rebind,
             "AnswerPrompt": launcher.answer_prompt,

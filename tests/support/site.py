@@ -67,8 +67,8 @@ class Site(ExitStack):
             sshd = self.enter_context(Sshd(self._folder / node))
             self.hub.add_node(node, sshd, python=need("python3.9"))
         runtime = self.runtime(runtime) if isinstance(runtime, str) else runtime
-        where = {"workspace": str(runtime.workspace), "env": runtime.env}
-        record = self.client.launch(self.run, NewLaunch(node, [*runtime.command, *flags], **where, **options))
+        options = {"workspace": str(runtime.workspace), "env": runtime.env} | options
+        record = self.client.launch(self.run, NewLaunch(node, [*runtime.command, *flags], **options))
         agent = Launched(self, record.name, runtime)
         agent.becomes(state=state)
         return agent
