@@ -1,4 +1,4 @@
-"""Moves one spool's attachments beside its exchanges: pulls before an admission, and pushes before an offer.
+"""Moves one spool's files and commits beside its exchanges: pulls before an admission, and pushes before an offer.
 
 Nothing here needs to survive a crash. The next round finds the same item or mail, and its transfers resume.
 """
@@ -12,6 +12,8 @@ from functools import partial
 from typing import Any
 
 from ..rules.authority import Caller
+from ..rules.git.history import describe
+from ..rules.link.commits import Workspace
 from ..rules.link.outbox import Submission
 from ..rules.link.transfer import NodePath
 from ..rules.link.wire import DropFiles, Item, PlaceFile, Verdict
@@ -19,24 +21,29 @@ from ..rules.mail import TRANSFERRING, Message
 from ..rules.refusal import Refusal, quote
 from ..rules.text.file_names import file_names
 from ..rules.work.attachments import MISSING, Attachment
+from ..rules.work.code import RUN_BRANCH, kept_ref
+from ..rules.work.commits import mail_ref
 from ..store.agents.arrivals import HELD, MOST_OPEN, NONE, ON_THEIR_WAY, Arrivals, is_small
 from ..store.agents.exchanges import Offer
 from ..store.db.sql import Transaction
-from ..store.mail import blobs
+from ..store.mail import blobs, commits
 from ..store.sending.admission import Published
 from .background import Background
 from .base import Actor, LoopTasks
+from .commits import FetchCommits, GiveCommits, on_git_thread
 from .context import DEADLINE, ActorContext
 from .link import Link, Pull, Push
 
 Items = list[tuple[Item, Submission]]
 
 _RENEW_SECONDS = 300  # well within the time after which an upload counts as abandoned
+# Any other fault in fetching a commit rejects its message, so that it cannot hold up the outbox for good.
+_PASSING = ("link-lost", "storage", "disk-error", "not-ready", "overloaded", "unavailable")
 _SLOWEST_COPY = 2**20  # bytes a second, on a node's own disk
 
 
 class Outgoing:
-    """Publishes a spool's items, and pulls the files of the first that lacks them. `wake` asks again."""
+    """Publishes a spool's items, and pulls the commit and files that the first lacks. `wake` asks again."""
 
     def __init__(
         self, actor: Actor, context: ActorContext, tasks: LoopTasks, sender: Caller, wake: Callable[[], None]
@@ -46,25 +53,27 @@ class Outgoing:
         self._pull: Background | None = None
         self._item: Item | None = None
         self._files: list[Attachment] = []
+        self._commit: str | None = None
+        self._problem: Refusal | None = None
 
     async def publish(
         self, link: Link, items: Items, admit: Callable[[Items], Awaitable[Published]]
     ) -> Published:
         """Judge items in order. Small files are awaited for a moment; others make the outbox wait."""
         verdicts: list[Verdict] = []
-        awaited: Item | None = None
+        awaited: tuple[Item, str | None] | None = None
         while True:
             published = await admit([self._with_problem(*each) for each in items] if self._pull else items)
             verdicts += published.verdicts
-            if not published.missing:
+            if not (published.missing or published.commit):
                 return Published(verdicts, published.waiting)
             items = items[len(published.verdicts) :]
             item = items[0][0]
-            pull = self._pull_for(link, item, published.missing)
+            pull = self._pull_for(link, item, published.missing, published.commit)
             await pull.settled
-            if awaited == item or not (pull.done or _is_bad(pull.trouble)):
+            if awaited == (item, published.commit) or not (pull.done or _is_bad(pull.trouble)):
                 break
-            awaited = item
+            awaited = item, published.commit
         if trouble := pull.trouble:
             code = "capacity" if trouble.code == "capacity" else MISSING
             return Published(verdicts, Refusal(code, trouble.message))
@@ -77,22 +86,35 @@ class Outgoing:
             pull.cancel()
             self._context.write(partial(self._forget, self._files))
 
-    def _pull_for(self, link: Link, item: Item, files: list[Attachment]) -> Background:
-        if item != self._item:
+    def _pull_for(self, link: Link, item: Item, files: list[Attachment], commit: str | None) -> Background:
+        if (item, commit) != (self._item, self._commit):
             self.end()
         if self._pull and not self._pull.ended:
             if self._pull.trouble and self._pull.trouble.code == "capacity":
                 self._pull.hurry()
             return self._pull
-        self._item, self._files = item, files
-        work = partial(self._pull_all, link, item.id, files)
+        self._item, self._files, self._commit, self._problem = item, files, commit, None
+        work = partial(self._fetch, link, commit) if commit else partial(self._pull_all, link, item.id, files)
         self._pull = Background(self._actor, self._tasks, work, self._wake, slow=not is_small(files))
         return self._pull
 
     def _with_problem(self, item: Item, submission: Submission) -> tuple[Item, Submission]:
         if self._pull and item == self._item and _is_bad(self._pull.trouble):
-            return item, replace(submission, draft=None, problem=self._pull.trouble)
+            return item, replace(submission, draft=None, problem=self._problem or self._pull.trouble)
         return item, submission
+
+    async def _fetch(self, link: Link, commit: str) -> None:
+        """Fetch an item's commit for the run's repository to keep, and record that. On the event loop."""
+        run, agent, mover = self._sender.run or "", self._sender.name, self._context.commits
+        try:
+            await mover.fetch(link, FetchCommits(run, agent, commit, kept_ref(commit)), self._context.write)
+            named = await on_git_thread(partial(describe, mover.repository(run), commit, RUN_BRANCH))
+        except Refusal as refusal:
+            if refusal.code in _PASSING:
+                raise
+            self._problem = Refusal(refusal.code, f"The commit {commit[:12]} was not sent.", refusal.message)
+            raise Refusal("bad-attachment", self._problem.message) from None
+        await self._context.write(lambda tx: commits.supply(tx, run, agent, commit, named))
 
     async def _pull_all(self, link: Link, item: str, files: list[Attachment]) -> None:
         """Set room aside for all of an item's files, and pull them. On the event loop."""
@@ -134,7 +156,7 @@ def _is_bad(trouble: Refusal | None) -> bool:
 
 
 class Incoming:
-    """Pushes the files of the mail that waits for one agent. `wake` asks for a commit."""
+    """Pushes the files and commits of the mail that waits for one agent. `wake` asks for a commit."""
 
     def __init__(
         self, actor: Actor, context: ActorContext, tasks: LoopTasks, agent: str, wake: Callable[[], None]
@@ -184,7 +206,14 @@ class Incoming:
         """Put a message's files where the exchange that stores it will look. On the event loop."""
         names = file_names(each.name for each in message.attachments)
         files = zip(message.attachments, names, strict=True)
-        await _together([self._push_one(link, message.id, *each) for each in files])
+        pushes = [self._push_one(link, message.id, *each) for each in files]
+        await _together([*pushes, self.give_commit(link, message)])
+
+    async def give_commit(self, link: Link, message: Message) -> None:
+        """Put a message's commit, if it has one, in the agent's repository. On the event loop."""
+        if message.commit:
+            refs = {mail_ref(message.run_id, message.id): message.commit}
+            await self._context.commits.give(link, GiveCommits(message.run_id, Workspace(self._agent), refs))
 
     async def _push_one(self, link: Link, message: str, file: Attachment, name: str) -> None:
         place = PlaceFile(self._agent, message, name, file.size, file.sha256)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Optional
 
@@ -25,15 +26,16 @@ def send(
     key: Optional[str],
     attach: list[str],
     attach_text: Optional[dict[str, Any]],
+    commit: Optional[str],
     **fields: Any,
 ) -> Output:
     """Send a message. A tool's call is safe to repeat, and its plain text to the host is a report."""
-    draft = compose(**fields, has_files=bool(attach or attach_text))
+    draft = compose(**fields, has_files=bool(attach or attach_text or commit))
     if not context.is_tool:
         check_not_a_file(fields["text"], attach)
     elif draft.to == [HOST] and {name for name in fields if fields[name]} == {"to", "text"}:
         draft = report_draft(fields["text"])
-    return _send(context, draft, key, attach, attach_text)
+    return _send_commit(context, draft, commit, partial(_send, context, key=key, paths=attach, texts=attach_text))
 
 
 def reply(
@@ -41,17 +43,36 @@ def reply(
     message: str,
     text: Optional[str],
     attach: list[str],
+    commit: Optional[str],
     mode: Optional[Mode],
     key: Optional[str],
 ) -> Output:
-    if text is None and not attach:
-        raise Refusal("usage", "The reply is empty.", "Give TEXT, or --attach FILE.")
+    if text is None and not attach and not commit:
+        raise Refusal("usage", "The reply is empty.", "Give TEXT, --attach FILE or --commit REF.")
     check_not_a_file(text, attach)
-    return _send(context, reply_draft(message, ONLY_FILES if text is None else text, mode), key, attach)
+    draft = reply_draft(message, ONLY_FILES if text is None else text, mode)
+    return _send_commit(context, draft, commit, partial(_send, context, key=key, paths=attach))
 
 
 def report(context: Context, text: str, key: Optional[str]) -> Output:
     return _send(context, report_draft(text), key, [])
+
+
+def _send_commit(
+    context: Context, draft: Draft, revision: Optional[str], send: Callable[[Draft], Output]
+) -> Output:
+    """Call `send` with the draft, to which is added the commit that `revision` names now, if it is given."""
+    if revision is None:
+        return send(draft)
+    from .commits import carried
+
+    it = carried(context, revision)
+    it.keep()
+    output = send(replace(draft, commit=it.commit))
+    if isinstance(output.document, dict) and "id" in output.document:
+        it.release()
+    caution = it.caution()
+    return output._replace(text=f"{output.text} Commit: {it.commit[:12]}.{caution}", aside=caution.strip())
 
 
 def _send(

@@ -38,6 +38,7 @@ class Draft:
     reply_to: Optional[str] = None
     mode: Optional[Mode] = None
     attachments: list[Attachment] = field(default_factory=list[Attachment])
+    commit: Optional[str] = None
 
 
 def load_draft(value: object) -> Draft:
@@ -92,6 +93,10 @@ def check_draft(draft: Draft) -> None:
     encode_body(draft.body)
     if draft.attachments:
         check_attachments(draft.attachments)
+    if draft.commit is not None:
+        from .work.code import check_commit  # a plain send must not pay for that module
+
+        check_commit(draft.commit)
 
 
 def without_paths(draft: Draft) -> Draft:
@@ -129,6 +134,5 @@ _CANONICAL = json.JSONEncoder(separators=(",", ":"), sort_keys=True)
 def as_written(run: str, draft: Draft) -> bytes:
     """Encode what two requests with one key must share. Labels are compared unresolved."""
     content = [run, draft.type, draft.body, draft.to, draft.cc, draft.subject, draft.reply_to, draft.mode]
-    return _CANONICAL.encode(
-        [*content, as_rows(draft.attachments)] if draft.attachments else content
-    ).encode()
+    files = [as_rows(draft.attachments)] if draft.attachments else []
+    return _CANONICAL.encode([*content, *files, *([draft.commit] if draft.commit else [])]).encode()

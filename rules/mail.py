@@ -6,6 +6,7 @@ from typing import Literal, Optional
 from .body import Body, MessageType
 from .states import DeliveryState
 from .work.attachments import Attachment
+from .work.commits import Commit
 
 SenderKind = Literal["operator", "agent", "remote", "hub"]
 
@@ -38,6 +39,9 @@ class Message:
     `position` orders messages and pages lists. `delivery` is the viewer's own copy, if any. `label` and
     `machine` are the sender's. A remote `agent` is an address, and `id` holds its alias. `sender_kind` is the
     hub's word. Imported mail has none, nor has what an earlier release put in a spool.
+
+    `commits` begins with the `commit` that was sent, and goes on with its newest ancestors that the run's
+    branch then lacked.
     """
 
     id: str
@@ -58,6 +62,8 @@ class Message:
     delivery: Optional[int]
     sender_kind: Optional[SenderKind] = None
     attachments: list[Attachment] = field(default_factory=list[Attachment])
+    commit: Optional[str] = None
+    commits: list[Commit] = field(default_factory=list[Commit])
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,7 @@ class SpoolMailbox:
         with explained(self._spool):
             item = self._next_item()
             publish(self._spool.tmp, self._spool.item(item), encode({"key": key, **vars(draft)}))
-            posted = self._verdict(item, key, _VERDICT_SECONDS)
+            posted = self._verdict(item, key, _VERDICT_SECONDS, has_commit=bool(draft.commit))
             self._mark_answered(draft)
         return posted
 
@@ -246,8 +246,8 @@ class SpoolMailbox:
         orders = (int(name[:20]) for name in waiting if re.match("[0-9]{20}-", name))
         return f"{max(time.time_ns(), max(orders, default=0) + 1):020}-{new_key()[:8]}"
 
-    def _verdict(self, item: str, key: str, seconds: float, files: Optional["Progress"] = None) -> Posted:
-        """Wait for the hub's verdict. Only a send with `files` of its own waits through a transfer."""
+    def _verdict(self, item: str, key: str, seconds: float, files: Optional["Progress"] = None, *, has_commit: bool = False) -> Posted:
+        """Wait for the hub's verdict. Only a send with `files` or a commit waits through a transfer."""
         spool, deadline = self._spool, time.monotonic() + seconds
         link_up = notify_helper(spool)
         with listening(spool) as pause:
@@ -258,7 +258,7 @@ class SpoolMailbox:
                 waiting = None
                 with suppress(FileNotFoundError):
                     waiting = read(spool.waiting).decode(errors="replace")
-                if waiting is not None and not (files and waiting == TRANSFERRING):
+                if waiting is not None and not ((files or has_commit) and waiting == TRANSFERRING):
                     return Posted(key, None, _BEHIND_FILES if waiting == TRANSFERRING else waiting)
                 if not link_up or time.monotonic() >= deadline:
                     return Posted(key, None, waiting if link_up else None)

@@ -67,6 +67,8 @@ def show_message(message: Message, label: Labels, *, with_run: bool = False) -> 
         if value not in (None, ""):
             passage(f"{name}: {value}", "dim")
     show_attachments(message.attachments)
+    for each in message.commits:
+        say(INDENT, Paint(f"commit: {each.id[:12]} ", "dim"), each.subject)
 
 
 def show_attachments(attachments: list[Attachment], *, err: bool = False) -> None:

@@ -5,6 +5,7 @@ import { call, can, v1, vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { to } from "../core/route.js";
 import { attachments } from "./attachments.js";
+import { commits } from "./commits.js";
 import { when } from "./bits.js";
 import { content, threadPage } from "./bodies.js";
 import { smallAction } from "./dialog.js";
@@ -41,6 +42,7 @@ export function message(entry, { open, first, whole, withRun, unread, after } = 
       h("div.content", { class: folded && "folded" }, content(it, first?.id, first?.subject)),
       folded && h("a", { href: page }, "Show all of it"),
       attachments(it),
+      commits(it),
       after,
       h("footer", receipts(copies, !whole && page), h("span.actions", actions(it, open, unread))),
     ),

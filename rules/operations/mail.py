@@ -20,6 +20,7 @@ _MODE = Argument(
     tool_help="direct can wake the recipient",
 )
 _ATTACH = Argument("attach", "--attach FILE...", "A file to send", list[str], tool_help="File paths")
+_COMMIT = Argument("commit", "--commit REF", "Send this git commit and its history", tool_help="A git ref")
 _BODIES = "Instead of text: " + "; ".join(
     f"{kind} {{{','.join(fields.required)}}}"
     for kind, fields in TYPES.items()
@@ -69,6 +70,7 @@ SEND = Operation(
         Argument("body", "--body JSON|-", _BODIES, dict[str, Any]),
         _ATTACH,
         Argument("attach_text", "", "{file name: long text}", dict[str, Any]),
+        _COMMIT,
         _MODE,
         KEY._replace(tool=True, tool_help="Calls with one key send once"),
     ),
@@ -80,7 +82,7 @@ SEND = Operation(
 REPLY = Operation(
     "reply",
     "Answer a message, and mark it read.",
-    (MESSAGE, _TEXT._replace(usage="[TEXT|-]"), _ATTACH, _MODE, KEY),
+    (MESSAGE, _TEXT._replace(usage="[TEXT|-]"), _ATTACH, _COMMIT, _MODE, KEY),
     handler="agent.sending.reply",
 )
 REPORT = Operation(

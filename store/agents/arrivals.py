@@ -1,4 +1,4 @@
-"""Mail whose files must reach its node before it is offered: what may pass it, and what its receipt says."""
+"""Mail whose files or commits must reach its node before it is offered: what may pass it, and what its receipt says."""
 
 from dataclasses import dataclass, field
 
@@ -49,7 +49,7 @@ def next_mail(db: Session, agent: str, arrivals: Arrivals) -> tuple[list[mail.Me
     while True:
         page = messages.pending(db, agent, "host-stored", BATCH, after=after)
         for message in page:
-            if message.attachments and message.delivery not in arrivals.arrived:
+            if (message.attachments or message.commit) and message.delivery not in arrivals.arrived:
                 lacking.append(message)
                 is_quick = is_small(message.attachments) and message.delivery not in arrivals.slow
                 blocked |= is_quick and len(arrivals.slow) < MOST_OPEN

@@ -51,7 +51,7 @@ def check_supplied(db: Session, run: str, sender: str, commit: str) -> None:
     if not is_supplied(db, run, sender, commit):
         cause = f"The hub does not have the commit {commit} from you, so nothing was sent."
         raise Refusal(
-            MISSING_COMMIT, cause, "Send it from your repository, with `runbus-agent send --commit`."
+            MISSING_COMMIT, cause, "Send it with `runbus-agent send --commit`."
         )
 
 

@@ -12,6 +12,7 @@ from ...rules.authority import Caller
 from ...rules.names import no_such_message, split_id
 from ...rules.refusal import Refusal
 from ...rules.work.attachments import Attachment
+from ...rules.work.commits import Commit
 from ..db.models import Delivery, Identity, Member, Message, Run, Sequence
 from ..db.sql import Row, Session, Statement, slot, unless_null
 
@@ -76,6 +77,7 @@ def message_id(row: Row) -> str:
 def view(row: Row) -> mail.Message:
     to, cc = msgspec.json.decode(row["audience"])
     files = row["attachments"]
+    commits = msgspec.json.decode(row["commits"], type=list[Commit]) if row["commits"] else []
     return mail.Message(
         id=message_id(row),
         run=row["run_name"],
@@ -96,6 +98,8 @@ def view(row: Row) -> mail.Message:
         # An imported file may name any sender, so the hub vouches for none.
         sender_kind=None if row["source"] else _SENDER_KINDS.get(row["kind"]),
         attachments=[Attachment(*each) for each in msgspec.json.decode(files)] if files else [],
+        commit=commits[0].id if commits else None,
+        commits=commits,
     )
 
 

@@ -24,6 +24,7 @@ _MESSAGES = Statement(_IN_ORDER)
 _AUDIENCES = Statement(
     _IN_ORDER.select(
         *(Message.sender, Message.seq, Message.audience, Message.subject, Message.reply_to, Message.uid),
+        Message.commits,
         (_ROOT.sender.concat("-").concat(_ROOT.seq)).alias("root"),
     ).join(_ROOT, JOIN.LEFT_OUTER, on=_ROOT.id == Message.thread)
 )
@@ -80,7 +81,8 @@ def _audiences(db: Session, run: str) -> Iterator[dict[str, object]]:
         to, cc = msgspec.json.decode(row["audience"])
         message = message_id(row)
         beside = {"subject": row["subject"], "reply_to": row["reply_to"], "thread": row["root"] or message}
-        yield {"id": message, "to": to, "cc": cc, **beside, "uid": row["uid"]}
+        commits = {"commits": msgspec.json.decode(row["commits"])} if row["commits"] else {}
+        yield {"id": message, "to": to, "cc": cc, **beside, "uid": row["uid"], **commits}
 
 
 def _receipts(db: Session, run: str) -> Iterator[dict[str, object]]:

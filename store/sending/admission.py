@@ -21,12 +21,13 @@ from ...rules.refusal import Refusal
 from ...rules.states import FINAL
 from ...rules.text.phrases import being
 from ...rules.work.attachments import MISSING, Attachment, as_rows
+from ...rules.work.commits import MISSING_COMMIT
 from ..agents import rejections
 from ..db import audit, hub, request_keys, topics
 from ..db.models import Message
 from ..db.sql import Row, Statement, Transaction, slot
 from ..federation import inbound, outbound
-from ..mail import attachments, deliveries, messages, wakes
+from ..mail import attachments, commits, deliveries, messages, wakes
 from ..roster import identities, member_views, members
 from ..runs import runs
 from . import repeats
@@ -61,12 +62,14 @@ class Ledger:
 class Published:
     """The verdicts on an outbox's first items. `waiting` says what holds up the rest.
 
-    If the next item lacks only the bytes of its files, `missing` lists them.
+    If the next item lacks only the bytes of its files, `missing` lists them. If it lacks only its commit,
+    that is `commit`.
     """
 
     verdicts: list[Verdict]
     waiting: Refusal | None = None
     missing: list[Attachment] = field(default_factory=list[Attachment])
+    commit: str | None = None
 
 
 class AdmissionBatch:
@@ -145,6 +148,8 @@ class AdmissionBatch:
             try:
                 outcome = refused.get((item.id, item.digest)) or self._judge(member, item, submission)
             except Refusal as waiting:
+                if submission.draft and waiting.code == MISSING_COMMIT:
+                    return Published(verdicts, waiting, commit=submission.draft.commit)
                 files = submission.draft.attachments if submission.draft and waiting.code == MISSING else []
                 sender = Caller(agent, "launched", run=member["run"])
                 return Published(verdicts, waiting, attachments.missing(self._tx, sender, files))
@@ -172,7 +177,7 @@ class AdmissionBatch:
             if earlier := rejections.by_digest(tx, agent, item.digest):
                 return earlier
             if not member["reject_waiting"]:
-                if refusal.code == MISSING:
+                if refusal.code in (MISSING, MISSING_COMMIT):
                     raise
                 if lapse or refusal.code in _TEMPORARY:
                     # An outbox that waits for capacity is tried again whenever some is freed.
@@ -190,6 +195,8 @@ class AdmissionBatch:
         addressed = self._addressing.resolve(caller, submission.draft)
         if submission.draft.attachments:
             attachments.check(self._tx, submission.draft.attachments, addressed.to + addressed.cc)
+        if submission.draft.commit:
+            commits.check(self._tx, self._run, addressed.to + addressed.cc)
         return submission.draft, addressed
 
     def receive(self, incoming: Incoming) -> None:
@@ -231,6 +238,9 @@ class AdmissionBatch:
         seq = self._last_seq(sender) + 1
         message_id = f"{sender}-{seq}"
         body = encode_body(with_id(draft.type, draft.body, message_id))
+        if draft.commit:
+            self._capacity.check(caller, recipients)
+            commits.check_supplied(self._tx, self._run["id"], sender, draft.commit)
         if draft.attachments:
             self.write()  # who may name a blob depends on the deliveries so far
             self._capacity.check(caller, recipients)  # before any bytes are asked for
@@ -243,6 +253,9 @@ class AdmissionBatch:
         if draft.attachments:
             self.write()
             attachments.record(self._tx, sender, self._run["id"], message, draft.attachments)
+        if draft.commit:
+            self.write()
+            commits.record(self._tx, self._run["id"], sender, message, draft.commit, recipients)
         return message, mail.Sent(
             message_id, [self._deliver(caller, message, name, name in woken) for name in recipients]
         )
