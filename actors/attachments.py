@@ -1,4 +1,4 @@
-"""Moves one spool's files and commits beside its exchanges: pulls before an admission, and pushes before an offer.
+"""Moves a spool's files and commits beside its exchanges: pulls before an admission, pushes before an offer.
 
 Nothing here needs to survive a crash. The next round finds the same item or mail, and its transfers resume.
 """

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Optional
+from typing import Any, Optional, cast
 
 from ..rules.draft import HOST, Draft, Mode, answered, as_written, reply_draft, report_draft
 from ..rules.mail import Sent
@@ -35,7 +35,9 @@ def send(
         check_not_a_file(fields["text"], attach)
     elif draft.to == [HOST] and {name for name in fields if fields[name]} == {"to", "text"}:
         draft = report_draft(fields["text"])
-    return _send_commit(context, draft, commit, partial(_send, context, key=key, paths=attach, texts=attach_text))
+    return _send_commit(
+        context, draft, commit, partial(_send, context, key=key, paths=attach, texts=attach_text)
+    )
 
 
 def reply(
@@ -69,7 +71,7 @@ def _send_commit(
     it = carried(context, revision)
     it.keep()
     output = send(replace(draft, commit=it.commit))
-    if isinstance(output.document, dict) and "id" in output.document:
+    if "id" in cast("dict[str, object]", output.document or {}):  # the hub has it
         it.release()
     caution = it.caution()
     return output._replace(text=f"{output.text} Commit: {it.commit[:12]}.{caution}", aside=caution.strip())

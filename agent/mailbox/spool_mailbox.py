@@ -246,7 +246,15 @@ class SpoolMailbox:
         orders = (int(name[:20]) for name in waiting if re.match("[0-9]{20}-", name))
         return f"{max(time.time_ns(), max(orders, default=0) + 1):020}-{new_key()[:8]}"
 
-    def _verdict(self, item: str, key: str, seconds: float, files: Optional["Progress"] = None, *, has_commit: bool = False) -> Posted:
+    def _verdict(
+        self,
+        item: str,
+        key: str,
+        seconds: float,
+        files: Optional["Progress"] = None,
+        *,
+        has_commit: bool = False,
+    ) -> Posted:
         """Wait for the hub's verdict. Only a send with `files` or a commit waits through a transfer."""
         spool, deadline = self._spool, time.monotonic() + seconds
         link_up = notify_helper(spool)

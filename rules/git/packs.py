@@ -30,8 +30,8 @@ _ABANDONED_SECONDS = 86_400
 _QUARANTINE = "tmp_objdir-runbus-"  # a prefix that `git gc` also sweeps
 # Oddities of old, real histories, which harm no checkout.
 _TOLERATED = (
-    *("zeroPaddedFilemode", "badTimezone", "badDate", "zeroPaddedDate", "badEmail", "missingEmail")
-    , *("badName", "missingNameBeforeEmail", "missingSpaceBeforeDate", "missingSpaceBeforeEmail"),
+    *("zeroPaddedFilemode", "badTimezone", "badDate", "zeroPaddedDate", "badEmail", "missingEmail"),
+    *("badName", "missingNameBeforeEmail", "missingSpaceBeforeDate", "missingSpaceBeforeEmail"),
 )
 _STRICT = "--strict=" + ",".join(f"{each}=ignore" for each in _TOLERATED)
 

@@ -1,4 +1,4 @@
-"""Mail whose files or commits must reach its node before it is offered: what may pass it, and what its receipt says."""
+"""Mail whose files or commits must reach its node first: what may pass it, and what its receipt says."""
 
 from dataclasses import dataclass, field
 

@@ -50,9 +50,7 @@ def is_supplied(db: Session, run: str, sender: str, commit: str) -> bool:
 def check_supplied(db: Session, run: str, sender: str, commit: str) -> None:
     if not is_supplied(db, run, sender, commit):
         cause = f"The hub does not have the commit {commit} from you, so nothing was sent."
-        raise Refusal(
-            MISSING_COMMIT, cause, "Send it with `runbus-agent send --commit`."
-        )
+        raise Refusal(MISSING_COMMIT, cause, "Send it with `runbus-agent send --commit`.")
 
 
 def record(tx: Transaction, run: str, sender: str, message: int, commit: str, recipients: list[str]) -> None:
