@@ -208,6 +208,10 @@ class SpoolDriver:
         await self._context.write(lambda tx: refills.begin(tx, self._agent, unsent))
         after = 0
         while mail := await self._context.write(partial(refills.page, launch=launch, after=after)):
+            for each in mail:
+                if each.message.commit and each.held.state == "node-stored":
+                    with suppress(Refusal):  # a workspace that is gone must not block all other mail
+                        await self._tasks.run(self._incoming.give_commit(self._round_link, each.message))
             if lacking := await self._call(Refill(self._agent, mail)):
                 mail_with_files = [each for each in mail if each.message.id in lacking]
                 for each in mail_with_files:

@@ -18,6 +18,7 @@ from ..rules.refusal import Refusal
 from ..rules.shapes import encode
 from ..rules.states import MEANINGS
 from ..rules.text.wrapper import (
+    about_commits,
     one_line,
     printable,
     summary,
@@ -26,7 +27,7 @@ from ..rules.text.wrapper import (
     wrap_in_parts,
     wrap_list,
 )
-from .caller import Context, HttpCaller
+from .caller import Context, HttpCaller, LocalCaller
 from .mailbox import unshown
 from .mailbox.mailbox import CUT_OFF, Mailbox, Output
 from .pages import PART_BYTES, page_of
@@ -149,6 +150,8 @@ def read(context: Context, message: str, thread: bool, page: Optional[int]) -> O
     others = _others(mailbox.client.thread(message) if thread else [], found.id)
     if found.attachments and isinstance(context, HttpCaller):
         others.insert(0, printable(_OVER_HTTP.format(found.id)))
+    if found.commit and found.delivery is not None and isinstance(context, LocalCaller):
+        others.insert(0, about_commits(found))
     shown = page_of(parts + others, page)
     if not any(part in shown.blocks for part in parts):
         return Output(_whole(found), shown.text())
@@ -256,12 +259,12 @@ def _others(turns: list[Message], message: str) -> list[str]:
 
 
 def _whole(message: Message) -> dict[str, object]:
-    return {**_summary(message), "body": message.body, "wrapped": wrap(message)}
+    return {**_summary(message), "body": message.body, "commits": message.commits, "wrapped": wrap(message)}
 
 
 def _summary(message: Message) -> dict[str, object]:
     beside = ("label", "type", "subject", "run", "ts", "to", "cc", "reply_to", "delivery", "machine")
-    facts = {name: getattr(message, name) for name in (*beside, "sender_kind", "attachments")}
+    facts = {name: getattr(message, name) for name in (*beside, "sender_kind", "attachments", "commit")}
     return {"id": message.id, "from": message.agent, **facts}
 
 
