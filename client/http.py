@@ -96,12 +96,17 @@ class HttpChannel:
 
     @contextmanager
     def streaming(
-        self, method: str, path: str, headers: dict[str, str], body: Optional[Iterable[bytes]] = None
+        self,
+        method: str,
+        path: str,
+        headers: dict[str, str],
+        body: Optional[Iterable[bytes]] = None,
+        wait: float = 0,
     ) -> Generator[HTTPResponse, None, None]:
         """Make one request on a connection of its own, and yield the unread response or raise its refusal."""
         connection = self._new_connection()
         try:
-            self._open(connection, _TIMEOUT)
+            self._open(connection, _TIMEOUT + wait)
             connection.request(method, self._prefix + path, body, {**self.headers, **headers})
             with connection.getresponse() as response:
                 if response.status not in (200, 206):

@@ -1,7 +1,8 @@
 """Finishing a run: stop its agents, cancel its unread mail, close it, and archive it if asked."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import partial
 from itertools import starmap
 
 from ..rules.authority import Access, Caller
@@ -14,7 +15,9 @@ from ..store.db.sql import Row, Transaction
 from ..store.retention import archives, finishing
 from ..store.roster import members, newcomers, nodes
 from ..store.runs import blockers, runs
+from ..store.runs.repositories import Prepared
 from . import archival, lifecycle
+from .code.creation import for_successor
 from .controller import Controller
 
 
@@ -75,8 +78,8 @@ def _to_finish(controller: Controller, caller: Caller, run: str, request: Finish
 async def _close(
     controller: Controller, caller: Caller, run: str, request: Finish, confirmation: str | None, once: Once
 ) -> None:
-    def close(tx: Transaction) -> None:
-        finishing.finish(tx, caller, planned, request)
+    def close(made: Prepared | None, tx: Transaction) -> None:
+        finishing.finish(tx, caller, planned, request, made)
         if request.archive:  # in the same commit, so that a repeat finds this run, not its successor
             archives.begin(tx, caller, run, archival.absolute(request.archive))
 
@@ -89,7 +92,8 @@ async def _close(
         await lifecycle.stop_all(
             controller, caller, [agent.name for agent in planned.stop], reject_waiting=True
         )
-        await controller.end_run(run, close)
+        async with for_successor(controller, run) if request.successor else nullcontext() as made:
+            await controller.end_run(run, partial(close, made))
     except Refusal:
         with suppress(Refusal):  # if the store cannot write, the run opens again by itself
             await controller.write(lambda tx: newcomers.forget_finish(tx, run))

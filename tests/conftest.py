@@ -5,6 +5,7 @@ import pytest
 from support.hub import Hub
 from support.model import model  # noqa: F401
 from support.offline import offline, pytest_itemcollected  # noqa: F401
+from support.repos import Clone
 
 
 @pytest.fixture
@@ -55,6 +56,12 @@ def api(_in_process_hub, tmp_path):
     with _in_process_hub.checked() as hub:
         yield (made := hub.new_api(tmp_path))
         hub.stop_launched(made.run)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """An operator's git repository, with one commit. `api.use_repository(clone)` makes a run on it."""
+    return Clone.new(tmp_path / "project")
 
 
 @pytest.fixture(params=["joined", "launched"])

@@ -8,11 +8,15 @@ from ...rules.roster import OWN_RUN
 from ...rules.wakes import DEFAULT_BUDGET, MAX_REFILL
 from ...rules.work.usage import ChangeCaps, check_caps, raise_caps
 from ..ui.agent_view import show_agents
-from ..ui.command import Group, examples
-from ..ui.output import Paint, Part, facts, hint, printed_json, say, show, table
+from ..ui.command import Group, examples, own_path
+from ..ui.durations import check_seconds
+from ..ui.output import Paint, Part, facts, hint, printed_json, say, show, table, wants_json
+from ..ui.progress import progress
 from ..ui.usage_view import show_totals
 from ..ui.words import relative, state, tally
+from . import repositories
 from .archival import finish
+from .repositories import repository_facts, warn_uncommitted
 
 _which = click.argument("which", metavar="[RUN]", default=OWN_RUN)
 _max_tokens = click.option(
@@ -33,16 +37,60 @@ def run() -> None:
 @click.option("--wake", is_flag=True, help="Agents' mail wakes its recipients, within the run's wake budget.")
 @_max_tokens
 @_max_cost
-def create(name: str, wake: bool, max_tokens: int | None, max_cost: float | None) -> None:
-    """Open a run."""
+@click.option("--repo", type=own_path, metavar="PATH", help="Give the run this git repository's commits.")
+@click.option("--base", metavar="REF", help="Where the run's branch starts; HEAD by default.")
+@click.option("--check", metavar="COMMAND", help="Must pass for each landing. It runs outside any sandbox.")
+@click.option("--check-timeout", metavar="TIME", help="How long a check may take; 30m by default.")
+@click.option("--setup", metavar="COMMAND", help="Runs in each new checkout, before its agent starts.")
+@click.option(
+    "--copy",
+    multiple=True,
+    metavar="FILE",
+    help="An ignored file, from the repository's top, for each checkout.",
+)
+def create(
+    name: str,
+    wake: bool,
+    max_tokens: int | None,
+    max_cost: float | None,
+    repo: str | None,
+    base: str | None,
+    check: str | None,
+    check_timeout: str | None,
+    setup: str | None,
+    copy: tuple[str, ...],
+) -> None:
+    """Open a run. With --repo, each agent gets a checkout and a branch of its own."""
     check_caps(max_tokens, max_cost)
-    created = Client().create_run(name, wake=wake, max_tokens=max_tokens, max_cost=max_cost)
+    if repo is None and (base, check, setup, *copy) != (None, None, None):
+        raise click.UsageError("--base, --check, --setup and --copy need --repo.")
+    if check_timeout is not None and check is None:
+        raise click.UsageError("--check-timeout needs --check.")
+    with progress("Uploading", wanted=repo is not None) as report:
+        created = Client().create_run(
+            name,
+            wake=wake,
+            max_tokens=max_tokens,
+            max_cost=max_cost,
+            repo=repo,
+            base="HEAD" if base is None else base,
+            check=check,
+            check_seconds=check_seconds(check_timeout),
+            setup=setup,
+            copy=copy,
+            progress=report,
+        )
     if not printed_json(created):
         _headline(created)
-        if created.wakes.by_default:
-            facts(_wakes(created))
+        if rows := repository_facts(created.repository) | (_wakes(created) if wake else {}):
+            facts(rows)
         if max_tokens or max_cost:
             show_totals(created)
+        if check:
+            say("The check runs agents' code on their nodes, outside their runtime's sandbox.")
+    if repo:
+        warn_uncommitted(repo)
+    if not wants_json():
         hint(f"Next: runbus launch --run {created.name} --label LABEL -- COMMAND")
 
 
@@ -72,6 +120,7 @@ def show_run(which: str) -> None:
                 "created": relative(it.created),
                 "messages": f"{it.messages:,}",
                 "deliveries": tally(it.deliveries),
+                **repository_facts(it.repository),
                 **_wakes(it),
             }
         )
@@ -137,7 +186,8 @@ def close(which: str) -> None:
     show(Client().close_run(which), _headline)
 
 
-run.add_command(finish)
+for _command in (finish, repositories.pull, repositories.diff, repositories.copy):
+    run.add_command(_command)
 
 
 def _headline(it: Run) -> None:

@@ -7,6 +7,7 @@ from ...rules.authority import MAX_GRANT_SECONDS
 from ...rules.joining import MAX_INVITE_SECONDS
 from ...rules.refusal import Refusal, quote
 from ...rules.text.phrases import UNITS, span
+from ...rules.work.code import DEFAULT_CHECK_SECONDS, MAX_CHECK_SECONDS
 
 _DURATION = re.compile(r"([1-9][0-9]{0,8})([dhms])")
 
@@ -17,6 +18,10 @@ def grant_seconds(text: str | None) -> int | None:
 
 def invite_seconds(text: str | None) -> int | None:
     return _seconds(text, "An invite", MAX_INVITE_SECONDS)
+
+
+def check_seconds(text: str | None) -> int:
+    return _seconds(text, "A check", MAX_CHECK_SECONDS) or DEFAULT_CHECK_SECONDS
 
 
 def since_time(text: str | None) -> str | None:

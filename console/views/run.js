@@ -15,6 +15,7 @@ import { agentLink, agentStatus, isPresent, learnNames } from "../parts/people.j
 import { agent, agents } from "./agents.js";
 import { board, BOARDS } from "./boards.js";
 import { network } from "./network.js";
+import { repository } from "./repository.js";
 import { search, thread, threads } from "./threads.js";
 import { usage } from "./usage.js";
 
@@ -130,6 +131,7 @@ function sidebar({ run: it, agents: all }) {
           ),
         }),
       ),
+    repository(it),
     usage(it),
     states.length > 0 &&
       panel(

@@ -4,13 +4,15 @@ import re
 from dataclasses import dataclass, field
 from typing import Optional
 
+from ..names import check_name
 from ..refusal import Refusal, quote
 from ..shapes import check_text
-from .attachments import Attachment, check_blob, in_units
+from .attachments import Attachment, in_units
 
 RUN_BRANCH = "refs/heads/main"
 DEFAULT_CHECK_SECONDS, MAX_CHECK_SECONDS = 1800, 24 * 3600
-MAX_COPIED, MAX_COPIED_BYTES = 32, 256 * 1024
+MAX_COPIED, MAX_COPIED_BYTES = 32, 64 * 1024
+MAX_WANTED = 1024  # of wants, and of haves
 _MAX_COMMAND = 4096
 
 
@@ -22,6 +24,11 @@ def agent_ref(agent: str) -> str:
 def saved_ref(agent: str) -> str:
     """Return the controller's ref for an agent's saved work: a commit on top of its branch."""
     return f"refs/heads/saved/{agent}"
+
+
+def other_ref(agent: str) -> str:
+    """Return the controller's ref that keeps an agent's other branches, stashes and dropped commits."""
+    return f"refs/heads/other/{agent}"
 
 
 def kept_ref(commit: str) -> str:
@@ -60,16 +67,72 @@ class CopiedFile:
 class NewRepository:
     """A repository for a new run. `pack` is an uploaded git pack of the commit `base` and its history.
 
+    Ask without `pack` first: if nothing else is wrong, the refusal is `missing-attachment`.
     `check` and `setup` are shell commands that run on nodes, so they need the scope `launch`.
     """
 
     name: str
     base: str
-    pack: Attachment
+    pack: Optional[Attachment] = None
     check: Optional[str] = None
     check_seconds: int = DEFAULT_CHECK_SECONDS
     setup: Optional[str] = None
     copied: list[CopiedFile] = field(default_factory=list[CopiedFile], repr=False)
+
+
+@dataclass(frozen=True)
+class NewCopies:
+    """The content of all of a run's copied files, to replace what the controller has."""
+
+    copied: list[CopiedFile] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class NewCommits:
+    """An operator's commit for the run's branch. `pack` is an uploaded git pack of what the run lacks."""
+
+    commit: str
+    pack: Optional[Attachment] = None
+
+
+@dataclass(frozen=True)
+class WantedCommits:
+    """A request for a pack of the `wants` and their history, less that of the `haves`."""
+
+    wants: list[str]
+    haves: list[str] = field(default_factory=list[str])
+
+
+@dataclass(frozen=True)
+class Branch:
+    """An agent's branch, and `saved`, a commit of its uncommitted work. `name` is unique in the run.
+
+    `other` keeps its other branches and stashes. `problem` says why the agent may have newer work than this.
+    """
+
+    agent: str
+    name: str
+    commit: Optional[str]
+    saved: Optional[str] = None
+    other: Optional[str] = None
+    problem: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Branches:
+    """A run's branch, which is at `head`, and its agents' branches. `recent` are its newest commits."""
+
+    run: str
+    name: str
+    repository: Repository
+    head: str
+    agents: list[Branch]
+    recent: list[str]
+
+
+def ref_part(name: str) -> str:
+    """Return a run's name or a label as part of a ref. A dot that git would refuse becomes `%2E`."""
+    return re.sub(r"\.(?=\.|lock$|$)", "%2E", check_name(name, "part of a ref"))
 
 
 def check_commit(commit: str) -> str:
@@ -91,10 +154,8 @@ def check_commands(check: Optional[str], check_seconds: int, setup: Optional[str
 
 def check_copied(files: list[CopiedFile]) -> None:
     """Refuse too many or too large files, and a path that could lead out of a checkout's own files."""
-    if (
-        len(files) > MAX_COPIED
-        or sum(len(each.content.rstrip("=")) * 3 // 4 for each in files) > MAX_COPIED_BYTES
-    ):
+    size = sum(len(each.content.rstrip("=")) * 3 // 4 for each in files)
+    if len(files) > MAX_COPIED or size > MAX_COPIED_BYTES:
         raise too_much_to_copy()
     paths = [each.path for each in files]
     for each in files:
@@ -120,7 +181,6 @@ def check_repository(new: NewRepository) -> None:
     if not 0 < len(new.name) <= 255:
         raise Refusal("invalid", "A repository's name has 1 to 255 characters.")
     check_commit(new.base)
-    check_blob(new.pack.sha256, new.pack.size)
     check_commands(new.check, new.check_seconds, new.setup)
     check_copied(new.copied)
 

@@ -15,6 +15,7 @@ from ..mail import deliveries
 from ..mail.messages import message_id
 from ..roster import member_views, members, newcomers
 from ..runs import blockers, runs
+from ..runs.repositories import Prepared
 
 BLOCKED = "The run cannot be finished yet, so nothing was changed. First clear each of these:"
 
@@ -81,7 +82,9 @@ def unfinished(db: Session) -> list[Row]:
     return db.rows(_UNFINISHED)
 
 
-def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish) -> None:
+def finish(
+    tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish, made: Prepared | None = None
+) -> None:
     """Remove the joined agents, cancel unread mail, close the run, and make any successor.
 
     The launched agents must be stopped by now.
@@ -99,7 +102,7 @@ def finish(tx: Transaction, caller: Caller, planned: FinishPlan, request: Finish
     if request.successor is None:
         return
     settings = bool(found["wake"]), found["max_tokens"], found["max_cost"]
-    successor = runs.create(tx, caller, NewRun(request.successor, *settings))
+    successor = runs.create(tx, caller, NewRun(request.successor, *settings), made)
     for member in joined:
         newcomers.enrol(tx, successor.id, member["name"], member["label"], "ready", direct=member["direct"])
         if member["role"] != "agent":

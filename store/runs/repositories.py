@@ -1,18 +1,26 @@
-"""A run's repository: its row, and where the controller keeps its copy and its copied files. No git runs here."""
+"""A run's repository: its row, and where the controller keeps its copy and its copied files.
+
+No git runs here. The files are made before the row, under a marker that says they may be removed without one.
+"""
 
 import json
+import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
+from ...rules.authority import Caller
 from ...rules.refusal import Refusal
 from ...rules.work.code import RUN_BRANCH, CopiedFile, Repository, no_repository
-from ..db import models
+from ..db import audit, models
 from ..db.disk import folder_of
+from ..db.files import make_folder, private, sync
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 
-FOLDER, SECRETS = "code", "copied"
+FOLDER, SECRETS, SCRATCH = "code", "copied", "code-scratch"
 
 _ROW, _RUN = models.Repository, models.Run
 _FIND = Statement(_ROW.select().where(_ROW.run == slot("run")))
@@ -20,6 +28,13 @@ _OPEN = Statement(_ROW.select(_ROW.run).join(_RUN, on=_RUN.id == _ROW.run).where
 _ADD = Statement(
     _ROW.insert(**slots("run", "id", "name", "base", "check_command", "check_seconds", "setup", "copied"))
 )
+
+
+class Prepared(NamedTuple):
+    """A repository that is on disk, and the id of the run that is to have it."""
+
+    run: str
+    repository: Repository
 
 
 def path(state: Path, run: str) -> Path:
@@ -56,6 +71,14 @@ def require(db: Session, run: Row) -> Repository:
     return found
 
 
+def head(repository: Repository) -> str:
+    """Return the commit of the run's branch, or refuse if the controller's copy cannot be read."""
+    if not repository.head:
+        cause = "The controller cannot read its copy of this run's repository."
+        raise Refusal("damaged", cause, f"Check the folder {FOLDER} in its state, or restore a backup.")
+    return repository.head
+
+
 def open_runs(db: Session) -> list[str]:
     """Return the ids of the open runs that have a repository."""
     return [row["run"] for row in db.rows(_OPEN)]
@@ -82,12 +105,56 @@ def copied_files(db: Session, run: str) -> list[CopiedFile]:
         raise Refusal("secret-gone", cause, remedy) from None
 
 
-def add(tx: Transaction, run: str, it: Repository) -> None:
-    facts = {
-        "id": it.id,
-        "name": it.name,
-        "base": it.base,
-        "setup": it.setup,
-        "copied": json.dumps(it.copied),
-    }
-    tx.insert(_ADD, run=run, check_command=it.check, check_seconds=it.check_seconds, **facts)
+def keep_copied(state: Path, run: str, files: list[CopiedFile]) -> None:
+    """Write a run's copied files, privately and durably."""
+    make_folder((target := secrets_path(state, run)).parent)
+    with open(staged := target.with_suffix(".new"), "wb", opener=private) as file:
+        file.write(msgspec.json.encode(files))
+    sync(staged)
+    os.replace(staged, target)
+    sync(target.parent)
+
+
+def add(tx: Transaction, caller: Caller, made: Prepared) -> None:
+    run, it = made
+    facts = {"id": it.id, "name": it.name, "base": it.base, "copied": json.dumps(it.copied)}
+    tx.insert(_ADD, run=run, check_command=it.check, check_seconds=it.check_seconds, setup=it.setup, **facts)
+    asked = {"base": it.base, "check": it.check, "setup": it.setup, "copied": it.copied}
+    audit.record(tx, caller, "run.repository", run, json.dumps(asked))
+
+
+def mark_new(state: Path, run: str) -> None:
+    """Record that files are about to be made for a run that has no row yet."""
+    make_folder(state / FOLDER)
+    _marker(state, run).touch(0o600)
+    sync(state / FOLDER)
+
+
+def settle_new(db: Session, run: str) -> None:
+    """Remove the marker, and with it the files if the run was not made after all."""
+    state = Path(folder_of(db))
+    if not exists(db, run):
+        shutil.rmtree(path(state, run), ignore_errors=True)
+        drop_copied(state, run)
+    _marker(state, run).unlink(missing_ok=True)
+    sync(state / FOLDER)
+
+
+def drop_copied(state: Path, run: str) -> None:
+    with suppress(OSError):  # the next start tries again
+        secrets_path(state, run).unlink()
+
+
+def tidy(db: Session) -> None:
+    """Remove what a kill left: scratch files, and those of runs never made. Call it before serving."""
+    state = Path(folder_of(db))
+    shutil.rmtree(state / SCRATCH, ignore_errors=True)
+    with suppress(OSError):
+        for marker in state.glob(f"{FOLDER}/*.new"):
+            settle_new(db, marker.stem)
+        for file in set(state.glob(f"{SECRETS}/*")) - {secrets_path(state, run) for run in open_runs(db)}:
+            file.unlink()
+
+
+def _marker(state: Path, run: str) -> Path:
+    return state / FOLDER / f"{run}.new"

@@ -19,6 +19,7 @@ from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..mail import wakes
 from ..roster import members
 from . import blockers, caps, repositories, usage
+from .repositories import Prepared
 
 _ID = r"run-[0-9a-f]{12}"
 _LISTED = 20
@@ -162,9 +163,11 @@ def change_caps(tx: Transaction, caller: Caller, run: str, request: ChangeCaps) 
     return view(tx, by_id(tx, found["id"]))
 
 
-def create(tx: Transaction, caller: Caller, request: NewRun) -> records.Run:
-    run = add(tx, request.name, wake=request.wake)
+def create(tx: Transaction, caller: Caller, request: NewRun, made: Prepared | None = None) -> records.Run:
+    run = add(tx, request.name, wake=request.wake, run=made and made.run)
     audit.record(tx, caller, "run.create", run, request.name + (" --wake" if request.wake else ""))
+    if made:
+        repositories.add(tx, caller, made)
     if (request.max_tokens, request.max_cost) != (None, None):
         caps.change(tx, caller, run, ChangeCaps(request.max_tokens, request.max_cost))
     return view(tx, by_id(tx, run))
@@ -179,13 +182,19 @@ def check_new(db: Session, name: str, limit: int, replacing: str | None = None) 
     _check_capacity(db, limit)
 
 
-def add(tx: Transaction, name: str, *, wake: bool = False, source: str | None = None) -> str:
+def new_id() -> str:
+    return f"run-{secrets.token_hex(6)}"
+
+
+def add(
+    tx: Transaction, name: str, *, wake: bool = False, source: str | None = None, run: str | None = None
+) -> str:
     """Insert a run, and return its id. One with a `source` is imported history, and starts closed."""
     if source:
         _check_capacity(tx, tx.limits.runs)
     else:
         check_new(tx, name, tx.limits.runs)
-    run, state = f"run-{secrets.token_hex(6)}", "closed" if source else "open"
+    run, state = run or new_id(), "closed" if source else "open"
     tx.insert(
         _ADD, id=run, name=name, state=state, created=tx.now, source=source, wake=wake, budget=DEFAULT_BUDGET
     )

@@ -102,6 +102,12 @@ class Api:
         self.hub, self.operator, self._folder = hub, hub.client, Path(folder)
         self.run = self.operator.create_run(f"run-{secrets.token_hex(4)}").name
 
+    def use_repository(self, clone, **options):
+        """Go on in a new run that has this repository. `options` are those of `create_run`."""
+        made = self.operator.create_run(f"run-{secrets.token_hex(4)}", repo=clone.path, **options)
+        self.run = made.name
+        return made
+
     def runbus(self, *arguments, **options):
         """Run `runbus ... --json` as the hub's owner."""
         return self.hub.runbus(*arguments, "--json", **options)

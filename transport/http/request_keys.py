@@ -39,7 +39,7 @@ def _without_secrets(data: Any) -> Any:
     """Return a body less the fields that `repr` hides, since even a hash gives a short secret away."""
     if not is_dataclass(data):
         return data
-    return {each.name: getattr(data, each.name) for each in fields(data) if each.repr}
+    return {each.name: _without_secrets(getattr(data, each.name)) for each in fields(data) if each.repr}
 
 
 async def once_in_memory(request: Call, once: Once, flow: Callable[[], Awaitable[R]]) -> R:

@@ -8,6 +8,7 @@ from ....rules.records import Run, Waited
 from ....rules.requests import ChangeWakes, NewRun
 from ....rules.work.usage import ChangeCaps, ModelUsage
 from ....services import waits
+from ....services.code import creation
 from ....store.mail import messages
 from ....store.roster import members
 from ....store.runs import runs, usage
@@ -18,7 +19,7 @@ from ..request_keys import Keyed
 @post("/v1/runs", access=SEND)
 async def create_run(request: Call, data: JSONBody[NewRun], once: Keyed) -> Run:
     """Open a run. Names are unique among open runs."""
-    return await request.controller.create_run(request.caller, data, once)
+    return await creation.create_run(request.controller, request.caller, data, once)
 
 
 @get("/v1/runs", access=OBSERVE)

@@ -1,0 +1,133 @@
+"""run pull, diff, push and copy: a run's repository and the operator's clone."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from ...client import Client
+from ...rules.roster import OWN_RUN
+from ...rules.text.phrases import span
+from ...rules.text.wrapper import printable
+from ...rules.work.code import Repository
+from ..ui.command import Command, examples, own_path
+from ..ui.output import Paint, Part, hint, printed_json, say, table, wants_json, write
+from ..ui.progress import progress
+
+if TYPE_CHECKING:
+    from ...client.repositories import PulledRef
+
+_which = click.argument("which", metavar="[RUN]", default=OWN_RUN)
+_repo = click.option(
+    "--repo", default=os.curdir, type=own_path, metavar="PATH", help="Your clone; this one by default."
+)
+
+
+@click.command(
+    cls=Command, epilog=examples("runbus run pull audit", "runbus run pull audit --repo ~/project")
+)
+@_which
+@_repo
+def pull(which: str, repo: str) -> None:
+    """Fetch a run's branch, each agent's, and their uncommitted work into your clone.
+
+    They appear under runbus/RUN/. Your working tree and your own branches stay as they are.
+    """
+    with progress("Pulling"):
+        pulled = Client().pull(which, repo)
+    if not printed_json(pulled):
+        table(
+            ["ref", "commit", "change"],
+            ([it.name, it.commit[:12], _change(it)] for it in pulled.refs),
+            empty="",
+        )
+        hint(f"Next: git merge {pulled.refs[0].name}")
+    for name, problem in pulled.missed.items():
+        _warn_missed(name, problem)
+
+
+@click.command(
+    cls=Command, epilog=examples("runbus run diff audit", "runbus run diff audit --agent fixer > fix.patch")
+)
+@_which
+@click.option("--agent", metavar="A", help="Only this agent's work, as one patch.")
+@click.option("--committed", is_flag=True, help="Leave out work that is not committed.")
+def diff(which: str, agent: str | None, committed: bool) -> None:
+    """Show what has landed on a run's branch, and each agent's work since its merge base.
+
+    In a pipe or file the bytes are exact, so that `git apply` takes them.
+    """
+    client = Client()
+    found = client.branches(which, agent, fresh=True)
+    parts: list[tuple[str | None, str]] = []
+    if agent is None:
+        parts.append((None, f"The run's branch, since {found.repository.base[:12]}"))
+    for each in found.agents:
+        if each.problem:
+            _warn_missed(each.name, each.problem)
+        loose = ", with uncommitted changes" if each.saved and not committed else ""
+        parts.append((each.agent, f"Not landed by {each.name}{loose}"))
+    patches = ((who, title, client.diff(found.run, who, committed=committed)) for who, title in parts)
+    if wants_json():
+        printed_json(
+            [
+                {"agent": who, "title": title, "patch": patch.decode(errors="replace")}
+                for who, title, patch in patches
+            ]
+        )
+        return
+    for _, title, patch in patches:
+        say(Paint(f"# {title}{'' if patch else ': nothing'}", "bold"), err=agent is not None or not patch)
+        if sys.stdout.isatty():
+            _show_patch(patch)
+        else:
+            write(patch, nl=False)
+
+
+@click.command(cls=Command, epilog=examples("runbus run copy audit"))
+@_which
+@_repo
+def copy(which: str, repo: str) -> None:
+    """Read a run's --copy files from your clone again, for agents launched from now on."""
+    if not printed_json(it := Client().copy_again(which, repo)):
+        say(f"New checkouts will get the present {', '.join(it.copied)}.")
+
+
+def repository_facts(it: Repository | None) -> dict[str, Part | None]:
+    if not it:
+        return {}
+    head = it.head and it.head[:12] + ("" if it.head == it.base else f", begun at {it.base[:12]}")
+    return {
+        "repository": it.name,
+        "branch": f"at {head}" if head else Paint("the controller cannot read it", "red"),
+        "check": f"{it.check} (at most {span(it.check_seconds)})" if it.check else "none",
+        "set-up": it.setup,
+        "copied in": ", ".join(it.copied),
+    }
+
+
+def warn_uncommitted(repo: str) -> None:
+    from ...client.operator_clone import open_clone, uncommitted
+
+    if (count := uncommitted(open_clone(repo))) != 0:
+        which = (
+            f"Uncommitted changes to {count:,} {'path' if count == 1 else 'paths'}"
+            if count
+            else "Any uncommitted changes"
+        )
+        say(Paint(f"{which} in {repo} were not taken.", "yellow"), err=True)
+
+
+def _warn_missed(name: str, problem: str) -> None:
+    say(Paint(f"{name} may have newer work than this. {problem}", "yellow"), err=True)
+
+
+def _change(ref: "PulledRef") -> str:
+    return "new" if not ref.before else "none" if ref.before == ref.commit else f"was {ref.before[:12]}"
+
+
+def _show_patch(patch: bytes) -> None:
+    colours = {"+": "green", "-": "red", "@": "cyan"}
+    if lines := printable(patch.decode(errors="backslashreplace")).removesuffix("\n"):
+        write("\n".join(click.style(line, fg=colours.get(line[:1])) for line in lines.split("\n")))

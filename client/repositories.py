@@ -1,0 +1,194 @@
+"""Moving commits between an operator's clone and a run, through the API."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Optional, Union
+
+from ..rules.git.packs import make_pack, take_pack
+from ..rules.git.refs import held, read_refs, set_refs
+from ..rules.git.runner import LONG_SECONDS, Git
+from ..rules.git.trees import check_tree
+from ..rules.records import Run
+from ..rules.refusal import Refusal
+from ..rules.requests import NewRun
+from ..rules.shapes import encode, load
+from ..rules.work.attachments import MISSING, Attachment, in_units
+from ..rules.work.code import (
+    MAX_WANTED,
+    Branches,
+    NewCommits,
+    NewCopies,
+    NewRepository,
+    Repository,
+    WantedCommits,
+    check_repository,
+    ref_part,
+)
+from .channel import Unreachable
+from .files import upload
+from .http import HttpChannel
+from .local_files import PIECE_BYTES, Progress
+from .mail import route
+from .operator_clone import commit_of, name_of, open_clone, read_copied
+
+AnyPath = Union[str, os.PathLike[str]]
+
+_UPLOADS = 3  # another request with the same pack may use it up
+_RECENT = 256
+
+
+@dataclass(frozen=True)
+class PulledRef:
+    """A ref in the clone, and what it was `before`. `agent` is None for the run's branch."""
+
+    name: str
+    commit: str
+    before: Optional[str]
+    agent: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class PulledRefs:
+    """What a pull brought. `missed` says, for each agent that may have newer work, why it did not come."""
+
+    run: str
+    repo: str
+    refs: list[PulledRef]
+    fetched_bytes: int
+    missed: dict[str, str]
+
+
+def create_run(
+    channel: HttpChannel,
+    request: NewRun,
+    repo: str,
+    base: str,
+    commands: tuple[Optional[str], int, Optional[str]],
+    copy: Sequence[AnyPath],
+    progress: Optional[Progress],
+) -> Run:
+    """Open a run whose branch starts at the commit `base` of the clone at `repo`.
+
+    `commands` are the check, its time limit and the set-up command.
+    """
+    commit = commit_of(git := open_clone(repo), base)
+    copied = list({each.path: each for each in (read_copied(git, os.fspath(name)) for name in copy)}.values())
+    check_repository(new := NewRepository(name_of(git), commit, None, *commands, copied))
+    check_tree(git, commit, [each.path for each in copied])
+
+    def ask(pack: Optional[Attachment]) -> Any:
+        body = replace(request, repository=replace(new, pack=pack))
+        return channel.call("POST", route("runs"), body, wait=LONG_SECONDS)
+
+    return load(Run, with_pack(channel, ask, git, commit, [], progress))
+
+
+def supply(channel: HttpChannel, found: Branches, repo: str, ref: str, progress: Optional[Progress]) -> str:
+    """Give the controller a commit of the clone, so that it can be landed. Return that commit."""
+    commit = commit_of(git := open_clone(repo), ref)
+    check_tree(git, commit)
+
+    def ask(pack: Optional[Attachment]) -> Any:
+        path = route("runs", found.run, "push")
+        return channel.call("POST", path, NewCommits(commit, pack), wait=LONG_SECONDS)
+
+    with_pack(channel, ask, git, commit, [found.repository.base, *_tips(found), *found.recent], progress)
+    return commit
+
+
+def with_pack(
+    channel: HttpChannel,
+    ask: Callable[[Optional[Attachment]], Any],
+    git: Git,
+    commit: str,
+    haves: Sequence[str],
+    progress: Optional[Progress],
+) -> Any:
+    """Make a request, and pack and upload only if that is all that the hub lacks."""
+    with tempfile.TemporaryDirectory(prefix="runbus-git-") as folder:
+        file: Optional[Attachment] = None
+        for _ in range(_UPLOADS):
+            try:
+                return ask(file and replace(file, path=None))
+            except Refusal as refusal:
+                if refusal.code != MISSING:
+                    raise
+            if not file:
+                pack = make_pack(git, [commit], haves, folder)
+                file = Attachment("commits.pack", pack.size, pack.sha256, pack.path)
+            try:
+                upload(channel, file, progress)
+            except Refusal as refusal:
+                if refusal.code != "too-large":
+                    raise
+                cause = f"The commits take {in_units(file.size)}, more than one upload to the hub may have."
+                raise Refusal(
+                    "too-large", cause, "Raise `file_bytes` under [limits] in config.toml."
+                ) from None
+        return ask(file and replace(file, path=None))
+
+
+def pull(channel: HttpChannel, git: Git, found: Branches) -> PulledRefs:
+    """Fetch what the clone lacks of a run's branches, and point the refs under `runbus/RUN/` at them."""
+    remotes, top = "refs/remotes/", f"runbus/{ref_part(found.name)}"
+    before = {name.removeprefix(remotes): it for name, it in read_refs(git, remotes + top).items()}
+    wanted: list[tuple[str, Optional[str], Optional[str]]] = [(f"{top}/main", found.head, None)]
+    for each in found.agents:
+        wanted.append((f"{top}/other/{ref_part(each.name)}", each.other, each.agent))
+        saved = f"{top}/saved/{ref_part(each.name)}"
+        wanted.append((f"{top}/agents/{ref_part(each.name)}", each.commit, each.agent))
+        # Saved work that has since been committed must not stay behind as if it were the newest.
+        wanted.append((saved, each.saved or (each.commit if saved in before else None), each.agent))
+    refs = [PulledRef(name, commit, before.get(name), agent) for name, commit, agent in wanted if commit]
+    had = held(git, [found.repository.base, *_tips(found), *before.values(), *found.recent])
+    lacking, size = sorted(set(_tips(found)) - set(had)), 0
+    haves = [*had[: MAX_WANTED - _RECENT], *_recent(git, "--all")] if lacking else []
+    for start in range(0, len(lacking), MAX_WANTED):
+        size += _fetch(channel, found.run, git, WantedCommits(lacking[start : start + MAX_WANTED], haves))
+    set_refs(git, {remotes + each.name: each.commit for each in refs if each.commit != each.before})
+    missed = {each.name: each.problem for each in found.agents if each.problem}
+    return PulledRefs(found.name, git.work_tree or git.folder, refs, size, missed)
+
+
+def _fetch(channel: HttpChannel, run: str, git: Git, wanted: WantedCommits) -> int:
+    try:
+        with tempfile.NamedTemporaryFile(prefix="runbus-git-") as file:
+            file.writelines(pieces(channel, "POST", route("runs", run, "pack"), encode(wanted)))
+            file.flush()
+            take_pack(git, file.name, wanted.wants)
+            return file.tell()
+    except OSError as error:
+        cause = f"The commits cannot be stored on this machine: {error.strerror}."
+        raise Refusal("storage", cause, "No ref was changed.") from None
+
+
+def diff(channel: HttpChannel, run: str, agent: Optional[str], committed: bool) -> bytes:
+    path = route("runs", run, "diff", agent=agent, committed=committed or None)
+    return b"".join(pieces(channel, "GET", path))
+
+
+def copy_again(channel: HttpChannel, found: Branches, repo: str) -> Repository:
+    """Give the hub the present content of a run's copied files."""
+    git = open_clone(repo)
+    files = NewCopies([read_copied(git, path) for path in found.repository.copied])
+    return load(Repository, channel.call("PUT", route("runs", found.run, "copied"), files))
+
+
+def pieces(channel: HttpChannel, method: str, path: str, body: bytes = b"") -> Iterator[bytes]:
+    """Yield a response's bytes, and refuse one that was cut short."""
+    headers = {"Content-Length": str(len(body))} if body else {}
+    with channel.streaming(method, path, headers, [body] if body else None, wait=LONG_SECONDS) as response:
+        while piece := response.read(PIECE_BYTES):
+            yield piece
+        if response.length:
+            raise Unreachable("unreachable", "The controller's answer was cut short.", "Try again.")
+
+
+def _tips(found: Branches) -> list[str]:
+    return [found.head, *(it for each in found.agents for it in (each.commit, each.saved, each.other) if it)]
+
+
+def _recent(git: Git, start: str) -> list[str]:
+    return git("rev-list", f"--max-count={_RECENT}", start).split()

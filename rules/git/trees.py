@@ -1,0 +1,60 @@
+"""Checks that nodes can check a commit out. The client does so before an upload, and the controller after."""
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..refusal import Refusal, quote
+from .refs import check_hash
+from .runner import Git
+
+_SUBMODULE, _LINK = "160000", "120000"
+_LISTING_BYTES = 2**28
+_Tree = dict[str, tuple[str, str]]  # each path's mode and object
+
+
+def check_tree(git: Git, commit: str, copied: Sequence[str] = ()) -> None:
+    """Refuse a commit with submodules or Git LFS, or one that does not ignore each of the `copied` paths."""
+    listing = git.run(
+        "ls-tree", "-r", "-z", "--full-tree", check_hash(commit), most_bytes=_LISTING_BYTES
+    ).text
+    tree = {
+        path: (facts[:6], facts[-40:])
+        for facts, _, path in (each.partition("\t") for each in listing.split("\0"))
+    }
+    for path, (mode, blob) in tree.items():
+        if mode == _SUBMODULE:
+            cause = f"{quote(path)} is a submodule, and runbus does not carry submodules."
+            raise Refusal("unsupported", cause, "Use a commit without them, or launch with --workspace.")
+        is_attributes = os.path.basename(path) == ".gitattributes"
+        if is_attributes and re.search(rb"(?m)^\s*[^#\s].*\sfilter=lfs(\s|$)", _content(git, blob)):
+            cause = f"{quote(path)} puts files in Git LFS, which runbus does not carry."
+            raise Refusal("unsupported", cause, "Use a commit without LFS, or launch with --workspace.")
+    if copied:
+        _check_ignored(git, tree, copied)
+
+
+def _check_ignored(git: Git, tree: _Tree, copied: Sequence[str]) -> None:
+    """Try the paths against the commit's own ignore files, since a checkout has no others."""
+    with tempfile.TemporaryDirectory(prefix="runbus-git-") as top, git.isolated() as apart:
+        for path in copied:
+            if any(f"{path}/".startswith(f"{each}/") or each.startswith(f"{path}/") for each in tree):
+                cause = f"{quote(path)} cannot be copied in, since the commit has a file in its place."
+                raise Refusal("invalid", cause, "--copy is for ignored files, such as .env.")
+            Path(top, path).parent.mkdir(parents=True, exist_ok=True)
+            Path(top, path).touch()
+            for rules in (str(folder / ".gitignore") for folder in Path(path).parents):
+                if rules in tree and tree[rules][0] != _LINK:
+                    Path(top, rules).write_bytes(_content(git, tree[rules][1]))
+        unignored = Git(apart.folder, top, apart.env)(
+            "ls-files", "-z", "-o", "--exclude-per-directory=.gitignore"
+        )
+    for path in set(copied) & set(unignored.split("\0")):
+        cause = f"No committed .gitignore covers {quote(path)}, so an agent could commit it."
+        raise Refusal("invalid", cause, "Add it to .gitignore, and commit that.")
+
+
+def _content(git: Git, blob: str) -> bytes:
+    return git.run("cat-file", "blob", blob).out
