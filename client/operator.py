@@ -58,6 +58,7 @@ from ..rules.roster import Agent, AgentRecord
 from ..rules.shapes import load
 from ..rules.signins import SignIn
 from ..rules.work.approvals import Approval, Decided, NewDecision
+from ..rules.work.code import DEFAULT_CHECK_SECONDS, Branches, Repository
 from ..rules.work.concerns import Concern, NewTarget, Target
 from ..rules.work.usage import ChangeCaps, ModelUsage
 from .channel import Unreachable
@@ -67,6 +68,7 @@ from .mail import MailClient, polls, route
 
 if TYPE_CHECKING:
     from .local_files import Progress
+    from .repositories import AnyPath, PulledRefs
 
 Prompter = Callable[[Prompt], Optional[str]]
 
@@ -179,8 +181,47 @@ class Client(MailClient):
         wake: bool = False,
         max_tokens: Optional[int] = None,
         max_cost: Optional[float] = None,
+        repo: Optional["AnyPath"] = None,
+        base: str = "HEAD",
+        check: Optional[str] = None,
+        check_seconds: int = DEFAULT_CHECK_SECONDS,
+        setup: Optional[str] = None,
+        copy: Sequence["AnyPath"] = (),
+        progress: Optional["Progress"] = None,
     ) -> Run:
-        return load(Run, self._post("runs", body=NewRun(name, wake, max_tokens, max_cost)))
+        """Open a run. With `repo`, the path of a clone, its branch starts at that clone's commit `base`."""
+        request = NewRun(name, wake, max_tokens, max_cost)
+        if repo is not None:
+            from .repositories import create_run
+
+            commands = check, check_seconds, setup
+            return create_run(self.http, request, os.fspath(repo), base, commands, copy, progress)
+        if (base, check, setup, *copy) != ("HEAD", None, None):
+            raise Refusal("invalid", "A base, a check, a set-up command and copied files need a repository.")
+        return load(Run, self._post("runs", body=request))
+
+    def branches(self, run: str, agent: Optional[str] = None, *, fresh: bool = False) -> Branches:
+        """Return a run's branch and its agents'. With `fresh`, live agents' nodes are asked first."""
+        return load(Branches, self._get("runs", run, "branches", agent=agent, fresh=fresh or None))
+
+    def pull(self, run: str, repo: "AnyPath" = ".") -> "PulledRefs":
+        """Fetch a run's branches and saved work into a clone, under `runbus/RUN/`."""
+        from .operator_clone import open_clone
+        from .repositories import pull
+
+        return pull(self.http, open_clone(os.fspath(repo)), self.branches(run, fresh=True))
+
+    def diff(self, run: str, agent: Optional[str] = None, *, committed: bool = False) -> bytes:
+        """Return a patch of an agent's work as last saved, or with no agent, of what has landed."""
+        from .repositories import diff
+
+        return diff(self.http, run, agent, committed)
+
+    def copy_again(self, run: str, repo: "AnyPath" = ".") -> Repository:
+        """Give the hub the present content of a run's copied files."""
+        from .repositories import copy_again
+
+        return copy_again(self.http, self.branches(run), os.fspath(repo))
 
     def change_caps(self, run: str, request: ChangeCaps) -> Run:
         return load(Run, self._post("runs", run, "caps", body=request))

@@ -5,6 +5,7 @@ from typing import Literal, Optional
 
 from .roster import Scope
 from .runtimes import AdapterName, Restart
+from .work.code import NewRepository
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class NewRun:
     wake: bool = False
     max_tokens: Optional[int] = None
     max_cost: Optional[float] = None
+    repository: Optional[NewRepository] = None
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Row, Session, Transaction
 from ..store.federation import inbound
 from ..store.roster import credentials, identities, nodes
-from ..store.runs import runs
+from ..store.runs import repositories, runs
 from ..store.sending import repeats
 
 R = TypeVar("R")
@@ -99,6 +99,7 @@ class Controller:
         )
         await self._ensure("store", StoreActor, self._path, self.limits, self.signals, self.terms, self.disk)
         await self.write(partial(_record_start, local_dir))
+        await self.read(repositories.tidy)
         for run in runs.open_ids(self.db):
             await self._run_address(run)
         for name in nodes.names(self.db):
@@ -134,8 +135,10 @@ class Controller:
             self._probe = time.monotonic(), self.write(hub.probe)
         return self._probe[1]
 
-    async def create_run(self, caller: Caller, request: NewRun, once: Once = UNKEYED) -> Run:
-        run = await self.write(once(Run, lambda tx: runs.create(tx, caller, request)))
+    async def create_run(
+        self, caller: Caller, request: NewRun, once: Once = UNKEYED, made: repositories.Prepared | None = None
+    ) -> Run:
+        run = await self.write(once(Run, lambda tx: runs.create(tx, caller, request, made)))
         await self._run_address(run.id)
         return run
 
@@ -150,6 +153,7 @@ class Controller:
     async def end_run(self, run: str, close: Callable[[Transaction], R]) -> R:
         """Have the run's actor commit `close`, and then retire that actor."""
         outcome = await (await self._run_address(run)).ask(Close(close))
+        repositories.drop_copied(self._path.parent, run)
         await self._supervisor.ask(Retire(f"run {run}"))
         return outcome
 

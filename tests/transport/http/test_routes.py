@@ -30,6 +30,8 @@ TABLE = [
         GET /v1/runs/{run}/boards/{board}, GET /v1/vocabulary""",
     ),
     (ADMIN, "GET /v1/users"),
+    (OPERATORS, "GET /v1/runs/{run}/branches, GET /v1/runs/{run}/diff, POST /v1/runs/{run}/pack"),
+    (LAUNCH, "PUT /v1/runs/{run}/copied, POST /v1/runs/{run}/push"),
     (OPERATORS, "GET /v1/approvals, GET /v1/approvals/{approval}"),
     (APPROVE, "POST /v1/approvals/{approval}/answer"),
     (LAUNCH, "POST /v1/agents/{agent}/interrupt"),
