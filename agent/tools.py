@@ -1,5 +1,8 @@
 """The MCP tools, made from the declarations. Their list takes up every model's context, so keep it short."""
 
+import json
+import os
+from contextlib import suppress
 from typing import Any
 
 from ..rules import operations
@@ -28,7 +31,17 @@ def parameters(tool: Operation) -> dict[str, Argument]:
 
 
 def listing() -> list[dict[str, Any]]:
-    return [_describe(tool) for tool in TOOLS.values()]
+    return [_describe(tool) for name, tool in TOOLS.items() if name != "land" or _lists_land()]
+
+
+def _lists_land() -> bool:
+    """Whether the caller's run is known to have a repository."""
+    with (
+        suppress(OSError, ValueError, LookupError),
+        open(f"{os.environ['RUNBUS_SPOOL']}/launch.json") as record,
+    ):
+        return bool(json.load(record)["run_has_repository"])
+    return False
 
 
 def call(name: str, given: dict[str, Any], context: Context) -> str:

@@ -18,6 +18,8 @@ from ..rules.shapes import load
 from ..rules.work.attachments import Attachment
 from .disk import FileBatch, entries, exists, make_folder, remove, remove_folder, sync
 from .fence import Fence
+from .git import checks
+from .git.check_tree import remove_tree
 from .launch import output
 from .layout import LaunchFolder, Spool, launches_in
 from .spool.outbox import item_at
@@ -59,6 +61,7 @@ class Archiver:
         sync(os.path.dirname(folder))
         rmtree(LaunchFolder(spool).received, ignore_errors=True)  # the agent may have locked a folder there
         _free_blobs(spool.home)
+        remove_tree(checks.folder_of(spool.home, op.location.run))
         with open(self._download_path(op.location), "w", encoding="ascii", opener=_private) as inventory:
             inventory.writelines(_inventory_line(folder, *file, op.location.run) for file in _files(folder))
         return folder

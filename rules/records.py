@@ -122,7 +122,9 @@ class Event:
 
     id: int
     ts: str
-    kind: Literal["message", "receipt", "agent", "presence", "run", "node", "rejection", "approval"]
+    kind: Literal[
+        "message", "receipt", "agent", "presence", "run", "node", "rejection", "approval", "landing"
+    ]
     run_id: Optional[str]
     subject: str
     state: Optional[str]

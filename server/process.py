@@ -19,6 +19,7 @@ from ..actors.base import call_on
 from ..rules.refusal import Refusal
 from ..services.blobs import sweep_blobs
 from ..services.caps import enforce_caps
+from ..services.code.landings import run_landings
 from ..services.controller import Controller
 from ..services.enrolment import Enrolment
 from ..services.health import track_concerns
@@ -143,6 +144,7 @@ async def run_hub(
             send_notices(controller),
             sweep_blobs(controller),
             restart_agents(controller),
+            run_landings(controller),
         )
         tasks = [asyncio.create_task(job) for job in jobs]
         await stopping.wait()

@@ -16,6 +16,10 @@ _COLOURS = {
         ("failed", "error", "lost", "unreachable", "needs-login", "key-changed", "diverged"), "red"
     ),
     **dict.fromkeys(("closed", "exited", "stopped", "left", "cancelled", "gone"), ""),
+    "landed": "green",
+    "contained": "",
+    "conflict": "red",
+    "check-failed": "red",
     **dict.fromkeys(("idle", "busy", "running", "active"), "green"),
 }
 

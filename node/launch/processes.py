@@ -51,6 +51,13 @@ def end_all(launch: LaunchFolder, attempt: Optional[Attempt]) -> None:
         _send(runners, signal.SIGTERM)
 
 
+def end_marked(variable: str) -> None:
+    """Kill the processes that have this NAME=VALUE and their descendants, except the account's daemons."""
+    table = listing()
+    marked = {entry for entry in table if variable in entry.variables()}
+    _send(with_descendants(table, marked) - with_descendants(table, _shared(table, marked)), signal.SIGKILL)
+
+
 def _send(entries: set[ProcessEntry], which: int) -> None:
     for entry in entries:
         with suppress(ProcessLookupError, PermissionError):

@@ -9,7 +9,7 @@ from ...rules.names import known_as
 from ...rules.refusal import Refusal
 from ...rules.states import FINAL, UNREAD
 from ...rules.text.phrases import being
-from ..db.models import Delivery, Identity, Member, Run
+from ..db.models import Delivery, Identity, Landing, Member, Run
 from ..db.sql import Row, Session, Statement, slot
 from ..mail.deliveries import AT_HUB, RECEIPTS
 from ..mail.messages import message_id
@@ -29,6 +29,9 @@ _OF_RUN = Statement(_OPEN.where(Delivery.run == slot("run")).order_by(Delivery.i
 # With a bare column, newer SQLite starts from the identities, and walks all the mail that they ever got.
 _ELSEWHERE = fn.COALESCE(Identity.kind, "").in_(["launched", "remote"])
 _OFF_THE_HUB = Statement(_OPEN.where(Delivery.run.in_(Run.select(Run.id)), _ELSEWHERE))
+_LANDINGS = Statement(
+    Landing.select().where(Landing.run == slot("run"), Landing.ended.is_null()).order_by(Landing.id)
+)
 
 
 def open_deliveries(db: Session, run: str) -> Iterator[Row]:
@@ -71,8 +74,16 @@ def to_stopping(member: Row) -> str | None:
     return None
 
 
+def of_landings(db: Session, run: str) -> list[str]:
+    return [
+        f"Landing {row['id']} is open: wait for it, or runbus run landings {run} --cancel {row['id']}"
+        for row in db.rows(_LANDINGS, run=run)
+    ]
+
+
 def to_closing(db: Session, run: str) -> Iterable[str]:
-    return chain(map(_of_agent, members.present(db, run)), map(of_delivery, open_deliveries(db, run)))
+    agents = map(_of_agent, members.present(db, run))
+    return chain(of_landings(db, run), agents, map(of_delivery, open_deliveries(db, run)))
 
 
 def to_backup(db: Session) -> Iterable[str]:

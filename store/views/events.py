@@ -45,6 +45,8 @@ def _view(db: Session, caller: Caller, row: Row) -> records.Event | None:
     if event.kind == "approval":
         asked = approvals.get(db, event.subject) if caller.is_operator else None
         return asked and replace(event, approval=asked)
+    if event.kind == "landing":
+        return event if caller.is_operator else None
     if event.kind == "receipt":
         found = deliveries.visible(db, caller, row["delivery"])
         if not found:

@@ -65,7 +65,7 @@ def test_the_tool_list_and_the_prompt_stay_small(tmp_path):
         "Raise these only for a tool that most agents need."
     )
     guide = prompt(f"https://{'h' * 253}:65535", Limits(unresolved_per_recipient=7777))
-    assert len(guide.encode()) <= 4000 and "7,777" in guide and "push a branch" in guide
+    assert len(guide.encode()) <= 4700 and "7,777" in guide and "push a branch" in guide
     assert all(f"- {name}(" in guide for name in TOOLS)
 
 

@@ -23,6 +23,7 @@ STATUSES = {
         "unknown-agent",
         "unknown-approval",
         "unknown-attachment",
+        "unknown-landing",
         "unknown-node",
         "unknown-message",
         "unknown-delivery",

@@ -1,0 +1,74 @@
+"""`land`: ask for a landing, wait for it, and word its outcome."""
+
+import time
+from contextlib import suppress
+from typing import Optional
+
+from ..client import landings
+from ..node.disk import make_folder
+from ..rules.git.refs import resolve
+from ..rules.git.runner import Git
+from ..rules.operations.mail import TOOL_WAIT_SECONDS
+from ..rules.refusal import Refusal
+from ..rules.roster import OWN_RUN
+from ..rules.text.phrases import counted
+from ..rules.text.wrapper import one_line
+from ..rules.work.landings import Landing, NewLanding, outcome, refusal_of
+from .caller import Context, HttpCaller, LocalCaller
+from .mailbox.mailbox import Mailbox, Output, is_passing
+
+_NAMED = 5
+_GOES_ON = "It goes on. Land the same commit again to wait for it, or else its outcome comes as a notice."
+
+
+def land(context: Context, ref: Optional[str], timeout: Optional[float]) -> Output:
+    """Land a commit. A tool's wait is bounded, and its time-out is no error, which runtimes would count."""
+    if isinstance(context, HttpCaller):
+        remedy = "Run `runbus-agent land` in your clone."
+        raise Refusal("unsupported", "The hub's own MCP server cannot reach your commits.", remedy)
+    mailbox, git = context.mailbox(), Git.find(context.workspace or context.in_workspace().workspace)
+    tip = resolve(git, ref or "HEAD")
+    left_out = _uncommitted(git, mailbox)
+    landing = _outcome(context, mailbox, git, tip, TOOL_WAIT_SECONDS if context.is_tool else timeout)
+    if landing.is_open:
+        if context.is_tool:
+            return Output(None, f"{outcome(landing)} {_GOES_ON} {left_out}".rstrip())
+        raise Refusal("timeout", outcome(landing), f"{_GOES_ON} {left_out}".rstrip())
+    if not context.cancelled():
+        landings.mark_seen(mailbox.client, landing)
+    if refusal := refusal_of(landing):
+        raise Refusal(refusal.code, f"{refusal.message}\n{left_out}".rstrip())
+    if landing.state == "contained" and left_out:
+        raise Refusal("uncommitted", outcome(landing), f"{left_out} Commit them, and land again.")
+    return Output(landing, f"{outcome(landing)}\n{left_out}".rstrip(), aside=left_out)
+
+
+def _outcome(context: LocalCaller, mailbox: Mailbox, git: Git, tip: str, timeout: Optional[float]) -> Landing:
+    """Ask for the landing, and return it once it has ended or time is up."""
+    began = time.monotonic()
+    wait = landings.POLL_SECONDS if timeout is None else min(timeout, landings.POLL_SECONDS)
+    try:
+        landing = landings.ask(mailbox.client, OWN_RUN, NewLanding(tip), wait=wait)
+    except Refusal as refusal:
+        if not is_passing(refusal):
+            raise
+        cause = f"The hub could not answer, so it is unknown whether {tip[:12]} has landed or is queued."
+        raise type(refusal)(refusal.code, cause, "Land it again later; it will not land twice.") from None
+    left = None if timeout is None else began + timeout - time.monotonic()
+    return landings.follow(mailbox.client, landing, left, stop=context.cancelled)
+
+
+def _uncommitted(git: Git, mailbox: Mailbox) -> str:
+    """Return a sentence on the changes that are in no commit, or nothing if there are none."""
+    if not git.work_tree:
+        return ""
+    with suppress(Refusal, OSError):
+        make_folder(mailbox.scratch())
+        with git.isolated(resolve(git, "HEAD"), mailbox.scratch()) as safe:
+            flags = "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"
+            status = safe.with_env(GIT_INDEX_FILE=f"{git.folder}/index")("status", *flags)
+        if not (names := [line[3:] for line in status.split("\0") if line]):
+            return ""
+        named = one_line(names[:_NAMED]) + " and more" * (len(names) > _NAMED)
+        return f"Uncommitted changes are not landed. You have some in {counted(len(names), 'path')}: {named}."
+    return "Uncommitted changes, if you have any, are not landed."

@@ -1,0 +1,179 @@
+"""Starts a landing's check and collects its verdict. The check has a process of its own, which outlives ours.
+
+A run has one folder on a machine, since its landings take turns. In it, `job` names the check that is wanted
+and counts its starts, `verdict` is the latest outcome, and the check's process holds the FIFO `alive` open.
+"""
+
+import fcntl
+import os
+import select
+import subprocess
+import threading
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Optional
+
+from ...rules.link.checkouts import store_of
+from ...rules.link.landings import CheckJob, EndCheck, RunCheck
+from ...rules.refusal import Refusal
+from ...rules.shapes import encode
+from ...rules.work.landings import CheckVerdict
+from ..disk import exists, make_folder, publish, read_json, remove
+from ..launch import environment
+from ..launch.attempts import record_of
+from ..launch.processes import MARK
+from ..launch.shim import python_command
+from ..layout import LaunchFolder, Spool
+from ..notify_fifo import notify
+
+_MOST_STARTS = 3
+_ENDING_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Wanted:
+    landing: int
+    commit: str
+    starts: int
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a check's process reads from its standard input. It holds secrets, so it is never in a file."""
+
+    wanted: Wanted
+    job: CheckJob
+    objects: str
+    env: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A verdict, or the `trouble` that kept the check from running."""
+
+    verdict: Optional[CheckVerdict] = None
+    trouble: Optional[str] = None
+
+
+def folder_of(home: str, run: str) -> str:
+    return f"{home}/checks/{run}"
+
+
+def handlers(home: str) -> dict[str, Callable[[Any], object]]:
+    return {"RunCheck": partial(_run_for_agent, home), "EndCheck": partial(_end_for_agent, home)}
+
+
+def _run_for_agent(home: str, op: RunCheck) -> Optional[CheckVerdict]:
+    launch = LaunchFolder(Spool.of(home, op.agent))
+    record = record_of(launch)
+
+    def env() -> dict[str, str]:
+        if exists(launch.stopped):
+            raise Refusal("stopped", "The agent was stopped.")
+        return {**environment.of_agent(launch, record, {}), MARK: launch.path}  # so that a stop ends it
+
+    objects = f"{home}/{store_of(op.repository)}/objects"
+    return poll(folder_of(home, record.run_id), objects, op.job, env, op.seconds)
+
+
+def _end_for_agent(home: str, op: EndCheck) -> bool:
+    return end(folder_of(home, record_of(LaunchFolder(Spool.of(home, op.agent))).run_id), op.landing)
+
+
+def poll(
+    folder: str, objects: str, job: CheckJob, env: Callable[[], dict[str, str]], seconds: float
+) -> Optional[CheckVerdict]:
+    """Start the check unless it runs or has run, and return its verdict, or None after `seconds`.
+
+    `objects` is a git object folder that has the commit. An earlier landing's check is ended first.
+    """
+    with _locked(folder):
+        was = wanted_in(folder)
+        if was and was.landing > job.landing and not _ends_within(folder, 0):
+            return None  # a late request must not end its successor
+        if not (was and (was.landing, was.commit) == (job.landing, job.commit)):
+            _withdraw(folder)
+            if not _ends_within(folder, _ENDING_SECONDS):
+                return None
+            remove(f"{folder}/verdict")
+            was = None
+        if _ends_within(folder, 0) and not exists(f"{folder}/verdict"):
+            if was and was.starts >= _MOST_STARTS:
+                raise Refusal("node-error", f"The check's process died {_MOST_STARTS} times with no verdict.")
+            wanted = Wanted(job.landing, job.commit, was.starts + 1 if was else 1)
+            _start(folder, Order(wanted, job, objects, env()))
+    _ends_within(folder, seconds)
+    with _locked(folder):
+        now = wanted_in(folder)
+        if not (
+            now and (now.landing, now.commit) == (job.landing, job.commit) and exists(f"{folder}/verdict")
+        ):
+            return None
+        outcome = read_json(Outcome, f"{folder}/verdict")
+    if outcome.trouble:
+        raise Refusal("node-error", f"The check could not run: {outcome.trouble}")
+    return outcome.verdict
+
+
+def end(folder: str, landing: int) -> bool:
+    """Have this landing's check end, and return whether it was the one that was wanted."""
+    with _locked(folder):
+        if is_its := bool((was := wanted_in(folder)) and was.landing == landing):
+            _withdraw(folder)
+        return is_its
+
+
+def wanted_in(folder: str) -> Optional[Wanted]:
+    with suppress(FileNotFoundError):
+        return read_json(Wanted, f"{folder}/job")
+    return None
+
+
+def _withdraw(folder: str) -> None:
+    remove(f"{folder}/job")
+    notify(f"{folder}/changed", b"\n")
+
+
+def _start(folder: str, order: Order) -> None:
+    publish(folder, f"{folder}/job", encode(order.wanted))
+    with suppress(FileExistsError):
+        os.mkfifo(f"{folder}/alive", 0o600)
+    alive = os.open(f"{folder}/alive", os.O_RDWR)
+    try:
+        process = subprocess.Popen(
+            python_command("node.git.check_process", folder),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={**environment.inherited(), MARK: order.env.get(MARK, "")},
+            pass_fds=[alive],
+            start_new_session=True,
+        )
+    finally:
+        os.close(alive)
+    threading.Thread(target=partial(process.communicate, encode(order)), daemon=True).start()
+
+
+def _ends_within(folder: str, seconds: float) -> bool:
+    """Wait until no check's process is alive. Its FIFO then reads as ended."""
+    try:
+        alive = os.open(f"{folder}/alive", os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return True
+    try:
+        with suppress(BlockingIOError):
+            return not os.read(alive, 1)
+        return bool(select.select([alive], [], [], seconds)[0])
+    finally:
+        os.close(alive)
+
+
+@contextmanager
+def _locked(folder: str) -> Generator[None, None, None]:
+    make_folder(folder)
+    with open(f"{folder}/lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
