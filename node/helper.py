@@ -22,6 +22,7 @@ from .archive import Archiver
 from .blobs import Blobs
 from .diagnose import diagnose
 from .fence import Fence, Fenced
+from .git import checks
 from .git.commits import Commits
 from .greeting import recall, take_over
 from .launch.resolve import Resolver
@@ -116,6 +117,7 @@ class _Helper:
             "Terminal": launcher.terminal,
             "Diagnose": lambda _: diagnose(fence, resolver),
             **Commits(fence).handlers(),
+            **checks.handlers(fence.home),
             **Archiver(fence).handlers(),
         }
         self._fence, self._watcher = fence, watcher

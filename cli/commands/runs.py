@@ -16,6 +16,7 @@ from ..ui.usage_view import show_totals
 from ..ui.words import relative, state, tally
 from . import repositories
 from .archival import finish
+from .landings import landings
 from .repositories import repository_facts, warn_uncommitted
 
 _which = click.argument("which", metavar="[RUN]", default=OWN_RUN)
@@ -188,6 +189,8 @@ def close(which: str) -> None:
 
 for _command in (finish, repositories.pull, repositories.diff, repositories.copy):
     run.add_command(_command)
+run.add_command(landings)
+run.add_command(finish)
 
 
 def _headline(it: Run) -> None:

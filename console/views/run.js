@@ -14,6 +14,7 @@ import { actionButton, smallAction } from "../parts/dialog.js";
 import { agentLink, agentStatus, isPresent, learnNames } from "../parts/people.js";
 import { agent, agents } from "./agents.js";
 import { board, BOARDS } from "./boards.js";
+import { landings } from "./landings.js";
 import { network } from "./network.js";
 import { repository } from "./repository.js";
 import { search, thread, threads } from "./threads.js";
@@ -133,6 +134,7 @@ function sidebar({ run: it, agents: all }) {
       ),
     repository(it),
     usage(it),
+    landings(it, all),
     states.length > 0 &&
       panel(
         "Receipts",

@@ -2,6 +2,6 @@
 
 from typing import Any
 
-from . import commits, transfer, wire
+from . import commits, landings, transfer, wire
 
-OPS: dict[str, Any] = wire.OPS | transfer.OPS | commits.OPS
+OPS: dict[str, Any] = wire.OPS | transfer.OPS | commits.OPS | landings.OPS

@@ -9,6 +9,7 @@ _MODULES = {
     "roster": ("join", "prompt", "whoami", "agents", "profile", "leave"),
     "mail": ("inbox", "wait", "read", "send", "reply", "report", "rejects"),
     "history": ("thread", "search", "receipts", "cancel"),
+    "landings": ("land",),
     "runtimes": ("mcp", "setup", "notice"),
 }
 NAMES = {name: module for module, names in _MODULES.items() for name in names}

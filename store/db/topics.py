@@ -7,6 +7,7 @@ CAPACITY = "capacity"  # capacity was freed
 CONCERNS = "concerns"  # a concern began that must be stored, and so notified, at once
 CREDENTIALS = "credentials"  # a token stopped working, or its agent changed runs
 FEDERATION = "federation"  # its switch, its peers or the public URL
+LANDINGS = "landings"  # a landing was asked for, or took a step
 NOTIFICATIONS = "notifications"  # the notification targets, or their queues
 RUNS = "runs"  # a run was made, closed or archived
 

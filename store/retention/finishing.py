@@ -36,6 +36,7 @@ def plan(db: Session, run: Row) -> FinishPlan:
     unread = [row for row in mail if not blockers.is_stuck(row)]
     blocked = [why for row in present if (why := blockers.to_stopping(row))]
     blocked += [blockers.of_delivery(row) for row in mail if blockers.is_stuck(row)]
+    blocked += blockers.of_landings(db, run["id"])
     return FinishPlan(
         id=run["id"],
         name=run["name"],
