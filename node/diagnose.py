@@ -4,6 +4,7 @@ import os
 import platform
 import sys
 
+from ..rules.git.diagnosis import check_git
 from ..rules.link.checks import Check
 from ..rules.link.space import free_bytes, low_space
 from ..rules.text.wrapper import printable
@@ -16,7 +17,7 @@ from .launch.resolve import Resolver
 _ELSEWHERE = "Free some space there, or add the node with another --node-dir."
 
 
-def diagnose(fence: Fence, resolver: Resolver) -> list[Check]:
+def diagnose(fence: Fence, resolver: Resolver, git: bool = False) -> list[Check]:
     checks = [
         Check("python", "ok", f"{platform.python_version()} at {sys.executable}"),
         *_folder(fence),
@@ -24,6 +25,7 @@ def diagnose(fence: Fence, resolver: Resolver) -> list[Check]:
         _filesystem(fence.home),
         _tmux(resolver),
         _logout(),
+        *([check_git()] if git else []),
     ]
     return [Check(each.name, each.result, printable(each.detail), each.fix) for each in checks]
 

@@ -8,6 +8,8 @@ from loguru import logger
 
 from ..actors.node import CallNode
 from ..actors.signals import set_within
+from ..rules.git.diagnosis import check_git
+from ..rules.git.runner import OLDEST_ON_CONTROLLER
 from ..rules.limits import Limits
 from ..rules.link.checks import Check
 from ..rules.link.space import low_space
@@ -15,7 +17,8 @@ from ..rules.link.wire import Diagnose
 from ..rules.refusal import Refusal
 from ..store.db import disk, hub, topics
 from ..store.db.sql import Session
-from ..store.roster import nodes
+from ..store.roster import members, nodes
+from ..store.runs import repositories
 from ..store.views import concern_rows, concerns
 from .controller import Controller
 
@@ -72,17 +75,24 @@ async def doctor(controller: Controller) -> list[Check]:
     except Refusal as refusal:
         checks = [Check("store", "failed", refusal.message)]
     live = [node.name for node in nodes.every(controller.db) if node.state != "lost"]
-    for found in await asyncio.gather(*(_check_node(controller, name) for name in live)):
+    if with_code := repositories.open_runs(controller.db):
+        checks.append(await asyncio.to_thread(check_git, OLDEST_ON_CONTROLLER))
+    for found in await asyncio.gather(*(_check_node(controller, name, with_code) for name in live)):
         checks += found
     return checks + [Check("hub", "warning", text) for text in warnings(controller.db, controller.limits)]
 
 
-async def _check_node(controller: Controller, name: str) -> list[Check]:
+async def _check_node(controller: Controller, name: str, with_code: list[str]) -> list[Check]:
+    """Check a node. If runs have a repository it needs git, but only once it has one of their agents."""
     try:
         actor = await controller.node(name)
         began = time.perf_counter()
-        found = await actor.ask(CallNode(Diagnose()))
+        found = await actor.ask(CallNode(Diagnose(git=bool(with_code))))
     except Refusal as refusal:
         return [Check(f"{name}: link", "failed", refusal.message)]
+    if not any(row["node"] == name and row["run"] in with_code for row in members.active(controller.db)):
+        found = [
+            replace(it, result="warning") if (it.name, it.result) == ("git", "failed") else it for it in found
+        ]
     trip = Check("link", "ok", f"the helper answered in {1000 * (time.perf_counter() - began):.0f} ms")
     return [replace(check, name=f"{name}: {check.name}") for check in [trip, *found[:_MOST_CHECKS]]]

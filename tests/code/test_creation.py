@@ -24,6 +24,18 @@ def stored(hub):
     return [run.id for run in hub.client.runs()], sorted(files)
 
 
+@pytest.mark.slow
+def test_doctor_checks_git_only_while_a_run_needs_it(hub, clone):
+    def checked():
+        return {each.name: each.result for each in hub.client.doctor() if each.name.endswith("git")}
+
+    assert checked() == {}
+    hub.client.create_run("code", repo=clone.path)
+    assert checked() == {"git": "ok", "local: git": "ok"}
+    hub.client.close_run("code")
+    assert checked() == {}
+
+
 def test_a_run_starts_at_its_base_and_says_what_it_left(api, clone):
     first, second = clone.head, clone.commit({"app.py": "print('two')\n"})
     clone.git("tag", "-a", "-m", "A tag", "v2")
