@@ -115,7 +115,7 @@ class _Helper:
             "Interrupt": launcher.interrupt,
             "Tail": launcher.tail,
             "Terminal": launcher.terminal,
-            "Diagnose": lambda _: diagnose(fence, resolver),
+            "Diagnose": lambda op: diagnose(fence, resolver, op.git),
             **Commits(fence).handlers(),
             **checks.handlers(fence.home),
             **Archiver(fence).handlers(),

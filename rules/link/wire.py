@@ -424,6 +424,8 @@ class Terminal(Op[list[str]]):
 class Diagnose(Op[list[Check]]):
     """Run the node's own checks, among them a write, sync and read in its folder."""
 
+    git: bool = False
+
 
 @dataclass(frozen=True)
 class ArchiveLocation:
