@@ -85,6 +85,26 @@ def diff(which: str, agent: str | None, committed: bool) -> None:
             write(patch, nl=False)
 
 
+@click.command(cls=Command, epilog=examples("runbus run push audit", "runbus run push audit origin/main"))
+@click.argument("which", metavar="RUN")
+@click.argument("ref", default="HEAD")
+@_repo
+@click.option("--no-check", is_flag=True, help="Needed in a run with a check, which does not run on a push.")
+def push(which: str, ref: str, repo: str, no_check: bool) -> None:
+    """Bring commits of your clone into a run's branch.
+
+    They take their turn among the landings, and are merged if the branch has moved on.
+    A conflict changes nothing.
+    """
+    from ...rules.work.landings import outcome
+
+    with progress("Pushing") as report:
+        landing = Client().push(which, repo, ref, unchecked=no_check, progress=report)
+    if not printed_json(landing):
+        say(outcome(landing))
+    warn_uncommitted(repo)
+
+
 @click.command(cls=Command, epilog=examples("runbus run copy audit"))
 @_which
 @_repo

@@ -187,7 +187,7 @@ def close(which: str) -> None:
     show(Client().close_run(which), _headline)
 
 
-for _command in (finish, repositories.pull, repositories.diff, repositories.copy):
+for _command in (finish, repositories.pull, repositories.diff, repositories.push, repositories.copy):
     run.add_command(_command)
 run.add_command(landings)
 run.add_command(finish)

@@ -4,7 +4,9 @@ import asyncio
 import os
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 
+from ...actors.commits import on_git_thread
 from ...rules.git.packs import Pack, make_pack
 from ...rules.git.refs import read_refs
 from ...rules.git.runner import LONG_SECONDS, Git
@@ -41,7 +43,7 @@ async def listing(controller: Controller, run: Row, agent: str | None, fresh: bo
     asked = [row for row in members.present(db, run["id"]) if fresh and only in (None, row["name"])]
     answers = await asyncio.gather(*(_refresh(controller, row) for row in asked))
     problems = {row["name"]: why for row, why in zip(asked, answers, strict=True)}
-    refs = await asyncio.to_thread(read_refs, _git(controller, run), "refs/heads")
+    refs = await on_git_thread(partial(read_refs, _git(controller, run), "refs/heads"))
     found = [
         Branch(
             name,
@@ -57,7 +59,7 @@ async def listing(controller: Controller, run: Row, agent: str | None, fresh: bo
     repository = repositories.require(db, run)
     shown = [each for each in found if only or each.commit or each.saved or each.problem]
     head = repositories.head(repository)
-    recent = await asyncio.to_thread(_git(controller, run), "rev-list", f"--max-count={_RECENT}", head)
+    recent = await on_git_thread(partial(_git(controller, run), "rev-list", f"--max-count={_RECENT}", head))
     return Branches(run["id"], run["name"], repository, head, shown, recent.split())
 
 
@@ -91,7 +93,7 @@ async def pack(controller: Controller, run: Row, wanted: WantedCommits) -> Pack:
     if not 0 < len(wanted.wants) <= MAX_WANTED or len(wanted.haves) > MAX_WANTED:
         raise Refusal("invalid", f"Give 1 to {MAX_WANTED:,} `wants`, and at most as many `haves`.")
     git = _git(controller, run)
-    return await asyncio.to_thread(make_pack, git, wanted.wants, wanted.haves, _scratch(controller))
+    return await on_git_thread(partial(make_pack, git, wanted.wants, wanted.haves, _scratch(controller)))
 
 
 async def diff(controller: Controller, run: Row, agent: str | None, committed: bool) -> str:
@@ -128,9 +130,7 @@ async def diff(controller: Controller, run: Row, agent: str | None, committed: b
         return file.name
 
     try:
-        return await asyncio.to_thread(write)
-    except OSError as error:
-        raise Refusal("storage", f"The controller could not write the patch: {error.strerror}.") from None
+        return await on_git_thread(write)
     except Refusal as refusal:
         if refusal.code != "too-large":
             raise

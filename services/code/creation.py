@@ -3,12 +3,13 @@
 The repository is whole and durable before the run's one commit, so there is never half a run.
 """
 
-import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from ...actors.commits import on_git_thread
 from ...rules.authority import Access, Caller
 from ...rules.git.packs import make_pack, take_pack
 from ...rules.git.refs import held, set_refs
@@ -48,7 +49,7 @@ async def create_run(controller: Controller, caller: Caller, request: NewRun, on
     check_repository(new)
     check_caps(request.max_tokens, request.max_cost)
     runs.check_new(controller.db, request.name, controller.limits.runs)
-    await asyncio.to_thread(require_git, OLDEST_ON_CONTROLLER)
+    await on_git_thread(partial(require_git, OLDEST_ON_CONTROLLER))
     paths = [each.path for each in new.copied]
 
     def fill(git: Git) -> Repository:
@@ -94,11 +95,11 @@ async def take_commits(controller: Controller, caller: Caller, run: str, new: Ne
     runs.check_open(found := runs.find(controller.db, caller, run, to_change=True))
     repositories.require(controller.db, found)
     git, commit = Git(str(repositories.path_of(controller.db, found["id"]))), check_commit(new.commit)
-    if not await asyncio.to_thread(held, git, [commit]):
+    if not await on_git_thread(partial(held, git, [commit])):
         async with uploaded(controller, caller, new.pack) as pack:
-            await asyncio.to_thread(take_pack, git, str(pack), [commit])
-    await asyncio.to_thread(check_tree, git, commit)
-    await asyncio.to_thread(set_refs, git, {kept_ref(commit): commit})
+            await on_git_thread(partial(take_pack, git, str(pack), [commit]))
+    await on_git_thread(partial(check_tree, git, commit))
+    await on_git_thread(partial(set_refs, git, {kept_ref(commit): commit}))
 
 
 async def replace_copied(
@@ -117,7 +118,7 @@ async def replace_copied(
         try:
             repositories.keep_copied(state, found["id"], files)
         except OSError as error:
-            raise _cannot_store(error) from None
+            raise Refusal("storage", f"The controller could not store the files: {error.strerror}.") from None
         audit.record(tx, caller, "run.copy", found["id"])
 
     await controller.write(store)
@@ -134,7 +135,9 @@ async def uploaded(controller: Controller, caller: Caller, pack: Attachment | No
     file = blobs.path(blobs.state_of(controller.db), pack.sha256)
     try:
         yield file
-    except FileNotFoundError:  # another request with the same pack has freed it
+    except (Refusal, FileNotFoundError):
+        if file.exists():  # else another request with the same pack has freed it
+            raise
         raise _not_uploaded() from None
     finally:
         with suppress(Refusal, OSError):  # it is dropped after a day in any case
@@ -150,16 +153,11 @@ async def _prepared(
     run, state = runs.new_id(), blobs.state_of(controller.db)
 
     def make() -> Prepared:
-        try:
-            repositories.mark_new(state, run)
-            repository = fill(git := Git.create(str(repositories.path(state, run))))
-            set_refs(git, {RUN_BRANCH: repository.base})
-            if copied:
-                repositories.keep_copied(state, run, copied)
-        except FileNotFoundError:
-            raise
-        except OSError as error:
-            raise _cannot_store(error) from None
+        repositories.mark_new(state, run)
+        repository = fill(git := Git.create(str(repositories.path(state, run))))
+        set_refs(git, {RUN_BRANCH: repository.base})
+        if copied:
+            repositories.keep_copied(state, run, copied)
         return Prepared(run, repository)
 
     async def settle() -> None:
@@ -168,9 +166,9 @@ async def _prepared(
 
     # After any other ending the commit may yet happen, so the next start decides.
     try:
-        yield await asyncio.to_thread(make)
-    except (Refusal, FileNotFoundError) as error:
-        if not (isinstance(error, Refusal) and error.code == "unavailable"):
+        yield await on_git_thread(make)
+    except Refusal as refusal:
+        if refusal.code != "unavailable":
             await settle()
         raise
     await settle()
@@ -178,8 +176,3 @@ async def _prepared(
 
 def _not_uploaded() -> Refusal:
     return Refusal(MISSING, "The hub does not have the pack.", "Upload it to /v1/uploads, and ask again.")
-
-
-def _cannot_store(error: OSError) -> Refusal:
-    cause = f"The controller could not store the repository's files: {error.strerror}."
-    return Refusal("storage", cause, "Check its disk, and try again.")

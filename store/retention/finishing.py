@@ -14,7 +14,7 @@ from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..mail import deliveries
 from ..mail.messages import message_id
 from ..roster import member_views, members, newcomers
-from ..runs import blockers, runs
+from ..runs import blockers, repositories, runs
 from ..runs.repositories import Prepared
 
 BLOCKED = "The run cannot be finished yet, so nothing was changed. First clear each of these:"
@@ -93,6 +93,8 @@ def finish(
     run, found = planned.id, runs.by_id(tx, planned.id)
     if found["state"] != "open":
         return
+    if made and repositories.require(tx, found).head != made.repository.base:
+        raise Refusal("run-busy", "The run's branch moved while its successor was made.", "Finish it again.")
     joined = _joined(tx, run)
     for member in joined:
         if any(member["name"] == each.name for each in planned.remove):  # anyone else refuses the close
