@@ -67,6 +67,7 @@ from .http import HttpChannel
 from .mail import MailClient, polls, route
 
 if TYPE_CHECKING:
+    from ..rules.work.landings import Landing
     from .local_files import Progress
     from .repositories import AnyPath, PulledRefs
 
@@ -210,6 +211,22 @@ class Client(MailClient):
         from .repositories import pull
 
         return pull(self.http, open_clone(os.fspath(repo)), self.branches(run, fresh=True))
+
+    def push(
+        self,
+        run: str,
+        repo: "AnyPath" = ".",
+        ref: str = "HEAD",
+        *,
+        unchecked: bool = False,
+        progress: Optional["Progress"] = None,
+    ) -> "Landing":
+        """Land a clone's commit on the run's branch, and wait. A run with a check needs `unchecked`."""
+        from .pushing import check_unchecked, land
+        from .repositories import supply
+
+        check_unchecked(found := self.branches(run), unchecked)
+        return land(self, found, supply(self.http, found, os.fspath(repo), ref, progress), unchecked)
 
     def diff(self, run: str, agent: Optional[str] = None, *, committed: bool = False) -> bytes:
         """Return a patch of an agent's work as last saved, or with no agent, of what has landed."""
