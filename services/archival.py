@@ -28,6 +28,7 @@ from ..store.retention import archives, attachments, bundles, export
 from ..store.roster import members
 from ..store.runs import blockers, runs
 from . import blobs, lifecycle
+from .code import saving
 from .controller import Controller
 from .download import download
 
@@ -101,6 +102,7 @@ class Archival:
             await self._export(skip_damaged)
             spools = await self._tasks.run(self._retain_all())
             await self._work(lambda _: self._record_spools(spools))
+            await self._tasks.run(saving.free_stores(self._controller, self._run))
             await self._advance("deleting", self._record["manifest"])
         else:
             await self._work(lambda _: self._verify("archive"))
@@ -108,6 +110,7 @@ class Archival:
             self._record = await self._controller.write(lambda tx: archives.delete_some(tx, self._run))
         # After a crash here, the controller frees them when it starts.
         await self._tasks.run(blobs.free_unused(self._controller))
+        await self._tasks.run(saving.remove_archived(self._controller))
         return archives.view(self._record)
 
     def _rows_are_whole(self) -> bool:
@@ -116,6 +119,7 @@ class Archival:
     async def _export(self, skip_damaged: bool) -> None:
         if await self._work(lambda _: self._is_published()):
             return
+        await self._tasks.run(saving.require_removed(self._controller, self._run))
         with bundles.staged(self._output, self._run) as staging:
             manifest = await self._work(
                 lambda db: export.fill(db, self._run, staging, skip_damaged=skip_damaged)

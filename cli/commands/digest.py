@@ -5,7 +5,7 @@ from collections import Counter
 import click
 
 from ...client import Client
-from ...rules.records import Digest, RunDigest
+from ...rules.records import Changes, Digest, RunDigest
 from ...rules.roster import Agent
 from ...rules.text import turns
 from ...rules.text.phrases import counted, seconds_since, span
@@ -21,6 +21,7 @@ from ..ui.words import clock, presence, relative, shortened, state, tally
 # The characters of last words that a page holds, and the fewest that one agent gets.
 _WORDS_IN_ALL, _FEWEST_WORDS = 1500, 60
 _LONGEST_LINE = 140
+_FILES_NAMED = 5
 # Agents that may need a look come first, and those that have gone come last.
 _ORDER = {"approval": 0, "error": 1, "unreachable": 2, "gone": 4}
 
@@ -31,7 +32,7 @@ _ORDER = {"approval": 0, "error": 1, "unreachable": 2, "gone": 4}
     "--since", metavar="WHEN", help="Cover the time from a duration ago, such as 12h, or from a time."
 )
 def digest(run: str | None, since: str | None) -> None:
-    """Show what needs a human, what went wrong, and each agent's state, last words and usage."""
+    """Show what needs a human, what went wrong, and each agent's state, last words, files and usage."""
     page = Client().digest(run, since=since_time(since))
     if printed_json(page):
         return
@@ -116,6 +117,10 @@ def _show_run(part: RunDigest, since: str | None, length: int) -> None:
             ([_name(it, part), shortened(_words(it), length)] for it in spoke),
             empty="",
         )
+    if changed := {it.agent: it for it in part.changes}:
+        say()
+        files = ([_name(it, part), _files(changed[it.name])] for it in agents if it.name in changed)
+        table(["agent", "changed files, not landed"], files, empty="")
     if part.questions:
         _show_questions(part)
     if unseen := [
@@ -124,6 +129,11 @@ def _show_run(part: RunDigest, since: str | None, length: int) -> None:
         passage(
             f"The turns of {', '.join(unseen)} are unknown, so a failure would not show.", "yellow", indent=""
         )
+
+
+def _files(changes: Changes) -> str:
+    more = f", and {changes.count - _FILES_NAMED:,} more" if changes.count > _FILES_NAMED else ""
+    return ", ".join(shortened(it, 60) for it in changes.files[:_FILES_NAMED]) + more
 
 
 def _row(agent: Agent, used: list[ModelUsage], part: RunDigest) -> list[Part | None]:

@@ -17,7 +17,7 @@ from ..db.sql import Session, Statement, Transaction
 from ..db.statedir import DATABASE
 from ..mail import blobs
 from ..runs import blockers
-from . import attachments, bundles
+from . import attachments, bundles, repositories
 
 _SETTINGS = "config.toml"
 _FORGET_SECRETS = [Statement(table.delete()) for table in (Credential, Invite, Target)]
@@ -53,7 +53,8 @@ def _publish(
         copied = attachments.copy_blobs(
             copy, state, staging, None, skip_damaged=skip_damaged, progress=progress
         )
-        bundles.seal(staging, "backup", None, facts["messages"], copied)
+        bundled = repositories.back_up(copy, state, staging, skip_damaged=skip_damaged)
+        bundles.seal(staging, "backup", None, facts["messages"], {**copied, **bundled})
         bundles.publish(staging, output)
 
 
@@ -80,6 +81,7 @@ def restore(state: Path, source: Path) -> Bundle:
             # Only the main file is moved, and a close would keep quiet about a checkpoint that failed.
             tx.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         attachments.restore_blobs(bundle, state)  # before the database, which makes the folder a hub
+        repositories.restore(bundle, state)
         if _SETTINGS in bundle.files and not os.path.lexists(state / _SETTINGS):
             bundles.write(state / _SETTINGS, [(source / _SETTINGS).read_bytes()])
         bundles.place(staged, state / DATABASE)

@@ -7,7 +7,7 @@ from ...rules.states import FINAL
 from ..db.sql import Session, timestamp
 from ..mail import deliveries, messages
 from ..roster import member_views, members
-from ..runs import runs, usage
+from ..runs import runs, saves, usage
 from . import concern_rows, concerns, incidents, question_concerns
 
 _MOST_INCIDENTS, _MOST_QUESTIONS = 20, 10
@@ -44,6 +44,7 @@ def _of_run(
         agents = [it for it in agents if it.state not in FINAL or it.name in worked]
     positions = question_concerns.unanswered(db, run.id, _MOST_QUESTIONS + len(listed))
     asked = (messages.view(row) for position in positions if (row := messages.at(db, caller, position)))
-    return RunDigest(
-        run, agents, used, [it for it in asked if (run.id, it.id) not in listed][:_MOST_QUESTIONS]
-    )
+    questions = [it for it in asked if (run.id, it.id) not in listed][:_MOST_QUESTIONS]
+    shown = {it.name for it in agents}
+    changes = [it for it in saves.changes(db, run.id) if it.agent in shown]
+    return RunDigest(run, agents, used, questions, changes)

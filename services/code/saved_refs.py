@@ -1,0 +1,57 @@
+"""An agent's refs in the controller's copy: moving them without dropping a commit, and what they change.
+
+Every function blocks.
+"""
+
+from pathlib import Path
+
+from ...rules.git.refs import held, set_refs
+from ...rules.git.runner import Git
+from ...rules.link.saves import Work
+from ...rules.refusal import Refusal
+from ...rules.text.wrapper import printable
+from ...rules.work.code import RUN_BRANCH, agent_ref, other_ref, saved_ref
+from ...store.runs.repositories import read_ref
+
+_LONGEST_PATH = 300
+
+
+def lacking(git: Git, agent: str, work: Work) -> list[str]:
+    """Return the commits to fetch. Saved work brings its parent."""
+    top = work.saved or work.head
+    is_there = top in (_tip(git, agent_ref(agent)), _tip(git, saved_ref(agent)), _tip(git, RUN_BRANCH))
+    return [top] * (not is_there) + sorted(set(work.others).difference(held(git, list(work.others))))
+
+
+def move(git: Git, agent: str, work: Work) -> None:
+    """Point the agent's refs at its work. Its other commits are first joined to its `other_ref`."""
+    if work.saved and git("rev-parse", f"{work.saved}^@") != work.head:
+        raise Refusal("bad-node", "The node's saved work is not a commit on top of its HEAD.")
+    others = dict(work.others)
+    if (before := _tip(git, agent_ref(agent))) and before != work.head:
+        others.setdefault(before, "left behind by a reset, an amend, a rebase or a switch")
+    if work.commits_only and not work.left_out and (saved := _tip(git, saved_ref(agent))):
+        others.setdefault(saved, "uncommitted in a checkout that was deleted")
+    chain = _tip(git, other_ref(agent))
+    for commit, what in others.items():
+        kept = filter(None, (work.head, chain, _tip(git, RUN_BRANCH)))
+        if git("rev-list", "-1", commit, "--not", *kept):
+            parents = ("-p", chain or work.head, "-p", commit)
+            message = f"Keep {commit[:12]}: {printable(what)[:300]}\n".encode(errors="replace")
+            chain = git("commit-tree", *parents, f"{commit}^{{tree}}", input=message)
+            set_refs(git, {other_ref(agent): chain})
+    saved = {} if work.commits_only else {saved_ref(agent): work.saved}
+    set_refs(git, {agent_ref(agent): work.head, **saved})
+
+
+def unlanded_files(git: Git, agent: str, onto: str) -> list[str]:
+    """Return the paths that an agent has changed since its merge base with `onto`, committed or not."""
+    if not (top := _tip(git, saved_ref(agent)) or _tip(git, agent_ref(agent))):
+        return []
+    base = git.run("merge-base", onto, top, ok=(0, 1)).text or onto
+    listed = git.run("diff-tree", "-r", "-z", "--name-only", base, top, most_bytes=2**27).out
+    return [path[:_LONGEST_PATH].decode(errors="replace") for path in listed.split(b"\0")[:-1]]
+
+
+def _tip(git: Git, ref: str) -> str | None:
+    return read_ref(Path(git.folder), ref)
