@@ -21,7 +21,7 @@ from ..store.agents.arrivals import Arrivals
 from ..store.db import topics
 from ..store.db.sql import Row, Transaction
 from ..store.roster import members
-from ..store.runs import prices
+from ..store.runs import prices, saves
 from ..store.sending.admission import Published
 from .attachments import Incoming, Items, Outgoing
 from .base import Actor, ActorMessage, LoopTasks, Reply
@@ -176,6 +176,8 @@ class SpoolDriver:
                 launches.set_waiting(tx, agent, settlement.waiting)
             if reply.reports:
                 reports.record_stored(tx, launches.find(tx, agent), reply.reports)
+            if reply.outbox and not settlement.waiting:
+                saves.note_send(tx, agent)
             if settlement.clear_trouble:
                 members.explain(tx, run, agent, None)
             if settlement.stopped:

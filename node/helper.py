@@ -22,7 +22,7 @@ from .archive import Archiver
 from .blobs import Blobs
 from .diagnose import diagnose
 from .fence import Fence, Fenced
-from .git import checks
+from .git import checks, removal
 from .git.commits import Commits
 from .greeting import recall, take_over
 from .launch.resolve import Resolver
@@ -118,6 +118,7 @@ class _Helper:
             "Diagnose": lambda op: diagnose(fence, resolver, op.git),
             **Commits(fence).handlers(),
             **checks.handlers(fence.home),
+            **removal.handlers(fence),
             **Archiver(fence).handlers(),
         }
         self._fence, self._watcher = fence, watcher

@@ -184,6 +184,16 @@ class Log:
 
 
 @dataclass(frozen=True)
+class Changes:
+    """The files in which an agent had unlanded changes at its last save: their `count`, and the first 100."""
+
+    agent: str
+    count: int
+    files: list[str]
+    saved: Optional[str]
+
+
+@dataclass(frozen=True)
 class RunDigest:
     """A run with its totals, its agents with their last words, and their usage in the digest's period.
 
@@ -194,6 +204,7 @@ class RunDigest:
     agents: list[Agent]
     usage: list[ModelUsage]
     questions: list[Message]
+    changes: list[Changes]
 
 
 @dataclass(frozen=True)

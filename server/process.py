@@ -20,6 +20,7 @@ from ..rules.refusal import Refusal
 from ..services.blobs import sweep_blobs
 from ..services.caps import enforce_caps
 from ..services.code.landings import run_landings
+from ..services.code.saving import save_checkouts
 from ..services.controller import Controller
 from ..services.enrolment import Enrolment
 from ..services.health import track_concerns
@@ -145,6 +146,7 @@ async def run_hub(
             sweep_blobs(controller),
             restart_agents(controller),
             run_landings(controller),
+            save_checkouts(controller),
         )
         tasks = [asyncio.create_task(job) for job in jobs]
         await stopping.wait()

@@ -22,6 +22,7 @@ from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Transaction
 from ..store.roster import members, nodes
 from ..store.runs import blockers
+from .code import saving
 from .controller import Controller
 
 R = TypeVar("R")
@@ -72,9 +73,11 @@ async def stop(
         return name
 
     await controller.write(once(str, begin))
-    if record(controller, name).state == "stopping":
+    if is_stopping := record(controller, name).state == "stopping":
         await _node_of(controller, name)
-    return await _settled(controller, name, "stopping")
+    agent = await _settled(controller, name, "stopping")
+    why = agent.state == "stopped" and await saving.try_saving(controller, name, again=not is_stopping)
+    return replace(agent, detail=f"{why} Its checkout is kept: see `runbus status`.") if why else agent
 
 
 async def stop_all(controller: Controller, caller: Caller, names: list[str], *, reject_waiting: bool) -> None:

@@ -18,7 +18,7 @@ from ..layout import LaunchFolder, Spool
 from .layout import Checkout
 
 
-def _repository_of(spool: Spool) -> Git:
+def _repository_of(spool: Spool, *, to_read: bool = False) -> Git:
     """Return the repository that an agent works in: its checkout's store, or else its workspace's."""
     not_ready = Refusal("not-ready", f"The node has no checkout or workspace of {spool.agent} just now.")
     try:
@@ -26,7 +26,7 @@ def _repository_of(spool: Spool) -> Git:
     except FileNotFoundError:
         raise not_ready from None
     if checkout := Checkout.of(spool.home, record):
-        if not checkout.exists():
+        if not (checkout.exists() or (to_read and os.path.isdir(checkout.store.folder))):
             raise not_ready
         return checkout.store
     try:
@@ -73,7 +73,7 @@ class Commits:
         return True
 
     def pack(self, op: link.PackCommits) -> Optional[link.Packed]:
-        git = self._open(link.Target(agent=op.agent))
+        git = _repository_of(Spool.of(self._fence.home, op.agent), to_read=True)
         present = held(git, [op.commit, *op.haves])
         if op.needs_have and present == [op.commit] and op.commit not in op.haves:
             return None

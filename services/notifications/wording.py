@@ -29,6 +29,7 @@ _SUMMARIES: dict[ConcernKind, str] = {
     "grant": "The grant of {who} is {subject}",
     "wakes": "The wakes of {who} are {subject}",
     "capacity": "A disk or a limit is nearly full ({subject})",
+    "unsaved": "The work of {who} is not all saved",
     "archive": "A finish or an archival is not done",
     "notify": "The notification target {subject} fails",
 }

@@ -10,6 +10,7 @@ FEDERATION = "federation"  # its switch, its peers or the public URL
 LANDINGS = "landings"  # a landing was asked for, or took a step
 NOTIFICATIONS = "notifications"  # the notification targets, or their queues
 RUNS = "runs"  # a run was made, closed or archived
+SAVES = "saves"  # a save of a checkout was asked for, or served
 
 
 def mailbox(name: str) -> str:

@@ -15,7 +15,7 @@ from ..mail import blobs, deliveries
 from ..mail.messages import message_id
 from ..roster import members
 from ..runs import runs
-from . import archives, attachments, bundles, run_tables
+from . import archives, attachments, bundles, repositories, run_tables
 from .bundles import PROGRESS_EVERY, Progress
 
 _ROOT = Message.alias()
@@ -62,7 +62,8 @@ def fill(
         db, blobs.state_of(db), folder, run, skip_damaged=skip_damaged, progress=progress
     )
     _write_records(folder / "attachments.jsonl", attachments.records(db, run, copied))
-    return bundles.seal(folder, "export", run, found["messages"], copied)
+    bundled = repositories.export(db, run, folder, skip_damaged=skip_damaged)
+    return bundles.seal(folder, "export", run, found["messages"], {**copied, **bundled})
 
 
 def _write_records(path: Path, records: Iterator[object]) -> None:

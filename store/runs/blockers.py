@@ -14,6 +14,7 @@ from ..db.sql import Row, Session, Statement, slot
 from ..mail.deliveries import AT_HUB, RECEIPTS
 from ..mail.messages import message_id
 from ..roster import members
+from . import saves
 
 _SHOWN = 20
 
@@ -88,7 +89,8 @@ def to_closing(db: Session, run: str) -> Iterable[str]:
 
 def to_backup(db: Session) -> Iterable[str]:
     launched = [row for row in members.active(db) if row["kind"] == "launched"]
-    return chain(map(_of_agent, launched), map(of_delivery, db.each(_OFF_THE_HUB)))
+    unsaved = saves.blocking(db, (row for row in saves.behind(db) if row["state"] in FINAL))
+    return chain(map(_of_agent, launched), unsaved, map(of_delivery, db.each(_OFF_THE_HUB)))
 
 
 def shortened(blockers: Iterable[str]) -> list[str]:

@@ -27,6 +27,7 @@ from . import (
     notifications,
     question_concerns,
     restart_concerns,
+    save_concerns,
     turn_concerns,
     usage_concerns,
     workspace_concerns,
@@ -71,6 +72,7 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
     question_concerns.check_questions(survey)
     notifications.check_targets(survey)
     restart_concerns.check(survey)
+    save_concerns.check(survey)
     workspace_concerns.check(survey, active := members.active(db))
     for member in active:
         for check in (_check_sending, _check_runtime, turn_concerns.check, _check_refusals):
