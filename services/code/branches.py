@@ -27,6 +27,7 @@ from ...store.mail import blobs
 from ...store.roster import members
 from ...store.runs import repositories
 from ..controller import Controller
+from .saving import save_now
 
 _ASK_SECONDS = 30
 _RECENT = 256  # by which a clone finds what it shares with the branch
@@ -40,7 +41,7 @@ async def listing(controller: Controller, run: Row, agent: str | None, fresh: bo
     repositories.require(db, run)
     everyone = members.rows_of_run(db, run["id"])
     only = None if agent is None else members.find(db, agent, run["id"])["name"]
-    asked = [row for row in members.present(db, run["id"]) if fresh and only in (None, row["name"])]
+    asked = [row for row in everyone if fresh and only in (None, row["name"])]
     answers = await asyncio.gather(*(_refresh(controller, row) for row in asked))
     problems = {row["name"]: why for row, why in zip(asked, answers, strict=True)}
     refs = await on_git_thread(partial(read_refs, _git(controller, run), "refs/heads"))
@@ -67,8 +68,6 @@ async def _refresh(controller: Controller, member: Row) -> str | None:
     """Have an agent's work saved. Return why it was not, if so."""
     if member["kind"] != "launched":
         return None
-    from .saving import save_now
-
     try:
         await asyncio.wait_for(save_now(controller, member["name"]), _ASK_SECONDS)
     except Refusal as refusal:
