@@ -3,6 +3,7 @@
 import os
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Optional
 
 from ...rules.git.packs import combine_packs, make_pack, remove_abandoned, require_commits, take_pack
@@ -12,7 +13,7 @@ from ...rules.link import commits as link
 from ...rules.link.wire import LaunchRecord
 from ...rules.refusal import Refusal, quote
 from ...rules.shapes import load, parse
-from ..disk import make_folder, read, remove
+from ..disk import make_folder, read, remove, remove_folder
 from ..fence import Fence
 from ..layout import LaunchFolder, Spool
 from .layout import Checkout
@@ -42,6 +43,8 @@ class Commits:
     def __init__(self, fence: Fence) -> None:
         self._fence = fence
         self._packs = f"{fence.home}/{link.PACKS}"
+        with suppress(OSError):  # no request names a pack of an earlier link
+            remove_folder(self._packs)
 
     def handlers(self) -> dict[str, Callable[[Any], object]]:
         return {

@@ -43,7 +43,6 @@ _DECLARED = [
     RunTable("notification", "concern", Concern.select(Concern.id).where(Concern.run == slot("run"))),
     RunTable("concern"),
     RunTable("report"),
-    RunTable("holding"),
     RunTable("outbound", "delivery", Delivery.select(Delivery.id).where(Delivery.run == slot("run"))),
     RunTable("received", "message", Message.select(Message.id).where(Message.run == slot("run"))),
     RunTable("request", "sender", LAUNCHED),  # the keys of operators and joined agents stay
