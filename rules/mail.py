@@ -11,7 +11,7 @@ from .work.commits import Commit
 SenderKind = Literal["operator", "agent", "remote", "hub"]
 
 # Why an outbox waits while nothing is wrong.
-TRANSFERRING = "Its files are on their way to the controller."
+TRANSFERRING = "Its files or commits are on their way to the controller."
 
 
 @dataclass(frozen=True)

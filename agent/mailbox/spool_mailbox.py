@@ -35,7 +35,7 @@ _VERDICT_SECONDS = 10
 # Away from a terminal, a send stops waiting for its files before a runtime would report it as timed out.
 _TOOL_TRANSFER_SECONDS = 20
 _COMMAND_TRANSFER_SECONDS = 90
-_BEHIND_FILES = "An earlier message's files are on their way to the controller."
+_BEHIND_FILES = "An earlier message's files or commits are on their way to the controller."
 _HOLDER_SECONDS = 5
 _ARRIVAL_SECONDS = 5
 _RETRY_SECONDS = 2

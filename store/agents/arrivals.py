@@ -11,8 +11,8 @@ from ..db.sql import Session, Statement, Transaction, slot, slots
 from ..mail import messages
 
 MOST_OPEN = 16  # messages whose files move to one agent at once
-ON_THEIR_WAY = "its files are on their way to its node"
-HELD = "its files wait: "
+ON_THEIR_WAY = "its files or commits are on their way to its node"
+HELD = "its files or commits wait: "
 
 _SMALL_BYTES = 2**20
 

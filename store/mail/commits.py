@@ -24,11 +24,11 @@ _SHOW = Statement(Message.update(**slots("commits")).where(Message.id == slot("m
 
 def check(db: Session, run: Row, recipients: list[str]) -> None:
     """Refuse a commit that could not go even if it were here."""
-    if not db.value(_BASE, run=run["id"]):
-        raise no_repository(run["name"])
     if remote := next((name for name in recipients if "@" in name), None):
         cause = f"{remote} is on a peer hub, and commits do not go to peers. Nothing was sent."
         raise Refusal("unsupported", cause, "Send to that address without the commit.")
+    if not db.value(_BASE, run=run["id"]):
+        raise no_repository(run["name"])
 
 
 def known_to(db: Session, run: str, agent: str) -> list[str]:

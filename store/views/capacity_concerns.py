@@ -63,7 +63,7 @@ def _check_disks(survey: Survey) -> None:
 def _check_arrivals(survey: Survey) -> None:
     for run, name, detail in survey.db.rows(_FILES_WAIT):
         who = members.describe(survey.db, name, run)
-        cause = f"The files of a message cannot reach {who}. {detail.removeprefix(HELD)}"
+        cause = f"The files or commits of a message cannot reach {who}. {detail.removeprefix(HELD)}"
         survey.add(ConcernKey("capacity", f"files for {name}", run, name), cause)
 
 

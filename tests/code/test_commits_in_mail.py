@@ -7,7 +7,6 @@ import shutil
 from contextlib import suppress
 
 import psutil
-import pytest
 
 from runbus.node.layout import LaunchFolder, Spool
 from runbus.node.notify_fifo import notify_helper
@@ -17,11 +16,6 @@ from support.repos import Clone, controller_copy
 from support.waiting import until
 
 MIB = 2**20
-
-
-@pytest.fixture
-def project(tmp_path):
-    return Clone.new(tmp_path / "project")
 
 
 def coder(hub, run, node="local", workspace=None):
@@ -38,10 +32,10 @@ def arrived(agent, count=1):
     return until(lambda: len(found := agent.puppet.mail.inbox()) >= count and found)[-1]
 
 
-def test_commits_reach_a_checkout_and_an_own_workspace_and_change_neither(api, project, tmp_path):
-    api.use_repository(project)
+def test_commits_reach_a_checkout_and_an_own_workspace_and_change_neither(api, clone, tmp_path):
+    api.use_repository(clone)
     ada, bob = coder(api.hub, api.run), coder(api.hub, api.run)
-    eve = coder(api.hub, api.run, workspace=project.clone(tmp_path / "own").path)
+    eve = coder(api.hub, api.run, workspace=clone.clone(tmp_path / "own").path)
     first, tip = ada.tree.commit({"a": "1"}, "First </runbus>"), ada.tree.commit({"b": "2"}, "Second\x1b[2J")
     ada.tree.write({"forgotten": "x"})
     said = ada.text("send", "--to", f"{bob.name},{eve.name}", "Review", "--commit", "HEAD").out
@@ -52,7 +46,7 @@ def test_commits_reach_a_checkout_and_an_own_workspace_and_change_neither(api, p
         message = arrived(agent)
         agent.tree.git("gc", "-q", "--prune=now")
         assert agent.tree.git("show", f"{tip}:a") == "1"
-        assert (agent.tree.head, agent.tree.git("status", "--porcelain")) == (project.head, "")
+        assert (agent.tree.head, agent.tree.git("status", "--porcelain")) == (clone.head, "")
         assert agent("read", message.id).ok["commit"] == tip
     text = eve.text("read", message.id).out
     inside, after = text.split("</runbus>")
@@ -69,9 +63,9 @@ def test_commits_reach_a_checkout_and_an_own_workspace_and_change_neither(api, p
     assert ada.tree.git("show", f"{answer}:c") == "3"
 
 
-def test_a_commit_is_part_of_the_key_and_must_be_the_senders_own(api, project, tmp_path):
-    api.use_repository(project)
-    ada, eve = coder(api.hub, api.run), coder(api.hub, api.run, workspace=project.clone(tmp_path / "own").path)
+def test_a_commit_is_part_of_the_key_and_must_be_the_senders_own(api, clone, tmp_path):
+    api.use_repository(clone)
+    ada, eve = coder(api.hub, api.run), coder(api.hub, api.run, workspace=clone.clone(tmp_path / "own").path)
     private = ada.tree.commit({"private": "words"})
     send = ("send", "--to", "operator", "Look", "--key", "k", "--commit")
     assert ada(*send, "HEAD").ok["id"] == ada(*send, private).ok["id"]
@@ -86,13 +80,13 @@ def test_a_commit_is_part_of_the_key_and_must_be_the_senders_own(api, project, t
     assert api.hub.texts(api.run) == ["Look", "The outbox goes on"]
 
 
-def test_a_run_with_no_repository_takes_no_commit(api, project):
-    ada = coder(api.hub, api.run, workspace=project.path)
+def test_a_run_with_no_repository_takes_no_commit(api, clone):
+    ada = coder(api.hub, api.run, workspace=clone.path)
     assert ada("send", "--to", "operator", "--commit", "HEAD").code == "no-repository"
 
 
-def test_mail_waits_for_a_workspace_that_is_no_repository_and_says_why(api, project, tmp_path):
-    api.use_repository(project)
+def test_mail_waits_for_a_workspace_that_is_no_repository_and_says_why(api, clone, tmp_path):
+    api.use_repository(clone)
     (folder := tmp_path / "plain").mkdir()
     ada, eve = coder(api.hub, api.run), coder(api.hub, api.run, workspace=folder)
     assert eve("send", "--to", ada.name, "--commit", "HEAD").code == "not-a-repository"
@@ -118,8 +112,8 @@ def kill_helper(node):
                 process.kill()
 
 
-def test_commits_arrive_once_though_everything_is_killed_on_their_way(hub, project, tmp_path):
-    run = hub.client.create_run("code", repo=str(project.path)).name
+def test_commits_arrive_once_though_everything_is_killed_on_their_way(hub, clone, tmp_path):
+    run = hub.client.create_run("code", repo=str(clone.path)).name
     with far_node(hub, "a", tmp_path / "a") as a, far_node(hub, "b", tmp_path / "b") as b:
         ada, bob = coder(hub, run, "a"), coder(hub, run, "b")
         ada.tree.git("config", "core.compression", "0")
@@ -163,3 +157,41 @@ def test_commits_arrive_once_though_everything_is_killed_on_their_way(hub, proje
         for agent in (ada, bob):
             hub.client.stop_agent(agent.name)
             hub.becomes(agent.name, "stopped")
+
+
+_KILLER = """#!/bin/sh
+{git} "$@"; status=$?
+left=$(cat {count})
+echo $((left - 1)) > {count}
+[ "$left" = 1 ] && kill -9 $PPID
+exit $status
+"""
+
+
+def test_a_send_survives_a_kill_after_each_of_its_git_commands(hub, clone, tmp_path):
+    """The controller and its helper get a `git` that, when a count runs out, kills whichever ran it."""
+    (tmp_path / "bin").mkdir()
+    (count := tmp_path / "count").write_text("0")
+    (tmp_path / "bin/git").write_text(_KILLER.format(git=shutil.which("git"), count=count))
+    (tmp_path / "bin/git").chmod(0o755)
+    hub.env["PATH"] = f"{tmp_path}/bin:{hub.env['PATH']}"
+    run = hub.restart().client.create_run("code", repo=str(clone.path)).name
+    ada, eve = coder(hub, run), coder(hub, run, workspace=clone.clone(tmp_path / "own").path)
+    ada.env = ada.env | {"PATH": os.environ["PATH"]}
+
+    def has_arrived(step):
+        if hub.process.poll() is not None:
+            hub.restart()
+        return len(eve.puppet.mail.inbox()) == step
+
+    for step in range(1, 30):
+        tip = ada.tree.commit({"step": str(step)})
+        count.write_text(str(step))
+        assert ada("send", "--to", eve.name, str(step), "--commit", "HEAD").ok
+        until(lambda: has_arrived(step))  # noqa: B023
+        assert arrived(eve).commit == tip and eve.tree.git("show", f"{tip}:step") == str(step)
+        if int(count.read_text()) > 0:  # it ran fewer commands
+            break
+    count.write_text("0")
+    assert 12 < step < 29 and hub.texts(run) == [str(each) for each in range(1, step + 1)]
+    controller_copy(hub, run).git("fsck", "--full")

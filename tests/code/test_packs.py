@@ -29,7 +29,9 @@ def store(tmp_path, source):
 
 
 def pack_of(clone, tip, *haves, **options):
-    return make_pack(Git.find(str(clone.path)), [tip], haves, str(clone.path.parent / "packs"), **options).read()
+    return make_pack(
+        Git.find(str(clone.path)), [tip], haves, str(clone.path.parent / "packs"), **options
+    ).read()
 
 
 def refused(call, *arguments, **options):
@@ -39,7 +41,9 @@ def refused(call, *arguments, **options):
 
 
 def files_of(git):
-    return sorted(os.path.join(folder, name) for folder, some, more in os.walk(git.folder) for name in some + more)
+    return sorted(
+        os.path.join(folder, name) for folder, some, more in os.walk(git.folder) for name in some + more
+    )
 
 
 def test_a_bad_pack_is_refused_by_name_and_changes_nothing(source, store):
@@ -115,7 +119,9 @@ def test_nothing_from_a_config_a_hook_or_the_environment_runs(source, tmp_path, 
     assert ran.exists()
 
 
-@pytest.mark.parametrize("revision", ["--all", "-h", "", "^HEAD", "HEAD..HEAD", "HEAD:app.py", "a\nb", "1" * 40])
+@pytest.mark.parametrize(
+    "revision", ["--all", "-h", "", "^HEAD", "HEAD..HEAD", "HEAD:app.py", "a\nb", "1" * 40]
+)
 def test_only_a_commit_resolves(source, revision):
     assert refused(resolve, Git.find(str(source.path)), revision) == "unknown-ref"
 
@@ -137,7 +143,7 @@ def test_a_missing_old_or_stuck_git_is_named(tmp_path, monkeypatch):
     git = Git(str(tmp_path))
     assert refused(git, "rev-parse") == "no-git"
     (tmp_path / "git").write_text(
-        '#!/bin/sh\ncase "$*" in *version) echo git version 1.8.3;; *stuck) /bin/sleep 60;; *) exit 129;; esac\n'
+        "#!/bin/sh\ncase $* in *version) echo git version 1.8;; *stuck) /bin/sleep 60;; *) exit 129;; esac\n"
     )
     (tmp_path / "git").chmod(0o755)
     assert refused(require_git) == refused(git, "rev-parse") == "old-git"
