@@ -31,7 +31,11 @@ def parameters(tool: Operation) -> dict[str, Argument]:
 
 
 def listing() -> list[dict[str, Any]]:
-    return [_describe(tool) for name, tool in TOOLS.items() if name != "land" or _lists_land()]
+    lands = _lists_land()
+    tools = {name: _describe(tool) for name, tool in TOOLS.items() if name != "land" or lands}
+    if not lands and "RUNBUS_SPOOL" in os.environ:  # its run has no repository
+        del tools["send"]["inputSchema"]["properties"]["commit"]
+    return list(tools.values())
 
 
 def _lists_land() -> bool:
