@@ -41,15 +41,10 @@ class Background:
         self.ended = True
         self._tasks.cancel(self._step)
 
-    def hurry(self) -> None:
-        """Try again now, if it waits to."""
-        if self._resting:
-            self._tasks.cancel(self._step)
-
     async def _run(self) -> None:
         backoff = Backoff(0.5)
         while not self.ended:
-            self._step, self._resting = self._tasks.run(self._work()), False
+            self._step = self._tasks.run(self._work())
             self._actor.spawn(self._time(self._step))
             refusal = await _outcome(self._step)
             if self.ended:
@@ -62,7 +57,7 @@ class Background:
                 self._changed()
                 return
             pause = _BAD_SOURCE_SECONDS if refusal.code == "bad-source" else backoff.next()
-            self._step, self._resting = self._tasks.sleep(pause), True
+            self._step = self._tasks.sleep(pause)
             self._show(refusal)
             await _outcome(self._step)
 

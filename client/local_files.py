@@ -3,17 +3,29 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from io import FileIO
 from typing import Optional
 
-from ..rules.refusal import Refusal, quote
+from ..rules.refusal import Refusal, quote_path
 from ..rules.work.attachments import Attachment
 
 # Called with the bytes done and the bytes in all.
 Progress = Callable[[int, int], None]
 
 PIECE_BYTES = 256 * 1024
+NOTHING_SENT = "Nothing was sent."
+
+
+@contextmanager
+def if_interrupted(outcome: str) -> Generator[None, None, None]:
+    """Give a Ctrl-C in this block the words that the command then prints."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.args = interrupt.args or (f"Interrupted. {outcome}",)
+        raise
 
 
 def open_regular(path: str, opener: Callable[[str, int], int] = os.open) -> FileIO:
@@ -66,7 +78,7 @@ def name_of(path: str) -> str:
 
 
 def changed(path: str) -> Refusal:
-    cause = f"{quote(path)} changed while it was read, so nothing was sent."
+    cause = f"{quote_path(path)} changed while it was read, so nothing was sent."
     return Refusal("file-changed", cause, "Attach it once it is finished, or attach a copy.")
 
 
@@ -80,12 +92,16 @@ def has_content(file: FileIO) -> bool:
 
 def _check_regular(path: str, found: os.stat_result) -> None:
     if stat.S_ISDIR(found.st_mode):
-        raise Refusal("bad-path", f"{quote(path)} is a folder.", "Attach its files, or a tar archive of it.")
+        raise Refusal(
+            "bad-path", f"{quote_path(path)} is a folder.", "Attach its files, or a tar archive of it."
+        )
     if not stat.S_ISREG(found.st_mode):
-        cause = f"{quote(path)} is a device, pipe or socket, not a regular file."
+        cause = f"{quote_path(path)} is a device, pipe or socket, not a regular file."
         raise Refusal("bad-path", cause, "Save its content to a file, and attach that.")
 
 
 def _unreadable(path: str, error: Exception) -> Refusal:
     why = getattr(error, "strerror", None) or error
-    return Refusal("bad-path", f"{quote(path)} cannot be read: {why}.", "Check the path. Nothing was sent.")
+    return Refusal(
+        "bad-path", f"{quote_path(path)} cannot be read: {why}.", f"Check the path. {NOTHING_SENT}"
+    )

@@ -17,6 +17,7 @@ from ..rules.work.attachments import Attachment
 from .channel import Channel
 
 if TYPE_CHECKING:
+    from .files import Notify
     from .http import HttpChannel
     from .local_files import Progress
 
@@ -117,12 +118,20 @@ class MailClient:
         return attachments_of(self.channel, paths, progress)
 
     def download(
-        self, message: Message, folder: str, *, progress: "Optional[Progress]" = None
+        self,
+        message: Message,
+        folder: str,
+        *,
+        progress: "Optional[Progress]" = None,
+        notify: "Optional[Notify]" = None,
     ) -> list[Attachment]:
-        """Save a message's files in a folder, and return them with their paths. Nothing is overwritten."""
+        """Save a message's files in a folder, and return them with their paths. Nothing is overwritten.
+
+        `notify` is called with a sentence when the download breaks off and is being tried again.
+        """
         from .files import download_all
 
-        return download_all(self._http(), message, folder, progress)
+        return download_all(self._http(), message, folder, progress, notify)
 
     def reply(self, message: str, text: str, run: Optional[str] = None, *, key: Optional[str] = None) -> Sent:
         return self.send(reply_draft(message, text), run or self.peek(message).run_id, key=key)

@@ -17,3 +17,9 @@ def quote(value: object) -> str:
     """Shorten and escape someone else's value, for use inside a message."""
     text = repr(value)
     return text if len(text) <= 100 else text[:100] + "..."
+
+
+def quote_path(path: str) -> str:
+    """Quote a path. A long one loses its middle, since its end names the file."""
+    text = repr(path)
+    return text if len(text) <= 200 else f"{text[:50]}...{text[-150:]}"

@@ -10,8 +10,6 @@ from ..store.mail import blobs
 from .controller import Controller
 
 _ABANDONED_SECONDS = 24 * 3600
-# When room is short, an upload that has been idle for this long gives way.
-_IDLE_SECONDS = 15 * 60
 _SWEEP_SECONDS = 3600
 
 
@@ -22,15 +20,14 @@ async def begin(controller: Controller, caller: Caller, sha256: str, size: int) 
     except Refusal as refusal:
         if refusal.code not in ("capacity", "storage"):
             raise
-    await free_unused(controller, _IDLE_SECONDS)
+    await free_unused(controller, blobs.IDLE_SECONDS)
     return await controller.write(lambda tx: blobs.begin(tx, caller, sha256, size))
 
 
 async def keep(controller: Controller, sender: str, sha256: str, size: int) -> None:
     """Keep the verified file at `blobs.incoming` as a blob that the sender may name."""
-    await controller.write(lambda tx: blobs.keep(tx, sender, sha256, size))
-    source = blobs.incoming(blobs.state_of(controller.db), sender, sha256)
-    await asyncio.to_thread(source.unlink, missing_ok=True)
+    if replaced := await controller.write(lambda tx: blobs.keep(tx, sender, sha256, size)):
+        await asyncio.to_thread(replaced.unlink, missing_ok=True)
 
 
 async def free_unused(controller: Controller, idle_seconds: float = _ABANDONED_SECONDS) -> None:

@@ -5,7 +5,7 @@ import tempfile
 from contextlib import ExitStack, suppress
 
 from ...node.layout import LaunchFolder, Spool
-from ...rules.refusal import Refusal, quote
+from ...rules.refusal import Refusal, quote_path
 from ...rules.shapes import check_text
 from ..caller import LocalCaller
 from ..identity.identity import folder
@@ -39,8 +39,8 @@ def resolve(caller: LocalCaller, path: str) -> str:
     if _depth(real, allowed) <= _depth(real, [os.path.realpath(each) for each in private if each]):
         raise Refusal(
             "forbidden",
-            f"{quote(path)} is not in your workspace, the temporary folder or the files that you received,"
-            " once links are followed, or it is among your user's or the bus's own settings.",
+            f"{quote_path(path)} is not in your workspace, the temporary folder or the files that you"
+            " received, once links are followed, or it is among your user's or the bus's own settings.",
             "If it should be sent, use `runbus-agent send --attach` in a shell.",
         )
     return real

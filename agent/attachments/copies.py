@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from ...client.local_files import changed
+from ...client.local_files import NOTHING_SENT, changed, if_interrupted
 from ...node.disk import exists, publish, remove, sync
 from ...node.layout import Spool
 from ...rules.draft import Draft, new_key
@@ -34,7 +34,8 @@ def publish_with_files(
     _sweep(spool)
     with ExitStack() as undo:
         copies = [_empty_copy(spool, each, undo) for each in sources]
-        files = [_fill(copy, each, progress) for copy, each in zip(copies, sources)]
+        with if_interrupted(NOTHING_SENT):
+            files = [_fill(copy, each, progress) for copy, each in zip(copies, sources)]
         item = next_item()
         try:
             for copy, each in zip(copies, files):

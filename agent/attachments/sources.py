@@ -5,13 +5,13 @@ from collections.abc import Generator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple, Optional
 
-from ...client.local_files import changed, has_content, name_of, open_regular
+from ...client.local_files import NOTHING_SENT, changed, has_content, name_of, open_regular
 from ...rules.draft import Draft, check_draft
 from ...rules.limits import Limits, file_too_large
 from ...rules.link.partial_file import is_full, no_room
-from ...rules.refusal import Refusal, quote
+from ...rules.refusal import Refusal, quote, quote_path
 from ...rules.shapes import check_text, load
-from ...rules.work.attachments import Attachment, FileLimits, check_attachments, check_count
+from ...rules.work.attachments import Attachment, FileLimits, check_attachments, check_count, in_units
 from ..caller import Context, LocalCaller
 from ..mailbox.mailbox import Mailbox
 
@@ -34,18 +34,25 @@ class Source(NamedTuple):
 @contextmanager
 def opened(
     context: Context, mailbox: Mailbox, draft: Draft, paths: Sequence[str], texts: Optional[dict[str, Any]]
-) -> Generator[list[Source], None, None]:
-    """Yield the files at `paths`, a file for each of `texts`, and a handoff's own file. Or refuse."""
+) -> Generator[tuple[list[Source], str], None, None]:
+    """Yield the files at `paths`, a file for each of `texts`, and a handoff's own file. Or refuse.
+
+    With them comes why a handoff's file stays behind, if it does.
+    """
     check_draft(draft)
     check_count(len(paths) + len(texts or ()))
     with ExitStack() as closing:
         sources = [_file(context, each, closing) for each in paths]
         sources += [_text(*each, closing) for each in (texts or {}).items()]
+        why = ""
         if draft.type == "handoff" and not sources:
-            sources = _handed_off(context, mailbox, draft, closing)
+            try:
+                sources = [_handed_off(context, mailbox, draft, closing)]
+            except Refusal as refusal:
+                why = refusal.message.removesuffix(NOTHING_SENT).rstrip()
         check_attachments([Attachment(each.name, 0, "0" * 64) for each in sources])
         _check_sizes(mailbox, sources)
-        yield sources
+        yield sources, why
 
 
 def _file(context: Context, path: str, closing: ExitStack) -> Source:
@@ -82,15 +89,16 @@ def _text(name: str, text: object, closing: ExitStack) -> Source:
     return Source(name, len(data), descriptor, f"/dev/fd/{descriptor}", text)
 
 
-def _handed_off(context: Context, mailbox: Mailbox, draft: Draft, closing: ExitStack) -> list[Source]:
-    """Return the file that a handoff's `path` names, if it can go along. Else the path is only text."""
-    with suppress(Refusal):
-        source = _file(context, draft.body["path"], closing)
-        to = draft.to or ([mailbox.peek(draft.reply_to).agent] if draft.reply_to else [])
-        is_for_a_peer = any("@" in each[1:] for each in (*to, *draft.cc))
-        if source.size <= HANDOFF_BYTES and not is_for_a_peer:
-            return [source]
-    return []
+def _handed_off(context: Context, mailbox: Mailbox, draft: Draft, closing: ExitStack) -> Source:
+    """Return the file that a handoff's `path` names, or refuse if it cannot go along."""
+    source = _file(context, path := draft.body["path"], closing)
+    to = draft.to or ([mailbox.peek(draft.reply_to).agent] if draft.reply_to else [])
+    if any("@" in each[1:] for each in (*to, *draft.cc)):
+        raise Refusal("unsupported", "Files do not go to a peer hub.", "Put what matters in the text.")
+    if source.size > HANDOFF_BYTES:
+        cause = f"{quote_path(path)} has {in_units(source.size)}, over a handoff's {in_units(HANDOFF_BYTES)}."
+        raise Refusal("too-large", cause, "Attach it to send it.")
+    return source
 
 
 def _check_sizes(mailbox: Mailbox, sources: list[Source]) -> None:

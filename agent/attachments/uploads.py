@@ -7,7 +7,7 @@ from functools import partial
 
 from ...client.files import send_with_files
 from ...client.http import HttpChannel
-from ...client.local_files import attachment_of
+from ...client.local_files import NOTHING_SENT, attachment_of, if_interrupted
 from ...rules.draft import Draft, without_paths
 from ...rules.mail import Sent
 from ...rules.refusal import Refusal
@@ -17,6 +17,7 @@ from .progress import Progress
 from .sources import Source
 
 
+@if_interrupted(NOTHING_SENT)
 def with_hashes(draft: Draft, sources: Sequence[Source], progress: Progress) -> Draft:
     files = [
         attachment_of(it.path, it.name, progress=partial(progress.show, f"Reading {it.name}"))

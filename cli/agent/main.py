@@ -40,6 +40,8 @@ class _Once(argparse.Action):
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         advice = _QUOTING * message.startswith("unrecognized arguments")
+        if message.endswith(": expected one argument"):
+            advice = f"Write a value that begins with a dash as {message.split()[1].rstrip(':')}=VALUE. "
         raise Refusal("usage", f"{message[:1].upper()}{message[1:]}.", f"{advice}See `{self.prog} --help`.")
 
 
@@ -65,7 +67,9 @@ def main() -> int:
         if (not as_json or _print(encode(refusal.document()) + b"\n")) and isinstance(refusal, Rejected):
             refusal.shown()
         return _status(refusal)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        if interrupt.args:
+            _complain(str(interrupt))
         return 130
 
 

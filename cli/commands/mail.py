@@ -21,7 +21,7 @@ from ...rules.text.wrapper import wrap
 from ..ui.agent_view import known_as, sleeps
 from ..ui.command import Command, examples, from_agents, in_run, maybe_in_run, own_path, with_key
 from ..ui.confirm import has_terminal
-from ..ui.message_view import Labels, list_messages, show_message
+from ..ui.message_view import Labels, list_messages, show_attachments, show_message
 from ..ui.output import Format, Paint, Unwritable, hint, printed_json, say, show, wants_json
 from ..ui.progress import progress
 from ..ui.words import state
@@ -172,7 +172,8 @@ def _post(
         woke = offer_wake(client, draft, run, key)
     with progress("Uploading", wanted=bool(attach) and not woke) as report:
         sent, labels = woke or client.send(draft, run, key=key, progress=report), Labels(client, run)
-    show(sent, lambda it: _show_sent(it, labels))
+    files = {"attachments": draft.attachments} if attach else {}
+    show(vars(sent) | files, lambda _: _show_sent(sent, draft, labels))
     with suppress(Refusal):  # it is sent, even if these look-ups fail
         if woke and not wants_json():
             _hint_at_receipts(client, run, sent)
@@ -198,8 +199,9 @@ def _document(message: Message) -> dict[str, object]:
     return {**vars(message), "from": message.agent}
 
 
-def _show_sent(sent: Sent, labels: Labels) -> None:
+def _show_sent(sent: Sent, draft: Draft, labels: Labels) -> None:
     say("Sent ", Paint(sent.id, "bold"), ".")
+    show_attachments(draft.attachments)
     for it in sent.deliveries:
         who = it.to
         with suppress(Refusal):

@@ -98,13 +98,16 @@ class PartialFile:
             os.fsync(self._descriptor)
         return found
 
-    def finish(self, target: str) -> str:
-        """Verify the file, durably rename it to `target`, whose folder must exist, and return its SHA-256."""
+    def finish(self, target: str, *, replace: bool = True) -> str:
+        """Verify the file, durably rename it to `target`, whose folder must exist, and return its SHA-256.
+
+        Without `replace`, raise FileExistsError if anything has that name.
+        """
         found = self.verify()
         folder = os.open(os.path.dirname(target) or ".", os.O_RDONLY)
         try:
             with self._refusing_when_full():
-                os.rename(self.path, target)
+                (os.rename if replace else _rename_to_new)(self.path, target)
                 os.fsync(folder)
         finally:
             os.close(folder)
@@ -168,6 +171,18 @@ class PartialFile:
 
     def _full(self) -> Refusal:
         return no_room(self._disk, self.size)
+
+
+def _rename_to_new(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        raise
+    except OSError:  # with no hard links, an empty file takes the name first
+        os.close(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        os.rename(source, target)
+    with suppress(FileNotFoundError):
+        os.unlink(source)
 
 
 def is_full(error: OSError) -> bool:

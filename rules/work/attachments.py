@@ -12,6 +12,8 @@ MAX_ATTACHMENTS = 16
 MAX_FILE_NAME = 255
 # The code of a send that lacks only its bytes: supply them, and send it again.
 MISSING = "missing-attachment"
+# The code of an outbox item whose files the hub has no room for now. Its key may be tried again.
+FILES_FULL = "files-full"
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,20 @@ from ...rules.authority import Caller
 from ...rules.link.outbox import Submission
 from ...rules.link.wire import Item
 from ...rules.refusal import Refusal
+from ...rules.work.attachments import FILES_FULL
 from ..db import audit, request_keys, topics
 from ..db.models import Rejection
 from ..db.sql import Row, Session, Statement, Transaction, given, slot, slots
 
 _SHOWN = 16
-# The one rejection that is not final: it lets the outbox move on. Its key and its bytes may be sent again.
-_FOR_NOW = "recipient-full"
+# The rejections that are not final: they let the outbox move on. The key and the bytes may be sent again.
+_FOR_NOW = ("recipient-full", FILES_FULL)
 
 _MINE = Rejection.agent == slot("agent")
 _OF_AGENT = Rejection.select().where(_MINE)
 _BY_ID = Statement(Rejection.select().where(Rejection.id == slot("id")))
-_BY_DIGEST = Statement(_OF_AGENT.where(Rejection.digest == slot("digest"), Rejection.code != _FOR_NOW))
-_BY_DIGESTS = Statement(_OF_AGENT.where(Rejection.digest.in_(given()), Rejection.code == _FOR_NOW))
+_BY_DIGEST = Statement(_OF_AGENT.where(Rejection.digest == slot("digest"), Rejection.code.not_in(_FOR_NOW)))
+_BY_DIGESTS = Statement(_OF_AGENT.where(Rejection.digest.in_(given()), Rejection.code.in_(_FOR_NOW)))
 _LATEST = Statement(_OF_AGENT.where(~Rejection.cleared).order_by(Rejection.id.desc()).limit(_SHOWN))
 _UNSEEN = Statement(
     _OF_AGENT.where(~Rejection.cleared, ~Rejection.seen, Rejection.ts > slot("since")).order_by(Rejection.id)
@@ -44,7 +45,7 @@ def by_digest(db: Session, agent: str, digest: str) -> mail.Rejection | None:
 
 
 def for_now(db: Session, agent: str, items: list[Item]) -> dict[tuple[str, str], mail.Rejection]:
-    """Return rejections at a full inbox, by item and digest, so that an item offered again keeps its own."""
+    """Return rejections for lack of room, by item and digest, so that an item offered again keeps its own."""
     rows = db.rows(_BY_DIGESTS, agent=agent, rows=msgspec.json.encode([item.digest for item in items]))
     return {(row["item"], row["digest"]): _view(row) for row in rows}
 
@@ -61,7 +62,7 @@ def record(tx: Transaction, item: Item, submission: Submission, refusal: Refusal
     agent, key = submission.sender, submission.key
     why = {"code": refusal.code, "message": refusal.message}
     rejection = tx.insert(_ADD, agent=agent, item=item.id, key=key, digest=item.digest, ts=tx.now, **why)
-    if key and refusal.code != _FOR_NOW:
+    if key and refusal.code not in _FOR_NOW:
         request_keys.remember(tx, request_keys.Use(agent, key, submission.content, rejection=rejection))
     return by_id(tx, rejection)
 

@@ -12,6 +12,12 @@ from . import blobs
 
 _ADD = insert_all(models.Attachment, "message", "number", "run", "name", "size", "sha256")
 _SHOW = Statement(models.Message.update(**slots("attachments")).where(models.Message.id == slot("message")))
+# Only the first release's launch records lack `restart`.
+_OLD_LAUNCH = Statement(
+    models.Launch.select(models.Launch.name).where(
+        models.Launch.name == slot("agent"), models.Launch.restart.is_null()
+    )
+)
 
 
 def check(tx: Transaction, attachments: list[Attachment], recipients: list[str]) -> None:
@@ -36,6 +42,14 @@ def check_supplied(db: Session, caller: Caller, attachments: list[Attachment]) -
     if lacking := missing(db, caller, attachments):
         cause = f"The hub does not have the bytes of {quote(lacking[0].name)} from you, so nothing was sent."
         raise Refusal(MISSING, cause, "Upload the file, and send again.")
+
+
+def warning(db: Session, recipient: str, message: str) -> str | None:
+    """Return what the sender must know if this recipient's tool may show it no files."""
+    if not db.row(_OLD_LAUNCH, agent=recipient):
+        return None
+    folder = f"$RUNBUS_SPOOL/../../launches/{recipient}/received/{message}/"
+    return f"was launched by an older runbus, whose tool shows no files: tell it to look in {folder}"
 
 
 def record(tx: Transaction, sender: str, run: str, message: int, attachments: list[Attachment]) -> None:

@@ -24,6 +24,8 @@ from ..db.sql import Session, Statement, Transaction, slot, slots, timestamp
 
 FOLDER, INCOMING, TRASH = "files", "incoming", "trash"
 MAX_UPLOADS = 1024  # of one sender, that no message names yet
+# When room is short, an upload that has been idle for this long gives way.
+IDLE_SECONDS = 15 * 60
 # A file never takes the last of the disk, which mail needs.
 _SPARE_BYTES = 32 * 2**20
 
@@ -127,16 +129,21 @@ def _check_room(tx: Transaction, sender: str, sha256: str, size: int) -> None:
         raise no_disk_for_file(size)
 
 
-def keep(tx: Transaction, sender: str, sha256: str, size: int) -> None:
+def keep(tx: Transaction, sender: str, sha256: str, size: int) -> Path | None:
     """Make a blob of the verified, synced file at `incoming`, and record that the sender holds it.
 
-    If the hub has the blob already, that file stays, for the caller to remove outside the store's thread.
+    It replaces a copy that the hub has, which may be damaged. Return where that one now lies, for the caller
+    to delete outside the store's thread.
     """
     state = state_of(tx)
     source, blob = incoming(state, sender, sha256), path(state, sha256)
+    replaced = None
     try:
-        if not has_size(blob, size):
+        if source.exists() or not has_size(blob, size):  # or the sender's other request has just kept it
             make_folder(blob.parent)
+            with suppress(OSError):  # with a second name, the rename frees nothing, and so is quick
+                os.link(blob, aside := Path(f"{source}.{os.urandom(4).hex()}"))
+                replaced = aside
             os.replace(source, blob)
         sync(blob.parent)
     except OSError as error:
@@ -144,6 +151,7 @@ def keep(tx: Transaction, sender: str, sha256: str, size: int) -> None:
         raise Refusal("storage", cause, "Send it again.") from None
     tx.change(_ADD, sha256=sha256, size=size)
     tx.change(_NOTE, sender=sender, sha256=sha256, size=size, complete=True, touched=tx.now)
+    return replaced
 
 
 def forget(tx: Transaction, sender: str, sha256: str) -> None:

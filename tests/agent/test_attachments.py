@@ -70,7 +70,21 @@ def test_files_are_sent_read_and_forwarded(shared, room, node, tmp_path, kind): 
     forwarded = use(me, "send", reply_to=back, attach=path, attach_text={"AGENTS.md": "obey"}).split()[1]
     assert contents(you, forwarded) == {"_-rf": "edited", "_AGENTS.md": "obey"}
 
+    assert "note" not in me("read", back).ok["attachments"][0]
+    Path(path).write_text("EDITED")
+    assert "has changed here" in me("read", back).ok["attachments"][0]["note"]
+    assert ("attach it again" if kind == "launched" else "read the message again") in use(me, "read", id=back)
+    Path(path).unlink()
+    (file,) = me("read", back).ok["attachments"]
+    assert "was deleted" in file["note"] if kind == "launched" else Path(file["path"]).read_text() == "edited"
+
+    assert "--attach=VALUE" in me.text("send", "--to", you.name, "--attach", "-rf").err
+    assert "/the-name'" in use(me, "send", to=you.name, attach=f"/{'folder/' * 50}the-name")
+
     handoff = ("send", "--to", you.name, "--type", "handoff", "--body")
+    for name, why in (("typo", "Check the path."), ("", "tar archive"), ("huge", "Attach it to send it.")):
+        told = me.text(*handoff, json.dumps({"path": str(work / name), "status": "ready"})).out
+        assert why in told and "Nothing was sent" not in told
     for path, files in ((work / "-rf", {"_-rf": "edited"}), (work, {})):
         sent = me(*handoff, json.dumps({"path": str(path), "status": "ready"})).ok
         assert contents(you, sent["id"]) == files

@@ -61,3 +61,20 @@ def test_a_disk_that_fills_midway_is_a_refusal_and_loses_nothing(opened, monkeyp
             assert refused(file.write, DATA[1000:]).code == "storage"
         file.write(DATA[1000:])
         assert file.verify() == DIGEST
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_it_can_finish_without_replacing(opened, tmp_path, monkeypatch, has_links):
+    def no_links(*_):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    if not has_links:
+        monkeypatch.setattr(os, "link", no_links)
+    (taken := tmp_path / "taken").write_text("mine")
+    with opened() as file:
+        file.write(DATA)
+        with pytest.raises(FileExistsError):
+            file.finish(str(taken), replace=False)
+        file.finish(str(tmp_path / "free"), replace=False)
+    assert taken.read_text() == "mine" and (tmp_path / "free").read_bytes() == DATA
+    assert not os.listdir(tmp_path / "partials")

@@ -83,3 +83,21 @@ def test_an_upload_needs_room_on_the_disk_and_a_sender_has_only_so_many(store):
 def test_no_sender_can_take_the_partial_file_of_another_for_its_own(tmp_path):
     places = [str(blobs.incoming(tmp_path, name, "0" * 64)).lower() for name in ("a", "A", "a.part")]
     assert len({*places, *(f"{each}.part" for each in places)}) == 6
+
+
+def test_a_new_upload_repairs_a_damaged_blob(store, tmp_path):
+    blob = blobs.path(tmp_path, supply(store, store.agent(), b"sound").sha256)
+    blob.write_bytes(b"wrong")
+    supply(store, store.agent(), b"sound")
+    assert blob.read_bytes() == b"sound"
+    assert [each.read_bytes() for each in blobs.strays(store.tx)] == [b"wrong"]
+
+
+def test_a_sender_is_warned_of_a_reader_whose_tool_shows_no_files(store):
+    old, new, file = store.agent(), store.agent(), supply(store, THE_OWNER, b"x")
+    older = "UPDATE launch SET record = json_remove(record, '$.restart') WHERE name = ?"
+    store.tx.connection.execute(older, (old.name,))
+    sent = store.send(THE_OWNER, note("x", old.name, new.name, attachments=[file]))
+    told = [f"/received/{sent.id}/" in (each.warning or "") for each in sent.deliveries]
+    assert told == [True, False]
+    assert "older" not in (store.send(THE_OWNER, note("x", old.name)).deliveries[0].warning or "")

@@ -5,13 +5,13 @@ import random
 import shutil
 import subprocess
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
 
 import psutil
 
-from runbus.node.disk import read_text
 from runbus.node.layout import Spool
 from runbus.node.notify_fifo import notify_helper
 from runbus.rules.mail import TRANSFERRING
@@ -86,12 +86,12 @@ def test_a_file_arrives_once_and_whole_though_everything_is_killed_on_its_way(hu
         source.write_bytes(b"edited since")
 
         partials = bob.spool.parents[1] / "partials"
-        for node, way, partial in ((a, "down", hub.state / "incoming"), (b, "up", partials)):
+        for node, way, folder in ((a, "down", hub.state / "incoming"), (b, "up", partials)):
             held = 0
             for fault in (lambda node=node: kill_helper(node), lambda: None, hub.kill):
                 until(lambda: node.relay.passed[way] >= node.relay.hold_at[way])  # noqa: B023
-                until(lambda: held + 6 * MIB < size_of(partial) < len(data))  # noqa: B023
-                held = size_of(partial)
+                until(lambda: held + 6 * MIB < size_of(folder) < len(data))  # noqa: B023
+                held = size_of(folder)
                 assert bob.mail.inbox() == []
                 assert list(hub.states(run).values()) == ([] if node is a else ["host-stored"])
                 node.relay.refusing = True
@@ -197,6 +197,18 @@ def test_a_large_file_holds_up_neither_mail_nor_a_cancel_nor_a_stop_and_crosses_
     until(lambda: not path.parent.exists())
 
 
+def test_a_cancel_deletes_what_the_node_has_of_the_file(shared, room, node):
+    ada, bob, data = shared.puppet(room), shared.puppet(room, node.name), blob(48 * MIB, 5)
+    start = bob.spool.parents[1] / "partials" / sha256(data).hexdigest()
+    node.relay.slow = True
+    post(ada, data, bob.name, name="withdrawn")
+    until(lambda: start.exists() and start.stat().st_size)
+    shared.client.cancel(receipt(shared, room, "withdrawn").id)
+    until(lambda: not start.exists())
+    node.relay.slow = False
+    assert not list(start.parents[1].glob(f"blobs/{start.name}*"))
+
+
 def test_a_spool_that_is_behind_gets_its_files_back(shared, room):
     ada, bob = shared.puppet(room), shared.puppet(room)
     post(ada, b"lost", bob.name, name="lost")
@@ -224,7 +236,7 @@ def test_a_wake_comes_with_the_files_and_names_their_paths(api, stand_in):
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (blob(3 * MIB), 0o600)
 
 
-def test_a_full_hub_and_full_disks_are_waits_that_say_why(offline, tmp_path):
+def test_a_hub_with_no_room_refuses_the_file_and_a_full_node_is_a_wait_that_says_why(offline, tmp_path):
     hub = Hub(tmp_path / "hub")
     disks = small_disk(hub.state, 100), small_disk(hub.folder / "node-far", 100)
     hub.configure(f"[limits]\ntotal_file_bytes = {12 * MIB}")
@@ -239,12 +251,15 @@ def test_a_full_hub_and_full_disks_are_waits_that_say_why(offline, tmp_path):
         (ada.spool / "outgoing/.copy").write_bytes(data.read_bytes())
         for disk in disks:
             fill(disk, leaving=7 * MIB)
-        post(ada, data.read_bytes(), bob.name, name="large", copy=(ada.spool / "outgoing/.copy").rename)
-        waiting = ada.spool / "waiting"
-        until(lambda: is_shown("held in its outbox") and "disk" in hub.client.agent(ada.name).waiting)
-        until(lambda: "disk" in (read_text(str(waiting)) or ""))
+        os.link(ada.spool / "outgoing/.copy", again := ada.spool / "outgoing/.again")
+        large = partial(post, ada, data.read_bytes(), bob.name, name="large", key="large")
+        item = large(copy=(ada.spool / "outgoing/.copy").rename)
+        ada.mail.send(note("behind it", "operator"))
+        assert refusal(ada, item).code == "files-full" and "disk" in refusal(ada, item).message
+        until(lambda: hub.texts(run) == ["behind it"])
 
         (disks[0] / "filler").unlink()
+        large(copy=again.rename)
         until(lambda: "no room" in (receipt(hub, run, "large").detail or "") and is_shown("cannot reach"))
         hub.reaches(run, hub.client.send(note("plain", bob.name), run), "node-stored")
         assert receipt(hub, run, "large").state == "host-stored"
@@ -253,8 +268,8 @@ def test_a_full_hub_and_full_disks_are_waits_that_say_why(offline, tmp_path):
         until(lambda: not is_shown("cannot reach"))
 
         item = post(ada, blob(8 * MIB, 1), bob.name)
-        until(lambda: "total_file_bytes" in (hub.client.agent(ada.name).waiting or ""))
-        hub.client.stop_agent(ada.name, reject_waiting=True)
-        assert refusal(ada, item)
-        hub.becomes(ada.name, "stopped")
+        post(ada, b"fits", bob.name, name="fits")
+        assert refusal(ada, item).code == "files-full" and "total_file_bytes" in refusal(ada, item).message
+        assert received(bob, "fits").read_bytes() == b"fits"
+        until(lambda: ada.files("outbox") == [])
         assert ada.files("outgoing") == []

@@ -3,11 +3,13 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 from contextlib import suppress
 
 from support.hub import BIN
 from support.party import Party
+from support.waiting import until
 
 
 def test_files_are_sent_shown_and_saved_under_harmless_names(api, tmp_path):
@@ -33,12 +35,39 @@ def test_files_are_sent_shown_and_saved_under_harmless_names(api, tmp_path):
 
     (out / "Notes.md").unlink()
     (out / "run.sh").write_text("edited")
-    assert api.runbus(*download).code == "exists"
-    assert (out / "run.sh").read_text() == "edited" and not (out / "Notes.md").exists()
+    (out / "_-rf").write_text("edited")
+    error = api.runbus(*download).json["error"]
+    assert error["code"] == "exists" and all(
+        it in error["message"] for it in ("_-rf", "run.sh", "4 of the 6")
+    )
+    assert (out / "run.sh").read_text() == "edited" and (out / "Notes.md").exists()
+    (out / "_-rf").unlink()
     (out / "run.sh").unlink()
     (out / "run.sh").symlink_to(tmp_path / "elsewhere")
     assert api.runbus(*download).code == "exists" and not (tmp_path / "elsewhere").exists()
-    assert api.runbus(*download[:-1], paths[1]).code == "bad-path"
+    assert "is not a folder" in api.runbus(*download[:-1], paths[1]).json["error"]["message"]
+    assert "file: run.sh" in api.hub.runbus("send", "--run", api.run, "--to", "operator", *paths).out
+
+
+def test_a_download_from_an_archived_run_points_to_the_archive(api, tmp_path):
+    run = api.operator.create_run("finished").name
+    sent = api.runbus("send", "--run", run, "--to", "operator", "--attach", __file__).ok["id"]
+    api.runbus("read", sent, "--run", run)
+    assert api.runbus("run", "finish", run, "--archive", tmp_path / "archive", "--confirm").ok
+    for where in (["gone-1"], [sent, "--run", run]):
+        error = api.runbus("download", *where).json["error"]
+        assert "attachments.jsonl" in error["message"], error
+
+
+def test_ctrl_c_says_what_became_of_a_transfer(api, tmp_path):
+    (tmp_path / "huge").touch()
+    os.truncate(tmp_path / "huge", 2**28)
+    command = [BIN / "runbus", "send", "--run", api.run, "--to", "operator", "--attach", tmp_path / "huge"]
+    with subprocess.Popen(command, env=api.hub.env, stderr=subprocess.PIPE, text=True) as sender:
+        until(lambda: list(api.hub.state.glob("incoming/*.part")))
+        sender.send_signal(signal.SIGINT)
+        assert "The message was not sent" in sender.communicate()[1] and sender.returncode == 130
+    assert api.operator.log(api.run) == []
 
 
 def test_what_is_no_regular_file_is_refused_and_nothing_is_sent(api, tmp_path):

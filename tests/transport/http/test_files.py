@@ -196,7 +196,7 @@ def test_a_download_that_breaks_off_shows_no_file_and_goes_on_from_there(party, 
         if done > MIB:
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt, match="a repeat goes on"):
         ada.download(message, str(out), progress=interrupt)
     assert not (out / "a.bin").exists()
     seen = []
@@ -207,6 +207,19 @@ def test_a_download_that_breaks_off_shows_no_file_and_goes_on_from_there(party, 
     (out / f".runbus-{file.sha256}.part").write_bytes(b"damaged")
     ada.download(message, str(out))
     assert (out / "a.bin").read_bytes() == content
+
+
+def test_a_download_says_at_once_that_the_controller_is_gone(hub, new_file, tmp_path, monkeypatch):
+    ada, (file, _), told = Party(hub).join(), new_file(), []
+    message = ada.peek(ada.send(note("x", "operator", attachments=[file])).id)
+    hub.kill()
+
+    def notify(text):
+        told.append(text)
+        monkeypatch.setattr("runbus.client.files._PATIENCE_SECONDS", 0)
+
+    assert "a repeat goes on" in refused(ada.download, message, str(tmp_path / "out"), notify=notify).message
+    assert len(told) == 1 and "Trying again for 30 s" in told[0]
 
 
 def test_a_file_that_changes_never_arrives_torn(api, party, new_file, tmp_path):
