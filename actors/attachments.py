@@ -9,18 +9,19 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ..rules.authority import Caller
 from ..rules.git.history import describe
 from ..rules.link.commits import Workspace
 from ..rules.link.outbox import Submission
-from ..rules.link.transfer import NodePath
+from ..rules.link.transfer import EndPush, NodePath
 from ..rules.link.wire import DropFiles, Item, PlaceFile, Verdict
 from ..rules.mail import TRANSFERRING, Message
 from ..rules.refusal import Refusal, quote
 from ..rules.text.file_names import file_names
-from ..rules.work.attachments import MISSING, Attachment
+from ..rules.work.attachments import FILES_FULL, MISSING, Attachment
 from ..rules.work.code import RUN_BRANCH, kept_ref
 from ..rules.work.commits import mail_ref
 from ..store.agents.arrivals import HELD, MOST_OPEN, NONE, ON_THEIR_WAY, Arrivals, is_small
@@ -74,10 +75,7 @@ class Outgoing:
             if awaited == (item, published.commit) or not (pull.done or _is_bad(pull.trouble)):
                 break
             awaited = item, published.commit
-        if trouble := pull.trouble:
-            code = "capacity" if trouble.code == "capacity" else MISSING
-            return Published(verdicts, Refusal(code, trouble.message))
-        return Published(verdicts, Refusal(MISSING, TRANSFERRING))
+        return Published(verdicts, Refusal(MISSING, pull.trouble.message if pull.trouble else TRANSFERRING))
 
     def end(self) -> None:
         """Forget the last pull. If it is incomplete, cancel it and give back the room set aside for it."""
@@ -90,8 +88,6 @@ class Outgoing:
         if (item, commit) != (self._item, self._commit):
             self.end()
         if self._pull and not self._pull.ended:
-            if self._pull.trouble and self._pull.trouble.code == "capacity":
-                self._pull.hurry()
             return self._pull
         self._item, self._files, self._commit, self._problem = item, files, commit, None
         work = partial(self._fetch, link, commit) if commit else partial(self._pull_all, link, item.id, files)
@@ -117,6 +113,22 @@ class Outgoing:
         await self._context.write(lambda tx: commits.supply(tx, run, agent, commit, named))
 
     async def _pull_all(self, link: Link, item: str, files: list[Attachment]) -> None:
+        """Pull an item's files. With no room for them it is refused, so that later mail moves."""
+        try:
+            await self._reserve_and_pull(link, item, files)
+        except Refusal as refusal:
+            if refusal.code not in ("capacity", "storage"):
+                raise
+            for each in files:
+                with suppress(OSError):
+                    await asyncio.to_thread(os.unlink, f"{self._incoming(each)}.part")
+            remedy = "Nothing was sent. Send it again once there is room, or now without the files."
+            raise Refusal(FILES_FULL, refusal.message, remedy) from None
+
+    def _incoming(self, file: Attachment) -> Path:
+        return blobs.incoming(self._context.state, self._sender.name, file.sha256)
+
+    async def _reserve_and_pull(self, link: Link, item: str, files: list[Attachment]) -> None:
         """Set room aside for all of an item's files, and pull them. On the event loop."""
         reserve = partial(self._context.write, partial(self._reserve, files))
         needed = await reserve()
@@ -131,7 +143,7 @@ class Outgoing:
     async def _pull_one(self, link: Link, item: str, file: Attachment) -> None:
         agent = self._sender.name
         source = NodePath.in_spool(agent, f"outgoing/{item}.{file.sha256}")
-        target = blobs.incoming(self._context.state, agent, file.sha256)
+        target = self._incoming(file)
         try:
             await link.transfer(Pull(source, file.size, file.sha256, str(target), f"{target}.part"))
         except Refusal as refusal:
@@ -139,12 +151,18 @@ class Outgoing:
                 raise
             cause = f"The spool's copy of {quote(file.name)} is missing or altered, so nothing was sent."
             raise Refusal("bad-attachment", cause, "Attach the file again, with a new key.") from None
-        await self._context.write(lambda tx: blobs.keep(tx, agent, file.sha256, file.size))
-        with suppress(OSError):  # it is left only if the hub had the blob already
-            await asyncio.to_thread(os.unlink, target)
+        if replaced := await self._context.write(lambda tx: blobs.keep(tx, agent, file.sha256, file.size)):
+            with suppress(OSError):
+                await asyncio.to_thread(os.unlink, replaced)
 
     def _reserve(self, files: list[Attachment], tx: Transaction) -> list[Attachment]:
-        return [each for each in files if not blobs.begin(tx, self._sender, each.sha256, each.size)]
+        def needed() -> list[Attachment]:
+            return [each for each in files if not blobs.begin(tx, self._sender, each.sha256, each.size)]
+
+        with suppress(Refusal):
+            return needed()
+        blobs.drop_unused(tx, blobs.IDLE_SECONDS)
+        return needed()
 
     def _forget(self, files: list[Attachment], tx: Transaction) -> None:
         for each in files:
@@ -152,7 +170,7 @@ class Outgoing:
 
 
 def _is_bad(trouble: Refusal | None) -> bool:
-    return trouble is not None and trouble.code == "bad-attachment"
+    return trouble is not None and trouble.code in ("bad-attachment", FILES_FULL)
 
 
 class Incoming:
@@ -184,6 +202,8 @@ class Incoming:
             message, push = self._pushes.pop(delivery)
             push.cancel()
             self._tasks.run(link.call(DropFiles(self._agent, message.id), DEADLINE))  # a stop does it too
+            for file in () if push.done else message.attachments:
+                self._tasks.run(self._discard(link, file))
         for message in offer.store if self._pushes else ():
             self._pushes.pop(message.delivery or 0, None)
         for message in offer.lacking:
@@ -215,10 +235,18 @@ class Incoming:
             refs = {mail_ref(message.run_id, message.id): message.commit}
             await self._context.commits.give(link, GiveCommits(message.run_id, Workspace(self._agent), refs))
 
+    def _turn(self, link: Link, file: Attachment) -> asyncio.Lock:
+        return self._context.pushing.setdefault((link, file.sha256), asyncio.Lock())
+
+    async def _discard(self, link: Link, file: Attachment) -> None:
+        """Delete the start of a blob on the node, after the pushes that wait to go on with it."""
+        async with self._turn(link, file):
+            await link.call(EndPush(file.sha256, discard=True), DEADLINE + file.size / _SLOWEST_COPY)
+
     async def _push_one(self, link: Link, message: str, file: Attachment, name: str) -> None:
         place = PlaceFile(self._agent, message, name, file.size, file.sha256)
         seconds = DEADLINE + file.size / _SLOWEST_COPY
-        async with self._context.pushing.setdefault((link, file.sha256), asyncio.Lock()):
+        async with self._turn(link, file):
             if await link.call(place, seconds):
                 return
             source = str(blobs.path(self._context.state, file.sha256))

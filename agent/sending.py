@@ -90,10 +90,11 @@ def _send(
     from .attachments.progress import Progress
     from .attachments.sources import opened
 
-    with opened(context, mailbox, draft, paths, texts) as files, Progress(context.is_tool) as progress:
+    with opened(context, mailbox, draft, paths, texts) as (files, why), Progress(context.is_tool) as progress:
         if not files:
             output = _post(context, mailbox, draft, key, partial(mailbox.send, draft))
-            return output._replace(text=f"{output.text} Only its path goes, and no file.")
+            aside = printable(f"Only its path goes, and no file. {why}")
+            return output._replace(text=f"{output.text} {aside}", aside=aside)
         post = partial(mailbox.send_files, draft, sources=files, progress=progress)
         output = _post(context, mailbox, draft, key, post, [(it.name, it.size, it.version) for it in files])
     return output._replace(text=f"{output.text} Attached: {one_line([each.name for each in files])}.")

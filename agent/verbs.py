@@ -141,20 +141,28 @@ def read(context: Context, message: str, thread: bool, page: Optional[int]) -> O
     """Show a message. It is marked read before any of it is shown, and listed until its end has been."""
     mailbox = context.mailbox()
     found = mailbox.peek(message)
+    notes: dict[int, str] = {}
     if found.attachments:
+        from .attachments.changes import notes_on
         from .attachments.progress import Progress
 
         with Progress(context.is_tool) as progress:
             found = mailbox.fetch(found, progress)
+            if isinstance(context, LocalCaller):
+                notes = notes_on(found, progress, is_launched=bool(context.spool))
     parts = wrap_in_parts(found, PART_BYTES)
     others = _others(mailbox.client.thread(message) if thread else [], found.id)
     if found.attachments and isinstance(context, HttpCaller):
         others.insert(0, printable(_OVER_HTTP.format(found.id)))
     if found.commit and found.delivery is not None and isinstance(context, LocalCaller):
         others.insert(0, about_commits(found))
-    shown = page_of(parts + others, page)
+    shown, document = page_of([*parts, *notes.values(), *others], page), _whole(found)
+    if notes:
+        document["attachments"] = [
+            {**vars(it), "note": notes.get(n)} for n, it in enumerate(found.attachments)
+        ]
     if not any(part in shown.blocks for part in parts):
-        return Output(_whole(found), shown.text())
+        return Output(document, shown.text())
 
     def lost() -> None:
         if found.delivery is not None:
@@ -168,7 +176,7 @@ def read(context: Context, message: str, thread: bool, page: Optional[int]) -> O
         if has_end:
             unshown.forget(mailbox, found.id)
 
-    return Output(_whole(found), shown.text(), mark, lost=lost)
+    return Output(document, shown.text(), mark, lost=lost)
 
 
 def thread(context: Context, message: str, page: Optional[int]) -> Output:

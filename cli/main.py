@@ -193,7 +193,10 @@ def main() -> NoReturn:
             sys.exit(answer())
         arguments = sys.argv[1:]
         sys.exit(execute([*arguments[1:], "--help"] if arguments[:1] == ["help"] else arguments))
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        if interrupt.args:
+            with suppress(Unwritable, BrokenPipeError):
+                complain(str(interrupt))
         sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)  # an ordinary exit would flush into the closed pipe, and say so

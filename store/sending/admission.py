@@ -256,14 +256,20 @@ class AdmissionBatch:
         if draft.commit:
             self.write()
             commits.record(self._tx, self._run["id"], sender, message, draft.commit, recipients)
+        with_files = message_id if draft.attachments else None
         return message, mail.Sent(
-            message_id, [self._deliver(caller, message, name, name in woken) for name in recipients]
+            message_id,
+            [self._deliver(caller, message, name, name in woken, with_files) for name in recipients],
         )
 
-    def _deliver(self, caller: Caller, message: int, name: str, direct: bool) -> mail.Delivery:
+    def _deliver(
+        self, caller: Caller, message: int, name: str, direct: bool, with_files: str | None
+    ) -> mail.Delivery:
         tx, run, state = self._tx, self._run["id"], repeats.first_state(name)
         wake = wakes.allow(tx, run, name, by_operator=caller.is_operator) if direct else None
         warning = self._warnings.of(name, wake)
+        if with_files and (unseen := attachments.warning(tx, name, with_files)):
+            warning = f"{warning}. It {unseen}" if warning else unseen
         delivery = self._buffer.add_delivery(message, name, state, wake, warning)
         if state == "queued":
             identities.add_remote(tx, name, name)
