@@ -22,6 +22,7 @@ LEFT_OUT |= {"add_peer", "remove_peer", "check_peer", "post_to_inbox"}
 ONLY_REFUSED = {
     *("get_approval", "answer_approval", "interrupt_agent"),  # no runtime is at work here
     *("begin_session", "get_session", "end_session"),
+    *("list_branches", "pack_commits", "get_diff", "push_commits", "replace_copied"),  # no repository here
     "dismiss_concern",
     "finish_run",
     "get_logs",
