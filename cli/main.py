@@ -23,7 +23,7 @@ _TASKS = {
     "Run the controller": {
         **dict.fromkeys(("start", "serve", "stop"), "local.service"),
         **dict.fromkeys(("status", "doctor"), "commands.health"),
-        **dict.fromkeys(("concern", "notify"), "commands.concerns"),
+        **dict.fromkeys(("concern", "notify"), "commands.work.concerns"),
         "service": "local.systemd",
     },
     "Put agents to work": {
@@ -35,12 +35,12 @@ _TASKS = {
         "agent": "commands.agents",
     },
     "Talk to them": dict.fromkeys(("send", "inbox", "read", "reply"), "commands.mail")
-    | {"download": "commands.files"},
-    "Answer their prompts": dict.fromkeys(("approvals", "approve", "deny"), "commands.approvals"),
+    | {"download": "commands.work.files"},
+    "Answer their prompts": dict.fromkeys(("approvals", "approve", "deny"), "commands.work.approvals"),
     "Follow the work": {
         "console": "commands.console",
-        "digest": "commands.digest",
-        "usage": "commands.usage",
+        "digest": "commands.work.digest",
+        "usage": "commands.work.usage",
         **dict.fromkeys(("log", "wait", "events"), "commands.watch"),
         **dict.fromkeys(("thread", "search"), "commands.history"),
         **dict.fromkeys(("receipts", "delivery"), "commands.receipts"),

@@ -14,10 +14,10 @@ from ..ui.output import Paint, Part, facts, hint, printed_json, say, show, table
 from ..ui.progress import progress
 from ..ui.usage_view import show_totals
 from ..ui.words import relative, state, tally
-from . import repositories
 from .archival import finish
-from .landings import landings
-from .repositories import repository_facts, warn_uncommitted
+from .work import repositories
+from .work.landings import landings
+from .work.repositories import repository_facts, warn_uncommitted
 
 _which = click.argument("which", metavar="[RUN]", default=OWN_RUN)
 _max_tokens = click.option(

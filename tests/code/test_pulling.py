@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from runbus.cli.commands import repositories as commands
+from runbus.cli.commands.work import repositories as commands
 from runbus.rules.work.code import ref_part
 from support.far_node import far  # noqa: F401
 from support.repos import Clone, controller_copy

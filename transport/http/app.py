@@ -1,7 +1,7 @@
 """The ASGI application."""
 
 from importlib import import_module
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 from typing import Any
 
 from litestar import Litestar
@@ -19,7 +19,7 @@ from .schema import openapi
 
 def make_app() -> Litestar:
     """Build the application from the declared operations, and from every handler in `routes`."""
-    modules = [import_module(f"{routes.__name__}.{each.name}") for each in iter_modules(routes.__path__)]
+    modules = [import_module(each.name) for each in walk_packages(routes.__path__, f"{routes.__name__}.")]
     written: list[Any] = [
         it for each in modules for it in vars(each).values() if isinstance(it, BaseRouteHandler)
     ]

@@ -8,16 +8,16 @@ from litestar import get, put
 from litestar.params import FromPath, HeaderParameter, PathParameter, QueryParameter
 from litestar.response import Stream
 
-from ....rules.authority import Access
-from ....rules.link.partial_file import PartialFile
-from ....rules.refusal import Refusal
-from ....rules.text.file_names import file_names
-from ....rules.work.attachments import FileLimits, Upload, check_blob
-from ....services.blobs import begin, keep
-from ....store.mail import blobs, messages
-from ..call import BIGGEST, EVERYONE, Call, InRun
-from ..streaming import BYTES, TakesBytes, receive_into, serve_file
-from .mail import SENDERS
+from .....rules.authority import Access
+from .....rules.link.partial_file import PartialFile
+from .....rules.refusal import Refusal
+from .....rules.text.file_names import file_names
+from .....rules.work.attachments import FileLimits, Upload, check_blob
+from .....services.blobs import begin, keep
+from .....store.mail import blobs, messages
+from ...call import BIGGEST, EVERYONE, Call, InRun
+from ...streaming import BYTES, TakesBytes, receive_into, serve_file
+from ..mail import SENDERS
 
 _Size = Annotated[int, QueryParameter(ge=0, le=BIGGEST, description="The bytes of the whole file.")]
 _Offset = Annotated[int, QueryParameter(ge=0, le=BIGGEST, description="Where in the file the body belongs.")]

@@ -7,12 +7,12 @@ from getpass import getpass
 
 import click
 
-from ...client import Client
-from ...rules.refusal import Refusal
-from ...rules.work.concerns import NewTarget, Target
-from ..ui.command import LARGEST_ID, Group, examples
-from ..ui.output import Paint, hint, printed_json, say, show, table
-from ..ui.words import relative
+from ....client import Client
+from ....rules.refusal import Refusal
+from ....rules.work.concerns import NewTarget, Target
+from ...ui.command import LARGEST_ID, Group, examples
+from ...ui.output import Paint, hint, printed_json, say, show, table
+from ...ui.words import relative
 
 _LONGEST_INPUT = 2**16
 

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ...client import Client
-from ...rules.roster import OWN_RUN
-from ...rules.text.phrases import span
-from ...rules.text.wrapper import printable
-from ...rules.work.code import Repository
-from ..ui.command import Command, examples, own_path
-from ..ui.output import Paint, Part, hint, printed_json, say, table, wants_json, write
-from ..ui.progress import progress
+from ....client import Client
+from ....rules.roster import OWN_RUN
+from ....rules.text.phrases import span
+from ....rules.text.wrapper import printable
+from ....rules.work.code import Repository
+from ...ui.command import Command, examples, own_path
+from ...ui.output import Paint, Part, hint, printed_json, say, table, wants_json, write
+from ...ui.progress import progress
 
 if TYPE_CHECKING:
-    from ...client.repositories import PulledRef
+    from ....client.repositories import PulledRef
 
 _which = click.argument("which", metavar="[RUN]", default=OWN_RUN)
 _repo = click.option(
@@ -96,7 +96,7 @@ def push(which: str, ref: str, repo: str, no_check: bool) -> None:
     They take their turn among the landings, and are merged if the branch has moved on.
     A conflict changes nothing.
     """
-    from ...rules.work.landings import outcome
+    from ....rules.work.landings import outcome
 
     with progress("Pushing") as report:
         landing = Client().push(which, repo, ref, unchecked=no_check, progress=report)
@@ -128,7 +128,7 @@ def repository_facts(it: Repository | None) -> dict[str, Part | None]:
 
 
 def warn_uncommitted(repo: str) -> None:
-    from ...client.operator_clone import open_clone, uncommitted
+    from ....client.operator_clone import open_clone, uncommitted
 
     if (count := uncommitted(open_clone(repo))) != 0:
         which = (

@@ -5,11 +5,11 @@ from typing import Annotated
 from litestar import delete, get, post
 from litestar.params import JSONBody, PathParameter
 
-from ....rules.work.concerns import Concern, NewTarget, Target
-from ....services.notifications import programs, sending
-from ....store.views import concern_rows, concerns, notifications
-from ..call import BIGGEST, OBSERVE, OWNER, SEND, Call
-from ..request_keys import Keyed, once_in_memory
+from .....rules.work.concerns import Concern, NewTarget, Target
+from .....services.notifications import programs, sending
+from .....store.views import concern_rows, concerns, notifications
+from ...call import BIGGEST, OBSERVE, OWNER, SEND, Call
+from ...request_keys import Keyed, once_in_memory
 
 _Id = Annotated[int, PathParameter(ge=0, le=BIGGEST)]
 

@@ -5,15 +5,15 @@ from typing import Annotated
 from litestar import get, post
 from litestar.params import FromPath, FromQuery, JSONBody, PathParameter, QueryParameter
 
-from ....rules.authority import Access
-from ....rules.refusal import Refusal
-from ....rules.work.landings import CheckVerdict, Landing, NewLanding
-from ....services.code.landings import note_present
-from ....services.code.landings import wait as wait_for
-from ....store.db.sql import Row, Transaction
-from ....store.runs import landings
-from ..call import BIGGEST, EVERYONE, SEND, After, Call, Limit, Wait
-from ..request_keys import Keyed
+from .....rules.authority import Access
+from .....rules.refusal import Refusal
+from .....rules.work.landings import CheckVerdict, Landing, NewLanding
+from .....services.code.landings import note_present
+from .....services.code.landings import wait as wait_for
+from .....store.db.sql import Row, Transaction
+from .....store.runs import landings
+from ...call import BIGGEST, EVERYONE, SEND, After, Call, Limit, Wait
+from ...request_keys import Keyed
 
 # What lands is run by the next check and set-up on nodes, so an operator needs `launch`.
 _ASKERS = Access("launch", ("joined", "launched"))

@@ -9,11 +9,11 @@ from litestar import get, post, put
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from litestar.response import Stream
 
-from ....rules.work.code import Branches, NewCommits, NewCopies, Repository, WantedCommits
-from ....services.code import branches, creation
-from ....store.runs import runs
-from ..call import LAUNCH, OBSERVE, Call
-from ..streaming import BYTES, serve_file
+from .....rules.work.code import Branches, NewCommits, NewCopies, Repository, WantedCommits
+from .....services.code import branches, creation
+from .....store.runs import runs
+from ...call import LAUNCH, OBSERVE, Call
+from ...streaming import BYTES, serve_file
 
 _Fresh = Annotated[bool, QueryParameter(description="First fetch live agents' work from their nodes.")]
 _Committed = Annotated[bool, QueryParameter(description="Leave out the agent's saved uncommitted work.")]

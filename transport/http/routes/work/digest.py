@@ -6,10 +6,10 @@ from typing import Annotated
 from litestar import get
 from litestar.params import QueryParameter
 
-from ....rules.records import Digest
-from ....rules.refusal import Refusal
-from ....store.views import digest
-from ..call import OBSERVE, Call, InRun
+from .....rules.records import Digest
+from .....rules.refusal import Refusal
+from .....store.views import digest
+from ...call import OBSERVE, Call, InRun
 
 _Since = Annotated[datetime | None, QueryParameter(description="Count usage from then on. UTC by default.")]
 

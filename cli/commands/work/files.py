@@ -4,12 +4,12 @@ import os
 
 import click
 
-from ...client import Client
-from ...rules.refusal import Refusal
-from ...rules.work.attachments import Attachment, in_units
-from ..ui.command import Command, examples, maybe_in_run, own_path
-from ..ui.output import Paint, hint, say, show
-from ..ui.progress import progress
+from ....client import Client
+from ....rules.refusal import Refusal
+from ....rules.work.attachments import Attachment, in_units
+from ...ui.command import Command, examples, maybe_in_run, own_path
+from ...ui.output import Paint, hint, say, show
+from ...ui.progress import progress
 
 _MAY_BE_ARCHIVED = ("unknown-message", "unknown-run", "archived")
 _IN_ARCHIVE = (

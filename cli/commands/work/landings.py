@@ -2,14 +2,14 @@
 
 import click
 
-from ...client import Client
-from ...client import landings as api
-from ...rules.roster import OWN_RUN
-from ...rules.work.landings import Landing
-from ..ui.command import LARGEST_ID, Command
-from ..ui.message_view import Labels
-from ..ui.output import hint, passage, printed_json, say, table
-from ..ui.words import relative, shortened, state
+from ....client import Client
+from ....client import landings as api
+from ....rules.roster import OWN_RUN
+from ....rules.work.landings import Landing
+from ...ui.command import LARGEST_ID, Command
+from ...ui.message_view import Labels
+from ...ui.output import hint, passage, printed_json, say, table
+from ...ui.words import relative, shortened, state
 
 _ID = click.IntRange(1, LARGEST_ID)
 

@@ -3,12 +3,12 @@
 from litestar import get, post
 from litestar.params import FromPath, JSONBody
 
-from ....rules.authority import Access
-from ....rules.work.approvals import Approval, Decided, NewDecision
-from ....services.approvals import decide
-from ....store.agents import approvals
-from ..call import OBSERVE, Call, InRun
-from ..request_keys import Keyed
+from .....rules.authority import Access
+from .....rules.work.approvals import Approval, Decided, NewDecision
+from .....services.approvals import decide
+from .....store.agents import approvals
+from ...call import OBSERVE, Call, InRun
+from ...request_keys import Keyed
 
 
 @get("/v1/approvals", access=OBSERVE)

@@ -2,11 +2,11 @@
 
 import click
 
-from ...client import Client
-from ...rules.work.approvals import Approval, Decided
-from ..ui import approval_view
-from ..ui.command import Command, examples, maybe_in_run, with_key
-from ..ui.output import say, show
+from ....client import Client
+from ....rules.work.approvals import Approval, Decided
+from ...ui import approval_view
+from ...ui.command import Command, examples, maybe_in_run, with_key
+from ...ui.output import say, show
 
 _request = click.argument("request", metavar="ID")
 

@@ -4,19 +4,19 @@ from collections import Counter
 
 import click
 
-from ...client import Client
-from ...rules.records import Changes, Digest, RunDigest
-from ...rules.roster import Agent
-from ...rules.text import turns
-from ...rules.text.phrases import counted, seconds_since, span
-from ...rules.work.concerns import Concern
-from ...rules.work.usage import ModelUsage
-from ..ui.agent_view import doing, no_turn
-from ..ui.command import Command, examples, maybe_in_run
-from ..ui.durations import since_time
-from ..ui.output import Paint, Part, hint, passage, printed_json, say, table
-from ..ui.usage_view import cost, show_totals
-from ..ui.words import clock, presence, relative, shortened, state, tally
+from ....client import Client
+from ....rules.records import Changes, Digest, RunDigest
+from ....rules.roster import Agent
+from ....rules.text import turns
+from ....rules.text.phrases import counted, seconds_since, span
+from ....rules.work.concerns import Concern
+from ....rules.work.usage import ModelUsage
+from ...ui.agent_view import doing, no_turn
+from ...ui.command import Command, examples, maybe_in_run
+from ...ui.durations import since_time
+from ...ui.output import Paint, Part, hint, passage, printed_json, say, table
+from ...ui.usage_view import cost, show_totals
+from ...ui.words import clock, presence, relative, shortened, state, tally
 
 # The characters of last words that a page holds, and the fewest that one agent gets.
 _WORDS_IN_ALL, _FEWEST_WORDS = 1500, 60

@@ -2,11 +2,11 @@
 
 import click
 
-from ...client import Client
-from ...rules.work.usage import KINDS
-from ..ui.command import Command, in_run
-from ..ui.output import printed_json, say, table
-from ..ui.usage_view import cost, show_totals
+from ....client import Client
+from ....rules.work.usage import KINDS
+from ...ui.command import Command, in_run
+from ...ui.output import printed_json, say, table
+from ...ui.usage_view import cost, show_totals
 
 
 @click.command(cls=Command)

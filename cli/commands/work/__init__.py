@@ -1,0 +1,1 @@
+"""Commands for what the bus carries besides mail."""

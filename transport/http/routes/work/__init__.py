@@ -1,0 +1,1 @@
+"""Routes for what the bus carries besides mail."""
