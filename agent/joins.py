@@ -39,12 +39,16 @@ def join(
     context: Context, purpose: Optional[str], run: Optional[str], label: Optional[str], **flags: Any
 ) -> Output:
     """Join, and show the guide. A launched agent, or one that calls over HTTP, can only set its purpose."""
-    before = None
+    before, about_code = None, ""
     if isinstance(context, LocalCaller) and not context.spool:
         before = load_identity(context.file(label)).run
         request = Join(flags["invite"], run, label, Profile(purpose), cancel_unread=flags["cancel_unread"])
-        mailbox = mailbox_of(_join_from_here(context, request, flags["hub"], flags["key"]))
+        mailbox = mailbox_of(identity := _join_from_here(context, request, flags["hub"], flags["key"]))
         me = mailbox.whoami()
+        if me.has_repository:
+            from .clone.transfers import introduce
+
+            about_code = f"\n\n{introduce(identity)}"
     else:
         mailbox = context.mailbox()
         me = mailbox.whoami()
@@ -60,7 +64,7 @@ def join(
         guide += f"\n{verbs.BRIEFING}" * (me.kind == "launched")
     if before not in (None, me.run):
         guide += printable(f"\n\nYour earlier mail stays behind in the run {before}.")
-    return Output(me, f"{verbs.introduction(me.name, me.label, me.run)}\n\n{guide}")
+    return Output(me, f"{verbs.introduction(me.name, me.label, me.run)}{about_code}\n\n{guide}")
 
 
 def _join_from_here(

@@ -62,6 +62,19 @@ class Cluster:
         self.controller = psutil.Process(self.hub.process.pid)
         return median(seconds)
 
+    def ssh_config(self) -> Path:
+        """Write what `ssh` needs to log in to each node by its name, and nothing else."""
+        config, known = self.hub.folder / "ssh_config", self.hub.folder / "known_hosts"
+        known.write_text("".join(f"{name} {server.public_key}\n" for name, server in self.servers.items()))
+        config.write_text(
+            "".join(
+                f"Host {name}\nHostName 127.0.0.1\nPort {server.port}\nHostKeyAlias {name}\n"
+                f'IdentityFile "{server.identity}"\nIdentityAgent none\nUserKnownHostsFile "{known}"\n'
+                for name, server in self.servers.items()
+            )
+        )
+        return config
+
     def wait_for(self, state: str, count: int) -> None:
         until(lambda: self.hub.client.run(RUN).deliveries.get(state, 0) >= count, PATIENCE)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Optional
 
@@ -11,6 +12,7 @@ from ...rules.mail import Message, Rejection, Sent
 from ...rules.names import check_name
 from ...rules.refusal import Refusal
 from ...rules.shapes import load
+from ...rules.work.commits import MISSING_COMMIT
 from .mailbox import Output, Posted, Senders, all_gone, gone, is_passing, never, timed_out
 from .quick_channel import QuickChannel
 
@@ -26,6 +28,7 @@ _RETRY_SECONDS = 0.5
 # A wait outlasts a restart of the controller, but not a controller that stays away.
 _OUTAGE_SECONDS = 60
 _INTERRUPT_SECONDS = 1
+_NO_CLONE = "The hub cannot reach your repository. To fetch it, use `runbus-agent read` in your clone."
 
 
 class HttpMailbox:
@@ -111,7 +114,7 @@ class HttpMailbox:
     def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
         check_draft(draft)
         key = request_key(key)
-        return Posted(key, self._post(key, draft))
+        return Posted(key, self._with_commit(draft, partial(self._post, key, draft)))
 
     def send_files(
         self, draft: Draft, key: Optional[str], sources: Sequence["Source"], progress: "Progress"
@@ -120,14 +123,21 @@ class HttpMailbox:
 
         key, draft = request_key(key), uploads.with_hashes(draft, sources, progress)
         if self._identity:
-            return Posted(key, uploads.send_to_hub(self._identity, draft, key, progress))
+            send = partial(uploads.send_to_hub, self._identity, draft, key, progress)
+            return Posted(key, self._with_commit(draft, send))
         assert self._supply
         return Posted(key, uploads.send_on_hub(partial(self._post, key), self._supply, draft))
 
     def fetch(self, message: Message, progress: "Progress") -> Message:
         from ..attachments.received import download
 
-        return download(self._identity, message, progress) if self._identity else message
+        if not self._identity:
+            return replace(message, not_fetched=message.commit and _NO_CLONE)
+        if message.commit:
+            from ..clone.transfers import receive
+
+            message = receive(self._identity, message)
+        return download(self._identity, message, progress)
 
     def rejects(self) -> list[Rejection]:
         """Return none: with no outbox, each refusal goes straight to the sender."""
@@ -138,6 +148,18 @@ class HttpMailbox:
 
     def untold(self) -> Optional[Output]:
         return None
+
+    def _with_commit(self, draft: Draft, send: Callable[[], Sent]) -> Sent:
+        """Send, and upload the draft's commit only if that is all that the hub lacks."""
+        try:
+            return send()
+        except Refusal as refusal:
+            if not (refusal.code == MISSING_COMMIT and self._identity and draft.commit):
+                raise
+        from ..clone.transfers import supply
+
+        supply(self._identity, draft.commit)
+        return send()
 
     def _post(self, key: str, draft: Draft) -> Sent:
         return load(Sent, self._channel.call("POST", "/v1/runs/-/messages", draft, key=key))

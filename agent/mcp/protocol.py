@@ -143,7 +143,7 @@ def _stateless(request: McpRequest, context: Callable[[], Context]) -> Json:
 
 def _tools(request: McpRequest, context: Callable[[], Context]) -> Json:
     if request.method == "tools/list":
-        return {"tools": tools.listing()}
+        return {"tools": tools.listing(context)}
     if request.method != "tools/call":
         raise Fault(NO_METHOD, f"There is no method {quote(request.method)}.", request.id)
     if not isinstance(request.tool, str) or request.tool not in tools.TOOLS:

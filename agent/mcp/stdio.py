@@ -123,7 +123,9 @@ class _Server:
             thread.start()
         else:
             busy = Refusal("overloaded", f"{MAX_CALLS} calls are running.", "Let one end, then try again.")
-            settle(protocol.answer(request, protocol.refusing(busy)))
+            settle(
+                protocol.answer(request, protocol.refusing(busy) if request.tool else lambda: self._caller)
+            )
             if request.method == "tools/list":
                 from ...node.adapters.first_prompt import release
 

@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from typing import Optional
 
 from ...client.http import HttpChannel
@@ -39,6 +40,7 @@ class HubQueue:
         self._poller: Optional[threading.Thread] = None
         self._poll_ended = threading.Event()
         self._claimed_by: dict[str, str] = {}
+        self._not_fetched: dict[Optional[int], Optional[str]] = {}  # by delivery, once it was tried
 
     def bind(self, status: Optional[RuntimeStatus]) -> bool:
         if status is None:
@@ -52,13 +54,13 @@ class HubQueue:
 
     def due(self) -> Optional[Message]:
         due = self._current().next
-        return due and with_paths(self._identity, due)
+        return due and self._as_shown(due)
 
     def unproved(self) -> list[Claim]:
         """Return the unproved claims. An earlier process's get this session, which the hub then checks."""
         found = self._current().unproved
         self._claimed_by = {each.id: self._claimed_by.get(each.id, self._session) for each in found}
-        return [Claim(with_paths(self._identity, each), self._claimed_by[each.id]) for each in found]
+        return [Claim(self._as_shown(each), self._claimed_by[each.id]) for each in found]
 
     def record(self, message: Message, report: Submitted) -> bool:
         """Report a state, with retries: the hub may have stored a claim whose answer was lost."""
@@ -107,6 +109,18 @@ class HubQueue:
         with closing(self._channel), suppress(Refusal):
             if self._session:
                 self._client.bind(Binding())
+
+    def _as_shown(self, message: Message) -> Message:
+        """Return a message as the window gets it. Its commit is tried once, as proof compares text."""
+        if message.commit and message.delivery not in self._not_fetched:
+            from ..clone.transfers import receive
+
+            pending = {each.delivery for each in self._current().unproved}
+            self._not_fetched = {key: why for key, why in self._not_fetched.items() if key in pending}
+            self._not_fetched[message.delivery] = receive(self._identity, message).not_fetched
+        return replace(
+            with_paths(self._identity, message), not_fetched=self._not_fetched.get(message.delivery)
+        )
 
     def _current(self) -> Due:
         if self._due is None:

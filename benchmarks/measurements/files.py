@@ -107,7 +107,7 @@ class _Pair:
 def _beside_scp(pair: _Pair, name: str, size: int, rounds: int, at_least: float) -> list[Figure]:
     copy = pair.source.with_name("copy")
     first, second = pair.bus.nodes
-    scp = ["scp", "-3", "-F", _ssh_config(pair.bus), f"{first}:{pair.source}", f"{second}:{copy}"]
+    scp = ["scp", "-3", "-F", pair.bus.ssh_config(), f"{first}:{pair.source}", f"{second}:{copy}"]
     ours: list[float] = []
     theirs: list[float] = []
     meter = CpuMeter(pair.bus.processes())
@@ -126,20 +126,6 @@ def _beside_scp(pair: _Pair, name: str, size: int, rounds: int, at_least: float)
         ratio(f"{name}: speed, to scp -3", median(theirs), median(ours), "ms", at_least=at_least),
         *(Figure(f"{name}: CPU of {part}", seconds / rounds * 1000, "ms") for part, seconds in spent),
     ]
-
-
-def _ssh_config(bus: Cluster) -> Path:
-    """Write what `scp` needs to log in to each node by its name, and nothing else."""
-    config, known = bus.hub.folder / "ssh_config", bus.hub.folder / "known_hosts"
-    known.write_text("".join(f"{name} {server.public_key}\n" for name, server in bus.servers.items()))
-    config.write_text(
-        "".join(
-            f"Host {name}\nHostName 127.0.0.1\nPort {server.port}\nHostKeyAlias {name}\n"
-            f'IdentityFile "{server.identity}"\nIdentityAgent none\nUserKnownHostsFile "{known}"\n'
-            for name, server in bus.servers.items()
-        )
-    )
-    return config
 
 
 def _meanwhile(pair: _Pair, name: str, size: int) -> list[Figure]:

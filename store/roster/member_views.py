@@ -11,18 +11,24 @@ from ...rules.states import FINAL, GONE
 from ...rules.text.phrases import seconds_since, sentence, span
 from ...rules.text.search import holds_every_word
 from ...rules.text.turns import cause
-from ..db.sql import Row, Session, timestamp
+from ..db.models import Repository
+from ..db.sql import Row, Session, Statement, slot, timestamp
 from . import identities, members
 
 NOT_WOKEN = "is idle, and was not woken"
 
 _AWAY_AFTER_SECONDS = 120
+_REPOSITORY = Statement(Repository.select(Repository.run).where(Repository.run == slot("run")))
 
 
 def whoami(db: Session, caller: Caller, hub: str) -> Whoami:
     uri = actor_uri(hub, caller.name)
     if me := members.current(db, caller.name):
-        return Whoami(caller.name, caller.kind, me["role"], [], me["run_name"], me["run"], me["label"], uri)
+        where, has_repository = (
+            (me["run_name"], me["run"], me["label"]),
+            bool(db.value(_REPOSITORY, run=me["run"])),
+        )
+        return Whoami(caller.name, caller.kind, me["role"], [], *where, uri, has_repository)
     role = "admin" if caller.is_operator else "agent"
     return Whoami(caller.name, caller.kind, role, list(caller.scopes), None, None, None, uri)
 

@@ -1,0 +1,1 @@
+"""A joined agent's own clone: sending commits from it, receiving into it, and checking its landings."""

@@ -1,0 +1,36 @@
+"""What the hub and a joined agent's own clone tell each other."""
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+from .attachments import Attachment
+from .code import Repository
+
+MAX_HAVES = 4096
+
+
+@dataclass(frozen=True)
+class SharedHistory:
+    """A run's repository, its branch's `head`, and a sample of the `commits` to build on."""
+
+    run_id: str
+    repository: Repository
+    head: str
+    commits: list[str]
+
+
+@dataclass(frozen=True)
+class OfferedCommit:
+    """A commit to send or land. `pack` is an uploaded git pack of what it needs beyond the shared history."""
+
+    commit: str
+    pack: Optional[Attachment] = None
+
+
+@dataclass(frozen=True)
+class WantedHistory:
+    """Asks for the run's branch, and the commit of one's own `message` or `landing`, beyond `haves`."""
+
+    haves: list[str] = field(default_factory=list[str])
+    message: Optional[str] = None
+    landing: Optional[int] = None
