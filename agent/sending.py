@@ -15,7 +15,7 @@ from ..rules.text.wrapper import (
     one_line,
     printable,
 )
-from .caller import Context
+from .caller import Context, LocalCaller
 from .compose import ONLY_FILES, check_not_a_file, compose
 from .mailbox import unshown
 from .mailbox.mailbox import Mailbox, Output, Posted
@@ -69,9 +69,10 @@ def _send_commit(
     from .commits import carried
 
     it = carried(context, revision)
-    it.keep()
+    if has_outbox := isinstance(context, LocalCaller) and context.spool:
+        it.keep()
     output = send(replace(draft, commit=it.commit))
-    if "id" in cast("dict[str, object]", output.document or {}):  # the hub has it
+    if has_outbox and "id" in cast("dict[str, object]", output.document or {}):  # the hub has it
         it.release()
     caution = it.caution()
     return output._replace(text=f"{output.text} Commit: {it.commit[:12]}.{caution}", aside=caution.strip())

@@ -146,18 +146,20 @@ def pull(channel: HttpChannel, git: Git, found: Branches) -> PulledRefs:
     lacking, size = sorted(set(_tips(found)) - set(had)), 0
     haves = [*had[: MAX_WANTED - _RECENT], *_recent(git, "--all")] if lacking else []
     for start in range(0, len(lacking), MAX_WANTED):
-        size += _fetch(channel, found.run, git, WantedCommits(lacking[start : start + MAX_WANTED], haves))
+        wants = lacking[start : start + MAX_WANTED]
+        size += fetch_pack(channel, route("runs", found.run, "pack"), WantedCommits(wants, haves), git, wants)
     set_refs(git, {remotes + each.name: each.commit for each in refs if each.commit != each.before})
     missed = {each.name: each.problem for each in found.agents if each.problem}
     return PulledRefs(found.name, git.work_tree or git.folder, refs, size, missed)
 
 
-def _fetch(channel: HttpChannel, run: str, git: Git, wanted: WantedCommits) -> int:
+def fetch_pack(channel: HttpChannel, path: str, wanted: object, git: Git, tips: Sequence[str]) -> int:
+    """Ask a route for a pack, check and store it, and return its size."""
     try:
         with tempfile.NamedTemporaryFile(prefix="runbus-git-") as file:
-            file.writelines(pieces(channel, "POST", route("runs", run, "pack"), encode(wanted)))
+            file.writelines(pieces(channel, "POST", path, encode(wanted)))
             file.flush()
-            take_pack(git, file.name, wanted.wants)
+            take_pack(git, file.name, tips)
             return file.tell()
     except OSError as error:
         cause = f"The commits cannot be stored on this machine: {error.strerror}."

@@ -41,7 +41,7 @@ class Message:
     hub's word. Imported mail has none, nor has what an earlier release put in a spool.
 
     `commits` begins with the `commit` that was sent, and goes on with its newest ancestors that the run's
-    branch then lacked.
+    branch then lacked. A joined reader's own tool sets `not_fetched`, to say why its clone lacks them.
     """
 
     id: str
@@ -64,6 +64,7 @@ class Message:
     attachments: list[Attachment] = field(default_factory=list[Attachment])
     commit: Optional[str] = None
     commits: list[Commit] = field(default_factory=list[Commit])
+    not_fetched: Optional[str] = None
 
 
 @dataclass(frozen=True)

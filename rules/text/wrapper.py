@@ -119,6 +119,7 @@ def _facts(message: Message) -> dict[str, object]:
         "reply_to": message.reply_to,
         "attachments": len(message.attachments) or None,
         "commit": message.commit,
+        "not_fetched": message.not_fetched,
     }
 
 

@@ -43,12 +43,16 @@ def test_claude_sends_a_commit_and_sandboxed_codex_reviews_and_lands_it(site, mo
         return None
 
     model.script = script
-    options = {"allow_bus_tools": True, "workspace": None}
-    sandbox = "--sandbox", "workspace-write"
+    options = {"allow_bus_tools": True, "workspace": None, "state": "starting"}
+    # The temporary folder, which holds this test's nodes, is otherwise writable.
+    closed = (f"--config=sandbox_workspace_write.exclude_{it}=true" for it in ("slash_tmp", "tmpdir_env_var"))
+    sandbox = "--sandbox", "workspace-write", *closed
     author = site.launch("claude", "--allowedTools", "Bash", node="n1", label="author", **options)
     reviewer = site.launch("codex", *sandbox, node="n2", label="reviewer", **options)
     for agent in (author, reviewer):
-        agent.becomes(presence="idle", direct=True)
+        agent.until(lambda agent=agent: agent.record.detail and "trust" in agent.screen().lower())
+        agent.press(*(["Down"] if "\u276f No" in agent.screen() else []), "Enter")
+        agent.becomes(state="ready", presence="idle", direct=True)
 
     author.direct("write-the-change")
     author.until(lambda: "author" in seen)
