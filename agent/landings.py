@@ -28,19 +28,24 @@ def land(context: Context, ref: Optional[str], timeout: Optional[float]) -> Outp
         raise Refusal("unsupported", "The hub's own MCP server cannot reach your commits.", remedy)
     mailbox, git = context.mailbox(), Git.find(context.workspace or context.in_workspace().workspace)
     tip = resolve(git, ref or "HEAD")
-    left_out = _uncommitted(git, mailbox)
+    left_out, stale = _uncommitted(git, mailbox), ""
     landing = _outcome(context, mailbox, git, tip, TOOL_WAIT_SECONDS if context.is_tool else timeout)
     if landing.is_open:
         if context.is_tool:
             return Output(None, f"{outcome(landing)} {_GOES_ON} {left_out}".rstrip())
         raise Refusal("timeout", outcome(landing), f"{_GOES_ON} {left_out}".rstrip())
+    if not context.spool:
+        from .clone.landings import update_branch
+
+        stale = update_branch(context.identity(), git)
     if not context.cancelled():
         landings.mark_seen(mailbox.client, landing)
+    notes = f"{left_out} {stale}".strip()
     if refusal := refusal_of(landing):
-        raise Refusal(refusal.code, f"{refusal.message}\n{left_out}".rstrip())
+        raise Refusal(refusal.code, f"{refusal.message}\n{notes}".rstrip())
     if landing.state == "contained" and left_out:
         raise Refusal("uncommitted", outcome(landing), f"{left_out} Commit them, and land again.")
-    return Output(landing, f"{outcome(landing)}\n{left_out}".rstrip(), aside=left_out)
+    return Output(landing, f"{outcome(landing)}\n{notes}".rstrip(), aside=notes)
 
 
 def _outcome(context: LocalCaller, mailbox: Mailbox, git: Git, tip: str, timeout: Optional[float]) -> Landing:
@@ -48,7 +53,12 @@ def _outcome(context: LocalCaller, mailbox: Mailbox, git: Git, tip: str, timeout
     began = time.monotonic()
     wait = landings.POLL_SECONDS if timeout is None else min(timeout, landings.POLL_SECONDS)
     try:
-        landing = landings.ask(mailbox.client, OWN_RUN, NewLanding(tip), wait=wait)
+        if context.spool:
+            landing = landings.ask(mailbox.client, OWN_RUN, NewLanding(tip), wait=wait)
+        else:
+            from .clone.landings import ask
+
+            landing = ask(context.identity(), mailbox.client, git, tip)
     except Refusal as refusal:
         if not is_passing(refusal):
             raise

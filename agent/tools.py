@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +11,7 @@ from ..rules.operations.declaration import PAGE, Argument, Operation
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import load
 from . import verbs
-from .caller import Context
+from .caller import Context, LocalCaller
 from .mailbox.mailbox import Rejected
 
 TOOLS = {each.name: each for each in operations.every() if each.tool}
@@ -30,21 +31,22 @@ def parameters(tool: Operation) -> dict[str, Argument]:
     return {each.name if each.tool is True else each.tool: each for each in tool.agent_arguments if each.tool}
 
 
-def listing() -> list[dict[str, Any]]:
-    lands = _lists_land()
+def listing(context: Callable[[], Context]) -> list[dict[str, Any]]:
+    lands = _lists_land(context)
     tools = {name: _describe(tool) for name, tool in TOOLS.items() if name != "land" or lands}
     if not lands and "RUNBUS_SPOOL" in os.environ:  # its run has no repository
         del tools["send"]["inputSchema"]["properties"]["commit"]
     return list(tools.values())
 
 
-def _lists_land() -> bool:
-    """Whether the caller's run is known to have a repository."""
-    with (
-        suppress(OSError, ValueError, LookupError),
-        open(f"{os.environ['RUNBUS_SPOOL']}/launch.json") as record,
-    ):
-        return bool(json.load(record)["run_has_repository"])
+def _lists_land(context: Callable[[], Context]) -> bool:
+    """Whether the caller can land. A window lists its tools before it joins, so a clone will do."""
+    with suppress(Refusal, OSError, ValueError, LookupError):
+        if isinstance(caller := context(), LocalCaller):
+            if not caller.spool:
+                return os.path.isfile(git := f"{caller.workspace}/.git") or os.path.isfile(f"{git}/HEAD")
+            with open(f"{caller.spool}/launch.json") as record:
+                return bool(json.load(record)["run_has_repository"])
     return False
 
 

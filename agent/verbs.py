@@ -27,7 +27,7 @@ from ..rules.text.wrapper import (
     wrap_in_parts,
     wrap_list,
 )
-from .caller import Context, HttpCaller, LocalCaller
+from .caller import Context, HttpCaller
 from .mailbox import unshown
 from .mailbox.mailbox import CUT_OFF, Mailbox, Output
 from .pages import PART_BYTES, page_of
@@ -142,7 +142,7 @@ def read(context: Context, message: str, thread: bool, page: Optional[int]) -> O
     mailbox = context.mailbox()
     found = mailbox.peek(message)
     notes: dict[int, str] = {}
-    if found.attachments:
+    if found.attachments or found.commit:
         from .attachments.changes import notes_on
         from .attachments.progress import Progress
 
@@ -154,7 +154,7 @@ def read(context: Context, message: str, thread: bool, page: Optional[int]) -> O
     others = _others(mailbox.client.thread(message) if thread else [], found.id)
     if found.attachments and isinstance(context, HttpCaller):
         others.insert(0, printable(_OVER_HTTP.format(found.id)))
-    if found.commit and found.delivery is not None and isinstance(context, LocalCaller):
+    if found.commit and found.delivery is not None and not found.not_fetched:
         others.insert(0, about_commits(found))
     shown, document = page_of([*parts, *notes.values(), *others], page), _whole(found)
     if notes:
@@ -267,7 +267,13 @@ def _others(turns: list[Message], message: str) -> list[str]:
 
 
 def _whole(message: Message) -> dict[str, object]:
-    return {**_summary(message), "body": message.body, "commits": message.commits, "wrapped": wrap(message)}
+    return {
+        **_summary(message),
+        "body": message.body,
+        "not_fetched": message.not_fetched,
+        "commits": message.commits,
+        "wrapped": wrap(message),
+    }
 
 
 def _summary(message: Message) -> dict[str, object]:

@@ -127,3 +127,4 @@ class Whoami:
     run_id: Optional[str]
     label: Optional[str]
     uri: Optional[str] = None
+    has_repository: bool = False

@@ -19,7 +19,7 @@ from ...rules.work.landings import (
 )
 from ..db import audit, models, topics
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp, unless_null
-from ..mail import notices, wakes
+from ..mail import commits, notices, wakes
 from ..roster import members, newcomers
 from . import repositories, runs
 
@@ -106,7 +106,9 @@ def add(tx: Transaction, caller: Caller, run: str, new: NewLanding) -> int:
     if same and (same["run"], same["unchecked"]) == (run, new.unchecked) and _is_awaited(same):
         return same["id"]
     _check_asker(tx, caller, run)
-    if caller.kind != "launched" and not repositories.read_ref(repositories.path_of(tx, run), kept_ref(tip)):
+    if (caller.kind == "joined" and not commits.is_supplied(tx, run, caller.name, tip)) or (
+        caller.is_operator and not repositories.read_ref(repositories.path_of(tx, run), kept_ref(tip))
+    ):
         raise Refusal("unknown-ref", f"The controller was not given the commit {tip}.", "Upload it first.")
     if caller.is_operator:
         audit.record(tx, caller, "run.land", run, tip + ", unchecked" * new.unchecked)

@@ -30,6 +30,8 @@ SAFE = {
     "POST /v1/peers/check": "it changes nothing",
     "POST /v1/rejections/seen": "a refusal that was seen stays seen",
     "POST /v1/runs/{run}/batches": "each message has a key of its own",
+    "POST /v1/runs/{run}/commits": "a commit that the hub keeps stays kept",
+    "POST /v1/runs/{run}/commits/pack": "it changes nothing",
     "POST /v1/runs/{run}/pack": "it changes nothing",
     "PUT /v1/runs/{run}/copied": "it states the files' content, again and again",
     "POST /v1/runs/{run}/push": "a commit that the run has is not taken again",

@@ -70,6 +70,7 @@ TABLE = [
     (AGENTS, "GET /v1/profile, PATCH /v1/profile"),
     (JOINED, "POST /v1/leave, GET /v1/adapter, PUT /v1/adapter, POST /v1/adapter/deliveries/{delivery}"),
     (JOINED, "POST /v1/adapter/turns"),
+    (JOINED, "GET /v1/runs/{run}/commits, POST /v1/runs/{run}/commits, POST /v1/runs/{run}/commits/pack"),
     (SEND | JOINED, "POST /v1/runs/{run}/messages, POST /v1/runs/{run}/batches"),
     (SEND | JOINED, "PUT /v1/uploads/{sha256}"),
     (OPERATORS | AGENTS, "GET /v1/uploads/limits"),
