@@ -14,7 +14,7 @@ from ...rules.names import check_name
 from ...rules.work.commits import mail_ref
 from ..disk import entries, exists, remove_folder
 from ..fence import Fence
-from . import saving
+from . import checks, saving
 from .layout import Checkout
 
 
@@ -70,6 +70,7 @@ def _free(fence: Fence, op: FreeStore) -> bool:
     folder = f"{fence.home}/{checkouts.folder_of(op.repository)}"
     store = Git(f"{fence.home}/{checkouts.store_of(op.repository)}", foreign=True)
     _delete(removed := f"{folder}.removed")
+    _delete(checks.folder_of(fence.home, check_name(op.run, "a run")))
     if not exists(store.folder):
         return True
     set_refs(store, dict.fromkeys(read_refs(store, checkouts.run_ref(op.run), mail_ref(op.run, ""))))

@@ -1,7 +1,4 @@
-"""An agent's refs in the controller's copy: moving them without dropping a commit, and what they change.
-
-Every function blocks.
-"""
+"""An agent's refs in the controller's copy: moving them without dropping a commit, and what they change."""
 
 from pathlib import Path
 
@@ -44,10 +41,13 @@ def move(git: Git, agent: str, work: Work) -> None:
     set_refs(git, {agent_ref(agent): work.head, **saved})
 
 
-def unlanded_files(git: Git, agent: str, onto: str) -> list[str]:
-    """Return the paths that an agent has changed since its merge base with `onto`, committed or not."""
-    if not (top := _tip(git, saved_ref(agent)) or _tip(git, agent_ref(agent))):
-        return []
+def top_of(git: Git, agent: str) -> str | None:
+    """Return the commit with all of an agent's changes. This runs no git."""
+    return _tip(git, saved_ref(agent)) or _tip(git, agent_ref(agent))
+
+
+def unlanded_files(git: Git, top: str, onto: str) -> list[str]:
+    """Return the paths that a commit has changed since its merge base with `onto`."""
     base = git.run("merge-base", onto, top, ok=(0, 1)).text or onto
     listed = git.run("diff-tree", "-r", "-z", "--name-only", base, top, most_bytes=2**27).out
     return [path[:_LONGEST_PATH].decode(errors="replace") for path in listed.split(b"\0")[:-1]]

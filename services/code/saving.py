@@ -23,6 +23,7 @@ from ...rules.link.saves import MAX_OTHERS, FreeStore, RemoveCheckout, SaveCheck
 from ...rules.link.wire import Op
 from ...rules.refusal import Refusal
 from ...rules.text.wrapper import printable
+from ...rules.work.code import RUN_BRANCH
 from ...store.db import topics
 from ...store.db.sql import Row, Transaction
 from ...store.retention import repositories as retained
@@ -50,7 +51,9 @@ async def save_run(controller: Controller, run: str) -> list[str]:
     return [*filter(None, await asyncio.gather(*(try_saving(controller, agent) for agent in agents)))]
 
 
-async def try_saving(controller: Controller, agent: str, *, again: bool = True) -> str | None:
+async def try_saving(
+    controller: Controller, agent: str, *, again: bool = True, seconds: float = DEADLINE
+) -> str | None:
     """Wait for a save, and return what it left out. Without `again`, one that is due or just made will do."""
 
     def ask(tx: Transaction) -> Row | None:
@@ -67,7 +70,7 @@ async def try_saving(controller: Controller, agent: str, *, again: bool = True) 
     if not row or not _may_save(row):
         return None
     wanted = row["asked"]
-    await controller.signals.until(is_over, DEADLINE, topics.SAVES, topics.AGENTS)
+    await controller.signals.until(is_over, seconds, topics.SAVES, topics.AGENTS)
     row = saves.find(controller.db, agent)
     is_behind = row and (row["trouble"] or row["tried"] < wanted)
     return saves.why_unsaved(controller.db, row) if row and is_behind else None
@@ -86,7 +89,9 @@ async def free_stores(controller: Controller, run: str) -> None:
         for node, last in saves.stores_of(controller.db, run, repository.id).items():
             try:
                 await _ask(controller, node, FreeStore(repository.id, run, last))
-            except Refusal as refusal:  # it holds nothing that the archive lacks
+            except Refusal as refusal:
+                if refusal.code == "link-lost":  # a repeat of the archival will free it
+                    raise
                 logger.warning("The store of {} stays on {}: {!r}", repository.name, node, refusal.message)
 
 
@@ -108,6 +113,7 @@ async def save_checkouts(controller: Controller) -> None:
     await remove_archived(controller)
     with controller.signals.watch(topics.AGENTS, topics.SAVES) as changed:
         async with asyncio.TaskGroup() as group:
+            group.create_task(_follow_branches(controller))
             while True:
                 changed.clear()
                 for row in saves.behind(controller.db):
@@ -198,22 +204,41 @@ async def _compare(controller: Controller, run: str, agent: str, digest: str) ->
     """Record an agent's changed files and its overlaps, and last the digest that spares doing so again."""
     onto = repositories.require(controller.db, runs.by_id(controller.db, run)).head or ""
 
-    async def refresh(name: str) -> None:
-        files = await _on_copy(controller, run, lambda git: saved_refs.unlanded_files(git, name, onto))
-        await controller.write(lambda tx: saves.record_changes(tx, name, onto, files))
-
     def record(tx: Transaction) -> None:
         for other, files in found.items():
             overlaps.tell(tx, run, agent, other, files)
         saves.record_saved(tx, agent, digest)
 
-    await refresh(agent)
+    await _refresh(controller, run, agent, onto)
     found = await controller.read(lambda db: overlaps.find(db, run, agent))
     # The other's changes may have landed since its last save.
     if stale := [other for other in found if (it := saves.find(controller.db, other)) and it["onto"] != onto]:
-        await asyncio.gather(*map(refresh, stale))
+        await asyncio.gather(*(_refresh(controller, run, other, onto) for other in stale))
         found = await controller.read(lambda db: overlaps.find(db, run, agent))
     await controller.write(record)
+
+
+async def _refresh(controller: Controller, run: str, agent: str, onto: str) -> None:
+    """Record an agent's unlanded files, unless a save has meanwhile moved its refs, and so will."""
+    git = Git(str(repositories.path_of(controller.db, run)))
+    top = saved_refs.top_of(git, agent)
+    files = await on_git_thread(partial(saved_refs.unlanded_files, git, top, onto)) if top else []
+    if top == saved_refs.top_of(git, agent):
+        await controller.write(lambda tx: saves.record_changes(tx, agent, onto, files))
+
+
+async def _follow_branches(controller: Controller) -> None:
+    """Take what has landed off each agent's changed files, whoever landed it."""
+    with controller.signals.watch(topics.BRANCHES) as moved:
+        while True:
+            moved.clear()
+            for run in repositories.open_runs(controller.db):
+                head = repositories.read_ref(repositories.path_of(controller.db, run), RUN_BRANCH)
+                for row in saves.of_run(controller.db, run):
+                    if head and row["changed"] and row["onto"] != head:
+                        with suppress(Refusal):  # its next save says why
+                            await _refresh(controller, run, row["agent"], head)
+            await moved.wait()
 
 
 async def _on_copy(controller: Controller, run: str, work: Callable[[Git], R]) -> R:

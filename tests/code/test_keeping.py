@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 
 import pytest
 
@@ -99,8 +100,11 @@ def test_kills_at_every_step_of_a_stop_and_an_archival_lose_nothing(hub, clone, 
     kills.mkdir()
 
     def survives(step):
+        with suppress(Refusal):
+            if hub.node("local").state == "unreachable":  # sooner than the pause before the next dial
+                hub.kill()
         if hub.process.poll() is not None:
-            hub.start()
+            hub.restart()
         if not checkout.path.exists() and not output.exists():
             assert copy.git("show", f"{saved_ref(name)}:untracked") == name
         try:

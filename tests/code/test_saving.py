@@ -12,7 +12,8 @@ from runbus.node import reports
 from runbus.node.git.saving import MAX_FILE_BYTES
 from runbus.node.layout import LaunchFolder, Spool
 from runbus.rules.link.reports import Report, TurnReport
-from runbus.rules.work.code import RUN_BRANCH, agent_ref, other_ref, saved_ref
+from runbus.rules.work.code import agent_ref, other_ref, saved_ref
+from support.far_node import far  # noqa: F401
 from support.hub import refused
 from support.repos import Clone, controller_copy
 from support.waiting import until
@@ -36,7 +37,7 @@ class Worker(Clone):
         """End a turn, and wait for its save."""
         asked = self.row()["asked"]
         self.report_turn()
-        self.puppet("whoami")  # which wakes the exchange
+        self.puppet("agents")  # which wakes the exchange
         until(lambda: self.row()["tried"] > asked)
 
     def row(self):
@@ -173,8 +174,10 @@ def test_what_cannot_be_saved_keeps_the_checkout_and_holds_up_archival(hub, clon
     assert bob.head == secret and not unsaved(hub, bob.name)
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root reads every file")
-def test_unreadable_files_are_named_and_read_only_folders_are_removed(api, clone):
+def test_unreadable_files_are_named_and_read_only_folders_are_removed(api, clone, tmp_path):
+    (tmp_path / "probe").touch(0)
+    if os.access(tmp_path / "probe", os.R_OK):
+        pytest.skip("this user reads every file")
     api.use_repository(clone)
     ada = Worker(api.hub, api.run)
     ada.write({"file": "1", "shut/file": "2"})
@@ -214,7 +217,8 @@ def test_two_agents_are_told_once_of_unlanded_changes_to_one_file(api, clone):
     assert all("1 file: 'app.py'" in text for text in (first, second)) and "ada" in first and "bob" in second
     assert [(it.state, it.direct) for it in api.operator.receipts(api.run) if it.direct] == []
 
-    ada.copy.git("update-ref", RUN_BRANCH, ada.head)
+    assert ada.puppet("land").ok
+    until(lambda: "landed" not in str(api.operator.digest(api.run).runs[0].changes))
     bob.write({"landed": "bob"})
     bob.end_turn()
     assert len(api.hub.texts(api.run)) == 2
@@ -228,7 +232,7 @@ def test_two_agents_are_told_once_of_unlanded_changes_to_one_file(api, clone):
     assert {it.agent: (it.count, len(it.files)) for it in part.changes}[ada.name] == (301, 100)
 
 
-def test_a_save_that_a_cut_link_prevented_is_made_when_it_returns(hub, far, clone):
+def test_a_save_that_a_cut_link_prevented_is_made_when_it_returns(hub, far, clone):  # noqa: F811
     run = hub.client.create_run("code", repo=str(clone.path)).name
     ada = Worker(hub, run, "far")
     far.unplug()
