@@ -76,7 +76,10 @@ async def stop(
     if is_stopping := record(controller, name).state == "stopping":
         await _node_of(controller, name)
     agent = await _settled(controller, name, "stopping")
-    why = agent.state == "stopped" and await saving.try_saving(controller, name, again=not is_stopping)
+    if agent.state != "stopped":
+        return agent
+    # Both waits together stay within a client's time-out.
+    why = await saving.try_saving(controller, name, again=not is_stopping, seconds=DEADLINE / 2)
     return replace(agent, detail=f"{why} Its checkout is kept: see `runbus status`.") if why else agent
 
 
