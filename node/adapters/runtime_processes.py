@@ -30,7 +30,7 @@ _SERVER_SECONDS = 60
 _SLOW_START_SECONDS = 40
 _STABLE_SECONDS = 10  # a bridge that ran this long is restarted at once
 _DIALOGS = {
-    r"trust (this|the files in this) (folder|directory)|do you trust": "asks whether you trust the workspace",
+    r"trust (the files in )?this (folder|dir|repo)|do you trust": "asks whether you trust the workspace",
     r"sign in with|select login method|use this API key|needs you to log in": "asks you to log in",
     r"choose the text style": "asks its first-run questions",
     r"enter (to )?(confirm|continue)": "shows a dialog",

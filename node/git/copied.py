@@ -23,7 +23,7 @@ def copy_in(folder: str, files: list[CopiedFile]) -> None:
 
 
 def ignore(store: str, files: list[CopiedFile]) -> None:
-    """Have every checkout of a store ignore these files. The rule that did may be the operator's own."""
+    """Have every checkout of a store ignore these files, even after a change to its `.gitignore`."""
     patterns = ["/" + re.sub(r"[\r\n]", "?", re.sub(r"[\\*?\[ ]", r"\\\g<0>", each.path)) for each in files]
     if patterns:
         with open(f"{store}/info/exclude", "a+", encoding="utf-8", errors="surrogateescape") as exclude:

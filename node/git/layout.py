@@ -19,6 +19,7 @@ class Checkout:
         folder = f"{home}/{folder_of(repository)}"
         self.path = f"{folder}/{agent}"
         self.unfinished = f"{folder}/.{agent}.new"
+        self.spare = f"{folder}/.spare"
         self.store = Git(f"{home}/{store_of(repository)}", foreign=True)
         self.git_folder = f"{self.store.folder}/worktrees/{agent}"
         self.index = f"{self.git_folder}/index"

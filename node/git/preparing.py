@@ -7,6 +7,7 @@ command, so that work outlives the link, holds up no other agent, and is ended b
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -23,7 +24,7 @@ from ..launch.process_group import end_group, start_group
 from ..launch.processes import MARK
 from ..layout import LaunchFolder
 from ..notify_fifo import NotifyFifo, notify, notify_helper
-from . import worktree
+from . import spare, worktree
 from .layout import Checkout
 
 _RESCAN_SECONDS = 2
@@ -70,6 +71,9 @@ def prepare(
     publish(launch.path, launch.checkout_ready, b"")
     remove(launch.checkout_plan)
     attempts.update(launch, attempt)
+    threading.Thread(
+        target=spare.replenish, args=[checkout, plan.head, {MARK: launch.path}], daemon=True
+    ).start()
     return identity
 
 

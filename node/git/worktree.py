@@ -12,7 +12,7 @@ from ...rules.git.runner import LONG_SECONDS, Git
 from ...rules.link.checkouts import CheckoutPlan, restoring_refs, run_ref
 from ...rules.refusal import Refusal
 from ..disk import FileBatch, exists, make_folder, publish, read, remove, remove_folder, sync
-from . import copied
+from . import copied, spare
 from .layout import Checkout
 
 # `runbus/main` is shared by all checkouts. It names this ref, which each has for itself, and which names its
@@ -31,7 +31,6 @@ _CONFIG = """\
 [maintenance]
 	auto = false
 """
-_IN_PARALLEL = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "checkout.workers", "GIT_CONFIG_VALUE_0": "0"}
 
 
 def make(checkout: Checkout, run: str, plan: CheckoutPlan, env: dict[str, str]) -> Optional[str]:
@@ -44,9 +43,10 @@ def make(checkout: Checkout, run: str, plan: CheckoutPlan, env: dict[str, str]) 
         aside = f"recovered/{saved[:12]}"
         set_refs(store, {f"refs/heads/{aside}": saved})
     remove_folder(checkout.unfinished)
-    os.mkdir(checkout.unfinished, 0o700)
+    if not spare.take(checkout):
+        os.mkdir(checkout.unfinished, 0o700)
     with Git(store.folder, checkout.unfinished, store.env, foreign=True).isolated(head) as isolated:
-        git = isolated.with_env(GIT_INDEX_FILE=checkout.index, **_IN_PARALLEL)
+        git = isolated.with_env(GIT_INDEX_FILE=checkout.index)
         git("read-tree", "--reset", "-u", saved if saved and not aside else head, seconds=LONG_SECONDS)
         if saved and not aside:
             git("read-tree", "--reset", head, seconds=LONG_SECONDS)

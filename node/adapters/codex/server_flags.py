@@ -53,7 +53,7 @@ def for_server(flags: Flags, usage: HelpText) -> list[str]:
     """Return the server's flags, and remove from `flags` what a remote terminal would refuse."""
     shared = [f"{name}={value}" for name in ("--enable", "--disable") for value in flags.values(name)]
     shared += [word for each in flags.values("-c", "--config") for word in ("-c", each)]
-    _drop_settings(flags, _ROOTS, "sandbox_workspace_write=")
+    _drop_settings(flags, "sandbox_workspace_write")  # from the terminal, any one replaces the whole table
     if flags.has_subcommand(usage.arities(), "resume", "fork"):
         shared += overrides(_take_permissions(flags))
     return shared

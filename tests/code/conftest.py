@@ -1,0 +1,1 @@
+from support.far_node import far, node  # noqa: F401
