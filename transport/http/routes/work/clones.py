@@ -6,13 +6,13 @@ from litestar import get, post
 from litestar.params import FromPath, JSONBody, QueryParameter
 from litestar.response import Stream
 
-from ....rules.authority import Access
-from ....rules.work.clones import OfferedCommit, SharedHistory, WantedHistory
-from ....rules.work.commits import Commit
-from ....services.code import clones
-from ....store.runs import runs
-from ..call import Call
-from ..streaming import BYTES
+from .....rules.authority import Access
+from .....rules.work.clones import OfferedCommit, SharedHistory, WantedHistory
+from .....rules.work.commits import Commit
+from .....services.code import clones
+from .....store.runs import runs
+from ...call import Call
+from ...streaming import BYTES
 from .repositories import serve_once
 
 _JOINED = Access(None, ("joined",))
