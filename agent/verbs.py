@@ -27,7 +27,7 @@ from ..rules.text.wrapper import (
     wrap_in_parts,
     wrap_list,
 )
-from .caller import Context, HttpCaller
+from .caller import Context, HttpCaller, LocalCaller
 from .mailbox import unshown
 from .mailbox.mailbox import CUT_OFF, Mailbox, Output
 from .pages import PART_BYTES, page_of
