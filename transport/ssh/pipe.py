@@ -1,6 +1,7 @@
 """A process's standard streams, with one interface for an SSH channel and a local subprocess."""
 
 import asyncio
+import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +13,7 @@ from ...rules.text.wrapper import printable
 
 TAIL = 2000
 GRACE_SECONDS = 5
+_CORK_BYTES = 32 * 1024
 
 
 def excerpt(text: str) -> str:
@@ -57,10 +59,22 @@ class Pipe(ABC):
 class ChannelPipe(Pipe, asyncssh.SSHClientSession[bytes]):
     def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
         self._channel = chan
+        self._socket = chan.get_extra_info("socket")
 
     def write(self, data: bytes) -> None:
+        # asyncssh makes two small writes for each packet, and each would wake the server by itself.
+        is_long = len(data) > _CORK_BYTES
+        if is_long:
+            self._cork(1)
         with suppress(BrokenPipeError):
             self._channel.write(data)
+        if is_long:
+            self._cork(0)
+
+    def _cork(self, on: int) -> None:
+        if self._socket and (option := getattr(socket, "TCP_CORK", None)):
+            with suppress(OSError):  # it is closed, or no TCP socket
+                self._socket.setsockopt(socket.IPPROTO_TCP, option, on)
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
         self._receive(data, datatype is not None)

@@ -11,7 +11,8 @@ from ...rules.link.transfer import PIECE_BYTES
 
 R = TypeVar("R")
 
-_LEAST_BYTES = 32 * 1024
+_LEAST_BYTES = 32 * 1024  # one SSH packet
+_FRAME_BYTES = 4096  # left in a piece's packets for its frame's line. A whole page keeps writes aligned
 _FIRST_BYTES = 256 * 1024
 _MOST_BYTES = 1792 * 1024  # sshd's own window is 2 MiB, and mail must find room in it
 
@@ -19,9 +20,11 @@ _MOST_BYTES = 1792 * 1024  # sshd's own window is 2 MiB, and mail must find room
 _QUEUE_SECONDS, _QUEUE_SHARE = 0.004, 1 / 3
 # A busy machine delays answers too. So only a wait this long takes the window below its first size.
 _SLOW_LINK_SECONDS = 0.02
+# After this long with no mail, pieces may always queue for that long, since larger ones cost less CPU.
+_QUIET_SECONDS = 0.1
 
 _STEP_SECONDS = 0.003  # about the longest gap between two frames of one message's way
-_PAUSE_SECONDS, _RUN_SECONDS = 0.02, 0.01
+_PAUSE_SECONDS, _RUN_SECONDS = 0.02, 0.02
 
 
 class MailActivity:
@@ -34,8 +37,11 @@ class MailActivity:
     def note(self) -> None:
         self._last = monotonic()
 
+    def is_quiet(self) -> bool:
+        return monotonic() - self._last > _QUIET_SECONDS
+
     async def give_way(self) -> None:
-        """Wait while mail is moving. Under mail that never stops, transfers keep a third of the time."""
+        """Wait while mail is moving. Under mail that never stops, transfers keep half of the time."""
         began = now = monotonic()
         while now >= self._run_until and (left := self._last + _STEP_SECONDS - now) > 0:
             if now - began >= _PAUSE_SECONDS:
@@ -62,8 +68,9 @@ class Window:
 
     @property
     def piece_bytes(self) -> int:
-        """How long the next piece should be: a few fit in the window, and each is whole SSH packets."""
-        return min(PIECE_BYTES, max(1, int(self._size / 3) // _LEAST_BYTES) * _LEAST_BYTES)
+        """How long the next piece should be: a few fit in the window, and each fills whole SSH packets."""
+        packets = max(1, int(self._size / 3) // _LEAST_BYTES)
+        return min(PIECE_BYTES, packets * _LEAST_BYTES) - _FRAME_BYTES
 
     async def send(
         self, length: int, begin: Callable[[], asyncio.Future[R]], *, urgent: bool = False
@@ -92,7 +99,8 @@ class Window:
         # A piece that was alone at the least size measures the link afresh, in case its route has changed.
         is_alone = self._size == _LEAST_BYTES and under_way == length
         self._round_trip = took if is_alone else min(self._round_trip, took)
-        seconds = _QUEUE_SECONDS if self._size > _FIRST_BYTES else _SLOW_LINK_SECONDS
+        is_strict = self._size > _FIRST_BYTES and not self._mail.is_quiet()
+        seconds = _QUEUE_SECONDS if is_strict else _SLOW_LINK_SECONDS
         allowed = self._round_trip + max(seconds, _QUEUE_SHARE * self._round_trip)
         change = length * min(1, max(-0.5, allowed / took - 1))
         self._size = min(_MOST_BYTES, max(_LEAST_BYTES, self._size + change))
