@@ -35,6 +35,8 @@ class LaunchProfile:
     headless: bool | None = None
     adapter: AdapterName | None = None
     task: str | None = None
+    brief: str | None = None
+    takes_tasks: bool | None = None
     may_wake: bool | None = None
     allow_bus_tools: bool | None = None
     accept_inbound: bool | None = None
