@@ -75,6 +75,10 @@ class NewLaunch:
     It starts with a login shell's environment, or on `local` with `local_env` if that is given. `env`
     adds to either. The values of both are secrets, which the controller holds only in memory. With `restart`
     as `on-failure`, the hub resumes it if it dies, and continues it after a rate limit or a network error.
+
+    `brief` is given to it at its start and after each compaction. `lead` is the name or label of the agent
+    that it works for. With `takes_tasks`, a ready task may wake it. `may_launch` says how many agents of each
+    template it may have alive.
     """
 
     node: str = "local"
@@ -92,6 +96,10 @@ class NewLaunch:
     local_env: Optional[dict[str, str]] = field(default=None, repr=False)
     restart: Restart = "never"
     default_workspace: Optional[str] = None  # used without `workspace`, in a run that has no repository
+    brief: Optional[str] = None
+    lead: Optional[str] = None
+    takes_tasks: bool = False
+    may_launch: dict[str, int] = field(default_factory=dict[str, int])
 
 
 @dataclass(frozen=True)

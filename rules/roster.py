@@ -115,6 +115,10 @@ class AgentRecord(Agent):
     restart: Restart = "never"
     restarts_at: Optional[str] = None
     shares_workspace: list[str] = field(default_factory=list[str])
+    brief: Optional[str] = None
+    lead: Optional[str] = None
+    takes_tasks: bool = False
+    may_launch: dict[str, int] = field(default_factory=dict[str, int])
 
 
 @dataclass(frozen=True)

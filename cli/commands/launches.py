@@ -80,6 +80,10 @@ def _switch(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..
     help="The kind of runtime, if the command does not tell. generic is inbox-only.",
 )
 @click.option("--task", metavar="TEXT", help="The runtime's first prompt. It is not a bus message.")
+@click.option(
+    "--brief", metavar="TEXT", help="Its standing job, told at each start and after each compaction."
+)
+@_switch("takes-tasks", "Let a ready task wake it while it is idle.")
 @_switch("may-wake", "Let it send direct mail, within the run's wake budget.")
 @_switch("allow-bus-tools", "Let the runtime use the bus's tools without asking for approval.")
 @_switch("accept-inbound", "Let the runtime take direct mail without asking for approval.")
@@ -124,6 +128,8 @@ def launch(
         headless=bool(wanted.headless),
         grant_seconds=grant_seconds(wanted.grant),
         task=wanted.task,
+        brief=wanted.brief,
+        takes_tasks=bool(wanted.takes_tasks),
         may_wake=bool(wanted.may_wake),
         allow_bus_tools=bool(wanted.allow_bus_tools),
         accept_inbound=bool(wanted.accept_inbound),

@@ -152,6 +152,10 @@ class LaunchRecord:
     repository: Optional[str] = None
     run_has_repository: bool = False
     named_folder: Optional[str] = None
+    brief: Optional[str] = None
+    lead: Optional[str] = None
+    takes_tasks: bool = False
+    may_launch: dict[str, int] = field(default_factory=dict[str, int])
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,14 @@ import msgspec
 from ...rules.authority import Caller
 from ...rules.link.checkouts import folder_of
 from ...rules.link.wire import LaunchRecord, ProcessState, Resolved, Runner, Stop
+from ...rules.names import check_name
 from ...rules.refusal import Refusal, quote
 from ...rules.requests import NewLaunch, ResumeAgent
 from ...rules.roster import AgentRecord, Grant
 from ...rules.runtimes import adapter_for
 from ...rules.states import FINAL
 from ...rules.text.phrases import being
+from ...rules.work.briefs import check_brief
 from ..db import audit, hub, request_keys, topics
 from ..db.models import Launch, Member, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
@@ -99,6 +101,10 @@ def view(db: Session, member: Row) -> AgentRecord:
         rejects=rejections.latest(db, member["name"]),
         restart=record.restart if record else "never",
         restarts_at=plan.due if plan and plan.step in ("resume", "retry") else None,
+        brief=record.brief if record else None,
+        lead=record.lead if record else None,
+        takes_tasks=record.takes_tasks if record else False,
+        may_launch=record.may_launch if record else {},
     )
 
 
@@ -121,6 +127,9 @@ def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) 
         cause = f"{flags} need a runtime that runbus has an adapter for."
         raise Refusal("no-adapter", cause, "Name one with --adapter, or leave them out.")
     check_env(request)
+    check_brief(request.brief)
+    if request.lead is not None:
+        check_name(request.lead, "the name or label of a lead")
     grants.for_launch(db, caller, run, request)
     runs.check_open(runs.by_id(db, run))
     members.check_label(db, run, request.label)
@@ -163,6 +172,10 @@ def create(
         repository=repository,
         run_has_repository=repositories.exists(tx, run),
         named_folder=resolved.real_workspace if request.workspace else None,
+        brief=request.brief,
+        lead=request.lead,
+        takes_tasks=request.takes_tasks,
+        may_launch=request.may_launch,
     )
     direct = record.adapter != "generic"
     newcomers.enrol(tx, run, name, request.label, "starting", may_wake=request.may_wake, direct=direct)
@@ -300,6 +313,7 @@ def _content(run: str, request: NewLaunch) -> bytes:
     content = vars(request) | {"env": dict.fromkeys(sorted(request.env), "")}
     del content["local_env"], content["default_workspace"]
     content["workspace"] = request.workspace or request.default_workspace
-    if request.restart == "never":  # keys are kept for good, and older ones were hashed without it
-        del content["restart"]
+    for later in ("restart", "brief", "lead", "takes_tasks", "may_launch"):
+        if content[later] == getattr(NewLaunch(), later):  # keys are kept for good, and older ones lack it
+            del content[later]
     return sha256(msgspec.json.encode([run, content])).digest()
