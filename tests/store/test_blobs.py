@@ -3,14 +3,15 @@
 from hashlib import sha256
 
 from runbus.rules.authority import THE_OWNER
-from runbus.rules.draft import as_written
+from runbus.rules.draft import Draft, as_written
 from runbus.rules.federation import Switch
 from runbus.rules.limits import Limits
 from runbus.rules.work.attachments import Attachment
 from runbus.store.db import hub
 from runbus.store.federation import peers
 from runbus.store.mail import blobs
-from support.hub import note, refused
+from runbus.store.views import concerns
+from support.hub import drifted_counters, note, refused
 
 
 def described(content):
@@ -101,3 +102,25 @@ def test_a_sender_is_warned_of_a_reader_whose_tool_shows_no_files(store):
     told = [f"/received/{sent.id}/" in (each.warning or "") for each in sent.deliveries]
     assert told == [True, False]
     assert "older" not in (store.send(THE_OWNER, note("x", old.name)).deliveries[0].warning or "")
+
+
+def test_a_survey_does_no_more_work_as_files_and_unread_mail_grow(store):
+    ada, tx = store.agent(), store.tx
+    file = supply(store, ada, b"x" * 900)
+    store.send(ada, Draft("question", {"text": "Which?"}, ["operator"], attachments=[file]))
+
+    def steps_after(sends):
+        for _ in range(sends):
+            store.send(ada, note("x", "operator", attachments=[file]))
+        steps = []
+        tx.connection.set_progress_handler(lambda: steps.append(1), 1)
+        causes = " ".join(each.cause for each in concerns.every(tx, Limits(total_file_bytes=1000)))
+        tx.connection.set_progress_handler(None, 1)
+        assert "holds 900 " in causes and "Which?" in causes
+        return len(steps)
+
+    assert steps_after(1) == steps_after(50)
+    assert drifted_counters(tx.connection) == []
+    for oldest in (1, 52):  # as archival does it, a part at a time
+        tx.connection.execute("DELETE FROM attachment WHERE message <= ?", [oldest])
+        assert drifted_counters(tx.connection) == []
