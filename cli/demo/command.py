@@ -98,7 +98,9 @@ def _run_demo(cluster: "Cluster") -> DemoResult | None:
     scripts = shutil.copytree(_SOURCE / "examples", cluster.folder / "examples")
     for label, (node, script, *arguments) in _AGENTS.items():
         command = [sys.executable, str(scripts / script), *arguments]
-        agent = client.launch(run, NewLaunch(node, command, label, workspace=str(_SOURCE), headless=True))
+        # They only read the source, so it is their default folder: a named one would warn them of each other.
+        launch = NewLaunch(node, command, label, default_workspace=str(_SOURCE), headless=True)
+        agent = client.launch(run, launch)
         _tell(f"{label} is {agent.name}, on {node}")
 
     _step("Their messages, with a receipt as each copy reaches its node and is read")

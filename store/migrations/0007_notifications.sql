@@ -21,3 +21,8 @@ CREATE TABLE notification (
     PRIMARY KEY (concern, target)
 ) WITHOUT ROWID;
 CREATE INDEX notification_target ON notification (target);
+
+-- `asks` marks the deliveries of questions, so that unread ones are found without a walk through other mail.
+ALTER TABLE delivery ADD COLUMN asks INTEGER NOT NULL DEFAULT 0;
+UPDATE delivery SET asks = 1 WHERE NOT resolved AND message IN (SELECT id FROM message WHERE type = 'question');
+CREATE INDEX delivery_asking ON delivery (recipient, state, asks, message) WHERE asks = 1 AND NOT resolved;

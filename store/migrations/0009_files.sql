@@ -45,5 +45,18 @@ CREATE TRIGGER blob_deleted AFTER DELETE ON blob BEGIN
     UPDATE hub SET total_file_bytes = total_file_bytes - old.size;
 END;
 
+-- The bytes of the blobs that a run's messages carry, each counted once.
+ALTER TABLE run ADD COLUMN file_bytes INTEGER NOT NULL DEFAULT 0;
+
+CREATE TRIGGER attachment_added BEFORE INSERT ON attachment
+WHEN NOT EXISTS (SELECT 1 FROM attachment WHERE sha256 = new.sha256 AND run = new.run) BEGIN
+    UPDATE run SET file_bytes = file_bytes + new.size WHERE id = new.run;
+END;
+
+CREATE TRIGGER attachment_deleted AFTER DELETE ON attachment
+WHEN NOT EXISTS (SELECT 1 FROM attachment WHERE sha256 = old.sha256 AND run = old.run) BEGIN
+    UPDATE run SET file_bytes = file_bytes - old.size WHERE id = old.run;
+END;
+
 -- The deliveries whose files are slow to reach their node.
 CREATE INDEX delivery_explained ON delivery (detail) WHERE state = 'host-stored' AND detail IS NOT NULL;

@@ -66,7 +66,7 @@ def copy_blobs(
             problems.append(f"{what} {_fault(source)}")
         done += size
     if problems and not skip_damaged:
-        command = "`runbus bus-export` or `runbus bus-archive`" if run else "`runbus backup`"
+        command = "`bus-export` or `bus-archive`" if run else "`backup`"
         raise Refusal(
             "damaged",
             f"In {state}: {bundles.listed(problems, _DAMAGED_SHOWN)}.",

@@ -32,7 +32,7 @@ class MessageRow(NamedTuple):
 
 ADD_MESSAGES = insert_all(Message, *MessageRow._fields)
 _ADD_DELIVERIES = insert_all(
-    Delivery, "id", "message", "run", "recipient", "state", "since", "wake", "warning"
+    Delivery, "id", "message", "run", "recipient", "state", "since", "wake", "warning", "asks"
 )
 _LAST_DELIVERY = Statement(Sequence.select(Sequence.seq).where(Sequence.name == "delivery"))
 
@@ -45,6 +45,7 @@ class InsertBuffer:
         self._last_message, self._last_delivery = messages.last_position(tx), tx.value(_LAST_DELIVERY) or 0
         self._messages: dict[tuple[str, int], MessageRow] = {}
         self._deliveries: list[tuple[object, ...]] = []
+        self._last_question = 0
         self.verdicts: list[request_keys.Use] = []
 
     def holds_parent_of(self, draft: Draft) -> bool:
@@ -55,6 +56,8 @@ class InsertBuffer:
     def add_message(self, sender: str, seq: int, draft: Draft, body: str, addressed: Addressed) -> int:
         to, cc, _, parent, subject = addressed
         self._last_message = position = self._last_message + 1
+        if draft.type == "question":
+            self._last_question = position
         thread = (parent["thread"] or parent["id"]) if parent else None
         self._messages[sender, seq] = MessageRow(
             *(position, self._run, sender, seq, self._tx.now, draft.type, body),
@@ -65,9 +68,11 @@ class InsertBuffer:
     def add_delivery(
         self, message: int, recipient: str, state: str, wake: str | None, warning: str | None
     ) -> int:
+        """Add a delivery of the message that was added last."""
         self._last_delivery += 1
+        asks = int(message == self._last_question)
         self._deliveries.append(
-            (self._last_delivery, message, self._run, recipient, state, self._tx.now, wake, warning)
+            (self._last_delivery, message, self._run, recipient, state, self._tx.now, wake, warning, asks)
         )
         return self._last_delivery
 

@@ -8,8 +8,8 @@ from ...rules.records import Run
 from ...rules.states import FINAL
 from ...rules.work.attachments import in_units
 from ..agents.arrivals import HELD
-from ..db import disk, hub
-from ..db.models import Attachment, Delivery, Node, Shelved
+from ..db import disk, hub, models
+from ..db.models import Delivery, Node, Shelved
 from ..db.sql import Row, Session, Statement
 from ..mail import backlog
 from ..roster import members, nodes
@@ -32,10 +32,7 @@ _FILES_WAIT = Statement(
     .where(Delivery.write_off.is_null())
     .where(Delivery.state == "host-stored", Delivery.detail.between(HELD, f"{HELD}\U0010ffff"))
 )
-_RUN_BLOBS = Attachment.select(Attachment.run, Attachment.sha256, Attachment.size).distinct().alias("held")
-_FILE_BYTES = Statement(
-    _RUN_BLOBS.select_from(_RUN_BLOBS.c.run, fn.SUM(_RUN_BLOBS.c.size)).group_by(_RUN_BLOBS.c.run)
-)
+_FILE_BYTES = Statement(models.Run.select(models.Run.id, models.Run.file_bytes))
 
 
 def check_hub(survey: Survey) -> None:

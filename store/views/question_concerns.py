@@ -33,7 +33,7 @@ _UNREAD = Statement(
     Delivery.select(Message.run, Message.sender, Message.seq, _TEXT.alias("text"))
     .join(Message, on=Message.id == Delivery.message)
     .where(Delivery.recipient == slot("name"), ~Delivery.resolved, Delivery.state == "host-stored")
-    .where(Message.type == "question", fn.EXISTS(_UNANSWERED))
+    .where(Delivery.asks == 1, fn.EXISTS(_UNANSWERED))
     .order_by(Delivery.message)
     .limit(_MOST_FOR_AN_OPERATOR)
 )

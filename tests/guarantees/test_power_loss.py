@@ -23,6 +23,7 @@ from runbus.node.layout import LaunchFolder, Spool
 
 class Runtime:
     def look(self): return RuntimeStatus("s", "idle", True)
+    def reports(self): return []
     def submit(self, submission): print("submitting", flush=True)
 
 spool = Spool(os.environ["RUNBUS_SPOOL"])
@@ -102,6 +103,7 @@ def traced(tmp_path_factory):
         # A listing would show the words before the read does.
         (arrived,) = hub.client.receipts(member.joined.run)
         member.read(arrived.message)
+        hub.client.status()  # or the hub may be ended before strace has seen that answer's write return
     until(
         lambda: not any(str(traces) in str(each.info["cmdline"]) for each in psutil.process_iter(["cmdline"]))
     )

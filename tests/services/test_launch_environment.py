@@ -18,7 +18,8 @@ def holders(folder, secret):
 
 def test_on_local_it_is_the_launching_shells_and_stays_secret(hub, run, tmp_path):
     secret, report = secrets.token_hex(16), tmp_path / "env"
-    kept = {"ANTHROPIC_API_KEY": secret, "CLAUDE_CONFIG_DIR": "/work", "CLAUDE_CODE_OAUTH_TOKEN": "t"}
+    token = secrets.token_hex(16)
+    kept = {"ANTHROPIC_API_KEY": secret, "CLAUDE_CONFIG_DIR": "/work", "CLAUDE_CODE_OAUTH_TOKEN": token}
     kept |= {"LONG": "x" * 100_000, "LONGER": "x" * 100_000}
     left_out = {"CLAUDECODE": "1", "CLAUDE_CODE_CHILD_SESSION": "1", "CODEX_THREAD_ID": "t", "TMUX": "/x,1,0"}
     shell = kept | left_out | {"A": "shell", "LATIN": "caf\udce9"}
@@ -38,8 +39,9 @@ def test_on_local_it_is_the_launching_shells_and_stays_secret(hub, run, tmp_path
     report.unlink()
     assert hub.runbus("agent", "resume", "a", "--json", env={"ANTHROPIC_API_KEY": "new"}).ok
     assert variables(report).items() >= (kept | {"ANTHROPIC_API_KEY": "new"}).items()
+    assert holders(hub.folder, token) == [file]
     hub.client.stop_agent(name)
-    assert holders(hub.folder, "CLAUDE_CODE_OAUTH_TOKEN") == []
+    assert holders(hub.folder, token) == holders(hub.folder, secret) == []
 
 
 def test_through_a_token_it_is_the_login_shells_and_never_the_controllers(tmp_path):

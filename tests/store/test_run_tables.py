@@ -31,6 +31,7 @@ def fill(store, run):
     sql("INSERT OR IGNORE INTO target VALUES (1, 'command', '', '', 0, '', NULL, NULL)")
     sql("INSERT INTO notification SELECT max(id), 1 FROM concern")
     sql("INSERT INTO report VALUES (?, 'key', ?, 1)", [agent.name, run])
+    sql("INSERT INTO holding (run, agent, hash) VALUES (?, ?, 'hash')", [run, agent.name])
     sql("INSERT OR IGNORE INTO blob VALUES ('hash', 1)")
     sql("INSERT INTO attachment SELECT max(id), 0, ?, 'name', 1, 'hash' FROM message", [run])
     sql("INSERT INTO received SELECT max(id), 'https://peer.example', NULL FROM message")

@@ -172,10 +172,12 @@ def test_migration_works_out_the_digests_of_older_mail(store, tmp_path, seed):
     with closing(Transaction(tmp_path / "old", Limits())) as old:
         old.connection.executescript((files("runbus.store.migrations") / "0001_initial.sql").read_text())
         old.connection.execute("ATTACH ? AS new", [str(tmp_path / "db")])
+        first = ", ".join(row["name"] for row in old.connection.execute("PRAGMA main.table_info(message)"))
         for copied in (
-            "identity (name, kind) SELECT name, kind FROM new.identity WHERE name != 'operator'",
+            "identity (name, kind) SELECT name, kind FROM new.identity"
+            " WHERE name NOT IN ('operator', 'runbus')",
             "run (id, name, state, created) SELECT id, name, state, created FROM new.run",
-            "message SELECT * FROM new.message",
+            f"message SELECT {first} FROM new.message",
             "delivery (message, run, recipient, state, since)"
             " SELECT message, run, recipient, state, since FROM new.delivery",
         ):

@@ -52,6 +52,10 @@ _DRIFT = (
         (SELECT count(*) FROM delivery WHERE recipient = name AND NOT resolved),
         (SELECT count(*) FROM rejection WHERE agent = name AND NOT cleared))""",
     "SELECT * FROM run WHERE messages != (SELECT count(*) FROM message WHERE message.run = run.id)",
+    """SELECT * FROM run WHERE file_bytes != (
+        SELECT total(size) FROM blob WHERE sha256 IN (SELECT sha256 FROM attachment WHERE run = run.id))""",
+    """SELECT d.* FROM delivery d JOIN message m ON m.id = d.message
+        WHERE NOT resolved AND asks != (type = 'question')""",
     *(
         query
         for table, rows in _COUNTED.items()

@@ -19,9 +19,9 @@ class Member(JoinedClient):
 class Party:
     """A new run on a hub, whose agents are Python clients."""
 
-    def __init__(self, hub, *, wake=False):
+    def __init__(self, hub, *, wake=False, **options):
         self.hub = hub
-        self.run = hub.client.create_run(f"party-{secrets.token_hex(4)}", wake=wake).name
+        self.run = hub.client.create_run(f"party-{secrets.token_hex(4)}", wake=wake, **options).name
 
     def invite(self, **options):
         return self.hub.client.invite(NewInvite(self.run, **options))

@@ -123,4 +123,6 @@ def test_the_default_limits():
         "unresolved_per_recipient": 1_024,
         "rejects": 1_024,
         "node_archives": 8_192,
+        "file_bytes": 2**30,
+        "total_file_bytes": 16 * 2**30,
     }

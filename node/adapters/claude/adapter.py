@@ -120,7 +120,8 @@ class Claude(Window):
             cause = (
                 "Its turn waits for sub-agents in the background, which Claude Code lets only its user stop."
             )
-            raise Refusal("runtime", cause, "Stop them at its terminal, or run `runbus agent restart`.")
+            remedy = f"Stop them at its terminal, or run `runbus agent restart {self._context.record.agent}`."
+            raise Refusal("runtime", cause, remedy)
         if not self._prompts.interrupt():
             key = str(uuid.uuid4())  # in the text too, since Claude Code drops a repeated one
             self._write(RuntimeInput(self._seen["sessionId"], key, f"{_INTERRUPT} ({key})"), priority="now")

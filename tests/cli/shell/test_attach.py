@@ -115,7 +115,7 @@ def test_tab_completes_commands_runs_agents_and_message_ids(hub, run, attach):
     sent = agent("send", "--to", "operator", "found it").ok["id"]
     seat = attach()
     for typed, completed in (
-        ("us", "use"),
+        ("doc", "doctor"),
         ("use wo", "use work"),
         ("agent sh", "agent show"),
         ("send --ru", "send --run"),

@@ -8,9 +8,13 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
+from runbus.client import landings
+from runbus.client.operator import Client
 from runbus.rules.body import TYPES, check_body
 from runbus.rules.refusal import Refusal
 from runbus.rules.wakes import Binding, Submitted
+from runbus.rules.work.code import NewCommits
+from runbus.rules.work.landings import NewLanding
 from support.hub import drifted_counters, note
 from support.party import Party
 
@@ -22,11 +26,13 @@ LEFT_OUT |= {"add_peer", "remove_peer", "check_peer", "post_to_inbox"}
 ONLY_REFUSED = {
     *("get_approval", "answer_approval", "interrupt_agent"),  # no runtime is at work here
     *("begin_session", "get_session", "end_session"),
-    *("list_branches", "pack_commits", "get_diff", "push_commits", "replace_copied"),  # no repository here
+    *("cancel_landing", "judge_landing"),  # the landing has ended, and had no check
+    "replace_copied",  # the run copies no file
     "dismiss_concern",
     "finish_run",
     "get_logs",
     "continue_agent",
+    "restart_agent",
     "stop_agent",
     "regrant_agent",
     "remove_node",
@@ -34,6 +40,9 @@ ONLY_REFUSED = {
     "close_run",
     "webfinger",
 }
+# These get a run with a repository, and a landing of the operator's.
+ON_CODE = {"list_branches", "pack_commits", "get_diff", "push_commits", "replace_copied"}
+ON_CODE |= {"land", "list_landings", "get_landing", "mark_landing_seen", "cancel_landing", "judge_landing"}
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -74,9 +83,10 @@ def test_a_bodys_schema_and_the_hub_agree_on_each_value(document, kind):
             assert is_valid(schema, body), body
 
 
-def populate(hub):
+def populate(hub, name, clone):
     """A token for each kind of caller, and the parameters and bodies that lead past a refusal."""
-    party, admin = Party(hub, wake=True), hub.token("ada", "admin")
+    party = Party(hub, wake=True, **({"repo": clone.path} if name in ON_CODE else {}))
+    admin = hub.token("ada", "admin")
     member, other = party.wakeable("a"), party.wakeable("b")
     claimed, sent = (other.send(note("some words", "a", "ada", subject="s")) for _ in range(2))
     member.submitted(claimed.deliveries[0].id, Submitted("s1", "uncertain"))
@@ -105,12 +115,24 @@ def populate(hub):
         "move_agent": {"run": party.run},
         "report_submission": {"session": "s1", "state": "uncertain"},
     }
+    if name in ("upload", "download"):
+        (file := clone.path.with_name("empty")).touch()
+        files = other.attach(str(file))
+        parameters |= {"sha256": files[0].sha256, "number": 0}
+        parameters["message"] = other.send(note("t", "a", attachments=files)).id
+    if name in ON_CODE:
+        head = clone.head
+        bodies |= {"pack_commits": {"wants": [head]}}
+        bodies |= {"push_commits": {"commit": head}, "land": {"commit": head}}
+        operator = Client(hub.url, admin)
+        operator.channel.call("POST", f"/v1/runs/{party.run}/push", NewCommits(head))
+        parameters["landing"] = landings.ask(operator, party.run, NewLanding(head)).id
     return [member.token, admin], parameters, bodies
 
 
-def explore(hub, name, operation):
+def explore(hub, name, operation, clone):
     """Returns whether any call succeeded, or else the route is the owner's, whom no token stands for."""
-    tokens, parameters, bodies = populate(hub)  # afresh, since a call may have revoked or closed anything
+    tokens, parameters, bodies = populate(hub, name, clone)  # afresh: a call may have ended anything
     statuses = []
 
     def send(case):
@@ -133,6 +155,8 @@ def explore(hub, name, operation):
             case.query["wait"] = 0
         send(case)
         case.path_parameters = {key: parameters.get(key, old) for key, old in case.path_parameters.items()}
+        if "size" in case.query:
+            case.query["size"] = 0
         if name in bodies:
             send(case)
             case.body = (case.body if isinstance(case.body, dict) else {}) | bodies[name]
@@ -142,11 +166,13 @@ def explore(hub, name, operation):
     return min(statuses) < 300 or [403, 403] in [statuses[at : at + 2] for at in range(0, len(statuses), 2)]
 
 
-def test_generated_requests_meet_no_fault_and_no_answer_departs_from_the_schema(hub):
+def test_generated_requests_meet_no_fault_and_no_answer_departs_from_the_schema(hub, clone):
     schema = schemathesis.openapi.from_url(f"{hub.url}/schema/openapi.json")
     operations = {each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()}
     assert operations.keys() > LEFT_OUT
-    succeeded = {name: explore(hub, name, each) for name, each in operations.items() if name not in LEFT_OUT}
-    assert {name for name in succeeded if not succeeded[name]} <= ONLY_REFUSED
+    succeeded = {
+        name: explore(hub, name, each, clone) for name, each in operations.items() if name not in LEFT_OUT
+    }
+    assert {name for name in succeeded if not succeeded[name]} - ONLY_REFUSED == set()
     with hub.database() as db:
         assert drifted_counters(db) == []
