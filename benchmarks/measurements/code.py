@@ -28,7 +28,7 @@ def code(trial: Trial) -> Outcome:
     """A commit's hand-over, a second checkout and an unchanged save, beside plain git over SSH."""
     if not (shutil.which("git") and shutil.which("ssh")):
         raise Skipped("it needs `git` and `ssh`")
-    count, rounds, checkouts = (2000, 3, 1) if trial.short else (50_000, 9, 3)
+    count, rounds, checkouts = (2000, 3, 1) if trial.short else (50_000, 7, 2)
     makers = {"this repository": _this_repository, f"{count:,} files": partial(_generate, count)}
     figures: list[Figure] = []
     hand_overs: list[float] = []
