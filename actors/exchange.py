@@ -19,8 +19,9 @@ from ..store.sending.admission import Published
 # Each state, and those that may follow it. Any step may also end the round, through one of `_ENDS`.
 TRANSITIONS: dict[str, tuple[str, ...]] = {
     "idle": ("committing",),
-    "committing": ("starting", "stopping", "sealing", "exchanging", "final"),
+    "committing": ("starting", "parking", "stopping", "sealing", "exchanging", "final"),
     "starting": ("exchanging",),
+    "parking": ("exchanging",),
     "stopping": ("exchanging",),
     "sealing": ("committing",),
     "exchanging": ("publishing", "gathering", "committing", "sealing", "refilling", "diverged"),
@@ -112,6 +113,8 @@ class ExchangeMachine:
             self._move("sealing")
         elif not stopping and launch["started"] < launch["attempt"]:
             self._move("starting")
+        elif launch["parking"] == "asked":
+            self._move("parking")
         else:
             self._exchange_if_needed()
 
@@ -170,7 +173,7 @@ class ExchangeMachine:
     def done(self) -> None:
         """Move on from a step that succeeded and has no result."""
         match self.state:
-            case "starting":
+            case "starting" | "parking":
                 self._move("exchanging")
             case "stopping":
                 self.stop = "asked"

@@ -13,10 +13,10 @@ from loguru import logger
 from ..rules.authority import Caller
 from ..rules.backoff import Backoff
 from ..rules.link.outbox import from_item
-from ..rules.link.wire import AgentRequest, AgentResponse, Op, ProcessState, Refill, Start
+from ..rules.link.wire import AgentRequest, AgentResponse, Op, Park, ProcessState, Refill, Start
 from ..rules.refusal import Refusal
 from ..rules.work.attachments import MISSING
-from ..store.agents import exchanges, grants, launches, refills, reports
+from ..store.agents import exchanges, grants, launches, parking, refills, reports
 from ..store.agents.arrivals import Arrivals
 from ..store.db import topics
 from ..store.db.sql import Row, Transaction
@@ -138,6 +138,8 @@ class SpoolDriver:
                     await self._tasks.sleep(_GATHER_SECONDS)
             case "starting":
                 await self._start(machine.launch, machine.offer.clock)
+            case "parking":
+                await self._park(machine.launch)
             case "stopping":  # not awaited, since the agent uses its tool while its processes end
                 self._stop = self._call(launches.stop_of(machine.launch, machine.offer.clock))
                 self._actor.spawn(self._await_stop(self._stop))
@@ -196,6 +198,12 @@ class SpoolDriver:
         await self._observe(
             process if process.exit_code is None else ProcessState(process.attempt, "starting")
         )
+
+    async def _park(self, launch: Row) -> None:
+        """Have the node end the processes. An exchange then reports the exit, after the last sends."""
+        attempt = launch["attempt"]
+        await self._call(Park(launches.record_of(launch), attempt))
+        await self._context.write(lambda tx: parking.confirm(tx, launches.find(tx, self._agent), attempt))
 
     async def _await_stop(self, stop: Reply[ProcessState]) -> None:
         with suppress(Refusal):  # sealing reports it

@@ -45,7 +45,7 @@ def compose(
 ) -> Draft:
     """Build a draft from the arguments of `send`. Text with no type is a note, or in a reply an answer."""
     if not to and not cc and reply_to is None:
-        remedy = "Name one with --to, or as a tool with `to`; nothing is broadcast."
+        remedy = "Name one with --to, or as a tool with `to`. @all means every other agent."
         raise Refusal("usage", "The message has no recipient.", remedy)
     if has_files and text is None and body is None:
         text = ONLY_FILES

@@ -109,6 +109,7 @@ class _Helper:
             "Resolve": resolver.resolve,
             "Start": launcher.start,
             "PlanCheckout": launcher.plan_checkout,
+            "Park": launcher.park,
             "Stop": launcher.stop,
             "Rebind": launcher.rebind,
             "AnswerPrompt": launcher.answer_prompt,

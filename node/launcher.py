@@ -10,6 +10,7 @@ from ..rules.link.wire import (
     AnswerPrompt,
     Interrupt,
     LaunchRecord,
+    Park,
     PlanCheckout,
     ProcessState,
     Rebind,
@@ -81,6 +82,17 @@ class Launcher:
         if exists(launch.stopped):
             remove(launch.checkout_plan)
         return taken
+
+    def park(self, op: Park) -> ProcessState:
+        """End the attempt's processes. Its spool, variables and conversation stay."""
+        launch = self._launch(op.record.agent)
+        require_spool(launch.spool)
+        with self._lock(launch):
+            before = attempts.process(launch)
+            _refuse_elsewhere(before)
+            if before.attempt <= op.attempt:
+                _end(launch, op.record, attempts.latest(launch))
+            return attempts.process(launch)
 
     def stop(self, op: Stop) -> ProcessState:
         """End the agent's processes for good, and seal its spool."""

@@ -15,6 +15,8 @@ Mode = Literal["inbox", "direct"]
 
 # As a recipient: the run's hosts or, with none, the hub's admins.
 HOST = "@host"
+# As a recipient: the run's other agents that can receive.
+ALL = "@all"
 
 MAX_RECIPIENTS = 64
 MAX_SUBJECT = 200
@@ -76,7 +78,7 @@ def check_draft(draft: Draft) -> None:
     """Refuse a draft for whatever can be judged without the hub's state."""
     count = len(draft.to) + len(draft.cc)
     if not count and draft.reply_to is None:
-        raise Refusal("invalid", "The message has no recipient.", "Name one in `to`; nothing is broadcast.")
+        raise Refusal("invalid", "The message has no recipient.", f"Name one in `to`, or {ALL}.")
     if count > MAX_RECIPIENTS:
         raise Refusal("invalid", f"{count} recipients; the limit is {MAX_RECIPIENTS}.", "Split the list.")
     if any(len(name) > _MAX_NAME for name in (*draft.to, *draft.cc, draft.reply_to or "")):

@@ -60,6 +60,7 @@ class Agent:
     `detail` explains the state. `direct` says whether it has an adapter, so that mail can wake it.
     `last_turn` is null where no turn is known to have ended. `error` is the failed turn that stops its work.
     `turn_began` is set while a turn runs. Without `turns_known`, a turn can run or fail unseen.
+    It is `parking` until its node confirms that its processes have ended. Then it is `parked`, and `exited`.
     An agent that asks is given no `words`, and the presence `away` in place of `error`, which the first
     release's tool would refuse.
     """
@@ -83,6 +84,13 @@ class Agent:
     error: Optional[Turn]
     turn_began: Optional[str]
     turns_known: bool
+    parking: bool
+    parked: bool
+
+    @property
+    def shown_state(self) -> str:
+        """The state in one word for a reader, which may also be `parking` or `parked`."""
+        return "parked" if self.parked else "parking" if self.parking else self.state
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Launching, resuming and stopping agents: ask for the change, then wait to see how far it gets."""
+"""Launching, parking, resuming and stopping agents: ask for the change, then wait to see how far it gets."""
 
 import asyncio
 from dataclasses import replace
@@ -20,7 +20,7 @@ from ..store.agents import launches, wake_claims, workspaces
 from ..store.db import audit, topics
 from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Transaction
-from ..store.roster import members, nodes
+from ..store.roster import member_views, members, nodes
 from ..store.runs import blockers
 from .code import saving
 from .controller import Controller
@@ -54,7 +54,7 @@ async def resume(
     *,
     restart: bool = False,
 ) -> AgentRecord:
-    """Start an exited agent again. With `restart`, the processes of one that runs are ended first."""
+    """Start an exited or parked agent again. With `restart`, one that runs is ended first."""
     if not once.recall(controller.db, str):
         launches.check_env(request)
         from_shell = launches.record_of(launches.find(controller.db, name)).from_shell
@@ -63,6 +63,25 @@ async def resume(
             ResumeLaunch(caller, name, request.env, local_env, once, restart)
         )
     return await _settled(controller, name, "starting")
+
+
+async def park(controller: Controller, caller: Caller, name: str, once: Once = UNKEYED) -> AgentRecord:
+    """End an agent's processes until it is resumed, and save its work. A node that is down does so later."""
+
+    def begin(tx: Transaction) -> str:
+        launches.park(tx, caller, name)
+        return name
+
+    def is_over() -> bool:
+        member = members.find(controller.db, name)
+        is_down = member["node_state"] not in ("connected", "connecting")
+        return is_down or member_views.shown_state(member) != "parking"
+
+    had_exited = record(controller, name).state == "exited"
+    await controller.write(once(str, begin))
+    await controller.signals.until(is_over, DEADLINE, topics.AGENTS)
+    agent = record(controller, name)
+    return await _saved(controller, agent, again=had_exited) if agent.parked else agent
 
 
 async def stop(
@@ -76,10 +95,13 @@ async def stop(
     if is_stopping := record(controller, name).state == "stopping":
         await _node_of(controller, name)
     agent = await _settled(controller, name, "stopping")
-    if agent.state != "stopped":
-        return agent
-    # Both waits together stay within a client's time-out.
-    why = await saving.try_saving(controller, name, again=not is_stopping, seconds=DEADLINE / 2)
+    return await _saved(controller, agent, again=not is_stopping) if agent.state == "stopped" else agent
+
+
+async def _saved(controller: Controller, agent: AgentRecord, *, again: bool) -> AgentRecord:
+    """Wait for the save of an agent whose processes have ended, and say in `detail` what it left out."""
+    # With the wait for the processes, this stays within a client's time-out.
+    why = await saving.try_saving(controller, agent.name, again=again, seconds=DEADLINE / 2)
     return replace(agent, detail=f"{why} Its checkout is kept: see `runbus status`.") if why else agent
 
 

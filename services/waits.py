@@ -43,6 +43,8 @@ def stalled(db: Session, run: str | None, name: str, waiter: str) -> Agent | Non
     It is not while the hub means to try again. Words from before the waiter's question are left out.
     """
     row = members.current(db, name)
+    if row and member_views.shown_state(row) == "parking":
+        return None
     if row and (row["halted"] or row["state"] == "exited") and restarts.announcement(db, name):
         return None
     if row and run in (None, row["run"]) and row["state"] not in GONE and not row["turn_began"]:

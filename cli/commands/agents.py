@@ -13,6 +13,7 @@ from ..ui.agent_view import (
     known_as,
     show_agents,
     show_continued,
+    show_parked,
     show_record,
     show_restarted,
     show_stopped,
@@ -114,9 +115,19 @@ def stop(name: str, run: str | None, reject_waiting: bool) -> None:
 
 @agent.command()
 @_one_agent
+def park(name: str, run: str | None) -> None:
+    """End an agent's processes until it is resumed.
+
+    Its name, conversation, mail, claims and checkout stay.
+    """
+    show(Client().park_agent(name, run), show_parked)
+
+
+@agent.command()
+@_one_agent
 @with_env
 def resume(name: str, run: str | None, env: Variables) -> None:
-    """Start an exited agent again, with its name and unread mail."""
+    """Start an exited or parked agent again, with its name and unread mail."""
     client = Client()
     report_start(client.resume_agent(name, run, env=dict(env), local_env=shell_environment(client)))
 

@@ -47,8 +47,8 @@ def _show_preview(preview: Preview, reply_to: str | None, goes: str) -> None:
     say(Paint(heading, "bold"), err=True)
     for word, agents in (("to", preview.to), ("cc", preview.cc)):
         for agent in agents:
-            ready = agent.state == "ready"
-            doing = presence(agent.presence) if ready else state(agent.state)
+            ready = agent.shown_state == "ready"
+            doing = presence(agent.presence) if ready else state(agent.shown_state)
             say(f"  {word}: {known_as(agent)}, ", doing, err=True)
             if held := preview.held.get(agent.name):
                 passage(f"Its wake is held, since {held}.", "yellow", err=True)

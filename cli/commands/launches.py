@@ -80,9 +80,7 @@ def _switch(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..
     help="The kind of runtime, if the command does not tell. generic is inbox-only.",
 )
 @click.option("--task", metavar="TEXT", help="The runtime's first prompt. It is not a bus message.")
-@click.option(
-    "--brief", metavar="TEXT", help="Its standing job, told at each start and after each compaction."
-)
+@click.option("--brief", metavar="TEXT", help="Its job, told at each start and after each compaction.")
 @_switch("takes-tasks", "Let a ready task wake it while it is idle.")
 @_switch("may-wake", "Let it send direct mail, within the run's wake budget.")
 @_switch("allow-bus-tools", "Let the runtime use the bus's tools without asking for approval.")

@@ -123,7 +123,7 @@ def wait(run: str, senders: tuple[str, ...], **wanted: Any) -> None:
         if senders or wanted["type"] or wanted["after"]:
             raise Refusal(
                 "agent-exited",
-                f"{known_as(gone)} {being(gone.state)}, and no such message came.",
+                f"{known_as(gone)} {being(gone.shown_state)}, and no such message came.",
                 f"See `runbus agent {'logs' if gone.node else 'show'} {gone.name}`.",
             )
         show(gone, headline)

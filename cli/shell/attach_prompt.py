@@ -109,7 +109,7 @@ def _status_bar(session: AttachSession, feed: Feed) -> StyleAndTextTuples:
         nodes = [node.state for node in hub.nodes if node.state != "lost"]
         up = nodes.count("connected")
         agents = Counter(
-            it.state if it.presence == "gone" else it.presence
+            it.shown_state if it.presence == "gone" else it.presence
             for it in feed.summary.agents
             if session.run_id in (None, it.run_id)
         )

@@ -10,6 +10,7 @@ from click.shell_completion import CompletionItem, ShellComplete
 
 from ...client import Client
 from ...client.mail import PAGE, route
+from ...rules.draft import ALL
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
 from ...rules.roster import OWN_RUN, OWNER
@@ -95,5 +96,5 @@ def _look_up(kind: str, run: str | None, ctx: click.Context) -> Iterable[tuple[s
     return [
         *((it.label, f"{it.presence} in {it.run}") for it in agents if it.label),
         *((it.name, it.label or f"{it.presence} in {it.run}") for it in agents),
-        *([(OWNER, "the hub's owner")] if ctx.command.name == "send" else []),
+        *([(OWNER, "the hub's owner"), (ALL, "every agent")] if ctx.command.name == "send" else []),
     ]

@@ -18,7 +18,13 @@ def show_agents(agents: list[Agent], run: str | None) -> None:
         ["run", "label", "agent", "state", "presence", "role", "node", "purpose", "last turn", "detail"],
         (
             [
-                *(None if run else it.run, it.label, it.name, state(it.state), doing(it)),
+                *(
+                    None if run else it.run,
+                    it.label,
+                    it.name,
+                    state(it.shown_state),
+                    None if it.parked else doing(it),
+                ),
                 *(it.role, it.node or f"({it.kind})", shortened(it.profile.purpose or "", 40)),
                 *(it.last_turn and _last_turn(it.last_turn, 40), _why(it)),
             ]
@@ -61,7 +67,7 @@ def sleeps(agent: Agent) -> bool:
 def headline(agent: Agent) -> None:
     """Print one line with the agent's name, node and state, and the reasons for that state."""
     node = f" on {agent.node}" if agent.node else ""
-    now = Paint(being(agent.state), state(agent.state).style)
+    now = Paint(being(agent.shown_state), state(agent.shown_state).style)
     code = "" if agent.exit_code is None else f", with exit code {agent.exit_code}"
     why = "".join(f" {sentence(reason)}" for reason in _reasons(agent))
     say(Paint(known_as(agent), "bold"), node, " ", now, code, ".", why)
@@ -74,13 +80,16 @@ def show_record(agent: AgentRecord) -> None:
         {
             "run": f"{agent.run} ({agent.run_id})",
             "role": agent.role,
-            "presence": doing(agent),
+            "presence": None if agent.parked else doing(agent),
             "last turn": _last_turn(turn) if turn else no_turn(agent),
             "limit ends": error and error.retry_at and relative(error.retry_at),
             "last call": agent.seen and relative(agent.seen),
             **vars(agent.profile),
             "adapter": _adapter(agent),
             "may wake": "yes" if agent.may_wake else None,
+            "lead": agent.lead,
+            "takes tasks": "yes" if agent.takes_tasks else None,
+            "may launch": ", ".join(f"{most} {template}" for template, most in agent.may_launch.items()),
             "command": shlex.join(agent.command),
             "workspace": agent.workspace,
             "runs": ("headless" if agent.headless else "in tmux") if agent.command else None,
@@ -92,6 +101,9 @@ def show_record(agent: AgentRecord) -> None:
             "unresolved mail": str(agent.unresolved),
         }
     )
+    if agent.brief:
+        say(Paint("Its brief:", "dim"))
+        passage(agent.brief)
     if (said := error or turn) and said.words:
         say(Paint("Its runtime said:" if said.failure else "Its last words:", "dim"))
         passage(said.words)
@@ -127,6 +139,16 @@ def show_restarted(agent: AgentRecord) -> None:
     if agent.error:
         say("It is told to go on, and shows its earlier error until a turn succeeds.")
     hint(f"To watch it: {_watch_command(agent)}")
+
+
+def show_parked(agent: AgentRecord) -> None:
+    headline(agent)
+    if agent.parked:
+        hint(f"To let it go on: runbus agent resume {agent.name}")
+    elif agent.parking and not agent.reachable:
+        hint(f"It may still run, until {agent.node} is connected again. See `runbus node list`.")
+    elif agent.parking:
+        hint(f"Its node has not confirmed it. `runbus agent show {agent.name}` tells when it has.")
 
 
 def show_stopped(agent: AgentRecord) -> None:

@@ -38,6 +38,13 @@ export const restartButton = (agent) =>
   ["starting", "ready", "suspended"].includes(agent.state) &&
   smallAction("Restart", () => post(agent, "restart").then(outcome));
 
+export const parkButton = (agent) =>
+  can("launch") &&
+  agent.kind === "launched" &&
+  !agent.parking &&
+  ["starting", "ready", "suspended"].includes(agent.state) &&
+  smallAction("Park", () => post(agent, "park").then(outcome));
+
 export const regrantButton = (agent) =>
   can("launch") &&
   isPresent(agent) &&

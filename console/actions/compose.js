@@ -57,7 +57,7 @@ export async function compose(runId, { about, type = "note", to = replyAudience(
   // With its author gone, a rank or a question's answer is for the record, so it starts out to its writer.
   if (about && !to.length && (type === "rank" || about.type === "question")) to = [session.me.name];
   const left = wanted.filter((name) => gone.includes(name));
-  const names = [...new Set([...here, ...operators, ...to])];
+  const names = [...new Set([...here, ...operators, ...to, ...(here.length > 1 ? ["@all"] : [])])];
   const key = crypto.randomUUID();
   const fields = h("div.fields", FIELDS[type](about?.id));
   if (to.length) fields.querySelector("input, textarea").autofocus = true;

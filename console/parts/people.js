@@ -41,7 +41,9 @@ export const agentLink = ({ run_id, name, label }) =>
   );
 
 /** Returns the tone and the label of an agent's state. */
-export function agentState({ state, presence, exit_code }) {
+export function agentState({ state, presence, exit_code, parking, parked }) {
+  if (parked) return ["quiet", "Parked"];
+  if (parking) return [STATE_TONES.stopping, "Parking"];
   if (state === "ready") return PRESENCE[presence];
   if (state === "exited" && exit_code) return ["bad", "Failed"];
   return [STATE_TONES[state] ?? "quiet", capital(state)];

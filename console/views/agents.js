@@ -6,6 +6,7 @@ import {
   interruptButton,
   regrantButton,
   restartButton,
+  parkButton,
   resumeButton,
   stopButton,
 } from "../actions/agents.js";
@@ -75,7 +76,7 @@ export function agent(run, name) {
     it.node && stuck && screen(it),
     panel(
       it.label ?? it.name,
-      h("div.actions", write, interruptButton(it), resumeButton(it), restartButton(it), it.grant && regrantButton(it), stopButton(it)),
+      h("div.actions", write, interruptButton(it), resumeButton(it), restartButton(it), parkButton(it), it.grant && regrantButton(it), stopButton(it)),
       facts({
         State: [
           agentStatus(it),

@@ -220,6 +220,14 @@ class Stop(Op[ProcessState]):
 
 
 @dataclass(frozen=True)
+class Park(Op[ProcessState]):
+    """End this attempt's processes, and keep all that a later `Start` needs. Safe to repeat."""
+
+    record: LaunchRecord
+    attempt: int
+
+
+@dataclass(frozen=True)
 class DeliveryReport:
     """What the node holds of one delivery, named by its message's id."""
 

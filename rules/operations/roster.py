@@ -24,8 +24,8 @@ def with_error(agent: Agent) -> Agent:
 
 def _line(agent: Agent) -> str:
     facts = (
-        agent.state + (f" with exit code {agent.exit_code}" if agent.exit_code is not None else ""),
-        agent.presence,
+        agent.shown_state + (f" with exit code {agent.exit_code}" if agent.exit_code is not None else ""),
+        None if agent.parked else agent.presence,
         agent.detail if agent.error else None,
         f"role {agent.role}" if agent.role != "agent" else None,
         f"on {agent.node}" if agent.node else None,

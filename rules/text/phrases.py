@@ -6,6 +6,7 @@ UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 _BEING = {
     "exited": "has exited",
+    "parking": "is being parked",
     "stopped": "has stopped",
     "left": "has left",
     "unknown": "is in an unknown state",

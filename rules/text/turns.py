@@ -44,6 +44,8 @@ def in_vain(agents: list[Agent], missing: str = "you have no unread mail from it
 
 def _why_in_vain(agent: Agent, missing: str) -> tuple[str, str]:
     who, turn = known_as(agent.name, agent.label), agent.error or agent.last_turn
+    if agent.parked:
+        return "agent-gone", f"{who} is parked until an operator resumes it, and {missing}."
     if agent.state in GONE or not turn:
         status = "" if agent.exit_code is None else f" with exit code {agent.exit_code}"
         code, text = (

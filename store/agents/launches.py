@@ -22,13 +22,14 @@ from ..db.models import Launch, Member, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import identities, member_views, members, newcomers, nodes
 from ..runs import repositories, runs
-from . import grants, questions, rejections, restarts, workspaces
+from . import grants, parking, questions, rejections, restarts, workspaces
 
 _THIS = Launch.name == slot("name")
 _WITH_STATE = (
     Launch.select(Launch, Member.state, Member.detail, Member.direct, Member.presence)
-    .select_extend(Member.turn_began, Member.error, Member.halted)
-    .select_extend((Run.paused | Run.capped | Member.halted).alias("paused"))
+    .select_extend(Member.turn_began, Member.error, Member.halted, Member.last_turn, Member.old_bridge)
+    .select_extend(Member.parking, Member.turn_at_parking)
+    .select_extend((Run.paused | Run.capped | Member.halted | Member.parking.is_null(False)).alias("paused"))
     .join_from(Launch, Member, on=Member.name == Launch.name)
     .join_from(Launch, Run, on=Run.id == Launch.run)
 )
@@ -195,10 +196,12 @@ def create(
 
 
 def resume(tx: Transaction, caller: Caller, name: str, env: dict[str, str]) -> str:
-    """Record a new attempt for an agent that has exited, and return its name."""
+    """Record a new attempt for an agent that has exited or is parked, and return its name."""
     if (launch := find(tx, name))["state"] != "exited":
+        if launch["parking"]:  # its node may be ending its processes just now
+            return restart(tx, caller, name, env)
         cause = f"{members.describe(tx, name)} {being(launch['state'])}."
-        raise Refusal("not-exited", cause, "Only an agent that has exited can be resumed.")
+        raise Refusal("not-exited", cause, "Only an agent that has exited or is parked can be resumed.")
     next_attempt(tx, launch, env)
     restarts.forget_tries(tx, name)
     workspaces.tell(tx, record_of(launch))
@@ -234,7 +237,18 @@ def next_attempt(tx: Transaction, launch: Row, env: dict[str, str]) -> None:
     record = record_of(launch)
     record = replace(record, env=sorted({*record.env, *env}))
     tx.change(_RETRY, name=launch["name"], record=msgspec.json.encode(record).decode())
+    parking.end(tx, launch)
     members.move(tx, launch["run"], launch["name"], "starting")
+
+
+def park(tx: Transaction, caller: Caller, name: str) -> None:
+    """Record that the agent is to be parked. Its node does that once it is connected."""
+    if (launch := find(tx, name))["state"] in ("stopping", *FINAL):
+        cause = f"{members.describe(tx, name)} {being(launch['state'])}, so it cannot be parked."
+        raise Refusal("agent-gone", cause, "Launch a new agent.")
+    if not launch["parking"]:
+        parking.ask(tx, launch)
+        audit.record(tx, caller, "agent.park", name)
 
 
 def begin_stop(tx: Transaction, caller: Caller, name: str, reject_waiting: bool) -> None:
@@ -280,7 +294,9 @@ def observe(tx: Transaction, name: str, process: ProcessState) -> None:
 def _note_exit(tx: Transaction, launch: Row, process: ProcessState) -> None:
     name = launch["name"]
     tx.change(_NOTE_EXIT, name=name, exited=tx.now)
-    if process.exit_code == 0:
+    if launch["parking"]:
+        parking.note_exit(tx, launch)
+    elif process.exit_code == 0:
         restarts.set_go_on(tx, name, None)
     elif launch["restart"] == "on-failure" and launch["turn_began"] and not launch["halted"]:
         restarts.set_go_on(tx, name, "hub")

@@ -84,6 +84,8 @@ def turn_began(tx: Transaction, run: str, agent: str) -> None:
 
 def turn_ended(tx: Transaction, member: Row) -> None:
     """Tell askers of a failure at once, and of silence once it is certain."""
+    if member["parking"]:
+        return
     this = {"run": member["run"], "agent": member["name"]}
     waiting = _unanswered(tx, member)
     if member["error"] == member["last_turn"]:
@@ -122,6 +124,8 @@ def review(tx: Transaction, until: str) -> None:
             break
         tx.change(_REVIEW_AT, run=run, agent=agent, review_at=None)
         member = members.find(tx, agent, run)
+        if member["parking"]:  # its questions stay open for when it is resumed
+            continue
         waiting = _unanswered(tx, member)
         if member["state"] in GONE:
             _tell_of_stop(tx, member, "exit", waiting)

@@ -26,7 +26,7 @@ _ROWS = (
 _ONE = Statement(_ROWS.where(Member.name == slot("name")))
 _STALLED = Statement(
     _ROWS.where(Member.run.in_(Run.select(Run.id).where(Run.state == "open")))
-    .where(Member.state.in_(["ready", "exited"]))
+    .where(Member.state.in_(["ready", "exited"]), Member.parking.is_null())
     .where(
         Launch.go_on.is_null(False)
         | ((Launch.restart == "on-failure") & (Member.halted | (Member.state == "exited")))
@@ -86,7 +86,7 @@ def set_go_on(tx: Transaction, name: str, wanted_by: Literal["hub", "operator"] 
 
 
 def _plan(db: Session, row: Row) -> Plan | None:
-    if row["go_on"] and row["state"] == "ready" and row["direct"]:
+    if row["go_on"] and not row["parking"] and row["state"] == "ready" and row["direct"]:
         by_operator = row["go_on"] == "operator"
         if by_operator or not row["halted"]:
             return Plan(row["name"], row["run"], "go-on", row["exited"], by_operator)
@@ -95,7 +95,7 @@ def _plan(db: Session, row: Row) -> Plan | None:
 
 
 def _try(db: Session, row: Row) -> Plan | None:
-    plan = _after_failure(row) if row["restart"] == "on-failure" else None
+    plan = _after_failure(row) if row["restart"] == "on-failure" and not row["parking"] else None
     if plan is None or plan.step == "give-up":
         return plan
     # A try that cannot reach the node would be wasted, and a grant that has ended starts no more work.

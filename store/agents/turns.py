@@ -22,7 +22,7 @@ from . import questions
 _CONTINUE = "Continue"
 _LONGEST_LIMIT_SECONDS = 40 * 24 * 3600
 _NOT_READY = {
-    "exited": "Start it again with `runbus agent resume {}`.",
+    **dict.fromkeys(("exited", "parking", "parked"), "Start it again with `runbus agent resume {}`."),
     "suspended": "Run `runbus agent rebind {}` first.",
 }
 
@@ -79,7 +79,7 @@ def go_on(tx: Transaction, name: str, *, by_operator: bool) -> None:
 
 
 def _check_wakeable(member: Row) -> None:
-    who, state = members.known_as(member), member["state"]
+    who, state = members.known_as(member), member_views.shown_state(member)
     if state in (*_NOT_READY, "stopping", *FINAL):
         remedy = _NOT_READY.get(state, "Launch a new agent.").format(member["name"])
         raise Refusal("not-ready", f"{who} {being(state)}, so no turn can start.", remedy)

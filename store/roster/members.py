@@ -8,7 +8,7 @@ from peewee import JOIN, SQL, fn
 
 from ...rules import names
 from ...rules.authority import Caller
-from ...rules.draft import split_names
+from ...rules.draft import ALL, split_names
 from ...rules.federation import alias_of, split_address
 from ...rules.refusal import Refusal, quote
 from ...rules.roster import HUB
@@ -52,7 +52,7 @@ _CALLED = Statement(_FULL.where((Member.name == slot("agent")) | (Member.label =
 _CURRENT = Statement(_FULL.where(Member.name == slot("name"), Member.state.not_in(FINAL)))
 _CONDITIONS = Statement(
     Member.select(Member.name, Member.state, Member.direct, Member.presence, Member.error, Member.turn_began)
-    .select_extend(Identity.kind, Identity.seen, Node.state.alias("node_state"))
+    .select_extend(Member.parking, Identity.kind, Identity.seen, Node.state.alias("node_state"))
     .join_from(Member, Identity, on=Identity.name == Member.name)
     .join_from(Member, Launch, JOIN.LEFT_OUTER, on=Launch.name == Member.name)
     .join_from(Launch, Node, JOIN.LEFT_OUTER, on=Node.name == Launch.node)
@@ -109,6 +109,8 @@ def describe(db: Session, name: str, run: str | None = None) -> str:
 
 def name_of(db: Session, who: str, run: str | None) -> str:
     """Return the sender's name for an agent's name or label, an operator's name, or a remote address."""
+    if who == ALL:
+        raise Refusal("invalid", f"{ALL} stands only for recipients.", "To mean any sender, name none.")
     if "@" in who:
         return alias_of("@".join(split_address(who)))
     return who if who in (HUB, *identities.operators(db)) else find(db, who, run)["name"]

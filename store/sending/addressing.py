@@ -8,7 +8,7 @@ import msgspec
 
 from ...rules.authority import Caller
 from ...rules.body import RANKABLE
-from ...rules.draft import HOST, Draft
+from ...rules.draft import ALL, HOST, MAX_RECIPIENTS, Draft
 from ...rules.federation import authority_of, split_address
 from ...rules.link.outbox import Submission
 from ...rules.names import suggest
@@ -62,6 +62,8 @@ class Addressing:
             written = earlier.to if earlier.agent == caller.name else [earlier.agent]
         to = self._names(caller, written)
         cc = [name for name in self._names(caller, draft.cc) if name not in to]
+        if ALL in written or ALL in draft.cc:
+            self._check_all(len(to) + len(cc))
         if not to and not cc:
             raise Refusal("invalid", "The message has no recipient.", "Name one in `to`.")
         subject = draft.subject
@@ -86,13 +88,29 @@ class Addressing:
     def _names(self, caller: Caller, written: list[str]) -> list[str]:
         names: list[str] = []
         for each in written:
-            names += self._hosts(caller) if each == HOST else [self._name(each)]
+            if each == ALL:
+                names += [row["name"] for row in self._others(caller)]
+            else:
+                names += self._hosts(caller) if each == HOST else [self._name(each)]
         return list(dict.fromkeys(names))
 
+    def _others(self, caller: Caller) -> list[Row]:
+        """Return the run's other agents that can receive. One with a label is there twice."""
+        return [
+            row for row in self._roster.values() if row["state"] in RECEIVING and row["name"] != caller.name
+        ]
+
+    def _check_all(self, count: int) -> None:
+        if not count:
+            cause = f"{ALL} stands for nobody: no other agent in the run {self._run['name']} takes mail."
+            raise Refusal("unknown-recipient", cause, f"Nothing was sent. The hub's owner is {OWNER}.")
+        if count > MAX_RECIPIENTS:
+            cause = f"With {ALL} the message has {count} recipients; the limit is {MAX_RECIPIENTS}."
+            raise Refusal("invalid", cause, "Nothing was sent. Name them, in several messages.")
+
     def _hosts(self, caller: Caller) -> list[str]:
-        receiving = (row for row in self._roster.values() if row["state"] in RECEIVING)
-        hosts = [row["name"] for row in receiving if row["role"] == "host"]
-        return [name for name in hosts if name != caller.name] or credentials.admins(self._db)
+        hosts = [row["name"] for row in self._others(caller) if row["role"] == "host"]
+        return hosts or credentials.admins(self._db)
 
     def _name(self, written: str) -> str:
         if "@" in written:

@@ -26,7 +26,7 @@ _UNWOKEN = Statement(
 
 def check(survey: Survey, member: Row) -> None:
     _check_error(survey, member)
-    if member["unresolved"] and member["state"] != "stopping":
+    if member["unresolved"] and member["state"] != "stopping" and not member["parking"]:
         _check_mail(survey, member)
 
 

@@ -28,6 +28,7 @@ READY = {
     "attempt": 1,
     "paused": False,
     "stamp": 0,
+    "parking": None,
 }
 STOPPING = READY | {"state": "stopping"}
 NOTHING = Offer([], {}, {}, {})

@@ -154,8 +154,8 @@ def _state(agent: Agent) -> Paint:
         return Paint(f"exited with {agent.exit_code}", "red")
     if agent.presence == "approval":
         return Paint("waiting for approval", "red")
-    known = agent.state == "ready" or agent.presence == "unreachable"
-    return presence(agent.presence) if known else state(agent.state)
+    known = agent.shown_state == "ready" or agent.presence == "unreachable"
+    return presence(agent.presence) if known else state(agent.shown_state)
 
 
 def _last_turn(agent: Agent) -> str:

@@ -103,13 +103,20 @@ async def stop_agent(
     return await lifecycle.stop(request.controller, request.caller, name, data.reject_waiting, once)
 
 
+@post("/v1/agents/{agent:str}/park", access=LAUNCH, status_code=200)
+async def park_agent(request: Call, agent: FromPath[str], once: Keyed, run: InRun = None) -> AgentRecord:
+    """End its processes until it is resumed. Its name, conversation, mail, claims and checkout stay."""
+    name = agent_name(request, agent, run, once)
+    return await lifecycle.park(request.controller, request.caller, name, once)
+
+
 @post(
     "/v1/agents/{agent:str}/resume", access=LAUNCH, status_code=200, request_max_body_size=_MAX_LAUNCH_BYTES
 )
 async def resume_agent(
     request: Call, agent: FromPath[str], data: JSONBody[ResumeAgent], once: Keyed, run: InRun = None
 ) -> AgentRecord:
-    """Run an exited agent's command again, with its name and unread mail."""
+    """Run an exited or parked agent's command again, with its name and unread mail."""
     name = agent_name(request, agent, run, once)
     return await lifecycle.resume(request.controller, request.caller, name, data, once)
 
