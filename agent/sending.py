@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Optional, cast
 
-from ..rules.draft import HOST, Draft, Mode, answered, as_written, reply_draft, report_draft
+from ..rules.draft import ALL, HOST, Draft, Mode, answered, as_written, reply_draft, report_draft
 from ..rules.mail import Sent
 from ..rules.names import known_as, split_id
 from ..rules.refusal import Refusal
@@ -161,6 +161,6 @@ def _written_labels(mailbox: Mailbox, draft: Draft, sent: Sent) -> dict[str, Opt
         with suppress(Refusal):
             original = mailbox.peek(draft.reply_to)
             return {original.agent: original.label}
-    if HOST in written or len(written) != len(names):
+    if HOST in written or ALL in written or len(written) != len(names):
         return {}
     return {name: label for name, label in zip(names, written) if label != name and "@" not in label}

@@ -297,6 +297,10 @@ class Client(MailClient):
         """Stop an agent. Return when it is `stopped`, or when something holds it at `stopping`."""
         return load(AgentRecord, self._post("agents", agent, "stop", body=StopAgent(reject_waiting), run=run))
 
+    def park_agent(self, agent: str, run: Optional[str] = None) -> AgentRecord:
+        """End an agent's processes until `resume_agent`. It is `parking` until its node confirms that."""
+        return load(AgentRecord, self._post("agents", agent, "park", run=run))
+
     def resume_agent(
         self,
         agent: str,

@@ -15,7 +15,7 @@ _COLOURS = {
     **dict.fromkeys(
         ("failed", "error", "lost", "unreachable", "needs-login", "key-changed", "diverged"), "red"
     ),
-    **dict.fromkeys(("closed", "exited", "stopped", "left", "cancelled", "gone"), ""),
+    **dict.fromkeys(("closed", "exited", "parked", "stopped", "left", "cancelled", "gone"), ""),
     "landed": "green",
     "contained": "",
     "conflict": "red",

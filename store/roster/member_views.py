@@ -8,7 +8,7 @@ from ...rules.activity import actor_uri
 from ...rules.authority import Caller
 from ...rules.roster import Agent, Presence, Turn, Whoami
 from ...rules.states import FINAL, GONE
-from ...rules.text.phrases import seconds_since, sentence, span
+from ...rules.text.phrases import being, seconds_since, sentence, span
 from ...rules.text.search import holds_every_word
 from ...rules.text.turns import cause
 from ..db.models import Repository
@@ -51,6 +51,16 @@ def presence(row: Row) -> Presence:
     return row["presence"] or ("running" if row["kind"] == "launched" else "active")
 
 
+def is_parked(row: Row) -> bool:
+    """Whether the node has confirmed the parking, and the agent's last sends and reports are in."""
+    return row["parking"] == "done" and row["state"] == "exited"
+
+
+def shown_state(row: Row) -> str:
+    """Return a member's `Agent.shown_state`."""
+    return "parked" if is_parked(row) else "parking" if row["parking"] else row["state"]
+
+
 def turn(stored: str | None) -> Turn | None:
     """Decode a member's `last_turn` or `error`."""
     return msgspec.json.decode(stored, type=Turn) if stored else None
@@ -63,6 +73,8 @@ def error(row: Row) -> Turn | None:
 
 def obstacle(row: Row) -> str | None:
     """Return what keeps an agent from taking in mail, in words that follow its name."""
+    if row["parking"]:
+        return f"{being(shown_state(row))}, and reads its mail once an operator resumes it"
     if row["state"] == "exited":
         return "has exited"
     if failed := error(row):
@@ -86,6 +98,8 @@ def turns_known(row: Row) -> bool:
 
 
 def _detail(row: Row, failed: Turn | None) -> str | None:
+    if is_parked(row):  # how its processes ended is of no interest
+        return None
     if row["old_bridge"] and row["direct"] and row["state"] == "ready" and not row["detail"]:
         return "its turns are unknown, since an earlier release started it, so a failure would not show"
     if not failed:
@@ -103,7 +117,8 @@ def for_agents(agent: Agent, *, with_words: bool = False) -> Agent:
         it if with_words else it and replace(it, words=None) for it in (agent.last_turn, agent.error)
     )
     shown = "away" if agent.presence == "error" else agent.presence
-    return replace(agent, presence=shown, last_turn=last, error=failed)
+    detail = "It is parked." if agent.parked else agent.detail  # the released tool knows no `parked`
+    return replace(agent, presence=shown, detail=detail, last_turn=last, error=failed)
 
 
 def view(row: Row) -> Agent:
@@ -118,7 +133,7 @@ def view(row: Row) -> Agent:
         run_id=row["run"],
         node=row["node"],
         reachable=row["state"] not in FINAL and row["node_state"] in (None, "connected"),
-        exit_code=row["exit_code"],
+        exit_code=None if is_parked(row) else row["exit_code"],
         detail=_detail(row, failed),
         presence=presence(row),
         seen=row["seen"],
@@ -128,6 +143,8 @@ def view(row: Row) -> Agent:
         error=failed,
         turn_began=row["turn_began"],
         turns_known=turns_known(row),
+        parking=shown_state(row) == "parking",
+        parked=is_parked(row),
     )
 
 

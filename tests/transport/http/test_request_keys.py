@@ -110,7 +110,7 @@ def test_each_keyed_write_is_done_once_and_answers_a_repeat_as_before(hub, tmp_p
 
     agent = hub.client.launch(party.run, NewLaunch("local", ["true"], headless=True)).name
     hub.becomes(agent, "exited")
-    for verb in ("resume", "restart", "regrant", "clear-rejects", "stop"):
+    for verb in ("resume", "restart", "park", "regrant", "clear-rejects", "stop"):
         twice("POST", f"agents/{agent}/{verb}", {})
     twice("POST", f"agents/{agent}/write-off/spool", sure)
     twice("POST", f"runs/{party.run}/finish", {"confirm": True, "successor": party.run})
