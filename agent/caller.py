@@ -54,6 +54,14 @@ class LocalCaller(NamedTuple):
             return self._replace(workspace=os.getcwd() if is_home else found)
         return self
 
+    def has_run_repository(self) -> bool:
+        """Return whether it was launched into a run that has a repository."""
+        with suppress(OSError, ValueError, LookupError):
+            if self.spool:
+                with open(f"{self.spool}/launch.json", "rb") as record:
+                    return bool(json.load(record)["run_has_repository"])
+        return False
+
     def session(self) -> Optional["RuntimeSession"]:
         from .identity.session import calling_session
 

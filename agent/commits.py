@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from ..rules.git.refs import resolve, set_refs
 from ..rules.git.runner import Git
@@ -29,18 +29,24 @@ class Carried(NamedTuple):
 
     def caution(self) -> str:
         """Return a sentence on the uncommitted changes, unless there are known to be none."""
-        git = self.git
-        if not git.work_tree:
-            return ""
-        with suppress(Refusal, OSError):
-            with git.with_env(GIT_INDEX_FILE=f"{git.folder}/index").isolated(resolve(git, "HEAD")) as apart:
-                changed = apart("status", "--porcelain", "--ignore-submodules=all", seconds=_STATUS_SECONDS)
-            return " You have uncommitted changes, which are not sent." if changed else ""
-        return " Uncommitted changes are not sent."
+        if (paths := uncommitted(self.git)) is None:
+            return " Uncommitted changes are not sent."
+        return " You have uncommitted changes, which are not sent." * bool(paths)
 
     @property
     def _ref(self) -> str:
         return f"refs/runbus/outbox/{self.commit}"
+
+
+def uncommitted(git: Git) -> Optional[list[str]]:
+    """Return the paths with changes that are in no commit, or None if that cannot be found out quickly."""
+    if not git.work_tree:
+        return []
+    flags = "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"
+    own = git.with_env(GIT_INDEX_FILE=f"{git.folder}/index")
+    with suppress(Refusal, OSError), own.isolated(resolve(git, "HEAD")) as apart:
+        return [line[3:] for line in apart("status", *flags, seconds=_STATUS_SECONDS).split("\0") if line]
+    return None
 
 
 def carried(context: Context, revision: str) -> Carried:

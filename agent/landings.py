@@ -1,11 +1,9 @@
 """`land`: ask for a landing, wait for it, and word its outcome."""
 
 import time
-from contextlib import suppress
 from typing import Optional
 
 from ..client import landings
-from ..node.disk import make_folder
 from ..rules.git.refs import resolve
 from ..rules.git.runner import Git
 from ..rules.operations.mail import TOOL_WAIT_SECONDS
@@ -13,8 +11,10 @@ from ..rules.refusal import Refusal
 from ..rules.roster import OWN_RUN
 from ..rules.text.phrases import counted
 from ..rules.text.wrapper import one_line
+from ..rules.work.code import no_repository
 from ..rules.work.landings import Landing, NewLanding, outcome, refusal_of
 from .caller import Context, HttpCaller, LocalCaller
+from .commits import repository_of, uncommitted
 from .mailbox.mailbox import Mailbox, Output, is_passing
 
 _NAMED = 5
@@ -26,9 +26,12 @@ def land(context: Context, ref: Optional[str], timeout: Optional[float]) -> Outp
     if isinstance(context, HttpCaller):
         remedy = "Run `runbus-agent land` in your clone."
         raise Refusal("unsupported", "The hub's own MCP server cannot reach your commits.", remedy)
-    mailbox, git = context.mailbox(), Git.find(context.workspace or context.in_workspace().workspace)
+    mailbox = context.mailbox()
+    if context.spool and not context.has_run_repository():
+        raise no_repository(mailbox.whoami().run or "")
+    git = repository_of(context)
     tip = resolve(git, ref or "HEAD")
-    left_out, stale = _uncommitted(git, mailbox), ""
+    (left_out, is_dirty), stale = _left_out(git), ""
     landing = _outcome(context, mailbox, git, tip, TOOL_WAIT_SECONDS if context.is_tool else timeout)
     if landing.is_open:
         if context.is_tool:
@@ -43,7 +46,7 @@ def land(context: Context, ref: Optional[str], timeout: Optional[float]) -> Outp
     notes = f"{left_out} {stale}".strip()
     if refusal := refusal_of(landing):
         raise Refusal(refusal.code, f"{refusal.message}\n{notes}".rstrip())
-    if landing.state == "contained" and left_out:
+    if landing.state == "contained" and is_dirty:
         raise Refusal("uncommitted", outcome(landing), f"{left_out} Commit them, and land again.")
     return Output(landing, f"{outcome(landing)}\n{notes}".rstrip(), aside=notes)
 
@@ -68,17 +71,9 @@ def _outcome(context: LocalCaller, mailbox: Mailbox, git: Git, tip: str, timeout
     return landings.follow(mailbox.client, landing, left, stop=context.cancelled)
 
 
-def _uncommitted(git: Git, mailbox: Mailbox) -> str:
-    """Return a sentence on the changes that are in no commit, or nothing if there are none."""
-    if not git.work_tree:
-        return ""
-    with suppress(Refusal, OSError):
-        make_folder(mailbox.scratch())
-        with git.isolated(resolve(git, "HEAD"), mailbox.scratch()) as safe:
-            flags = "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"
-            status = safe.with_env(GIT_INDEX_FILE=f"{git.folder}/index")("status", *flags)
-        if not (names := [line[3:] for line in status.split("\0") if line]):
-            return ""
-        named = one_line(names[:_NAMED]) + " and more" * (len(names) > _NAMED)
-        return f"Uncommitted changes are not landed. You have some in {counted(len(names), 'path')}: {named}."
-    return "Uncommitted changes, if you have any, are not landed."
+def _left_out(git: Git) -> tuple[str, bool]:
+    """Return a sentence on uncommitted changes, if it is called for, and whether there surely are some."""
+    if (paths := uncommitted(git)) is None:
+        return "Uncommitted changes, if you have any, are not landed.", False
+    named = f"{counted(len(paths), 'path')}: {one_line(paths[:_NAMED])}" + " and more" * (len(paths) > _NAMED)
+    return f"Uncommitted changes are not landed. You have some in {named}." * bool(paths), bool(paths)

@@ -1,6 +1,5 @@
 """The MCP tools, made from the declarations. Their list takes up every model's context, so keep it short."""
 
-import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -45,8 +44,7 @@ def _lists_land(context: Callable[[], Context]) -> bool:
         if isinstance(caller := context(), LocalCaller):
             if not caller.spool:
                 return os.path.isfile(git := f"{caller.workspace}/.git") or os.path.isfile(f"{git}/HEAD")
-            with open(f"{caller.spool}/launch.json") as record:
-                return bool(json.load(record)["run_has_repository"])
+            return caller.has_run_repository()
     return False
 
 

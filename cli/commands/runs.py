@@ -187,10 +187,15 @@ def close(which: str) -> None:
     show(Client().close_run(which), _headline)
 
 
-for _command in (finish, repositories.pull, repositories.diff, repositories.push, repositories.copy):
+for _command in (
+    finish,
+    repositories.pull,
+    repositories.diff,
+    repositories.push,
+    repositories.copy,
+    landings,
+):
     run.add_command(_command)
-run.add_command(landings)
-run.add_command(finish)
 
 
 def _headline(it: Run) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Optional
 from ...rules.git.refs import read_refs, set_refs
 from ...rules.git.runner import Git, sync_paths
 from ...rules.link import checkouts
+from ...rules.link.landings import checked_ref
 from ...rules.link.saves import FreeStore, RemoveCheckout, SaveCheckout, Work
 from ...rules.names import check_name
 from ...rules.work.commits import mail_ref
@@ -73,7 +74,10 @@ def _free(fence: Fence, op: FreeStore) -> bool:
     _delete(checks.folder_of(fence.home, check_name(op.run, "a run")))
     if not exists(store.folder):
         return True
-    set_refs(store, dict.fromkeys(read_refs(store, checkouts.run_ref(op.run), mail_ref(op.run, ""))))
+    set_refs(
+        store,
+        dict.fromkeys(read_refs(store, checkouts.run_ref(op.run), mail_ref(op.run, ""), checked_ref(op.run))),
+    )
     if not op.last or entries(folder) or read_refs(store, checkouts.run_ref("")) or _has_worktree(store):
         return False
     fence.check()

@@ -8,6 +8,11 @@ from ..work.landings import CheckVerdict
 from .wire import Op
 
 
+def checked_ref(run: str) -> str:
+    """Return the ref in a node's store that keeps the commit of a run's latest check."""
+    return f"refs/runbus/checks/{run}"
+
+
 @dataclass(frozen=True)
 class CheckJob:
     """One landing's check of `commit`. `setup` runs first, and the two share the limit of `seconds`."""

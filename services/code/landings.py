@@ -26,7 +26,7 @@ from ...rules.backoff import Backoff
 from ...rules.git.runner import Git
 from ...rules.link.checkouts import store_of
 from ...rules.link.commits import Store
-from ...rules.link.landings import CheckJob, EndCheck, RunCheck
+from ...rules.link.landings import CheckJob, EndCheck, RunCheck, checked_ref
 from ...rules.names import known_as
 from ...rules.refusal import Refusal
 from ...rules.text.phrases import counted
@@ -172,7 +172,7 @@ class _Lander:
         assert it.check
         copied = repositories.copied_files(self._db, self._run)
         job = CheckJob(self._id, row["merged"], it.check, it.check_seconds, it.setup, copied)
-        give = GiveCommits(self._run, Store(store_of(it.id)), {f"refs/checks/{self._run}": job.commit})
+        give = GiveCommits(self._run, Store(store_of(it.id)), {checked_ref(self._run): job.commit})
         poll = CallNode(
             RunCheck(row["asker"], it.id, job, _CHECK_POLL_SECONDS), _CHECK_POLL_SECONDS + DEADLINE
         )

@@ -21,7 +21,7 @@ from ..db import audit, models, topics
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp, unless_null
 from ..mail import commits, notices, wakes
 from ..roster import members, newcomers
-from . import repositories, runs
+from . import repositories, runs, saves
 
 MOST_OPEN = 8  # of one asker
 NOTICE_SECONDS = 10  # time for a tool that timed out to be called again
@@ -152,6 +152,7 @@ def end(
     tx.topics.add(topics.LANDINGS)
     if state == "landed":
         tx.topics.add(topics.BRANCHES)
+        saves.ask(tx, row["asker"])  # its list of unlanded changes is out of date
 
 
 def cancel(tx: Transaction, caller: Caller, run: str, id: int) -> Landing:

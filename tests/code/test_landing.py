@@ -196,6 +196,7 @@ def test_a_stop_or_a_cancel_ends_a_check_and_an_open_landing_keeps_its_run_open(
     states = [json.loads(line)["state"] for line in exported.read_text().splitlines()]
     assert states == ["cancelled", "cancelled", "landed"]
     assert not list(bob.puppet.spool.parent.parent.glob(f"checks/{stopped.run_id}"))
+    api.run = api.operator.create_run("after-archival").name  # for the fixture to tidy
 
 
 def test_an_asker_that_checks_for_itself_is_waited_for_until_it_holds_others_up(
