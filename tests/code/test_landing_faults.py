@@ -59,7 +59,7 @@ def test_a_kill_at_any_step_loses_nothing_and_lands_once(hub, clone, tmp_path):
             ada.repo.commit({f"f{number}": ""}),
         )
         (tools / side).write_text(word)
-        assert ada.puppet("land", "--timeout", "0").code in ("timeout", "unreachable")
+        assert ada.puppet("land", "--timeout", "0", cwd=ada.cwd).code in ("timeout", "unreachable")
         assert hub.process.wait(60) == -signal.SIGKILL, word
         with hub.database() as db:
             assert not db.execute("SELECT 1 FROM landing WHERE tip = ? AND ended", [tip]).fetchall()
@@ -68,7 +68,7 @@ def test_a_kill_at_any_step_loses_nothing_and_lands_once(hub, clone, tmp_path):
         assert (landed.state, landed.tip, landed.checked) == ("landed", tip, True), word
         assert copy.git("rev-parse", "main", "main^1", "main^2").split() == [landed.commit, before, tip]
         assert len(gate.starts()) == checks + 1
-        assert ada.puppet("land").ok["id"] == landed.id
+        assert ada.puppet("land", cwd=ada.cwd).ok["id"] == landed.id
 
     # A check goes on through the death of the controller and the helper, and begins again after its own.
     checks, landing = len(gate.starts()), ada.ask({"hold": ""})
@@ -78,7 +78,7 @@ def test_a_kill_at_any_step_loses_nothing_and_lands_once(hub, clone, tmp_path):
     if helper.is_running():
         helper.kill()
     hub.start().node_becomes("local", "connected")
-    assert ada.puppet("land", "--timeout", "1").code == "timeout"
+    assert ada.puppet("land", "--timeout", "1", cwd=ada.cwd).code == "timeout"
     assert is_running(shell) and len(gate.starts()) == checks + 1
     os.kill(psutil.Process(shell).ppid(), signal.SIGKILL)
     gate.reached(checks + 2)
