@@ -38,14 +38,14 @@ class Carried(NamedTuple):
         return f"refs/runbus/outbox/{self.commit}"
 
 
-def uncommitted(git: Git) -> Optional[list[str]]:
+def uncommitted(git: Git, seconds: float = _STATUS_SECONDS) -> Optional[list[str]]:
     """Return the paths with changes that are in no commit, or None if that cannot be found out quickly."""
     if not git.work_tree:
         return []
     flags = "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"
     own = git.with_env(GIT_INDEX_FILE=f"{git.folder}/index")
     with suppress(Refusal, OSError), own.isolated(resolve(git, "HEAD")) as apart:
-        return [line[3:] for line in apart("status", *flags, seconds=_STATUS_SECONDS).split("\0") if line]
+        return [line[3:] for line in apart("status", *flags, seconds=seconds).split("\0") if line]
     return None
 
 

@@ -11,6 +11,7 @@ from .work.approvals import Approval
 from .work.attachments import Attachment
 from .work.code import Repository
 from .work.concerns import Concern, Incident
+from .work.tasks import TaskSummary
 from .work.usage import ModelUsage, RunUsage
 
 
@@ -123,7 +124,7 @@ class Event:
     id: int
     ts: str
     kind: Literal[
-        "message", "receipt", "agent", "presence", "run", "node", "rejection", "approval", "landing"
+        "message", "receipt", "agent", "presence", "run", "node", "rejection", "approval", "landing", "task"
     ]
     run_id: Optional[str]
     subject: str
@@ -205,6 +206,7 @@ class RunDigest:
     usage: list[ModelUsage]
     questions: list[Message]
     changes: list[Changes]
+    tasks: TaskSummary
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from ..services.health import track_concerns
 from ..services.notices import send_notices
 from ..services.notifications.sending import sending_notifications
 from ..services.restarts import restart_agents
+from ..services.tasks import offer_tasks
 from ..store.db import hub, statedir
 from ..store.db.disk import Reserve
 from ..store.db.sql import timestamp
@@ -143,6 +144,7 @@ async def run_hub(
             track_concerns(controller),
             enforce_caps(controller),
             send_notices(controller),
+            offer_tasks(controller),
             sweep_blobs(controller),
             restart_agents(controller),
             run_landings(controller),

@@ -22,6 +22,7 @@ from ...rules.text.wrapper import one_line, printable
 from ...rules.work.attachments import Attachment
 from ...rules.work.clones import OfferedCommit, SharedHistory, WantedHistory
 from ...rules.work.commits import mail_ref
+from ...rules.work.tasks import Task, task_ref
 from ..identity.identity import SavedIdentity
 from ..mailbox.mailbox import is_passing
 
@@ -61,16 +62,22 @@ class Clone:
         with_pack(self._channel, ask, self._git, commit, self._haves, None)
 
     def fetch(
-        self, commit: Optional[str] = None, message: Optional[str] = None, landing: Optional[int] = None
+        self,
+        commit: Optional[str] = None,
+        message: Optional[str] = None,
+        landing: Optional[int] = None,
+        task: Optional[Task] = None,
     ) -> None:
-        """Bring `runbus/main` up to date, and fetch the commit of a message or a landing."""
+        """Bring `runbus/main` up to date, and fetch the commit of a message, a landing or a task."""
         run, head = self.shared.run_id, self.shared.head
         tips = sorted({head, commit or head})
         if len(held(self._git, tips)) < len(tips):
-            path, wanted = route("runs", run, "commits", "pack"), WantedHistory(self._haves, message, landing)
+            path = route("runs", run, "commits", "pack")
+            wanted = WantedHistory(self._haves, message, landing, task.id if task else None)
             fetch_pack(self._channel, path, wanted, self._git, tips)
         of_mail = {mail_ref(run, message): commit} if message and commit else {}
-        set_refs(self._git, {RUN_BRANCH_HERE: head, **of_mail})
+        of_task = {task_ref(task): commit} if task and commit else {}
+        set_refs(self._git, {RUN_BRANCH_HERE: head, **of_mail, **of_task})
 
 
 @contextmanager

@@ -50,8 +50,8 @@ def describe(event: Event, run: str | None, label: Callable[[str], str]) -> list
         if became == "open":
             return [*line, Paint(asked.id, "red"), "  ", *headline(asked)]
         return [*line, f"{asked.id} of {label(asked.agent)}: {asked.summary}"]
-    if event.kind == "landing":
-        return [*line, f"landing {event.subject}: ", state(became)]
+    if event.kind in ("landing", "task"):
+        return [*line, f"{event.kind} {event.subject}: ", state(became)]
     if event.kind == "rejection":
         return [*line, f"mail from {label(event.subject)} was refused: ", Paint(became, "red")]
     subject = label(event.subject) if event.kind in ("agent", "presence") else f"{event.kind} {event.subject}"

@@ -29,7 +29,7 @@ TASK_ADD = Operation(
 TASK_LIST = Operation(
     "task list",
     "List the run's tasks.",
-    (Argument("state", "--state STATE", "Only those", choices=get_args(TaskState), tool=False),),
+    (Argument("in_state", "--state STATE", "Only those", choices=get_args(TaskState), tool=False),),
     Route(
         "GET",
         "/v1/runs/{run}/tasks",

@@ -29,8 +29,9 @@ class OfferedCommit:
 
 @dataclass(frozen=True)
 class WantedHistory:
-    """Asks for the run's branch, and the commit of one's own `message` or `landing`, beyond `haves`."""
+    """Asks for the run's branch, and the commit of one's `message`, `landing` or `task`, beyond `haves`."""
 
     haves: list[str] = field(default_factory=list[str])
     message: Optional[str] = None
     landing: Optional[int] = None
+    task: Optional[str] = None

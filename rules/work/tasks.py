@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Optional
 
 from ..text.wrapper import list_line, wrap_content
+from .commits import mail_ref
 
 TaskState = Literal["waiting", "ready", "claimed", "done", "failed", "cancelled"]
 
@@ -68,6 +69,11 @@ class TaskSummary:
 
 def task_id(number: int) -> str:
     return f"t{number}"
+
+
+def task_ref(task: Task) -> str:
+    """Return the ref of a task's saved work in its owner's repository, beside those of the run's mail."""
+    return mail_ref(task.run_id, f"task/{task.id}")
 
 
 def some(ids: list[str]) -> str:

@@ -15,7 +15,7 @@ from ...rules.work.code import RUN_BRANCH, kept_ref
 from ...rules.work.commits import Commit
 from ...store.db.sql import Row, Transaction
 from ...store.mail import blobs, commits, messages
-from ...store.runs import landings, repositories, runs
+from ...store.runs import claims, landings, repositories, runs, tasks
 from ..controller import Controller
 from .creation import uploaded
 
@@ -64,6 +64,9 @@ async def pack(controller: Controller, caller: Caller, run: Row, wanted: WantedH
         tips.append(messages.view(messages.find(db, caller, run["id"], wanted.message)).commit)
     if wanted.landing is not None:
         tips.append(landings.find(db, caller, run["id"], wanted.landing)["merged"])
+    if wanted.task is not None:
+        claims.check_owner(db, caller, task := tasks.find(db, run["id"], wanted.task))
+        tips.append(task["saved"])
     folder = str(blobs.state_of(db) / repositories.SCRATCH)
     return await on_git_thread(lambda: make_pack(git, list(filter(None, tips)), wanted.haves, folder))
 

@@ -97,6 +97,7 @@ def would_hold(db: Session, run: str, name: str) -> str | None:
 
 def release(tx: Transaction, run: str) -> None:
     """Grant the held wakes that nothing holds any more, oldest first."""
+    tx.topics.add(topics.TASKS)
     for row in tx.rows(_HELD, run=run):
         if allow(tx, run, row["recipient"], by_operator=row["kind"] == "operator") == "granted":
             tx.change(_SET_WAKE, id=row["id"], wake="granted")

@@ -21,8 +21,9 @@ from ..db import audit, models, topics
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp, unless_null
 from ..mail import commits, notices, wakes
 from ..roster import members, newcomers
-from . import repositories, runs, saves
+from . import repositories, runs, saves, tasks
 
+ON_BRANCH = ("landed", "contained")
 MOST_OPEN = 8  # of one asker
 NOTICE_SECONDS = 10  # time for a tool that timed out to be called again
 
@@ -148,7 +149,8 @@ def end(
     row = get(tx, id)
     due = None if row["kind"] == "operator" else timestamp(NOTICE_SECONDS)
     found = {"files": json.dumps(files), "output": output, "why": why and why[:1000]}
-    tx.change(_END, id=id, state=state, ended=tx.now, notice_due=due, **found)
+    if tx.change(_END, id=id, state=state, ended=tx.now, notice_due=due, **found):
+        tasks.landing_ended(tx, id, is_on_branch=state in ON_BRANCH)
     tx.topics.add(topics.LANDINGS)
     if state == "landed":
         tx.topics.add(topics.BRANCHES)

@@ -33,6 +33,7 @@ STATUSES = {
         "unknown-peer",
         "unknown-concern",
         "unknown-target",
+        "unknown-task",
     ),
     405: ("wrong-method",),
     413: ("too-large",),
