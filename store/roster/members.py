@@ -216,6 +216,7 @@ def set_role(tx: Transaction, caller: Caller, name: str, role: str) -> None:
 
 def set_runtime(tx: Transaction, member: Row, direct: bool, presence: str | None) -> None:
     tx.change(_SET_RUNTIME, run=member["run"], name=member["name"], direct=direct, presence=presence)
+    tx.topics.add(topics.TASKS)
 
 
 def set_session(tx: Transaction, member: Row, session: str | None) -> None:

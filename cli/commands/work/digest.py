@@ -10,6 +10,7 @@ from ....rules.roster import Agent
 from ....rules.text import turns
 from ....rules.text.phrases import counted, seconds_since, span
 from ....rules.work.concerns import Concern
+from ....rules.work.tasks import standing
 from ....rules.work.usage import ModelUsage
 from ...ui.agent_view import doing, no_turn
 from ...ui.command import Command, examples, maybe_in_run
@@ -96,11 +97,19 @@ def _show_questions(part: RunDigest) -> None:
     )
 
 
+def _show_tasks(part: RunDigest) -> None:
+    if part.tasks.counts:
+        say(f"Tasks: {tally(Counter(part.tasks.counts))}")
+    for it in part.tasks.notable:
+        say(f"  {it.id} {standing(it)}: {shortened(it.title, _FEWEST_WORDS)}")
+
+
 def _show_run(part: RunDigest, since: str | None, length: int) -> None:
     run = part.run
     agents = sorted(part.agents, key=lambda it: _ORDER.get(it.presence, 3))
     counts = tally(Counter(_state(it).text for it in agents)) or "no agents"
     say(Paint(f"Run {run.name}", "bold"), " (closed)" * (run.state != "open"), f": {counts}")
+    _show_tasks(part)
     if not agents:
         return
     if since and part.usage:
