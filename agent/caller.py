@@ -4,11 +4,12 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, Optional, Union
+from typing import TYPE_CHECKING, Any, NamedTuple, Optional, Union
 
 from .mailbox.mailbox import Mailbox, never
 
 if TYPE_CHECKING:
+    from ..rules.operations.declaration import Need
     from .identity.identity import SavedIdentity
     from .identity.session import RuntimeSession
 
@@ -56,11 +57,28 @@ class LocalCaller(NamedTuple):
 
     def has_run_repository(self) -> bool:
         """Return whether it was launched into a run that has a repository."""
-        with suppress(OSError, ValueError, LookupError):
+        return bool(self._launch().get("run_has_repository"))
+
+    def may_launch(self) -> dict[str, int]:
+        """Return the templates that it may spawn from, and how many of each may be alive."""
+        return self._launch().get("may_launch") or {}
+
+    def has(self) -> list["Need"]:
+        """Return the needs that it meets. A window lists its tools before it joins, so a clone will do."""
+        if self.spool:
+            has_repository = self.has_run_repository()
+        else:
+            git = f"{self.workspace or self.in_workspace().workspace}/.git"
+            has_repository = os.path.isfile(git) or os.path.isfile(f"{git}/HEAD")
+        met: dict[Need, object] = {"repository": has_repository, "may_launch": self.may_launch()}
+        return [need for need in met if met[need]]
+
+    def _launch(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError, TypeError):
             if self.spool:
                 with open(f"{self.spool}/launch.json", "rb") as record:
-                    return bool(json.load(record)["run_has_repository"])
-        return False
+                    return {**json.load(record)}
+        return {}
 
     def session(self) -> Optional["RuntimeSession"]:
         from .identity.session import calling_session
@@ -96,6 +114,12 @@ class HttpCaller(NamedTuple):
     mailbox: Callable[[], Mailbox]
     cancelled: Callable[[], bool]
     is_tool: bool = True
+
+    def may_launch(self) -> dict[str, int]:
+        return {}
+
+    def has(self) -> list["Need"]:
+        return []
 
 
 Context = Union[LocalCaller, HttpCaller]

@@ -58,7 +58,7 @@ def join(
         if purpose is not None:
             mailbox.client.profile(Profile(purpose))
     try:
-        guide = _guide(mailbox.client).text
+        guide = _guide(mailbox.client, context).text
     except Refusal as refusal:  # a launched agent knows its name, and whom it works for, even offline
         guide = f"The guide could not be fetched: {printable(refusal.message)}"
         guide += f"\n{verbs.BRIEFING}" * (me.kind == "launched")
@@ -98,16 +98,18 @@ def leave(caller: LocalCaller, cancel_unread: bool) -> Output:
 def prompt(caller: LocalCaller) -> Output:
     """Show the guide, also to someone who has not joined, since it says how to."""
     try:
-        return _guide(caller.mailbox().client)
+        return _guide(caller.mailbox().client, caller)
     except Refusal as refusal:
         if refusal.code not in ("no-identity", "ambiguous-identity") or caller.chosen:
             raise
     with closing(HttpChannel(socket_path(state_dir()))) as channel:
-        return _guide(MailClient(channel))  # a public route
+        return _guide(MailClient(channel), caller)  # a public route
 
 
-def _guide(client: MailClient) -> Output:
-    text = client.prompt()
+def _guide(client: MailClient, context: Context) -> Output:
+    text = client.prompt(context.has())
+    if templates := [f"{name} ({most} alive at most)" for name, most in context.may_launch().items()]:
+        text += f"\nYour templates for `spawn`: {', '.join(templates)}.\n"
     return Output({"text": text}, printable(text).rstrip("\n"))
 
 

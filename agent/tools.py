@@ -1,19 +1,20 @@
 """The MCP tools, made from the declarations. Their list takes up every model's context, so keep it short."""
 
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
 from ..rules import operations
-from ..rules.operations.declaration import PAGE, Argument, Operation
+from ..rules.operations.declaration import GROUPS, PAGE, Argument, Operation, is_shown
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import load
 from . import verbs
-from .caller import Context, LocalCaller
+from .caller import Context
 from .mailbox.mailbox import Rejected
 
-TOOLS = {each.name: each for each in operations.every() if each.tool}
+_DECLARED = [each for each in operations.every() if each.tool]
+# Each tool's operations: one, or the actions of a group.
+TOOLS = {it.tool_name: [each for each in _DECLARED if each.tool_name == it.tool_name] for it in _DECLARED}
 
 _SCHEMAS: dict[Any, dict[str, Any]] = {
     str: {"type": "string"},
@@ -30,28 +31,24 @@ def parameters(tool: Operation) -> dict[str, Argument]:
     return {each.name if each.tool is True else each.tool: each for each in tool.agent_arguments if each.tool}
 
 
+def shown(has: Collection[str]) -> dict[str, list[Operation]]:
+    """Return the part of `TOOLS` that an agent is shown."""
+    usable = {name: [each for each in tool if is_shown(each, has)] for name, tool in TOOLS.items()}
+    return {name: tool for name, tool in usable.items() if tool}
+
+
 def listing(context: Callable[[], Context]) -> list[dict[str, Any]]:
-    lands = _lists_land(context)
-    tools = {name: _describe(tool) for name, tool in TOOLS.items() if name != "land" or lands}
-    if not lands and "RUNBUS_SPOOL" in os.environ:  # its run has no repository
-        del tools["send"]["inputSchema"]["properties"]["commit"]
-    return list(tools.values())
-
-
-def _lists_land(context: Callable[[], Context]) -> bool:
-    """Whether the caller can land. A window lists its tools before it joins, so a clone will do."""
-    with suppress(Refusal, OSError, ValueError, LookupError):
-        if isinstance(caller := context(), LocalCaller):
-            if not caller.spool:
-                return os.path.isfile(git := f"{caller.workspace}/.git") or os.path.isfile(f"{git}/HEAD")
-            return caller.has_run_repository()
-    return False
+    has: Collection[str] = ()
+    with suppress(Refusal):
+        has = context().has()
+    return [_describe(name, tool, has) for name, tool in shown(has).items()]
 
 
 def call(name: str, given: dict[str, Any], context: Context) -> str:
     """Run a tool and return its text. What that shows is marked last, and only if the caller still waits."""
+    operation, given = _action(name, given) if name in GROUPS else (TOOLS[name][0], given)
     try:
-        output = verbs.perform(TOOLS[name], context, _arguments(TOOLS[name], given))
+        output = verbs.perform(operation, context, _arguments(operation, given))
     except Rejected as rejected:
         if not context.cancelled():
             rejected.shown()
@@ -61,6 +58,21 @@ def call(name: str, given: dict[str, Any], context: Context) -> str:
         if output.lost and context.cancelled():
             output.lost()
     return output.text
+
+
+def _action(name: str, given: dict[str, Any]) -> tuple[Operation, dict[str, Any]]:
+    """Return the action that a call names, and its arguments, less other actions' that were left blank."""
+    actions = {each.verb: each for each in TOOLS[name]}
+    if (action := given.get("action")) is None:
+        raise Refusal("invalid", f"{name} needs `action`.", f"Use one of: {', '.join(actions)}.")
+    chosen = actions[_checked("action", Argument("action", "", choices=tuple(actions)), action)]
+    blank = {
+        key
+        for each in TOOLS[name]
+        for key, argument in parameters(each).items()
+        if key not in parameters(chosen) and (not given.get(key) or given[key] == argument.default)
+    }
+    return chosen, {key: value for key, value in given.items() if key != "action" and key not in blank}
 
 
 def _arguments(tool: Operation, given: dict[str, Any]) -> dict[str, Any]:
@@ -90,24 +102,40 @@ def _checked(name: str, argument: Argument, value: Any) -> Any:
     return argument.check(value, f"`{name}`")
 
 
-def _describe(tool: Operation) -> dict[str, Any]:
+def _describe(name: str, tool: list[Operation], has: Collection[str]) -> dict[str, Any]:
+    takes = {
+        it.verb: {key: each for key, each in parameters(it).items() if is_shown(each, has)} for it in tool
+    }
+    arguments = {key: each for taken in takes.values() for key, each in taken.items()}
+    if name in GROUPS:
+        forms = [
+            f"{verb}({','.join(it for it in taken if it != PAGE.name)})" for verb, taken in takes.items()
+        ]
+        description, required = " ".join([GROUPS[name], *forms]), ["action"]
+        arguments = {"action": Argument("action", "", choices=tuple(takes)), **arguments}
+    else:
+        description = f"{tool[0].help} {tool[0].advice}".strip()
+        required = [key for key, each in arguments.items() if each.required]
     properties = {
-        name: _SCHEMAS[each.kind]
+        key: _SCHEMAS[each.kind]
         | _present(description=each.help if each.tool_help is None else each.tool_help, enum=each.choices)
-        for name, each in parameters(tool).items()
+        for key, each in arguments.items()
     }
-    required = [name for name, each in parameters(tool).items() if each.required]
-    sends, keyed = tool.name == "send", bool(tool.route and tool.route.keyed)
-    changes = {"readOnlyHint": False, "destructiveHint": False, "idempotentHint": not (sends or keyed)}
     return {
-        "name": tool.name,
-        "description": f"{tool.help} {tool.advice}".strip(),
+        "name": name,
+        "description": description,
         "inputSchema": {"type": "object", "properties": properties, **_present(required=required)},
-        # Mail reaches other agents, and may reach other hubs.
-        "annotations": (changes if tool.writes or keyed else {"readOnlyHint": True})
-        | {"openWorldHint": sends},
-        "_meta": {"anthropic/alwaysLoad": True},  # or Claude Code hides the tool behind a search
+        "annotations": _hints(name, tool),
     }
+
+
+def _hints(name: str, tool: list[Operation]) -> dict[str, bool]:
+    """Return the annotations by which a runtime decides whether to ask its user."""
+    if not any(each.writes or (each.route and each.route.keyed) for each in tool):
+        return {"readOnlyHint": True}
+    hints = {"destructiveHint": any(each.destructive for each in tool)}
+    # Mail may reach other hubs, and an open world is the default.
+    return hints if name == "send" else {**hints, "openWorldHint": False}
 
 
 def _present(**fields: object) -> dict[str, object]:

@@ -88,9 +88,9 @@ class MailClient:
         """Return the caller's profile, after the change if there is one."""
         return self.call(PROFILE, **vars(change)) if change else load(Profile, self._get("profile"))
 
-    def prompt(self) -> str:
-        """Return the guide for agents."""
-        return self._get("prompt")["text"]
+    def prompt(self, has: Sequence[str] = ()) -> str:
+        """Return the guide for an agent that has these of `repository` and `may_launch`."""
+        return self._get("prompt", has=",".join(has) or None)["text"]
 
     def send(
         self,

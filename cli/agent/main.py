@@ -14,7 +14,7 @@ from ...agent.mailbox.mailbox import Output, Rejected
 from ...agent.pages import cut
 from ...client.channel import Unreachable
 from ...rules import operations
-from ...rules.operations.declaration import Argument
+from ...rules.operations.declaration import GROUPS, Argument
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ...rules.text.wrapper import printable
@@ -111,15 +111,23 @@ def _show(output: Output, as_json: bool) -> int:
 def _parser(words: list[str]) -> _Parser:
     """Build the chosen verb's parser, or every verb's if help or an error must list them."""
     parser = _Parser("runbus-agent", description="An agent's mail on runbus.", formatter_class=_FORMATTER)
-    choices = parser.add_subparsers(dest="verb", metavar="COMMAND", required=True)
-    for name in words[:1] if words and words[0] in operations.NAMES else operations.NAMES:
-        verb = operations.find(name)
-        command = choices.add_parser(
-            name, help=verb.help, description=verb.help, formatter_class=_FORMATTER, allow_abbrev=False
+    groups = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
+
+    def add_parser(group: str, name: str, help: str) -> _Parser:
+        return groups[group].add_parser(
+            name, help=help, description=help, formatter_class=_FORMATTER, allow_abbrev=False
         )
+
+    chosen = [name for name in (" ".join(words[:2]), *words[:1]) if name in operations.NAMES]
+    for verb in map(operations.find, chosen[:1] or operations.NAMES):
+        if verb.group not in groups:
+            group = add_parser("", verb.group, GROUPS[verb.group])
+            groups[verb.group] = group.add_subparsers(metavar="COMMAND", required=True)
+        command = add_parser(verb.group, verb.verb, verb.help)
+        command.set_defaults(verb=verb.name)
         for argument in verb.agent_arguments:
             _add(command, argument)
-        if name != "setup":
+        if verb.name != "setup":
             command.add_argument("--as", dest="chosen", action=_Once, metavar="NAME", help="Which identity")
         command.add_argument("--json", action="store_true", help="Print one JSON document")
     return parser

@@ -7,19 +7,38 @@ import click
 
 from ...agent.compose import from_command_line
 from ...client import Client
+from ...rules import operations
 from ...rules.draft import new_key
-from ...rules.operations.declaration import Argument, Operation, Route
-from ..ui.command import Command, in_run, maybe_in_run, with_key
+from ...rules.operations.declaration import GROUPS, Argument, Operation, Route
+from ..ui.command import Command, Group, in_run, maybe_in_run, with_key
 from ..ui.output import say, show
 
 
 def declared(operation: Operation, **settings: Any) -> Callable[[Callable[..., None]], Command]:
     """Decorate a function as the command that takes an operation's arguments."""
     parameters = [_parameter(each) for each in operation.route_arguments if each.usage]
-    return click.command(operation.name, cls=Command, params=parameters, **settings)
+    return click.command(operation.verb, cls=Command, params=parameters, **settings)
 
 
-def command_for(operation: Operation, route: Route) -> Command:
+def commands() -> dict[str, click.Command]:
+    """Build a command for each operation that needs no handler, in its group if it has one."""
+    found: dict[str, click.Command] = {}
+    groups: dict[str, Group] = {}
+    for each in operations.every():
+        if each.handler or not (each.route and each.route.operators):
+            continue
+        command = _command_for(each, each.route)
+        if each.group:
+            found[each.group] = group = groups.setdefault(
+                each.group, Group(each.group, help=GROUPS[each.group])
+            )
+            group.add_command(command)
+        else:
+            found[each.name] = command
+    return found
+
+
+def _command_for(operation: Operation, route: Route) -> Command:
     """Build the command that calls an operation's route, and prints the result."""
 
     def render(result: Any) -> None:

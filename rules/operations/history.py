@@ -34,8 +34,8 @@ RECEIPTS = Operation(
     "receipts",
     "Show how far your messages got.",
     (
-        Argument("message", "[ID]", "One message", tool="id"),
-        Argument("unresolved", "--unresolved", "Only those not yet read", bool),
+        Argument("message", "[ID]", "One message", tool="id", tool_help=""),
+        Argument("unresolved", "--unresolved", "Only those not yet read", bool, tool_help=""),
         PAGE,
     ),
     Route(
@@ -49,7 +49,6 @@ RECEIPTS = Operation(
     ),
     handler="agent.verbs.receipts",
     tool=True,
-    advice="Check here instead of resending.",
 )
 CANCEL = Operation(
     "cancel",

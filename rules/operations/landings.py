@@ -13,4 +13,5 @@ LAND = Operation(
     tool=True,
     advice="Commit first. If it is not done yet, call it again.",
     writes=True,
+    needs="repository",
 )

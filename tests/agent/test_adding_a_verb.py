@@ -92,7 +92,7 @@ def test_the_verb_has_its_openapi_entry_its_guide_lines_and_its_help(pinboard):
     assert write["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].endswith("/Pin")
     assert document["components"]["schemas"]["PinRequest"]["required"] == ["text"]
     guide = pinboard.client.prompt()
-    assert "- pins [--by NAME]\n" in guide and "- pin(text): Pin a line" in guide
+    assert "\npins [--by NAME]\n" in guide and ", pin, pins." in guide
     assert "Pin a line" in run_command([*pinboard.prefix, "runbus", "--help"], pinboard.env).out
 
     post = partial(pinboard.http, "POST", "/v1/runs/work/pins")

@@ -8,11 +8,8 @@ from http.client import HTTPConnection
 import pytest
 
 from runbus.agent.mcp.stdio import MAX_CALLS, MAX_LINE_BYTES
-from runbus.agent.prompt import prompt
-from runbus.agent.tools import TOOLS
 from runbus.rules.draft import Draft
 from runbus.rules.joining import NewInvite
-from runbus.rules.limits import Limits
 from support.hub import note
 from support.joined import Shell, invited, local_shell
 from support.sshd import Relay
@@ -56,17 +53,6 @@ class Server:
 
     def hear(self):
         return json.loads(self.process.stdout.readline())
-
-
-def test_the_tool_list_and_the_prompt_stay_small(tmp_path):
-    line = Shell(tmp_path).text("mcp", input=message(1, "tools/list", _meta=STATELESS)).out
-    tools = json.loads(line)["result"]["tools"]
-    assert len(tools) <= 8 and len(line.encode()) <= 4500, (
-        "Raise these only for a tool that most agents need."
-    )
-    guide = prompt(f"https://{'h' * 253}:65535", Limits(unresolved_per_recipient=7777))
-    assert len(guide.encode()) <= 4700 and "7,777" in guide and "push a branch" in guide
-    assert all(f"- {name}(" in guide for name in TOOLS)
 
 
 def test_revisions_are_agreed_and_bad_lines_end_nothing(tmp_path):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from litestar import MediaType, get
+from litestar.params import FromQuery
 
 from ....agent.prompt import prompt
 from ..call import PUBLIC, Call
@@ -20,10 +21,10 @@ async def agent_prompt(request: Call) -> str:
 
 
 @get("/v1/prompt", access=PUBLIC, security=[{}])
-async def get_prompt(request: Call) -> AgentPrompt:
-    """The text of /prompts/agent, as JSON."""
-    return AgentPrompt(_text(request))
+async def get_prompt(request: Call, has: FromQuery[str] = "") -> AgentPrompt:
+    """The text of /prompts/agent, as JSON. `has=repository,may_launch` adds the parts on those."""
+    return AgentPrompt(_text(request, has))
 
 
-def _text(request: Call) -> str:
-    return prompt(request.site.public_url, request.controller.limits)
+def _text(request: Call, has: str = "") -> str:
+    return prompt(request.site.public_url, request.controller.limits, has.split(","))
