@@ -60,11 +60,9 @@ _MODULES = {name: module for task in _TASKS.values() for name, module in task.it
 
 def _declared() -> dict[str, click.Command]:
     """Return the commands of the operations that operators may call and that have no handler."""
-    from ..rules import operations
-    from .commands.operations import command_for
+    from .commands.operations import commands
 
-    plain = [it for it in operations.every() if not it.handler]
-    return {it.name: command_for(it, it.route) for it in plain if it.route and it.route.operators}
+    return commands()
 
 
 class _LazyGroup(click.Group):

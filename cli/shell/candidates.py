@@ -17,6 +17,7 @@ from ...rules.roster import OWN_RUN, OWNER
 from ...rules.shapes import load
 from ...rules.states import FINAL
 from ...rules.text.wrapper import printable
+from ...rules.work.tasks import Task
 from ..commands import profiles
 from ..main import runbus
 from ..ui.message_view import gist
@@ -28,6 +29,7 @@ Candidate = CompletionItem[str]
 _NAME = re.compile(r"\w[\w.@-]*", re.ASCII)
 _BY_METAVAR = {"RUN": "run", "AGENT": "agent", "NODE": "node", "FILE": "file", "DIR": "dir"}
 _MESSAGE_READERS = ("read", "reply", "thread")
+_UNFINISHED = ("claimed", "ready", "waiting", "failed")
 
 
 def candidates(
@@ -52,6 +54,8 @@ def _kind(path: list[str], parameter: click.Parameter) -> str | None:
         return path[0]
     if parameter.name == "request" and path[0] in ("approvals", "approve", "deny"):
         return "approval"
+    if path[:1] == ["task"] and parameter.metavar == "ID":
+        return "task"
     if parameter.name == "profile":
         return "profile"
     if (
@@ -89,6 +93,10 @@ def _look_up(kind: str, run: str | None, ctx: click.Context) -> Iterable[tuple[s
         runs = client.runs()
         names = [each.name for each in runs]
         return [(it.name if names.count(it.name) == 1 else it.id, f"{it.state} run {it.name}") for it in runs]
+    if kind == "task":
+        pages = [route("runs", run or OWN_RUN, "tasks", state=it, limit=PAGE) for it in _UNFINISHED]
+        tasks = [task for page in pages for task in load(list[Task], client.channel.call("GET", page))]
+        return [(it.id, f"{it.state}: {it.title}") for it in tasks]
     if kind == "message":
         newest = client.channel.call("GET", route("feed", run=run, limit=PAGE))
         return [(it.id, gist(it)) for it in load(list[Message], [entry["message"] for entry in newest])]

@@ -17,7 +17,7 @@ NAMES = {name: module for module, names in _MODULES.items() for name in names}
 
 def find(name: str) -> Operation:
     """Return the declaration of a name in `NAMES`, which is its module's constant of that name."""
-    return getattr(import_module(f"{__name__}.{NAMES[name]}"), name.upper().replace("-", "_"))
+    return getattr(import_module(f"{__name__}.{NAMES[name]}"), name.upper().replace(" ", "_"))
 
 
 def every() -> list[Operation]:

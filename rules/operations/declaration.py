@@ -1,6 +1,6 @@
 """What a declaration holds: all that the route, the client, the commands, MCP and the guide are made from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Optional, Union
 
@@ -8,6 +8,15 @@ from ..refusal import Refusal, quote
 
 if TYPE_CHECKING:
     from ..roster import Kind, Scope
+
+# What an agent must have to be shown an operation or an argument. The hub checks each call anyway.
+Need = Literal["repository", "may_launch"]
+
+# What each group of operations is for, as a command with subcommands or as a tool with actions.
+GROUPS = {
+    "task": "Work with the run's task list.",
+    "agent": "Spawn agents from your templates, and control them.",
+}
 
 
 class Argument(NamedTuple):
@@ -17,6 +26,7 @@ class Argument(NamedTuple):
     `...` it repeats, and with `|-` a dash means standard input. Only a bare positional is required.
     `kind` is str, int, float, bool, list[str] or dict[str, Any], and a number is at least `least`.
     `tool` hides it from the MCP tool, or renames it there; `tool_help` replaces `help` there.
+    With `needs`, the tool and the guide show it only to an agent that has that.
     """
 
     name: str
@@ -28,6 +38,7 @@ class Argument(NamedTuple):
     least: int = 0
     tool: Union[bool, str] = True
     tool_help: Optional[str] = None
+    needs: Optional[Need] = None
 
     @property
     def flag(self) -> str:
@@ -102,6 +113,10 @@ class Operation(NamedTuple):
     for an empty list. An agent's verb that does more than call its route names a function as `handler`, which
     takes the caller and each argument by name. With `tool` it is an MCP tool, described by `help` and then
     `advice`. `writes` marks a tool that changes something without a keyed route.
+
+    A name of two words, such as `task add`, is a subcommand of its group, and an action of the group's tool.
+    `tool` may instead name the group whose tool has it as an action. With `needs`, the tool list and the
+    guide show it only to an agent that has that. `destructive` marks one that cannot be undone.
     """
 
     name: str
@@ -111,10 +126,24 @@ class Operation(NamedTuple):
     text: Callable[[Any], str] = str
     empty: str = "There are none."
     handler: str = ""
-    tool: bool = False
+    tool: Union[bool, str] = False
     advice: str = ""
     writes: bool = False
     in_guide: bool = True
+    needs: Optional[Need] = None
+    destructive: bool = False
+
+    @property
+    def group(self) -> str:
+        return self.name.rpartition(" ")[0]
+
+    @property
+    def verb(self) -> str:
+        return self.name.rpartition(" ")[2]
+
+    @property
+    def tool_name(self) -> str:
+        return self.tool if isinstance(self.tool, str) else self.group or self.name
 
     @property
     def agent_arguments(self) -> tuple[Argument, ...]:
@@ -126,6 +155,10 @@ class Operation(NamedTuple):
     @property
     def route_arguments(self) -> list[Argument]:
         return [each for each in self.arguments if each is not PAGE]
+
+
+def is_shown(declared: Union[Operation, Argument], has: Collection[str]) -> bool:
+    return declared.needs is None or declared.needs in has
 
 
 def resolve(handler: str) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ from ..roster import Agent, Profile
 from ..text.wrapper import list_line, printable
 from .declaration import KEY, PAGE, Argument, Operation, Route
 
-_PURPOSE = Argument("purpose", "--purpose TEXT", "What you are here for")
+_PURPOSE = Argument("purpose", "--purpose TEXT", "What you are here for", tool_help="")
 _CANCEL_UNREAD = Argument("cancel_unread", "--cancel-unread", "Withdraw your unread mail", bool, tool=False)
 _RUN_HELP = "Default: the invite's, the one that you are in, or general"
 
@@ -37,10 +37,10 @@ def _line(agent: Agent) -> str:
 
 JOIN = Operation(
     "join",
-    "Join the bus and learn your name and how to use it.",
+    "Join the bus; learn your name and how to use it.",
     (
         _PURPOSE,
-        Argument("label", "--label LABEL", "A short name, unique in the run"),
+        Argument("label", "--label LABEL", "A short name, unique in the run", tool_help=""),
         Argument("run", "--run RUN", _RUN_HELP, tool_help="Only if your user names one"),
         Argument("hub", "--hub URL", "Default: the controller of this account", tool=False),
         Argument("invite", "--invite CODE", "From `runbus invite`; --hub needs one", tool=False),
@@ -49,7 +49,6 @@ JOIN = Operation(
     ),
     handler="agent.joins.join",
     tool=True,
-    advice="Safe to repeat; it also updates your profile.",
     writes=True,
     in_guide=False,
 )
@@ -80,8 +79,8 @@ PROFILE = Operation(
 )
 AGENTS = Operation(
     "agents",
-    "List who is in your run, with presence and profile.",
-    (Argument("q", "[WORDS...]", "Only those who match", tool="words"), PAGE),
+    "List who is in your run.",
+    (Argument("q", "[WORDS...]", "Only those who match", tool="words", tool_help=""), PAGE),
     Route(
         "GET",
         "/v1/runs/{run}/agents",

@@ -19,8 +19,8 @@ TASK_ADD = Operation(
     (
         Argument("title", "TITLE"),
         Argument("text", "--text TEXT|-", "What to do, in full", tool_help=""),
-        Argument("after", "--after ID...", "A task that must be done first", list[str]),
-        Argument("meant_for", "--for AGENT", "The only agent that may claim it", tool="for"),
+        Argument("after", "--after ID...", "A task that must be done first", list[str], tool_help="Task ids"),
+        Argument("meant_for", "--for AGENT", "The only agent that may claim it", tool="for", tool_help=""),
     ),
     Route("POST", "/v1/runs/{run}/tasks", "store.runs.tasks.add", Task, "send", id="add_task"),
     text=status,
@@ -56,7 +56,9 @@ TASK_CLAIM = Operation(
     "Take a ready task: this one, or else the next.",
     (
         _TASK._replace(usage="[ID]"),
-        Argument("wait", "--wait SECONDS", "Wait this long for one to be ready", float, 0, tool_help=""),
+        Argument(
+            "wait", "--wait SECONDS", "Wait this long for one to be ready", float, 0, tool_help="Seconds"
+        ),
         KEY,
     ),
     handler="agent.tasks.claim",

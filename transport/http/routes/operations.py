@@ -79,7 +79,9 @@ def _parameters(operation: Operation, route: Route) -> dict[str, tuple[Any, Any]
     if route.cursor:
         found |= {"after": (After, 0), "limit": (Limit, 200)}
     if route.keyed:
-        data: Any = route.body or make_dataclass(f"{operation.name.title()}Request", body, kw_only=True)
+        data: Any = route.body or make_dataclass(
+            f"{operation.name.title().replace(' ', '')}Request", body, kw_only=True
+        )
         found |= {"once": (Keyed, Parameter.empty), "data": (JSONBody[data], Parameter.empty)}
     return found
 
