@@ -12,7 +12,7 @@ from loguru import logger
 
 from ..rules.authority import Caller
 from ..rules.backoff import Backoff
-from ..rules.link.wire import HEARTBEAT_SECONDS, NodeInfo, Op, Resolve, Watch
+from ..rules.link.wire import HEARTBEAT_SECONDS, NodeInfo, Op, Resolve, Resolved, Watch
 from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.states import NodeState
@@ -55,6 +55,22 @@ class LaunchAgent(ActorMessage[str]):
     run: str
     key: str
     request: NewLaunch
+
+
+@dataclass(frozen=True)
+class ResolveLaunch(ActorMessage[Resolved]):
+    """Find a launch's program and workspace on the node, and record nothing."""
+
+    run: str
+    request: NewLaunch
+
+
+@dataclass(frozen=True)
+class StartSpawn(ActorMessage[None]):
+    """Take up a launch that is stored already, and whose variables' values the node holds."""
+
+    agent: str
+    run: str
 
 
 @dataclass(frozen=True)
@@ -113,6 +129,11 @@ class NodeActor(Actor):
                 await self._lose_link(refusal)
             case LaunchAgent():
                 return await self._launch(message)
+            case ResolveLaunch(run, request):
+                return await self._resolve(run, request)
+            case StartSpawn(agent, run):
+                self._spool(agent, run)
+                self._wake(agent)
             case ResumeLaunch():
                 await self._resume(message)
             case UpdateBranch(run):
@@ -249,12 +270,15 @@ class NodeActor(Actor):
 
     # Launches
 
+    async def _resolve(self, run: str, request: NewLaunch) -> Resolved:
+        path = {**(request.local_env or {}), **request.env}.get("PATH")
+        checkout = bool(await self._context.write(lambda tx: launches.checkout_for(tx, run, request)))
+        workspace = None if checkout else request.workspace or request.default_workspace
+        return await self._call(Resolve(request.command[0], workspace, request.headless, path, checkout))
+
     async def _launch(self, message: LaunchAgent) -> str:
         request = message.request
-        path = {**(request.local_env or {}), **request.env}.get("PATH")
-        checkout = bool(await self._context.write(lambda tx: launches.checkout_for(tx, message.run, request)))
-        workspace = None if checkout else request.workspace or request.default_workspace
-        resolved = await self._call(Resolve(request.command[0], workspace, request.headless, path, checkout))
+        resolved = await self._resolve(message.run, request)
         name = await self._context.write(
             lambda tx: launches.create(tx, message.caller, message.run, message.key, request, resolved)
         )

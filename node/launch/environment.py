@@ -9,7 +9,7 @@ from ...rules.refusal import Refusal
 from ...rules.shapes import encode, parse
 from ..disk import exists, read
 from ..layout import LaunchFolder
-from . import login_shell, output
+from . import login_shell, output, templates
 
 # A runtime that inherits these takes itself for part of the session that set them. Users' settings pass.
 _SESSIONS = """
@@ -55,10 +55,15 @@ def inherited() -> dict[str, str]:
 
 
 def files_to_save(launch: LaunchFolder, op: Start) -> dict[str, bytes]:
-    """Return the files that keep a start's variables for a resume, with new values over the saved."""
-    files = {launch.env: encode({**_saved(launch.env), **op.env})}
-    if op.local_env is not None:
-        files[launch.local_env] = encode({**_saved(launch.local_env), **users_own(op.local_env)})
+    """Return the files that keep a start's variables for a resume, with new values over the saved.
+
+    A spawned agent begins with those of its template.
+    """
+    first = templates.values_for(launch.spool.home, op.record)
+    files = {launch.env: encode({**first.env, **_saved(launch.env), **op.env})}
+    if op.local_env is not None or first.local_env is not None:
+        saved = _saved(launch.local_env) or users_own(first.local_env or {})
+        files[launch.local_env] = encode({**saved, **users_own(op.local_env or {})})
     return files
 
 

@@ -2,6 +2,6 @@
 
 from typing import Any
 
-from . import commits, landings, saves, transfer, wire
+from . import commits, landings, saves, templates, transfer, wire
 
-OPS: dict[str, Any] = wire.OPS | transfer.OPS | commits.OPS | landings.OPS | saves.OPS
+OPS: dict[str, Any] = wire.OPS | transfer.OPS | commits.OPS | landings.OPS | saves.OPS | templates.OPS

@@ -88,6 +88,7 @@ class Route(NamedTuple):
     `path` has `{run}` or ends in `?run`, it also takes `run`, an id. Arguments that `path` does not name are
     the query of a GET, and otherwise the body. With a `cursor`, that field of the result pages it, and the
     handler also takes `after` and `limit`. `id` and `body` replace the generated names in OpenAPI.
+    With no `handler`, the route is written by hand in `transport/http/routes/`.
     """
 
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]

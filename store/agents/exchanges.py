@@ -14,6 +14,7 @@ from ..db.sql import Row, Session, Statement, Transaction, slot
 from ..mail import deliveries, messages, wakes
 from ..mail.deliveries import RECEIPTS
 from ..roster import members
+from . import children
 from .arrivals import NONE, Arrivals, explain, next_mail
 
 _MINE = Delivery.recipient == slot("agent")
@@ -108,6 +109,7 @@ def finish_stop(tx: Transaction, run: str, agent: str) -> None:
     """Withdraw a sealed, drained spool's unread mail, and mark the agent `stopped` once none is left."""
     if not deliveries.withdraw_unread(tx, agent):
         members.move(tx, run, agent, "stopped")
+        children.ended(tx, run, agent)
 
 
 def in_transit(db: Session, sender: str, recipient: str) -> bool:

@@ -2,6 +2,7 @@
 
 A launch made by a launched agent names that parent in `granted_by`. It has the parent's token and expires no
 later, and `renew` keeps that so. A launch's own row therefore says whether its grant holds, at any depth.
+When an agent is stopped or lost, the grants below it end, until an operator renews them as their own.
 """
 
 from typing import Any
@@ -9,21 +10,35 @@ from typing import Any
 from ...rules.authority import DEFAULT_GRANT_SECONDS, MAX_GRANT_SECONDS, Caller, grant_problem, operator_token
 from ...rules.refusal import Refusal
 from ...rules.requests import NewLaunch
+from ...rules.states import FINAL
 from ..db import audit, topics
-from ..db.models import Launch
+from ..db.models import Launch, Member
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp
 from ..roster import members
 
 Columns = dict[str, Any]  # a launch's `granted_by`, `credential` and `expires`
 
-_CHILDREN = Statement(Launch.select().where(Launch.run == slot("run"), Launch.granted_by == slot("parent")))
+_CHILDREN = Statement(
+    Launch.select(Launch.name, Launch.expires, Member.state)
+    .join(Member, on=(Member.run == Launch.run) & (Member.name == Launch.name))
+    .where(Launch.run == slot("run"), Launch.granted_by == slot("parent"), Member.state.not_in(FINAL))
+)
+_ORPHAN = Statement(Launch.update(orphaned=1).where(Launch.name == slot("name")))
 _SET = Statement(
-    Launch.update(**slots("granted_by", "credential", "expires")).where(Launch.name == slot("name"))
+    Launch.update(orphaned=0, **slots("granted_by", "credential", "expires")).where(
+        Launch.name == slot("name")
+    )
 )
 
 
 def lapse(member: Row) -> Refusal | None:
     """Return why the member's grant no longer holds. A joined agent has none to lapse."""
+    if member["orphaned"]:
+        name = member["name"]
+        cause = f"{members.known_as(member)} can send no mail: its grant ended with an agent above it."
+        remedy = f"An operator can keep it with `runbus agent regrant {name}`,"
+        remedy += f" or end it with `runbus agent stop {name}`."
+        return Refusal("grant-revoked", cause, remedy)
     return member["expires"] and grant_problem(
         member["name"], members.known_as(member), member["expires"], member["revoked"], timestamp()
     )
@@ -42,10 +57,10 @@ def for_launch(db: Session, caller: Caller, run: str, request: NewLaunch) -> Col
 
 
 def renew(tx: Transaction, caller: Caller, launch: Row, seconds: int | None) -> None:
-    """Replace a grant, within its parent's. Descendants move to its token, and never gain time."""
+    """Replace a grant, within a live parent's. Descendants move to its token, and never gain time."""
     grant = _from_operator(caller, seconds)
-    if parents := members.called(tx, launch["granted_by"], launch["run"]):
-        grant = _from_parent(parents[0], seconds)
+    if parent := members.current(tx, launch["granted_by"]):
+        grant = _from_parent(parent, seconds)
     pending = [(launch["name"], grant)]
     while pending:
         name, grant = pending.pop()
@@ -55,6 +70,17 @@ def renew(tx: Transaction, caller: Caller, launch: Row, seconds: int | None) -> 
         for child in tx.rows(_CHILDREN, run=launch["run"], parent=name):
             expires = min(child["expires"], grant["expires"])
             pending.append((child["name"], grant | {"granted_by": name, "expires": expires}))
+
+
+def end_below(tx: Transaction, run: str, name: str) -> None:
+    """End the grants of an agent's descendants. One that is stopping keeps its own, for its last sends."""
+    pending = [name]
+    while pending:
+        for child in tx.rows(_CHILDREN, run=run, parent=pending.pop()):
+            pending.append(child["name"])
+            if child["state"] != "stopping":
+                tx.change(_ORPHAN, name=child["name"])
+                tx.topics.add(topics.grant(child["name"]))
 
 
 def _from_operator(caller: Caller, seconds: int | None) -> Columns:

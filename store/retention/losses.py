@@ -7,7 +7,7 @@ from ...rules.refusal import Refusal
 from ...rules.retention import Confirmed
 from ...rules.states import FINAL
 from ...rules.text.phrases import being
-from ..agents import launches
+from ..agents import children, launches
 from ..db import audit, confirmations, topics
 from ..db.models import Delivery, Launch
 from ..db.sql import Row, Statement, Transaction, slot
@@ -77,6 +77,7 @@ def write_off_mail(tx: Transaction, caller: Caller, member: Row, request: Confir
 def _lose(tx: Transaction, launch: Row, note: str) -> None:
     tx.change(_WRITE_OFF_SPOOL, name=launch["name"], note=launch["write_off"] or note)
     members.move(tx, launch["run"], launch["name"], "lost", note)
+    children.ended(tx, launch["run"], launch["name"])
     tx.topics.add(topics.mailbox(launch["name"]))
 
 

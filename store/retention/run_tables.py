@@ -31,7 +31,7 @@ class RunTable:
 HUB_WIDE = {
     *("hub", "start", "audit", "result", "traffic"),
     *("identity", "credential", "node", "peer", "archive", "shelved", "target"),
-    *("blob", "upload"),
+    *("blob", "upload", "holder"),
 }
 
 LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))

@@ -143,6 +143,7 @@ def view(row: Row) -> Agent:
         error=failed,
         turn_began=row["turn_began"],
         turns_known=turns_known(row),
+        spawned_by=row["spawned_by"],
         parking=shown_state(row) == "parking",
         parked=is_parked(row),
     )

@@ -92,4 +92,4 @@ def _kind(argument: Argument) -> Any:
 
 
 def declared() -> list[HTTPRouteHandler]:
-    return [serve(each, each.route) for each in operations.every() if each.route]
+    return [serve(each, each.route) for each in operations.every() if each.route and each.route.handler]
