@@ -25,6 +25,7 @@ from .fence import Fence, Fenced
 from .git import checks, removal
 from .git.commits import Commits
 from .greeting import recall, take_over
+from .launch import templates
 from .launch.resolve import Resolver
 from .launcher import Launcher
 from .layout import host_name
@@ -111,6 +112,7 @@ class _Helper:
             "PlanCheckout": launcher.plan_checkout,
             "Park": launcher.park,
             "Stop": launcher.stop,
+            "KeepTemplates": lambda op: templates.keep(fence, op),
             "Rebind": launcher.rebind,
             "AnswerPrompt": launcher.answer_prompt,
             "Interrupt": launcher.interrupt,

@@ -84,6 +84,7 @@ class Agent:
     error: Optional[Turn]
     turn_began: Optional[str]
     turns_known: bool
+    spawned_by: Optional[str]
     parking: bool
     parked: bool
 
@@ -127,6 +128,7 @@ class AgentRecord(Agent):
     lead: Optional[str] = None
     takes_tasks: bool = False
     may_launch: dict[str, int] = field(default_factory=dict[str, int])
+    template: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from ..services.notices import send_notices
 from ..services.notifications.sending import sending_notifications
 from ..services.restarts import restart_agents
 from ..services.tasks import offer_tasks
+from ..services.templates import remove_left_over
 from ..store.db import hub, statedir
 from ..store.db.disk import Reserve
 from ..store.db.sql import timestamp
@@ -149,6 +150,7 @@ async def run_hub(
             restart_agents(controller),
             run_landings(controller),
             save_checkouts(controller),
+            remove_left_over(controller),
         )
         tasks = [asyncio.create_task(job) for job in jobs]
         await stopping.wait()

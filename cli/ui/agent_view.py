@@ -14,8 +14,10 @@ from .words import clock, presence, relative, shortened, state
 
 def show_agents(agents: list[Agent], run: str | None) -> None:
     """Print a table of agents. It has a run column if `run` is None."""
+    labels: dict[str | None, str] = {it.name: it.label or it.name for it in agents}
+    last = ["purpose", "last turn", "detail"]
     table(
-        ["run", "label", "agent", "state", "presence", "role", "node", "purpose", "last turn", "detail"],
+        ["run", "label", "agent", "state", "presence", "role", "node", "spawned by", *last],
         (
             [
                 *(
@@ -25,7 +27,8 @@ def show_agents(agents: list[Agent], run: str | None) -> None:
                     state(it.shown_state),
                     None if it.parked else doing(it),
                 ),
-                *(it.role, it.node or f"({it.kind})", shortened(it.profile.purpose or "", 40)),
+                *(it.role, it.node or f"({it.kind})", labels.get(it.spawned_by, it.spawned_by)),
+                shortened(it.profile.purpose or "", 40),
                 *(it.last_turn and _last_turn(it.last_turn, 40), _why(it)),
             ]
             for it in agents
@@ -86,6 +89,7 @@ def show_record(agent: AgentRecord) -> None:
             "last call": agent.seen and relative(agent.seen),
             **vars(agent.profile),
             "adapter": _adapter(agent),
+            "spawned by": agent.spawned_by and f"{agent.spawned_by}, from the template {agent.template}",
             "may wake": "yes" if agent.may_wake else None,
             "lead": agent.lead,
             "takes tasks": "yes" if agent.takes_tasks else None,

@@ -156,6 +156,7 @@ class LaunchRecord:
     lead: Optional[str] = None
     takes_tasks: bool = False
     may_launch: dict[str, int] = field(default_factory=dict[str, int])
+    template: Optional[str] = None  # that its `lead` spawned it from
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ _MODULES = {
     "mail": ("inbox", "wait", "read", "send", "reply", "report", "rejects"),
     "history": ("thread", "search", "receipts", "cancel"),
     "landings": ("land",),
+    "spawns": ("spawn", "stop", "interrupt"),
     "runtimes": ("mcp", "setup", "notice"),
 }
 NAMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -22,7 +22,7 @@ from ..db.models import Launch, Member, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import identities, member_views, members, newcomers, nodes
 from ..runs import repositories, runs
-from . import grants, parking, questions, rejections, restarts, workspaces
+from . import children, grants, parking, questions, rejections, restarts, workspaces
 
 _THIS = Launch.name == slot("name")
 _WITH_STATE = (
@@ -106,6 +106,7 @@ def view(db: Session, member: Row) -> AgentRecord:
         lead=record.lead if record else None,
         takes_tasks=record.takes_tasks if record else False,
         may_launch=record.may_launch if record else {},
+        template=record.template if record else None,
     )
 
 
@@ -117,10 +118,7 @@ def check_env(request: NewLaunch | ResumeAgent) -> None:
             raise Refusal("invalid", f"{quote(name)} cannot name a variable.", "Write --env NAME=VALUE.")
 
 
-def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) -> str | None:
-    """Return the agent that this key launched. For a new key, make the checks that need no node."""
-    if first := request_keys.recall(db, caller.name, key, _content(run, request)):
-        return first["agent"]
+def check_request(request: NewLaunch) -> None:
     if not request.command or not request.command[0]:
         raise Refusal("invalid", "The launch has no command.", "Put one after `--`.")
     if _adapter(request) == "generic" and (request.task or request.allow_bus_tools or request.accept_inbound):
@@ -131,6 +129,13 @@ def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) 
     check_brief(request.brief)
     if request.lead is not None:
         check_name(request.lead, "the name or label of a lead")
+
+
+def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) -> str | None:
+    """Return the agent that this key launched. For a new key, make the checks that need no node."""
+    if first := request_keys.recall(db, caller.name, key, _content(run, request)):
+        return first["agent"]
+    check_request(request)
     grants.for_launch(db, caller, run, request)
     runs.check_open(runs.by_id(db, run))
     members.check_label(db, run, request.label)
@@ -145,7 +150,13 @@ def checkout_for(db: Session, run: str, request: NewLaunch) -> str | None:
 
 
 def create(
-    tx: Transaction, caller: Caller, run: str, key: str, request: NewLaunch, resolved: Resolved
+    tx: Transaction,
+    caller: Caller,
+    run: str,
+    key: str,
+    request: NewLaunch,
+    resolved: Resolved,
+    template: str | None = None,
 ) -> str:
     """Record a launch with its grant, and return the agent's name. A repeated key returns the first."""
     if first := recall(tx, caller, run, key, request):
@@ -177,6 +188,7 @@ def create(
         lead=request.lead,
         takes_tasks=request.takes_tasks,
         may_launch=request.may_launch,
+        template=template,
     )
     direct = record.adapter != "generic"
     newcomers.enrol(tx, run, name, request.label, "starting", may_wake=request.may_wake, direct=direct)
@@ -191,7 +203,8 @@ def create(
     )
     workspaces.tell(tx, record)
     request_keys.remember(tx, request_keys.Use(caller.name, key, _content(run, request), agent=name))
-    audit.record(tx, caller, "agent.launch", name, f"{resolved.program} on {request.node}")
+    action = "agent.spawn" if template else "agent.launch"
+    audit.record(tx, caller, action, name, f"{template or resolved.program} on {request.node}")
     return name
 
 
@@ -289,6 +302,8 @@ def observe(tx: Transaction, name: str, process: ProcessState) -> None:
         members.move(tx, launch["run"], name, process.state, detail)
         direct = record_of(launch).adapter != "generic" and not process.inbox_only
         members.set_runtime(tx, launch, direct, process.presence)
+        if launch["template"]:
+            children.observed(tx, launch)
 
 
 def _note_exit(tx: Transaction, launch: Row, process: ProcessState) -> None:

@@ -31,6 +31,8 @@ _FULL = (
         Launch.granted_by,
         Launch.credential,
         Launch.expires,
+        Launch.orphaned,
+        Launch.spawned_by,
         Launch.waiting,
         Launch.reject_waiting,
         Credential.revoked,

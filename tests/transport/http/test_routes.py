@@ -36,6 +36,7 @@ TABLE = [
     (LAUNCH | AGENTS, "POST /v1/runs/{run}/landings, POST /v1/runs/{run}/landings/{landing}/seen"),
     (LAUNCH | JOINED, "POST /v1/runs/{run}/landings/{landing}/verdict"),
     (SEND, "POST /v1/runs/{run}/landings/{landing}/cancel"),
+    ({"launched"}, "POST /v1/spawns, POST /v1/spawns/{agent}/stop, POST /v1/spawns/{agent}/interrupt"),
     (OPERATORS, "GET /v1/approvals, GET /v1/approvals/{approval}"),
     (APPROVE, "POST /v1/approvals/{approval}/answer"),
     (LAUNCH, "POST /v1/agents/{agent}/interrupt"),
