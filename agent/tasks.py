@@ -33,6 +33,8 @@ def claim(context: Context, task: Optional[str], wait: float, key: Optional[str]
         try:
             won, _ = write_once(mailbox, encode(["task claim", task, key]), key, context.cancelled, take)
         except Refusal as refusal:
+            if refusal.code == "not-owner" and key is None:
+                continue  # it repeated an unanswered claim that has ended since, and now gets a new key
             if refusal.code != NO_TASK:
                 raise
             if _becomes_ready(context, mailbox, task, deadline):

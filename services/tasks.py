@@ -15,13 +15,14 @@ from ..rules.git.refs import set_refs
 from ..rules.git.runner import Git
 from ..rules.link.commits import Workspace
 from ..rules.refusal import Refusal
+from ..rules.work.clones import RUN_BRANCH_HERE
 from ..rules.work.code import RUN_BRANCH, kept_ref
 from ..rules.work.tasks import Claim, Task, task_ref
 from ..store.agents import launches
 from ..store.db import topics
 from ..store.db.results import Once
 from ..store.db.sql import Transaction
-from ..store.runs import claims, offers, repositories, tasks
+from ..store.runs import claims, offers, repositories, runs, tasks
 from .code import saved_refs
 from .code.saving import try_saving
 from .controller import Controller
@@ -35,7 +36,7 @@ async def claim(controller: Controller, caller: Caller, run: str, task: str | No
 
     def take(tx: Transaction) -> Claim:
         won = once(Task, lambda tx: claims.claim(tx, caller, run, task))(tx)
-        claims.check_owner(tx, caller, tasks.get(tx, won.number), "done", "failed")  # a repeat may be late
+        claims.check_owner(tx, caller, tasks.get(tx, won.number))  # a repeat may come after its end
         return Claim(**vars(won), has_repository=claims.has_repository(tx, run))
 
     won = await controller.write(take)
@@ -109,7 +110,11 @@ async def _with_saved_work(controller: Controller, caller: Caller, won: Claim) -
 async def _give_code(controller: Controller, agent: str, won: Claim) -> None:
     launch = launches.find(controller.db, agent)
     node = await controller.node(launch["node"])
+    refs = {task_ref(won): won.saved} if won.saved else {}
     if launches.record_of(launch).repository:
         await node.ask(UpdateBranch(won.run_id))
-    if won.saved:
-        await node.ask(GiveCommits(won.run_id, Workspace(agent), {task_ref(won): won.saved}))
+    else:  # it works in a folder that its launch named
+        run = runs.by_id(controller.db, won.run_id)
+        refs[RUN_BRANCH_HERE] = repositories.head(repositories.require(controller.db, run))
+    if refs:
+        await node.ask(GiveCommits(won.run_id, Workspace(agent), refs))

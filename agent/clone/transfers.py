@@ -20,14 +20,12 @@ from ...rules.roster import OWN_RUN
 from ...rules.shapes import load
 from ...rules.text.wrapper import one_line, printable
 from ...rules.work.attachments import Attachment
-from ...rules.work.clones import OfferedCommit, SharedHistory, WantedHistory
+from ...rules.work.clones import RUN_BRANCH_HERE, OfferedCommit, SharedHistory, WantedHistory
 from ...rules.work.commits import mail_ref
 from ...rules.work.tasks import Task, task_ref
 from ..identity.identity import SavedIdentity
 from ..mailbox.mailbox import is_passing
 
-# git finds it as `runbus/main`. Under refs/remotes/ it could clash with a remote's, or with `run pull`'s.
-RUN_BRANCH_HERE = "refs/runbus/main"
 _GUIDE = (
     "This run's branch is `runbus/main` in your clone. Joining again, landing and reading a commit update it."
     " Use plain git. Pass commits on with `send --commit HEAD`, and merge them into that branch with `land`."

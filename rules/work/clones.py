@@ -7,6 +7,8 @@ from .attachments import Attachment
 from .code import Repository
 
 MAX_HAVES = 4096
+# git finds it as `runbus/main`. Under refs/remotes/ it could clash with a remote's, or with `run pull`'s.
+RUN_BRANCH_HERE = "refs/runbus/main"
 
 
 @dataclass(frozen=True)

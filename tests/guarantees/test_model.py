@@ -6,6 +6,7 @@ RUNBUS_MODEL_EXAMPLES makes a longer run, with a new seed unless pytest is given
 import errno
 import os
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 from guarantees import copies
@@ -19,13 +20,16 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from runbus.node.launch import attempts
 from runbus.node.layout import LaunchFolder
-from runbus.rules.authority import THE_OWNER
+from runbus.rules.authority import THE_OWNER, Caller
 from runbus.rules.limits import Limits
 from runbus.rules.requests import ChangeWakes, ResumeAgent
 from runbus.rules.wakes import Submitted
 from runbus.services import lifecycle
+from runbus.services.tasks import claim
 from runbus.store.agents import launches, wake_claims
+from runbus.store.db.results import Once
 from runbus.store.mail import deliveries, inboxes, wakes
+from runbus.store.runs import tasks
 
 LONG = int(os.environ.get("RUNBUS_MODEL_EXAMPLES", 0))
 LIMITS = [
@@ -60,6 +64,7 @@ class Bus(RuleBasedStateMachine, Driver):
         RuleBasedStateMachine.__init__(self)
         self.stack = ExitStack()
         self.sound = False
+        self.claims = {}
 
     @initialize(seed=st.integers(0, 2**32))
     def begin(self, seed):
@@ -143,6 +148,24 @@ class Bus(RuleBasedStateMachine, Driver):
         for copy in self.some_copies(lambda copy: True):
             self.ledger.withdrawn.add((copy["text"], copy["recipient"]))
             self.write(lambda tx, copy=copy: deliveries.cancel(tx, THE_OWNER, copy["id"]))
+
+    # Tasks
+
+    @step(key=st.integers(0, 3))
+    def race_for_a_task(self, key):
+        """A key wins one task however often it is tried, and a task has a new owner only after a stop."""
+
+        def won(agent, task):
+            SEEN["claims"] += 1
+            assert self.claims.setdefault((agent.name, key), task.id) == task.id
+            owners = {name for (name, _), id in self.claims.items() if id == task.id}
+            assert len(owners - self.ledger.stopped) <= 1
+
+        run, maker = self.runs[-1], Caller("planner", "joined")  # no member, so it is sent no notice
+        self.write(lambda tx: tasks.add(tx, maker, run, "Work", None, [], None))
+        for agent in [each for each in self.ledger.parties.values() if each.run == run]:
+            once = Once(agent.name, f"claim-{key}")
+            self.request(claim(self.world.controller, agent.caller, run, None, once), partial(won, agent))
 
     # Agents and runs
 
