@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from io import TextIOWrapper
 from itertools import takewhile
@@ -58,6 +59,7 @@ COMPLETE_VARIABLE = "_RUNBUS_COMPLETE"
 _MODULES = {name: module for task in _TASKS.values() for name, module in task.items()}
 
 
+@cache
 def _declared() -> dict[str, click.Command]:
     """Return the commands of the operations that operators may call and that have no handler."""
     from .commands.operations import commands

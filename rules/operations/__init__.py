@@ -11,6 +11,10 @@ _MODULES = {
     "history": ("thread", "search", "receipts", "cancel"),
     "landings": ("land",),
     "spawns": ("spawn", "stop", "interrupt"),
+    "tasks": (
+        *("task add", "task list", "task show", "task claim", "task done"),
+        *("task fail", "task release", "task assign", "task cancel"),
+    ),
     "runtimes": ("mcp", "setup", "notice"),
 }
 NAMES = {name: module for module, names in _MODULES.items() for name in names}
