@@ -18,11 +18,11 @@ from ..rules.refusal import Refusal
 from ..rules.work.clones import RUN_BRANCH_HERE
 from ..rules.work.code import RUN_BRANCH, kept_ref
 from ..rules.work.tasks import Claim, Task, task_ref
-from ..store.agents import launches
+from ..store.agents import launches, offers
 from ..store.db import topics
 from ..store.db.results import Once
 from ..store.db.sql import Transaction
-from ..store.runs import claims, offers, repositories, runs, tasks
+from ..store.runs import claims, repositories, runs, tasks
 from .code import saved_refs
 from .code.saving import try_saving
 from .controller import Controller

@@ -10,10 +10,10 @@ from ...rules.authority import Caller
 from ...rules.refusal import Refusal
 from ...rules.work.landings import NewLanding
 from ...rules.work.tasks import NEEDS_COMMIT, NO_TASK, Task, status, task_id
-from ..db import audit, models
-from ..db.models import Repository
+from ..db import audit, models, topics
+from ..db.models import Offer, Repository
 from ..db.sql import Row, Session, Statement, Transaction, slot
-from . import landings, offers, runs, tasks
+from . import landings, runs, tasks
 
 _TASK = models.Task
 _NEXT = Statement(
@@ -21,6 +21,11 @@ _NEXT = Statement(
     .where(_TASK.run == slot("run"), _TASK.state == "ready", SQL("meant_for IS :agent"))
     .order_by(_TASK.id)
     .limit(1)
+)
+CLOSE_OFFER = Statement(
+    Offer.update(task=None, due=None).where(
+        Offer.run == slot("run"), Offer.agent == slot("agent"), Offer.task.is_null(False)
+    )
 )
 _REPOSITORY = Statement(Repository.select(Repository.run).where(Repository.run == slot("run")))
 
@@ -50,7 +55,8 @@ def claim(tx: Transaction, caller: Caller, run: str, task: str | None) -> Task:
         if task is not None:
             raise _refusal(tx, NO_TASK, tasks.find(tx, run, task), remedy)
         raise Refusal(NO_TASK, "No task is ready for you.", remedy)
-    offers.note_claim(tx, run, caller.name)
+    if tx.change(CLOSE_OFFER, run=run, agent=caller.name):
+        tx.topics.add(topics.TASKS)  # the task that it was woken for may need another agent
     return tasks.view(tx, tasks.update(tx, row, state="claimed", owner=caller.name))
 
 

@@ -4,8 +4,9 @@ import pytest
 
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.requests import NewRun
+from runbus.store.agents import launches, offers
 from runbus.store.roster import members
-from runbus.store.runs import claims, offers, runs, tasks
+from runbus.store.runs import claims, runs, tasks
 from support.hub import refused
 
 
@@ -105,6 +106,17 @@ def test_a_claim_lasts_until_its_owner_has_ended_for_good(store, end):
     assert notices(store) == [f"Task {task}: lost its owner"]
     assert (claim(store, bob), claim(store, bob), show(store, task).former) == (task, kept, ada.name)
     assert refused(done, store, ada, task).code == "not-owner"
+
+
+def test_no_wake_is_spent_on_an_agent_whose_grant_has_ended(store):
+    ada = store.agent("ada")
+    task = add(store, meant_for="ada")
+    store.tx.connection.execute("UPDATE launch SET expires = '2000'")
+    assert not offers.has_steps(store.tx)
+    launches.regrant(store.tx, THE_OWNER, ada.name, None)
+    for _ in range(2):
+        offers.review(store.tx)
+    assert notices(store, ada.name) == [f"Task {task}: ready"]
 
 
 def test_the_work_of_a_claim_does_not_grow_with_the_list(store):

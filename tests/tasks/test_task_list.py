@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from runbus.client import tasks
 from runbus.rules.operations.tasks import TASK_ADD, TASK_SHOW
-from runbus.store.runs import offers
+from runbus.store.agents import offers
 from support.hub import refused
 from support.party import Party
 from support.waiting import until

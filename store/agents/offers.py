@@ -10,11 +10,12 @@ from typing import Any
 from peewee import JOIN, SQL, fn
 
 from ...rules.states import FINAL, RECEIVING
-from ..db import models, topics
+from ..db import models
 from ..db.models import Identity, Launch, Member, Node, Offer, Run, Sequence
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp
-from ..roster import member_views
-from . import tasks
+from ..roster import member_views, members
+from ..runs import claims, tasks
+from . import grants
 
 PATIENCE_SECONDS = 120  # for a woken agent to claim, if its turn goes on
 
@@ -66,18 +67,11 @@ _OPEN = Statement(
         conflict_target=[Offer.run, Offer.agent], update=_NEW
     )
 )
-_CLOSE = Statement(Offer.update(task=None, due=None).where(_THIS, _IS_OPEN))
 _PASS = Statement(Offer.update(task=None, due=None, passed=Offer.newest).where(_THIS))
 _SET_DUE = Statement(Offer.update(**slots("due")).where(_THIS))
 _NEXT_DUE = Statement(
     Offer.select(fn.MIN(Offer.due)).where(Offer.run.in_(Run.select(Run.id).where(Run.state == "open")))
 )
-
-
-def note_claim(tx: Transaction, run: str, agent: str) -> None:
-    """Close the offer of an agent that claims any task. The one that it was woken for may need another."""
-    if tx.change(_CLOSE, run=run, agent=agent):
-        tx.topics.add(topics.TASKS)
 
 
 def next_due(db: Session) -> str | None:
@@ -110,10 +104,10 @@ def _follow_up(db: Session, agent: Row) -> Step | None:
     had_turn = agent["last_turn"] != agent["turn"] and member_views.rests(agent)
     is_late = agent["due"] and agent["due"] <= timestamp() and not agent["held"]
     if had_turn or is_late:
-        return lambda tx: tx.change(_PASS if is_ready else _CLOSE, **this)
+        return lambda tx: tx.change(_PASS if is_ready else claims.CLOSE_OFFER, **this)
     is_reassigned = task["state"] == "ready" and not is_ready
-    if is_reassigned or agent["state"] in FINAL or not (is_own or _can_wake(agent)):
-        return lambda tx: tx.change(_CLOSE, **this)
+    if is_reassigned or agent["state"] in FINAL or not (is_own or _can_wake(db, agent)):
+        return lambda tx: tx.change(claims.CLOSE_OFFER, **this)
     is_timed = not (is_own or agent["held"])
     if is_timed != bool(agent["due"]):
         return lambda tx: tx.change(_SET_DUE, due=timestamp(PATIENCE_SECONDS) if is_timed else None, **this)
@@ -123,18 +117,23 @@ def _follow_up(db: Session, agent: Row) -> Step | None:
 def _new_offers(db: Session, run: str, taken: set[int]) -> Iterator[Step]:
     """Pair agents with tasks that have no offer. The agent that was woken longest ago comes first."""
     for agent in db.rows(_WANTED, run=run):
-        is_free = agent["may_take"] and _can_wake(agent) and member_views.rests(agent)
+        is_free = agent["may_take"] and member_views.rests(agent) and _can_wake(db, agent)
         mine = {"run": run, "agent": agent["name"], "passed": agent["passed"] or 0, "limit": len(taken) + 1}
         found = db.rows(_FRESH, meant_for=agent["name"], **mine)
         found += db.rows(_FRESH, meant_for=None, **mine) if is_free else []
-        if task := next((it for it in found if it["id"] not in taken), None):
+        task = next((it for it in found if it["id"] not in taken), None)
+        if task and _may_act(db, agent):
             taken.add(task["id"])
             yield partial(_offer, agent, task)
 
 
-def _can_wake(agent: Row) -> bool:
+def _can_wake(db: Session, agent: Row) -> bool:
     is_up = agent["state"] == "ready" and agent["direct"] and not agent["parking"]
-    return bool(is_up and not member_views.obstacle(agent))
+    return bool(is_up and not member_views.obstacle(agent)) and _may_act(db, agent)
+
+
+def _may_act(db: Session, agent: Row) -> bool:
+    return not grants.lapse(members.find(db, agent["name"], agent["run"]))
 
 
 def _offer(agent: Row, task: Row, tx: Transaction) -> None:
