@@ -66,7 +66,7 @@ def renew(tx: Transaction, caller: Caller, launch: Row, seconds: int | None) -> 
         name, grant = pending.pop()
         tx.change(_SET, name=name, **grant)
         audit.record(tx, caller, "agent.regrant", name, f"until {grant['expires']}")
-        tx.topics.add(topics.grant(name))
+        tx.topics.update((topics.grant(name), topics.TASKS))
         for child in tx.rows(_CHILDREN, run=launch["run"], parent=name):
             expires = min(child["expires"], grant["expires"])
             pending.append((child["name"], grant | {"granted_by": name, "expires": expires}))
