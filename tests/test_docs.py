@@ -14,7 +14,7 @@ import pytest
 from runbus.cli.shell.command_line import resolve
 from runbus.transport.http.settings import Settings, read_settings
 from support.commands import every_command
-from support.hub import Hub, run_command
+from support.hub import ACP_AGENT, BIN, Hub, run_command
 from support.model import Call
 from support.programs import ROOT, need
 from support.runtimes import Runtime
@@ -41,8 +41,9 @@ def inline(start):
 
 
 # A block that is added to the README breaks this line, until it has a test too.
-TRYING, USING, FROM_A_LAPTOP = blocks("README.md", "sh")
-INSTALLING, *USAGE = USING.splitlines()
+TRYING, USING, BY_HAND, FROM_A_LAPTOP = blocks("README.md", "sh")
+INSTALLING, WRITING_A_TEAM, STARTING_IT = USING.splitlines()
+USAGE = BY_HAND.splitlines()
 
 
 def install(runtime, home, folder):
@@ -107,6 +108,30 @@ def test_make_refuses_a_prefix_that_its_links_could_not_lead_to(tmp_path, prefix
     done = run_command(command, {"HOME": str(tmp_path)}, cwd=tmp_path)
     assert done.status and "PREFIX must be an absolute path" in done.err
     assert os.listdir(tmp_path) == ["Makefile"]
+
+
+def test_the_readme_takes_a_new_user_to_a_team(tmp_path):
+    need("tmux")
+    hub = Hub(tmp_path / "hub")
+    (programs := tmp_path / "bin").mkdir()
+    (programs / "gemini").write_text(f"#!{sys.executable}\n{ACP_AGENT}")
+    (programs / "gemini").chmod(0o700)
+    (programs / "runbus").symlink_to(BIN / "runbus")
+    # With this PATH, it can find no runtime but the stub.
+    done = run_command(["/bin/sh", "-c", WRITING_A_TEAM], hub.env | {"PATH": str(programs)}, cwd=hub.home)
+    assert done.status == 0, done.err
+    hub.env["PATH"] = f"{programs}:{hub.env['PATH']}"
+    try:
+        with Screen(shlex.split(STARTING_IT, comments=True), hub.env, hub.home) as screen:
+            screen.expect("Go ahead?")
+            assert hub.runbus("status").status == 3
+            screen.enter("y")
+            screen.expect("Nothing needs you now.")
+        (lead,) = hub.client.directory()
+        assert (lead.label, lead.state, lead.direct) == ("lead", "ready", True)
+        assert hub.client.finish(lead.run).state == "closed"
+    finally:
+        hub.runbus("stop")
 
 
 def test_the_readme_takes_a_new_user_to_two_runtimes_that_wake(model, tmp_path):

@@ -1,0 +1,1 @@
+"""init, up and down: a team from one file."""

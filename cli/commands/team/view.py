@@ -1,0 +1,125 @@
+"""Prints a team's plan, its agents as they come up, and what then needs the user."""
+
+import shlex
+import threading
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+
+from ....client import Client
+from ....rules.refusal import Refusal
+from ....rules.roster import AgentRecord
+from ....rules.text.phrases import being, sentence
+from ....rules.work.team import Step, Team, TeamPlan, TeamState
+from ...ui.agent_view import headline, watch_command
+from ...ui.output import Paint, hint, passage, say, wants_json
+
+
+def show_plan(team: Team, plan: TeamPlan, *, has_hub: bool) -> None:
+    """Print a plan. With --json it goes to stderr, where the question is asked."""
+    lines: list[str] = []
+    if not has_hub:
+        lines.append("start the controller; if it has this run already, start only what is missing")
+    if not plan.run_id:
+        of = f", from {team.base or 'HEAD'} of {team.repo}" if team.repo else ""
+        lines.append(f"create the run{of}, with wakes {'on' if team.wake else 'off'}")
+        lines += [f"copy {name} into each checkout" for name in team.copy]
+        lines += [f"set {key} to {cap}" for key in ("max_tokens", "max_cost") if (cap := getattr(team, key))]
+    lines += [f"change {setting}" for setting in plan.settings]
+    for step in plan.steps:
+        command = f": {shlex.join(step.command)}" if step.action == "launch" else ""
+        lines.append(f"{step.action} {step.label or step.name} on {step.node}{command}")
+    for key, it in team.templates.items():
+        lines.append(f"let agents spawn {key} on {', '.join(it.nodes)}: {shlex.join(it.command)}")
+    say("The plan for ", Paint(plan.run, "bold"), ":", err=wants_json())
+    for line in lines:
+        say("  ", line, err=wants_json())
+    for note in (*plan.notes, *differences(plan)):
+        say(Paint(note, "yellow"), err=wants_json())
+
+
+def differences(plan: TeamPlan) -> list[str]:
+    return [_difference(step) for step in plan.steps if step.changed or step.removed]
+
+
+def _difference(step: Step) -> str:
+    stop = f"`runbus agent stop {step.name}`"
+    if step.removed:
+        return f"{step.label} was removed from the file, and is left as it is. To end it: {stop}."
+    changed = f"{step.label} has changed in the file ({', '.join(step.changed)}), and keeps its old settings."
+    return f"{changed} To replace it with a new agent: {stop}, then `runbus up`."
+
+
+@contextmanager
+def showing_agents(client: Client, run: str) -> Generator[set[str]]:
+    """Print each of the run's agents as it gets ready, until the block ends. Yield the names printed."""
+    shown, lock, ended, after = set[str](), threading.Lock(), threading.Event(), client.last_event()
+
+    def follow() -> None:
+        with suppress(Refusal, OSError):  # the command's own request reports it
+            own = Client()
+            for event in own.stream_events(after, run):
+                if ended.is_set():
+                    return
+                if event.kind == "agent" and event.state == "ready":
+                    agent = own.agent(event.subject)
+                    with lock:
+                        if not ended.is_set() and agent.state == "ready" and agent.name not in shown:
+                            shown.add(agent.name)
+                            headline(agent)
+
+    if not wants_json():
+        threading.Thread(target=follow, daemon=True).start()
+    try:
+        yield shown
+    finally:
+        with lock:
+            ended.set()
+
+
+def needs(state: TeamState) -> list[str]:
+    """Say what needs the user after `up`, each with its command."""
+    found = [f"{who} was not started. {why} Then repeat `runbus up`." for who, why in state.failed.items()]
+    return found + [f"{it.label or it.name} {need}" for it in state.agents if (need := _need(it))]
+
+
+def _need(agent: AgentRecord) -> str | None:
+    why = f" {sentence(agent.detail)}" if agent.detail else ""
+    look = "" if watch_command(agent) in why else f" See `{watch_command(agent)}`."
+    if agent.parked or agent.parking:
+        return None
+    if not agent.reachable:
+        return f"is cut off, since {agent.node} is not connected. See `runbus node list`."
+    if agent.state == "starting":
+        return f"is not ready yet.{why or ' It may wait at a login or trust dialog.'}{look}"
+    if agent.state == "exited":
+        return None if agent.exit_code == 0 else f"has failed.{why}{look}"
+    if agent.presence == "approval":
+        return f"waits for an approval. See `runbus approvals --run {agent.run}`."
+    if agent.grant and agent.grant.problem:
+        return f"cannot send. {agent.grant.problem}"
+    if agent.state != "ready" or agent.error or agent.detail:
+        return f"{being(agent.state)}.{why} See `runbus agent show {agent.name}`."
+    return None
+
+
+def show_up(state: TeamState, shown: set[str]) -> None:
+    for agent in state.agents:
+        if agent.name not in shown or agent.state != "ready":
+            headline(agent)
+    if found := needs(state):
+        say(Paint("This needs you:", "bold"))
+        for need in found:
+            passage(need, "yellow", indent="  ")
+    else:
+        say("Nothing needs you now.")
+        hint("To follow the work: `runbus console`. To park the team: `runbus down`.")
+
+
+def show_down(state: TeamState) -> None:
+    for agent in state.agents:
+        headline(agent)
+    for note in (*state.notes, *(f"{who}: {why}" for who, why in state.failed.items())):
+        say(Paint(note, "yellow"))
+    if waiting := [it.label or it.name for it in state.agents if it.parking]:
+        say(Paint(f"These may still run, until their nodes confirm: {', '.join(waiting)}.", "yellow"))
+    hint("To let the team go on: `runbus up`.")

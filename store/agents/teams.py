@@ -1,0 +1,110 @@
+"""The entries that a team's agents were launched from, and how a team differs from its run."""
+
+from dataclasses import replace
+
+import msgspec
+
+from ...rules.records import Run
+from ...rules.refusal import Refusal
+from ...rules.work import team_plans
+from ...rules.work.team import Entry, Step, Team, TeamPlan
+from ...rules.work.team_checks import Mistakes
+from ..db import models
+from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from ..roster import members
+from ..runs import runs
+from . import launches
+
+_ENTRY = models.Entry
+_OF_RUN = Statement(_ENTRY.select(_ENTRY.label, _ENTRY.options).where(_ENTRY.run == slot("run")))
+_PUT = Statement(_ENTRY.insert(**slots("run", "label", "options")).on_conflict_replace())
+
+
+def launched(db: Session, run: str) -> list[Row]:
+    """Return the run's launched agents that have not ended for good."""
+    return [row for row in members.present(db, run) if row["kind"] == "launched"]
+
+
+def remember(tx: Transaction, run: str, team: Team) -> None:
+    """Store the entry of each label that nobody holds, ahead of its launch."""
+    runs.check_open(runs.by_id(tx, run))
+    held = {row["label"] for row in members.present(tx, run)}
+    for label, (_, entry) in team_plans.entries(team).items():
+        if label not in held:
+            tx.change(_PUT, run=run, label=label, options=msgspec.json.encode(entry).decode())
+
+
+def plan(db: Session, team: Team, mistakes: Mistakes) -> TeamPlan:
+    """Compare a team with its run. A label that the team cannot have goes into `mistakes`."""
+    found, wanted = runs.open_named(db, team.run), team_plans.entries(team)
+    run: str = found["id"] if found else ""
+    stored = {label: msgspec.json.decode(it, type=Entry) for label, it in db.rows(_OF_RUN, run=run)}
+    present = launched(db, run)
+    # A spawned agent may have taken the label of an entry that was stopped.
+    holders = {it["label"]: it for it in present if it["label"] in stored and not it["spawned_by"]}
+    steps: list[Step] = []
+    for label, (key, entry) in wanted.items():
+        if holder := holders.get(label):
+            steps.append(_step(holder, stored[label], entry))
+            with mistakes.at(key):
+                _check_not_stopping(holder)
+        else:
+            steps.append(Step("launch", label, entry.node, entry.command))
+            with mistakes.at(key):
+                members.check_label(db, run, label)
+    for row in present:
+        if row["label"] not in wanted:
+            is_removed = row["label"] in holders
+            steps.append(_step_for(row, resume=bool(row["parking"]) and not is_removed, removed=is_removed))
+    if not found:
+        return replace(team_plans.plan_without_hub(team), steps=steps)
+    view = runs.view(db, found)
+    settings = _settings(team, view)
+    code = team_plans.confirmation(team, steps, settings)
+    return TeamPlan(team.run, run, steps, settings, _notes(team, view), code)
+
+
+def _check_not_stopping(row: Row) -> None:
+    if row["state"] == "stopping":
+        cause = f"{members.known_as(row)} is still stopping, and has its label until then."
+        raise Refusal("name-taken", cause, f"See `runbus agent show {row['name']}`.")
+
+
+def _step(row: Row, before: Entry, now: Entry) -> Step:
+    changed = [
+        key.removesuffix("_seconds")
+        for key, value in vars(now).items()
+        if key != "count" and value != getattr(before, key)
+    ]
+    resume = bool(row["parking"]) or (row["state"] == "exited" and not changed)
+    return replace(_step_for(row, resume=resume), changed=changed)
+
+
+def _step_for(row: Row, *, resume: bool, removed: bool = False) -> Step:
+    action = "resume" if resume and row["state"] != "stopping" else "keep"
+    return Step(action, row["label"], row["node"], launches.record_of(row).command, row["name"], [], removed)
+
+
+def _settings(team: Team, run: Run) -> list[str]:
+    """Describe the changes to the run's settings. A cap that the team leaves out stays."""
+    pairs = {
+        "wake": (run.wakes.by_default, team.wake),
+        "max_tokens": (run.usage.max_tokens, team.max_tokens),
+        "max_cost": (run.usage.max_cost, team.max_cost),
+    }
+    return [
+        f"{key} from {old} to {new}".lower() for key, (old, new) in pairs.items() if new not in (None, old)
+    ]
+
+
+def _notes(team: Team, run: Run) -> list[str]:
+    has = run.repository
+    notes = team_plans.sandbox_notes(has.check, has.setup) if has else []
+    differs = {"repo": bool(has) != (team.repo is not None)}
+    if has and team.repo is not None:
+        differs |= {"check": has.check != team.check, "setup": has.setup != team.setup}
+        differs["check_timeout"] = has.check_seconds != team.check_seconds
+    if keys := [key for key, it in differs.items() if it]:
+        remedy = "These are fixed when a run is made, so give `run` a new name to apply that."
+        notes.append(f"Changed since the run was made: {', '.join(keys)}. {remedy}")
+    return notes
