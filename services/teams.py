@@ -44,9 +44,7 @@ async def plan(controller: Controller, caller: Caller, request: TeamUp) -> TeamP
         with mistakes.at(f"{key}.{node_key}"):
             address = await controller.node(node)
             try:
-                await address.ask(
-                    CallNode(launches.resolve_of(launch, has_repository and not launch.workspace))
-                )
+                await address.ask(CallNode(launches.resolve_of(launch, checkout)))
             except Refusal as refusal:
                 if refusal.code == "node-down" and node_key == "nodes" and made.run_id:
                     return  # it may have the template already, which `templates.put` judges

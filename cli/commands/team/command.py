@@ -122,7 +122,8 @@ def _agree(team: Team, plan: TeamPlan, confirm: bool, *, has_hub: bool) -> None:
 
 def _start_controller(client: Client) -> None:
     try:
-        hint(f"Started the controller at {spawn(own_state()).url}.")
+        started = spawn(own_state(), host=None, port=None, public_url=None)
+        hint(f"Started the controller at {started.url}.")
     except Refusal as refusal:
         if refusal.code != "already-running":
             raise
