@@ -12,7 +12,7 @@ from loguru import logger
 
 from ..rules.authority import Caller
 from ..rules.backoff import Backoff
-from ..rules.link.wire import HEARTBEAT_SECONDS, NodeInfo, Op, Resolve, Resolved, Watch
+from ..rules.link.wire import HEARTBEAT_SECONDS, NodeInfo, Op, Resolved, Watch
 from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.states import NodeState
@@ -271,10 +271,8 @@ class NodeActor(Actor):
     # Launches
 
     async def _resolve(self, run: str, request: NewLaunch) -> Resolved:
-        path = {**(request.local_env or {}), **request.env}.get("PATH")
         checkout = bool(await self._context.write(lambda tx: launches.checkout_for(tx, run, request)))
-        workspace = None if checkout else request.workspace or request.default_workspace
-        return await self._call(Resolve(request.command[0], workspace, request.headless, path, checkout))
+        return await self._call(launches.resolve_of(request, checkout))
 
     async def _launch(self, message: LaunchAgent) -> str:
         request = message.request

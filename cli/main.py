@@ -21,6 +21,7 @@ from .ui.output import Format, Unwritable, complain, emit, say, show
 # Each command's module, under the heading that help shows. A module loads only when it is needed.
 _TASKS = {
     "Try it": {"demo": "demo.command"},
+    "Start a team": {"init": "commands.team.init", **dict.fromkeys(("up", "down"), "commands.team.command")},
     "Run the controller": {
         **dict.fromkeys(("start", "serve", "stop"), "local.service"),
         **dict.fromkeys(("status", "doctor"), "commands.health"),
@@ -110,6 +111,7 @@ def _version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     cls=_LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog=examples(
+        "runbus init && runbus up",
         "runbus start",
         "runbus node add gpu1 me@gpu1.example.org",
         "runbus run create audit",

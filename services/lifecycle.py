@@ -45,6 +45,11 @@ async def launch(
     return await _settled(controller, name, "starting")
 
 
+async def started(controller: Controller, name: str) -> AgentRecord:
+    """Wait for a start that someone else asked for, as `launch` does for its own."""
+    return await _settled(controller, name, "starting")
+
+
 async def resume(
     controller: Controller,
     caller: Caller,

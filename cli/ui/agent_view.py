@@ -129,12 +129,12 @@ def show_started(agent: AgentRecord) -> None:
     elif agent.state == "starting":
         _point_to_dialog(agent)
     elif agent.state == "exited" and agent.exit_code:
-        hint(f"To see why: {_watch_command(agent)}")
+        hint(f"To see why: {watch_command(agent)}")
         hint(f"Before you launch it again: runbus agent stop {agent.name}")
     else:
         if _fell_back(agent):
             hint(f"It is inbox-only: it can read its mail, but the {agent.adapter} adapter cannot wake it.")
-        hint(f"To watch it: {_watch_command(agent)}")
+        hint(f"To watch it: {watch_command(agent)}")
 
 
 def show_restarted(agent: AgentRecord) -> None:
@@ -142,7 +142,7 @@ def show_restarted(agent: AgentRecord) -> None:
     say("Restarted ", Paint(known_as(agent), "bold"), ", with its conversation.")
     if agent.error:
         say("It is told to go on, and shows its earlier error until a turn succeeds.")
-    hint(f"To watch it: {_watch_command(agent)}")
+    hint(f"To watch it: {watch_command(agent)}")
 
 
 def show_parked(agent: AgentRecord) -> None:
@@ -192,11 +192,11 @@ def _why(agent: Agent) -> str:
 
 
 def _point_to_dialog(agent: AgentRecord) -> None:
-    if _watch_command(agent) not in (agent.detail or ""):
-        hint(f"To see what it waits for: {_watch_command(agent)}")
+    if watch_command(agent) not in (agent.detail or ""):
+        hint(f"To see what it waits for: {watch_command(agent)}")
 
 
-def _watch_command(agent: AgentRecord) -> str:
+def watch_command(agent: AgentRecord) -> str:
     return f"runbus agent {'logs' if agent.headless or agent.state == 'exited' else 'terminal'} {agent.name}"
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from ...rules.authority import Caller
 from ...rules.link.checkouts import folder_of
-from ...rules.link.wire import LaunchRecord, ProcessState, Resolved, Runner, Stop
+from ...rules.link.wire import LaunchRecord, ProcessState, Resolve, Resolved, Runner, Stop
 from ...rules.names import check_name
 from ...rules.refusal import Refusal, quote
 from ...rules.requests import NewLaunch, ResumeAgent
@@ -77,6 +77,13 @@ def has_begun(db: Session, runner: Runner) -> bool:
 def stop_of(row: Row, clock: int) -> Stop:
     """Return the request that stops this launch. It names the attempt's origin until an exit is known."""
     return Stop(record_of(row), row["origin"] if row["exit_code"] is None else None, clock)
+
+
+def resolve_of(request: NewLaunch, checkout: bool) -> Resolve:
+    """Return the request that finds this launch's program and workspace on its node."""
+    path = {**(request.local_env or {}), **request.env}.get("PATH")
+    workspace = None if checkout else request.workspace or request.default_workspace
+    return Resolve(request.command[0], workspace, request.headless, path, checkout)
 
 
 def record_of(row: Row) -> LaunchRecord:

@@ -66,8 +66,8 @@ def check(db: Session, templates: dict[str, Template], max_spawns: int | None = 
 
 def on_node(template: Template, node: str) -> NewLaunch:
     """Return a template's launch for one node. Only `env` crosses to another machine."""
-    local_env = template.launch.local_env if node == nodes.LOCAL else None
-    return replace(template.launch, node=node, label=None, lead=None, local_env=local_env)
+    launch = replace(template.launch, node=node, label=None, lead=None)
+    return launch if node == nodes.LOCAL else replace(launch, local_env=None, default_workspace=None)
 
 
 def without_values(launch: NewLaunch) -> NewLaunch:

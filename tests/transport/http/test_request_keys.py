@@ -38,6 +38,7 @@ SAFE = {
     "POST /v1/runs/{run}/landings/{landing}/cancel": "a cancelled landing stays cancelled",
     "POST /v1/runs/{run}/landings/{landing}/seen": "an outcome that was seen stays seen",
     "POST /v1/runs/{run}/landings/{landing}/verdict": "only the first counts",
+    "POST /v1/teams/plan": "it changes nothing",
     "POST /v1/shutdown": "a controller stops once",
     "POST /v1/signins": "a code that nobody got only expires",
     "POST /v1/adapter/turns": "each report has a key of its own",
