@@ -161,17 +161,20 @@ def test_commits_arrive_once_though_everything_is_killed_on_their_way(hub, clone
 
 _KILLER = """#!/bin/sh
 {git} "$@"; status=$?
-left=$(cat {count})
-echo $((left - 1)) > {count}
-[ "$left" = 1 ] && kill -9 $PPID
+for number in $(ls -r {count}); do  # a file for each, since several commands may end at once
+  rm {count}/$number 2>/dev/null || continue
+  [ $number = 01 ] && kill -9 $PPID
+  break
+done
 exit $status
 """
 
 
+@pytest.mark.timeout(400)
 def test_a_send_survives_a_kill_after_each_of_its_git_commands(hub, clone, tmp_path):
     """The controller and its helper get a `git` that, when a count runs out, kills whichever ran it."""
     (tmp_path / "bin").mkdir()
-    (count := tmp_path / "count").write_text("0")
+    (count := tmp_path / "count").mkdir()
     (tmp_path / "bin/git").write_text(_KILLER.format(git=shutil.which("git"), count=count))
     (tmp_path / "bin/git").chmod(0o755)
     hub.env["PATH"] = f"{tmp_path}/bin:{hub.env['PATH']}"
@@ -186,12 +189,13 @@ def test_a_send_survives_a_kill_after_each_of_its_git_commands(hub, clone, tmp_p
 
     for step in range(1, 30):
         tip = ada.tree.commit({"step": str(step)})
-        count.write_text(str(step))
+        for number in range(step, 0, -1):
+            (count / f"{number:02}").touch()
         assert ada("send", "--to", eve.name, str(step), "--commit", "HEAD").ok
         until(lambda: has_arrived(step))  # noqa: B023
         assert arrived(eve).commit == tip and eve.tree.git("show", f"{tip}:step") == str(step)
-        if int(count.read_text()) > 0:  # it ran fewer commands
+        if (count / "01").exists():  # it ran fewer commands
             break
-    count.write_text("0")
+    (count / "01").unlink(missing_ok=True)
     assert 12 < step < 29 and hub.texts(run) == [str(each) for each in range(1, step + 1)]
     controller_copy(hub, run).git("fsck", "--full")

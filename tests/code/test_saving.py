@@ -217,7 +217,7 @@ def test_two_agents_are_told_once_of_unlanded_changes_to_one_file(api, clone):
     assert all("1 file: 'app.py'" in text for text in (first, second)) and "ada" in first and "bob" in second
     assert [(it.state, it.direct) for it in api.operator.receipts(api.run) if it.direct] == []
 
-    assert ada.puppet("land").ok
+    assert ada.puppet("land", cwd=ada.path).ok
     until(lambda: "landed" not in str(api.operator.digest(api.run).runs[0].changes))
     bob.write({"landed": "bob"})
     bob.end_turn()
