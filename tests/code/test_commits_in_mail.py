@@ -7,6 +7,7 @@ import shutil
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from runbus.node.layout import LaunchFolder, Spool
 from runbus.node.notify_fifo import notify_helper
