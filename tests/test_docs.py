@@ -110,11 +110,12 @@ def test_make_refuses_a_prefix_that_its_links_could_not_lead_to(tmp_path, prefix
     assert os.listdir(tmp_path) == ["Makefile"]
 
 
-def test_the_readme_takes_a_new_user_to_a_team(tmp_path):
+def test_the_readme_takes_a_new_user_to_a_team(offline, tmp_path):
     need("tmux")
     hub = Hub(tmp_path / "hub")
     (programs := tmp_path / "bin").mkdir()
-    (programs / "gemini").write_text(f"#!{sys.executable}\n{ACP_AGENT}")
+    helps = "import sys\nif '--help' in sys.argv: print('--acp'); sys.exit()"
+    (programs / "gemini").write_text(f"#!{sys.executable}\n{helps}\n{ACP_AGENT}")
     (programs / "gemini").chmod(0o700)
     (programs / "runbus").symlink_to(BIN / "runbus")
     # With this PATH, it can find no runtime but the stub.

@@ -6,13 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
+import psutil
 import pytest
 
 from runbus.cli.commands.team.file import read_team
 from runbus.client import Client, teams
 from runbus.rules.work.team import Entry, Team, TeamUp
-from support.hub import ACP_AGENT, BIN, refused, run_command
+from support.hub import ACP_AGENT, BIN, Hub, refused, run_command
 from support.programs import ROOT, need
+from support.waiting import until
 
 SLEEPS = 'command = ["sleep", "600"]\nheadless = true\n'
 
@@ -98,6 +100,39 @@ def test_calls_at_the_same_time_start_each_agent_once(api, name):
     teams.down(api.operator, name)
     assert refused(teams.up, api.operator, request).code == "unconfirmed"
     assert all(it.parked for it in api.operator.agents(name))
+
+
+def test_spawned_agents_are_parked_and_go_on_with_their_team(api, name, file):
+    spawns = "test -e spawned || { runbus-agent spawn worker --label child && : > spawned; }; exec sleep 600"
+    lead = f'command = ["sh", "-c", "{spawns}"]\nheadless = true\nmay_launch = {{ worker = 1 }}\n'
+    file.write_text(f'run = "{name}"\n[agents.lead]\n{lead}[templates.worker]\n{SLEEPS}')
+    assert api.runbus("up", file, "--confirm").ok
+    until(file.with_name("spawned").exists)
+    parked = by_label(api.runbus("down", file, "--confirm").ok)
+    assert parked["child"]["parked"] and parked["child"]["workspace"] == str(file.parent)
+    again = api.runbus("up", file, "--confirm").ok
+    assert (actions(again), again["notes"]) == ({"lead": "resume", "child": "resume"}, [])
+    assert by_label(again)["child"]["state"] == "ready"
+
+
+def test_two_commands_start_one_controller_and_a_third_goes_on_after_its_crash(offline, tmp_path, file):
+    hub = Hub(tmp_path / "hub")
+    file.write_text(f'run = "crew"\n[agents.w]\n{SLEEPS}count = 2\n')
+
+    def up(_=None):
+        return {it["name"]: it["state"] for it in hub.runbus("up", file, "--confirm", "--json").ok["agents"]}
+
+    try:
+        with ThreadPoolExecutor() as pool:
+            first, second = pool.map(up, range(2))
+        assert first == second and [*first.values()] == ["ready"] * 2
+        (controller := psutil.Process(hub.client.status().pid)).kill()
+        until(lambda: not controller.is_running() or controller.status() == psutil.STATUS_ZOMBIE)
+        file.write_text(file.read_text().replace("count = 2", "count = 3"))
+        assert len(third := up()) == 3 and first.keys() < third.keys()
+    finally:
+        hub.runbus("run", "finish", "crew", "--confirm")
+        hub.runbus("stop")
 
 
 def test_a_team_gets_checkouts_and_its_plan_warns_of_the_check(api, name, clone, file):
