@@ -73,8 +73,11 @@ def perform(operation: Operation, context: Context, arguments: dict[str, Any]) -
 
 
 def whoami(context: Context) -> Output:
-    me = context.mailbox().whoami()
-    return Output(me, introduction(me.name, me.label, me.run))
+    from .briefs import reminder  # `send` must not pay for the roster's types
+
+    mailbox = context.mailbox()
+    me = mailbox.whoami()
+    return Output(me, introduction(me.name, me.label, me.run) + reminder(mailbox, me))
 
 
 def introduction(name: str, label: Optional[str], run: Optional[str]) -> str:
@@ -96,7 +99,10 @@ def agents(context: Context, q: Optional[str], page: Optional[int]) -> Output:
     from ..rules.operations.roster import AGENTS, with_error
 
     output = _output(AGENTS, [with_error(each) for each in context.mailbox().client.agents(matching=q)], page)
-    return output._replace(text=f"{whoami(context).text}\n{output.text}") if context.is_tool else output
+    if not context.is_tool:
+        return output
+    me = context.mailbox().whoami()
+    return output._replace(text=f"{introduction(me.name, me.label, me.run)}\n{output.text}")
 
 
 def inbox(context: Context, page: Optional[int]) -> Output:

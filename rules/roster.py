@@ -142,3 +142,6 @@ class Whoami:
     label: Optional[str]
     uri: Optional[str] = None
     has_repository: bool = False
+    brief: Optional[str] = None
+    lead: Optional[str] = None
+    takes_tasks: bool = False

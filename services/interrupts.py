@@ -13,7 +13,7 @@ from ..store.agents import approvals, launches
 from ..store.db import audit
 from ..store.db.results import UNKEYED, Once
 from ..store.db.sql import Transaction
-from ..store.roster import members
+from ..store.roster import member_views, members
 from .controller import Controller
 from .lifecycle import IN_DOUBT, ask_node
 
@@ -58,7 +58,8 @@ def _check(tx: Transaction, name: str, who: str) -> None:
         cause = f"{who} joined by itself, so the hub cannot reach its turn."
         raise Refusal("not-launched", cause, "Interrupt it in its own window.")
     if member["state"] in ("stopping", *GONE):
-        raise Refusal("agent-gone", f"{who} {being(member['state'])}, so it has no turn to interrupt.")
+        state = being(member_views.shown_state(member))
+        raise Refusal("agent-gone", f"{who} {state}, so it has no turn to interrupt.")
     if launches.record_of(member).adapter == "generic":
         cause = f"{who} has no adapter, so runbus knows nothing of its turns."
         raise Refusal("no-adapter", cause, f"`runbus agent stop {name}` ends it for good.")

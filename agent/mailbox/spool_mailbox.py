@@ -55,7 +55,7 @@ class SpoolMailbox:
 
     @property
     def client(self) -> "MailClient":
-        return self._client_until(never, float("inf"))
+        return self.client_until(never, float("inf"))
 
     def scratch(self) -> str:
         return f"{LaunchFolder(self._spool).path}/recent-sends/{self._spool.agent}"
@@ -66,7 +66,8 @@ class SpoolMailbox:
 
         with explained(self._spool):
             record = _load(LaunchRecord, self._spool.record)
-        return Whoami(record.agent, "launched", "agent", [], record.run, record.run_id, record.label)
+        me = Whoami(record.agent, "launched", "agent", [], record.run, record.run_id, record.label)
+        return replace(me, brief=record.brief, lead=record.lead, takes_tasks=record.takes_tasks)
 
     def inbox(self) -> list[Message]:
         unread: dict[str, Message] = {}
@@ -178,7 +179,7 @@ class SpoolMailbox:
     def untold(self) -> Optional[Output]:
         return self._refusals.untold()
 
-    def _client_until(self, done: Callable[[], object], deadline: float) -> "MailClient":
+    def client_until(self, done: Callable[[], object], deadline: float) -> "MailClient":
         """Return a client whose calls raise `Abandoned` once `done` is true, or at `deadline`."""
         from ...client.mail import MailClient  # like the other late imports here, `send` must not pay for it
 
@@ -189,7 +190,7 @@ class SpoolMailbox:
         arrived, last = partial(self._spool.find, message), time.monotonic() + _ARRIVAL_SECONDS
         coming = False
         with suppress(Abandoned, Refusal):
-            coming = self._client_until(arrived, last).peek(message).delivery is not None
+            coming = self.client_until(arrived, last).peek(message).delivery is not None
         with explained(self._spool):
             if coming:
                 with listening(self._spool) as pause:
@@ -215,7 +216,7 @@ class SpoolMailbox:
         from ...rules.states import FINAL
 
         with suppress(Abandoned, Refusal):
-            found = self._client_until(never, time.monotonic() + _HOLDER_SECONDS).agents(matching=label)
+            found = self.client_until(never, time.monotonic() + _HOLDER_SECONDS).agents(matching=label)
             return next((it.name for it in found if it.label == label and it.state not in FINAL), None)
         return None
 
@@ -284,7 +285,7 @@ class SpoolMailbox:
             return None
         from ...client.mail import LONGEST_POLL
 
-        client = self._client_until(done, max(deadline, time.monotonic() + _FIRST_ANSWER_SECONDS))
+        client = self.client_until(done, max(deadline, time.monotonic() + _FIRST_ANSWER_SECONDS))
         longest = _FIRST_POLL_SECONDS
         while True:
             seconds = round(max(0, min(longest, deadline - time.monotonic())), 3)

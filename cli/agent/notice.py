@@ -1,6 +1,7 @@
-"""`runbus-agent notice`, for a runtime's hooks: who the agent is, and how much mail waits.
+"""`runbus-agent notice`, for a runtime's hooks: who the agent is, its brief, and how much mail waits.
 
-It quotes no other agent's text, and whatever goes wrong it ends soon with status 0, so it never costs a turn.
+Of other agents' text it quotes only the titles of the agent's own tasks, in the wrapper. Whatever goes wrong,
+it ends soon with status 0, so it never costs a turn.
 """
 
 import json
@@ -12,6 +13,7 @@ from select import select
 from shlex import quote
 from typing import Any, Optional
 
+from ...agent import briefs
 from ...agent.caller import LocalCaller
 from ...agent.mailbox import unshown
 from ...agent.verbs import BRIEFING, CHECKOUT_GUIDE, Output, introduction
@@ -25,6 +27,8 @@ _GATHER_SECONDS = 1
 _SERVER_SECONDS = 2
 _LAUNCHED_SERVER_SECONDS = 10
 _START = "SessionStart"
+# OpenCode keeps this text in its instructions, so it must stay true.
+_CLAIMED = "When your conversation was last resumed or compacted, you had claimed:"
 # On other events, and above all at the end of a turn, a runtime may take output as a reason to go on.
 _BETWEEN_TURNS = ("UserPromptSubmit", "BeforeAgent")
 
@@ -39,7 +43,7 @@ def notice(caller: LocalCaller, form: str) -> Optional[Output]:
     lines: list[Output] = []
     worker = threading.Thread(target=_gather, args=(caller, hook, lines), daemon=True)
     worker.start()
-    worker.join(_GATHER_SECONDS)
+    worker.join(_GATHER_SECONDS + (briefs.CLAIMS_SECONDS if caller.spool and event == _START else 0))
     ready = list(lines)
     if not ready:
         return None
@@ -102,6 +106,8 @@ def _gather(caller: LocalCaller, hook: dict[str, Any], lines: list[Output]) -> N
                 say(BRIEFING)
                 if os.path.exists(LaunchFolder(Spool(os.path.abspath(caller.spool))).checkout_ready):
                     say(CHECKOUT_GUIDE)
+                if told := briefs.brief(mailbox.whoami()):
+                    say(f"{told}\n")
         if read_by_subagents := reads.take():
             say(f"{read_by_subagents} The runbus tool `read` shows each again.")
         if event == subagents.EVENT:
@@ -115,3 +121,7 @@ def _gather(caller: LocalCaller, hook: dict[str, Any], lines: list[Output]) -> N
             say(f"{'You have' if lines else f'you ({me.name}) have'} {amount}. {listing}")
         if refused := mailbox.untold():
             lines.append(refused)
+        # Last, since it asks the hub. A new conversation has claimed nothing.
+        is_asked = event == _START and hook.get("source") != "startup"
+        if is_asked and (claimed := briefs.claims(mailbox, me.name, _CLAIMED)):
+            say(claimed)

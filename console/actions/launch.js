@@ -9,6 +9,7 @@ import { agentState } from "../parts/people.js";
 const SWITCHES = {
   headless: ["No terminal", "Its output goes to a log, and the node needs no tmux."],
   may_wake: ["May wake other agents"],
+  takes_tasks: ["May be woken for a ready task"],
   allow_bus_tools: ["May use the bus's tools without asking"],
   accept_inbound: ["Accepts direct mail without asking"],
 };
@@ -48,6 +49,7 @@ export async function launch(run) {
       area("Task", "task", { rows: 2, hint: "Its first prompt. This needs a runtime that has an adapter." }),
       more(
         "More options",
+        area("Brief", "brief", { rows: 2, hint: "Its job, told at each start and after each compaction." }),
         select("Adapter", "adapter", [["", "Chosen by the command"], ...vocabulary.adapters]),
         select("Restart", "restart", [
           ["never", "Never"],
@@ -91,7 +93,7 @@ function request(form) {
         .map(variable),
     ),
     ...Object.fromEntries(
-      ["label", "workspace", "task", "adapter"].map((name) => [name, form.get(name).trim() || null]),
+      ["label", "workspace", "task", "brief", "adapter"].map((name) => [name, form.get(name).trim() || null]),
     ),
     ...Object.fromEntries(Object.keys(SWITCHES).map((name) => [name, form.has(name)])),
   };

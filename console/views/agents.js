@@ -19,7 +19,7 @@ import { to } from "../core/route.js";
 import { capital, number } from "../core/words.js";
 import { button, empty, facts, panel, prose, table, tag, when } from "../parts/bits.js";
 import { actionButton, smallAction } from "../parts/dialog.js";
-import { agentLink, agentStatus, isPresent } from "../parts/people.js";
+import { agentLink, agentStatus, called, isPresent } from "../parts/people.js";
 import { cards, openRequests } from "./approvals.js";
 
 const SCREEN_LINES = 120;
@@ -89,6 +89,8 @@ export function agent(run, name) {
         "Limit ends": it.error?.retry_at && when(it.error.retry_at),
         Name: [h("span.id", it.name), it.role === "host" && [" ", tag("host")]],
         Node: it.node,
+        Lead: it.lead && called(it.lead),
+        Brief: it.brief && h("p.text", it.brief),
         Command:
           it.command.length &&
           h(

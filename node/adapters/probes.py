@@ -60,7 +60,11 @@ def short_lived(
             end_group(process)
 
 
-def notice(context: StartContext, env: dict[str, str]) -> str:
-    """Return who the agent is and how much mail waits, for a runtime that has no hooks to ask with."""
+def notice(context: StartContext, env: dict[str, str], *, with_claims: bool) -> str:
+    """Return who the agent is and how much mail waits, for a runtime that has no hooks to ask with.
+
+    Its claimed tasks come from the hub, which answers only once the runtime has been started.
+    """
     command = [context.tool, "notice", "--format", "text"]
-    return subprocess.run(command, input=b"", capture_output=True, env=env).stdout.decode().strip()
+    hook = b"" if with_claims else b'{"source": "startup"}'
+    return subprocess.run(command, input=hook, capture_output=True, env=env).stdout.decode().strip()

@@ -11,6 +11,7 @@ _STRANDED = ""
 _CAPPED = Run.select(Run.id).where(Run.state == "open", Run.capped)
 _THIS = (Member.run == slot("run")) & (Member.name == slot("name"))
 _MEMBERS = Member.select(Member.run, Member.name, Member.label, Member.turn_began, Member.last_turn)
+_UNPARKED = _MEMBERS.where(Member.parking.is_null())
 _IN_TURN = _MEMBERS.where(Member.run.in_(_CAPPED), Member.turn_began.is_null(False))
 
 _RUNNING = Statement(_IN_TURN.where(Member.run == slot("run")))
@@ -22,9 +23,9 @@ _TO_INTERRUPT = Statement(
 _MARK = Statement(Member.update(cap_turn=Member.turn_began).where(_THIS, Member.turn_began.is_null(False)))
 _SET = Statement(Member.update(**slots("cap_turn")).where(_THIS))
 _TO_CONTINUE = Statement(
-    _MEMBERS.where(Member.cap_turn > _STRANDED, Member.turn_began.is_null(), Member.run.not_in(_CAPPED))
+    _UNPARKED.where(Member.cap_turn > _STRANDED, Member.turn_began.is_null(), Member.run.not_in(_CAPPED))
 )
-_LEFT_STRANDED = Statement(_MEMBERS.where(Member.cap_turn == _STRANDED))
+_LEFT_STRANDED = Statement(_UNPARKED.where(Member.cap_turn == _STRANDED))
 
 
 def running(db: Session, run: str) -> list[Row]:

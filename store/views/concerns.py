@@ -75,7 +75,7 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
     save_concerns.check(survey)
     workspace_concerns.check(survey, active := members.active(db))
     for member in active:
-        if member["parking"] and member["state"] == "exited":
+        if member["parking"] == "done" or (member["parking"] and member["state"] == "exited"):
             continue
         for check in (_check_sending, _check_runtime, turn_concerns.check, _check_refusals):
             check(survey, member)

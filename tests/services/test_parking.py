@@ -2,8 +2,11 @@
 
 from runbus.node.launch import attempts
 from runbus.rules.draft import Draft
-from support.hub import refused
+from runbus.rules.requests import NewLaunch
+from runbus.rules.work.code import saved_ref
+from support.hub import note, refused
 from support.processes import is_running
+from support.repos import Clone, controller_copy
 from support.waiting import until
 
 
@@ -50,3 +53,35 @@ def test_a_parked_agent_can_be_stopped_and_then_not_parked(api, stand_in):
     assert (stopped.state, stopped.parked, stopped.parking) == ("stopped", False, False)
     assert refused(api.operator.park_agent, ada.name).code == "agent-gone"
     assert refused(api.operator.park_agent, api.joined().name).code == "not-launched"
+
+
+def test_parking_waits_for_its_node_and_outlasts_the_controller(hub, run, far):
+    ada = hub.puppet(run, far.name, restart="on-failure")
+    far.unplug()
+    asked = hub.client.park_agent(ada.name)
+    assert (asked.state, asked.parking, asked.parked) == ("ready", True, False)
+    assert hub.client.send(note("t", ada.name), run).deliveries[0].warning.startswith("is being parked")
+    hub.kill()
+    hub.start()
+    assert not hub.client.agent(ada.name).parked and ada.processes()
+
+    far.plug_in()
+    until(lambda: hub.client.agent(ada.name).parked)
+    assert not ada.processes()
+    hub.restart()
+    hub.node_becomes(far.name, "connected")
+    assert hub.client.agent(ada.name).parked and not hub.client.agent(ada.name).restarts_at
+    assert hub.client.resume_agent(ada.name).state == "ready"
+    assert len(until(ada.mail.inbox)) == 1
+
+
+def test_a_parked_agents_work_is_saved_and_its_checkout_stays(api, clone):
+    api.use_repository(clone)
+    name = api.operator.launch(api.run, NewLaunch("local", ["sleep", "600"], headless=True)).name
+    checkout = Clone(api.hub.becomes(name, "ready").workspace)
+    checkout.write({"unsaved": "words"})
+    parked = api.operator.park_agent(name)
+    assert (parked.parked, parked.detail) == (True, None)
+    assert controller_copy(api.hub, api.run).git("show", f"{saved_ref(name)}:unsaved") == "words"
+    api.operator.resume_agent(name)
+    assert "unsaved" in checkout.git("status", "--short")

@@ -207,3 +207,21 @@ def test_one_batch_gives_what_the_same_sends_give_one_by_one(store, steps):
         assert outcome([sends]) == outcome([[each] for each in sends])
     finally:
         tx.connection.execute("ROLLBACK TO example")
+
+
+def test_all_becomes_the_other_agents_that_can_receive_once_for_each_key(store):
+    ada = store.agent("ada")
+    assert "stands for nobody" in refused(store.send, ada, note("t", "@all")).message
+    bob, cy, leaver = store.agent("bob"), store.agent(), store.agent()
+    launches.begin_stop(store.tx, THE_OWNER, leaver.name, False)
+    first = store.send(ada, note("t", "@all"), "k")
+    store.send(ada, note("t", cy.name, "operator", cc=["@all"]))
+    assert [(each.to, each.cc) for each in log(store)] == [
+        ([bob.name, cy.name], []),
+        ([cy.name, "operator"], [bob.name]),
+    ]
+    for _ in range(62):
+        store.agent()
+    assert store.send(ada, note("t", "@all"), "k") == first
+    assert len(store.send(ada, note("t", "@all")).deliveries) == 64
+    assert "65 recipients" in refused(store.send, THE_OWNER, note("t", "@all")).message

@@ -72,7 +72,7 @@ class _Host:
         self._denials: list[str] = []
         self._is_cancelling = False
         self._included: list[str] = []
-        self._notice = notice(context, dict(os.environ))
+        self._notice = notice(context, dict(os.environ), with_claims=bool(context.resume))
 
     def run(self) -> None:
         signal.signal(signal.SIGINT, lambda _number, _frame: self._work.put(self._cancel))

@@ -32,7 +32,9 @@ _PASSWORD = "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _START_SECONDS = 300  # it may install the user's plugins first
 _MOST_EVENT_BYTES = 1024 * 1024
-_TELLING = re.compile(rb'"type":"(session\.(status|error)|message\.updated|(permission|question)\.\w+)"')
+_TELLING = re.compile(
+    rb'"type":"(session\.(status|error|compacted)|message\.updated|(permission|question)\.\w+)"'
+)
 # The flags whose value the user chooses freely, so that it can look like a subcommand.
 _ARITIES: dict[str, float] = dict.fromkeys(("--agent", "--prompt", "--model", "-m", "--session", "-s"), 1)
 
@@ -159,6 +161,8 @@ class OpenCode:
     def _follow(self, api: Api, events: HTTPResponse) -> None:
         """Wake the bridge at each event that can change a report."""
         with suppress(OSError, HTTPException, Refusal), events:
+            if self._context.resume:
+                self._instruct(with_claims=True)
             while line := events.readline(_MOST_EVENT_BYTES):
                 if line.startswith(b"data:") and _TELLING.search(line, 0, 200):
                     try:
@@ -171,6 +175,8 @@ class OpenCode:
         """Also track the session that last became busy, since the terminal does not say which it shows."""
         facts = event["properties"]
         session = str(facts["sessionID"])
+        if event["type"] == "session.compacted" and session == self._saved("session"):
+            self._instruct(with_claims=True)
         is_other = event["type"] == "session.status" and session != self._saved("session")
         is_working = is_other and facts["status"]["type"] == "busy"
         if is_working and not api.call("GET", f"/session/{session}").get("parentID"):
@@ -198,7 +204,7 @@ class OpenCode:
 
     def _config(self) -> str:
         context = self._context
-        instructions = context.write("identity.md", notice(context, self._env).encode())
+        instructions = self._instruct(with_claims=False)
         try:
             config = json.loads(self._env.get(_CONFIG) or "{}")
             config.setdefault("mcp", {})[SERVER] = {"type": "local", "command": [context.tool, "mcp"]}
@@ -215,6 +221,11 @@ class OpenCode:
         except (ValueError, AttributeError, TypeError):
             raise Refusal("invalid", f"${_CONFIG} is not plain JSON, so runbus cannot add to it.") from None
         return json.dumps(config)
+
+    def _instruct(self, *, with_claims: bool) -> str:
+        """Write the agent's name and brief to a file that OpenCode reads at each step. Return its path."""
+        text = notice(self._context, self._env, with_claims=with_claims)
+        return self._context.write("identity.md", text.encode())
 
     def _saved(self, name: str) -> str:
         return read(f"{self._context.folder}/{name}").decode()

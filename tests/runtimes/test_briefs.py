@@ -1,0 +1,38 @@
+"""A real runtime hears its brief at its start and after a compaction, and goes on after parking."""
+
+import pytest
+
+pytestmark = pytest.mark.timeout(400)
+
+
+@pytest.mark.parametrize("name", ["claude", "codex", "opencode"])
+def test_a_brief_outlasts_compaction_and_a_conversation_outlasts_parking(site, model, name):
+    def turn_on(text):
+        """Return all that the model is shown with this mail."""
+        agent.direct(text)
+        agent.until(lambda: model.heard(text))
+        agent.becomes(presence="idle")
+        return next(turn.whole for turn in reversed(model.turns) if text in turn.fresh)
+
+    agent = site.launch(name, label="ada", brief="Guard the parser.", lead="boss")
+    briefing = ("(ada)", "Your lead is boss.", "Guard the parser.")
+    first = turn_on("at the start")
+    assert all(each in first for each in briefing)
+
+    task = agent.tool("task", "add", "Mend the lexer")["id"]
+    agent.tool("task", "claim", task)
+    calls = len(model.ledger)
+    agent.enter("/compact")
+    agent.until(lambda: len(model.ledger) > calls)
+    agent.becomes(presence="idle")
+    if name == "opencode":  # its bridge writes the file once it has seen the compaction
+        files = agent.spool.parents[1].rglob
+        agent.until(lambda: any("lexer" in each.read_text() for each in files("identity.md")))
+    compacted = turn_on("after compaction")
+    assert all(each in compacted for each in (*briefing, f"{task} claimed by", "Mend the lexer"))
+
+    assert site.client.park_agent(agent.name).parked
+    site.client.resume_agent(agent.name)
+    agent.becomes(state="ready")
+    assert "after compaction" in turn_on("after parking")
+    assert site.client.agent(agent.name).last_turn and not model.heard("Continue your work")
