@@ -16,7 +16,7 @@ def test_a_brief_outlasts_compaction_and_a_conversation_outlasts_parking(site, m
 
     agent = site.launch(name, label="ada", brief="Guard the parser.", lead="boss")
     briefing = ("(ada)", "Your lead is boss.", "Guard the parser.")
-    first = turn_on("at the start")
+    first = turn_on("first-mail")
     assert all(each in first for each in briefing)
 
     task = agent.tool("task", "add", "Mend the lexer")["id"]
@@ -28,11 +28,12 @@ def test_a_brief_outlasts_compaction_and_a_conversation_outlasts_parking(site, m
     if name == "opencode":  # its bridge writes the file once it has seen the compaction
         files = agent.spool.parents[1].rglob
         agent.until(lambda: any("lexer" in each.read_text() for each in files("identity.md")))
-    compacted = turn_on("after compaction")
-    assert all(each in compacted for each in (*briefing, f"{task} claimed by", "Mend the lexer"))
+    compacted = turn_on("second-mail")
+    wanted = (*briefing, f"{task} claimed by", "Mend the lexer")
+    assert [each for each in wanted if each not in compacted] == []
 
     assert site.client.park_agent(agent.name).parked
     site.client.resume_agent(agent.name)
     agent.becomes(state="ready")
-    assert "after compaction" in turn_on("after parking")
+    assert "second-mail" in turn_on("third-mail")
     assert site.client.agent(agent.name).last_turn and not model.heard("Continue your work")
