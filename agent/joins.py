@@ -19,7 +19,7 @@ from ..rules.refusal import Refusal
 from ..rules.roster import Profile, Whoami
 from ..rules.shapes import load
 from ..rules.text.wrapper import printable
-from . import verbs
+from . import briefs, verbs
 from .caller import Context, LocalCaller
 from .identity.identity import (
     SavedIdentity,
@@ -32,7 +32,7 @@ from .identity.identity import (
     workspace,
 )
 from .mailbox.http_mailbox import mailbox_of
-from .mailbox.mailbox import Output, is_passing
+from .mailbox.mailbox import Mailbox, Output, is_passing
 
 
 def join(
@@ -64,7 +64,8 @@ def join(
         guide += f"\n{verbs.BRIEFING}" * (me.kind == "launched")
     if before not in (None, me.run):
         guide += printable(f"\n\nYour earlier mail stays behind in the run {before}.")
-    return Output(me, f"{verbs.introduction(me.name, me.label, me.run)}{about_code}\n\n{guide}")
+    who = verbs.introduction(me.name, me.label, me.run) + briefs.reminder(mailbox, me)
+    return Output(me, f"{who}{about_code}\n\n{guide}")
 
 
 def _join_from_here(
@@ -98,7 +99,8 @@ def leave(caller: LocalCaller, cancel_unread: bool) -> Output:
 def prompt(caller: LocalCaller) -> Output:
     """Show the guide, also to someone who has not joined, since it says how to."""
     try:
-        return _guide(caller.mailbox().client, caller)
+        mailbox = caller.mailbox()
+        return _guide(mailbox.client, caller, _own_section(mailbox) if caller.spool else "")
     except Refusal as refusal:
         if refusal.code not in ("no-identity", "ambiguous-identity") or caller.chosen:
             raise
@@ -106,10 +108,18 @@ def prompt(caller: LocalCaller) -> Output:
         return _guide(MailClient(channel), caller)  # a public route
 
 
-def _guide(client: MailClient, context: Context) -> Output:
+def _own_section(mailbox: Mailbox) -> str:
+    """Return the guide's section on a launched agent's own job, if its launch names one."""
+    me = mailbox.whoami()
+    told = briefs.reminder(mailbox, me)
+    return told and f"\n## You\n{verbs.introduction(me.name, me.label, me.run)}{told}\n"
+
+
+def _guide(client: MailClient, context: Context, ending: str = "") -> Output:
     text = client.prompt(context.has())
     if templates := [f"{name} ({most} alive at most)" for name, most in context.may_launch().items()]:
         text += f"\nYour templates for `spawn`: {', '.join(templates)}.\n"
+    text += ending
     return Output({"text": text}, printable(text).rstrip("\n"))
 
 

@@ -6,6 +6,7 @@ import msgspec
 
 from ...rules.activity import actor_uri
 from ...rules.authority import Caller
+from ...rules.link.wire import LaunchRecord
 from ...rules.roster import Agent, Presence, Turn, Whoami
 from ...rules.states import FINAL, GONE
 from ...rules.text.phrases import being, seconds_since, sentence, span
@@ -28,7 +29,11 @@ def whoami(db: Session, caller: Caller, hub: str) -> Whoami:
             (me["run_name"], me["run"], me["label"]),
             bool(db.value(_REPOSITORY, run=me["run"])),
         )
-        return Whoami(caller.name, caller.kind, me["role"], [], *where, uri, has_repository)
+        found = Whoami(caller.name, caller.kind, me["role"], [], *where, uri, has_repository)
+        if not me["record"]:
+            return found
+        record = msgspec.json.decode(me["record"], type=LaunchRecord)
+        return replace(found, brief=record.brief, lead=record.lead, takes_tasks=record.takes_tasks)
     role = "admin" if caller.is_operator else "agent"
     return Whoami(caller.name, caller.kind, role, list(caller.scopes), None, None, None, uri)
 
