@@ -31,7 +31,8 @@ SPAWN = Operation(
     ),
     Route("POST", "/v1/spawns", "", Spawned, None, ("launched",)),
     text=_spawned,
-    in_guide=False,
+    tool="agent",
+    needs="may_launch",
 )
 STOP = Operation(
     "stop",
@@ -39,7 +40,9 @@ STOP = Operation(
     (_AGENT,),
     Route("POST", "/v1/spawns/{agent}/stop", "", Spawned, None, ("launched",)),
     text=_state,
-    in_guide=False,
+    destructive=True,
+    tool="agent",
+    needs="may_launch",
 )
 INTERRUPT = Operation(
     "interrupt",
@@ -47,5 +50,6 @@ INTERRUPT = Operation(
     (_AGENT,),
     Route("POST", "/v1/spawns/{agent}/interrupt", "", Interrupted, None, ("launched",)),
     text=_interrupted,
-    in_guide=False,
+    tool="agent",
+    needs="may_launch",
 )

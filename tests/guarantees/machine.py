@@ -11,12 +11,13 @@ from runbus.node.archive import Archiver
 from runbus.node.fence import Fenced
 from runbus.node.greeting import recall, take_over
 from runbus.node.helper import _as_refusal
-from runbus.node.launch import attempts
+from runbus.node.launch import attempts, templates
 from runbus.node.launch.machine import this_machine
 from runbus.node.launcher import Launcher
 from runbus.node.layout import LaunchFolder, host_name
 from runbus.node.watcher import Watcher
 from runbus.rules.link import wire
+from runbus.rules.link.ops import OPS
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode, load, parse
 from runbus.transport.ssh.pipe import Pipe
@@ -146,7 +147,7 @@ class Wire(Pipe):
         if name == "Watch":
             self.watcher.watch(lambda agents: reply(result=agents))
             return
-        op = load(wire.OPS[name], frame["args"])
+        op = load(OPS[name], frame["args"])
         self.serving = True
         try:
             with self.machine.faults(self, name):
@@ -174,6 +175,7 @@ class Wire(Pipe):
             "Resolve": lambda op: wire.Resolved("/bin/true", "/", "/bin"),
             "Start": launcher.start,
             "Stop": launcher.stop,
+            "KeepTemplates": partial(templates.keep, self.fence),
             "Tail": lambda op: "",
             **Archiver(self.fence).handlers(),
         }
