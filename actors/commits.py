@@ -20,6 +20,7 @@ from ..rules.git.history import sample_history
 from ..rules.git.packs import MAX_PACK_BYTES, Pack, make_pack, oversized, remove_abandoned, take_pack
 from ..rules.git.refs import check_hash, set_refs
 from ..rules.git.runner import LONG_SECONDS, Git
+from ..rules.git.trees import check_no_copied
 from ..rules.link import commits as wire
 from ..rules.link.commits import INLINE_BYTES, PACKS, Packed, Store, Target, Workspace
 from ..rules.link.transfer import NodePath
@@ -32,7 +33,8 @@ from .base import ActorMessage
 from .link import Link, Pull, Push
 
 R = TypeVar("R")
-Writer = Callable[[Callable[[Transaction], list[str]]], Awaitable[list[str]]]
+_Facts = tuple[list[str], list[str]]  # the commits that an agent may build on, and the run's copied paths
+Writer = Callable[[Callable[[Transaction], _Facts]], Awaitable[_Facts]]
 
 _ANSWER_SECONDS = 3 * LONG_SECONDS  # the node's own limits come first, since this one drops the link
 _REMEMBERED = 32  # commits, for each repository on a node
@@ -57,7 +59,7 @@ class GiveCommits(ActorMessage[None]):
 class FetchCommits(ActorMessage[None]):
     """Have the run's repository durably hold a commit from an agent's, under `ref` if one is given.
 
-    Refusals: those of `BAD_PACK`, and `unknown-ref` if the agent has no such commit.
+    Refusals: those of `BAD_PACK`, `secret-committed`, and `unknown-ref` if the agent has no such commit.
     """
 
     run: str
@@ -102,14 +104,16 @@ class CommitMover:
 
     async def fetch(self, link: Link, job: FetchCommits, write: Writer) -> None:
         git, commit = self.repository(job.run), check_hash(job.commit)
-        known = await write(partial(commits.known_to, run=job.run, agent=job.agent))
+        known, copied = await write(
+            lambda tx: (commits.known_to(tx, job.run, job.agent), repositories.copied_paths(tx, job.run))
+        )
         packed = None
         for depth in (_RECENT, _DEEP):
             haves = await on_git_thread(partial(_shared_history, git, job.agent, known, depth))
             request = wire.PackCommits(job.agent, commit, haves, job.most_bytes, depth == _RECENT)
             if packed := await link.call(request, _ANSWER_SECONDS):
                 pack = await _pull(link, git, job, packed)
-                await on_git_thread(partial(_take, git, job, pack, haves))
+                await on_git_thread(partial(_take, git, job, pack, haves, copied))
                 return self._remember(link, job.run, job.agent, [commit])
         raise Refusal("incomplete-pack", "The node sent no pack.")
 
@@ -199,9 +203,10 @@ async def _pull(link: Link, git: Git, job: FetchCommits, packed: Packed) -> byte
     return target
 
 
-def _take(git: Git, job: FetchCommits, pack: bytes | str, known: list[str]) -> None:
+def _take(git: Git, job: FetchCommits, pack: bytes | str, known: list[str], copied: list[str]) -> None:
+    vet = partial(check_no_copied, commit=job.commit, known=known, copied=copied)
     try:
-        take_pack(git, pack, [job.commit], known, job.most_bytes)
+        take_pack(git, pack, [job.commit], known, job.most_bytes, vet)
     finally:
         if isinstance(pack, str):
             os.unlink(pack)

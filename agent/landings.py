@@ -4,7 +4,7 @@ import time
 from typing import Optional
 
 from ..client import landings
-from ..rules.git.refs import resolve
+from ..client.channel import NotSent
 from ..rules.git.runner import Git
 from ..rules.operations.mail import TOOL_WAIT_SECONDS
 from ..rules.refusal import Refusal
@@ -14,7 +14,7 @@ from ..rules.text.wrapper import one_line
 from ..rules.work.code import no_repository
 from ..rules.work.landings import Landing, NewLanding, outcome, refusal_of
 from .caller import Context, HttpCaller, LocalCaller
-from .commits import repository_of, uncommitted
+from .commits import finished_commit, half_done, repository_of, uncommitted
 from .mailbox.mailbox import Mailbox, Output, is_passing
 
 _NAMED = 5
@@ -30,7 +30,7 @@ def land(context: Context, ref: Optional[str], timeout: Optional[float]) -> Outp
     if context.spool and not context.has_run_repository():
         raise no_repository(mailbox.whoami().run or "")
     git = repository_of(context)
-    tip = resolve(git, ref or "HEAD")
+    tip = finished_commit(git, ref or "HEAD")
     (left_out, is_dirty), stale = _left_out(git), ""
     landing = _outcome(context, mailbox, git, tip, TOOL_WAIT_SECONDS if context.is_tool else timeout)
     if landing.is_open:
@@ -62,6 +62,9 @@ def _outcome(context: LocalCaller, mailbox: Mailbox, git: Git, tip: str, timeout
             from .clone.landings import ask
 
             landing = ask(context.identity(), mailbox.client, git, tip)
+    except NotSent as refusal:
+        cause = f"The hub cannot be reached, so the request to land {tip[:12]} was not sent."
+        raise NotSent(refusal.code, cause, "Land it again later.") from None
     except Refusal as refusal:
         if not is_passing(refusal):
             raise
@@ -73,6 +76,8 @@ def _outcome(context: LocalCaller, mailbox: Mailbox, git: Git, tip: str, timeout
 
 def _left_out(git: Git) -> tuple[str, bool]:
     """Return a sentence on uncommitted changes, if it is called for, and whether there surely are some."""
+    if note := half_done(git):
+        return f"{note} What it has done so far is not landed.", False
     if (paths := uncommitted(git)) is None:
         return "Uncommitted changes, if you have any, are not landed.", False
     named = f"{counted(len(paths), 'path')}: {one_line(paths[:_NAMED])}" + " and more" * (len(paths) > _NAMED)

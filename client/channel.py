@@ -9,6 +9,10 @@ class Unreachable(Refusal):
     """The controller gave no answer."""
 
 
+class NotSent(Unreachable):
+    """The request is known never to have left."""
+
+
 class Channel(Protocol):
     def call(
         self, method: str, path: str, body: object = None, *, key: Optional[str] = None, wait: float = 0

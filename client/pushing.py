@@ -1,7 +1,7 @@
 """Landing an operator's own commit on a run's branch."""
 
 from ..rules.refusal import Refusal
-from ..rules.work.code import Branches, ref_part
+from ..rules.work.code import Branches, pulled_top
 from ..rules.work.landings import Landing, NewLanding, outcome, refusal_of
 from . import landings
 from .channel import Unreachable
@@ -23,10 +23,9 @@ def land(client: MailClient, found: Branches, commit: str, unchecked: bool) -> L
     landings.mark_seen(client, landing)
     if landing.state == "conflict":
         cause = f"{commit[:12]} conflicts with the run's branch, which is unchanged."
-        remedy = (
-            f"Run `runbus run pull {found.name}`, merge runbus/{ref_part(found.name)}/main, and push again."
-        )
+        remedy = f"Run `runbus run pull {found.name}`, merge {pulled_top(found.name)}/main, and push again."
         raise Refusal("conflict", "\n".join([f"{cause} {remedy}", *landing.files]))
     if refusal := refusal_of(landing):
-        raise refusal
+        cause = f"{commit[:12]} was not pushed, and the run's branch is unchanged."
+        raise Refusal(refusal.code, cause, landing.why or "")
     return landing

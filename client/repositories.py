@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, Optional, Union
 
 from ..rules.git.packs import make_pack, take_pack
@@ -24,6 +25,7 @@ from ..rules.work.code import (
     Repository,
     WantedCommits,
     check_repository,
+    pulled_top,
     ref_part,
 )
 from .channel import Unreachable
@@ -37,11 +39,12 @@ AnyPath = Union[str, os.PathLike[str]]
 
 _UPLOADS = 3  # another request with the same pack may use it up
 _RECENT = 256
+_REMOTES = "refs/remotes/"
 
 
 @dataclass(frozen=True)
 class PulledRef:
-    """A ref in the clone, and what it was `before`. `agent` is None for the run's branch."""
+    """A ref in the clone, and what it was `before`. `agent` is None for the run's branch and for mail."""
 
     name: str
     commit: str
@@ -51,13 +54,20 @@ class PulledRef:
 
 @dataclass(frozen=True)
 class PulledRefs:
-    """What a pull brought. `missed` says, for each agent that may have newer work, why it did not come."""
+    """What a pull brought. `missed` says, for each agent that may have newer work, why it did not come.
+
+    `set_aside` is where the refs of an earlier run of this name went. `to_merge` says that `HEAD` lacks
+    part of the run's branch. `under_way` names the git command that each agent has half done.
+    """
 
     run: str
     repo: str
     refs: list[PulledRef]
     fetched_bytes: int
     missed: dict[str, str]
+    set_aside: Optional[str]
+    to_merge: bool
+    under_way: dict[str, str]
 
 
 def create_run(
@@ -132,8 +142,25 @@ def with_pack(
 
 def pull(channel: HttpChannel, git: Git, found: Branches) -> PulledRefs:
     """Fetch what the clone lacks of a run's branches, and point the refs under `runbus/RUN/` at them."""
-    remotes, top = "refs/remotes/", f"runbus/{ref_part(found.name)}"
-    before = {name.removeprefix(remotes): it for name, it in read_refs(git, remotes + top).items()}
+    top, tips = pulled_top(found.name), _tips(found)
+    before = {name.removeprefix(_REMOTES): it for name, it in read_refs(git, _REMOTES + top).items()}
+    had = held(git, [found.repository.base, *tips, *before.values(), *found.recent])
+    lacking, size = sorted(set(tips) - set(had)), 0
+    haves = [*had[: MAX_WANTED - _RECENT], *_recent(git, "--all")] if lacking else []
+    for start in range(0, len(lacking), MAX_WANTED):
+        wants = lacking[start : start + MAX_WANTED]
+        size += fetch_pack(channel, route("runs", found.run, "pack"), WantedCommits(wants, haves), git, wants)
+    aside, moves = _set_aside(git, found, before)
+    refs = _pulled_refs(found, {} if aside else before)
+    set_refs(git, {**moves, **{_REMOTES + it.name: it.commit for it in refs if it.commit != it.before}})
+    missed = {each.name: each.problem for each in found.agents if each.problem}
+    under_way: dict[str, str] = {each.name: each.under_way for each in found.agents if each.under_way}
+    to_merge = not _contains(git, "HEAD", found.head)
+    return PulledRefs(found.name, git.work_tree or git.folder, refs, size, missed, aside, to_merge, under_way)
+
+
+def _pulled_refs(found: Branches, before: dict[str, str]) -> list[PulledRef]:
+    top = pulled_top(found.name)
     wanted: list[tuple[str, Optional[str], Optional[str]]] = [(f"{top}/main", found.head, None)]
     for each in found.agents:
         wanted.append((f"{top}/other/{ref_part(each.name)}", each.other, each.agent))
@@ -141,16 +168,31 @@ def pull(channel: HttpChannel, git: Git, found: Branches) -> PulledRefs:
         wanted.append((f"{top}/agents/{ref_part(each.name)}", each.commit, each.agent))
         # Saved work that has since been committed must not stay behind as if it were the newest.
         wanted.append((saved, each.saved or (each.commit if saved in before else None), each.agent))
-    refs = [PulledRef(name, commit, before.get(name), agent) for name, commit, agent in wanted if commit]
-    had = held(git, [found.repository.base, *_tips(found), *before.values(), *found.recent])
-    lacking, size = sorted(set(_tips(found)) - set(had)), 0
-    haves = [*had[: MAX_WANTED - _RECENT], *_recent(git, "--all")] if lacking else []
-    for start in range(0, len(lacking), MAX_WANTED):
-        wants = lacking[start : start + MAX_WANTED]
-        size += fetch_pack(channel, route("runs", found.run, "pack"), WantedCommits(wants, haves), git, wants)
-    set_refs(git, {remotes + each.name: each.commit for each in refs if each.commit != each.before})
-    missed = {each.name: each.problem for each in found.agents if each.problem}
-    return PulledRefs(found.name, git.work_tree or git.folder, refs, size, missed)
+    wanted += [(f"{top}/mail/{message}", commit, None) for message, commit in found.mailed.items()]
+    return [PulledRef(name, commit, before.get(name), agent) for name, commit, agent in wanted if commit]
+
+
+def _set_aside(
+    git: Git, found: Branches, before: dict[str, str]
+) -> tuple[Optional[str], dict[str, Optional[str]]]:
+    """Return a new name for the refs `before` if they are of another history, and the changes to make.
+
+    A ref under `refs/runbus/pulled/` records which run they were pulled from.
+    """
+    top, marks = pulled_top(found.name), f"refs/runbus/pulled/{ref_part(found.name)}"
+    marked, mark = read_refs(git, marks), f"{marks}/{found.run}"
+    moves: dict[str, Optional[str]] = {} if mark in marked else {**dict.fromkeys(marked), mark: found.head}
+    is_same_run = not marked or mark in marked
+    if not before or (is_same_run and _contains(git, found.head, before.get(f"{top}/main", found.head))):
+        return None, moves
+    aside = next(name for number in count(1) if not read_refs(git, _REMOTES + (name := f"{top}@{number}")))
+    for name, commit in before.items():
+        moves.update({_REMOTES + name: None, _REMOTES + aside + name.removeprefix(top): commit})
+    return aside, moves
+
+
+def _contains(git: Git, tip: str, commit: str) -> bool:
+    return tip == commit or not git.run("merge-base", "--is-ancestor", commit, tip, ok=None).status
 
 
 def fetch_pack(channel: HttpChannel, path: str, wanted: object, git: Git, tips: Sequence[str]) -> int:
@@ -189,7 +231,8 @@ def pieces(channel: HttpChannel, method: str, path: str, body: bytes = b"") -> I
 
 
 def _tips(found: Branches) -> list[str]:
-    return [found.head, *(it for each in found.agents for it in (each.commit, each.saved, each.other) if it)]
+    of_agents = (it for each in found.agents for it in (each.commit, each.saved, each.other) if it)
+    return [found.head, *of_agents, *found.mailed.values()]
 
 
 def _recent(git: Git, start: str) -> list[str]:

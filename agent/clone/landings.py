@@ -17,6 +17,7 @@ from functools import partial
 from typing import TypeVar
 
 from ...client import landings
+from ...client.channel import NotSent, Unreachable
 from ...client.http import HttpChannel
 from ...client.mail import MailClient
 from ...client.operator_clone import read_copied
@@ -31,7 +32,7 @@ from ...rules.shapes import encode, load, parse
 from ...rules.text.file_names import file_names
 from ...rules.text.wrapper import one_line
 from ...rules.work.code import MAX_CHECK_SECONDS, CopiedFile, Repository
-from ...rules.work.landings import CheckVerdict, Landing, NewLanding
+from ...rules.work.landings import CANNOT_RUN, CheckVerdict, Landing, NewLanding
 from ..identity.identity import SavedIdentity, explained, folder, own_folder
 from ..mailbox.mailbox import is_passing
 from .transfers import Clone, opened
@@ -55,11 +56,14 @@ class _Order:
 
 def ask(identity: SavedIdentity, client: MailClient, git: Git, commit: str) -> Landing:
     """Supply a commit and queue its landing. If the run has a check, see that a process follows it."""
-    with opened(identity, git) as clone:
-        if has_check := bool(clone.shared.repository.check):
-            with explained(f"{folder()}/"):  # before it holds the queue up
-                make_folder(f"{own_folder()}/checks")
-        clone.supply(commit)
+    try:
+        with opened(identity, git) as clone:
+            if has_check := bool(clone.shared.repository.check):
+                with explained(f"{folder()}/"):  # before it holds the queue up
+                    make_folder(f"{own_folder()}/checks")
+            clone.supply(commit)
+    except Unreachable as refusal:
+        raise NotSent(refusal.code, refusal.message) from None
     landing = landings.ask(client, clone.shared.run_id, NewLanding(commit))
     if has_check and landing.is_open:
         _start(_Order(identity.hub, identity.token, git.work_tree or git.folder, landing))
@@ -120,7 +124,9 @@ def _follow(channel: HttpChannel, order: _Order, scratch: str) -> None:
             verdict = _check(channel, Git.find(order.clone), landing, scratch)
         except (Refusal, OSError) as error:
             cause = error.message if isinstance(error, Refusal) else error
-            verdict = CheckVerdict(landing.commit or "", "set-up", 1, f"The check could not run: {cause}")
+            verdict = CheckVerdict(
+                landing.commit or "", "set-up", CANNOT_RUN, f"The check could not run: {cause}"
+            )
         landing = landings.follow(client, _insist(partial(landings.judge, client, landing, verdict)))
     Clone(channel, Git.find(order.clone), landing.run_id).fetch()
 

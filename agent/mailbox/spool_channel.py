@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Optional
 
-from ...client.channel import Unreachable, unwrap
+from ...client.channel import NotSent, Unreachable, unwrap
 from ...node.disk import publish, read, remove
 from ...node.layout import MAX_CALL_BYTES, Spool
 from ...node.notify_fifo import listening, notify_helper
@@ -34,7 +34,7 @@ class SpoolChannel:
     ) -> Any:
         call, data = _request(method, path, body, key)
         if not notify_helper(self._spool, changed=False):
-            raise _link_down()
+            raise _link_down(NotSent)
         request, answer = f"{self._spool.requests}/{call}.json", f"{self._spool.answers}/{call}.json"
         with explained(self._spool), listening(self._spool) as pause:
             publish(self._spool.tmp, request, data, durable=False)
@@ -80,8 +80,8 @@ def _request(method: str, path: str, body: object, key: Optional[str]) -> tuple[
     return call, data
 
 
-def _link_down() -> Unreachable:
-    return Unreachable(
+def _link_down(kind: type[Unreachable] = Unreachable) -> Unreachable:
+    return kind(
         "unreachable",
         "The link to the controller is down, and only the controller can answer this.",
         "Try again later. Meanwhile inbox, wait, read, send and reply still work.",

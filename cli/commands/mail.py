@@ -18,6 +18,7 @@ from ...rules.refusal import Refusal
 from ...rules.shapes import parse
 from ...rules.states import MEANINGS
 from ...rules.text.wrapper import wrap
+from ...rules.work.code import pulled_top
 from ..ui.agent_view import known_as, sleeps
 from ..ui.command import Command, examples, from_agents, in_run, maybe_in_run, own_path, with_key
 from ..ui.confirm import has_terminal
@@ -114,6 +115,9 @@ def read(id: str | None, run: str | None, everything: bool) -> None:
             show_message(message, labels[message.run_id], with_run=len(labels) > 1)
             if message.attachments:
                 hint(f"To save its files: runbus download {message.id} --run {message.run} --output DIR")
+            if message.commit:
+                ref = f"{pulled_top(message.run)}/mail/{message.id}"
+                hint(f"To get its commit, in your clone: runbus run pull {message.run} && git show {ref}")
         if not found:
             say(_NO_MAIL)
     # Only what was printed is marked. If that fails, the error must not become a second JSON document.

@@ -193,6 +193,7 @@ for _command in (
     repositories.diff,
     repositories.push,
     repositories.copy,
+    repositories.set_commands,
     landings,
 ):
     run.add_command(_command)

@@ -17,6 +17,7 @@ from ..disk import make_folder, read, remove, remove_folder
 from ..fence import Fence
 from ..layout import LaunchFolder, Spool
 from .layout import Checkout
+from .store_refs import set_store_refs
 
 
 def _repository_of(spool: Spool, *, to_read: bool = False) -> Git:
@@ -70,9 +71,11 @@ class Commits:
             if pack and pack.name:
                 remove(self._path(pack.name))
         self._fence.check()
-        set_refs(git, op.refs)
         if git.work_tree is None and git.folder.startswith(f"{self._fence.home}/"):  # a store
+            set_store_refs(git, op.refs)
             combine_packs(git)
+        else:
+            set_refs(git, op.refs)
         return True
 
     def pack(self, op: link.PackCommits) -> Optional[link.Packed]:

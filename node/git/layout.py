@@ -11,6 +11,10 @@ from ...rules.link.wire import LaunchRecord
 from ...rules.work.code import agent_ref
 from ..disk import exists
 
+# `runbus/main` is shared by all checkouts. It names this ref, which each has for itself, and which names its
+# run's. That one is shared again, so that `git gc` in any checkout keeps what it points at.
+OWN_RUN_REF = "refs/worktree/run"
+
 
 class Checkout:
     """The paths of one agent's checkout. `path` is its working tree, which appears whole or not at all."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Optional
 
-from ...rules.git.refs import read_refs, set_refs
+from ...rules.git.refs import read_refs
 from ...rules.git.runner import Git, sync_paths
 from ...rules.link import checkouts
 from ...rules.link.landings import checked_ref
@@ -17,6 +17,7 @@ from ..disk import entries, exists, remove_folder
 from ..fence import Fence
 from . import checks, saving
 from .layout import Checkout
+from .store_refs import set_store_refs
 
 
 def handlers(fence: Fence) -> dict[str, Callable[[Any], object]]:
@@ -61,7 +62,7 @@ def _remove(fence: Fence, op: RemoveCheckout) -> bool:
             sync_paths(own, os.path.dirname(own))
     _delete(checkout.git_folder)
     if exists(checkout.store.folder):
-        set_refs(checkout.store, {checkout.branch: None})
+        set_store_refs(checkout.store, {checkout.branch: None})
     _delete(checkout.unfinished)
     _delete(own)
     return True
@@ -74,7 +75,7 @@ def _free(fence: Fence, op: FreeStore) -> bool:
     _delete(checks.folder_of(fence.home, check_name(op.run, "a run")))
     if not exists(store.folder):
         return True
-    set_refs(
+    set_store_refs(
         store,
         dict.fromkeys(read_refs(store, checkouts.run_ref(op.run), mail_ref(op.run, ""), checked_ref(op.run))),
     )

@@ -16,8 +16,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Optional
 
+from ...rules.git.packs import revisions
 from ...rules.git.refs import ABSENT, read_refs
 from ...rules.git.runner import LONG_SECONDS, Git
+from ...rules.git.trees import check_no_copied, holds_copied
+from ...rules.git.under_way import under_way
 from ...rules.link.checkouts import run_ref
 from ...rules.link.saves import MAX_OTHERS, SaveCheckout, Work
 from ...rules.refusal import Refusal, quote
@@ -26,7 +29,7 @@ from ...rules.text.wrapper import printable
 from ...rules.work.attachments import in_units
 from ..disk import entries, read_json, read_text, remove, remove_folder
 from .layout import Checkout
-from .own_commits import head_of, others_of
+from .own_commits import head_of, others_of, rebased_of, stashes_of
 
 MAX_FILE_BYTES, MAX_BYTES = 100 * 2**20, 2**30
 
@@ -75,13 +78,18 @@ class _Save:
     def __init__(self, checkout: Checkout, op: SaveCheckout, git: Git, head: str) -> None:
         self._checkout, self._op, self._git, self._head = checkout, op, git, head
         self._folder = folder_of(checkout)
+        self._under_way, self._rebased = under_way(checkout.git_folder), rebased_of(checkout)
         self._left_out: list[str] = []
         self._files: dict[str, os.stat_result] = {}
         self._deleted: list[str] = []
         self._staged: dict[str, str] = {}  # each path's mode and blob
 
     def run(self) -> Work:
-        others = others_of(self._checkout, self._head)
+        stashes, unclear = stashes_of(self._checkout)
+        others = others_of(self._checkout, self._head, stashes)
+        for stash in unclear:
+            why = "made on a detached HEAD, perhaps in another run: pop it or drop it"
+            self._left_out.append(f"the stash {stash[:12]} ({why})")
         if not self._git.work_tree:  # its folder was deleted, and only its commits are left
             return self._work(None, others, commits_only=True)
         try:
@@ -104,27 +112,26 @@ class _Save:
         return work
 
     def _work(self, saved: Optional[str], others: dict[str, str], *, commits_only: bool = False) -> Work:
-        landed = [f"^{it}" for it in read_refs(self._checkout.store, run_ref(self._op.run)).values()]
-        if self._holds_secret(self._head, landed):
-            cause = f"Its commits hold one of the run's copied files ({', '.join(self._op.copied)[:200]})."
-            raise Refusal("secret-committed", cause, "Take that file out of them.")
+        landed, copied = (
+            list(read_refs(self._checkout.store, run_ref(self._op.run)).values()),
+            self._op.copied,
+        )
+        for tip in filter(None, (self._head, self._rebased)):
+            check_no_copied(self._git, tip, landed, copied)
         if others:
             outside = set(
-                self._git("rev-list", "--stdin", input=_lines(*others, f"^{self._head}", *landed)).split()
+                self._git("rev-list", "--stdin", input=revisions(others, [self._head, *landed])).split()
             )
             others = {commit: printable(what) for commit, what in others.items() if commit in outside}
         for number, commit in enumerate(list(others)):
             if number >= MAX_OTHERS:
                 self._left_out.append(f"{quote(others.pop(commit))} (over {MAX_OTHERS} branches and stashes)")
-            elif self._holds_secret(commit, landed):
+            elif holds_copied(self._git, commit, landed, copied):
                 self._left_out.append(f"{quote(others.pop(commit))} (it holds one of the run's copied files)")
         left_out = list(dict.fromkeys(self._left_out))
         more = f", and {len(left_out) - _SHOWN:,} more" if len(left_out) > _SHOWN else ""
-        return Work(self._head, saved, others, ", ".join(left_out[:_SHOWN]) + more or None, commits_only)
-
-    def _holds_secret(self, commit: str, landed: list[str]) -> bool:
-        copied = self._op.copied
-        return bool(copied and self._git("rev-list", "-1", "--full-history", commit, *landed, "--", *copied))
+        named = ", ".join(left_out[:_SHOWN]) + more or None
+        return Work(self._head, saved, others, named, commits_only, self._under_way, self._rebased)
 
     def _find_changes(self) -> None:
         try:
@@ -200,7 +207,7 @@ class _Save:
 
     def _source(self, others: dict[str, str]) -> str:
         files = [(path, it.st_ino, it.st_size, it.st_ctime_ns) for path, it in self._files.items()]
-        facts = self._head, others, files, self._deleted, self._left_out
+        facts = self._head, others, files, self._deleted, self._left_out, self._under_way, self._rebased
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
     def _latest_change(self) -> float:
@@ -248,7 +255,3 @@ def _split(output: bytes) -> list[str]:
 
 def _joined(entries: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(entry) + b"\0" for entry in entries)
-
-
-def _lines(*lines: str) -> bytes:
-    return "".join(f"{line}\n" for line in lines).encode()

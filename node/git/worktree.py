@@ -7,17 +7,15 @@ import os
 from contextlib import suppress
 from typing import Optional
 
-from ...rules.git.refs import resolve, set_refs
+from ...rules.git.refs import resolve
 from ...rules.git.runner import LONG_SECONDS, Git
 from ...rules.link.checkouts import CheckoutPlan, restoring_refs, run_ref
 from ...rules.refusal import Refusal
 from ..disk import FileBatch, exists, make_folder, publish, read, remove, remove_folder, sync
 from . import copied, spare
-from .layout import Checkout
+from .layout import OWN_RUN_REF, Checkout
+from .store_refs import set_store_refs
 
-# `runbus/main` is shared by all checkouts. It names this ref, which each has for itself, and which names its
-# run's. That one is shared again, so that `git gc` in any checkout keeps what it points at.
-_OWN_RUN = "refs/worktree/run"
 # git never cleans up by itself, since a sandbox could not, and `git gc` drops no object.
 _CONFIG = """\
 [core]
@@ -41,7 +39,7 @@ def make(checkout: Checkout, run: str, plan: CheckoutPlan, env: dict[str, str]) 
     saved, aside = plan.saved, None
     if saved and _commit(store, f"{saved}^") != head:
         aside = f"recovered/{saved[:12]}"
-        set_refs(store, {f"refs/heads/{aside}": saved})
+        set_store_refs(store, {f"refs/heads/{aside}": saved})
     remove_folder(checkout.unfinished)
     if not spare.take(checkout):
         os.mkdir(checkout.unfinished, 0o700)
@@ -54,7 +52,7 @@ def make(checkout: Checkout, run: str, plan: CheckoutPlan, env: dict[str, str]) 
     copied.copy_in(checkout.unfinished, plan.copied)
     publish(checkout.unfinished, f"{checkout.unfinished}/.git", _line(f"gitdir: {checkout.git_folder}"))
     if plan.branch or saved:
-        set_refs(store, dict.fromkeys(restoring_refs(os.path.basename(checkout.path))))
+        set_store_refs(store, dict.fromkeys(restoring_refs(os.path.basename(checkout.path))))
     os.rename(checkout.unfinished, checkout.path)
     sync(os.path.dirname(checkout.path))
     return aside
@@ -70,7 +68,7 @@ def _prepare_store(store: str) -> None:
     # where a sandbox may write, and the folder with the config and hooks need not be opened to it.
     with suppress(FileExistsError):
         os.symlink("logs/packed-refs", f"{store}/packed-refs")
-    publish(store, f"{store}/refs/remotes/runbus/main", _line(f"ref: {_OWN_RUN}"))
+    publish(store, f"{store}/refs/remotes/runbus/main", _line(f"ref: {OWN_RUN_REF}"))
     publish(store, f"{store}/config", _CONFIG.format(exists(f"{store}/CONFIG")).encode())
 
 
@@ -89,14 +87,13 @@ def _register(checkout: Checkout, store: Git, run: str, plan: CheckoutPlan) -> s
         "commondir": "../..",
         "gitdir": f"{checkout.path}/.git",
         "locked": "runbus removes this checkout, once its work is saved.",
-        _OWN_RUN: f"ref: {run_ref(run)}",
+        OWN_RUN_REF: f"ref: {run_ref(run)}",
     }
     if not head:
         head = _commit(store, checkout.branch) or plan.branch or plan.head
-        remove(f"{store.folder}/{checkout.branch}.lock")
-        set_refs(store, {checkout.branch: head})
+        set_store_refs(store, {checkout.branch: head})
         files["HEAD"] = f"ref: {checkout.branch}"
-    make_folder(os.path.dirname(f"{folder}/{_OWN_RUN}"))
+    make_folder(os.path.dirname(f"{folder}/{OWN_RUN_REF}"))
     batch = FileBatch(folder)
     batch.put({f"{folder}/{name}": _line(text) for name, text in files.items()})
     batch.sync()

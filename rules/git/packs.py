@@ -10,7 +10,7 @@ import re
 import shutil
 import struct
 import time
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Optional, Union
@@ -96,11 +96,13 @@ def take_pack(
     tips: Sequence[str],
     known: Optional[Iterable[str]] = None,
     most_bytes: int = MAX_PACK_BYTES,
+    vet: Callable[[Git], None] = lambda _: None,
 ) -> None:
     """Check a pack, given as a path or as bytes, and store its objects durably. No ref moves.
 
     Afterwards the repository has the commits `tips`. With `known`, their history beyond those commits must be
-    in the pack itself, so that a sender gains nothing by naming a hash. A refusal changes nothing.
+    in the pack itself, so that a sender gains nothing by naming a hash. `vet` sees the objects before they
+    are stored, and may refuse them. A refusal changes nothing.
     """
     size = len(pack) if isinstance(pack, bytes) else os.stat(pack).st_size
     if size > most_bytes:
@@ -120,6 +122,7 @@ def take_pack(
             name = f"pack/pack-{_index(apart, pack)}"
             names = _names_in(f"{quarantine}/{name}.idx")
             _check_tips(apart, tips, known, names)
+            vet(apart)
             if names:
                 os.makedirs(f"{objects}/pack", exist_ok=True)
                 for suffix in (".pack", ".idx"):  # git sees a pack once it has an index

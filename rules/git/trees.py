@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..refusal import Refusal, quote
+from .packs import revisions
 from .refs import check_hash
-from .runner import Git
+from .runner import LONG_SECONDS, Git
 
 _SUBMODULE, _LINK = "160000", "120000"
 _LISTING_BYTES = 2**28
@@ -28,12 +29,33 @@ def check_tree(git: Git, commit: str, copied: Sequence[str] = ()) -> None:
         if mode == _SUBMODULE:
             cause = f"{quote(path)} is a submodule, and runbus does not carry submodules."
             raise Refusal("unsupported", cause, "Use a commit without them, or launch with --workspace.")
-        is_attributes = os.path.basename(path) == ".gitattributes"
-        if is_attributes and re.search(rb"(?m)^\s*[^#\s].*\sfilter=lfs(\s|$)", _content(git, blob)):
-            cause = f"{quote(path)} puts files in Git LFS, which runbus does not carry."
-            raise Refusal("unsupported", cause, "Use a commit without LFS, or launch with --workspace.")
+        check_no_lfs(git, path, blob)
     if copied:
         _check_ignored(git, tree, copied)
+
+
+def check_no_lfs(git: Git, path: str, blob: str) -> None:
+    """Refuse a file that puts others in Git LFS."""
+    is_attributes = os.path.basename(path) == ".gitattributes"
+    if is_attributes and re.search(rb"(?m)^\s*[^#\s].*\sfilter=lfs(\s|$)", _content(git, blob)):
+        cause = f"{quote(path)} puts files in Git LFS, which runbus does not carry."
+        raise Refusal("unsupported", cause, "Use a commit without LFS, or work in a --workspace.")
+
+
+def holds_copied(git: Git, commit: str, known: Sequence[str], copied: Sequence[str]) -> bool:
+    """Tell whether any commit of a history, beyond those `known`, has one of the `copied` paths."""
+    command = ("rev-list", "-1", "--full-history", "--ignore-missing", "--stdin", "--", *copied)
+    return bool(copied and git(*command, input=revisions([commit], known), seconds=LONG_SECONDS))
+
+
+def check_no_copied(git: Git, commit: str, known: Sequence[str], copied: Sequence[str]) -> None:
+    """Refuse such a history. Every commit passes this before it enters a run's repository."""
+    if holds_copied(git, commit, known, copied):
+        cause = (
+            f"A commit holds one of the run's copied files ({', '.join(copied)[:200]}), which are secret."
+        )
+        remedy = "Make them again without it, as after `git reset`. Deleting it later is not enough."
+        raise Refusal("secret-committed", cause, remedy)
 
 
 def _check_ignored(git: Git, tree: _Tree, copied: Sequence[str]) -> None:

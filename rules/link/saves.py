@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
+from ..work.code import UnderWay
 from .wire import Op
 
 MAX_OTHERS = 100
@@ -15,7 +16,7 @@ class Work:
 
     `saved` is a commit on `head` with the uncommitted and untracked changes. If `commits_only`, these could
     not be read. `others` says of each commit outside `head` what it is, such as a stash. `left_out` says what
-    none of them holds.
+    none of them holds. While a rebase is `under_way`, `head` is how far it has got, and `rebased` its branch.
     """
 
     head: str
@@ -23,9 +24,12 @@ class Work:
     others: dict[str, str] = field(default_factory=dict[str, str])
     left_out: Optional[str] = None
     commits_only: bool = False
+    under_way: Optional[UnderWay] = None
+    rebased: Optional[str] = None
 
     def digest(self) -> str:
         commits = [self.head, self.saved or str(self.commits_only), *sorted(self.others)]
+        commits += filter(None, (self.under_way, self.rebased))
         return hashlib.sha256(" ".join(commits).encode(errors="replace")).hexdigest()
 
 

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import Literal, Optional
 
 from ..names import check_name
 from ..refusal import Refusal, quote
@@ -14,6 +14,8 @@ DEFAULT_CHECK_SECONDS, MAX_CHECK_SECONDS = 1800, 24 * 3600
 MAX_COPIED, MAX_COPIED_BYTES = 32, 64 * 1024
 MAX_WANTED = 1024  # of wants, and of haves
 _MAX_COMMAND = 4096
+
+UnderWay = Literal["rebase", "merge", "cherry-pick", "revert"]
 
 
 def agent_ref(agent: str) -> str:
@@ -88,6 +90,15 @@ class NewCopies:
 
 
 @dataclass(frozen=True)
+class ChangeCommands:
+    """A new check, time limit or set-up command. What is left out stays, and an empty command is removed."""
+
+    check: Optional[str] = None
+    check_seconds: Optional[int] = None
+    setup: Optional[str] = None
+
+
+@dataclass(frozen=True)
 class NewCommits:
     """An operator's commit for the run's branch. `pack` is an uploaded git pack of what the run lacks."""
 
@@ -108,6 +119,7 @@ class Branch:
     """An agent's branch, and `saved`, a commit of its uncommitted work. `name` is unique in the run.
 
     `other` keeps its other branches and stashes. `problem` says why the agent may have newer work than this.
+    `under_way` is the git command that is half done in its checkout. With no checkout, its work is not known.
     """
 
     agent: str
@@ -116,11 +128,16 @@ class Branch:
     saved: Optional[str] = None
     other: Optional[str] = None
     problem: Optional[str] = None
+    under_way: Optional[UnderWay] = None
+    has_checkout: bool = True
 
 
 @dataclass(frozen=True)
 class Branches:
-    """A run's branch, which is at `head`, and its agents' branches. `recent` are its newest commits."""
+    """A run's branch, which is at `head`, and its agents' branches. `recent` are its newest commits.
+
+    `mailed` has the commit of each message that carries one, by the message's id.
+    """
 
     run: str
     name: str
@@ -128,11 +145,17 @@ class Branches:
     head: str
     agents: list[Branch]
     recent: list[str]
+    mailed: dict[str, str] = field(default_factory=dict[str, str])
 
 
 def ref_part(name: str) -> str:
     """Return a run's name or a label as part of a ref. A dot that git would refuse becomes `%2E`."""
     return re.sub(r"\.(?=\.|lock$|$)", "%2E", check_name(name, "part of a ref"))
+
+
+def pulled_top(run: str) -> str:
+    """Return the name below which a pull puts the refs of the run with this name."""
+    return f"runbus/{ref_part(run)}"
 
 
 def check_commit(commit: str) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Optional
 
 from ..refusal import Refusal
+from ..text.phrases import span
 from ..text.wrapper import wrap_content
 
 LandingState = Literal[
@@ -11,8 +12,10 @@ LandingState = Literal[
 ]  # fmt: skip
 
 OUTPUT_CHARACTERS = 4000
+CANNOT_RUN, _NOT_FOUND = 126, 127  # a shell's exit codes
 
 _UNCHANGED = "The run's branch is unchanged."
+_SETTINGS = "The fault may be in the run's settings, which an operator can change with `runbus run set`."
 _PROGRESS = {"waiting": "waits for its turn", "checking": "is being checked", "moving": "is being stored"}
 
 
@@ -65,9 +68,14 @@ class CheckVerdict:
     def passed(self) -> bool:
         return self.step == "check" and self.status == 0
 
-    def why(self) -> str:
+    def why(self, seconds: int) -> str:
+        """Explain a failure. `seconds` is the time limit."""
         what = "The check" if self.step == "check" else "The set-up command before the check"
-        return f"{what} {'reached the time limit' if self.status is None else f'exited with {self.status}'}."
+        if self.status is None:
+            return f"{what} reached the time limit of {span(seconds)}. {_SETTINGS}"
+        if trouble := {CANNOT_RUN: "could not be run", _NOT_FOUND: "was not found"}.get(self.status):
+            return f"{what} exited with {self.status}: a command {trouble}. {_SETTINGS}"
+        return f"{what} exited with {self.status}."
 
 
 def refusal_of(landing: Landing) -> Optional[Refusal]:
@@ -81,6 +89,9 @@ def refusal_of(landing: Landing) -> Optional[Refusal]:
             f"{landing.tip[:12]} did not pass, as merged with the run's branch. {landing.why} {_UNCHANGED}"
         )
         remedy = "Run `git merge runbus/main` to get that tree, fix it, commit, and land again."
+        if (landing.why or "").endswith(_SETTINGS):
+            cause = f"{landing.tip[:12]} was not landed. {landing.why} {_UNCHANGED}"
+            remedy = "Unless your change caused this, tell the operator, and land again once it is mended."
         return Refusal("check-failed", f"{cause} {remedy}\n{wrap_content({'end_of_output': landing.output})}")
     if landing.state in ("failed", "cancelled"):
         cause = f"{landing.tip[:12]} was not landed. {_UNCHANGED} Land again once the cause is gone."

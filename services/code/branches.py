@@ -23,9 +23,9 @@ from ...rules.work.code import (
     saved_ref,
 )
 from ...store.db.sql import Row
-from ...store.mail import blobs
+from ...store.mail import blobs, commits
 from ...store.roster import members
-from ...store.runs import repositories
+from ...store.runs import repositories, saves
 from ..controller import Controller
 from .saving import save_now
 
@@ -45,6 +45,7 @@ async def listing(controller: Controller, run: Row, agent: str | None, fresh: bo
     answers = await asyncio.gather(*(_refresh(controller, row) for row in asked))
     problems = {row["name"]: why for row, why in zip(asked, answers, strict=True)}
     refs = await on_git_thread(partial(read_refs, _git(controller, run), "refs/heads"))
+    saved = {row["agent"]: row for row in saves.of_run(db, run["id"])}
     found = [
         Branch(
             name,
@@ -53,6 +54,8 @@ async def listing(controller: Controller, run: Row, agent: str | None, fresh: bo
             refs.get(saved_ref(name)),
             refs.get(other_ref(name)),
             problems.get(name),
+            saved[name]["under_way"] if name in saved else None,
+            name in saved,
         )
         for name, known in _branch_names(everyone).items()
         if only in (None, name)
@@ -61,7 +64,8 @@ async def listing(controller: Controller, run: Row, agent: str | None, fresh: bo
     shown = [each for each in found if only or each.commit or each.saved or each.problem]
     head = repositories.head(repository)
     recent = await on_git_thread(partial(_git(controller, run), "rev-list", f"--max-count={_RECENT}", head))
-    return Branches(run["id"], run["name"], repository, head, shown, recent.split())
+    mailed = {} if only else await controller.read(lambda db: commits.mailed(db, run["id"]))
+    return Branches(run["id"], run["name"], repository, head, shown, recent.split(), mailed)
 
 
 async def _refresh(controller: Controller, member: Row) -> str | None:
@@ -74,7 +78,8 @@ async def _refresh(controller: Controller, member: Row) -> str | None:
         return refusal.message
     except TimeoutError:
         return f"Its node had not sent it after {_ASK_SECONDS} s."
-    return None
+    row = saves.find(controller.db, member["name"])
+    return saves.why_unsaved(controller.db, row) if row and row["write_off"] else None
 
 
 def _branch_names(everyone: Sequence[Row]) -> dict[str, str]:

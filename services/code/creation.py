@@ -14,7 +14,7 @@ from ...rules.authority import Access, Caller
 from ...rules.git.packs import make_pack, take_pack
 from ...rules.git.refs import held, set_refs
 from ...rules.git.runner import LONG_SECONDS, OLDEST_ON_CONTROLLER, Git, require_git
-from ...rules.git.trees import check_tree
+from ...rules.git.trees import check_no_copied, check_tree
 from ...rules.records import Run
 from ...rules.refusal import Refusal
 from ...rules.requests import NewRun
@@ -93,11 +93,12 @@ async def for_successor(controller: Controller, run: str) -> AsyncGenerator[Prep
 async def take_commits(controller: Controller, caller: Caller, run: str, new: NewCommits) -> None:
     """Store an operator's commit in a run's repository, from where a landing can take it."""
     runs.check_open(found := runs.find(controller.db, caller, run, to_change=True))
-    repositories.require(controller.db, found)
+    it = repositories.require(controller.db, found)
     git, commit = Git(str(repositories.path_of(controller.db, found["id"]))), check_commit(new.commit)
+    vet = partial(check_no_copied, commit=commit, known=[repositories.head(it)], copied=it.copied)
     if not await on_git_thread(partial(held, git, [commit])):
         async with uploaded(controller, caller, new.pack) as pack:
-            await on_git_thread(partial(take_pack, git, str(pack), [commit]))
+            await on_git_thread(partial(take_pack, git, str(pack), [commit], vet=vet))
     await on_git_thread(partial(check_tree, git, commit))
     await on_git_thread(partial(set_refs, git, {kept_ref(commit): commit}))
 

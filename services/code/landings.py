@@ -144,7 +144,7 @@ class _Lander:
             await asyncio.sleep(_RETRY_SECONDS * self._controller.signals.closed)
         label = None if row["kind"] == "operator" else members.find(self._db, asker, self._run)["label"]
         message = f"Land the work of {known_as(asker, label)}"
-        merge = await on_git_thread(partial(merging.merge, self._git, tip, message, self._repository.copied))
+        merge = await on_git_thread(partial(merging.merge, self._git, tip, message))
         to_check = self._repository.check and not row["unchecked"]
 
         def record(tx: Transaction) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...rules.git.refs import check_hash, resolve, set_refs
 from ...rules.git.runner import LONG_SECONDS, Git, sync_paths
+from ...rules.git.trees import check_no_lfs
 from ...rules.refusal import Refusal, quote
 from ...rules.work.code import RUN_BRANCH
 
@@ -23,25 +24,23 @@ class Merge(NamedTuple):
     files: tuple[str, ...] = ()
 
 
-def merge(git: Git, tip: str, message: str, copied: list[str]) -> Merge:
+def merge(git: Git, tip: str, message: str) -> Merge:
     """Merge `tip` with the run's branch, which stays where it is. The result is durable."""
     made = _merge(git, tip, message)
     if made.commit and made.commit != made.onto:
-        _check_additions(git, made.onto, made.commit, copied)
+        _check_additions(git, made.onto, made.commit)
     return made
 
 
-def _check_additions(git: Git, onto: str, merged: str, copied: list[str]) -> None:
-    """Refuse a submodule, whose content would not travel, and a copied file, which is a secret."""
-    command = ("diff-tree", "-r", "-z", "--no-renames", "--diff-filter=AT", onto, merged)
+def _check_additions(git: Git, onto: str, merged: str) -> None:
+    """Refuse a submodule and Git LFS, whose content would not travel."""
+    command = ("diff-tree", "-r", "-z", "--no-renames", "--diff-filter=AMT", onto, merged)
     fields = git.run(*command, seconds=LONG_SECONDS, most_bytes=2**28).text.split("\0")
     for change, path in zip(fields[::2], fields[1::2], strict=False):
         if change[8:14] == "160000":
             cause = f"{quote(path)} is a submodule or a nested repository, which runbus does not carry."
             raise Refusal("unsupported", cause, "Commit its files instead, or ignore it.")
-        if path in copied:
-            cause = f"{quote(path)} is one of the run's copied files, which are secret."
-            raise Refusal("invalid", cause, "Take it out of your commits.")
+        check_no_lfs(git, path, change.split()[3])
 
 
 def _merge(git: Git, tip: str, message: str) -> Merge:
@@ -51,7 +50,7 @@ def _merge(git: Git, tip: str, message: str) -> Merge:
         return Merge(onto, tip if base == onto else onto)
     if not base:
         cause = f"{tip[:12]} shares no history with the run's branch."
-        raise Refusal("unrelated", cause, "Make your commits on top of runbus/main.")
+        raise Refusal("unrelated", cause, "Make your commits on top of that branch.")
     command = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", onto, tip)
     result = git.run(*command, ok=(0, 1), seconds=LONG_SECONDS)
     tree, *files = result.out.decode(errors="replace").rstrip("\0").split("\0")

@@ -17,28 +17,31 @@ def lacking(git: Git, agent: str, work: Work) -> list[str]:
     """Return the commits to fetch. Saved work brings its parent."""
     top = work.saved or work.head
     is_there = top in (_tip(git, agent_ref(agent)), _tip(git, saved_ref(agent)), _tip(git, RUN_BRANCH))
-    return [top] * (not is_there) + sorted(set(work.others).difference(held(git, list(work.others))))
+    rest = {*work.others, *filter(None, [work.rebased])}
+    return [top] * (not is_there) + sorted(rest.difference(held(git, rest)))
 
 
 def move(git: Git, agent: str, work: Work) -> None:
     """Point the agent's refs at its work. Its other commits are first joined to its `other_ref`."""
     if work.saved and git("rev-parse", f"{work.saved}^@") != work.head:
         raise Refusal("bad-node", "The node's saved work is not a commit on top of its HEAD.")
-    others = dict(work.others)
-    if (before := _tip(git, agent_ref(agent))) and before != work.head:
+    others, branch = dict(work.others), work.rebased or work.head
+    if work.rebased:
+        others.setdefault(work.head, "part of a rebase")
+    if (before := _tip(git, agent_ref(agent))) and before != branch:
         others.setdefault(before, "left behind by a reset, an amend, a rebase or a switch")
     if work.commits_only and not work.left_out and (saved := _tip(git, saved_ref(agent))):
         others.setdefault(saved, "uncommitted in a checkout that was deleted")
     chain = _tip(git, other_ref(agent))
     for commit, what in others.items():
-        kept = filter(None, (work.head, chain, _tip(git, RUN_BRANCH)))
+        kept = filter(None, (branch, chain, _tip(git, RUN_BRANCH)))
         if git("rev-list", "-1", commit, "--not", *kept):
-            parents = ("-p", chain or work.head, "-p", commit)
+            parents = ("-p", chain or branch, "-p", commit)
             message = f"Keep {commit[:12]}: {printable(what)[:300]}\n".encode(errors="replace")
             chain = git("commit-tree", *parents, f"{commit}^{{tree}}", input=message)
             set_refs(git, {other_ref(agent): chain})
     saved = {} if work.commits_only else {saved_ref(agent): work.saved}
-    set_refs(git, {agent_ref(agent): work.head, **saved})
+    set_refs(git, {agent_ref(agent): branch, **saved})
 
 
 def top_of(git: Git, agent: str) -> str | None:

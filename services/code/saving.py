@@ -173,7 +173,7 @@ async def _save(controller: Controller, row: Row) -> None:
     if work and work.digest() != row["digest"]:
         await _take(controller, row, work)
     if work and (work.digest(), repository.head) != (row["digest"], row["onto"]):
-        await _compare(controller, run, agent, work.digest())
+        await _compare(controller, run, agent, work)
     left_out = work and work.left_out and f"Left out: {printable(work.left_out)}"
     if is_final and not left_out:
         if not await _ask(controller, node, RemoveCheckout(op, work.digest() if work else None)):
@@ -190,7 +190,7 @@ async def _take(controller: Controller, row: Row, work: Work) -> None:
     agent, run = row["agent"], row["run"]
     if len(work.others) > MAX_OTHERS:
         raise Refusal("bad-node", "The node named too many commits.")
-    for commit in (work.head, work.saved or work.head, *work.others):
+    for commit in (work.head, work.saved or work.head, work.rebased or work.head, *work.others):
         check_hash(commit)
     if row["digest"]:  # or after a crash, the old digest would vouch for refs that have moved
         await controller.write(lambda tx: saves.forget_digest(tx, agent))
@@ -200,14 +200,14 @@ async def _take(controller: Controller, row: Row, work: Work) -> None:
     await _on_copy(controller, run, lambda git: saved_refs.move(git, agent, work))
 
 
-async def _compare(controller: Controller, run: str, agent: str, digest: str) -> None:
+async def _compare(controller: Controller, run: str, agent: str, work: Work) -> None:
     """Record an agent's changed files and its overlaps, and last the digest that spares doing so again."""
     onto = repositories.require(controller.db, runs.by_id(controller.db, run)).head or ""
 
     def record(tx: Transaction) -> None:
         for other, files in found.items():
             overlaps.tell(tx, run, agent, other, files)
-        saves.record_saved(tx, agent, digest)
+        saves.record_saved(tx, agent, work.digest(), work.under_way)
 
     await _refresh(controller, run, agent, onto)
     found = await controller.read(lambda db: overlaps.find(db, run, agent))

@@ -7,6 +7,7 @@ from ...rules.work.code import no_repository
 from ...rules.work.commits import MISSING_COMMIT, Commit
 from ..db.models import Holding, Message, Repository
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from .messages import message_id
 
 _LATEST_KNOWN = 64
 
@@ -20,6 +21,11 @@ _SUPPLIED = Statement(Holding.select(Holding.commits).where(_THIS))
 _ADD = Statement(Holding.insert(**slots("run", "agent", "hash")).on_conflict_ignore())
 _SUPPLY = Statement(Holding.update(**slots("commits")).where(_THIS))
 _SHOW = Statement(Message.update(**slots("commits")).where(Message.id == slot("message")))
+_MAILED = Statement(
+    Message.select(Message.sender, Message.seq, Message.commits)
+    .where(Message.run == slot("run"), Message.commits.is_null(False))
+    .order_by(Message.id)
+)
 
 
 def check(db: Session, run: Row, recipients: list[str]) -> None:
@@ -35,6 +41,14 @@ def known_to(db: Session, run: str, agent: str) -> list[str]:
     """Return the run's base, and the latest commits that an agent has supplied or was sent."""
     latest = [row["hash"] for row in db.rows(_LATEST, run=run, agent=agent)]
     return [*latest, base] if (base := db.value(_BASE, run=run)) else latest
+
+
+def mailed(db: Session, run: str) -> dict[str, str]:
+    """Return the commit of each of a run's messages that has one, by the message's id."""
+    return {
+        message_id(row): msgspec.json.decode(row["commits"], type=list[Commit])[0].id
+        for row in db.rows(_MAILED, run=run)
+    }
 
 
 def supply(tx: Transaction, run: str, sender: str, commit: str, commits: list[Commit]) -> None:

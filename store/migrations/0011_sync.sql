@@ -1,5 +1,6 @@
 -- Its commits as JSON, [{"id", "subject"}, ...], or NULL. The first is the one that was sent.
 ALTER TABLE message ADD COLUMN commits TEXT;
+CREATE INDEX message_commits ON message (run) WHERE commits IS NOT NULL;
 
 -- A commit that an agent has supplied or was sent, and may build on. The run's repository holds it before
 -- this row is written. `commits` is what a message will show, and is NULL until the agent has supplied it.

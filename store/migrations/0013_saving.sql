@@ -11,6 +11,7 @@ CREATE TABLE save (
     digest TEXT,
     onto TEXT,
     changed INTEGER NOT NULL DEFAULT 0,
+    under_way TEXT,
     trouble TEXT,
     retry INTEGER NOT NULL DEFAULT 0,
     removed INTEGER NOT NULL DEFAULT 0,

@@ -12,10 +12,9 @@ from ..db.disk import folder_of
 from ..db.files import make_folder, private
 from ..db.sql import Session, Statement
 from ..runs import repositories
+from ..runs.repositories import BUNDLE
 from . import bundles
 from .bundles import ManifestEntry
-
-EXPORTED = "repository.bundle"
 
 _EVERY = Statement(models.Repository.select(models.Repository.run))
 _ARCHIVED = Statement(models.Archive.select(models.Archive.run).where(models.Archive.step == "done"))
@@ -25,7 +24,7 @@ def export(db: Session, run: str, folder: Path, *, skip_damaged: bool) -> dict[s
     """Write the bundle of a run, if it has a repository. Return what `bundles.seal` takes."""
     if not repositories.exists(db, run):
         return {}
-    return {EXPORTED: _write(repositories.path_of(db, run), folder / EXPORTED, skip_damaged)}
+    return {BUNDLE: _write(repositories.path_of(db, run), folder / BUNDLE, skip_damaged)}
 
 
 def back_up(db: Session, state: Path, folder: Path, *, skip_damaged: bool) -> dict[str, ManifestEntry | None]:

@@ -21,6 +21,7 @@ from ..db.files import make_folder, private, sync
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 
 FOLDER, SECRETS, SCRATCH = "code", "copied", "code-scratch"
+BUNDLE = "repository.bundle"  # in an export or an archive
 
 _ROW, _RUN = models.Repository, models.Run
 _FIND = Statement(_ROW.select().where(_ROW.run == slot("run")))
@@ -91,6 +92,10 @@ def read_ref(repository: Path, ref: str) -> str | None:
     with suppress(OSError), (repository / "packed-refs").open() as packed:
         return next((line[:40] for line in packed if line[41:-1] == ref), None)
     return None
+
+
+def copied_paths(db: Session, run: str) -> list[str]:
+    return json.loads(row["copied"]) if (row := db.row(_FIND, run=run)) else []
 
 
 def copied_files(db: Session, run: str) -> list[CopiedFile]:

@@ -1,7 +1,9 @@
 """Runs: making, finding and closing them."""
 
+import os
 import re
 import secrets
+import shlex
 
 from ...rules import records
 from ...rules.authority import Caller
@@ -94,7 +96,9 @@ def _called(db: Session, run: str) -> list[Row]:
     found = db.rows(_BY_ID, run=run) if re.fullmatch(_ID, run) else []
     found = [each for each in found or db.rows(_BY_NAME, run=run) if each["state"] != "archived"]
     if not found and (archive := db.row(_ARCHIVED, run=run)):
-        raise Refusal("archived", f"The run {archive['name']} was archived to {archive['output']}.")
+        bundle = f"{archive['output']}/{repositories.BUNDLE}"
+        remedy = f"For its code, run `git clone {shlex.quote(bundle)}`." * os.path.exists(bundle)
+        raise Refusal("archived", f"The run {archive['name']} was archived to {archive['output']}.", remedy)
     if not found:
         hint = suggest(run, (each["name"] for each in db.rows(_ALL)), _SEE_ALL)
         raise Refusal("unknown-run", f"There is no run {quote(run)}.", hint)

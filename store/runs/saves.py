@@ -24,7 +24,7 @@ _THIS = _SAVE.agent == slot("agent")
 _MEMBER = Member.select(Member.state).where(Member.run == _SAVE.run, Member.name == _SAVE.agent)
 _PROGRESS = (
     _SAVE.select(*(getattr(_SAVE, name) for name in ("agent", "run", "asked", "tried", "digest", "onto")))
-    .select_extend(_SAVE.trouble, _SAVE.retry, _SAVE.removed, Launch.node, Launch.write_off)
+    .select_extend(_SAVE.trouble, _SAVE.retry, _SAVE.removed, _SAVE.under_way, Launch.node, Launch.write_off)
     .select_extend(SQL("json_extract(record, '$.workspace') AS path"))
     .select_extend(_MEMBER.alias("state"))
     .select_extend(Node.select(Node.state).where(Node.name == Launch.node).alias("node_state"))
@@ -39,7 +39,7 @@ _ASKING = _SAVE.update(asked=_SAVE.asked + 1).where(_THIS, ~_SAVE.removed)
 _ASK = Statement(_ASKING)
 _HAS_TURNS = Member.last_turn.is_null(False) | Member.turn_began.is_null(False)
 _ASK_UNLESS_TURNS = Statement(_ASKING.where(~fn.EXISTS(_MEMBER.where(_HAS_TURNS))))
-_SAVED = Statement(_SAVE.update(**slots("digest", "saved")).where(_THIS))
+_SAVED = Statement(_SAVE.update(**slots("digest", "saved", "under_way")).where(_THIS))
 _FORGET_DIGEST = Statement(_SAVE.update(digest=None).where(_THIS))
 _CHANGED = Statement(_SAVE.update(**slots("onto", "changed", "files")).where(_THIS))
 _TRIED = Statement(_SAVE.update(**slots("tried", "trouble", "retry")).where(_THIS))
@@ -97,8 +97,8 @@ def forget_digest(tx: Transaction, agent: str) -> None:
     tx.change(_FORGET_DIGEST, agent=agent)
 
 
-def record_saved(tx: Transaction, agent: str, digest: str) -> None:
-    tx.change(_SAVED, agent=agent, digest=digest, saved=tx.now)
+def record_saved(tx: Transaction, agent: str, digest: str, under_way: str | None) -> None:
+    tx.change(_SAVED, agent=agent, digest=digest, saved=tx.now, under_way=under_way)
 
 
 def record_changes(tx: Transaction, agent: str, onto: str, files: list[str]) -> None:

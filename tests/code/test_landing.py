@@ -149,7 +149,8 @@ def test_the_time_limit_ends_the_check_and_all_that_it_started(api, team, tmp_pa
     (ada,), base = team("ada", check=check, check_seconds=2), head(api)
     ada.repo.commit({"a": "a"})
     message = ada("land").json["error"]["message"]
-    assert "reached the time limit" in message and "100000" in message and head(api) == base
+    assert "time limit of 2" in message and "fix it" not in message
+    assert "runbus run set" in message and "100000" in message and head(api) == base
     until(lambda: not any(map(is_running, pids.read_text().split())))
 
 

@@ -1,4 +1,4 @@
-"""run pull, diff, push and copy: a run's repository and the operator's clone."""
+"""run pull, diff, push, copy and set: a run's repository and the operator's clone."""
 
 import os
 import sys
@@ -10,9 +10,10 @@ from ....client import Client
 from ....rules.roster import OWN_RUN
 from ....rules.text.phrases import span
 from ....rules.text.wrapper import printable
-from ....rules.work.code import Repository
+from ....rules.work.code import Branch, ChangeCommands, Repository, pulled_top, ref_part
 from ...ui.command import Command, examples, own_path
-from ...ui.output import Paint, Part, hint, printed_json, say, table, wants_json, write
+from ...ui.durations import check_seconds
+from ...ui.output import Paint, Part, facts, hint, printed_json, say, table, wants_json, write
 from ...ui.progress import progress
 
 if TYPE_CHECKING:
@@ -30,19 +31,28 @@ _repo = click.option(
 @_which
 @_repo
 def pull(which: str, repo: str) -> None:
-    """Fetch a run's branch, each agent's, and their uncommitted work into your clone.
+    """Fetch a run's branch, each agent's, their uncommitted work and mailed commits into your clone.
 
     They appear under runbus/RUN/. Your working tree and your own branches stay as they are.
     """
     with progress("Pulling"):
         pulled = Client().pull(which, repo)
     if not printed_json(pulled):
+        shown = [
+            it for it in pulled.refs if it.agent or it is pulled.refs[0] or not it.before
+        ]
         table(
             ["ref", "commit", "change"],
-            ([it.name, it.commit[:12], _change(it)] for it in pulled.refs),
+            ([it.name, it.commit[:12], _change(it)] for it in shown),
             empty="",
         )
-        hint(f"Next: git merge {pulled.refs[0].name}")
+        main = pulled.refs[0].name
+        hint(f"Next: git merge {main}" if pulled.to_merge else f"Your HEAD has all of {main}.")
+    if pulled.set_aside:
+        cause = f"Your refs under {pulled_top(pulled.run)}/ were of another run or history of that name."
+        say(Paint(f"{cause} They are now under {pulled.set_aside}/.", "yellow"), err=True)
+    for name, what in pulled.under_way.items():
+        say(Paint(_half_done(name, what), "yellow"), err=True)
     for name, problem in pulled.missed.items():
         _warn_missed(name, problem)
 
@@ -60,25 +70,36 @@ def diff(which: str, agent: str | None, committed: bool) -> None:
     """
     client = Client()
     found = client.branches(which, agent, fresh=True)
-    parts: list[tuple[str | None, str]] = []
+    parts: list[tuple[Branch | None, str]] = []
     if agent is None:
         parts.append((None, f"The run's branch, since {found.repository.base[:12]}"))
     for each in found.agents:
         if each.problem:
             _warn_missed(each.name, each.problem)
         loose = ", with uncommitted changes" if each.saved and not committed else ""
-        parts.append((each.agent, f"Not landed by {each.name}{loose}"))
-    patches = ((who, title, client.diff(found.run, who, committed=committed)) for who, title in parts)
+        parts.append((each, f"Not landed by {each.name}{loose}"))
+    patches = (
+        (it, title, client.diff(found.run, it and it.agent, committed=committed)) for it, title in parts
+    )
     if wants_json():
         printed_json(
             [
-                {"agent": who, "title": title, "patch": patch.decode(errors="replace")}
-                for who, title, patch in patches
+                {
+                    "agent": it and it.agent,
+                    "title": title,
+                    "patch": patch.decode(errors="replace"),
+                    "problem": it and it.problem,
+                    "notes": _notes(found.name, it),
+                }
+                for it, title, patch in patches
             ]
         )
         return
-    for _, title, patch in patches:
-        say(Paint(f"# {title}{'' if patch else ': nothing'}", "bold"), err=agent is not None or not patch)
+    for it, title, patch in patches:
+        heading = title if patch else f"{title}: {_no_patch(it, committed)}"
+        say(Paint(f"# {heading}", "bold"), err=agent is not None or not patch)
+        for note in _notes(found.name, it):
+            say(Paint(f"# {note}", "yellow"), err=True)
         if sys.stdout.isatty():
             _show_patch(patch)
         else:
@@ -101,7 +122,7 @@ def push(which: str, ref: str, repo: str, no_check: bool) -> None:
     with progress("Pushing") as report:
         landing = Client().push(which, repo, ref, unchecked=no_check, progress=report)
     if not printed_json(landing):
-        say(outcome(landing))
+        say(outcome(landing) + " It is unchecked." * (no_check and landing.state == "landed"))
     warn_uncommitted(repo)
 
 
@@ -112,6 +133,22 @@ def copy(which: str, repo: str) -> None:
     """Read a run's --copy files from your clone again, for agents launched from now on."""
     if not printed_json(it := Client().copy_again(which, repo)):
         say(f"New checkouts will get the present {', '.join(it.copied)}.")
+
+
+@click.command(
+    "set", cls=Command, epilog=examples('runbus run set audit --check "pytest -q" --check-timeout 1h')
+)
+@click.argument("which", metavar="RUN")
+@click.option("--check", metavar="COMMAND", help="Must pass for each landing. '' removes it.")
+@click.option("--check-timeout", metavar="TIME", help="How long a check or a set-up may take.")
+@click.option("--setup", metavar="COMMAND", help="Runs in each new checkout. '' removes it.")
+def set_commands(which: str, check: str | None, check_timeout: str | None, setup: str | None) -> None:
+    """Change a run's check, time limit or set-up command, for later landings and checkouts."""
+    if (check, check_timeout, setup) == (None, None, None):
+        raise click.UsageError("Give --check, --check-timeout or --setup.")
+    wanted = ChangeCommands(check, None if check_timeout is None else check_seconds(check_timeout), setup)
+    if not printed_json(it := Client().change_commands(which, wanted)):
+        facts(repository_facts(it))
 
 
 def repository_facts(it: Repository | None) -> dict[str, Part | None]:
@@ -141,6 +178,34 @@ def warn_uncommitted(repo: str) -> None:
 
 def _warn_missed(name: str, problem: str) -> None:
     say(Paint(f"{name} may have newer work than this. {problem}", "yellow"), err=True)
+
+
+def _half_done(name: str, what: str) -> str:
+    return f"A {what} is in progress in the checkout of {name}. Its saved work may hold conflict markers."
+
+
+def _no_patch(it: Branch | None, committed: bool) -> str:
+    """Say what an empty patch means."""
+    if it and (it.problem or not it.has_checkout):
+        return "not known"
+    if it and it.saved and committed:
+        return "only uncommitted changes" + " on its branch" * bool(it.other)
+    return "none on its branch" if it and (it.other or it.under_way) else "nothing"
+
+
+def _notes(run: str, it: Branch | None) -> list[str]:
+    """Return a sentence for each kind of work that an agent's patch does not show as it is."""
+    notes: list[str] = []
+    if it and it.under_way:
+        notes.append(_half_done(it.name, it.under_way))
+    if it and it.other:
+        ref = f"{pulled_top(run)}/other/{ref_part(it.name)}"
+        notes.append(
+            f"It has other branches, stashes or dropped commits: pull, and see {ref}."
+        )
+    if it and not it.has_checkout:
+        notes.append("It works in a folder of its own, which runbus does not save.")
+    return notes
 
 
 def _change(ref: "PulledRef") -> str:

@@ -41,7 +41,7 @@ ONLY_REFUSED = {
     "webfinger",
 }
 # These get a run with a repository, and a landing of the operator's.
-ON_CODE = {"list_branches", "pack_commits", "get_diff", "push_commits", "replace_copied"}
+ON_CODE = {"list_branches", "pack_commits", "get_diff", "push_commits", "replace_copied", "change_commands"}
 ON_CODE |= {"land", "list_landings", "get_landing", "mark_landing_seen", "cancel_landing", "judge_landing"}
 CHECKS = [
     not_a_server_error,

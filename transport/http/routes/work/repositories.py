@@ -9,9 +9,9 @@ from litestar import get, post, put
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from litestar.response import Stream
 
-from .....rules.work.code import Branches, NewCommits, NewCopies, Repository, WantedCommits
+from .....rules.work.code import Branches, ChangeCommands, NewCommits, NewCopies, Repository, WantedCommits
 from .....services.code import branches, creation
-from .....store.runs import runs
+from .....store.runs import checks, runs
 from ...call import LAUNCH, OBSERVE, Call
 from ...streaming import BYTES, serve_file
 
@@ -54,6 +54,12 @@ async def push_commits(request: Call, run: FromPath[str], data: JSONBody[NewComm
 async def replace_copied(request: Call, run: FromPath[str], data: JSONBody[NewCopies]) -> Repository:
     """Replace the content of the run's copied files, for the checkouts that are made from now on."""
     return await creation.replace_copied(request.controller, request.caller, run, data.copied)
+
+
+@put("/v1/runs/{run:str}/commands", access=LAUNCH)
+async def change_commands(request: Call, run: FromPath[str], data: JSONBody[ChangeCommands]) -> Repository:
+    """Change the run's check, its time limit or its set-up command. No landing may be open."""
+    return await request.controller.write(lambda tx: checks.change(tx, request.caller, run, data))
 
 
 async def serve_once(path: str, name: str) -> Stream:
