@@ -1,11 +1,13 @@
 """An agent's own side of `--commit`: it names the commit, and keeps it until the controller has it."""
 
 import os
+import re
 from contextlib import suppress
 from typing import NamedTuple, Optional
 
 from ..rules.git.refs import resolve, set_refs
 from ..rules.git.runner import Git
+from ..rules.git.under_way import under_way
 from ..rules.refusal import Refusal, quote
 from .caller import Context, HttpCaller, LocalCaller
 
@@ -29,6 +31,8 @@ class Carried(NamedTuple):
 
     def caution(self) -> str:
         """Return a sentence on the uncommitted changes, unless there are known to be none."""
+        if note := half_done(self.git):
+            return f" {note} What it has done so far is not sent."
         if (paths := uncommitted(self.git)) is None:
             return " Uncommitted changes are not sent."
         return " You have uncommitted changes, which are not sent." * bool(paths)
@@ -49,13 +53,28 @@ def uncommitted(git: Git, seconds: float = _STATUS_SECONDS) -> Optional[list[str
     return None
 
 
+def half_done(git: Git) -> str:
+    """Return a sentence on a rebase, a merge or the like that is in progress, if one is."""
+    return f"A {what} is in progress in your working tree." if (what := under_way(git.folder)) else ""
+
+
+def finished_commit(git: Git, revision: str) -> str:
+    """Resolve a revision. One that counts from `HEAD` is refused while a rebase or the like is half done."""
+    if re.match(r"(HEAD|@)($|[~^])", revision) and (what := under_way(git.folder)):
+        remedy = f"Resolve any conflicts and run `git {what} --continue`, or `git {what} --abort`."
+        raise Refusal(
+            "in-progress", f"{half_done(git)} Until it ends, HEAD is not your finished work.", remedy
+        )
+    return resolve(git, revision)
+
+
 def carried(context: Context, revision: str) -> Carried:
     """Resolve a branch, tag or hash in the caller's repository, or refuse."""
     if isinstance(context, HttpCaller):
         cause = "The hub cannot reach your repository over this connection, so nothing was sent."
         raise Refusal("unsupported", cause, "Use `runbus-agent send --commit` on your machine.")
     git = repository_of(context)
-    return Carried(git, resolve(git, revision))
+    return Carried(git, finished_commit(git, revision))
 
 
 def repository_of(caller: LocalCaller) -> Git:

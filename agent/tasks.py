@@ -92,18 +92,17 @@ def _advice(context: Context, won: Claim) -> str:
 
 
 def _land(context: LocalCaller, mailbox: Mailbox, task: str, text: Optional[str]) -> Output:
-    from ..rules.git.refs import resolve
     from . import landings
-    from .commits import repository_of, uncommitted
+    from .commits import finished_commit, repository_of, uncommitted
 
     git = repository_of(context)
+    tip = finished_commit(git, "HEAD")
     if (changed := uncommitted(git, _STATUS_SECONDS)) is None:
         cause = "The task is not done, since git could not say whether all your changes are committed."
         raise Refusal("uncommitted", cause, "Check that `git status` works, and repeat this.")
     if changed:
         cause = f"The task is not done, since you have uncommitted changes, as in {one_line(changed[:5])}."
         raise Refusal("uncommitted", cause, "Commit or remove them, and repeat this.")
-    tip = resolve(git, "HEAD")
     if not context.spool:
         from .clone.transfers import opened
 

@@ -27,6 +27,7 @@ from ...rules.refusal import Refusal, quote
 from ...rules.shapes import encode
 from ...rules.text.wrapper import printable
 from ...rules.work.attachments import in_units
+from ...rules.work.code import UnderWay
 from ..disk import entries, read_json, read_text, remove, remove_folder
 from .layout import Checkout
 from .own_commits import head_of, others_of, rebased_of, stashes_of
@@ -78,7 +79,8 @@ class _Save:
     def __init__(self, checkout: Checkout, op: SaveCheckout, git: Git, head: str) -> None:
         self._checkout, self._op, self._git, self._head = checkout, op, git, head
         self._folder = folder_of(checkout)
-        self._under_way, self._rebased = under_way(checkout.git_folder), rebased_of(checkout)
+        self._under_way: Optional[UnderWay] = under_way(checkout.git_folder)
+        self._rebased = rebased_of(checkout)
         self._left_out: list[str] = []
         self._files: dict[str, os.stat_result] = {}
         self._deleted: list[str] = []

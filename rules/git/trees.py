@@ -51,9 +51,7 @@ def holds_copied(git: Git, commit: str, known: Sequence[str], copied: Sequence[s
 def check_no_copied(git: Git, commit: str, known: Sequence[str], copied: Sequence[str]) -> None:
     """Refuse such a history. Every commit passes this before it enters a run's repository."""
     if holds_copied(git, commit, known, copied):
-        cause = (
-            f"A commit holds one of the run's copied files ({', '.join(copied)[:200]}), which are secret."
-        )
+        cause = f"A commit holds one of the run's copied files ({', '.join(copied)[:200]}), which are secret."
         remedy = "Make them again without it, as after `git reset`. Deleting it later is not enough."
         raise Refusal("secret-committed", cause, remedy)
 

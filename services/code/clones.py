@@ -3,12 +3,15 @@
 An agent never names a commit to fetch. It names its own mail or landing, so a hash alone gives it nothing.
 """
 
+from functools import partial
+
 from ...actors.commits import on_git_thread
 from ...rules.authority import Caller
 from ...rules.git.history import describe, sample_history
 from ...rules.git.packs import Pack, make_pack, revisions, take_pack
 from ...rules.git.refs import check_hash, held, set_refs
 from ...rules.git.runner import Git
+from ...rules.git.trees import check_no_copied
 from ...rules.refusal import Refusal
 from ...rules.work.clones import MAX_HAVES, OfferedCommit, SharedHistory, WantedHistory
 from ...rules.work.code import RUN_BRANCH, kept_ref
@@ -47,8 +50,9 @@ async def take(controller: Controller, caller: Caller, run: Row, offer: OfferedC
         commits.supply(tx, run["id"], caller.name, commit, named)
 
     if offer.pack or not await on_git_thread(is_known):
+        copied = repositories.copied_paths(controller.db, run["id"])
         async with uploaded(controller, caller, offer.pack) as pack:
-            await on_git_thread(lambda: _take_pack(git, str(pack), commit, known))
+            await on_git_thread(lambda: _take_pack(git, str(pack), commit, known, copied))
     named = await on_git_thread(keep)
     await controller.write(supply)
     return named
@@ -71,14 +75,15 @@ async def pack(controller: Controller, caller: Caller, run: Row, wanted: WantedH
     return await on_git_thread(lambda: make_pack(git, list(filter(None, tips)), wanted.haves, folder))
 
 
-def _take_pack(git: Git, pack: str, commit: str, known: list[str]) -> None:
+def _take_pack(git: Git, pack: str, commit: str, known: list[str], copied: list[str]) -> None:
+    vet = partial(check_no_copied, commit=commit, known=known, copied=copied)
     try:
-        take_pack(git, pack, [commit], known)
+        take_pack(git, pack, [commit], known, vet=vet)
     except Refusal as refusal:
         if refusal.code != "incomplete-pack":
             raise
         # Where commits' dates are out of order, git may not see that an old one lies behind those known.
-        take_pack(git, pack, [commit], sample_history(git, known, _DEEP))
+        take_pack(git, pack, [commit], sample_history(git, known, _DEEP), vet=vet)
 
 
 def _known(controller: Controller, caller: Caller, run: Row) -> list[str]:

@@ -31,9 +31,7 @@ def change(tx: Transaction, caller: Caller, run: str, wanted: ChangeCommands) ->
         return old
     if waiting := landings.queue(tx, run):
         cause = f"Nothing was changed, since landing {waiting[0]['id']} is open under the present settings."
-        remedy = (
-            f"Wait, or run `runbus run landings {found['name']} --cancel {waiting[0]['id']}`."
-        )
+        remedy = f"Wait, or run `runbus run landings {found['name']} --cancel {waiting[0]['id']}`."
         raise Refusal("busy", cause, remedy)
     tx.change(_SET, run=run, check_command=check, check_seconds=seconds, setup=setup)
     audit.record(tx, caller, "run.set", run, json.dumps({"check": check, "seconds": seconds, "setup": setup}))

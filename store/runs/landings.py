@@ -133,7 +133,8 @@ def judge(tx: Transaction, id: int, verdict: CheckVerdict) -> None:
         tx.change(_PASS, id=id)
         tx.topics.add(topics.LANDINGS)
     else:
-        end(tx, id, "check-failed", verdict.why(), output=verdict.output[-OUTPUT_CHARACTERS:])
+        seconds = repositories.require(tx, runs.by_id(tx, row["run"])).check_seconds
+        end(tx, id, "check-failed", verdict.why(seconds), output=verdict.output[-OUTPUT_CHARACTERS:])
 
 
 def end(

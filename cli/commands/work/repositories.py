@@ -38,9 +38,7 @@ def pull(which: str, repo: str) -> None:
     with progress("Pulling"):
         pulled = Client().pull(which, repo)
     if not printed_json(pulled):
-        shown = [
-            it for it in pulled.refs if it.agent or it is pulled.refs[0] or not it.before
-        ]
+        shown = [it for it in pulled.refs if it.agent or it is pulled.refs[0] or not it.before]
         table(
             ["ref", "commit", "change"],
             ([it.name, it.commit[:12], _change(it)] for it in shown),
@@ -200,9 +198,7 @@ def _notes(run: str, it: Branch | None) -> list[str]:
         notes.append(_half_done(it.name, it.under_way))
     if it and it.other:
         ref = f"{pulled_top(run)}/other/{ref_part(it.name)}"
-        notes.append(
-            f"It has other branches, stashes or dropped commits: pull, and see {ref}."
-        )
+        notes.append(f"It has other branches, stashes or dropped commits: pull, and see {ref}.")
     if it and not it.has_checkout:
         notes.append("It works in a folder of its own, which runbus does not save.")
     return notes
