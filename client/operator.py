@@ -58,7 +58,7 @@ from ..rules.roster import Agent, AgentRecord
 from ..rules.shapes import load
 from ..rules.signins import SignIn
 from ..rules.work.approvals import Approval, Decided, NewDecision
-from ..rules.work.code import DEFAULT_CHECK_SECONDS, Branches, Repository
+from ..rules.work.code import DEFAULT_CHECK_SECONDS, Branches, ChangeCommands, Repository
 from ..rules.work.concerns import Concern, NewTarget, Target
 from ..rules.work.usage import ChangeCaps, ModelUsage
 from .channel import Unreachable
@@ -239,6 +239,10 @@ class Client(MailClient):
         from .repositories import copy_again
 
         return copy_again(self.http, self.branches(run), os.fspath(repo))
+
+    def change_commands(self, run: str, request: ChangeCommands) -> Repository:
+        """Change a run's check, its time limit or its set-up command."""
+        return load(Repository, self.http.call("PUT", route("runs", run, "commands"), request))
 
     def change_caps(self, run: str, request: ChangeCaps) -> Run:
         return load(Run, self._post("runs", run, "caps", body=request))

@@ -21,7 +21,7 @@ from ..db import audit, hub, request_keys, topics
 from ..db.models import Launch, Member, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import identities, member_views, members, newcomers, nodes
-from ..runs import repositories, runs
+from ..runs import repositories, runs, saves
 from . import children, grants, parking, questions, rejections, restarts, workspaces
 
 _THIS = Launch.name == slot("name")
@@ -95,10 +95,11 @@ def view(db: Session, member: Row) -> AgentRecord:
     lapse = grants.lapse(member)
     grant = Grant(member["granted_by"], member["expires"], lapse.message if lapse else None)
     plan = restarts.plan_for(db, member["name"]) if record and record.restart == "on-failure" else None
+    save = saves.find(db, member["name"]) if record and record.repository else None
     return AgentRecord(
         **vars(member_views.view(member)),
         command=record.command if record else [],
-        workspace=record.workspace if record else None,
+        workspace=record.workspace if record and not (save and save["removed"]) else None,
         headless=record.headless if record else False,
         adapter=record.adapter if record else None,
         env=record.env if record else [],

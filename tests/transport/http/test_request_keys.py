@@ -33,6 +33,7 @@ SAFE = {
     "POST /v1/runs/{run}/commits": "a commit that the hub keeps stays kept",
     "POST /v1/runs/{run}/commits/pack": "it changes nothing",
     "POST /v1/runs/{run}/pack": "it changes nothing",
+    "PUT /v1/runs/{run}/commands": "it states the settings, and a repeat changes nothing",
     "PUT /v1/runs/{run}/copied": "it states the files' content, again and again",
     "POST /v1/runs/{run}/push": "a commit that the run has is not taken again",
     "POST /v1/runs/{run}/landings/{landing}/cancel": "a cancelled landing stays cancelled",

@@ -36,7 +36,7 @@ TABLE = [
     (AGENTS, "POST /v1/runs/{run}/claims, GET /v1/runs/{run}/claims/next"),
     (AGENTS, "POST /v1/tasks/{task}/done, POST /v1/tasks/{task}/fail"),
     (OPERATORS, "GET /v1/runs/{run}/branches, GET /v1/runs/{run}/diff, POST /v1/runs/{run}/pack"),
-    (LAUNCH, "PUT /v1/runs/{run}/copied, POST /v1/runs/{run}/push"),
+    (LAUNCH, "PUT /v1/runs/{run}/copied, PUT /v1/runs/{run}/commands, POST /v1/runs/{run}/push"),
     (OPERATORS | AGENTS, "GET /v1/runs/{run}/landings, GET /v1/runs/{run}/landings/{landing}"),
     (LAUNCH | AGENTS, "POST /v1/runs/{run}/landings, POST /v1/runs/{run}/landings/{landing}/seen"),
     (LAUNCH | JOINED, "POST /v1/runs/{run}/landings/{landing}/verdict"),
