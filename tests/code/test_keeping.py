@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from contextlib import suppress
 
 import pytest
 
@@ -100,9 +99,8 @@ def test_kills_at_every_step_of_a_stop_and_an_archival_lose_nothing(hub, clone, 
     kills.mkdir()
 
     def survives(step):
-        with suppress(Refusal):
-            if hub.node("local").state == "unreachable":  # sooner than the pause before the next dial
-                hub.kill()
+        if "is down" in hub.log().rpartition("Listening at")[2]:  # sooner than the pause before the next dial
+            hub.kill()
         if hub.process.poll() is not None:
             hub.restart()
         if not checkout.path.exists() and not output.exists():
