@@ -17,6 +17,7 @@ import { board, BOARDS } from "./boards.js";
 import { landings } from "./landings.js";
 import { network } from "./network.js";
 import { repository } from "./repository.js";
+import { task, tasks } from "./tasks.js";
 import { search, thread, threads } from "./threads.js";
 import { usage } from "./usage.js";
 
@@ -26,6 +27,7 @@ const TABS = new Map([
   ...Object.keys(BOARDS).map((name) => [name, (id) => board(id, name)]),
   ["network", network],
   ["agents", (id, name) => (name ? agent(id, name) : agents())],
+  ["tasks", (id, taskId) => (taskId ? task(id, taskId) : tasks(id))],
 ]);
 
 export function run() {

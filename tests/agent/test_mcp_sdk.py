@@ -57,7 +57,7 @@ async def test_every_tool_works(connect, me, shared, room):
     async with connect() as client:
         tools = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
         writers = {name for name in tools if not tools[name].read_only_hint}
-        assert writers == {"join", "read", "send"} and not any(
+        assert writers == {"join", "read", "send", "task"} and not any(
             tools[name].destructive_hint for name in writers
         )
 
