@@ -13,7 +13,7 @@ from .verbs import BRIEFING, CHECKOUT_GUIDE
 # Options that few calls need, or that the guide's text explains. --help has them all.
 _UNLISTED = (
     *("key", "page", "mode", "type", "body", "cc", "subject", "reply_to"),
-    *("limit", "unresolved", "state", "model", "project", "machine", "cancel_unread"),
+    *("limit", "unresolved", "in_state", "model", "project", "machine", "cancel_unread"),
 )
 
 _SECTIONS: dict[Need, str] = {

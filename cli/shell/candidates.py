@@ -94,7 +94,7 @@ def _look_up(kind: str, run: str | None, ctx: click.Context) -> Iterable[tuple[s
         names = [each.name for each in runs]
         return [(it.name if names.count(it.name) == 1 else it.id, f"{it.state} run {it.name}") for it in runs]
     if kind == "task":
-        pages = [route("runs", run or OWN_RUN, "tasks", state=it, limit=PAGE) for it in _UNFINISHED]
+        pages = [route("runs", run or OWN_RUN, "tasks", in_state=it, limit=PAGE) for it in _UNFINISHED]
         tasks = [task for page in pages for task in load(list[Task], client.channel.call("GET", page))]
         return [(it.id, f"{it.state}: {it.title}") for it in tasks]
     if kind == "message":
