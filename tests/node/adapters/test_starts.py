@@ -43,7 +43,7 @@ def script(folder, text):
 
 def adapter(kind, folder, *words, task=None):
     command = [script(folder, CODEX), *words]
-    record = SimpleNamespace(command=command, workspace=str(folder), allow_bus_tools=False)
+    record = SimpleNamespace(command=command, workspace=str(folder), allow_bus_tools=False, repository=None)
     return kind(
         StartContext(record, str(folder), "true", task, None, 0), {"PATH": os.defpath, "RUNBUS_SPOOL": "/s"}
     )
