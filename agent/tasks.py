@@ -84,7 +84,8 @@ def _advice(context: Context, won: Claim) -> str:
     if won.has_repository and not isinstance(context, HttpCaller):
         steps.append("Begin with `git merge runbus/main`, and commit before you finish.")
         if won.saved:
-            steps.append(f"To go on from the saved work, look at it and run `git merge {won.saved[:12]}`.")
+            look = f"git diff runbus/main...{won.saved[:12]}"
+            steps.append(f"See the saved work with `{look}`, and take only what belongs to this task.")
     steps.append(f"End it with `task done {won.id}`, or `task fail {won.id}` and the reason.")
     if won.unsaved:
         steps.append(f"Some of the earlier work may be missing:\n{wrap_content({'cause': won.unsaved})}")
