@@ -1,39 +1,30 @@
-"""How the example agents reach the bus: they run `runbus-agent ... --json`, as any program can."""
+"""What the example agents share. They run `runbus-agent ... --json`, as any program can."""
 
 import json
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from typing import Any, Optional
 
-PATIENCE = 600  # seconds
+PATIENCE = "600"  # seconds
 
 
-def tool(*arguments: str) -> Any:
-    """Run one command. A refusal ends the agent, with the reason in its log."""
+def tool(*arguments: str, expecting: Optional[str] = None) -> Any:
+    """Run one command. The refusal `expecting` gives None. Any other ends the agent, and is in its log."""
     done = subprocess.run(["runbus-agent", *arguments, "--json"], stdout=subprocess.PIPE, text=True)
-    if done.returncode:
+    if not done.returncode:
+        return json.loads(done.stdout)
+    if json.loads(done.stdout)["error"]["code"] != expecting:
         sys.exit(f"runbus-agent {arguments[0]}: {done.stdout.strip()}")
-    return json.loads(done.stdout)
+    return None
 
 
-def send(to: str, kind: str, body: dict[str, Any], *options: str) -> None:
-    tool("send", "--to", to, "--type", kind, "--body", json.dumps(body), *options)
-
-
-def mail(sender: Optional[str] = None) -> Iterator[Any]:
-    """Read each message as it arrives. If `sender` exits with nothing more to say, so does this agent."""
-    only = ["--from", sender] if sender else []
+def mail(*filters: str) -> Iterator[Any]:
+    """Read each message as it arrives. `filters` are options of `wait`."""
     while True:
-        for unread in tool("wait", "--timeout", str(PATIENCE), *only):
+        for unread in tool("wait", "--timeout", PATIENCE, *filters):
             yield tool("read", unread["id"])
 
 
-def meet(*labels: str) -> None:
-    """Wait until these agents are in the run, since mail to anyone else is refused."""
-    deadline = time.monotonic() + PATIENCE
-    while missing := set(labels) - {agent["label"] for agent in tool("agents")}:
-        if time.monotonic() > deadline:
-            sys.exit(f"Nobody was launched with the label {', '.join(sorted(missing))}.")
-        time.sleep(0.5)
+def git(*arguments: str) -> str:
+    return subprocess.check_output(["git", *arguments], text=True)

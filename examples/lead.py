@@ -1,11 +1,7 @@
-"""Shares some folders between two workers, has their findings ranked, and reports to the operator.
-
-    lead.py FOLDER...
-
-It needs agents labelled worker-1, worker-2 and reviewer. Each folder is a path in the workers' workspaces.
-"""
+"""Splits the job into tasks, spawns two workers, reviews their commits, and reports to the operator."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import bus
@@ -13,31 +9,37 @@ import bus
 WORKERS = ("worker-1", "worker-2")
 
 
-def until_answer(sender: str) -> list[Any]:
-    """Return the bodies that `sender` sends before its answer. Its order is kept, so none comes later."""
-    bodies: list[Any] = []
-    for message in bus.mail(sender):
-        if message["type"] == "answer":
-            break
-        bodies.append(message["body"])
-    return bodies
+def add(function: str, *after: str) -> str:
+    return bus.tool("task", "add", f"Write {function}", *(f"--after={each}" for each in after))["id"]
 
 
-def main(folders: list[str]) -> None:
-    bus.meet(*WORKERS, "reviewer")
-    shares = {worker: folders[index :: len(WORKERS)] for index, worker in enumerate(WORKERS[: len(folders)])}
-    for worker, share in shares.items():
-        text = "\n".join(["Which functions in these folders are hardest to read?", *share])
-        bus.send(worker, "question", {"text": text})
-    claims = {finding["id"]: finding["claim"] for worker in shares for finding in until_answer(worker)}
+def review(request: Any) -> None:
+    """Approve a commit that changes only the library, and whose attached log shows a pass."""
+    changed = bus.git("diff", "--name-only", f"runbus/main...{request['commit']}").split()
+    verdict = Path(request["attachments"][0]["path"]).read_text().split()[-1]
+    if (changed, verdict) != (["stats.py"], "OK"):
+        sys.exit(f"The commit changes {changed}, and its log ends in {verdict}.")
+    bus.tool("reply", request["id"], "It changes only stats.py, and your log says OK. Land it.")
 
-    bus.send("reviewer", "question", {"text": "The findings are in. Which matter most?"})
-    ranks = sorted(until_answer("reviewer"), key=lambda rank: -rank["score"])
 
-    lines = [f"{rank['score']:.2f}  {claims[rank['re']]}" for rank in ranks]
-    report = "\n".join(lines) or "The workers found no Python function."
-    bus.send("operator", "note", {"text": report}, "--subject", "What to simplify first")
+def main() -> None:
+    last = add("summary", add("mean"), add("median"))
+    for label in WORKERS:
+        bus.tool("spawn", "worker", "--label", label)
+
+    # The first two are reviewed together. Both then start from one commit, so the second landing conflicts.
+    requests = (message for message in bus.mail() if message["type"] == "question")
+    for request in [next(requests), next(requests)]:
+        review(request)
+    review(next(requests))
+
+    notices = bus.mail()
+    while bus.tool("task", "show", last)["state"] != "done":
+        next(notices)
+    for label in WORKERS:
+        bus.tool("stop", label)
+    bus.tool("send", "--to", "operator", "mean, median and summary are reviewed, and have landed.")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["."])
+    main()

@@ -1,68 +1,50 @@
-"""Answers one question, which lists folders, with their longest and their most branching function."""
+"""Claims tasks until it is stopped. For each it writes a function, has it reviewed, and lands it."""
 
-import ast
+import json
+import subprocess
 import sys
-from collections.abc import Iterator
+import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 import bus
 
-BRANCHES = (
-    ast.If,
-    ast.IfExp,
-    ast.For,
-    ast.AsyncFor,
-    ast.While,
-    ast.ExceptHandler,
-    ast.BoolOp,
-    ast.comprehension,
-)
+# What a model would come up with.
+BODIES = {
+    "mean": "return sum(values) / len(values)",
+    "median": "return (sorted(values)[len(values) // 2] + sorted(values)[(len(values) - 1) // 2]) / 2",
+    "summary": 'return f"mean {mean(values):g}, median {median(values):g}"',
+}
 
 
-class Function(NamedTuple):
-    name: str
-    place: str
-    lines: int
-    branches: int
+def write(function: str, subject: str) -> None:
+    with open("stats.py", "a") as library:
+        library.write(f"\n\ndef {function}(values):\n    {BODIES[function]}\n")
+    bus.git("commit", "--all", "--message", subject)
 
 
-def measure(folder: Path) -> Iterator[Function]:
-    for path in sorted(folder.rglob("*.py")):
-        if any(part.startswith(".") for part in path.relative_to(folder).parts):
-            continue
-        try:
-            tree = ast.parse(path.read_bytes())
-        except (OSError, SyntaxError, ValueError) as error:
-            print(f"Skipping {path}: {error}", file=sys.stderr)
-            continue
-        for node in ast.walk(tree):
-            if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-                lines = (node.end_lineno or node.lineno) - node.lineno + 1
-                branches = sum(isinstance(inner, BRANCHES) for inner in ast.walk(node))
-                yield Function(node.name, f"{path}:{node.lineno}", lines, branches)
-
-
-def report(function: Function, asker: str) -> None:
-    name, place, lines, branches = function
-    finding = {
-        "claim": f"{name}() at {place} has {lines} lines and {branches} branches",
-        "provenance": "computed",
-        "evidence": f"lines={lines} branches={branches}",
-    }
-    bus.send("reviewer", "finding", finding, "--cc", asker)
+def have_reviewed(function: str) -> None:
+    """Send the lead the commit and its test's log, and wait for the answer."""
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        log = Path(folder, f"{function}.log")
+        with log.open("w") as output:
+            subprocess.run([sys.executable, "-B", "-m", "unittest", "-v", "-k", function], stderr=output)
+        question = "--type", "question", "--body", json.dumps({"text": f"May I land {function}?"})
+        bus.tool("send", "--to", "lead", *question, "--commit", "HEAD", "--attach", str(log))
+    next(bus.mail("--from", "lead"))
 
 
 def main() -> None:
-    question = next(message for message in bus.mail() if message["type"] == "question")
-    folders = question["body"]["text"].splitlines()[1:]
-    functions = [function for folder in folders for function in measure(Path(folder))]
-    if functions:
-        longest = max(functions, key=lambda function: function.lines)
-        most_branching = max(functions, key=lambda function: function.branches)
-        for function in dict.fromkeys((longest, most_branching)):
-            report(function, question["from"])
-    bus.tool("reply", question["id"], f"I measured {len(functions)} functions.")
+    while True:
+        task = bus.tool("task", "claim", "--wait", bus.PATIENCE)
+        function = task["title"].split()[-1]
+        bus.git("merge", "runbus/main")
+        write(function, task["title"])
+        have_reviewed(function)
+        while not bus.tool("task", "done", task["id"], expecting="conflict"):
+            # Take the library as it has landed, and add the function to that.
+            bus.git("merge", "--no-commit", "--strategy=ours", "runbus/main")
+            bus.git("checkout", "runbus/main", "--", "stats.py")
+            write(function, f"Merge the run's branch, and keep {function}")
 
 
 if __name__ == "__main__":

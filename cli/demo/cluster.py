@@ -18,10 +18,11 @@ from ...rules.records import Node
 from ...rules.refusal import Refusal
 from ...rules.requests import NewNode
 from ..local.daemon import Started, shut_down, spawn
+from .project import Project
 from .ssh import Machines
 
 _EXIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_INHERITED = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH", "TMPDIR", "USER", "LOGNAME")
+_INHERITED = ("LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH", "TMPDIR", "USER", "LOGNAME")
 
 
 class Cluster:
@@ -32,9 +33,10 @@ class Cluster:
         self.client = Client(socket_path(self._state))
 
     def start(self) -> Started:
-        # The user's packages are found through HOME, and runbus may be one of them.
-        environment = {**self._make_home("controller"), "PYTHONUSERBASE": site.getuserbase()}
-        return spawn(self._state, environment, host=None, port=0, public_url=None)
+        return spawn(self._state, self._make_home("controller"), host=None, port=0, public_url=None)
+
+    def make_project(self) -> Project:
+        return Project(self.folder / "project", {**self._make_home("you"), "RUNBUS_STATE_DIR": self._state})
 
     def add_node(self, name: str) -> Node:
         port, fingerprint = self._machines.add(self._make_home(name))
@@ -60,12 +62,11 @@ class Cluster:
         self._kill_remaining()  # whatever a helper started in its last moment
 
     def _kill_remaining(self) -> None:
-        """Kill what runs this Python on something in the folder, since agents outlive their controller."""
-        python = psutil.Process().exe()
+        """Kill what has its HOME in the folder, since agents outlive their controller."""
         while ours := [
             each
-            for each in psutil.process_iter(["exe", "cmdline"])
-            if each.info["exe"] == python and self.folder.name in " ".join(each.info["cmdline"] or [])
+            for each in psutil.process_iter(["environ"])
+            if each.info["environ"] and Path(each.info["environ"].get("HOME", "")).parent == self.folder
         ]:
             for process in ours:
                 with suppress(psutil.NoSuchProcess):
@@ -75,7 +76,15 @@ class Cluster:
         home = self.folder / name
         home.mkdir()
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        return {**inherited, "HOME": str(home), "SHELL": "/bin/sh"}
+        return {
+            **inherited,
+            "HOME": str(home),
+            "SHELL": "/bin/sh",
+            # The team file asks for `python3`, which may be nowhere else.
+            "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
+            # The user's packages are found through HOME, and runbus may be one of them.
+            "PYTHONUSERBASE": site.getuserbase(),
+        }
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The demo and its example agents, from the checkout and from installed copies."""
 
-import ast
 import re
 import shutil
 import signal
@@ -63,30 +62,36 @@ def read_until(demo, words):
     assert any(words in line for line in demo.stdout), demo.stderr.read()
 
 
-def test_the_demo_computes_true_findings_across_two_nodes(account, hub):
+def test_the_demo_takes_failing_tests_to_a_pulled_branch_that_passes(account, hub):
     elsewhere = {"RUNBUS_URL": hub.url, "RUNBUS_TOKEN": "wrong", "RUNBUS_STATE_DIR": str(account.home / "s")}
     outcome = account.demo(BIN / "runbus", "--json", env=elsewhere).ok
     account.assert_clean()
     assert outcome["run"]["state"] == "closed"
-    assert list(outcome["run"]["deliveries"]) == ["tool-read"]
-    assert {agent["state"] for agent in outcome["agents"]} == {"stopped"}
+    assert [agent["state"] for agent in outcome["agents"]] == ["stopped"] * 3
+    assert {agent["node"] for agent in outcome["agents"]} == {"north", "south"}
+    tasks = [(task["state"], task["after"]) for task in outcome["tasks"]]
+    assert tasks == [("done", []), ("done", []), ("done", ["t1", "t2"])]
+    landings = [(landing["state"], landing["checked"]) for landing in outcome["landings"]]
+    assert landings == [("landed", True), ("conflict", False), ("landed", True), ("landed", True)]
+    logs = {file["name"] for message in outcome["messages"] for file in message["attachments"]}
+    assert logs == {"mean.log", "median.log", "summary.log"}
+    assert (outcome["before"], outcome["after"]) == ({"ran": 3, "failed": 3}, {"ran": 3, "failed": 0})
+    exec(outcome["library"], library := {})
+    assert library["summary"]([9, 1, 2]) == "mean 4, median 2"
 
-    nodes = {agent["name"]: agent["node"] for agent in outcome["agents"]}
-    findings = [message for message in outcome["messages"] if message["type"] == "finding"]
-    assert {nodes[finding["agent"]] for finding in findings} == {"north", "south"}
-    for claim in (finding["body"]["claim"] for finding in findings):
-        assert claim in outcome["report"]["body"]["text"]
-        name, path, start, length = re.match(r"(\w+)\(\) at (.+):(\d+) has (\d+) lines", claim).groups()
-        tree = ast.parse((ROOT / path).read_text())
-        spans = [(it.lineno, it.end_lineno) for it in ast.walk(tree) if getattr(it, "name", None) == name]
-        assert (int(start), int(start) + int(length) - 1) in spans
 
-
-def test_the_demo_shows_mail_moving_and_what_to_do_next(account):
+def test_the_demo_shows_the_story_and_what_to_do_next(account):
     shown = account.demo(BIN / "runbus")
     assert (shown.status, shown.err) == (0, "")
-    steps = ["question  lead -> worker-1", "node-stored", "tool-read", "rank  reviewer"]
-    steps += ["make install", "runbus node add"]
+    steps = [
+        "3 of 3 tests fail",
+        "[agents.lead]",
+        "after t1 and t2",
+        "claims t1",
+        "file mean.log",
+        "Land it.",
+    ]
+    steps += ["conflict back, in stats.py", "has done t3", "all 3 tests pass", "make install", "runbus init"]
     places = [shown.out.index(step) for step in steps]
     assert places == sorted(places)
 
@@ -110,7 +115,7 @@ def test_in_a_terminal_the_demo_offers_the_console_on_its_open_run(account, answ
 
 @pytest.mark.parametrize(
     ("ending", "moment"),
-    [(signal.SIGINT, "Starting"), (signal.SIGINT, "worker-2 is"), (signal.SIGTERM, "question")],
+    [(signal.SIGINT, "Starting"), (signal.SIGINT, "adds t1"), (signal.SIGTERM, "May I land")],
 )
 def test_an_interrupted_demo_leaves_nothing(account, ending, moment):
     with account.start_demo() as demo:
@@ -120,10 +125,10 @@ def test_an_interrupted_demo_leaves_nothing(account, ending, moment):
     account.assert_clean()
 
 
-@pytest.mark.parametrize(("victim", "words"), [("reviewer.py", "reviewer failed"), (".daemon", "controller")])
+@pytest.mark.parametrize(("victim", "words"), [("lead.py", "lead failed"), (".daemon", "controller")])
 def test_the_demo_fails_and_cleans_up_if_a_part_dies(account, victim, words):
     with account.start_demo() as demo:
-        read_until(demo, "reviewer is")
+        read_until(demo, "claims t1")
         for process in account.processes():
             with suppress(psutil.NoSuchProcess):
                 if any(word.endswith(victim) for word in process.cmdline()):
@@ -145,25 +150,6 @@ async def test_a_machine_of_the_demo_admits_only_the_demos_key(account):
             with pytest.raises(asyncssh.PermissionDenied):
                 await log_in(key and [key])
         await log_in([machines.client_key])
-
-
-def test_the_examples_run_on_python_39_in_any_order(hub, run, tmp_path):
-    for folder, source in {
-        "a": "def long():\n" + "    pass\n" * 9 + "def knotty(x):\n    return [y for y in x if y] or x\n",
-        "b": "def plain():\n    pass\n",
-    }.items():
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / "m.py").write_text(source)
-    (tmp_path / "b" / "broken.py").write_text("def (")
-    for label in ("lead", "worker-1", "reviewer", "worker-2"):
-        command = [need("python3.9"), "-B", str(ROOT / "examples" / f"{label.split('-')[0]}.py"), "a", "b"]
-        hub.client.launch(run, NewLaunch("local", command, label, workspace=str(tmp_path), headless=True))
-    report = hub.client.wait(run, sender="lead", type="note", exited="lead", timeout=60).message
-    assert report.body["text"].splitlines() == [
-        "0.60  knotty() at a/m.py:11 has 2 lines and 2 branches",
-        "0.50  long() at a/m.py:1 has 10 lines and 0 branches",
-        "0.10  plain() at b/m.py:1 has 2 lines and 0 branches",
-    ]
 
 
 @pytest.mark.timeout(600)
@@ -188,6 +174,5 @@ def test_a_copy_installed_from_a_git_url_runs_the_demo(account, tmp_path):
 
     outcome = account.demo(venv / "bin" / "runbus", "--json").ok
     assert outcome["run"]["state"] == "closed"
-    assert all(agent["workspace"].startswith(str(venv)) for agent in outcome["agents"])
-    assert " lines and " in outcome["report"]["body"]["text"]
+    assert outcome["after"] == {"ran": 3, "failed": 0}
     account.assert_clean()

@@ -1,0 +1,1 @@
+"""The library that the demo's team is to write."""
