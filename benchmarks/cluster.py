@@ -38,9 +38,9 @@ class Cluster:
         """Launched agents that leave their mail unread."""
         return [self.hub.puppet(RUN, node) for _ in range(per_node) for node in self.nodes]
 
-    def join(self, count: int) -> list[Joined]:
+    def join(self, count: int, run: str = RUN) -> list[Joined]:
         with closing(HttpChannel(self.hub.url)) as channel:
-            return [join(channel, Join(self.hub.client.invite(NewInvite(RUN)).invite)) for _ in range(count)]
+            return [join(channel, Join(self.hub.client.invite(NewInvite(run)).invite)) for _ in range(count)]
 
     def inboxes(self, agents: list[Joined]) -> Iterator[Copy]:
         """What each of them is shown when it asks for its unread mail."""

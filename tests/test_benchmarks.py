@@ -24,6 +24,7 @@ ARRIVALS = {
     "scale": 146,
     "stored": 740,
     "sweep": 1792,
+    "teams": 80,
     "throughput": 1951,
     "tools": 41,
     "unattended": 8,

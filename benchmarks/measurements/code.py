@@ -29,7 +29,7 @@ def code(trial: Trial) -> Outcome:
     if not (shutil.which("git") and shutil.which("ssh")):
         raise Skipped("it needs `git` and `ssh`")
     count, rounds, checkouts = (2000, 3, 1) if trial.short else (50_000, 7, 2)
-    makers = {"this repository": _this_repository, f"{count:,} files": partial(_generate, count)}
+    makers = {"this repository": this_repository, f"{count:,} files": partial(_generate, count)}
     figures: list[Figure] = []
     hand_overs: list[float] = []
     sent: list[Copy] = []
@@ -149,7 +149,7 @@ def _change(clone: Clone) -> str:
     return clone.commit({"handed-over.txt": os.urandom(1000).hex()})
 
 
-def _this_repository(origin: Clone) -> None:
+def this_repository(origin: Clone) -> None:
     """Fill a bare repository with this project's history, or with its files if that is not here."""
     if (ROOT / ".git").exists() and Clone(ROOT).git("rev-parse", "--is-shallow-repository") == "false":
         origin.git("fetch", "-q", ROOT, "HEAD:refs/heads/main")
