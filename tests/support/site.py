@@ -59,13 +59,16 @@ class Site(ExitStack):
     def runtime(self, name, **options):
         return Runtime(name, self._folder / f"user{next(self._numbers)}", self.model, **options)
 
+    def add_node(self, name):
+        self._nodes.add(name)
+        sshd = self.enter_context(Sshd(self._folder / name))
+        self.hub.add_node(name, sshd, python=need("python3.9"))
+
     def launch(self, runtime, *flags, node="n1", state="ready", **options):
         """Launch a `Runtime`, or a new one of this name, and wait until its agent is in `state`."""
         need("tmux")
         if node not in self._nodes:
-            self._nodes.add(node)
-            sshd = self.enter_context(Sshd(self._folder / node))
-            self.hub.add_node(node, sshd, python=need("python3.9"))
+            self.add_node(node)
         runtime = self.runtime(runtime) if isinstance(runtime, str) else runtime
         options = {"workspace": str(runtime.workspace), "env": runtime.env} | options
         record = self.client.launch(self.run, NewLaunch(node, [*runtime.command, *flags], **options))
