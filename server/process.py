@@ -44,7 +44,20 @@ from ..transport.http.send_fast_path import with_send_fast_path
 from ..transport.http.settings import Settings, read_settings
 from ..transport.ssh.dialer import SshDialer
 from .logs import start_logging
-from .upkeep import repair_disk, run_upkeep
+from .upkeep import keep_running, repair_disk, run_upkeep
+
+# Each follows the store, so one that is started again goes on where it left off.
+_JOBS = (
+    track_concerns,
+    enforce_caps,
+    send_notices,
+    offer_tasks,
+    sweep_blobs,
+    restart_agents,
+    run_landings,
+    save_checkouts,
+    remove_left_over,
+)
 
 
 def serve(
@@ -140,19 +153,8 @@ async def run_hub(
         logger.info("Listening at {}", url)
         on_ready(url)
         await stack.enter_async_context(sending_notifications(controller))
-        jobs = (
-            run_upkeep(controller, owner, listeners[1]),
-            track_concerns(controller),
-            enforce_caps(controller),
-            send_notices(controller),
-            offer_tasks(controller),
-            sweep_blobs(controller),
-            restart_agents(controller),
-            run_landings(controller),
-            save_checkouts(controller),
-            remove_left_over(controller),
-        )
-        tasks = [asyncio.create_task(job) for job in jobs]
+        jobs = (*_JOBS, partial(run_upkeep, owner=owner, listener=listeners[1]))
+        tasks = [asyncio.create_task(keep_running(job, controller)) for job in jobs]
         await stopping.wait()
         for task in tasks:
             task.cancel()

@@ -1,6 +1,7 @@
-"""What the controller repairs by itself while it runs: its socket, and its reserve on the disk."""
+"""What the controller repairs by itself while it runs: its jobs, its socket, and its reserve on the disk."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from loguru import logger
@@ -9,6 +10,19 @@ from ..client.home import UPKEEP_SECONDS
 from ..rules.refusal import Refusal
 from ..services.controller import Controller
 from ..transport.http.listeners import Listener, OwnerSocket
+
+_RETRY_SECONDS = 2
+
+
+async def keep_running(job: Callable[[Controller], Awaitable[None]], controller: Controller) -> None:
+    """Run a background job until cancelled, and start it again after any error."""
+    while True:
+        try:
+            await job(controller)
+        except Exception as error:
+            if not isinstance(error, Refusal):  # the store logs why it cannot write
+                logger.warning("The job {} failed, and starts again: {!r}", job, error)
+        await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def run_upkeep(controller: Controller, owner: OwnerSocket, listener: Listener) -> None:

@@ -5,15 +5,11 @@ import time
 from datetime import datetime
 from functools import partial
 
-from loguru import logger
-
-from ..rules.refusal import Refusal
 from ..store.agents import questions
 from ..store.db import topics
 from .controller import Controller
 
 _LONGEST_PAUSE_SECONDS = 2  # the clock may have gone back
-_RETRY_SECONDS = 5
 
 
 async def send_notices(controller: Controller) -> None:
@@ -26,9 +22,4 @@ async def send_notices(controller: Controller) -> None:
                 continue
             left = datetime.fromisoformat(due).timestamp() - time.time()
             await asyncio.sleep(min(left, _LONGEST_PAUSE_SECONDS))
-            try:
-                await controller.write(partial(questions.review, until=due))
-            except Exception as error:
-                if not isinstance(error, Refusal):  # the store logs why it cannot write
-                    logger.warning("Notices could not be sent: {!r}", error)
-                await asyncio.sleep(_RETRY_SECONDS)
+            await controller.write(partial(questions.review, until=due))

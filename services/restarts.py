@@ -6,8 +6,6 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from loguru import logger
-
 from ..rules.authority import Caller
 from ..rules.refusal import Refusal
 from ..rules.roster import HUB
@@ -18,19 +16,13 @@ from ..store.db.sql import Transaction, timestamp
 from .controller import Controller
 
 _HUB = Caller(HUB, "operator")
-_RETRY_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 60  # before a planned step, since the clock may leap
 
 
 async def restart_agents(controller: Controller) -> None:
     """Take each step when it is due, until cancelled."""
     while True:
-        try:
-            await _take_steps(controller)
-        except Exception as error:
-            if not isinstance(error, Refusal):  # the store logs why it cannot write
-                logger.warning("An agent could not be restarted: {!r}", error)
-            await asyncio.sleep(_RETRY_SECONDS)
+        await _take_steps(controller)
 
 
 async def _take_steps(controller: Controller) -> None:

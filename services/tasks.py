@@ -1,11 +1,8 @@
 """Tasks, beyond the store: the code that a claim brings with it, and the notices and wakes that fall due."""
 
-import asyncio
 import time
 from dataclasses import replace
 from datetime import datetime
-
-from loguru import logger
 
 from ..actors.checkouts import UpdateBranch
 from ..actors.commits import GiveCommits, on_git_thread
@@ -28,7 +25,6 @@ from .code.saving import try_saving
 from .controller import Controller
 
 _SAVE_SECONDS = 8  # a launched agent waits 20 s for its answer
-_RETRY_SECONDS = 5
 
 
 async def claim(controller: Controller, caller: Caller, run: str, task: str | None, once: Once) -> Claim:
@@ -75,19 +71,14 @@ async def offer_tasks(controller: Controller) -> None:
     with controller.signals.watch(topics.TASKS, topics.AGENTS) as changed:
         while True:
             changed.clear()
-            try:
-                if tasks.untold(db):
-                    await controller.write(tasks.tell_losses)
-                elif offers.has_steps(db):
-                    await controller.write(offers.review)
-                else:
-                    due = offers.next_due(db)
-                    left = datetime.fromisoformat(due).timestamp() - time.time() if due else None
-                    await set_within(changed, left and max(left, 0.01))
-            except Exception as error:
-                if not isinstance(error, Refusal):  # the store logs why it cannot write
-                    logger.warning("Tasks could not be offered: {!r}", error)
-                await asyncio.sleep(_RETRY_SECONDS)
+            if tasks.untold(db):
+                await controller.write(tasks.tell_losses)
+            elif offers.has_steps(db):
+                await controller.write(offers.review)
+            else:
+                due = offers.next_due(db)
+                left = datetime.fromisoformat(due).timestamp() - time.time() if due else None
+                await set_within(changed, left and max(left, 0.01))
 
 
 async def _with_saved_work(controller: Controller, caller: Caller, won: Claim) -> Claim:
