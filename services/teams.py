@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from ..actors.node import CallNode
 from ..rules.authority import Access, Caller
 from ..rules.draft import new_key
+from ..rules.link.checkouts import is_preparing
+from ..rules.link.wire import NO_PROGRAM_REMEDY, NO_WORKSPACE_REMEDY
 from ..rules.refusal import Refusal
 from ..rules.requests import ChangeWakes, NewLaunch, NewRun, ResumeAgent
 from ..rules.roster import AgentRecord
@@ -17,11 +20,19 @@ from ..rules.work.templates import Template
 from ..rules.work.usage import ChangeCaps
 from ..store.agents import grants, launches, teams
 from ..store.agents import templates as stored_templates
+from ..store.db import topics
 from ..store.db.sql import Transaction
 from ..store.roster import members, nodes
 from ..store.runs import repositories, runs
 from . import lifecycle, templates
 from .controller import Controller
+
+_PREPARE_SECONDS = 480  # within the time that a client waits for `up`
+_LAUNCH_REMEDIES = {"command": NO_PROGRAM_REMEDY, "workspace": NO_WORKSPACE_REMEDY}
+_FILE_REMEDIES = {
+    "command": 'Install it there, give its absolute path in `command`, or set env = ["PATH"].',
+    "workspace": "Create it there, or name another in `workspace`.",
+}
 
 
 async def plan(controller: Controller, caller: Caller, request: TeamUp) -> TeamPlan:
@@ -50,7 +61,8 @@ async def plan(controller: Controller, caller: Caller, request: TeamUp) -> TeamP
                     return  # it may have the template already, which `templates.put` judges
                 if not (option := {"no-program": "command", "no-workspace": "workspace"}.get(refusal.code)):
                     raise
-                mistakes.add(f"{key}.{option}", refusal.message, refusal.code)
+                cause = refusal.message.removesuffix(_LAUNCH_REMEDIES[option])
+                mistakes.add(f"{key}.{option}", cause + _FILE_REMEDIES[option], refusal.code)
 
     entries = team_plans.entries(team)
     missing = dict(entries[it.label] for it in made.steps if it.action == "launch" and it.label)
@@ -133,22 +145,41 @@ async def _create_run(controller: Controller, caller: Caller, team: Team) -> str
 
 
 async def _take(controller: Controller, caller: Caller, run: str, request: TeamUp, step: Step) -> None:
-    """Take one step, and wait until its agent is ready or held up."""
+    """Take one step, and wait for its agent's checkout and set-up. Refuse if its command never ran."""
+    agent = await _start(controller, caller, run, request, step)
+    name, is_new = agent.name, step.action != "keep" or agent.state == "starting"
+
+    def is_prepared() -> bool:
+        row = members.find(controller.db, name)
+        return row["node_state"] != "connected" or not is_preparing(row["state"], row["detail"])
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_PREPARE_SECONDS):
+            while not is_prepared():
+                await controller.signals.until(is_prepared, _PREPARE_SECONDS, topics.AGENTS)
+                await lifecycle.started(controller, name)
+    agent = lifecycle.record(controller, name)
+    if is_new and agent.state == "exited" and agent.exit_code is None and agent.detail:
+        raise Refusal("launch-failed", agent.detail)
+
+
+async def _start(
+    controller: Controller, caller: Caller, run: str, request: TeamUp, step: Step
+) -> AgentRecord:
+    """Launch or resume a step's agent, and wait until it is ready or says what it waits for."""
     _, entry = team_plans.entries(request.team).get(step.label or "", (None, None))
     try:
         if entry and step.action == "launch":
-            await lifecycle.launch(
+            return await lifecycle.launch(
                 controller, caller, run, new_key(), _launch(request, entry, step.node, step.label)
             )
-            return
         if step.name and step.action == "resume":
             values = _values(request, lifecycle.record(controller, step.name), entry)
-            await lifecycle.resume(controller, caller, step.name, values)
-            return
+            return await lifecycle.resume(controller, caller, step.name, values)
     except Refusal as refusal:
         if refusal.code not in ("name-taken", "not-exited"):  # else another call took this step first
             raise
-    await lifecycle.started(
+    return await lifecycle.started(
         controller, step.name or members.find(controller.db, step.label or "", run)["name"]
     )
 

@@ -8,7 +8,9 @@ import click
 
 from ...client import Client
 from ...rules.joining import NewInvite
+from ...rules.states import FINAL
 from ..ui.agent_view import (
+    fate_of_spawned,
     headline,
     known_as,
     show_agents,
@@ -108,9 +110,17 @@ def interrupt(name: str, run: str | None) -> None:
 def stop(name: str, run: str | None, reject_waiting: bool) -> None:
     """End an agent for good.
 
-    What it has sent is delivered, and mail that it never read is cancelled.
+    What it has sent is delivered, and mail that it never read is cancelled. Agents that it spawned run on,
+    but their grants end until `runbus agent regrant`.
     """
-    show(Client().stop_agent(name, run, reject_waiting=reject_waiting), show_stopped)
+    client = Client()
+    if (it := client.agent(name, run)).may_launch:
+        others = client.agents(it.run_id)
+        if spawned := [
+            each.name for each in others if each.spawned_by == it.name and each.state not in FINAL
+        ]:
+            hint(fate_of_spawned(spawned))
+    show(client.stop_agent(name, run, reject_waiting=reject_waiting), show_stopped)
 
 
 @agent.command()

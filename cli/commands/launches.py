@@ -180,7 +180,7 @@ def report_start(started: AgentRecord) -> None:
     ending = "did not run" if started.exit_code is None else f"failed with exit code {started.exit_code}"
     lines = [
         f"{known_as(started)} {ending}. {started.detail or ''}".strip(),
-        *_log_tail(started),
+        *log_tail(started),
         f"Fix that, then `runbus agent resume {started.name}`; or `runbus agent stop {started.name}`.",
     ]
     refusal = Refusal("launch-failed", "\n".join(lines))
@@ -190,7 +190,7 @@ def report_start(started: AgentRecord) -> None:
     raise click.exceptions.Exit(1)
 
 
-def _log_tail(agent: AgentRecord) -> list[str]:
+def log_tail(agent: AgentRecord) -> list[str]:
     with suppress(Refusal):  # the failure matters more than the reason why its log cannot be read
         if printed := Client().logs(agent.name, lines=10).splitlines():
             heading = f"This is the end of `runbus agent logs {agent.name}`:"

@@ -155,6 +155,16 @@ def show_parked(agent: AgentRecord) -> None:
         hint(f"Its node has not confirmed it. `runbus agent show {agent.name}` tells when it has.")
 
 
+def fate_of_spawned(spawned: list[str]) -> str:
+    """Say what an agent's stop does to the agents that it spawned, and what to do about each."""
+    name = spawned[0] if len(spawned) == 1 else "NAME"
+    return (
+        f"The agents that it spawned ({', '.join(spawned)}) run on after its stop, but their grants end,"
+        " so they can send no mail and change no task."
+        f" Then keep each with `runbus agent regrant {name}`, or end it with `runbus agent stop {name}`."
+    )
+
+
 def show_stopped(agent: AgentRecord) -> None:
     headline(agent)
     if agent.state != "stopping":

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from ...rules.git.refs import held, read_refs
-from ...rules.link.checkouts import CheckoutPlan, run_ref
+from ...rules.link.checkouts import FETCHING, MAKING, SETTING_UP, CheckoutPlan, run_ref
 from ...rules.link.wire import LaunchRecord, PlanCheckout
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
@@ -59,14 +59,14 @@ def prepare(
 
     with _ended_by_signals():
         if not _has_plan(launch, attempt):
-            report("Its run's repository is on the way to its node.")
+            report(FETCHING)
         plan = _await_plan(launch, attempt)
         if not checkout.exists():
-            report("Its checkout is being made.")
+            report(MAKING)
             _make(launch, checkout, record, plan)
         identity = _identity(record, env)
         if plan.setup:
-            report(f"Its set-up command is running. See `runbus agent logs {record.agent}`.")
+            report(f"{SETTING_UP} See `runbus agent logs {record.agent}`.")
             _set_up(plan.setup, plan.seconds, record, {**env, **identity}, log)
     publish(launch.path, launch.checkout_ready, b"")
     remove(launch.checkout_plan)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from threading import Lock
 from typing import Optional
 
-from ...rules.link.wire import Resolve, Resolved
+from ...rules.link.wire import NO_PROGRAM_REMEDY, NO_WORKSPACE_REMEDY, Resolve, Resolved
 from ...rules.refusal import Refusal, quote
 from ..layout import host_name
 from . import login_shell, tmux
@@ -27,7 +27,7 @@ class Resolver:
             raise Refusal(
                 "no-workspace",
                 f"There is no folder {quote(workspace)} on {host_name()}.",
-                "Create it there, or name another with --workspace.",
+                NO_WORKSPACE_REMEDY,
             )
         if op.checkout:
             from ...rules.git.runner import require_git
@@ -44,7 +44,7 @@ class Resolver:
             raise Refusal(
                 "no-program",
                 f"{host_name()} has no program {quote(name)} that can be run {where}.",
-                "Install it there, give its absolute path, or launch with --env PATH=...",
+                NO_PROGRAM_REMEDY,
             )
         if not op.headless and not tmux.find(path):
             path = op.path or self.path_with("tmux", workspace)

@@ -5,6 +5,16 @@ from typing import Optional
 
 from ..work.code import DEFAULT_CHECK_SECONDS, CopiedFile, check_commit
 
+# How the detail of a starting agent begins, at each ordinary step before its command runs.
+FETCHING = "Its run's repository is on the way to its node."
+MAKING = "Its checkout is being made."
+SETTING_UP = "Its set-up command is running."
+
+
+def is_preparing(state: str, detail: Optional[str]) -> bool:
+    """Return whether an agent only waits for its checkout or its set-up."""
+    return state == "starting" and (detail or "").startswith((FETCHING, MAKING, SETTING_UP))
+
 
 @dataclass(frozen=True)
 class CheckoutPlan:

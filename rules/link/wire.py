@@ -23,6 +23,9 @@ FETCH_BYTES = 1024 * 1024
 ITEM_ID = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 HEARTBEAT_SECONDS = 30  # a watch with no news is answered after this long
 RESCAN_SECONDS = 2
+# How the refusals of `Resolve` end. A team's plan names the file's keys in their place.
+NO_PROGRAM_REMEDY = "Install it there, give its absolute path, or launch with --env PATH=..."
+NO_WORKSPACE_REMEDY = "Create it there, or name another with --workspace."
 
 
 class Op(Generic[R]):

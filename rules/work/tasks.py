@@ -22,7 +22,7 @@ class Task:
 
     `after` are its prerequisites, and `held_by` those of them that failed or were cancelled. `owner` has
     claimed, finished or failed it, and `result` is what it said. `landing` is the one that finishes it.
-    `former` owned it before, and `saved` is the commit that has that agent's unlanded work.
+    `former` owned it before, and `saved` is the commit with that agent's unlanded work, for any task.
     """
 
     id: str
@@ -61,10 +61,14 @@ class Claim(Task):
 
 @dataclass(frozen=True)
 class TaskSummary:
-    """How many of a run's tasks are in each state, and the first that are claimed or failed."""
+    """How many of a run's tasks are in each state, and the first that are claimed, failed or hold others.
+
+    `holds` lists, by the id of a failed or cancelled task, the first tasks that wait for it.
+    """
 
     counts: dict[str, int] = field(default_factory=dict[str, int])
     notable: list[Task] = field(default_factory=list[Task])
+    holds: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
 
 
 def task_id(number: int) -> str:
@@ -97,6 +101,11 @@ def status(task: Task) -> str:
     return f"Task {task.id}: {standing(task)}."
 
 
+def to_free(holder: str) -> str:
+    """Say how to free the tasks that a failed or cancelled one holds."""
+    return f"{holder} must be done first: its maker or an operator puts it back with `task release {holder}`."
+
+
 def line(task: Task) -> str:
     return list_line(f"{task.id} {standing(task)}", {"title": task.title})
 
@@ -106,5 +115,6 @@ def in_full(task: Task) -> str:
     words = {name: it for name in ("title", "text", "result") if (it := getattr(task, name))}
     before = f" It was {task.former}'s before." if task.former else ""
     if task.saved:
-        before += f" That agent's unlanded work is saved as the commit {task.saved}."
+        before += f" All that agent's unlanded work is saved as the commit {task.saved}."
+        before += " Some or all of it may belong to other tasks."
     return f"{status(task)}{before}\n{wrap_content(words, task=task.id, maker=task.maker)}"

@@ -116,7 +116,7 @@ class Step:
     """What `up` does about one agent. `name` is null until it is launched.
 
     `changed` lists the keys of its entry that differ from what it was launched with, and `removed` says
-    that its entry is gone. `up` applies neither.
+    that its entry is gone. `up` applies neither. `spawned` names the live agents that it spawned.
     """
 
     action: Literal["launch", "resume", "keep"]
@@ -126,6 +126,7 @@ class Step:
     name: Optional[str] = None
     changed: list[str] = field(default_factory=list[str])
     removed: bool = False
+    spawned: list[str] = field(default_factory=list[str])
 
 
 @dataclass(frozen=True)

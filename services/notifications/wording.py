@@ -30,6 +30,7 @@ _SUMMARIES: dict[ConcernKind, str] = {
     "wakes": "The wakes of {who} are {subject}",
     "capacity": "A disk or a limit is nearly full ({subject})",
     "unsaved": "The work of {who} is not all saved",
+    "task": "Task {subject} of {who} has failed",
     "archive": "A finish or an archival is not done",
     "notify": "The notification target {subject} fails",
 }

@@ -35,7 +35,8 @@ def lapse(member: Row) -> Refusal | None:
     """Return why the member's grant no longer holds. A joined agent has none to lapse."""
     if member["orphaned"]:
         name = member["name"]
-        cause = f"{members.known_as(member)} can send no mail: its grant ended with an agent above it."
+        who = members.known_as(member)
+        cause = f"{who} can send no mail and change no task: its grant ended with an agent above it."
         remedy = f"An operator can keep it with `runbus agent regrant {name}`,"
         remedy += f" or end it with `runbus agent stop {name}`."
         return Refusal("grant-revoked", cause, remedy)

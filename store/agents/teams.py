@@ -58,6 +58,8 @@ def plan(db: Session, team: Team, mistakes: Mistakes) -> TeamPlan:
             steps.append(_step_for(row, resume=bool(row["parking"]) and not is_removed, removed=is_removed))
     if not found:
         return replace(team_plans.plan_without_hub(team), steps=steps)
+    for step in steps:
+        step.spawned.extend(it["name"] for it in present if step.name and it["spawned_by"] == step.name)
     view = runs.view(db, found)
     settings = _settings(team, view)
     code = team_plans.confirmation(team, steps, settings)

@@ -9,7 +9,7 @@ from peewee import SQL
 from ...rules.authority import Caller
 from ...rules.refusal import Refusal
 from ...rules.work.landings import NewLanding
-from ...rules.work.tasks import NEEDS_COMMIT, NO_TASK, Task, status, task_id
+from ...rules.work.tasks import NEEDS_COMMIT, NO_TASK, Task, status, task_id, to_free
 from ..db import audit, models, topics
 from ..db.models import Offer, Repository
 from ..db.sql import Row, Session, Statement, Transaction, slot
@@ -53,7 +53,10 @@ def claim(tx: Transaction, caller: Caller, run: str, task: str | None) -> Task:
     if not (row := claimable(tx, caller, run, task)):
         remedy = "Claim with a wait, or end your turn."
         if task is not None:
-            raise _refusal(tx, NO_TASK, tasks.find(tx, run, task), remedy)
+            wanted = tasks.view(tx, tasks.find(tx, run, task))
+            if wanted.held_by:
+                remedy = f"Waiting alone will not free it. {to_free(wanted.held_by[0])}"
+            raise Refusal(NO_TASK, status(wanted), remedy)
         raise Refusal(NO_TASK, "No task is ready for you.", remedy)
     if tx.change(CLOSE_OFFER, run=run, agent=caller.name):
         tx.topics.add(topics.TASKS)  # the task that it was woken for may need another agent
@@ -63,7 +66,9 @@ def claim(tx: Transaction, caller: Caller, run: str, task: str | None) -> Task:
 def check_owner(db: Session, caller: Caller, row: Row, *states: str) -> None:
     """Refuse unless the caller owns the task, and it is claimed or in one of these states."""
     if row["owner"] != caller.name or row["state"] not in ("claimed", *states):
-        raise _refusal(db, "not-owner", row, "You hold no claim on it, so stop working on it or claim it.")
+        is_free = row["state"] == "ready" and row["meant_for"] in (None, caller.name)
+        remedy = f"You hold no claim on it, so stop working on it{' or claim it' * is_free}."
+        raise _refusal(db, "not-owner", row, remedy)
 
 
 def note_saved(tx: Transaction, caller: Caller, number: int, commit: str) -> None:
@@ -107,8 +112,8 @@ def release(tx: Transaction, caller: Caller, run: str | None, task: str) -> Task
     """Put a task back for anyone to claim, unless it is done. For its owner, its maker and operators."""
     row = _to_manage(tx, caller, run, task, "release", or_owner=True)
     after = _disown(tx, caller, row, "waiting" if row["unmet"] else "ready", "released", meant_for=None)
-    if row["state"] == "claimed" and row["maker"] not in (caller.name, row["owner"]):
-        tasks.tell(tx, after, row["maker"], "lost its owner", f"was released by {caller.name}.")
+    if row["state"] == "claimed" and (maker := tasks.maker_of(tx, row)) not in (caller.name, row["owner"]):
+        tasks.tell(tx, after, maker, "lost its owner", f"was released by {caller.name}.")
     return tasks.view(tx, after)
 
 
@@ -141,7 +146,7 @@ def _to_manage(
     tx: Transaction, caller: Caller, run: str | None, task: str, verb: str, *, or_owner: bool = False
 ) -> Row:
     row = _open(tx, run, task)
-    if not (caller.is_operator or caller.name == row["maker"] or (or_owner and caller.name == row["owner"])):
+    if not (caller.is_operator or caller.name in (tasks.maker_of(tx, row), or_owner and row["owner"])):
         who = f"{'its owner, ' * or_owner}its maker or an operator"
         raise _refusal(tx, "not-owner", row, f"Only {who} can {verb} it.")
     if row["state"] == "done":

@@ -7,7 +7,7 @@ from peewee import SQL, fn
 
 from ...rules.authority import Caller
 from ...rules.refusal import Refusal, quote
-from ...rules.states import RECEIVING
+from ...rules.states import FINAL, RECEIVING
 from ...rules.text.phrases import being
 from ...rules.text.wrapper import one_line, wrap_content
 from ...rules.work.tasks import (
@@ -126,11 +126,34 @@ def claimed_by(db: Session, agent: str) -> list[Task]:
 
 
 def summary(db: Session, run: str) -> TaskSummary:
-    found = (
-        db.rows(_IN_STATE, run=run, state=it, after=0, limit=_MOST_NOTABLE) for it in ("failed", "claimed")
-    )
+    found = [
+        row
+        for state in (*_HOLDING, "claimed")
+        for row in db.rows(_IN_STATE, run=run, state=state, after=0, limit=_MOST_NOTABLE)
+    ]
+    holds = {task_id(it["id"]): held for it in found if it["state"] in _HOLDING and (held := holding(db, it))}
+    notable = [it for it in found if it["state"] != "cancelled" or task_id(it["id"]) in holds]
     counts = {state: count for state, count in db.rows(_COUNTS, run=run)}  # noqa: C416
-    return TaskSummary(counts, [view(db, row, whole=False) for rows in found for row in rows])
+    return TaskSummary(counts, [view(db, row, whole=False) for row in notable], holds)
+
+
+def holding(db: Session, row: Row) -> list[str]:
+    """Return the first tasks that wait for this one."""
+    return [task_id(number) for (number,) in db.rows(_HELD, run=row["run"], id=row["id"])]
+
+
+def successor(db: Session, run: str, maker: str) -> Row | None:
+    """Return the member that holds the label of a maker which has ended for good."""
+    found = members.called(db, maker, run)
+    if not (found and found[-1]["state"] in FINAL and (label := found[-1]["label"])):
+        return None
+    return next((it for it in members.called(db, label, run) if it["state"] not in FINAL), None)
+
+
+def maker_of(db: Session, row: Row) -> str:
+    """Return who counts as a task's maker: the one that added it, or else its successor."""
+    heir = successor(db, row["run"], row["maker"])
+    return heir["name"] if heir else row["maker"]
 
 
 def add(
@@ -213,12 +236,12 @@ def end(tx: Transaction, row: Row, state: TaskState, result: str | None) -> Row:
         tx.change(_MET, run=row["run"], id=row["id"], changed=tx.now)
         news = f"was done by {row['owner']}." + " Its code is on the run's branch." * bool(row["landing"])
     else:
-        held = [task_id(number) for (number,) in tx.rows(_HELD, run=row["run"], id=row["id"])]
+        held = holding(tx, row)
         news = f"was failed by {row['owner']}." + f" It holds {some(held)}." * bool(held)
         news += " Releasing it makes it ready again."
     tx.topics.add(topics.TASKS)
-    if row["maker"] != row["owner"]:
-        tell(tx, row, row["maker"], state, news)
+    if (maker := maker_of(tx, row)) != row["owner"]:
+        tell(tx, row, maker, state, news)
     return row
 
 
@@ -239,8 +262,8 @@ def untold(db: Session) -> list[Row]:
 def tell_losses(tx: Transaction) -> None:
     for row in untold(tx):
         update(tx, row, untold=0)
-        if row["maker"] != row["former"]:
-            tell(tx, row, row["maker"], "lost its owner", f"was released, since {row['former']} has ended.")
+        if (maker := maker_of(tx, row)) != row["former"]:
+            tell(tx, row, maker, "lost its owner", f"was released, since {row['former']} has ended.")
 
 
 def is_going(db: Session, run: str) -> bool:

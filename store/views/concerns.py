@@ -8,6 +8,7 @@ import shlex
 from peewee import SQL, fn
 
 from ...rules.limits import WARN_FROM, Limits, or_raise
+from ...rules.link.checkouts import is_preparing
 from ...rules.mail import TRANSFERRING
 from ...rules.text.phrases import being, counted, sentence
 from ...rules.wakes import DEFAULT_BUDGET
@@ -28,6 +29,7 @@ from . import (
     question_concerns,
     restart_concerns,
     save_concerns,
+    task_concerns,
     turn_concerns,
     usage_concerns,
     workspace_concerns,
@@ -102,6 +104,7 @@ def _check_runs(survey: Survey) -> None:
         remedy = f"Run `{archives.command(row['run'], row['output'])}`."
         survey.add(ConcernKey("archive", row["run"]), f"The archival of {row['name']} is not done.", remedy)
     for run in survey.db.rows(_OPEN_RUNS):
+        task_concerns.check(survey, run["id"])
         if wakes.why_held(run) == "cap":  # the concern about its usage says so
             continue
         if (held := wakes.held(survey.db, run["id"])) or run["paused"]:
@@ -157,7 +160,7 @@ def _check_runtime(survey: Survey, member: Row) -> None:
     if state == "exited" and (next_try := restarts.announcement(survey.db, name)):
         subject, remedy = "restarting", next_try
     key = ConcernKey("agent", subject, run, name)
-    if member["detail"]:
+    if member["detail"] and not is_preparing(state, member["detail"]):
         survey.add(key, f"{who} {being(state)}. {sentence(member['detail'])}", remedy)
     elif state == "exited" and member["exit_code"]:
         survey.add(key, f"{who} exited with status {member['exit_code']}.", remedy)

@@ -3,10 +3,12 @@
 import pytest
 
 from runbus.rules.authority import THE_OWNER
+from runbus.rules.limits import Limits
 from runbus.rules.requests import NewRun
 from runbus.store.agents import launches, offers
 from runbus.store.roster import members
 from runbus.store.runs import claims, runs, tasks
+from runbus.store.views import concerns
 from support.hub import refused
 
 
@@ -141,3 +143,35 @@ def test_the_work_of_a_claim_does_not_grow_with_the_list(store):
             add(store),
         )
     assert steps() < few * 1.1
+
+
+def test_a_gone_makers_tasks_pass_to_its_label_or_else_to_the_operator(store):
+    old, ada = store.agent("lead"), store.agent("ada")
+    early, late, spare = (add(store, by=old) for _ in range(3))
+
+    def fail(task):
+        claims.fail(store.tx, ada, store.run, claim(store, ada, task), "No network.")
+        return [it.cause.split()[1] for it in concerns.every(store.tx, Limits()) if it.kind == "task"]
+
+    assert fail(add(store, by=old, title="Told")) == fail(add(store)) == []
+    claims.cancel(store.tx, old, store.run, "t4")
+    members.move(store.tx, store.run, old.name, "lost")
+    assert fail(early) == [early]
+    new = store.agent("lead")
+    assert fail(late) == [] and notices(store, new.name) == [f"Task {late}: failed"]
+    assert refused(claims.cancel, store.tx, ada, store.run, spare).code == "not-owner"
+    assert claims.release(store.tx, new, store.run, early).state == "ready"
+    assert claims.assign(store.tx, new, store.run, spare, "ada").meant_for == ada.name
+    assert claims.cancel(store.tx, new, store.run, spare).state == "cancelled"
+
+
+def test_advice_fits_what_holds_a_task(store):
+    ada, bob, first = store.agent(), store.agent(), add(store)
+    second = add(store, first)
+    assert "claim it" in refused(done, store, bob, first).message
+    claim(store, ada)
+    assert "claim it" not in refused(done, store, bob, first).message
+    assert "with a wait" in refused(claim, store, bob, second).message
+    claims.fail(store.tx, ada, store.run, first, "No network.")
+    assert f"`task release {first}`" in refused(claim, store, bob, second).message
+    assert tasks.summary(store.tx, store.run).holds == {first: [second]}

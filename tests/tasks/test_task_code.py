@@ -2,6 +2,7 @@
 
 from runbus.client import tasks
 from runbus.rules.operations.tasks import TASK_ADD, TASK_RELEASE, TASK_SHOW
+from runbus.rules.work.tasks import in_full
 from support.landers import Gate, Lander
 from support.repos import Clone, controller_copy
 from support.waiting import until
@@ -66,6 +67,7 @@ def test_the_next_owner_gets_the_work_of_one_that_was_stopped(api, clone):
         won = heir("task", "claim", "--wait", "30").ok
         assert (won["former"], won["unsaved"]) == (ada.name, None)
         assert heir.repo.git("show", f"{won['saved']}:draft") == "half"
+    assert "may belong to other tasks" in in_full(api.operator.call(TASK_SHOW, task=first))
 
 
 def test_a_landing_finishes_the_task_after_a_restart_but_not_for_a_former_owner(api, clone, tmp_path):

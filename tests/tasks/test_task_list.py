@@ -105,3 +105,11 @@ def test_an_agent_that_stays_busy_gives_way_and_a_pause_holds_the_wake(api, stan
     api.operator.change_wakes(api.run, paused=False)
     until(lambda: all(it.heard for it in takers))
     assert api.operator.call(TASK_SHOW, task=task).state == "ready"
+
+
+def test_the_digest_says_what_a_cancelled_task_holds(api):
+    first = api.runbus("task", "add", "One", "--run", api.run).ok["id"]
+    second = api.runbus("task", "add", "Two", "--run", api.run, "--after", first).ok["id"]
+    assert api.runbus("task", "cancel", first).ok
+    shown = api.hub.runbus("digest", "--run", api.run).out
+    assert f"It holds {second}" in shown and f"runbus task release {first}" in shown

@@ -10,6 +10,8 @@ import click
 
 from ....client import Client, teams
 from ....client.channel import Unreachable
+from ....client.local_files import if_interrupted
+from ....rules.link.checkouts import is_preparing
 from ....rules.refusal import Refusal
 from ....rules.work.team import Team, TeamPlan, TeamState, TeamUp
 from ....rules.work.team_checks import sections
@@ -19,12 +21,16 @@ from ...ui.command import Command, examples, own_path, own_state
 from ...ui.confirm import ask, with_confirm
 from ...ui.output import emit, hint, say, wants_json
 from ...ui.progress import progress
-from ..launches import shell_environment
+from ..launches import log_tail, shell_environment
 from ..work.repositories import warn_uncommitted
 from . import view
 from .file import DEFAULT_FILE, check_clone, read_team, run_of
 
 _START_SECONDS = 30
+_MOST_LOGS = 3
+_MAY_HAVE_STARTED = (
+    "Agents may have started. Repeat `runbus up` to see them, or park them with `runbus down`."
+)
 _file = click.argument("file", type=own_path, default=DEFAULT_FILE, metavar="[FILE]")
 
 
@@ -44,13 +50,14 @@ def up(file: str, confirm: bool) -> None:
         shell_environment(client),
         str(path.parent) if client.http.is_local else None,
     )
-    plan = _agreed_plan(client, request, confirm)
-    if not plan.run_id:
-        with progress("Uploading", wanted=team.repo is not None) as report:
-            teams.create_run(client, team, report)
-        if team.repo:
-            warn_uncommitted(team.repo)
-    with view.showing_agents(client, team.run) as shown:
+    with if_interrupted("No agent was started."):
+        plan = _agreed_plan(client, request, confirm)
+        if not plan.run_id:
+            with progress("Uploading", wanted=team.repo is not None) as report:
+                teams.create_run(client, team, report)
+            if team.repo:
+                warn_uncommitted(team.repo)
+    with if_interrupted(_MAY_HAVE_STARTED), view.showing_agents(client, team.run) as shown:
         state = teams.up(client, replace(request, confirmation=plan.confirmation))
     started = {it.label or it.name for it in plan.steps if it.action != "keep"}
     dead = [it.label or it.name for it in state.agents if it.state == "exited" and it.exit_code != 0]
@@ -58,7 +65,18 @@ def up(file: str, confirm: bool) -> None:
     if not wants_json():
         view.show_up(state, shown)
     document = {"steps": plan.steps, "notes": plan.notes + view.differences(plan), "needs": view.needs(state)}
-    _end(state, document, Refusal("launch-failed", f"Not running: {', '.join(failed)}.") if failed else None)
+    _end(state, document, _shortfall(state, failed))
+
+
+def _shortfall(state: TeamState, failed: list[str]) -> Refusal | None:
+    """Return why `up` fails: agents that failed, with their output, or whose set-up outlasted the wait."""
+    if failed:
+        ended = [it for it in state.agents if (it.label or it.name) in failed and it.reachable]
+        output = [line for it in ended[:_MOST_LOGS] for line in log_tail(it)]
+        return Refusal("launch-failed", "\n".join([f"Not running: {', '.join(failed)}.", *output]))
+    if slow := [it.label or it.name for it in state.agents if is_preparing(it.state, it.detail)]:
+        return Refusal("timeout", f"Still being set up: {', '.join(slow)}.", "Repeat `runbus up` to wait on.")
+    return None
 
 
 @click.command(cls=Command)

@@ -96,7 +96,9 @@ def _parse(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise Refusal("invalid", f"{where} is not UTF-8 text.", "Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise Refusal("invalid", f"{where} is not valid TOML: {error}.") from None
+        is_escape = any(words in str(error) for words in ("Unescaped", "hex value", "Escaped character"))
+        remedy = "Put text that has a backslash in single quotes, as in 'a\\d'." * is_escape
+        raise Refusal("invalid", f"{where} is not valid TOML: {error}.", remedy) from None
 
 
 def _as_table(value: object, key: str, mistakes: Mistakes) -> dict[str, Any]:
@@ -122,6 +124,11 @@ def _table(kind: Any, table: dict[str, Any], prefix: str, mistakes: Mistakes) ->
             mistakes.add(prefix + key, 'It must be a list of words, such as ["claude", "--model", "opus"].')
         elif key == "task" and "prompt" in table:
             mistakes.add(prefix + key, "It is another name for `prompt`. Keep one of them.")
+        elif key == "may_launch" and isinstance(value, dict):
+            found[key] = {}
+            for template, most in cast("dict[str, object]", value).items():
+                with mistakes.at(f"{prefix}{key}.{template}"):
+                    found[key][template] = load(int, most, strict=True)
         elif key in _RENAMED:
             with mistakes.at(prefix + key):
                 check_type(str, value, "")

@@ -6,28 +6,33 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 
 from ....client import Client
+from ....rules.link.checkouts import is_preparing
 from ....rules.refusal import Refusal
 from ....rules.roster import AgentRecord
 from ....rules.text.phrases import being, sentence
 from ....rules.work.team import Step, Team, TeamPlan, TeamState
-from ...ui.agent_view import headline, watch_command
+from ...ui.agent_view import fate_of_spawned, headline, watch_command
 from ...ui.output import Paint, hint, passage, say, wants_json
+
+_PROGRESS_SECONDS = 1
 
 
 def show_plan(team: Team, plan: TeamPlan, *, has_hub: bool) -> None:
     """Print a plan. With --json it goes to stderr, where the question is asked."""
     lines: list[str] = []
     if not has_hub:
-        lines.append("start the controller; if it has this run already, start only what is missing")
+        lines.append("start the controller, which alone knows whether this run and its agents exist")
     if not plan.run_id:
+        when = "" if has_hub else "if it is new, "
         of = f", from {team.base or 'HEAD'} of {team.repo}" if team.repo else ""
-        lines.append(f"create the run{of}, with wakes {'on' if team.wake else 'off'}")
+        lines.append(f"{when}create the run{of}, with wakes {'on' if team.wake else 'off'}")
         lines += [f"copy {name} into each checkout" for name in team.copy]
         lines += [f"set {key} to {cap}" for key in ("max_tokens", "max_cost") if (cap := getattr(team, key))]
     lines += [f"change {setting}" for setting in plan.settings]
     for step in plan.steps:
         command = f": {shlex.join(step.command)}" if step.action == "launch" else ""
-        lines.append(f"{step.action} {step.label or step.name} on {step.node}{command}")
+        action = step.action if has_hub else "launch, resume or keep"
+        lines.append(f"{action} {step.label or step.name} on {step.node}{command}")
     for key, it in team.templates.items():
         lines.append(f"let agents spawn {key} on {', '.join(it.nodes)}: {shlex.join(it.command)}")
     say("The plan for ", Paint(plan.run, "bold"), ":", err=wants_json())
@@ -43,15 +48,16 @@ def differences(plan: TeamPlan) -> list[str]:
 
 def _difference(step: Step) -> str:
     stop = f"`runbus agent stop {step.name}`"
+    then = f" {fate_of_spawned(step.spawned)}" if step.spawned else ""
     if step.removed:
-        return f"{step.label} was removed from the file, and is left as it is. To end it: {stop}."
+        return f"{step.label} was removed from the file, and is left as it is. To end it: {stop}.{then}"
     changed = f"{step.label} has changed in the file ({', '.join(step.changed)}), and keeps its old settings."
-    return f"{changed} To replace it with a new agent: {stop}, then `runbus up`."
+    return f"{changed} To replace it with a new agent: {stop}, then `runbus up`.{then}"
 
 
 @contextmanager
 def showing_agents(client: Client, run: str) -> Generator[set[str]]:
-    """Print each of the run's agents as it gets ready, until the block ends. Yield the names printed."""
+    """Print each of the run's agents as it is set up and gets ready. Yield the names printed as ready."""
     shown, lock, ended, after = set[str](), threading.Lock(), threading.Event(), client.last_event()
 
     def follow() -> None:
@@ -67,8 +73,22 @@ def showing_agents(client: Client, run: str) -> Generator[set[str]]:
                             shown.add(agent.name)
                             headline(agent)
 
+    def show_progress() -> None:
+        """Print the steps that take a while. They have no events."""
+        told = set[tuple[str, str | None]]()
+        with suppress(Refusal, OSError):
+            own = Client()
+            while not ended.wait(_PROGRESS_SECONDS):
+                for it in own.agents(run):
+                    with lock:
+                        is_news = (it.name, it.detail) not in told and not ended.is_set()
+                        if is_news and is_preparing(it.state, it.detail):
+                            told.add((it.name, it.detail))
+                            headline(it)
+
     if not wants_json():
-        threading.Thread(target=follow, daemon=True).start()
+        for target in (follow, show_progress):
+            threading.Thread(target=target, daemon=True).start()
     try:
         yield shown
     finally:
@@ -79,7 +99,8 @@ def showing_agents(client: Client, run: str) -> Generator[set[str]]:
 def needs(state: TeamState) -> list[str]:
     """Say what needs the user after `up`, each with its command."""
     found = [f"{who} was not started. {why} Then repeat `runbus up`." for who, why in state.failed.items()]
-    return found + [f"{it.label or it.name} {need}" for it in state.agents if (need := _need(it))]
+    others = [it for it in state.agents if (it.label or it.name) not in state.failed]
+    return found + [f"{it.label or it.name} {need}" for it in others if (need := _need(it))]
 
 
 def _need(agent: AgentRecord) -> str | None:
@@ -89,6 +110,8 @@ def _need(agent: AgentRecord) -> str | None:
         return None
     if not agent.reachable:
         return f"is cut off, since {agent.node} is not connected. See `runbus node list`."
+    if is_preparing(agent.state, agent.detail):
+        return None
     if agent.state == "starting":
         return f"is not ready yet.{why or ' It may wait at a login or trust dialog.'}{look}"
     if agent.state == "exited":

@@ -10,7 +10,7 @@ from ....rules.roster import Agent
 from ....rules.text import turns
 from ....rules.text.phrases import counted, seconds_since, span
 from ....rules.work.concerns import Concern
-from ....rules.work.tasks import standing
+from ....rules.work.tasks import some, standing
 from ....rules.work.usage import ModelUsage
 from ...ui.agent_view import doing, no_turn
 from ...ui.command import Command, examples, maybe_in_run
@@ -102,6 +102,8 @@ def _show_tasks(part: RunDigest) -> None:
         say(f"Tasks: {tally(Counter(part.tasks.counts))}")
     for it in part.tasks.notable:
         say(f"  {it.id} {standing(it)}: {shortened(it.title, _FEWEST_WORDS)}")
+        if held := part.tasks.holds.get(it.id):
+            passage(f"It holds {some(held)} until it is done. To put it back: `runbus task release {it.id}`.")
 
 
 def _show_run(part: RunDigest, since: str | None, length: int) -> None:

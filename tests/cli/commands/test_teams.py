@@ -1,6 +1,8 @@
 """A team file: `init`, `up` and `down`."""
 
 import secrets
+import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -114,6 +116,11 @@ def test_spawned_agents_are_parked_and_go_on_with_their_team(api, name, file):
     assert (actions(again), again["notes"]) == ({"lead": "resume", "child": "resume"}, [])
     assert by_label(again)["child"]["state"] == "ready"
 
+    regrant = f"`runbus agent regrant {parked['child']['name']}`"
+    file.write_text(file.read_text().replace("[agents.lead]", '[agents.lead]\nbrief = "New."'))
+    assert regrant in api.runbus("up", file, "--confirm").ok["notes"][0]
+    assert regrant in api.hub.runbus("agent", "stop", "lead", "--run", name).err
+
 
 def test_two_commands_start_one_controller_and_a_third_goes_on_after_its_crash(offline, tmp_path, file):
     hub = Hub(tmp_path / "hub")
@@ -129,6 +136,8 @@ def test_two_commands_start_one_controller_and_a_third_goes_on_after_its_crash(o
         (controller := psutil.Process(hub.client.status().pid)).kill()
         until(lambda: not controller.is_running() or controller.status() == psutil.STATUS_ZOMBIE)
         file.write_text(file.read_text().replace("count = 2", "count = 3"))
+        unsure = hub.runbus("up", file).out
+        assert "if it is new, create the run" in unsure and "launch, resume or keep w-1" in unsure
         assert len(third := up()) == 3 and first.keys() < third.keys()
     finally:
         hub.runbus("run", "finish", "crew", "--confirm")
@@ -143,6 +152,28 @@ def test_a_team_gets_checkouts_and_its_plan_warns_of_the_check(api, name, clone,
     assert done.ok["agents"][0]["workspace"].endswith(done.ok["agents"][0]["name"])
     file.write_text(file.read_text().replace('"true"', '"false"'))
     assert "Changed since the run was made: check." in api.runbus("up", file).ok["notes"][-1]
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_up_waits_for_the_set_up_which_is_no_concern(api, name, clone, file, status):
+    gate = file.with_name("gate")
+    setup = f"until test -e {gate}; do sleep 0.05; done; echo bo''om; exit {status}"
+    file.write_text(f'run = "{name}"\nrepo = "{clone.path}"\nsetup = "{setup}"\n[agents.a]\n{SLEEPS}')
+
+    def up_until_set_up():
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        up = subprocess.Popen([BIN / "runbus", "up", file, "--confirm"], env=api.hub.env, **pipes)
+        assert any("set-up command is running" in line for line in up.stdout)
+        return up
+
+    if status:
+        (up := up_until_set_up()).send_signal(signal.SIGINT)
+        assert "Agents may have started" in up.communicate()[1]
+    up = up_until_set_up()
+    assert [it for it in api.operator.concerns() if it.run_id == api.operator.run(name).id] == []
+    gate.touch()
+    out, err = up.communicate()
+    assert (up.returncode, "boom" in err, "Nothing needs you" in out) == (status, bool(status), not status)
 
 
 def test_an_agent_that_fails_is_named_with_the_command_that_shows_why(api, name, file):
@@ -176,9 +207,12 @@ def test_an_agent_that_fails_is_named_with_the_command_that_shows_why(api, name,
         ),
         (f"repo = 'gone'\n[agents.a]\n{SLEEPS}", ["repo: "]),
         (f"[agents.a]\n{SLEEPS}[agents.a]\n{SLEEPS}", ["('agents', 'a') twice"]),
+        ('check = "grep \\d"\n', ["single quotes"]),
+        (f"[agents.a]\n{SLEEPS}may_launch = {{ worker = '2' }}\n", ["agents.a.may_launch.worker: "]),
+        ("[agents.a]\ncommand = ['no-such']\n", ["). Install it there, give its absolute path in `command`"]),
         ("[[agents]]\n", ["agents: It must be a table"]),
     ],
-    ids=["in the file", "on the hub", "no clone", "a table twice", "no table"],
+    ids=["in the file", "on the hub", "no clone", "a table twice", "escape", "count", "program", "no table"],
 )
 def test_every_mistake_is_named_before_anything_starts(api, name, file, text, named):
     file.write_text(f'run = "{name}"\n{text}')
