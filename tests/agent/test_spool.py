@@ -32,6 +32,11 @@ BOB = {
     "profile": {},
     "last_turn": None,
     "error": None,
+    "turn_began": None,
+    "turns_known": False,
+    "spawned_by": None,
+    "parking": False,
+    "parked": False,
 }
 
 

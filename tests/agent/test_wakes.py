@@ -225,7 +225,9 @@ def test_setup_without_wake_takes_waking_back(user, model):
 
 def test_a_window_that_skips_permission_prompts_still_asks_its_user_about_mail(user, model):
     settings = user.runtime.home / ".claude/settings.json"
-    assert set(json.loads(settings.read_text())) == {"hooks"}
+    added = json.loads(settings.read_text())
+    assert set(added) == {"hooks", "permissions"} and set(added["permissions"]) == {"allow"}
+    assert [rule.partition("(")[0] for rule in added["permissions"]["allow"]] == ["Read"]  # received files
     user.env["IS_SANDBOX"] = "1"  # or Claude Code refuses this mode to root
     accepted = json.dumps({"skipDangerousModePermissionPrompt": True})
     window = Window(user, "a", "--permission-mode", "bypassPermissions", "--settings", accepted)
