@@ -124,11 +124,7 @@ def take_pack(
             _check_tips(apart, tips, known, names)
             vet(apart)
             if names:
-                os.makedirs(f"{objects}/pack", exist_ok=True)
-                for suffix in (".pack", ".idx"):  # git sees a pack once it has an index
-                    sync_paths(f"{quarantine}/{name}{suffix}")
-                    os.rename(f"{quarantine}/{name}{suffix}", f"{objects}/{name}{suffix}")
-                sync_paths(f"{objects}/pack")
+                _move_in(f"{quarantine}/{name}", f"{objects}/pack")
     finally:
         shutil.rmtree(quarantine, ignore_errors=True)
     if not git.foreign:
@@ -171,6 +167,19 @@ def _index(git: Git, pack: Union[str, bytes]) -> str:
     if result.status:
         raise _why_refused(result)
     return check_hash(result.text[5:45])
+
+
+def _move_in(pack: str, folder: str) -> None:
+    """Move a pack's files into a folder, but not through a link, which a sandboxed agent could have made."""
+    os.makedirs(folder, exist_ok=True)
+    opened = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        for path in (f"{pack}.pack", f"{pack}.idx"):  # git sees a pack once it has an index
+            sync_paths(path)
+            os.rename(path, os.path.basename(path), dst_dir_fd=opened)
+    finally:
+        os.close(opened)
+    sync_paths(folder)
 
 
 def _why_refused(result: Result) -> Refusal:

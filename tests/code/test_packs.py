@@ -148,3 +148,13 @@ def test_a_missing_old_or_stuck_git_is_named(tmp_path, monkeypatch):
     (tmp_path / "git").chmod(0o755)
     assert refused(require_git) == refused(git, "rev-parse") == "old-git"
     assert refused(git, "stuck", seconds=0.1) == "git-timeout"
+
+
+def test_a_pack_is_not_stored_through_a_link(source, store, tmp_path):
+    base, tip = source.head, source.commit({"a": "a"})
+    os.rename(f"{store.objects}/pack", elsewhere := tmp_path / "elsewhere")
+    os.symlink(elsewhere, f"{store.objects}/pack")
+    before = sorted(elsewhere.iterdir())
+    with pytest.raises(OSError):
+        take_pack(store, pack_of(source, tip, base), [tip])
+    assert sorted(elsewhere.iterdir()) == before
