@@ -107,6 +107,8 @@ def _notes(team: Team, run: Run) -> list[str]:
         differs |= {"check": has.check != team.check, "setup": has.setup != team.setup}
         differs["check_timeout"] = has.check_seconds != team.check_seconds
     if keys := [key for key, it in differs.items() if it]:
-        remedy = "These are fixed when a run is made, so give `run` a new name to apply that."
+        remedy = f"Apply that with `runbus run set {run.name} --{keys[0].replace('_', '-')} VALUE`."
+        if differs["repo"]:
+            remedy = "That is fixed when a run is made, so give `run` a new name to apply it."
         notes.append(f"Changed since the run was made: {', '.join(keys)}. {remedy}")
     return notes
