@@ -15,7 +15,7 @@ OUTPUT_CHARACTERS = 4000
 CANNOT_RUN, _NOT_FOUND = 126, 127  # a shell's exit codes
 
 _UNCHANGED = "The run's branch is unchanged."
-_SETTINGS = "The fault may be in the run's settings, which an operator can change with `runbus run set`."
+_SETTINGS = "The fault may be in the run's settings, which an operator can change: `runbus run set --help`."
 _PROGRESS = {"waiting": "waits for its turn", "checking": "is being checked", "moving": "is being stored"}
 
 

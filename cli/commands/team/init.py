@@ -33,7 +33,7 @@ may_launch = {{ worker = 3 }}
 [templates.worker]       # what the lead may spawn
 command = ["{lead}"]
 takes_tasks = true
-# nodes = ["gpu1"]       # machines from `runbus node add`; this one by default
+# nodes = ["gpu1"]       # machines from `runbus node list`; this one by default
 # env = ["API_KEY"]      # variables to pass on: names, never values
 """
 _OTHER = '\n[agents.{0}]\ncommand = ["{0}"]\ntakes_tasks = true\n'

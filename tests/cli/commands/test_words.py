@@ -70,9 +70,9 @@ def is_whole(line):
 
 
 def test_every_command_that_the_source_offers_is_whole():
-    folders = ("actors", "cli", "client", "node", "rules", "store", "transport")
+    folders = ("actors", "agent", "cli", "client", "node", "rules", "services", "store", "transport")
     offered = {
-        (str(path.relative_to(ROOT)), line.partition(" | ")[0].partition(" > ")[0])
+        (str(path.relative_to(ROOT)), re.split(" [|>] | && ", line)[0])
         for folder in folders
         for path in (ROOT / folder).rglob("*.py")
         for text in texts(ast.parse(path.read_bytes()))
