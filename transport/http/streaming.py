@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
 from litestar.background_tasks import BackgroundTask
@@ -18,6 +18,8 @@ from ...rules.refusal import Refusal
 from .call import Call
 
 BYTES = "application/octet-stream"
+# The options of a route that answers with bytes.
+GIVES_BYTES: dict[str, Any] = {"media_type": BYTES, "content_media_type": BYTES}
 
 _PIECE_BYTES = 512 * 1024
 # A sender whose connection died unnoticed holds its partial file's lock for this long.

@@ -12,7 +12,7 @@ from .....rules.work.commits import Commit
 from .....services.code import clones
 from .....store.runs import runs
 from ...call import Call
-from ...streaming import BYTES
+from ...streaming import GIVES_BYTES
 from .repositories import serve_once
 
 _JOINED = Access(None, ("joined",))
@@ -33,7 +33,7 @@ async def offer_commit(request: Call, run: FromPath[str], data: JSONBody[Offered
     return await clones.take(request.controller, request.caller, found, data)
 
 
-@post("/v1/runs/{run:str}/commits/pack", access=_JOINED, status_code=200, media_type=BYTES)
+@post("/v1/runs/{run:str}/commits/pack", access=_JOINED, status_code=200, **GIVES_BYTES)
 async def pack_history(request: Call, run: FromPath[str], data: JSONBody[WantedHistory]) -> Stream:
     """A thin git pack of the run's branch, and of a message or landing of yours. It changes nothing."""
     found = runs.find(request.controller.db, request.caller, run)

@@ -16,7 +16,7 @@ from .....rules.work.attachments import FileLimits, Upload, check_blob
 from .....services.blobs import begin, keep
 from .....store.mail import blobs, messages
 from ...call import BIGGEST, EVERYONE, Call, InRun
-from ...streaming import BYTES, TakesBytes, receive_into, serve_file
+from ...streaming import GIVES_BYTES, TakesBytes, receive_into, serve_file
 from ..mail import SENDERS
 
 _Size = Annotated[int, QueryParameter(ge=0, le=BIGGEST, description="The bytes of the whole file.")]
@@ -66,7 +66,7 @@ async def upload(request: Call, sha256: FromPath[str], size: _Size, offset: _Off
 @get(
     "/v1/messages/{message:str}/attachments/{number:int}",
     access=Access("observe", ("joined",)),
-    media_type=BYTES,
+    **GIVES_BYTES,
 )
 async def download(
     request: Call, message: FromPath[str], number: _Number, run: InRun = None, wanted: _Range = None

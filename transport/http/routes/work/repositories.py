@@ -13,7 +13,7 @@ from .....rules.work.code import Branches, ChangeCommands, NewCommits, NewCopies
 from .....services.code import branches, creation
 from .....store.runs import checks, runs
 from ...call import LAUNCH, OBSERVE, Call
-from ...streaming import BYTES, serve_file
+from ...streaming import GIVES_BYTES, serve_file
 
 _Fresh = Annotated[bool, QueryParameter(description="First fetch live agents' work from their nodes.")]
 _Committed = Annotated[bool, QueryParameter(description="Leave out the agent's saved uncommitted work.")]
@@ -28,14 +28,14 @@ async def list_branches(
     return await branches.listing(request.controller, found, agent, fresh)
 
 
-@post("/v1/runs/{run:str}/pack", access=OBSERVE, status_code=200, media_type=BYTES)
+@post("/v1/runs/{run:str}/pack", access=OBSERVE, status_code=200, **GIVES_BYTES)
 async def pack_commits(request: Call, run: FromPath[str], data: JSONBody[WantedCommits]) -> Stream:
     """A thin git pack of commits. It changes nothing."""
     found = runs.find(request.controller.db, request.caller, run)
     return await serve_once((await branches.pack(request.controller, found, data)).path, "commits.pack")
 
 
-@get("/v1/runs/{run:str}/diff", access=OBSERVE, media_type=BYTES)
+@get("/v1/runs/{run:str}/diff", access=OBSERVE, **GIVES_BYTES)
 async def get_diff(
     request: Call, run: FromPath[str], agent: FromQuery[str | None] = None, committed: _Committed = False
 ) -> Stream:
