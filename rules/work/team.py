@@ -60,7 +60,7 @@ class LaunchOptions:
 
 
 @dataclass(frozen=True)
-class Entry(LaunchOptions):
+class AgentEntry(LaunchOptions):
     """An agent that `up` starts, labelled with its key. With a `count`, they are KEY-1, KEY-2 and so on."""
 
     node: str = "local"
@@ -92,7 +92,7 @@ class Team:
     check_seconds: int = DEFAULT_CHECK_SECONDS
     setup: Optional[str] = None
     copy: list[str] = field(default_factory=list[str])
-    agents: dict[str, Entry] = field(default_factory=dict[str, Entry])
+    agents: dict[str, AgentEntry] = field(default_factory=dict[str, AgentEntry])
     templates: dict[str, TemplateEntry] = field(default_factory=dict[str, TemplateEntry])
 
 

@@ -5,10 +5,10 @@ from hashlib import sha256
 from json import dumps
 from typing import Optional
 
-from .team import Entry, Step, Team, TeamPlan
+from .team import AgentEntry, Step, Team, TeamPlan
 
 
-def entries(team: Team) -> dict[str, tuple[str, Entry]]:
+def entries(team: Team) -> dict[str, tuple[str, AgentEntry]]:
     """Return each label's full key and entry."""
     return {label: (f"agents.{key}", it) for key, it in team.agents.items() for label in it.labels(key)}
 

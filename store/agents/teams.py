@@ -7,7 +7,7 @@ import msgspec
 from ...rules.records import Run
 from ...rules.refusal import Refusal
 from ...rules.work import team_plans
-from ...rules.work.team import Entry, Step, Team, TeamPlan
+from ...rules.work.team import AgentEntry, Step, Team, TeamPlan
 from ...rules.work.team_checks import Mistakes
 from ..db import models
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
@@ -38,7 +38,7 @@ def plan(db: Session, team: Team, mistakes: Mistakes) -> TeamPlan:
     """Compare a team with its run. A label that the team cannot have goes into `mistakes`."""
     found, wanted = runs.open_named(db, team.run), team_plans.entries(team)
     run: str = found["id"] if found else ""
-    stored = {label: msgspec.json.decode(it, type=Entry) for label, it in db.rows(_OF_RUN, run=run)}
+    stored = {label: msgspec.json.decode(it, type=AgentEntry) for label, it in db.rows(_OF_RUN, run=run)}
     present = launched(db, run)
     # A spawned agent may have taken the label of an entry that was stopped.
     holders = {it["label"]: it for it in present if it["label"] in stored and not it["spawned_by"]}
@@ -72,7 +72,7 @@ def _check_not_stopping(row: Row) -> None:
         raise Refusal("name-taken", cause, f"See `runbus agent show {row['name']}`.")
 
 
-def _step(row: Row, before: Entry, now: Entry) -> Step:
+def _step(row: Row, before: AgentEntry, now: AgentEntry) -> Step:
     changed = [
         key.removesuffix("_seconds")
         for key, value in vars(now).items()

@@ -6,7 +6,7 @@ from pathlib import Path
 from threading import Thread
 
 from runbus.client import teams
-from runbus.rules.work.team import Entry, Team, TeamUp, TemplateEntry
+from runbus.rules.work.team import AgentEntry, Team, TeamUp, TemplateEntry
 from support.hub import _REPORT_AND_SLEEP, Puppet, refused
 from support.in_process import Agent
 from support.processes import variables
@@ -20,7 +20,7 @@ def bring_up(hub, run, folder, **more):
     """Start a lead that may spawn workers. Each agent writes its environment to `folder`."""
     command = ["sh", "-c", REPORT, str(folder)]
     templates = {"worker": TemplateEntry(command, env=["KEY"], headless=True), **more}
-    lead = Entry(command, headless=True, may_launch=dict.fromkeys(templates, 2))
+    lead = AgentEntry(command, headless=True, may_launch=dict.fromkeys(templates, 2))
     team = Team(run, agents={"lead": lead}, templates=templates)
     request = TeamUp(team, {"KEY": SECRET}, hub.env | {"FROM_SHELL": "yes"})
     (agent,) = teams.up(hub.client, request).agents

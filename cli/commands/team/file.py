@@ -12,7 +12,7 @@ from ....client.operator_clone import commit_of, open_clone, read_copied
 from ....rules.names import suggest
 from ....rules.refusal import Refusal, quote_path
 from ....rules.shapes import check_type, load
-from ....rules.work.team import Entry, LaunchOptions, Team, TemplateEntry
+from ....rules.work.team import AgentEntry, LaunchOptions, Team, TemplateEntry
 from ....rules.work.team_checks import ONLY_NAMES, Mistakes, check_team
 from ...ui.durations import check_seconds, grant_seconds
 
@@ -20,7 +20,7 @@ Options = TypeVar("Options", bound=LaunchOptions)
 
 DEFAULT_FILE = "runbus.toml"
 _MAX_BYTES = 1024 * 1024
-_SECTIONS = {"agents": Entry, "templates": TemplateEntry}
+_SECTIONS = {"agents": AgentEntry, "templates": TemplateEntry}
 # Keys that differ from the field that they fill, and what reads their text.
 _RENAMED: dict[str, tuple[str, Callable[[str], object]]] = {
     "grant": ("grant_seconds", grant_seconds),

@@ -13,7 +13,7 @@ import pytest
 
 from runbus.cli.commands.team.file import read_team
 from runbus.client import Client, teams
-from runbus.rules.work.team import Entry, Team, TeamUp
+from runbus.rules.work.team import AgentEntry, Team, TeamUp
 from support.hub import ACP_AGENT, BIN, Hub, refused, run_command
 from support.programs import ROOT, need
 from support.waiting import until
@@ -83,7 +83,7 @@ def test_a_team_comes_up_is_parked_and_goes_on(api, name, file):
 
 
 def test_calls_at_the_same_time_start_each_agent_once(api, name):
-    request = TeamUp(Team(name, agents={"w": Entry(["sleep", "600"], headless=True, count=2)}))
+    request = TeamUp(Team(name, agents={"w": AgentEntry(["sleep", "600"], headless=True, count=2)}))
     request = replace(request, confirmation=teams.plan(api.operator, request).confirmation)
 
     def up(_):
