@@ -6,7 +6,7 @@ import sqlite3
 from contextlib import closing, suppress
 
 from guarantees.driver import SEEN
-from guarantees.machine import Killed
+from guarantees.machine import Killed, is_running
 
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.refusal import Refusal
@@ -77,7 +77,7 @@ def put_back_a_spool(driver, fault):
         shutil.copytree(spool.outbox, saved / "outbox", dirs_exist_ok=True)  # what waits is nowhere else
         shutil.rmtree(spool.path)
     shutil.copytree(saved, spool.path, dirs_exist_ok=True)
-    if agent.runtime and agent.runtime.bridge:
+    if agent.runtime and agent.runtime.bridge and is_running(spool):  # a bridge ends with its agent
         with suppress(Killed):
             agent.runtime.step(spool)
     if fault == "helper killed":
