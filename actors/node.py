@@ -12,7 +12,7 @@ from loguru import logger
 
 from ..rules.authority import Caller
 from ..rules.backoff import Backoff
-from ..rules.link.wire import HEARTBEAT_SECONDS, NodeInfo, Op, Resolved, Watch
+from ..rules.link.wire import HEARTBEAT_SECONDS, NodeInfo, Op, Resolve, Watch
 from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.states import NodeState
@@ -55,14 +55,7 @@ class LaunchAgent(ActorMessage[str]):
     run: str
     key: str
     request: NewLaunch
-
-
-@dataclass(frozen=True)
-class ResolveLaunch(ActorMessage[Resolved]):
-    """Find a launch's program and workspace on the node, and record nothing."""
-
-    run: str
-    request: NewLaunch
+    resolve: Resolve
 
 
 @dataclass(frozen=True)
@@ -129,8 +122,6 @@ class NodeActor(Actor):
                 await self._lose_link(refusal)
             case LaunchAgent():
                 return await self._launch(message)
-            case ResolveLaunch(run, request):
-                return await self._resolve(run, request)
             case StartSpawn(agent, run):
                 self._spool(agent, run)
                 self._wake(agent)
@@ -270,13 +261,9 @@ class NodeActor(Actor):
 
     # Launches
 
-    async def _resolve(self, run: str, request: NewLaunch) -> Resolved:
-        checkout = bool(await self._context.write(lambda tx: launches.checkout_for(tx, run, request)))
-        return await self._call(launches.resolve_of(request, checkout))
-
     async def _launch(self, message: LaunchAgent) -> str:
         request = message.request
-        resolved = await self._resolve(message.run, request)
+        resolved = await self._call(message.resolve)
         name = await self._context.write(
             lambda tx: launches.create(tx, message.caller, message.run, message.key, request, resolved)
         )

@@ -41,7 +41,10 @@ async def launch(
     if request.node != nodes.LOCAL:
         request = replace(request, local_env=None)  # only `env` crosses to another machine
     name = launches.recall(controller.db, caller, run, key, request)
-    name = name or await (await controller.node(request.node)).ask(LaunchAgent(caller, run, key, request))
+    if not name:
+        node = await controller.node(request.node)
+        resolve = launches.resolve_in(controller.db, run, request)
+        name = await node.ask(LaunchAgent(caller, run, key, request, resolve))
     return await _settled(controller, name, "starting")
 
 

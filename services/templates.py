@@ -6,12 +6,12 @@ from functools import partial
 
 from loguru import logger
 
-from ..actors.node import CallNode, ResolveLaunch
+from ..actors.node import CallNode
 from ..rules.authority import Caller
 from ..rules.link.templates import KeepTemplates, Values
 from ..rules.refusal import Refusal
 from ..rules.work.templates import Template
-from ..store.agents import templates
+from ..store.agents import launches, templates
 from ..store.db import topics
 from ..store.db.sql import Row
 from ..store.runs import runs
@@ -43,7 +43,7 @@ async def put(
             try:
                 placed[name, node] = (
                     launch,
-                    await (await controller.node(node)).ask(ResolveLaunch(run, launch)),
+                    await (await controller.node(node)).ask(CallNode(launches.resolve_in(db, run, launch))),
                 )
                 values.setdefault(node, {})[name] = Values(launch.env, launch.local_env)
             except Refusal as refusal:

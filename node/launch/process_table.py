@@ -74,6 +74,16 @@ def with_descendants(table: list[ProcessEntry], roots: set[ProcessEntry]) -> set
     return found
 
 
+def parents_first(entries: set[ProcessEntry]) -> Iterator[ProcessEntry]:
+    """Yield each process after its parent."""
+    while entries:
+        pids = {entry.pid for entry in entries}
+        # A listing is no snapshot, so reused pids can form a ring.
+        eldest = {entry for entry in entries if entry.parent not in pids} or entries
+        yield from eldest
+        entries = entries - eldest
+
+
 def _from_proc(only: Optional[int]) -> Iterator[ProcessEntry]:
     for pid in [only] if only else filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError):

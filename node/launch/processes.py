@@ -16,7 +16,7 @@ from ...rules.refusal import Refusal
 from ..layout import LaunchFolder
 from . import temporary
 from .attempts import Attempt, is_alive
-from .process_table import ProcessEntry, listing, with_descendants
+from .process_table import ProcessEntry, listing, parents_first, with_descendants
 
 MARK = "RUNBUS_LAUNCH"
 
@@ -59,7 +59,8 @@ def end_marked(variable: str) -> None:
 
 
 def _send(entries: set[ProcessEntry], which: int) -> None:
-    for entry in entries:
+    """Signal parents first: one whose children ended first could exit or go on before it is told."""
+    for entry in parents_first(entries):
         with suppress(ProcessLookupError, PermissionError):
             os.kill(entry.pid, which)
 

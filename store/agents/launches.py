@@ -86,6 +86,11 @@ def resolve_of(request: NewLaunch, checkout: bool) -> Resolve:
     return Resolve(request.command[0], workspace, request.headless, path, checkout)
 
 
+def resolve_in(db: Session, run: str, request: NewLaunch) -> Resolve:
+    """Return `resolve_of` for a launch in a run that exists."""
+    return resolve_of(request, bool(checkout_for(db, run, request)))
+
+
 def record_of(row: Row) -> LaunchRecord:
     return msgspec.json.decode(row["record"], type=LaunchRecord)
 

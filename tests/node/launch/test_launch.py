@@ -126,6 +126,19 @@ def test_a_stop_ends_every_descendant_and_nobody_else(node, helper, headless):
     assert helper.exchange("eve").process.state == "ready"
 
 
+def test_a_stop_tells_each_process_before_its_child_ends(node, helper):
+    script = """
+        [ "$1" = 0 ] && echo >deepest && exec sleep 600
+        trap 'echo >>told; exit' TERM
+        sh -c "$0" "$0" $(($1 - 1)) & wait
+    """
+    record = node.record("sh", "-c", script, script, "60")
+    helper.call(Start(record, 1))
+    written(node.home / "deepest")
+    helper.call(Stop(record))
+    assert len((node.home / "told").read_text()) == 60
+
+
 def test_a_stubborn_agent_is_killed_while_exchanges_go_on(node, helper):
     record = node.record("sh", "-c", "trap '' TERM; echo >deaf; exec sleep 600")
     helper.call(Start(record, 1))
