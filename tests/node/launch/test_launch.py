@@ -115,7 +115,7 @@ def test_a_stop_ends_every_descendant_and_nobody_else(node, helper, headless):
     script = """
         (setsid sh -c 'echo $$ >daemon; exec sleep 600' &)
         env -i setsid sh -c 'echo $$ >bare; exec sleep 600' &
-        trap 'echo bye >trapped; exit 3' TERM; echo $$ >main; sleep 600 & wait
+        trap 'echo bye >trapped; exit 3' TERM; echo $$ >main; while :; do sleep 0.1; done
     """
     need("setsid")
     record = node.record("sh", "-c", script, headless=headless)

@@ -166,7 +166,9 @@ def explore(hub, name, operation, clone):
     return min(statuses) < 300 or [403, 403] in [statuses[at : at + 2] for at in range(0, len(statuses), 2)]
 
 
+@pytest.mark.timeout(400)
 def test_generated_requests_meet_no_fault_and_no_answer_departs_from_the_schema(hub, clone):
+    hub.restart("[limits]\nruns = 1000")  # each operation gets a run of its own
     schema = schemathesis.openapi.from_url(f"{hub.url}/schema/openapi.json")
     operations = {each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()}
     assert operations.keys() > LEFT_OUT
