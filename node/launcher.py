@@ -214,8 +214,6 @@ def _end(launch: LaunchFolder, record: LaunchRecord, attempt: Optional[Attempt])
     end_all(launch, attempt)
     if attempt:
         tmux.close(record, attempt)
-        # A dying runner leaves the process table a moment before its last thread closes its files.
-        wait_until(lambda: not attempts.is_alive(launch, attempt), 2)
 
 
 def _detach(launch: LaunchFolder, command: list[str]) -> None:

@@ -16,6 +16,7 @@ from ...rules.refusal import Refusal
 from ..layout import LaunchFolder
 from . import temporary
 from .attempts import Attempt, is_alive
+from .polling import wait_until
 from .process_table import ProcessEntry, listing, parents_first, with_descendants
 
 MARK = "RUNBUS_LAUNCH"
@@ -49,6 +50,8 @@ def end_all(launch: LaunchFolder, attempt: Optional[Attempt]) -> None:
         time.sleep(0.2 if waited > _GRACE_SECONDS else min(0.2, 0.01 + waited / 4))
         processes, runners = _find_processes(launch, attempt, processes)
         _send(runners, signal.SIGTERM)
+    if attempt:  # a dying runner leaves the listing a moment before its last thread closes its files
+        wait_until(lambda: not is_alive(launch, attempt), 2)
 
 
 def end_marked(variable: str) -> None:

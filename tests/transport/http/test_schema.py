@@ -8,9 +8,10 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from runbus.client import landings
+from runbus.client import landings, tasks
 from runbus.client.operator import Client
 from runbus.rules.body import TYPES, check_body
+from runbus.rules.operations.tasks import TASK_ADD
 from runbus.rules.refusal import Refusal
 from runbus.rules.wakes import Binding, Submitted
 from runbus.rules.work.code import NewCommits
@@ -28,6 +29,8 @@ ONLY_REFUSED = {
     *("begin_session", "get_session", "end_session"),
     *("cancel_landing", "judge_landing"),  # the landing has ended, and had no check
     "replace_copied",  # the run copies no file
+    *("offer_commit", "pack_history", "shared_history"),  # the joined agent has no clone
+    *("plan_team", "team_up", "park_agent"),  # no generated program is found, so none is launched
     "dismiss_concern",
     "finish_run",
     "get_logs",
@@ -120,6 +123,11 @@ def populate(hub, name, clone):
         files = other.attach(str(file))
         parameters |= {"sha256": files[0].sha256, "number": 0}
         parameters["message"] = other.send(note("t", "a", attachments=files)).id
+    if name.endswith("_task"):
+        parameters["task"] = task = hub.client.call(TASK_ADD, run=party.run, title="t").id
+        bodies |= {"claim_task": {"task": task}, "assign_task": {"agent": "a"}, "fail_task": {"text": "t"}}
+        if name in ("done_task", "fail_task", "release_task"):
+            tasks.claim(member, task)
     if name in ON_CODE:
         head = clone.head
         bodies |= {"pack_commits": {"wants": [head]}}
