@@ -39,7 +39,9 @@ def unattended(trial: Trial) -> Outcome:
         agent = client.launch(RUN, NewLaunch(bus.nodes[0], command, adapter="acp", headless=True)).name
 
         def tell(text: str) -> None:
-            until(lambda: client.agent(agent).presence == "idle" and not client.concerns(), PATIENCE)
+            until(lambda: client.agent(agent).presence == "idle", PATIENCE)
+            # Mail whose turn failed stays unproved, which is a concern that does not end.
+            until(lambda: all(each.kind == "uncertain" for each in client.concerns()), PATIENCE)
             draft = note(text, agent)
             sent.append(Copy(client.confirm(draft, client.preview(draft, RUN)).id, agent, text))
 
