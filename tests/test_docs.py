@@ -206,7 +206,7 @@ def command_lines(page):
         r"^runbus ([a-z].*)", "".join(blocks(page, "sh")), re.M
     )
     if page.name == "commands.md":
-        for table in re.findall(r"\| Command \|.*?\n\n", text, re.DOTALL):
+        for table in re.findall(r"\| Command \|.*?(?:\n\n|\Z)", text, re.DOTALL):
             for cell in re.findall(r"^\| (`.*?) \| ", table, re.M):
                 lines += re.findall(r"`([^`]+)`", cell)
     return [re.split(r" -- | #", line)[0] for line in lines]
