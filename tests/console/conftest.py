@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import chromium
+from support.seat import Seat
 
 expect.set_options(timeout=30_000)
 
@@ -35,3 +36,9 @@ def visit(browser):
 
         yield open_tab
     assert faults == []
+
+
+@pytest.fixture(params=["desk", "phone"])
+def seat(request, visit):
+    """Runs a test twice: wide, light and by keyboard alone; then narrow, dark and by touch."""
+    return Seat(visit, phone=request.param == "phone")
