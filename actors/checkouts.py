@@ -14,7 +14,7 @@ from loguru import logger
 from ..rules.backoff import Backoff
 from ..rules.link.checkouts import CheckoutPlan, restoring_refs, run_ref, store_of
 from ..rules.link.commits import Store
-from ..rules.link.wire import LaunchRecord, PlanCheckout
+from ..rules.link.launches import LaunchRecord, PlanCheckout
 from ..rules.refusal import Refusal
 from ..rules.work.code import RUN_BRANCH, agent_ref, no_repository, saved_ref
 from ..store.agents import launches

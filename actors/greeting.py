@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from ..rules.link.wire import Hello, NodeInfo, Recall, Runner
+from ..rules.link.greeting import Hello, NodeInfo, Recall, Runner
 from ..rules.refusal import Refusal, quote
 from ..store.agents import launches
 from ..store.db import hub, starts

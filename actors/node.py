@@ -12,7 +12,9 @@ from loguru import logger
 
 from ..rules.authority import Caller
 from ..rules.backoff import Backoff
-from ..rules.link.wire import HEARTBEAT_SECONDS, NodeInfo, Op, Resolve, Watch
+from ..rules.link.greeting import NodeInfo
+from ..rules.link.launches import Resolve
+from ..rules.link.wire import HEARTBEAT_SECONDS, Op, Watch
 from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.states import NodeState

@@ -12,8 +12,9 @@ from loguru import logger
 
 from ..rules.authority import Caller
 from ..rules.backoff import Backoff
+from ..rules.link.launches import Park, Start
 from ..rules.link.outbox import from_item
-from ..rules.link.wire import AgentRequest, AgentResponse, Op, Park, ProcessState, Refill, Start
+from ..rules.link.wire import AgentRequest, AgentResponse, Op, ProcessState, Refill
 from ..rules.refusal import Refusal
 from ..rules.work.attachments import MISSING
 from ..store.agents import exchanges, grants, launches, parking, refills, reports

@@ -10,8 +10,8 @@ from hashlib import sha256
 from typing import Any, Optional
 
 from ..rules.draft import MAX_REQUEST_BYTES, Draft, as_written
+from ..rules.link.archives import FETCH_BYTES, ArchiveLocation, Discard, Fetch, Pack, Retain, RetireHistory
 from ..rules.link.inventory import key_hash, mail_hash, rejected_hash, sent_hash
-from ..rules.link.wire import FETCH_BYTES, ArchiveLocation, Discard, Fetch, Pack, Retain, RetireHistory
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
 from ..rules.shapes import load

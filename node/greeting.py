@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import suppress
 
-from ..rules.link.wire import Hello, Recall, Recalled, Runner
+from ..rules.link.greeting import Hello, Recall, Recalled, Runner
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
 from .disk import entries, exists, publish, read_text, remove

@@ -14,6 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, Optional
 
 from ..rules.link import transfer, wire
+from ..rules.link.greeting import Hello, NodeInfo
 from ..rules.link.ops import OPS
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode, load
@@ -98,7 +99,7 @@ class _Helper:
         self._slow.shutdown()
         os._exit(0)
 
-    def _hello(self, op: wire.Hello) -> wire.NodeInfo:
+    def _hello(self, op: Hello) -> NodeInfo:
         fence, marker = take_over(self._node_dir, op)
         use_and_tidy(fence)
         watcher, launcher, resolver = Watcher(fence, marker), Launcher(fence, marker), Resolver(fence.home)
@@ -126,7 +127,7 @@ class _Helper:
         }
         self._fence, self._watcher = fence, watcher
         threading.Thread(target=_listen, args=[watcher], daemon=True).start()
-        return wire.NodeInfo(printable(host_name()), platform.python_version())
+        return NodeInfo(printable(host_name()), platform.python_version())
 
     def _serve(
         self, call: object, name: str, args: object, handlers: dict[str, Callable[[Any], object]]

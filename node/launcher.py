@@ -6,19 +6,19 @@ import time
 from contextlib import suppress
 from typing import Optional
 
-from ..rules.link.wire import (
+from ..rules.link.launches import (
     AnswerPrompt,
     Interrupt,
     LaunchRecord,
     Park,
     PlanCheckout,
-    ProcessState,
     Rebind,
     Start,
     Stop,
     Tail,
     Terminal,
 )
+from ..rules.link.wire import ProcessState
 from ..rules.names import known_as
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode

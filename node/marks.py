@@ -10,7 +10,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from threading import Lock
 
-from ..rules.link.wire import Mark
+from ..rules.link.greeting import Mark
 from ..rules.refusal import Refusal
 from .disk import entries, make_folder, remove, remove_folder, sync
 from .fence import Fenced

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Optional
 
-from ..rules.link.wire import LaunchRecord
+from ..rules.link.launches import LaunchRecord
 from ..rules.refusal import Refusal
 from .disk import exists
 from .launch import attempts, environment, output, temporary, tmux

@@ -4,8 +4,8 @@ import asyncio
 from weakref import WeakValueDictionary
 
 from ..rules.authority import Caller
+from ..rules.link.launches import AnswerPrompt
 from ..rules.link.reports import Answer
-from ..rules.link.wire import AnswerPrompt
 from ..rules.refusal import Refusal
 from ..rules.work.approvals import Decided, NewDecision
 from ..store.agents import approvals, decisions

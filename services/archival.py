@@ -17,9 +17,9 @@ import msgspec
 from ..actors.base import LoopTasks, Reply
 from ..actors.node import CallNode
 from ..rules.authority import Caller
+from ..rules.link.archives import ArchiveLocation, Retain
 from ..rules.link.inventory import spool_digest
 from ..rules.link.transfer import EndPush
-from ..rules.link.wire import ArchiveLocation, Retain
 from ..rules.refusal import Refusal, quote
 from ..rules.retention import Archive, NewArchive
 from ..store.db import confirmations

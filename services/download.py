@@ -5,7 +5,7 @@ from base64 import b64decode
 from typing import IO, Any
 
 from ..actors.node import CallNode
-from ..rules.link.wire import Fetch, Pack, Retain
+from ..rules.link.archives import Fetch, Pack, Retain
 from ..rules.refusal import Refusal
 from .controller import Controller
 

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import starmap
 
 from ..rules.authority import Access, Caller
-from ..rules.link.wire import Tail
+from ..rules.link.launches import Tail
 from ..rules.refusal import Refusal
 from ..rules.retention import Finish, Finished, FinishPlan
 from ..store.db import confirmations

@@ -11,9 +11,8 @@ from ..actors.signals import set_within
 from ..rules.git.diagnosis import check_git
 from ..rules.git.runner import OLDEST_ON_CONTROLLER
 from ..rules.limits import Limits
-from ..rules.link.checks import Check
+from ..rules.link.checks import Check, Diagnose
 from ..rules.link.space import low_space
-from ..rules.link.wire import Diagnose
 from ..rules.refusal import Refusal
 from ..store.db import disk, hub, topics
 from ..store.db.sql import Session

@@ -2,7 +2,7 @@
 
 from ..actors.node import CallNode
 from ..rules.authority import Caller
-from ..rules.link.wire import RetireHistory
+from ..rules.link.archives import RetireHistory
 from ..rules.refusal import Refusal
 from ..rules.retention import RetiredHistory
 from ..rules.states import FINAL

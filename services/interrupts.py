@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..rules.authority import Caller
-from ..rules.link.wire import Interrupt
+from ..rules.link.launches import Interrupt
 from ..rules.records import Interrupted
 from ..rules.refusal import Refusal
 from ..rules.roster import HUB

@@ -9,7 +9,8 @@ from ..actors.context import DEADLINE
 from ..actors.link import Screen
 from ..actors.node import CallNode, LaunchAgent, OpenScreen, ResumeLaunch
 from ..rules.authority import Caller
-from ..rules.link.wire import Op, Rebind
+from ..rules.link.launches import Rebind
+from ..rules.link.wire import Op
 from ..rules.mail import TRANSFERRING
 from ..rules.names import known_as
 from ..rules.refusal import Refusal

@@ -10,8 +10,8 @@ from typing import Any, cast
 
 from ..actors.node import CallNode
 from ..rules.authority import Caller
+from ..rules.link.archives import ArchiveLocation, Discard, Pack
 from ..rules.link.inventory import spool_digest
-from ..rules.link.wire import ArchiveLocation, Discard, Pack
 from ..rules.refusal import Refusal
 from ..rules.retention import Pulled
 from ..store.db.files import make_folder, private

@@ -9,7 +9,7 @@ from ..actors.node import CallNode
 from ..rules.authority import Access, Caller
 from ..rules.draft import new_key
 from ..rules.link.checkouts import is_preparing
-from ..rules.link.wire import NO_PROGRAM_REMEDY, NO_WORKSPACE_REMEDY
+from ..rules.link.launches import NO_PROGRAM_REMEDY, NO_WORKSPACE_REMEDY
 from ..rules.refusal import Refusal
 from ..rules.requests import ChangeWakes, NewLaunch, NewRun, ResumeAgent
 from ..rules.roster import AgentRecord

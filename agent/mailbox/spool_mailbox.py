@@ -61,7 +61,7 @@ class SpoolMailbox:
         return f"{LaunchFolder(self._spool).path}/recent-sends/{self._spool.agent}"
 
     def whoami(self) -> "Whoami":
-        from ...rules.link.wire import LaunchRecord
+        from ...rules.link.launches import LaunchRecord
         from ...rules.roster import Whoami
 
         with explained(self._spool):

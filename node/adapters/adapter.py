@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import NamedTuple, Optional, Protocol
 
+from ...rules.link.launches import LaunchRecord
 from ...rules.link.reports import Answer, Report
-from ...rules.link.wire import LaunchRecord
 from ...rules.refusal import Refusal
 from ...rules.wakes import Activity
 from ..disk import make_folder, publish

@@ -7,7 +7,7 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from typing import Optional
 
-from ...rules.link.wire import LaunchRecord
+from ...rules.link.launches import LaunchRecord
 from ..launch.process_group import end_group
 from .adapter import StartContext, Unsupported
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Optional
 
 from ...rules.backoff import Backoff
-from ...rules.link.wire import LaunchRecord
+from ...rules.link.launches import LaunchRecord
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import exists, publish, read_json, read_text

@@ -10,7 +10,7 @@ from ...rules.git.packs import combine_packs, make_pack, remove_abandoned, requi
 from ...rules.git.refs import held, set_refs
 from ...rules.git.runner import Git
 from ...rules.link import commits as link
-from ...rules.link.wire import LaunchRecord
+from ...rules.link.launches import LaunchRecord
 from ...rules.refusal import Refusal, quote
 from ...rules.shapes import load, parse
 from ..disk import make_folder, read, remove, remove_folder

@@ -7,7 +7,7 @@ from typing import Optional
 
 from ...rules.git.runner import Git
 from ...rules.link.checkouts import folder_of, store_of
-from ...rules.link.wire import LaunchRecord
+from ...rules.link.launches import LaunchRecord
 from ...rules.work.code import agent_ref
 from ..disk import exists
 

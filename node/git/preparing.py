@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from ...rules.git.refs import held, read_refs
 from ...rules.link.checkouts import FETCHING, MAKING, SETTING_UP, CheckoutPlan, run_ref
-from ...rules.link.wire import LaunchRecord, PlanCheckout
+from ...rules.link.launches import LaunchRecord, PlanCheckout
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ..disk import exists, make_folder, publish, read_json, remove, sync

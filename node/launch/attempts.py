@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, Optional
 
-from ...rules.link.wire import LaunchRecord, ProcessState
+from ...rules.link.launches import LaunchRecord
+from ...rules.link.wire import ProcessState
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
 from ...rules.text.wrapper import printable

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-from ...rules.link.wire import LaunchRecord, Start
+from ...rules.link.launches import LaunchRecord, Start
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, parse
 from ..disk import exists, read

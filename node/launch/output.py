@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from typing import Optional
 
-from ...rules.link.wire import MAX_LOG_BYTES
+from ...rules.link.launches import MAX_LOG_BYTES
 from ...rules.refusal import Refusal
 from ..disk import exists, publish, read, remove
 from ..layout import LaunchFolder

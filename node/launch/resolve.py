@@ -8,7 +8,7 @@ from contextlib import suppress
 from threading import Lock
 from typing import Optional
 
-from ...rules.link.wire import NO_PROGRAM_REMEDY, NO_WORKSPACE_REMEDY, Resolve, Resolved
+from ...rules.link.launches import NO_PROGRAM_REMEDY, NO_WORKSPACE_REMEDY, Resolve, Resolved
 from ...rules.refusal import Refusal, quote
 from ..layout import host_name
 from . import login_shell, tmux

@@ -2,8 +2,8 @@
 
 import os
 
+from ...rules.link.launches import LaunchRecord
 from ...rules.link.templates import KeepTemplates, Values
-from ...rules.link.wire import LaunchRecord
 from ...rules.names import check_name
 from ...rules.shapes import encode, parse
 from ..disk import exists, make_folder, publish, read, remove, sync

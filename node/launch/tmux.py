@@ -15,7 +15,7 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Optional
 
-from ...rules.link.wire import LaunchRecord
+from ...rules.link.launches import LaunchRecord
 from ...rules.refusal import Refusal
 from ..disk import exists, remove
 from ..layout import LaunchFolder, host_name

@@ -1,7 +1,9 @@
-"""The result of one check by `runbus doctor`."""
+"""The checks of `runbus doctor`: their results, and the request that a node run its own."""
 
 from dataclasses import dataclass
-from typing import Literal, Optional
+from typing import Any, Literal, Optional
+
+from .wire import Op
 
 
 @dataclass(frozen=True)
@@ -10,3 +12,13 @@ class Check:
     result: Literal["ok", "warning", "failed"]
     detail: str
     fix: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Diagnose(Op[list[Check]]):
+    """Run the node's own checks, among them a write, sync and read in its folder."""
+
+    git: bool = False
+
+
+OPS: dict[str, Any] = {"Diagnose": Diagnose}

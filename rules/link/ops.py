@@ -2,6 +2,7 @@
 
 from typing import Any
 
-from . import commits, landings, saves, templates, transfer, wire
+from . import archives, checks, commits, greeting, landings, launches, saves, templates, transfer, wire
 
-OPS: dict[str, Any] = wire.OPS | transfer.OPS | commits.OPS | landings.OPS | saves.OPS | templates.OPS
+_FEATURES = (archives, checks, commits, greeting, landings, launches, saves, templates, transfer, wire)
+OPS: dict[str, Any] = {name: op for feature in _FEATURES for name, op in feature.OPS.items()}

@@ -1,88 +1,27 @@
-"""What the controller and a node's helper say to each other.
+"""The frames between the controller and a node's helper, and the exchange of mail.
 
 Each frame is one line of JSON. The controller sends `{"id", "op", "args"}`, where `op` is the name of
-a class below; the helper answers `{"id", "result"}` or `{"id", "error": {"code", "message"}}`, in any
-order. The controller installs its own helper, so both ends always have the same version of this file.
+an `Op` in this folder; the helper answers `{"id", "result"}` or `{"id", "error": {"code", "message"}}`,
+in any order. The controller installs its own helper, so both ends always have the same version of these.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, Optional, TypeVar, cast
+from typing import Any, Generic, Literal, Optional, TypeVar
 
 from ..mail import Message, Rejection, Sent
-from ..runtimes import Restart
-from .checkouts import CheckoutPlan
-from .checks import Check
-from .reports import Answer, Report
+from .reports import Report
 
 R = TypeVar("R")
 
 BATCH = 8  # of each kind of thing, in one exchange
 MAX_FRAME_BYTES = 4 * 1024 * 1024  # from a node
-MAX_LOG_BYTES = 256 * 1024
-FETCH_BYTES = 1024 * 1024
 ITEM_ID = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 HEARTBEAT_SECONDS = 30  # a watch with no news is answered after this long
 RESCAN_SECONDS = 2
-# How the refusals of `Resolve` end. A team's plan names the file's keys in their place.
-NO_PROGRAM_REMEDY = "Install it there, give its absolute path, or launch with --env PATH=..."
-NO_WORKSPACE_REMEDY = "Create it there, or name another with --workspace."
 
 
 class Op(Generic[R]):
     """A request whose result is an `R`."""
-
-
-@dataclass(frozen=True)
-class NodeInfo:
-    host: str
-    python: str
-
-
-@dataclass(frozen=True)
-class Mark:
-    """The latest moment of its hub that a node has seen: a start of the controller, and the hub's clock."""
-
-    start: str
-    clock: int
-
-
-@dataclass(frozen=True)
-class Runner:
-    """A live runner. `pid` also names its process group."""
-
-    agent: str
-    attempt: int
-    pid: int
-
-
-@dataclass(frozen=True)
-class Recalled:
-    """The answer to `Recall`. A new node has no mark, and a folder copied over another has several."""
-
-    marks: list[Mark]
-    runners: list[Runner]
-
-
-@dataclass(frozen=True)
-class Recall(Op[Recalled]):
-    """Ask, before `Hello`, for the node's mark and the runners that were started from its folder."""
-
-    hub: str
-    node: str
-
-
-@dataclass(frozen=True)
-class Hello(Op[NodeInfo]):
-    """Take over the node: mark it with `start`, and fence out older helpers. It comes before any work.
-
-    It changes nothing if the node has a mark of another start that is not among those `accepted`, or if the
-    controller of that start still answers.
-    """
-
-    hub: str
-    node: str
-    start: str = "0"
-    accepted: list[Mark] = field(default_factory=list[Mark])
 
 
 @dataclass(frozen=True)
@@ -96,70 +35,6 @@ class Watched:
 @dataclass(frozen=True)
 class Watch(Op[Watched]):
     """Wait until a spool changes, or the node's disk becomes or stops being short of space."""
-
-
-@dataclass(frozen=True)
-class Resolved:
-    """A launch's absolute `program` and `workspace`, the user's PATH, and an alias's own `arguments`.
-
-    `real_workspace` has its links resolved. `home` is the node's folder.
-    """
-
-    program: str
-    workspace: str
-    path: str
-    arguments: list[str] = field(default_factory=list[str])
-    real_workspace: str = ""
-    home: str = ""
-
-
-@dataclass(frozen=True)
-class Resolve(Op[Resolved]):
-    """Find a launch's program and workspace, or refuse before anything is recorded.
-
-    `path` is a PATH to use. For a `checkout`, git must be there, and a relative program is left as it is.
-    """
-
-    program: str
-    workspace: Optional[str]
-    headless: bool
-    path: Optional[str] = None
-    checkout: bool = False
-
-
-@dataclass(frozen=True)
-class LaunchRecord:
-    """A launch, as both sides keep it. `env` holds names only.
-
-    With `from_shell`, the agent has the environment of the shell that launched it, and not a login shell's.
-    With `repository`, the id of its run's, `workspace` is a checkout of its own. `named_folder` is the real
-    path of a workspace that the launch named.
-    """
-
-    agent: str
-    label: Optional[str]
-    run: str
-    run_id: str
-    node: str
-    command: list[str]
-    workspace: str
-    path: str
-    headless: bool
-    adapter: str
-    env: list[str]
-    task: Optional[str] = None
-    allow_bus_tools: bool = False
-    accept_inbound: bool = False
-    from_shell: bool = False
-    restart: Restart = "never"
-    repository: Optional[str] = None
-    run_has_repository: bool = False
-    named_folder: Optional[str] = None
-    brief: Optional[str] = None
-    lead: Optional[str] = None
-    takes_tasks: bool = False
-    may_launch: dict[str, int] = field(default_factory=dict[str, int])
-    template: Optional[str] = None  # that its `lead` spawned it from
 
 
 @dataclass(frozen=True)
@@ -179,56 +54,6 @@ class ProcessState:
     presence: Optional[Literal["idle", "busy", "approval"]] = None
     inbox_only: bool = False
     origin: Optional[str] = field(default=None, compare=False)
-
-
-@dataclass(frozen=True)
-class Start(Op[ProcessState]):
-    """Make the spool if it is missing, and start this attempt unless it was ever started.
-
-    Safe to repeat. `env` is merged into the values that the node holds; if one that the record names
-    is then missing, the attempt ends as `exited` without running. The same goes for `local_env`.
-    `clock` moves the node's mark on first, here as in `Stop`. With `replace`, an earlier attempt that
-    still runs is ended first.
-    """
-
-    record: LaunchRecord
-    attempt: int
-    env: dict[str, str] = field(default_factory=dict[str, str], repr=False)
-    local_env: Optional[dict[str, str]] = field(default=None, repr=False)
-    clock: int = 0
-    replace: bool = False
-
-
-@dataclass(frozen=True)
-class PlanCheckout(Op[bool]):
-    """Give an attempt what its checkout is made from, before or after its `Start`. Safe to repeat.
-
-    False means that the store must first be given the plan's commits.
-    """
-
-    record: LaunchRecord
-    plan: CheckoutPlan
-
-
-@dataclass(frozen=True)
-class Stop(Op[ProcessState]):
-    """End the processes, forget the environment values and seal the spool. Safe to repeat.
-
-    Nothing starts afterwards. A spool that was never made is made, sealed and empty.
-    `origin` is the last that the node reported, in case its folder has since been lost.
-    """
-
-    record: LaunchRecord
-    origin: Optional[str] = None
-    clock: int = 0
-
-
-@dataclass(frozen=True)
-class Park(Op[ProcessState]):
-    """End this attempt's processes, and keep all that a later `Start` needs. Safe to repeat."""
-
-    record: LaunchRecord
-    attempt: int
 
 
 @dataclass(frozen=True)
@@ -392,103 +217,4 @@ class DropFiles(Op[bool]):
     message: str
 
 
-@dataclass(frozen=True)
-class Rebind(Op[ProcessState]):
-    """Bind a suspended agent to the session that its runtime now has."""
-
-    agent: str
-
-
-@dataclass(frozen=True)
-class AnswerPrompt(Op[Literal["taken", "closed", "unknown"]]):
-    """Give an answer to one prompt. `closed` means that the prompt had ended, or that another answer won.
-
-    It is never queued or repeated. The node refuses only if the answer has not reached the runtime and never
-    will: with `not-running`, `no-adapter` or `not-delivered`, or with the runtime's own refusal.
-    """
-
-    agent: str
-    answer: Answer
-
-
-@dataclass(frozen=True)
-class Interrupt(Op[bool]):
-    """End the running turn, and return whether there was one.
-
-    It is refused as `AnswerPrompt` is, and with `outcome-unknown` if the runtime gave no result.
-    """
-
-    agent: str
-
-
-@dataclass(frozen=True)
-class Tail(Op[str]):
-    """Return the last lines of an agent's log or terminal."""
-
-    agent: str
-    lines: int
-
-
-@dataclass(frozen=True)
-class Terminal(Op[list[str]]):
-    """Return the command that attaches to an agent's terminal."""
-
-    agent: str
-
-
-@dataclass(frozen=True)
-class Diagnose(Op[list[Check]]):
-    """Run the node's own checks, among them a write, sync and read in its folder."""
-
-    git: bool = False
-
-
-@dataclass(frozen=True)
-class ArchiveLocation:
-    """A spool's place in the retained archive. `hub` is the id that the hub had at the launch."""
-
-    hub: str
-    run: str
-    agent: str
-
-
-@dataclass(frozen=True)
-class Retain(Op[str]):
-    """Move a sealed, drained spool to the node's archive, and prepare its inventory.
-
-    Returns where it is. Safe to repeat: the inventory is made afresh each time.
-    """
-
-    location: ArchiveLocation
-
-
-@dataclass(frozen=True)
-class Pack(Op[bool]):
-    """Prepare a tar file of an archived spool. False if the node does not have it."""
-
-    location: ArchiveLocation
-
-
-@dataclass(frozen=True)
-class Fetch(Op[str]):
-    """Return the next piece of what `Retain` or `Pack` prepared, in base64. It is empty at the end."""
-
-    location: ArchiveLocation
-    offset: int
-
-
-@dataclass(frozen=True)
-class Discard(Op[bool]):
-    """Delete an archived spool, of which the controller has a verified copy."""
-
-    location: ArchiveLocation
-
-
-@dataclass(frozen=True)
-class RetireHistory(Op[list[str]]):
-    """Compress the logs and remove the launch folders of stopped agents not in `keep`. Returns whose."""
-
-    keep: list[str]
-
-
-OPS: dict[str, Any] = {op.__name__: op for op in cast(Any, Op).__subclasses__()}
+OPS: dict[str, Any] = {op.__name__: op for op in (Watch, Exchange, Refill, PlaceFile, DropFiles)}

@@ -8,7 +8,9 @@ import msgspec
 
 from ...rules.authority import Caller
 from ...rules.link.checkouts import folder_of
-from ...rules.link.wire import LaunchRecord, ProcessState, Resolve, Resolved, Runner, Stop
+from ...rules.link.greeting import Runner
+from ...rules.link.launches import LaunchRecord, Resolve, Resolved, Stop
+from ...rules.link.wire import ProcessState
 from ...rules.names import check_name
 from ...rules.refusal import Refusal, quote
 from ...rules.requests import NewLaunch, ResumeAgent

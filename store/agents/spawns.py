@@ -5,7 +5,7 @@ from itertools import count
 
 from ...rules.authority import Caller
 from ...rules.draft import request_key
-from ...rules.link.wire import Resolved
+from ...rules.link.launches import Resolved
 from ...rules.refusal import Refusal, quote
 from ...rules.requests import NewLaunch
 from ...rules.runtimes import adapter_for

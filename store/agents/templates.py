@@ -8,7 +8,7 @@ import msgspec
 from peewee import SQL, fn
 
 from ...rules.authority import Caller
-from ...rules.link.wire import Resolved
+from ...rules.link.launches import Resolved
 from ...rules.names import check_name
 from ...rules.refusal import Refusal, quote
 from ...rules.requests import NewLaunch

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ...rules.link.wire import LaunchRecord
+from ...rules.link.launches import LaunchRecord
 from ...rules.refusal import quote
 from ...rules.states import FINAL
 from ..db.models import Launch, Member

@@ -7,7 +7,7 @@ import secrets
 
 from peewee import fn
 
-from ...rules.link.wire import Mark
+from ...rules.link.greeting import Mark
 from .models import Sequence, Start
 from .sql import Session, Statement, Transaction, slot, slots
 

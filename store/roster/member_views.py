@@ -6,7 +6,7 @@ import msgspec
 
 from ...rules.activity import actor_uri
 from ...rules.authority import Caller
-from ...rules.link.wire import LaunchRecord
+from ...rules.link.launches import LaunchRecord
 from ...rules.roster import Agent, Presence, Turn, Whoami
 from ...rules.states import FINAL, GONE
 from ...rules.text.phrases import being, seconds_since, sentence, span

@@ -5,7 +5,7 @@ from peewee import SQL, fn
 
 from ...rules import records
 from ...rules.authority import Caller
-from ...rules.link.wire import NodeInfo
+from ...rules.link.greeting import NodeInfo
 from ...rules.names import check_name, suggest
 from ...rules.refusal import Refusal, quote
 from ...rules.states import FINAL, NodeState

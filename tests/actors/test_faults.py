@@ -11,7 +11,9 @@ from runbus.actors.base import MOST_QUEUED, ActorMessage
 from runbus.actors.link import Route
 from runbus.actors.node import CallNode, Connect, OpenScreen
 from runbus.rules.authority import THE_OWNER
-from runbus.rules.link.wire import DeliveryReport, Diagnose, Exchange, Hello, Item, ProcessState
+from runbus.rules.link.checks import Diagnose
+from runbus.rules.link.greeting import Hello
+from runbus.rules.link.wire import DeliveryReport, Exchange, Item, ProcessState
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewRun
 from runbus.services import lifecycle

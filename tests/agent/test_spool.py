@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from runbus.rules.link.wire import AgentResponse, Stop, Watch
+from runbus.rules.link.launches import Stop
+from runbus.rules.link.wire import AgentResponse, Watch
 from support.hub import refused
 from support.piped_helper import as_plain_user, drop, finish, message, rejected, running_node, sent
 from support.programs import need

@@ -16,7 +16,8 @@ from runbus.node.launch.machine import this_machine
 from runbus.node.launcher import Launcher
 from runbus.node.layout import LaunchFolder, host_name
 from runbus.node.watcher import Watcher
-from runbus.rules.link import wire
+from runbus.rules.link.greeting import NodeInfo
+from runbus.rules.link.launches import Resolved
 from runbus.rules.link.ops import OPS
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode, load, parse
@@ -172,14 +173,14 @@ class Wire(Pipe):
         self.handlers = {
             "Exchange": self.watcher.exchange,
             "Refill": self.watcher.refill,
-            "Resolve": lambda op: wire.Resolved("/bin/true", "/", "/bin"),
+            "Resolve": lambda op: Resolved("/bin/true", "/", "/bin"),
             "Start": launcher.start,
             "Stop": launcher.stop,
             "KeepTemplates": partial(templates.keep, self.fence),
             "Tail": lambda op: "",
             **Archiver(self.fence).handlers(),
         }
-        return wire.NodeInfo("host", "3.9")
+        return NodeInfo("host", "3.9")
 
     def _reply(self, request, **outcome):
         self.replies.append(self.machine.meddle(request, encode({"id": request["id"], **outcome})) + b"\n")

@@ -16,6 +16,7 @@ from runbus.node.layout import LaunchFolder, Spool
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.limits import Limits
 from runbus.rules.link import wire
+from runbus.rules.link.launches import Stop
 from runbus.rules.link.reports import CallUsage, Prompt, PromptClosed, Report, TurnReport
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch, NewRun
@@ -232,7 +233,7 @@ def test_what_is_no_file_in_a_spool_is_never_followed_or_waited_on(tmp_path_fact
         helper = node.connect()
         for number, place in enumerate(PLACES):
             # A stop makes a spool without starting a process.
-            helper.call(wire.Stop(node.record("true", agent=f"a{number}")))
+            helper.call(Stop(node.record("true", agent=f"a{number}")))
             spool = node.spool(f"a{number}")
             plant(f"{spool.path}/{place}")
             for parts in ({}, busy, {"cancel": ["bob-1"], "paused": True}):

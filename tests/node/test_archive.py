@@ -1,6 +1,7 @@
 """What a node does with a spool that it has archived."""
 
-from runbus.rules.link.wire import ArchiveLocation, Retain, Start, Stop
+from runbus.rules.link.archives import ArchiveLocation, Retain
+from runbus.rules.link.launches import Start, Stop
 
 
 def test_an_archived_agent_is_never_started_again(node, helper):

@@ -15,8 +15,9 @@ from runbus.node.launch.binding import SessionBinding
 from runbus.node.layout import Spool
 from runbus.node.marks import Marker, marks_in
 from runbus.node.spool import outbox
+from runbus.rules.link.greeting import Mark
 from runbus.rules.link.inventory import mail_hash
-from runbus.rules.link.wire import DeliveryReport, Known, Mark, Refill
+from runbus.rules.link.wire import DeliveryReport, Known, Refill
 from runbus.rules.refusal import Refusal
 from runbus.rules.wakes import Submitted
 from support.hub import refused

@@ -11,7 +11,8 @@ import pytest
 
 from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.rules.draft import MAX_REQUEST_BYTES, Draft
-from runbus.rules.link.wire import AgentRequest, AgentResponse, DeliveryReport, Exchange, Stop, Watch
+from runbus.rules.link.launches import Stop
+from runbus.rules.link.wire import AgentRequest, AgentResponse, DeliveryReport, Exchange, Watch
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode
 from support.piped_helper import as_plain_user, drop, message, rejected, sent

@@ -13,6 +13,7 @@ from runbus.node.adapters.spool_queue import SpoolQueue
 from runbus.node.launch import attempts
 from runbus.node.launch.binding import SessionBinding
 from runbus.rules.link import wire
+from runbus.rules.link.launches import AnswerPrompt, Interrupt
 from runbus.rules.link.reports import Answer, Prompt, Report, TurnReport
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode
@@ -136,9 +137,9 @@ def test_when_too_many_reports_wait_none_is_lost_and_no_turn_starts(helper, runt
 
 
 def test_an_answer_has_a_truthful_result_and_a_late_one_is_never_given(node, helper, runtime, monkeypatch):
-    launch, op = node.launch(), wire.AnswerPrompt("ada", ANSWER)
+    launch, op = node.launch(), AnswerPrompt("ada", ANSWER)
     until(lambda: attempts.process(launch).state == "ready")
-    assert "no adapter" in refused(helper.call, wire.Interrupt("ada")).message
+    assert "no adapter" in refused(helper.call, Interrupt("ada")).message
     drop(launch.path, "launch.json", encode(replace(attempts.record_of(launch), adapter="acp")))
     assert "older runbus" in refused(helper.call, op).message
 

@@ -5,8 +5,8 @@ import pytest
 from runbus.rules.authority import THE_OWNER, Caller
 from runbus.rules.draft import new_key
 from runbus.rules.limits import Limits
+from runbus.rules.link.launches import Resolved
 from runbus.rules.link.outbox import from_draft
-from runbus.rules.link.wire import Resolved
 from runbus.rules.requests import NewLaunch, NewRun
 from runbus.store.agents import launches
 from runbus.store.db import statedir

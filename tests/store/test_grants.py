@@ -6,8 +6,9 @@ from runbus.rules.authority import THE_OWNER, Access, Caller
 from runbus.rules.draft import new_key
 from runbus.rules.federation import Switch
 from runbus.rules.joining import NewInvite
+from runbus.rules.link.launches import Resolved
 from runbus.rules.link.outbox import from_draft
-from runbus.rules.link.wire import Item, Resolved
+from runbus.rules.link.wire import Item
 from runbus.rules.requests import NewLaunch, NewRun, NewToken
 from runbus.store.agents import invites, launches
 from runbus.store.db import audit, topics

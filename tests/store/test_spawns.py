@@ -6,7 +6,9 @@ import pytest
 
 from runbus.rules.authority import THE_OWNER, Caller
 from runbus.rules.draft import new_key
-from runbus.rules.link.wire import NodeInfo, ProcessState, Resolved
+from runbus.rules.link.greeting import NodeInfo
+from runbus.rules.link.launches import Resolved
+from runbus.rules.link.wire import ProcessState
 from runbus.rules.requests import ChangeWakes, NewLaunch
 from runbus.rules.runtimes import MOST_RESTARTS
 from runbus.rules.work.templates import MAX_PROMPT, NewSpawn, Template

@@ -14,6 +14,8 @@ from typing import get_args
 from runbus.node.launch.shim import python_command
 from runbus.node.layout import LaunchFolder, Spool
 from runbus.rules.link import wire
+from runbus.rules.link.greeting import Hello
+from runbus.rules.link.launches import LaunchRecord, Start, Stop
 from runbus.rules.mail import Delivery, Message, Rejection, Sent
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode, load, parse
@@ -35,7 +37,7 @@ class Helper:
         self._ids = count()
         self._open = {}
         threading.Thread(target=self._read, daemon=True).start()
-        self.facts = self.call(wire.Hello("hub", "node"))
+        self.facts = self.call(Hello("hub", "node"))
 
     def begin(self, op):
         """Send a request, and return a future for its result."""
@@ -93,7 +95,7 @@ class Node:
 
     def record(self, *command, agent="ada", headless=True, env=()):
         """Return a launch record for this command, and remember to stop its agent at the end."""
-        self.records[agent] = wire.LaunchRecord(
+        self.records[agent] = LaunchRecord(
             agent, "lead", "fix", "r1", "node", [*command], str(self.home), PATH, headless, "generic", [*env]
         )
         return self.records[agent]
@@ -106,7 +108,7 @@ class Node:
 
     def start_idle(self, helper, agent="ada"):
         """Launch an agent that only sleeps, so that the test can act for it. Return its spool."""
-        helper.call(wire.Start(self.record("sleep", "600", agent=agent), 1))
+        helper.call(Start(self.record("sleep", "600", agent=agent), 1))
         helper.exchange(agent)
         return self.spool(agent)
 
@@ -138,7 +140,7 @@ def running_node(root, python=sys.executable):
         last = node.connect()
         for record in node.records.values():
             with suppress(Refusal):
-                last.call(wire.Stop(record))
+                last.call(Stop(record))
         for helper in node.helpers:
             helper.close()
 

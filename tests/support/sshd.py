@@ -15,7 +15,7 @@ import asyncssh
 import psutil
 
 from runbus.actors.link import Route
-from runbus.rules.link.wire import Hello
+from runbus.rules.link.greeting import Hello
 from runbus.rules.refusal import Refusal
 from runbus.transport.ssh.dialer import SshDialer
 

@@ -4,7 +4,7 @@ import json
 import subprocess
 from contextlib import suppress
 
-from ....rules.link.wire import LaunchRecord
+from ....rules.link.launches import LaunchRecord
 from ..probes import short_lived
 from .rows import MALFORMED
 

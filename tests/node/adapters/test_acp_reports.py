@@ -14,8 +14,8 @@ import pytest
 from runbus.node.adapters.acp.adapter import Acp
 from runbus.node.adapters.acp.gemini_usage import GeminiUsage
 from runbus.node.adapters.adapter import RuntimeInput, StartContext
+from runbus.rules.link.launches import LaunchRecord
 from runbus.rules.link.reports import Answer, CallUsage
-from runbus.rules.link.wire import LaunchRecord
 from runbus.rules.refusal import Refusal
 from support.waiting import until
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from runbus.rules.link.wire import Start, Tail
+from runbus.rules.link.launches import Start, Tail
 from support.processes import variables
 from support.programs import need
 

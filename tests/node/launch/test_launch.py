@@ -10,7 +10,9 @@ import psutil
 import pytest
 
 from runbus.node.launch import attempts, process_table
-from runbus.rules.link.wire import Diagnose, ProcessState, Start, Stop, Tail, Terminal, Watch
+from runbus.rules.link.checks import Diagnose
+from runbus.rules.link.launches import Start, Stop, Tail, Terminal
+from runbus.rules.link.wire import ProcessState, Watch
 from runbus.rules.refusal import Refusal
 from support.processes import in_own_namespaces, is_running, written
 from support.programs import need

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from runbus.node.launch import attempts
-from runbus.rules.link.wire import ProcessState, Start, Stop
+from runbus.rules.link.launches import Start, Stop
+from runbus.rules.link.wire import ProcessState
 from runbus.rules.refusal import Refusal
 from support.processes import in_own_namespaces, is_running, written
 

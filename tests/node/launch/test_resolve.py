@@ -1,6 +1,7 @@
 import pytest
 
-from runbus.rules.link.wire import Diagnose, Resolve
+from runbus.rules.link.checks import Diagnose
+from runbus.rules.link.launches import Resolve
 from runbus.rules.refusal import Refusal
 from support.programs import need
 

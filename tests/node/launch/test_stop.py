@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from runbus.node.launch import attempts
-from runbus.rules.link.wire import Start, Stop
+from runbus.rules.link.launches import Start, Stop
 from support.processes import in_own_namespaces, is_running, written
 from support.programs import need
 from support.sshd import LOOPBACK, Sshd

@@ -13,7 +13,8 @@ import psutil
 import pytest
 
 from runbus.node.launch import attempts
-from runbus.rules.link.wire import RetireHistory, Start, Stop, Tail, Terminal
+from runbus.rules.link.archives import RetireHistory
+from runbus.rules.link.launches import Start, Stop, Tail, Terminal
 from support.hub import ACP_AGENT
 from support.piped_helper import message
 from support.programs import need

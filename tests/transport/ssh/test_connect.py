@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from runbus.actors.link import Route
-from runbus.rules.link.wire import Diagnose
+from runbus.rules.link.checks import Diagnose
 from runbus.transport.ssh.connect import HANDSHAKES
 from runbus.transport.ssh.hops import plan
 from runbus.transport.ssh.target import Target

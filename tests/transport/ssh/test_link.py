@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
+from runbus.rules.link.greeting import Hello, NodeInfo
+from runbus.rules.link.launches import Tail
 from runbus.rules.link.transfer import NodePath, ReadPiece
-from runbus.rules.link.wire import MAX_FRAME_BYTES, Hello, NodeInfo, Tail
+from runbus.rules.link.wire import MAX_FRAME_BYTES
 from runbus.rules.refusal import Refusal
 from runbus.transport.ssh.link import PipeLink
 from runbus.transport.ssh.pipe import LocalPipe

@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 from runbus.actors.link import Pull, Push, Route
+from runbus.rules.link.greeting import Hello
 from runbus.rules.link.transfer import EndPush, NodePath
-from runbus.rules.link.wire import Hello
 from runbus.rules.refusal import Refusal
 from runbus.transport.ssh.transfers import SMALL_BYTES
 from support.sshd import Relay

@@ -9,7 +9,7 @@ from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
 from ....rules.authority import Caller
 from ....rules.draft import request_key
-from ....rules.link.wire import Tail
+from ....rules.link.launches import Tail
 from ....rules.records import Interrupted, Log
 from ....rules.requests import MoveAgent, NewLaunch, Regrant, ResumeAgent, SetRole, StopAgent
 from ....rules.roster import Agent, AgentRecord

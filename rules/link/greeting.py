@@ -1,0 +1,62 @@
+"""How a controller takes over a node, before any work."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .wire import Op
+
+
+@dataclass(frozen=True)
+class NodeInfo:
+    host: str
+    python: str
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The latest moment of its hub that a node has seen: a start of the controller, and the hub's clock."""
+
+    start: str
+    clock: int
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A live runner. `pid` also names its process group."""
+
+    agent: str
+    attempt: int
+    pid: int
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """The answer to `Recall`. A new node has no mark, and a folder copied over another has several."""
+
+    marks: list[Mark]
+    runners: list[Runner]
+
+
+@dataclass(frozen=True)
+class Recall(Op[Recalled]):
+    """Ask, before `Hello`, for the node's mark and the runners that were started from its folder."""
+
+    hub: str
+    node: str
+
+
+@dataclass(frozen=True)
+class Hello(Op[NodeInfo]):
+    """Take over the node: mark it with `start`, and fence out older helpers. It comes before any work.
+
+    It changes nothing if the node has a mark of another start that is not among those `accepted`, or if the
+    controller of that start still answers.
+    """
+
+    hub: str
+    node: str
+    start: str = "0"
+    accepted: list[Mark] = field(default_factory=list[Mark])
+
+
+OPS: dict[str, Any] = {op.__name__: op for op in (Recall, Hello)}
