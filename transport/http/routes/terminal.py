@@ -18,7 +18,7 @@ from litestar.status_codes import WS_1000_NORMAL_CLOSURE, WS_1012_SERVICE_RESTAR
 
 from ....actors.link import Screen
 from ....actors.node import OpenScreen
-from ....rules.link.wire import Terminal
+from ....rules.link.launches import Terminal
 from ....rules.refusal import Refusal
 from ....rules.shapes import load, parse
 from ....services import lifecycle
