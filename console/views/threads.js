@@ -58,7 +58,7 @@ export function thread(id, messageId) {
   return ({ run }) => [
     h(
       "p.line",
-      h("a", { href: to(["runs", id]) }, "← All threads"),
+      h("a", { href: to(["runs", id, "threads"]) }, "← All threads"),
       h("span.note", count(found.replies, "reply", "replies")),
     ),
     conversation(

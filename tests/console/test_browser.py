@@ -145,7 +145,7 @@ def test_what_agents_write_stays_text_in_every_view(shared, visit):
 def test_a_direct_send_is_shown_first_and_wakes_can_be_paused_and_rebound(shared, visit):
     party = Party(shared)
     agent = party.wakeable("sleeper")
-    page = visit(sign_in_link(shared.client), f"runs/{party.run}")
+    page = visit(sign_in_link(shared.client), f"runs/{party.run}/threads")
     press(page, "Pause", "Compose")
     field(page, "sleeper").check()
     field(page, "Text").fill("Wake up.")
@@ -186,7 +186,7 @@ def test_the_inbox_is_answered_by_keyboard_alone(hub, visit):
 
 
 def test_the_page_catches_up_after_a_restart_and_keeps_what_is_typed(hub, run, visit):
-    page = visit(sign_in_link(hub.client), f"runs/{run}")
+    page = visit(sign_in_link(hub.client), f"runs/{run}/threads")
     page.get_by_role("searchbox").fill("half a thou")
     hub.kill()
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
@@ -201,7 +201,7 @@ def test_the_page_catches_up_after_a_restart_and_keeps_what_is_typed(hub, run, v
 def test_threads_hold_still_while_they_are_read_and_page_back(shared, room, visit):
     for number in range(25):
         shared.client.send(note(f"number {number}", "operator"), room)
-    page = visit(sign_in_link(shared.client), f"runs/{room}")
+    page = visit(sign_in_link(shared.client), f"runs/{room}/threads")
     newest = page.get_by_role("article").first
     expect(newest).to_contain_text("number 24")
     with page.expect_response(re.compile("until=")):
@@ -238,7 +238,7 @@ def test_a_token_made_in_administration_observes_until_it_is_revoked(shared, roo
     press(page, "Create token")
     env = {"RUNBUS_URL": shared.url, "RUNBUS_TOKEN": page.get_by_role("dialog").locator("code").inner_text()}
     submit(page, "Done")
-    observer = visit(shared.runbus("console", env=env).out.strip(), f"runs/{room}")
+    observer = visit(shared.runbus("console", env=env).out.strip(), f"runs/{room}/threads")
     expect(observer.locator("h1")).to_have_text(room)
     expect(observer.locator("main").get_by_role("button")).to_have_count(0)
 
@@ -306,7 +306,7 @@ def test_many_receipts_that_say_the_same_are_counted(shared, visit):
     party = Party(shared)
     readers = [party.join(f"reader{number}") for number in range(10)]
     sent = shared.client.send(note("To all.", *(each.name for each in readers)), party.run)
-    page = visit(sign_in_link(shared.client), f"runs/{party.run}")
+    page = visit(sign_in_link(shared.client), f"runs/{party.run}/threads")
     expect(page.locator(".receipt")).to_have_text(["10 recipients: stored on the hub"])
     readers[3].read(sent.id)
     expect(page.locator(".receipt")).to_have_text(["9 recipients: stored on the hub", "reader3: read"])
@@ -319,7 +319,7 @@ def test_no_view_is_wider_than_a_phone_and_every_receipt_has_words(shared, visit
     party.join("w" * 80).send(Draft("finding", {"claim": "w" * 500, "provenance": "computed"}, ["operator"]))
     page = visit(sign_in_link(shared.client), viewport={"width": 360, "height": 740})
     pages = {
-        f"runs/{party.run}": ("Findings", "Network", "Agents", "Threads"),
+        f"runs/{party.run}": ("Mail", "Findings", "Network", "Threads", "Team"),
         "admin": ("Invites", "Peers", "Capacity", "Settings", "Audit log", "Users and tokens"),
         "inbox": ("All", "Overview"),
     }
