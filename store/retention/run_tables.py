@@ -39,7 +39,7 @@ LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))
 _DECLARED = [
     # Not exported: totals and indexes of the mail, warnings, transport state, and hashes of secrets.
     *map(RunTable, ("tally", "backlog", "pair", "thread", "card", "vote", "board", "event", "invite")),
-    RunTable("question"),
+    *map(RunTable, ("question", "tasktally", "period")),
     RunTable("notification", "concern", Concern.select(Concern.id).where(Concern.run == slot("run"))),
     RunTable("concern"),
     RunTable("report"),

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from peewee import SQL, fn
+from peewee import SQL
 
 from ...rules.authority import Caller
 from ...rules.refusal import Refusal, quote
@@ -42,7 +42,10 @@ _LISTED = _TASK.select().where(_OF_RUN, _TASK.id > slot("after")).order_by(_TASK
 _FIND = Statement(_TASK.select().where(_THIS))
 _PAGE, _IN_STATE = Statement(_LISTED), Statement(_LISTED.where(_TASK.state == slot("state")))
 _LAST = Statement(_TASK.select(_TASK.position).where(_OF_RUN).order_by(_TASK.id.desc()).limit(1))
-_COUNTS = Statement(_TASK.select(_TASK.state, fn.COUNT(SQL("*"))).where(_OF_RUN).group_by(_TASK.state))
+_TALLY = models.Tasktally
+_COUNTS = Statement(
+    _TALLY.select(_TALLY.state, _TALLY.count).where(_TALLY.run == slot("run"), _TALLY.count > 0)
+)
 _CLAIMED = Statement(_TASK.select().where(_TASK.owner == slot("agent"), _TASK.state == "claimed"))
 _LANDING = Statement(_TASK.select().where(_TASK.landing == slot("landing")))
 _UNTOLD = Statement(_TASK.select().where(_TASK.untold).limit(100))
@@ -133,8 +136,12 @@ def summary(db: Session, run: str) -> TaskSummary:
     ]
     holds = {task_id(it["id"]): held for it in found if it["state"] in _HOLDING and (held := holding(db, it))}
     notable = [it for it in found if it["state"] != "cancelled" or task_id(it["id"]) in holds]
-    counts = {state: count for state, count in db.rows(_COUNTS, run=run)}  # noqa: C416
-    return TaskSummary(counts, [view(db, row, whole=False) for row in notable], holds)
+    return TaskSummary(counts(db, run), [view(db, row, whole=False) for row in notable], holds)
+
+
+def counts(db: Session, run: str) -> dict[str, int]:
+    """Return how many of a run's tasks are in each state that has any."""
+    return {state: count for state, count in db.rows(_COUNTS, run=run)}  # noqa: C416
 
 
 def holding(db: Session, row: Row) -> list[str]:

@@ -7,7 +7,7 @@ from runbus.rules.draft import Draft
 from runbus.rules.requests import NewRun
 from runbus.store.mail import deliveries
 from runbus.store.retention import archives, bundles, export, run_tables
-from runbus.store.runs import runs
+from runbus.store.runs import runs, tasks
 
 TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
 SEARCH_INDEX = {"search", "search_data", "search_idx", "search_config"}  # `search.remove` clears it
@@ -32,6 +32,8 @@ def fill(store, run):
     sql("INSERT INTO notification SELECT max(id), 1 FROM concern")
     sql("INSERT INTO report VALUES (?, 'key', ?, 1)", [agent.name, run])
     sql("INSERT INTO holding (run, agent, hash) VALUES (?, ?, 'hash')", [run, agent.name])
+    tasks.add(store.tx, THE_OWNER, run, "Title", None, [], None)
+    sql("INSERT INTO period VALUES (?, 60, 1, ?, 1, 0, 1, 1)", [run, agent.name])
     sql("INSERT OR IGNORE INTO blob VALUES ('hash', 1)")
     sql("INSERT INTO attachment SELECT max(id), 0, ?, 'name', 1, 'hash' FROM message", [run])
     sql("INSERT INTO received SELECT max(id), 'https://peer.example', NULL FROM message")

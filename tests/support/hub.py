@@ -41,6 +41,7 @@ _COUNTED = {
     "pair": """SELECT d.run, sender, recipient, count(*)
         FROM delivery d JOIN message m ON m.id = d.message GROUP BY 1, 2, 3""",
     "backlog": "SELECT run, recipient, count(*) FROM delivery WHERE NOT resolved GROUP BY 1, 2",
+    "tasktally": "SELECT run, state, count(*) FROM task GROUP BY 1, 2",
     "board": "SELECT run, type, count(*) FROM card GROUP BY 1, 2",
 }
 # Each query finds the counters that differ from the rows that they count.
