@@ -5,7 +5,7 @@ APP := $(PREFIX)/share/runbus/venv
 PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 CHECK_PYTHON := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "runbus needs Python 3.11 or later: make $(MAKECMDGOALS) PYTHON=python3.12")'
 
-.PHONY: install uninstall demo style quick test lint bench bench-short chaos soak
+.PHONY: install uninstall demo style quick test lint bench bench-short chaos soak picture
 
 demo: .venv/installed
 	@$(BIN)/runbus demo
@@ -47,6 +47,9 @@ bench: .venv/installed-test
 
 chaos soak: .venv/installed-test
 	$(BIN)/python -m tests.chaos $@ $(ARGS)
+
+picture: .venv/installed-test
+	PYTHONPATH=tests $(BIN)/python tests/console/picture.py
 
 bench-short: .venv/installed-test
 	$(BIN)/python -m benchmarks --short
