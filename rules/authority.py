@@ -23,6 +23,7 @@ class Caller:
     credential: Optional[str] = None
     run: Optional[str] = None
     is_owner: bool = False
+    is_device: bool = False
 
     @property
     def is_operator(self) -> bool:

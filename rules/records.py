@@ -96,7 +96,10 @@ class Login:
 
 @dataclass(frozen=True)
 class Token:
-    """An operator's token. The secret, `token`, is shown only when it is made."""
+    """An operator's token. The secret, `token`, is shown only when it is made.
+
+    A console session that a device remembers has its name in `device`, and its last request in `used`.
+    """
 
     id: str
     name: str
@@ -104,6 +107,8 @@ class Token:
     created: str
     revoked: Optional[str]
     token: Optional[str] = None
+    device: Optional[str] = None
+    used: Optional[str] = None
 
 
 @dataclass(frozen=True)

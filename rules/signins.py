@@ -1,8 +1,21 @@
 """Signing in to the web console."""
 
 from dataclasses import dataclass, field
+from typing import Optional
+
+from .refusal import Refusal, quote
+from .roster import Scope
 
 CODE_SECONDS = 600
+_LONGEST_DEVICE = 40
+
+
+@dataclass(frozen=True)
+class NewSignIn:
+    """The session to offer. No scope means all of the caller's. With `device`, the browser remembers it."""
+
+    scopes: list[Scope] = field(default_factory=list[Scope])
+    device: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -12,8 +25,15 @@ class SignIn:
     url: str
     code: str = field(repr=False)
     seconds: int
+    scopes: list[Scope] = field(default_factory=list[Scope])
 
 
 @dataclass(frozen=True)
 class Redeem:
     code: str = field(repr=False)
+
+
+def check_device(name: str) -> None:
+    if not (0 < len(name) <= _LONGEST_DEVICE and name.isprintable() and name == name.strip()):
+        remedy = f"Use 1 to {_LONGEST_DEVICE} visible characters, such as `phone`."
+        raise Refusal("invalid", f"{quote(name)} cannot be a device's name.", remedy)

@@ -230,10 +230,17 @@ class Controller:
 
     def note_seen(self, name: str) -> None:
         """Record that this caller is active: at most once in `_SEEN_SECONDS`, and without waiting."""
+        self._note(identities.mark_seen, name)
+
+    def note_used(self, token: str) -> None:
+        """Record a remembered device's last use, as `note_seen` does."""
+        self._note(credentials.mark_used, token)
+
+    def _note(self, mark: Callable[[Transaction, str], object], who: str) -> None:
         now = time.monotonic()
-        if now > self._seen_until.get(name, 0):
-            self._seen_until[name] = now + _SEEN_SECONDS
-            self._context.store.tell(Write(lambda tx: identities.mark_seen(tx, name)))
+        if now > self._seen_until.get(who, 0):
+            self._seen_until[who] = now + _SEEN_SECONDS
+            self._context.store.tell(Write(lambda tx: mark(tx, who)))
 
     async def node(self, name: str) -> Address:
         """Return a node's actor. Just after a start, this waits for its first try to connect."""

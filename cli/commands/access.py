@@ -46,14 +46,14 @@ def create(name: str | None, scopes: tuple[Scope, ...]) -> None:
 
 @token.command("list")
 def list_tokens() -> None:
-    """List tokens, without their secrets."""
+    """List tokens and remembered devices, without their secrets."""
     show(Client().tokens(), _show_tokens)
 
 
 @token.command()
 @click.argument("which", metavar="ID|NAME")
 def revoke(which: str) -> None:
-    """Revoke one token, or all of an operator's.
+    """Revoke one token or remembered device, or all of an operator's.
 
     Agents launched with it can publish no more mail until `runbus agent regrant AGENT`.
     """
@@ -74,9 +74,10 @@ def audit() -> None:
 
 def _show_tokens(tokens: list[Token]) -> None:
     table(
-        ["id", "operator", "scopes", "created", "revoked"],
+        ["id", "operator", "device", "scopes", "created", "last used", "revoked"],
         (
-            [it.id, it.name, ",".join(it.scopes), relative(it.created), it.revoked and relative(it.revoked)]
+            [it.id, it.name, it.device, ",".join(it.scopes)]
+            + [time and relative(time) for time in (it.created, it.used, it.revoked)]
             for it in tokens
         ),
         empty="No tokens. Make one with `runbus token create`.",

@@ -1,9 +1,9 @@
 // The page of a tab that has no session.
 
-import { call, session } from "../core/api.js";
+import { signInWith } from "../actions/signin.js";
 import { h } from "../core/dom.js";
 import { copyable, prose } from "../parts/bits.js";
-import { check, input } from "../parts/fields.js";
+import { input, more } from "../parts/fields.js";
 import { brand } from "../parts/shell.js";
 
 export const signedOut = (why) =>
@@ -14,17 +14,19 @@ export const signedOut = (why) =>
       brand(),
       h("h1", "Sign in from your terminal"),
       why && h("p.caution", { role: "alert" }, prose(why)),
-      h("p", "This command prints a link that signs one tab in, with your own scopes."),
+      h("p", "This command prints a link that signs in every tab of a browser, with your own scopes."),
       copyable("runbus console"),
       h(
         "p.note",
         "If the controller is on another machine, run it there. It also prints the port forward to use.",
       ),
-      isSecureContext && tokenForm(),
+      h("p", "For a phone, this one shows a code to scan."),
+      copyable("runbus console --qr --remember phone --scope approve"),
+      isSecureContext && more("Sign in with a token", tokenForm()),
     ),
   );
 
-/** The way in for a device with no terminal. The token buys a session, and is not kept. */
+/** The way in with no terminal at hand. */
 function tokenForm() {
   async function onsubmit(event) {
     event.preventDefault();
@@ -33,8 +35,7 @@ function tokenForm() {
     form.ariaBusy = "true";
     const given = new FormData(form);
     try {
-      const { code } = await call("POST", "v1/signins", undefined, undefined, given.get("token").trim());
-      session.begin((await call("POST", "v1/session", { code })).token, given.has("stay"));
+      await signInWith(given.get("token").trim(), { device: given.get("device").trim() || null });
       location.reload();
     } catch (error) {
       const unknown = error.code === "unauthenticated" && "The hub does not know this token, or it is revoked.";
@@ -45,15 +46,17 @@ function tokenForm() {
   return h(
     "form.fields",
     { onsubmit },
-    input("Or use a token", "token", {
+    input("Token", "token", {
       type: "password",
       required: true,
       pattern: " *[!-~]+ *",
       autocomplete: "current-password",
-      hint: prose("For a phone: `runbus token create --scope approve`"),
+      hint: prose("From `runbus token create`. The session has its scopes."),
     }),
-    check("Stay signed in on this device", "stay", "Links in notifications then open without a sign-in."),
-    h("p.problem"),
+    input("Remember this device as", "device", {
+      hint: "With a name, it stays signed in until it is revoked. With none, until its last tab closes.",
+    }),
+    h("p.problem", { "aria-live": "assertive" }),
     h("button.button.primary", "Sign in"),
   );
 }

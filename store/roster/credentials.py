@@ -22,7 +22,8 @@ _LIVE = Credential.revoked.is_null()
 WITH_SESSIONS = (Credential.id == slot("token")) | (Credential.parent == slot("token"))
 _NAMED = WITH_SESSIONS | (Credential.name == slot("token"))
 
-_ADD = Statement(Credential.insert(**slots("id", "name", "hash", "scopes", "created", "parent")))
+_ADD = Statement(Credential.insert(**slots("id", "name", "hash", "scopes", "created", "parent", "device")))
+_USED = Statement(Credential.update(used=slot("now")).where(Credential.id == slot("token")))
 _BY_HASH = Statement(
     _WITH_KIND.select_extend(Member.run)
     .join_from(
@@ -48,7 +49,12 @@ def hash_secret(secret: str) -> bytes:
 def authenticate(db: Session, secret: str) -> Caller:
     if not (found := db.row(_BY_HASH, hash=hash_secret(secret))):
         raise Refusal("unauthenticated", "The token is unknown or revoked.", "Ask an operator for a new one.")
-    return Caller(found["name"], found["kind"], tuple(found["scopes"].split()), found["id"], found["run"])
+    scopes, is_device = tuple(found["scopes"].split()), bool(found["device"])
+    return Caller(found["name"], found["kind"], scopes, found["id"], found["run"], is_device=is_device)
+
+
+def mark_used(tx: Transaction, token: str) -> None:
+    tx.change(_USED, token=token, now=tx.now)
 
 
 def is_live(db: Session, token: str) -> bool:
@@ -60,11 +66,18 @@ def secret_from(seed: bytes) -> str:
     return "runbus_" + urlsafe_b64encode(seed).decode().rstrip("=")
 
 
-def mint(tx: Transaction, name: str, scopes: list[Scope], secret: str | None, parent: str | None) -> Token:
+def mint(
+    tx: Transaction,
+    name: str,
+    scopes: list[Scope],
+    secret: str | None,
+    parent: str | None,
+    device: str | None = None,
+) -> Token:
     """Store a new token, with a random secret if none is given. Only a console session has a `parent`."""
     secret = secret or secret_from(secrets.token_bytes(32))
-    token = Token(f"tok-{secrets.token_hex(5)}", name, scopes, tx.now, None, secret)
-    stored = {"hash": hash_secret(secret), "scopes": " ".join(scopes), "parent": parent}
+    token = Token(f"tok-{secrets.token_hex(5)}", name, scopes, tx.now, None, secret, device)
+    stored = {"hash": hash_secret(secret), "scopes": " ".join(scopes), "parent": parent, "device": device}
     tx.insert(_ADD, id=token.id, name=name, created=tx.now, **stored)
     return token
 
@@ -90,8 +103,18 @@ def create(tx: Transaction, caller: Caller, request: NewToken) -> Token:
 
 def tokens(db: Session) -> list[Token]:
     """Return the operators' tokens, revoked ones too, oldest first."""
-    rows = db.rows(_OPERATORS)
-    return [Token(it["id"], it["name"], it["scopes"].split(), it["created"], it["revoked"]) for it in rows]
+    return [
+        Token(
+            it["id"],
+            it["name"],
+            it["scopes"].split(),
+            it["created"],
+            it["revoked"],
+            device=it["device"],
+            used=it["used"],
+        )
+        for it in db.rows(_OPERATORS)
+    ]
 
 
 def recipients(db: Session) -> list[str]:

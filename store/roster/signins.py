@@ -1,17 +1,17 @@
 """Console sessions, and revoking a token with the grants and invites that end with it.
 
 A session is an ordinary token that never expires, because launches' grants are tied to it.
-It ends with the token that asked for its link.
+It ends with the token that asked for its link. One that has a device's name is remembered by that browser.
 """
 
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ...rules.authority import Caller, operator_token
+from ...rules.authority import Access, Caller, operator_token
 from ...rules.records import Token
 from ...rules.refusal import Refusal, quote
-from ...rules.signins import CODE_SECONDS
+from ...rules.signins import CODE_SECONDS, NewSignIn, check_device
 from ...rules.states import FINAL
 from ..db import audit, confirmations
 from ..db.models import Credential, Invite, Launch, Member
@@ -57,32 +57,42 @@ class Codes:
     """Sign-in codes that wait to be used. They live in memory, so a restart ends them."""
 
     def __init__(self) -> None:
-        self._waiting: dict[bytes, tuple[Caller, float]] = {}
+        self._waiting: dict[bytes, tuple[Caller, str | None, float]] = {}
 
-    def issue(self, db: Session, caller: Caller) -> str:
+    def issue(self, db: Session, caller: Caller, device: str | None) -> str:
+        if device is not None:
+            check_device(device)
         if _is_session(db, caller.credential):
             raise Refusal("forbidden", "A console session cannot start another.", "Run `runbus console`.")
         if len(self._waiting) >= _MOST_CODES:
             del self._waiting[next(iter(self._waiting))]
         code = secrets.token_urlsafe(24)
-        self._waiting[credentials.hash_secret(code)] = caller, time.time() + CODE_SECONDS
+        self._waiting[credentials.hash_secret(code)] = caller, device, time.time() + CODE_SECONDS
         return code
 
-    def spend(self, code: str) -> Caller:
-        """Use up a code, and return the caller who asked for it."""
+    def spend(self, code: str) -> tuple[Caller, str | None]:
+        """Use up a code, and return the caller who asked for it and the device to remember."""
         found = self._waiting.pop(credentials.hash_secret(code), None)
-        if not found or found[1] < time.time():
+        if not found or found[2] < time.time():
             raise _spent()
-        return found[0]
+        return found[:2]
 
 
-def begin(tx: Transaction, asker: Caller) -> Token:
-    """Start a console session. A token is never the owner, so the owner's session is an admin's."""
+def limited(caller: Caller, request: NewSignIn) -> Caller:
+    """Return the caller with only the scopes that the session is to have. It must have each of them."""
+    for scope in request.scopes:
+        Access(scope).check(caller)
+    return replace(caller, scopes=tuple(sorted(set(request.scopes))) or caller.scopes)
+
+
+def begin(tx: Transaction, asker: Caller, device: str | None = None) -> Token:
+    """Start a console session. A token is never the owner, so the owner's session is at most an admin's."""
     parent = operator_token(asker)
     if parent and not credentials.is_live(tx, parent):
         raise _spent()
-    token = credentials.mint(tx, asker.name, list(asker.scopes), None, parent or _FROM_THE_OWNER)
-    audit.record(tx, asker, "console.signin", token.id, " ".join(token.scopes))
+    token = credentials.mint(tx, asker.name, list(asker.scopes), None, parent or _FROM_THE_OWNER, device)
+    remembered = f", remembered as {device}" if device else ""
+    audit.record(tx, asker, "console.signin", token.id, " ".join(token.scopes) + remembered)
     return token
 
 

@@ -24,11 +24,12 @@ def test_a_notifications_link_leads_through_signing_in_to_the_answer(api, stand_
     expect(tab.get_by_role("article")).to_contain_text("Answering takes the approve scope.")
 
     page = visit(link, **PHONE)
-    page.get_by_label("Or use a token").fill("wrong")
+    page.get_by_text("Sign in with a token").click()
+    page.get_by_label("Token").fill("wrong")
     press(page, "Sign in")
     expect(page.locator(".problem")).to_contain_text("does not know this token")
-    page.get_by_label("Or use a token").fill(api.hub.token("phone", "approve"))
-    page.get_by_label("Stay signed in").check()
+    page.get_by_label("Token").fill(api.hub.token("phone", "approve"))
+    page.get_by_label("Remember this device as").fill("my phone")
     press(page, "Sign in")
     expect(page.get_by_role("article")).to_be_visible()
 

@@ -16,6 +16,7 @@ from websockets.sync.client import connect
 
 from runbus.client import Client
 from runbus.rules.requests import NewLaunch, NewNode, NewToken
+from runbus.rules.signins import NewSignIn
 from support.hub import BIN, Hub, refused
 from support.programs import need
 from support.waiting import until
@@ -145,3 +146,36 @@ def test_with_tls_and_no_public_url_the_certificate_names_the_host(tmp_path):
             with closing(HTTPSConnection(urlsplit(hub.url).netloc, context=trust)) as connection:
                 connection.request("GET", "/health", headers={"Host": "hub.invalid", "Origin": origin})
                 assert connection.getresponse().status == status
+
+
+def test_a_session_can_be_limited_to_scopes_that_the_asker_has(api):
+    made = api.operator.sign_in(NewSignIn(["approve"]))
+    session = Client(api.hub.url, redeem(api.hub, made.code)[1]["token"])
+    with closing(session.http):
+        assert made.scopes == session.whoami().scopes == ["approve"]
+        assert refused(session.create_run, "more").code == refused(session.tokens).code == "forbidden"
+    sender = api.hub.operator("sender", "send")
+    assert sender.sign_in(NewSignIn(["observe"])).scopes == ["observe"]
+    for scope in ("approve", "launch", "admin"):
+        assert f"`{scope}` scope" in refused(sender.sign_in, NewSignIn(["send", scope])).message
+
+
+def test_a_device_has_a_visible_name_and_a_last_use(api):
+    for name in ("", " ", "x" * 41, "a\nb", "\x1b[2J", "a\u202eb"):
+        assert "device's name" in refused(api.operator.sign_in, NewSignIn(device=name)).message
+    made = redeem(api.hub, api.operator.sign_in(NewSignIn(device="Zoë's phone")).code)[1]
+
+    def listed():
+        return next(each for each in api.operator.tokens() if each.id == made["id"])
+
+    assert (listed().device, listed().used) == ("Zoë's phone", None)
+    api.hub.http("GET", "/v1/me", token=made["token"])
+    assert until(lambda: listed().used) >= made["created"]
+
+
+def test_revoking_a_session_ends_its_event_stream(api):
+    made = redeem(api.hub, api.operator.sign_in().code)[1]
+    with api.hub.response("GET", "/v1/events", token=made["token"]) as stream:
+        assert stream.readline() == b": ready\n"
+        api.operator.revoke_token(made["id"])
+        assert stream.read() == b"\n"

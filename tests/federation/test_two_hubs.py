@@ -1,7 +1,6 @@
 """Two runbus hubs, as their operators and agents use them."""
 
 import json
-import subprocess
 import threading
 
 import pytest
@@ -10,7 +9,7 @@ from federation.stand_in import new_key
 from runbus.rules.draft import Draft
 from support.hub import Hub, note, refused
 from support.party import Party
-from support.programs import need
+from support.tls import certify
 from support.waiting import until
 
 
@@ -92,17 +91,6 @@ def test_forged_requests_from_a_peers_own_address_hold_up_none_of_its_mail(hub, 
         done.set()
         forger.join()
     assert set(answers) == {401, 429}
-
-
-def certify(folder):
-    """Makes ca.pem, and cert.pem for 127.0.0.1 with key.pem."""
-    request = [need("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "1"]
-    for arguments in (
-        "-subj /CN=CA -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign",
-        "-subj /CN=hub -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key"
-        " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
-    ):
-        subprocess.run([*request, *arguments.split()], cwd=folder, check=True, capture_output=True)
 
 
 def test_a_thread_crosses_over_tls_once_the_ca_is_trusted(tmp_path):

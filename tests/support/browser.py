@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 from .programs import need
 
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+_FLAGS += ["--host-resolver-rules=MAP hub.test 127.0.0.1"]  # a hub with a public name
 
 
 @contextmanager

@@ -116,6 +116,8 @@ def authorize(scope: dict[str, Any], access: Access) -> Caller:
     access.check(caller)
     if caller.kind == "joined":
         scope[SITE].controller.note_seen(caller.name)
+    elif caller.is_device:
+        scope[SITE].controller.note_used(caller.credential)
     return caller
 
 

@@ -58,13 +58,15 @@ async def _follow(request: Call, run: str | None, cursor: int) -> AsyncGenerator
     controller = request.controller
 
     def has_new_events() -> bool:
+        identify(request)
         return events.last(controller.db) > cursor
 
     yield b": ready\n\n"
     with suppress(Refusal):  # the token was revoked
         while not controller.signals.closed:
-            if not await controller.signals.until(has_new_events, _KEEPALIVE_SECONDS, topics.EVENTS):
-                identify(request)
+            if not await controller.signals.until(
+                has_new_events, _KEEPALIVE_SECONDS, topics.EVENTS, topics.CREDENTIALS
+            ):
                 yield b": idle\n\n"
                 continue
             found, cursor = events.page(controller.db, identify(request), run, cursor)

@@ -5,7 +5,7 @@ from litestar.params import JSONBody
 
 from ....actors.base import Reply
 from ....rules.records import Token
-from ....rules.signins import CODE_SECONDS, Redeem, SignIn
+from ....rules.signins import CODE_SECONDS, NewSignIn, Redeem, SignIn
 from ....store.roster import signins
 from ..call import OBSERVE, PUBLIC, Call, Confirmation
 from ..request_keys import Keyed, once_in_memory
@@ -16,20 +16,22 @@ def _codes(request: Call) -> signins.Codes:
 
 
 @post("/v1/signins", access=OBSERVE)
-async def create_signin(request: Call) -> SignIn:
+async def create_signin(request: Call, data: JSONBody[NewSignIn]) -> SignIn:
     """A single-use code for the console. Its link is `URL/#signin=CODE`."""
     site = request.site
     url = site.public_url if site.public_url.startswith("https:") else site.url
-    return SignIn(url, _codes(request).issue(request.controller.db, request.caller), CODE_SECONDS)
+    asker = signins.limited(request.caller, data)
+    code = _codes(request).issue(request.controller.db, asker, data.device)
+    return SignIn(url, code, CODE_SECONDS, list(asker.scopes))
 
 
 @post("/v1/session", access=PUBLIC, security=[{}])
 async def begin_session(request: Call, data: JSONBody[Redeem], once: Keyed) -> Token:
-    """Trade a sign-in code for a token with the name and scopes of whoever asked for the code."""
+    """Trade a sign-in code for a token in the name of whoever asked for it, with the scopes asked for."""
 
     def begin() -> Reply[Token]:
-        asker = _codes(request).spend(data.code)
-        return request.controller.write(lambda tx: signins.begin(tx, asker))
+        asker, device = _codes(request).spend(data.code)
+        return request.controller.write(lambda tx: signins.begin(tx, asker, device))
 
     return await once_in_memory(request, once, begin)  # a code works once, and ends with the controller
 
