@@ -10,7 +10,7 @@ from ...rules.requests import (
     NewToken,
 )
 from ...rules.shapes import load
-from ...rules.signins import SignIn
+from ...rules.signins import NewSignIn, SignIn
 from ..mail import route
 from .calls import Calls
 
@@ -19,9 +19,9 @@ class AccessCalls(Calls):
     def create_token(self, request: NewToken) -> Token:
         return load(Token, self._post("tokens", body=request))
 
-    def sign_in(self) -> SignIn:
+    def sign_in(self, request: Optional[NewSignIn] = None) -> SignIn:
         """Make a single-use code for the web console."""
-        return load(SignIn, self._post("signins"))
+        return load(SignIn, self._post("signins", body=request or NewSignIn()))
 
     def tokens(self) -> list[Token]:
         return load(list[Token], self._get("tokens"))

@@ -1,4 +1,4 @@
-// Who may use the hub: tokens, invites and this tab's own session.
+// Who may use the hub: tokens, invites and this browser's own session.
 
 import { call, session, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -36,14 +36,14 @@ function consequences({ agents, invites }) {
 
 function signOutPlan(use) {
   if (!use.agents.length && !use.invites.length)
-    return h("p", "This revokes the session's token. No agent or invite depends on it.");
+    return h("p", "This signs out every tab, and revokes the session's token. No agent or invite depends on it.");
   return [
     h("p", "Revoking this session's token would end what depends on it."),
     consequences(use),
     check(
       "Keep them working",
       "keep",
-      "The tab only forgets the token. It stays valid, and listed under Administration.",
+      "The browser only forgets the token. It stays valid, and listed under Administration.",
       { checked: true },
     ),
   ];
@@ -90,18 +90,18 @@ export function createToken() {
 }
 
 export function revokeToken(use) {
-  const { id } = use.token;
+  const { id, device } = use.token;
   const [shown, confirm] = planned(use, consequences, async () =>
     (await call("GET", "v1/users")).flatMap((user) => user.tokens).find((each) => each.token.id === id),
   );
   dialog({
-    title: `Revoke ${id}?`,
+    title: `Revoke ${device ?? id}?`,
     body: [`Whatever uses this token of ${use.token.name} is cut off at once.`, shown],
-    action: "Revoke token",
+    action: device ? "Revoke device" : "Revoke token",
     danger: true,
     async submit() {
       await confirm((confirmation) => call("DELETE", v1(["tokens", id], { confirmation })));
-      return `${id} is revoked.`;
+      return `${device ?? id} is revoked.`;
     },
   });
 }

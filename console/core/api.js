@@ -1,35 +1,13 @@
 // Calls to the hub. The token stays in this browser and travels in a header, since cookies leak across ports.
 
-const TOKEN = "runbus.token";
-const END_REASON = "runbus.endReason";
+import { session } from "./session.js";
+
 const IN_DOUBT = ["unreachable", "unavailable", "overloaded", "storage", "internal"];
 
 /** The hub's states and types, from `v1/vocabulary`. It is filled before the first page is drawn. */
 export const vocabulary = {};
 
-export const session = {
-  token: sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN),
-  me: null,
-  /** Keeps the token for this tab or, with `stay`, for every tab of this browser. */
-  begin(token, stay = false) {
-    sessionStorage.setItem(TOKEN, (this.token = token));
-    if (stay) localStorage.setItem(TOKEN, token);
-  },
-  /** Forgets the token and reloads, so that nothing of the hub stays on the page. */
-  end(why) {
-    if (!this.token) return;
-    if (localStorage.getItem(TOKEN) === this.token) localStorage.removeItem(TOKEN);
-    this.token = null;
-    sessionStorage.removeItem(TOKEN);
-    sessionStorage.setItem(END_REASON, why);
-    location.reload();
-  },
-  takeEndReason() {
-    const why = sessionStorage.getItem(END_REASON);
-    sessionStorage.removeItem(END_REASON);
-    return why;
-  },
-};
+export { session };
 
 /** Whether the session has a scope. This only decides what to offer. The hub checks every call. */
 export const can = (scope) => session.me.scopes.some((each) => each === scope || each === "admin");
@@ -53,7 +31,7 @@ export async function request(method, path, { body, key, signal, token = session
   if (response.ok) return response;
   const { error } = await response.json().catch(unreachable);
   if (!error) unreachable();
-  if (error.code === "unauthenticated") session.end("This tab's session was revoked.");
+  if (error.code === "unauthenticated") session.revoked(token);
   throw refusal(error.code, error.message);
 }
 

@@ -25,6 +25,7 @@ import {
 import { smallAction } from "../parts/dialog.js";
 import { gauges } from "../parts/gauges.js";
 import { avatar } from "../parts/people.js";
+import { devices } from "./devices.js";
 
 const SECTIONS = [
   ["users", "Users and tokens", users],
@@ -62,13 +63,13 @@ function users() {
   const rows = all.flatMap(({ name, tokens }) => {
     if (!tokens.length)
       return [[name, person(name), h("span.note", "No live token"), null, null, null, null]];
-    return tokens.map((use) => [
+    return tokens.filter((use) => !use.token.device).map((use) => [
       use.token.id,
       person(name),
       h(
         "div.line",
         h("span.id", use.token.id),
-        use.console && tag(use.token.id === own.token.id ? "this tab" : "console"),
+        use.console && tag(use.token.id === own.token.id ? "this browser" : "console"),
       ),
       use.token.scopes.join(", "),
       [
@@ -81,11 +82,14 @@ function users() {
       small("Revoke", () => revokeToken(use)),
     ]);
   });
-  return panel(
-    "Live tokens",
-    small("New token", createToken),
-    table(["User", "Token", "Scopes", "~Needed by", "~Created", ""], rows),
-  );
+  return [
+    devices(all, own),
+    panel(
+      "Live tokens",
+      small("New token", createToken),
+      table(["User", "Token", "Scopes", "~Needed by", "~Created", ""], rows),
+    ),
+  ];
 }
 
 function invites(needHub) {
