@@ -63,11 +63,14 @@ def uncommitted(git: Git) -> Optional[int]:
         return None
 
 
+def copied_path(git: Git, name: str) -> Path:
+    """Return where a file to copy lies. `name` is absolute, or relative to the top of the clone."""
+    folder, leaf = os.path.split(os.path.join(git.work_tree or git.folder, name))
+    return Path(os.path.realpath(folder), leaf)  # the file itself may be a link to somewhere else
+
+
 def read_copied(git: Git, name: str) -> CopiedFile:
-    """Read a file that is to be copied. `name` is absolute, or relative to the top of the clone."""
-    top = git.work_tree or git.folder
-    folder, leaf = os.path.split(os.path.join(top, name))
-    path = Path(os.path.realpath(folder), leaf)  # the file itself may be a link to somewhere else
+    top, path = git.work_tree or git.folder, copied_path(git, name)
     if not path.is_relative_to(top):
         raise Refusal(
             "bad-path", f"{quote(name)} is outside {quote(top)}.", "Name an ignored file inside it."

@@ -1,7 +1,6 @@
 """Moving commits between an operator's clone and a run, through the API."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -14,6 +13,7 @@ from ..rules.git.trees import check_tree
 from ..rules.records import Run
 from ..rules.refusal import Refusal
 from ..rules.requests import NewRun
+from ..rules.scratch import scratch_folder
 from ..rules.shapes import encode, load
 from ..rules.work.attachments import MISSING, Attachment, in_units
 from ..rules.work.code import (
@@ -117,7 +117,7 @@ def with_pack(
     progress: Optional[Progress],
 ) -> Any:
     """Make a request, and pack and upload only if that is all that the hub lacks."""
-    with tempfile.TemporaryDirectory(prefix="runbus-git-") as folder:
+    with scratch_folder() as folder:
         file: Optional[Attachment] = None
         for _ in range(_UPLOADS):
             try:
@@ -198,7 +198,7 @@ def _contains(git: Git, tip: str, commit: str) -> bool:
 def fetch_pack(channel: HttpChannel, path: str, wanted: object, git: Git, tips: Sequence[str]) -> int:
     """Ask a route for a pack, check and store it, and return its size."""
     try:
-        with tempfile.NamedTemporaryFile(prefix="runbus-git-") as file:
+        with scratch_folder() as folder, open(f"{folder}/commits.pack", "wb") as file:
             file.writelines(pieces(channel, "POST", path, encode(wanted)))
             file.flush()
             take_pack(git, file.name, tips)

@@ -17,6 +17,7 @@ from ..rules.link import transfer, wire
 from ..rules.link.greeting import Hello, NodeInfo
 from ..rules.link.ops import OPS
 from ..rules.refusal import Refusal, quote
+from ..rules.scratch import sweep
 from ..rules.shapes import encode, load
 from ..rules.text.wrapper import printable
 from .archive import Archiver
@@ -102,6 +103,7 @@ class _Helper:
     def _hello(self, op: Hello) -> NodeInfo:
         fence, marker = take_over(self._node_dir, op)
         use_and_tidy(fence)
+        sweep()
         watcher, launcher, resolver = Watcher(fence, marker), Launcher(fence, marker), Resolver(fence.home)
         self._handlers = {
             "Exchange": watcher.exchange,

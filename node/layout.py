@@ -135,6 +135,7 @@ class LaunchFolder:
         self.local_env = f"{self.path}/local-env.json"
         self.session = f"{self.path}/session"
         self.scratch = f"{self.path}/scratch"
+        self.temporary_bin = f"{self.path}/temporary-bin"
         self.temporary = f"{self.path}/temporary"
         self.screen = f"{self.path}/screen"
         self.older_log = f"{self.path}/log.1"

@@ -1,7 +1,6 @@
 """Interrupts the turns of runs that are at a cap, and continues those agents once it is raised."""
 
 import asyncio
-from contextlib import suppress
 
 from loguru import logger
 
@@ -26,20 +25,14 @@ async def enforce_caps(controller: Controller) -> None:
         try:
             while True:
                 changed.clear()
-                retry = None
-                try:
-                    due = cap_turns.to_interrupt(controller.db)
-                    for turn in tasks.keys() - due:
-                        tasks.pop(turn).cancel()
-                    for turn in due - tasks.keys():
-                        tasks[turn] = asyncio.create_task(_end_turn(controller, *turn[:2]))
-                    if cap_turns.to_continue(controller.db):
-                        await controller.write(cap_turns.continue_all)
-                except Exception as error:
-                    logger.warning("The caps could not be enforced: {!r}", error)
-                    retry = _RETRY_SECONDS
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), retry)
+                due = cap_turns.to_interrupt(controller.db)
+                for turn in tasks.keys() - due:
+                    tasks.pop(turn).cancel()
+                for turn in due - tasks.keys():
+                    tasks[turn] = asyncio.create_task(_end_turn(controller, *turn[:2]))
+                if cap_turns.to_continue(controller.db):
+                    await controller.write(cap_turns.continue_all)
+                await changed.wait()
         finally:
             for task in tasks.values():
                 task.cancel()

@@ -1,4 +1,4 @@
-"""Setting a run's templates, and removing their variables' values from nodes once it has closed."""
+"""Setting a run's templates, and removing their variables' values from nodes when the run or node goes."""
 
 import asyncio
 from contextlib import suppress
@@ -81,6 +81,16 @@ async def remove_left_over(controller: Controller) -> None:
             )
             with suppress(TimeoutError):
                 await asyncio.wait_for(changed.wait(), None if all(removed) else _RETRY_SECONDS)
+
+
+async def remove_from(controller: Controller, node: str) -> bool:
+    """Remove every run's values from a node that is being removed. Return whether it now has none."""
+    if address := controller.directory.get(f"node {node}"):  # the store no longer knows the node
+        with suppress(Refusal):
+            for holder in templates.held_by(controller.db, node):
+                await address.ask(CallNode(KeepTemplates(holder["run_id"], {})))
+                await controller.write(partial(templates.release, holder=holder["id"]))
+    return not templates.held_by(controller.db, node)
 
 
 async def _remove(controller: Controller, holder: Row) -> bool:

@@ -92,6 +92,9 @@ def remove(name: str) -> None:
     gone = Client().remove_node(name)
     if not printed_json(gone):
         say(f"Removed the node {gone.name}.")
+        if gone.keeps_values:
+            say("It could not be reached, and may still hold the values of templates' variables.")
+            say(f"Delete */{gone.name}/templates in its node folder.")
         if gone.archives:
             left = counted(gone.archives, "archived spool")
             say(f"It still holds {left}. To pull from it, add it again under the same name.")

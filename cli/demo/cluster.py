@@ -13,7 +13,9 @@ from pathlib import Path
 import psutil
 
 from ...client import Client
-from ...client.home import socket_path
+from ...client.home import socket_path, spare_socket
+from ...node.launch import temporary
+from ...node.layout import launches_in
 from ...rules.records import Node
 from ...rules.refusal import Refusal
 from ...rules.requests import NewNode
@@ -22,7 +24,7 @@ from .project import Project
 from .ssh import Machines
 
 _EXIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_INHERITED = ("LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH", "TMPDIR", "USER", "LOGNAME")
+_INHERITED = ("LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH", "USER", "LOGNAME")
 
 
 class Cluster:
@@ -60,14 +62,18 @@ class Cluster:
         self._kill_remaining()  # the controller, if it could not be asked
         self._machines.close()
         self._kill_remaining()  # whatever a helper started in its last moment
+        for launches in self.folder.glob("**/launches"):
+            for launch in launches_in(str(launches.parent)):
+                temporary.clear(launch)  # its folder for sockets, which must be in /tmp
+        Path(spare_socket(self._state)).unlink(missing_ok=True)
 
     def _kill_remaining(self) -> None:
-        """Kill what has its HOME in the folder, since agents outlive their controller."""
-        while ours := [
-            each
-            for each in psutil.process_iter(["environ"])
-            if each.info["environ"] and Path(each.info["environ"].get("HOME", "")).parent == self.folder
-        ]:
+        """Kill what has its HOME or TMPDIR in the folder, since agents and git outlive what started them."""
+
+        def is_ours(env: dict[str, str]) -> bool:
+            return self.folder in (Path(env.get("HOME", "")).parent, Path(env.get("TMPDIR", "")))
+
+        while ours := [it for it in psutil.process_iter(["environ"]) if is_ours(it.info["environ"] or {})]:
             for process in ours:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
@@ -79,6 +85,7 @@ class Cluster:
         return {
             **inherited,
             "HOME": str(home),
+            "TMPDIR": str(self.folder),
             "SHELL": "/bin/sh",
             # The team file asks for `python3`, which may be nowhere else.
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
@@ -94,6 +101,8 @@ def temporary_cluster() -> Generator[Cluster]:
             undo.callback(signal.signal, number, signal.signal(number, _exit_on_signal))
         folder = Path(tempfile.mkdtemp(prefix="runbus-demo-")).resolve()
         undo.callback(shutil.rmtree, folder)
+        undo.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
+        tempfile.tempdir = str(folder)
         cluster = Cluster(folder)
         undo.callback(cluster.end)
         undo.callback(_ignore_signals)

@@ -3,7 +3,6 @@
 import os
 import shlex
 import sys
-import tempfile
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -12,7 +11,7 @@ from ...rules.refusal import Refusal
 from ..disk import exists, make_folder, publish, remove_folder
 from ..layout import LaunchFolder
 from .polling import repeating
-from .temporary import make_again
+from .temporary import make_again, program_folder
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
@@ -37,7 +36,7 @@ def shim_folder(launch: LaunchFolder) -> Generator[str, None, None]:
     for parent in filter(None, (os.environ.get("TMPDIR"), "/var/tmp", "/tmp", "/dev/shm")):
         folder = None
         with suppress(OSError):
-            folder = tempfile.mkdtemp(prefix="runbus-", dir=parent)  # new and private, so nobody else's
+            folder = program_folder(launch, parent)
         if folder:
             try:
                 if _install(launch, folder):

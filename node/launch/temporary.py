@@ -15,6 +15,7 @@ from .polling import repeating
 
 # Not in TMPDIR, which can be too long for a socket.
 PREFIX = "/tmp/runbus-"
+_NAME = os.path.basename(PREFIX)
 
 
 def make_again(folder: str) -> None:
@@ -27,9 +28,9 @@ def make_again(folder: str) -> None:
 @contextmanager
 def short_folder(launch: LaunchFolder) -> Generator[str, None, None]:
     """Yield the launch's folder in /tmp. It is kept unless empty, so a resume finds its tmux sessions."""
-    folder = _recorded(launch)
+    folder = _recorded(launch.temporary)
     if folder is None:
-        folder = tempfile.mkdtemp(prefix=os.path.basename(PREFIX), dir=os.path.dirname(PREFIX))
+        folder = tempfile.mkdtemp(prefix=_NAME, dir=os.path.dirname(PREFIX))
         publish(launch.path, launch.temporary, folder.encode(), durable=False)
     try:
         with repeating(lambda: make_again(folder)):
@@ -60,16 +61,25 @@ def scratch_link(launch: LaunchFolder, folder: str) -> Generator[str, None, None
         remove_folder(launch.scratch)
 
 
+def program_folder(launch: LaunchFolder, parent: str) -> str:
+    """Make a new private folder in `parent`, in place of the launch's last one. `clear` removes it."""
+    if last := _recorded(launch.temporary_bin):
+        remove_folder(last)
+    folder = tempfile.mkdtemp(prefix=_NAME, dir=parent)
+    publish(launch.path, launch.temporary_bin, os.fsencode(folder), durable=False)
+    return folder
+
+
 def clear(launch: LaunchFolder) -> None:
     """Remove what a runner left, once the agent's processes have ended."""
     remove_folder(launch.scratch)
-    if folder := _recorded(launch):
+    for folder in filter(None, map(_recorded, (launch.temporary, launch.temporary_bin))):
         remove_folder(folder)
 
 
-def _recorded(launch: LaunchFolder) -> Optional[str]:
+def _recorded(record: str) -> Optional[str]:
     with suppress(OSError):
-        folder = os.fsdecode(read(launch.temporary))
-        if folder.startswith(PREFIX) and is_private(folder):
+        folder = os.fsdecode(read(record))
+        if os.path.basename(folder).startswith(_NAME) and is_private(folder):
             return folder
     return None

@@ -142,9 +142,10 @@ class Git:
         the system's temporary folder.
         """
         import shutil
-        import tempfile
 
-        with tempfile.TemporaryDirectory(prefix="runbus-git-", dir=scratch) as folder:
+        from ..scratch import scratch_folder
+
+        with scratch_folder(scratch) as folder:
             os.mkdir(f"{folder}/refs")
             with open(f"{folder}/HEAD", "w") as file:
                 file.write(f"{head or 'ref: refs/heads/main'}\n")

@@ -2,11 +2,11 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..refusal import Refusal, quote
+from ..scratch import scratch_folder
 from .packs import revisions
 from .refs import check_hash
 from .runner import LONG_SECONDS, Git
@@ -58,7 +58,7 @@ def check_no_copied(git: Git, commit: str, known: Sequence[str], copied: Sequenc
 
 def _check_ignored(git: Git, tree: _Tree, copied: Sequence[str]) -> None:
     """Try the paths against the commit's own ignore files, since a checkout has no others."""
-    with tempfile.TemporaryDirectory(prefix="runbus-git-") as top, git.isolated() as apart:
+    with scratch_folder() as top, git.isolated() as apart:
         for path in copied:
             if any(f"{path}/".startswith(f"{each}/") or each.startswith(f"{path}/") for each in tree):
                 cause = f"{quote(path)} cannot be copied in, since the commit has a file in its place."

@@ -6,7 +6,7 @@ from typing import Literal, Optional
 from ..requests import NewLaunch
 from ..roster import AgentRecord
 from ..runtimes import AdapterName, Restart, adapter_for
-from .code import DEFAULT_CHECK_SECONDS
+from .code import DEFAULT_CHECK_SECONDS, Repository
 
 LEAD = "lead"  # the label of the agent that a team's other entries work for
 
@@ -134,6 +134,7 @@ class TeamPlan:
     """What `up` would do. `run_id` is null if the run is still to be made.
 
     `settings` are the changes to the run's wakes and caps. `notes` are what else the operator should know.
+    `repository` is the run's, for a client to compare with its clone.
     """
 
     run: str
@@ -142,6 +143,7 @@ class TeamPlan:
     settings: list[str]
     notes: list[str]
     confirmation: str
+    repository: Optional[Repository] = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from typing import Optional
 
 from .team import AgentEntry, Step, Team, TeamPlan
 
+FIXED_REMEDY = "That is fixed when a run is made, so give `run` a new name to apply it."
+
 
 def entries(team: Team) -> dict[str, tuple[str, AgentEntry]]:
     """Return each label's full key and entry."""

@@ -74,37 +74,34 @@ def note_present(controller: Controller, id: int) -> None:
 
 
 async def run_landings(controller: Controller) -> None:
-    """Keep a task for each open landing, and send the notices that fall due, until cancelled."""
+    """Keep a task for each open landing, until cancelled."""
     tasks: dict[int, asyncio.Task[None]] = {}
     try:
         while True:
-            try:
-                await _tend(controller, tasks)
-            except Exception as error:
-                await _pause_after(error)
+            # A stop cancels landings by a trigger, which publishes no topic of theirs.
+            with controller.signals.watch(topics.LANDINGS, *[topics.AGENTS] * bool(tasks)) as changed:
+                was_idle, wanted = not tasks, {row["id"] for row in landings.every_open(controller.db)}
+                for id in tasks.keys() - wanted:
+                    tasks.pop(id).cancel()
+                for id in wanted - tasks.keys():
+                    tasks[id] = asyncio.create_task(_Lander(controller, id).run())
+                if not (was_idle and tasks):
+                    await changed.wait()
     finally:
         for task in tasks.values():
             task.cancel()
 
 
-async def _tend(controller: Controller, tasks: dict[int, asyncio.Task[None]]) -> None:
-    """Start and cancel tasks to match the store, and return when it may have changed."""
-    db, signals = controller.db, controller.signals
-    # A stop cancels landings by a trigger, which publishes no topic of theirs.
-    with signals.watch(topics.LANDINGS, *[topics.AGENTS] * bool(tasks)) as changed:
-        was_idle, wanted = not tasks, {row["id"] for row in landings.every_open(db)}
-        for id in tasks.keys() - wanted:
-            tasks.pop(id).cancel()
-        for id in wanted - tasks.keys():
-            tasks[id] = asyncio.create_task(_Lander(controller, id).run())
-        if was_idle and tasks:
-            return
-        due = landings.next_notice(db)
-        left = datetime.fromisoformat(due["notice_due"]).timestamp() - time.time() if due else None
-        if due and not 0 < (left or 0) <= landings.NOTICE_SECONDS:  # or the clock has gone back
-            await controller.write(lambda tx: landings.send_notice(tx, due["id"]))
-        else:
-            await set_within(changed, left)
+async def send_landing_notices(controller: Controller) -> None:
+    """Send each notice of a landing's outcome when it falls due, until cancelled."""
+    while True:
+        with controller.signals.watch(topics.LANDINGS) as changed:
+            due = landings.next_notice(controller.db)
+            left = datetime.fromisoformat(due["notice_due"]).timestamp() - time.time() if due else None
+            if due and not 0 < (left or 0) <= landings.NOTICE_SECONDS:  # or the clock has gone back
+                await controller.write(lambda tx, id=due["id"]: landings.send_notice(tx, id))
+            else:
+                await set_within(changed, left)
 
 
 class _Lander:
@@ -129,7 +126,8 @@ class _Lander:
                         raise
                     await self._controller.write(partial(self._fail, _explain(error)))
             except Exception as error:
-                await _pause_after(error)
+                logger.warning("A landing must try again: {!r}", error)
+                await asyncio.sleep(_RETRY_SECONDS)
 
     def _fail(self, why: str, tx: Transaction) -> None:
         if landings.get(tx, self._id)["state"] != "moving":
@@ -247,8 +245,3 @@ def _explain(error: Exception) -> str:
         return error.message
     logger.opt(exception=error).error("A landing failed")
     return "The controller met a fault of its own. Its controller.log has the details."
-
-
-async def _pause_after(error: Exception) -> None:
-    logger.warning("A landing must try again: {!r}", error)
-    await asyncio.sleep(_RETRY_SECONDS)

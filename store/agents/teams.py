@@ -63,7 +63,7 @@ def plan(db: Session, team: Team, mistakes: Mistakes) -> TeamPlan:
     view = runs.view(db, found)
     settings = _settings(team, view)
     code = team_plans.confirmation(team, steps, settings)
-    return TeamPlan(team.run, run, steps, settings, _notes(team, view), code)
+    return TeamPlan(team.run, run, steps, settings, _notes(team, view), code, view.repository)
 
 
 def _check_not_stopping(row: Row) -> None:
@@ -109,6 +109,6 @@ def _notes(team: Team, run: Run) -> list[str]:
     if keys := [key for key, it in differs.items() if it]:
         remedy = f"Apply that with `runbus run set {run.name} --{keys[0].replace('_', '-')} VALUE`."
         if differs["repo"]:
-            remedy = "That is fixed when a run is made, so give `run` a new name to apply it."
+            remedy = team_plans.FIXED_REMEDY
         notes.append(f"Changed since the run was made: {', '.join(keys)}. {remedy}")
     return notes

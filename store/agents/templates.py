@@ -28,6 +28,7 @@ _CLEAR = Statement(_TEMPLATE.delete().where(_TEMPLATE.run == slot("run")))
 _ADD = Statement(_TEMPLATE.insert(**slots("run", "name", "node", "launch", "resolved")))
 _SET_MAX = Statement(Run.update(**slots("max_spawns")).where(Run.id == slot("run")))
 _HOLDERS = Statement(_HOLDER.select().where(_HOLDER.run_id == slot("run")))
+_HELD_BY = Statement(_HOLDER.select().where(_HOLDER.node == slot("node")))
 _HOLD = Statement(_HOLDER.insert(**slots("run_id", "node")).on_conflict_replace())
 _RELEASE = Statement(_HOLDER.delete().where(_HOLDER.id == slot("id")))
 _LEFT_OVER = Statement(
@@ -113,6 +114,11 @@ def put(tx: Transaction, caller: Caller, run: str, placed: Placed, max_spawns: i
 
 def holders(db: Session, run: str) -> list[str]:
     return [row["node"] for row in db.rows(_HOLDERS, run=run)]
+
+
+def held_by(db: Session, node: str) -> list[Row]:
+    """Return a holder for each run whose values the node may have."""
+    return db.rows(_HELD_BY, node=node)
 
 
 def hold(tx: Transaction, run: str, given: Iterable[str]) -> None:

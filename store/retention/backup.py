@@ -3,7 +3,6 @@
 import os
 import shlex
 import shutil
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from ...rules.authority import THE_OWNER
 from ...rules.limits import Limits
 from ...rules.refusal import Refusal
 from ...rules.retention import Bundle
+from ...rules.scratch import scratch_folder
 from ..db import audit, hub, statedir
 from ..db.models import Credential, Invite, Target, Upload
 from ..db.sql import Session, Statement, Transaction
@@ -31,7 +31,7 @@ def back_up(
         _check_idle(db)
         # The secrets are deleted in a scratch copy that never leaves the state folder. A second copy
         # is then built from its live rows alone, so no free page carries them.
-        with bundles.explained(database.parent), tempfile.TemporaryDirectory(dir=database.parent) as scratch:
+        with bundles.explained(database.parent), scratch_folder(str(database.parent)) as scratch:
             db.copy_to(Path(scratch, DATABASE))
             with closing(Transaction(Path(scratch, DATABASE), Limits())) as copy:
                 for statement in (*_FORGET_SECRETS, _FORGET_UPLOADS):
@@ -70,7 +70,7 @@ def restore(state: Path, source: Path) -> Bundle:
             f"{source} is an {bundle.kind}, not a backup.",
             f"Use `runbus bus-import --input {shlex.quote(f'{source}/messages.jsonl')}`.",
         )
-    with bundles.explained(state), tempfile.TemporaryDirectory(dir=state) as scratch:
+    with bundles.explained(state), scratch_folder(str(state)) as scratch:
         staged = Path(shutil.copyfile(source / DATABASE, Path(scratch, DATABASE)))
         staged.chmod(0o600)
         statedir.migrate(staged)

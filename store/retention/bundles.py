@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ import msgspec
 from ...rules.link.partial_file import PartialFile, pieces_of
 from ...rules.refusal import Refusal
 from ...rules.retention import Bundle
+from ...rules.scratch import scratch_folder
 from ..db.files import make_folder, newer_format, private, sync
 
 FORMAT = 1
@@ -117,7 +117,8 @@ def check_usable(output: Path) -> None:
     check_new(output)
     with explained(output):
         nearest = next(parent for parent in output.parents if os.path.lexists(parent))
-        os.rmdir(tempfile.mkdtemp(prefix=f".{output.name}.", dir=nearest))
+        with scratch_folder(str(nearest)) as trial:
+            os.mkdir(f"{trial}/.{output.name}..partial")
 
 
 @contextmanager

@@ -14,6 +14,7 @@ import msgspec
 
 from ...rules.authority import Caller
 from ...rules.refusal import Refusal
+from ...rules.scratch import sweep
 from ...rules.work.code import RUN_BRANCH, CopiedFile, Repository, no_repository
 from ..db import audit, models
 from ..db.disk import folder_of
@@ -154,6 +155,8 @@ def tidy(db: Session) -> None:
     """Remove what a kill left: scratch files, and those of runs never made. Call it before serving."""
     state = Path(folder_of(db))
     shutil.rmtree(state / SCRATCH, ignore_errors=True)
+    sweep(str(state))
+    sweep()
     with suppress(OSError):
         for marker in state.glob(f"{FOLDER}/*.new"):
             settle_new(db, marker.stem)

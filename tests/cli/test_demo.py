@@ -7,6 +7,8 @@ import subprocess
 import sys
 import tomllib
 from contextlib import closing, suppress
+from glob import glob
+from pathlib import Path
 
 import asyncssh
 import psutil
@@ -129,12 +131,18 @@ def test_an_interrupted_demo_leaves_nothing(account, ending, moment):
 def test_the_demo_fails_and_cleans_up_if_a_part_dies(account, victim, words):
     with account.start_demo() as demo:
         read_until(demo, "claims t1")
+        (folder,) = account.tmp.iterdir()
+        records = glob(f"{folder}/*/**/launches/*/temporary", recursive=True, include_hidden=True)
+        outside = [Path(Path(each).read_text()) for each in records]
+        assert outside
         for process in account.processes():
             with suppress(psutil.NoSuchProcess):
+                assert process.environ().get("TMPDIR", str(folder)) == str(folder)
                 if any(word.endswith(victim) for word in process.cmdline()):
                     process.kill()
         assert words in demo.communicate()[1]
     assert demo.returncode == 1
+    assert not any(each.exists() for each in outside)
     account.assert_clean()
 
 

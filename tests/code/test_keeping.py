@@ -19,7 +19,7 @@ for word; do case $word in
 esac; done
 [ -n "$step" ] && [ -d {kills} ] || exec {git} "$@"
 input={kills}/.input-$$; cat > $input
-place=$(echo "$GIT_DIR" | sed 's/runbus-git-.*//')
+place=$(echo "$GIT_DIR" | sed 's/runbus-scratch-.*//')
 what=$([ $step = update-ref ] && sed 's/[0-9a-f]\\{{40\\}}//' $input)
 key={kills}/$step-$(echo "$place $what $*" | cksum | tr ' ' -)
 case $step in update-ref|bundle) mkdir $key-before 2>/dev/null && kill -9 $PPID && exit 1;; esac

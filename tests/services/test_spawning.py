@@ -5,8 +5,11 @@ from functools import partial
 from pathlib import Path
 from threading import Thread
 
+import pytest
+
 from runbus.client import teams
 from runbus.rules.work.team import AgentEntry, Team, TeamUp, TemplateEntry
+from support.far_node import far_node
 from support.hub import _REPORT_AND_SLEEP, Puppet, refused
 from support.in_process import Agent
 from support.processes import variables
@@ -93,3 +96,17 @@ def test_a_spawn_outlives_a_killed_controller_with_its_variables(hub, tmp_path):
     name = call().ok["name"]
     assert variables(folder / name)["KEY"] == SECRET
     assert [each.name for each in hub.client.agents("team")] == [lead.name, name]
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+def test_a_removed_node_loses_its_templates_values_or_is_said_to_keep_them(shared, room, tmp_path, reachable):
+    with far_node(shared, f"for-{room}", tmp_path) as node:
+        bring_up(
+            shared, room, tmp_path, far=TemplateEntry(["true"], env=["KEY"], headless=True, nodes=[node.name])
+        )
+        (values,) = shared.folder.glob(f"node-{node.name}/*/*/templates/*")
+        if not reachable:
+            node.unplug()
+        removed = shared.runbus("node", "remove", node.name)
+        assert removed.status == 0
+        assert values.exists() == ("may still hold the values" in removed.out) == (not reachable)

@@ -18,6 +18,7 @@ from runbus.actors.link import Route
 from runbus.rules.link.greeting import Hello
 from runbus.rules.refusal import Refusal
 from runbus.transport.ssh.dialer import SshDialer
+from runbus.transport.ssh.pipe import LocalPipe
 
 from .programs import need
 from .waiting import until
@@ -241,6 +242,13 @@ class SshUser(ExitStack):
         monkeypatch.setenv("HOME", str(self.home))
         monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
         self.dialer = SshDialer()
+        self._pipes, start = [], LocalPipe.start
+
+        async def start_and_note(pipe, *arguments, **options):
+            await start(pipe, *arguments, **options)
+            self._pipes.append(pipe)
+
+        monkeypatch.setattr(LocalPipe, "start", start_and_note)
         self._names = map(str, itertools.count())
 
     def sshd(self, *config, env=None):
@@ -278,6 +286,8 @@ class SshUser(ExitStack):
         self.close()
         # The loop must outlive the local helpers and proxies, to reap them.
         await asyncio.to_thread(until, lambda: not self._children())
+        # A process that is exiting shows no environment, and the loop has yet to close its pipes.
+        await asyncio.gather(*(pipe.wait_ended() for pipe in self._pipes))
 
     def _children(self):
         found = (child.as_dict(["environ"], {}) for child in psutil.Process().children())

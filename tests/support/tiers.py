@@ -2,6 +2,8 @@
 
 A test is quick if it uses the `api` fixture or its file matches `QUICK`, unless it has a controller of its
 own (`hub`), is marked `slow`, or needs an outside program. The last shows only when it calls `need`.
+
+In a whole run the tests of real runtimes come first. They take longest, so the others run beside them.
 """
 
 import re
@@ -45,6 +47,7 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         config.hook.pytest_deselected(items=[item for item in items if not _is_quick(item)])
         items[:] = filter(_is_quick, items)
+    items.sort(key=lambda item: not item.path.match("tests/runtimes/*"))
 
 
 @pytest.hookimpl(tryfirst=True)

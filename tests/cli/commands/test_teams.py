@@ -154,6 +154,29 @@ def test_a_team_gets_checkouts_and_its_plan_warns_of_the_check(api, name, clone,
     assert "Changed since the run was made: check." in api.runbus("up", file).ok["notes"][-1]
 
 
+def test_up_names_a_changed_repo_base_or_copy(api, name, clone, file, tmp_path):
+    def notes(repo, *lines):
+        file.write_text("\n".join([f'run = "{name}"', f'repo = "{repo}"', *lines, "[agents.a]", SLEEPS]))
+        return api.runbus("up", file, "--confirm").ok["notes"]
+
+    clone.commit({".gitignore": ".env"})
+    clone.write({".env": "secret"})
+    began = clone.head
+    assert notes(clone.path, 'copy = [".env"]') == []
+    clone.commit({"later": ""})
+    assert (
+        notes(clone.path, 'copy = ["./.env"]')
+        == notes(clone.path, 'copy = [".env"]', f'base = "{began}"')
+        == []
+    )
+    base, copy = notes(clone.path, 'base = "HEAD"')
+    assert clone.head[:12] in base and began[:12] in base and "give `run` a new name" in base
+    assert "`copy` has changed" in copy and ".env" in copy
+    clone.git("init", str(tmp_path / "other"))
+    assert "lacks the commit" in notes(tmp_path / "other")[0]
+    assert "could not be compared" in notes(tmp_path / "gone")[0]
+
+
 @pytest.mark.parametrize("status", [0, 1])
 def test_up_waits_for_the_set_up_which_is_no_concern(api, name, clone, file, status):
     gate = file.with_name("gate")

@@ -1,12 +1,15 @@
 """Nodes. Enrolling one uses the controller's own SSH keys and files, so it is the owner's alone."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from litestar import delete, get, post
 from litestar.params import FromPath, JSONBody
 
 from ....rules.records import Login, Node
 from ....rules.requests import NewNode, NodeLogin, PromptAnswer
+from ....services import templates
+from ....store.agents.templates import held_by
 from ....store.db.results import Once
 from ....store.db.sql import Transaction
 from ....store.retention import archives
@@ -45,11 +48,11 @@ async def list_nodes(request: Call) -> list[Node]:
 
 @delete("/v1/nodes/{node:str}", access=OWNER, status_code=200)
 async def remove_node(request: Call, node: FromPath[str], once: Keyed) -> Node:
-    """Forget a node whose agents are all stopped. Its files stay on it."""
+    """Forget a node whose agents are all stopped. Its files stay on it, except templates' values."""
 
     def remove(tx: Transaction) -> Node:
         archives.check_node_unneeded(tx, node)
-        return nodes.remove(tx, request.caller, node)
+        return replace(nodes.remove(tx, request.caller, node), keeps_values=bool(held_by(tx, node)))
 
     return await retire(request, node, once, remove)
 
@@ -59,5 +62,9 @@ async def retire(request: Call, node: str, once: Once, change: Callable[[Transac
     if first := once.recall(request.controller.db, Node):  # the name may be a new node's by now
         return first
     retired = await request.controller.write(once(Node, change))
-    await request.controller.retire_node(node)
-    return retired
+    try:
+        if retired.keeps_values and await templates.remove_from(request.controller, node):
+            return replace(retired, keeps_values=False)
+        return retired
+    finally:
+        await request.controller.retire_node(node)
