@@ -36,8 +36,9 @@ style: .venv/installed-lint
 quick: style .venv/installed-test
 	$(BIN)/pytest --quick -q -n 3 --dist loadfile --max-worker-restart 0
 
+# A worker that runs out of tests takes some of another's, so that none is left alone with the slow ones.
 test: .venv/installed-test
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: style .venv/installed-types
 	$(BIN)/pyright

@@ -64,6 +64,7 @@ class Node:
     """A node.
 
     `agents` counts those not yet stopped, `archives` its archived spools; `detail` explains `state`.
+    In the answer to its removal, `keeps_values` says that it may still hold templates' values.
     """
 
     name: str
@@ -75,6 +76,7 @@ class Node:
     python: Optional[str]
     agents: int
     archives: int = 0
+    keeps_values: bool = False
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from ..actors.base import call_on
 from ..rules.refusal import Refusal
 from ..services.blobs import sweep_blobs
 from ..services.caps import enforce_caps
-from ..services.code.landings import run_landings
+from ..services.code.landings import run_landings, send_landing_notices
 from ..services.code.saving import save_checkouts
 from ..services.controller import Controller
 from ..services.enrolment import Enrolment
@@ -55,6 +55,7 @@ _JOBS = (
     sweep_blobs,
     restart_agents,
     run_landings,
+    send_landing_notices,
     save_checkouts,
     remove_left_over,
 )
