@@ -25,6 +25,7 @@ ARRIVALS = {
     "stored": 740,
     "sweep": 1792,
     "teams": 80,
+    "terminal": 6,
     "throughput": 1951,
     "tools": 41,
     "unattended": 8,

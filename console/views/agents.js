@@ -1,4 +1,4 @@
-// A run's agents, and one agent with its terminal's current screen.
+// A run's agents, and one agent with its terminal.
 
 import { createInvite } from "../actions/access.js";
 import {
@@ -15,11 +15,12 @@ import { launch } from "../actions/launch.js";
 import { can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
-import { to } from "../core/route.js";
+import { here, route, to } from "../core/route.js";
 import { capital, number } from "../core/words.js";
 import { button, empty, facts, panel, prose, table, tag, when } from "../parts/bits.js";
 import { actionButton, smallAction } from "../parts/dialog.js";
 import { agentLink, agentStatus, called, isPresent } from "../parts/people.js";
+import { terminal } from "../parts/terminal.js";
 import { cards, openRequests } from "./approvals.js";
 
 const SCREEN_LINES = 120;
@@ -137,27 +138,26 @@ export function agent(run, name) {
   ];
 }
 
-/** Draws the agent's screen or log. A node can be slow or away, so the rest of the page does not wait for it. */
+/** Draws the agent's terminal or log. A node can be slow or away, so the rest of the page does not wait for it. */
 function screen(it) {
-  const title = it.headless ? "Log" : "Screen";
+  const title = it.headless ? "Log" : "Terminal";
   if (!can("launch"))
     return panel(
       title,
       null,
       h("p.note.padded", prose("It may show secrets, so it takes the `launch` scope.")),
     );
+  const runs = !it.headless && ["starting", "ready", "suspended"].includes(it.state);
+  if (runs && !route().query.history)
+    return panel(title, h("a", { href: here({ history: "1" }) }, "Earlier lines"), terminal(it));
   const { value, error } = want({
     path: v1(["agents", it.name, "logs"], { lines: SCREEN_LINES }),
     pace: 1000,
     poll: isPresent(it),
   });
-  const hint =
-    !it.headless &&
-    isPresent(it) &&
-    h("span.note", prose(`To type into it: \`runbus agent terminal ${it.name}\``));
   return panel(
     title,
-    hint,
+    runs && h("a", { href: here({ history: "" }) }, "Live terminal"),
     error
       ? h("p.note.padded", prose(error.message))
       : h(

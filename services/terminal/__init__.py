@@ -1,0 +1,1 @@
+"""An agent's terminal for clients that emulate none."""
