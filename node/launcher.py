@@ -152,7 +152,7 @@ class Launcher:
     def terminal(self, op: Terminal) -> list[str]:
         launch = self._launch(op.agent)
         require_spool(launch.spool)
-        return tmux.attach_command(*_terminal(launch))
+        return tmux.attach_command(*_terminal(launch), op.for_console)
 
     def _control(self, agent: str, control: controls.Control) -> Optional[bool]:
         launch = self._launch(agent)

@@ -62,5 +62,5 @@ function update(old, fresh) {
     else old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = fresh[name];
-  morph(old, [...fresh.childNodes]);
+  if (!customElements.get(old.localName)) morph(old, [...fresh.childNodes]); // those draw themselves
 }

@@ -7,6 +7,7 @@ only the runner, which reads the user's command and workspace from a file.
 """
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,7 +16,7 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Optional
 
-from ...rules.link.launches import LaunchRecord
+from ...rules.link.launches import TERMINAL_SIZE, LaunchRecord
 from ...rules.refusal import Refusal
 from ..disk import exists, remove
 from ..layout import LaunchFolder, host_name
@@ -53,7 +54,8 @@ def open_session(launch: LaunchFolder, record: LaunchRecord, number: int, comman
     digest = sha256(os.fsencode(f"{launch.path}/{number}")).hexdigest()[:16]
     server = ["-L", f"runbus-{digest}", "-f", os.devnull]
     options = [word for name, value in _OPTIONS.items() for word in ("set", "-gq", name, value, ";")]
-    session = ["-s", _session(record, number), "-n", record.label or record.agent, "-x", "200", "-y", "50"]
+    columns, rows = map(str, TERMINAL_SIZE)
+    session = ["-s", _session(record, number), "-n", record.label or record.agent, "-x", columns, "-y", rows]
     _call(record, [*server, "start-server", ";", *options, "new-session", "-d", *session, *command], escape())
 
 
@@ -79,8 +81,16 @@ def capture(record: LaunchRecord, attempt: Attempt, scrollback: Optional[int] = 
     return b"".join(line.rstrip() + b"\n" for line in text.splitlines())
 
 
-def attach_command(record: LaunchRecord, attempt: Attempt) -> list[str]:
-    attach = ["-u", "-S", str(attempt.socket), "attach-session", "-t", _target(record, attempt)]
+def attach_command(record: LaunchRecord, attempt: Attempt, for_console: bool = False) -> list[str]:
+    server = ["-S", str(attempt.socket)]
+    attach = ["-u", *server, "attach-session", "-t", _target(record, attempt)]
+    if for_console:
+        if not re.search(
+            rb"^attach-session .*\[-f ", _call(record, [*server, "list-commands"]), re.MULTILINE
+        ):
+            cause = f"The live terminal needs tmux 3.2 or later on {host_name()}."
+            raise Refusal("no-terminal", cause, f"Use `runbus agent terminal {record.agent}`.")
+        attach = ["-T", "RGB,bpaste", *attach, "-E", "-f", "ignore-size"]
     return ["/bin/sh", "-c", _KNOWN_TERMINAL, "sh", _program(record), *attach]
 
 

@@ -9,6 +9,7 @@ from .reports import Answer
 from .wire import Op, ProcessState
 
 MAX_LOG_BYTES = 256 * 1024
+TERMINAL_SIZE = (200, 50)  # columns and rows, until a client sets another
 # How the refusals of `Resolve` end. A team's plan names the file's keys in their place.
 NO_PROGRAM_REMEDY = "Install it there, give its absolute path, or launch with --env PATH=..."
 NO_WORKSPACE_REMEDY = "Create it there, or name another with --workspace."
@@ -167,9 +168,13 @@ class Tail(Op[str]):
 
 @dataclass(frozen=True)
 class Terminal(Op[list[str]]):
-    """Return the command that attaches to an agent's terminal."""
+    """Return the command that attaches to an agent's terminal.
+
+    A client `for_console` sets the terminal's size only while no other kind is attached.
+    """
 
     agent: str
+    for_console: bool = False
 
 
 OPS: dict[str, Any] = {

@@ -119,7 +119,7 @@ def test_what_agents_write_stays_text_in_every_view(shared, visit):
     tabs = ("threads", "findings", "questions", "handoffs", "costs", "agents", f"agents/{agent.name}")
     places = {f"runs/{party.run}/{tab}": ("main", AS_SHOWN) for tab in (*tabs, "search?q=onerror")}
     places |= {
-        f"runs/{party.run}/agents/{screen}": ("pre", MARKUP),
+        f"runs/{party.run}/agents/{screen}?history=1": ("pre", MARKUP),
         f"runs/{party.run}/agents/{log}": ("pre", AS_SHOWN),
         "inbox/all": ("main", AS_SHOWN),
     }

@@ -88,6 +88,12 @@ def identify(connection: Connection) -> Caller:
     return _identify(_scope(connection))
 
 
+def present_token(connection: Connection, token: str) -> None:
+    """Take a token that came in a socket's first frame as if it had come in the header."""
+    scope = _scope(connection)
+    scope["headers"] = [(b"authorization", f"Bearer {token}".encode(errors="replace")), *scope["headers"]]
+
+
 def _identify(scope: dict[str, Any]) -> Caller:
     controller: Controller = scope[SITE].controller
     if launched := scope.get(LAUNCHED_CALLER):

@@ -101,7 +101,7 @@ TABLE = [
         LAUNCH,
         """POST /v1/runs/{run}/agents, GET /v1/agents/{agent}/logs, WEBSOCKET /v1/agents/{agent}/terminal,
         POST /v1/agents/{agent}/stop, POST /v1/agents/{agent}/resume, POST /v1/agents/{agent}/clear-rejects,
-        POST /v1/agents/{agent}/restart, POST /v1/agents/{agent}/park,
+        POST /v1/agents/{agent}/restart, POST /v1/agents/{agent}/park, WEBSOCKET /v1/agents/{agent}/screen,
         POST /v1/teams/plan, POST /v1/teams/up, POST /v1/runs/{run}/down,
         POST /v1/agents/{agent}/regrant, POST /v1/agents/{agent}/rebind""",
     ),
@@ -142,6 +142,8 @@ def open_terminal(channel, path):
         uri = f"ws://{urlsplit(channel.address).netloc}{path}"
         opened = connect(uri, additional_headers=channel.headers, proxy=None)
     with opened as socket:
+        if "/screen" in path:
+            socket.send("{}")
         raise Refusal(*json.loads(socket.recv(30))["error"].values())
 
 
