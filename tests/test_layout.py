@@ -12,7 +12,10 @@ from support.programs import PACKAGES, ROOT, need
 
 SHIPPED = ("rules", "node", "client", "agent", "cli/agent")
 # These run only where runbus is installed.
-OPERATORS_ONLY = {"client/terminal.py"}
+OPERATORS_ONLY = {
+    "client/terminal.py",
+    *(f"rules/formatted/{name}.py" for name in ("highlight", "markdown", "trees")),
+}
 SERVER = ("store", "actors", "services", "transport", "server")
 
 

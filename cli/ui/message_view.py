@@ -6,6 +6,7 @@ from ...rules.roster import Agent
 from ...rules.states import MEANINGS
 from ...rules.work.attachments import Attachment, in_units
 from .agent_view import known_as
+from .formatted_view import show_formatted
 from .output import INDENT, Paint, Part, passage, say, table
 from .words import clock, relative, shortened
 
@@ -62,10 +63,13 @@ def show_message(message: Message, label: Labels, *, with_run: bool = False) -> 
     if message.subject:
         passage(message.subject, "bold")
     text, details = _content(message)
-    passage(text)
+    show_formatted(text)
     for name, value in details.items():
         if value not in (None, ""):
-            passage(f"{name}: {value}", "dim")
+            if name in ("evidence", "note"):
+                show_formatted(str(value), "dim", name=name)
+            else:
+                passage(f"{name}: {value}", "dim")
     show_attachments(message.attachments)
     for each in message.commits:
         say(INDENT, Paint(f"commit: {each.id[:12]} ", "dim"), each.subject)

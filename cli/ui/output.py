@@ -6,7 +6,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
@@ -17,7 +17,9 @@ T = TypeVar("T")
 
 INDENT = "    "
 _GAP = 2
-_NARROWEST_PROSE = 30
+_COLOURS = ("red", "green", "yellow", "blue", "magenta", "cyan")
+_EFFECTS = ("bold", "dim", "italic", "underline", "strikethrough")
+NARROWEST_PROSE = 30
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Unwritable(Exception):
 
 
 class Paint(NamedTuple):
-    """Text with a style: a colour, `bold` or `dim`."""
+    """Text with a style: words such as a colour, `on-` and a colour, `bold` or `dim`."""
 
     text: str
     style: str
@@ -78,11 +80,11 @@ def say(*parts: Part, err: bool = False) -> None:
 
 def passage(text: str, style: str = "", *, indent: str = INDENT, err: bool = False) -> None:
     """Print several lines, all indented, so that none can pass for a heading."""
-    width = None if err else _screen_width()
+    width = None if err else screen_width()
     for line in printable(text).expandtabs(4).rstrip("\n").split("\n"):
         folded = [line]
         if width and len(indent + line) > width:
-            available = max(width - len(indent), _NARROWEST_PROSE)
+            available = max(width - len(indent), NARROWEST_PROSE)
             folded = textwrap.wrap(line, available, break_long_words=False, break_on_hyphens=False)
         for each in folded:
             say(indent, Paint(each, style), err=err)
@@ -122,10 +124,10 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Part | None]], *, emp
     cells = [[Text.from_ansi(_styled(cell or "")) for cell in line] for line in lines]
     columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
     widths = [max(cell.cell_len for cell in column) for column in columns]
-    if screen := _screen_width():
+    if screen := screen_width():
         longest_word = max(Text(word).cell_len for cell in columns[-1] for word in cell.plain.split(" "))
         available = screen - sum(widths[:-1]) - _GAP * len(widths[:-1])
-        widths[-1] = min(widths[-1], max(available, longest_word, _NARROWEST_PROSE))
+        widths[-1] = min(widths[-1], max(available, longest_word, NARROWEST_PROSE))
     grid = Table.grid()
     for width in widths[:-1]:
         grid.add_column(width=width + _GAP)
@@ -141,10 +143,14 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Part | None]], *, emp
 def _styled(part: Part) -> str:
     text, style = (part, "") if isinstance(part, str) else part
     text = printable(text).replace("\n", "\\n").replace("\t", " ")
-    if style in ("bold", "dim"):
-        return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
-    return click.style(text, fg=style) if style else text
+    options: dict[str, Any] = {}
+    for word in style.split():
+        if word in _EFFECTS:
+            options[word] = True
+        elif word.removeprefix("on-") in _COLOURS:
+            options["bg" if word.startswith("on-") else "fg"] = word.removeprefix("on-")
+    return click.style(text, **options) if options else text
 
 
-def _screen_width() -> int | None:
+def screen_width() -> int | None:
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None

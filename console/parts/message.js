@@ -7,8 +7,9 @@ import { to } from "../core/route.js";
 import { attachments } from "./attachments.js";
 import { commits } from "./commits.js";
 import { when } from "./bits.js";
-import { content, threadPage } from "./bodies.js";
+import { content, threadPage, written } from "./bodies.js";
 import { smallAction } from "./dialog.js";
+import { textTools } from "./formatted.js";
 import { avatar, called } from "./people.js";
 import { receipts } from "./receipts.js";
 
@@ -23,7 +24,9 @@ export function message(entry, { open, first, whole, withRun, unread, after } = 
   const audience = [it.to.length && `to ${names(it.to)}`, it.cc.length && `cc ${names(it.cc)}`].filter(
     Boolean,
   );
-  const folded = !whole && isLong(it.body);
+  const text = written(it.body);
+  const tools = text ? textTools(it.position, text) : {};
+  const folded = !whole && !tools.raw && isLong(text);
   unread ??= copies.some((each) => each.id === it.delivery && each.state === "host-stored");
   return h(
     "article.message",
@@ -39,12 +42,12 @@ export function message(entry, { open, first, whole, withRun, unread, after } = 
         withRun && h("a.tag", { href: to(["runs", it.run_id]) }, it.run),
         h("a.note.stamp", { href: page }, h("span.id", it.id), when(it.ts)),
       ),
-      h("div.content", { class: folded && "folded" }, content(it, first?.id, first?.subject)),
+      h("div.content", { class: folded && "folded" }, content(it, first?.id, first?.subject, tools.raw)),
       folded && h("a", { href: page }, "Show all of it"),
       attachments(it),
       commits(it),
       after,
-      h("footer", receipts(copies, !whole && page), h("span.actions", actions(it, open, unread))),
+      h("footer", receipts(copies, !whole && page), h("span.actions", tools.buttons, actions(it, open, unread))),
     ),
   );
 }
@@ -64,7 +67,4 @@ function actions(it, open, unread) {
 
 const names = (list) => list.map(called).join(", ");
 
-function isLong(body) {
-  const text = Object.values(body).join("\n");
-  return text.length > LONG_TEXT || text.split("\n").length > MANY_LINES;
-}
+const isLong = (text) => text.length > LONG_TEXT || text.split("\n").length > MANY_LINES;
