@@ -6,7 +6,7 @@ import { need } from "../core/live.js";
 import { route } from "../core/route.js";
 import { count } from "../core/words.js";
 import { empty, pager, table, when } from "../parts/bits.js";
-import { score, threadPage } from "../parts/bodies.js";
+import { BODY_TEXTS, score, threadPage } from "../parts/bodies.js";
 import { message, stack } from "../parts/message.js";
 import { avatar, called } from "../parts/people.js";
 
@@ -38,7 +38,7 @@ export const BOARDS = {
 export function board(id, name) {
   const offset = Number(route().query.offset) || 0;
   const [{ total, cards }] = need({
-    path: v1(["runs", id, "boards", name], { offset, limit: PAGE }),
+    path: v1(["runs", id, "boards", name], { offset, limit: PAGE, formatted: BODY_TEXTS }),
     pace: 1000,
   });
   const [order, ...nothing] = BOARDS[name];

@@ -5,6 +5,7 @@ import { need } from "../core/live.js";
 import { route, to } from "../core/route.js";
 import { count } from "../core/words.js";
 import { empty, heading, pager, tabs } from "../parts/bits.js";
+import { BODY_TEXTS } from "../parts/bodies.js";
 import { actionButton } from "../parts/dialog.js";
 import { message, stack } from "../parts/message.js";
 
@@ -21,8 +22,8 @@ export function inbox(needHub) {
   const all = parts[1] === "all";
   const [found, [newest]] = need(
     all
-      ? v1(["feed"], { recipient: session.me.name, before: query.from, limit: PAGE })
-      : v1(["inbox"], { after: query.from, limit: PAGE }),
+      ? v1(["feed"], { recipient: session.me.name, before: query.from, limit: PAGE, formatted: BODY_TEXTS })
+      : v1(["inbox"], { after: query.from, limit: PAGE, formatted: BODY_TEXTS }),
     v1(["feed"], { recipient: session.me.name, limit: 1 }),
   );
   const entries = all ? found : found.map((each) => ({ message: each }));

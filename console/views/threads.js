@@ -6,7 +6,7 @@ import { need, redraw } from "../core/live.js";
 import { go, here, route, to } from "../core/route.js";
 import { count } from "../core/words.js";
 import { button, empty, pager } from "../parts/bits.js";
-import { threadPage } from "../parts/bodies.js";
+import { BODY_TEXTS, threadPage } from "../parts/bodies.js";
 import { options } from "../parts/fields.js";
 import { message, stack } from "../parts/message.js";
 import { called } from "../parts/people.js";
@@ -28,9 +28,9 @@ addEventListener("scroll", () => {
 export function threads(id) {
   const { type, sender, recipient, before } = route().query;
   if (type || sender || recipient)
-    return filtered(v1(["feed"], { run: id, type, sender, recipient, before, limit: MESSAGES }));
+    return filtered(v1(["feed"], { run: id, type, sender, recipient, before, limit: MESSAGES, formatted: BODY_TEXTS }));
   const until = reading && shown.address === location.hash && shown.position;
-  const [found] = need(v1(["runs", id, "threads"], { before, until, limit: THREADS }));
+  const [found] = need(v1(["runs", id, "threads"], { before, until, limit: THREADS, formatted: BODY_TEXTS }));
   return (summary) => {
     const { messages, state } = summary.run;
     if (!until) shown = { address: location.hash, position: found[0]?.position, messages };
@@ -53,7 +53,7 @@ export function threads(id) {
 
 export function thread(id, messageId) {
   const [found] = need(
-    v1(["runs", id, "threads", messageId], { before: route().query.before, limit: MESSAGES }),
+    v1(["runs", id, "threads", messageId], { before: route().query.before, limit: MESSAGES, formatted: BODY_TEXTS }),
   );
   return ({ run }) => [
     h(
@@ -73,7 +73,7 @@ export function thread(id, messageId) {
 export function search(id) {
   const { q = "", before } = route().query;
   const [found] = need({
-    path: v1(["search"], { q: q || " ", run: id, before, limit: MESSAGES }),
+    path: v1(["search"], { q: q || " ", run: id, before, limit: MESSAGES, formatted: BODY_TEXTS }),
     pace: 5000,
   });
   const nothing = empty(

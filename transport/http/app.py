@@ -12,6 +12,7 @@ from ...rules.draft import MAX_REQUEST_BYTES
 from . import routes
 from .call import Call, guard
 from .errors import respond
+from .formatting import formatting
 from .request_keys import provide_once
 from .routes.operations import declared
 from .schema import openapi
@@ -26,6 +27,7 @@ def make_app() -> Litestar:
     return Litestar(
         [*written, *declared()],
         guards=[guard],
+        middleware=[formatting],
         dependencies={"once": Provide(provide_once)},
         request_class=Call,
         request_max_body_size=MAX_REQUEST_BYTES,
