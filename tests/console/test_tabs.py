@@ -4,7 +4,9 @@ from playwright.sync_api import expect
 
 from runbus.cli.commands.console import sign_in_link
 from runbus.rules.signins import NewSignIn
+from support.waiting import until
 
+TOKEN = "sessionStorage['runbus.token']"
 STORED = "Object.values(localStorage).join()"
 
 
@@ -51,8 +53,8 @@ def test_a_new_sign_in_moves_every_tab_and_signing_out_ends_even_one_that_is_awa
     first.evaluate("window.kept = true")
     second = new_tab(first, sign_in_link(api.operator))
     expect(second.locator("h1")).to_have_text("Overview")
-    token = second.evaluate("sessionStorage['runbus.token']")
-    first.wait_for_function("(token) => sessionStorage['runbus.token'] === token", arg=token)
+    token = second.evaluate(TOKEN)
+    until(lambda: first.evaluate(TOKEN) == token)
     assert first.evaluate("window.kept")
 
     away = new_tab(first, sign_in_link(api.hub.operator("ada", "send")))
@@ -61,7 +63,7 @@ def test_a_new_sign_in_moves_every_tab_and_signing_out_ends_even_one_that_is_awa
     away.goto(f"{url}/health")
 
     # The invite keeps the token valid, so only the browser can end the tabs.
-    token = first.evaluate("sessionStorage['runbus.token']")
+    token = first.evaluate(TOKEN)
     assert api.hub.http("POST", "/v1/invites", token=token)[0] == 201
     first.get_by_role("button", name="Sign out").click()
     first.get_by_role("dialog").get_by_role("button", name="Sign out").click()
@@ -112,6 +114,6 @@ def test_a_plain_link_leaves_a_device_remembered_and_signing_out_does_not(api, v
 
     later.get_by_role("button", name="Sign out").click()
     later.get_by_role("dialog").get_by_role("button", name="Sign out").click()
-    expect(later.locator("h1")).to_have_text("Sign in from your terminal")
+    is_signed_out(later, "You are signed out.")
     assert "runbus_" not in later.evaluate(STORED)
     assert [bool(each.revoked) for each in api.operator.tokens() if each.device == "tablet"] == [True]
