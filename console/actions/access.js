@@ -58,8 +58,8 @@ export async function signOut() {
     action: "Sign out",
     danger: true,
     async submit(form) {
-      if (!form.has("keep")) await confirm((confirmation) => call("DELETE", v1(["session"], { confirmation })));
-      session.end("You are signed out.");
+      const revoke = () => confirm((confirmation) => call("DELETE", v1(["session"], { confirmation })));
+      await session.end("You are signed out.", form.has("keep") ? null : revoke);
     },
   });
 }

@@ -9,6 +9,8 @@ const END_REASON = "runbus.endReason";
 const SIGN_OUT = "runbus.signOut";
 // The lock that a tab holds while it has a token to hand on.
 const SHARING = "runbus.sharing";
+// The lock held while signing out, so that no tab takes the refusals that follow for a revocation.
+const ENDING = "runbus.ending";
 const ANSWER_TIME = 3000;
 
 const tabs = new BroadcastChannel("runbus.session");
@@ -31,22 +33,24 @@ export const session = {
     keep(made);
     tell("begun", made);
   },
-  /** Signs every tab out, and forgets the device too. */
-  end(why) {
-    localStorage.setItem(SIGN_OUT, crypto.randomUUID());
-    localStorage.removeItem(TOKEN);
-    tell("ended", { why });
-    leave(why);
-  },
+  /** Signs every tab out, and forgets the device too, once `revoke` has ended the token at the hub, if given. */
+  end: (why, revoke) =>
+    navigator.locks.request(ENDING, async () => {
+      await revoke?.();
+      localStorage.setItem(SIGN_OUT, crypto.randomUUID());
+      localStorage.removeItem(TOKEN);
+      tell("ended", { why });
+      leave(why);
+    }),
   /** Forgets, in every tab, a token that the hub has refused. */
-  revoked(token) {
-    if (!token || token !== this.token) return;
-    const remembered = localStorage.getItem(TOKEN) === token;
-    const why = remembered ? "This device was revoked." : "This session was revoked.";
-    if (remembered) localStorage.removeItem(TOKEN);
-    tell("revoked", { token, why });
-    leave(why);
-  },
+  revoked: (token) =>
+    navigator.locks.request(ENDING, () => {
+      if (!token || token !== session.token) return;
+      const why = sessionStorage.getItem(TOKEN) ? "This session was revoked." : "This device was revoked.";
+      if (localStorage.getItem(TOKEN) === token) localStorage.removeItem(TOKEN);
+      tell("revoked", { token, why });
+      leave(why);
+    }),
   takeEndReason() {
     const why = sessionStorage.getItem(END_REASON);
     sessionStorage.removeItem(END_REASON);

@@ -61,9 +61,10 @@ function users() {
   const [all, own] = need({ path: "v1/users", pace: 2000 }, { path: "v1/session", pace: 2000 });
   const person = (name) => h("span.person", avatar(name), h("span", name));
   const rows = all.flatMap(({ name, tokens }) => {
-    if (!tokens.length)
-      return [[name, person(name), h("span.note", "No live token"), null, null, null, null]];
-    return tokens.filter((use) => !use.token.device).map((use) => [
+    const others = tokens.filter((use) => !use.token.device);
+    const none = h("span.note", tokens.length ? "Only devices" : "No live token");
+    if (!others.length) return [[name, person(name), none, null, null, null, null]];
+    return others.map((use) => [
       use.token.id,
       person(name),
       h(
