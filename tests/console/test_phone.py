@@ -1,22 +1,18 @@
 """A phone's way in: the QR code, and the console over TLS, the hub's own and a real proxy's."""
 
-import socket
-import ssl
-
 import pytest
 import zxingcpp
 from playwright.sync_api import expect
-from websockets.sync.client import connect
 
 from support.hub import Hub, note
+from support.programs import need
 from support.seat import PHONE
 from support.sshd import free_port
 from support.stand_in import StandIn
 from support.tls import HOST, certify, tls_proxy
 from support.waiting import until
 
-# Chromium does not know the tests' CA. The terminal's socket checks the certificate against it.
-UNKNOWN_CA = {"ignore_https_errors": True}
+UNKNOWN_CA = {"ignore_https_errors": True}  # Chromium does not know the tests' CA
 _HALVES = {"█": (255, 255), "▀": (255, 0), "▄": (0, 255), " ": (0, 0)}
 
 
@@ -81,9 +77,10 @@ def test_a_scanned_code_seats_a_phone_that_answers_requests_until_it_is_revoked(
     assert "make test" not in page.content()
 
 
-def test_events_and_a_terminal_pass_through_the_proxy(proxied, certificates, visit):
+def test_events_and_a_terminal_pass_through_the_proxy(proxied, visit):
+    need("tmux")
     hub, port = proxied
-    agent = hub.puppet(run := hub.client.create_run("day").name, headless=False).name
+    agent = hub.puppet(run := hub.client.create_run("day").id, headless=False).name
     page = visit(hub.runbus("console", "--json").ok["url"], **UNKNOWN_CA)
     page.evaluate("""async () => {
         const { request } = await import("./console/core/api.js");
@@ -92,19 +89,12 @@ def test_events_and_a_terminal_pass_through_the_proxy(proxied, certificates, vis
     sent = hub.client.send(note("through", agent), run)
     page.evaluate("async (id) => { for await (const it of events) if (it.includes(id)) return }", sent.id)
 
-    with connect(
-        f"wss://{HOST}:{port}/v1/agents/{agent}/terminal",
-        sock=socket.create_connection(("127.0.0.1", port)),
-        ssl=ssl.create_default_context(cafile=certificates / "ca.pem"),
-        origin=f"https://{HOST}:{port}",
-        additional_headers={"Authorization": f"Bearer {hub.token('ada', 'launch')}"},
-    ) as terminal:
-        assert terminal.recv() == "{}"
-        screen = b""
-        for typed, shown in ((b"", b"on-screen"), (b"knock", b"knock")):
-            terminal.send(typed)
-            while shown not in screen:
-                screen += terminal.recv(timeout=60)
+    page.goto(f"https://{HOST}:{port}/#/runs/{run}/agents/{agent}")
+    screen = page.get_by_role("region", name="Terminal").get_by_role("group", name="Screen")
+    expect(screen).to_contain_text("on-screen")
+    screen.click()
+    page.keyboard.type("knock")
+    expect(screen).to_contain_text("knock")
 
 
 def test_a_code_asked_for_through_a_forwarded_port_leads_to_the_public_url(proxied):
