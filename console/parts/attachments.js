@@ -1,39 +1,56 @@
-// The files of a message. Their bytes are only ever saved, and never shown or run.
+// The files of a message. Their bytes are saved, drawn as pixels or shown as text, and never run.
 
-import { refusal, request, v1 } from "../core/api.js";
+import { call, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { bytes } from "../core/words.js";
-import { actionButton } from "./dialog.js";
+import { actionButton, dialog } from "./dialog.js";
+import { bytesOf, download } from "./downloads.js";
+import { formatted, formattedWithTools } from "./formatted.js";
 
-const KEEP_MS = 60_000;
+const LONGEST_SIDE = 2400;
 
 export const attachments = (message) =>
   message.attachments.length > 0 &&
   h(
     "ul.attachments",
     { "aria-label": "Files" },
-    message.attachments.map((file, number) =>
-      h(
+    message.attachments.map((file, number) => {
+      const path = (more = [], query = {}) =>
+        v1(["messages", message.id, "attachments", number, ...more], { run: message.run_id, ...query });
+      const action = (text, work) => actionButton(text, work, { class: "small", "aria-label": `${text} ${file.name}` });
+      return h(
         "li",
         h("bdi", { title: `SHA-256 ${file.sha256}` }, file.name),
         h("span.note.number", bytes(file.size)),
-        actionButton("Download", () => download(message, number), {
-          class: "small",
-          "aria-label": `Download ${file.name}`,
-        }),
-      ),
-    ),
+        action("Preview", () => preview(path)),
+        action("Download", () => download(path())),
+      );
+    }),
   );
 
-/** Fetches the file, since a plain link could not carry the token, and saves it under the hub's safe name. */
-async function download(message, number) {
-  const path = v1(["messages", message.id, "attachments", number], { run: message.run_id });
-  const response = await request("GET", path);
-  const content = await response.blob().catch(() => {
-    throw refusal("unreachable", "The download broke off. Try again, or use `runbus download`.");
-  });
-  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
-  const name = decodeURIComponent(response.headers.get("Content-Disposition").split("''")[1]);
-  h("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), KEEP_MS);
+async function preview(path) {
+  const it = await call("GET", path(["preview"], { formatted: "text:file" }));
+  const picture = it.kind === "image" && (await image(await bytesOf(path()), it.name));
+  const text = it.text ? (it.note ? formatted : formattedWithTools)(it, "text") : "The file is empty.";
+  const shown = h(
+    "div.preview",
+    { class: it.note && "no-copy" },
+    it.note && h("p.note", it.note),
+    picture,
+    it.kind === "text" && text,
+  );
+  dialog({ title: it.name, body: [shown] });
+}
+
+/** Draws an image on a canvas, so that the page's policy need not allow images from anywhere else. */
+async function image(content, name) {
+  const pixels = await createImageBitmap(content).catch(() => null);
+  if (!pixels) return h("p.note", "It starts like an image, but this browser cannot read it.");
+  const scale = Math.min(1, LONGEST_SIDE / Math.max(pixels.width, pixels.height));
+  const [width, height] = [pixels.width, pixels.height].map((side) => Math.ceil(side * scale));
+  const canvas = h("canvas", { width, height, role: "img", "aria-label": name });
+  canvas.getContext("2d").drawImage(pixels, 0, 0, width, height);
+  const size = h("p.note", `${pixels.width} × ${pixels.height} pixels`);
+  pixels.close();
+  return [canvas, size];
 }

@@ -6,6 +6,8 @@ from typing import Literal, Optional
 from ..link.reports import Question
 
 MAX_ANSWER_CHARACTERS = 4096
+# The runtimes' names for their tools that change files.
+EDIT_TOOLS = ("Edit", "Write", "apply_patch", "edit")
 
 Verdict = Literal["allowed", "denied", "answered"]
 # `closed`: the runtime no longer asks, and no answer is known to be the cause. `ended`: the hub gave it up.
@@ -38,7 +40,7 @@ class Approval:
     """A permission prompt or, with `questions`, a question of an agent's runtime.
 
     `tool`, `detail` and `questions` are the runtime's words. If they are `cut`, it can only be denied.
-    `summary` is the hub's sentence on what has become of it.
+    `summary` is the hub's sentence on what has become of it. With `is_edit`, `detail` holds a diff's lines.
     """
 
     id: str
@@ -56,6 +58,7 @@ class Approval:
     settled: Optional[str]
     summary: str
     decisions: list[Decision]
+    is_edit: bool = False
 
 
 @dataclass(frozen=True)

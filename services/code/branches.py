@@ -1,20 +1,16 @@
-"""A run's branches as an operator sees them: listed, packed for a clone, or compared."""
+"""A run's branches as an operator sees them: listed, or packed for a clone."""
 
 import asyncio
-import os
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from ...actors.commits import on_git_thread
 from ...rules.git.packs import Pack, make_pack
 from ...rules.git.refs import read_refs
-from ...rules.git.runner import LONG_SECONDS, Git
+from ...rules.git.runner import Git
 from ...rules.refusal import Refusal
-from ...rules.work.attachments import in_units
 from ...rules.work.code import (
     MAX_WANTED,
-    RUN_BRANCH,
     Branch,
     Branches,
     WantedCommits,
@@ -31,8 +27,6 @@ from .saving import save_now
 
 _ASK_SECONDS = 30
 _RECENT = 256  # by which a clone finds what it shares with the branch
-_DIFF_BYTES = 256 * 2**20
-_EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 
 async def listing(controller: Controller, run: Row, agent: str | None, fresh: bool) -> Branches:
@@ -44,28 +38,34 @@ async def listing(controller: Controller, run: Row, agent: str | None, fresh: bo
     asked = [row for row in everyone if fresh and only in (None, row["name"])]
     answers = await asyncio.gather(*(_refresh(controller, row) for row in asked))
     problems = {row["name"]: why for row, why in zip(asked, answers, strict=True)}
-    refs = await on_git_thread(partial(read_refs, _git(controller, run), "refs/heads"))
-    saved = {row["agent"]: row for row in saves.of_run(db, run["id"])}
-    found = [
+    found = [each for each in await of_agents(controller, run, problems) if only in (None, each.agent)]
+    repository = repositories.require(db, run)
+    shown = [each for each in found if only or each.commit or each.saved or each.problem]
+    head = repositories.head(repository)
+    recent = await on_git_thread(partial(git_of(controller, run), "rev-list", f"--max-count={_RECENT}", head))
+    mailed = {} if only else await controller.read(lambda db: commits.mailed(db, run["id"]))
+    return Branches(run["id"], run["name"], repository, head, shown, recent.split(), mailed)
+
+
+async def of_agents(
+    controller: Controller, run: Row, problems: Mapping[str, str | None] | None = None
+) -> list[Branch]:
+    """Return a branch for each of a run's agents, as last saved."""
+    refs = await on_git_thread(partial(read_refs, git_of(controller, run), "refs/heads"))
+    saved = {row["agent"]: row for row in saves.of_run(controller.db, run["id"])}
+    return [
         Branch(
             name,
             known,
             refs.get(agent_ref(name)),
             refs.get(saved_ref(name)),
             refs.get(other_ref(name)),
-            problems.get(name),
+            problems.get(name) if problems else None,
             saved[name]["under_way"] if name in saved else None,
             name in saved,
         )
-        for name, known in _branch_names(everyone).items()
-        if only in (None, name)
+        for name, known in _branch_names(members.rows_of_run(controller.db, run["id"])).items()
     ]
-    repository = repositories.require(db, run)
-    shown = [each for each in found if only or each.commit or each.saved or each.problem]
-    head = repositories.head(repository)
-    recent = await on_git_thread(partial(_git(controller, run), "rev-list", f"--max-count={_RECENT}", head))
-    mailed = {} if only else await controller.read(lambda db: commits.mailed(db, run["id"]))
-    return Branches(run["id"], run["name"], repository, head, shown, recent.split(), mailed)
 
 
 async def _refresh(controller: Controller, member: Row) -> str | None:
@@ -96,55 +96,13 @@ async def pack(controller: Controller, run: Row, wanted: WantedCommits) -> Pack:
     repositories.require(controller.db, run)
     if not 0 < len(wanted.wants) <= MAX_WANTED or len(wanted.haves) > MAX_WANTED:
         raise Refusal("invalid", f"Give 1 to {MAX_WANTED:,} `wants`, and at most as many `haves`.")
-    git = _git(controller, run)
-    return await on_git_thread(partial(make_pack, git, wanted.wants, wanted.haves, _scratch(controller)))
+    git = git_of(controller, run)
+    return await on_git_thread(partial(make_pack, git, wanted.wants, wanted.haves, scratch(controller)))
 
 
-async def diff(controller: Controller, run: Row, agent: str | None, committed: bool) -> str:
-    """Write a patch to a file, which the caller removes, and return its path.
-
-    It shows an agent's work since its merge base with the run's branch, or else that branch since its base.
-    """
-    repository, git = repositories.require(controller.db, run), _git(controller, run)
-    head, folder = repositories.head(repository), _scratch(controller)
-    refs = [RUN_BRANCH]
-    if agent is not None:
-        name = members.find(controller.db, agent, run["id"])["name"]
-        refs = [agent_ref(name)] if committed else [saved_ref(name), agent_ref(name)]
-
-    def write() -> str:
-        tips = read_refs(git, *refs)
-        tip = next((tips[ref] for ref in refs if ref in tips), head)
-        start = repository.base if agent is None else git.run("merge-base", head, tip, ok=(0, 1)).text
-        command = ("diff-tree", "-r", "-p", "-M", "--binary", "--no-ext-diff", "--no-textconv")
-        os.makedirs(folder, 0o700, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-            try:
-                git.run(
-                    *command,
-                    start or _EMPTY_TREE,
-                    tip,
-                    output=file.write,
-                    seconds=LONG_SECONDS,
-                    most_bytes=_DIFF_BYTES,
-                )
-            except BaseException:
-                os.unlink(file.name)
-                raise
-        return file.name
-
-    try:
-        return await on_git_thread(write)
-    except Refusal as refusal:
-        if refusal.code != "too-large":
-            raise
-        cause = f"The patch has over {in_units(_DIFF_BYTES)}."
-        raise Refusal("too-large", cause, "Use `runbus run pull`, and then git.") from None
-
-
-def _git(controller: Controller, run: Row) -> Git:
+def git_of(controller: Controller, run: Row) -> Git:
     return Git(str(repositories.path_of(controller.db, run["id"])))
 
 
-def _scratch(controller: Controller) -> str:
+def scratch(controller: Controller) -> str:
     return str(blobs.state_of(controller.db) / repositories.SCRATCH)

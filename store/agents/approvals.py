@@ -184,6 +184,7 @@ def view(db: Session, row: Row) -> public.Approval:
         cut=bool(row["cut"]),
         summary=_summary(row, given),
         decisions=given,
+        is_edit=row["tool"] in public.EDIT_TOOLS,
     )
 
 

@@ -66,7 +66,7 @@ async def serve_file(path: Path, size: int, sha256: str, name: str, wanted: str 
     }
     if part:
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
-    file = await asyncio.to_thread(_open_whole, path, size)
+    file = await asyncio.to_thread(open_whole, path, size)
     return Stream(
         _pieces(file, start, end),
         status_code=206 if part else 200,
@@ -87,7 +87,7 @@ def _range_of(header: str | None, size: int) -> tuple[int, int] | None:
     return start, min(size, int(last) + 1) if first and last else size
 
 
-def _open_whole(path: Path, size: int) -> BinaryIO:
+def open_whole(path: Path, size: int) -> BinaryIO:
     try:
         if path.stat().st_size == size:
             return path.open("rb", buffering=0)

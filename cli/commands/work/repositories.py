@@ -10,7 +10,8 @@ from ....client import Client
 from ....rules.roster import OWN_RUN
 from ....rules.text.phrases import span
 from ....rules.text.wrapper import printable
-from ....rules.work.code import Branch, ChangeCommands, Repository, pulled_top, ref_part
+from ....rules.work.changes import half_done, notes_on
+from ....rules.work.code import Branch, ChangeCommands, Repository, pulled_top
 from ...ui.command import Command, examples, own_path
 from ...ui.durations import check_seconds
 from ...ui.output import Paint, Part, facts, hint, printed_json, say, table, wants_json, write
@@ -50,7 +51,7 @@ def pull(which: str, repo: str) -> None:
         cause = f"Your refs under {pulled_top(pulled.run)}/ were of another run or history of that name."
         say(Paint(f"{cause} They are now under {pulled.set_aside}/.", "yellow"), err=True)
     for name, what in pulled.under_way.items():
-        say(Paint(_half_done(name, what), "yellow"), err=True)
+        say(Paint(half_done(name, what), "yellow"), err=True)
     for name, problem in pulled.missed.items():
         _warn_missed(name, problem)
 
@@ -87,7 +88,7 @@ def diff(which: str, agent: str | None, committed: bool) -> None:
                     "title": title,
                     "patch": patch.decode(errors="replace"),
                     "problem": it and it.problem,
-                    "notes": _notes(found.name, it),
+                    "notes": notes_on(found.name, it),
                 }
                 for it, title, patch in patches
             ]
@@ -96,7 +97,7 @@ def diff(which: str, agent: str | None, committed: bool) -> None:
     for it, title, patch in patches:
         heading = title if patch else f"{title}: {_no_patch(it, committed)}"
         say(Paint(f"# {heading}", "bold"), err=agent is not None or not patch)
-        for note in _notes(found.name, it):
+        for note in notes_on(found.name, it):
             say(Paint(f"# {note}", "yellow"), err=True)
         if sys.stdout.isatty():
             _show_patch(patch)
@@ -178,10 +179,6 @@ def _warn_missed(name: str, problem: str) -> None:
     say(Paint(f"{name} may have newer work than this. {problem}", "yellow"), err=True)
 
 
-def _half_done(name: str, what: str) -> str:
-    return f"A {what} is in progress in the checkout of {name}. Its saved work may hold conflict markers."
-
-
 def _no_patch(it: Branch | None, committed: bool) -> str:
     """Say what an empty patch means."""
     if it and (it.problem or not it.has_checkout):
@@ -189,19 +186,6 @@ def _no_patch(it: Branch | None, committed: bool) -> str:
     if it and it.saved and committed:
         return "only uncommitted changes" + " on its branch" * bool(it.other)
     return "none on its branch" if it and (it.other or it.under_way) else "nothing"
-
-
-def _notes(run: str, it: Branch | None) -> list[str]:
-    """Return a sentence for each kind of work that an agent's patch does not show as it is."""
-    notes: list[str] = []
-    if it and it.under_way:
-        notes.append(_half_done(it.name, it.under_way))
-    if it and it.other:
-        ref = f"{pulled_top(run)}/other/{ref_part(it.name)}"
-        notes.append(f"It has other branches, stashes or dropped commits: pull, and see {ref}.")
-    if it and not it.has_checkout:
-        notes.append("It works in a folder of its own, which runbus does not save.")
-    return notes
 
 
 def _change(ref: "PulledRef") -> str:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Optional
 
 from ....rules.link.reports import Answer, Prompt, PromptClosed, Report
 from ....rules.text.wrapper import one_line, printable
+from ..edits import edit_lines
 from .reports import Reports, new_key
 
 Json = dict[str, Any]
@@ -22,6 +23,18 @@ _CANCELLED = {"outcome": "cancelled"}
 def show(text: str, end: str = "\n") -> None:
     with suppress(OSError):
         print(printable(text), end=end, flush=True)
+
+
+def _lines(part: Any) -> list[str]:
+    """Show a part of a call as JSON. A list of edits shows as diffs, each below its other fields."""
+    with suppress(TypeError, KeyError, AttributeError):
+        if all(each["type"] == "diff" for each in part):
+            lines: list[str] = []
+            for rest in [{**each} for each in part]:
+                edit = edit_lines(rest.pop("oldText", None) or "", rest.pop("newText"))
+                lines += [json.dumps(rest, ensure_ascii=False), *edit]
+            return lines
+    return [json.dumps(part, ensure_ascii=False)]
 
 
 class _Option(NamedTuple):
@@ -67,7 +80,7 @@ class Permissions:
         ]
         lines = [str(call["title"])] if call.get("title") else []
         asked = (call[name] for name in ("rawInput", "content", "locations") if call.get(name))
-        lines += [json.dumps(each, ensure_ascii=False) for each in asked]
+        lines += [line for each in asked for line in _lines(each)]
         tool, detail = str(call.get("kind", "tool")), "\n".join(lines)
         is_cut = len(detail) > _MOST_DETAIL or _OMITTED in detail
         prompt = Prompt(new_key(), tool, detail[:_MOST_DETAIL], cut=is_cut)

@@ -15,6 +15,7 @@ from ....rules.refusal import Refusal
 from ....rules.shapes import encode
 from ...disk import entries, exists, publish, read, remove
 from ...notify_fifo import notify
+from ..edits import edit_lines
 from .rows import MALFORMED, Row
 from .tool_calls import ToolCalls, signature
 
@@ -22,6 +23,7 @@ from .tool_calls import ToolCalls, signature
 _LAG_SECONDS = 1
 _OUTCOME_SECONDS = 5
 _QUESTION = "AskUserQuestion"
+_EDITS = {"Edit": ("old_string", "new_string"), "Write": (None, "content")}  # the old text, and the new
 _DENIED = "An operator denied this through runbus."
 
 
@@ -162,15 +164,18 @@ def _request(prompt_id: str, hook: Row) -> _Request:
 
 
 def _detail(tool: str, given: Row) -> str:
-    """Return all of a call's input: a command or questions as they are, and a line for each other field."""
+    """Return all of a call's input: a command or questions as they are, other fields, then an edit."""
     rest, lines = dict(given), list[str]()
     if tool == "Bash" and isinstance(rest.get("command"), str):
         lines.append(rest.pop("command"))
     for question in rest.pop("questions") if tool == _QUESTION else ():
         lines.append(str(question["question"]))
         lines += [f"- {each['label']}: {each.get('description', '')}" for each in question.get("options", [])]
+    edit: list[str] = []
+    if (names := _EDITS.get(tool)) and all(isinstance(rest.get(name), str) for name in names if name):
+        edit = edit_lines(*(rest.pop(name) if name else "" for name in names))
     lines += [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in rest.items()]
-    return "\n".join(lines)
+    return "\n".join(lines + edit)
 
 
 def _decision(request: _Request, answer: Answer) -> Row:

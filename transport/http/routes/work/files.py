@@ -12,11 +12,12 @@ from .....rules.authority import Access
 from .....rules.link.partial_file import PartialFile
 from .....rules.refusal import Refusal
 from .....rules.text.file_names import file_names
-from .....rules.work.attachments import FileLimits, Upload, check_blob
+from .....rules.work.attachments import Attachment, FileLimits, Upload, check_blob
+from .....rules.work.previews import START_BYTES, FilePreview, preview_of
 from .....services.blobs import begin, keep
 from .....store.mail import blobs, messages
-from ...call import BIGGEST, EVERYONE, Call, InRun
-from ...streaming import GIVES_BYTES, TakesBytes, receive_into, serve_file
+from ...call import BIGGEST, EVERYONE, OBSERVE, Call, InRun
+from ...streaming import GIVES_BYTES, TakesBytes, open_whole, receive_into, serve_file
 from ..mail import SENDERS
 
 _Size = Annotated[int, QueryParameter(ge=0, le=BIGGEST, description="The bytes of the whole file.")]
@@ -72,10 +73,29 @@ async def download(
     request: Call, message: FromPath[str], number: _Number, run: InRun = None, wanted: _Range = None
 ) -> Stream:
     """The bytes of one file of a message that the caller may see. With `Range`, the status is 206."""
+    file, name = _find(request, message, number, run)
+    return await serve_file(blobs.path(request.site.state, file.sha256), file.size, file.sha256, name, wanted)
+
+
+@get("/v1/messages/{message:str}/attachments/{number:int}/preview", access=OBSERVE)
+async def preview_file(
+    request: Call, message: FromPath[str], number: _Number, run: InRun = None
+) -> FilePreview:
+    """Whether a file is an image or text, by its bytes and never its name, and the start of a text."""
+    file, _ = _find(request, message, number, run)
+
+    def read_start() -> bytes:
+        with open_whole(blobs.path(request.site.state, file.sha256), file.size) as opened:
+            return opened.read(START_BYTES)
+
+    return preview_of(file.name, file.size, await asyncio.to_thread(read_start))
+
+
+def _find(request: Call, message: str, number: int, run: str | None) -> tuple[Attachment, str]:
+    """Return a file of a message that the caller may see, and the safe name to save it under."""
     found = messages.find(request.controller.db, request.caller, request.run_filter(run), message)
     files = messages.view(found).attachments
     if number >= len(files):
         cause = f"{message} has no file numbered {number}."
         raise Refusal("unknown-attachment", cause, f"It has {len(files)}, numbered from 0.")
-    file, name = files[number], file_names(each.name for each in files)[number]
-    return await serve_file(blobs.path(request.site.state, file.sha256), file.size, file.sha256, name, wanted)
+    return files[number], file_names(each.name for each in files)[number]

@@ -1,4 +1,4 @@
-"""A run's repository, for operators: its branches, packs and patches. `POST /v1/runs` makes it."""
+"""A run's repository, for operators: its branches and packs. `POST /v1/runs` makes it."""
 
 import asyncio
 import os
@@ -16,7 +16,6 @@ from ...call import LAUNCH, OBSERVE, Call
 from ...streaming import GIVES_BYTES, serve_file
 
 _Fresh = Annotated[bool, QueryParameter(description="First fetch live agents' work from their nodes.")]
-_Committed = Annotated[bool, QueryParameter(description="Leave out the agent's saved uncommitted work.")]
 
 
 @get("/v1/runs/{run:str}/branches", access=OBSERVE)
@@ -33,15 +32,6 @@ async def pack_commits(request: Call, run: FromPath[str], data: JSONBody[WantedC
     """A thin git pack of commits. It changes nothing."""
     found = runs.find(request.controller.db, request.caller, run)
     return await serve_once((await branches.pack(request.controller, found, data)).path, "commits.pack")
-
-
-@get("/v1/runs/{run:str}/diff", access=OBSERVE, **GIVES_BYTES)
-async def get_diff(
-    request: Call, run: FromPath[str], agent: FromQuery[str | None] = None, committed: _Committed = False
-) -> Stream:
-    """A patch for `git apply`: an agent's work since its merge base, or the run's branch since its base."""
-    found = runs.find(request.controller.db, request.caller, run)
-    return await serve_once(await branches.diff(request.controller, found, agent, committed), "changes.patch")
 
 
 @post("/v1/runs/{run:str}/push", access=LAUNCH, status_code=204)

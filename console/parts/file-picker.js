@@ -1,0 +1,110 @@
+// The files of a message that is being written. Each is uploaded once it is chosen, dropped or pasted.
+
+import { call, refusal, v1, vocabulary } from "../core/api.js";
+import { h, morph } from "../core/dom.js";
+import { bytes } from "../core/words.js";
+import { button, meter, prose, small } from "./bits.js";
+
+const PIECE_BYTES = 2 ** 20;
+// A browser can hash a file only in one piece, in memory.
+const MOST_BYTES = 256 * 2 ** 20;
+
+/**
+ * Returns a form's part for files, and `uploaded`, which waits for them and returns a draft's `attachments`.
+ * `listen(form)` takes drops and pastes anywhere in that element.
+ */
+export function filePicker() {
+  const items = new Set();
+  let queue = Promise.resolve();
+  const list = h("ul.uploads", { "aria-label": "Files to send" });
+  const problem = h("p.caution", { role: "alert" });
+  const chooser = h("input", { type: "file", multiple: true, hidden: true, onchange: chosen });
+  const attach = button("Attach files", () => chooser.click());
+  const element = h(
+    "div.file-picker",
+    h("div.line", attach, h("span.note.wide", "or drop or paste them here"), chooser),
+    list,
+    problem,
+  );
+  const draw = () => morph(list, [...items].map(row));
+
+  function chosen() {
+    add([...chooser.files]);
+    chooser.value = "";
+  }
+
+  function add(files) {
+    const room = vocabulary.most_attachments - items.size;
+    const left = files.slice(room).map((file) => file.name);
+    const most = `A message carries at most ${vocabulary.most_attachments} files.`;
+    morph(problem, left.length ? [h("span", `${most} Not attached: ${left.join(", ")}.`)] : []);
+    for (const file of files.slice(0, room)) start({ file, key: crypto.randomUUID(), held: 0 });
+  }
+
+  function start(item) {
+    items.add(Object.assign(item, { error: null }));
+    queue = queue.then(() => upload(item, () => items.has(item), draw)).catch((error) => (item.error = error)).then(draw);
+    draw();
+  }
+
+  function row(item) {
+    const { file, key, held, error, attachment } = item;
+    const act = (work) => () => (work(item), draw(), attach.focus());
+    const state = error ? "Not attached" : attachment ? "Ready" : `Uploading, ${Math.floor((100 * held) / (file.size || 1))}%`;
+    return h(
+      "li",
+      { key },
+      h("bdi", file.name),
+      h("span.note", `${bytes(file.size)} · ${state}`),
+      error && small("Retry", act(start), { "aria-label": `Retry ${file.name}` }),
+      small("Remove", act(() => items.delete(item)), { "aria-label": `Remove ${file.name}` }),
+      error ? h("p.problem", { role: "alert" }, prose(error.message)) : !attachment && meter(held / (file.size || 1)),
+    );
+  }
+
+  function listen(target) {
+    const withFiles = (handle) => (event) => {
+      const data = event.dataTransfer ?? event.clipboardData;
+      // Cells or words that are copied from a document come with a picture of themselves, which is not meant.
+      const isText = event.clipboardData?.types.includes("text/html") && data.getData("text/plain");
+      if (!data?.types.includes("Files") || isText) return;
+      event.preventDefault();
+      element.classList.toggle("dropping", event.type === "dragover");
+      handle?.([...data.files]);
+    };
+    for (const type of ["dragover", "dragleave"]) target.addEventListener(type, withFiles());
+    for (const type of ["drop", "paste"]) target.addEventListener(type, withFiles(add));
+  }
+
+  async function uploaded() {
+    for (let waited; waited !== queue; ) await (waited = queue);
+    const failed = [...items].find((item) => item.error);
+    if (failed) throw refusal("invalid", `${failed.file.name} is not attached, so nothing was sent. Retry it, or remove it.`);
+    return [...items].map((item) => item.attachment);
+  }
+
+  return { element, listen, uploaded };
+}
+
+/** Uploads a file in pieces, from where the hub has it, for as long as it is `wanted`. */
+async function upload(item, wanted, progress) {
+  const { name, size } = item.file;
+  if (!wanted()) return;
+  if (size > MOST_BYTES) {
+    throw refusal("too-large", `The console attaches files of up to ${bytes(MOST_BYTES)}. Use \`runbus send --attach\`.`);
+  }
+  const content = await item.file.arrayBuffer().catch(() => {
+    throw refusal("invalid", "It cannot be read: it is a folder, or has changed since it was chosen.");
+  });
+  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", content));
+  const sha256 = [...digest].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  const put = (offset, end) =>
+    call("PUT", v1(["uploads", sha256], { size: String(size), offset }), new Blob([content.slice(offset, end)]));
+  let state = await put(0, 0);
+  while (!state.complete && wanted()) {
+    item.held = state.held;
+    progress();
+    state = await put(state.held, state.held + PIECE_BYTES);
+  }
+  item.attachment = { name, size, sha256 };
+}
