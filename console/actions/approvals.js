@@ -2,6 +2,7 @@
 
 import { call, can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { answersTo } from "../parts/asked.js";
 import { button, prose } from "../parts/bits.js";
 import { actionButton, dialog, notify } from "../parts/dialog.js";
 import { area } from "../parts/fields.js";
@@ -10,12 +11,9 @@ import { area } from "../parts/fields.js";
 export const answeredHere = new Map();
 addEventListener("hashchange", () => answeredHere.clear());
 
-/** The text fields of a request's questions, in order. */
-export const answerFields = (it) => [...document.getElementsByName(it.id)];
-
 export function answerButtons(it) {
   if (!can("approve")) return h("p.note", prose("Answering takes the `approve` scope."));
-  const allow = () => send(it, { allow: true, answers: answerFields(it).map((field) => field.value) });
+  const allow = () => send(it, { allow: true, answers: answersTo(it) });
   return h(
     "div.actions",
     button("Deny", () => deny(it)),

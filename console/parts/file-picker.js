@@ -9,10 +9,23 @@ const PIECE_BYTES = 2 ** 20;
 // A browser can hash a file only in one piece, in memory.
 const MOST_BYTES = 256 * 2 ** 20;
 
-/**
- * Returns a form's part for files, and `uploaded`, which waits for them and returns a draft's `attachments`.
- * `listen(form)` takes drops and pastes anywhere in that element.
- */
+/** How each picker's element takes files. */
+const takers = new WeakMap();
+
+/** Hands the files of a drop or a paste to the picker of the form that is in front, if it has one. */
+function take(event) {
+  const picker = [...document.querySelectorAll("dialog[open]")].at(-1)?.querySelector(".file-picker");
+  const data = event.dataTransfer ?? event.clipboardData;
+  // Cells or words that are copied from a document come with a picture of themselves, which is not meant.
+  const isText = event.clipboardData?.types.includes("text/html") && data.getData("text/plain");
+  if (!picker || !data?.types.includes("Files") || isText) return;
+  event.preventDefault();
+  picker.classList.toggle("dropping", event.type === "dragover");
+  if (["drop", "paste"].includes(event.type)) takers.get(picker)([...data.files]);
+}
+for (const type of ["dragover", "dragleave", "drop", "paste"]) addEventListener(type, take);
+
+/** Returns a form's part for files, and `uploaded`, which waits for them and returns a draft's `attachments`. */
 export function filePicker() {
   const items = new Set();
   let queue = Promise.resolve();
@@ -43,7 +56,10 @@ export function filePicker() {
 
   function start(item) {
     items.add(Object.assign(item, { error: null }));
-    queue = queue.then(() => upload(item, () => items.has(item), draw)).catch((error) => (item.error = error)).then(draw);
+    queue = queue
+      .then(() => upload(item, () => items.has(item), draw))
+      .catch((error) => (item.error = error))
+      .then(draw);
     draw();
   }
 
@@ -62,29 +78,26 @@ export function filePicker() {
     );
   }
 
-  function listen(target) {
-    const withFiles = (handle) => (event) => {
-      const data = event.dataTransfer ?? event.clipboardData;
-      // Cells or words that are copied from a document come with a picture of themselves, which is not meant.
-      const isText = event.clipboardData?.types.includes("text/html") && data.getData("text/plain");
-      if (!data?.types.includes("Files") || isText) return;
-      event.preventDefault();
-      element.classList.toggle("dropping", event.type === "dragover");
-      handle?.([...data.files]);
-    };
-    for (const type of ["dragover", "dragleave"]) target.addEventListener(type, withFiles());
-    for (const type of ["drop", "paste"]) target.addEventListener(type, withFiles(add));
-  }
-
   async function uploaded() {
     for (let waited; waited !== queue; ) await (waited = queue);
+    if (!element.closest("dialog[open]")) throw refusal("invalid", "The form was closed, so nothing was sent.");
     const failed = [...items].find((item) => item.error);
     if (failed) throw refusal("invalid", `${failed.file.name} is not attached, so nothing was sent. Retry it, or remove it.`);
     return [...items].map((item) => item.attachment);
   }
 
-  return { element, listen, uploaded };
+  takers.set(element, add);
+  return { element, uploaded };
 }
+
+/** Lists a draft's files, for its last look before it is sent. */
+export const fileNames = (files) =>
+  files.length > 0 &&
+  h(
+    "ul.attachments",
+    { "aria-label": "Files" },
+    files.map(({ name, size }) => h("li", h("bdi", name), h("span.note", bytes(size)))),
+  );
 
 /** Uploads a file in pieces, from where the hub has it, for as long as it is `wanted`. */
 async function upload(item, wanted, progress) {

@@ -1,18 +1,19 @@
 // Approval requests as cards, and the page of one request, to which a notification links.
 
-import { answerButtons, answeredHere, answerFields } from "../actions/approvals.js";
-import { can, v1 } from "../core/api.js";
+import { answerButtons, answeredHere } from "../actions/approvals.js";
+import { v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
 import { settle } from "../core/presses.js";
 import { route, to } from "../core/route.js";
-import { capital } from "../core/words.js";
-import { button, heading, prose, status, when } from "../parts/bits.js";
+import { capital, count } from "../core/words.js";
+import { heading, prose, status, when } from "../parts/bits.js";
+import { askedText, hasHidden, question } from "../parts/asked.js";
 import { agentPage } from "../parts/people.js";
 
 const TONES = { open: "warn", allowed: "good", answered: "good", denied: "bad" };
 const START = /^(?:[^\n]*\n){0,11}[^\n]*/; // 12 lines
-const START_LENGTH = 600;
+const START_LENGTH = /^[^]{0,600}/u;
 let drawn = "";
 
 export function approval() {
@@ -22,13 +23,13 @@ export function approval() {
   return [heading("Request", it.id, h("a.button", { href: to([]) }, "Overview")), cards([it], true)];
 }
 
-/** Returns the open requests and those that were answered on this page, oldest first. */
-export function openRequests() {
+/** Returns the open requests and those that were answered on this page, oldest first: all, or one run's. */
+export function openRequests(run) {
   const [open] = need({ path: "v1/approvals", pace: 250 });
   const settled = [...answeredHere.values()]
     .map((it) => want({ path: v1(["approvals", it.id]), pace: 500 }).value ?? it)
     .filter((it) => !open.some((each) => each.id === it.id));
-  return [...open, ...settled].sort((a, b) => a.position - b.position);
+  return [...open, ...settled].filter((it) => !run || it.run_id === run).sort((a, b) => a.position - b.position);
 }
 
 /** Draws requests. Unless they are `whole`, a long one shows only its start, and links to its own page. */
@@ -44,9 +45,10 @@ export function cards(requests, whole = false) {
 function card(it, whole) {
   const open = it.state === "open";
   const page = to(["approvals", it.id]);
-  const shown = whole ? it.detail : it.detail.slice(0, START_LENGTH).match(START)[0];
+  const shown = whole ? it.detail : it.detail.match(START_LENGTH)[0].match(START)[0];
   const partial = shown !== it.detail;
   const next = partial ? h("a.button", { href: page }, "Read all of it") : open && answerButtons(it);
+  const lines = it.detail.split("\n").length;
   return h(
     "article.panel.request",
     { key: it.id, "aria-label": it.id },
@@ -60,9 +62,10 @@ function card(it, whole) {
       ),
       status(TONES[it.state] ?? "quiet", open ? "Waiting" : capital(it.state)),
     ),
-    h("p.note", `In ${it.run}, `, h("a", { href: page }, when(it.asked))),
-    it.detail && h("pre.quoted", shown, partial && " …"),
-    it.questions.map((each, index) => question(it, each, index)),
+    h("p.note", `In ${it.run}, `, h("a", { href: page }, when(it.asked)), lines > 1 && ` · ${count(lines, "line")}`),
+    it.detail && h("pre.quoted", askedText(it, shown), partial && " …"),
+    !partial && it.questions.map((each, index) => question(it, each, index)),
+    hasHidden(it) && h("p.caution", "It has control or invisible characters. Each is marked, and written as its code."),
     it.cut &&
       h(
         "p.caution",
@@ -71,28 +74,5 @@ function card(it, whole) {
         ),
       ),
     h("footer", (!open || it.decisions.length > 0) && h("p", it.summary), next),
-  );
-}
-
-function question(it, { text, options }, index) {
-  const disabled = it.state !== "open" || it.cut || !can("approve");
-  const given = it.decisions.find((each) => each.outcome === "taken")?.answers[index];
-  const choose = (option) => () => (answerFields(it)[index].value = option);
-  return h(
-    "fieldset",
-    { disabled },
-    h("legend", text),
-    h(
-      "div.options",
-      options.map((option) => button(option, choose(option))),
-    ),
-    h("input", {
-      key: given,
-      name: it.id,
-      value: given,
-      "aria-label": text,
-      placeholder: !disabled && (options.length ? "Choose above, or write an answer" : "Your answer"),
-      autocomplete: "off",
-    }),
   );
 }

@@ -7,6 +7,7 @@ import { need } from "../core/live.js";
 import { here, route, to } from "../core/route.js";
 import { capital, count, number } from "../core/words.js";
 import { empty, panel, prose, tag } from "../parts/bits.js";
+import { choices } from "../parts/choices.js";
 import { commitLink } from "../parts/commits.js";
 import { notify, smallAction } from "../parts/dialog.js";
 import { formatted } from "../parts/formatted.js";
@@ -35,14 +36,11 @@ const branchOf = (work, agent) => work.branches.find((each) => [each.agent, each
 
 function branches(id, work) {
   const { agent, commit } = route().query;
-  const link = (title, query, current) =>
-    h("a.button", { href: to(["runs", id, "changes"], query), "aria-current": current && "true" }, title);
-  return h(
-    "nav.branches.actions",
-    { "aria-label": "Branches" },
+  const link = (title, query, current) => ({ title, href: to(["runs", id, "changes"], query), current });
+  return choices("Branches", [
     link("The run's branch", {}, !agent && !commit),
-    work.branches.map((each) => link(each.name, { agent: each.agent }, each === branchOf(work, agent))),
-  );
+    ...work.branches.map((each) => link(each.name, { agent: each.agent }, each === branchOf(work, agent))),
+  ]);
 }
 
 function summary(id, work, found, patch) {

@@ -165,7 +165,7 @@ def _entries(git: Git, span: _Span, path: str | None) -> list[_Entry]:
         file = ChangedFile(_readable(new), kind, old and _readable(old), modes, added, removed)
         entries.append(_Entry(file, letter, _paths(match)))
     if path is not None and not (entries := [each for each in entries if each.file.path == path]):
-        raise Refusal("unknown-file", f"{quote(path)} is not among these changes.", "List them again.")
+        raise Refusal("invalid", f"{quote(path)} is not among these changes.", "Go back to all files.")
     return entries
 
 

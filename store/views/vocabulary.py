@@ -7,6 +7,7 @@ from ...rules.body import RANKABLE, TYPES
 from ...rules.limits import WARN_FROM
 from ...rules.runtimes import AdapterName
 from ...rules.states import DELIVERY_MOVES, FINAL, MEANINGS, RECEIVING
+from ...rules.work.attachments import MAX_ATTACHMENTS
 
 _TONES_AND_LABELS = {
     "host-stored": ("quiet", "stored on the hub"),
@@ -42,6 +43,7 @@ class Vocabulary:
     rankable_types: tuple[str, ...] = RANKABLE
     adapters: tuple[str, ...] = get_args(AdapterName)
     warn_from: float = WARN_FROM
+    most_attachments: int = MAX_ATTACHMENTS
 
 
 VOCABULARY = Vocabulary(
