@@ -7,6 +7,7 @@ import { facts } from "../parts/bits.js";
 import { content } from "../parts/bodies.js";
 import { dialog } from "../parts/dialog.js";
 import { area, check, input, more, row, select } from "../parts/fields.js";
+import { filePicker, fileNames } from "../parts/file-picker.js";
 import { agentStatus, called, learnNames } from "../parts/people.js";
 
 const required = true;
@@ -59,6 +60,7 @@ export async function compose(runId, { about, type = "note", to = replyAudience(
   const left = wanted.filter((name) => gone.includes(name));
   const names = [...new Set([...here, ...operators, ...to, ...(here.length > 1 ? ["@all"] : [])])];
   const key = crypto.randomUUID();
+  const files = filePicker();
   const fields = h("div.fields", FIELDS[type](about?.id));
   if (to.length) fields.querySelector("input, textarea").autofocus = true;
   const forms = { [type]: [...fields.children] };
@@ -76,6 +78,7 @@ export async function compose(runId, { about, type = "note", to = replyAudience(
         input("Subject", "subject", { spellcheck: "true" }),
       ),
       fields,
+      files.element,
       more(
         "More recipients",
         picker("Cc", "cc", names, []),
@@ -89,7 +92,7 @@ export async function compose(runId, { about, type = "note", to = replyAudience(
     ],
     action: "Send",
     async submit(form) {
-      const draft = { ...read(form), reply_to: about?.id };
+      const draft = { ...read(form), reply_to: about?.id, attachments: await files.uploaded() };
       if (!form.has("direct")) return send(run.id, draft, key);
       draft.mode = "direct";
       return confirmDirect(draft, await call("POST", v1(["runs", run.id, "previews"]), draft, key));
@@ -161,6 +164,7 @@ function confirmDirect(draft, preview) {
         : "It goes into their sessions, and can start a turn.",
       facts({ To: listed(preview.to), Cc: listed(preview.cc), Type: preview.type, Subject: preview.subject }),
       h("div.quoted", facts(Object.fromEntries(fields))),
+      fileNames(draft.attachments),
     ],
     action: "Send direct",
     dismiss: "Back",

@@ -23,10 +23,11 @@ export function address(base, parts, query = {}) {
 export const v1 = (parts, query) => address("v1", parts, query);
 
 export async function request(method, path, { body, key, signal, token = session.token } = {}) {
-  const headers = { "Content-Type": "application/json" };
+  const isBytes = body instanceof Blob;
+  const headers = { "Content-Type": isBytes ? "application/octet-stream" : "application/json" };
   if (token) headers.Authorization = `Bearer ${token}`;
   if (key) headers["Idempotency-Key"] = key;
-  const options = { method, headers, signal, body: JSON.stringify(body), cache: "no-store" };
+  const options = { method, headers, signal, body: isBytes ? body : JSON.stringify(body), cache: "no-store" };
   const response = await fetch(path, options).catch(unreachable);
   if (response.ok) return response;
   const { error } = await response.json().catch(unreachable);

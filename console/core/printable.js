@@ -29,7 +29,7 @@ const NEEDED = [
 const ANY = new RegExp(`[${INVISIBLE}]`, "u");
 const EACH = new RegExp([...NEEDED, `([${INVISIBLE}])`].join("|"), "gu");
 
-const escaped = (text) =>
+export const escaped = (text) =>
   text.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 export function printable(value) {

@@ -15,6 +15,7 @@ import { actionButton } from "../parts/dialog.js";
 import { agentLink, agentStatus, isPresent, learnNames } from "../parts/people.js";
 import { agent, agents } from "./agents.js";
 import { board, BOARDS } from "./boards.js";
+import { changes } from "./changes.js";
 import { network } from "./network.js";
 import { task, tasks } from "./tasks.js";
 import { team } from "./team.js";
@@ -33,12 +34,14 @@ const PAGES = new Map([
   ...MAIL,
   ["search", search],
   ["tasks", (id, taskId) => (taskId ? task(id, taskId) : tasks(id))],
+  ["changes", changes],
 ]);
 // Each tab opens the first of its pages.
 const TABS = {
   Team: ["team", "agents"],
   Mail: [...MAIL.keys(), "search"],
   Tasks: ["tasks"],
+  Changes: ["changes"],
 };
 
 export function run() {
@@ -50,7 +53,8 @@ export function run() {
   const draw = view(id, rest);
   const [summary] = need(summarySource);
   learnNames(summary.agents);
-  const items = Object.entries(TABS).map(([title, pages]) => ({
+  const offered = Object.entries(TABS).filter(([title]) => title !== "Changes" || summary.run.repository);
+  const items = offered.map(([title, pages]) => ({
     title,
     href: to(["runs", id, pages[0]]),
     current: pages.includes(page),

@@ -58,7 +58,7 @@ def test_the_overviews_cards_are_answered_in_place_and_a_second_click_does_nothi
     press(second, "Deny")
     page.get_by_label("Reason").fill("Not tonight.")
     press(page, "Deny request")
-    press(questions, "SQLite")
+    questions.get_by_role("radio", name="SQLite").check()
     questions.get_by_role("textbox", name="Why?").fill("It is small.")
     press(questions, "Answer")
     expect(questions).to_contain_text("answered by operator")
@@ -74,3 +74,29 @@ def test_the_overviews_cards_are_answered_in_place_and_a_second_click_does_nothi
     press(page, "Interrupt")
     expect(page.get_by_role("status")).to_contain_text("Interrupted the turn of")
     expect(cards).to_have_count(0)
+
+
+def test_a_card_shows_exactly_what_is_asked_and_sends_exactly_what_is_chosen(api, stand_in, seat):
+    scout, option = stand_in("scout"), "Both,\nin\u200b turn"
+    scout.ask("Bash", "-rm\u00a0a \\u200b\r")
+    scout.ask("Edit", 'file_path: "a.py"\n keep\n-**old**\n+\x1b[31mnew')
+    scout.ask("Ask", "", [Question("Which?", ["Postgres", option]), Question("Where?", ["Here", "There"])])
+    page = seat.visit(sign_in_link(api.operator))
+    command, edit, asked = (page.get_by_role("article").filter(has_text=it) for it in ("Bash", "Edit", "Ask"))
+    asked = asked.filter(has_text="Which?")
+    expect(command.locator("mark")).to_have_text(["\\u00a0", "\\u000d"])
+    expect(command).to_contain_text("It has control or invisible characters.")
+    expect(command.locator("del")).to_have_count(0)
+    expect(edit.locator("del, ins")).to_have_text(["-**old**", "+\\u001b[31mnew"])
+    assert edit.locator("pre").text_content() == 'file_path: "a.py"\n keep\n-**old**\n+\\u001b[31mnew'
+
+    seat.fill(asked.get_by_role("textbox", name="Which?"), "Neither")
+    asked.get_by_role("radio", name="Both").check()
+    expect(asked.get_by_role("textbox", name="Which?")).to_have_value("")
+    seat.press(asked.get_by_role("radio", name="Here", exact=True))
+    seat.fill(asked.get_by_role("textbox", name="Where?"), "At home")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    seat.press(asked.get_by_role("button", name="Answer"))
+    expect(asked).to_contain_text("answered by operator")
+    expect(asked.get_by_role("radio", name="Both")).to_be_checked()
+    assert [it.answers for it in scout.answers] == [[option, "At home"]]

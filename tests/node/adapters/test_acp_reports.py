@@ -106,6 +106,14 @@ def test_malformed_and_huge_messages_leave_the_turn_its_end(host):
     assert host.gets("turn", 4)[-1].state == "failed"
 
 
+def test_an_edit_is_asked_as_a_diff(host):
+    edit = {"type": "diff", "path": "a.py", "oldText": "a\nb\n", "newText": "a\nc\n"}
+    host.sends(asking("first", {"content": [edit]}), asking("second", {"content": [edit | {"newText": 7}]}))
+    first, second = host.gets("prompt", 2)
+    assert first.detail == '{"type": "diff", "path": "a.py"}\n a\n-b\n+c\n '
+    assert '"oldText": "a\\nb\\n", "newText": 7' in second.detail
+
+
 def test_an_answer_is_for_one_request_and_one_time(host):
     kinds = ("allow_always", "allow_once", "reject_once")
     host.sends(
