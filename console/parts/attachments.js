@@ -5,7 +5,7 @@ import { h } from "../core/dom.js";
 import { bytes } from "../core/words.js";
 import { actionButton, dialog } from "./dialog.js";
 import { bytesOf, download } from "./downloads.js";
-import { formatted, formattedWithTools } from "./formatted.js";
+import { formatted } from "./formatted.js";
 
 const LONGEST_SIDE = 2400;
 
@@ -31,10 +31,10 @@ export const attachments = (message) =>
 async function preview(path) {
   const it = await call("GET", path(["preview"], { formatted: "text:file" }));
   const picture = it.kind === "image" && (await image(await bytesOf(path()), it.name));
-  const text = it.text ? (it.note ? formatted : formattedWithTools)(it, "text") : "The file is empty.";
+  const text = it.text ? formatted(it, "text") : "The file is empty.";
   const shown = h(
     "div.preview",
-    { class: it.note && "no-copy" },
+    { class: it.note && "cut" },
     it.note && h("p.note", it.note),
     picture,
     it.kind === "text" && text,

@@ -8,6 +8,11 @@ import { button, meter, prose, small } from "./bits.js";
 const PIECE_BYTES = 2 ** 20;
 // A browser can hash a file only in one piece, in memory.
 const MOST_BYTES = 256 * 2 ** 20;
+const MOST_DRAFTS = 20;
+
+/** The files of the latest forms, by the value of a hidden field. A draft that comes back brings that value. */
+const drafts = new Map();
+let queue = Promise.resolve();
 
 /** How each picker's element takes files. */
 const takers = new WeakMap();
@@ -28,18 +33,28 @@ for (const type of ["dragover", "dragleave", "drop", "paste"]) addEventListener(
 /** Returns a form's part for files, and `uploaded`, which waits for them and returns a draft's `attachments`. */
 export function filePicker() {
   const items = new Set();
-  let queue = Promise.resolve();
+  const id = crypto.randomUUID();
+  let sending = false;
+  const draft = h("input", { type: "hidden", name: "files", oninput: restore });
   const list = h("ul.uploads", { "aria-label": "Files to send" });
   const problem = h("p.caution", { role: "alert" });
   const chooser = h("input", { type: "file", multiple: true, hidden: true, onchange: chosen });
   const attach = button("Attach files", () => chooser.click());
   const element = h(
     "div.file-picker",
-    h("div.line", attach, h("span.note.wide", "or drop or paste them here"), chooser),
+    h("div.line", attach, h("span.note.wide", "or drop or paste them here"), chooser, draft),
     list,
     problem,
   );
-  const draw = () => morph(list, [...items].map(row));
+
+  function draw() {
+    morph(list, [...items].map(row));
+    draft.value = items.size ? id : "";
+  }
+
+  function restore() {
+    add([...(drafts.get(draft.value) ?? [])].map((item) => item.file));
+  }
 
   function chosen() {
     add([...chooser.files]);
@@ -47,6 +62,8 @@ export function filePicker() {
   }
 
   function add(files) {
+    drafts.set(id, items);
+    if (drafts.size > MOST_DRAFTS) drafts.delete(drafts.keys().next().value);
     const room = vocabulary.most_attachments - items.size;
     const left = files.slice(room).map((file) => file.name);
     const most = `A message carries at most ${vocabulary.most_attachments} files.`;
@@ -57,7 +74,7 @@ export function filePicker() {
   function start(item) {
     items.add(Object.assign(item, { error: null }));
     queue = queue
-      .then(() => upload(item, () => items.has(item), draw))
+      .then(() => upload(item, () => items.has(item) && (sending || element.isConnected), draw))
       .catch((error) => (item.error = error))
       .then(draw);
     draw();
@@ -79,9 +96,10 @@ export function filePicker() {
   }
 
   async function uploaded() {
+    sending = true;
     for (let waited; waited !== queue; ) await (waited = queue);
-    if (!element.closest("dialog[open]")) throw refusal("invalid", "The form was closed, so nothing was sent.");
-    const failed = [...items].find((item) => item.error);
+    sending = false;
+    const failed = [...items].find((item) => !item.attachment);
     if (failed) throw refusal("invalid", `${failed.file.name} is not attached, so nothing was sent. Retry it, or remove it.`);
     return [...items].map((item) => item.attachment);
   }
@@ -119,5 +137,5 @@ async function upload(item, wanted, progress) {
     progress();
     state = await put(state.held, state.held + PIECE_BYTES);
   }
-  item.attachment = { name, size, sha256 };
+  if (state.complete) item.attachment = { name, size, sha256 };
 }

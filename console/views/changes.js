@@ -13,8 +13,8 @@ import { notify, smallAction } from "../parts/dialog.js";
 import { formatted } from "../parts/formatted.js";
 
 const TONES = { added: "good", deleted: "bad", renamed: "busy" };
-// A comparison of two commits never changes, so events need not fetch it again.
-const SETTLED = 3_600_000;
+// A comparison of two commits never changes, so it is fetched again only seldom, in case that failed.
+const SETTLED = 15_000;
 
 export function changes(id) {
   const { agent, commit, committed, file } = route().query;
@@ -103,7 +103,7 @@ function changedFile(it, patch, alone) {
     ? prose("This is too long to show. Download it, or use `runbus run pull`.")
     : h("a", { href: here({ file: it.path }) }, `Show ${count(it.added + it.removed, "changed line")}`);
   return h(
-    "section.panel.changed.no-copy",
+    "section.panel.changed",
     { key: it.path, "aria-label": it.path },
     h(
       "header",
@@ -112,6 +112,7 @@ function changedFile(it, patch, alone) {
         h("h2.mono", it.old_path && [h("bdi", it.old_path), " → "], h("bdi", it.path)),
         it.kind !== "changed" && tag(capital(it.kind), TONES[it.kind]),
         it.modes.length > 0 && tag(`Mode ${it.modes.join(" → ")}`),
+        it.hunks?.includes("\r\n") && tag("CRLF"),
         counts(it),
       ),
       h("div.actions", patchButtons(patch, `the patch of ${it.path}`)),

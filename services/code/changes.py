@@ -162,7 +162,7 @@ def _entries(git: Git, span: _Span, path: str | None) -> list[_Entry]:
         modes = [before.decode(), after.decode()] if before != after and letter not in "AD" else []
         added, removed = (None if each == b"-" else int(each) for each in counts.groups())
         kind = _KINDS.get(letter, "changed")
-        file = ChangedFile(_readable(new), kind, old and _readable(old), modes, added, removed)
+        file = ChangedFile(_readable(new), kind, _readable(old) if old else None, modes, added, removed)
         entries.append(_Entry(file, letter, _paths(match)))
     if path is not None and not (entries := [each for each in entries if each.file.path == path]):
         raise Refusal("invalid", f"{quote(path)} is not among these changes.", "Go back to all files.")

@@ -17,7 +17,7 @@ def get(api):
 def test_each_file_gets_its_own_hunks_and_patch_however_odd(api, clone, get, tmp_path):
     odd = os.fsdecode(b':*"\xe9\n')
     start = clone.commit(
-        {"becomes folder": "file\n", "link": "file\n", "moved": "a\nb\nc\nd\n", "run": "x\n"}
+        {"becomes folder": "file\n", "link": "file\n", "moved": "a\nb\nc\nd\n", "run": "x"}
     )
     other = clone.clone(tmp_path / "other")
     clone.write({"becomes folder": None, "link": None, "moved": None})

@@ -26,6 +26,7 @@ def test_changes_are_shown_by_file_and_only_a_patch_that_applies_is_copied(api, 
     checkout.write({"latin": b"th\xe9\n"})
     permissions = ["clipboard-read", "clipboard-write"]
     page = seat.visit(sign_in_link(api.operator), f"runs/{run}/threads", permissions=permissions)
+    notices = page.locator("#notices")
 
     def press(role, name):
         seat.press(page.get_by_role(role, name=name, exact=True))
@@ -36,7 +37,7 @@ def test_changes_are_shown_by_file_and_only_a_patch_that_applies_is_copied(api, 
     expect(page.get_by_role("region", name="app.py")).to_contain_text("print('two')")
     expect(page.locator(".changed").get_by_role("button", name="Copy")).to_have_count(5)
     press("button", "Copy the whole patch")
-    expect(page.locator("#notices")).to_contain_text("Copied the patch. It has carriage returns")
+    expect(notices).to_contain_text("Copied the patch. It has carriage returns")
     (tmp_path / "copied").write_bytes((copied := page.evaluate("navigator.clipboard.readText()")).encode())
     other.git("apply", "--index", tmp_path / "copied")
     assert other.git("write-tree") == checkout.git("rev-parse", "HEAD^{tree}")
@@ -49,7 +50,7 @@ def test_changes_are_shown_by_file_and_only_a_patch_that_applies_is_copied(api, 
     expect(page.get_by_role("region", name="Not landed by ada")).to_contain_text("With uncommitted work")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     press("button", "Copy the patch of latin")
-    expect(page.locator("#notices")).to_contain_text(
+    expect(notices).to_contain_text(
         "Nothing was copied. The patch has bytes that are not UTF-8"
     )
     assert page.evaluate("navigator.clipboard.readText()") == copied
