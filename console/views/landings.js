@@ -1,11 +1,9 @@
 // A run's latest landings.
 
-import { v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { want } from "../core/live.js";
 import { panel, status, table, when } from "../parts/bits.js";
+import { called } from "../parts/people.js";
 
-const SHOWN = 8;
 const STATES = {
   waiting: ["warn", "Waiting"],
   checking: ["warn", "Checking"],
@@ -18,12 +16,8 @@ const STATES = {
   cancelled: ["", "Cancelled"],
 };
 
-export function landings(run, agents) {
-  if (!run.repository) return null;
-  const source = { path: v1(["runs", run.id, "landings"], { newest: true, limit: SHOWN }), pace: 500 };
-  const rows = want(source).value ?? [];
+export function landings(rows, run) {
   if (!rows.length) return null;
-  const who = (name) => agents.find((it) => it.name === name)?.label ?? name;
   return panel(
     "Landings",
     null,
@@ -31,7 +25,7 @@ export function landings(run, agents) {
       ["By", "State"],
       rows.map((it) => [
         it.id,
-        [who(it.asker), h("div.note", h("span.id", { title: it.tip }, it.tip.slice(0, 8)), " ", when(it.asked))],
+        [called(it.asker), h("div.note", h("span.id", { title: it.tip }, it.tip.slice(0, 8)), " ", when(it.asked))],
         [
           status(...STATES[it.state]),
           it.state === "landed" && run.repository.check && !it.checked && h("div.note", "Not checked"),

@@ -16,10 +16,12 @@ import { agentLink, agentStatus, isPresent, learnNames } from "../parts/people.j
 import { agent, agents } from "./agents.js";
 import { board, BOARDS } from "./boards.js";
 import { changes } from "./changes.js";
+import { digest } from "./digest.js";
 import { network } from "./network.js";
 import { task, tasks } from "./tasks.js";
 import { team } from "./team.js";
 import { search, thread, threads } from "./threads.js";
+import { usage } from "./usage.js";
 import { wakes } from "./wakes.js";
 
 // A page takes the run's id and the rest of the address, fetches what it needs, and returns how to draw it.
@@ -35,6 +37,8 @@ const PAGES = new Map([
   ["search", search],
   ["tasks", (id, taskId) => (taskId ? task(id, taskId) : tasks(id))],
   ["changes", changes],
+  ["usage", usage],
+  ["digest", digest],
 ]);
 // Each tab opens the first of its pages.
 const TABS = {
@@ -42,6 +46,8 @@ const TABS = {
   Mail: [...MAIL.keys(), "search"],
   Tasks: ["tasks"],
   Changes: ["changes"],
+  Usage: ["usage"],
+  Digest: ["digest"],
 };
 
 export function run() {

@@ -3,36 +3,39 @@
 from playwright.sync_api import expect
 
 from runbus.cli.commands.console import sign_in_link
+from runbus.client import tasks
 from runbus.rules.operations.tasks import TASK_ADD
-from support.joined import invited
+from support.party import Party
 
 
-def test_an_operator_follows_and_manages_the_tasks(shared, room, visit, tmp_path):
-    ada = invited(shared, room, tmp_path, "ada")
-    page = visit(sign_in_link(shared.client), f"runs/{room}/tasks")
+def test_an_operator_follows_and_manages_the_tasks(shared, seat):
+    party = Party(shared)
+    ada = party.join("ada")
+    page = seat.visit(sign_in_link(shared.client), f"runs/{party.run}/tasks")
     panel, dialog = page.get_by_role("region", name="Tasks"), page.get_by_role("dialog")
     expect(panel).to_contain_text("No tasks yet")
-    first = shared.client.call(TASK_ADD, run=room, title="<b>Lexer</b>").id
-    lexer, parser = (panel.get_by_role("row").filter(has_text=it) for it in ("<b>Lexer</b>", "Parser"))
+    first = shared.client.call(TASK_ADD, run=party.run, title="<b>Lexer</b>").id
+    lexer, parser = (panel.get_by_role("listitem").filter(has_text=it) for it in ("<b>Lexer</b>", "Parser"))
     expect(lexer).to_contain_text("Ready")
 
     def press(where, name):
-        where.get_by_role("button", name=name, exact=True).click()
+        seat.press(where.get_by_role("button", name=name, exact=True))
 
     press(panel, "Add task")
-    dialog.get_by_label("Title").fill("Parser")
-    dialog.locator("[name=text]").fill("Keep the grammar.")
-    dialog.locator("[name=after]").fill("t999999")
+    seat.fill(dialog.get_by_label("Title"), "Parser")
+    seat.fill(dialog.locator("[name=text]"), "Keep the grammar.")
+    seat.fill(dialog.locator("[name=after]"), "t999999")
     press(dialog, "Add")
     expect(dialog.get_by_role("alert")).to_contain_text("t999999")
-    dialog.locator("[name=after]").fill(first)
+    seat.fill(dialog.locator("[name=after]"), first)
     press(dialog, "Add")
-    expect(parser).to_contain_text(f"Waiting{first}")
+    expect(parser).to_contain_text(f"Needs{first} ready")
+    expect(lexer).to_contain_text(f"Needed by{parser.get_attribute('aria-label')} waiting")
 
     press(lexer, "Assign")
     press(dialog, "Assign")
     expect(lexer).to_contain_text("For ada")
-    assert ada("task", "claim").ok["id"] == first
+    assert tasks.claim(ada).id == first
     expect(lexer).to_contain_text("Claimedada")
     press(lexer, "Release")
     expect(dialog).to_contain_text("ada is told to stop.")
@@ -42,7 +45,8 @@ def test_an_operator_follows_and_manages_the_tasks(shared, room, visit, tmp_path
     press(dialog, "Cancel task")
     expect(parser).to_contain_text(f"Held by the failed or cancelled {first}")
 
-    panel.get_by_label("State").select_option("waiting")
+    seat.press(page.get_by_role("navigation", name="State").get_by_role("link", name="Waiting"))
     expect(lexer).to_have_count(0)
-    parser.get_by_role("link", name="Parser").click()
+    seat.press(parser.get_by_role("link", name="Parser"))
     expect(page.get_by_role("main")).to_contain_text("Keep the grammar.")
+    expect(page.get_by_role("main")).to_contain_text(f"Needs{first} <b>Lexer</b>Cancelled")

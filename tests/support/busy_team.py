@@ -17,7 +17,6 @@ from runbus.rules.work.usage import ChangeCaps
 from .landers import ended
 from .repos import Clone
 from .stand_in import StandIn
-from .waiting import until
 
 _FILES = {
     "README.md": "A query language.\n",
@@ -73,9 +72,12 @@ class BusyTeam:
         """Claim a task, and finish it with a commit that lands."""
         self.claim(label, task)
         commit = self.checkout(label).commit(files, _TASKS[task][0])
-        tasks.done(self.mail[label].client, self.tasks[task], result, commit)
-        path = f"/v1/tasks/{self.tasks[task]}"
-        until(lambda: self.hub.client.channel.call("GET", path)["state"] == "done")
+        done = tasks.done(self.mail[label].client, self.tasks[task], result, commit)
+        self.await_landing(label, landings.get(self.mail[label].client, OWN_RUN, done.landing))
+
+    def await_landing(self, label, landing):
+        """Wait for its end as the agent's tool does, so that no notice wakes the agent later."""
+        landings.mark_seen(self.mail[label].client, ended(self.hub.client, landing))
 
 
 @contextmanager
@@ -124,7 +126,7 @@ def _work(team):
     commit = team.checkout("linus").commit(
         {"query/errors.py": "# FIXME: columns\n"}, "Begin to report errors"
     )
-    ended(team.hub.client, landings.ask(team.mail["linus"].client, OWN_RUN, NewLanding(commit)))
+    team.await_landing("linus", landings.ask(team.mail["linus"].client, OWN_RUN, NewLanding(commit)))
     parser = (
         "POWER = {'+': 1, '*': 2}\n\n\ndef parse(tokens, power=0):\n    return climb(iter(tokens), power)\n"
     )
