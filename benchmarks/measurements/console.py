@@ -18,12 +18,14 @@ from support.waiting import until
 
 from ..arrivals import Copy, Skipped, Void, exactly_once
 from ..cluster import RUN, Cluster, cluster
+from ..console_pages import LONG_DIFF, every_page, time_to_open
 from ..load import Load
 from ..registry import Figure, Outcome, Trial, measurement
 from ..usage import CpuMeter
 
 CLIENTS, BODY_BYTES = 16, 500
 _BETWEEN_MESSAGES = 0.25
+_TEAMS_MAIL = 100
 
 # Notes when each message is first on the page, at the frame that draws it.
 _STOPWATCH = """
@@ -40,19 +42,19 @@ _ON_PAGE = """[...document.querySelectorAll("article")].map(
 
 @measurement
 def console(trial: Trial) -> Outcome:
-    """Opening a full run in Chromium, a new message showing there, and sends beside it."""
+    """Opening each page of a full hub in Chromium, a new message showing, and sends beside it."""
     count, opens, news = (320, 1, 3) if trial.short else (16_384, 5, 20)
-    room, typed, burst = count + news, count // 16, count * 5 // 16
+    room, typed, burst = count + news + _TEAMS_MAIL, count // 16, count * 5 // 16
     with ExitStack() as stack:
         try:
-            page = stack.enter_context(chromium(trial.folder)).new_page()
+            page = stack.enter_context(chromium(trial.folder)).new_context().new_page()
         except (pytest.skip.Exception, pytest.fail.Exception):
             raise Skipped("it needs chromium on PATH") from None
         needs = dict.fromkeys(("messages", "unresolved", "unresolved_per_recipient"), room)
         bus = stack.enter_context(cluster(trial.folder, 2, **needs))
         names = [agent.name for agent in bus.recipients(1 if trial.short else 8)]
         tokens = [bus.hub.token(f"client{number}", "send") for number in range(CLIENTS)]
-        run = f"{bus.hub.url}/#/runs/{RUN}"
+        run = f"{bus.hub.url}/#/runs/{RUN}/threads"
 
         def flood(company: str) -> list[Figure]:
             load, before = Load(bus.hub.url, tokens, names, burst, BODY_BYTES), bus.hub.client.run(RUN)
@@ -66,7 +68,8 @@ def console(trial: Trial) -> Outcome:
         costs = flood("no console")
         page.add_init_script(_STOPWATCH)
         page.goto(sign_in_link(bus.hub.client))
-        page.get_by_role("link", name=RUN).first.click()
+        page.wait_for_selector(".traffic")
+        page.goto(run)
         page.wait_for_selector("article")
         costs += flood("open console")
         if (stored := bus.hub.client.run(RUN).messages) != count:
@@ -78,14 +81,6 @@ def console(trial: Trial) -> Outcome:
             page.goto(address, wait_until="commit")
             return _when_seen(page, "[...seen.keys()][0]")[0]
 
-        def open_from_overview(address: str) -> float:
-            page.goto(f"{bus.hub.url}/#/")
-            page.wait_for_selector(".traffic")
-            began = page.evaluate("to => (seen.clear(), location.href = to, performance.now())", address)
-            return _when_seen(page, "[...seen.keys()][0]")[0] - began
-
-        boards = [open_from_overview(f"{run}/findings") for _ in range(opens)]
-        threads = [open_from_overview(run) for _ in range(opens)]
         cold = [open_cold(run) for _ in range(opens)]
         sent, delays = [], []
         for number in range(news):
@@ -96,16 +91,27 @@ def console(trial: Trial) -> Outcome:
         shown = [
             Copy(name, "page", text) for name, text in page.evaluate(_ON_PAGE) if text.startswith("news")
         ]
+        with every_page(bus.hub, trial.folder, typed) as places:
+            page.goto("about:blank")
+            page = page.context.new_page()  # without the stopwatch, which reads the page at every change
+            page.goto(sign_in_link(bus.hub.client))
+            page.wait_for_selector(".traffic")
+            opened = {
+                name: statistics.median(time_to_open(page, place) for _ in range(opens))
+                for name, place in places.items()
+            }
 
+    diff, slowest = opened.pop(LONG_DIFF), max(opened, key=opened.__getitem__)
     figures = [
-        Figure("open the run: median", statistics.median(threads), "ms", at_most=500),
-        Figure("open its findings: median", statistics.median(boards), "ms", at_most=500),
-        Figure("load it, cache empty: median", statistics.median(cold), "ms", at_most=500),
+        *(Figure(f"open {name}: median", value, "ms") for name, value in opened.items()),
+        Figure(f"open a page: slowest median of {len(opened)}", opened[slowest], "ms", 500, basis=slowest),
+        Figure(f"open {LONG_DIFF}: median", diff, "ms", at_most=500),
+        Figure("load the threads, cache empty: median", statistics.median(cold), "ms", at_most=500),
         Figure("new message shown: median", statistics.median(delays), "ms", at_most=100),
         Figure("new message shown: slowest", max(delays), "ms"),
         *costs,
     ]
-    work = f"a run of {count:,} messages, opened from the overview and as a new page; CPU is the controller's"
+    work = f"a run of {count:,} messages and {typed:,} tasks, beside a team of five; CPU is the controller's"
     return Outcome(work, figures, exactly_once(sent, shown), bus.raised)
 
 

@@ -70,6 +70,7 @@ _CONSOLE_READS = {
     "feed of one recipient in a small run": "/v1/feed?run=side&recipient={old}",
     "feed, deep page": "/v1/feed?before={middle}",
     "summary": f"{_RUN}/summary",
+    "glance": f"{_RUN}/glance",
     "threads": f"{_RUN}/threads",
     "threads, behind a long one": _RUN + "/threads?before={end}",
     "threads, deep page": _RUN + "/threads?before={middle}",

@@ -36,7 +36,7 @@ export function chart({ title, starts, series, cap, words }) {
       ticks(top).map((it) => level(it, words(it))),
       h(
         "svg",
-        { viewBox: `0 0 ${width} ${HEIGHT}`, preserveAspectRatio: "none" },
+        { viewBox: `0 0 ${width} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" },
         periods.map((it, index) => bar(it, index, HEIGHT / top)),
       ),
       capWords && (isCapShown ? level(cap, capWords, "cap") : level(top, `${capWords}, above the chart`, "far")),
