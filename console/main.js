@@ -13,6 +13,7 @@ import { learnNames } from "./parts/people.js";
 import { shell } from "./parts/shell.js";
 import { admin } from "./views/admin.js";
 import { approval } from "./views/approvals.js";
+import { hubDigest } from "./views/digest.js";
 import { inbox } from "./views/inbox.js";
 import { overview } from "./views/overview.js";
 import { run } from "./views/run.js";
@@ -22,6 +23,7 @@ const VIEWS = new Map([
   ["", overview],
   ["approvals", approval],
   ["inbox", inbox],
+  ["digest", hubDigest],
   ["runs", run],
   ["admin", admin],
 ]);

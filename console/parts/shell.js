@@ -13,7 +13,7 @@ import { avatar } from "./people.js";
 
 const THEME = "runbus.theme";
 const KEYS = {
-  "o, i, a": "Overview, inbox, administration",
+  "o, i, d, a": "Overview, inbox, digest, administration",
   "1 to 7": "The page's tabs",
   "j, k": "Next and previous message; Tab then reaches its actions",
   "/": "Search the run",
@@ -66,6 +66,7 @@ export function shell(hub, content) {
         { "aria-label": "Console" },
         item("Overview", [], !place, { key: "o", count: hub.concerns.length, tone: "warn" }),
         item("Inbox", ["inbox"], place === "inbox", { key: "i", count: hub.unread, tone: "accent" }),
+        item("Digest", ["digest"], place === "digest", { key: "d" }),
         item("Administration", ["admin"], place === "admin", { key: "a" }),
         h("h2", "Runs", can("send") && small("New run", createRun, { "aria-keyshortcuts": "n" })),
         runs.map((run) =>

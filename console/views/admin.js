@@ -26,11 +26,13 @@ import { smallAction } from "../parts/dialog.js";
 import { gauges } from "../parts/gauges.js";
 import { avatar } from "../parts/people.js";
 import { devices } from "./devices.js";
+import { notifications } from "./notifications.js";
 
 const SECTIONS = [
   ["users", "Users and tokens", users],
   ["invites", "Invites", invites],
   ["peers", "Peers", peers],
+  ["notifications", "Notifications", notifications],
   ["capacity", "Capacity", capacity],
   ["settings", "Settings", settings],
   ["audit", "Audit log", audit],

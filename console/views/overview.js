@@ -1,7 +1,7 @@
 // The whole hub: what needs a human first, then runs, nodes and traffic.
 
 import { clearRefusalsButton, regrantButton, resumeButton } from "../actions/agents.js";
-import { addWakes, createRun, pauseWakes } from "../actions/runs.js";
+import { addWakes, changeCaps, createRun, pauseWakes } from "../actions/runs.js";
 import { call, can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
@@ -48,10 +48,21 @@ export function overview(needHub) {
   ];
 }
 
+/** Leaves out the concerns that an open request's card stands for. */
+export const withoutCards = (all, requests) =>
+  all.filter((it) => it.kind !== "approval" || !requests.some((each) => each.state === "open" && each.agent === it.agent));
+
+/** Draws concerns, each with the action that helps. `known` has the `agents` and `runs` that they name. */
+export const concernList = (all, known, ...more) =>
+  h(
+    "ul.concerns",
+    all.map((each) => concern(each, known, all)),
+    more,
+  );
+
 function concerns(hub, requests) {
-  const asking = requests.filter((it) => it.state === "open").map((it) => it.agent);
-  const others = hub.concerns.filter((it) => it.kind !== "approval" || !asking.includes(it.agent));
-  if (asking.length && !others.length && !hub.unread) return null;
+  const others = withoutCards(hub.concerns, requests);
+  if (requests.some((it) => it.state === "open") && !others.length && !hub.unread) return null;
   const mail =
     hub.unread > 0 &&
     h(
@@ -65,16 +76,7 @@ function concerns(hub, requests) {
     !mail &&
     !others.length &&
     h("li", status("good", "All clear"), h("p.note", "Nothing waits for you."));
-  return panel(
-    "Needs you",
-    null,
-    h(
-      "ul.concerns",
-      others.map((each) => concern(each, hub, others)),
-      mail,
-      calm,
-    ),
-  );
+  return panel("Needs you", null, concernList(others, hub, mail, calm));
 }
 
 function concern(it, hub, all) {
@@ -110,6 +112,8 @@ async function dismiss({ id }) {
 function nextStep({ kind }, agent, run) {
   if (kind === "question") return h("a.button.small", { href: to(["inbox"]) }, "Read");
   if (kind === "refusal") return agent && clearRefusalsButton(agent);
+  if (kind === "usage" && agent) return resumeButton(agent);
+  if (kind === "usage") return run && can("send") && small("Caps", () => changeCaps(run));
   if (kind === "grant") return agent && regrantButton(agent);
   if (kind !== "wakes" || !run || !can("send")) return null;
   return run.wakes.paused
