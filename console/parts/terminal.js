@@ -109,9 +109,14 @@ class LiveTerminal extends HTMLElement {
   /** Acts as the finger lifts, since the page ignores a quick second click. The phone's keyboard stays up. */
   #touchKey(caption, name, sequence) {
     const key = h("button.button", { type: "button", "aria-label": name }, caption);
-    key.onpointerdown = (event) => event.preventDefault();
-    key.onpointerup = (event) => event.button === 0 && this.#type(sequence);
-    key.onclick = (event) => event.pointerType || this.#type(sequence);
+    let isDown = false;
+    key.onpointerdown = (event) => {
+      event.preventDefault();
+      isDown = event.button === 0;
+    };
+    key.onpointerup = () => void (isDown && this.#type(sequence));
+    key.onpointerleave = () => void (isDown = false);
+    key.onclick = (event) => void (event.detail === 0 && this.#type(sequence)); // by keyboard
     return key;
   }
 

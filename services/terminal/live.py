@@ -21,6 +21,7 @@ _MAX_KEY_BYTES = 64 * 1024
 _QUIET_SECONDS = 3
 _LATE_SECONDS = 10
 _SLICE_BYTES = 512
+_ROWS_PER_SECOND = 1000
 _WORK_SECONDS = 0.003
 # Work is followed by a pause this many times as long. tmux skips output for a client that falls behind.
 _PAUSE = 3
@@ -53,8 +54,10 @@ class LiveTerminal:
             for start in range(0, len(data), _SLICE_BYTES):
                 self._emulator.feed(data[start : start + _SLICE_BYTES])
                 began = await _pace(began)
-            await send(Frame(self._clock(), self._emulator.height, self._emulator.take_changes()))
-            await asyncio.sleep(_PAUSE * min(time.monotonic() - began, 0.1))
+            rows = self._emulator.take_changes()
+            pause = max(_PAUSE * (time.monotonic() - began), len(rows) / _ROWS_PER_SECOND)
+            await send(Frame(self._clock(), self._emulator.height, rows))
+            await asyncio.sleep(pause)
 
     async def type(self, keys: str, seen: float, *, paste: bool) -> None:
         """Pass keys on, unless they were held up on their way: the screen may ask something else by now."""
@@ -106,7 +109,9 @@ async def _leave(screen: Screen) -> None:
     try:
         screen.resize(columns, rows + 1)  # tmux's status line takes one
         with suppress(TimeoutError, Refusal):
-            async with asyncio.timeout(1):
+            async with asyncio.timeout(5) as limit:
+                await screen.read()  # tmux redraws once it has the size
+                limit.reschedule(asyncio.get_running_loop().time() + 0.5)
                 while await screen.read():
                     await asyncio.sleep(0.01)
     finally:

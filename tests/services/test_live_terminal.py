@@ -69,18 +69,14 @@ class Viewer:
     def enter(self, line):
         self.send(keys=f"{line}\r", seen=self.clock)
 
-    def sees(self, line):
-        """Read until a row is this line, and return the rows above tmux's own."""
-        for _ in range(2000):
-            if line in self.rows.values():
-                return [self.rows[y] for y in sorted(self.rows)][:-1]
+    def sees(self, lines):
+        """Read until the screen starts with these lines."""
+        while [self.rows.get(y) for y in range(len(lines))] != lines:
             frame = json.loads(self.socket.recv(30))
-            assert frame["clock"] < 30, self.rows
             self.clock = frame["clock"]
-            self.rows |= {
-                int(y): "".join(it["text"] for it in row).rstrip() for y, row in frame["rows"].items()
-            }
-        raise AssertionError(self.rows)
+            assert self.clock < 60, self.rows
+            for y, row in frame["rows"].items():
+                self.rows[int(y)] = "".join(span["text"] for span in row).rstrip()
 
     def refusal(self):
         return next(frame["error"]["code"] for frame in map(json.loads, self.socket) if "error" in frame)
@@ -120,10 +116,10 @@ def test_a_terminal_over_ssh_is_guarded_audited_and_yields_its_size(hub, run, tm
                 assert viewer.refusal() == code
 
         with viewing(hub, ada) as viewer:
-            viewer.sees("ready")
+            viewer.sees(["ready"])
             assert (width(), typists()) == (60, [])
             viewer.enter(r"seq 3000; printf '\033[2;9r\033[3S\033[2T\033[r\033[19Hlast'")
-            assert viewer.sees("last") == ask("capture-pane", "-p")
+            viewer.sees(until(lambda: "last" in (lines := ask("capture-pane", "-p")) and lines))
             viewer.send(keys="echo stale\r", seen=viewer.clock - 11)
             assert viewer.refusal() == "late-keys"
         until(lambda: width() == 200)
