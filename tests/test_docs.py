@@ -12,6 +12,7 @@ import click
 import pytest
 
 from runbus.cli.shell.command_line import resolve
+from runbus.transport.http.app import make_app
 from runbus.transport.http.settings import Settings, read_settings
 from support.commands import every_command
 from support.hub import ACP_AGENT, BIN, Hub, run_command
@@ -235,6 +236,7 @@ def test_the_routes_and_metrics_that_the_manual_names_are_the_hubs(hub):
         return re.sub(r"\{\w+\}", "{}", path)
 
     paths = set(map(shape, hub.http("GET", "/schema/openapi.json")[1]["paths"]))
+    paths |= {shape(it.path_format) for it in make_app().routes if it.scope_type == "websocket"}
     named = re.findall(r"`(?:[A-Z]+ )?(/v1/[\w/{}-]+)", "".join(page.read_text() for page in PAGES))
     assert len(named) > 10 and set(map(shape, named)) <= paths
     with hub.response("GET", "/metrics", token=hub.token("prometheus")) as response:
