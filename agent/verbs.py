@@ -46,7 +46,6 @@ CHECKOUT_GUIDE = (
     " `runbus-agent land`. Other agents share `git stash`, so commit instead of stashing."
 )
 _OVER_HTTP = "Its files are on the hub. With your token, GET /v1/messages/{}/attachments/N, from N = 0."
-_EXCERPT = 160
 _SENDERS_TURN_SECONDS = 0.5
 
 
@@ -194,18 +193,18 @@ def thread(context: Context, message: str, page: Optional[int]) -> Output:
     return Output([_whole(each) for each in found], page_of(blocks, page).text())
 
 
-def search(context: Context, words: str, limit: int, page: Optional[int]) -> Output:
-    from ..rules.text.search import excerpt
-
+def search(context: Context, words: str, sender: Optional[str], limit: int, page: Optional[int]) -> Output:
     mailbox = context.mailbox()
-    found = mailbox.client.search(words, limit=limit)
-    excerpts = [excerpt(each.body, words, _EXCERPT) for each in found]
-    text = _listing(map(summary, found, excerpts), page)
+    found = mailbox.client.search(words, sender=sender or None, limit=limit)
+    text = _listing((summary(each, each.marked) for each in found), page)
     if len(found) == limit:
         text += f"\nThese are the newest {limit}. Add a word to see fewer."
-    document = [{**_summary(each), "body": each.body, "excerpt": it} for each, it in zip(found, excerpts)]
+    document = [
+        {**_summary(it), "body": it.body, "excerpt": "".join(it.excerpt), "hits": it.hits} for it in found
+    ]
     if not found:
-        text = printable(f"None of your mail in the run {mailbox.whoami().run} holds all of these words.")
+        mail = f"your mail from {sender}" if sender else "your mail"
+        text = printable(f"None of {mail} in the run {mailbox.whoami().run} holds all of these words.")
     return Output(document, text)
 
 

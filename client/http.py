@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from ..rules.backoff import Backoff
 from ..rules.draft import new_key
+from ..rules.loopback import is_loopback
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode
 from .channel import Unreachable, unwrap
@@ -20,15 +21,6 @@ from .home import check_private
 
 _TIMEOUT = 60
 _RETRIES = 3
-
-
-def is_loopback(host: str) -> bool:
-    from ipaddress import ip_address
-
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class _UnixConnection(HTTPConnection):

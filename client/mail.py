@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Optional, Union, cast
 from urllib.parse import quote, urlencode
 
 from ..rules.draft import Draft, reply_draft, request_key
-from ..rules.mail import Message, Receipt, Sent
+from ..rules.mail import Found, Message, Receipt, Sent
 from ..rules.operations.declaration import Operation
 from ..rules.operations.history import RECEIPTS, THREAD
 from ..rules.operations.roster import AGENTS, PROFILE
@@ -161,12 +161,19 @@ class MailClient:
         """Return the turns of this message's thread that the caller may see, oldest first."""
         return self.call(THREAD, message=message, run=run)
 
-    def search(self, words: str, run: Optional[str] = None, *, limit: int = 20) -> list[Message]:
-        """Return the newest messages that the caller may see and that hold every word."""
-        found: list[Message] = []
+    def search(
+        self, words: str, run: Optional[str] = None, *, sender: Optional[str] = None, limit: int = 20
+    ) -> list[Found]:
+        """Return the newest messages that the caller may see and that hold every word.
+
+        `sender` is a name or a label, or several with commas between.
+        """
+        found: list[Found] = []
         while len(found) < limit:
             wanted, before = min(PAGE, limit - len(found)), found[-1].position if found else None
-            page = load(list[Message], self._get("search", q=words, run=run, limit=wanted, before=before))
+            page = load(
+                list[Found], self._get("search", q=words, run=run, sender=sender, limit=wanted, before=before)
+            )
             found += page
             if len(page) < wanted:
                 break

@@ -49,6 +49,7 @@ class Federation:
     public_url: str
     peers: list[Peer]
     confirmation: str = ""  # for turning it off, and failing what is queued now
+    warning: Optional[str] = None  # set if no other machine can reach `public_url`
 
 
 @dataclass(frozen=True)

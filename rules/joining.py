@@ -24,7 +24,10 @@ class NewInvite:
 
 @dataclass(frozen=True)
 class Invite:
-    """An invite to a run at `hub`. `invite` is the single-use code, shown only when it is made."""
+    """An invite to a run at `hub`. `invite` is the single-use code, shown only when it is made.
+
+    `warning` says if only the hub's own machine can reach `hub`.
+    """
 
     id: str
     run: str
@@ -34,6 +37,7 @@ class Invite:
     used_by: Optional[str]
     hub: Optional[str] = None
     invite: Optional[str] = None
+    warning: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,22 @@ class Message:
 
 
 @dataclass(frozen=True)
+class Found(Message):
+    """A message that a search found. `hits` are the words that fit, as the message spells them.
+
+    `excerpt` is the text around the first hit, in pieces of which every second one is a hit.
+    """
+
+    hits: list[str] = field(default_factory=list[str])
+    excerpt: list[str] = field(default_factory=list[str])
+
+    @property
+    def marked(self) -> str:
+        """The excerpt as plain text, with each hit between « and »."""
+        return "".join(f"«{piece}»" if at % 2 else piece for at, piece in enumerate(self.excerpt))
+
+
+@dataclass(frozen=True)
 class Receipt:
     """How far one copy got. `age` is the seconds spent in this state.
 

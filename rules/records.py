@@ -115,6 +115,8 @@ class Token:
 
 @dataclass(frozen=True)
 class AuditEntry:
+    """What someone did. `text` says it in a sentence, with names in place of ids."""
+
     id: int
     ts: str
     operator: str
@@ -122,6 +124,7 @@ class AuditEntry:
     action: str
     target: str
     detail: Optional[str]
+    text: str = ""
 
 
 @dataclass(frozen=True)

@@ -60,15 +60,17 @@ def revoke(which: str) -> None:
     show(Client().revoke_token(which), _show_tokens)
 
 
-@click.command(cls=Command)
-def audit() -> None:
-    """List what operators have done, oldest first."""
-    entries = Client().audit()
+@click.command(cls=Command, epilog=examples("runbus audit --about ada", "runbus audit --action token"))
+@click.option("--about", metavar="NAME", help="Only entries about this person, agent, run or node.")
+@click.option("--action", metavar="ACTION", help="Only one action or kind, such as run.close or run.")
+def audit(about: str | None, action: str | None) -> None:
+    """List who did what, oldest first."""
+    entries = Client().audit(about=about, action=action)
     if not printed_json(entries):
         table(
-            ["time", "operator", "token", "action", "target", "detail"],
-            ([clock(it.ts), it.operator, it.credential, it.action, it.target, it.detail] for it in entries),
-            empty="No operator has done anything yet.",
+            ["time", "token", "action", "what"],
+            ([clock(it.ts), it.credential, it.action, it.text] for it in entries),
+            empty="No entry fits." if about or action else "No operator has done anything yet.",
         )
 
 

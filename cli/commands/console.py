@@ -11,7 +11,7 @@ import click
 
 from ...client import Client
 from ...client.home import make_private, state_dir
-from ...client.http import is_loopback
+from ...rules.loopback import is_loopback
 from ...rules.refusal import Refusal
 from ...rules.roster import Scope
 from ...rules.signins import CODE_SECONDS, NewSignIn, SignIn

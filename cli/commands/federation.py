@@ -1,11 +1,8 @@
 """federation and peer: exchanging mail with other hubs."""
 
-from urllib.parse import urlsplit
-
 import click
 
 from ...client import Client
-from ...client.http import is_loopback
 from ...rules.federation import Federation, Peer, authority_of, origin_of
 from ..ui.command import Group, examples
 from ..ui.output import Paint, facts, hint, printed_json, say, show, table
@@ -104,8 +101,8 @@ def _show_federation(hub: Federation) -> None:
     )
     say()
     _show_peers(hub.peers)
-    if hub.enabled and is_loopback(urlsplit(hub.public_url).hostname or ""):
-        hint("Only this machine can reach that URL. Set another with `runbus federation set-url URL`.")
+    if hub.enabled and hub.warning:
+        hint(hub.warning)
 
 
 def _show_peers(peers: list[Peer]) -> None:

@@ -3,12 +3,13 @@
 import click
 
 from ...client import Client
-from ...rules.mail import Message
+from ...rules.mail import Found, Message
 from ...rules.operations.history import SEARCH, THREAD
 from ...rules.text.search import MAX_QUERY
 from ..ui.command import examples, maybe_in_run
-from ..ui.message_view import Labels, list_messages, show_message
-from ..ui.output import hint, show
+from ..ui.message_view import Labels, kind, show_message
+from ..ui.output import hint, show, table
+from ..ui.words import relative
 from .operations import declared
 
 
@@ -26,9 +27,12 @@ def thread(message: str, run: str | None) -> None:
     show(client.thread(message, run), render)
 
 
-@declared(SEARCH, epilog=examples("runbus search flaky test", """runbus search '"connection reset"' pars*"""))
+@declared(
+    SEARCH,
+    epilog=examples("runbus search flaky test --from scout", """runbus search '"connection reset"' pars*"""),
+)
 @maybe_in_run
-def search(words: str, run: str | None, limit: int) -> None:
+def search(words: str, sender: str | None, run: str | None, limit: int) -> None:
     """Find the newest messages that hold every word.
 
     Words in double quotes are a phrase, and a final * matches any ending.
@@ -36,11 +40,15 @@ def search(words: str, run: str | None, limit: int) -> None:
     if len(words) > MAX_QUERY:
         raise click.UsageError(f"A search has at most {MAX_QUERY} characters, and this has {len(words):,}.")
 
-    def render(found: list[Message]) -> None:
-        list_messages(found, empty="No message holds all of these words.")
+    def render(found: list[Found]) -> None:
+        table(
+            ["id", "run", "from", "type", "sent", "found"],
+            ([it.id, it.run, it.label or it.agent, kind(it), relative(it.ts), it.marked] for it in found),
+            empty=f"No message{f' from {sender}' if sender else ''} holds all of these words.",
+        )
         if len(found) == limit:
             hint("There may be older ones: raise --limit.")
         if found:
             hint(f"Next: runbus thread {found[0].id} --run {found[0].run_id}")
 
-    show(Client().search(words, run, limit=limit), render)
+    show(Client().search(words, run, sender=sender or None, limit=limit), render)

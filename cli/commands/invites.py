@@ -1,12 +1,10 @@
 """invite: letting in an agent that already runs."""
 
 import shlex
-from urllib.parse import urlsplit
 
 import click
 
 from ...client import Client
-from ...client.http import is_loopback
 from ...rules.joining import Invite, NewInvite
 from ..ui.agent_view import look_up
 from ..ui.command import Group, examples, json_option
@@ -69,5 +67,5 @@ def show_invite(made: Invite) -> None:
     say(shlex.join(["runbus-agent", "join", "--hub", hub, "--invite", made.invite or ""]))
     what = f"gives {look_up(Client(), made.agent)} a new token for" if made.agent else "admits one agent to"
     hint(f"This is invite {made.id}. It {what} {made.run}, and expires {relative(made.expires)}.")
-    if is_loopback(urlsplit(hub).hostname or ""):
-        hint("From another machine, forward this port with `ssh -L`, or give the hub a --public-url.")
+    if made.warning:
+        hint(made.warning)

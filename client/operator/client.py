@@ -61,8 +61,8 @@ class Client(
     def shutdown(self) -> None:
         self._post("shutdown")
 
-    def audit(self) -> list[AuditEntry]:
-        return load(list[AuditEntry], self._pages("id", "audit"))
+    def audit(self, *, about: Optional[str] = None, action: Optional[str] = None) -> list[AuditEntry]:
+        return load(list[AuditEntry], self._pages("id", "audit", about=about, action=action))
 
     def last_event(self) -> int:
         return self._get("events", "last")["id"]

@@ -3,7 +3,7 @@
 import { call, session, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, relative } from "../core/words.js";
-import { copyable } from "../parts/bits.js";
+import { copyable, prose } from "../parts/bits.js";
 import { dialog, planned } from "../parts/dialog.js";
 import { check, input, select } from "../parts/fields.js";
 import { called } from "../parts/people.js";
@@ -129,6 +129,7 @@ export function createInvite(runs) {
         body: [
           `Have the agent run this. It is shown only this once, and expires ${relative(made.expires)}.`,
           copyable(command),
+          made.warning && h("p.caution", prose(made.warning)),
         ],
       });
     },

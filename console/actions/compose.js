@@ -1,6 +1,6 @@
 // Writing a message. A direct one is first shown exactly as the hub would store it.
 
-import { call, refusal, session, v1, vocabulary } from "../core/api.js";
+import { call, refusal, session, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/words.js";
 import { facts } from "../parts/bits.js";
@@ -8,7 +8,7 @@ import { content } from "../parts/bodies.js";
 import { dialog } from "../parts/dialog.js";
 import { area, check, input, more, row, select } from "../parts/fields.js";
 import { filePicker, fileNames } from "../parts/file-picker.js";
-import { agentStatus, called, learnNames } from "../parts/people.js";
+import { agentStatus, called, learnNames, takesMail } from "../parts/people.js";
 
 const required = true;
 const FRACTION = { type: "number", min: 0, max: 1, step: "any" };
@@ -49,9 +49,7 @@ const READERS = { score: Number, confidence: Number, refs: (lines) => lines.spli
 export async function compose(runId, { about, type = "note", to = replyAudience(about) } = {}) {
   const { run, agents, operators } = await call("GET", v1(["runs", runId, "summary"]));
   learnNames(agents);
-  const here = agents
-    .filter((agent) => vocabulary.receiving_agent_states.includes(agent.state))
-    .map((agent) => agent.name);
+  const here = agents.filter(takesMail).map((agent) => agent.name);
   const gone = agents.map((agent) => agent.name).filter((name) => !here.includes(name));
   const wanted = to;
   to = wanted.filter((name) => !gone.includes(name));
@@ -59,6 +57,8 @@ export async function compose(runId, { about, type = "note", to = replyAudience(
   if (about && !to.length && (type === "rank" || about.type === "question")) to = [session.me.name];
   const left = wanted.filter((name) => gone.includes(name));
   const names = [...new Set([...here, ...operators, ...to, ...(here.length > 1 ? ["@all"] : [])])];
+  const canWake = (name) => agents.some((agent) => agent.name === name && agent.direct);
+  const wakes = Boolean(about) && type !== "rank" && run.wakes.by_default && to.length > 0 && to.every(canWake);
   const key = crypto.randomUUID();
   const files = filePicker();
   const fields = h("div.fields", FIELDS[type](about?.id));
@@ -81,13 +81,14 @@ export async function compose(runId, { about, type = "note", to = replyAudience(
       files.element,
       more(
         "More recipients",
+        input("Also to", "others", { hint: "Names or name@hub, with spaces between." }),
         picker("Cc", "cc", names, []),
-        input("Others", "others", { hint: "Names or name@hub, with spaces between." }),
       ),
       check(
         "Direct",
         "direct",
         "Hands it to their runtimes, which can start a turn. You see it once more before it goes.",
+        { checked: wakes },
       ),
     ],
     action: "Send",

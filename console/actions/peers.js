@@ -12,11 +12,14 @@ const TONES = { ok: "good", warning: "warn", failed: "bad" };
 const load = () => call("GET", "v1/federation");
 const failing = (queued) => queued > 0 && h("p.caution", `${count(queued, "queued message")} would fail.`);
 
+export const urlWarning = (hub) => hub.warning && h("p.caution", prose(hub.warning));
+
 export function enableFederation(hub) {
   dialog({
     title: "Turn federation on?",
     body: [
       `Mail passes to and from peers, who know this hub as ${hub.public_url}.`,
+      urlWarning(hub),
       check("Allow plain HTTP", "http", "Mail can then be read on the way."),
     ],
     action: "Turn on",
@@ -40,11 +43,14 @@ export function disableFederation(hub) {
 export function addPeer(hub) {
   dialog({
     title: "Add a peer",
-    body: input("URL", "url", {
-      required: true,
-      placeholder: "https://bus.example.net",
-      hint: `It need not be running. Its operator must add ${hub.public_url} too.`,
-    }),
+    body: [
+      input("URL", "url", {
+        required: true,
+        placeholder: "https://bus.example.net",
+        hint: `It need not be running. Its operator must add ${hub.public_url} too.`,
+      }),
+      urlWarning(hub),
+    ],
     action: "Add peer",
     submit: (form) => call("POST", "v1/peers", { url: form.get("url") }),
   });

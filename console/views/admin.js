@@ -1,7 +1,7 @@
-// Administration. Each section is one row of SECTIONS: its address, its title and its view.
+// Administration. Each section is one row of SECTIONS: its address, its title, its view and the scope that it takes.
 
 import { createInvite, createToken, revokeToken } from "../actions/access.js";
-import { addPeer, checkPeer, disableFederation, enableFederation, removePeer } from "../actions/peers.js";
+import { addPeer, checkPeer, disableFederation, enableFederation, removePeer, urlWarning } from "../actions/peers.js";
 import { call, can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need } from "../core/live.js";
@@ -12,7 +12,6 @@ import {
   empty,
   facts,
   heading,
-  pager,
   panel,
   prose,
   small,
@@ -25,30 +24,32 @@ import {
 import { smallAction } from "../parts/dialog.js";
 import { gauges } from "../parts/gauges.js";
 import { avatar } from "../parts/people.js";
+import { audit } from "./audit.js";
 import { devices } from "./devices.js";
 import { notifications } from "./notifications.js";
 
 const SECTIONS = [
-  ["users", "Users and tokens", users],
-  ["invites", "Invites", invites],
+  ["users", "Users and tokens", users, "admin"],
+  ["invites", "Invites", invites, "send"],
   ["peers", "Peers", peers],
   ["notifications", "Notifications", notifications],
   ["capacity", "Capacity", capacity],
   ["settings", "Settings", settings],
   ["audit", "Audit log", audit],
 ];
-const AUDIT_PAGE = 50;
 const LARGEST = 10;
 
 export function admin(needHub) {
-  const [chosen, , view] = SECTIONS.find(([name]) => name === route().parts[1]) ?? SECTIONS[0];
+  const offered = SECTIONS.filter(([, , , scope]) => !scope || can(scope));
+  const section = SECTIONS.find(([name]) => name === route().parts[1]) ?? offered[0];
+  const [chosen, , view, scope] = section;
   return [
     heading("Administration", "Who may use this hub, how it is set up, and what was done to it"),
     tabs(
       "Administration",
-      SECTIONS.map(([name, title]) => ({ title, href: to(["admin", name]), current: name === chosen })),
+      offered.map(([name, title]) => ({ title, href: to(["admin", name]), current: name === chosen })),
     ),
-    view(needHub),
+    offered.includes(section) ? view(needHub) : outOfScope(scope),
   ];
 }
 
@@ -59,7 +60,6 @@ const outOfScope = (scope) =>
   );
 
 function users() {
-  if (!can("admin")) return outOfScope("admin");
   const [all, own] = need({ path: "v1/users", pace: 2000 }, { path: "v1/session", pace: 2000 });
   const person = (name) => h("span.person", avatar(name), h("span", name));
   const rows = all.flatMap(({ name, tokens }) => {
@@ -96,7 +96,6 @@ function users() {
 }
 
 function invites(needHub) {
-  if (!can("send")) return outOfScope("send");
   const [all] = need({ path: "v1/invites", pace: 1000 });
   const open = needHub()
     .runs.filter((run) => run.state === "open")
@@ -135,7 +134,7 @@ function peers() {
         : offer("Turn on", () => enableFederation(hub)),
       facts({
         State: hub.enabled ? status("good", "On") : status("quiet", "Off"),
-        "Public URL": hub.public_url,
+        "Public URL": [hub.public_url, hub.enabled && urlWarning(hub)],
         "Plain HTTP": hub.allow_http && status("warn", "Allowed"),
       }),
     ),
@@ -217,30 +216,5 @@ function settings() {
       null,
       facts(Object.fromEntries(Object.entries(it.limits).map(([name, value]) => [name, number(value)]))),
     ),
-  ];
-}
-
-function audit() {
-  const [entries] = need({
-    path: v1(["audit", "latest"], { before: route().query.before, limit: AUDIT_PAGE }),
-    pace: 1000,
-  });
-  return [
-    h(
-      "div.panel",
-      table(
-        ["When", "Operator", "~Token", "Action", "Target", "~Detail"],
-        entries.map((it) => [
-          it.id,
-          when(it.ts),
-          it.operator,
-          h("span.id", it.credential ?? (it.operator === "operator" ? "owner" : "its grant")),
-          h("code", it.action),
-          h("span.id", it.target),
-          it.detail,
-        ]),
-      ),
-    ),
-    pager("before", entries[AUDIT_PAGE - 1]?.id),
   ];
 }

@@ -79,6 +79,15 @@ const ranks = (card) =>
         h("span", h("b", called(rank.agent)), " ", rank.body.basis),
       ),
     ),
+    card.rankers > card.ranks.length &&
+      h(
+        "li",
+        h(
+          "a",
+          { href: threadPage(card.message.run_id, card.message.id) },
+          `${count(card.rankers - card.ranks.length, "more rank")} between the lowest and highest shown`,
+        ),
+      ),
   );
 
 const costs = (cards) =>

@@ -8,7 +8,7 @@ import { need, want } from "../core/live.js";
 import { to } from "../core/route.js";
 import { capital, count, number, sum } from "../core/words.js";
 import { button, empty, heading, panel, prose, small, status, table, tag, when } from "../parts/bits.js";
-import { smallAction } from "../parts/dialog.js";
+import { dialog, smallAction } from "../parts/dialog.js";
 import { gauges } from "../parts/gauges.js";
 import { agentLink, agentPage, agentState, agentStatus } from "../parts/people.js";
 import { cards, openRequests } from "./approvals.js";
@@ -85,6 +85,9 @@ function concern(it, hub, all) {
   // One button gets an agent going again, whichever of its concerns comes first.
   const first = all.find((each) => each.agent === it.agent && STUCK_KINDS.includes(each.kind));
   const step = STUCK_KINDS.includes(it.kind) ? it === first && agent && resumeButton(agent) : nextStep(it, agent, run);
+  const command = it.node && `${it.cause} ${it.remedy}`.match(/`(runbus [^`]+)`/)?.[1];
+  const cutOff = it.node ? hub.agents.filter((each) => each.node === it.node) : [];
+  const page = pageOf(it);
   return h(
     "li",
     { key: it.id ?? it.cause },
@@ -93,16 +96,40 @@ function concern(it, hub, all) {
     h(
       "div.actions",
       step,
-      it.agent &&
+      command && smallAction("Copy command", () => copy(command)),
+      cutOff.length > 0 && small("Its agents", () => showAgents(it.node, cutOff)),
+      page &&
         h(
           "a.button.small",
-          { href: agentPage(it.run_id, it.agent) },
-          it.kind === "approval" && agent?.node ? "See its screen" : "Open",
+          { href: page },
+          it.kind === "approval" && agent?.node && can("launch") ? "See its screen" : "Open",
         ),
       it.id && can("send") && smallAction("Dismiss", () => dismiss(it)),
     ),
   );
 }
+
+function pageOf({ kind, agent, run_id }) {
+  if (agent) return agentPage(run_id, agent);
+  if (kind === "task") return to(["runs", run_id, "tasks"]);
+  if (kind === "peer") return to(["admin", "peers"]);
+  if (kind === "capacity") return to(["admin", "capacity"]);
+  return run_id && to(["runs", run_id]);
+}
+
+/** Only the hub's owner can log in to a node, so its command is for a terminal on the controller. */
+async function copy(command) {
+  await navigator.clipboard.writeText(command);
+  return `Copied. Run \`${command}\` on the controller.`;
+}
+
+function showAgents(node, agents) {
+  const onclick = ({ target, currentTarget }) => target.closest("a") && currentTarget.closest("dialog").close();
+  dialog({ title: `Agents on ${node}`, body: h("ul.roster", { onclick }, agents.map((each) => listed(each, true))) });
+}
+
+const listed = (agent, withRun) =>
+  h("li", { key: agent.name }, agentLink(agent), withRun && h("small.run", agent.run), agentStatus(agent));
 
 async function dismiss({ id }) {
   await call("POST", v1(["concerns", id, "dismiss"]));
@@ -166,6 +193,7 @@ function nodes(hub) {
   const hint =
     hub.nodes.length === 1 &&
     h("p.note.padded", prose("To add a machine, run `runbus node add NAME HOST` on the controller."));
+  const severalRuns = new Set(hub.agents.map((agent) => agent.run_id)).size > 1;
   const groups = [
     ...hub.nodes.map((node) => [
       node.name,
@@ -186,7 +214,7 @@ function nodes(hub) {
           "ul.roster.across",
           hub.agents
             .filter((agent) => agent.node === name)
-            .map((agent) => h("li", { key: agent.name }, agentLink(agent), agentStatus(agent))),
+            .map((agent) => listed(agent, severalRuns)),
         ),
       ),
     ),

@@ -3,11 +3,12 @@
 import { v1, vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, redraw } from "../core/live.js";
-import { go, here, route, to } from "../core/route.js";
+import { here, route, to } from "../core/route.js";
 import { count } from "../core/words.js";
 import { button, empty, pager } from "../parts/bits.js";
 import { BODY_TEXTS, threadPage } from "../parts/bodies.js";
-import { options } from "../parts/fields.js";
+import { filter } from "../parts/filters.js";
+import { withHits } from "../parts/hits.js";
 import { message, stack } from "../parts/message.js";
 import { called } from "../parts/people.js";
 import { addAgentButtons } from "./agents.js";
@@ -71,21 +72,24 @@ export function thread(id, messageId) {
 }
 
 export function search(id) {
-  const { q = "", before } = route().query;
+  const { q = "", type, sender, recipient, before } = route().query;
+  const narrowed = { type, sender, recipient, before };
   const [found] = need({
-    path: v1(["search"], { q: q || " ", run: id, before, limit: MESSAGES, formatted: BODY_TEXTS }),
+    path: v1(["search"], { q: q || " ", run: id, ...narrowed, limit: MESSAGES, formatted: BODY_TEXTS }),
     pace: 5000,
   });
   const nothing = empty(
     "Nothing found",
-    'A message must hold every word. Use "quotes" for a phrase, and a final * for a prefix.',
+    'A message must hold every word, and fit the filters. Use "quotes" for a phrase, and a final * for a prefix.',
   );
-  return ({ run }) => [
+  return (summary) => [
+    filters(summary),
     h("p.note", "Messages that hold ", h("b", q), ", newest first."),
     list(
       found.map((each) => ({ message: each })),
-      run,
+      summary.run,
       nothing,
+      withHits,
     ),
   ];
 }
@@ -98,8 +102,8 @@ function filtered(path) {
   ];
 }
 
-const list = (entries, run, nothing) => [
-  entries.length ? stack(entries.map((each) => message(each, { open: run.state === "open" }))) : nothing,
+const list = (entries, run, nothing, finish = (article) => article) => [
+  entries.length ? stack(entries.map((each) => finish(message(each, { open: run.state === "open" }), each.message))) : nothing,
   pager("before", entries[MESSAGES - 1]?.message.position),
 ];
 
@@ -128,15 +132,6 @@ function filters({ agents, operators }) {
     Boolean,
   );
   const people = [...new Set(known)].map((name) => [name, called(name)]);
-  const filter = (name, label, any, choices) =>
-    h(
-      "select",
-      { "aria-label": label, onchange: ({ target }) => go(here({ [name]: target.value, before: null })) },
-      // The key replaces an option that the address has chosen, which a browser would otherwise leave unselected.
-      options([["", any], ...choices], query[name] ?? "").map((option) =>
-        Object.assign(option, { key: `${option.value} ${option.defaultSelected}` }),
-      ),
-    );
   return h(
     "div.filters",
     { key: "filters" },

@@ -24,6 +24,7 @@ SEARCH = Operation(
     "Find mail that you sent or got, holding every word.",
     (
         Argument("words", "WORDS..."),
+        Argument("sender", "--from NAME...", "Only from these, as a or a,b", tool="from", tool_help=""),
         Argument("limit", "--limit N", "At most this many; 20 by default", int, 20, least=1, tool=False),
         PAGE,
     ),

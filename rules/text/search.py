@@ -4,8 +4,9 @@ Removal from the index takes the text that was added, so a change to `indexed_te
 """
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, Optional, cast
 from unicodedata import normalize
 
@@ -37,6 +38,8 @@ _FROM_JOINT = re.compile(_JOINT.pattern + r"\S*")
 # A token that no message holds, so that a phrase cannot run from one identifier into the next.
 _GAP = " \U0010fffd "
 _SHORT_HASH = 7
+_EXCERPT = 160
+_MOST_HITS = 100
 
 
 def _strings(value: object) -> Iterator[str]:
@@ -141,19 +144,45 @@ def match_expression(query: str) -> Optional[str]:
     return " AND ".join(dict.fromkeys(terms)) or None
 
 
-def excerpt(body: Body, query: str, length: int) -> str:
-    """Cut `length` characters of the body around the first hit, or from its start if there is none."""
-    text = " ".join(normalize("NFKC", _uncoloured(_content(None, body))).split())
-    letters = list(text) if text.isascii() else [_plain(each) for each in text]
-    ways: list[str] = []
-    for tokens, prefix, forms in _terms(query):
-        typed = r"[\W_]*".join(re.findall(r"[^\W_]+", _parted(tokens)))
-        end = "" if prefix else "(?:(?![a-zA-Z])|(?=[A-Z]))"
-        ways.append(f"(?i:{'|'.join([typed, *forms])}){end}")
-    hit = re.search(f"(?:(?<![a-zA-Z])|(?![a-z]))(?:{'|'.join(ways)})", "".join(letters))
-    before = sum(end <= hit.start() for end in accumulate(map(len, letters))) if hit else 0
-    start = max(0, min(before - length // 3, len(text) - length))
-    return "..." * (start > 0) + text[start : start + length] + "..." * (start + length < len(text))
+class Hits:
+    """Finds a query's words in the messages that the index gave for it."""
+
+    def __init__(self, query: str) -> None:
+        ways: list[str] = []
+        for tokens, prefix, forms in _terms(query):
+            typed = r"[\W_]*".join(re.findall(r"[^\W_]+", _parted(tokens)))
+            ways.append(f"(?i:{'|'.join([typed, *forms])}){'[a-z0-9]*' if prefix else '(?![a-z])'}")
+        self._pattern = re.compile(f"(?:(?<![a-zA-Z])|(?![a-z]))(?:{'|'.join(ways) or '(?!)'})")
+
+    def of(self, subject: Optional[str], body: Body) -> tuple[list[str], list[str]]:
+        """Return the distinct hits, and an excerpt in pieces of which every second one is a hit."""
+        (text, spans), (title, in_title) = self._spans(_content(None, body)), self._spans(subject or "")
+        hits = [title[start:end] for start, end in in_title] + [text[start:end] for start, end in spans]
+        excerpt = _excerpt(title, in_title) if in_title and not spans else _excerpt(text, spans)
+        return list(dict.fromkeys(hits)), excerpt
+
+    def _spans(self, text: str) -> tuple[str, list[tuple[int, int]]]:
+        """Return the text on one line, and where its first hits begin and end."""
+        text = " ".join(normalize("NFKC", _uncoloured(text)).split())
+        if text.isascii():
+            return text, [hit.span() for hit in islice(self._pattern.finditer(text), _MOST_HITS)]
+        plain = {letter: _plain(letter) for letter in set(text)}
+        letters = [plain[letter] for letter in text]
+        ends = list(accumulate(map(len, letters)))
+        hits = islice(self._pattern.finditer("".join(letters)), _MOST_HITS)
+        return text, [(bisect_right(ends, hit.start()), bisect_left(ends, hit.end()) + 1) for hit in hits]
+
+
+def _excerpt(text: str, spans: list[tuple[int, int]]) -> list[str]:
+    """Cut the text around its first hit, or from its start if there is none, and split it at each hit."""
+    start = max(0, min((spans[0][0] if spans else 0) - _EXCERPT // 3, len(text) - _EXCERPT))
+    end = start + _EXCERPT
+    cuts = [start, *(min(at, end) for span in spans if span[0] < end for at in span), end]
+    cuts = list(accumulate(cuts, max))  # two hits can share a letter that stands for two, such as ß
+    pieces = [text[first:last] for first, last in zip(cuts, cuts[1:])]
+    pieces[0] = "..." * (start > 0) + pieces[0]
+    pieces[-1] += "..." * (end < len(text))
+    return pieces
 
 
 def holds_every_word(query: str, *facts: Optional[str]) -> bool:

@@ -24,6 +24,7 @@ class Concern:
     remedy: str
     run_id: Optional[str]
     agent: Optional[str]
+    node: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from ...rules.authority import Caller, operator_token
 from ...rules.joining import DEFAULT_INVITE_SECONDS, DEFAULT_RUN, MAX_INVITE_SECONDS, NewInvite
 from ...rules.refusal import Refusal, quote
 from ..db import audit
-from ..db.models import Credential, Invite
+from ..db.models import Credential, Invite, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp
 from ..roster import members
 from ..roster.credentials import hash_secret
@@ -23,7 +23,9 @@ _LIVE = (
 )
 _THIS = Invite.id == slot("id")
 
-_ALL = Statement(_LIVE.order_by(Invite.expires))
+# An invite to a run that has closed is still found by its code, so that its holder is told why it fails.
+_ADMITS = Invite.run.is_null() | Invite.run.in_(Run.select(Run.id).where(Run.state == "open"))
+_ALL = Statement(_LIVE.where(_ADMITS).order_by(Invite.expires))
 _BY_ID = Statement(_LIVE.where(_THIS))
 _BY_HASH = Statement(_LIVE.where(Invite.hash == slot("hash")))
 _ADD = Statement(Invite.insert(**slots("id", "hash", "run", "agent", "made_by", "credential", "expires")))
@@ -85,8 +87,9 @@ def revoke(tx: Transaction, caller: Caller, invite: str) -> joining.Invite:
         cause = f"There is no live invite with the id {quote(invite)}."
         raise Refusal("unknown-invite", cause, "List the invites.")
     tx.change(_REMOVE, id=invite)
-    audit.record(tx, caller, "invite.revoke", invite)
-    return _view(tx, found)
+    revoked = _view(tx, found)
+    audit.record(tx, caller, "invite.revoke", invite, revoked.run)
+    return revoked
 
 
 def find(db: Session, code: str) -> Row:
@@ -97,6 +100,7 @@ def find(db: Session, code: str) -> Row:
 
 def use(tx: Transaction, invite: Row, name: str) -> None:
     tx.change(_USE, id=invite["id"], used_by=name)
+    audit.record(tx, Caller(name, "joined"), "invite.use", invite["id"], members.find(tx, name)["run"])
 
 
 def remove_rekeys(tx: Transaction, agent: str) -> None:

@@ -5,6 +5,7 @@ from peewee import SQL, fn
 from ...rules import federation
 from ...rules.authority import Caller
 from ...rules.federation import Federation, NewPublicUrl, Switch, authority_of, origin_of, split_address
+from ...rules.loopback import is_loopback_url
 from ...rules.names import suggest
 from ...rules.refusal import Refusal, quote
 from ..db import audit, confirmations, hub, topics
@@ -22,6 +23,8 @@ _TRUST = Statement(Peer.update(detail=None, **slots("trusted")).where(_THIS))
 _EXPLAIN = Statement(Peer.update(**slots("detail")).where(_THIS))
 _SWITCH = Statement(Hub.update(**slots("federation", "allow_http")))
 
+_ONLY_HERE = "Only this machine can reach that URL. Set another with `runbus federation set-url URL`."
+
 
 def view(db: Session) -> Federation:
     facts = hub.facts(db)
@@ -30,8 +33,10 @@ def view(db: Session) -> Federation:
     peers = [
         federation.Peer(*(row[each] for each in shown), confirmation=_confirmation([row])) for row in rows
     ]
+    url = facts["public_url"]
+    warning = _ONLY_HERE if is_loopback_url(url or "") else None
     return Federation(
-        bool(facts["federation"]), bool(facts["allow_http"]), facts["public_url"], peers, _confirmation(rows)
+        bool(facts["federation"]), bool(facts["allow_http"]), url, peers, _confirmation(rows), warning
     )
 
 

@@ -4,7 +4,7 @@ FTS5 writes a segment for each commit, so messages are indexed some at a time, a
 Run and audience are words in the index too: an agent's search never walks past other people's mail.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import ceil
 from typing import Any
 
@@ -13,10 +13,10 @@ from peewee import SQL, Cast, fn
 
 from ...rules import mail
 from ...rules.authority import Caller
-from ...rules.text.search import indexed_text, match_expression
+from ...rules.text.search import Hits, indexed_text, match_expression
 from ..db import hub
 from ..db.models import Hub, Message, Search
-from ..db.sql import Session, Statement, Transaction, insert_all, slot
+from ..db.sql import Session, Statement, Transaction, insert_all, slot, unless_null
 from ..roster import members
 from . import messages
 
@@ -43,9 +43,11 @@ _OF_HUB, _OF_RUN = (
 _ADD = insert_all(Search, "rowid", "who", "words", "parts")
 _REMOVE = insert_all(Search, "rowid", "who", "words", "parts", "search")
 _MARK = Statement(Hub.update(indexed=slot("position")))
+_OF_TYPE = Message.select(SQL("1")).where(Message.id == Search.rowid, Message.type == slot("type"))
 _MATCHES = Statement(
     Search.select(Search.rowid)
     .where(SQL("search MATCH :expression"), Search.rowid < slot("before"))
+    .where(unless_null("type", fn.EXISTS(_OF_TYPE)))
     .order_by(Search.rowid.desc())
 )
 
@@ -99,8 +101,17 @@ def remove(tx: Transaction, run: str, first: int, last: int) -> None:
 
 
 def find(
-    db: Session, caller: Caller, run: str | None, query: str, before: int, limit: int
-) -> list[mail.Message]:
+    db: Session,
+    caller: Caller,
+    run: str | None,
+    query: str,
+    before: int,
+    limit: int,
+    *,
+    senders: Sequence[str] = (),
+    recipient: str | None = None,
+    type: str | None = None,
+) -> list[mail.Found]:
     """Return the matching messages, newest first."""
     words = match_expression(query)
     if not words:
@@ -108,12 +119,20 @@ def find(
     # The run's token is in all its messages, and so slow to match. An agent of one run can do without it;
     # its name in an imported run is filtered out below.
     one_run = caller.viewer and len(members.called(db, caller.viewer, None)) == 1
-    who = [caller.viewer] if one_run else [run, caller.viewer]
-    expression = " AND ".join([words, *(f'who:"{_word(each)}"' for each in who if each)])
-    found: list[mail.Message] = []
-    for (position,) in db.each(_MATCHES, expression=expression, before=before):
-        if (row := messages.at(db, caller, position)) and run in (None, row["run"]):
-            found.append(messages.view(row))
+    who = [caller.viewer, recipient] if one_run else [run, caller.viewer, recipient]
+    terms = [words, *(f'who:"{_word(each)}"' for each in who if each)]
+    if senders:  # the sender's token follows the run's, which tells it from a recipient's
+        phrases = (f'"{_word(run or "")} {_word(each)}"' for each in senders)
+        terms.append(f"who:({' OR '.join(phrases)})")
+    hits, found = Hits(query), list[mail.Found]()
+    for (position,) in db.each(_MATCHES, expression=" AND ".join(terms), before=before, type=type):
+        row = messages.at(db, caller, position)
+        if not row or run not in (None, row["run"]) or (senders and row["sender"] not in senders):
+            continue
+        it = messages.view(row)
+        if recipient in (None, *it.to, *it.cc):
+            spelled, excerpt = hits.of(it.subject, it.body)
+            found.append(mail.Found(**vars(it), hits=spelled, excerpt=excerpt))
             if len(found) == limit:
                 break
     return found

@@ -46,7 +46,7 @@ _PAIRS = Statement(
 
 @dataclass(frozen=True)
 class Card:
-    """A message on a board. `score` is the mean of each ranker's latest rank; `ranks` has the newest few."""
+    """A message on a board. `score` is the mean of each ranker's latest rank; `ranks` has a few of them."""
 
     message: mail.Message
     score: float | None
@@ -99,8 +99,15 @@ def board(db: Session, caller: Caller, run: str, name: BoardName, offset: int, l
     for message in visible(db.rows(_CARDS, run=run, type=_TYPES[name], offset=offset, limit=limit)):
         votes = db.rows(_VOTES, run=run, re=message.id)
         score = fmean(vote["score"] for vote in votes) if votes else None
-        cards.append(Card(message, score, len(votes), visible(votes[:_RANKS_SHOWN])))
+        cards.append(Card(message, score, len(votes), visible(_shown(votes))))
     return Board(_total(db, run, name), cards)
+
+
+def _shown(votes: list[Row]) -> list[Row]:
+    """Keep the lowest and the highest of many votes, so that no dissent is left out."""
+    half = _RANKS_SHOWN // 2
+    between = {vote["message"] for vote in sorted(votes, key=lambda vote: vote["score"])[half:-half]}
+    return [vote for vote in votes if vote["message"] not in between]
 
 
 def _total(db: Session, run: str, name: str) -> int:

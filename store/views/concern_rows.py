@@ -27,7 +27,7 @@ def identified(db: Session, survey: Survey) -> list[Concern]:
     rows = _open(db)
     stored = {key: (row["id"], row["started"]) for key, row in rows.items()}
     concerns = [
-        Concern(*stored.get(key, (None, None)), key.kind, cause, remedy, key.run, key.agent)
+        Concern(*stored.get(key, (None, None)), key.kind, cause, remedy, key.run, key.agent, key.node)
         for key, (cause, remedy) in survey.found.items()
         if not (key in rows and rows[key]["dismissed"])
     ]

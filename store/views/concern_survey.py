@@ -20,6 +20,10 @@ class ConcernKey(NamedTuple):
     run: str | None = None
     agent: str | None = None
 
+    @property
+    def node(self) -> str | None:
+        return self.subject if self.kind == "node" else None
+
 
 class Survey:
     """Collects each concern's cause and remedy, and the next time at which the clock alone changes one."""

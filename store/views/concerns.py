@@ -7,6 +7,7 @@ import shlex
 
 from peewee import SQL, fn
 
+from ...rules import records
 from ...rules.limits import WARN_FROM, Limits, or_raise
 from ...rules.link.checkouts import is_preparing
 from ...rules.mail import TRANSFERRING
@@ -40,6 +41,8 @@ _GRANT_WARNING_SECONDS = 3 * 24 * 3600
 _REFUSAL_SECONDS = 24 * 3600
 # Every exchange and submission passes through an uncertain state, so only one that lasts is a concern.
 _UNCERTAIN_SECONDS = 30
+_MOST_NAMED = 5
+_NODE_REMEDY = "To try it now, run `runbus node login {}`."
 
 _FAILING_NODES = Statement(Node.select().where(Node.detail != "", Node.state != "lost").order_by(Node.name))
 _ARCHIVING = Statement(Archive.select().where(Archive.step != "done").order_by(Archive.started))
@@ -87,12 +90,23 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
 def _check_links(survey: Survey) -> None:
     for node in (nodes.view(survey.db, row) for row in survey.db.rows(_FAILING_NODES)):
         cause = f"The node {node.name} {being(node.state)}. {sentence(node.detail or '')}"
-        survey.add(ConcernKey("node", node.name), cause)
+        cause = cause.replace(" NODE`", f" {node.name}`")  # the dialer's commands cannot name it
+        remedy = "" if "`runbus " in cause or not node.target else _NODE_REMEDY.format(node.name)
+        survey.add(ConcernKey("node", node.name), cause + _cut_off(survey.db, node), remedy)
     for peer in peers.view(survey.db).peers:
         if peer.queued and peer.detail:
             cause = f"{peer.origin} has {counted(peer.queued, 'message')} queued. {sentence(peer.detail)}"
             remedy = f"To try again now, run `runbus peer check {shlex.quote(peer.origin)}`."
             survey.add(ConcernKey("peer", peer.origin), cause, remedy)
+
+
+def _cut_off(db: Session, node: records.Node) -> str:
+    """Return the sentence that names the agents behind a node's broken link, if there are any."""
+    agents = [members.known_as(row) for row in members.active(db) if row["node"] == node.name]
+    if node.state == "connected" or not agents:
+        return ""
+    rest = f", and {len(agents) - _MOST_NAMED:,} more" * (len(agents) > _MOST_NAMED)
+    return f" This cuts off {', '.join(agents[:_MOST_NAMED])}{rest}."
 
 
 def _check_runs(survey: Survey) -> None:
@@ -107,9 +121,11 @@ def _check_runs(survey: Survey) -> None:
         task_concerns.check(survey, run["id"])
         if wakes.why_held(run) == "cap":  # the concern about its usage says so
             continue
-        if (held := wakes.held(survey.db, run["id"])) or run["paused"]:
+        if (held := wakes.held(survey.db, run["id"])) or run["paused"] or not run["budget"]:
             why, flag = ("paused", "--resume") if run["paused"] else ("used up", f"--add {DEFAULT_BUDGET}")
             cause = f"The wakes of {run['name']} are {why}, with {counted(held, 'wake')} held."
+            if not (held or run["paused"]):
+                cause = f"The wakes of {run['name']} are used up, so no agent can wake another."
             remedy = f"Run `runbus run wakes {run['name']} {flag}`."
             survey.add(ConcernKey("wakes", why, run["id"]), cause, remedy)
 

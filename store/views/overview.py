@@ -1,15 +1,15 @@
-"""The hub's overview, its last hour of traffic, and its latest audit entries."""
+"""The hub's overview, and its last hour of traffic."""
 
 from dataclasses import dataclass
 
 from ...rules.authority import Caller
 from ...rules.limits import Limits
-from ...rules.records import AuditEntry, Node, Run, Usage
+from ...rules.records import Node, Run, Usage
 from ...rules.roster import Agent
 from ...rules.work.concerns import Concern
 from ..db import hub
-from ..db.models import Audit, Traffic
-from ..db.sql import Session, Statement, slot, timestamp
+from ..db.models import Traffic
+from ..db.sql import Session, Statement, timestamp
 from ..mail import deliveries
 from ..roster import member_views, members, nodes
 from ..runs import runs
@@ -19,9 +19,6 @@ _MINUTES = 60
 _TO_THE_MINUTE = len("2027-01-02T09:30")
 
 _TRAFFIC = Statement(Traffic.select(Traffic.minute, Traffic.count))
-_AUDIT = Statement(
-    Audit.select().where(Audit.id < slot("before")).order_by(Audit.id.desc()).limit(slot("limit"))
-)
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,3 @@ def traffic(db: Session) -> list[int]:
     minutes = [timestamp(-60 * ago)[:_TO_THE_MINUTE] for ago in reversed(range(_MINUTES))]
     counts = {minute: count for minute, count in db.rows(_TRAFFIC)}  # noqa: C416
     return [counts.get(minute, 0) for minute in minutes]
-
-
-def latest_audit(db: Session, before: int, limit: int) -> list[AuditEntry]:
-    return [AuditEntry(**row) for row in db.rows(_AUDIT, before=before, limit=limit)]

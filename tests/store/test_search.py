@@ -15,7 +15,7 @@ from runbus.rules.body import encode_body
 from runbus.rules.draft import Draft
 from runbus.rules.limits import Limits
 from runbus.rules.requests import NewRun
-from runbus.rules.text.search import MAX_QUERY, excerpt
+from runbus.rules.text.search import MAX_QUERY, Hits
 from runbus.store.db import statedir
 from runbus.store.db.sql import Transaction
 from runbus.store.mail import search
@@ -175,8 +175,16 @@ def test_words_are_found_however_they_are_written_and_a_prefix_is_a_prefix(store
 
 def test_an_excerpt_shows_the_hit():
     for query, text in FOUND:
-        shown = excerpt({"text": f"{'é xsha ' * 60}{text}{' y' * 200}"}, query, 160)
-        assert excerpt({"text": text}, query, 160) in shown and len(shown) == 166, query
+        hits, pieces = Hits(query).of(None, {"text": f"{'é xsha ' * 60}{text}{' y' * 200}"})
+        alone = "".join(Hits(query).of(None, {"text": text})[1])
+        assert alone in "".join(pieces) and len("".join(pieces)) == 166, query
+        assert hits and pieces[1] == hits[0], query
+
+
+def test_hits_are_whole_words_as_the_message_spells_them():
+    found = Hits("use pars* cafe").of("Café", {"text": "Because parsers used it"})
+    assert found == (["Café", "parsers", "used"], ["Because ", "parsers", " ", "used", " it"])
+    assert Hits("cafe").of("Café", {"text": "Open."}) == (["Café"], ["", "Café", ""])
 
 
 def test_mail_that_an_older_format_indexed_is_indexed_anew_in_steps_and_forgotten_whole(tmp_path):

@@ -4,8 +4,8 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...client.http import is_loopback
 from ...rules.federation import origin_of
+from ...rules.loopback import is_loopback
 from ...rules.refusal import Refusal, quote
 from .call import Site
 from .errors import send_json

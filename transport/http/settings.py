@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ...client.http import is_loopback
 from ...rules.federation import Terms
 from ...rules.limits import Limits
+from ...rules.loopback import is_loopback
 from ...rules.refusal import Refusal, quote
 from ...rules.shapes import load
 

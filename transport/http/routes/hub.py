@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 
 from litestar import delete, get, post
-from litestar.params import FromPath, JSONBody
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from ....rules.limits import Limits
 from ....rules.link.checks import Check
@@ -13,15 +13,17 @@ from ....rules.records import AuditEntry, Status, Token
 from ....rules.requests import NewToken
 from ....rules.roster import Whoami
 from ....services import health as checks
-from ....store.db import audit, hub
+from ....store.db import hub
 from ....store.db.sql import Session
 from ....store.roster import credentials, member_views, members, nodes, signins
 from ....store.runs import runs
-from ....store.views import overview
+from ....store.views import audit_words
 from ..call import ADMIN, BIGGEST, EVERYONE, OBSERVE, OWNER, PUBLIC, After, Before, Call, Confirmation, Limit
 from ..request_keys import Keyed, once_in_memory
 from ..schema import VERSION
 from ..settings import ServerSettings
+
+_Filter = FromQuery[str | None]
 
 
 @dataclass(frozen=True)
@@ -118,9 +120,14 @@ async def revoke_token(
 
 
 @get("/v1/audit", access=OBSERVE)
-async def list_audit(request: Call, after: After = 0, limit: Limit = 200) -> list[AuditEntry]:
-    """What operators did, oldest first. The cursor is `id`."""
-    return audit.page(request.controller.db, after, limit)
+async def list_audit(
+    request: Call, after: After = 0, limit: Limit = 200, about: _Filter = None, action: _Filter = None
+) -> list[AuditEntry]:
+    """Who did what, oldest first. The cursor is `id`.
+
+    `about` names a person, an agent, a run or a node. `action` is one such as `run.close`, or its first word.
+    """
+    return await request.controller.read(lambda db: audit_words.page(db, after, limit, about, action))
 
 
 @get("/v1/users", access=ADMIN)
@@ -130,9 +137,13 @@ async def list_users(request: Call) -> list[signins.User]:
 
 
 @get("/v1/audit/latest", access=OBSERVE)
-async def latest_audit(request: Call, before: Before = BIGGEST, limit: Limit = 50) -> list[AuditEntry]:
-    """What operators did, newest first. The cursor is `id`."""
-    return overview.latest_audit(request.controller.db, before, limit)
+async def latest_audit(
+    request: Call, before: Before = BIGGEST, limit: Limit = 50, about: _Filter = None, action: _Filter = None
+) -> list[AuditEntry]:
+    """The same as /v1/audit, newest first."""
+    return await request.controller.read(
+        lambda db: audit_words.page(db, before, limit, about, action, backwards=True)
+    )
 
 
 @get("/v1/settings", access=OBSERVE)

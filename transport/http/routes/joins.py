@@ -8,6 +8,7 @@ from litestar.params import FromPath, JSONBody
 from ....rules.authority import Access
 from ....rules.draft import request_key
 from ....rules.joining import Invite, Join, Joined, Leave, NewInvite
+from ....rules.loopback import is_loopback_url
 from ....rules.mail import Receipt
 from ....rules.refusal import Refusal
 from ....rules.roster import Agent, Profile, Whoami
@@ -19,6 +20,7 @@ from ....store.roster import identities, member_views, members
 from ..call import ADMIN, OWNER, PUBLIC, SEND, Call, DeliveryId, Key, Wait, identify
 from ..request_keys import Keyed, once_in_memory
 
+_ONLY_HERE = "From another machine, forward this port with `ssh -L`, or give the hub a public URL."
 _JOINED = Access(None, ("joined",))
 _AGENTS = Access(None, ("joined", "launched"))
 
@@ -30,7 +32,8 @@ async def create_invite(request: Call, data: JSONBody[NewInvite], once: Keyed) -
         ADMIN.check(request.caller)
     create = once(Invite, lambda tx: invites.create(tx, request.caller, data), secret="invite")
     invite = await once_in_memory(request, once, lambda: request.controller.write(create))
-    return replace(invite, hub=request.site.public_url)
+    hub = request.site.public_url
+    return replace(invite, hub=hub, warning=_ONLY_HERE if is_loopback_url(hub) else None)
 
 
 @get("/v1/invites", access=SEND)

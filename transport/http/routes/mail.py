@@ -9,8 +9,9 @@ from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
 from ....rules.authority import Access
 from ....rules.batch import MAX_BATCH_BYTES, Outcome, SendBatch
+from ....rules.body import MessageType
 from ....rules.draft import Draft, request_key
-from ....rules.mail import Message, Receipt, Sent
+from ....rules.mail import Found, Message, Receipt, Sent
 from ....rules.records import Preview
 from ....rules.text.search import MAX_QUERY
 from ....services import waits
@@ -165,15 +166,26 @@ async def search_messages(
     request: Call,
     q: Annotated[str, QueryParameter(max_length=MAX_QUERY)],
     run: InRun = None,
+    sender: FromQuery[list[str] | None] = None,
+    recipient: FromQuery[str | None] = None,
+    type: FromQuery[MessageType | None] = None,
     before: Before = BIGGEST,
     limit: Limit = 20,
-) -> list[Message]:
-    """Messages that the caller may see and that hold every word, newest first. Any text is a valid query."""
+) -> list[Found]:
+    """Messages that the caller may see and that hold every word, newest first. Any text is a valid query.
+
+    Each `sender` is a name or a label, and `recipient` is a name.
+    """
     controller, caller, run = request.controller, request.caller, request.run_filter(run)
+    senders = members.names_of(controller.db, sender or [], run)
     behind = search.behind(controller.db) > 0
     while behind:
         behind = await controller.write(search.catch_up_some)
-    return await controller.read(lambda db: search.find(db, caller, run, q, before, limit))
+    return await controller.read(
+        lambda db: search.find(
+            db, caller, run, q, before, limit, senders=senders, recipient=recipient, type=type
+        )
+    )
 
 
 @post("/v1/messages/{message:str}/read", access=_OWN_INBOX, status_code=200)
