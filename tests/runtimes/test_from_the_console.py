@@ -53,7 +53,9 @@ def test_a_launch_a_direct_send_and_an_approval(site, model, tmp_path):
         field("Direct").check()
         press("Send")
         press("Send direct")
+        expect(form).to_have_count(0, timeout=PATIENCE * 1000)
 
+        page.get_by_role("link", name="Overview").click()
         card = page.get_by_role("article").filter(has_text=f"echo from-the-console | tee {log}").first
         expect(card).to_be_visible(timeout=PATIENCE * 1000)
         assert log.read_text() == ""
