@@ -10,7 +10,7 @@ import { when } from "./bits.js";
 import { content, threadPage, written } from "./bodies.js";
 import { smallAction } from "./dialog.js";
 import { textTools } from "./formatted.js";
-import { avatar, called } from "./people.js";
+import { avatar, awaitsReply, called, senderOf } from "./people.js";
 import { receipts } from "./receipts.js";
 
 const LONG_TEXT = 900;
@@ -20,7 +20,7 @@ const MANY_LINES = 12;
 export function message(entry, { open, first, whole, withRun, unread, after } = {}) {
   const { message: it, receipts: copies = [] } = entry;
   const page = threadPage(it.run_id, it.id);
-  const sender = it.label ?? it.agent;
+  const sender = senderOf(it);
   const audience = [it.to.length && `to ${names(it.to)}`, it.cc.length && `cc ${names(it.cc)}`].filter(
     Boolean,
   );
@@ -61,7 +61,7 @@ function actions(it, open, unread) {
   return [
     unread && smallAction("Mark read", read),
     mayWrite && vocabulary.rankable_types.includes(it.type) && write("Rank", "rank"),
-    mayWrite && write(it.type === "question" ? "Answer" : "Reply", "answer"),
+    mayWrite && (it.type === "question" ? write("Answer", "answer") : awaitsReply(it) && write("Reply", "answer")),
   ];
 }
 

@@ -81,11 +81,11 @@ export function run() {
 }
 
 function searchBox(id) {
-  const { q } = route().query;
+  const { q, type, sender, recipient } = route().query;
   const find = (event) => {
     event.preventDefault();
     const words = new FormData(event.target).get("q").trim();
-    go(words ? to(["runs", id, "search"], { q: words }) : to(["runs", id, "threads"]));
+    go(to(["runs", id, words ? "search" : "threads"], { q: words, type, sender, recipient }));
   };
   return h(
     "form",

@@ -8,6 +8,7 @@ from ...rules.limits import WARN_FROM
 from ...rules.runtimes import AdapterName
 from ...rules.states import DELIVERY_MOVES, FINAL, MEANINGS, RECEIVING
 from ...rules.work.attachments import MAX_ATTACHMENTS
+from . import audit_words
 
 _TONES_AND_LABELS = {
     "host-stored": ("quiet", "stored on the hub"),
@@ -42,6 +43,7 @@ class Vocabulary:
     message_types: tuple[str, ...] = tuple(TYPES)
     rankable_types: tuple[str, ...] = RANKABLE
     adapters: tuple[str, ...] = get_args(AdapterName)
+    audit_kinds: tuple[str, ...] = audit_words.KINDS
     warn_from: float = WARN_FROM
     most_attachments: int = MAX_ATTACHMENTS
 

@@ -351,11 +351,9 @@ def test_a_reply_goes_to_those_ticked_and_outlasts_the_author(shared, visit):
     assert (author.unread(), other.unread()) == (0, 1)
 
     author.leave()
-    press(page, "Reply")
-    expect(page.get_by_role("dialog")).to_contain_text("No longer taking mail")
-    expect(page.get_by_role("dialog").get_by_role("checkbox", checked=True)).to_have_count(0)
-    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name="Reply")).to_have_count(0)
     press(page, "Rank")
+    expect(page.get_by_role("dialog")).to_contain_text("No longer taking mail")
     expect(page.get_by_role("dialog").get_by_label("author")).to_have_count(0)
     field(page, "Score").fill("1")
     field(page, "Basis").fill("Reproduced.")
