@@ -14,6 +14,7 @@ from ...rules.git.history import describe
 from ...rules.git.refs import held, read_refs
 from ...rules.git.runner import LONG_SECONDS, Git
 from ...rules.refusal import Refusal, quote
+from ...rules.text.wrapper import printable
 from ...rules.work.attachments import in_units
 from ...rules.work.changes import ChangedFile, ChangeKind, Changes, Comparison, notes_on
 from ...rules.work.code import agent_ref, saved_ref
@@ -181,9 +182,15 @@ def _hunks(git: Git, span: _Span, entries: list[_Entry], most_bytes: int) -> dic
     # A file that becomes a link, or the reverse, has two sections with one first line.
     files = [list(same) for _, same in groupby(sections, lambda each: each.partition(b"\n")[0])]
     return {
-        _paths(match): "".join(_readable(b"".join(each.partition(b"\n@@ ")[1:])[1:]) for each in parts)
+        _paths(match): "".join(map(_without_header, parts))
         for match, parts in zip(raw, files[:-1] if is_cut else files, strict=False)
     }
+
+
+def _without_header(section: bytes) -> str:
+    """Return a file's hunks. A colour code or a lone carriage return is content here, so it is spelt out."""
+    text = _readable(section[start + 1 :]) if (start := section.find(b"\n@@ ")) >= 0 else ""
+    return re.sub(r"\x1b|\r(?!\n)", lambda found: printable(found[0]), text)
 
 
 class _Full(Exception):

@@ -16,20 +16,18 @@ def get(api):
 
 def test_each_file_gets_its_own_hunks_and_patch_however_odd(api, clone, get, tmp_path):
     odd = os.fsdecode(b':*"\xe9\n')
-    start = clone.commit(
-        {"becomes folder": "file\n", "link": "file\n", "moved": "a\nb\nc\nd\n", "run": "x"}
-    )
+    start = clone.commit({"becomes folder": "file\n", "link": "file\n", "moved": "a\nb\nc\nd\n", "run": "x"})
     other = clone.clone(tmp_path / "other")
     clone.write({"becomes folder": None, "link": None, "moved": None})
     (clone.path / "link").symlink_to("run")
     (clone.path / "run").chmod(0o755)
-    files = {"becomes folder/in": "diff --git a/x b/x\n", odd: "odd\n", "there": "a\nb\nc\nd\ne\n"}
+    files = {"becomes folder/in": "diff --git a/x b/x\n", odd: "\x1b[8m\r.\n", "there": "a\nb\nc\nd\ne\n"}
     tip = clone.commit(files | {"wide": "x" * 600_000, "zero": b"\0"})
     api.use_repository(clone)
 
     found = {each["path"]: each for each in get("comparison", commit=tip)["files"]}
     assert {path: (each["kind"], each["hunks"]) for path, each in found.items()} == {
-        ':*"\\xe9\n': ("added", "@@ -0,0 +1 @@\n+odd\n"),
+        ':*"\\xe9\n': ("added", "@@ -0,0 +1 @@\n+\\u001b[8m\\u000d.\n"),
         "becomes folder": ("deleted", "@@ -1 +0,0 @@\n-file\n"),
         "becomes folder/in": ("added", "@@ -0,0 +1 @@\n+diff --git a/x b/x\n"),
         "link": ("changed", "@@ -1 +0,0 @@\n-file\n@@ -0,0 +1 @@\n+run\n\\ No newline at end of file\n"),
