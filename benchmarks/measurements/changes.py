@@ -50,7 +50,7 @@ def changes(trial: Trial) -> Outcome:
             sent.append(Copy(name, "page", str(files)))
             shown.append(Copy(name, "page", str(page.locator(".changed").count())))
     work = (
-        "a commit that changes every other line, opened from the overview; of 100 files, 15 show their hunks"
+        "every other line changed; opened from the overview; of 100 files, 15 show their hunks"
     )
     return Outcome(work, figures, exactly_once(sent, shown), bus.raised)
 

@@ -23,13 +23,13 @@ export function approval() {
   return [heading("Request", it.id, h("a.button", { href: to([]) }, "Overview")), cards([it], true)];
 }
 
-/** Returns the open requests and those that were answered on this page, oldest first: all, or one run's. */
-export function openRequests(run) {
+/** Returns the open requests and those that were answered on this page, oldest first. */
+export function openRequests() {
   const [open] = need({ path: "v1/approvals", pace: 250 });
   const settled = [...answeredHere.values()]
     .map((it) => want({ path: v1(["approvals", it.id]), pace: 500 }).value ?? it)
     .filter((it) => !open.some((each) => each.id === it.id));
-  return [...open, ...settled].filter((it) => !run || it.run_id === run).sort((a, b) => a.position - b.position);
+  return [...open, ...settled].sort((a, b) => a.position - b.position);
 }
 
 /** Draws requests. Unless they are `whole`, a long one shows only its start, and links to its own page. */
