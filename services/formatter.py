@@ -12,6 +12,7 @@ import threading
 import time
 from collections import OrderedDict
 from contextlib import suppress
+from subprocess import PIPE
 
 from loguru import logger
 
@@ -58,7 +59,7 @@ class Formatter:
             if not self._child or self._child.poll() is not None:
                 self._end_child()
                 command = [sys.executable, "-P", "-m", "runbus.rules.formatted.trees"]
-                self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+                self._child = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, start_new_session=True)
             questions, answers = self._child.stdin, self._child.stdout
             assert questions and answers
             questions.write(json.dumps(source).encode() + b"\n")

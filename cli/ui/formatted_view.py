@@ -22,8 +22,10 @@ def show_formatted(text: str, style: str = "", *, name: str = "") -> None:
 
     if name:
         passage(f"{name}:", style)
-    for line in _blocks(of_text(text), width - len(INDENT)):
-        say(INDENT, *line)
+    width = max(width - len(INDENT), NARROWEST_PROSE)
+    for line in _blocks(of_text(text), width):
+        for row in _wrapped(line, width):  # the terminal would go on at its left edge
+            say(INDENT, *row)
 
 
 def _blocks(tree: Tree, width: int, *, spaced: bool = True) -> Iterator[Line]:
@@ -107,7 +109,7 @@ def _wrapped(line: Line, width: int) -> Iterator[Line]:
 
 def _table(rows: Tree) -> Iterator[Line]:
     cells = [_nodes(row["children"]) for row in _nodes(rows)]
-    texts = [[next(iter(_lines([cell])), []) for cell in row] for row in cells]
+    texts = [[[piece for line in _lines([cell]) for piece in line] for cell in row] for row in cells]
     widths = [max(map(_width, column)) for column in zip(*texts, strict=True)]
     for row, row_texts in zip(cells, texts, strict=True):
         line: Line = []

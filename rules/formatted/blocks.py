@@ -121,7 +121,7 @@ def _output(written: list[str], lines: list[str], at: int) -> _Found:
     if not begins(at):
         return at + 1, None
     end = max(at + 1, _end_of_tests(lines, at))
-    prompted = lines[at].startswith(("$ ", ">>> "))
+    prompted, in_frames = lines[at].startswith(("$ ", ">>> ")), False
     for n in range(end, len(lines)):
         line, adjacent = lines[n], n == end
         if not line.strip():
@@ -129,9 +129,8 @@ def _output(written: list[str], lines: list[str], at: int) -> _Found:
         if _FENCE.match(line) or diff_styles(lines[n : n + 2], 0):
             break
         # The line after a traceback's frames names the exception, whatever that is called.
-        raised = (
-            lines[n - 1].startswith(" ") and re.match(_FRAME, lines[at]) and re.match(r"[\w.]+(:|$)", line)
-        )
+        in_frames = bool(re.match(_FRAME, lines[n - 1])) or (in_frames and lines[n - 1].startswith(" "))
+        raised = in_frames and re.match(r"[\w.]+(:|$)", line)
         follows = adjacent and (prompted or raised or _ERROR.match(line) or _COLUMNS.match(line))
         if not (follows or begins(n) or (_GOES_ON.match(line) and (adjacent or line[0] != "|"))):
             break

@@ -96,6 +96,7 @@ def test_no_number_sign_or_cell_is_lost():
     [
         TRACEBACK,
         f"{TRACEBACK}\nDuring handling of the above exception, another exception occurred:\n\n{TRACEBACK}",
+        f"\x1b[31mIt crashed\x1b[0m\n\n{TRACEBACK}",
         PYTEST,
         GCC,
         RUSTC,

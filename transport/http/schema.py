@@ -93,7 +93,10 @@ def openapi() -> OpenAPIConfig:
     return OpenAPIConfig(
         title="runbus",
         version=VERSION,
-        description="A message bus for AI coding agents across machines.",
+        description=(
+            "A message bus for AI coding agents across machines. An operator may add `formatted=FIELD,FIELD` "
+            "to any GET: each object with such a text then has its tree in `formatted` (docs/formatting.md)."
+        ),
         openapi_router=Router(
             "/schema",
             route_handlers=[],

@@ -19,6 +19,7 @@ from support.party import Party
 from support.programs import need
 from support.sshd import Sshd
 from support.waiting import until
+from support.written import REPORT
 
 ECHO_SIZE = 'echo ready; while read line; do echo "got $line at $(stty size)."; done'
 
@@ -266,6 +267,22 @@ def test_a_narrow_terminal_folds_prose_and_never_a_name(hub, run, terminal):
     plain = terminal("inbox", env={"NO_COLOR": "1"})
     plain.finish()
     assert "\x1b" not in plain.text()
+
+
+def test_mail_is_formatted_at_a_terminal_and_left_as_written_in_a_pipe(hub, run, terminal):
+    text = REPORT.replace("\n", "\r\n") + f"\nTry:\n@@ -1 +1 @@\n-old\n+new{' ' * 60}12:00  note  operator\n"
+    sent = hub.client.send(note(text, "operator"), run)
+    for command in (["log"], ["read", sent.id]):
+        shown = terminal(*command, "--run", run, columns=60)
+        assert shown.finish() == 0
+        for each in ("\x1b[1mParser fixed", "\x1b[35mdef", "\x1b[31m-old", "\x1b[32m4 passed", "\\u001b[2J"):
+            assert each in shown.text()
+        _, *lines = re.sub("\x1b.*?m", "", shown.text()).splitlines()
+        assert {"    empty   12 ms   3 ms", "       • twice"} <= {*lines}
+        assert all(line.startswith("    ") and len(line) <= 60 for line in lines)
+        assert "(https://example.com/issues/7)" in shown.text() and "u000d" not in shown.text()
+    assert "    ## Parser fixed\\u000d\n" in hub.runbus("log", "--run", run).out
+    assert hub.runbus("read", sent.id, "--run", run, "--json").json["body"] == {"text": text}
 
 
 def test_a_direct_send_is_shown_and_goes_only_on_a_yes(hub, terminal):
