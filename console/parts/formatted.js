@@ -3,6 +3,7 @@
 import { h } from "../core/dom.js";
 import { redraw, refresh } from "../core/live.js";
 import { small } from "./bits.js";
+import { notify } from "./dialog.js";
 
 const LINES_IN_A_PART = 100;
 const LONG_DIFF = 20_000; // characters
@@ -49,28 +50,25 @@ const fixedWidth = (node, label, content) =>
 /** Groups a long diff's lines, so that the browser lays out only those in view. */
 function inParts({ children }) {
   const parts = [];
-  let lines = Infinity;
   for (const span of children) {
-    if (lines >= LINES_IN_A_PART) lines = parts.push({ spans: [] }) && 0;
-    lines += span.children[0].split("\n").length - 1;
-    Object.assign(parts.at(-1), { lines }).spans.push(span);
+    if (!parts.length || parts.at(-1).lines >= LINES_IN_A_PART) parts.push({ lines: 0, spans: [] });
+    parts.at(-1).lines += span.children[0].split("\n").length - 1;
+    parts.at(-1).spans.push(span);
   }
   return parts.map((part) => h("span.part", { style: { "--lines": part.lines } }, part.spans.map(draw)));
 }
 
+async function copy(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+    notify("Copied.");
+  } catch {
+    notify("The browser refused to copy. Select the text instead.", "warn");
+  }
+}
+
 export const copyButton = (text, label) =>
-  small(
-    "Copy",
-    async ({ currentTarget }) => {
-      currentTarget.textContent = await Promise.resolve()
-        .then(() => navigator.clipboard.writeText(text))
-        .then(
-          () => "Copied",
-          () => "The browser refused to copy",
-        );
-    },
-    { class: "small copy", "aria-label": label },
-  );
+  small("Copy", () => copy(text), { class: "small copy", "aria-label": label });
 
 // The hub formats only so much for one request. The page asks again for the rest, a limited number of times.
 const retries = { address: null, count: 0, due: false };

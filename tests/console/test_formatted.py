@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from runbus.cli.commands.console import sign_in_link
 from support.hub import note
+from support.waiting import until
 from support.written import AFTER, REPORT, TRACEBACK, applied, real_diff
 
 
@@ -30,9 +31,9 @@ def test_mail_reads_as_it_was_meant_and_copies_exactly(shared, room, seat, tmp_p
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
     def copied(name):
-        seat.press(button := mail.get_by_role("button", name=name))
-        expect(button).to_have_text("Copied")
-        return page.evaluate("navigator.clipboard.readText()")
+        page.evaluate("navigator.clipboard.writeText('')")
+        seat.press(mail.get_by_role("button", name=name))
+        return until(lambda: page.evaluate("navigator.clipboard.readText()"))
 
     assert applied(tmp_path, copied("Copy this diff")) == AFTER
     assert copied("Copy the text") == text

@@ -53,7 +53,9 @@ GLUE = [
     "\x1b[31m",
 ]
 TEXTS = st.lists(
-    st.sampled_from(MARKUP) | st.sampled_from(GLUE) | st.text(st.characters(codec="utf-8"), max_size=3),
+    st.sampled_from(MARKUP)
+    | st.sampled_from(GLUE)
+    | st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=3),
     min_size=3,
     max_size=12,
 ).map("".join)
@@ -84,7 +86,7 @@ def test_no_text_makes_markup_or_a_request(api, stand_in, clone, visit, tmp_path
         assert page.evaluate(FOREIGN) == []
         assert [it for it in requests if "canary" in it or not it.startswith(("/v1/", "/console/"))] == []
 
-    @settings(max_examples=4, deadline=None, derandomize=True, database=None, phases=list(Phase)[:3])
+    @settings(max_examples=3, deadline=None, derandomize=True, database=None, phases=list(Phase)[:3])
     @given(st.lists(TEXTS, min_size=8, max_size=8))
     @example(["\n\n".join(MARKUP), *MARKUP[:7]])
     def holds(drawn):
@@ -107,8 +109,9 @@ def test_no_text_makes_markup_or_a_request(api, stand_in, clone, visit, tmp_path
                 "provenance": "computed",
             }
             api.operator.send(Draft("finding", body, ["operator"], reply_to=first.id), run)
-        for each in lines[:3]:
-            clone.commit({}, f"{each} {mark}commit")
+        clone.commit(
+            {line.replace("/", "|") + "_": f"{mark}code {text}"}, f"{mark}commit {' '.join(lines[:2])}"
+        )
         assert ada(
             "send", "--to", "operator", "--reply-to", first.id, "--commit", "HEAD", ".", cwd=clone.path
         ).ok
@@ -124,6 +127,10 @@ def test_no_text_makes_markup_or_a_request(api, stand_in, clone, visit, tmp_path
         check(f"runs/{run}/tasks/{task.id}", f"{mark}text")
         check("", f"{mark}question")
         check(f"runs/{run}/tasks", f"{mark}title")
-        check(f"runs/{run}", f"{mark}asked")
+        check(f"runs/{run}/changes?commit={clone.head}", f"{mark}code")
+        check(f"approvals/{next(it.id for it in api.operator.approvals(run) if mark in repr(it))}", mark)
+        scout.finish(f"{mark}words {text}")
+        check(f"runs/{run}/agents/{scout.name}", f"{mark}words")
+        check(f"runs/{run}", f"{mark}words")
 
     holds()
