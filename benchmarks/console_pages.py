@@ -22,7 +22,8 @@ _ADMINISTRATION = ("users", "invites", "peers", "notifications", "capacity", "se
 _OPEN = """([address, selector, text]) => new Promise((done, fail) => {
   const began = performance.now();
   const watch = new MutationObserver(() => {
-    if (![...document.querySelectorAll(`main ${selector}`)].some((it) => it.textContent.includes(text))) return;
+    const found = [...document.querySelectorAll(`main ${selector}`)];
+    if (!found.some((it) => it.textContent.includes(text))) return;
     watch.disconnect();
     requestAnimationFrame(() => setTimeout(() => done(performance.now() - began)));
   });

@@ -1,6 +1,7 @@
 // A run's first page: the team at a glance.
 
 import { createInvite } from "../actions/access.js";
+import { resumeButton } from "../actions/agents.js";
 import { can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
@@ -108,6 +109,7 @@ function teammate({ agent, tasks, usage, unlanded }, concerns, known) {
     figures: [
       usage.length > 0 && h("div", { title: `${short(tokensOf(usage))} tokens` }, costOf(usage, "cost unknown")),
       unlanded > 0 && h("a.note", { href: changes }, `${count(unlanded, "file")} not landed`),
+      !concerns.length && resumeButton(agent),
     ],
     below: [concerns.length > 0 && concernList(concerns, known)],
   };

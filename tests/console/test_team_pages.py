@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from runbus.cli.commands.console import sign_in_link
+from runbus.rules.work.concerns import NewTarget
 from support.busy_team import busy_team
 from support.party import Party
 from support.stand_in import StandIn
@@ -109,7 +110,7 @@ def test_the_digest_covers_the_hub_or_a_run_since_a_time(shared, team, seat):
 
 
 def test_notification_targets_are_listed_without_their_secrets(shared, seat):
-    target = shared.runbus("notify", "add", "--command", "true hunter2", "--json").ok["id"]
+    target = shared.client.add_target(NewTarget(command=["true", "hunter2"])).id
     page = seat.visit(sign_in_link(shared.client), "admin")
     seat.press(page.get_by_role("link", name="Notifications"))
     expect(region(page, "Notification targets")).to_contain_text(f"truecommand {target}")
