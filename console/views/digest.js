@@ -9,11 +9,11 @@ import { costOf, dollars, estimate, short, tokensOf } from "../parts/amounts.js"
 import { empty, facts, heading, panel, prose, status, tag, when } from "../parts/bits.js";
 import { threadPage } from "../parts/bodies.js";
 import { choices } from "../parts/choices.js";
+import { concernList } from "../parts/concerns.js";
 import { formatted } from "../parts/formatted.js";
 import { called, learnNames } from "../parts/people.js";
 import { TASK_TONES, taskCounts, taskLink } from "../parts/tasks.js";
 import { teamList } from "../parts/team.js";
-import { concernList } from "./overview.js";
 
 const MINUTE = 60_000;
 const HOURS = { "1h": 1, "12h": 12, "24h": 24, "7d": 7 * 24 };

@@ -9,6 +9,7 @@ import { to } from "../core/route.js";
 import { count, number, sum } from "../core/words.js";
 import { costOf, short, tokensOf } from "../parts/amounts.js";
 import { empty, meter, panel, small, status, when } from "../parts/bits.js";
+import { concernList, withoutCards } from "../parts/concerns.js";
 import { agentState } from "../parts/people.js";
 import { taskCounts, taskLink } from "../parts/tasks.js";
 import { teamList } from "../parts/team.js";
@@ -16,7 +17,6 @@ import { tile, tiles, usageTile } from "../parts/tiles.js";
 import { addAgentButtons } from "./agents.js";
 import { cards, openRequests } from "./approvals.js";
 import { landings } from "./landings.js";
-import { concernList, withoutCards } from "./overview.js";
 import { repository } from "./repository.js";
 import { wakes } from "./wakes.js";
 
