@@ -1,21 +1,18 @@
 // The whole hub: what needs a human first, then runs, nodes and traffic.
 
-import { clearRefusalsButton, regrantButton, resumeButton } from "../actions/agents.js";
-import { addWakes, changeCaps, createRun, pauseWakes } from "../actions/runs.js";
-import { call, can, v1 } from "../core/api.js";
+import { createRun } from "../actions/runs.js";
+import { can } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
 import { to } from "../core/route.js";
 import { capital, count, number, sum } from "../core/words.js";
-import { button, empty, heading, panel, prose, small, status, table, tag, when } from "../parts/bits.js";
-import { dialog, smallAction } from "../parts/dialog.js";
+import { button, empty, heading, panel, prose, status, table, tag, when } from "../parts/bits.js";
+import { concernList, listed, withoutCards } from "../parts/concerns.js";
 import { gauges } from "../parts/gauges.js";
-import { agentLink, agentPage, agentState, agentStatus } from "../parts/people.js";
+import { agentState } from "../parts/people.js";
 import { cards, openRequests } from "./approvals.js";
 
 const TRAFFIC = { path: "v1/traffic", pace: 2000 };
-const STUCK_KINDS = ["agent", "error", "mail"];
-const URGENT_KINDS = ["node", "agent", "error"];
 const NODE_TONES = { connected: "good", connecting: "busy", lost: "quiet" };
 
 export function overview(needHub) {
@@ -48,18 +45,6 @@ export function overview(needHub) {
   ];
 }
 
-/** Leaves out the concerns that an open request's card stands for. */
-export const withoutCards = (all, requests) =>
-  all.filter((it) => it.kind !== "approval" || !requests.some((each) => each.state === "open" && each.agent === it.agent));
-
-/** Draws concerns, each with the action that helps. `known` has the `agents` and `runs` that they name. */
-export const concernList = (all, known, ...more) =>
-  h(
-    "ul.concerns",
-    all.map((each) => concern(each, known, all)),
-    more,
-  );
-
 function concerns(hub, requests) {
   const others = withoutCards(hub.concerns, requests);
   if (requests.some((it) => it.state === "open") && !others.length && !hub.unread) return null;
@@ -77,75 +62,6 @@ function concerns(hub, requests) {
     !others.length &&
     h("li", status("good", "All clear"), h("p.note", "Nothing waits for you."));
   return panel("Needs you", null, concernList(others, hub, mail, calm));
-}
-
-function concern(it, hub, all) {
-  const agent = hub.agents.find((each) => each.name === it.agent);
-  const run = hub.runs.find((each) => each.id === it.run_id);
-  // One button gets an agent going again, whichever of its concerns comes first.
-  const first = all.find((each) => each.agent === it.agent && STUCK_KINDS.includes(each.kind));
-  const step = STUCK_KINDS.includes(it.kind) ? it === first && agent && resumeButton(agent) : nextStep(it, agent, run);
-  const command = it.node && `${it.cause} ${it.remedy}`.match(/`(runbus [^`]+)`/)?.[1];
-  const cutOff = it.node ? hub.agents.filter((each) => each.node === it.node) : [];
-  const page = pageOf(it);
-  return h(
-    "li",
-    { key: it.id ?? it.cause },
-    status(URGENT_KINDS.includes(it.kind) ? "bad" : "warn", capital(it.kind)),
-    h("p", prose(it.cause), !step && it.remedy && h("span.note", " ", prose(it.remedy))),
-    h(
-      "div.actions",
-      step,
-      command && smallAction("Copy command", () => copy(command)),
-      cutOff.length > 0 && small("Its agents", () => showAgents(it.node, cutOff)),
-      page &&
-        h(
-          "a.button.small",
-          { href: page },
-          it.kind === "approval" && agent?.node && can("launch") ? "See its screen" : "Open",
-        ),
-      it.id && can("send") && smallAction("Dismiss", () => dismiss(it)),
-    ),
-  );
-}
-
-function pageOf({ kind, agent, run_id }) {
-  if (agent) return agentPage(run_id, agent);
-  if (kind === "task") return to(["runs", run_id, "tasks"]);
-  if (kind === "peer") return to(["admin", "peers"]);
-  if (kind === "capacity") return to(["admin", "capacity"]);
-  return run_id && to(["runs", run_id]);
-}
-
-/** Only the hub's owner can log in to a node, so its command is for a terminal on the controller. */
-async function copy(command) {
-  await navigator.clipboard.writeText(command);
-  return `Copied. Run \`${command}\` on the controller.`;
-}
-
-function showAgents(node, agents) {
-  const onclick = ({ target, currentTarget }) => target.closest("a") && currentTarget.closest("dialog").close();
-  dialog({ title: `Agents on ${node}`, body: h("ul.roster", { onclick }, agents.map((each) => listed(each, true))) });
-}
-
-const listed = (agent, withRun) =>
-  h("li", { key: agent.name }, agentLink(agent), withRun && h("small.run", agent.run), agentStatus(agent));
-
-async function dismiss({ id }) {
-  await call("POST", v1(["concerns", id, "dismiss"]));
-  return "Dismissed. It shows again only if it ends and comes back.";
-}
-
-function nextStep({ kind }, agent, run) {
-  if (kind === "question") return h("a.button.small", { href: to(["inbox"]) }, "Read");
-  if (kind === "refusal") return agent && clearRefusalsButton(agent);
-  if (kind === "usage" && agent) return resumeButton(agent);
-  if (kind === "usage") return run && can("send") && small("Caps", () => changeCaps(run));
-  if (kind === "grant") return agent && regrantButton(agent);
-  if (kind !== "wakes" || !run || !can("send")) return null;
-  return run.wakes.paused
-    ? smallAction("Resume wakes", () => pauseWakes(run, false))
-    : small("Add wakes", () => addWakes(run));
 }
 
 function runs(hub) {
