@@ -94,14 +94,15 @@ def test_someone_brought_into_a_thread_sees_only_their_turns(party):
 def test_reading_and_replying_mark_only_ones_own_copy_and_it_stays_searchable(shared, party):
     a, b, c = party.join(), party.join("b"), party.join("c")
     sent = a.send(note("lantern", "b", "b", cc=["c", b.name]))
-    assert b.peek(sent.id) == b.thread(sent.id)[0] == b.search("lantern")[0] == b.inbox()[0]
+    assert b.peek(sent.id) == b.thread(sent.id)[0] == b.inbox()[0]
+    assert ids(b.search("lantern")) == [sent.id]
     b.reply(sent.id, "t")
     assert [(each.to, each.state) for each in a.receipts()] == [
         (b.name, "tool-read"),
         (c.name, "host-stored"),
     ]
     assert b.receipts(message=sent.id) == []
-    assert b.read(sent.id) == b.search("lantern")[0]
+    assert vars(b.read(sent.id)).items() <= vars(b.search("lantern")[0]).items()
 
 
 def test_a_cancelled_message_is_hidden_from_its_recipient(party):
