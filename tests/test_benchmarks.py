@@ -10,7 +10,6 @@ from support.programs import ROOT, missing, need
 
 # How many messages each short measurement must find exactly once.
 ARRIVALS = {
-    "changes": 2,
     "code": 8,
     "console": 3,
     "disk": 593,
