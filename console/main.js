@@ -3,9 +3,10 @@
 import { signIn } from "./actions/signin.js";
 import { call, session, vocabulary } from "./core/api.js";
 import { h, morph } from "./core/dom.js";
-import { follow } from "./core/events.js";
+import { follow, link } from "./core/events.js";
 import { listenForKeys } from "./core/keys.js";
-import { need, redraw, show, want } from "./core/live.js";
+import { isWaiting, need, redraw, show, want } from "./core/live.js";
+import { leave } from "./core/place.js";
 import { guardPresses } from "./core/presses.js";
 import { route } from "./core/route.js";
 import { empty } from "./parts/bits.js";
@@ -30,8 +31,10 @@ const VIEWS = new Map([
 const HUB = { path: "v1/overview", pace: 1000 };
 const app = document.getElementById("app");
 
+let hub;
+
 function needHub() {
-  const [hub] = need(HUB);
+  [hub] = need(HUB);
   learnNames(hub.agents);
   return hub;
 }
@@ -43,7 +46,7 @@ function page() {
   try {
     content = VIEWS.get(place)?.(needHub) ?? empty("There is no such page", "Choose one from the menu.");
   } catch (error) {
-    if (!error.code) throw error;
+    if (isWaiting(error) || !error.code) throw error;
     content = empty(
       "This cannot be shown",
       error.message,
@@ -53,12 +56,15 @@ function page() {
   return shell(needHub(), content);
 }
 
+/** With no answer from the hub, the frame says so around what was last shown. */
+const lastView = (failed) => hub && (failed || !link.up) && shell(hub);
+
 async function start() {
   const ended = session.takeEndReason();
   if (!(await signIn())) return morph(app, [signedOut(ended)]);
   session.me = await call("GET", "v1/me");
   Object.assign(vocabulary, await call("GET", "v1/vocabulary"));
-  show(app, page);
+  show(app, page, lastView);
   follow();
   guardPresses();
   listenForKeys();
@@ -66,7 +72,7 @@ async function start() {
 
 addEventListener("hashchange", ({ oldURL, newURL }) => {
   if (location.hash.startsWith("#signin=")) return location.reload();
-  if (oldURL !== newURL) scrollTo(0, 0);
+  if (oldURL !== newURL) leave();
   redraw();
 });
 start().catch((error) => morph(app, [signedOut(error.message)]));

@@ -1,9 +1,12 @@
 // Builds elements, and brings the page up to date in place. Nothing here parses markup, so text stays text.
 
+import { noteFocus } from "./focus.js";
 import { printable } from "./printable.js";
 
 const SVG = new Set(["svg", "g", "path", "circle", "rect", "text", "title"]);
 const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit"];
+// The operator sets these, by opening or pressing something, so a redraw leaves them.
+const LASTING = ["open", "aria-busy"];
 
 const present = (value) => value !== null && value !== undefined && value !== false;
 
@@ -33,8 +36,17 @@ export function h(selector, ...children) {
   return element;
 }
 
+/** Marks an element whose content a redraw is to leave as it is on the page. */
+export const asItWas = (element) => Object.assign(element, { asItWas: true });
+
 /** Makes `parent` hold `fresh`, and keeps focus, selection and whatever is being typed. */
 export function morph(parent, fresh) {
+  const restoreFocus = noteFocus();
+  updateChildren(parent, fresh);
+  restoreFocus();
+}
+
+function updateChildren(parent, fresh) {
   const spare = Map.groupBy(parent.childNodes, kind);
   const pairs = fresh.map((node) => [spare.get(kind(node))?.shift(), node]);
   for (const nodes of spare.values()) nodes.forEach((node) => node.remove());
@@ -55,12 +67,14 @@ function update(old, fresh) {
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (LASTING.includes(name) || value === old.getAttribute(name)) continue;
+    if (name === "tabindex" && old === document.activeElement) continue;
     if (value === null) old.removeAttribute(name);
     else if (name === "style")
       old.style.cssText = value; // the content security policy forbids the attribute
     else old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = fresh[name];
-  if (!customElements.get(old.localName)) morph(old, [...fresh.childNodes]); // those draw themselves
+  const drawsItself = customElements.get(old.localName);
+  if (!drawsItself && !fresh.asItWas) updateChildren(old, [...fresh.childNodes]);
 }

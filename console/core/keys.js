@@ -2,10 +2,10 @@
 
 export function listenForKeys() {
   addEventListener("keydown", (event) => {
-    const typing = event.target.closest("input, textarea, select");
+    const typing = event.target.closest("input, textarea, select") || event.defaultPrevented;
     if (typing || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
     if (event.key === "j" || event.key === "k") return step(event.key === "j" ? 1 : -1);
-    const target = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
+    const target = document.querySelector(`[aria-keyshortcuts~="${CSS.escape(event.key)}"]`);
     if (!target) return;
     event.preventDefault();
     if (target.matches("input")) target.select();

@@ -3,21 +3,29 @@
 
 import { call } from "./api.js";
 import { h, morph } from "./dom.js";
+import { arrive } from "./place.js";
 import { settle } from "./presses.js";
+import { here, route } from "./route.js";
 
 const PENDING = Symbol("pending");
 // Each fetch is followed by a pause this many times as long, so that a busy hub is asked less.
 const PAUSE = 2;
 const LONGEST_PAUSE = 2000;
+const FOLLOWER_PAUSE = 500;
 
 const sources = new Map();
+const followers = new Set();
 let used = new Set();
-let root, draw;
+let root, draw, drawWaiting;
 
-export function show(element, drawing) {
-  [root, draw] = [element, drawing];
+/** `drawing` returns the page. While that lacks something, `waiting(failed)` may return what to show instead. */
+export function show(element, drawing, waiting) {
+  [root, draw, drawWaiting] = [element, drawing, waiting];
   redraw();
 }
+
+/** Whether a drawing stopped only because the hub has not answered. */
+export const isWaiting = (error) => error === PENDING || error.code === "unreachable";
 
 /** Draws the page again. Until all that it needs has come, it stays as it is. */
 export function redraw() {
@@ -25,7 +33,12 @@ export function redraw() {
   used = new Set();
   try {
     morph(root, [draw()]);
+    root.classList.remove("loading");
+    arrive();
   } catch (error) {
+    root.classList.toggle("loading", error === PENDING);
+    const meanwhile = isWaiting(error) && drawWaiting(error !== PENDING);
+    if (meanwhile) return morph(root, [meanwhile]);
     if (error === PENDING) return;
     if (!error.code) throw error;
     morph(root, [h("p.problem", { role: "alert" }, error.message)]);
@@ -58,8 +71,32 @@ export function need(...specs) {
   });
 }
 
+/** Goes to a list's first page if the later one that the query's `name` asks for has no `rows` left. */
+export function leaveEmptyPage(name, rows) {
+  if (rows.length || !route().query[name]) return;
+  location.replace(here({ [name]: null }));
+  throw PENDING;
+}
+
+/** Calls `look` after the hub changes, one call at a time, for as long as `element` is on the page. */
+export function whileShown(element, look) {
+  let stale, busy;
+  followers.add(async function follower() {
+    stale = true;
+    if (busy) return;
+    for (busy = true; stale && element.isConnected; ) {
+      stale = false;
+      await look();
+      await new Promise((done) => setTimeout(done, FOLLOWER_PAUSE));
+    }
+    busy = false;
+    if (!element.isConnected) followers.delete(follower);
+  });
+}
+
 /** Fetches every path again. `atOnce` skips the pauses, for the effect of the operator's own action. */
 export function refresh(atOnce = false) {
+  for (const follower of followers) follower();
   for (const source of sources.values()) {
     source.stale = true;
     source.urgent ||= atOnce;

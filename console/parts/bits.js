@@ -55,20 +55,29 @@ export const facts = (rows) =>
     Object.entries(rows).map(([name, value]) => (value ? [h("dt", name), h("dd", value)] : null)),
   );
 
-/** Draws tabs. Each is `{ title, href, current, count }`. The digits open them. */
-export const tabs = (label, items) =>
-  h(
+/** Draws tabs. Each is `{ title, href, current, count }`. Digits open the first nine, and brackets the neighbours. */
+export function tabs(label, items) {
+  const at = items.findIndex((each) => each.current);
+  const keys = (index) => [index < 9 && index + 1, index === at - 1 && "[", index === at + 1 && "]"];
+  return h(
     "nav.tabs",
     { "aria-label": label },
     items.map(({ title, href, current, count }, index) =>
       h(
         "a",
-        { href, "aria-current": current && "page", "aria-keyshortcuts": index + 1 },
+        { href, "aria-current": current && "page", "aria-keyshortcuts": keys(index).filter(Boolean).join(" ") },
         title,
         count > 0 && h("span.count", number(count)),
       ),
     ),
   );
+}
+
+/** Marks the element that the address names. The page opens there. */
+export function marked(element, isNamed) {
+  if (isNamed) element.setAttribute("aria-current", "location");
+  return element;
+}
 
 export const meter = (fraction, tone) =>
   h("span.meter", { class: tone, "aria-hidden": "true", style: { "--fill": Math.min(fraction, 1) } });

@@ -1,27 +1,30 @@
 // Modal forms and brief notices.
 
-import { unanswered } from "../core/api.js";
-import { h } from "../core/dom.js";
-import { refresh } from "../core/live.js";
+import { inDoubt, unanswered } from "../core/api.js";
+import { h, morph } from "../core/dom.js";
+import { noteFocus } from "../core/focus.js";
+import { refresh, whileShown } from "../core/live.js";
 import { settle } from "../core/presses.js";
 import { button, prose } from "./bits.js";
+import { changedSince, openDraft, snapshot } from "./drafts.js";
+import { blame, labelOf } from "./fields.js";
 
 const NOTICE_TIME = 6000;
-const working = new WeakSet();
 
 const paragraph = (part) => (typeof part === "string" ? h("p", part) : part);
 
+const post = (notice) => document.getElementById("notices").appendChild(notice);
+
 export function notify(text, tone) {
-  const notice = h("div.notice", { class: tone }, prose(text));
-  document.getElementById("notices").append(notice);
+  const notice = post(h("div.notice", { class: tone }, prose(text)));
   setTimeout(() => notice.remove(), tone ? 2 * NOTICE_TIME : NOTICE_TIME);
 }
 
 /** Makes a click handler that runs `work` once at a time, and announces its error or the text that it returns. */
 const attempt = (work) => async (event) => {
   const control = event.currentTarget;
-  if (working.has(control)) return;
-  working.add(control);
+  if (control.ariaBusy) return;
+  control.ariaBusy = "true";
   unanswered.clear();
   try {
     const said = await work();
@@ -29,7 +32,7 @@ const attempt = (work) => async (event) => {
   } catch (error) {
     notify(error.message, "bad");
   }
-  working.delete(control);
+  control.ariaBusy = null;
   settle();
   refresh(true);
 };
@@ -39,75 +42,131 @@ export const smallAction = (text, work) => actionButton(text, work, { class: "sm
 
 /**
  * Returns the part of a form that shows its plan, and a function that hands the plan's confirmation to `act`.
- * If the hub answers that it would now do more, the new plan takes the old one's place.
+ * The plan follows the hub. The confirmation does not, so a plan that has grown takes a second press.
  */
 export function planned(plan, draw, reload) {
   const shown = h("div.fields", draw(plan));
-  async function confirm(act) {
+  let { confirmation } = plan;
+  let acting = false;
+  const redraw = (...more) => morph(shown, [...h("div", draw(plan), more).childNodes]);
+  whileShown(shown, async () => {
     try {
-      return await act(plan.confirmation);
+      if (!acting) plan = (await reload()) ?? plan;
+      redraw();
+    } catch (error) {
+      if (!acting) redraw(h("p.caution", { key: "outdated" }, prose(error.message)));
+    }
+  });
+  async function confirm(act) {
+    acting = true;
+    try {
+      return await act(confirmation);
     } catch (error) {
       if (["unconfirmed", "run-busy"].includes(error.code)) {
-        plan = (await reload()) ?? plan;
-        shown.replaceChildren(...h("div", draw(plan)).childNodes);
+        ({ confirmation } = plan = (await reload()) ?? plan);
+        redraw();
       }
       throw error;
+    } finally {
+      acting = false;
     }
   }
   return [shown, confirm];
 }
 
+/** Words a refusal for a form, and marks its field. `tried` is what the form held at a try that got no answer. */
+function explain(error, form, tried, action) {
+  if (error.code === "key-reused" && tried) {
+    const changed = [...new Set(changedSince(tried, form).map(labelOf))].join(", ");
+    const lost = changed && `Your later change to ${changed} is not in it. `;
+    return [prose(error.message), ` ${lost}Press ${action} to do this as well, or cancel.`];
+  }
+  const control = error.field && [...form.elements].find((each) => each.name === error.field);
+  if (control) blame(control);
+  return [control && h("b", `${labelOf(control)}: `), prose(error.message)];
+}
+
+const draftNote = (draft) =>
+  draft.inDoubt
+    ? h("p.caution", "This draft got no answer, and may have gone through. Look before you send it again.")
+    : h("p.note", "Your draft is back. Cancel discards it.");
+
 /**
  * Opens a modal form, and resolves to whether it went through. A string in `body` becomes a paragraph.
  * `submit` gets the form's data, and may return text to announce, or false to stay open.
- * A refusal shows in the form, which keeps all that was typed.
+ * A refusal shows in the form, which keeps all that was typed. So does Escape, for the next time that it opens.
  */
 export function dialog({ title, body, action, submit, danger, dismiss = action ? "Cancel" : "Done" }) {
   // A form that first asks the hub something may be asked for twice before it shows.
   if (document.querySelector("dialog[open]")?.ariaLabel === title) return Promise.resolve(false);
   const problem = h("p.problem", { role: "alert" });
   const confirm = action && h("button.button", { class: danger ? "danger" : "primary" }, action);
-  const leave = button(dismiss, () => box.close());
+  const leave = button(dismiss, () => box.close(working ? "" : "dismissed"));
+  // What must be read first has the focus on its title, where no key confirms or dismisses it.
+  const heading = h("h2", danger || !action ? { tabindex: -1, autofocus: true } : {}, title);
   const form = h(
     "form",
     { onsubmit },
-    // What must be read first has the focus on its title, where no key confirms or dismisses it.
-    h("h2", danger || !action ? { tabindex: -1, autofocus: true } : {}, title),
+    heading,
     h("div.fields", [body].flat().map(paragraph)),
-    problem,
-    h("div.actions", leave, confirm),
+    h("footer", problem, h("div.actions", h("span.note.working", "Hiding this does not stop it."), leave, confirm)),
   );
   const box = h("dialog", { "aria-label": title }, form);
+  const draft = action && !danger ? openDraft(title, form) : null;
+  if (draft?.found) heading.after(draftNote(draft.found));
+  let working, tried, done;
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    if (!confirm || form.ariaBusy) return;
-    form.ariaBusy = "true";
+  function showBusy(busy) {
+    form.ariaBusy = confirm.ariaBusy = busy ? "true" : null;
+    leave.textContent = busy ? "Hide" : dismiss;
+  }
+
+  async function send() {
+    const sent = snapshot(form);
+    showBusy(true);
     problem.replaceChildren();
     try {
       const outcome = await submit(new FormData(form));
-      if (outcome !== false) box.close("done");
+      done = outcome !== false;
       if (typeof outcome === "string") notify(outcome);
+      else if (!box.open && done && outcome !== true) notify(`${action}: done.`);
+      if (done) box.close();
     } catch (error) {
-      if (box.open) problem.append(h("span", prose(error.message)));
-      else notify(error.message, "bad");
+      if (box.open) problem.append(h("span", explain(error, form, tried, action)));
+      else notify(`${action}: ${error.message}`, "bad");
+      if (inDoubt(error)) tried ??= sent;
+      if (error.code === "key-reused") tried = null;
     }
-    form.ariaBusy = null;
+    showBusy(false);
     settle();
     refresh(true);
+  }
+
+  function onsubmit(event) {
+    event.preventDefault();
+    if (confirm) working ??= send().finally(() => (working = null));
+  }
+
+  async function closed() {
+    box.remove();
+    restoreFocus();
+    if (working) {
+      const notice = post(h("div.notice", { "aria-busy": "true" }, `${action}: waiting for the controller.`));
+      await working;
+      notice.remove();
+    }
+    if (done || box.returnValue === "dismissed") draft?.drop();
+    else draft?.keep(Boolean(tried || draft.found?.inDoubt));
+    return Boolean(done);
   }
 
   form.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !danger) form.requestSubmit();
   });
+  const restoreFocus = noteFocus();
   document.body.append(box);
   box.showModal();
   settle();
   unanswered.clear();
-  return new Promise((resolve) =>
-    box.addEventListener("close", () => {
-      box.remove();
-      resolve(box.returnValue === "done");
-    }),
-  );
+  return new Promise((resolve) => box.addEventListener("close", () => resolve(closed())));
 }

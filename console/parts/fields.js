@@ -33,3 +33,25 @@ export const check = (label, name, hint, more) =>
 
 export const row = (...fields) => h("div.row", fields);
 export const more = (title, ...fields) => h("details", h("summary", title), h("div.fields", fields));
+
+/** Puts other fields in a box. The text of its first text area goes along, into theirs. */
+export function swapFields(box, fields) {
+  box.carried = box.querySelector("textarea")?.value ?? box.carried;
+  box.replaceChildren(...fields);
+  const first = box.querySelector("textarea");
+  if (first && box.carried) first.value = box.carried;
+}
+
+/** Returns what a form calls a control, or the group that it is in. */
+export function labelOf(control) {
+  const label = control.closest("fieldset")?.querySelector("legend") ?? control.labels?.[0]?.querySelector("span");
+  return label?.firstChild.textContent ?? control.name;
+}
+
+/** Marks a control as the one at fault until it is edited, and shows it with the focus. */
+export function blame(control) {
+  control.ariaInvalid = "true";
+  control.form.addEventListener("input", () => (control.ariaInvalid = null), { once: true });
+  control.closest("details")?.setAttribute("open", "");
+  control.focus();
+}

@@ -1,7 +1,7 @@
 // The operator's own mail, from every run. Looking at it marks nothing as read.
 
 import { call, session, v1 } from "../core/api.js";
-import { need } from "../core/live.js";
+import { leaveEmptyPage, need } from "../core/live.js";
 import { route, to } from "../core/route.js";
 import { count } from "../core/words.js";
 import { empty, heading, pager, tabs } from "../parts/bits.js";
@@ -26,6 +26,7 @@ export function inbox(needHub) {
       : v1(["inbox"], { after: query.from, limit: PAGE, formatted: BODY_TEXTS }),
     v1(["feed"], { recipient: session.me.name, limit: 1 }),
   );
+  leaveEmptyPage("from", found);
   const entries = all ? found : found.map((each) => ({ message: each }));
   const hub = needHub();
   const isOpen = (id) => hub.runs.some((run) => run.id === id && run.state === "open");
