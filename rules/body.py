@@ -78,9 +78,10 @@ def encode_body(body: Body) -> str:
     text = _ENCODER.encode(body)
     size = len(text.encode())
     if size > MAX_BODY_BYTES:
-        raise Refusal(
-            "too-large", f"The body is {size:,} bytes; the limit is {MAX_BODY_BYTES:,}.", LARGE_WORK
-        )
+        cause = f"The body is {size:,} bytes; the limit is {MAX_BODY_BYTES:,}."
+        longest = max(body, key=lambda name: len(str(body[name])))
+        plain = f"{cause} Attach long text as a file."
+        raise Refusal("too-large", cause, LARGE_WORK, field=f"body.{longest}", plain=plain)
     return text
 
 

@@ -89,7 +89,10 @@ def check_draft(draft: Draft) -> None:
         check_text(draft.subject, "subject")
         if not 0 < len(draft.subject) <= MAX_SUBJECT:
             raise Refusal(
-                "invalid", f"A subject has 1 to {MAX_SUBJECT} characters.", "Put the rest in the body."
+                "invalid",
+                f"A subject has 1 to {MAX_SUBJECT} characters.",
+                "Put the rest in the body.",
+                field="subject",
             )
     check_body(draft.type, draft.body)
     encode_body(draft.body)

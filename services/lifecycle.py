@@ -9,7 +9,7 @@ from ..actors.context import DEADLINE
 from ..actors.link import Screen
 from ..actors.node import CallNode, LaunchAgent, OpenScreen, ResumeLaunch
 from ..rules.authority import Caller
-from ..rules.link.launches import Rebind
+from ..rules.link.launches import NO_PROGRAM_REMEDY, NO_WORKSPACE_REMEDY, Rebind
 from ..rules.link.wire import Op
 from ..rules.mail import TRANSFERRING
 from ..rules.names import known_as
@@ -30,6 +30,12 @@ R = TypeVar("R")
 
 # The refusals of `ask_node` after which the node may have acted all the same.
 IN_DOUBT = ("link-lost", "unavailable", "node-error", "internal", "outcome-unknown")
+# What a node may lack for a launch: the request's field, the node's words, and the same without flags.
+_LACKING = {
+    "no-program": ("command", NO_PROGRAM_REMEDY, "Install it there, give its absolute path, or set PATH."),
+    "no-workspace": ("workspace", NO_WORKSPACE_REMEDY, "Create it there, or name another."),
+    "no-tmux": ("headless", "with --headless", "with no terminal"),
+}
 
 
 def record(controller: Controller, name: str) -> AgentRecord:
@@ -45,8 +51,19 @@ async def launch(
     if not name:
         node = await controller.node(request.node)
         resolve = launches.resolve_in(controller.db, run, request)
-        name = await node.ask(LaunchAgent(caller, run, key, request, resolve))
+        try:
+            name = await node.ask(LaunchAgent(caller, run, key, request, resolve))
+        except Refusal as refusal:
+            _word_for_forms(refusal)
+            raise
     return await _settled(controller, name, "starting")
+
+
+def _word_for_forms(refusal: Refusal) -> None:
+    """Add the field and the plain message to a node's refusal of a launch."""
+    if refusal.code in _LACKING:
+        refusal.field, remedy, plain = _LACKING[refusal.code]
+        refusal.plain = refusal.message.replace(remedy, plain)
 
 
 async def started(controller: Controller, name: str) -> AgentRecord:

@@ -79,6 +79,7 @@ function request(form) {
     throw refusal(
       "invalid",
       "The command has a quote that is never closed. Close it, or put it inside the other kind.",
+      "command",
     );
   }
   return {
@@ -101,6 +102,6 @@ function request(form) {
 
 function variable(line) {
   if (!line.includes("="))
-    throw refusal("invalid", "A line of the environment has no `=`. Write NAME=VALUE.");
+    throw refusal("invalid", "A line of the environment has no `=`. Write NAME=VALUE.", "env");
   return line.split(/=(.*)/s, 2);
 }

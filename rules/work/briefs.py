@@ -15,4 +15,6 @@ def check_brief(brief: Optional[str]) -> None:
     check_text(brief, "brief")
     if len(brief) > MAX_BRIEF:
         cause = f"The brief has {len(brief):,} characters; the limit is {MAX_BRIEF:,}."
-        raise Refusal("too-large", cause, "Put the rest in a file, and name that in the brief.")
+        raise Refusal(
+            "too-large", cause, "Put the rest in a file, and name that in the brief.", field="brief"
+        )

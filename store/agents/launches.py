@@ -12,7 +12,7 @@ from ...rules.link.greeting import Runner
 from ...rules.link.launches import LaunchRecord, Resolve, Resolved, Stop
 from ...rules.link.wire import ProcessState
 from ...rules.names import check_name
-from ...rules.refusal import Refusal, quote
+from ...rules.refusal import Refusal, in_field, quote
 from ...rules.requests import NewLaunch, ResumeAgent
 from ...rules.roster import AgentRecord, Grant
 from ...rules.runtimes import adapter_for
@@ -130,16 +130,24 @@ def check_env(request: NewLaunch | ResumeAgent) -> None:
         raise Refusal("invalid", "A name in local_env is empty or holds `=`.", "Give each name by itself.")
     for name in request.env:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            raise Refusal("invalid", f"{quote(name)} cannot name a variable.", "Write --env NAME=VALUE.")
+            cause = f"{quote(name)} cannot name a variable."
+            plain = f"{cause} Write NAME=VALUE."
+            raise Refusal("invalid", cause, "Write --env NAME=VALUE.", field="env", plain=plain)
 
 
 def check_request(request: NewLaunch) -> None:
     if not request.command or not request.command[0]:
-        raise Refusal("invalid", "The launch has no command.", "Put one after `--`.")
+        cause = "The launch has no command."
+        raise Refusal("invalid", cause, "Put one after `--`.", field="command", plain=cause)
     if _adapter(request) == "generic" and (request.task or request.allow_bus_tools or request.accept_inbound):
         flags = "--task, --allow-bus-tools and --accept-inbound"
         cause = f"{flags} need a runtime that runbus has an adapter for."
-        raise Refusal("no-adapter", cause, "Name one with --adapter, or leave them out.")
+        plain = (
+            "The command has no adapter, which a task, the bus's tools and direct mail need. "
+            "Choose one, or leave those out."
+        )
+        remedy = "Name one with --adapter, or leave them out."
+        raise Refusal("no-adapter", cause, remedy, field="adapter", plain=plain)
     check_env(request)
     check_brief(request.brief)
     if request.lead is not None:
@@ -153,8 +161,10 @@ def recall(db: Session, caller: Caller, run: str, key: str, request: NewLaunch) 
     check_request(request)
     grants.for_launch(db, caller, run, request)
     runs.check_open(runs.by_id(db, run))
-    members.check_label(db, run, request.label)
-    nodes.find_live(db, request.node)
+    with in_field("label"):
+        members.check_label(db, run, request.label)
+    with in_field("node"):
+        nodes.find_live(db, request.node)
     return None
 
 

@@ -18,6 +18,7 @@ _FIND = Statement(
     .join_from(Request, Member, JOIN.LEFT_OUTER, on=Member.name == Request.agent)
     .where(Request.sender == slot("sender"), Request.key == slot("key"))
 )
+_SENT = Statement(Message.select(Message.sender, Message.seq).where(Message.id == slot("id")))
 
 # JSON cannot hold bytes, so the hashes come joined in blobs, and row N takes the Nth of each.
 _HASH = SQL("substr(:hashes, given.key * 16 + 1, 16)")
@@ -70,13 +71,22 @@ def recall(db: Session, sender: str, key: str, content: bytes) -> Row | None:
     """Return the key's first verdict, if any. Refuse other content under the same key."""
     found = find(db, sender, key)
     if found and found["content"] != content:
-        raise reused(key)
+        raise reused(key, _made(db, found))
     return found
 
 
-def reused(key: str) -> Refusal:
+def _made(db: Session, first: Row) -> str:
+    """Say what a key's first use did."""
+    if sent := db.row(_SENT, id=first["message"]):
+        return f"An earlier try went through, and sent {sent['sender']}-{sent['seq']}."
+    if first["agent"]:
+        return f"An earlier try went through, and made the agent {first['agent']}."
+    return "An earlier try was refused."
+
+
+def reused(key: str, done: str = "An earlier try went through.") -> Refusal:
     cause = f"The request key {quote(key)} was already used with other content."
-    return Refusal("key-reused", cause, "Repeat the first request exactly, or use a new key.")
+    return Refusal("key-reused", cause, "Repeat the first request exactly, or use a new key.", plain=done)
 
 
 def remember(tx: Transaction, *uses: Use) -> None:

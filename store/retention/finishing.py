@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 
 from ...rules.authority import Caller
-from ...rules.refusal import Refusal
+from ...rules.refusal import Refusal, in_field
 from ...rules.requests import NewRun
 from ...rules.retention import Finish, FinishPlan
 from ..agents import joins, rejections
@@ -57,7 +57,8 @@ def check(db: Session, run: Row, request: Finish, limit: int) -> None:
         return
     if run["state"] == "open" or not runs.open_named(db, request.successor):  # else this is a repeat
         runs.check_open(run)
-        runs.check_new(db, request.successor, limit, replacing=run["id"])
+        with in_field("successor", "invalid", "name-taken"):
+            runs.check_new(db, request.successor, limit, replacing=run["id"])
         if not newcomers.being_finished(db, run["id"]):  # else what is unread came late
             for member in _joined(db, run["id"]):
                 joins.check_read(db, member, request.cancel_unread)

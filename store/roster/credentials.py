@@ -88,7 +88,7 @@ def create(tx: Transaction, caller: Caller, request: NewToken) -> Token:
     # Names become file names on nodes, where case may not tell two apart.
     if not re.fullmatch(r"(?!tok-)[a-z0-9][a-z0-9_.-]{0,79}", name):
         remedy = "Use 1 to 80 characters: a small letter or digit, then also `_`, `.` and `-`."
-        raise Refusal("invalid", f"{quote(name)} cannot be an operator's name.", remedy)
+        raise Refusal("invalid", f"{quote(name)} cannot be an operator's name.", remedy, field="name")
     if name == OWNER and caller.name != OWNER:
         raise Refusal("forbidden", "Only the owner can make a token in the owner's name.", "Pick another.")
     identities.check_unreserved(name)

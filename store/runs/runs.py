@@ -10,7 +10,7 @@ from ...rules.authority import Caller
 from ...rules.joining import DEFAULT_RUN
 from ...rules.limits import Limits, hub_full
 from ...rules.names import check_name, suggest
-from ...rules.refusal import Refusal, quote
+from ...rules.refusal import Refusal, in_field, quote
 from ...rules.requests import ChangeWakes, NewRun
 from ...rules.roster import OWN_RUN
 from ...rules.wakes import DEFAULT_BUDGET
@@ -178,11 +178,12 @@ def create(tx: Transaction, caller: Caller, request: NewRun, made: Prepared | No
 
 
 def check_new(db: Session, name: str, limit: int, replacing: str | None = None) -> None:
-    if re.fullmatch(_ID, check_name(name, "a run's name")):
-        raise Refusal("invalid", f"{name} looks like a run's id.", "Pick another name.")
-    if (existing := open_named(db, name)) and existing["id"] != replacing:
-        cause = f"The open run {existing['id']} is named {name}."
-        raise Refusal("name-taken", cause, "Use it, or pick another name.")
+    with in_field("name"):
+        if re.fullmatch(_ID, check_name(name, "a run's name")):
+            raise Refusal("invalid", f"{name} looks like a run's id.", "Pick another name.")
+        if (existing := open_named(db, name)) and existing["id"] != replacing:
+            cause = f"The open run {existing['id']} is named {name}."
+            raise Refusal("name-taken", cause, "Use it, or pick another name.")
     _check_capacity(db, limit)
 
 

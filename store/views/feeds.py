@@ -1,6 +1,6 @@
 """Messages with their receipts, newest first, as an operator watches them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from peewee import SQL, fn
@@ -13,6 +13,7 @@ from ..db.sql import Row, Session, Statement, slot
 from ..mail import deliveries, listings, messages
 
 _REPLIES_SHOWN = 3
+_NO_END = 2**63 - 1
 
 _THREAD = models.Thread
 _IN_RUN = _THREAD.run == slot("run")
@@ -30,6 +31,14 @@ _REPLIES = Statement(
 _LATER = Message.select(fn.COUNT(SQL("*"))).where(
     Message.thread == slot("root"), Message.id >= slot("before")
 )
+_PAGE_END = Statement(
+    Message.select(Message.id)
+    .where(Message.thread == slot("root"), Message.id >= slot("since"))
+    .order_by(Message.id)
+    .limit(1)
+    .offset(slot("limit"))
+)
+_LATER_COUNT = Statement(_LATER)
 _REPLY_COUNT = Statement(
     _THREAD.select(_THREAD.replies - _LATER).where(_IN_RUN, _THREAD.last == _last_message(slot("root")))
 )
@@ -55,12 +64,16 @@ class Entry:
 
 @dataclass(frozen=True)
 class Thread:
-    """A first message and the `latest` of its `replies`, oldest first. `position` is that of the last."""
+    """A first message and the `latest` of its `replies`, oldest first. `position` is that of the last.
+
+    `later` counts the replies that come after this page, and are not among `replies`.
+    """
 
     first: Entry
     latest: list[Entry]
     replies: int
     position: int
+    later: int = 0
 
 
 def entry(db: Session, row: Row) -> Entry:
@@ -80,10 +93,15 @@ def threads(db: Session, caller: Caller, run: str, until: int, before: int, limi
     return [each for each in found if each]
 
 
-def thread_of(db: Session, caller: Caller, run: str, message: str, before: int, limit: int) -> Thread:
+def thread_of(db: Session, caller: Caller, run: str, message: str, before: int | None, limit: int) -> Thread:
+    """Return a message's thread. With no `before`, that is its newest page that still holds the message."""
     row = messages.find(db, caller, run, message)
-    found = _thread(db, caller, row["thread"] or row["id"], before, limit)
-    return found or Thread(entry(db, row), [], 0, row["id"])
+    root = row["thread"] or row["id"]
+    if before is None and row["thread"]:
+        before = db.value(_PAGE_END, root=root, since=row["id"], limit=limit)
+    if not (found := _thread(db, caller, root, _NO_END if before is None else before, limit)):
+        return Thread(entry(db, row), [], 0, row["id"])
+    return found if before is None else replace(found, later=db.value(_LATER_COUNT, root=root, before=before))
 
 
 def _thread(db: Session, caller: Caller, root: int, before: int, limit: int) -> Thread | None:

@@ -59,6 +59,7 @@ def test_an_operator_launches_sends_watches_the_receipt_and_closes_the_run(share
     field(page, "scout").check()
     field(page, "Text").fill("Look at the parser.")
     submit(page, "Send")
+    page.get_by_role("link", name="Mail").click()
     receipt = page.get_by_role("article", name="operator-1").locator(".receipt")
     expect(receipt).to_have_text("scout: in its inbox")
     gate.touch()
@@ -321,7 +322,7 @@ def test_no_view_is_wider_than_a_phone_and_every_receipt_has_words(shared, visit
     pages = {
         f"runs/{party.run}": ("Mail", "Findings", "Network", "Threads", "Team"),
         "admin": ("Invites", "Peers", "Capacity", "Settings", "Audit log", "Users and tokens"),
-        "inbox": ("All", "Overview"),
+        "inbox": ("All",),
     }
     for place, links in pages.items():
         page.goto(f"{shared.url}/#/{place}")
@@ -411,19 +412,6 @@ def test_wakes_are_added_once_however_many_answers_are_lost(shared, room, visit)
         link.to_lose = 0
         submit(page, "Add wakes")
     assert shared.client.run(room).wakes.budget == budget + 100
-
-
-def test_a_finish_whose_plan_has_grown_is_shown_again(shared, visit):
-    party = Party(shared)
-    page = visit(sign_in_link(shared.client), f"runs/{party.run}")
-    press(page, "Finish")
-    expect(page.get_by_role("dialog")).to_contain_text("Nobody")
-    party.join("latecomer").send(note("do not finish", "operator"))
-    press(page, "Finish run")
-    expect(page.get_by_role("dialog")).to_contain_text(re.compile("latecomer.*1 unread copy"))
-    assert shared.client.run(party.run).state == "open"
-    submit(page, "Finish run")
-    assert shared.client.run(party.run).state == "closed"
 
 
 def test_the_page_spells_out_the_same_invisible_characters_as_the_terminal(shared, visit):

@@ -70,5 +70,5 @@ async def once_in_memory(request: Call, once: Once, flow: Callable[[], Awaitable
         recent[which][1].add_done_callback(ended)
     content, work = recent[which]
     if content != once.content:
-        raise reused(once.key)
+        raise reused(once.key, "An earlier try reached the hub.")
     return await asyncio.shield(work)

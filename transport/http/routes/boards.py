@@ -71,10 +71,12 @@ async def list_threads(
 async def get_thread_receipts(
     request: Call, run: FromPath[str], message: FromPath[str], before: Before = BIGGEST, limit: Limit = 50
 ) -> feeds.Thread:
-    """The thread that holds this message, with its newest replies and their receipts."""
+    """The thread that holds this message, with receipts: the newest page of replies that includes it."""
     run = request.run_id(run)
     return await request.controller.read(
-        lambda db: feeds.thread_of(db, request.caller, run, message, before, limit)
+        lambda db: feeds.thread_of(
+            db, request.caller, run, message, None if before == BIGGEST else before, limit
+        )
     )
 
 
