@@ -6,7 +6,7 @@ import { count } from "../core/words.js";
 import { facts } from "../parts/bits.js";
 import { content } from "../parts/bodies.js";
 import { dialog } from "../parts/dialog.js";
-import { area, check, input, more, row, select } from "../parts/fields.js";
+import { area, check, input, more, row, select, swapFields } from "../parts/fields.js";
 import { filePicker, fileNames } from "../parts/file-picker.js";
 import { agentStatus, called, learnNames, takesMail } from "../parts/people.js";
 
@@ -65,7 +65,7 @@ export async function compose(runId, { about, type = "note", to = replyAudience(
   if (to.length) fields.querySelector("input, textarea").autofocus = true;
   const forms = { [type]: [...fields.children] };
   const retype = ({ target: { value } }) =>
-    fields.replaceChildren(...(forms[value] ??= [FIELDS[value](about?.id)].flat()));
+    swapFields(fields, (forms[value] ??= [FIELDS[value](about?.id)].flat()));
 
   dialog({
     title: about ? `Reply to ${about.id}` : `New message in ${run.name}`,
@@ -124,7 +124,7 @@ const picker = (legend, name, names, chosen) =>
 function audience(form) {
   const others = form.get("others").split(/[\s,]+/);
   const [to, cc] = [[...form.getAll("to"), ...others.filter(Boolean)], form.getAll("cc")];
-  if (!to.length && !cc.length) throw refusal("invalid", "The message has no recipient. Tick at least one.");
+  if (!to.length && !cc.length) throw refusal("invalid", "The message has no recipient. Tick at least one.", "to");
   return to.length ? { to, cc } : { to: cc, cc: [] };
 }
 

@@ -2,7 +2,7 @@
 
 import { v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { need } from "../core/live.js";
+import { leaveEmptyPage, need } from "../core/live.js";
 import { route } from "../core/route.js";
 import { count } from "../core/words.js";
 import { empty, pager, table, when } from "../parts/bits.js";
@@ -41,6 +41,7 @@ export function board(id, name) {
     path: v1(["runs", id, "boards", name], { offset, limit: PAGE, formatted: BODY_TEXTS }),
     pace: 1000,
   });
+  leaveEmptyPage("offset", cards);
   const [order, ...nothing] = BOARDS[name];
   return ({ run }) => {
     if (!total) return empty(...nothing);

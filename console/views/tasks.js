@@ -3,7 +3,7 @@
 import { addTask, taskActions } from "../actions/tasks.js";
 import { can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { need } from "../core/live.js";
+import { leaveEmptyPage, need } from "../core/live.js";
 import { route, to } from "../core/route.js";
 import { capital, number, sum } from "../core/words.js";
 import { button, empty, facts, pager, panel, status, when } from "../parts/bits.js";
@@ -29,6 +29,7 @@ export function tasks(id) {
     path: v1(["runs", id, "task-links"], { in_state: only, after, limit: PAGE + 1 }),
     pace: 500,
   });
+  leaveEmptyPage("after", found);
   const shown = only ? found.slice(0, PAGE) : found;
   const all = sum(Object.values(counts));
   const filter = (title, state, count) => ({

@@ -2,10 +2,10 @@
 
 import { v1, vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { need, redraw } from "../core/live.js";
 import { here, route, to } from "../core/route.js";
+import { leaveEmptyPage, need, redraw } from "../core/live.js";
 import { count } from "../core/words.js";
-import { button, empty, pager } from "../parts/bits.js";
+import { button, empty, marked, pager } from "../parts/bits.js";
 import { BODY_TEXTS, threadPage } from "../parts/bodies.js";
 import { filter } from "../parts/filters.js";
 import { withHits } from "../parts/hits.js";
@@ -32,6 +32,7 @@ export function threads(id) {
     return filtered(v1(["feed"], { run: id, type, sender, recipient, before, limit: MESSAGES, formatted: BODY_TEXTS }));
   const until = reading && shown.address === location.hash && shown.position;
   const [found] = need(v1(["runs", id, "threads"], { before, until, limit: THREADS, formatted: BODY_TEXTS }));
+  leaveEmptyPage("before", found);
   return (summary) => {
     const { messages, state } = summary.run;
     if (!until) shown = { address: location.hash, position: found[0]?.position, messages };
@@ -60,14 +61,18 @@ export function thread(id, messageId) {
     h(
       "p.line",
       h("a", { href: to(["runs", id, "threads"]) }, "← All threads"),
-      h("span.note", count(found.replies, "reply", "replies")),
+      h("span.note", count(found.replies + found.later, "reply", "replies")),
     ),
     conversation(
       found,
-      { open: run.state === "open", whole: true },
+      { open: run.state === "open", whole: true, named: messageId },
       here({ before: found.latest[0]?.message.position }),
     ),
-    pager("before", null),
+    found.later > 0 &&
+      h(
+        "nav.pager",
+        h("a.button", { href: threadPage(id, found.first.message.id) }, count(found.later, "later reply", "later replies")),
+      ),
   ];
 }
 
@@ -96,6 +101,7 @@ export function search(id) {
 
 function filtered(path) {
   const [found] = need(path);
+  leaveEmptyPage("before", found);
   return (summary) => [
     filters(summary),
     list(found, summary.run, empty("No message fits", "Loosen the filters above.")),
@@ -121,7 +127,7 @@ function conversation(
       h(
         "div.replies",
         hidden > 0 && h("a.earlier", { href: earlier }, count(hidden, "earlier reply", "earlier replies")),
-        latest.map((each) => message(each, { ...how, first: first.message })),
+        latest.map((each) => marked(message(each, { ...how, first: first.message }), each.message.id === how.named)),
       ),
   );
 }

@@ -7,7 +7,7 @@ from ...rules.authority import Caller
 from ...rules.federation import Federation, NewPublicUrl, Switch, authority_of, origin_of, split_address
 from ...rules.loopback import is_loopback_url
 from ...rules.names import suggest
-from ...rules.refusal import Refusal, quote
+from ...rules.refusal import Refusal, in_field, quote
 from ..db import audit, confirmations, hub, topics
 from ..db.models import Hub, Outbound, Peer
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
@@ -98,13 +98,14 @@ def switch(tx: Transaction, caller: Caller, request: Switch, confirmation: str |
 
 def add(tx: Transaction, caller: Caller, url: str) -> Federation:
     """Trust a peer. No request is made, so it need not be running."""
-    origin, facts = origin_of(url), hub.facts(tx)
+    with in_field("url"):
+        origin, facts = origin_of(url), hub.facts(tx)
     if origin == origin_of(facts["public_url"]):
-        raise Refusal("invalid", f"{origin} is this hub's own URL.", "Add the other hub's.")
+        raise Refusal("invalid", f"{origin} is this hub's own URL.", "Add the other hub's.", field="url")
     if facts["federation"]:
         _check_scheme(facts, origin)
     if (other := tx.row(_BY_AUTHORITY, authority=authority_of(origin))) and other["origin"] != origin:
-        raise Refusal("name-taken", f"{other['origin']} is a peer already.", "Remove it first.")
+        raise Refusal("name-taken", f"{other['origin']} is a peer already.", "Remove it first.", field="url")
     tx.insert(_ADD, origin=origin, authority=authority_of(origin), added=tx.now)
     tx.change(_TRUST, origin=origin, trusted=True)
     return _changed(tx, caller, "peer.add", origin)
@@ -158,7 +159,9 @@ def set_public_url(tx: Transaction, caller: Caller, request: NewPublicUrl) -> Fe
 def _check_scheme(facts: Row, origin: str) -> None:
     if origin.startswith("http:") and not facts["allow_http"]:
         remedy = "Use https, or allow it with `runbus federation enable --allow-http`."
-        raise Refusal("insecure", f"{origin} is plain HTTP, where mail can be read on the way.", remedy)
+        cause = f"{origin} is plain HTTP, where mail can be read on the way."
+        plain = f"{cause} Use https, or turn federation on with plain HTTP allowed."
+        raise Refusal("insecure", cause, remedy, field="url", plain=plain)
 
 
 def _changed(tx: Transaction, caller: Caller, action: str, target: str) -> Federation:

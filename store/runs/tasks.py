@@ -6,7 +6,7 @@ from typing import Any
 from peewee import SQL
 
 from ...rules.authority import Caller
-from ...rules.refusal import Refusal, quote
+from ...rules.refusal import Refusal, in_field, quote
 from ...rules.states import FINAL, RECEIVING
 from ...rules.text.phrases import being
 from ...rules.text.wrapper import one_line, wrap_content
@@ -174,14 +174,20 @@ def add(
 ) -> Task:
     """Add a task. Its prerequisites are earlier tasks, so only one that names itself could close a cycle."""
     if not title.strip() or len(title) > MAX_TITLE:
-        raise Refusal("invalid", f"A title has 1 to {MAX_TITLE} characters.", "Put the rest in its text.")
-    check_words(text)
+        raise Refusal(
+            "invalid", f"A title has 1 to {MAX_TITLE} characters.", "Put the rest in its text.", field="title"
+        )
+    with in_field("text"):
+        check_words(text)
     if (position := (tx.value(_LAST, run=run) or 0) + 1) > MAX_TASKS:
         raise Refusal("capacity", f"A run holds at most {MAX_TASKS:,} tasks.", "Go on in a new run.")
-    numbers = sorted({_number(each.strip()) for given in after for each in given.split(",")})
+    with in_field("after"):
+        numbers = sorted({_number(each.strip()) for given in after for each in given.split(",")})
     if len(numbers) > MAX_PREREQUISITES:
         remedy = "Gather some behind a task of their own."
-        raise Refusal("invalid", f"A task has at most {MAX_PREREQUISITES} prerequisites.", remedy)
+        raise Refusal(
+            "invalid", f"A task has at most {MAX_PREREQUISITES} prerequisites.", remedy, field="after"
+        )
     states = {it: row["state"] for it in numbers if (row := tx.row(_FIND, id=it)) and row["run"] == run}
     unmet = sum(state != "done" for state in states.values())
     number = tx.insert(
@@ -201,9 +207,10 @@ def add(
     for needs in numbers:
         if needs == number:
             cause = f"This task would be {own}, so it would wait for itself in the cycle {own} -> {own}."
-            raise Refusal("cycle", cause, "Name only tasks that exist already.")
+            raise Refusal("cycle", cause, "Name only tasks that exist already.", field="after")
         if needs not in states:
-            raise _unknown(task_id(needs))
+            with in_field("after"):
+                raise _unknown(task_id(needs))
         tx.insert(_REQUIRE, task=number, needs=needs, run=run)
     if caller.is_operator:
         audit.record(tx, caller, "task.add", own)

@@ -27,7 +27,11 @@ _NOT_TEXT: dict[str, Schema] = {
     "confidence": _FRACTION,
     "score": _FRACTION,
 }
-_CAUSE = {"type": "object", "required": ["code", "message"], "properties": {"code": _TEXT, "message": _TEXT}}
+_CAUSE = {
+    "type": "object",
+    "required": ["code", "message"],
+    "properties": dict.fromkeys(("code", "message", "field", "plain"), _TEXT),
+}
 _ERROR = {"type": "object", "required": ["error"], "properties": {"error": _CAUSE}}
 _REFUSED = {
     "description": "A refusal: `code` is stable, and `message` names the cause and the next step.",
