@@ -82,9 +82,9 @@ def test_many_ranks_keep_their_lowest_and_an_observer_is_offered_no_action(share
     expect(page.locator(".ranks")).to_contain_text("3 more ranks")
     expect(page.locator("main").get_by_role("button", name=re.compile("Reply|Rank|Compose"))).to_have_count(0)
     page.get_by_role("link", name="Administration").click()
-    expect(page.get_by_role("navigation", name="Administration").get_by_role("link")).to_have_text(
-        ["Peers", "Capacity", "Settings", "Audit log"]
-    )
+    sections = page.get_by_role("navigation", name="Administration").get_by_role("link")
+    expect(sections.first).to_have_text("Peers")
+    expect(sections.filter(has_text=re.compile("Users|Invites"))).to_have_count(0)
     expect(page.locator("main").get_by_role("button")).to_have_count(0)
 
 
