@@ -260,7 +260,9 @@ def test_an_invite_made_in_administration_admits_an_agent_unless_it_is_revoked(h
         press(page, "New invite")
         field(page, "Run").select_option(label=run)
         press(page, "Create invite")
-        command = page.get_by_role("dialog", name=f"Invite to {run}").locator("code").inner_text()
+        shown = page.get_by_role("dialog", name=f"Invite to {run}")
+        expect(shown).to_contain_text("From another machine, forward this port")
+        command = shown.locator(".copyable code").inner_text()
         submit(page, "Done")
         return command
 
