@@ -10,7 +10,7 @@ ChangeKind = Literal["added", "deleted", "changed", "renamed"]
 
 
 @dataclass(frozen=True)
-class Changes:
+class ChangeSummary:
     """The work between the commits `start` and `tip`, and the branches of all the run's agents.
 
     `commits` are the newest of `commit_count`. With `uncommitted`, `tip` is saved work on top of them.

@@ -16,7 +16,7 @@ from ...rules.git.runner import LONG_SECONDS, Git
 from ...rules.refusal import Refusal, quote
 from ...rules.text.wrapper import printable
 from ...rules.work.attachments import in_units
-from ...rules.work.changes import ChangedFile, ChangeKind, Changes, Comparison, notes_on
+from ...rules.work.changes import ChangedFile, ChangeKind, ChangeSummary, Comparison, notes_on
 from ...rules.work.code import agent_ref, saved_ref
 from ...store.db.sql import Row
 from ...store.roster import members
@@ -59,7 +59,7 @@ class _Entry(NamedTuple):
     paths: tuple[str, ...]
 
 
-async def summary(controller: Controller, run: Row, wanted: Wanted) -> Changes:
+async def summary(controller: Controller, run: Row, wanted: Wanted) -> ChangeSummary:
     """Return where some work starts and ends now, with its commits."""
     git, span = await _span(controller, run, wanted)
     name = wanted.agent and members.find(controller.db, wanted.agent, run["id"])["name"]
@@ -69,7 +69,7 @@ async def summary(controller: Controller, run: Row, wanted: Wanted) -> Changes:
     commits = await on_git_thread(partial(describe, git, span.last_commit, span.start)) if count else []
     shown = [each for each in branches if each.commit or each.saved or each is own]
     uncommitted = span.tip != span.last_commit
-    return Changes(span.start, span.tip, uncommitted, commits, count, notes_on(run["name"], own), shown)
+    return ChangeSummary(span.start, span.tip, uncommitted, commits, count, notes_on(run["name"], own), shown)
 
 
 async def compare(controller: Controller, run: Row, wanted: Wanted, path: str | None) -> Comparison:

@@ -6,7 +6,7 @@ from litestar import get
 from litestar.params import FromPath, QueryParameter
 from litestar.response import Stream
 
-from .....rules.work.changes import Changes, Comparison
+from .....rules.work.changes import ChangeSummary, Comparison
 from .....services.code import changes
 from .....store.runs import runs
 from ...call import OBSERVE, Call
@@ -27,7 +27,7 @@ async def get_changes(
     agent: _Agent = None,
     committed: _Committed = False,
     commit: _Commit = None,
-) -> Changes:
+) -> ChangeSummary:
     """The commits and both ends of the run's branch since its base, of an agent's work, or of one commit."""
     found = runs.find(request.controller.db, request.caller, run)
     return await changes.summary(request.controller, found, changes.Wanted(agent, committed, commit))
