@@ -111,9 +111,9 @@ class RetiredHistory:
 
 @dataclass(frozen=True)
 class Bundle:
-    """An export, archive or backup whose files match their hashes. `left_out` were skipped as damaged."""
+    """An export, archive, backup or snapshot that matches its hashes. `left_out` were skipped as damaged."""
 
-    kind: Literal["export", "archive", "backup"]
+    kind: Literal["export", "archive", "backup", "snapshot"]
     path: str
     id: Optional[str]
     messages: int

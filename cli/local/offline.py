@@ -1,12 +1,13 @@
 """bus-export, bus-import, bus-verify, backup and restore, which work on files and not through the API."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from ...rules.retention import Bundle
 from ..ui.command import Command, examples, in_run, own_path, own_state, to_new_folder, with_skip_damaged
-from ..ui.output import Paint, hint, printed_json, say, show
+from ..ui.output import Paint, passage, printed_json, say, show
 from ..ui.progress import progress
 from ..ui.words import counted
 
@@ -53,7 +54,7 @@ def bus_import(source: str, keep_extra_fields: bool) -> None:
 @click.command("bus-verify", cls=Command)
 @click.argument("folder", type=own_path, metavar="DIR")
 def bus_verify(folder: str) -> None:
-    """Check an export, archive or backup against its hashes.
+    """Check an export, archive, backup or snapshot against its hashes.
 
     It needs no hub.
     """
@@ -70,7 +71,7 @@ def bus_verify(folder: str) -> None:
 def backup(output: str, skip_damaged: bool) -> None:
     """Copy the whole hub, without its tokens.
 
-    The controller must be stopped, and so must every launched agent.
+    The controller must be stopped, and so must every launched agent. `runbus snapshot` copies a working hub.
     """
     state = Path(own_state())
     from ...server import offline
@@ -81,9 +82,9 @@ def backup(output: str, skip_damaged: bool) -> None:
 
 
 @click.command(cls=Command, epilog=examples("RUNBUS_STATE_DIR=~/hub2 runbus restore --input monday"))
-@click.option("--input", "source", required=True, type=own_path, metavar="DIR", help="A backup's folder.")
+@click.option("--input", "source", required=True, type=own_path, metavar="DIR", help="A backup or snapshot.")
 def restore(source: str) -> None:
-    """Make a hub from a backup, in a state folder that has none."""
+    """Make a hub from a backup or a snapshot, in a state folder that has none."""
     state = Path(own_state())
     from ...server import offline
 
@@ -91,8 +92,20 @@ def restore(source: str) -> None:
         bundle = offline.restore(state, Path(source))
     if not printed_json(bundle):
         say(f"Restored the hub, with {_size(bundle)}, in {state}.")
-        hint("No old token works. After `runbus start`, make new ones: see `runbus token create --help`.")
-        hint("Each joined agent returns through `runbus agent rekey AGENT`.")
+        say("Next:")
+        for number, step in enumerate(_next_steps(bundle), 1):
+            passage(f"{number}. {step}", indent="  ")
+
+
+def _next_steps(bundle: Bundle) -> Iterator[str]:
+    if bundle.kind == "snapshot":
+        yield "Stop the former controller, if it still runs. Then run `runbus start`."
+        yield "For each node in `runbus node list`, run `runbus node adopt NAME --confirm`."
+    else:
+        yield "Run `runbus start`."
+    yield "No old token works. Make new ones: see `runbus token create --help`."
+    yield "Each joined agent returns through `runbus agent rekey AGENT`."
+    yield "If needed, repeat `runbus notify add`, `runbus run copy RUN` and `runbus federation enable`."
 
 
 def _size(bundle: Bundle) -> str:

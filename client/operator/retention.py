@@ -20,6 +20,7 @@ from ...rules.retention import (
 )
 from ...rules.roster import AgentRecord
 from ...rules.shapes import load
+from ...rules.snapshots import NewSnapshot, Snapshot
 from .calls import Calls
 
 _LONG_WORK = 24 * 3600
@@ -61,6 +62,10 @@ class RetentionCalls(Calls):
 
     def archives(self) -> list[Archive]:
         return load(list[Archive], self._get("archives"))
+
+    def snapshot(self, output: str, *, skip_damaged: bool = False) -> Snapshot:
+        request = NewSnapshot(os.path.abspath(output), skip_damaged)
+        return load(Snapshot, self._post("snapshots", body=request, patience=_LONG_WORK))
 
     def archive_history(self) -> RetiredHistory:
         return load(RetiredHistory, self._post("history", "archive", patience=_LONG_WORK))

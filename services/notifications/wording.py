@@ -29,6 +29,7 @@ _SUMMARIES: dict[ConcernKind, str] = {
     "grant": "The grant of {who} is {subject}",
     "wakes": "The wakes of {who} are {subject}",
     "capacity": "A disk or a limit is nearly full ({subject})",
+    "snapshot": "A snapshot failed or met damage",
     "unsaved": "The work of {who} is not all saved",
     "task": "Task {subject} of {who} has failed",
     "archive": "A finish or an archival is not done",

@@ -11,7 +11,8 @@ from .sql import Row, Session, Statement, Transaction, slots
 _HUB = Statement(Hub.select())
 _SET_ADDRESS = Statement(Hub.update(**slots("public_url", "url_chosen", "port")))
 _PROBE = Statement(Hub.update(probes=Hub.probes + 1))
-_RENEW = Statement(Hub.update(federation=0, allow_http=0, instance=fn.LOWER(fn.HEX(fn.RANDOMBLOB(6)))))
+_LEAVE = Statement(Hub.update(federation=0, allow_http=0))
+_RENEW = Statement(Hub.update(instance=fn.LOWER(fn.HEX(fn.RANDOMBLOB(6)))))
 
 
 def facts(db: Session) -> Row:
@@ -26,6 +27,12 @@ def set_address(tx: Transaction, public_url: str, port: int, *, chosen: bool) ->
 def renew(tx: Transaction) -> None:
     """Give a restored hub a new id and turn federation off, so it shares no spools or peers."""
     tx.change(_RENEW)
+    leave_federation(tx)
+
+
+def leave_federation(tx: Transaction) -> None:
+    """Turn federation off in a restored hub, which lacks the key that its peers know."""
+    tx.change(_LEAVE)
 
 
 def probe(tx: Transaction) -> None:

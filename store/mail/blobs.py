@@ -16,7 +16,7 @@ from ...rules.authority import Caller
 from ...rules.limits import file_too_large, no_disk_for_file, no_room_for_file
 from ...rules.link.space import free_bytes
 from ...rules.refusal import Refusal
-from ..db import hub, topics
+from ..db import deletions, hub, topics
 from ..db.disk import folder_of
 from ..db.files import make_folder, sync
 from ..db.models import Attachment, Blob, Delivery, Message, Upload
@@ -182,7 +182,8 @@ def strays(db: Session, files: Iterable[Path] | None = None) -> list[Path]:
 def discard(tx: Transaction, files: list[Path]) -> None:
     """Move those that are still strays to the trash. Deleting a large file here would hold up all mail."""
     trash = state_of(tx) / TRASH
-    for file in strays(tx, files):
-        with suppress(OSError):
-            trash.mkdir(0o700, exist_ok=True)
-            os.replace(file, trash / os.urandom(8).hex())
+    with suppress(OSError), deletions.allowed(trash.parent) as allowed:
+        for file in strays(tx, files) if allowed else ():
+            with suppress(OSError):
+                trash.mkdir(0o700, exist_ok=True)
+                os.replace(file, trash / os.urandom(8).hex())

@@ -1,7 +1,7 @@
-"""Attachments in exports, archives and backups, which hold each blob once, as `files/<sha256>`."""
+"""Attachments in exports, archives, backups and snapshots, which hold each blob once, as `files/<sha256>`."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from peewee import SQL, fn
@@ -49,8 +49,12 @@ def copy_blobs(
     *,
     skip_damaged: bool,
     progress: Progress | None = None,
+    share: Callable[[str], ManifestEntry | None] | None = None,
 ) -> Copied:
-    """Copy a run's blobs, or the whole hub's, checking each hash. Refuse, naming those that are damaged."""
+    """Copy a run's blobs, or the whole hub's, checking each hash. Refuse, naming those that are damaged.
+
+    A snapshot gives `share`, which puts a file in place without a copy if it can.
+    """
     # Read at once: an open cursor would block checkpoints for as long as the copying takes.
     wanted = db.rows(_RUN_BLOBS, run=run) if run else db.rows(_ALL_BLOBS)
     copied, problems = dict[str, ManifestEntry | None](), list[str]()
@@ -59,14 +63,14 @@ def copy_blobs(
         if progress:
             progress(done, total)
         source, name = blobs.path(state, sha256), _name(sha256)
-        copied[name] = _copy_if_intact(folder, name, source)
+        copied[name] = (share and share(name)) or _copy_if_intact(folder, name, source)
         if not copied[name]:
             carrier = db.one(_CARRYING, sha256=sha256)
             what = f"{name} ({quote(carrier['name'])} of {message_id(carrier)})"
             problems.append(f"{what} {_fault(source)}")
         done += size
     if problems and not skip_damaged:
-        command = "`bus-export` or `bus-archive`" if run else "`backup`"
+        command = "`bus-export` or `bus-archive`" if run else "`snapshot`" if share else "`backup`"
         raise Refusal(
             "damaged",
             f"In {state}: {bundles.listed(problems, _DAMAGED_SHOWN)}.",

@@ -1,10 +1,13 @@
-"""Backup and restore: every table, identity and attachment, but no credential and no notification target."""
+"""Backups, and restoring one or a snapshot: every table and file, but no secret."""
 
 import os
 import shlex
 import shutil
-from contextlib import closing
+from collections.abc import Generator
+from contextlib import closing, contextmanager
 from pathlib import Path
+
+from peewee import fn
 
 from ...rules.authority import THE_OWNER
 from ...rules.limits import Limits
@@ -12,16 +15,25 @@ from ...rules.refusal import Refusal
 from ...rules.retention import Bundle
 from ...rules.scratch import scratch_folder
 from ..db import audit, hub, statedir
-from ..db.models import Credential, Invite, Target, Upload
+from ..db.files import newer_format
+from ..db.models import Credential, Invite, Launch, Snapshot, SnapshotFault, Target, Upload
 from ..db.sql import Session, Statement, Transaction
 from ..db.statedir import DATABASE
 from ..mail import blobs
 from ..runs import blockers
 from . import attachments, bundles, repositories
+from .snapshots import code
 
 _SETTINGS = "config.toml"
-_FORGET_SECRETS = [Statement(table.delete()) for table in (Credential, Invite, Target)]
-_FORGET_UPLOADS = Statement(Upload.delete())
+_REVOKED = Credential.select(Credential.revoked).where(Credential.id == Launch.credential)
+# A grant outlives the record of its token as the owner's, unless that token was revoked.
+_DETACH_GRANTS = Statement(
+    Launch.update(credential=None, expires=fn.MIN(Launch.expires, fn.COALESCE(_REVOKED, Launch.expires)))
+)
+# With no record of the original's snapshots, a restored hub never removes one.
+_FORGET = [
+    Statement(table.delete()) for table in (Credential, Invite, Target, Upload, Snapshot, SnapshotFault)
+]
 
 
 def back_up(
@@ -29,27 +41,41 @@ def back_up(
 ) -> Bundle:
     with closing(Session(database, writable=True)) as db:
         _check_idle(db)
-        # The secrets are deleted in a scratch copy that never leaves the state folder. A second copy
-        # is then built from its live rows alone, so no free page carries them.
         with bundles.explained(database.parent), scratch_folder(str(database.parent)) as scratch:
             db.copy_to(Path(scratch, DATABASE))
-            with closing(Transaction(Path(scratch, DATABASE), Limits())) as copy:
-                for statement in (*_FORGET_SECRETS, _FORGET_UPLOADS):
-                    copy.change(statement)
-                blobs.drop_unused(copy, 0)
+            with without_secrets(Path(scratch, DATABASE)) as copy:
                 _publish(copy, database.parent, output, progress, skip_damaged)
     return bundles.verify(output)
+
+
+@contextmanager
+def without_secrets(scratch: Path) -> Generator[Session]:
+    """Open a scratch copy of the database, and delete its secrets.
+
+    Its free pages still hold them, so it never leaves the state folder: see `write_database`.
+    """
+    with closing(Transaction(scratch, Limits())) as copy:
+        copy.connection.execute("PRAGMA synchronous = OFF")
+        for statement in (_DETACH_GRANTS, *_FORGET):
+            copy.change(statement)
+        blobs.drop_unused(copy, 0)
+        yield copy
+
+
+def write_database(copy: Session, state: Path, staging: Path) -> None:
+    """Write the settings, and a database that is built from the live rows of `copy` alone."""
+    copy.copy_to(staging / DATABASE)
+    bundles.sync(staging / DATABASE)
+    if (settings := state / _SETTINGS).exists():
+        bundles.write(staging / _SETTINGS, [settings.read_bytes()])
 
 
 def _publish(
     copy: Session, state: Path, output: Path, progress: bundles.Progress | None, skip_damaged: bool
 ) -> None:
-    facts, settings = hub.facts(copy), state / _SETTINGS
+    facts = hub.facts(copy)
     with bundles.staged(output, facts["instance"]) as staging:
-        copy.copy_to(staging / DATABASE)
-        bundles.sync(staging / DATABASE)
-        if settings.exists():
-            bundles.write(staging / _SETTINGS, [settings.read_bytes()])
+        write_database(copy, state, staging)
         copied = attachments.copy_blobs(
             copy, state, staging, None, skip_damaged=skip_damaged, progress=progress
         )
@@ -59,29 +85,38 @@ def _publish(
 
 
 def restore(state: Path, source: Path) -> Bundle:
-    """Make a hub in an empty state folder from a backup. The caller holds the state lock."""
+    """Make a hub in an empty state folder from a backup or a snapshot. The caller holds the state lock."""
     if any(state.glob(f"{DATABASE}*")):
         cause = f"{state} already holds a hub, which a restore never overwrites."
         raise Refusal("exists", cause, "Set RUNBUS_STATE_DIR to a new folder.")
     bundle = bundles.verify(source)
-    if bundle.kind != "backup":
+    if bundle.kind not in ("backup", "snapshot"):
         raise Refusal(
             "invalid",
-            f"{source} is an {bundle.kind}, not a backup.",
+            f"{source} is an {bundle.kind}, not a backup or a snapshot.",
             f"Use `runbus bus-import --input {shlex.quote(f'{source}/messages.jsonl')}`.",
         )
     with bundles.explained(state), scratch_folder(str(state)) as scratch:
         staged = Path(shutil.copyfile(source / DATABASE, Path(scratch, DATABASE)))
         staged.chmod(0o600)
-        statedir.migrate(staged)
+        try:
+            statedir.migrate(staged)
+        except Refusal as refusal:
+            raise newer_format(source) if refusal.code == "newer-format" else refusal from None
         with closing(Transaction(staged, Limits())) as tx:
-            _check_idle(tx)
-            hub.renew(tx)
+            if bundle.kind == "snapshot":  # it keeps the hub's id, under which its agents' spools lie
+                hub.leave_federation(tx)
+            else:
+                _check_idle(tx)
+                hub.renew(tx)
+            with_code = repositories.every_run(tx)
             audit.record(tx, THE_OWNER, "hub.restore", hub.facts(tx)["instance"])
             # Only the main file is moved, and a close would keep quiet about a checkpoint that failed.
             tx.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         attachments.restore_blobs(bundle, state)  # before the database, which makes the folder a hub
         repositories.restore(bundle, state)
+        for run in with_code:
+            code.restore(bundle, state, run)
         if _SETTINGS in bundle.files and not os.path.lexists(state / _SETTINGS):
             bundles.write(state / _SETTINGS, [(source / _SETTINGS).read_bytes()])
         bundles.place(staged, state / DATABASE)

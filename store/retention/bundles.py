@@ -1,4 +1,4 @@
-"""Exports, archives and backups are private folders with a manifest, published whole or not at all."""
+"""Exports, archives, backups and snapshots: private folders with a manifest, made whole or not at all."""
 
 import hashlib
 import os
@@ -18,11 +18,13 @@ from ..db.files import make_folder, newer_format, private, sync
 
 FORMAT = 1
 _WITH_FOLDERS = 2  # the format of a manifest that names files in subfolders
+_SNAPSHOT = 3  # the format of a snapshot's manifest
 _PROBLEMS_SHOWN = 50
 MANIFEST = "manifest.json"
 ARCHIVE = "archive.json"
 ARCHIVE_SUM = "archive.sha256"
 
+Kind = Literal["export", "backup", "snapshot"]
 # Called with the amount done and the total.
 Progress = Callable[[int, int], None]
 PROGRESS_EVERY = 1024
@@ -33,15 +35,22 @@ class ManifestEntry(msgspec.Struct):
     sha256: str
 
 
-class Manifest(msgspec.Struct, omit_defaults=True):
-    """`left_out` names the files that were damaged on the hub, and that the owner chose to go without."""
-
+class _Versioned(msgspec.Struct):
     format: int
-    kind: Literal["export", "backup"]
+
+
+class Manifest(_Versioned, omit_defaults=True):
+    """`left_out` names the files that were damaged on the hub, and that the owner chose to go without.
+
+    `snapshot` is the random name by which the hub knows a snapshot as its own.
+    """
+
+    kind: Kind
     run_id: str | None
     messages: int
     files: dict[str, ManifestEntry]
     left_out: list[str] = []
+    snapshot: str | None = None
 
 
 def measure(path: Path) -> ManifestEntry:
@@ -138,10 +147,11 @@ def staged(output: Path, owner: str) -> Generator[Path]:
 
 def seal(
     staging: Path,
-    kind: Literal["export", "backup"],
+    kind: Kind,
     run: str | None,
     messages: int,
     added: Mapping[str, ManifestEntry | None] = {},
+    snapshot: str | None = None,
 ) -> str:
     """Write the manifest of all that the folder holds, and return its SHA-256.
 
@@ -151,7 +161,8 @@ def seal(
     files = {name: added.get(name) or measure(staging / name) for name in names}
     left_out = [name for name, entry in added.items() if entry is None]
     version = _WITH_FOLDERS if any("/" in name for name in (*names, *left_out)) else FORMAT
-    write(staging / MANIFEST, [pretty(Manifest(version, kind, run, messages, files, left_out))])
+    manifest = Manifest(_SNAPSHOT if snapshot else version, kind, run, messages, files, left_out, snapshot)
+    write(staging / MANIFEST, [pretty(manifest)])
     return measure(staging / MANIFEST).sha256
 
 
@@ -169,7 +180,7 @@ def manifest_hash(folder: Path) -> str | None:
 def verify(folder: Path) -> Bundle:
     """Check a folder against its manifest. Refuse, naming each file that is missing, changed or extra."""
     with explained(folder):
-        manifest = _read_manifest(folder)
+        manifest = read_manifest(folder)
         inner = {str(each) for name in (*manifest.files, *manifest.left_out) for each in Path(name).parents}
         present = set(_names_in(folder, inner))
         problems = [
@@ -232,15 +243,16 @@ def _archive_problems(folder: Path, present: set[str]) -> list[str]:
     return []
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> Manifest:
     if not (path := folder / MANIFEST).is_file():
         raise Refusal(
-            "damaged", f"{folder} has no {MANIFEST}.", "Name the folder of an export, archive or backup."
+            "damaged",
+            f"{folder} has no {MANIFEST}.",
+            "Name a whole export, archive, backup or snapshot.",
         )
     try:
-        manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
+        if msgspec.json.decode(content := path.read_bytes(), type=_Versioned).format > _SNAPSHOT:
+            raise newer_format(folder)
+        return msgspec.json.decode(content, type=Manifest)
     except ValueError as error:
         raise Refusal("damaged", f"{path} cannot be read: {error}.", "Use another copy.") from None
-    if manifest.format > _WITH_FOLDERS:
-        raise newer_format(folder)
-    return manifest

@@ -7,7 +7,7 @@ from ...rules.git.refs import set_refs
 from ...rules.git.runner import LONG_SECONDS, Git, sync_paths
 from ...rules.refusal import Refusal
 from ...rules.retention import Bundle
-from ..db import models
+from ..db import deletions, models
 from ..db.disk import folder_of
 from ..db.files import make_folder, private
 from ..db.sql import Session, Statement
@@ -16,7 +16,7 @@ from ..runs.repositories import BUNDLE
 from . import bundles
 from .bundles import ManifestEntry
 
-_EVERY = Statement(models.Repository.select(models.Repository.run))
+_EVERY = Statement(models.Repository.select(models.Repository.run).order_by(models.Repository.run))
 _ARCHIVED = Statement(models.Archive.select(models.Archive.run).where(models.Archive.step == "done"))
 
 
@@ -27,10 +27,20 @@ def export(db: Session, run: str, folder: Path, *, skip_damaged: bool) -> dict[s
     return {BUNDLE: _write(repositories.path_of(db, run), folder / BUNDLE, skip_damaged)}
 
 
+def every_run(db: Session) -> list[str]:
+    """Return the ids of the runs that have a repository."""
+    return [run for (run,) in db.rows(_EVERY)]
+
+
+def damaged(repository: Path, why: Refusal) -> Refusal:
+    cause = f"The repository {repository} is damaged. {why.message}"
+    return Refusal("damaged", cause, "Mend it, or go without it with --skip-damaged.")
+
+
 def back_up(db: Session, state: Path, folder: Path, *, skip_damaged: bool) -> dict[str, ManifestEntry | None]:
     return {
         _name(run): _write(repositories.path(state, run), folder / _name(run), skip_damaged)
-        for (run,) in db.rows(_EVERY)
+        for run in every_run(db)
     }
 
 
@@ -47,10 +57,11 @@ def restore(backup: Bundle, state: Path) -> None:
 
 
 def remove_archived(db: Session) -> None:
-    """Delete the controller's copy of each repository whose archive is done."""
+    """Delete the controller's copy of each repository whose archive is done, unless a snapshot runs."""
     if ((state := Path(folder_of(db))) / repositories.FOLDER).is_dir():
-        for (run,) in db.rows(_ARCHIVED):
-            shutil.rmtree(repositories.path(state, run), ignore_errors=True)
+        with deletions.allowed(state) as allowed:
+            for (run,) in db.rows(_ARCHIVED) if allowed else ():
+                shutil.rmtree(repositories.path(state, run), ignore_errors=True)
 
 
 def _name(run: str) -> str:
@@ -74,8 +85,7 @@ def _write(repository: Path, target: Path, skip_damaged: bool) -> ManifestEntry 
             raise
         if skip_damaged:
             return None
-        cause = f"The repository {repository} is damaged. {refusal.message}"
-        raise Refusal("damaged", cause, "Mend it, or go without it with --skip-damaged.") from None
+        raise damaged(repository, refusal) from None
     finally:
         shutil.rmtree(trial, ignore_errors=True)
     bundles.place(partial, target)

@@ -1,5 +1,6 @@
 """/metrics, in Prometheus's text format. It reads counters that triggers keep, and never the history."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
@@ -15,6 +16,7 @@ from ....rules.work.usage import KINDS
 from ....services import health
 from ....store.db import hub
 from ....store.db.sql import Session
+from ....store.retention.snapshots import records as snapshots
 from ....store.roster import member_views, members, nodes
 from ....store.runs import runs, usage
 from ....store.views import events
@@ -46,6 +48,10 @@ def family(name: str, about: str, samples: list[Sample] | float) -> str:
 def hub_families(db: Session, limits: Limits) -> Iterator[str]:
     yield family("runbus_events_total", "Events that the hub has recorded.", events.last(db))
     yield family("runbus_warnings", "Things that need a human.", len(health.warnings(db, limits)))
+    ages: list[Sample] = []
+    if newest := snapshots.newest(db):
+        ages.append(({}, time.time() - datetime.fromisoformat(newest.taken).timestamp()))
+    yield family("runbus_snapshot_age_seconds", "The age of the newest snapshot, if there is one.", ages)
 
     held = [({"limit": it.limit}, it) for it in hub.usage(db, limits)]
     yield family("runbus_capacity_used", "What the hub holds.", [(of, it.used) for of, it in held])
