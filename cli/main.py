@@ -49,6 +49,7 @@ _TASKS = {
     },
     "Keep history": {
         **dict.fromkeys(("bus-archive", "archive-history"), "commands.archival"),
+        "snapshot": "commands.snapshots",
         **dict.fromkeys(("bus-export", "bus-import", "bus-verify", "backup", "restore"), "local.offline"),
     },
     "Share the hub": dict.fromkeys(("token", "audit"), "commands.access"),

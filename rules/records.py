@@ -6,6 +6,7 @@ from typing import Literal, Optional
 from .body import Body, MessageType
 from .mail import Message, Receipt
 from .roster import Agent, Scope
+from .snapshots import Snapshot
 from .states import NodeState, RunState
 from .work.approvals import Approval
 from .work.attachments import Attachment
@@ -173,6 +174,7 @@ class Status:
     """The hub at a glance.
 
     `agents` counts by state, `largest` are the fullest runs, `warnings` need a human.
+    `snapshot` is the newest.
     """
 
     url: str
@@ -187,6 +189,7 @@ class Status:
     capacity: list[Usage]
     largest: list[Run]
     warnings: list[str]
+    snapshot: Optional[Snapshot] = None
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from ..services.health import track_concerns
 from ..services.notices import send_notices
 from ..services.notifications.sending import sending_notifications
 from ..services.restarts import restart_agents
+from ..services.snapshots import take_scheduled
 from ..services.tasks import offer_tasks
 from ..services.templates import remove_left_over
 from ..store.db import hub, statedir
@@ -141,6 +142,7 @@ async def run_hub(
             controller, Enrolment(controller), gateway, state, url, timestamp(), stopping.set, marked_app()
         )
         app.state.server = server
+        app.state.snapshots = settings.snapshots
         listeners = [
             Listener(with_origin_check(marked_app(), server, site), tcp, server.tls_cert, server.tls_key),
             Listener(marked_app(**{ON_OWNER_SOCKET: True}), unix),
@@ -155,6 +157,7 @@ async def run_hub(
         on_ready(url)
         await stack.enter_async_context(sending_notifications(controller))
         jobs = (*_JOBS, partial(run_upkeep, owner=owner, listener=listeners[1]))
+        jobs += (partial(take_scheduled, schedule=settings.snapshots),)
         tasks = [asyncio.create_task(keep_running(job, controller)) for job in jobs]
         await stopping.wait()
         for task in tasks:

@@ -27,6 +27,7 @@ import { avatar } from "../parts/people.js";
 import { audit } from "./audit.js";
 import { devices } from "./devices.js";
 import { notifications } from "./notifications.js";
+import { snapshots } from "./snapshots.js";
 
 const SECTIONS = [
   ["users", "Users and tokens", users, "admin"],
@@ -34,6 +35,7 @@ const SECTIONS = [
   ["peers", "Peers", peers],
   ["notifications", "Notifications", notifications],
   ["capacity", "Capacity", capacity],
+  ["snapshots", "Snapshots", snapshots],
   ["settings", "Settings", settings],
   ["audit", "Audit log", audit],
 ];

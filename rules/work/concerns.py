@@ -6,7 +6,8 @@ from typing import Literal, Optional
 # In order of urgency.
 ConcernKind = Literal[
     "approval", "question", "error", "node", "peer", "agent", "restart", "usage", "mail", "uncertain",
-    "workspace", "outbox", "refusal", "grant", "wakes", "capacity", "unsaved", "task", "archive", "notify"
+    "workspace", "outbox", "refusal", "grant", "wakes", "capacity", "unsaved", "task", "archive", "snapshot",
+    "notify"
 ]  # fmt: skip
 
 

@@ -32,6 +32,7 @@ HUB_WIDE = {
     *("hub", "start", "audit", "result", "traffic"),
     *("identity", "credential", "node", "peer", "archive", "shelved", "target"),
     *("blob", "upload", "holder"),
+    *("snapshot", "snapshotfault"),
 }
 
 LAUNCHED = Launch.select(Launch.name).where(Launch.run == slot("run"))

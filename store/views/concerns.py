@@ -30,6 +30,7 @@ from . import (
     question_concerns,
     restart_concerns,
     save_concerns,
+    snapshot_concerns,
     task_concerns,
     turn_concerns,
     usage_concerns,
@@ -71,6 +72,7 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
     """Run every check. This follows commits a few times a second, so no check may read history."""
     survey = Survey(db, limits)
     approval_concerns.check(survey)
+    snapshot_concerns.check(survey)
     for check in (_check_links, _check_runs, _check_deliveries, capacity_concerns.check_hub):
         check(survey)
     usage_concerns.check(survey)

@@ -12,6 +12,7 @@ from ...rules.limits import Limits
 from ...rules.loopback import is_loopback
 from ...rules.refusal import Refusal, quote
 from ...rules.shapes import load
+from ...rules.snapshots import Schedule
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Settings:
     server: ServerSettings = field(default_factory=ServerSettings)
     limits: Limits = field(default_factory=Limits)
     federation: Terms = field(default_factory=Terms)
+    snapshots: Schedule = field(default_factory=Schedule)
 
 
 def read_settings(state: Path, **flags: str | int | None) -> Settings:
@@ -48,6 +50,7 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
                 "invalid",
                 "Under [federation], retry_seconds (up to a year), share (up to 1) and rate are above 0.",
             )
+        settings = replace(settings, snapshots=_schedule(settings.snapshots))
     except UnicodeDecodeError:
         raise Refusal("bad-settings", f"{path} is not UTF-8.", "Save it as UTF-8.") from None
     except (OSError, ValueError, RecursionError, Refusal) as error:
@@ -63,6 +66,16 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
         server=replace(server, tls_cert=cert, tls_key=key, public_url=_origin(server.public_url)),
         federation=replace(terms, ca_file=authorities),
     )
+
+
+def _schedule(given: Schedule) -> Schedule:
+    folder = given.folder and os.path.expanduser(given.folder)
+    if folder is not None and not os.path.isabs(folder):
+        raise Refusal("invalid", f"snapshots.folder is {quote(folder)}.", "Give an absolute path.")
+    if not (0 < given.every_hours <= 365 * 24 and 0 < given.keep <= 1000):
+        cause = "Under [snapshots], every_hours (up to a year) and keep (up to 1,000) are above 0."
+        raise Refusal("invalid", cause)
+    return replace(given, folder=folder)
 
 
 def _check(server: ServerSettings, path: Path) -> None:

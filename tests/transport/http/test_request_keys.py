@@ -117,6 +117,7 @@ def test_each_keyed_write_is_done_once_and_answers_a_repeat_as_before(hub, tmp_p
     twice("POST", f"agents/{agent}/write-off/spool", sure)
     twice("POST", f"runs/{party.run}/finish", {"confirm": True, "successor": party.run})
     twice("POST", "history/archive")
+    twice("POST", "snapshots", {"output": str(tmp_path / "snapshot")})
 
 
 def test_a_client_whose_answers_are_lost_adds_wakes_once_and_gets_its_token(shared, room):

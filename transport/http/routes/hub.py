@@ -12,9 +12,11 @@ from ....rules.link.checks import Check
 from ....rules.records import AuditEntry, Status, Token
 from ....rules.requests import NewToken
 from ....rules.roster import Whoami
+from ....rules.snapshots import Schedule
 from ....services import health as checks
 from ....store.db import hub
 from ....store.db.sql import Session
+from ....store.retention.snapshots import records as snapshots
 from ....store.roster import credentials, member_views, members, nodes, signins
 from ....store.runs import runs
 from ....store.views import audit_words
@@ -45,6 +47,7 @@ class ActiveSettings:
     tls: bool
     behind_proxy: bool
     limits: Limits
+    snapshots: Schedule
 
 
 @get("/health", access=PUBLIC, security=[{}])
@@ -74,6 +77,7 @@ async def get_status(request: Call) -> Status:
             capacity=hub.usage(db, limits),
             largest=heapq.nlargest(5, runs.every(db), key=lambda run: run.messages),
             warnings=([lost.message] if lost else []) + checks.warnings(db, limits),
+            snapshot=snapshots.newest(db),
         )
 
     return await request.controller.read(gather)
@@ -162,4 +166,5 @@ async def get_settings(request: Call) -> ActiveSettings:
         tls=bool(server.tls_cert),
         behind_proxy=server.behind_proxy,
         limits=request.controller.limits,
+        snapshots=request.app.state.snapshots,
     )
