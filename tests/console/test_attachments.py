@@ -51,7 +51,8 @@ def test_a_file_is_shown_by_what_its_bytes_are_and_is_never_run(api, seat, tmp_p
     assert whole == ["4", "1"] and not any("seen" in url for url in asked)
 
 
-def test_files_are_attached_by_picker_drop_and_paste(api, seat, tmp_path):
+def test_files_are_attached_by_picker_drop_and_paste(api, stand_in, seat, tmp_path):
+    stand_in("scout")
     content = random.Random(0).randbytes(2**21 + 1)
     (tmp_path / "large.bin").write_bytes(content)
     with (tmp_path / "huge.bin").open("wb") as huge:
@@ -59,7 +60,7 @@ def test_files_are_attached_by_picker_drop_and_paste(api, seat, tmp_path):
     page = seat.visit(sign_in_link(api.operator), f"runs/{api.operator.run(api.run).id}/threads")
     seat.press(button(page, "Compose"))
     form = page.get_by_role("dialog")
-    seat.press(form.get_by_role("group", name="To").get_by_role("checkbox").first)
+    seat.press(form.get_by_role("group", name="To").get_by_role("checkbox", name="scout"))
     seat.fill(text := form.get_by_label("Text", exact=True), "Here.")
     with page.expect_file_chooser() as chooser:
         seat.press(button(form, "Attach files"))
@@ -70,9 +71,16 @@ def test_files_are_attached_by_picker_drop_and_paste(api, seat, tmp_path):
     seat.press(button(form, "Send"))
     expect(form).to_contain_text("huge.bin is not attached, so nothing was sent.")
     seat.press(button(form, "Remove huge.bin"))
+    page.keyboard.press("Escape")
+    seat.press(button(page, "Compose"))
+    expect(form.locator(".uploads bdi")).to_have_text(["large.bin", "<i>pasted", "empty"])
     form.evaluate(GIVE, ["drop", [f"file {number}" for number in range(14)]])
     expect(form).to_contain_text("at most 16 files. Not attached: file 13.")
+    seat.press(form.get_by_role("checkbox", name="Direct"))
     seat.press(button(form, "Send"))
+    expect(page.get_by_role("dialog", name="Send this direct?")).to_contain_text("large.bin2.0 MiB")
+    seat.press(button(page, "Send direct"))
+    expect(form).to_have_count(0)
 
     names = page.get_by_role("list", name="Files", exact=True).locator("bdi")
     expect(names).to_have_text(["large.bin", "<i>pasted", "empty", *(f"file {n}" for n in range(13))])
