@@ -54,7 +54,9 @@ def test_a_bad_request_gets_the_one_error_shape_with_its_cause(shared, room, lin
     found, document = shared.http(
         *line.replace("RUN", room).split(), body, token=shared.token("ada", "admin")
     )
-    assert (found, list(document), list(document["error"])) == (status, ["error"], ["code", "message"])
+    assert (found, list(document)) == (status, ["error"])
+    assert set(document["error"]) - {"field", "plain"} == {"code", "message"}
+    assert "--" not in document["error"].get("plain", "")
     assert words in document["error"]["message"]
 
 
