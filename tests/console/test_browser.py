@@ -68,6 +68,7 @@ def test_an_operator_launches_sends_watches_the_receipt_and_closes_the_run(share
     press(page, "Close", "Close run")
     expect(page.get_by_role("alert")).to_contain_text("cannot close yet")
     press(page, "Cancel")
+    page.get_by_role("link", name="Team").click()
     page.get_by_role("link", name="Agents").click()
     press(page, "Stop")
     submit(page, "Stop agent")
