@@ -21,6 +21,7 @@ from support.hub import note, run_command
 from support.lossy import LossyLink
 from support.party import Party
 from support.programs import need
+from support.seat import Seat
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 HOSTILE, AS_SHOWN = f"{MARKUP}\x1b[2J\u202e", f"{MARKUP}\\u001b[2J\\u202e"
@@ -178,8 +179,9 @@ def test_the_inbox_is_answered_by_keyboard_alone(hub, visit):
     page.keyboard.press("i")
     expect(page.get_by_role("article")).to_contain_text("Which branch?")
     assert hub.client.unread() == 1
-    for key in ("j", "Tab", "Tab", "Tab", "Tab", "Enter"):
-        page.keyboard.press(key)
+    page.keyboard.press("j")
+    expect(page.get_by_role("article")).to_be_focused()
+    Seat(visit, phone=False).press(page.get_by_role("button", name="Answer"))
     expect(field(page, "Text")).to_be_focused()
     page.keyboard.type("main")
     page.keyboard.press("Control+Enter")
