@@ -7,11 +7,12 @@ import sys
 from ..rules.git.diagnosis import check_git
 from ..rules.link.checks import Check
 from ..rules.link.space import free_bytes, low_space
+from ..rules.platform.machine import NETWORK_FILESYSTEMS, filesystem
+from ..rules.platform.system import output
 from ..rules.text.wrapper import printable
 from .disk import publish, read, remove
 from .fence import Fence
 from .launch import logout, tmux
-from .launch.machine import NETWORK_FILESYSTEMS, filesystem
 from .launch.resolve import Resolver
 
 _ELSEWHERE = "Free some space there, or add the node with another --node-dir."
@@ -69,7 +70,7 @@ def _filesystem(home: str) -> Check:
 
 def _tmux(resolver: Resolver) -> Check:
     program = tmux.find("") or tmux.find(resolver.path_with("tmux"))
-    version = program and logout.output(program, "-V")
+    version = program and output(program, "-V")
     if version:
         return Check("tmux", "ok", f"{version} at {program}")
     return Check("tmux", "warning", "Agents here can have no terminal", tmux.missing().message)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Optional
 
+from ..rules.platform.system import sync_files
 from ..rules.shapes import T, load, parse
 
 
@@ -74,7 +75,7 @@ def remove(path: str) -> None:
 def sync(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_files(descriptor)
     finally:
         os.close(descriptor)
 
@@ -119,8 +120,8 @@ class FileBatch:
                 while data:
                     data = data[os.write(descriptor, data) :]
             # All are written before the first sync, so that one journal commit serves them all.
-            for descriptor, _, _ in staged if durable else ():
-                os.fsync(descriptor)
+            if durable:
+                sync_files(*(descriptor for descriptor, _, _ in staged))
             while staged:
                 descriptor, name, path = staged.pop(0)
                 os.close(descriptor)

@@ -12,6 +12,7 @@ from typing import Optional, Union
 
 from ..rules.link.partial_file import Bytes, PartialFile, digest_of, is_full, no_room
 from ..rules.link.transfer import PARTIAL_DAYS, BeginPush, EndPush, NodePath, PushState, ReadPiece, WritePiece
+from ..rules.platform.system import sync_files
 from ..rules.refusal import Refusal, quote
 from .disk import entries, remove
 from .fence import Fence
@@ -109,7 +110,7 @@ class _Push:
             with _parent(self._fence.home, self._target, make=True) as (folder, name):
                 os.rename(file.path, staged)
                 os.rename(staged, name, dst_dir_fd=folder)
-                os.fsync(folder)
+                sync_files(folder)
         except OSError as error:
             self._fence.check()
             with suppress(OSError):
@@ -134,8 +135,8 @@ def _is_placed(home: str, op: BeginPush) -> bool:
     """Return whether the target is the blob already, and sync it: its writer may have died before that."""
     with suppress(Refusal), _regular_file(home, op.target, op.size) as (folder, file):
         if digest_of(file, op.size) == op.sha256:
-            os.fsync(file)
-            os.fsync(folder)
+            sync_files(file)
+            sync_files(folder)
             return True
     return False
 
@@ -180,7 +181,7 @@ def _parent(home: str, path: NodePath, *, make: bool) -> Generator[tuple[int, st
             if make:
                 with suppress(FileExistsError):
                     os.mkdir(name, 0o700, dir_fd=folder)
-                os.fsync(folder)
+                sync_files(folder)
             outer, folder = folder, os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
             os.close(outer)
         yield folder, last

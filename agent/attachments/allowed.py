@@ -5,14 +5,14 @@ import tempfile
 from contextlib import ExitStack, suppress
 
 from ...node.layout import LaunchFolder, Spool
+from ...rules.platform.system import ENTER_FOLDER, SETTINGS_PREFIXES
 from ...rules.refusal import Refusal, quote_path
 from ...rules.shapes import check_text
 from ..caller import LocalCaller
 from ..identity.identity import folder
 from .received import folder_of
 
-# O_PATH, where there is one, also opens a folder that may be entered but not listed.
-_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_FOLDER = ENTER_FOLDER | os.O_NOFOLLOW
 
 
 def resolve(caller: LocalCaller, path: str) -> str:
@@ -27,7 +27,7 @@ def resolve(caller: LocalCaller, path: str) -> str:
     real = os.path.realpath(os.path.join(start, os.path.expanduser(path)))
     home = os.path.realpath(os.path.expanduser("~"))
     private = [folder(), os.environ.get("RUNBUS_STATE_DIR"), os.environ.get("RUNBUS_AGENT_FILE")]
-    if real.startswith(f"{home}/."):
+    if real.startswith(tuple(f"{home}/{each}" for each in SETTINGS_PREFIXES)):
         private.append(f"{home}/{real[len(home) + 1 :].partition('/')[0]}")
     if caller.spool:
         spool = Spool(os.path.abspath(caller.spool))

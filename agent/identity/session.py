@@ -11,6 +11,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple, Optional
 
+from ...rules.platform.processes import arguments, lasting_start, processes
+from ...rules.platform.system import read_text
+
 # What each runtime sets for its children. A runtime that is above this process but did not pass on its
 # environment is not the caller.
 _VARIABLES = {
@@ -69,7 +72,7 @@ def calling_session(
 def _claude_conversation(pid: int) -> Optional[str]:
     folder = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return str(json.loads(_read(f"{folder}/sessions/{pid}.json"))["sessionId"])
+        return str(json.loads(read_text(f"{folder}/sessions/{pid}.json"))["sessionId"])
     return None
 
 
@@ -84,28 +87,8 @@ def _program(command: list[str]) -> str:
 
 def _ancestors() -> Iterator[ParentProcess]:
     """Yield this process's ancestors, nearest first."""
-    describe, pid = _from_proc if os.uname().sysname == "Linux" else _from_ps, os.getppid()
+    pid = os.getppid()
     with suppress(OSError, ValueError):
-        while pid:
-            process, pid = describe(pid)
-            yield process
-
-
-def _from_proc(pid: int) -> tuple[ParentProcess, int]:
-    fields = _read(f"/proc/{pid}/stat").rpartition(")")[2].split()
-    started = f"{_read('/proc/sys/kernel/random/boot_id')[:8]}-{fields[19]}"
-    return ParentProcess(pid, started, _read(f"/proc/{pid}/cmdline").split("\0")), int(fields[1])
-
-
-def _from_ps(pid: int) -> tuple[ParentProcess, int]:
-    import subprocess
-
-    command = ["/bin/ps", "-ww", "-oppid=", "-olstart=", "-oargs=", "-p", str(pid)]
-    found = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env={"TZ": "UTC"})
-    parent, *words = os.fsdecode(found.stdout).split()
-    return ParentProcess(pid, "-".join(words[1:5]), words[5:]), int(parent)
-
-
-def _read(path: str) -> str:
-    with open(path, "rb") as file:
-        return os.fsdecode(file.read())
+        while pid and (process := next(processes(pid), None)):
+            yield ParentProcess(pid, lasting_start(process), arguments(process))
+            pid = process.parent

@@ -1,6 +1,5 @@
 """console: a single-use link into the web console."""
 
-import os
 import sys
 from html import escape
 from pathlib import Path
@@ -12,6 +11,7 @@ import click
 from ...client import Client
 from ...client.home import make_private, state_dir
 from ...rules.loopback import is_loopback
+from ...rules.platform.system import has_desktop
 from ...rules.refusal import Refusal
 from ...rules.roster import Scope
 from ...rules.signins import CODE_SECONDS, NewSignIn, SignIn
@@ -54,7 +54,7 @@ def _is_this_machine(address: str) -> bool:
 
 def open_link(link: str, folder: str) -> bool:
     """Open the link in a browser through a private file, since other accounts can read its arguments."""
-    if not (sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))):
+    if not has_desktop():
         return False  # a text browser would take over the terminal
     import webbrowser
 

@@ -4,6 +4,7 @@ import os
 import time
 from typing import Optional
 
+from ...rules.platform.system import lasting_path
 from .adapter import Unsupported
 
 # A runtime that exits removes its socket, too.
@@ -21,8 +22,7 @@ class HeldSocket:
     def address(self) -> str:
         """Return where to connect. Raise `OSError` if there is nowhere, and `Unsupported` if that lasts."""
         if os.path.exists(self.path):
-            if self._held is None and (flag := getattr(os, "O_PATH", None)):
-                self._held = f"/proc/{os.getpid()}/fd/{os.open(self.path, flag)}"
+            self._held = self._held or lasting_path(self.path)
             self._missing_since = None
             return self.path
         if self._held:

@@ -5,6 +5,7 @@ import re
 from base64 import b64decode
 from contextlib import ExitStack, suppress
 
+from ...rules.platform.system import sync_files
 from ...rules.refusal import Refusal, quote
 from ...rules.work.code import CopiedFile, check_copied
 
@@ -31,7 +32,7 @@ def ignore(store: str, files: list[CopiedFile]) -> None:
             present = exclude.read().split("\n")
             exclude.write("".join(f"\n{each}\n" for each in patterns if each not in present))
             exclude.flush()
-            os.fsync(exclude.fileno())
+            sync_files(exclude.fileno())
 
 
 def _write(folder: str, file: CopiedFile) -> None:

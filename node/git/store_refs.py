@@ -14,6 +14,7 @@ from typing import Optional
 
 from ...rules.git.refs import check_hash, check_ref
 from ...rules.git.runner import Git
+from ...rules.platform.system import sync_files
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _LOCK_SECONDS = 2  # a living git holds a lock for milliseconds
@@ -33,7 +34,7 @@ def set_store_refs(store: Git, refs: Mapping[str, Optional[str]]) -> None:
             for path in (parents, ["logs", *parents]):
                 with suppress(FileNotFoundError), _opened(store.folder, path) as folder:
                     os.unlink(leaf, dir_fd=folder)
-                    os.fsync(folder)
+                    sync_files(folder)
 
 
 def _unpack(store: str, names: list[str]) -> None:
@@ -65,7 +66,7 @@ def _opened(store: str, parts: list[str], *, make: bool = False) -> Generator[in
             if make:
                 with suppress(FileExistsError):
                     os.mkdir(part, dir_fd=folder)
-                    os.fsync(folder)
+                    sync_files(folder)
             opened.callback(os.close, folder := os.open(part, _FOLDER, dir_fd=folder))
         yield folder
 
@@ -97,6 +98,6 @@ def _locked(folder: int, name: str) -> Generator[int, None, None]:
 def _replace(folder: int, name: str, lock: int, content: bytes) -> None:
     with open(lock, "wb", closefd=False) as file:
         file.write(content)
-    os.fsync(lock)
+    sync_files(lock)
     os.rename(f"{name}.lock", name, src_dir_fd=folder, dst_dir_fd=folder)
-    os.fsync(folder)
+    sync_files(folder)

@@ -2,8 +2,9 @@
 
 import os
 import pwd
-import subprocess
 from contextlib import suppress
+
+from ...rules.platform.system import output
 
 _LOGIND = ("org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager")
 _OWN_SCOPE = ["systemd-run", "--user", "--scope", "--quiet"]
@@ -29,12 +30,3 @@ def escape() -> list[str]:
         and output(*_OWN_SCOPE, "echo", "yes") == "yes"
     )
     return _OWN_SCOPE if works else []
-
-
-def output(*command: str) -> str:
-    """Run a quick command and return what it prints, or "" if it is missing or fails."""
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=3, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return done.stdout.decode(errors="replace").strip()

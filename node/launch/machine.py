@@ -1,28 +1,10 @@
 """Tells this machine from another that shares its folders, even if its host name has changed."""
 
-import os
-import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from ..disk import read
+from ...rules.platform.machine import NETWORK_FILESYSTEMS, filesystem, identity
 from ..layout import host_name
-from .logout import output
-
-NETWORK_FILESYSTEMS = (
-    "nfs",
-    "cifs",
-    "smb",
-    "lustre",
-    "gpfs",
-    "ceph",
-    "beegfs",
-    "afs",
-    "fuse",
-    "panfs",
-    "weka",
-)
 
 
 @dataclass(frozen=True)
@@ -36,14 +18,7 @@ class Machine:
 
 @cache
 def this_machine() -> Machine:
-    if os.uname().sysname == "Darwin":
-        hardware = output("/usr/sbin/ioreg", "-rd1", "-c", "IOPlatformExpertDevice")
-        return Machine("".join(re.findall('"IOPlatformUUID" = "(.*)"', hardware)), "", "")
-    container = ""
-    with suppress(OSError):
-        container = os.readlink("/proc/self/ns/pid")
-    machine = _text("/etc/machine-id") or _text("/var/lib/dbus/machine-id")
-    return Machine(machine, _text("/proc/sys/kernel/random/boot_id"), container)
+    return Machine(*identity())
 
 
 def is_this(machine: Machine, name: str, folder: str) -> bool:
@@ -57,19 +32,3 @@ def is_this(machine: Machine, name: str, folder: str) -> bool:
 
 def is_shared(folder: str) -> bool:
     return filesystem(folder).startswith(NETWORK_FILESYSTEMS)
-
-
-def filesystem(folder: str) -> str:
-    kind = "unknown"
-    with suppress(OSError):
-        device = os.stat(folder).st_dev
-        for line in os.fsdecode(read("/proc/self/mountinfo")).splitlines():
-            if line.split()[2] == f"{os.major(device)}:{os.minor(device)}":
-                kind = line.partition(" - ")[2].split()[0]
-    return kind
-
-
-def _text(path: str) -> str:
-    with suppress(OSError), open(path, errors="replace") as file:
-        return file.read().strip()
-    return ""

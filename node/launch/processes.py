@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 from typing import Optional
 
+from ...rules.platform.processes import pipes, variables
 from ...rules.refusal import Refusal
 from ..layout import LaunchFolder
 from . import temporary
@@ -57,7 +58,7 @@ def end_all(launch: LaunchFolder, attempt: Optional[Attempt]) -> None:
 def end_marked(variable: str) -> None:
     """Kill the processes that have this NAME=VALUE and their descendants, except the account's daemons."""
     table = listing()
-    marked = {entry for entry in table if variable in entry.variables()}
+    marked = {entry for entry in table if variable in variables(entry.pid)}
     _send(with_descendants(table, marked) - with_descendants(table, _shared(table, marked)), signal.SIGKILL)
 
 
@@ -82,7 +83,7 @@ def _find_processes(
     # The node's folder may have moved since they started.
     original = (LaunchFolder(runs[0]) for runner in runners if (runs := runner.runs()))
     marks = {f"{MARK}={each.path}" for each in (launch, *original)}
-    detached = {e for e in set(table) - certain if e.group in groups or marks.intersection(e.variables())}
+    detached = {e for e in set(table) - certain if e.group in groups or marks.intersection(variables(e.pid))}
     shared = with_descendants(table, _shared(table, detached))
     return certain | (with_descendants(table, detached) - shared), runners
 
@@ -90,19 +91,19 @@ def _find_processes(
 def _shared(table: list[ProcessEntry], detached: set[ProcessEntry]) -> set[ProcessEntry]:
     """Return those that serve the whole account: its daemons, and shared SSH connections with proxies."""
     masters = {entry for entry in table if _SSH_MASTER.match(entry.command)}
-    pipes = {pipe for master in masters for pipe in master.pipes().values()}
+    to_proxies = {pipe for master in masters for pipe in pipes(master.pid).values()}
     return {
         entry
         for entry in detached
         if entry in masters
         or _DAEMON.match(entry.command)
         or _is_users_tmux(entry)
-        or entry.pipes().get("0") in pipes
+        or (to_proxies and pipes(entry.pid).get("0") in to_proxies)
     }
 
 
 def _is_users_tmux(entry: ProcessEntry) -> bool:
     own_folder = f"TMUX_TMPDIR={temporary.PREFIX}"
     return bool(_DEFAULT_TMUX.match(entry.command)) and not any(
-        variable.startswith(own_folder) for variable in entry.variables()
+        variable.startswith(own_folder) for variable in variables(entry.pid)
     )

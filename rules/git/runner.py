@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import IO, NamedTuple, Optional, Union
 
+from ..platform.system import GIT_SETTINGS, sync_files
 from ..refusal import Refusal, quote
 from ..text.wrapper import printable
 
@@ -50,6 +51,7 @@ _SETTINGS = (
     "core.alternateRefsCommand=true",
     "core.fsync=committed,reference",
     "core.fsyncObjectFiles=true",  # the same, before git 2.36
+    *GIT_SETTINGS,
     "core.quotePath=false",
     "commit.gpgSign=false",
     "core.filesRefLockTimeout=2000",
@@ -99,7 +101,7 @@ class Git:
                 with open(staged := f"{folder}/.{os.urandom(8).hex()}", "w") as file:
                     file.write(text)
                     file.flush()
-                    os.fsync(file.fileno())
+                    sync_files(file.fileno())
                 os.rename(staged, f"{folder}/{name}")
                 sync_paths(f"{folder}/objects", f"{folder}/refs", folder, os.path.dirname(folder) or ".")
         return cls(folder)
@@ -207,7 +209,7 @@ def sync_paths(*paths: str) -> None:
         with suppress(FileNotFoundError):
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
             try:
-                os.fsync(descriptor)
+                sync_files(descriptor)
             finally:
                 os.close(descriptor)
 

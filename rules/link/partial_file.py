@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Optional, Union
 
+from ..platform.system import start_writeback, sync_files
 from ..refusal import Refusal
 from .space import free_bytes
 
@@ -95,7 +96,7 @@ class PartialFile:
             self.discard()
             raise Refusal("hash-mismatch", "The file's bytes do not match its SHA-256.", "Send it again.")
         with self._refusing_when_full():
-            os.fsync(self._descriptor)
+            sync_files(self._descriptor)
         return found
 
     def finish(self, target: str, *, replace: bool = True) -> str:
@@ -108,7 +109,7 @@ class PartialFile:
         try:
             with self._refusing_when_full():
                 (os.rename if replace else _rename_to_new)(self.path, target)
-                os.fsync(folder)
+                sync_files(folder)
         finally:
             os.close(folder)
         self.close()
@@ -154,10 +155,7 @@ class PartialFile:
 
     def _start_writeback(self) -> None:
         """Have the kernel write out the latest bytes now, or the last sync would hold up every other."""
-        if advise := getattr(os, "posix_fadvise", None):
-            with suppress(OSError):
-                length = self.held - self._written_back
-                advise(self._descriptor, self._written_back, length, os.POSIX_FADV_DONTNEED)
+        start_writeback(self._descriptor, self._written_back, self.held - self._written_back)
         self._written_back = self.held
 
     @contextmanager

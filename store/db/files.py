@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from ...rules.platform.system import sync_files
 from ...rules.refusal import Refusal
 
 
@@ -14,7 +15,7 @@ def private(path: str, flags: int) -> int:
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_files(descriptor)
     finally:
         os.close(descriptor)
 

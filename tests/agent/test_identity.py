@@ -13,11 +13,9 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from runbus.agent.identity.session import _from_ps
 from runbus.rules.joining import NewInvite
 from support.hub import Hub, note, run_command
 from support.joined import TOOL, Shell, invited, local_shell
-from support.programs import need
 from support.sshd import Relay
 from support.waiting import until
 
@@ -122,12 +120,6 @@ def test_a_claude_window_keeps_its_identity_through_clear_and_resume(shell, room
     joined, *later = window(f"a a join --run {room}", "b b whoami", "c a whoami")
     assert later == [joined, joined] == window("b b whoami") + window("c c whoami")
     assert window("d d whoami") == [None]
-
-
-def test_a_process_is_described_without_proc_too():
-    need("ps")
-    process, parent = _from_ps(os.getpid())
-    assert parent == os.getppid() and process == _from_ps(os.getpid())[0] and "py" in process.command[0]
 
 
 def test_joins_at_once_give_one_identity(shell, shared, room):

@@ -47,10 +47,10 @@ class Disk:
     def replacements(self):
         calls = ("open", "write", "rename", "link", "unlink", "lstat", "listdir")
         watched = {name: partial(self._call, getattr(os, name)) for name in calls}
-        watched["fsync"] = partial(self._call, lambda descriptor: None)
         watched["urandom"] = lambda count: os.urandom(count)
         return {
             "runbus.node.disk.os": SimpleNamespace(**vars(os) | watched),
+            "runbus.node.disk.sync_files": partial(self._call, lambda *descriptors: None),
             "runbus.node.launcher.python_command": lambda *arguments: arguments,
             "runbus.node.launcher._detach": self._start_process,
             "runbus.node.launcher.end_all": end_process,

@@ -11,6 +11,7 @@ from asyncssh import SSHClientConnection
 
 from ...actors.link import Prompter, Route
 from ...rules.backoff import Backoff
+from ...rules.platform import remedies
 from ...rules.refusal import Refusal
 from .hops import Hop
 from .keyring import Keyring
@@ -124,7 +125,7 @@ async def _handshake(
                 reason = f"its ProxyCommand ended. {proxy.complaint()}".strip()
             elif dropped and not login.greeted:
                 raise _Dropped from None
-            raise _unreachable(hop, reason) from None
+            raise _unreachable(hop, reason, _CHECK_SSH + remedies.for_connection(error)) from None
         except ValueError as error:
             cause = f"The SSH settings for {hop.name} cannot be used: {excerpt(str(error))}."
             raise Refusal("invalid", cause, "Fix them, or name other ones with --ssh-config.") from None

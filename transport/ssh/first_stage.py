@@ -1,9 +1,11 @@
 """Installs the helper if needed, and runs it. This file is sent to the node as text, for Python 3.9+."""
 
+import fcntl
 import importlib
 import os
 import stat
 import sys
+from contextlib import suppress
 
 
 def say(marker: str, word: str) -> None:
@@ -27,9 +29,13 @@ def make_private(folder: str) -> None:
         os.chmod(folder, 0o700)
 
 
-def sync(path: str) -> None:
+def sync(path: str, *, drive: bool = True) -> None:
+    """Sync a file or folder. On macOS, `drive` also empties the drive's cache of all that was synced."""
     descriptor = os.open(path, os.O_RDONLY)
     os.fsync(descriptor)
+    if drive and (full := getattr(fcntl, "F_FULLFSYNC", None)):
+        with suppress(OSError):  # some filesystems lack it
+            fcntl.fcntl(descriptor, full)
     os.close(descriptor)
 
 
@@ -47,7 +53,8 @@ def install(data: bytes, folder: str) -> None:
         zipfile.ZipFile(io.BytesIO(data)).extractall(draft)
         for directory, _, names in os.walk(draft):
             for name in [*names, "."]:
-                sync(os.path.join(directory, name))
+                sync(os.path.join(directory, name), drive=False)
+        sync(draft)
         os.rename(draft, folder)
     except OSError:
         if not os.path.isdir(folder):

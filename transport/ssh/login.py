@@ -9,6 +9,7 @@ import asyncssh
 from asyncssh import SSHKey, SSHKeyPair
 
 from ...actors.link import Prompter, Route
+from ...rules.platform import remedies
 from ...rules.records import Prompt
 from ...rules.refusal import Refusal
 from ...rules.text.wrapper import printable
@@ -101,7 +102,8 @@ class Handshake(asyncssh.SSHClient):
             "needs-login",
             f"{self._hop.name} refused the login: {reason}.{locked}{other_ways}",
             "Check the user name and the key. To answer prompts, run `runbus node login NODE` "
-            "at a terminal. A new node asks while it is added there.",
+            "at a terminal. A new node asks while it is added there."
+            + (remedies.for_locked_key() if locked else ""),
         )
 
     def _note_host_key(self) -> None:

@@ -9,6 +9,7 @@ import uuid
 from typing import Optional
 
 from ....rules.link.reports import Answer, Report, TurnReport
+from ....rules.platform import remedies
 from ....rules.refusal import Refusal
 from ....rules.shapes import encode
 from ...disk import exists, make_folder
@@ -100,7 +101,8 @@ class Claude(Window):
         if self._is_logged_out and self._seen:
             self._is_logged_out, started = False, self._seen["startedAt"] / 1000
             if not self._conversation or self._conversation.turns.last_began < started:
-                failed = TurnReport("failed", "Not logged in. Run /login at its terminal.", "login")
+                words = f"Not logged in. Run /login at its terminal.{remedies.for_claude_login()}"
+                failed = TurnReport("failed", words, "login")
                 reports.append(Report(f"logged-out:{started}", time.time(), failed))
         return reports
 

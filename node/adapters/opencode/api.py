@@ -1,7 +1,6 @@
 """A client of OpenCode's HTTP API, on loopback and behind a password."""
 
 import json
-import os
 import socket
 from base64 import b64encode
 from collections.abc import Iterator
@@ -10,9 +9,9 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any, Optional
 from urllib.parse import quote
 
+from ....rules.platform.processes import is_own_listener
 from ....rules.refusal import Refusal
 from ....rules.shapes import encode
-from ...disk import exists, read
 
 Json = dict[str, Any]
 
@@ -73,9 +72,6 @@ def free_port() -> int:
 
 
 def _check_listener(port: int) -> None:
-    """On Linux, raise `ConnectionError` if another user took the port before OpenCode did."""
-    if exists("/proc/net/tcp"):
-        rows = (line.split() for line in read("/proc/net/tcp").decode().splitlines())
-        owners = {row[7] for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A"}
-        if owners != {str(os.getuid())}:
-            raise ConnectionError(f"port {port} is not this account's")
+    """Raise `ConnectionError` if another user took the port before OpenCode did."""
+    if is_own_listener(port) is False:
+        raise ConnectionError(f"port {port} is not this account's")

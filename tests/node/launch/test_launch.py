@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runbus.node.launch import attempts, process_table
+from runbus.node.launch import attempts
 from runbus.rules.link.checks import Diagnose
 from runbus.rules.link.launches import Start, Stop, Tail, Terminal
 from runbus.rules.link.wire import ProcessState, Watch
@@ -279,9 +279,3 @@ def test_a_terminal_that_the_node_does_not_know_attaches_and_passes_shift_enter(
         finally:
             attached.kill()
             os.close(keyboard)
-
-
-def test_ps_lists_this_process_as_proc_does():
-    need("ps")
-    me = (os.getpid(), os.getppid(), os.getpgrp())
-    assert me in [entry[:3] for entry in process_table._from_ps()]
