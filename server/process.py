@@ -2,11 +2,10 @@
 
 import asyncio
 import gc
-import resource
 import signal
 import sqlite3
 from collections.abc import Callable
-from contextlib import AsyncExitStack, closing, suppress
+from contextlib import AsyncExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import uvloop
 from loguru import logger
 
 from ..actors.base import call_on
+from ..rules.platform.system import allow_many_files
 from ..rules.refusal import Refusal
 from ..services.blobs import sweep_blobs
 from ..services.caps import enforce_caps
@@ -78,9 +78,7 @@ def serve(
         with statedir.hold(state) as database:
             start_logging(state, log_to_stderr)
             Reserve(state).fill()
-            with suppress(ValueError, OSError):  # each client and node takes a descriptor
-                most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-                resource.setrlimit(resource.RLIMIT_NOFILE, (min(2**16, most), most))
+            allow_many_files()  # each client and node takes a descriptor
             uvloop.run(_run_as_process(state, database, settings, on_ready))
     except (sqlite3.OperationalError, peewee.OperationalError, OSError) as error:
         cause = f"The controller cannot use {state}: {error}."
