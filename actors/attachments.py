@@ -131,7 +131,7 @@ class Outgoing:
     async def _reserve_and_pull(self, link: Link, item: str, files: list[Attachment]) -> None:
         """Set room aside for all of an item's files, and pull them. On the event loop."""
         reserve = partial(self._context.write, partial(self._reserve, files))
-        needed = await reserve()
+        needed = await self._context.room.retrying(reserve)
         pulls = asyncio.ensure_future(_together([self._pull_one(link, item, each) for each in needed]))
         try:
             while not (await asyncio.wait([pulls], timeout=_RENEW_SECONDS))[0]:

@@ -14,6 +14,7 @@ from ..store.db.sql import Transaction
 from .base import Address, Reply
 from .commits import CommitMover
 from .link import Dialer, Link
+from .room import Room
 from .signals import Signals
 from .store import Write
 
@@ -34,6 +35,7 @@ class ActorContext:
     run_address: Callable[[str], Awaitable[Address]]
     is_crowded: Callable[[str], bool]
     state: Path
+    room: Room
     # A lock for each blob that is being pushed over a link, so that it crosses once. For the event loop only.
     pushing: WeakValueDictionary[tuple[Link, str], asyncio.Lock] = field(
         default_factory=WeakValueDictionary[tuple[Link, str], asyncio.Lock]

@@ -25,6 +25,7 @@ from .layout import LaunchFolder, Spool, launches_in
 from .spool.outbox import item_at
 
 _PIECE = 32 * 1024
+_READ_AHEAD = 512  # files
 _DRAFTED = [each.name for each in fields(Draft)]
 
 
@@ -67,9 +68,14 @@ class Archiver:
         return folder
 
     def pack(self, op: Pack) -> bool:
-        """Write an archived spool as a tar file for download. Return False if it is not there."""
+        """Write a spool as a tar file for download, or copy its log. Return False if it is not there."""
+        import shutil
         import tarfile
 
+        if op.log:
+            if found := exists(log := self._log_path(op.location.agent)):
+                shutil.copy(log, self._download_path(op.location))
+            return found
         folder = self._spool_and_archive(op.location)[1]
         if not exists(folder):
             return False
@@ -99,6 +105,8 @@ class Archiver:
         self._fence.check()
         folder = self._spool_and_archive(op.location)[1]
         remove_folder(folder)
+        if op.log and exists(log := self._log_path(op.location.agent)):
+            remove(log)
         with suppress(OSError):
             os.rmdir(os.path.dirname(folder))
         return True
@@ -121,7 +129,7 @@ class Archiver:
                         with open(part, "rb") as log:
                             shutil.copyfileobj(log, packed)
                 sync(staged)
-                batch.move(staged, f"{home}/history/{agent}.log.gz")
+                batch.move(staged, self._log_path(agent))
                 batch.sync()
             removed = f"{self._fence.staging}/{agent}"
             os.rename(launch.path, removed)
@@ -136,6 +144,9 @@ class Archiver:
         home = f"{os.path.dirname(hub_folder)}/{check_name(location.hub, 'a hub')}/{node}"
         spool = Spool.of(home, location.agent)
         return spool, f"{home}/archive/{check_name(location.run, 'a run')}/{spool.agent}"
+
+    def _log_path(self, agent: str) -> str:
+        return f"{self._fence.home}/history/{check_name(agent, 'an agent')}.log.gz"
 
     def _download_path(self, location: ArchiveLocation) -> str:
         return f"{self._fence.staging}/{check_name(location.agent, 'an agent')}.download"
@@ -162,8 +173,11 @@ def _check_quiet(spool: Spool) -> None:
         raise Refusal("spool-differs", f"The outbox at {spool.outbox} holds {len(waiting)} item(s).")
 
 
-def _files(folder: str) -> list[tuple[str, str]]:
-    """List each file's relative path and where to read it. A link or a pipe is read as empty."""
+def _files(folder: str) -> Iterator[tuple[str, str]]:
+    """Yield each file's relative path and where to read it. A link or a pipe is read as empty.
+
+    A large spool has left the page cache, and one read at a time would wait for the disk at each file.
+    """
 
     def walk(inside: str) -> Iterator[tuple[str, str]]:
         with os.scandir(f"{folder}/{inside}") as found:
@@ -174,7 +188,22 @@ def _files(folder: str) -> list[tuple[str, str]]:
                     source = entry.path if entry.is_file(follow_symlinks=False) else os.devnull
                     yield inside + entry.name, source
 
-    return sorted(walk(""))
+    files = sorted(walk(""))
+    for start in range(0, len(files), _READ_AHEAD):
+        some = files[start : start + _READ_AHEAD]
+        for _, source in some:
+            _read_ahead(source)
+        yield from some
+
+
+def _read_ahead(path: str) -> None:
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):  # the read itself reports it
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                os.posix_fadvise(descriptor, 0, _PIECE, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)
 
 
 def _inventory_line(folder: str, path: str, source: str, run: str) -> str:

@@ -6,6 +6,8 @@ from .refusal import Refusal
 from .work.attachments import in_units
 
 WARN_FROM = 0.8
+ARCHIVE_FROM = 0.7  # below the warning, which automatic archival then spares the owner
+FREED_BY_ARCHIVAL = ("runs", "messages", "deliveries", "total_file_bytes")
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,21 @@ def or_raise(limit: str) -> str:
     return f"Or raise {_setting(limit)}"
 
 
+class Full(Refusal):
+    """A refusal for want of room under one of the hub's limits."""
+
+    def __init__(self, limit: str, cause: str) -> None:
+        super().__init__("capacity", cause, way_out(limit))
+        self.limit = limit
+
+
 def in_last_tenth(used: int, allowed: int) -> bool:
     """Tell whether `used` reaches the reserve for operators and for runs under their even share."""
     return used > allowed - allowed // 10
 
 
 def hub_full(limits: Limits, limit: str) -> Refusal:
-    return Refusal(
-        "capacity", f"The `{limit}` limit of {getattr(limits, limit):,} is reached.", way_out(limit)
-    )
+    return Full(limit, f"The `{limit}` limit of {getattr(limits, limit):,} is reached.")
 
 
 def share_used(limits: Limits, limit: str, run: str, held: int) -> Refusal:
@@ -58,7 +66,7 @@ def share_used(limits: Limits, limit: str, run: str, held: int) -> Refusal:
         f"The run {run} holds {held:,} of the `{limit}` limit of {getattr(limits, limit):,},"
         " and the last tenth is kept for operators and for runs that hold less."
     )
-    return Refusal("capacity", cause, way_out(limit))
+    return Full(limit, cause)
 
 
 def recipient_full(limits: Limits, who: str) -> Refusal:
@@ -79,7 +87,7 @@ def files_never_fit(limits: Limits, size: int) -> Refusal:
 
 def no_room_for_file(limits: Limits, size: int) -> Refusal:
     cause = f"A file of {in_units(size)} would take the hub's files over {in_units(limits.total_file_bytes)}."
-    return Refusal("capacity", cause, way_out("total_file_bytes"))
+    return Full("total_file_bytes", cause)
 
 
 def no_disk_for_file(size: int) -> Refusal:

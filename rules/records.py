@@ -47,7 +47,7 @@ class Preview:
 
 @dataclass(frozen=True)
 class Run:
-    """A run. `deliveries` counts delivery records by state."""
+    """A run. `deliveries` counts delivery records by state. `closed` is the time of its closing."""
 
     id: str
     name: str
@@ -58,6 +58,7 @@ class Run:
     wakes: Wakes
     usage: RunUsage = field(default_factory=RunUsage)
     repository: Optional[Repository] = None
+    closed: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,11 @@ from ..rules.link.archives import ArchiveLocation, Retain
 from ..rules.link.inventory import spool_digest
 from ..rules.link.transfer import EndPush
 from ..rules.refusal import Refusal, quote
-from ..rules.retention import Archive, NewArchive
+from ..rules.retention import Archive, ArchiveClosed, ArchivedRuns, NewArchive, RefusedRun
 from ..store.db import confirmations
 from ..store.db.sql import Row, Session
-from ..store.retention import archives, attachments, bundles, export
+from ..store.mail import log
+from ..store.retention import archives, attachments, bundles, closed_runs, export
 from ..store.roster import members
 from ..store.runs import blockers, runs
 from . import blobs, lifecycle
@@ -51,6 +52,39 @@ async def archive(controller: Controller, caller: Caller, request: NewArchive) -
         check_archivable(controller, run, output)
         await _close_if_over(controller, caller, run)
     return await run_archival(controller, caller, run, output, skip_damaged=request.skip_damaged)
+
+
+async def archive_closed(controller: Controller, caller: Caller, request: ArchiveClosed) -> ArchivedRuns:
+    """Archive each closed run that is old enough, and go on past those that are refused."""
+    confirmations.require(request.confirm, "Archival removes the runs from the hub.")
+    folder, outcome = absolute(request.output), ArchivedRuns([], [])
+    try:
+        before = None if request.before is None else log.time_of(request.before)
+    except ValueError:
+        raise Refusal("invalid", f"`before` is {quote(request.before)}.", "Give an ISO 8601 time.") from None
+    bundles.check_usable(folder / runs.new_id())
+    for run in await controller.read(closed_runs.every):
+        if runs.is_between(run["closed"], None, before):
+            try:
+                archived = await archive_into(controller, caller, run, folder, request.skip_damaged)
+                outcome.archived.append(archived)
+            except Refusal as refusal:
+                outcome.refused.append(RefusedRun(run["id"], run["name"], refusal.code, refusal.message))
+    return outcome
+
+
+async def archive_into(
+    controller: Controller, caller: Caller, run: Row, folder: Path, skip_damaged: bool = False
+) -> Archive:
+    """Archive a closed run to `folder/<name>-<id>`. One whose export is already published goes on there."""
+    output, record = folder / f"{run['name']}-{run['id']}", archives.find(controller.db, run["id"])
+    if record and record["step"] == "done":  # by someone else, since the caller listed it
+        return archives.view(record)
+    if record and record["manifest"] and bundles.manifest_hash(Path(record["output"])) == record["manifest"]:
+        output = Path(record["output"])
+    elif not archives.resumed(controller.db, run["id"], output):
+        check_archivable(controller, run["id"], output)
+    return await run_archival(controller, caller, run["id"], output, skip_damaged=skip_damaged)
 
 
 def check_archivable(controller: Controller, run: str, output: Path) -> None:

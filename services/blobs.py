@@ -21,7 +21,9 @@ async def begin(controller: Controller, caller: Caller, sha256: str, size: int) 
         if refusal.code not in ("capacity", "storage"):
             raise
     await free_unused(controller, blobs.IDLE_SECONDS)
-    return await controller.write(lambda tx: blobs.begin(tx, caller, sha256, size))
+    return await controller.room.retrying(
+        lambda: controller.write(lambda tx: blobs.begin(tx, caller, sha256, size))
+    )
 
 
 async def keep(controller: Controller, sender: str, sha256: str, size: int) -> None:

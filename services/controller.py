@@ -16,6 +16,7 @@ from ..actors.context import DEADLINE, ActorContext, Answerer
 from ..actors.link import Dialer, Route
 from ..actors.node import Connect, NodeActor
 from ..actors.peer import Flush, PeerActor, PeerClient
+from ..actors.room import Room
 from ..actors.run import Close, PreviewSend, Receive, RunActor, Send, SendMany
 from ..actors.signals import Memo, Signals
 from ..actors.store import StoreActor, Write
@@ -52,11 +53,18 @@ class Controller:
     """The routes' way to the actors. `db` is the loop's read-only connection, for small indexed reads."""
 
     def __init__(
-        self, path: Path, limits: Limits, dialer: Dialer, answerer: Answerer, terms: Terms | None = None
+        self,
+        path: Path,
+        limits: Limits,
+        dialer: Dialer,
+        answerer: Answerer,
+        terms: Terms | None = None,
+        room: Room | None = None,
     ) -> None:
         self.limits = limits
         self.terms = terms or Terms()
         self.dialer = dialer
+        self.room = room or Room()
         # All are opened now: later, the path may lead to another file or to none.
         self._sessions = [Session(path) for _ in range(1 + _READERS)]
         self.db, *self._unused_readers = self._sessions
@@ -86,6 +94,7 @@ class Controller:
             self._run_address,
             self._is_crowded,
             path.parent,
+            self.room,
         )
         self._probe: tuple[float, Reply[None]] | None = None
         self._seen_until: dict[str, float] = {}
@@ -138,7 +147,8 @@ class Controller:
     async def create_run(
         self, caller: Caller, request: NewRun, once: Once = UNKEYED, made: repositories.Prepared | None = None
     ) -> Run:
-        run = await self.write(once(Run, lambda tx: runs.create(tx, caller, request, made)))
+        create = once(Run, lambda tx: runs.create(tx, caller, request, made))
+        run = await self.room.retrying(partial(self.write, create))
         await self._run_address(run.id)
         return run
 
@@ -165,7 +175,7 @@ class Controller:
             found = self._run_to_change((caller, run))
             runs.check_open(found)
             send = Send(caller, from_draft(caller.name, found["id"], key, draft), confirmation)
-            return await (await self._run_address(found["id"])).offer(send)
+            return await self.room.retrying(partial((await self._run_address(found["id"])).offer, send))
         except Refusal as refusal:
             verdict = self._first_verdict(caller, run, Keyed(key, draft), refusal)
         if isinstance(verdict, Refusal):
@@ -194,7 +204,10 @@ class Controller:
             given: list[Sent | Refusal] = [refusal] * len(messages)
         else:
             submissions = [from_draft(caller.name, found["id"], each.key, each.draft) for each in messages]
-            given = await (await self._run_address(found["id"])).offer(SendMany(caller, submissions))
+            actor = await self._run_address(found["id"])
+            given = await self.room.retrying_each(
+                lambda some: actor.offer(SendMany(caller, some)), submissions
+            )
         verdicts = [
             verdict if isinstance(verdict, Sent) else self._first_verdict(caller, run, each, verdict)
             for each, verdict in zip(messages, given, strict=True)

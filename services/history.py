@@ -26,12 +26,17 @@ async def retire_history(controller: Controller, caller: Caller) -> RetiredHisto
             if row["state"] in FINAL
         ]
         try:
-            actor = await controller.node(node.name)
-            keep = [row["name"] for row in launches.unarchived_on(controller.db, node.name)]
-            retired += await actor.ask(CallNode(RetireHistory(keep), _RETIRE_SECONDS))
+            retired += await retire_on(controller, node.name)
         except Refusal as refusal:
             refused.append(f"All on {node.name}: {refusal.message}")
     await controller.write(
         lambda tx: audit.record(tx, caller, "history.archive", f"{len(retired)} terminals")
     )
     return RetiredHistory(retired, refused)
+
+
+async def retire_on(controller: Controller, node: str) -> list[str]:
+    """Retire the history of a node's archived agents, and return their names."""
+    actor = await controller.node(node)
+    keep = [row["name"] for row in launches.unarchived_on(controller.db, node)]
+    return await actor.ask(CallNode(RetireHistory(keep), _RETIRE_SECONDS))

@@ -27,18 +27,34 @@ _DISCARD_SECONDS = 600
 
 async def pull(controller: Controller, caller: Caller, node: str, output: str) -> Pulled:
     """Copy a node's archived spools here as tar files, verify each, and only then free it there."""
-    folder = archival.absolute(output)
+    return await pull_spools(controller, caller, node, archival.absolute(output), None)
+
+
+def waiting_on(controller: Controller, node: str) -> list[Row]:
+    """Return the node's spools whose runs are wholly archived."""
+    spools = archives.on_node(controller.db, node)
+    return [each for each in spools if archives.get(controller.db, each["run"])["step"] == "done"]
+
+
+async def pull_spools(
+    controller: Controller, caller: Caller, node: str, folder: Path, retired: list[Row] | None
+) -> Pulled:
+    """Pull every spool that waits. Or pull only those that are `retired`, each with its agent's log."""
     return await controller.run_exclusive(
-        f"The archive of {node}", lambda tasks: tasks.run(_pull_all(controller, caller, node, folder))
+        f"The archive of {node}",
+        lambda tasks: tasks.run(_pull_all(controller, caller, node, folder, retired)),
     )
 
 
-async def _pull_all(controller: Controller, caller: Caller, node: str, folder: Path) -> Pulled:
+async def _pull_all(
+    controller: Controller, caller: Caller, node: str, folder: Path, retired: list[Row] | None
+) -> Pulled:
     actor = await controller.node(node)
     files, damaged = list[str](), list[str]()
-    for spool in archives.on_node(controller.db, node):
+    with_log = {each["agent"] for each in retired or ()}
+    for spool in waiting_on(controller, node):
         run, agent = spool["run"], spool["agent"]
-        if archives.get(controller.db, run)["step"] != "done":
+        if retired is not None and agent not in with_log:
             continue
         copy, location = folder / run / f"{agent}.tar", ArchiveLocation(spool["instance"], run, agent)
         try:
@@ -48,12 +64,14 @@ async def _pull_all(controller: Controller, caller: Caller, node: str, folder: P
                     await asyncio.to_thread(bundles.sync_all, copy)
                 else:
                     await _download(controller, spool, location, copy)
+                if with_log:
+                    await _download_log(controller, node, location, copy.with_name(f"{agent}.log.gz"))
         except Refusal as refusal:
             if refusal.code != "spool-differs":
                 raise
             damaged.append(refusal.message)  # one bad spool must not keep the others on the node
             continue
-        await actor.ask(CallNode(Discard(location), _DISCARD_SECONDS))
+        await actor.ask(CallNode(Discard(location, log=bool(with_log)), _DISCARD_SECONDS))
         await controller.write(partial(archives.mark_pulled, caller=caller, agent=agent, copy=str(copy)))
         files.append(str(copy))
     heading = f"Pulled {len(files):,} into {folder}. These were not freed. Mend them and pull again, "
@@ -71,6 +89,17 @@ async def _download(controller: Controller, spool: Row, location: ArchiveLocatio
                 raise Refusal("spool-differs", f"{spool['location']} is missing.")
         await asyncio.to_thread(_check_copy, staged, spool, spool["location"])
         await asyncio.to_thread(bundles.publish, staged, copy)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+async def _download_log(controller: Controller, node: str, location: ArchiveLocation, copy: Path) -> None:
+    staged = copy.with_name(f".{copy.name}.partial")
+    try:
+        with open(staged, "wb", opener=private) as file:
+            found = await download(controller, node, Pack(location, log=True), file)
+        if found:
+            await asyncio.to_thread(bundles.place, staged, copy)
     finally:
         staged.unlink(missing_ok=True)
 

@@ -1,6 +1,7 @@
 """run finish, bus-archive, archive-history and node archives pull."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -9,8 +10,9 @@ from ...client import Client
 from ...rules.refusal import Refusal
 from ...rules.retention import Archive, Finished, FinishPlan
 from ..ui.agent_view import known_as
-from ..ui.command import Command, Group, examples, own_path, to_new_folder, with_skip_damaged
+from ..ui.command import Command, Group, examples, own_path, with_skip_damaged
 from ..ui.confirm import ask, with_confirm
+from ..ui.durations import since_time
 from ..ui.output import Paint, complain, passage, printed_json, say, show, wants_json
 from ..ui.progress import progress
 from ..ui.words import counted
@@ -66,24 +68,68 @@ def finish(which: str, confirm: bool, **how: Any) -> None:
 
 
 @click.command(
-    "bus-archive", cls=Command, epilog=examples("runbus bus-archive --run audit --output audit-1 --confirm")
+    "bus-archive",
+    cls=Command,
+    epilog=examples(
+        "runbus bus-archive --run audit --output audit-1 --confirm",
+        "runbus bus-archive --closed --older-than 14d --output ~/archives --confirm",
+    ),
 )
-@click.option("--run", required=True, metavar="RUN", help="The run's name or id.")
-@to_new_folder
+@click.option("--run", metavar="RUN", help="The run's name or id.")
+@click.option("--closed", is_flag=True, help="Every closed run, each to a folder of its own in DIR.")
+@click.option("--older-than", metavar="AGE", help="With --closed: only those closed this long, such as 14d.")
+@click.option(
+    "--output", required=True, type=own_path, metavar="DIR", help="A new folder; with --closed, any folder."
+)
 @with_confirm
 @with_skip_damaged
-def bus_archive(run: str, output: str, confirm: bool, skip_damaged: bool) -> None:
-    """Move a finished run out of the hub, into a verified folder.
+def bus_archive(
+    run: str | None, closed: bool, older_than: str | None, output: str, confirm: bool, skip_damaged: bool
+) -> None:
+    """Move finished runs out of the hub, into verified folders.
 
     Rows are deleted only once the folder and every spool are verified. If it is interrupted, the same
-    command resumes.
+    command resumes. With --closed it goes on past a run that is refused, and then exits 1.
     """
+    if closed == (run is not None):
+        raise click.UsageError("Give either --run or --closed.")
+    if run is None:
+        _archive_closed(since_time(older_than, "--older-than"), output, confirm, skip_damaged)
+        return
+    if older_than is not None:
+        raise click.UsageError("--older-than needs --closed.")
     if not confirm:
         say(f"This writes {run} to {output}, and then deletes it from the hub.", err=True)
         ask("Archive it?")
     with progress("Archiving", _stage_of(run)):
         done = Client().archive(run, output, skip_damaged=skip_damaged)
     show(done, _show_archive)
+
+
+def _archive_closed(before: str | None, output: str, confirm: bool, skip_damaged: bool) -> None:
+    client = Client()
+    if not confirm:
+        now = datetime.now(UTC).isoformat()
+        before = min(before or now, now)  # so that the yes covers no run that closes while it is asked
+        closed = client.runs(state="closed", before=before)
+        say(
+            f"This writes {counted(len(closed), 'closed run')} to {output}, and deletes each from the hub.",
+            err=True,
+        )
+        for each in closed:
+            say(f"  - {each.name} ({each.id})", err=True)
+        ask("Archive them?")
+    with progress("Archiving", _stage_of(None)):
+        outcome = client.archive_closed(output, before=before, skip_damaged=skip_damaged)
+    if not printed_json(outcome):
+        for each in outcome.archived:
+            _show_archive(each)
+        for each in outcome.refused:
+            complain(f"The run {each.name} ({each.id}) is not archived. {each.message}")
+        rest = f", and {len(outcome.refused):,} refused" if outcome.refused else ""
+        say(f"{counted(len(outcome.archived), 'run')} archived{rest}.")
+    if outcome.refused:
+        raise click.exceptions.Exit(1)
 
 
 @click.command("archive-history", cls=Command)
@@ -122,11 +168,12 @@ def pull(name: str, output: str) -> None:
             passage(file, indent="  ")
 
 
-def _stage_of(run: str) -> Callable[[], str]:
+def _stage_of(run: str | None) -> Callable[[], str]:
     watcher = Client()
 
     def stage() -> str:
-        return "".join(_STAGES.get(it.step, "") for it in watcher.archives() if run in (it.id, it.name))
+        begun = [it for it in watcher.archives() if it.step in _STAGES and run in (None, it.id, it.name)]
+        return "".join(f"{it.name}: " * (run is None) + _STAGES[it.step] for it in begun[-1:])
 
     return stage
 

@@ -1,12 +1,14 @@
 """`runbus thread` and `runbus search`. Neither marks anything as read."""
 
+import shlex
+
 import click
 
 from ...client import Client
 from ...rules.mail import Found, Message
 from ...rules.operations.history import SEARCH, THREAD
 from ...rules.text.search import MAX_QUERY
-from ..ui.command import examples, maybe_in_run
+from ..ui.command import examples, in_archive, maybe_in_run
 from ..ui.message_view import Labels, kind, show_message
 from ..ui.output import hint, show, table
 from ..ui.words import relative
@@ -32,7 +34,8 @@ def thread(message: str, run: str | None) -> None:
     epilog=examples("runbus search flaky test --from scout", """runbus search '"connection reset"' pars*"""),
 )
 @maybe_in_run
-def search(words: str, sender: str | None, run: str | None, limit: int) -> None:
+@in_archive
+def search(words: str, sender: str | None, run: str | None, limit: int, archive: str | None) -> None:
     """Find the newest messages that hold every word.
 
     Words in double quotes are a phrase, and a final * matches any ending.
@@ -48,7 +51,15 @@ def search(words: str, sender: str | None, run: str | None, limit: int) -> None:
         )
         if len(found) == limit:
             hint("There may be older ones: raise --limit.")
-        if found:
+        if found and archive:
+            hint(f"Next: runbus log --archive {shlex.quote(archive)} --run {found[0].run_id}")
+        elif found:
             hint(f"Next: runbus thread {found[0].id} --run {found[0].run_id}")
 
-    show(Client().search(words, run, sender=sender or None, limit=limit), render)
+    if archive:
+        from ..local.archives import Archives
+
+        with Archives(archive, run) as archives:
+            show(archives.search(words, sender, limit), render)
+    else:
+        show(Client().search(words, run, sender=sender or None, limit=limit), render)

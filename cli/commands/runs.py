@@ -9,7 +9,7 @@ from ...rules.wakes import DEFAULT_BUDGET, MAX_REFILL
 from ...rules.work.usage import ChangeCaps, check_caps, raise_caps
 from ..ui.agent_view import show_agents
 from ..ui.command import Group, examples, own_path
-from ..ui.durations import check_seconds
+from ..ui.durations import check_seconds, since_time
 from ..ui.output import Paint, Part, facts, hint, printed_json, say, show, table, wants_json
 from ..ui.progress import progress
 from ..ui.usage_view import show_totals
@@ -95,17 +95,26 @@ def create(
         hint(f"Next: runbus launch --run {created.name} --label LABEL -- COMMAND")
 
 
-@run.command("list")
-def list_runs() -> None:
-    """List runs, open and closed."""
-    runs = Client().runs()
+@run.command("list", epilog=examples("runbus run list --state closed --older-than 14d --name 'nightly-*'"))
+@click.option("--state", "wanted", type=click.Choice(["open", "closed"]), help="Only runs in this state.")
+@click.option("--name", metavar="PATTERN", help="Only runs of this name, in which * and ? are wildcards.")
+@click.option("--older-than", metavar="AGE", help="Only runs older than this, such as 14d.")
+@click.option("--newer-than", metavar="AGE", help="Only runs newer than this.")
+def list_runs(wanted: str | None, name: str | None, older_than: str | None, newer_than: str | None) -> None:
+    """List runs, open and closed.
+
+    A closed run's age counts from when it closed.
+    """
+    before, since = since_time(older_than, "--older-than"), since_time(newer_than, "--newer-than")
+    runs = Client().runs(state=wanted, name=name, before=before, since=since)
     rows = (
         [it.name, it.id, state(it.state), relative(it.created), f"{it.messages:,}", tally(it.deliveries)]
         for it in runs
     )
     if not printed_json(runs):
         headings = ["run", "id", "state", "created", "messages", "deliveries"]
-        table(headings, rows, empty="No runs. Open one with `runbus run create NAME`.")
+        none = "No runs. Open one with `runbus run create NAME`."
+        table(headings, rows, empty="No run fits." if wanted or name or before or since else none)
 
 
 @run.command("show")

@@ -14,10 +14,11 @@ from ...rules import envelope
 from ...rules.body import MessageType, encode_body
 from ...rules.mail import Message
 from ...rules.refusal import Refusal
+from ...rules.roster import OWN_RUN
 from ...rules.text.phrases import being
 from ...rules.text.wrapper import printable
 from ..ui.agent_view import headline, known_as
-from ..ui.command import LARGEST_ID, Command, examples, from_agents, in_run, maybe_in_run
+from ..ui.command import LARGEST_ID, Command, examples, from_agents, in_archive, in_run, maybe_in_run
 from ..ui.durations import since_time
 from ..ui.event_view import EventLines, describe
 from ..ui.message_view import Labels, show_message
@@ -34,12 +35,24 @@ from ..ui.words import clock
 @click.option("--tail", type=click.IntRange(0, LARGEST_ID), metavar="N", help="Only the last N that fit.")
 @click.option("--follow", "-f", is_flag=True, help="Go on with new messages until the run closes.")
 @click.option("--jsonl", is_flag=True, help="Print envelopes, one a line, as an export has them.")
+@in_archive
 def log(
-    run: str, senders: tuple[str, ...], since: str | None, tail: int | None, follow: bool, jsonl: bool
+    run: str,
+    senders: tuple[str, ...],
+    since: str | None,
+    tail: int | None,
+    follow: bool,
+    jsonl: bool,
+    archive: str | None,
 ) -> None:
     """Show a run's messages, oldest first."""
     if jsonl and wants_json():
         raise click.UsageError("Give --json or --jsonl, not both.")
+    if archive and follow:
+        raise click.UsageError("An archive does not change, so there is nothing to --follow.")
+    if archive:
+        _log_archive(archive, None if run == OWN_RUN else run, senders, since_time(since), tail, jsonl)
+        return
     client, since = Client(), since_time(since)
     found = client.run(run)
     run, run_id = found.name, found.id  # a name can pass to a new run
@@ -61,6 +74,25 @@ def log(
             say(first if found.state == "open" else "This closed run holds no messages.")
         for message in messages:
             show_message(message, labels)
+
+
+def _log_archive(
+    folder: str, run: str | None, senders: tuple[str, ...], since: str | None, tail: int | None, jsonl: bool
+) -> None:
+    from ..local.archives import Archives
+
+    with Archives(folder, run) as archives:
+        messages, message = archives.log(senders, since, tail), None
+        if wants_json():
+            printed_json(list(messages))
+            return
+        for message in messages:
+            if jsonl:
+                _print_envelope(message)
+            else:
+                show_message(message, archives.runs[message.run_id].label, with_run=len(archives.runs) > 1)
+        if not (message or jsonl):
+            say("No message fits.")
 
 
 def _print_envelope(it: Message) -> None:

@@ -95,6 +95,9 @@ in_run = click.option(
     "--run", default=OWN_RUN, metavar="RUN", help="The run's name or id; the only open run by default."
 )
 maybe_in_run = click.option("--run", metavar="RUN", help="Look only in this run.")
+in_archive = click.option(
+    "--archive", type=own_path, metavar="DIR", help="Read this archive, or folder of them, and not the hub."
+)
 from_agents = click.option(
     "--from", "senders", multiple=True, metavar="AGENT", help="From this agent, or any of several: a,b."
 )

@@ -24,8 +24,8 @@ def check_seconds(text: str | None) -> int:
     return _seconds(text, "A check", MAX_CHECK_SECONDS) or DEFAULT_CHECK_SECONDS
 
 
-def since_time(text: str | None) -> str | None:
-    """Return the time that a --since means, in UTC: a duration ago, or an ISO 8601 time, local by default."""
+def since_time(text: str | None, flag: str = "--since") -> str | None:
+    """Return the time that a flag means, in UTC: a duration ago, or an ISO 8601 time, local by default."""
     if text is None:
         return None
     try:
@@ -34,7 +34,7 @@ def since_time(text: str | None) -> str | None:
         return (datetime.now(UTC) - ago if ago else datetime.fromisoformat(text)).astimezone(UTC).isoformat()
     except (ValueError, OverflowError):
         remedy = "Give a duration such as 90m or 12h, or a time such as 2027-01-04T09:00."
-        raise Refusal("usage", f"--since cannot be {quote(text)}.", remedy) from None
+        raise Refusal("usage", f"{flag} cannot be {quote(text)}.", remedy) from None
 
 
 def _seconds(text: str | None, what: str, longest: int) -> int | None:

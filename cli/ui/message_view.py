@@ -1,5 +1,7 @@
 """Prints messages and receipts for an operator."""
 
+from collections.abc import Callable
+
 from ...client import Client
 from ...rules.mail import Message, Receipt
 from ...rules.roster import Agent
@@ -52,7 +54,7 @@ def list_messages(messages: list[Message], *, empty: str) -> None:
     )
 
 
-def show_message(message: Message, label: Labels, *, with_run: bool = False) -> None:
+def show_message(message: Message, label: Callable[[str], str], *, with_run: bool = False) -> None:
     heading: list[Part] = [clock(message.ts), f"  {message.run}  " if with_run else "  ", kind(message), "  "]
     heading += [Paint(message.label or message.agent, "bold")]
     for word, names in ((" -> ", message.to), (" cc ", message.cc)):

@@ -51,8 +51,16 @@ class RunCalls(Calls):
             raise Refusal("invalid", "A base, a check, a set-up command and copied files need a repository.")
         return load(Run, self._post("runs", body=request))
 
-    def runs(self) -> list[Run]:
-        return load(list[Run], self._get("runs"))
+    def runs(
+        self,
+        *,
+        state: Optional[str] = None,
+        name: Optional[str] = None,
+        before: Optional[str] = None,
+        since: Optional[str] = None,
+    ) -> list[Run]:
+        """Return the runs that fit. `name` may hold * and ?. `before` and `since` are ISO 8601."""
+        return load(list[Run], self._get("runs", state=state, name=name, before=before, since=since))
 
     def run(self, run: str) -> Run:
         return load(Run, self._get("runs", run))

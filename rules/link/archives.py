@@ -29,9 +29,10 @@ class Retain(Op[str]):
 
 @dataclass(frozen=True)
 class Pack(Op[bool]):
-    """Prepare a tar file of an archived spool. False if the node does not have it."""
+    """Prepare a tar file of an archived spool, or its agent's retired `log`. False if the node lacks it."""
 
     location: ArchiveLocation
+    log: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,10 @@ class Fetch(Op[str]):
 
 @dataclass(frozen=True)
 class Discard(Op[bool]):
-    """Delete an archived spool, of which the controller has a verified copy."""
+    """Delete an archived spool, of which the controller has a verified copy, and its retired `log`."""
 
     location: ArchiveLocation
+    log: bool = False
 
 
 @dataclass(frozen=True)

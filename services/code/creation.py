@@ -48,7 +48,8 @@ async def create_run(controller: Controller, caller: Caller, request: NewRun, on
         Access("launch").check(caller)
     check_repository(new)
     check_caps(request.max_tokens, request.max_cost)
-    runs.check_new(controller.db, request.name, controller.limits.runs)
+    check = partial(runs.check_new, name=request.name, limit=controller.limits.runs)
+    await controller.room.retrying(partial(controller.read, check))
     await on_git_thread(partial(require_git, OLDEST_ON_CONTROLLER))
     paths = [each.path for each in new.copied]
 

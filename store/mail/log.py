@@ -33,7 +33,7 @@ def page(
 ) -> list[mail.Message]:
     """Return messages after a position, oldest first. `tail` begins that many before the end."""
     end = messages.last_position(db) + 1  # or a commit between two senders could leave a gap
-    since = since and _aware(since)
+    since = since and aware(since)
     if since and not run["source"]:  # an imported run is in its file's order, whatever the times
         after = max(after, _position_before(db, run["id"], since, end))
 
@@ -43,7 +43,7 @@ def page(
             for row in rows:
                 if not after < row["id"] < end:
                     return
-                if not since or _time(row["ts"]) >= since:
+                if not since or time_of(row["ts"]) >= since:
                     yield row
             cursor = rows[-1]["id"]
 
@@ -61,14 +61,14 @@ def _position_before(db: Session, run: str, since: datetime, end: int) -> int:
 
     def is_reached(after: int) -> bool:
         following = db.value(_NEXT_TIME, run=run, after=after)
-        return following is None or _time(following) >= since
+        return following is None or time_of(following) >= since
 
     return bisect_left(range(end), True, key=is_reached)
 
 
-def _time(text: str) -> datetime:
-    return _aware(datetime.fromisoformat(text))
+def time_of(text: str) -> datetime:
+    return aware(datetime.fromisoformat(text))
 
 
-def _aware(moment: datetime) -> datetime:
+def aware(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -98,6 +98,10 @@ def get(db: Session, run: str) -> Row:
     return db.one(_FIND, run=run)
 
 
+def find(db: Session, run: str) -> Row | None:
+    return db.row(_FIND, run=run)
+
+
 def resumed(db: Session, run: str, output: Path) -> Row | None:
     """Return the archival that this output belongs to, even if the folder was moved.
 

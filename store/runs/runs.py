@@ -4,6 +4,8 @@ import os
 import re
 import secrets
 import shlex
+from datetime import datetime
+from fnmatch import fnmatchcase
 
 from ...rules import records
 from ...rules.authority import Caller
@@ -18,7 +20,7 @@ from ...rules.work.usage import ChangeCaps
 from ..db import audit, hub, topics
 from ..db.models import Archive, Run, Tally
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
-from ..mail import wakes
+from ..mail import log, wakes
 from ..roster import members
 from . import blockers, caps, repositories, usage
 from .repositories import Prepared
@@ -39,7 +41,7 @@ _ARCHIVED = Statement(
 )
 _ADD = Statement(Run.insert(**slots("id", "name", "state", "created", "source", "wake", "budget")))
 _MARK_ARCHIVED = Statement(Run.update(state="archived", source=None).where(Run.id == slot("run")))
-_CLOSE = Statement(Run.update(state="closed").where(Run.id == slot("run")))
+_CLOSE = Statement(Run.update(state="closed", closed=slot("now")).where(Run.id == slot("run")))
 _TALLY = Statement(Tally.select(Tally.state, Tally.count).where(Tally.run == slot("run"), Tally.count > 0))
 
 
@@ -131,11 +133,30 @@ def view(db: Session, run: Row) -> records.Run:
     counts = {state: count for state, count in db.rows(_TALLY, run=run["id"])}  # noqa: C416
     waking = records.Wakes(bool(run["wake"]), run["budget"], bool(run["paused"]), wakes.held(db, run["id"]))
     facts = run["id"], run["name"], run["state"], run["created"], run["messages"]
-    return records.Run(*facts, counts, waking, usage.of_run(db, run), repositories.find(db, run["id"]))
+    repository = repositories.find(db, run["id"])
+    return records.Run(*facts, counts, waking, usage.of_run(db, run), repository, run["closed"])
 
 
 def every(db: Session) -> list[records.Run]:
     return [view(db, run) for run in db.rows(_ALL)]
+
+
+def matching(
+    db: Session, state: str | None, name: str | None, before: datetime | None, since: datetime | None
+) -> list[records.Run]:
+    """Return the runs that fit. `name` may hold * and ?. A closed run's age counts from its closing."""
+    return [
+        view(db, run)
+        for run in db.rows(_ALL)
+        if state in (None, run["state"])
+        and (name is None or fnmatchcase(run["name"], name))
+        and is_between(run["closed"] or run["created"], since, before)
+    ]
+
+
+def is_between(moment: str, since: datetime | None, before: datetime | None) -> bool:
+    time = log.time_of(moment)
+    return (not since or time >= log.aware(since)) and (not before or time < log.aware(before))
 
 
 def open_ids(db: Session) -> list[str]:
@@ -214,7 +235,7 @@ def imported_from(db: Session, source: str) -> str | None:
 def close(tx: Transaction, caller: Caller, run: str) -> records.Run:
     blockers.refuse("run-busy", _BUSY.format(run), blockers.to_closing(tx, run))
     if by_id(tx, run)["state"] == "open":
-        tx.change(_CLOSE, run=run)
+        tx.change(_CLOSE, run=run, now=tx.now)
         audit.record(tx, caller, "run.close", run)
         tx.topics.update((topics.RUNS, topics.CAPACITY))  # the other runs' shares grow
     return view(tx, by_id(tx, run))

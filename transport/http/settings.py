@@ -28,10 +28,18 @@ class ServerSettings:
 
 
 @dataclass(frozen=True)
+class ArchiveSettings:
+    """The [archive] table. With a `folder`, closed runs are archived there as room runs short."""
+
+    folder: str | None = None
+
+
+@dataclass(frozen=True)
 class Settings:
     server: ServerSettings = field(default_factory=ServerSettings)
     limits: Limits = field(default_factory=Limits)
     federation: Terms = field(default_factory=Terms)
+    archive: ArchiveSettings = field(default_factory=ArchiveSettings)
     snapshots: Schedule = field(default_factory=Schedule)
 
 
@@ -44,6 +52,10 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
         for name, value in vars(settings.limits).items():
             if value < 1:
                 raise Refusal("invalid", f"limits.{name} is {value}.", "A limit is at least 1.")
+        if (archives := settings.archive.folder) is not None and not (archives and archives.isprintable()):
+            raise Refusal(
+                "invalid", f"archive.folder is {quote(archives)}.", "Name a folder, or leave it out."
+            )
         terms = settings.federation
         if not (0 < terms.retry_seconds <= 365 * 86400 and 0 < terms.share <= 1 and terms.rate > 0):
             raise Refusal(
@@ -65,6 +77,7 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
         settings,
         server=replace(server, tls_cert=cert, tls_key=key, public_url=_origin(server.public_url)),
         federation=replace(terms, ca_file=authorities),
+        archive=ArchiveSettings(archives and str(state / os.path.expanduser(archives))),
     )
 
 

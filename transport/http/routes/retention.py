@@ -7,6 +7,8 @@ from ....rules.mail import Receipt
 from ....rules.records import Node
 from ....rules.retention import (
     Archive,
+    ArchiveClosed,
+    ArchivedRuns,
     Confirmed,
     Finish,
     Finished,
@@ -57,6 +59,14 @@ async def archive_run(request: Call, data: JSONBody[NewArchive], once: Keyed) ->
     """Export a finished run, have its nodes retain their spools, verify both, and delete its rows."""
     return await once_in_memory(
         request, once, lambda: archival.archive(request.controller, request.caller, data)
+    )
+
+
+@post("/v1/archives/closed", access=OWNER, status_code=200)
+async def archive_closed(request: Call, data: JSONBody[ArchiveClosed], once: Keyed) -> ArchivedRuns:
+    """Archive each closed run to a folder of its own. One that is refused is listed, and stops no other."""
+    return await once_in_memory(
+        request, once, lambda: archival.archive_closed(request.controller, request.caller, data)
     )
 
 

@@ -1,7 +1,10 @@
 """Runs. `{run}` is an id or a name; `-` is an agent's own run, or an operator's only open one."""
 
+from datetime import datetime
+from typing import Annotated, Literal
+
 from litestar import get, post
-from litestar.params import FromPath, FromQuery, JSONBody
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
 from ....rules.body import MessageType
 from ....rules.records import Run, Waited
@@ -23,9 +26,18 @@ async def create_run(request: Call, data: JSONBody[NewRun], once: Keyed) -> Run:
 
 
 @get("/v1/runs", access=OBSERVE)
-async def list_runs(request: Call) -> list[Run]:
-    """Every retained run, oldest first."""
-    return await request.controller.read(runs.every)
+async def list_runs(
+    request: Call,
+    run_state: Annotated[Literal["open", "closed"] | None, QueryParameter(name="state")] = None,
+    name: Annotated[str | None, QueryParameter(max_length=200)] = None,
+    before: FromQuery[datetime | None] = None,
+    since: FromQuery[datetime | None] = None,
+) -> list[Run]:
+    """The retained runs that fit, oldest first.
+
+    `name` may hold * and ?. `before` and `since` go by when a run closed, or else by when it was made.
+    """
+    return await request.controller.read(lambda db: runs.matching(db, run_state, name, before, since))
 
 
 @get("/v1/runs/{run:str}", access=OBSERVE)

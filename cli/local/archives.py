@@ -1,0 +1,44 @@
+"""What `log` and `search` read with --archive: folders on this machine, and no controller."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from ...rules.mail import Found, Message
+from ...rules.refusal import Refusal
+from ...store.retention import reading
+from ..ui.output import complain
+
+
+class Archives:
+    """The runs in an archive, or in a folder of them. As a context, it ends by naming what it left out."""
+
+    def __init__(self, folder: str, run: str | None) -> None:
+        runs, self._refused = reading.open_all(Path(folder), run)
+        self.runs = {each.id: each for each in runs}  # of two copies of a run, one is read
+
+    def __enter__(self) -> "Archives":
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if self._refused and not failure:
+            for refusal in self._refused:
+                complain(f"Left out: {refusal.message}")
+            raise click.exceptions.Exit(1)
+
+    def log(self, senders: Sequence[str], since: str | None, tail: int | None) -> Iterable[Message]:
+        messages = self._messages(senders, datetime.fromisoformat(since) if since else None)
+        return messages if tail is None else deque(messages, tail)
+
+    def search(self, words: str, sender: str | None, limit: int) -> list[Found]:
+        return reading.search(self._messages([sender] if sender else [], None), words, limit)
+
+    def _messages(self, senders: Sequence[str], since: datetime | None) -> Iterator[Message]:
+        for run in self.runs.values():
+            try:
+                yield from run.messages(senders, since)
+            except Refusal as refusal:
+                self._refused.append(refusal)
