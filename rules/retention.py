@@ -65,6 +65,30 @@ class Archive:
 
 
 @dataclass(frozen=True)
+class ArchiveClosed:
+    """A request to archive each closed run, or each that closed `before` a time, to a folder in `output`."""
+
+    output: str
+    confirm: bool
+    before: Optional[str] = None
+    skip_damaged: bool = False
+
+
+@dataclass(frozen=True)
+class RefusedRun:
+    id: str
+    name: str
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class ArchivedRuns:
+    archived: list[Archive]
+    refused: list[RefusedRun]
+
+
+@dataclass(frozen=True)
 class Finished:
     """The result of a finish.
 

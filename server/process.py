@@ -15,8 +15,10 @@ import uvloop
 from loguru import logger
 
 from ..actors.base import call_on
+from ..actors.room import Room
 from ..rules.platform.system import allow_many_files
 from ..rules.refusal import Refusal
+from ..services.automatic_archival import archive_automatically
 from ..services.blobs import sweep_blobs
 from ..services.caps import enforce_caps
 from ..services.code.landings import run_landings, send_landing_notices
@@ -125,6 +127,7 @@ async def run_hub(
         SshDialer(),
         partial(internal_calls.answer, marked_app()),
         settings.federation,
+        Room(archiving=bool(settings.archive.folder)),
     )
     async with AsyncExitStack() as stack:
         gateway = Gateway(controller, state)
@@ -156,6 +159,7 @@ async def run_hub(
         await stack.enter_async_context(sending_notifications(controller))
         jobs = (*_JOBS, partial(run_upkeep, owner=owner, listener=listeners[1]))
         jobs += (partial(take_scheduled, schedule=settings.snapshots),)
+        jobs += (partial(archive_automatically, folder=settings.archive.folder),)
         tasks = [asyncio.create_task(keep_running(job, controller)) for job in jobs]
         await stopping.wait()
         for task in tasks:

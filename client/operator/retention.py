@@ -9,6 +9,8 @@ from ...rules.records import (
 )
 from ...rules.retention import (
     Archive,
+    ArchiveClosed,
+    ArchivedRuns,
     Confirmed,
     Finish,
     Finished,
@@ -59,6 +61,13 @@ class RetentionCalls(Calls):
     def archive(self, run: str, output: str, *, skip_damaged: bool = False) -> Archive:
         request = NewArchive(run, os.path.abspath(output), True, skip_damaged)
         return load(Archive, self._post("archives", body=request, patience=_LONG_WORK))
+
+    def archive_closed(
+        self, output: str, *, before: Optional[str] = None, skip_damaged: bool = False
+    ) -> ArchivedRuns:
+        """Archive each closed run, or each that closed before an ISO 8601 time, to a folder in `output`."""
+        request = ArchiveClosed(os.path.abspath(output), True, before, skip_damaged)
+        return load(ArchivedRuns, self._post("archives", "closed", body=request, patience=_LONG_WORK))
 
     def archives(self) -> list[Archive]:
         return load(list[Archive], self._get("archives"))

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -177,8 +177,11 @@ def manifest_hash(folder: Path) -> str | None:
         return measure(folder / MANIFEST).sha256 if (folder / MANIFEST).is_file() else None
 
 
-def verify(folder: Path) -> Bundle:
-    """Check a folder against its manifest. Refuse, naming each file that is missing, changed or extra."""
+def verify(folder: Path, only: Container[str] | None = None) -> Bundle:
+    """Check a folder against its manifest. Refuse, naming each file that is missing, changed or extra.
+
+    With `only`, no other file counts.
+    """
     with explained(folder):
         manifest = read_manifest(folder)
         inner = {str(each) for name in (*manifest.files, *manifest.left_out) for each in Path(name).parents}
@@ -186,8 +189,11 @@ def verify(folder: Path) -> Bundle:
         problems = [
             f"{name} is not in the manifest"
             for name in sorted(present - {*manifest.files, MANIFEST, ARCHIVE, ARCHIVE_SUM})
+            if only is None or name in only
         ]
         for name, entry in manifest.files.items():
+            if only is not None and name not in only:
+                continue
             if name not in present:
                 problems.append(f"{name} is missing")
             elif not (folder / name).is_file() or measure(folder / name) != entry:

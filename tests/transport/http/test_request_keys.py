@@ -117,6 +117,11 @@ def test_each_keyed_write_is_done_once_and_answers_a_repeat_as_before(hub, tmp_p
     twice("POST", f"agents/{agent}/write-off/spool", sure)
     twice("POST", f"runs/{party.run}/finish", {"confirm": True, "successor": party.run})
     twice("POST", "history/archive")
+    twice(
+        "POST",
+        "archives/closed",
+        {"output": str(hub.folder / "closed"), "confirm": True, "before": "2000-01-01"},
+    )
     twice("POST", "snapshots", {"output": str(tmp_path / "snapshot")})
 
 
