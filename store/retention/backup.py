@@ -26,9 +26,10 @@ from .snapshots import code
 
 _SETTINGS = "config.toml"
 _REVOKED = Credential.select(Credential.revoked).where(Credential.id == Launch.credential)
+_GRANT_ENDS = fn.MIN(Launch.expires, fn.COALESCE(_REVOKED, Launch.expires))
 # A grant outlives the record of its token as the owner's, unless that token was revoked.
 _DETACH_GRANTS = Statement(
-    Launch.update(credential=None, expires=fn.MIN(Launch.expires, fn.COALESCE(_REVOKED, Launch.expires)))
+    Launch.update(credential=None, expires=_GRANT_ENDS).where(Launch.credential.is_null(False))
 )
 # With no record of the original's snapshots, a restored hub never removes one.
 _FORGET = [

@@ -7,7 +7,6 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from urllib.request import Request, urlopen
 
 import psutil
 import pytest
@@ -20,7 +19,7 @@ from runbus.store.retention import bundles
 from runbus.transport.http.settings import read_settings
 from support.disks import fill, small_disk
 from support.hub import Hub, drifted_counters, note, refused
-from support.landers import Gate, Lander, ended
+from support.landers import Gate, Lander, ended, is_running
 from support.repos import Clone, controller_copy
 from support.waiting import until
 
@@ -54,7 +53,7 @@ class HeldGit:
         (git := folder / "bin/git").parent.mkdir()
         git.write_text(
             f'#!/bin/sh\ncase "$*" in *"%(objectname)") while [ -e {self.armed} ]; do\n'
-            f'touch {self._reached}; sleep 0.05; done;; esac\nexec {shutil.which("git")} "$@"\n'
+            f'echo $PPID >> {self._reached}; sleep 0.05; done;; esac\nexec {shutil.which("git")} "$@"\n'
         )
         git.chmod(0o700)
         hub.env["PATH"] = f"{git.parent}:{hub.env['PATH']}"
@@ -65,8 +64,12 @@ class HeldGit:
         self._reached.unlink(missing_ok=True)
         self.armed.touch()
         command = psutil.Popen(["runbus", "snapshot", "--output", output], env=self._hub.env)
-        until(self._reached.exists, 60)
+        until(lambda: self._reached.exists() and self._reached.read_text(), 60)
         return command
+
+    def writer(self):
+        """Return the process that writes the held snapshot."""
+        return psutil.Process(int(self._reached.read_text().split()[0]))
 
 
 def test_a_restored_snapshot_has_the_working_hub_but_no_secret(hub, clone, tmp_path):
@@ -86,7 +89,7 @@ def test_a_restored_snapshot_has_the_working_hub_but_no_secret(hub, clone, tmp_p
     output, restored = tmp_path / "snapshot", Hub(tmp_path / "restored")
     made = hub.runbus("snapshot", "--output", output, "--json").ok
     assert vars(hub.client.status().snapshot) == made
-    with urlopen(Request(f"{hub.url}/metrics", headers={"Authorization": f"Bearer {token}"})) as metrics:
+    with hub.response("GET", "/metrics", token=token) as metrics:
         assert b"\nrunbus_snapshot_age_seconds " in metrics.read()
     assert hub.runbus("bus-verify", output, "--json").ok["kind"] == "snapshot"
     assert refused(hub.client.snapshot, str(output)).code == "exists"
@@ -103,7 +106,7 @@ def test_a_restored_snapshot_has_the_working_hub_but_no_secret(hub, clone, tmp_p
 
     assert "runbus node adopt" in restored.runbus("restore", "--input", output).out
     assert (restored.state / file).read_bytes() == b"the bytes"
-    copy = controller_copy(restored, run)
+    copy = Clone(restored.state / f"code/{run}.git")
     copy.git("fsck", "--full")
     assert copy.git("rev-parse", "main") == controller_copy(hub, run).git("rev-parse", "main")
     with restored.database() as db, hub.database() as former:
@@ -168,15 +171,21 @@ def test_a_snapshot_is_of_one_moment_and_a_kill_leaves_none(clone, tmp_path):
         assert not (hub.state / file).exists() and not (hub.state / f"code/{last}.git").exists()
 
         command = git.begin(folder / "killed")
-        children = psutil.Process(hub.process.pid).children()
-        (writer,) = (it for it in children if it.cmdline()[-1:] and it.cmdline()[-1].endswith(".writing"))
-        writer.kill()
+        git.writer().kill()
         assert command.wait(60) == 1 and "snapshot failed" in faults(hub)[0]
         (left,) = {*folder.iterdir()} - {folder / "whole"}
         assert {refused(bundles.verify, it).code for it in (left, left / "partial")} == {"damaged"}
         git.armed.unlink()
         hub.client.snapshot(str(folder / "next"))
         assert sorted(os.listdir(folder)) == ["next", "whole"] and faults(hub) == []
+
+        command, writer = git.begin(folder / "orphan"), git.writer()
+        hub.kill()
+        command.kill()
+        command.wait()
+        until(lambda: not is_running(writer.pid), 60)
+        assert sorted(os.listdir(folder)) == ["next", "whole"]
+        assert not [*hub.state.glob("runbus-scratch-*")]
 
 
 def test_the_schedule_removes_only_its_own_and_a_full_disk_spares_the_earlier(offline, tmp_path):
