@@ -153,7 +153,7 @@ class SpoolDriver:
                 await self._tasks.sleep(backoff.next())
             case _:  # diverged
                 self.link = None
-                refusal = behind(machine.launch["node"], machine.launch["instance"], machine.trouble.message)
+                refusal = behind(machine.launch["node"], machine.trouble.message)
                 self._actor.address.tell(Diverged(refusal))
         return machine.done()
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ..rules.link.greeting import Hello, Recall, Recalled, Runner
 from ..rules.names import check_name
 from ..rules.refusal import Refusal
-from .disk import entries, exists, publish, read_text, remove
+from .disk import entries, exists, make_folder, publish, read_text, remove
 from .fence import CHALLENGE, Fence
 from .launch.process_table import listing
 from .layout import launches_in, staging_root
@@ -21,27 +21,38 @@ _LOOKS_A_SECOND = 20
 
 def recall(node_dir: str, op: Recall) -> Recalled:
     """Report the node's marks and running runners, so that the hub can check that it is not behind."""
-    home = _home(node_dir, op.hub, op.node)
-    _refuse_a_copy(home, op.node)
-    runners = [
+    home = home_of(node_dir, op.hub, op.node)
+    refuse_a_copy(home, op.node)
+    return Recalled(marks_in(home), runners_in(home))
+
+
+def runners_in(home: str) -> list[Runner]:
+    return [
         Runner(runs[0].agent, runs[1], entry.pid)
         for entry in listing()
         if (runs := entry.runs()) and runs[0].home == home
     ]
-    return Recalled(marks_in(home), runners)
+
+
+def adopter_path(home: str) -> str:
+    return f"{home}/adopter"
 
 
 def take_over(node_dir: str, op: Hello) -> tuple[Fence, Marker]:
     """Move the node's mark to this controller, and fence out every earlier helper."""
-    home = _home(node_dir, op.hub, op.node)
-    if any(mark.start != op.start for mark in marks_in(home)) and _is_in_use(home):
+    home = home_of(node_dir, op.hub, op.node)
+    if not op.adopt and any(mark.start != op.start for mark in marks_in(home)) and is_in_use(home):
         raise Refusal(
             "diverged",
             "Another controller, on a copy of the same state, is connected to it. This one sends it nothing.",
-            f"Stop one of the two. If this one stays, run `runbus node login {op.node}`.",
+            f"Stop one of the two. If this one stays, run `runbus node login {op.node}`, "
+            f"or `runbus node adopt {op.node}` if the other has done work since the copy.",
         )
     marker = Marker(home, op.start)
-    marker.take(op.accepted)
+    if op.adopt:  # first, so that the former hub cannot adopt it back even if this is cut short
+        make_folder(home)
+        publish(home, adopter_path(home), op.start.encode())
+    marker.take(None if op.adopt else op.accepted)
     fence = Fence(home)
     if read_text(f"{home}/origin") != home:
         with suppress(OSError):  # on a full disk, the next connection does it
@@ -49,11 +60,11 @@ def take_over(node_dir: str, op: Hello) -> tuple[Fence, Marker]:
     return fence, marker
 
 
-def _home(node_dir: str, hub: str, node: str) -> str:
+def home_of(node_dir: str, hub: str, node: str) -> str:
     return f"{node_dir}/{check_name(hub, 'a hub')}/{check_name(node, 'a node')}"
 
 
-def _refuse_a_copy(home: str, node: str) -> None:
+def refuse_a_copy(home: str, node: str) -> None:
     """Refuse a copied folder with unstopped agents. Copying a hub copies `local`, but not its processes."""
     origin = read_text(f"{home}/origin") or ""  # where the folder was when a helper last worked in it
     if not os.path.isdir(origin) or os.path.samefile(origin, home):
@@ -67,7 +78,7 @@ def _refuse_a_copy(home: str, node: str) -> None:
         )
 
 
-def _is_in_use(home: str) -> bool:
+def is_in_use(home: str) -> bool:
     """Return whether another helper runs here whose controller still answers it."""
     root = staging_root(home)
     return any(_meets_challenge(f"{root}/{helper}") for helper in entries(root, missing_ok=True))

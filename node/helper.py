@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, Optional
 
-from ..rules.link import transfer, wire
+from ..rules.link import adoption, transfer, wire
 from ..rules.link.greeting import Hello, NodeInfo
 from ..rules.link.ops import OPS
 from ..rules.refusal import Refusal, quote
@@ -78,7 +78,15 @@ class _Helper:
         self._transfers: Optional[Transfers] = None
 
     def receive(self, call: object, name: str, args: object, data: Optional[bytes]) -> None:
-        if self._watcher is None or self._fence is None:
+        if name in adoption.OPS:
+            from .adoption import read_spool, survey  # most helpers are never adopted
+
+            reads = {
+                "Survey": partial(survey, self._node_dir),
+                "ReadSpool": partial(read_spool, self._node_dir),
+            }
+            self._slow.submit(self._serve, call, name, args, {**reads})
+        elif self._watcher is None or self._fence is None:
             self._serve(call, name, args, {"Recall": partial(recall, self._node_dir), "Hello": self._hello})
         elif name == "Watch":
             self._watcher.watch(lambda watched: self._write({"id": call, "result": watched}))

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from threading import Lock
+from typing import Optional
 
 from ..rules.link.greeting import Mark
 from ..rules.refusal import Refusal
@@ -32,8 +33,8 @@ class Marker:
         self._lock = Lock()
         self._clock = self._synced = -1
 
-    def take(self, accepted: Collection[Mark]) -> None:
-        """Replace the marks that the hub has accepted with this start's."""
+    def take(self, accepted: Optional[Collection[Mark]]) -> None:
+        """Replace the marks that the hub has accepted, or with None any, with this start's."""
         if not marks_in(self._home):
             self._make()
         if not self._move(0, accepted):
@@ -53,9 +54,11 @@ class Marker:
             sync(self._folder)
             self._synced = clock
 
-    def _move(self, clock: int, accepted: Collection[Mark]) -> bool:
+    def _move(self, clock: int, accepted: Optional[Collection[Mark]]) -> bool:
         while found := marks_in(self._home):
-            if any(mark.start != self._start and mark not in accepted for mark in found):
+            if accepted is not None and any(
+                mark.start != self._start and mark not in accepted for mark in found
+            ):
                 break
             clock = max([clock, *(mark.clock for mark in found if mark.start == self._start)])
             target = Mark(self._start, clock)

@@ -50,6 +50,14 @@ class NewNode:
 
 
 @dataclass(frozen=True)
+class AdoptNode:
+    """Without `confirm`, the adoption is only planned."""
+
+    confirm: bool = False
+    agent_socket: Optional[str] = None
+
+
+@dataclass(frozen=True)
 class NodeLogin:
     """A login to a node.
 

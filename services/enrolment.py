@@ -1,4 +1,4 @@
-"""Adding a node and logging in to one, with SSH's questions relayed to the operator."""
+"""Adding, logging in to and adopting a node, with SSH's questions relayed to the operator."""
 
 import asyncio
 import secrets
@@ -13,20 +13,23 @@ from ..actors.link import Prompter, Route
 from ..actors.node import Connect
 from ..actors.spool import Diverged
 from ..rules.authority import Caller
-from ..rules.records import Login, Node, Prompt
+from ..rules.records import Adoption, Login, Node, Prompt
 from ..rules.refusal import Refusal
-from ..rules.requests import NewNode, NodeLogin
+from ..rules.requests import AdoptNode, NewNode, NodeLogin
 from ..store.db.sql import Transaction
 from ..store.roster import nodes
+from . import adoption
 from .controller import Controller
 
 _ANSWER_SECONDS = 300
 
 Save = Callable[[Transaction, str, str | None], None]
+Outcome = tuple[Node, Adoption | None]
+Connector = Callable[[Prompter], Coroutine[Any, Any, Outcome]]
 
 
 class _Conversation:
-    def __init__(self, connect: Callable[[Prompter], Coroutine[Any, Any, Node]]) -> None:
+    def __init__(self, connect: Connector) -> None:
         self.id = secrets.token_hex(8)
         self._prompts = asyncio.Queue[Prompt]()
         self._answers = asyncio.Queue[str | None]()
@@ -40,7 +43,7 @@ class _Conversation:
         finally:
             prompt.cancel()
         return (
-            Login(self.id, node=self.task.result()) if self.task.done() else Login(self.id, prompt.result())
+            Login(self.id, None, *self.task.result()) if self.task.done() else Login(self.id, prompt.result())
         )
 
     def answer(self, answer: str | None) -> None:
@@ -60,6 +63,7 @@ class Enrolment:
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
         self._open: dict[str, _Conversation] = {}
+        self._adopting = asyncio.Lock()
 
     async def add(self, caller: Caller, request: NewNode) -> Login:
         name = request.name
@@ -88,6 +92,10 @@ class Enrolment:
             lambda tx, saved, key: nodes.reroute(tx, caller, action, name, saved, key),
         )
 
+    async def adopt(self, caller: Caller, name: str, request: AdoptNode) -> Login:
+        nodes.find_live(self._controller.db, name)
+        return await self._converse(lambda ask: self._adopt(caller, name, request, ask))
+
     async def answer(self, login: str, answer: str | None) -> Login:
         if login not in self._open:
             raise Refusal(
@@ -97,10 +105,13 @@ class Enrolment:
         return await self._open[login].step()
 
     async def _begin(self, name: str, route: Route, fingerprint: str | None, save: Save) -> Login:
-        conversation = _Conversation(lambda ask: self._connect(name, route, fingerprint, save, ask))
+        return await self._converse(lambda ask: self._connect(name, route, fingerprint, save, ask))
+
+    async def _converse(self, connect: Connector) -> Login:
+        conversation = _Conversation(connect)
         self._open[conversation.id] = conversation
 
-        def forget(task: "asyncio.Task[Node]") -> None:
+        def forget(task: "asyncio.Task[Outcome]") -> None:
             del self._open[conversation.id]
             if not task.cancelled():
                 task.exception()  # an operator who walked away is no fault to log
@@ -110,18 +121,41 @@ class Enrolment:
 
     async def _connect(
         self, name: str, route: Route, fingerprint: str | None, save: Save, ask: Prompter
-    ) -> Node:
+    ) -> Outcome:
         controller = self._controller
         link = await controller.dialer.dial(route, ask, fingerprint)
+        saved = msgspec.json.encode(replace(route, pins=link.pins)).decode()
         try:
             info = await greet(link, name, controller.write)
-            saved = msgspec.json.encode(replace(route, pins=link.pins)).decode()
             await controller.write(lambda tx: save(tx, saved, link.fingerprint))
             await (await controller.start_node(name)).ask(Connect((link, info)))
         except BaseException as error:
             link.close()
-            actor = controller.directory.get(f"node {name}")
-            if actor and isinstance(error, Refusal) and error.code == "diverged":
-                await actor.ask(Diverged(error))
+            if isinstance(error, Refusal) and error.code == "diverged":  # it is kept, to be adopted
+                await controller.write(lambda tx: save(tx, saved, link.fingerprint))
+                await (await controller.start_node(name)).ask(Diverged(error))
             raise
-        return nodes.get(controller.db, name)
+        return nodes.get(controller.db, name), None
+
+    async def _adopt(self, caller: Caller, name: str, request: AdoptNode, ask: Prompter) -> Outcome:
+        controller = self._controller
+        async with self._adopting:  # one at a time, since each builds on what the last has recovered
+            actor = await controller.node(name)
+            if (node := nodes.find(controller.db, name))["state"] != "diverged" and not node["to_adopt"]:
+                return nodes.get(controller.db, name), adoption.recorded(controller, name)
+            route = msgspec.json.decode(node["route"], type=Route)
+            route = replace(route, agent_socket=request.agent_socket or route.agent_socket)
+            link, kept = await controller.dialer.dial(route, ask), False
+            try:
+                adopter = adoption.Adopter(controller, caller, name, link)
+                if not request.confirm:
+                    return nodes.get(controller.db, name), await adopter.plan()
+                done, info = await adopter.adopt()
+                saved = msgspec.json.encode(route).decode()
+                await controller.write(lambda tx: nodes.set_route(tx, name, saved, node["fingerprint"]))
+                await actor.ask(Connect((link, info)))
+                kept = True
+            finally:
+                if not kept:
+                    link.close()
+        return nodes.get(controller.db, name), done

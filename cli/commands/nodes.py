@@ -1,4 +1,4 @@
-"""node add, list, remove, repin and login."""
+"""node add, list, remove, repin, login and adopt."""
 
 import os
 import sys
@@ -9,11 +9,13 @@ import click
 
 from ...client import Client
 from ...rules.records import Node, Prompt
-from ...rules.requests import NewNode, NodeLogin
+from ...rules.requests import AdoptNode, NewNode, NodeLogin
 from ...rules.text.wrapper import printable
 from ..ui.command import Group, examples, own_path
+from ..ui.confirm import ask, with_confirm
 from ..ui.output import Paint, facts, hint, printed_json, say, show, table
 from ..ui.words import counted, state
+from .adoption import show_adoption
 from .archival import archives
 from .losses import lost, write_off_archives
 
@@ -83,6 +85,24 @@ def login(name: str) -> None:
     """Connect now, answering passphrase and second-factor prompts."""
     client = Client()
     show(client.login(name, NodeLogin(agent_socket=_agent_socket(client)), _ask), _show_node)
+
+
+@node.command(epilog=examples("runbus node adopt gpu1", "runbus node adopt local --confirm"))
+@click.argument("name")
+@with_confirm
+def adopt(name: str, confirm: bool) -> None:
+    """Take over a node that has gone on without this hub, after a restore or once it has diverged.
+
+    Its agents go on. What it holds beyond this hub is recovered or listed, and the former hub is fenced out.
+    """
+    client = Client()
+    if not confirm:
+        plan = client.adopt(name, AdoptNode(False, _agent_socket(client)), _ask)
+        if plan.step == "unneeded":
+            return show(plan, show_adoption)
+        show_adoption(plan)
+        ask(f"Adopt {name}?")
+    return show(client.adopt(name, AdoptNode(True, _agent_socket(client)), _ask), show_adoption)
 
 
 @node.command()

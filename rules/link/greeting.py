@@ -50,13 +50,15 @@ class Hello(Op[NodeInfo]):
     """Take over the node: mark it with `start`, and fence out older helpers. It comes before any work.
 
     It changes nothing if the node has a mark of another start that is not among those `accepted`, or if the
-    controller of that start still answers.
+    controller of that start still answers. With `adopt`, neither stands in its way, and the node records
+    `start` as its adopter.
     """
 
     hub: str
     node: str
     start: str = "0"
     accepted: list[Mark] = field(default_factory=list[Mark])
+    adopt: bool = False
 
 
 OPS: dict[str, Any] = {op.__name__: op for op in (Recall, Hello)}

@@ -2,7 +2,31 @@
 
 from typing import Any
 
-from . import archives, checks, commits, greeting, landings, launches, saves, templates, transfer, wire
+from . import (
+    adoption,
+    archives,
+    checks,
+    commits,
+    greeting,
+    landings,
+    launches,
+    saves,
+    templates,
+    transfer,
+    wire,
+)
 
-_FEATURES = (archives, checks, commits, greeting, landings, launches, saves, templates, transfer, wire)
+_FEATURES = (
+    adoption,
+    archives,
+    checks,
+    commits,
+    greeting,
+    landings,
+    launches,
+    saves,
+    templates,
+    transfer,
+    wire,
+)
 OPS: dict[str, Any] = {name: op for feature in _FEATURES for name, op in feature.OPS.items()}

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from ...rules import mail
-from ...rules.link.inventory import mail_hash
 from ...rules.link.wire import BATCH, DeliveryReport
 from ...rules.names import split_id
 from ...rules.states import FINAL
@@ -75,7 +74,7 @@ def offer(tx: Transaction, launch: Row, arrivals: Arrivals = NONE) -> Offer:
     wake = {messages.message_id(row): row["id"] for row in granted}
     more = len(store) == BATCH and bool(tx.row(_BATCH_END, agent=agent))
     hashes = {
-        message: mail_hash(vars(messages.view(tx.one(_MAIL, reader=agent, id=delivery))))
+        message: messages.hash_held(tx.one(_MAIL, reader=agent, id=delivery))
         for message, delivery in (ask | cancel).items()
     }
     return Offer(store, ask, cancel, wake, more, starts.clock(tx), hashes, lacking, unwanted)

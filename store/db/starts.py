@@ -32,6 +32,10 @@ def current(db: Session) -> str:
     return db.value(_CURRENT)
 
 
+def is_known(db: Session, start: str) -> bool:
+    return db.value(_FIND, name=start) is not None
+
+
 def has_passed(db: Session, mark: Mark) -> bool:
     """Tell whether this hub has been through the moment that a node's mark names."""
     start = db.value(_FIND, name=mark.start)

@@ -9,6 +9,7 @@ from peewee import JOIN
 
 from ...rules import mail
 from ...rules.authority import Caller
+from ...rules.link.inventory import mail_hash
 from ...rules.names import no_such_message, split_id
 from ...rules.refusal import Refusal
 from ...rules.work.attachments import Attachment
@@ -26,6 +27,7 @@ _COLUMNS = (
     Identity.address,
     Delivery.id.alias("delivery"),
     Delivery.state,
+    Delivery.held_hash,
 )
 _SENDER_KINDS: dict[str, mail.SenderKind] = {
     "launched": "agent",
@@ -101,6 +103,11 @@ def view(row: Row) -> mail.Message:
         commit=commits[0].id if commits else None,
         commits=commits,
     )
+
+
+def hash_held(row: Row) -> str:
+    """Return the hash of a delivery as its node holds it."""
+    return row["held_hash"] or mail_hash(vars(view(row)))
 
 
 def find(db: Session, caller: Caller, run: str | None, message: str) -> Row:

@@ -9,7 +9,7 @@ from peewee import fn
 
 from ...rules.body import encode_body
 from ...rules.roster import HUB
-from ..db import topics
+from ..db import hub, topics
 from ..db.models import Delivery, Message
 from ..db.sql import Row, Statement, Transaction, slot, slots
 from . import messages
@@ -43,7 +43,7 @@ def send(
 
     `wake` is what `wakes.allow` gave, or None for the inbox. It joins the thread of the message `about`.
     """
-    seq = (tx.value(_LAST_SEQ, run=run) or 0) + 1
+    seq = max(tx.value(_LAST_SEQ, run=run) or 0, hub.facts(tx)["seq_floor"]) + 1
     message = tx.insert(
         _ADD,
         run=run,

@@ -3,6 +3,7 @@
 from ...rules.authority import Caller
 from ...rules.refusal import Refusal
 from ...rules.roster import HUB, MAX_PROFILE_FIELD, Kind, Profile
+from ..db import hub
 from ..db.models import Identity, Member
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from .name_pool import candidates
@@ -50,7 +51,8 @@ def add_remote(tx: Transaction, name: str, address: str) -> None:
 
 def issue(tx: Transaction, kind: Kind, machine: str | None = None) -> str:
     """Add an identity with a new random name, and return the name."""
-    name = next(name for name in candidates() if is_free(tx, name))
+    tag = hub.facts(tx)["name_tag"]
+    name = next(name + tag for name in candidates() if is_free(tx, name + tag))
     add(tx, name, kind, machine)
     return name
 

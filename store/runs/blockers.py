@@ -64,7 +64,7 @@ def to_stopping(member: Row) -> str | None:
     if member["node_state"] == "diverged":
         return (
             f"{who}: {node} has diverged. Stop this controller, and use the one with the newest state. "
-            "If that is gone for good, see: runbus node list"
+            f"If that is gone for good: runbus node adopt {node}"
         )
     if node and member["node_state"] != "connected":
         return f"{who}: {node} is not connected. If it is gone for good: runbus node lost {node}"

@@ -81,7 +81,7 @@ class AdmissionBatch:
         roster = before.roster if before.version == self._run["roster"] else load_roster(tx, run)
         self._addressing = Addressing(tx, self._run, roster)
         facts = hub.facts(tx)
-        version = facts["conditions"]
+        version, self._seq_floor = facts["conditions"], facts["seq_floor"]
         conditions = before.conditions if before.conditions_version == version else {}
         self.ledger = Ledger(self._run["roster"], roster, dict(before.counters), version, conditions)
         self._capacity = Capacity(tx, self._run, facts)
@@ -235,7 +235,7 @@ class AdmissionBatch:
     def _store(self, caller: Caller, draft: Draft, addressed: Addressed) -> tuple[int, mail.Sent]:
         sender = caller.name
         recipients, woken = addressed.to + addressed.cc, addressed.woken
-        seq = self._last_seq(sender) + 1
+        seq = max(self._last_seq(sender), self._seq_floor) + 1
         message_id = f"{sender}-{seq}"
         body = encode_body(with_id(draft.type, draft.body, message_id))
         if draft.commit:

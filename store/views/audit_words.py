@@ -12,6 +12,7 @@ from ..roster import members
 # {agent}, {run} and {token} put the target into words, and {to_run} the detail. An unused detail is appended.
 ACTIONS = {
     "agent.clear-rejects": "cleared the refusals of {agent}",
+    "agent.adopt": "recovered {agent} from its node",
     "agent.continue": "told {agent} to continue",
     "agent.interrupt": "interrupted {agent}",
     "agent.launch": "launched {agent}",
@@ -46,6 +47,7 @@ ACTIONS = {
     "invite.use": "used the invite {target} to join {to_run}",
     "landing.cancel": "cancelled landing {detail} in {run}",
     "node.add": "added the node {target}",
+    "node.adopt": "adopted the node {target}",
     "node.login": "logged in to the node {target}",
     "node.lost": "declared the node {target} lost",
     "node.remove": "removed the node {target}",

@@ -7,8 +7,6 @@ from sqlite3 import connect
 
 import pytest
 
-from runbus.node.launch.process_table import listing
-from runbus.node.layout import LaunchFolder, Spool
 from support.hub import Hub, note, refused
 from support.waiting import until
 
@@ -81,7 +79,7 @@ def test_an_older_copy_of_the_hub_sends_nothing_however_much_new_mail_it_takes(h
     far.relay.refusing = False
 
     assert settled(hub.restart(), "far") == "diverged"
-    assert set(hub.states(run).values()) == {"host-stored"}
+    assert set(hub.states(run).values()) == {"host-uncertain"}
     assert unread(agent) == []
     for command in (["status"], ["node", "list"], ["doctor"]):
         assert "older copy" in hub.runbus(*command, "--json").out
@@ -120,25 +118,6 @@ def test_a_state_folder_that_was_moved_keeps_its_nodes(hub, far, run):
         deliver(moved, run, agent, "after the move")
 
 
-def test_a_database_that_is_behind_the_node_local_works_again_once_that_folder_is_moved_away(hub, run):
-    saved = copy_while_running(hub, hub.folder / "saved")
-    agent = hub.puppet(run)
-    hub.kill()
-    for file in hub.state.glob("runbus.db*"):
-        file.unlink()
-    copy(saved / "runbus.db", hub.state)
-    assert settled(hub.start(), "local") == "diverged"
-
-    folder = agent.spool.parents[2]
-    assert f"move local/{folder.name} out" in hub.node("local").detail
-    for process in agent.processes():
-        process.kill()
-    until(lambda: not any(entry.is_runner_of(LaunchFolder(Spool(str(agent.spool)))) for entry in listing()))
-    folder.rename(hub.folder / "given up")
-    assert hub.runbus("node", "login", "local", "--json").ok["state"] == "connected"
-    deliver(hub, run, hub.puppet(run), "afresh", read=True)
-
-
 def test_mail_under_a_used_id_is_not_taken_for_the_first_on_a_node_with_no_mark(hub, far, run):
     agent = hub.puppet(run, "far")
     saved = copy_while_running(hub, hub.folder / "saved")
@@ -153,6 +132,13 @@ def test_mail_under_a_used_id_is_not_taken_for_the_first_on_a_node_with_no_mark(
     hub.client.login("far")
     hub.node_becomes("far", "diverged")
     assert set(hub.states(run).values()) == {"host-uncertain"}
+
+    missing = hub.runbus("node", "adopt", "far", "--confirm", "--json").ok["missing"]
+    assert "another message under the id operator-1" in missing[0]
+    assert hub.states(run)["operator-1", agent.name] == "failed"
+    deliver(hub, run, agent, "do not deploy", read=True)
+    hub.client.finish(run)
+    assert hub.client.archive(run, str(hub.folder / "archive")).step == "done"
 
 
 @pytest.mark.parametrize("what", ["the spool", "the spool, over the newer one", "the node's folder"])

@@ -7,7 +7,7 @@ from litestar import delete, get, post
 from litestar.params import FromPath, JSONBody
 
 from ....rules.records import Login, Node
-from ....rules.requests import NewNode, NodeLogin, PromptAnswer
+from ....rules.requests import AdoptNode, NewNode, NodeLogin, PromptAnswer
 from ....services import templates
 from ....store.agents.templates import held_by
 from ....store.db.results import Once
@@ -29,6 +29,14 @@ async def log_in(request: Call, node: FromPath[str], data: JSONBody[NodeLogin], 
     """Connect with an operator at hand to answer prompts; with `repin`, to trust a new host key."""
     return await once_in_memory(
         request, once, lambda: request.site.enrolment.login(request.caller, node, data)
+    )
+
+
+@post("/v1/nodes/{node:str}/adopt", access=OWNER, status_code=200)
+async def adopt_node(request: Call, node: FromPath[str], data: JSONBody[AdoptNode], once: Keyed) -> Login:
+    """Plan the adoption of a diverged node or, with `confirm`, do it. Prompts are answered as in a login."""
+    return await once_in_memory(
+        request, once, lambda: request.site.enrolment.adopt(request.caller, node, data)
     )
 
 

@@ -1,0 +1,84 @@
+"""The requests by which a hub learns what a node holds beyond it. They need no `Hello`."""
+
+from dataclasses import dataclass
+from typing import Any, Optional
+
+from ..mail import Message, Sent
+from .greeting import Runner
+from .launches import LaunchRecord
+from .wire import DeliveryReport, Item, Op, ProcessState
+
+
+@dataclass(frozen=True)
+class HeldLaunch:
+    """An agent that has a spool. `head` is its run's branch, as the node was last given it."""
+
+    record: LaunchRecord
+    process: ProcessState
+    stopped: bool
+    head: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """A node's agents. `adopter` is the start of the controller that last adopted it.
+
+    `in_use` says that another controller answers its helper. `archived` names the agents whose spools are in
+    its archive, and `unreadable` those whose records are damaged.
+    """
+
+    launches: list[HeldLaunch]
+    runners: list[Runner]
+    archived: list[str]
+    unreadable: list[str]
+    adopter: Optional[str]
+    in_use: bool
+
+
+@dataclass(frozen=True)
+class Survey(Op[Surveyed]):
+    """List the node's agents. Only with `challenge` does it look for another controller, which takes time."""
+
+    hub: str
+    node: str
+    challenge: bool
+
+
+@dataclass(frozen=True)
+class HeldCopy:
+    """A delivery in a spool. `direct` says that it was to wake its reader."""
+
+    message: Message
+    report: DeliveryReport
+    direct: bool
+
+
+@dataclass(frozen=True)
+class HeldSend:
+    """An outbox item, with its result and the time of that if it has one."""
+
+    item: Item
+    sent: Optional[Sent] = None
+    at: float = 0
+
+
+@dataclass(frozen=True)
+class SpoolPage:
+    """Some of a spool's mail. `emptied` are cancelled deliveries without content. `last` continues it."""
+
+    copies: list[HeldCopy]
+    sends: list[HeldSend]
+    emptied: list[str]
+    unreadable: list[str]
+    last: Optional[str]
+
+
+@dataclass(frozen=True)
+class ReadSpool(Op[SpoolPage]):
+    hub: str
+    node: str
+    agent: str
+    after: str = ""
+
+
+OPS: dict[str, Any] = {op.__name__: op for op in (Survey, ReadSpool)}

@@ -1,0 +1,1 @@
+"""Adoption: bringing the store up to what a node holds beyond it."""

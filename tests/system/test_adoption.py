@@ -1,0 +1,253 @@
+"""A hub that has lost its disk is restored from a snapshot, and adopts nodes that have gone on."""
+
+import json
+import shutil
+import threading
+from contextlib import contextmanager, suppress
+from itertools import count
+
+import pytest
+
+from runbus.rules.operations.tasks import TASK_ADD
+from runbus.rules.refusal import Refusal
+from runbus.rules.requests import AdoptNode
+from runbus.rules.roster import OWN_RUN
+from support.far_node import far_node
+from support.hub import Hub, note, refused
+from support.landers import Gate, Lander, ended
+from support.waiting import until
+
+SURE = AdoptNode(confirm=True)
+_FAIL_AT_THE_END = """CREATE TRIGGER fault BEFORE INSERT ON audit WHEN new.action = 'node.adopt'
+    BEGIN SELECT raise(ABORT, 'fault'); END"""
+
+
+@pytest.fixture
+def faulty(tmp_path):
+    """A hub whose log may show a traceback."""
+    with Hub(tmp_path / "faulty") as hub:
+        yield hub
+
+
+def destroy(hub, *, but=()):
+    hub.kill()
+    for each in hub.state.iterdir():
+        if each.name not in but:
+            shutil.rmtree(each) if each.is_dir() else each.unlink()
+
+
+def restore(hub, snapshot):
+    assert hub.runbus("restore", "--input", str(snapshot), "--json").ok
+    hub.start("--port", "0")
+
+
+def snapshot(hub, name):
+    return hub.client.snapshot(str(hub.folder / name)).path
+
+
+def head_of(hub, run):
+    return next(it for it in hub.client.runs() if it.id == run).repository.head
+
+
+def held(puppet):
+    """Return the text of each message in a spool, by its id."""
+    files = [each for folder in ("inbox", "receipts", "kept") for each in (puppet.spool / folder).iterdir()]
+    found = (json.loads(data) for each in files if (data := each.read_bytes()))
+    return {each["id"]: each["body"]["text"] for each in found}
+
+
+def logged(hub, run):
+    with hub.database() as db:
+        query = "SELECT sender || '-' || seq, json_extract(body, '$.text') FROM message WHERE run = ?"
+        return dict(map(tuple, db.execute(query, [run])))
+
+
+@contextmanager
+def chatter(hub, run, one, other):
+    """Send mail among two agents and the operator. Yields what the hub has acknowledged, by id."""
+    acknowledged, stop, client = {}, threading.Event(), hub.new_client()
+
+    def talk():
+        for number in count():
+            for sender, reader in ((one, other), (other, one)):
+                sender.drop(
+                    f"load-{number:06}.json",
+                    {"key": f"load-{number}", "to": [reader.name], "type": "note"}
+                    | {"body": {"text": f"{sender.name} {number}"}},
+                )
+            with suppress(Refusal, OSError):  # the hub dies meanwhile
+                acknowledged[client.send(note(f"load {number}", one.name), run).id] = f"load {number}"
+            if stop.wait(0.05):
+                return
+
+    (thread := threading.Thread(target=talk)).start()
+    try:
+        yield acknowledged
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_each_snapshot_of_a_busy_hub_takes_its_nodes_back(hub, far, clone, tmp_path):
+    gate, report = Gate(tmp_path), tmp_path / "report.bin"
+    report.write_bytes(content := bytes(range(256)) * 2000)
+    with far_node(hub, "other", tmp_path / "other"):
+        run = hub.client.create_run("work", repo=clone.path, check=gate.command).id
+        ada, bob = Lander(hub, run, "ada", "far"), Lander(hub, run, "bob", "other")
+        a, b, snapshots = ada.puppet, bob.puppet, []
+        with chatter(hub, run, a, b) as acknowledged:
+            until(lambda: acknowledged)
+            snapshots.append((dict(acknowledged), snapshot(hub, "first")))
+            landing = ada.ask({"hold": "", "ada.txt": "landed since"})
+            gate.reached()
+            snapshots.append((dict(acknowledged), snapshot(hub, "second")))
+            gate.open()
+            assert ended(hub.client, landing).state == "landed"
+            head = head_of(hub, run)
+            until(lambda: bob.repo.git("rev-parse", "runbus/main") == head)
+            commit = ada.repo.commit({"draft.txt": "mailed"})
+            assert ada("send", "--to", "bob", "--attach", str(report), "--commit", "HEAD", "the report").ok
+            until(lambda: "the report" in held(b).values())
+            mailed = next(id for id, text in held(b).items() if text == "the report")
+            b.mail.read(mailed)
+            late = hub.puppet(run, "other", "late")
+            a.mail.send(note("for the operator", "operator"))
+            lost_task = ada.client.call(TASK_ADD, run=OWN_RUN, title="Known to the former hub alone").id
+            hub.kill()
+        former = Hub(tmp_path / "former")
+        shutil.copytree(
+            hub.state, former.state, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.sock", "local")
+        )
+        meanings, tasks_seen = {**held(a), **held(b)}, {lost_task}
+
+        for (before, path), order in zip(snapshots, (("far", "other"), ("other", "far")), strict=True):
+            destroy(hub)
+            restore(hub, path)
+            assert before.items() <= logged(hub, run).items()
+            assert refused(hub.client.login, "far").code == "diverged"
+            for node in order:
+                # The hub takes new mail and tasks before each adoption.
+                fresh = hub.client.send(note(f"new on {path} {node}", a.name, b.name), run)
+                assert fresh.id not in meanings
+                meanings[fresh.id] = f"new on {path} {node}"
+                task = hub.client.call(TASK_ADD, run=run, title="New").id
+                assert task not in tasks_seen
+                tasks_seen.add(task)
+                assert hub.client.adopt(node, SURE).step == "adopted"
+            hub.client.adopt("local", SURE)
+
+            until(lambda: not (a.files("outbox") or b.files("outbox")))
+            until(lambda: not {"host-stored", "host-uncertain"} & {
+                state for (_, to), state in hub.states(run).items() if to != "operator"
+            })  # fmt: skip
+            on_hub = logged(hub, run)
+            for puppet in (a, b):
+                texts = [text for text in held(puppet).values() if not text.startswith("The hub was")]
+                assert len(texts) == len(set(texts))
+                assert held(puppet).items() <= on_hub.items()
+            assert all(meanings.setdefault(id, text) == text for id, text in on_hub.items())
+            assert "for the operator" in on_hub.values()
+            assert hub.states(run)[mailed, b.name] == "tool-read"
+            recovered = hub.client.peek(mailed, run)
+            assert recovered.commit == commit
+            assert (hub.state / "files" / recovered.attachments[0].sha256).read_bytes() == content
+            assert head_of(hub, run) == head
+            hub.becomes(late.name, "ready")
+            assert hub.client.agent("late", run).name == late.name
+            assert hub.client.adopt("far", SURE).step == "unneeded"
+
+        with former:
+            former.node_becomes("far", "diverged")
+            former.client.send(note("from the former hub", a.name), run)
+            assert former.client.stop_agent(a.name).state == "stopping"
+            assert refused(former.client.adopt, "far", SURE).code == "superseded"
+            assert refused(former.client.login, "far").code == "diverged"
+        assert "from the former hub" not in held(a).values()
+        assert all(each.processes() for each in (a, b, late))
+        assert ended(hub.client, bob.ask({"bob.txt": "after it all"})).state == "landed"
+        hub.client.finish(run)
+        assert hub.client.archive(run, str(tmp_path / "archive")).step == "done"
+
+
+def test_a_send_whose_verdict_was_lost_reaches_its_reader_once(hub, far, run, tmp_path):
+    sender, reader, path = hub.puppet(run), hub.puppet(run, "far"), snapshot(hub, "before")
+    sent = sender.mail.send(note("once", reader.name)).sent
+    hub.reaches(run, sent, "node-stored")
+    far.unplug()
+    (file := tmp_path / "file").write_text("never delivered")
+    assert sender("send", "--to", reader.name, "--attach", str(file), "with a file").ok
+    until(lambda: not sender.files("outbox"))
+    hub.kill()
+    record = min((sender.spool / "sent").glob("*.json"))
+    record.with_suffix(".result").unlink()
+    record.rename(sender.spool / "outbox" / record.name)
+    far.relay.refusing = False
+
+    # The sender's node first, so that the item is admitted again. Then the reader's, with both on record.
+    for order in (("local", "far"), ("far", "local")):
+        destroy(hub, but=["local"])
+        restore(hub, path)
+        missing = hub.client.adopt(order[0], SURE).missing
+        until(lambda: not sender.files("outbox"))
+        missing += hub.client.adopt(order[1], SURE).missing
+        hub.reaches(run, hub.client.send(note("last", reader.name), run), "node-stored")
+        assert [text for text in held(reader).values() if text in ("once", "with a file")] == ["once"]
+        assert f"{sender.name}-2 is recovered without its files." in missing
+        assert hub.states(run)[f"{sender.name}-2", reader.name] == "failed"
+
+
+def test_a_hub_moves_while_the_former_runs_and_leaves_its_own_machines_agents(hub, far, run, tmp_path):
+    remote, local = hub.puppet(run, "far"), hub.puppet(run)
+    path = snapshot(hub, "move")
+    moved = Hub(tmp_path / "moved")
+    assert moved.runbus("restore", "--input", str(path), "--json").ok
+    with moved:
+        plan = moved.runbus("node", "adopt", "far")
+        assert plan.status and "Another controller is connected" in plan.err
+        hub.reaches(run, hub.client.send(note("after the plan", remote.name), run), "node-stored")
+
+        assert "1 message" in moved.runbus("node", "adopt", "far", "--confirm").out
+        hub.node_becomes("far", "diverged")
+        moved.reaches(run, moved.client.send(note("moved", remote.name), run), "node-stored")
+        assert f"runbus agent stop {local.name}" in moved.client.adopt("local", SURE).missing[0]
+        assert local.processes()
+
+
+def test_the_node_local_is_adopted_with_what_was_launched_resumed_and_stopped_since(faulty):
+    hub, run = faulty, faulty.client.create_run("work").id
+    resumed, stopped, reader = hub.puppet(run), hub.puppet(run, label="scout"), hub.puppet(run)
+    path = snapshot(hub, "before")
+    hub.client.restart_agent(resumed.name)
+    hub.client.stop_agent(stopped.name)
+    hub.becomes(stopped.name, "stopped")
+    hub.becomes(resumed.name, "ready")
+    heir, apart = hub.puppet(run, label="scout"), hub.puppet(hub.client.create_run("since").id)
+    sent = hub.client.send(note("submitted", reader.name), run)
+    hub.reaches(run, sent, "node-stored")
+    destroy(hub, but=["local"])
+    (reader.spool / "inbox" / f"{sent.id}.json").rename(reader.spool / "kept" / f"{sent.id}.uncertain")
+    (reader.spool / "kept" / f"{sent.id}.session-included").touch()
+    (reader.spool / "inbox" / "operator-99.json").write_text("damaged")
+    attempts = sorted(hub.state.glob("local/*/local/launches/*/attempts/*.json"))
+    restore(hub, path)
+
+    # The last commit fails, after the node has changed hands and its mail is stored.
+    with hub.database() as db:
+        db.execute(_FAIL_AT_THE_END)
+    assert refused(hub.client.adopt, "local", SURE)
+    hub.kill()
+    with hub.database() as db:
+        db.execute("DROP TRIGGER fault")
+    assert refused(hub.start().client.login, "local").code == "diverged"
+    done = hub.client.adopt("local", SURE)
+    assert any("operator-99" in each for each in done.missing)
+    assert any("The run since was made since" in each for each in done.missing)
+    hub.becomes(stopped.name, "stopped")
+    for each in (resumed, heir, apart):
+        hub.becomes(each.name, "ready")
+    assert hub.client.agent("scout", run).name == heir.name
+    assert sorted(hub.state.glob("local/*/local/launches/*/attempts/*.json")) == attempts
+    assert hub.states(run)[sent.id, reader.name] == "session-included"
+    assert [it.id for it in hub.client.receipts(run) if it.message == sent.id] == [sent.deliveries[0].id]
+    assert hub.puppet(run).name.count("_") == 2
+    hub.restart().node_becomes("local", "connected")
