@@ -210,7 +210,7 @@ def finish(tx: Transaction, caller: Caller, node: str, detail: str) -> None:
     """End an adoption, and tell each agent that goes on."""
     for name, row in live_on(tx, node).items():
         if row["state"] != "stopping" and not gaps.is_open(tx, f"agent {name}"):
-            saves.note_send(tx, name)
+            saves.ask(tx, name)
             notices.send(tx, row["run"], name, "The hub was restored", _NOTICE)
     adoption.release(tx, node)
     audit.record(tx, caller, "node.adopt", node, detail)
