@@ -90,12 +90,24 @@ class Prompt:
 
 
 @dataclass(frozen=True)
+class Adoption:
+    """What adopting a node recovers, and what stays missing. `in_use`: another controller was connected."""
+
+    node: str
+    step: Literal["planned", "adopted", "unneeded"]
+    recovered: list[str]
+    missing: list[str]
+    in_use: bool = False
+
+
+@dataclass(frozen=True)
 class Login:
-    """One step of adding or logging in to a node: a prompt to answer, or the connected node."""
+    """One step of adding, logging in to or adopting a node: a prompt to answer, or the node at the end."""
 
     id: str
     prompt: Optional[Prompt] = None
     node: Optional[Node] = None
+    adoption: Optional[Adoption] = None
 
 
 @dataclass(frozen=True)

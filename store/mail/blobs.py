@@ -85,9 +85,12 @@ def may_name(db: Session, caller: Caller, sha256: str, size: int) -> bool:
             (upload and upload["complete"])
             or db.row(carried, sha256=sha256, viewer=caller.name, run=caller.run)
         )
-        and db.value(_SIZE, sha256=sha256) == size
-        and has_size(path(state_of(db), sha256), size)
+        and is_kept(db, sha256, size)
     )
+
+
+def is_kept(db: Session, sha256: str, size: int) -> bool:
+    return db.value(_SIZE, sha256=sha256) == size and has_size(path(state_of(db), sha256), size)
 
 
 def has_size(file: Path, size: int) -> bool:

@@ -8,9 +8,10 @@ from peewee import SQL, fn
 from ...rules import retention
 from ...rules.authority import Caller
 from ...rules.limits import way_out
-from ...rules.link.inventory import mail_hash, rejected_hash, sent_hash
+from ...rules.link.inventory import rejected_hash, sent_hash
 from ...rules.refusal import Refusal
 from ...rules.retention import ArchiveStep
+from ..adoption import gaps
 from ..agents import launches
 from ..db import audit, topics
 from ..db.models import (
@@ -169,9 +170,9 @@ def advance(tx: Transaction, run: str, step: ArchiveStep, output: str, manifest:
 def expected_hashes(db: Session, run: str, agent: str) -> tuple[dict[str, str], set[str]]:
     """Return the hashes that a spool must hold, each with a description, and those that it may also hold."""
     needed: dict[str, str] = {}
-    allowed: set[str] = set()
+    allowed = gaps.hashes(db, run)
     for row in db.each(_RECEIVED, run=run, reader=agent):
-        digest = mail_hash(vars(messages.view(row)))  # as the node was sent it
+        digest = messages.hash_held(row)
         if row["state"] in MAYBE_NOT_STORED:
             allowed.add(digest)
         else:

@@ -20,6 +20,7 @@ from ..db.models import Credential, Invite, Launch, Snapshot, SnapshotFault, Tar
 from ..db.sql import Session, Statement, Transaction
 from ..db.statedir import DATABASE
 from ..mail import blobs
+from ..roster import adoption
 from ..runs import blockers
 from . import attachments, bundles, repositories
 from .snapshots import code
@@ -106,6 +107,7 @@ def restore(state: Path, source: Path) -> Bundle:
             raise newer_format(source) if refusal.code == "newer-format" else refusal from None
         with closing(Transaction(staged, Limits())) as tx:
             if bundle.kind == "snapshot":  # it keeps the hub's id, under which its agents' spools lie
+                adoption.restored(tx)
                 hub.leave_federation(tx)
             else:
                 _check_idle(tx)

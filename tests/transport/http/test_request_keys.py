@@ -106,6 +106,7 @@ def test_each_keyed_write_is_done_once_and_answers_a_repeat_as_before(hub, tmp_p
         node = {"target": sshd.target, "identity": str(sshd.identity), "fingerprint": sshd.fingerprint}
         twice("POST", "nodes", {"name": "far", "node_dir": str(tmp_path), "python": sys.executable, **node})
         twice("POST", "nodes/far/login", {})
+        twice("POST", "nodes/far/adopt", {})
         twice("POST", "nodes/far/archives/write-off", sure)
         twice("POST", "nodes/far/lost", sure)
         twice("DELETE", "nodes/far")

@@ -116,7 +116,7 @@ TABLE = [
         OWNER,
         """POST /v1/nodes, POST /v1/nodes/{node}/login, POST /v1/logins/{login}, DELETE /v1/nodes/{node},
         POST /v1/archives, POST /v1/history/archive, POST /v1/nodes/{node}/archives/pull,
-        POST /v1/snapshots,
+        POST /v1/snapshots, POST /v1/nodes/{node}/adopt,
         POST /v1/nodes/{node}/archives/write-off, POST /v1/archives/closed,
         POST /v1/nodes/{node}/lost, POST /v1/deliveries/{delivery}/write-off,
         POST /v1/agents/{agent}/write-off/mail, POST /v1/agents/{agent}/write-off/spool,
