@@ -12,9 +12,10 @@ from pathlib import Path
 import msgspec
 from loguru import logger
 
+from ..actors.signals import Signals
 from ..rules.authority import Caller
 from ..rules.refusal import Refusal
-from ..rules.snapshots import NewSnapshot, Schedule, Snapshot
+from ..rules.work.snapshots import NewSnapshot, Schedule, Snapshot
 from ..store.db.disk import folder_of
 from ..store.retention import bundles
 from ..store.retention.snapshots import records, rotation
@@ -43,11 +44,11 @@ async def take(controller: Controller, caller: Caller | None, request: NewSnapsh
 async def _take(controller: Controller, caller: Caller | None, request: NewSnapshot) -> Snapshot:
     order = await controller.write(lambda tx: records.begin(tx, request, scheduled=not caller))
     try:
-        made = await _write(order)
+        made = await _write(order, controller.signals)
     except Refusal as refusal:
         if not await asyncio.to_thread(Path(order.output).exists):
             await controller.write(lambda tx: records.forget(tx, order.name))
-        if caller:
+        if caller and refusal.code != "stopping":
             await _note_failure(controller, refusal, scheduled=False)
         raise
     else:
@@ -59,19 +60,24 @@ async def _take(controller: Controller, caller: Caller | None, request: NewSnaps
             await saving.remove_archived(controller)
 
 
-async def _write(order: records.Order) -> Snapshot:
+async def _write(order: records.Order, signals: Signals) -> Snapshot:
     with bundles.explained(Path(sys.executable)):
         writer = await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-m", _WRITER, stdin=PIPE, stdout=PIPE, stderr=PIPE
         )
     assert writer.stdin and writer.stdout and writer.stderr
+    ended = asyncio.gather(writer.stdout.read(), writer.stderr.read(), writer.wait())
+    ended.add_done_callback(lambda _: signals.publish([_WRITER]))
     try:
         writer.stdin.write(msgspec.json.encode(order) + b"\n")
-        answer, errors, status = await asyncio.gather(
-            writer.stdout.read(), writer.stderr.read(), writer.wait()
-        )
+        while not (ended.done() or signals.closed):
+            await signals.until(ended.done, _LONGEST_SLEEP, _WRITER)
     finally:
         writer.stdin.close()  # which ends a writer that still runs
+    answer, errors, status = await ended
+    if signals.closed and not answer:
+        cause = "The controller is stopping, so the snapshot was cut short."
+        raise Refusal("stopping", cause, "Take another after `runbus start`.")
     try:
         outcome = msgspec.json.decode(answer, type=records.Outcome)
     except msgspec.DecodeError:
@@ -108,7 +114,7 @@ async def take_scheduled(controller: Controller, schedule: Schedule) -> None:
             ):
                 await controller.write(partial(records.forget, name=name))
         except Refusal as refusal:
-            if refusal.code != "busy":
+            if refusal.code not in ("busy", "stopping"):
                 await _note_failure(controller, refusal, scheduled=True)
             await asyncio.sleep(min(period, _RETRY_SECONDS))
         await asyncio.sleep(1)  # the next folder needs another name

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from runbus.rules.limits import Limits
-from runbus.rules.snapshots import Snapshot
+from runbus.rules.work.snapshots import Snapshot
 from runbus.store.retention import bundles
 from support.hub import Hub, note
 

@@ -22,7 +22,7 @@ from ...rules.retention import (
 )
 from ...rules.roster import AgentRecord
 from ...rules.shapes import load
-from ...rules.snapshots import NewSnapshot, Snapshot
+from ...rules.work.snapshots import NewSnapshot, Snapshot
 from .calls import Calls
 
 _LONG_WORK = 24 * 3600

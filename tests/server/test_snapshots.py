@@ -179,6 +179,11 @@ def test_a_snapshot_is_of_one_moment_and_a_kill_leaves_none(clone, tmp_path):
         hub.client.snapshot(str(folder / "next"))
         assert sorted(os.listdir(folder)) == ["next", "whole"] and faults(hub) == []
 
+        command = git.begin(folder / "stopped")
+        hub.process.terminate()
+        assert (command.wait(60), hub.process.wait(60)) == (1, 0) and "Traceback" not in hub.log()
+        assert faults(hub.restart()) == []
+
         command, writer = git.begin(folder / "orphan"), git.writer()
         hub.kill()
         command.kill()

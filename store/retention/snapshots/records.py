@@ -5,7 +5,7 @@ import secrets
 import msgspec
 
 from ....rules.authority import Caller
-from ....rules.snapshots import NewSnapshot, Snapshot
+from ....rules.work.snapshots import NewSnapshot, Snapshot
 from ...db import audit, models, topics
 from ...db.disk import folder_of
 from ...db.sql import Row, Session, Statement, Transaction, slot, slots

@@ -20,8 +20,8 @@ from ....rules.link.partial_file import no_room
 from ....rules.link.space import free_bytes
 from ....rules.refusal import Refusal
 from ....rules.scratch import scratch_folder
-from ....rules.snapshots import Snapshot
 from ....rules.work.code import RUN_BRANCH
+from ....rules.work.snapshots import Snapshot
 from ...db import deletions, hub
 from ...db.files import make_folder
 from ...db.sql import Session, timestamp

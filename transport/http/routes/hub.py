@@ -12,7 +12,7 @@ from ....rules.link.checks import Check
 from ....rules.records import AuditEntry, Status, Token
 from ....rules.requests import NewToken
 from ....rules.roster import Whoami
-from ....rules.snapshots import Schedule
+from ....rules.work.snapshots import Schedule
 from ....services import health as checks
 from ....store.db import hub
 from ....store.db.sql import Session

@@ -3,7 +3,7 @@
 from litestar import post
 from litestar.params import JSONBody
 
-from ....rules.snapshots import NewSnapshot, Snapshot
+from ....rules.work.snapshots import NewSnapshot, Snapshot
 from ....services import snapshots
 from ..call import OWNER, Call
 from ..request_keys import Keyed, once_in_memory
