@@ -6,12 +6,12 @@ from typing import Literal, Optional
 from .body import Body, MessageType
 from .mail import Message, Receipt
 from .roster import Agent, Scope
-from .snapshots import Snapshot
 from .states import NodeState, RunState
 from .work.approvals import Approval
 from .work.attachments import Attachment
 from .work.code import Repository
 from .work.concerns import Concern, Incident
+from .work.snapshots import Snapshot
 from .work.tasks import TaskSummary
 from .work.usage import ModelUsage, RunUsage
 

@@ -12,7 +12,7 @@ from ...rules.limits import Limits
 from ...rules.loopback import is_loopback
 from ...rules.refusal import Refusal, quote
 from ...rules.shapes import load
-from ...rules.snapshots import Schedule
+from ...rules.work.snapshots import Schedule
 
 
 @dataclass(frozen=True)
