@@ -5,7 +5,7 @@ The new ids follow from the time of day, since no count says how far any other s
 
 import time
 
-from peewee import SQL, fn
+from peewee import fn
 
 from ...rules.refusal import Refusal
 from ..db.models import Delivery, Hub, Identity, Launch, Node, Sequence
@@ -29,10 +29,10 @@ _DOUBT = Statement(
         _AT_HUB, Delivery.recipient.in_(Launch.select(Launch.name))
     )
 )
-_IS_JOINED = Identity.select(SQL("1")).where(Identity.name == Delivery.recipient, Identity.kind == "joined")
+_JOINED = Identity.select(Identity.name).where(Identity.kind == "joined")
 _END_WAKES = Statement(
     Delivery.update(wake=None, **slots("detail")).where(
-        _AT_HUB, Delivery.wake.is_null(False), fn.EXISTS(_IS_JOINED)
+        _AT_HUB, Delivery.wake.is_null(False), Delivery.recipient.in_(_JOINED)
     )
 )
 

@@ -29,9 +29,9 @@ def shown(hub, agent):
     return hub.runbus("agent", "show", agent.name, "--json").ok
 
 
-def follow_advice_to_kill(hub):
-    hub.node_becomes("local", "diverged")
-    subprocess.run(["sh", "-c", re.search("`(kill [^`]+)`", hub.node("local").detail)[1]], check=True)
+def adopt_and_follow_advice_to_kill(hub):
+    missing = hub.runbus("node", "adopt", "local", "--confirm", "--json").ok["missing"]
+    subprocess.run(["sh", "-c", re.search("`(kill [^`]+)`", " ".join(missing))[1]], check=True)
 
 
 def test_a_hub_that_was_put_back_names_the_agents_that_it_forgot_and_keeps_the_rest(hub, run):
@@ -40,10 +40,10 @@ def test_a_hub_that_was_put_back_names_the_agents_that_it_forgot_and_keeps_the_r
     saved = copy(hub.state, hub.folder / "saved")
     later = hub.start().puppet(run)
     put_back(hub, saved)
-    follow_advice_to_kill(hub)
+    hub.node_becomes("local", "diverged")
     assert later.name in hub.node("local").detail
+    adopt_and_follow_advice_to_kill(hub)
     until(lambda: not later.processes())
-    hub.client.login("local")
     hub.reaches(run, hub.client.send(note("still there", known.name), run), "node-stored")
     assert shown(hub, known)["state"] == "ready"
     assert known.processes()
@@ -68,12 +68,11 @@ def test_an_agent_is_ended_from_a_state_folder_that_has_moved(hub, run, move):
 def test_an_agent_whose_folder_was_given_up_is_unknown(hub, run):
     agent = hub.puppet(run)
     hub.kill()
-    (agent.spool.parents[1] / "mark" / "f.1").touch()
-    hub.start()
-    follow_advice_to_kill(hub)
+    for process in agent.processes():
+        process.kill()
     until(lambda: not agent.processes())
     agent.spool.parents[2].rename(hub.folder / "given up")
-    hub.client.login("local")
+    hub.start()
     until(lambda: shown(hub, agent)["state"] == "unknown")
     hub.client.stop_agent(agent.name)
     until(lambda: shown(hub, agent)["state"] == "stopped")
