@@ -48,6 +48,13 @@ def lasting_path(path: str) -> Optional[str]:
     return f"/proc/{os.getpid()}/fd/{os.open(path, os.O_PATH)}" if IS_LINUX else None
 
 
+def cork_option() -> Optional[int]:
+    """Return the TCP option that holds back partial packets, where there is one."""
+    import socket
+
+    return getattr(socket, "TCP_CORK", None)
+
+
 def allow_many_files() -> None:
     """Raise this process's limit on open files. macOS starts at 256, and may refuse more than 10,240."""
     import resource

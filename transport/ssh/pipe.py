@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import asyncssh
 
+from ...rules.platform.system import cork_option
 from ...rules.text.wrapper import printable
 
 TAIL = 2000
@@ -72,7 +73,7 @@ class ChannelPipe(Pipe, asyncssh.SSHClientSession[bytes]):
             self._cork(0)
 
     def _cork(self, on: int) -> None:
-        if self._socket and (option := getattr(socket, "TCP_CORK", None)):
+        if self._socket and (option := cork_option()):
             with suppress(OSError):  # it is closed, or no TCP socket
                 self._socket.setsockopt(socket.IPPROTO_TCP, option, on)
 

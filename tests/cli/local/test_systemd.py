@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 
 from runbus.cli.local.systemd import unit_text
+from runbus.rules.platform.system import SERVICE_MANAGER
 from support.hub import BIN, refused, run_command
-from support.programs import missing, need
+from support.programs import need
 
 
 @pytest.fixture
 def env(tmp_path):
-    if sys.platform != "linux":
-        missing("systemd runs only on Linux")
+    if SERVICE_MANAGER != "systemd":
+        pytest.skip("systemd runs only on Linux")
     return {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
 
 
