@@ -3,9 +3,10 @@ PREFIX ?= $(HOME)/.local
 BIN := .venv/bin
 APP := $(PREFIX)/share/runbus/venv
 PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
+MAC_TESTS := $(addprefix tests/,node agent server services system transport/ssh code cli/local)
 CHECK_PYTHON := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "runbus needs Python 3.11 or later: make $(MAKECMDGOALS) PYTHON=python3.12")'
 
-.PHONY: install uninstall demo style quick test lint bench bench-short chaos soak picture
+.PHONY: install uninstall demo style quick test test-mac lint bench bench-short chaos soak picture
 
 demo: .venv/installed
 	@$(BIN)/runbus demo
@@ -39,6 +40,10 @@ quick: style .venv/installed-test
 # A worker that runs out of tests takes some of another's, so that none is left alone with the slow ones.
 test: .venv/installed-test
 	$(BIN)/pytest -n 3 --dist worksteal
+
+# The node's and the controller's tests, with runbus taking Linux for macOS.
+test-mac: .venv/installed-test
+	$(BIN)/python -m tests.support.mac -n 3 --dist worksteal $(or $(ARGS),$(MAC_TESTS))
 
 lint: style .venv/installed-types
 	$(BIN)/pyright

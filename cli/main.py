@@ -26,7 +26,7 @@ _TASKS = {
         **dict.fromkeys(("start", "serve", "stop"), "local.service"),
         **dict.fromkeys(("status", "doctor"), "commands.health"),
         **dict.fromkeys(("concern", "notify"), "commands.work.concerns"),
-        "service": "local.systemd",
+        "service": "local.unit",
     },
     "Put agents to work": {
         "node": "commands.nodes",

@@ -25,12 +25,14 @@ from .notify_fifo import NotifyFifo, notify_helper
 _RECENT_LINES = 200
 _QUIET_SECONDS = 15  # Linux notes the time of a terminal's output only every 8 s
 
+_signals: set[int] = set()  # those that this runner has received
+
 
 def main(spool: str, number: int) -> None:
     launch = LaunchFolder(Spool(spool))
     # The command shares this process group. Unlike ignoring a signal, a handler is not inherited.
     for each in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(each, lambda _number, _frame: None)
+        signal.signal(each, lambda number, _frame: _signals.add(number))
     NotifyFifo(attempts.alive_path(launch, number))
     socket = os.environ.pop("TMUX", "").rsplit(",", 2)[0] or None  # or `tmux` in the agent would mean ours
     pane = os.environ.pop("TMUX_PANE", None)
@@ -50,6 +52,9 @@ def _run_and_record(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt
         code = _run(launch, record, attempt, log)
         detail = f"A signal ended it ({signal.strsignal(-code)})." if code < 0 else None
         ended = replace(attempt, state="exited", exit_code=128 - code if code < 0 else code, detail=detail)
+        # A runtime may exit with 0 when its machine shuts down. Its work is not done, so that is no success.
+        if code == 0 and _signals & {signal.SIGTERM, signal.SIGHUP} and not exists(launch.stopped):
+            ended = replace(ended, exit_code=None, detail="It was told to end, and did.")
     except (OSError, ValueError, Refusal) as error:
         cause = str(error) if isinstance(error, Refusal) else f"{error}."
         ended = replace(attempt, state="exited", detail=f"It could not start. {cause[:1].upper()}{cause[1:]}")
@@ -85,7 +90,7 @@ def _run(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: LogP
             processes = RuntimeProcesses(launch, record, replace(attempt, bridged=True), log.end)
             command = stack.enter_context(processes).start(folder, f"{shim}/runbus-agent", env)
         # When the terminal closes, only the leader of its session is told.
-        signal.signal(signal.SIGHUP, lambda _number, _frame: command.send_signal(signal.SIGHUP))
+        signal.signal(signal.SIGHUP, lambda number, _frame: _pass_on(number, command))
         with suppress(subprocess.TimeoutExpired):
             return command.wait(attempts.AT_ONCE_SECONDS)
         if record.adapter == "generic":
@@ -93,6 +98,11 @@ def _run(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: LogP
                 attempts.update(launch, replace(attempt, state="ready"))
         notify_helper(launch.spool)
         return command.wait()
+
+
+def _pass_on(number: int, command: "subprocess.Popen[bytes]") -> None:
+    _signals.add(number)
+    command.send_signal(number)
 
 
 def _environment(launch: LaunchFolder, record: LaunchRecord, shim: str, short: str) -> dict[str, str]:
