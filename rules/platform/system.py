@@ -43,6 +43,17 @@ def start_writeback(descriptor: int, offset: int, length: int) -> None:
             advise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
 
 
+def read_ahead(path: str, length: int) -> None:
+    """Have the kernel begin to read the start of a file, where it can be asked to."""
+    if advise := getattr(os, "posix_fadvise", None):
+        with suppress(OSError):  # the read itself reports it
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                advise(descriptor, 0, length, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)
+
+
 def lasting_path(path: str) -> Optional[str]:
     """Return a path that leads to this socket even once it is removed. macOS has none."""
     return f"/proc/{os.getpid()}/fd/{os.open(path, os.O_PATH)}" if IS_LINUX else None
