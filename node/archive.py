@@ -13,6 +13,7 @@ from ..rules.draft import MAX_REQUEST_BYTES, Draft, as_written
 from ..rules.link.archives import FETCH_BYTES, ArchiveLocation, Discard, Fetch, Pack, Retain, RetireHistory
 from ..rules.link.inventory import key_hash, mail_hash, rejected_hash, sent_hash
 from ..rules.names import check_name
+from ..rules.platform.system import read_ahead
 from ..rules.refusal import Refusal
 from ..rules.shapes import load
 from ..rules.work.attachments import Attachment
@@ -192,18 +193,8 @@ def _files(folder: str) -> Iterator[tuple[str, str]]:
     for start in range(0, len(files), _READ_AHEAD):
         some = files[start : start + _READ_AHEAD]
         for _, source in some:
-            _read_ahead(source)
+            read_ahead(source, _PIECE)
         yield from some
-
-
-def _read_ahead(path: str) -> None:
-    if hasattr(os, "posix_fadvise"):
-        with suppress(OSError):  # the read itself reports it
-            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-            try:
-                os.posix_fadvise(descriptor, 0, _PIECE, os.POSIX_FADV_WILLNEED)
-            finally:
-                os.close(descriptor)
 
 
 def _inventory_line(folder: str, path: str, source: str, run: str) -> str:
