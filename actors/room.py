@@ -16,14 +16,14 @@ _WAIT_SECONDS = 40  # less than a client waits for its answer
 class Room:
     """The limits that requests wait on. Automatic archival `answer`s each. Used on the event loop only."""
 
-    def __init__(self, *, archiving: bool = False) -> None:
-        self._archiving = archiving
+    def __init__(self, folder: str | None = None) -> None:
+        self.folder = folder  # where automatic archival writes, if it is on
         self.asked = asyncio.Event()
         self.wanted: dict[str, asyncio.Future[bool]] = {}
 
     async def retrying(self, attempt: Callable[[], Awaitable[R]]) -> R:
         """Run `attempt`, and again each time that it is refused at a limit and archival has done its part."""
-        deadline, hopeful = None, self._archiving
+        deadline, hopeful = None, bool(self.folder)
         while True:
             try:
                 return await attempt()

@@ -187,7 +187,7 @@ class Status:
     """The hub at a glance.
 
     `agents` counts by state, `largest` are the fullest runs, `warnings` need a human.
-    `snapshot` is the newest.
+    `snapshot` is the newest. `archive_folder` is where automatic archival writes, if it is on.
     """
 
     url: str
@@ -203,6 +203,7 @@ class Status:
     largest: list[Run]
     warnings: list[str]
     snapshot: Optional[Snapshot] = None
+    archive_folder: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,9 @@ _COALESCE_SECONDS = 1  # the commits of this long share one look at the limits
 _RETRY_SECONDS = 60
 
 
-async def archive_automatically(controller: Controller, folder: str | None) -> None:
+async def archive_automatically(controller: Controller) -> None:
     """Run automatic archival until cancelled. With no folder it is off, and its concerns end."""
-    if folder:
+    if folder := controller.room.folder:
         job = AutomaticArchival(controller, Path(os.path.realpath(folder)))
         async with asyncio.TaskGroup() as group:
             group.create_task(job.keep_room())
@@ -100,8 +100,8 @@ class AutomaticArchival:
         cramped = closed_runs.nodes_low_on_space(db)
 
         def is_due(run: Row) -> bool:
-            if run["output"] and Path(run["output"]).parent == self._folder:
-                return True
+            if run["output"]:  # one that was begun in another folder is the owner's to resume
+                return Path(run["output"]).parent == self._folder
             return any(run[limit] for limit in short) or bool(
                 cramped and cramped & closed_runs.nodes_of(db, run["id"])
             )

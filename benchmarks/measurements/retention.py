@@ -1,6 +1,7 @@
 """Export, import and archival, as the commands that an operator types, at two sizes."""
 
 import json
+import os
 import resource
 import subprocess
 import time
@@ -14,6 +15,7 @@ import psutil
 from runbus.node.disk import entries
 from runbus.rules.body import MAX_BODY_BYTES
 from runbus.rules.draft import new_key
+from runbus.rules.platform.system import start_writeback
 from support.hub import BIN, Hub, Puppet
 from support.waiting import until
 
@@ -42,6 +44,7 @@ def retention(trial: Trial) -> Outcome:
     count, nodes = (32, 1) if trial.short else (FULL_HUB, NODES)
     small, _, _ = _measure(trial.folder / "small", nodes, count, BODY_BYTES)
     heavy, _, _ = _measure(trial.folder / "heavy", nodes, few := max(32, count // 4), MAX_BODY_BYTES)
+    cold, _, _ = _measure(trial.folder / "cold", nodes, count, BODY_BYTES, cached=False)
     large, arrived, raised = _measure(trial.folder / "large", nodes, FACTOR * count, BODY_BYTES)
     figures: list[Figure] = []
     for name in small:
@@ -55,11 +58,12 @@ def retention(trial: Trial) -> Outcome:
             Figure(f"{name} of {few:,} 8 KiB bodies", heavy[name].seconds, "s"),
             Figure(f"{name}: peak memory, 8 KiB bodies", heavy[name].megabytes, "MB", at_most=200),
         ]
+    figures.append(Figure(f"archival of {count:,}, spools not cached", cold["archival"].seconds, "s"))
     work = f"{BODY_BYTES}-byte notes among {nodes * AGENTS_PER_NODE} agents on {nodes} SSH nodes"
     return Outcome(work, figures, arrived, raised)
 
 
-def _measure(folder: Path, nodes: int, count: int, size: int) -> tuple[dict[str, Cost], int, dict[str, int]]:
+def _measure(folder: Path, nodes: int, count: int, size: int, *, cached: bool = True) -> tuple[dict[str, Cost], int, dict[str, int]]:
     folder.mkdir()
     export, archive = folder / "export", folder / "archive"
     with cluster(folder, nodes, messages=count, deliveries=count) as bus:
@@ -78,6 +82,8 @@ def _measure(folder: Path, nodes: int, count: int, size: int) -> tuple[dict[str,
             hub.node_becomes(node, "connected")
         bus.controller = psutil.Process(hub.process.pid)
         servers = [each for part in bus.processes().values() for each in part]
+        if not cached:
+            _evict_spools(folder)
         costs["archival"] = _command(
             hub, servers, "bus-archive", "--run", RUN, "--output", archive, "--confirm"
         )
@@ -86,6 +92,15 @@ def _measure(folder: Path, nodes: int, count: int, size: int) -> tuple[dict[str,
     if len({(each / "messages.jsonl").read_bytes() for each in (export, folder / "again", archive)}) > 1:
         raise Void("The export, the export of its import, and the archive differ.")
     return costs, exactly_once(sent, _archived(archive)), bus.raised
+
+
+def _evict_spools(folder: Path) -> None:
+    """Drop the spools' files from the page cache, as time or a large run does."""
+    os.sync()
+    for path in folder.glob("**/spools/**/*"):
+        if path.is_file():
+            with open(path, "rb") as file:
+                start_writeback(file.fileno(), 0, 0)
 
 
 def _converse(bus: Cluster, count: int, size: int) -> list[Copy]:

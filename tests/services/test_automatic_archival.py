@@ -96,7 +96,7 @@ def test_a_hub_archives_as_room_runs_short_and_clears_its_nodes(hub):
 
 
 def test_sends_wait_for_the_room_that_the_earliest_closed_runs_free(hub):
-    hub.restart('[limits]\nmessages = 20\ntotal_file_bytes = 1000\n[archive]\nfolder = "shelf"')
+    hub.restart('[limits]\nmessages = 20\ntotal_file_bytes = 1000\n[archive]\nfolder = "~/shelf"')
     closed_run(hub, "empty")
     for name in ("first", "second", "third"):
         closed_run(hub, name, 4)
@@ -110,15 +110,21 @@ def test_sends_wait_for_the_room_that_the_earliest_closed_runs_free(hub):
     file.write_bytes(b"b" * 600)
     assert hub.runbus("send", "--to", "operator", "--attach", file, "see").status == 0
     assert names(hub.client.archives()) == ["files"]
+    hub.client.finish(run)
+    run = hub.client.create_run("launched").id
+    file.write_bytes(b"c" * 600)
+    assert hub.puppet(run)("send", "--to", "operator", "--attach", file, "see").status == 0
+    until(lambda: hub.texts(run) == ["see"] and names(hub.client.archives()) == ["files", "work"])
+    assert f"to {hub.home}/shelf" in hub.runbus("status").out
 
     hub.client.send(note("the fourteenth", "operator"), run)
-    until(lambda: names(hub.client.runs()) == ["empty", "second", "third", "work"])
+    until(lambda: names(hub.client.runs()) == ["empty", "second", "third", "launched"])
 
     batch = [Keyed(f"key-{number}", note(str(number), "operator")) for number in range(19)]
     outcomes = hub.client.send_batch(run, batch)
     assert [bool(each.sent) for each in outcomes] == [True] * 18 + [False]
     assert hub.texts(run)[2:] == [str(number) for number in range(18)]
     assert (
-        names(hub.client.runs()) == ["empty", "work"]
-        and len(list((hub.state / "shelf").glob("*-run-*"))) == 4
+        names(hub.client.runs()) == ["empty", "launched"]
+        and len(list((hub.home / "shelf").glob("*-run-*"))) == 5
     )

@@ -52,17 +52,14 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
         for name, value in vars(settings.limits).items():
             if value < 1:
                 raise Refusal("invalid", f"limits.{name} is {value}.", "A limit is at least 1.")
-        if (archives := settings.archive.folder) is not None and not (archives and archives.isprintable()):
-            raise Refusal(
-                "invalid", f"archive.folder is {quote(archives)}.", "Name a folder, or leave it out."
-            )
         terms = settings.federation
         if not (0 < terms.retry_seconds <= 365 * 86400 and 0 < terms.share <= 1 and terms.rate > 0):
             raise Refusal(
                 "invalid",
                 "Under [federation], retry_seconds (up to a year), share (up to 1) and rate are above 0.",
             )
-        settings = replace(settings, snapshots=_schedule(settings.snapshots))
+        archive = ArchiveSettings(_folder("archive", settings.archive.folder))
+        settings = replace(settings, archive=archive, snapshots=_schedule(settings.snapshots))
     except UnicodeDecodeError:
         raise Refusal("bad-settings", f"{path} is not UTF-8.", "Save it as UTF-8.") from None
     except (OSError, ValueError, RecursionError, Refusal) as error:
@@ -77,18 +74,21 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
         settings,
         server=replace(server, tls_cert=cert, tls_key=key, public_url=_origin(server.public_url)),
         federation=replace(terms, ca_file=authorities),
-        archive=ArchiveSettings(archives and str(state / os.path.expanduser(archives))),
     )
 
 
+def _folder(table: str, given: str | None) -> str | None:
+    folder = given and os.path.expanduser(given)
+    if folder is not None and not (os.path.isabs(folder) and folder.isprintable()):
+        raise Refusal("invalid", f"{table}.folder is {quote(folder)}.", "Give an absolute path.")
+    return folder
+
+
 def _schedule(given: Schedule) -> Schedule:
-    folder = given.folder and os.path.expanduser(given.folder)
-    if folder is not None and not os.path.isabs(folder):
-        raise Refusal("invalid", f"snapshots.folder is {quote(folder)}.", "Give an absolute path.")
     if not (0 < given.every_hours <= 365 * 24 and 0 < given.keep <= 1000):
         cause = "Under [snapshots], every_hours (up to a year) and keep (up to 1,000) are above 0."
         raise Refusal("invalid", cause)
-    return replace(given, folder=folder)
+    return replace(given, folder=_folder("snapshots", given.folder))
 
 
 def _check(server: ServerSettings, path: Path) -> None:
