@@ -63,7 +63,9 @@ def retention(trial: Trial) -> Outcome:
     return Outcome(work, figures, arrived, raised)
 
 
-def _measure(folder: Path, nodes: int, count: int, size: int, *, cached: bool = True) -> tuple[dict[str, Cost], int, dict[str, int]]:
+def _measure(
+    folder: Path, nodes: int, count: int, size: int, *, cached: bool = True
+) -> tuple[dict[str, Cost], int, dict[str, int]]:
     folder.mkdir()
     export, archive = folder / "export", folder / "archive"
     with cluster(folder, nodes, messages=count, deliveries=count) as bus:

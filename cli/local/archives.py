@@ -9,7 +9,6 @@ import click
 
 from ...rules.mail import Found, Message
 from ...rules.refusal import Refusal
-from ...store.retention import reading
 from ..ui.output import complain
 
 
@@ -17,6 +16,8 @@ class Archives:
     """The runs in an archive, or in a folder of them. As a context, it ends by naming what it left out."""
 
     def __init__(self, folder: str, run: str | None) -> None:
+        from ...store.retention import reading
+
         runs, self._refused = reading.open_all(Path(folder), run)
         self.runs = {each.id: each for each in runs}  # of two copies of a run, one is read
 
@@ -34,6 +35,8 @@ class Archives:
         return messages if tail is None else deque(messages, tail)
 
     def search(self, words: str, sender: str | None, limit: int) -> list[Found]:
+        from ...store.retention import reading
+
         return reading.search(self._messages([sender] if sender else [], None), words, limit)
 
     def _messages(self, senders: Sequence[str], since: datetime | None) -> Iterator[Message]:

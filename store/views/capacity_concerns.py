@@ -6,17 +6,20 @@ from ...rules.limits import WARN_FROM, or_raise
 from ...rules.link.space import low_space
 from ...rules.records import Run
 from ...rules.states import FINAL
+from ...rules.text.phrases import counted
 from ...rules.work.attachments import in_units
 from ..agents.arrivals import HELD
 from ..db import disk, hub, models
 from ..db.models import Delivery, Node, Shelved
 from ..db.sql import Row, Session, Statement
 from ..mail import backlog
+from ..retention import closed_runs
 from ..roster import members, nodes
 from ..runs import runs
 from .concern_survey import ConcernKey, Survey
 
 _MOST_NAMED = 3
+_AGAIN = "It is tried again by itself."
 
 # The folder of the node `local` is in the state folder, which is checked already.
 _LOW_NODES = Statement(
@@ -43,6 +46,7 @@ def check_hub(survey: Survey) -> None:
     _check_totals(survey, holders)
     _check_recipients(survey, holders)
     _check_archives(survey)
+    _check_automatic_archival(survey)
 
 
 def _check_disks(survey: Survey) -> None:
@@ -159,3 +163,16 @@ def _check_archives(survey: Survey) -> None:
             remedy = f"`runbus node archives pull {node} --output {node}-spools` frees them."
             key = ConcernKey("capacity", f"archives of {node}")
             survey.add(key, cause, f"{remedy} {or_raise('node_archives')}")
+
+
+def _check_automatic_archival(survey: Survey) -> None:
+    # One concern for all the runs, since a folder that cannot be used fails each of them.
+    if failed := closed_runs.failed_runs(survey.db):
+        first, others = failed[0], f" and {counted(len(failed) - 1, 'other run')}" * (len(failed) > 1)
+        cause = f"Automatic archival failed for {first['name']} ({first['id']}){others}."
+        survey.add(
+            ConcernKey("capacity", "automatic archival"), f"{cause} {first['archive_failure']}", _AGAIN
+        )
+    for node, failure in closed_runs.failed_nodes(survey.db):
+        cause = f"Automatic archival could not clear the node {node}. {failure}"
+        survey.add(ConcernKey("archive", f"spools of {node}"), cause, _AGAIN)

@@ -24,7 +24,6 @@ from ..roster import credentials, identities, members, nodes
 from ..runs import runs
 from . import (
     approval_concerns,
-    archival_concerns,
     capacity_concerns,
     concern_rows,
     notifications,
@@ -81,7 +80,6 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
     notifications.check_targets(survey)
     restart_concerns.check(survey)
     save_concerns.check(survey)
-    archival_concerns.check(survey)
     workspace_concerns.check(survey, active := members.active(db))
     for member in active:
         if member["parking"] == "done" or (member["parking"] and member["state"] == "exited"):
