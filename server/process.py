@@ -61,6 +61,7 @@ _JOBS = (
     send_landing_notices,
     save_checkouts,
     remove_left_over,
+    archive_automatically,
 )
 
 
@@ -127,7 +128,7 @@ async def run_hub(
         SshDialer(),
         partial(internal_calls.answer, marked_app()),
         settings.federation,
-        Room(archiving=bool(settings.archive.folder)),
+        Room(settings.archive.folder),
     )
     async with AsyncExitStack() as stack:
         gateway = Gateway(controller, state)
@@ -159,7 +160,6 @@ async def run_hub(
         await stack.enter_async_context(sending_notifications(controller))
         jobs = (*_JOBS, partial(run_upkeep, owner=owner, listener=listeners[1]))
         jobs += (partial(take_scheduled, schedule=settings.snapshots),)
-        jobs += (partial(archive_automatically, folder=settings.archive.folder),)
         tasks = [asyncio.create_task(keep_running(job, controller)) for job in jobs]
         await stopping.wait()
         for task in tasks:

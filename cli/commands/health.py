@@ -40,6 +40,7 @@ def status() -> None:
             "agents": tally(hub.agents) or "none",
             "capacity used": ", ".join(used) or "none",
             "largest runs": ", ".join(largest),
+            "automatic archival": hub.archive_folder and f"to {hub.archive_folder}",
             "newest snapshot": f"{relative(it.taken)}, in {it.path}" if (it := hub.snapshot) else "none",
         }
     )

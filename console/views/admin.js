@@ -210,6 +210,7 @@ function settings() {
         "Public URL": it.public_url,
         "Listens on": it.host,
         TLS: it.tls ? "Its own certificate" : it.behind_proxy ? "Ended by a proxy" : "None; loopback only",
+        "Automatic archival": it.archive_folder ? ["To ", h("code", it.archive_folder)] : "Off",
         "To change": ["Edit ", h("code", it.file), " and restart the controller."],
       }),
     ),

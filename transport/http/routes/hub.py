@@ -48,6 +48,7 @@ class ActiveSettings:
     behind_proxy: bool
     limits: Limits
     snapshots: Schedule
+    archive_folder: str | None
 
 
 @get("/health", access=PUBLIC, security=[{}])
@@ -78,6 +79,7 @@ async def get_status(request: Call) -> Status:
             largest=heapq.nlargest(5, runs.every(db), key=lambda run: run.messages),
             warnings=([lost.message] if lost else []) + checks.warnings(db, limits),
             snapshot=snapshots.newest(db),
+            archive_folder=request.controller.room.folder,
         )
 
     return await request.controller.read(gather)
@@ -167,4 +169,5 @@ async def get_settings(request: Call) -> ActiveSettings:
         behind_proxy=server.behind_proxy,
         limits=request.controller.limits,
         snapshots=request.app.state.snapshots,
+        archive_folder=request.controller.room.folder,
     )
