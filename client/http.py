@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from ..rules.backoff import Backoff
 from ..rules.draft import new_key
+from ..rules.link.user_agent import USER_AGENT
 from ..rules.loopback import is_loopback
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode
@@ -41,7 +42,7 @@ class HttpChannel:
 
     def __init__(self, address: str, token: Optional[str] = None) -> None:
         self.address = address.rstrip("/")
-        self.headers = {"Content-Type": "application/json"}
+        self.headers = {"Content-Type": "application/json", "User-Agent": USER_AGENT}
         if token:
             token = token.strip()
             if not (token.isascii() and token.isprintable()):

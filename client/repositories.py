@@ -37,7 +37,7 @@ from .operator_clone import commit_of, name_of, open_clone, read_copied
 
 AnyPath = Union[str, os.PathLike[str]]
 
-_UPLOADS = 3  # another request with the same pack may use it up
+_UPLOADS = 12  # each request that ends meanwhile with the same pack frees it
 _RECENT = 256
 _REMOTES = "refs/remotes/"
 

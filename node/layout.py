@@ -10,6 +10,10 @@ Place = Literal["node-stored", "tool-read", "uncertain", "cancelled"]
 Outcome = Literal["session-included", "failed", "adapter-submitted"]
 OUTCOMES: tuple[Outcome, ...] = ("session-included", "failed", "adapter-submitted")
 
+# The folder of the code that runs, `<node dir>/helper/<version>`.
+RUNNING = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+VERSION = os.path.basename(RUNNING)
+
 # An agent's API calls are small, so a larger file in requests/ is dropped.
 MAX_CALL_BYTES = 32 * 1024
 

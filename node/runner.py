@@ -19,7 +19,7 @@ from .launch.output import LogPipe
 from .launch.polling import repeating
 from .launch.processes import MARK
 from .launch.shim import shim_folder
-from .layout import LaunchFolder, Spool, host_name
+from .layout import VERSION, LaunchFolder, Spool, host_name
 from .notify_fifo import NotifyFifo, notify_helper
 
 _RECENT_LINES = 200
@@ -36,7 +36,9 @@ def main(spool: str, number: int) -> None:
     NotifyFifo(attempts.alive_path(launch, number))
     socket = os.environ.pop("TMUX", "").rsplit(",", 2)[0] or None  # or `tmux` in the agent would mean ours
     pane = os.environ.pop("TMUX_PANE", None)
-    attempt = Attempt(number, host_name(), "starting", os.getpid(), socket, pane, machine=this_machine())
+    attempt = Attempt(
+        number, host_name(), "starting", os.getpid(), socket, pane, machine=this_machine(), version=VERSION
+    )
     record, log = record_of(launch), LogPipe(launch)
     try:
         if attempts.claim(launch, attempt):

@@ -11,10 +11,9 @@ from contextlib import suppress
 
 from .disk import entries, exists, publish, read, read_text, remove_folder
 from .fence import Fence
-from .layout import LaunchFolder, launches_in, staging_root
+from .layout import RUNNING, VERSION, LaunchFolder, launches_in, staging_root
 
-_VERSION = "[0-9a-f]{32}"
-_RUNNING = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_NAME = "[0-9a-f]{32}"
 _LEFTOVER_SECONDS = 24 * 3600
 
 
@@ -22,15 +21,14 @@ def use_and_tidy(fence: Fence) -> None:
     """Record that this version serves the node, and remove the unneeded ones."""
     home = fence.home
     node_dir = os.path.dirname(os.path.dirname(home))
-    if os.path.dirname(_RUNNING) != f"{node_dir}/helper":
+    if os.path.dirname(RUNNING) != f"{node_dir}/helper":
         return
     # Tidying is no reason to fail a connection, as on a full disk. Whatever cannot be read ends it.
     with suppress(OSError):
-        version = os.path.basename(_RUNNING)
-        if read_text(f"{home}/helper") != version:
-            publish(fence.staging, f"{home}/helper", version.encode())
+        if read_text(f"{home}/helper") != VERSION:
+            publish(fence.staging, f"{home}/helper", VERSION.encode())
         # A removal takes the folder and then looks for users. We wrote first, so one sees the other.
-        if not exists(_RUNNING):
+        if not exists(RUNNING):
             os._exit(0)  # The next connection installs it again.
         _tidy(node_dir)
 
@@ -41,7 +39,7 @@ def _tidy(node_dir: str) -> None:
         if name.startswith((".install-", ".remove-")):
             if os.lstat(path).st_ctime < time.time() - _LEFTOVER_SECONDS:
                 remove_folder(path)
-        elif re.fullmatch(_VERSION, name) and not _is_needed(node_dir, name, path):
+        elif re.fullmatch(_NAME, name) and not _is_needed(node_dir, name, path):
             # Whole or absent, since a connection takes any folder of this name for a full copy.
             removed = f"{node_dir}/helper/.remove-{os.urandom(8).hex()}"
             os.rename(path, removed)

@@ -61,6 +61,7 @@ class Agent:
     `last_turn` is null where no turn is known to have ended. `error` is the failed turn that stops its work.
     `turn_began` is set while a turn runs. Without `turns_known`, a turn can run or fail unseen.
     It is `parking` until its node confirms that its processes have ended. Then it is `parked`, and `exited`.
+    `older_tool` says that another version of runbus started it or, if it joined, an earlier one last called.
     An agent that asks is given no `words`, and the presence `away` in place of `error`, which the first
     release's tool would refuse.
     """
@@ -87,6 +88,7 @@ class Agent:
     spawned_by: Optional[str]
     parking: bool
     parked: bool
+    older_tool: bool
 
     @property
     def shown_state(self) -> str:
@@ -109,6 +111,7 @@ class AgentRecord(Agent):
 
     `restarts_at` is when the hub means to resume or continue it, after a failure. The answer to a launch
     or a resume names in `shares_workspace` the live agents that work in the folder it was given.
+    `renewal` is the step that replaces an older tool.
     """
 
     command: list[str]
@@ -129,6 +132,7 @@ class AgentRecord(Agent):
     takes_tasks: bool = False
     may_launch: dict[str, int] = field(default_factory=dict[str, int])
     template: Optional[str] = None
+    renewal: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -145,3 +149,10 @@ class Whoami:
     brief: Optional[str] = None
     lead: Optional[str] = None
     takes_tasks: bool = False
+
+
+def renewal(agent: Agent) -> str:
+    """Return the step that gives an agent the hub's version of the tool."""
+    if agent.kind == "launched":
+        return f"`runbus agent restart {agent.name}` renews it."
+    return "To renew it, upgrade runbus on the agent's machine, and restart its MCP server or its session."

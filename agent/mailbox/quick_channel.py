@@ -9,6 +9,7 @@ from typing import Any, Optional
 
 from ...client.channel import unwrap
 from ...client.home import check_private
+from ...rules.link.user_agent import USER_AGENT
 from ...rules.shapes import encode
 
 _TIMEOUT = 5
@@ -47,6 +48,7 @@ class QuickChannel:
             f"Host: {'localhost' if self._address.startswith('/') else self._address.removeprefix('http://')}",
             f"Authorization: Bearer {self._token}",
             "Content-Type: application/json",
+            f"User-Agent: {USER_AGENT}",
             f"Content-Length: {len(payload)}",
             *([f"Idempotency-Key: {key}"] if key else []),
         ]

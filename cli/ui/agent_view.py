@@ -5,7 +5,7 @@ import shlex
 from ...client import Client
 from ...rules import names
 from ...rules.refusal import Refusal
-from ...rules.roster import Agent, AgentRecord, Turn
+from ...rules.roster import Agent, AgentRecord, Turn, renewal
 from ...rules.states import FINAL, GONE
 from ...rules.text.phrases import being, seconds_since, sentence, span
 from .output import Paint, facts, hint, passage, say, table
@@ -35,6 +35,9 @@ def show_agents(agents: list[Agent], run: str | None) -> None:
         ),
         empty=f"No agents. Start one with `runbus launch{f' --run {run}' if run else ''} -- COMMAND`.",
     )
+    for it in agents:
+        if it.older_tool:
+            hint(f"{known_as(it)} runs an older tool. {renewal(it)}")
 
 
 def doing(agent: Agent) -> Paint:
@@ -89,6 +92,7 @@ def show_record(agent: AgentRecord) -> None:
             "last call": agent.seen and relative(agent.seen),
             **vars(agent.profile),
             "adapter": _adapter(agent),
+            "tool": agent.renewal and Paint(f"older than the hub's. {agent.renewal}", "yellow"),
             "spawned by": agent.spawned_by and f"{agent.spawned_by}, from the template {agent.template}",
             "may wake": "yes" if agent.may_wake else None,
             "lead": agent.lead,
@@ -198,7 +202,7 @@ def _reasons(agent: Agent) -> list[str]:
 
 def _why(agent: Agent) -> str:
     code = [] if agent.exit_code is None else [f"exit code {agent.exit_code}"]
-    return "; ".join([*code, *_reasons(agent)])
+    return "; ".join([*code, *_reasons(agent), *(["older tool"] if agent.older_tool else [])])
 
 
 def _point_to_dialog(agent: AgentRecord) -> None:

@@ -3,7 +3,7 @@
 import os
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Optional
 
 from ...rules.git.packs import combine_packs, make_pack, remove_abandoned, require_commits, take_pack
@@ -16,6 +16,7 @@ from ...rules.shapes import load, parse
 from ..disk import make_folder, read, remove, remove_folder
 from ..fence import Fence
 from ..layout import LaunchFolder, Spool
+from . import pruning
 from .layout import Checkout
 from .store_refs import set_store_refs
 
@@ -57,9 +58,20 @@ class Commits:
 
     def find(self, op: link.FindCommits) -> list[str]:
         remove_abandoned(self._packs)
-        return held(self._open(op.target), op.commits)
+        git = self._open(op.target)
+        with self._using(op.target, op.commits):
+            return held(git, op.commits)
 
     def take(self, op: link.TakeCommits) -> bool:
+        with self._using(op.target, []):
+            return self._take(op)
+
+    def _using(self, target: link.Target, commits: list[str]) -> AbstractContextManager[None]:
+        if target.store is None:  # a store that an agent works in is not pruned
+            return nullcontext()
+        return pruning.using(Git(f"{self._fence.home}/{target.store}", foreign=True), commits)
+
+    def _take(self, op: link.TakeCommits) -> bool:
         pack, tips = op.pack, list(op.refs.values())
         try:
             git = self._open(op.target)

@@ -24,7 +24,7 @@ from ..launch.process_group import end_group, start_group
 from ..launch.processes import MARK
 from ..layout import LaunchFolder
 from ..notify_fifo import NotifyFifo, notify, notify_helper
-from . import spare, worktree
+from . import pruning, spare, worktree
 from .layout import Checkout
 
 _RESCAN_SECONDS = 2
@@ -36,8 +36,9 @@ def take_plan(launch: LaunchFolder, staging: str, op: PlanCheckout) -> bool:
     checkout, plan = Checkout.of(launch.spool.home, op.record), op.plan
     if not checkout or _is_ready(launch, checkout) or exists(launch.stopped):
         return True
-    if not (plan.problem or _has_commits(checkout, op.record.run_id, plan)):
-        return False
+    with pruning.using(checkout.store, [each for each in (plan.head, plan.branch, plan.saved) if each]):
+        if not (plan.problem or _has_commits(checkout, op.record.run_id, plan)):
+            return False
     make_folder(launch.path)
     publish(staging, launch.checkout_plan, encode(plan), durable=False)
     notify(attempts.alive_path(launch, plan.attempt), b"\n")

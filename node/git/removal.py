@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, Optional
 
@@ -15,7 +14,7 @@ from ...rules.names import check_name
 from ...rules.work.commits import mail_ref
 from ..disk import entries, exists, remove_folder
 from ..fence import Fence
-from . import checks, saving
+from . import checks, pruning, saving
 from .layout import Checkout
 from .store_refs import set_store_refs
 
@@ -65,6 +64,7 @@ def _remove(fence: Fence, op: RemoveCheckout) -> bool:
         set_store_refs(checkout.store, {checkout.branch: None})
     _delete(checkout.unfinished)
     _delete(own)
+    pruning.prune_later(fence, checkout.store)
     return True
 
 
@@ -79,21 +79,20 @@ def _free(fence: Fence, op: FreeStore) -> bool:
         store,
         dict.fromkeys(read_refs(store, checkouts.run_ref(op.run), mail_ref(op.run, ""), checked_ref(op.run))),
     )
-    if not op.last or entries(folder) or read_refs(store, checkouts.run_ref("")) or _has_worktree(store):
+    if (
+        not op.last
+        or entries(folder)
+        or read_refs(store, checkouts.run_ref(""))
+        or pruning.has_worktree(store)
+    ):
+        pruning.note_archival(store)
+        pruning.prune_later(fence, store)
         return False
     fence.check()
-    os.rename(folder, removed)
+    with pruning.using(store, []):
+        os.rename(folder, removed)
     _delete(removed)
     return True
-
-
-def _has_worktree(store: Git) -> bool:
-    """Tell whether a working tree still needs the store, such as one that an agent added elsewhere."""
-    for name in entries(f"{store.folder}/worktrees", missing_ok=True):
-        with suppress(FileNotFoundError), open(f"{store.folder}/worktrees/{name}/gitdir", "rb") as file:
-            if os.path.exists(file.readline(4096).rstrip(b"\n")):
-                return True
-    return False
 
 
 def _delete(path: str) -> None:

@@ -14,7 +14,7 @@ from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
 from ...rules.text.wrapper import printable
 from ..disk import entries, exists, publish, read_json
-from ..layout import LaunchFolder, host_name
+from ..layout import VERSION, LaunchFolder, host_name
 from ..notify_fifo import notify
 from .binding import SessionBinding
 from .machine import Machine, is_shared, is_this, this_machine
@@ -28,6 +28,7 @@ class Attempt:
     """One start of an agent. `pid` is the runner's and its process group's; `socket` and `pane` are tmux's.
 
     `ready` means that the command runs. If it is `bridged`, its binding says the rest.
+    `version` is the runner's, and so that of the agent's tool. The first release records none.
     """
 
     number: int
@@ -40,6 +41,7 @@ class Attempt:
     detail: Optional[str] = None
     bridged: bool = False
     machine: Optional[Machine] = None
+    version: Optional[str] = None
 
 
 def alive_path(launch: LaunchFolder, number: int) -> str:
@@ -88,7 +90,7 @@ def process(launch: LaunchFolder) -> ProcessState:
     if attempt is None:
         return ProcessState(0, "exited" if exists(launch.stopped) else "starting")
     origin = encode(Attempt(attempt.number, attempt.host, "starting", machine=attempt.machine)).decode()
-    return replace(_process(launch, attempt), origin=origin)
+    return replace(_process(launch, attempt), origin=origin, older_tool=attempt.version != VERSION)
 
 
 def forgotten(launch: LaunchFolder, origin: str) -> Optional[ProcessState]:

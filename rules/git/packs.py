@@ -124,7 +124,7 @@ def take_pack(
             _check_tips(apart, tips, known, names)
             vet(apart)
             if names:
-                _move_in(f"{quarantine}/{name}", f"{objects}/pack")
+                move_in(f"{quarantine}/{name}", f"{objects}/pack")
     finally:
         shutil.rmtree(quarantine, ignore_errors=True)
     if not git.foreign:
@@ -169,7 +169,7 @@ def _index(git: Git, pack: Union[str, bytes]) -> str:
     return check_hash(result.text[5:45])
 
 
-def _move_in(pack: str, folder: str) -> None:
+def move_in(pack: str, folder: str) -> None:
     """Move a pack's files into a folder, but not through a link, which a sandboxed agent could have made."""
     os.makedirs(folder, exist_ok=True)
     opened = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)

@@ -44,7 +44,7 @@ class ProcessState:
     With an adapter, it is `starting` until the runtime can take a message, and `suspended` once the
     runtime's session has changed. `inbox_only` means that the runtime lacks what the adapter needs.
     `detail` tells the operator why, or what a start waits for. `origin` says where the attempt began,
-    in words that only the node reads.
+    in words that only the node reads. `older_tool` means that another version of the helper began it.
     """
 
     attempt: int
@@ -54,6 +54,7 @@ class ProcessState:
     presence: Optional[Literal["idle", "busy", "approval"]] = None
     inbox_only: bool = False
     origin: Optional[str] = field(default=None, compare=False)
+    older_tool: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

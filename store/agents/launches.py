@@ -14,7 +14,7 @@ from ...rules.link.wire import ProcessState
 from ...rules.names import check_name
 from ...rules.refusal import Refusal, in_field, quote
 from ...rules.requests import NewLaunch, ResumeAgent
-from ...rules.roster import AgentRecord, Grant
+from ...rules.roster import AgentRecord, Grant, renewal
 from ...rules.runtimes import adapter_for
 from ...rules.states import FINAL
 from ...rules.text.phrases import being
@@ -103,8 +103,9 @@ def view(db: Session, member: Row) -> AgentRecord:
     grant = Grant(member["granted_by"], member["expires"], lapse.message if lapse else None)
     plan = restarts.plan_for(db, member["name"]) if record and record.restart == "on-failure" else None
     save = saves.find(db, member["name"]) if record and record.repository else None
+    agent = member_views.view(member)
     return AgentRecord(
-        **vars(member_views.view(member)),
+        **vars(agent),
         command=record.command if record else [],
         workspace=record.workspace if record and not (save and save["removed"]) else None,
         headless=record.headless if record else False,
@@ -122,6 +123,7 @@ def view(db: Session, member: Row) -> AgentRecord:
         takes_tasks=record.takes_tasks if record else False,
         may_launch=record.may_launch if record else {},
         template=record.template if record else None,
+        renewal=renewal(agent) if agent.older_tool else None,
     )
 
 
@@ -275,6 +277,7 @@ def next_attempt(tx: Transaction, launch: Row, env: dict[str, str]) -> None:
     record = record_of(launch)
     record = replace(record, env=sorted({*record.env, *env}))
     tx.change(_RETRY, name=launch["name"], record=msgspec.json.encode(record).decode())
+    identities.set_older_tool(tx, launch["name"], False)
     parking.end(tx, launch)
     members.move(tx, launch["run"], launch["name"], "starting")
 
@@ -318,6 +321,8 @@ def observe(tx: Transaction, name: str, process: ProcessState) -> None:
         raise Refusal("bad-node", "The exit code that the node reports does not fit.", "Run `runbus doctor`.")
     origin = process.origin[:1000] if process.origin else launch["origin"]
     tx.change(_OBSERVE, name=name, started=process.attempt, exit_code=process.exit_code, origin=origin)
+    if process.state != "unknown":
+        identities.set_older_tool(tx, name, process.older_tool)
     detail = process.detail and process.detail[:1000]
     if launch["state"] == "exited":
         members.explain(tx, launch["run"], name, detail)

@@ -151,6 +151,7 @@ def view(row: Row) -> Agent:
         spawned_by=row["spawned_by"],
         parking=shown_state(row) == "parking",
         parked=is_parked(row),
+        older_tool=bool(row["older_tool"]) and row["state"] not in GONE,
     )
 
 

@@ -38,6 +38,7 @@ BOB = {
     "spawned_by": None,
     "parking": False,
     "parked": False,
+    "older_tool": False,
 }
 
 

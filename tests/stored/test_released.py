@@ -27,8 +27,8 @@ sys.exit(importlib.import_module(module).main())
 class Released:
     """The released version's two commands, run against a hub's state."""
 
-    def __init__(self, hub):
-        self.hub, self.folder = hub, hub.folder / "released"
+    def __init__(self, hub, folder="released"):
+        self.hub, self.folder = hub, hub.folder / folder
         packed = subprocess.run([need("git"), "archive", RELEASE], cwd=ROOT, capture_output=True)
         if packed.returncode:
             missing(f"this clone lacks the commit {RELEASE}")
@@ -55,6 +55,10 @@ class Released:
 
 def found(hub, words):
     return [message.body["text"] for message in hub.client.search(words)]
+
+
+def older(hub):
+    return {agent.label for agent in hub.client.agents("work") if agent.older_tool}
 
 
 @pytest.mark.timeout(400)
@@ -97,12 +101,14 @@ def test_a_hub_and_its_running_agents_go_on(tmp_path):
         processes = [each for agent in (far, near) for each in agent.processes()]
         shutil.rmtree(released.folder)
 
-        client = hub.start().client
+        client, released_again = hub.start().client, Released(hub, "joined")
         until(lambda: len(client.log("work")) == 4)
         assert found(hub, "NullPointer") == found(hub, "871d0dc") == [texts[0]]
         assert found(hub, "로그인") == [texts[1]]
         assert client.send(note(texts[0], "far", "near", "window"), "work", key="0").id == read
         later = client.send(note("after the upgrade", "far", "near", "window"), "work")
+        assert released_again.tool(window, "whoami")
+        until(lambda: older(hub) == {"far", "near", "woken", "window"})
         for agent in (far, near, window):
             until(lambda agent=agent: [each["id"] for each in agent("inbox").ok] == [unread, later.id])
             assert agent("read", later.id).ok["body"] == {"text": "after the upgrade"}
@@ -124,6 +130,15 @@ def test_a_hub_and_its_running_agents_go_on(tmp_path):
         assert "on-screen" in hub.runbus("agent", "logs", "far").out
         assert processes and all(each.is_running() for each in processes)
         assert {agent.state for agent in client.agents("work")} == {"ready"}
+
+        assert older(hub) == {"far", "near", "woken"}  # the window has called with this version since
+        step = f"runbus agent restart {near.name}"
+        listed = hub.runbus("agent", "list", "--run", "work")
+        assert "older tool" in listed.out and step in " ".join((listed.out + listed.err).split())
+        assert step in " ".join(hub.runbus("agent", "show", "near").out.split())
+        assert hub.runbus(*step.split()[1:], "--json").ok["renewal"] is None
+        hub.becomes(near.name, "ready")
+        assert older(hub) == {"far", "woken"}
 
         archive = tmp_path / "archive"
         assert (

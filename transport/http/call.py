@@ -12,6 +12,7 @@ from litestar.params import FromQuery, HeaderParameter, PathParameter, QueryPara
 
 from ...rules.authority import THE_OWNER, Access, Caller
 from ...rules.draft import MAX_KEY, Draft, load_draft
+from ...rules.link.user_agent import is_older
 from ...rules.refusal import Refusal
 from ...rules.shapes import load, parse
 from ...services.controller import Controller
@@ -122,9 +123,16 @@ def authorize(scope: dict[str, Any], access: Access) -> Caller:
     access.check(caller)
     if caller.kind == "joined":
         scope[SITE].controller.note_seen(caller.name)
+        if (older := _has_older_tool(dict(scope["headers"]))) is not None:
+            scope[SITE].controller.note_tool(caller.name, older)
     elif caller.is_device:
         scope[SITE].controller.note_used(caller.credential)
     return caller
+
+
+def _has_older_tool(headers: dict[bytes, bytes]) -> bool | None:
+    values = (headers.get(name) for name in (b"user-agent", b"content-type"))
+    return is_older(*(None if value is None else value.decode("latin-1") for value in values))
 
 
 class Call(Request[Any, Any, Any]):

@@ -37,6 +37,7 @@ async def _call(app: Any, who: Caller | bytes, request: AgentRequest) -> AgentRe
         headers.append((b"idempotency-key", key.encode()))
     if isinstance(who, bytes):
         headers.append((b"authorization", who))
+        headers.append((b"user-agent", b"internal"))  # none would mean the first release's tool
     scope = {
         "type": "http",
         "http_version": "1.1",
