@@ -15,6 +15,9 @@ _ADD = Statement(Identity.insert(**slots("name", "kind", "machine")))
 _ADD_REMOTE = Statement(Identity.insert(kind="remote", **slots("name", "address")).on_conflict_ignore())
 _SET_PROFILE = Statement(Identity.update(**slots("purpose", "model", "project", "machine")).where(_THIS))
 _SET_SEEN = Statement(Identity.update(**slots("seen")).where(_THIS))
+_SET_OLDER_TOOL = Statement(
+    Identity.update(**slots("older_tool")).where(_THIS, Identity.older_tool != slot("older_tool"))
+)
 _OPERATORS = Statement(Identity.select(Identity.name).where(Identity.kind == "operator"))
 
 
@@ -84,3 +87,7 @@ def change_own_profile(tx: Transaction, caller: Caller, **fields: str | None) ->
 
 def mark_seen(tx: Transaction, name: str) -> None:
     tx.change(_SET_SEEN, name=name, seen=tx.now)
+
+
+def set_older_tool(tx: Transaction, name: str, older: bool) -> None:
+    tx.change(_SET_OLDER_TOOL, name=name, older_tool=older)
