@@ -6,7 +6,7 @@ PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 MAC_TESTS := $(addprefix tests/,node agent server services system transport/ssh code cli/local)
 CHECK_PYTHON := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "runbus needs Python 3.11 or later: make $(MAKECMDGOALS) PYTHON=python3.12")'
 
-.PHONY: install uninstall demo style quick test test-mac lint bench bench-short chaos soak picture
+.PHONY: install uninstall demo style quick test test-mac lint bench bench-short chaos soak year picture
 
 demo: .venv/installed
 	@$(BIN)/runbus demo
@@ -53,6 +53,9 @@ bench: .venv/installed-test
 
 chaos soak: .venv/installed-test
 	$(BIN)/python -m tests.chaos $@ $(ARGS)
+
+year: .venv/installed-test
+	PYTHONPATH=tests $(BIN)/python -m support.year $(ARGS)
 
 picture: .venv/installed-test
 	PYTHONPATH=tests $(BIN)/python tests/console/picture.py

@@ -47,7 +47,7 @@ export const agents =
         ordered.map((it) => [
           it.name,
           [
-            h("div.line", agentLink(it), it.role === "host" && tag("host")),
+            h("div.line", agentLink(it), it.role === "host" && tag("host"), it.older_tool && tag("older tool")),
             it.label && h("small.id.under", it.name),
           ],
           agentStatus(it),
@@ -90,6 +90,7 @@ export function agent(run, name) {
         "Limit ends": it.error?.retry_at && when(it.error.retry_at),
         Name: [h("span.id", it.name), it.role === "host" && [" ", tag("host")]],
         Node: it.node,
+        Tool: it.renewal && prose(`Older than the hub's. ${it.renewal}`),
         Lead: it.lead && called(it.lead),
         Brief: it.brief && h("p.text", it.brief),
         Command:

@@ -10,14 +10,18 @@ from ...rules.retention import Bundle
 from ..db import deletions, models
 from ..db.disk import folder_of
 from ..db.files import make_folder, private
-from ..db.sql import Session, Statement
+from ..db.sql import Session, Statement, slot
 from ..runs import repositories
 from ..runs.repositories import BUNDLE
 from . import bundles
 from .bundles import ManifestEntry
 
 _EVERY = Statement(models.Repository.select(models.Repository.run).order_by(models.Repository.run))
-_ARCHIVED = Statement(models.Archive.select(models.Archive.run).where(models.Archive.step == "done"))
+_ARCHIVED = Statement(
+    models.Archive.select(models.Archive.run).where(
+        models.Archive.run == slot("run"), models.Archive.step == "done"
+    )
+)
 
 
 def export(db: Session, run: str, folder: Path, *, skip_damaged: bool) -> dict[str, ManifestEntry | None]:
@@ -60,8 +64,10 @@ def remove_archived(db: Session) -> None:
     """Delete the controller's copy of each repository whose archive is done, unless a snapshot runs."""
     if ((state := Path(folder_of(db))) / repositories.FOLDER).is_dir():
         with deletions.allowed(state) as allowed:
-            for (run,) in db.rows(_ARCHIVED) if allowed else ():
-                shutil.rmtree(repositories.path(state, run), ignore_errors=True)
+            held = [path.stem for path in (state / repositories.FOLDER).iterdir()] if allowed else []
+            for run in held:
+                if db.row(_ARCHIVED, run=run):
+                    shutil.rmtree(repositories.path(state, run), ignore_errors=True)
 
 
 def _name(run: str) -> str:
