@@ -98,6 +98,7 @@ class Controller:
         )
         self._probe: tuple[float, Reply[None]] | None = None
         self._seen_until: dict[str, float] = {}
+        self._older_tool: dict[str, bool] = {}
         self._readers = threading.local()
         self._pool = ThreadPoolExecutor(_READERS, "reader", self._open_reader)
 
@@ -244,6 +245,12 @@ class Controller:
     def note_seen(self, name: str) -> None:
         """Record that this caller is active: at most once in `_SEEN_SECONDS`, and without waiting."""
         self._note(identities.mark_seen, name)
+
+    def note_tool(self, name: str, older: bool) -> None:
+        """Record whether a joined agent's call came from an older tool, if that is news."""
+        if self._older_tool.get(name) != older:
+            self._older_tool[name] = older
+            self._context.store.tell(Write(lambda tx: identities.set_older_tool(tx, name, older)))
 
     def note_used(self, token: str) -> None:
         """Record a remembered device's last use, as `note_seen` does."""

@@ -135,10 +135,12 @@ async def uploaded(controller: Controller, caller: Caller, pack: Attachment | No
     if not (pack and blobs.may_name(controller.db, caller, pack.sha256, pack.size)):
         raise _not_uploaded()
     file = blobs.path(blobs.state_of(controller.db), pack.sha256)
+    written = _written(file)
     try:
         yield file
     except (Refusal, FileNotFoundError):
-        if file.exists():  # else another request with the same pack has freed it
+        # Another request with the same pack may have freed it, and a third uploaded it again.
+        if written and written == _written(file):
             raise
         raise _not_uploaded() from None
     finally:
@@ -174,6 +176,12 @@ async def _prepared(
             await settle()
         raise
     await settle()
+
+
+def _written(file: Path) -> int | None:
+    with suppress(FileNotFoundError):
+        return file.stat().st_mtime_ns
+    return None
 
 
 def _not_uploaded() -> Refusal:
