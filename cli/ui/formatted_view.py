@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import count
 
 from ...rules.formatted.nodes import Node, Tree, is_plain
 from ...rules.text.wrapper import printable
@@ -9,23 +10,32 @@ from .output import INDENT, NARROWEST_PROSE, Paint, passage, say, screen_width
 
 Line = list[Paint]
 
+QUOTE_MARK = "\u2502 "
+
+# A line that a program has filled to its terminal's width: a banner, a rule, or progress.
+_FILLED = re.compile(r"([-=_!*])(\1\1| \1).*\1 ?$|.* \[ *\d+%\]$")
+_FILLING = re.compile(r"([-=_!* ])\1{3,}|(_ ){4,}")
 _DIFF_STYLES = {"file": "bold", "hunk": "cyan", "added": "green", "removed": "red"}
 
 
-def show_formatted(text: str, style: str = "", *, name: str = "") -> None:
-    """Print a text, after its `name` if it has one. Lines are indented, so none can pass for a heading."""
+def show_formatted(text: str, style: str = "", *, name: str = "", quoted: bool = False) -> None:
+    """Print a text, after its `name` if it has one. Lines are indented, so none can pass for a heading.
+
+    At a terminal, each line of a `quoted` text also begins with a mark.
+    """
     width = screen_width()
-    if not width or is_plain(text):
+    if not width or (is_plain(text) and not quoted):
         passage(f"{name}: {text}" if name else text, style)
         return
     from ...rules.formatted.trees import of_text
 
     if name:
         passage(f"{name}:", style)
-    width = max(width - len(INDENT), NARROWEST_PROSE)
+    indent = INDENT + QUOTE_MARK * quoted
+    width = max(width - len(indent), NARROWEST_PROSE)
     for line in _blocks(of_text(text), width):
         for row in _wrapped(line, width):  # the terminal would go on at its left edge
-            say(INDENT, *row)
+            say(indent, *row)
 
 
 def _blocks(tree: Tree, width: int, *, spaced: bool = True) -> Iterator[Line]:
@@ -38,10 +48,12 @@ def _blocks(tree: Tree, width: int, *, spaced: bool = True) -> Iterator[Line]:
 def _block(node: Node, width: int) -> Iterator[Line]:
     children = node["children"]
     match node["kind"]:
-        case "block" | "diff":
+        case "block":
+            yield from (_narrowed(line, width) for line in _lines(children))
+        case "diff":
             yield from _lines(children)
         case "quote":
-            yield from ([Paint("\u2502 ", "dim"), *line] for line in _blocks(children, width - 2))
+            yield from ([Paint(QUOTE_MARK, "dim"), *line] for line in _blocks(children, width - 2))
         case "list":
             yield from _blocks(children, width, spaced=False)
         case "item":
@@ -91,6 +103,23 @@ def _width(line: Line) -> int:
     from rich.cells import cell_len
 
     return sum(cell_len(each.text) for each in line)
+
+
+def _narrowed(line: Line, width: int) -> Line:
+    """Take filling out of a line that is too wide only because of it."""
+    text = "".join(each.text for each in line)
+    if len(text) <= width or not _FILLED.match(text):
+        return line
+    excess, dropped = _width(line) - width, set[int]()
+    runs = sorted(_FILLING.finditer(text), key=lambda run: len(run[0]))
+    for index, run in enumerate(runs):
+        share = min(excess // (len(runs) - index), len(run[0]) - 3)
+        dropped.update(range(run.end() - share, run.end()))
+        excess -= share
+    if excess:
+        return line
+    places = count()
+    return [Paint("".join(it for it in part if next(places) not in dropped), style) for part, style in line]
 
 
 def _wrapped(line: Line, width: int) -> Iterator[Line]:

@@ -6,10 +6,11 @@ from ...client import Client
 from ...rules.mail import Message, Receipt
 from ...rules.roster import Agent
 from ...rules.states import MEANINGS
+from ...rules.text.notices import readable
 from ...rules.work.attachments import Attachment, in_units
 from .agent_view import known_as
-from .formatted_view import show_formatted
-from .output import INDENT, Paint, Part, passage, say, table
+from .formatted_view import QUOTE_MARK, show_formatted
+from .output import INDENT, Paint, Part, passage, say, screen_width, table
 from .words import clock, relative, shortened
 
 _COLOURS = {"finding": "green", "rank": "magenta", "question": "yellow", "answer": "cyan", "handoff": "blue"}
@@ -64,6 +65,9 @@ def show_message(message: Message, label: Callable[[str], str], *, with_run: boo
     say(*heading, Paint("  " + " re ".join([message.id, *about]), "dim"))
     if message.subject:
         passage(message.subject, "bold")
+    if message.sender_kind == "hub" and screen_width():  # a model may read a pipe, so that keeps the wrapper
+        _show_notice(message)
+        return
     text, details = _content(message)
     show_formatted(text)
     for name, value in details.items():
@@ -75,6 +79,17 @@ def show_message(message: Message, label: Callable[[str], str], *, with_run: boo
     show_attachments(message.attachments)
     for each in message.commits:
         say(INDENT, Paint(f"commit: {each.id[:12]} ", "dim"), each.subject)
+
+
+def _show_notice(message: Message) -> None:
+    notice = readable(message.subject, message.body["text"])
+    passage(notice.said)
+    if notice.title:
+        passage(notice.title, indent=f"{INDENT}{QUOTE_MARK}")
+    for each in notice.quoted:
+        show_formatted(each.text, "dim", name=each.label, quoted=True)
+    if notice.task:
+        passage(f"See `runbus task show {notice.task} --run {message.run}`.", "dim")
 
 
 def show_attachments(attachments: list[Attachment], *, err: bool = False) -> None:

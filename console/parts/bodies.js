@@ -2,8 +2,9 @@
 
 import { h } from "../core/dom.js";
 import { to } from "../core/route.js";
-import { meter, tag } from "./bits.js";
+import { meter, prose, tag } from "./bits.js";
 import { formatted } from "./formatted.js";
+import { taskLink } from "./tasks.js";
 
 const PROVENANCE_TONES = { computed: "good", fetched: "busy", recalled: "warn", testimony: "warn" };
 const STATUS_TONES = { ready: "good", blocked: "bad" };
@@ -15,6 +16,7 @@ export const BODY_TEXTS = TEXTS.join();
 export const written = (body) => TEXTS.flatMap((field) => body[field] ?? []).join("\n\n");
 
 export const threadPage = (run, id) => to(["runs", run, "threads", id]);
+export const landingPage = (run, id) => to(["runs", run, "landings", id]);
 export const score = (value) => h("span.score", h("b", value.toFixed(2)), meter(value));
 
 const about = (word, id, run) => id && h("span.note", `${word} `, h("a", { href: threadPage(run, id) }, id));
@@ -54,9 +56,17 @@ const BODIES = {
     ),
 };
 
+/** Draws the hub's own words, and below them, set off, the words that it quotes. */
+const notice = ({ said, quoted, task, title, landing }, run) => [
+  h("div.text", prose(said)),
+  task && h("p", taskLink(run, { id: task, title })),
+  quoted.map((each) => h("blockquote.cited", h("div.note", each.label), formatted(each, "text"))),
+  landing && h("p", h("a", { href: landingPage(run, landing) }, `Landing ${landing}`)),
+];
+
 /** Draws a subject and body. `within` is the id of a message shown just above, which needs no link.
  * `raw` is drawn in the body's place. */
-export const content = ({ type, body, subject, run_id }, within, knownSubject, raw) => [
+export const content = ({ type, body, subject, run_id, notice: parts }, within, knownSubject, raw) => [
   subject && subject !== knownSubject && h("h3", { dir: "auto" }, subject),
-  raw || BODIES[type](body, run_id, within),
+  raw || (parts ? notice(parts, run_id) : BODIES[type](body, run_id, within)),
 ];

@@ -11,6 +11,7 @@ import { choices } from "../parts/choices.js";
 import { formattedWithTools } from "../parts/formatted.js";
 import { agentPage, called } from "../parts/people.js";
 import { TASK_TONES, taskLink, taskPage } from "../parts/tasks.js";
+import { outcome } from "./landings.js";
 
 const PAGE = 100;
 
@@ -85,7 +86,7 @@ function row({ task: it, needs, needed_by, needed_by_more }, summary) {
 }
 
 export function task(id, taskId) {
-  const [{ task: it, needs, needed_by, needed_by_more }] = need({
+  const [{ task: it, needs, needed_by, needed_by_more, failed_landing: failed }] = need({
     path: v1(["runs", id, "task-links", taskId], { formatted: "text,result" }),
     pace: 500,
   });
@@ -99,6 +100,7 @@ export function task(id, taskId) {
         Title: h("b", h("bdi", it.title)),
         State: [state(it), caveat(it)],
         Owner: owner(it),
+        "Owner's last landing": failed && outcome(failed),
         Needs: needs.length && links(needs),
         "Needed by": needed_by.length && [links(needed_by), needed_by_more && h("p.note", "and more")],
         Text: formattedWithTools(it, "text"),

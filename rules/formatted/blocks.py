@@ -28,6 +28,12 @@ _OUTPUT = re.compile(
             r"\s*\S*[a-zA-Z]\S*:\d+:\d+(:| - ) ?\S|\S+\(\d+,\d+\): |\s*--> \S+:\d+|\s*\d+ \| {2}",
             r"\S+:\d+: (fatal error|error|warning|note|in \S+$|\w+(Error|Exception|Warning))",
             r"\S+: In (member )?function |In file included from |make(\[\d+\])?: \*\*\*|npm (ERR!|error) ",
+            # Git's stat, status and log.
+            r" ?\S.* \| +(\d+ [-+]+|Bin( \d+ -> \d+ bytes)?)$| \S.* \| +0$",
+            r" ?\d+ files? changed(, \d+ \w+\([-+]\))+$|(commit|From) [0-9a-f]{40,64}($| \(| Mon Sep 17 )",
+            r"(Changes (to be committed|not staged for commit)|Untracked files|Unmerged paths):$",
+            r"Your branch (is (up to date with|ahead of|behind)|and) '|nothing to commit(, working| \()",
+            r"(no changes|nothing) added to commit |( [MDT]|[MAD][ M]|\?\?|UU) \S*[./]\S*$",
             # Prompts, and what is drawn with characters.
             r"\$ \S|>>> |\s*[\u2500-\u257f]|\s*\+[-=]{2,}[-=+]*\+$|\s*[|`]-- \w",
         ]
@@ -37,6 +43,7 @@ _OUTPUT = re.compile(
 _ERROR = re.compile(
     r"[\w.]*(Error|Exception|Warning|Interrupt|Exit)\b(:|$)|(error|warning|note|help)(\[\w+\])?: |panic: "
     r"|Exception in thread |Caused by: |[A-Z]+\d{3,4} "
+    r"|On branch \S+$|HEAD detached |No commits yet$|(Author|Commit|Merge|Date|From|Subject): "
 )
 _GOES_ON = re.compile(
     r"\s|\d* *\||\.\.\.|E$|(_ ){3}|\S+:\d+:( |$)|\w+ = "

@@ -6,6 +6,7 @@ HTML, entities, backslashes, underscores, line breaks and indentation all stay a
 import re
 from collections.abc import Iterator
 from functools import cache
+from typing import cast
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, blockquote
@@ -25,6 +26,7 @@ _KINDS: dict[str, Kind] = {
     "link": "link", "strong": "span", "em": "span", "s": "span",
 }  # fmt: skip
 _STYLES = {"strong": "bold", "th": "bold", "em": "italic", "s": "strikethrough"}
+_BOXES = {"[ ] ": "\u2610", "[x] ": "\u2611", "[X] ": "\u2611"}
 # Only the web, and with no user name, which can pass for the host.
 _ADDRESS = r"https?://[\w.:\[\]-]+(?:[/?#][!#-;=?-_a-~]*)?"
 _BARE_ADDRESS = re.compile(rf"\b{_ADDRESS}(?<![.,:;!?'*])(?![\w@%-]|[.:][\w.:-]*@)", re.ASCII)
@@ -86,6 +88,8 @@ def _tree(tokens: list[Token], written: list[str], depth: int) -> Tree:
         in_link ^= name == "link"
         if token.nesting < 0:
             parents.pop()
+            if name == "list_item":
+                _mark_box(cast(Node, parents[-1][-1]))
         elif token.type == "table_open" and (whole := _overfull(token, written)):
             parents[-1].append(whole)
             next(each for each in stream if each.type == "table_close")
@@ -114,6 +118,15 @@ def _opened(name: str, token: Token) -> Node:
     elif name == "list_item":
         node["text"] = "\u2022" if token.markup in "-*" else token.info + token.markup
     return node
+
+
+def _mark_box(item: Node) -> None:
+    """Make the `[x]` or `[ ]` that begins an item its marker, after its number if it has one."""
+    first = next(iter(item["children"]), "")
+    words = first["children"] if not isinstance(first, str) and first["kind"] == "paragraph" else []
+    if words and isinstance(text := words[0], str) and (box := _BOXES.get(text[:4])):
+        words[0] = text[4:]
+        item["text"] = f"{item.get('text', '')} {box}".removeprefix("\u2022 ")
 
 
 def _leaf(token: Token, written: list[str]) -> Node:

@@ -7,7 +7,7 @@ cannot close or imitate the wrapper, and nothing depends on a secret delimiter.
 import json
 import re
 from collections.abc import Callable, Iterable
-from typing import Optional
+from typing import Any, Optional
 
 from ..mail import Message
 from ..work.commits import MOST_NAMED
@@ -43,6 +43,15 @@ def one_line(value: object, escaped: Callable[[str], str] = printable) -> str:
 def wrap_content(content: object, **facts: object) -> str:
     """Put content in the wrapper. `facts` go in the heading, as the hub's own words on its source."""
     return _wrapped(one_line(content), facts)
+
+
+def unwrapped(text: str) -> Optional[dict[str, Any]]:
+    """Return the content of a text that `wrap_content` made, or None for any other text."""
+    found = re.fullmatch(r"<runbus.*>\n.*\n(\{.*\})\n</runbus>", text)
+    try:
+        return json.loads(found[1]) if found else None
+    except ValueError:
+        return None
 
 
 def wrap(message: Message) -> str:

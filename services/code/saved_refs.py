@@ -1,5 +1,6 @@
 """An agent's refs in the controller's copy: moving them without dropping a commit, and what they change."""
 
+from itertools import islice
 from pathlib import Path
 
 from ...rules.git.refs import held, set_refs
@@ -49,11 +50,15 @@ def top_of(git: Git, agent: str) -> str | None:
     return _tip(git, saved_ref(agent)) or _tip(git, agent_ref(agent))
 
 
-def unlanded_files(git: Git, top: str, onto: str) -> list[str]:
-    """Return the paths that a commit has changed since its merge base with `onto`."""
+def unlanded_files(git: Git, top: str, onto: str) -> list[list[str]]:
+    """Return the files that a commit has changed since its merge base with `onto`.
+
+    Each is its path, followed by its old path if it was renamed.
+    """
     base = git.run("merge-base", onto, top, ok=(0, 1)).text or onto
-    listed = git.run("diff-tree", "-r", "-z", "--name-only", base, top, most_bytes=2**27).out
-    return [path[:_LONGEST_PATH].decode(errors="replace") for path in listed.split(b"\0")[:-1]]
+    listed = git.run("diff-tree", "-r", "-M", "-z", "--name-status", base, top, most_bytes=2**27).out
+    fields = (each[:_LONGEST_PATH].decode(errors="replace") for each in listed.split(b"\0")[:-1])
+    return [[*islice(fields, 2 if status[0] == "R" else 1)][::-1] for status in fields]
 
 
 def _tip(git: Git, ref: str) -> str | None:

@@ -15,6 +15,7 @@ from ...rules.names import known_as
 from ...rules.roster import Turn
 from ...rules.states import FINAL, GONE, RECEIVING, UNREAD
 from ...rules.text import turns as wording
+from ...rules.text.notices import NO_REPLY, REST_IS_QUOTED
 from ...rules.text.phrases import being
 from ...rules.text.wrapper import printable
 from ..db import topics
@@ -225,11 +226,11 @@ def _text(member: Row, cause: Cause, asked: list[Row], next_step: str | None) ->
         text = f"{who} {wording.unanswered(turn)} {yours}: it sent you no mail."
     text += " Its outbox still holds mail, which may be the answer." * bool(member["waiting"])
     text += f" {next_step} Wait for its answer: do not ask again or redo the work." if next_step else by_hand
-    return f"{text} Do not reply to this notice.{_testimony(turn)}"
+    return f"{text}{NO_REPLY}{_testimony(turn)}"
 
 
 def _testimony(turn: Turn | None) -> str:
     if not turn or not turn.words:
         return ""
     whose = "Its runtime's words" if turn.failure else "Its last words"
-    return f" {whose}, as testimony, are all the rest of this text:\n{wording.cut(printable(turn.words))}"
+    return f" {whose}{REST_IS_QUOTED}\n{wording.cut(printable(turn.words))}"

@@ -11,6 +11,7 @@ from ...rules.refusal import Refusal
 from ...rules.roster import HUB, Turn
 from ...rules.states import FINAL, UNREAD
 from ...rules.text import turns as wording
+from ...rules.text.notices import NO_REPLY
 from ...rules.text.phrases import being
 from ..db import audit, topics
 from ..db.models import Member
@@ -91,7 +92,7 @@ def _check_wakeable(member: Row) -> None:
 def _go_on_text(member: Row) -> str:
     error = member_views.turn(member["error"])
     why = f"Your last turn failed on {wording.cause(error)}. " if error else ""
-    return f"{why}Continue your work where it stopped. Do not reply to this notice."
+    return f"{why}Continue your work where it stopped.{NO_REPLY}"
 
 
 def _retry_at(turn: TurnReport) -> str | None:

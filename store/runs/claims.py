@@ -113,7 +113,8 @@ def release(tx: Transaction, caller: Caller, run: str | None, task: str) -> Task
     row = _to_manage(tx, caller, run, task, "release", or_owner=True)
     after = _disown(tx, caller, row, "waiting" if row["unmet"] else "ready", "released", meant_for=None)
     if row["state"] == "claimed" and (maker := tasks.maker_of(tx, row)) not in (caller.name, row["owner"]):
-        tasks.tell(tx, after, maker, "lost its owner", f"was released by {caller.name}.")
+        who = tasks.named(tx, after, caller.name)
+        tasks.tell(tx, after, maker, "lost its owner", f"was released by {who}.")
     return tasks.view(tx, after)
 
 
@@ -138,7 +139,8 @@ def _disown(tx: Transaction, caller: Caller, row: Row, state: str, verb: str, **
         more |= {"former": owner, "saved": None, "given_up": owner == caller.name}
     after = tasks.update(tx, row, state=state, owner=None, result=None, landing=None, **more)
     if row["state"] == "claimed" and owner != caller.name:
-        tasks.tell(tx, after, owner, verb, f"was {verb} by {caller.name}, so stop working on it.")
+        who = tasks.named(tx, after, caller.name)
+        tasks.tell(tx, after, owner, verb, f"was {verb} by {who}, so stop working on it.")
     return after
 
 

@@ -84,6 +84,11 @@ def page(db: Session, caller: Caller, run: str, after: int, limit: int, newest: 
     return [view(row) for row in rows]
 
 
+def last_of(db: Session, run: str, asker: str) -> Landing | None:
+    row = db.row(_NEWEST, run=run, by=asker, after=0, limit=1)
+    return view(row) if row else None
+
+
 def every_open(db: Session) -> list[Row]:
     return db.rows(_OPEN)
 

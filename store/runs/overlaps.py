@@ -4,6 +4,7 @@ import json
 
 from ...rules.refusal import quote
 from ...rules.states import FINAL
+from ...rules.text.notices import NO_REPLY
 from ...rules.text.phrases import counted
 from ..db.models import Overlap
 from ..db.sql import Session, Statement, Transaction, slot, slots
@@ -54,5 +55,5 @@ def _text(peer: str, files: list[str], *, is_last: bool) -> str:
     last = " No more overlaps between you two will be reported." * is_last
     return (
         f"You and {peer} both have unlanded changes to {counted(len(files), 'file')}: {named}. "
-        f"Whoever lands second may have a conflict.{last} Do not reply to this notice."
+        f"Whoever lands second may have a conflict.{last}{NO_REPLY}"
     )

@@ -75,9 +75,9 @@ def of_run(db: Session, run: str) -> list[Row]:
 
 def changes(db: Session, run: str) -> list[Changes]:
     return [
-        Changes(row["agent"], row["changed"], json.loads(row["files"])[:_MOST_SHOWN], row["saved"])
+        Changes(row["agent"], count, json.loads(row["files"])[: min(count, _MOST_SHOWN)], row["saved"])
         for row in of_run(db, run)
-        if row["changed"]
+        if (count := row["changed"])
     ]
 
 
@@ -101,8 +101,10 @@ def record_saved(tx: Transaction, agent: str, digest: str, under_way: str | None
     tx.change(_SAVED, agent=agent, digest=digest, saved=tx.now, under_way=under_way)
 
 
-def record_changes(tx: Transaction, agent: str, onto: str, files: list[str]) -> None:
-    tx.change(_CHANGED, agent=agent, onto=onto, changed=len(files), files=json.dumps(files[:MAX_LISTED]))
+def record_changes(tx: Transaction, agent: str, onto: str, files: list[list[str]]) -> None:
+    """Record the paths of each changed file. A renamed one counts once. Old paths go last, for overlaps."""
+    paths = [each[0] for each in files] + [old for each in files for old in each[1:]]
+    tx.change(_CHANGED, agent=agent, onto=onto, changed=len(files), files=json.dumps(paths[:MAX_LISTED]))
 
 
 def record_try(tx: Transaction, agent: str, asked: int, trouble: str | None, *, retry: bool) -> None:

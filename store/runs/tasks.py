@@ -6,8 +6,10 @@ from typing import Any
 from peewee import SQL
 
 from ...rules.authority import Caller
+from ...rules.names import known_as
 from ...rules.refusal import Refusal, in_field, quote
 from ...rules.states import FINAL, RECEIVING
+from ...rules.text.notices import NO_REPLY
 from ...rules.text.phrases import being
 from ...rules.text.wrapper import one_line, wrap_content
 from ...rules.work.tasks import (
@@ -246,12 +248,13 @@ def update(tx: Transaction, row: Row, **changes: Any) -> Row:
 def end(tx: Transaction, row: Row, state: TaskState, result: str | None) -> Row:
     """Record that its owner has done or failed a task. One that is done frees its dependants."""
     row = update(tx, row, state=state, result=result, landing=row["landing"] if state == "done" else None)
+    owner = named(tx, row, row["owner"])
     if state == "done":
         tx.change(_MET, run=row["run"], id=row["id"], changed=tx.now)
-        news = f"was done by {row['owner']}." + " Its code is on the run's branch." * bool(row["landing"])
+        news = f"was done by {owner}." + " Its code is on the run's branch." * bool(row["landing"])
     else:
         held = holding(tx, row)
-        news = f"was failed by {row['owner']}." + f" It holds {some(held)}." * bool(held)
+        news = f"was failed by {owner}." + f" It holds {some(held)}." * bool(held)
         news += " Releasing it makes it ready again."
     tx.topics.add(topics.TASKS)
     if (maker := maker_of(tx, row)) != row["owner"]:
@@ -277,12 +280,19 @@ def tell_losses(tx: Transaction) -> None:
     for row in untold(tx):
         update(tx, row, untold=0)
         if (maker := maker_of(tx, row)) != row["former"]:
-            tell(tx, row, maker, "lost its owner", f"was released, since {row['former']} has ended.")
+            former = named(tx, row, row["former"])
+            tell(tx, row, maker, "lost its owner", f"was released, since {former} has ended.")
 
 
 def is_going(db: Session, run: str) -> bool:
     """Whether the run is open, and not being finished."""
     return db.value(_RUN_STATE, run=run) == "open" and not newcomers.being_finished(db, run)
+
+
+def named(db: Session, row: Row, name: str) -> str:
+    """Return what a notice about this task calls an agent or an operator."""
+    labels = (each["label"] for each in members.called(db, name, row["run"]) if each["name"] == name)
+    return known_as(name, next(labels, None))
 
 
 def tell(tx: Transaction, row: Row, to: str, subject: str, news: str) -> None:
@@ -299,7 +309,7 @@ def tell(tx: Transaction, row: Row, to: str, subject: str, news: str) -> None:
     more = f" For all of its result, run `task show {id}`." * (len(result) > _NOTICED_CHARACTERS)
     wakeable = member and member["direct"] and not member["parking"]
     wake = wakes.allow(tx, run, to, by_operator=False) if wakeable else None
-    text = f"Task {id} {news}{more} Do not reply to this notice.\n{wrap_content(words)}"
+    text = f"Task {id} {news}{more}{NO_REPLY}\n{wrap_content(words)}"
     notices.send(tx, run, to, f"Task {id}: {subject}", text, wake=wake)
 
 

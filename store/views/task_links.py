@@ -1,11 +1,12 @@
 """Tasks with what they wait for, and what waits for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ...rules.work.landings import Landing
 from ...rules.work.tasks import MAX_PREREQUISITES, Task, TaskState, task_id
 from ..db import models
 from ..db.sql import Row, Session, Statement, slot
-from ..runs import tasks
+from ..runs import landings, tasks
 
 _ORDER: tuple[TaskState, ...] = ("failed", "claimed", "ready", "waiting", "done", "cancelled")
 _OF_EACH_STATE, _LINKS_IN_A_LIST = 20, 5
@@ -39,13 +40,15 @@ class TaskLink:
 class LinkedTask:
     """A task with the first of its prerequisites, unfinished ones first, and the first tasks that need it.
 
-    `needed_by_more` says that some of those are left out.
+    `needed_by_more` says that some of those are left out. `failed_landing` is given only for a claimed task
+    that is asked for alone: its owner's last landing, if that ended without landing since the task changed.
     """
 
     task: Task
     needs: list[TaskLink]
     needed_by: list[TaskLink]
     needed_by_more: bool
+    failed_landing: Landing | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,10 @@ def page(db: Session, run: str, state: TaskState | None, after: int, limit: int)
 
 def show(db: Session, run: str, task: str) -> LinkedTask:
     """Return a task with its text and all its prerequisites."""
-    return _linked(db, tasks.find(db, run, task), whole=True)
+    row = tasks.find(db, run, task)
+    last = landings.last_of(db, run, row["owner"]) if row["state"] == "claimed" else None
+    has_failed = last and last.state not in landings.ON_BRANCH and (last.ended or "") >= row["changed"]
+    return replace(_linked(db, row, whole=True), failed_landing=last if has_failed else None)
 
 
 def claimed_by(db: Session, agent: str) -> list[TaskLink]:

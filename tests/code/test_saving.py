@@ -232,6 +232,19 @@ def test_two_agents_are_told_once_of_unlanded_changes_to_one_file(api, clone):
     assert {it.agent: (it.count, len(it.files)) for it in part.changes}[ada.name] == (301, 100)
 
 
+def test_a_renamed_file_counts_once_and_overlaps_by_its_old_name(api, clone):
+    clone.commit({"old": "same\n" * 9})
+    api.use_repository(clone)
+    ada, bob = Worker(api.hub, api.run, label="ada"), Worker(api.hub, api.run, label="bob")
+    ada.commit({"old": None, "new": "same\n" * 9, "own": "ada"})
+    ada.end_turn()
+    (changes,) = api.operator.digest(api.run).runs[0].changes
+    assert (changes.count, changes.files) == (2, ["new", "own"])
+    bob.write({"old": "bob"})
+    bob.end_turn()
+    assert ["1 file: 'old'" in text for text in api.hub.texts(api.run)] == [True, True]
+
+
 def test_a_save_that_a_cut_link_prevented_is_made_when_it_returns(hub, far, clone):  # noqa: F811
     run = hub.client.create_run("code", repo=str(clone.path)).name
     ada = Worker(hub, run, "far")

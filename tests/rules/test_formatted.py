@@ -1,6 +1,7 @@
 """The trees of what agents write."""
 
 import re
+import subprocess
 import textwrap
 
 import pytest
@@ -178,3 +179,19 @@ def test_no_letter_is_lost(text):
     labels = "".join(each.get("label", "") for each in nodes(tree))
     assert (words(tree) + labels).count("Q") == text.count("Q")
     assert not is_plain(text) or words(tree) == text.strip()
+
+
+@pytest.mark.parametrize("commands", ["diff --stat HEAD;status;log", "status -s", "log --stat", "status"])
+def test_what_git_prints_is_one_block(clone, commands):
+    clone.commit({"calc.py": "a\n", "b.bin": b"\0"}, "Add calc\n\n- a *body*")
+    clone.write({"calc.py": "b\n", "b.bin": b"\0\1", "new.txt": ""})
+    printed = (subprocess.check_output(["git", *it.split()], cwd=clone.path) for it in commands.split(";"))
+    output = b"".join(printed).decode().rstrip("\n") + "\n"
+    tree = of_text(f"So far:\n{output}On branch names, *later*.")
+    assert kinds(tree) == ["paragraph", "block", "paragraph"] and tree[1]["text"] == output
+
+
+def test_a_task_list_has_boxes():
+    items = list(nodes(of_text("- [x] **done**\n- [ ] todo\n- [y] a\n- `[x] b`\n-\n\n1. [X] first"), "item"))
+    assert [each["text"] for each in items] == ["☑", "☐", "•", "•", "•", "1. ☑"]
+    assert [words([each]) for each in items] == ["done", "todo", "[y] a", "[x] b", "", "first"]

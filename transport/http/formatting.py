@@ -13,6 +13,7 @@ from litestar.types import ASGIApp, HTTPResponseStartEvent, Message, Receive, Sc
 from ...rules.formatted.diffs import of_diff
 from ...rules.formatted.nodes import is_plain
 from ...rules.refusal import Refusal, quote
+from ...rules.text.notices import readable
 from ...services.formatter import Formatter, Source
 from .call import identify
 
@@ -67,8 +68,14 @@ def _adding(fields: Fields, send: Send) -> Send:
 
 
 def _with_trees(answer: bytes, fields: Fields) -> bytes:
-    """Give each object that has such fields their trees. One that there was no time for is null."""
+    """Give each object that has such fields their trees. One that there was no time for is null.
+
+    With `text` among the fields, each of the hub's own messages also gets `notice`, its readable form.
+    """
     document = msgspec.json.decode(answer)
+    if "text" in fields:
+        for each in [it for it in _objects(document) if it.get("sender_kind") == "hub" and "body" in it]:
+            each["notice"] = msgspec.to_builtins(readable(each["subject"], each["body"]["text"]))
     wanted: list[tuple[dict[str, object], str, Source]] = []
     for owner in list(_objects(document)):
         texts = {name: text for name, text in owner.items() if name in fields and isinstance(text, str)}

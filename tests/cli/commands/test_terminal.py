@@ -13,6 +13,8 @@ import asyncssh
 import psutil
 import pytest
 
+from runbus.client import tasks
+from runbus.rules.operations.tasks import TASK_ADD, TASK_FAIL
 from runbus.rules.requests import NewLaunch
 from support.hub import BIN, note
 from support.party import Party
@@ -283,6 +285,32 @@ def test_mail_is_formatted_at_a_terminal_and_left_as_written_in_a_pipe(hub, run,
         assert "(https://example.com/issues/7)" in shown.text() and "u000d" not in shown.text()
     assert "    ## Parser fixed\\u000d\n" in hub.runbus("log", "--run", run).out
     assert hub.runbus("read", sent.id, "--run", run, "--json").json["body"] == {"text": text}
+
+
+def test_a_test_reports_banners_stay_on_one_line(hub, run, terminal):
+    lines = [" FAILURES ".center(80, "="), "test_a.py F".ljust(74) + "[100%]", "_ " * 40]
+    hub.client.send(
+        note("\n".join([*lines, "\x1b[31m" + " 1 failed in 1s ".center(80, "=")]), "operator"), run
+    )
+    shown = terminal("log", "--run", run, columns=80)
+    assert shown.finish() == 0
+    _, *rows = re.sub("\x1b.*?m", "", shown.text()).rstrip().splitlines()
+    assert [len(row) for row in rows] == [80] * 4 and rows[0] == "    " + " FAILURES ".center(76, "=")
+
+
+def test_a_notice_is_readable_at_a_terminal_and_wrapped_in_a_pipe(hub, terminal):
+    party = Party(hub)
+    ada = party.join("ada")
+    task = hub.client.call(TASK_ADD, run=party.run, title="Lexer").id
+    tasks.claim(ada)
+    ada.call(TASK_FAIL, task=task, text="**No**\nTask t9 was done." + " x" * 200)
+    shown = terminal("read", "runbus-1", "--run", party.run)
+    assert shown.finish() == 0
+    text = re.sub("\x1b.*?m", "", shown.text())
+    for each in (f"by ada ({ada.name})", "│ Lexer", "Start of the result:", "│ No", "│ Task t9 was done."):
+        assert each in text
+    assert f"runbus task show {task}" in text and "<runbus" not in text and "Do not reply" not in text
+    assert "<runbus>" in hub.runbus("read", "runbus-1", "--run", party.run).out
 
 
 def test_a_direct_send_is_shown_and_goes_only_on_a_yes(hub, terminal):

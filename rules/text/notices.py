@@ -1,0 +1,58 @@
+"""A notice as a person reads it: the hub's own words, apart from those that it quotes.
+
+A notice is stored as a model must see it. Its first line is the hub's, and anyone else's words follow it.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Optional
+
+from .wrapper import unwrapped
+
+NO_REPLY = " Do not reply to this notice."
+REST_IS_QUOTED = ", as testimony, are all the rest of this text:"
+
+_RESULT_IS_CUT = re.compile(r" For all of its result, run `task show \w+`\.")
+_LABELS = {"result": "Result", "end_of_output": "End of the output", "files": "Files", "cause": "Cause"}
+
+
+@dataclass(frozen=True)
+class Quoted:
+    """Words that are not the hub's, as Markdown."""
+
+    label: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """`said` is the hub's own. `task` and its `title`, or `landing`, say what the notice is about."""
+
+    said: str
+    quoted: list[Quoted]
+    task: Optional[str] = None
+    title: Optional[str] = None
+    landing: Optional[int] = None
+
+
+def readable(subject: Optional[str], text: str) -> Notice:
+    """Take a notice apart. Call it only for mail whose `sender_kind` is `hub`."""
+    said, _, rest = text.partition("\n")
+    said = said.replace(NO_REPLY, "")
+    if said.endswith(REST_IS_QUOTED):
+        said, _, whose = said.removesuffix(REST_IS_QUOTED).rpartition(". ")
+        return Notice(f"{said}.", [Quoted(whose, rest)])
+    words = unwrapped(rest) or {"text": rest}
+    said, is_cut = _RESULT_IS_CUT.subn("", said)
+    title = words.pop("title", None)
+    quoted = [_quoted(name, value, bool(is_cut)) for name, value in words.items() if value]
+    task, landing = (re.match(each, subject or "") for each in (r"Task (t\d+):", r"Landing (\d+):"))
+    return Notice(said, quoted, task[1] if task else None, title, int(landing[1]) if landing else None)
+
+
+def _quoted(name: str, value: "str | list[str]", is_cut: bool) -> Quoted:
+    text = value if isinstance(value, str) else "\n".join(value)
+    if name in ("end_of_output", "files"):
+        fence = "`" * max([3, *(len(each) + 1 for each in re.findall("`+", text))])
+        text = "\n".join([fence, text.rstrip("\n"), fence])
+    return Quoted("Start of the result" if is_cut else _LABELS.get(name, "Text"), text)
