@@ -17,6 +17,7 @@ import { agent, agents } from "./agents.js";
 import { board, BOARDS } from "./boards.js";
 import { changes } from "./changes.js";
 import { digest } from "./digest.js";
+import { landing } from "./landings.js";
 import { network } from "./network.js";
 import { task, tasks } from "./tasks.js";
 import { team } from "./team.js";
@@ -37,12 +38,13 @@ const PAGES = new Map([
   ["search", search],
   ["tasks", (id, taskId) => (taskId ? task(id, taskId) : tasks(id))],
   ["changes", changes],
+  ["landings", landing],
   ["usage", usage],
   ["digest", digest],
 ]);
 // Each tab opens the first of its pages.
 const TABS = {
-  Team: ["team", "agents"],
+  Team: ["team", "agents", "landings"],
   Mail: [...MAIL.keys(), "search"],
   Tasks: ["tasks"],
   Changes: ["changes"],
