@@ -5,6 +5,7 @@ import pytest
 from support.hub import Hub
 from support.model import model  # noqa: F401
 from support.offline import offline, pytest_itemcollected  # noqa: F401
+from support.podman import podman  # noqa: F401
 from support.repos import Clone
 
 
