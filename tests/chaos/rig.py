@@ -19,7 +19,7 @@ import psutil
 from benchmarks.cluster import RUN
 from support.hub import Hub
 from support.offline import is_offline
-from support.programs import missing, need
+from support.programs import faketime, missing, need
 from support.sshd import Sshd
 
 HISTORY = Path("/tmp/history")
@@ -32,11 +32,6 @@ _POLL_SECONDS = 0.25
 
 def command(line):
     return subprocess.run(line.split(), check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def faketime():
-    found = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-    return found or missing("libfaketime is not installed")
 
 
 def require():

@@ -27,3 +27,9 @@ def need(program):
         [*_EXTRA, os.environ["PATH"]] if program == "python3.9" else [os.environ["PATH"], *_EXTRA]
     )
     return shutil.which(program, path=path) or missing(f"{program} is not installed")
+
+
+def faketime():
+    """Return the path of the library that shifts a program's clock."""
+    found = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    return found or missing("libfaketime is not installed")
