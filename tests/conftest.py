@@ -7,6 +7,7 @@ from support.model import model  # noqa: F401
 from support.offline import offline, pytest_itemcollected  # noqa: F401
 from support.podman import podman  # noqa: F401
 from support.repos import Clone
+from support.slurm import slurm  # noqa: F401
 
 
 @pytest.fixture
