@@ -13,9 +13,9 @@ from ..rules.names import split_id
 from ..rules.refusal import Refusal
 from ..rules.shapes import load, parse
 from .disk import FileBatch, entries, exists, read, read_json, read_text
+from .engines.choice import process_of
 from .git.layout import Checkout
 from .greeting import adopter_path, home_of, is_in_use, refuse_a_copy, runners_in
-from .launch import attempts
 from .layout import LaunchFolder, Spool, launches_in
 from .spool import inbox
 from .spool.outbox import item_at
@@ -48,7 +48,7 @@ def _held(launch: LaunchFolder) -> HeldLaunch:
     if checkout := Checkout.of(launch.spool.home, record):
         with suppress(Refusal):  # the store is not made yet
             head = read_refs(checkout.store, run_ref(record.run_id)).get(run_ref(record.run_id))
-    return HeldLaunch(record, attempts.process(launch), exists(launch.stopped), head)
+    return HeldLaunch(record, process_of(launch), exists(launch.stopped), head)
 
 
 def read_spool(node_dir: str, op: ReadSpool) -> SpoolPage:

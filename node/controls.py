@@ -14,6 +14,7 @@ from ..rules.refusal import Refusal
 from ..rules.shapes import encode
 from .adapters.adapter import Runtime
 from .disk import entries, exists, make_folder, publish, read_json, remove
+from .engines.choice import process_of
 from .launch import attempts
 from .launch.polling import wait_until
 from .layout import LaunchFolder
@@ -62,7 +63,7 @@ def send(launch: LaunchFolder, control: Control) -> Optional[bool]:
 
 
 def _folder_of_bridge(launch: LaunchFolder) -> str:
-    process, agent = attempts.process(launch), launch.spool.agent
+    process, agent = process_of(launch), launch.spool.agent
     if process.state not in ("ready", "suspended"):
         cause = "has not opened a session yet" if process.state == "starting" else "is not running here"
         raise Refusal("not-running", f"{agent} {cause}.", f"See `runbus agent show {agent}`.")

@@ -8,11 +8,11 @@ from ..rules.git.diagnosis import check_git
 from ..rules.link.checks import Check
 from ..rules.link.space import free_bytes, low_space
 from ..rules.platform.machine import NETWORK_FILESYSTEMS, filesystem
-from ..rules.platform.system import output
 from ..rules.text.wrapper import printable
 from .disk import publish, read, remove
+from .engines.choice import NAMES, named
 from .fence import Fence
-from .launch import logout, tmux
+from .launch import logout
 from .launch.resolve import Resolver
 
 _ELSEWHERE = "Free some space there, or add the node with another --node-dir."
@@ -24,7 +24,7 @@ def diagnose(fence: Fence, resolver: Resolver, git: bool = False) -> list[Check]
         *_folder(fence),
         _space(fence.home),
         _filesystem(fence.home),
-        _tmux(resolver),
+        *(check for name in NAMES for check in named(name).check(resolver)),
         _logout(),
         *([check_git()] if git else []),
     ]
@@ -66,14 +66,6 @@ def _filesystem(home: str) -> Check:
         detail = f"{kind}: spools work here, but an agent can be stopped only from the host that launched it"
         return Check("filesystem", "ok", detail)
     return Check("filesystem", "ok", kind)
-
-
-def _tmux(resolver: Resolver) -> Check:
-    program = tmux.find("") or tmux.find(resolver.path_with("tmux"))
-    version = program and output(program, "-V")
-    if version:
-        return Check("tmux", "ok", f"{version} at {program}")
-    return Check("tmux", "warning", "Agents here can have no terminal", tmux.missing().message)
 
 
 def _logout() -> Check:

@@ -7,7 +7,7 @@ from ..rules.link.wire import BATCH, Exchange, Exchanged, Refill
 from ..rules.refusal import Refusal
 from . import reports
 from .disk import FileBatch, entries, exists, remove
-from .launch import attempts
+from .engines.choice import process_of
 from .layout import LaunchFolder, Spool
 from .notify_fifo import notify_tools
 from .spool import calls, inbox, outbox
@@ -58,7 +58,7 @@ class Exchanger:
             calls.answer(self.spool, batch, op.answers)
         reason_changed = self._show_waiting(batch, op.waiting)
 
-        process = attempts.process(self._launch)
+        process = process_of(self._launch)
         waiting = reports.WaitingReports(self._launch)
         items, more = ([], False) if op.waiting else self._backlog.first_items(batch, BATCH)
         receipts = inbox.receipts(self.spool, BATCH + 1, waiting.earlier_receipts())
@@ -110,7 +110,7 @@ class Exchanger:
                 or not set(last.receipts).issuperset(inbox.receipts(self.spool, BATCH + 1))
                 or not self._reported_requests.issuperset(entries(self.spool.requests))
                 or self._has_unseen_reports(last)
-                or attempts.process(self._launch) != last.process
+                or process_of(self._launch) != last.process
             )
         except (OSError, Refusal):
             return not self._failed  # the next exchange reports the damage, once

@@ -23,6 +23,7 @@ from ..rules.text.wrapper import printable
 from .archive import Archiver
 from .blobs import Blobs
 from .diagnose import diagnose
+from .engines.choice import engine_of
 from .fence import Fence, Fenced
 from .git import checks, removal
 from .git.commits import Commits
@@ -118,7 +119,7 @@ class _Helper:
             "Refill": watcher.refill,
             "PlaceFile": Blobs(fence).place,
             "DropFiles": Blobs(fence).drop,
-            "Resolve": resolver.resolve,
+            "Resolve": lambda op: engine_of(op).resolve(op, resolver),
             "Start": launcher.start,
             "PlanCheckout": launcher.plan_checkout,
             "Park": launcher.park,

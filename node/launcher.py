@@ -24,18 +24,14 @@ from ..rules.refusal import Refusal
 from ..rules.shapes import encode
 from . import controls
 from .disk import FileBatch, exists, make_folder, publish, remove, remove_folder, sync
+from .engines.choice import engine_of, process_of
 from .exchange import require_spool
 from .fence import Fence
-from .launch import attempts, environment, output, temporary, tmux
+from .launch import attempts, environment, output, temporary
 from .launch.attempts import Attempt, record_of
 from .launch.binding import SessionBinding
-from .launch.logout import escape
-from .launch.machine import this_machine
 from .launch.polling import wait_until
-from .launch.process_group import start_group
-from .launch.processes import end_all
-from .launch.shim import python_command
-from .layout import LaunchFolder, Spool, host_name
+from .layout import LaunchFolder, Spool
 from .marks import Marker
 from .notify_fifo import notify_tools
 from .spool.attachments import remove_unused
@@ -51,13 +47,13 @@ class Launcher:
     def start(self, op: Start) -> ProcessState:
         """Create the agent's spool and begin attempt `op.attempt`, unless that has begun already."""
         self._marker.advance(op.clock)
-        launch = self._launch(op.record.agent)
+        launch, engine = self._launch(op.record.agent), engine_of(op.record)
         with self._lock(launch):
             self._make(launch, op.record)
-            before = attempts.process(launch)
+            before = process_of(launch)
             if before.attempt < op.attempt:
                 if op.replace and before.state != "unknown":
-                    _end(launch, op.record, attempts.latest(launch))
+                    engine.end(launch, op.record, op.attempt - 1)
                 elif before.attempt and before.state != "exited":
                     raise Refusal(
                         "still-running",
@@ -67,11 +63,7 @@ class Launcher:
                 try:
                     self._begin(launch, op)
                 except Refusal as refusal:
-                    # The claim also shuts out a runner that is merely late.
-                    failed = Attempt(
-                        op.attempt, host_name(), "exited", detail=refusal.message, machine=this_machine()
-                    )
-                    attempts.claim(launch, failed)
+                    engine.fail(launch, op.attempt, refusal.message)
             return _await_start(launch, _START_SECONDS)
 
     def plan_checkout(self, op: PlanCheckout) -> bool:
@@ -88,11 +80,11 @@ class Launcher:
         launch = self._launch(op.record.agent)
         require_spool(launch.spool)
         with self._lock(launch):
-            before = attempts.process(launch)
+            before = process_of(launch)
             _refuse_elsewhere(before)
             if before.attempt <= op.attempt:
-                _end(launch, op.record, attempts.latest(launch))
-            return attempts.process(launch)
+                engine_of(op.record).end(launch, op.record, op.attempt)
+            return process_of(launch)
 
     def stop(self, op: Stop) -> ProcessState:
         """End the agent's processes for good, and seal its spool."""
@@ -102,12 +94,12 @@ class Launcher:
             if op.origin and (forgotten := attempts.forgotten(launch, op.origin)):
                 _refuse_elsewhere(forgotten)
             self._make(launch, op.record)
-            _refuse_elsewhere(attempts.process(launch))
+            _refuse_elsewhere(process_of(launch))
             with suppress(OSError):  # a full disk must not keep the agent running
                 self._mark_stopped(launch)
             if attempts.latest(launch):
                 _refuse_elsewhere(_await_start(launch, 2))
-            _end(launch, op.record, attempts.latest(launch))
+            engine_of(op.record).end(launch, op.record)
             remove(launch.env)
             remove(launch.local_env)
             temporary.clear(launch)
@@ -118,17 +110,17 @@ class Launcher:
             sync(launch.spool.path)
             remove_unused(launch)
             notify_tools(launch.spool)
-            return attempts.process(launch)
+            return process_of(launch)
 
     def rebind(self, op: Rebind) -> ProcessState:
         launch = self._launch(op.agent)
         require_spool(launch.spool)
         with self._lock(launch):
-            process = attempts.process(launch)
+            process = process_of(launch)
             _refuse_elsewhere(process)
             if process.state == "suspended":
                 SessionBinding(launch, process.attempt).rebind()
-            return attempts.process(launch)
+            return process_of(launch)
 
     def answer_prompt(self, op: AnswerPrompt) -> str:
         taken = self._control(op.agent, controls.Control(op.answer))
@@ -146,13 +138,17 @@ class Launcher:
         require_spool(launch.spool)
         screen = None
         with suppress(Refusal):
-            screen = tmux.capture(*_terminal(launch))
+            record, attempt = _running(launch)
+            screen = engine_of(record).screen(launch, record, attempt)
         return output.tail(launch, op.lines, screen)
 
     def terminal(self, op: Terminal) -> list[str]:
         launch = self._launch(op.agent)
         require_spool(launch.spool)
-        return tmux.attach_command(*_terminal(launch), op.for_console)
+        record, attempt = _running(launch)
+        if command := engine_of(record).terminal(launch, record, attempt, op.for_console):
+            return command
+        raise _no_terminal(launch, "is headless")
 
     def _control(self, agent: str, control: controls.Control) -> Optional[bool]:
         launch = self._launch(agent)
@@ -186,82 +182,50 @@ class Launcher:
     def _begin(self, launch: LaunchFolder, op: Start) -> None:
         if exists(launch.stopped) or launch.spool.is_sealed():
             raise Refusal("stopped", "The agent was stopped, which is final.")
-        earlier = attempts.latest(launch)
-        if earlier and earlier.state != "exited":
-            _end(launch, op.record, earlier)  # its runner vanished, and the command may have outlived it
         make_folder(launch.received)
         batch = FileBatch(self._fence.staging)
         batch.put({launch.record: encode(op.record), **environment.files_to_save(launch, op)})
         batch.sync()
-        command = python_command("node.runner", launch.spool.path, op.attempt)
-        if op.record.headless:
-            _detach(launch, command)
-        else:
-            _open_terminal(launch, op, command)
-        if not wait_until(lambda: attempts.process(launch).attempt >= op.attempt, _START_SECONDS):
-            raise Refusal(
-                "timeout",
-                f"Its runner did not start within {_START_SECONDS} s.",
-                "Check the node with `runbus doctor`, then resume the agent.",
-            )
+        engine_of(op.record).start(launch, op.record, op.attempt)
 
 
 def _display_name(record: LaunchRecord) -> str:
     return known_as(record.agent, record.label, record.run)
 
 
-def _end(launch: LaunchFolder, record: LaunchRecord, attempt: Optional[Attempt]) -> None:
-    end_all(launch, attempt)
-    if attempt:
-        tmux.close(record, attempt)
-
-
-def _detach(launch: LaunchFolder, command: list[str]) -> None:
-    with open(output.open_log(launch), "ab") as log:
-        runner = start_group([*escape(), *command], environment.inherited(), log.fileno())
-    threading.Thread(target=runner.wait, daemon=True).start()
-
-
-def _open_terminal(launch: LaunchFolder, op: Start, command: list[str]) -> None:
-    try:
-        tmux.open_session(launch, op.record, op.attempt, command)
-    except Refusal:
-        # A start that was cut short may have made the session.
-        if not wait_until(lambda: attempts.process(launch).attempt >= op.attempt, 2):
-            raise
-
-
-def _terminal(launch: LaunchFolder) -> tuple[LaunchRecord, Attempt]:
-    process, attempt = attempts.process(launch), attempts.latest(launch)
+def _running(launch: LaunchFolder) -> tuple[LaunchRecord, Attempt]:
+    process = process_of(launch)
     _refuse_elsewhere(process)
-    if attempt is None or attempt.socket is None or process.state == "exited":
-        cause = "is not running" if attempt is None or process.state == "exited" else "is headless"
-        agent = launch.spool.agent
-        called = _display_name(record_of(launch)) if exists(launch.record) else agent
-        raise Refusal(
-            "no-terminal",
-            f"{called} {cause}, so it has no terminal.",
-            f"See its output with `runbus agent logs {agent}`.",
-        )
+    attempt = attempts.numbered(launch, process.attempt)
+    if attempt is None or process.state == "exited":
+        raise _no_terminal(launch, "is not running")
     return record_of(launch), attempt
 
 
+def _no_terminal(launch: LaunchFolder, cause: str) -> Refusal:
+    agent = launch.spool.agent
+    called = _display_name(record_of(launch)) if exists(launch.record) else agent
+    remedy = f"See its output with `runbus agent logs {agent}`."
+    return Refusal("no-terminal", f"{called} {cause}, so it has no terminal.", remedy)
+
+
 def _refuse_elsewhere(process: ProcessState) -> None:
-    if process.state == "unknown":
-        raise Refusal("other-host", str(process.detail), "Connect the node to the host that launched it.")
+    if process.state == "unknown" and not process.job:
+        raise attempts.other_host(process)
 
 
 def _await_start(launch: LaunchFolder, seconds: float) -> ProcessState:
     """Wait until the command runs. A runtime may need far longer to be ready, which the watcher reports.
 
-    So may a checkout, which is given a tenth of the time.
+    So may a checkout, which is given a tenth of the time. A job that is queued is not waited for.
     """
     patience = time.monotonic() + seconds / 10
 
     def runs() -> bool:
         attempt = attempts.latest(launch)
         is_slow = attempt and (attempt.bridged or (attempt.detail and time.monotonic() > patience))
-        return attempts.process(launch).state != "starting" or bool(is_slow)
+        process = process_of(launch)
+        return process.state != "starting" or process.queued or bool(is_slow)
 
     wait_until(runs, seconds)
-    return attempts.process(launch)
+    return process_of(launch)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from .engines import ContainerEngine
 from .roster import Scope
 from .runtimes import AdapterName, Restart
 from .work.code import NewRepository
@@ -87,6 +88,10 @@ class NewLaunch:
     `brief` is given to it at its start and after each compaction. `lead` is the name or label of the agent
     that it works for. With `takes_tasks`, a ready task may wake it. `may_launch` says how many agents of each
     template it may have alive.
+
+    With `sbatch`, which holds that program's options and may be empty, it is a Slurm job. With `container`,
+    it runs in that image. `container_args` are more options for the `run` of `container_engine`, which is
+    Podman if the node has it, and otherwise Docker. Options are split as a shell would, but none runs.
     """
 
     node: str = "local"
@@ -108,6 +113,10 @@ class NewLaunch:
     lead: Optional[str] = None
     takes_tasks: bool = False
     may_launch: dict[str, int] = field(default_factory=dict[str, int])
+    sbatch: Optional[str] = None
+    container: Optional[str] = None
+    container_args: Optional[str] = None
+    container_engine: Optional[ContainerEngine] = None
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,18 @@ from typing import Optional
 from ...rules.link.launches import NO_PROGRAM_REMEDY, NO_WORKSPACE_REMEDY, Resolve, Resolved
 from ...rules.refusal import Refusal, quote
 from ..layout import host_name
-from . import login_shell, tmux
+from . import login_shell
 from .environment import inherited
 
 
 class Resolver:
     def __init__(self, home: str) -> None:
-        self._home = home
+        self.home = home
         self._lock = Lock()
         self._path: Optional[str] = None
 
-    def resolve(self, op: Resolve) -> Resolved:
+    def workspace(self, op: Resolve) -> str:
+        """Return the launch's folder. Refuse if it is missing, or the git that a checkout needs."""
         workspace = _from(os.path.expanduser("~"), op.workspace or "~")
         if not os.path.isdir(workspace):
             raise Refusal(
@@ -33,6 +34,10 @@ class Resolver:
             from ...rules.git.runner import require_git
 
             require_git()
+        return workspace
+
+    def resolve(self, op: Resolve) -> Resolved:
+        workspace = self.workspace(op)
         path = op.path or self.path_with(op.program, workspace)
         name, arguments = op.program, list[str]()
         if "/" not in name and not _find(name, workspace, path):
@@ -46,11 +51,7 @@ class Resolver:
                 f"{host_name()} has no program {quote(name)} that can be run {where}.",
                 NO_PROGRAM_REMEDY,
             )
-        if not op.headless and not tmux.find(path):
-            path = op.path or self.path_with("tmux", workspace)
-            if not tmux.find(path):
-                raise tmux.missing()
-        return Resolved(program, workspace, path, arguments, os.path.realpath(workspace), self._home)
+        return Resolved(program, workspace, path, arguments, os.path.realpath(workspace), self.home)
 
     def path_with(self, program: str, workspace: str = "/") -> str:
         """Return the user's PATH. Shells start slowly, so it is cached unless it lacks `program`."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Optional
 
+from ..engines import ContainerEngine
 from ..runtimes import Restart
 from .checkouts import CheckoutPlan
 from .reports import Answer
@@ -28,6 +29,7 @@ class Resolved:
     arguments: list[str] = field(default_factory=list[str])
     real_workspace: str = ""
     home: str = ""
+    engine_program: Optional[str] = None  # that its engine chose, for as long as the agent lives
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,10 @@ class Resolve(Op[Resolved]):
     headless: bool
     path: Optional[str] = None
     checkout: bool = False
+    sbatch: Optional[str] = None
+    container: Optional[str] = None
+    container_args: Optional[str] = None
+    container_engine: Optional[ContainerEngine] = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,11 @@ class LaunchRecord:
     takes_tasks: bool = False
     may_launch: dict[str, int] = field(default_factory=dict[str, int])
     template: Optional[str] = None  # that its `lead` spawned it from
+    sbatch: Optional[str] = None
+    container: Optional[str] = None
+    container_args: Optional[str] = None
+    container_engine: Optional[ContainerEngine] = None
+    engine_program: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,9 @@ class Disk:
         return {
             "runbus.node.disk.os": SimpleNamespace(**vars(os) | watched),
             "runbus.node.disk.sync_files": partial(self._call, lambda *descriptors: None),
-            "runbus.node.launcher.python_command": lambda *arguments: arguments,
-            "runbus.node.launcher._detach": self._start_process,
-            "runbus.node.launcher.end_all": end_process,
+            "runbus.node.engines.local.python_command": lambda *arguments: arguments,
+            "runbus.node.engines.headless.ENGINE.spawn": self._start_process,
+            "runbus.node.engines.local.end_all": end_process,
             "runbus.node.greeting.listing": list,
             "runbus.node.launch.attempts.is_alive": lambda launch, attempt: True,
         }
@@ -65,9 +65,9 @@ class Disk:
             action()
         return function(*arguments)
 
-    def _start_process(self, launch, command):
+    def _start_process(self, launch, record, number, command):
         """What a runner does before it runs the agent's command."""
-        self._action, number = None, command[-1]
+        self._action = None
         if attempts.claim(launch, attempts.Attempt(number, host_name(), "ready", machine=this_machine())):
             self.starts[launch.spool.agent, number] += 1
 

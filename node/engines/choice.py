@@ -1,0 +1,32 @@
+"""Which engine a launch has. Each is loaded on first use."""
+
+from importlib import import_module
+from typing import Union
+
+from ...rules.link.launches import LaunchRecord, Resolve
+from ...rules.link.wire import ProcessState
+from ..disk import exists
+from ..launch import attempts
+from ..layout import LaunchFolder
+from .engine import Engine
+
+NAMES = ("tmux", "headless")
+
+
+def named(name: str) -> Engine:
+    return import_module(f"{__package__}.{name}").ENGINE
+
+
+def engine_of(launch: Union[LaunchRecord, Resolve]) -> Engine:
+    if launch.sbatch is not None:
+        return named("slurm")
+    if launch.container is not None:
+        return named("container")
+    return named("headless" if launch.headless else "tmux")
+
+
+def process_of(launch: LaunchFolder) -> ProcessState:
+    """Return the state of the agent's latest attempt. The record is read only if it has had a job."""
+    if exists(launch.jobs):
+        return engine_of(attempts.record_of(launch)).process(launch)
+    return attempts.process(launch)

@@ -1,0 +1,53 @@
+"""The options of a launch that choose its engine: a Slurm job or a container."""
+
+import re
+import shlex
+from typing import Any, Literal, Optional
+
+from .refusal import Refusal, quote
+
+ContainerEngine = Literal["podman", "docker"]
+OPTIONS = ("sbatch", "container", "container_args", "container_engine")
+
+_MAX_CHARACTERS = 4096
+
+
+def options_of(source: object) -> dict[str, Any]:
+    """Return these options of a launch, a record or a team's entry, to make another of them with."""
+    return {name: getattr(source, name) for name in OPTIONS}
+
+
+def words(options: Optional[str]) -> list[str]:
+    """Split `sbatch` or `container_args` into a program's arguments."""
+    return shlex.split(options or "")
+
+
+def check_options(source: object) -> None:
+    given = options_of(source)
+    image = given["container"]
+    if image is not None and given["sbatch"] is not None:
+        raise _invalid("container", "An agent runs in a Slurm job or in a container, not both.", "Give one.")
+    if image is not None and not re.fullmatch(r"[A-Za-z0-9][!-~]{0,511}", image):
+        raise _invalid("container", f"{quote(image)} cannot name an image.", "Write it as NAME or NAME:TAG.")
+    for name in ("container_args", "container_engine"):
+        if image is None and given[name] is not None:
+            raise _invalid(name, "A container's options need its image.", "Name one, or leave them out.")
+    for name in ("sbatch", "container_args"):
+        _check_words(name, given[name] or "")
+
+
+def _check_words(name: str, text: str) -> None:
+    what = "The options for " + ("sbatch" if name == "sbatch" else "the container")
+    if len(text) > _MAX_CHARACTERS or "\0" in text:
+        raise _invalid(name, f"{what} hold a NUL or over {_MAX_CHARACTERS:,} characters.", "Shorten them.")
+    try:
+        first = words(text)[:1]
+    except ValueError:
+        raise _invalid(name, f"{what} have an open quote, or end in a backslash.", "Close it.") from None
+    if first and not first[0].startswith("-"):
+        cause = f"{what} begin with {quote(first[0])}, which is no option."
+        raise _invalid(name, cause, "Write them as for the program itself, each with its dashes.")
+
+
+def _invalid(field: str, cause: str, remedy: str) -> Refusal:
+    return Refusal("invalid", cause, remedy, field=field)
