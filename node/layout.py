@@ -134,6 +134,7 @@ class LaunchFolder:
         self.spool = spool
         self.path = f"{spool.home}/launches/{spool.agent}"
         self.attempts = f"{self.path}/attempts"
+        self.jobs = f"{self.path}/jobs"
         self.record = f"{self.path}/launch.json"
         self.env = f"{self.path}/env.json"
         self.local_env = f"{self.path}/local-env.json"

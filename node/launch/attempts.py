@@ -65,6 +65,11 @@ def claim(launch: LaunchFolder, attempt: Attempt) -> bool:
     return True
 
 
+def shut_out(launch: LaunchFolder, number: int, why: str) -> None:
+    """End an attempt that no runner has claimed, so that none can."""
+    claim(launch, Attempt(number, host_name(), "exited", detail=why, machine=this_machine()))
+
+
 def update(launch: LaunchFolder, attempt: Attempt) -> None:
     publish(launch.attempts, _path(launch, attempt.number), encode(attempt))
 
@@ -72,8 +77,23 @@ def update(launch: LaunchFolder, attempt: Attempt) -> None:
 def latest(launch: LaunchFolder) -> Optional[Attempt]:
     stems = (name.removesuffix(".json") for name in entries(launch.attempts))
     number = max((int(stem) for stem in stems if stem.isdecimal()), default=None)
-    if number is None:
+    return None if number is None else _read(launch, number)
+
+
+def numbered(launch: LaunchFolder, number: int) -> Optional[Attempt]:
+    return _read(launch, number) if exists(_path(launch, number)) else None
+
+
+def reported(launch: LaunchFolder, number: int) -> Optional[ProcessState]:
+    """Return what the runner of that attempt last wrote, whether or not it still lives."""
+    attempt = numbered(launch, number)
+    if attempt is None:
         return None
+    state = _as_written(launch, replace(attempt, number=number))
+    return replace(state, older_tool=attempt.version != VERSION)
+
+
+def _read(launch: LaunchFolder, number: int) -> Attempt:
     try:
         return read_json(Attempt, _path(launch, number))
     except Refusal as refusal:
@@ -89,8 +109,12 @@ def process(launch: LaunchFolder) -> ProcessState:
     attempt = latest(launch)
     if attempt is None:
         return ProcessState(0, "exited" if exists(launch.stopped) else "starting")
-    origin = encode(Attempt(attempt.number, attempt.host, "starting", machine=attempt.machine)).decode()
-    return replace(_process(launch, attempt), origin=origin, older_tool=attempt.version != VERSION)
+    began = origin(attempt.number, attempt.host, attempt.machine)
+    return replace(_process(launch, attempt), origin=began, older_tool=attempt.version != VERSION)
+
+
+def origin(number: int, host: str, machine: Optional[Machine]) -> str:
+    return encode(Attempt(number, host, "starting", machine=machine)).decode()
 
 
 def forgotten(launch: LaunchFolder, origin: str) -> Optional[ProcessState]:
@@ -98,20 +122,25 @@ def forgotten(launch: LaunchFolder, origin: str) -> Optional[ProcessState]:
     attempt, kept = load(Attempt, parse(origin.encode())), exists(launch.attempts) and latest(launch)
     if (kept and kept.number >= attempt.number) or not attempt.machine:
         return None
-    return None if is_this(attempt.machine, attempt.host, launch.spool.home) else _elsewhere(attempt)
+    is_here = is_this(attempt.machine, attempt.host, launch.spool.home)
+    return None if is_here else elsewhere(attempt.number, attempt.host)
 
 
-def _elsewhere(attempt: Attempt) -> ProcessState:
+def elsewhere(number: int, host: str) -> ProcessState:
     detail = (
-        f"It was launched on {attempt.host}, but another machine, {host_name()}, now answers, "
+        f"It was launched on {host}, but another machine, {host_name()}, now answers, "
         "and cannot tell whether it runs."
     )
-    return ProcessState(attempt.number, "unknown", detail=printable(detail))
+    return ProcessState(number, "unknown", detail=printable(detail))
+
+
+def other_host(process: ProcessState) -> Refusal:
+    return Refusal("other-host", str(process.detail), "Connect the node to the host that launched it.")
 
 
 def _process(launch: LaunchFolder, attempt: Attempt) -> ProcessState:
     if not _began_here(launch, attempt):
-        return _elsewhere(attempt)
+        return elsewhere(attempt.number, attempt.host)
     if attempt.state != "exited" and is_alive(launch, attempt) is False:
         if latest(launch) != attempt:  # it recorded its end just now
             return process(launch)
@@ -120,6 +149,10 @@ def _process(launch: LaunchFolder, attempt: Attempt) -> ProcessState:
             "its folder was moved or put back, or its runner was killed."
         )
         return ProcessState(attempt.number, "exited", detail=detail)
+    return _as_written(launch, attempt)
+
+
+def _as_written(launch: LaunchFolder, attempt: Attempt) -> ProcessState:
     known = ProcessState(
         attempt.number, attempt.state, attempt.exit_code, attempt.detail and printable(attempt.detail)
     )

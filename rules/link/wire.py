@@ -39,7 +39,8 @@ class Watch(Op[Watched]):
 
 @dataclass(frozen=True)
 class ProcessState:
-    """What the node knows of the latest attempt. `unknown` means that it began on another host.
+    """What the node knows of the latest attempt. It is `unknown` if it began on another host, or its `job`
+    cannot be asked about. That is the id of its Slurm job or container, which may be `queued`.
 
     With an adapter, it is `starting` until the runtime can take a message, and `suspended` once the
     runtime's session has changed. `inbox_only` means that the runtime lacks what the adapter needs.
@@ -55,6 +56,8 @@ class ProcessState:
     inbox_only: bool = False
     origin: Optional[str] = field(default=None, compare=False)
     older_tool: bool = field(default=False, compare=False)
+    job: Optional[str] = None
+    queued: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from hashlib import sha256
 
 import msgspec
 
+from ...rules import engines
 from ...rules.authority import Caller
 from ...rules.link.checkouts import folder_of
 from ...rules.link.greeting import Runner
@@ -85,7 +86,9 @@ def resolve_of(request: NewLaunch, checkout: bool) -> Resolve:
     """Return the request that finds this launch's program and workspace on its node."""
     path = {**(request.local_env or {}), **request.env}.get("PATH")
     workspace = None if checkout else request.workspace or request.default_workspace
-    return Resolve(request.command[0], workspace, request.headless, path, checkout)
+    return Resolve(
+        request.command[0], workspace, request.headless, path, checkout, **engines.options_of(request)
+    )
 
 
 def resolve_in(db: Session, run: str, request: NewLaunch) -> Resolve:
@@ -151,6 +154,7 @@ def check_request(request: NewLaunch) -> None:
         remedy = "Name one with --adapter, or leave them out."
         raise Refusal("no-adapter", cause, remedy, field="adapter", plain=plain)
     check_env(request)
+    engines.check_options(request)
     check_brief(request.brief)
     if request.lead is not None:
         check_name(request.lead, "the name or label of a lead")
@@ -216,6 +220,8 @@ def create(
         takes_tasks=request.takes_tasks,
         may_launch=request.may_launch,
         template=template,
+        engine_program=resolved.engine_program,
+        **engines.options_of(request),
     )
     direct = record.adapter != "generic"
     newcomers.enrol(tx, run, name, request.label, "starting", may_wake=request.may_wake, direct=direct)
@@ -374,7 +380,7 @@ def _content(run: str, request: NewLaunch) -> bytes:
     content = vars(request) | {"env": dict.fromkeys(sorted(request.env), "")}
     del content["local_env"], content["default_workspace"]
     content["workspace"] = request.workspace or request.default_workspace
-    for later in ("restart", "brief", "lead", "takes_tasks", "may_launch"):
+    for later in ("restart", "brief", "lead", "takes_tasks", "may_launch", *engines.OPTIONS):
         if content[later] == getattr(NewLaunch(), later):  # keys are kept for good, and older ones lack it
             del content[later]
     return sha256(msgspec.json.encode([run, content])).digest()
