@@ -1,16 +1,19 @@
 """Notifications between a node's processes, by FIFOs, which have no path limit and show if anyone listens.
 
-A notification only saves time. It cannot cross hosts or leave some sandboxes, so every listener also rescans.
+A notification only saves time. It cannot leave some sandboxes, so every listener also rescans. A FIFO cannot
+cross hosts, so a job and its helper use `rings.py`. A container has a FIFO to the helper in its spool.
 """
 
 import errno
 import os
 import select
+import stat
 import time
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from typing import Callable, Optional
 
+from . import rings
 from .disk import entries, read, remove
 from .layout import Spool, host_name, staging_root
 
@@ -40,14 +43,14 @@ class NotifyFifo:
         os.close(self._descriptor)
 
 
-def notify(path: str, data: bytes = b"") -> Optional[bool]:
+def notify(path: str, data: bytes = b"", folder: Optional[int] = None) -> Optional[bool]:
     """Write to a FIFO. Return whether a process on this host reads it, or None if it cannot be opened."""
     try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=folder)
     except OSError as error:
         return False if error.errno in (errno.ENXIO, errno.ENOENT) else None
-    if data:
-        with suppress(OSError):  # a full FIFO wakes its reader anyway
+    with suppress(OSError):  # a full FIFO wakes its reader anyway
+        if data and stat.S_ISFIFO(os.fstat(descriptor).st_mode):
             os.write(descriptor, data)
     os.close(descriptor)
     return True
@@ -55,13 +58,15 @@ def notify(path: str, data: bytes = b"") -> Optional[bool]:
 
 def notify_helper(spool: Spool, *, changed: bool = True) -> bool:
     """Tell the helper that the spool changed. Return whether the link is up, as far as can be told."""
-    root = staging_root(spool.home)
+    root, word, is_up = staging_root(spool.home), f"{spool.agent}\n".encode() if changed else b"", False
     with suppress(OSError):
         for helper in entries(root):
-            has_reader = notify(f"{root}/{helper}/bell", f"{spool.agent}\n".encode() if changed else b"")
-            if has_reader or _is_marked_up(f"{root}/{helper}/link", has_reader is None):
+            if has_reader := notify(f"{root}/{helper}/bell", word):
                 return True
-    return False
+            is_up = is_up or _is_marked_up(f"{root}/{helper}/link", has_reader is None)
+    if changed:
+        rings.ring_helper(spool)
+    return notify(spool.doorbell, word) or is_up
 
 
 def _is_marked_up(marker: str, out_of_reach: bool) -> bool:
@@ -73,16 +78,30 @@ def _is_marked_up(marker: str, out_of_reach: bool) -> bool:
 
 
 def notify_tools(spool: Spool) -> None:
-    """Wake each process that is `listening` to this spool, and remove the FIFOs of dead ones."""
-    with suppress(OSError):
-        for name in entries(spool.bells):
-            if notify(f"{spool.bells}/{name}", b"\n") is False:
-                remove(f"{spool.bells}/{name}")
+    """From the helper, wake each process that is `listening` to this spool, on whichever host."""
+    if not rings.ring_job(spool):  # from here, a job's FIFOs would all seem dead
+        notify_nearby(spool)
+
+
+def notify_nearby(spool: Spool) -> None:
+    """On the agent's own host, wake each process that is `listening`, and remove the FIFOs of dead ones."""
+    with suppress(OSError), rings.opened(spool.bells) as bells:
+        for name in os.listdir(bells):
+            if name[0] != "." and notify(name, b"\n", bells) is False:
+                with suppress(FileNotFoundError):
+                    os.unlink(name, dir_fd=bells)
 
 
 @contextmanager
 def listening(spool: Spool) -> Generator[Callable[[float], object], None, None]:
-    """Yield a sleep function that returns early on `notify_tools`, or when it is time to rescan."""
+    """Yield a sleep function that returns early at a notification, or when it is time to rescan."""
+    with _bell(spool) as on_this_host:
+        wait = rings.hearing(spool, on_this_host)
+        yield lambda seconds: wait(max(0, min(seconds, _LONGEST_PAUSE_SECONDS)))
+
+
+@contextmanager
+def _bell(spool: Spool) -> Generator[Callable[[float], object], None, None]:
     name = os.urandom(8).hex()
     hidden, path = f"{spool.bells}/.{name}", f"{spool.bells}/{name}"
     try:
@@ -90,11 +109,11 @@ def listening(spool: Spool) -> Generator[Callable[[float], object], None, None]:
     except OSError:
         fifo = None
     if fifo is None:
-        yield lambda seconds: time.sleep(max(0, min(seconds, _LONGEST_PAUSE_SECONDS)))
+        yield time.sleep
         return
     try:
         os.rename(hidden, path)
-        yield lambda seconds: fifo.wait(min(seconds, _LONGEST_PAUSE_SECONDS))
+        yield fifo.wait
     finally:
         fifo.close()
         remove(path)

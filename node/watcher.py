@@ -15,6 +15,7 @@ from .fence import CHALLENGE, Fence, Fenced
 from .layout import Spool
 from .marks import Marker
 from .notify_fifo import NotifyFifo, notify, notify_tools
+from .relays import relays_of
 
 Reply = Callable[[Watched], None]
 
@@ -49,7 +50,10 @@ class Watcher:
         try:
             with exchanger.lock:
                 self._rescanned.add(op.agent)
-                return exchanger.exchange(op)
+                exchanged = exchanger.exchange(op)
+                if exchanged.process.job:
+                    relays_of(self._fence).follow(exchanger.spool, exchanged.process.state != "exited")
+                return exchanged
         finally:
             if op.agent in self._to_check:
                 self._fifo.wake()

@@ -11,7 +11,7 @@ from ...rules.refusal import Refusal
 from ...rules.wakes import Activity
 from ..disk import make_folder, publish
 from ..layout import LaunchFolder, Spool
-from ..notify_fifo import notify_tools
+from ..notify_fifo import notify_nearby
 
 SERVER = "runbus"  # the name that the bus's MCP server has in every runtime
 
@@ -90,7 +90,7 @@ def received_folder(env: dict[str, str]) -> str:
 def wake_bridge(env: Mapping[str, str]) -> None:
     """Make a launched agent's bridge step now. Any thread or process may call it; `env` is the runtime's."""
     if spool := env.get("RUNBUS_SPOOL"):
-        notify_tools(Spool(spool))
+        notify_nearby(Spool(spool))
 
 
 @dataclass(frozen=True)

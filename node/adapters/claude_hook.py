@@ -13,7 +13,7 @@ from typing import Optional
 
 from ..disk import exists, publish, read, remove
 from ..layout import Spool
-from ..notify_fifo import NotifyFifo, notify_tools
+from ..notify_fifo import NotifyFifo, notify_nearby
 
 MOST_REQUEST_BYTES = 16 * 1024 * 1024
 _RESCAN_SECONDS = 5
@@ -30,7 +30,7 @@ def main(spool: str, folder: Optional[str] = None, terminal: Optional[str] = Non
             return
         for seconds in _LAG_SECONDS:
             time.sleep(seconds)
-            notify_tools(Spool(spool))
+            notify_nearby(Spool(spool))
 
 
 def _ask(spool: Spool, folder: str, terminal: Optional[str]) -> None:
@@ -42,7 +42,7 @@ def _ask(spool: Spool, folder: str, terminal: Optional[str]) -> None:
         os.utime(terminal, (0, os.stat(terminal).st_mtime))
     fifo = NotifyFifo(f"{path}.fifo")
     publish(folder, f"{path}.request", request, durable=False)
-    notify_tools(spool)
+    notify_nearby(spool)
     while exists(f"{path}.request") and os.getppid() == parent:
         if exists(f"{path}.answer"):
             sys.stdout.buffer.write(read(f"{path}.answer"))

@@ -15,7 +15,7 @@ from ..controls import Controls
 from ..disk import FileBatch, entries, exists, read, read_json, remove
 from ..launch.binding import BridgeStatus, SessionBinding
 from ..layout import LaunchFolder, Spool
-from ..notify_fifo import listening, notify_helper, notify_tools
+from ..notify_fifo import listening, notify_helper, notify_nearby
 from ..spool.refill import stamp_of
 from ..spool.wait_interrupt import WaitInterrupt
 from .adapter import Runtime, RuntimeStatus, StartContext, Unsupported, make_adapter
@@ -29,7 +29,7 @@ def main(spool_path: str, attempt: int, context_path: str) -> int:
 
     def end(number: int, _frame: object) -> None:
         signals.append(number)
-        notify_tools(spool)
+        notify_nearby(spool)
 
     signal.signal(signal.SIGTERM, end)
     runtime = make_adapter(context, dict(os.environ))
@@ -94,7 +94,7 @@ class SpoolQueue:
         spool, batch = self._spool, FileBatch(self._spool.tmp)
         if report.state == "missed":
             batch.put({spool.missed(message.id): b""}, durable=False)  # a new bridge would say it again
-            notify_tools(spool)
+            notify_nearby(spool)
             return True
         receipt = spool.receipt(message.id, report.state)
         if report.state == "uncertain":
@@ -114,7 +114,7 @@ class SpoolQueue:
     def interrupt_wait(self, message: Optional[Message]) -> None:
         WaitInterrupt(self._spool.tmp, self._spool.wait_interrupt).leave(message)
         if message:
-            notify_tools(self._spool)
+            notify_nearby(self._spool)
 
     def report(self, reports: list[Report]) -> None:
         report_files.store(self._launch, self._binding.attempt, reports)

@@ -50,13 +50,17 @@ def missing() -> Refusal:
     )
 
 
-def open_session(launch: LaunchFolder, record: LaunchRecord, number: int, command: list[str]) -> None:
+def open_session(
+    launch: LaunchFolder, record: LaunchRecord, number: int, command: list[str], *, in_job: bool = False
+) -> None:
+    """Run the command in a new server. That outlives the login session, but must not leave a job."""
     digest = sha256(os.fsencode(f"{launch.path}/{number}")).hexdigest()[:16]
     server = ["-L", f"runbus-{digest}", "-f", os.devnull]
     options = [word for name, value in _OPTIONS.items() for word in ("set", "-gq", name, value, ";")]
     columns, rows = map(str, TERMINAL_SIZE)
     session = ["-s", _session(record, number), "-n", record.label or record.agent, "-x", columns, "-y", rows]
-    _call(record, [*server, "start-server", ";", *options, "new-session", "-d", *session, *command], escape())
+    start = [*server, "start-server", ";", *options, "new-session", "-d", *session, *command]
+    _call(record, start, [] if in_job else escape())
 
 
 def close(record: LaunchRecord, attempt: Attempt) -> None:

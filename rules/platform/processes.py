@@ -11,6 +11,7 @@ from .system import IS_LINUX, IS_MAC, output, read_text
 _COMMAND_BYTES = 16 * 1024
 _LSOF = "/usr/sbin/lsof"
 _CTL_KERN, _KERN_PROCARGS2 = 1, 49
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 class Process(NamedTuple):
@@ -26,6 +27,15 @@ class Process(NamedTuple):
 def processes(pid: Optional[int] = None) -> Iterator[Process]:
     """Yield all live processes, or only the one with this pid."""
     return _from_proc(pid) if IS_LINUX else _from_ps(pid)
+
+
+def adopt_orphans() -> None:
+    """Become the parent of each descendant whose own parent ends. Only Linux can, with ctypes."""
+    if IS_LINUX:
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
 def lasting_start(process: Process) -> str:

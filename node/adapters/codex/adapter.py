@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Optional
 
 from ....rules.link.reports import Answer, Report
+from ... import rings
 from ...git.layout import Checkout
 from ...layout import Spool
 from ..adapter import SERVER, RuntimeInput, RuntimeStatus, StartContext, StartPlan, Unsupported
@@ -53,12 +54,11 @@ class Codex:
         bus += ["-c", f"shell_environment_policy.set.PATH={toml(self._env['PATH'])}"]
         spool = Spool(self._env["RUNBUS_SPOOL"])
         checkout = Checkout.of(spool.home, record)
+        own_roots = git_roots(checkout) + [rings.folder_of(spool.home)] * rings.is_used_by(spool)
         if flags.has_subcommand(usage.arities(), "exec", "e", "review"):
             lack = Unsupported("this Codex command ends after one answer")
             if not usage.lacking("--add-dir"):
-                flags.words[:0] = [
-                    word for it in (spool.path, *git_roots(checkout)) for word in ("--add-dir", it)
-                ]
+                flags.words[:0] = [word for it in (spool.path, *own_roots) for word in ("--add-dir", it)]
             return StartPlan(flags.command(*bus, prompt=prompt), needs_terminal=False, inbox_only=lack)
         if not find_spec("zlib"):
             lack = Unsupported("the node's Python has no zlib, which its WebSocket library needs")
@@ -73,7 +73,7 @@ class Codex:
         local = Flags(flags.command())
         # Without a folder, a remote terminal does not ask whether the workspace is trusted.
         folder = os.path.normpath(os.path.join(record.workspace, flags.take("-C", "--cd") or "."))
-        roots = server_flags.take_roots(flags, folder) + git_roots(checkout)
+        roots = server_flags.take_roots(flags, folder) + own_roots
         app_server = [flags.program, "app-server", *server_flags.for_server(flags, usage), *bus]
         found, hooks = self._probe(app_server, folder)
         if trust := inherited_trust(checkout, found.config):
