@@ -34,6 +34,7 @@ from .launch.polling import wait_until
 from .layout import LaunchFolder, Spool
 from .marks import Marker
 from .notify_fifo import notify_tools
+from .relays import relays_of
 from .spool.attachments import remove_unused
 
 _START_SECONDS = 10
@@ -183,6 +184,7 @@ class Launcher:
         if exists(launch.stopped) or launch.spool.is_sealed():
             raise Refusal("stopped", "The agent was stopped, which is final.")
         make_folder(launch.received)
+        relays_of(self._fence).prepare(launch, op.record)
         batch = FileBatch(self._fence.staging)
         batch.put({launch.record: encode(op.record), **environment.files_to_save(launch, op)})
         batch.sync()

@@ -43,6 +43,7 @@ class Spool:
         self.waiting = f"{path}/waiting"
         self.paused = f"{path}/paused"
         self.wait_interrupt = f"{path}/knock"
+        self.doorbell = f"{path}/doorbell"
         self.stamp = f"{path}/stamp"
         self.inbox, self.receipts, self.kept = f"{path}/inbox", f"{path}/receipts", f"{path}/kept"
         self.outbox, self.sent, self.rejected = f"{path}/outbox", f"{path}/sent", f"{path}/rejected"
@@ -152,6 +153,7 @@ class LaunchFolder:
         self.checkout_ready = f"{self.path}/checkout-ready"
         self.reports = f"{self.path}/reports"
         self.received = f"{self.path}/received"
+        self.rung = f"{self.path}/rung"
         self.arriving = f"{self.path}/arriving"
 
     def files_of(self, message: str) -> str:

@@ -33,7 +33,7 @@ def main(spool: str, number: int) -> None:
     # The command shares this process group. Unlike ignoring a signal, a handler is not inherited.
     for each in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, lambda number, _frame: _signals.add(number))
-    NotifyFifo(attempts.alive_path(launch, number))
+    alive = NotifyFifo(attempts.alive_path(launch, number))
     socket = os.environ.pop("TMUX", "").rsplit(",", 2)[0] or None  # or `tmux` in the agent would mean ours
     pane = os.environ.pop("TMUX_PANE", None)
     attempt = Attempt(
@@ -45,6 +45,7 @@ def main(spool: str, number: int) -> None:
             _run_and_record(launch, record, attempt, log)
     finally:
         tmux.close(record, attempt)
+        alive.wake()  # a job ends now, whatever the command left running
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     log.finish()
 

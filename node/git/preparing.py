@@ -23,7 +23,7 @@ from ..launch.attempts import Attempt
 from ..launch.process_group import end_group, start_group
 from ..launch.processes import MARK
 from ..layout import LaunchFolder
-from ..notify_fifo import NotifyFifo, notify, notify_helper
+from ..notify_fifo import listening, notify_helper, notify_tools
 from . import pruning, spare, worktree
 from .layout import Checkout
 
@@ -41,7 +41,7 @@ def take_plan(launch: LaunchFolder, staging: str, op: PlanCheckout) -> bool:
             return False
     make_folder(launch.path)
     publish(staging, launch.checkout_plan, encode(plan), durable=False)
-    notify(attempts.alive_path(launch, plan.attempt), b"\n")
+    notify_tools(launch.spool)
     return True
 
 
@@ -97,10 +97,9 @@ def _has_plan(launch: LaunchFolder, attempt: Attempt) -> bool:
 
 
 def _await_plan(launch: LaunchFolder, attempt: Attempt) -> CheckoutPlan:
-    fifo = NotifyFifo(attempts.alive_path(launch, attempt.number))
-    while not _has_plan(launch, attempt):
-        fifo.wait(_RESCAN_SECONDS)
-    fifo.close()
+    with listening(launch.spool) as pause:
+        while not _has_plan(launch, attempt):
+            pause(_RESCAN_SECONDS)
     plan = read_json(CheckoutPlan, launch.checkout_plan)
     if plan.problem:
         raise Refusal("no-checkout", f"It has no checkout. {plan.problem}")
