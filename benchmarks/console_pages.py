@@ -59,7 +59,7 @@ def every_page(hub: Hub, folder: Path, task_count: int) -> Generator[dict[str, P
             "the full run's team": (full, ".team", ""),
             "the busy team": (busy, ".team", ""),
             "agents": (f"{full}/agents", "table", ""),
-            "an agent": (f"{busy}/agents/{team.agents['grace'].name}", ".facts", "Last words"),
+            "an agent": (f"{busy}/agents/{team.agents['parser'].name}", ".facts", "Last words"),
             "threads": (f"{full}/threads", "article", ""),
             "a thread": (f"{full}/threads/{thread}", "article", ""),
             **{name: (f"{full}/{name}", current, name.title()) for name in (*_BOARDS, "network")},

@@ -1,4 +1,4 @@
-// Who may use the hub: tokens, invites and this browser's own session.
+// Who may use the hub: tokens and invites.
 
 import { call, session, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -23,7 +23,8 @@ const LIFETIMES = [
 
 const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
-function consequences({ agents, invites }) {
+/** Says what would end with a token. */
+export function consequences({ agents, invites }) {
   return [
     agents.length > 0 &&
       h(
@@ -32,36 +33,6 @@ function consequences({ agents, invites }) {
       ),
     invites.length > 0 && h("p.caution", `${count(invites.length, "unused invite")} would stop working.`),
   ];
-}
-
-function signOutPlan(use) {
-  if (!use.agents.length && !use.invites.length)
-    return h("p", "This signs out every tab, and revokes the session's token. No agent or invite depends on it.");
-  return [
-    h("p", "Revoking this session's token would end what depends on it."),
-    consequences(use),
-    check(
-      "Keep them working",
-      "keep",
-      "The browser only forgets the token. It stays valid, and listed under Administration.",
-      { checked: true },
-    ),
-  ];
-}
-
-export async function signOut() {
-  const load = () => call("GET", "v1/session");
-  const [body, confirm] = planned(await load(), signOutPlan, load);
-  dialog({
-    title: "Sign out?",
-    body,
-    action: "Sign out",
-    danger: true,
-    async submit(form) {
-      const revoke = () => confirm((confirmation) => call("DELETE", v1(["session"], { confirmation })));
-      await session.end("You are signed out.", form.has("keep") ? null : revoke);
-    },
-  });
 }
 
 export function createToken() {

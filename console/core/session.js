@@ -28,6 +28,8 @@ export const session = {
     if (token) keep({ token });
     else this.token ??= localStorage.getItem(TOKEN);
   },
+  /** Every token that this browser holds. A plain link on a remembered device makes that two. */
+  held: () => [...new Set([localStorage.getItem(TOKEN), session.token])].filter(Boolean),
   /** Signs every tab in with a session that the hub has just made. */
   begin(made) {
     keep(made);

@@ -36,11 +36,12 @@ function concern(it, hub, all) {
   const command = it.node && `${it.cause} ${it.remedy}`.match(/`(runbus [^`]+)`/)?.[1];
   const cutOff = it.node ? hub.agents.filter((each) => each.node === it.node) : [];
   const page = pageOf(it);
+  const lacksScope = it.kind === "error" && !can("send") && !can("launch") && " This session lacks the scope to do that.";
   return h(
     "li",
     { key: it.id ?? it.cause },
     status(URGENT_KINDS.includes(it.kind) ? "bad" : "warn", capital(it.kind)),
-    h("p", prose(it.cause), !step && it.remedy && h("span.note", " ", prose(it.remedy))),
+    h("p", prose(it.cause), !step && it.remedy && h("span.note", " ", prose(it.remedy), lacksScope)),
     h(
       "div.actions",
       step,

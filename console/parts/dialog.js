@@ -86,6 +86,14 @@ function explain(error, form, tried, action) {
   return [control && h("b", `${labelOf(control)}: `), prose(error.message)];
 }
 
+// Back closes the form in front, as Escape does, in browsers that let a page stop it.
+window.navigation?.addEventListener("navigate", (event) => {
+  const front = [...document.querySelectorAll("dialog[open]")].at(-1);
+  if (!front || event.navigationType !== "traverse") return;
+  if (event.cancelable) event.preventDefault();
+  front.close();
+});
+
 const draftNote = (draft) =>
   draft.inDoubt
     ? h("p.caution", "This draft got no answer, and may have gone through. Look before you send it again.")

@@ -1,6 +1,6 @@
 // The frame around every view: navigation, the state of the link, and the tab's own settings.
 
-import { signOut } from "../actions/access.js";
+import { signOut } from "../actions/signout.js";
 import { createRun } from "../actions/runs.js";
 import { can, session } from "../core/api.js";
 import { asItWas, h } from "../core/dom.js";

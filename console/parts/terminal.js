@@ -3,6 +3,7 @@
 import { session, v1 } from "../core/api.js";
 import { h, morph } from "../core/dom.js";
 import { prose, small, status } from "./bits.js";
+import { notify } from "./dialog.js";
 import { TOUCH_KEYS, isWayOut, sequenceOf } from "./terminal-keys.js";
 
 const ROWS = 32;
@@ -29,6 +30,21 @@ function span({ text, cells, colour: ink, background, styles }) {
   return h("span", { class: styles.map((each) => `is-${each}`).join(" "), style }, text);
 }
 
+/** Keeps keys that were meant for a terminal that has gone from acting as the page's shortcuts. */
+function swallowKeys() {
+  const ended = new AbortController();
+  const options = { capture: true, signal: ended.signal };
+  const swallow = (event) => {
+    if (event.key === "Escape" || isWayOut(event)) return ended.abort();
+    if (event.ctrlKey || event.metaKey || event.altKey || /^F\d/.test(event.key)) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  };
+  addEventListener("keydown", swallow, options);
+  for (const type of ["pointerdown", "hashchange"]) addEventListener(type, () => ended.abort(), options);
+  notify("The terminal has ended. Keys do nothing until you press Escape or click.", "warn");
+}
+
 class LiveTerminal extends HTMLElement {
   #socket;
   #timer;
@@ -39,6 +55,7 @@ class LiveTerminal extends HTMLElement {
   #notice; // about keys that were lost; it stays until a key is sent
   #wide = false;
   #focused;
+  #address = location.hash;
   #life;
   #rows;
   #view;
@@ -59,8 +76,10 @@ class LiveTerminal extends HTMLElement {
   }
 
   disconnectedCallback() {
+    const wasTyping = this.#focused === this.#field;
     queueMicrotask(() => {
       if (this.isConnected) return;
+      if (wasTyping && location.hash === this.#address) swallowKeys();
       this.#life.abort();
       this.#close();
     });

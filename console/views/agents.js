@@ -19,6 +19,7 @@ import { here, route, to } from "../core/route.js";
 import { capital, number } from "../core/words.js";
 import { button, empty, facts, panel, prose, table, tag, when } from "../parts/bits.js";
 import { actionButton, smallAction } from "../parts/dialog.js";
+import { formatted } from "../parts/formatted.js";
 import { agentLink, agentStatus, called, isPresent } from "../parts/people.js";
 import { terminal } from "../parts/terminal.js";
 import { cards, openRequests } from "./approvals.js";
@@ -64,7 +65,7 @@ export const agents =
   };
 
 export function agent(run, name) {
-  const [it] = need({ path: v1(["agents", name], { run }), pace: 500 });
+  const [it] = need({ path: v1(["agents", name], { run, formatted: "words,brief" }), pace: 500 });
   const mail = (filter, text) => h("a", { href: to(["runs", run, "threads"], { [filter]: it.name }) }, text);
   const { purpose, model, project, machine } = it.profile;
   const write =
@@ -86,13 +87,13 @@ export function agent(run, name) {
         ],
         "Last turn": it.last_turn ? ending(it.last_turn) : it.turns_known ? "None yet" : "Unknown",
         "Turn began": it.turn_began && when(it.turn_began),
-        [said?.failure ? "Its runtime said" : "Last words"]: said?.words && h("p.text", said.words),
+        [said?.failure ? "Its runtime said" : "Last words"]: said && formatted(said, "words"),
         "Limit ends": it.error?.retry_at && when(it.error.retry_at),
         Name: [h("span.id", it.name), it.role === "host" && [" ", tag("host")]],
         Node: it.node,
         Tool: it.renewal && prose(`Older than the hub's. ${it.renewal}`),
         Lead: it.lead && called(it.lead),
-        Brief: it.brief && h("p.text", it.brief),
+        Brief: formatted(it, "brief"),
         Command:
           it.command.length &&
           h(

@@ -10,6 +10,7 @@ import { count, number, sum } from "../core/words.js";
 import { costOf, short, tokensOf } from "../parts/amounts.js";
 import { empty, meter, panel, small, status, when } from "../parts/bits.js";
 import { concernList, withoutCards } from "../parts/concerns.js";
+import { formatted } from "../parts/formatted.js";
 import { agentState } from "../parts/people.js";
 import { taskCounts, taskLink } from "../parts/tasks.js";
 import { teamList } from "../parts/team.js";
@@ -21,7 +22,7 @@ import { repository } from "./repository.js";
 import { wakes } from "./wakes.js";
 
 export function team(id) {
-  const source = { path: v1(["runs", id, "glance"]), pace: 500 };
+  const source = { path: v1(["runs", id, "glance"], { formatted: "words" }), pace: 500 };
   want(source);
   const ofHub = openRequests();
   const [glance] = need(source);
@@ -104,7 +105,7 @@ function teammate({ agent, tasks, usage, unlanded }, concerns, known) {
     work: [
       tasks.map((it) => taskLink(run, it)),
       !tasks.length && profile.purpose && h("p.words", { dir: "auto" }, profile.purpose),
-      turn?.words && !isQuoted && h("p.words.note", said, when(turn.ended), ": ", h("bdi", turn.words)),
+      turn?.words && !isQuoted && h("div.words.note", said, when(turn.ended), ": ", formatted(turn, "words")),
     ],
     figures: [
       usage.length > 0 && h("div", { title: `${short(tokensOf(usage))} tokens` }, costOf(usage, "cost unknown")),

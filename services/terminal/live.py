@@ -10,6 +10,7 @@ from ...actors.link import Screen
 from ...actors.node import OpenScreen
 from ...rules.authority import Caller
 from ...rules.link.launches import TERMINAL_SIZE, Terminal
+from ...rules.link.wire import Ping
 from ...rules.refusal import Refusal
 from ...store.db import audit
 from .. import lifecycle
@@ -19,6 +20,7 @@ from .emulator import TERM, Emulator, Span
 _MAX_COLUMNS, _MAX_ROWS = 300, 100
 _MAX_KEY_BYTES = 64 * 1024
 _QUIET_SECONDS = 3
+_SILENT_SECONDS = 5
 _LATE_SECONDS = 10
 _SLICE_BYTES = 512
 _ROWS_PER_SECOND = 1000
@@ -46,11 +48,14 @@ class LiveTerminal:
         self._screen, self._emulator = screen, emulator
         self._opened = time.monotonic()
         self._has_typed = False
+        self._shown = self._opened  # when output last came
 
     async def show(self, send: Callable[[Frame], Awaitable[None]]) -> None:
-        """Send frames until the terminal ends. A quiet one gets empty frames, which show the link is up."""
+        """Send frames until the terminal ends. A quiet one gets empty frames, which show the hub is up."""
         while (data := await self._read()) is not None:
             began = time.monotonic()
+            if data:
+                self._shown = began
             for start in range(0, len(data), _SLICE_BYTES):
                 self._emulator.feed(data[start : start + _SLICE_BYTES])
                 began = await _pace(began)
@@ -58,6 +63,20 @@ class LiveTerminal:
             pause = max(_PAUSE * (time.monotonic() - began), len(rows) / _ROWS_PER_SECOND)
             await send(Frame(self._clock(), self._emulator.height, rows))
             await asyncio.sleep(pause)
+
+    async def watch_node(self) -> None:
+        """Raise once a quiet terminal's node fails to answer, so that nobody takes its screen as current."""
+        while True:
+            await asyncio.sleep(_QUIET_SECONDS)
+            if (asked := time.monotonic()) - self._shown < _QUIET_SECONDS:
+                continue
+            try:
+                async with asyncio.timeout(_SILENT_SECONDS):
+                    await lifecycle.ask_node(self._controller, self._name, Ping())
+            except TimeoutError:
+                if self._shown < asked:
+                    cause = "The agent's node has gone silent. Your last keys may arrive late, or never."
+                    raise Refusal("link-lost", cause, "See `runbus node list`.") from None
 
     async def type(self, keys: str, seen: float, *, paste: bool) -> None:
         """Pass keys on, unless they were held up on their way: the screen may ask something else by now."""

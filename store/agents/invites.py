@@ -10,10 +10,11 @@ from ...rules.authority import Caller, operator_token
 from ...rules.joining import DEFAULT_INVITE_SECONDS, DEFAULT_RUN, MAX_INVITE_SECONDS, NewInvite
 from ...rules.refusal import Refusal, quote
 from ..db import audit
-from ..db.models import Credential, Invite, Run
+from ..db.models import Credential, Invite
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots, timestamp
 from ..roster import members
 from ..roster.credentials import hash_secret
+from ..roster.signins import INVITE_ADMITS
 from ..runs import runs
 
 _LIVE = (
@@ -24,8 +25,7 @@ _LIVE = (
 _THIS = Invite.id == slot("id")
 
 # An invite to a run that has closed is still found by its code, so that its holder is told why it fails.
-_ADMITS = Invite.run.is_null() | Invite.run.in_(Run.select(Run.id).where(Run.state == "open"))
-_ALL = Statement(_LIVE.where(_ADMITS).order_by(Invite.expires))
+_ALL = Statement(_LIVE.where(INVITE_ADMITS).order_by(Invite.expires))
 _BY_ID = Statement(_LIVE.where(_THIS))
 _BY_HASH = Statement(_LIVE.where(Invite.hash == slot("hash")))
 _ADD = Statement(Invite.insert(**slots("id", "hash", "run", "agent", "made_by", "credential", "expires")))

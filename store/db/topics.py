@@ -12,6 +12,7 @@ NOTIFICATIONS = "notifications"  # the notification targets, or their queues
 RUNS = "runs"  # a run was made, closed or archived
 SAVES = "saves"  # a save of a checkout was asked for, or served
 TASKS = "tasks"  # a task became ready or ended, or an agent may now be woken for one
+USAGE = "usage"  # a model call was counted
 
 
 def mailbox(name: str) -> str:

@@ -14,13 +14,14 @@ from ...rules.refusal import Refusal, quote
 from ...rules.signins import CODE_SECONDS, NewSignIn, check_device
 from ...rules.states import FINAL
 from ..db import audit, confirmations
-from ..db.models import Credential, Invite, Launch, Member
+from ..db.models import Credential, Invite, Launch, Member, Run
 from ..db.sql import Session, Statement, Transaction, slot, timestamp
 from . import credentials, identities
 
 _MOST_CODES = 256
 _FROM_THE_OWNER = "@owner"
 
+INVITE_ADMITS = Invite.run.is_null() | Invite.run.in_(Run.select(Run.id).where(Run.state == "open"))
 _ENDING = Credential.select(Credential.id).where(credentials.WITH_SESSIONS, Credential.revoked.is_null())
 
 _PARENT = Statement(Credential.select(Credential.parent).where(Credential.id == slot("token")))
@@ -31,7 +32,7 @@ _GRANTS = Statement(
 )
 _INVITES = Statement(
     Invite.select(Invite.id).where(
-        Invite.credential.in_(_ENDING), Invite.used_by.is_null(), Invite.expires > slot("now")
+        Invite.credential.in_(_ENDING), Invite.used_by.is_null(), Invite.expires > slot("now"), INVITE_ADMITS
     )
 )
 

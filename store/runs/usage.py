@@ -11,7 +11,7 @@ from peewee import JOIN, SQL, Tuple, fn
 from ...rules.link.reports import CallUsage
 from ...rules.text.phrases import counted
 from ...rules.work.usage import KINDS, ModelUsage, RunUsage
-from ..db import models
+from ..db import models, topics
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..roster import member_views
 from . import caps, prices
@@ -88,6 +88,7 @@ def record(tx: Transaction, run: str, agent: str, key: str, usage: CallUsage, at
     number, was_capped = sum(known.values()) + 1, tx.value(_CAPPED, run=run)
     tx.insert(_ADD, run=run, number=number, at=at, model=model, cost=cost, **source, **tokens)
     tx.change(_FORGET, run=run, agent=agent, number=number - CALLS_KEPT)
+    tx.topics.add(topics.USAGE)
     if tx.value(_CAPPED, run=run) != was_capped:
         caps.announce(tx, run)
 

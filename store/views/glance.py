@@ -1,9 +1,10 @@
 """A run's team at a glance: what each agent works on, what holds it up, and what it has used."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...rules.authority import Caller
 from ...rules.limits import Limits
+from ...rules.names import known_as
 from ...rules.roster import Agent
 from ...rules.states import FINAL
 from ...rules.work.concerns import Concern
@@ -57,7 +58,7 @@ def gather(db: Session, caller: Caller, limits: Limits, run: str) -> Glance:
     team = [
         Teammate(
             agent,
-            [it for it in needs if it.agent == agent.name],
+            [_beside(agent, it) for it in needs if it.agent == agent.name],
             task_links.claimed_by(db, agent.name),
             used[agent.name],
             unlanded.get(agent.name, 0),
@@ -81,6 +82,13 @@ def _concerns(db: Session, limits: Limits, run: str, nodes: set[str | None]) -> 
         if key.run == run or (key.kind == "node" and key.subject in nodes)
     }
     return concern_rows.identified(db, survey)
+
+
+def _beside(agent: Agent, concern: Concern) -> Concern:
+    """Shorten a concern for its agent's own row, which already says who and where."""
+    who = known_as(agent.name, agent.label, agent.run)
+    cause = f"It{concern.cause.removeprefix(who)}" if concern.cause.startswith(f"{who} ") else concern.cause
+    return replace(concern, cause=cause.replace(who, agent.label or agent.name))
 
 
 def _order(it: Teammate) -> tuple[bool, bool, str]:

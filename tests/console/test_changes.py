@@ -50,9 +50,7 @@ def test_changes_are_shown_by_file_and_only_a_patch_that_applies_is_copied(api, 
     expect(page.get_by_role("region", name="Not landed by ada")).to_contain_text("With uncommitted work")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     press("button", "Copy the patch of latin")
-    expect(notices).to_contain_text(
-        "Nothing was copied. The patch has bytes that are not UTF-8"
-    )
+    expect(notices).to_contain_text("Nothing was copied. The patch has bytes that are not UTF-8")
     assert page.evaluate("navigator.clipboard.readText()") == copied
     with page.expect_download() as started:
         press("button", "Download the patch of latin")

@@ -75,6 +75,13 @@ def test_keys_reach_the_agent_once_and_never_after_a_lost_connection(shared, roo
     seat.press(panel.get_by_role("link", name="Earlier lines"))
     expect(panel.locator("pre")).to_contain_text(typed[-6:])
 
+    seat.press(panel.get_by_role("link", name="Live terminal"))
+    seat.press(screen)
+    shared.stop_launched(shared.client.run(room).id)
+    expect(page.locator("#notices")).to_contain_text("The terminal has ended")
+    page.keyboard.type("o")  # the overview's shortcut
+    assert page.evaluate("location.hash").endswith(name)
+
 
 def test_the_agent_page_interrupts_continues_restarts_and_parks(api, stand_in, seat):
     scout = stand_in("scout")
@@ -91,7 +98,7 @@ def test_the_agent_page_interrupts_continues_restarts_and_parks(api, stand_in, s
     until(lambda: scout.interrupts == 1)
     press("Continue")
     until(lambda: len(scout.heard) == 1)
-    scout.finish("Done.")
+    scout.finish("**Done.**")
     expect(page.get_by_text("Done.", exact=True)).to_be_visible()
 
     before = attempts.latest(scout.launch).number

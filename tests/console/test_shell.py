@@ -1,6 +1,7 @@
 """What every page of the console shares: drafts, refusals, busy states, the place, the focus and the link."""
 
 import re
+import signal
 
 from playwright.sync_api import expect
 
@@ -9,6 +10,7 @@ from runbus.rules.draft import Draft
 from support.hub import note
 from support.lossy import LossyLink
 from support.party import Party
+from support.seat import PHONE
 
 
 def button(page, name):
@@ -26,7 +28,8 @@ def test_a_form_keeps_its_draft_and_names_the_field_at_fault(shared, room, seat)
     seat.fill(field(page, "Text"), "It leaks.")
     seat.choose(field(page, "Type"), "finding")
     expect(field(page, "Claim")).to_have_value("It leaks.")
-    page.keyboard.press("Escape")
+    page.evaluate("history.back()") if seat.phone else page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
     seat.press(button(page, "Compose"))
     expect(field(page, "Claim")).to_have_value("It leaks.")
     seat.press(button(page, "Cancel"))
@@ -67,11 +70,13 @@ def test_a_lost_answer_a_slow_one_and_a_frozen_link_are_each_told_as_they_are(sh
         expect(page.locator("#notices")).to_contain_text("Sent operator-")
         expect(page.get_by_role("article")).to_have_count(2)
 
-        page.route("**/v1/**", lambda route: held.append(route))  # nothing is answered, and nothing fails
-        page.get_by_role("link", name="Administration").click()
-        expect(page.locator(".sidebar header")).to_contain_text("Offline")
-        expect(page.get_by_role("article")).to_have_count(2)
-        page.unroute_all(behavior="ignoreErrors")
+        shared.process.send_signal(signal.SIGSTOP)  # nothing is answered, and nothing fails
+        try:
+            page.get_by_role("link", name="Administration").click()
+            expect(page.locator(".sidebar header")).to_contain_text("Offline")
+            expect(page.get_by_role("article")).to_have_count(2)
+        finally:
+            shared.process.send_signal(signal.SIGCONT)
         expect(page.locator("h1")).to_have_text("Administration")
 
 
@@ -125,3 +130,17 @@ def test_the_focus_outlasts_a_reordering_and_an_emptied_page_leads_to_the_rest(s
     agent.send(Draft("note", {"text": "Well?"}, ["operator"], reply_to=asked[-1]))
     expect(page.locator(".thread").first).to_contain_text("Well?")
     expect(page.locator(".stamp").first).to_be_focused()
+
+
+def test_a_phone_with_many_runs_shows_the_content_first_and_reaches_the_whole_menu(shared, visit):
+    names = [shared.client.create_run(f"one-of-many-{number}").name for number in range(21)]
+    page = visit(sign_in_link(shared.client), **PHONE)
+    for name in (names[0], names[-1]):
+        expect(page.locator("h1")).to_be_in_viewport(ratio=1)
+        button(page, "Menu").tap()
+        button(page, "Sign out").tap(trial=True)
+        page.locator(".sidebar").get_by_role("link", name=name).tap()
+        expect(page.locator("h1")).to_contain_text(name)
+    expect(page.locator("h1")).to_be_in_viewport(ratio=1)
+    button(page, "Compose").tap()
+    expect(button(page, "Send")).to_be_in_viewport(ratio=1)

@@ -15,6 +15,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from runbus.client import Client
+from runbus.rules.joining import NewInvite
 from runbus.rules.requests import NewLaunch, NewNode, NewToken
 from runbus.rules.signins import NewSignIn
 from support.hub import BIN, Hub, refused
@@ -71,6 +72,8 @@ def test_a_session_knows_what_signing_out_would_end(shared, room):
     with closing(session.http):
         agent = session.launch(room, NewLaunch("local", ["sleep", "600"], headless=True)).name
         invite = session.invite().id
+        session.invite(NewInvite(over := session.create_run(f"{room}-over").id))
+    shared.client.finish(over)
     redeem(shared, shared.client.sign_in().code)
     use = shared.http("GET", "/v1/session", token=token)[1]
     assert (use["agents"], use["invites"], shared.client.agent(agent).grant.problem) == (

@@ -56,7 +56,7 @@ def test_every_page_fits_and_can_be_read(hub, visit, tmp_path):
     empty = sweep(page, hub.url, "#/")
     with busy_team(hub, tmp_path) as team:
         run = f"#/runs/{team.run.id}"
-        details = f"agents/{team.agents['grace'].name}", "tasks/t1", "search?q=parser"
+        details = f"agents/{team.agents['parser'].name}", "tasks/t1", "search?q=parser"
         busy = sweep(page, hub.url, "#/", run, *(f"{run}/{each}" for each in details))
     assert (f"{run}/findings", 360, "dark") in busy and ("#/admin/peers", 360, "dark") in empty
     found = {fault: where for where, faults in [*empty.items(), *busy.items()] for fault in faults}

@@ -117,3 +117,15 @@ def test_a_plain_link_leaves_a_device_remembered_and_signing_out_does_not(api, v
     is_signed_out(later, "You are signed out.")
     assert "runbus_" not in later.evaluate(STORED)
     assert [bool(each.revoked) for each in api.operator.tokens() if each.device == "tablet"] == [True]
+
+
+def test_signing_out_of_a_plain_link_also_ends_the_remembered_device(api, visit):
+    phone = visit(sign_in_link(api.operator, NewSignIn(["approve"], "watch")))
+    raised = new_tab(phone, sign_in_link(api.operator))
+    expect(raised.locator(".sidebar .person")).to_contain_text("admin")
+    tokens = raised.evaluate("[localStorage, sessionStorage].map((it) => it['runbus.token'])")
+    assert [api.hub.http("GET", "/v1/me", token=each)[0] for each in {*tokens}] == [200, 200]
+    raised.get_by_role("button", name="Sign out").click()
+    raised.get_by_role("dialog").get_by_role("button", name="Sign out").click()
+    is_signed_out(raised, "You are signed out.")
+    assert [api.hub.http("GET", "/v1/me", token=each)[0] for each in tokens] == [401, 401]

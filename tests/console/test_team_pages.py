@@ -25,22 +25,24 @@ def region(page, name):
 
 
 def test_a_runs_first_page_says_who_does_what_and_gets_a_stuck_agent_going(shared, team, seat):
-    edsger = team.agents["edsger"]
-    edsger.fail("rate-limit", "429 again")
+    fuzzer = team.agents["fuzzer"]
+    fuzzer.fail("rate-limit", "429 again")
     page = seat.visit(sign_in_link(shared.client), f"runs/{team.run.name}")
     rows = page.locator(".team > li")
-    expect(rows.first).to_contain_text(re.compile("edsger.*Error.*Fuzz the lexer.*rate limit.*429 again"))
-    grace = re.compile(r"Working.*Parse expressions.*41 of 44 tests pass.*\$11\.52.*1 file not landed")
-    expect(rows.filter(has_text="Unary minus")).to_contain_text(grace)
+    expect(rows.first).to_contain_text(
+        re.compile("fuzzer.*Error.*Fuzz the lexer.*It has stopped.*rate limit.*429 again")
+    )
+    parser = re.compile(r"Working.*Parse expressions.*41 of 44 tests pass.*\$11\.52.*1 file not landed")
+    expect(rows.filter(has_text="Unary minus")).to_contain_text(parser)
     expect(page.get_by_role("article")).to_contain_text("pip install wcwidth")
     expect(region(page, "Tasks")).to_contain_text("2 of 8 done")
     expect(region(page, "Estimated cost")).to_contain_text("$32.77 of a $60.00 cap")
-    expect(region(page, "Landings")).to_contain_text(re.compile("linus.*Check failed.*barbara.*Landed"))
+    expect(region(page, "Landings")).to_contain_text(re.compile("errors.*Check failed.*lexer.*Landed"))
 
-    heard = len(edsger.heard)
+    heard = len(fuzzer.heard)
     seat.press(rows.first.get_by_role("button", name="Continue"))
-    until(lambda: edsger.heard[heard:])
-    edsger.finish("Back at work.")
+    until(lambda: fuzzer.heard[heard:])
+    fuzzer.finish("Back at **work**.")
     expect(rows.filter(has_text="Fuzz the lexer")).to_contain_text("Back at work.")
     expect(region(page, "Agents")).to_contain_text("5 in the run, 1 needs you")
 
@@ -62,7 +64,7 @@ def test_usage_is_drawn_by_agent_against_the_cap_and_is_also_a_table(shared, tea
     bottom, bar = plot["y"] + plot["height"], chart.locator("svg g").last.bounding_box()
     assert bar["height"] / (bottom - cap["y"] - cap["height"]) == pytest.approx(32.77 / 60, abs=0.02)
     seat.press(chart.get_by_text("As a table", exact=True))
-    expect(chart.get_by_role("row").first).to_contain_text("In allgracebarbara")
+    expect(chart.get_by_role("row").first).to_contain_text("In allparserlexer")
     expect(chart.get_by_role("row").last).to_contain_text("$32.77$11.52$7.38")
     seat.press(chart.get_by_role("link", name="Tokens"))
     expect(chart.get_by_role("img")).to_have_accessible_name(re.compile(r"17\.1M in all\."))
@@ -71,22 +73,22 @@ def test_usage_is_drawn_by_agent_against_the_cap_and_is_also_a_table(shared, tea
 
 
 def test_an_unknown_cost_is_not_drawn_as_zero_and_a_cap_is_lifted(shared, room, seat, tmp_path):
-    with closing(StandIn(shared, room, tmp_path / "ada", "ada")) as ada:
-        ada.use("<b>home-made</b>", 10, 5)
-        ada.settle()
+    with closing(StandIn(shared, room, tmp_path / "lead", "lead")) as lead:
+        lead.use("<b>home-made</b>", 10, 5)
+        lead.settle()
         page = seat.visit(sign_in_link(shared.client), f"runs/{room}/usage?measure=cost")
         chart, tile = region(page, "Over time"), region(page, "Estimated cost")
         expect(chart).to_contain_text("The cost is unknown")
         expect(region(page, "By agent and model")).to_contain_text(re.compile("<b>home-made</b>.*unknown"))
         expect(page.get_by_role("main")).not_to_contain_text("$0")
-        ada.use("claude-sonnet-4-5", 1_200_000, 34_000, cost=4.2)
-        ada.settle()
+        lead.use("claude-sonnet-4-5", 1_200_000, 34_000, cost=4.2)
+        lead.settle()
     for cap in ("4", ""):
         seat.press(tile.get_by_role("button", name="Caps"))
         seat.fill(page.get_by_role("dialog").get_by_label("Estimated cost"), cap)
         seat.press(page.get_by_role("button", name="Set caps"))
         expect(tile).to_contain_text(re.compile(r"At its cap.*\$4\.20\+" if cap else "with no cap"))
-    expect(chart).to_contain_text(re.compile(r"ada\$4\.20\+More, at an unknown price"))
+    expect(chart).to_contain_text(re.compile(r"lead\$4\.20\+More, at an unknown price"))
     expect(chart.locator("svg g").last.locator("rect.unknown")).to_have_count(1)
 
 
@@ -94,9 +96,9 @@ def test_the_digest_covers_the_hub_or_a_run_since_a_time(shared, team, seat):
     page = seat.visit(sign_in_link(shared.client))
     seat.press(seat.menu(page, "Digest"))
     run = region(page, f"Run {team.run.name}")
-    for text in ("$32.77", "Unary minus is next", "query/parser.py", "Does a tab count", "claimed by grace"):
+    for text in ("$32.77", "Unary minus is next", "query/parser.py", "Does a tab count", "claimed by parser"):
         expect(run).to_contain_text(text)
-    expect(region(page, "Needs you")).to_contain_text("linus")
+    expect(region(page, "Needs you")).to_contain_text("errors in")
 
     page.goto(f"{shared.url}/#/runs/{team.run.id}/digest")
     expect(page.locator(".digest")).to_have_count(1)

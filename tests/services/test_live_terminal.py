@@ -15,7 +15,7 @@ from runbus.rules.requests import NewLaunch
 from runbus.services.terminal.emulator import Emulator
 from support.programs import need
 from support.screen import Screen
-from support.sshd import Sshd
+from support.sshd import Relay, Sshd
 from support.waiting import until
 
 ECHO = 'echo ready; while read -r line; do eval "$line"; done'
@@ -94,7 +94,8 @@ def test_a_terminal_over_ssh_is_guarded_audited_and_yields_its_size(hub, run, tm
     need("tmux")
     with ExitStack() as stack:
         sshd = stack.enter_context(Sshd(tmp_path / "sshd"))
-        hub.add_node("far", sshd)
+        relay = stack.enter_context(Relay(sshd.port))
+        hub.add_node("far", sshd, target=relay.target)
         name = hub.client.launch(run, NewLaunch("far", ["sh", "-c", ECHO], "a")).name
         (attempt,) = hub.folder.glob(f"node-*/*/*/launches/{name}/attempts/*.json")
         tmux = [need("tmux"), "-S", json.loads(attempt.read_text())["socket"]]
@@ -135,7 +136,12 @@ def test_a_terminal_over_ssh_is_guarded_audited_and_yields_its_size(hub, run, tm
             assert width() == own != 60
             hub.client.revoke_token("ada")
             assert viewer.refusal() == "unauthenticated"
-        with viewing(hub, hub.token("cy", "launch")) as viewer:
+        with viewing(hub, cy := hub.token("cy", "launch")) as viewer:
+            viewer.socket.recv(30)
+            relay.hold_at["down"] = 0
+            assert viewer.refusal() == "link-lost" and hub.node("far").state == "connected"
+            relay.hold_at["down"] = float("inf")
+        with viewing(hub, cy) as viewer:
             viewer.socket.recv(30)
             sshd.stop()
             assert viewer.refusal() == "link-lost"

@@ -2,6 +2,7 @@
 
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.draft import Draft
+from runbus.store.db import schema
 from runbus.store.mail import deliveries
 from runbus.store.views import boards
 
@@ -23,3 +24,18 @@ def test_a_question_returns_to_the_board_with_its_last_answer_withdrawn(store):
     assert open_after_withdrawing(first) == open_after_withdrawing(third) == []
     assert open_after_withdrawing(second) == [asked]
     assert open_after_withdrawing(answer(asker.name, other.name)[1]) == []
+
+
+def test_an_upgrade_reopens_the_questions_whose_answers_were_withdrawn_before(store):
+    asker, sql = store.agent("asker"), store.tx.connection.execute
+    asked = [store.send(asker, Draft("question", {"text": "Which?"}, ["operator"])).id for _ in range(2)]
+    answers = [
+        store.send(THE_OWNER, Draft("answer", {"re": it, "text": "So."}, [asker.name])) for it in asked
+    ]
+    sql("DROP TRIGGER delivery_cancelled")
+    deliveries.cancel(store.tx, THE_OWNER, answers[1].deliveries[0].id)
+    assert boards.board(store.tx, THE_OWNER, store.run, "questions", 0, 9).total == 0
+    (fill,) = (it for it in "".join(schema.MIGRATIONS).split(";") if "\nINSERT INTO withdrawal" in it)
+    sql(fill)
+    board = boards.board(store.tx, THE_OWNER, store.run, "questions", 0, 9)
+    assert (board.total, [card.message.id for card in board.cards]) == (1, asked[1:])

@@ -39,19 +39,20 @@ _TASKS = {
 }
 # Each agent's cost for one call, in USD, and how many minutes ago it began.
 _SPENDING = {
-    "ada": (0.21, 460),
-    "grace": (0.52, 400),
-    "linus": (0.3, 300),
-    "edsger": (0.24, 240),
-    "barbara": (0.27, 440),
+    "lead": (0.21, 460),
+    "parser": (0.52, 400),
+    "errors": (0.3, 300),
+    "fuzzer": (0.24, 240),
+    "lexer": (0.27, 440),
 }
 
 
 class BusyTeam:
     """Its `run`, its `agents` (`StandIn`s by label), its `tasks` (ids by key) and the operator's `clone`.
 
-    ada leads, and grace works on a task with an unlanded commit. linus waits for an approval, edsger has hit
-    a rate limit, and barbara has landed two tasks and is idle. One landing has failed its check.
+    `lead` leads, and `parser` works on a task with an unlanded commit. `errors` waits for an approval,
+    `fuzzer` has hit a rate limit, and `lexer` has landed two tasks and is idle.
+    One landing has failed its check.
     """
 
     def __init__(self, hub, run, clone, agents):
@@ -115,55 +116,55 @@ def _work(team):
         text = f"{title}. Keep `query.parse()` as it is, and add tests."
         after = [team.tasks[it] for it in after]
         team.tasks[key] = (
-            team.mail["ada"].client.call(TASK_ADD, run=OWN_RUN, title=title, text=text, after=after).id
+            team.mail["lead"].client.call(TASK_ADD, run=OWN_RUN, title=title, text=text, after=after).id
         )
-    team.finish("barbara", "lexer", {"query/lexer.py": _LEXER}, "One regular expression does it.")
+    team.finish("lexer", "lexer", {"query/lexer.py": _LEXER}, "One regular expression does it.")
     team.finish(
-        "barbara", "grammar", {"GRAMMAR.md": "expression = term { operator term }\n"}, "See GRAMMAR.md."
+        "lexer", "grammar", {"GRAMMAR.md": "expression = term { operator term }\n"}, "See GRAMMAR.md."
     )
-    for label, task in (("grace", "parser"), ("linus", "errors"), ("edsger", "fuzz")):
+    for label, task in (("parser", "parser"), ("errors", "errors"), ("fuzzer", "fuzz")):
         team.claim(label, task)
-    commit = team.checkout("linus").commit(
+    commit = team.checkout("errors").commit(
         {"query/errors.py": "# FIXME: columns\n"}, "Begin to report errors"
     )
-    team.await_landing("linus", landings.ask(team.mail["linus"].client, OWN_RUN, NewLanding(commit)))
+    team.await_landing("errors", landings.ask(team.mail["errors"].client, OWN_RUN, NewLanding(commit)))
     parser = (
         "POWER = {'+': 1, '*': 2}\n\n\ndef parse(tokens, power=0):\n    return climb(iter(tokens), power)\n"
     )
-    team.checkout("grace").commit({"query/parser.py": parser}, "Parse by precedence climbing")
+    team.checkout("parser").commit({"query/parser.py": parser}, "Parse by precedence climbing")
 
 
 def _talk(team):
     claim = "The old parser takes quadratic time on nested brackets."
     finding = team.send(
-        "edsger",
+        "fuzzer",
         "finding",
-        ["ada", "grace"],
+        ["lead", "parser"],
         claim=claim,
         evidence="Depth 2,000 takes 9 s.",
         provenance="computed",
     )
-    team.send("ada", "rank", ["grace"], re=finding, score=0.9, basis="Reproduced at depth 1,000.")
-    asked = team.send("grace", "question", ["ada"], text="Should `a - b - c` group to the left?")
-    team.send("ada", "answer", ["grace"], re=asked, text="Yes. Only `**` groups to the right.")
+    team.send("lead", "rank", ["parser"], re=finding, score=0.9, basis="Reproduced at depth 1,000.")
+    asked = team.send("parser", "question", ["lead"], text="Should `a - b - c` group to the left?")
+    team.send("lead", "answer", ["parser"], re=asked, text="Yes. Only `**` groups to the right.")
     team.send(
-        "barbara", "handoff", ["grace"], path="GRAMMAR.md", status="ready", note="It covers every operator."
+        "lexer", "handoff", ["parser"], path="GRAMMAR.md", status="ready", note="It covers every operator."
     )
-    team.send("linus", "question", ["ada"], text="Does a tab count as one column?")
+    team.send("errors", "question", ["lead"], text="Does a tab count as one column?")
     team.send(
-        "ada", "note", ["operator"], text="The lexer and the grammar have **landed**. The parser is next."
+        "lead", "note", ["operator"], text="The lexer and the grammar have **landed**. The parser is next."
     )
 
 
 def _take_turns(team):
-    ada, grace, linus, edsger, barbara = team.agents.values()
-    ada.finish("Eight tasks are on the list. I will review the parser when grace hands it over.")
-    ada.start_turn()
-    grace.finish("Binary operators parse, and 41 of 44 tests pass. Unary minus is next.")
-    grace.start_turn()
-    linus.finish("The check refused my landing for a leftover FIXME. I am fixing the columns first.")
-    linus.ask("Bash", "pip install wcwidth")
-    edsger.fail("rate-limit", "429 Too many requests. Your limit resets in 40 minutes.")
-    barbara.finish("The lexer and the grammar have landed. I am free for the next task.")
+    lead, parser, errors, fuzzer, lexer = team.agents.values()
+    lead.finish("Eight tasks are on the list. I will review the parser once it is handed over.")
+    lead.start_turn()
+    parser.finish("Binary operators parse, and 41 of 44 tests pass. Unary minus is next.")
+    parser.start_turn()
+    errors.finish("The check refused my landing for a leftover FIXME. I am fixing the columns first.")
+    errors.ask("Bash", "pip install wcwidth")
+    fuzzer.fail("rate-limit", "429 Too many requests. Your limit resets in 40 minutes.")
+    lexer.finish("The lexer and the grammar have landed. I am free for the next task.")
     for each in team.agents.values():
         each.settle()

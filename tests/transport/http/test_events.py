@@ -63,3 +63,12 @@ def test_a_wait_ends_with_the_first_message_that_fits_or_says_that_time_ran_out(
         shared.client.send(note("someone else's", "operator"), room)
         agent.mail.send(note("awaited", "operator"))
         assert waited.result().message.body == {"text": "awaited"}
+
+
+def test_a_counted_model_call_is_told_to_an_operators_stream(api, stand_in):
+    scout = stand_in()
+    with api.hub.response("GET", "/v1/events", token=api.hub.token("ada")) as stream:
+        assert stream.readline() == b": ready\n"
+        scout.use("home-made", 10, 5)
+        scout.settle()
+        assert next(line for line in stream if line.startswith(b":")) == b": usage\n"

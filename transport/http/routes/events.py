@@ -21,6 +21,7 @@ from ..call import BIGGEST, Call, identify
 
 _READERS = Access("observe", ("joined",))
 _KEEPALIVE_SECONDS = 25
+_TOPICS = (topics.EVENTS, topics.CREDENTIALS, topics.USAGE)
 _MEDIA_TYPE = "text/event-stream"
 
 
@@ -57,21 +58,24 @@ async def stream_events(
 async def _follow(request: Call, run: str | None, cursor: int) -> AsyncGenerator[bytes]:
     controller = request.controller
 
-    def has_new_events() -> bool:
-        identify(request)
-        return events.last(controller.db) > cursor
+    def has_news() -> bool:
+        caller = identify(request)
+        return events.last(controller.db) > cursor or (caller.is_operator and used.is_set())
 
-    yield b": ready\n\n"
-    with suppress(Refusal):  # the token was revoked
+    # A refusal means that the token was revoked.
+    with suppress(Refusal), controller.signals.watch(topics.USAGE) as used:
+        yield b": ready\n\n"
         while not controller.signals.closed:
-            if not await controller.signals.until(
-                has_new_events, _KEEPALIVE_SECONDS, topics.EVENTS, topics.CREDENTIALS
-            ):
+            if not await controller.signals.until(has_news, _KEEPALIVE_SECONDS, *_TOPICS):
                 yield b": idle\n\n"
                 continue
-            found, cursor = events.page(controller.db, identify(request), run, cursor)
-            if found:
-                yield b"".join(map(_frame, found))
+            found, cursor = events.page(controller.db, caller := identify(request), run, cursor)
+            frames = b"".join(map(_frame, found))
+            if used.is_set() and caller.is_operator:
+                used.clear()
+                frames += b": usage\n\n"  # model calls are too many to store an event for each
+            if frames:
+                yield frames
             await asyncio.sleep(0)  # a long backlog must not hold the loop
 
 

@@ -62,7 +62,7 @@ async def screen(socket: Socket, agent: FromPath[str], run: FromQuery[str | None
                     else:
                         await terminal.type(given.keys, given.seen, paste=given.paste)
 
-            await until_one_ends(socket, terminal.show(socket.send_json), listen())
+            await until_one_ends(socket, terminal.show(socket.send_json), terminal.watch_node(), listen())
 
 
 async def _receive(socket: Socket, kind: type[T]) -> T:
