@@ -214,6 +214,11 @@ class PlaceFile(Op[bool]):
 
 
 @dataclass(frozen=True)
+class Ping(Op[bool]):
+    """Do nothing, and answer at once."""
+
+
+@dataclass(frozen=True)
 class DropFiles(Op[bool]):
     """Delete the files that were placed for a message which will not be offered."""
 
@@ -221,4 +226,4 @@ class DropFiles(Op[bool]):
     message: str
 
 
-OPS: dict[str, Any] = {op.__name__: op for op in (Watch, Exchange, Refill, PlaceFile, DropFiles)}
+OPS: dict[str, Any] = {op.__name__: op for op in (Watch, Ping, Exchange, Refill, PlaceFile, DropFiles)}

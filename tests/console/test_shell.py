@@ -137,7 +137,7 @@ def test_a_phone_with_many_runs_shows_the_content_first_and_reaches_the_whole_me
     page = visit(sign_in_link(shared.client), **PHONE)
     for name in (names[0], names[-1]):
         expect(page.locator("h1")).to_be_in_viewport(ratio=1)
-        button(page, "Menu").tap()
+        page.get_by_role("button", name="Menu").tap()
         button(page, "Sign out").tap(trial=True)
         page.locator(".sidebar").get_by_role("link", name=name).tap()
         expect(page.locator("h1")).to_contain_text(name)

@@ -37,7 +37,7 @@ def test_a_runs_first_page_says_who_does_what_and_gets_a_stuck_agent_going(share
     expect(page.get_by_role("article")).to_contain_text("pip install wcwidth")
     expect(region(page, "Tasks")).to_contain_text("2 of 8 done")
     expect(region(page, "Estimated cost")).to_contain_text("$32.77 of a $60.00 cap")
-    expect(region(page, "Landings")).to_contain_text(re.compile("errors.*Check failed.*lexer.*Landed"))
+    expect(region(page, "Landings")).to_contain_text(re.compile("reporter.*Check failed.*lexer.*Landed"))
 
     heard = len(fuzzer.heard)
     seat.press(rows.first.get_by_role("button", name="Continue"))
@@ -98,7 +98,7 @@ def test_the_digest_covers_the_hub_or_a_run_since_a_time(shared, team, seat):
     run = region(page, f"Run {team.run.name}")
     for text in ("$32.77", "Unary minus is next", "query/parser.py", "Does a tab count", "claimed by parser"):
         expect(run).to_contain_text(text)
-    expect(region(page, "Needs you")).to_contain_text("errors in")
+    expect(region(page, "Needs you")).to_contain_text("reporter in")
 
     page.goto(f"{shared.url}/#/runs/{team.run.id}/digest")
     expect(page.locator(".digest")).to_have_count(1)

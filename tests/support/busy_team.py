@@ -41,7 +41,7 @@ _TASKS = {
 _SPENDING = {
     "lead": (0.21, 460),
     "parser": (0.52, 400),
-    "errors": (0.3, 300),
+    "reporter": (0.3, 300),
     "fuzzer": (0.24, 240),
     "lexer": (0.27, 440),
 }
@@ -50,7 +50,7 @@ _SPENDING = {
 class BusyTeam:
     """Its `run`, its `agents` (`StandIn`s by label), its `tasks` (ids by key) and the operator's `clone`.
 
-    `lead` leads, and `parser` works on a task with an unlanded commit. `errors` waits for an approval,
+    `lead` leads, and `parser` works on a task with an unlanded commit. `reporter` waits for an approval,
     `fuzzer` has hit a rate limit, and `lexer` has landed two tasks and is idle.
     One landing has failed its check.
     """
@@ -122,12 +122,12 @@ def _work(team):
     team.finish(
         "lexer", "grammar", {"GRAMMAR.md": "expression = term { operator term }\n"}, "See GRAMMAR.md."
     )
-    for label, task in (("parser", "parser"), ("errors", "errors"), ("fuzzer", "fuzz")):
+    for label, task in (("parser", "parser"), ("reporter", "errors"), ("fuzzer", "fuzz")):
         team.claim(label, task)
-    commit = team.checkout("errors").commit(
+    commit = team.checkout("reporter").commit(
         {"query/errors.py": "# FIXME: columns\n"}, "Begin to report errors"
     )
-    team.await_landing("errors", landings.ask(team.mail["errors"].client, OWN_RUN, NewLanding(commit)))
+    team.await_landing("reporter", landings.ask(team.mail["reporter"].client, OWN_RUN, NewLanding(commit)))
     parser = (
         "POWER = {'+': 1, '*': 2}\n\n\ndef parse(tokens, power=0):\n    return climb(iter(tokens), power)\n"
     )
@@ -150,20 +150,20 @@ def _talk(team):
     team.send(
         "lexer", "handoff", ["parser"], path="GRAMMAR.md", status="ready", note="It covers every operator."
     )
-    team.send("errors", "question", ["lead"], text="Does a tab count as one column?")
+    team.send("reporter", "question", ["lead"], text="Does a tab count as one column?")
     team.send(
         "lead", "note", ["operator"], text="The lexer and the grammar have **landed**. The parser is next."
     )
 
 
 def _take_turns(team):
-    lead, parser, errors, fuzzer, lexer = team.agents.values()
+    lead, parser, reporter, fuzzer, lexer = team.agents.values()
     lead.finish("Eight tasks are on the list. I will review the parser once it is handed over.")
     lead.start_turn()
     parser.finish("Binary operators parse, and 41 of 44 tests pass. Unary minus is next.")
     parser.start_turn()
-    errors.finish("The check refused my landing for a leftover FIXME. I am fixing the columns first.")
-    errors.ask("Bash", "pip install wcwidth")
+    reporter.finish("The check refused my landing for a leftover FIXME. I am fixing the columns first.")
+    reporter.ask("Bash", "pip install wcwidth")
     fuzzer.fail("rate-limit", "429 Too many requests. Your limit resets in 40 minutes.")
     lexer.finish("The lexer and the grammar have landed. I am free for the next task.")
     for each in team.agents.values():
