@@ -115,6 +115,7 @@ class _Helper:
         sweep()
         watcher, launcher, resolver = Watcher(fence, marker), Launcher(fence, marker), Resolver(fence.home)
         self._handlers = {
+            "Ping": lambda _: True,
             "Exchange": watcher.exchange,
             "Refill": watcher.refill,
             "PlaceFile": Blobs(fence).place,

@@ -46,6 +46,7 @@ ONLY_REFUSED = {
 # These get a run with a repository, and a landing of the operator's.
 ON_CODE = {"list_branches", "pack_commits", "get_diff", "push_commits", "replace_copied", "change_commands"}
 ON_CODE |= {"land", "list_landings", "get_landing", "mark_landing_seen", "cancel_landing", "judge_landing"}
+ON_CODE |= {"get_changes", "get_comparison"}
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -118,12 +119,12 @@ def populate(hub, name, clone):
         "move_agent": {"run": party.run},
         "report_submission": {"session": "s1", "state": "uncertain"},
     }
-    if name in ("upload", "download"):
+    if name in ("upload", "download", "preview_file"):
         (file := clone.path.with_name("empty")).touch()
         files = other.attach(str(file))
         parameters |= {"sha256": files[0].sha256, "number": 0}
         parameters["message"] = other.send(note("t", "a", attachments=files)).id
-    if name.endswith("_task"):
+    if name.endswith(("_task", "_task_links")):
         parameters["task"] = task = hub.client.call(TASK_ADD, run=party.run, title="t").id
         bodies |= {"claim_task": {"task": task}, "assign_task": {"agent": "a"}, "fail_task": {"text": "t"}}
         if name in ("done_task", "fail_task", "release_task"):
