@@ -86,6 +86,9 @@ class JobEngine(Engine):
     def discard(self, record: LaunchRecord, job: Job) -> None:
         """Remove what is kept of a job that has ended. There may be nothing."""
 
+    def cause(self, launch: LaunchFolder, job: Job, status: Optional[JobStatus]) -> Optional[str]:
+        """Return what ended a job, if its files tell. Asked once it or its runner ends with no reason."""
+
     def use(self, record: LaunchRecord) -> None:
         """Take note of a launch whose job is about to be looked for, such as of its `engine_program`."""
 
@@ -177,8 +180,12 @@ class JobEngine(Engine):
             self.jobs.latest(now - min(self.usual_seconds, 5 * self.gap_seconds))
             return replace(known, state="unknown", detail=answer.problem.message)
         is_current = answer.asked >= noticed
-        if status.state == "ended" if status else is_current:
-            status = status or JobStatus("ended")
+        is_over = status.state == "ended" if status else is_current
+        cause = status.reason if status and is_over else None
+        if not cause and (is_over or has_exited):
+            cause = self.cause(launch, job, status)
+        if is_over or cause:
+            status = replace(status or JobStatus("ended"), state="ended", reason=cause)
             with suppress(OSError):  # on a full disk, it is asked about again
                 _note_end(launch, job.number, status)
             return _ended(launch, job, status)
