@@ -1,10 +1,15 @@
 """The two ways in which the console's tests use it: by keyboard at a desk, and by touch on a phone."""
 
+import time
+
 from playwright.sync_api import expect
+
+from .waiting import until
 
 DESK = {"viewport": {"width": 1280, "height": 800}, "color_scheme": "light"}
 PHONE = {"viewport": {"width": 360, "height": 740}, "color_scheme": "dark", "has_touch": True}
 _MOST_TABS = 300
+_DOUBLE_TAP_SECONDS = 0.45
 _WAY = """(it) => it === document.activeElement ? null
     : it.compareDocumentPosition(document.activeElement) & Node.DOCUMENT_POSITION_FOLLOWING
     ? "Shift+Tab" : "Tab" """
@@ -15,6 +20,7 @@ class Seat:
 
     def __init__(self, visit, *, phone):
         self._visit, self.phone = visit, phone
+        self._tapped = 0
         self.options = PHONE if phone else DESK
 
     def visit(self, link, place=None, **options):
@@ -23,7 +29,11 @@ class Seat:
     def press(self, control):
         """Activates a button, link, summary or checkbox."""
         if self.phone:
-            return control.tap()
+            # Taps in quicker succession count as a double tap, whose second half the page ignores.
+            until(lambda: time.monotonic() - self._tapped > _DOUBLE_TAP_SECONDS)
+            control.tap()
+            self._tapped = time.monotonic()
+            return None
         self.reach(control)
         key = control.evaluate("(it) => it.matches('[type=checkbox], [type=radio]') ? 'Space' : 'Enter'")
         expect(control.page.locator("html.settling")).to_have_count(0)

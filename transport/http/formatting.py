@@ -26,7 +26,7 @@ def formatting(app: ASGIApp) -> ASGIApp:
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         if (
             b"formatted=" in scope["query_string"]
-            and scope.get("method") == "GET"
+            and cast("dict[str, object]", scope).get("method") == "GET"
             and (asked := _asked(scope))
         ):
             send = _adding(asked, send)
@@ -53,7 +53,7 @@ def _adding(fields: Fields, send: Send) -> Send:
     async def send_with_trees(event: Message) -> None:
         nonlocal held
         if event["type"] == "http.response.start" and event["status"] == 200:
-            if MutableScopeHeaders.from_message(event).get("content-type") == "application/json":
+            if "application/json" in MutableScopeHeaders.from_message(event).getall("content-type", []):
                 held = event
                 return
         elif held and event["type"] == "http.response.body":
