@@ -38,7 +38,7 @@ class LocalCaller(NamedTuple):
         if self.spool:
             from ..node.layout import LaunchFolder, Spool
 
-            return LaunchFolder(Spool(os.path.abspath(self.spool))).path
+            return LaunchFolder(Spool(os.path.abspath(self.spool))).own
         from .identity.identity import folder
 
         return folder()

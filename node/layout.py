@@ -128,8 +128,29 @@ class Spool:
         return not exists(self.tmp)
 
 
+class _Own:
+    """The path of something in a launch's `own` folder."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, launch: "LaunchFolder", _kind: object = None) -> str:
+        return f"{launch.own}/{self._name}"
+
+
 class LaunchFolder:
     """The paths of one agent's process state, outside the spool so that no sandbox or archive includes it."""
+
+    session = _Own("session")
+    scratch = _Own("scratch")
+    temporary_bin = _Own("temporary-bin")
+    temporary = _Own("temporary")
+    screen = _Own("screen")
+    older_log = _Own("log.1")
+    log = _Own("log")
+    bin = _Own("bin")
+    since = _Own("since")
+    checkout_ready = _Own("checkout-ready")
 
     def __init__(self, spool: Spool) -> None:
         self.spool = spool
@@ -139,22 +160,19 @@ class LaunchFolder:
         self.record = f"{self.path}/launch.json"
         self.env = f"{self.path}/env.json"
         self.local_env = f"{self.path}/local-env.json"
-        self.session = f"{self.path}/session"
-        self.scratch = f"{self.path}/scratch"
-        self.temporary_bin = f"{self.path}/temporary-bin"
-        self.temporary = f"{self.path}/temporary"
-        self.screen = f"{self.path}/screen"
-        self.older_log = f"{self.path}/log.1"
-        self.log = f"{self.path}/log"
-        self.bin = f"{self.path}/bin"
         self.stopped = f"{self.path}/stopped"
-        self.since = f"{self.path}/since"
         self.checkout_plan = f"{self.path}/checkout-plan.json"
-        self.checkout_ready = f"{self.path}/checkout-ready"
         self.reports = f"{self.path}/reports"
         self.received = f"{self.path}/received"
         self.rung = f"{self.path}/rung"
         self.arriving = f"{self.path}/arriving"
+        self.container_own = f"{self.path}/own"
+        self.container_home = f"{self.path}/home"
+
+    @property
+    def own(self) -> str:
+        """Return the folder that the runner and the tool write in. A container cannot write in `path`."""
+        return self.container_own if os.path.isdir(self.container_own) else self.path
 
     def files_of(self, message: str) -> str:
         """Return the folder of a message's attachments. A sandboxed agent can plant no link here."""

@@ -58,7 +58,7 @@ class SpoolMailbox:
         return self.client_until(never, float("inf"))
 
     def scratch(self) -> str:
-        return f"{LaunchFolder(self._spool).path}/recent-sends/{self._spool.agent}"
+        return f"{LaunchFolder(self._spool).own}/recent-sends/{self._spool.agent}"
 
     def whoami(self) -> "Whoami":
         from ...rules.link.launches import LaunchRecord

@@ -53,7 +53,7 @@ class RuntimeProcesses(ExitStack):
         earlier = (SessionBinding(launch, number).status() for number in range(1, self._attempt.number))
         first_prompt = None if resume or any(earlier) else record.task
         if not exists(launch.since):
-            publish(launch.attempts, launch.since, encode(time.time()))
+            publish(launch.own, launch.since, encode(time.time()))
         since = read_json(float, launch.since)
         context = StartContext(record, folder, tool, first_prompt, resume, os.getpgrp(), since)
         plan = make_adapter(context, env).plan()

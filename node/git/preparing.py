@@ -69,8 +69,9 @@ def prepare(
         if plan.setup:
             report(f"{SETTING_UP} See `runbus agent logs {record.agent}`.")
             _set_up(plan.setup, plan.seconds, record, {**env, **identity}, log)
-    publish(launch.path, launch.checkout_ready, b"")
-    remove(launch.checkout_plan)
+    publish(launch.own, launch.checkout_ready, b"")
+    if not record.container:  # there it is read-only, and stays until the stop
+        remove(launch.checkout_plan)
     attempts.update(launch, attempt)
     threading.Thread(
         target=spare.replenish, args=[checkout, plan.head, {MARK: launch.path}], daemon=True
@@ -109,7 +110,7 @@ def _await_plan(launch: LaunchFolder, attempt: Attempt) -> CheckoutPlan:
 def _make(launch: LaunchFolder, checkout: Checkout, record: LaunchRecord, plan: CheckoutPlan) -> None:
     if exists(launch.checkout_ready):
         remove(launch.checkout_ready)
-        sync(launch.path)
+        sync(launch.own)
         output.append(launch, b"runbus: Its checkout was lost, and is made again from its branch.\n")
     # With the mark, the next attempt can end a git that outlived this runner.
     if aside := worktree.make(checkout, record.run_id, plan, {MARK: launch.path}):

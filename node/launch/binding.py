@@ -74,4 +74,4 @@ class SessionBinding:
         return replace(running, detail=None, presence=status.presence)
 
     def _bind(self, session: str) -> None:
-        publish(self._launch.attempts, self._launch.session, session.encode())
+        publish(self._launch.own, self._launch.session, session.encode())

@@ -57,18 +57,21 @@ def inherited() -> dict[str, str]:
 def files_to_save(launch: LaunchFolder, op: Start) -> dict[str, bytes]:
     """Return the files that keep a start's variables for a resume, with new values over the saved.
 
-    A spawned agent begins with those of its template.
+    A spawned agent begins with those of its template. A container could read the shell's, so it has none.
     """
     first = templates.values_for(launch.spool.home, op.record)
     files = {launch.env: encode({**first.env, **_saved(launch.env), **op.env})}
-    if op.local_env is not None or first.local_env is not None:
+    if not op.record.container and (op.local_env is not None or first.local_env is not None):
         saved = _saved(launch.local_env) or users_own(first.local_env or {})
         files[launch.local_env] = encode({**saved, **users_own(op.local_env or {})})
     return files
 
 
 def of_agent(launch: LaunchFolder, record: LaunchRecord, defaults: dict[str, str]) -> dict[str, str]:
-    """Return the agent's environment: the user's variables, then `defaults`, then those of `--env`."""
+    """Return the agent's environment: the user's variables, then `defaults`, then those of `--env`.
+
+    In a container, the image's take the place of the user's. So call it there, and never in the helper.
+    """
     given = _saved(launch.env)
     if missing := [name for name in record.env if name not in given]:
         raise Refusal(
@@ -77,7 +80,10 @@ def of_agent(launch: LaunchFolder, record: LaunchRecord, defaults: dict[str, str
             f"Give each with `runbus agent resume {record.agent} --env NAME=VALUE`.",
         )
     terminal = {name: os.environ[name] for name in _SET_BY_TMUX if name in os.environ}
-    users = _of_launching_shell(launch) if record.from_shell else _of_login_shell(launch)
+    if record.container:
+        users = inherited()
+    else:
+        users = _of_launching_shell(launch) if record.from_shell else _of_login_shell(launch)
     return {**users, "PATH": record.path, **terminal, **defaults, **given}
 
 

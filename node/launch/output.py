@@ -63,7 +63,7 @@ def keeping_screen(
     def keep() -> None:
         nonlocal kept
         if (screen := recent()) and screen != kept:
-            publish(launch.path, launch.screen, screen, durable=False)
+            publish(launch.own, launch.screen, screen, durable=False)
             kept = screen
 
     try:

@@ -13,13 +13,13 @@ from ..layout import LaunchFolder
 from .polling import repeating
 from .temporary import make_again, program_folder
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 
 def python_command(module: str, *arguments: object) -> list[str]:
     """Return a command that calls a runbus module's `main`, isolated from the user's Python settings."""
     code = (
-        f"import sys; sys.modules['runbus'] = m = type(sys)('runbus'); m.__path__ = [{_PACKAGE!a}]; "
+        f"import sys; sys.modules['runbus'] = m = type(sys)('runbus'); m.__path__ = [{PACKAGE!a}]; "
         "sys.path.append(m.__path__[0] + '/libraries'); "
         f"from runbus.{module} import main; sys.exit(main(*{arguments!a}))"
     )

@@ -31,7 +31,7 @@ def short_folder(launch: LaunchFolder) -> Generator[str, None, None]:
     folder = _recorded(launch.temporary)
     if folder is None:
         folder = tempfile.mkdtemp(prefix=_NAME, dir=os.path.dirname(PREFIX))
-        publish(launch.path, launch.temporary, folder.encode(), durable=False)
+        publish(launch.own, launch.temporary, folder.encode(), durable=False)
     try:
         with repeating(lambda: make_again(folder)):
             yield folder
@@ -66,7 +66,7 @@ def program_folder(launch: LaunchFolder, parent: str) -> str:
     if last := _recorded(launch.temporary_bin):
         remove_folder(last)
     folder = tempfile.mkdtemp(prefix=_NAME, dir=parent)
-    publish(launch.path, launch.temporary_bin, os.fsencode(folder), durable=False)
+    publish(launch.own, launch.temporary_bin, os.fsencode(folder), durable=False)
     return folder
 
 

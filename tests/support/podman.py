@@ -26,27 +26,8 @@ IMAGE_WITHOUT_PYTHON = "localhost/shell:test"
 _KEPT = ROOT / ".tools" / "podman"
 _OWN = Path("/tmp/podman")
 _PYTHON = Path("/usr/bin/python3")
-_PROGRAMS = [
-    "sh",
-    "bash",
-    "git",
-    "tmux",
-    "tput",
-    "env",
-    "cat",
-    "chmod",
-    "grep",
-    "head",
-    "id",
-    "ln",
-    "ls",
-    "mkdir",
-    "mv",
-    "rm",
-    "sleep",
-    "touch",
-    "uname",
-]
+_PROGRAMS = ("sh", "bash", "git", "tmux", "tput", "env", "cat", "chmod", "cp", "grep", "head", "id", "ln")
+_PROGRAMS += ("ls", "mkdir", "mv", "rm", "sleep", "touch", "uname")
 _UNUSED = ("test", "config-*", "distutils", "ensurepip", "lib2to3", "pydoc_data", "unittest", "asyncio")
 # Claude Code is ten times the size of the image, so it is mounted and not copied for each container.
 _CLAUDE = "runtimes/node_modules/@anthropic-ai/claude-code-linux-*/claude"
@@ -138,11 +119,12 @@ def _images(podman):
 def _import(podman, name, programs, python=None):
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder, "root")
-        for each in ("usr/bin", "usr/lib/git-core", "usr/local/bin", "etc", "tmp"):
+        for each in ("usr/bin", "usr/lib/git-core", "usr/local/bin", "etc/skel", "tmp"):
             (root / each).mkdir(parents=True)
         (root / "tmp").chmod(0o1777)
         for each in ("bin", "lib"):
             (root / each).symlink_to(f"usr/{each}")
+        (root / "etc/skel/.seed").touch()
         (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
         binaries = [shutil.copy(need(each), root / "usr/bin") for each in programs]
         if python:

@@ -44,7 +44,7 @@ class Session:
         self._context, self._env = context, env
         self._rpc = WebSocketRpc(HeldSocket(socket).address, _HELLO, self._note)
         self._spool = Spool(env["RUNBUS_SPOOL"])
-        self._inputs = Inputs(LaunchFolder(self._spool).path, self._rpc)
+        self._inputs = Inputs(LaunchFolder(self._spool).own, self._rpc)
         self._prompts, self._rollouts = Prompts(context), Rollouts(context)
         # The loaded threads in the order that they appeared, and whether each is the user's conversation.
         self._threads: dict[str, bool] = json.loads(read_text(f"{context.folder}/{_THREADS}") or "{}")

@@ -1,0 +1,118 @@
+"""Agents in real Podman containers, with a script in place of a runtime."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import psutil
+import pytest
+
+from runbus.node.engines import container_command
+from runbus.rules.link.launches import Resolve
+from runbus.rules.requests import NewLaunch
+from support.hub import Hub, refused
+from support.waiting import until
+
+# It notes each start in its home, says what it sees, and exits with 3 the first time.
+AGENT = """
+import json, os, subprocess, sys, time
+with open(os.path.expanduser("~/starts"), "a+") as starts:
+    starts.write("x"), starts.seek(0)
+    count = len(starts.read())
+mounts = [line.split() for line in open("/proc/self/mounts")]
+seen = dict(
+    starts=count, env=dict(os.environ), home=sorted(os.listdir(os.environ["HOME"])),
+    status=dict(line.split(":") for line in open("/proc/self/status") if line.startswith(("Cap", "NoNew"))),
+    writable=[each[1] for each in mounts if each[1].startswith(("/tmp/", "/home/")) and each[3][:2] == "rw"],
+)
+open(f"seen-{count}", "w").write(json.dumps(seen))
+subprocess.run(["runbus-agent", "send", "--to", "operator", f"start {count}"], check=True)
+print("printed inside", flush=True)
+sys.exit(3) if count == 1 else time.sleep(600)
+"""
+
+
+def test_an_agent_gets_only_what_is_named_resumes_in_its_home_and_is_removed(podman, tmp_path):
+    # This Podman is killed once it has started an agent's container, so the helper never gets its reply.
+    (folder := tmp_path / "bin").mkdir()
+    real, calls = shutil.which("podman"), tmp_path / "calls"
+    (folder / "podman").write_text(
+        f'#!/bin/sh\necho "$@" >>{calls}\n'
+        f'case "$*" in *--detach*) {real} "$@" >/dev/null; kill -9 $$;; esac\nexec {real} "$@"\n'
+    )
+    (folder / "podman").chmod(0o755)
+    hub = Hub(tmp_path / "hub")
+    hub.env |= {"PATH": f"{folder}:{hub.env['PATH']}", "https_proxy": "of-the-account"}
+    (workspace := tmp_path / 'a,b:"c"').mkdir()
+    (workspace / "agent.py").write_text(AGENT)
+    launch = NewLaunch(
+        command=["python3", "agent.py"],
+        workspace=str(workspace),
+        headless=True,
+        container=podman.image,
+        env={"NAMED": "named-secret"},
+        local_env={"UNNAMED": "of-the-shell", "PATH": "/of-the-shell"},
+    )
+    with hub, hub.checked():
+        run = hub.client.create_run("work").name
+        name = hub.client.launch(run, launch).name
+        hub.becomes(name, "exited")
+        assert hub.client.agent(name).exit_code == 3 and "printed inside" in hub.client.logs(name)
+        hub.client.resume_agent(name)
+        until(lambda: hub.texts(run) == ["start 1", "start 2"])
+
+        seen = json.loads((workspace / "seen-2").read_text())
+        assert seen["home"] == [".seed", "starts"] and seen["env"]["NAMED"] == "named-secret"
+        assert "of-the-" not in str(seen["env"])
+        assert int(seen["status"]["CapBnd"], 16) == 0 and int(seen["status"]["NoNewPrivs"]) == 1
+        spool = Path(seen["env"]["RUNBUS_SPOOL"])
+        own = spool.parents[1] / "launches" / name
+        expected = ["/home/agent", workspace, spool, own / "attempts", own / "reports", own / "own"]
+        assert sorted(seen["writable"]) == sorted(map(str, expected))
+        assert not any(b"of-the-shell" in each.read_bytes() for each in own.glob("*.json"))
+        (container,) = podman.containers()
+        commands = [each.info["cmdline"] for each in psutil.process_iter(["cmdline"])]
+        assert "named-secret" not in f"{commands} {calls.read_text()} {podman('inspect', container)}"
+
+        assert hub.client.stop_agent(name).state == "stopped"
+        assert podman.containers() == [] and calls.read_text().count("--detach") == 2
+
+
+def test_a_launch_that_cannot_work_is_refused_with_the_next_step(podman, hub, run, tmp_path):
+    def refusal(image=podman.image, program="sh", **options):
+        found = refused(hub.client.launch, run, NewLaunch(command=[program], container=image, **options))
+        return f"{found.code}: {found.message}"
+
+    def holds(text, *parts):
+        assert all(part in text for part in parts), text
+
+    holds(refusal("localhost/absent"), "no-image", "image not known", "`podman build`")
+    holds(refusal(podman.image_without_python), "no-python", "executable file not found", "Python 3.9")
+    holds(refusal(program="absent"), "no-program", "Add it to the image")
+    holds(refusal(container_args="--no-such-option"), "unknown flag: --no-such-option", "--container-args")
+    holds(refusal(container_args="--name=mine"), "invalid", "runbus decides --name")
+    holds(refusal("--privileged"), "invalid", "cannot name an image")
+    holds(refusal(workspace="~"), "unsafe-workspace", "the account's home")
+    (tmp_path / "link").symlink_to(hub.state)
+    holds(refusal(workspace=str(tmp_path / "link")), "unsafe-workspace", "other agents' files")
+    assert podman.containers() == [] and hub.client.agents(run) == []
+
+
+@pytest.mark.parametrize(
+    ("says", "options"),
+    [
+        ("podman version 4", ["--user=7:8", "--userns=keep-id"]),
+        ("Docker [name=seccomp]", ["--user=7:8"]),
+        ("Docker [name=rootless]", ["--user=0:0"]),
+    ],
+)
+def test_the_container_runs_as_the_user_who_maps_to_this_account(says, options, tmp_path, monkeypatch):
+    (program := tmp_path / "engine").write_text(f"#!/bin/sh\necho '{says}'\n")
+    program.chmod(0o755)
+    monkeypatch.setattr(os, "getuid", lambda: 7)
+    monkeypatch.setattr(os, "getgid", lambda: 8)
+    op = Resolve("sh", None, True, container="image")
+    command = container_command.run_command(op, str(program), {}, [], ["sh", "-c", "true"])
+    assert [each for each in command if each.startswith("--user")] == options
+    assert command[-4:] == ["--", "image", "-c", "true"]
