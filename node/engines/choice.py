@@ -10,7 +10,7 @@ from ..launch import attempts
 from ..layout import LaunchFolder
 from .engine import Engine
 
-NAMES = ("tmux", "headless", "slurm")
+NAMES = ("tmux", "headless", "slurm", "container")
 
 
 def named(name: str) -> Engine:
