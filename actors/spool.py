@@ -12,7 +12,7 @@ from loguru import logger
 
 from ..rules.authority import Caller
 from ..rules.backoff import Backoff
-from ..rules.link.launches import Park, Start
+from ..rules.link.launches import Park, Start, Stop
 from ..rules.link.outbox import from_item
 from ..rules.link.wire import AgentRequest, AgentResponse, Op, ProcessState, Refill
 from ..rules.refusal import Refusal
@@ -36,6 +36,7 @@ from .run import Publish
 R = TypeVar("R")
 
 _MOST_OPEN_REQUESTS = 64
+_ENGINE_SECONDS = 5 * DEADLINE  # a scheduler that is slow to answer must not cost the node its link
 _GATHER_SECONDS = 0.06
 _GRANT_CHECK_SECONDS = 5
 _REFILL_LEAP = 2**20  # past every stamp that a lost reply may have left in another copy of the spool
@@ -158,7 +159,8 @@ class SpoolDriver:
         return machine.done()
 
     def _call(self, op: Op[R]) -> Reply[R]:
-        return self._tasks.run(self._round_link.call(op, DEADLINE))
+        seconds = _ENGINE_SECONDS if issubclass(type(op), Start | Park | Stop) else DEADLINE
+        return self._tasks.run(self._round_link.call(op, seconds))
 
     def _observe(self, process: ProcessState) -> Reply[None]:
         return self._context.write(lambda tx: launches.observe(tx, self._agent, process))

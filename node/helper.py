@@ -32,6 +32,7 @@ from .launch import templates
 from .launch.resolve import Resolver
 from .launcher import Launcher
 from .layout import host_name
+from .trial import Trials
 from .versions import use_and_tidy
 from .watcher import Watcher
 
@@ -114,6 +115,8 @@ class _Helper:
         use_and_tidy(fence)
         sweep()
         watcher, launcher, resolver = Watcher(fence, marker), Launcher(fence, marker), Resolver(fence.home)
+        trials = Trials(fence, marker, resolver)
+        self._slow.submit(trials.clear)
         self._handlers = {
             "Ping": lambda _: True,
             "Exchange": watcher.exchange,
@@ -121,6 +124,7 @@ class _Helper:
             "PlaceFile": Blobs(fence).place,
             "DropFiles": Blobs(fence).drop,
             "Resolve": lambda op: engine_of(op).resolve(op, resolver),
+            "TryEngine": trials.run,
             "Start": launcher.start,
             "PlanCheckout": launcher.plan_checkout,
             "Park": launcher.park,

@@ -41,8 +41,8 @@ _START_SECONDS = 10
 
 
 class Launcher:
-    def __init__(self, fence: Fence, marker: Marker) -> None:
-        self._fence, self._marker = fence, marker
+    def __init__(self, fence: Fence, marker: Marker, home: Optional[str] = None) -> None:
+        self._fence, self._marker, self._home = fence, marker, home or fence.home
         self._locks: dict[str, threading.Lock] = {}
 
     def start(self, op: Start) -> ProcessState:
@@ -158,7 +158,7 @@ class Launcher:
 
     def _launch(self, agent: str) -> LaunchFolder:
         self._fence.check()
-        return LaunchFolder(Spool.of(self._fence.home, agent))
+        return LaunchFolder(Spool.of(self._home, agent))
 
     def _lock(self, launch: LaunchFolder) -> threading.Lock:
         return self._locks.setdefault(launch.path, threading.Lock())

@@ -2,19 +2,38 @@
 
 import re
 import shlex
+from dataclasses import dataclass
 from typing import Any, Literal, Optional
 
 from .refusal import Refusal, quote
 
 ContainerEngine = Literal["podman", "docker"]
 OPTIONS = ("sbatch", "container", "container_args", "container_engine")
+QUEUED = "Its job is queued."  # how the detail of such an agent begins
 
 _MAX_CHARACTERS = 4096
+
+
+@dataclass(frozen=True)
+class EngineTrial:
+    """An engine for `doctor` to try on a node. The options are those of a launch."""
+
+    node: str = "local"
+    headless: bool = False
+    sbatch: Optional[str] = None
+    container: Optional[str] = None
+    container_args: Optional[str] = None
+    container_engine: Optional[ContainerEngine] = None
 
 
 def options_of(source: object) -> dict[str, Any]:
     """Return these options of a launch, a record or a team's entry, to make another of them with."""
     return {name: getattr(source, name) for name in OPTIONS}
+
+
+def is_queued(state: str, detail: Optional[str]) -> bool:
+    """Return whether an agent only waits for its job to be given a host."""
+    return state == "starting" and (detail or "").startswith(QUEUED)
 
 
 def words(options: Optional[str]) -> list[str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from .engines import ContainerEngine
 from .link.reports import Failure
 from .mail import Rejection
 from .runtimes import Restart
@@ -111,7 +112,7 @@ class AgentRecord(Agent):
 
     `restarts_at` is when the hub means to resume or continue it, after a failure. The answer to a launch
     or a resume names in `shares_workspace` the live agents that work in the folder it was given.
-    `renewal` is the step that replaces an older tool.
+    `renewal` is the step that replaces an older tool. `job` is the id of its latest Slurm job or container.
     """
 
     command: list[str]
@@ -133,6 +134,11 @@ class AgentRecord(Agent):
     may_launch: dict[str, int] = field(default_factory=dict[str, int])
     template: Optional[str] = None
     renewal: Optional[str] = None
+    sbatch: Optional[str] = None
+    container: Optional[str] = None
+    container_args: Optional[str] = None
+    container_engine: Optional[ContainerEngine] = None
+    job: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,15 @@ from loguru import logger
 
 from ..actors.node import CallNode
 from ..actors.signals import set_within
+from ..rules.authority import Caller
+from ..rules.engines import EngineTrial, check_options, options_of
 from ..rules.git.diagnosis import check_git
 from ..rules.git.runner import OLDEST_ON_CONTROLLER
 from ..rules.limits import Limits
-from ..rules.link.checks import Check, Diagnose
+from ..rules.link.checks import Check, Diagnose, TryEngine
 from ..rules.link.space import low_space
 from ..rules.refusal import Refusal
-from ..store.db import disk, hub, topics
+from ..store.db import audit, disk, hub, topics
 from ..store.db.sql import Session
 from ..store.roster import members, nodes
 from ..store.runs import repositories
@@ -22,6 +24,7 @@ from ..store.views import concern_rows, concerns
 from .controller import Controller
 
 _MOST_CHECKS = 32  # from one node
+_TRIAL_SECONDS = 110
 _COALESCE_SECONDS = 0.4  # the commits of this long share one survey
 _SHORTEST_PAUSE = 0.05  # also when a commit is urgent
 _POLL_SECONDS = 1
@@ -79,6 +82,16 @@ async def doctor(controller: Controller) -> list[Check]:
     for found in await asyncio.gather(*(_check_node(controller, name, with_code) for name in live)):
         checks += found
     return checks + [Check("hub", "warning", text) for text in warnings(controller.db, controller.limits)]
+
+
+async def try_engine(controller: Controller, caller: Caller, trial: EngineTrial) -> Check:
+    """Have a node run a short command with these options of a launch."""
+    check_options(trial)
+    actor = await controller.node(trial.node)
+    given = ", ".join(f"{name}={value}" for name, value in options_of(trial).items() if value is not None)
+    await controller.write(lambda tx: audit.record(tx, caller, "node.try", trial.node, given or None))
+    check = await actor.ask(CallNode(TryEngine(trial), _TRIAL_SECONDS))
+    return replace(check, name=f"{trial.node}: {check.name}")
 
 
 async def _check_node(controller: Controller, name: str, with_code: list[str]) -> list[Check]:

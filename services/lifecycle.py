@@ -54,16 +54,25 @@ async def launch(
         try:
             name = await node.ask(LaunchAgent(caller, run, key, request, resolve))
         except Refusal as refusal:
-            _word_for_forms(refusal)
+            _word_for_forms(request, refusal)
             raise
     return await _settled(controller, name, "starting")
 
 
-def _word_for_forms(refusal: Refusal) -> None:
+def _word_for_forms(request: NewLaunch, refusal: Refusal) -> None:
     """Add the field and the plain message to a node's refusal of a launch."""
     if refusal.code in _LACKING:
         refusal.field, remedy, plain = _LACKING[refusal.code]
         refusal.plain = refusal.message.replace(remedy, plain)
+    else:
+        refusal.field = refusal.field or engine_field(request, refusal)
+
+
+def engine_field(request: NewLaunch, refusal: Refusal) -> str:
+    """Return the option that a refusal is about, or "" unless the launch's engine made it."""
+    if refusal.code == "node-down" or refusal.code in IN_DOUBT:
+        return ""
+    return next((name for name in ("sbatch", "container") if getattr(request, name) is not None), "")
 
 
 async def started(controller: Controller, name: str) -> AgentRecord:

@@ -58,8 +58,10 @@ async def plan(controller: Controller, caller: Caller, request: TeamUp) -> TeamP
                 await address.ask(CallNode(launches.resolve_of(launch, checkout)))
             except Refusal as refusal:
                 if refusal.code == "node-down" and node_key == "nodes" and made.run_id:
-                    return  # it may have the template already, which `templates.put` judges
+                    return None  # it may have the template already, which `templates.put` judges
                 if not (option := {"no-program": "command", "no-workspace": "workspace"}.get(refusal.code)):
+                    if field := lifecycle.engine_field(launch, refusal):
+                        return mistakes.add(f"{key}.{field}", refusal.message, refusal.code)
                     raise
                 cause = refusal.message.removesuffix(_LAUNCH_REMEDIES[option])
                 mistakes.add(f"{key}.{option}", cause + _FILE_REMEDIES[option], refusal.code)

@@ -1,12 +1,16 @@
 """status and doctor."""
 
+from typing import Any
+
 import click
 
 from ...client import Client
+from ...rules.engines import EngineTrial
 from ...rules.link.checks import Check
 from ...rules.records import Usage
 from ...rules.work.attachments import in_units
 from ..ui.command import Command
+from ..ui.engine_options import with_engine
 from ..ui.output import Paint, facts, hint, passage, printed_json, say, table
 from ..ui.words import counted, relative, state, tally
 from .nodes import show_nodes
@@ -55,12 +59,19 @@ def status() -> None:
 
 
 @click.command(cls=Command)
-def doctor() -> None:
+@click.option("--node", metavar="NODE", help="Try a launch there; the default for a trial is `local`.")
+@click.option("--headless", is_flag=True, help="Try it with no tmux terminal.")
+@with_engine
+def doctor(**options: Any) -> None:
     """Check the controller, and make a round trip to each node.
 
-    It exits 1 if a check fails.
+    With any option, it also runs a short command as `launch` would with those options: in a real Slurm job
+    or container, which it then removes. It exits 1 if a check fails.
     """
-    report_checks(Client().doctor())
+    client = Client()
+    given = {name: value for name, value in options.items() if value not in (None, False)}
+    tried = [client.try_engine(EngineTrial(**given))] if given else []
+    report_checks(client.doctor() + tried)
 
 
 def report_checks(checks: list[Check]) -> None:

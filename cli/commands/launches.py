@@ -12,6 +12,7 @@ from typing import Any, get_args
 import click
 
 from ...client import Client
+from ...rules.engines import options_of
 from ...rules.refusal import Refusal
 from ...rules.requests import NewLaunch
 from ...rules.roster import OWN_RUN, AgentRecord
@@ -21,6 +22,7 @@ from ...rules.text.wrapper import printable
 from ..ui.agent_view import known_as, show_started
 from ..ui.command import Command, examples, own_path, with_key
 from ..ui.durations import grant_seconds
+from ..ui.engine_options import with_engine
 from ..ui.output import emit, hint, show, wants_json
 from . import profiles
 from .profiles import LaunchProfile
@@ -60,6 +62,8 @@ def _switch(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..
     epilog=examples(
         'runbus launch --run audit --task "Review the parser." -- claude',
         "runbus launch --run audit --node gpu1 --workspace src/app --env API_KEY --headless -- ./agent",
+        "runbus launch --run audit --node login --sbatch '--partition=gpu --time=4:00:00' -- claude",
+        "runbus launch --run audit --container agents --env ANTHROPIC_API_KEY -- claude",
         "runbus launch --save-profile gpu --run audit --node gpu1 --allow-bus-tools -- codex",
         "runbus launch --profile gpu --label second",
     ),
@@ -74,6 +78,7 @@ def _switch(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..
 )
 @with_env
 @_switch("headless", "Run it with a log instead of a tmux terminal.")
+@with_engine
 @click.option(
     "--adapter",
     type=click.Choice(get_args(AdapterName)),
@@ -134,6 +139,7 @@ def launch(
         local_env=shell_environment(client) if node == "local" else None,
         restart=wanted.restart or "never",
         default_workspace=own_path(".") if is_here and not workspace else None,
+        **options_of(wanted),
     )
     if save_profile is not None:
         profiles.save(save_profile, replace(wanted, workspace=wanted.workspace and workspace))

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from ...node.disk import publish
+from ...rules.engines import ContainerEngine
 from ...rules.names import check_name, suggest
 from ...rules.refusal import Refusal
 from ...rules.runtimes import AdapterName, Restart
@@ -42,6 +43,10 @@ class LaunchProfile:
     accept_inbound: bool | None = None
     restart: Restart | None = None
     grant: str | None = None
+    sbatch: str | None = None
+    container: str | None = None
+    container_args: str | None = None
+    container_engine: ContainerEngine | None = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

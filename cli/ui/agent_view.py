@@ -4,6 +4,7 @@ import shlex
 
 from ...client import Client
 from ...rules import names
+from ...rules.engines import is_queued
 from ...rules.refusal import Refusal
 from ...rules.roster import Agent, AgentRecord, Turn, renewal
 from ...rules.states import FINAL, GONE
@@ -100,7 +101,11 @@ def show_record(agent: AgentRecord) -> None:
             "may launch": ", ".join(f"{most} {template}" for template, most in agent.may_launch.items()),
             "command": shlex.join(agent.command),
             "workspace": agent.workspace,
-            "runs": ("headless" if agent.headless else "in tmux") if agent.command else None,
+            "runs": _engine(agent) if agent.command else None,
+            "sbatch": agent.sbatch,
+            "image": agent.container,
+            "container options": agent.container_args,
+            "container" if agent.container else "job": agent.job,
             "restart": agent.restart if agent.restart != "never" else None,
             "next try": agent.restarts_at and relative(agent.restarts_at),
             "environment": ", ".join(agent.env),
@@ -129,7 +134,8 @@ def show_record(agent: AgentRecord) -> None:
 def show_started(agent: AgentRecord) -> None:
     headline(agent)
     if agent.state == "unknown":
-        hint(f"It may be running. `runbus agent show {agent.name}` tells once the node has answered.")
+        who = "its job can be asked about" if agent.job else "the node has answered"
+        hint(f"It may be running. `runbus agent show {agent.name}` tells once {who}.")
     elif agent.state == "starting":
         _point_to_dialog(agent)
     elif agent.state == "exited" and agent.exit_code:
@@ -205,8 +211,17 @@ def _why(agent: Agent) -> str:
     return "; ".join([*code, *_reasons(agent), *(["older tool"] if agent.older_tool else [])])
 
 
+def _engine(agent: AgentRecord) -> str:
+    how = "headless" if agent.headless else "in tmux"
+    if agent.container:
+        return f"{how}, in a container" + (f" of {agent.container_engine}" if agent.container_engine else "")
+    return how if agent.sbatch is None else f"{how}, in a Slurm job"
+
+
 def _point_to_dialog(agent: AgentRecord) -> None:
-    if watch_command(agent) not in (agent.detail or ""):
+    if is_queued(agent.state, agent.detail):
+        hint("It takes mail meanwhile, and starts once Slurm has room for it.")
+    elif watch_command(agent) not in (agent.detail or ""):
         hint(f"To see what it waits for: {watch_command(agent)}")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Optional
 
+from ...rules.engines import EngineTrial
 from ...rules.link.checks import Check
 from ...rules.records import (
     AuditEntry,
@@ -57,6 +58,10 @@ class Client(
 
     def doctor(self) -> list[Check]:
         return load(list[Check], self._post("doctor"))
+
+    def try_engine(self, trial: EngineTrial) -> Check:
+        """Run a short command on a node with these options of a launch, and say how that went."""
+        return load(Check, self._post("doctor", "engine", body=trial, patience=60))
 
     def shutdown(self) -> None:
         self._post("shutdown")

@@ -8,10 +8,12 @@ The launch's `jobs/` has three files for each attempt, which only the helper wri
     <n>.ended   how it ended, since the other program soon forgets
 """
 
+import fcntl
 import os
 import time
 from abc import abstractmethod
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Optional
@@ -25,6 +27,7 @@ from ..disk import entries, exists, make_folder, publish, read_json, remove
 from ..launch import attempts
 from ..launch.attempts import Attempt
 from ..launch.machine import Machine, is_this, this_machine
+from ..launch.polling import wait_until
 from ..launch.process_table import listing
 from ..launch.shim import python_command
 from ..layout import LaunchFolder, host_name
@@ -54,6 +57,7 @@ class JobEngine(Engine):
 
     gap_seconds: float = 2  # between two lists, while a change is expected
     usual_seconds: float = 30  # between two lists otherwise
+    has_queue = False  # whether a new job counts as queued, so that its start is not waited for
     bound_to_host = False  # whether only the host that submitted a job can list it
 
     def __init__(self) -> None:
@@ -93,7 +97,14 @@ class JobEngine(Engine):
         """Take note of a launch whose job is about to be looked for, such as of its `engine_program`."""
 
     def start(self, launch: LaunchFolder, record: LaunchRecord, number: int) -> None:
-        self.end(launch, record, number - 1)
+        with _alone(launch):
+            self._end(launch, record, number - 1)
+            if exists(launch.stopped):
+                raise Refusal("stopped", "The agent was stopped, which is final.")
+            if not exists(_path(launch, number, "json")):
+                self._submit_once(launch, record, number)
+
+    def _submit_once(self, launch: LaunchFolder, record: LaunchRecord, number: int) -> None:
         asked = _path(launch, number, "asked")
         if exists(asked):
             job = read_json(Job, asked)
@@ -133,6 +144,10 @@ class JobEngine(Engine):
         return replace(state, detail=state.detail and printable(state.detail), origin=origin)
 
     def end(self, launch: LaunchFolder, record: LaunchRecord, last: Optional[int] = None) -> None:
+        with _alone(launch):
+            self._end(launch, record, last)
+
+    def _end(self, launch: LaunchFolder, record: LaunchRecord, last: Optional[int]) -> None:
         self.use(record)
         for number in _numbers(launch, "asked"):
             if last is None or number <= last:
@@ -193,7 +208,7 @@ class JobEngine(Engine):
             return self._reported.get(job.name, known)
         if runner:
             return replace(runner, job=known.job)
-        is_queued = status is None or status.state == "queued"
+        is_queued = status.state == "queued" if status else self.has_queue
         return replace(known, detail=status and status.reason, queued=is_queued)
 
     def _cancel_and_wait(self, record: LaunchRecord, job: Job) -> JobStatus:
@@ -245,13 +260,32 @@ def _note_end(launch: LaunchFolder, number: int, status: JobStatus) -> None:
         publish(launch.jobs, _path(launch, number, "ended"), encode(status), replace=False)
 
 
+@contextmanager
+def _alone(launch: LaunchFolder) -> Generator[None, None, None]:
+    """Keep out another helper: one whose controller has gone works on for a moment, beside its successor."""
+
+    def take() -> bool:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # some shared filesystems have no locks
+            return not isinstance(error, BlockingIOError)
+        return True
+
+    make_folder(launch.jobs)
+    with open(f"{launch.jobs}/lock", "ab") as lock:
+        if not wait_until(take, _SUBMITTER_SECONDS):
+            raise TimeoutError("an earlier helper is still at work on this agent's job")
+        yield
+
+
 def _await_submitter(launch: LaunchFolder, job: Job) -> None:
     """Wait for a submitting program that outlived its helper. What runs a job may also bear its name."""
-    deadline = time.monotonic() + _SUBMITTER_SECONDS
-    while time.monotonic() < deadline and not attempts.numbered(launch, job.number):
-        if not any(job.name in entry.command for entry in listing()):
-            return
-        time.sleep(0.1)
+
+    def is_over() -> bool:
+        has_begun = attempts.numbered(launch, job.number) is not None
+        return has_begun or not any(job.name in entry.command for entry in listing())
+
+    wait_until(is_over, _SUBMITTER_SECONDS, pause=0.1)
 
 
 def _save(launch: LaunchFolder, job: Job, kind: str) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Optional
 
+from ..engines import EngineTrial
 from .wire import Op
 
 
@@ -21,4 +22,11 @@ class Diagnose(Op[list[Check]]):
     git: bool = False
 
 
-OPS: dict[str, Any] = {"Diagnose": Diagnose}
+@dataclass(frozen=True)
+class TryEngine(Op[Check]):
+    """Start a short command as an agent with these options is started, wait for it, and leave nothing."""
+
+    trial: EngineTrial
+
+
+OPS: dict[str, Any] = {"Diagnose": Diagnose, "TryEngine": TryEngine}

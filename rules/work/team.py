@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from ..engines import ContainerEngine, options_of
 from ..requests import NewLaunch
 from ..roster import AgentRecord
 from ..runtimes import AdapterName, Restart, adapter_for
@@ -32,6 +33,10 @@ class LaunchOptions:
     allow_bus_tools: Optional[bool] = None
     accept_inbound: bool = False
     restart: Restart = "on-failure"
+    sbatch: Optional[str] = None
+    container: Optional[str] = None
+    container_args: Optional[str] = None
+    container_engine: Optional[ContainerEngine] = None
 
     @property
     def has_adapter(self) -> bool:
@@ -56,6 +61,7 @@ class LaunchOptions:
             lead=lead,
             takes_tasks=self.takes_tasks,
             may_launch=self.may_launch,
+            **options_of(self),
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from typing import Optional
 
+from ..engines import check_options
 from ..names import check_name, suggest
 from ..refusal import Refusal, quote
 from .briefs import check_brief
@@ -104,6 +105,10 @@ def _check_options(team: Team, key: str, options: LaunchOptions, mistakes: Mista
             if getattr(options, option):
                 cause = "It needs a runtime that runbus has an adapter for. Set `adapter`, or leave it out."
                 mistakes.add(f"{key}.{option}", cause, "no-adapter")
+    try:
+        check_options(options)
+    except Refusal as refusal:
+        mistakes.add(f"{key}.{refusal.field}", refusal.message)
     with mistakes.at(f"{key}.brief"):
         check_brief(options.brief)
     for template, most in options.may_launch.items():

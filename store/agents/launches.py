@@ -19,6 +19,7 @@ from ...rules.roster import AgentRecord, Grant, renewal
 from ...rules.runtimes import adapter_for
 from ...rules.states import FINAL
 from ...rules.text.phrases import being
+from ...rules.text.wrapper import one_line
 from ...rules.work.briefs import check_brief
 from ..db import audit, hub, request_keys, topics
 from ..db.models import Launch, Member, Run
@@ -43,8 +44,10 @@ _UNARCHIVED = Statement(_WITH_STATE.where(Launch.node == slot("node")))
 _ADD = Statement(
     Launch.insert(**slots("name", "run", "node", "instance", "record", "granted_by", "credential", "expires"))
 )
-_OBSERVE = Statement(Launch.update(**slots("started", "exit_code", "origin")).where(_THIS))
-_RETRY = Statement(Launch.update(attempt=Launch.attempt + 1, exit_code=None, **slots("record")).where(_THIS))
+_OBSERVE = Statement(Launch.update(**slots("started", "exit_code", "origin", "job")).where(_THIS))
+_RETRY = Statement(
+    Launch.update(attempt=Launch.attempt + 1, exit_code=None, job=None, **slots("record")).where(_THIS)
+)
 _NOTE_EXIT = Statement(Launch.update(**slots("exited")).where(_THIS))
 _REPLACE = Statement(Launch.update(replaced=Launch.attempt, **slots("exited")).where(_THIS))
 _END_TURN = Statement(
@@ -126,6 +129,8 @@ def view(db: Session, member: Row) -> AgentRecord:
         takes_tasks=record.takes_tasks if record else False,
         may_launch=record.may_launch if record else {},
         template=record.template if record else None,
+        job=member["job"],
+        **engines.options_of(record or NewLaunch()),
         renewal=renewal(agent) if agent.older_tool else None,
     )
 
@@ -326,10 +331,14 @@ def observe(tx: Transaction, name: str, process: ProcessState) -> None:
     if abs(process.exit_code or 0) >= 2**31:
         raise Refusal("bad-node", "The exit code that the node reports does not fit.", "Run `runbus doctor`.")
     origin = process.origin[:1000] if process.origin else launch["origin"]
-    tx.change(_OBSERVE, name=name, started=process.attempt, exit_code=process.exit_code, origin=origin)
+    job = process.job and one_line(process.job[:200])
+    seen = {"started": process.attempt, "exit_code": process.exit_code, "origin": origin, "job": job}
+    tx.change(_OBSERVE, name=name, **seen)
     if process.state != "unknown":
         identities.set_older_tool(tx, name, process.older_tool)
     detail = process.detail and process.detail[:1000]
+    if process.queued and process.state == "starting":
+        detail = f"{engines.QUEUED} {detail or ''}".strip()
     if launch["state"] == "exited":
         members.explain(tx, launch["run"], name, detail)
     else:

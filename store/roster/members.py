@@ -28,6 +28,7 @@ _FULL = (
         Launch.node,
         Launch.record,
         Launch.exit_code,
+        Launch.job,
         Launch.granted_by,
         Launch.credential,
         Launch.expires,

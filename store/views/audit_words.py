@@ -51,6 +51,7 @@ ACTIONS = {
     "node.login": "logged in to the node {target}",
     "node.lost": "declared the node {target} lost",
     "node.remove": "removed the node {target}",
+    "node.try": "tried an engine on the node {target}",
     "node.repin": "pinned a new host key for the node {target}",
     "notify.add": "added the notification target {target}",
     "notify.remove": "removed the notification target {target}",

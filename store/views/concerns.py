@@ -8,6 +8,7 @@ import shlex
 from peewee import SQL, fn
 
 from ...rules import records
+from ...rules.engines import is_queued
 from ...rules.limits import WARN_FROM, Limits, or_raise
 from ...rules.link.checkouts import is_preparing
 from ...rules.mail import TRANSFERRING
@@ -178,7 +179,7 @@ def _check_runtime(survey: Survey, member: Row) -> None:
     if state == "exited" and (next_try := restarts.announcement(survey.db, name)):
         subject, remedy = "restarting", next_try
     key = ConcernKey("agent", subject, run, name)
-    if member["detail"] and not is_preparing(state, member["detail"]):
+    if member["detail"] and not (is_preparing(state, member["detail"]) or is_queued(state, member["detail"])):
         survey.add(key, f"{who} {being(state)}. {sentence(member['detail'])}", remedy)
     elif state == "exited" and member["exit_code"]:
         survey.add(key, f"{who} exited with status {member['exit_code']}.", remedy)

@@ -122,6 +122,8 @@ def _table(kind: Any, table: dict[str, Any], prefix: str, mistakes: Mistakes) ->
             mistakes.add(prefix + key, f"It must be a list of variables' names, with no value. {ONLY_NAMES}")
         elif key == "command" and isinstance(value, str):
             mistakes.add(prefix + key, 'It must be a list of words, such as ["claude", "--model", "opus"].')
+        elif key in ("sbatch", "container_args") and isinstance(value, list):
+            mistakes.add(prefix + key, 'It must be one string of options, such as "--one=1 --two".')
         elif key == "task" and "prompt" in table:
             mistakes.add(prefix + key, "It is another name for `prompt`. Keep one of them.")
         elif key == "may_launch" and isinstance(value, dict):

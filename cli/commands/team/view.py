@@ -6,6 +6,7 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 
 from ....client import Client
+from ....rules.engines import is_queued
 from ....rules.link.checkouts import is_preparing
 from ....rules.refusal import Refusal
 from ....rules.roster import AgentRecord
@@ -110,7 +111,7 @@ def _need(agent: AgentRecord) -> str | None:
         return None
     if not agent.reachable:
         return f"is cut off, since {agent.node} is not connected. See `runbus node list`."
-    if is_preparing(agent.state, agent.detail):
+    if is_preparing(agent.state, agent.detail) or is_queued(agent.state, agent.detail):
         return None
     if agent.state == "starting":
         return f"is not ready yet.{why or ' It may wait at a login or trust dialog.'}{look}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from litestar import delete, get, post
 from litestar.params import FromPath, FromQuery, JSONBody
 
+from ....rules.engines import EngineTrial
 from ....rules.limits import Limits
 from ....rules.link.checks import Check
 from ....rules.records import AuditEntry, Status, Token
@@ -20,7 +21,20 @@ from ....store.retention.snapshots import records as snapshots
 from ....store.roster import credentials, member_views, members, nodes, signins
 from ....store.runs import runs
 from ....store.views import audit_words
-from ..call import ADMIN, BIGGEST, EVERYONE, OBSERVE, OWNER, PUBLIC, After, Before, Call, Confirmation, Limit
+from ..call import (
+    ADMIN,
+    BIGGEST,
+    EVERYONE,
+    LAUNCH,
+    OBSERVE,
+    OWNER,
+    PUBLIC,
+    After,
+    Before,
+    Call,
+    Confirmation,
+    Limit,
+)
 from ..request_keys import Keyed, once_in_memory
 from ..schema import VERSION
 from ..settings import ServerSettings
@@ -89,6 +103,12 @@ async def get_status(request: Call) -> Status:
 async def doctor(request: Call) -> list[Check]:
     """Make a real round trip to the store and to every node."""
     return await checks.doctor(request.controller)
+
+
+@post("/v1/doctor/engine", access=LAUNCH, status_code=200)
+async def try_engine(request: Call, data: JSONBody[EngineTrial]) -> Check:
+    """Run a short command on a node as an agent would run: in a Slurm job, a container, tmux or headless."""
+    return await checks.try_engine(request.controller, request.caller, data)
 
 
 @post("/v1/shutdown", access=OWNER, status_code=204)
