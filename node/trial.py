@@ -60,8 +60,9 @@ class Trials:
 
     def _try(self, name: str, trial: EngineTrial) -> Check:
         agent, options = f"trial-{os.urandom(4).hex()}", options_of(trial)
-        make_folder(workspace := f"{self._home}/work")
-        op = Resolve(_COMMAND[0], workspace, trial.headless, **options)
+        # A container has a home of its own. A job works in a folder that its host must share anyway.
+        make_folder(self._home)
+        op = Resolve(_COMMAND[0], None if trial.container else self._home, trial.headless, **options)
         found = engine_of(op).resolve(op, self._resolver)
         record = LaunchRecord(
             *(agent, None, "doctor", "doctor", trial.node, _COMMAND, found.workspace, found.path),

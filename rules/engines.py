@@ -9,7 +9,6 @@ from .refusal import Refusal, quote
 
 ContainerEngine = Literal["podman", "docker"]
 OPTIONS = ("sbatch", "container", "container_args", "container_engine")
-QUEUED = "Its job is queued."  # how the detail of such an agent begins
 
 _MAX_CHARACTERS = 4096
 
@@ -33,7 +32,7 @@ def options_of(source: object) -> dict[str, Any]:
 
 def is_queued(state: str, detail: Optional[str]) -> bool:
     """Return whether an agent only waits for its job to be given a host."""
-    return state == "starting" and (detail or "").startswith(QUEUED)
+    return state == "starting" and bool(re.match(r"(Its job|\w+ job \S+) is queued\b", detail or ""))
 
 
 def words(options: Optional[str]) -> list[str]:

@@ -15,8 +15,9 @@ _FIRST_ANSWER_SECONDS = 2
 class JobStatus:
     """What an engine says of one job.
 
-    `reason` is a sentence: why it is queued, or what ended it if that was not its own command, such as
-    a time limit. An ended job with a reason counts as a failure, whatever its command's exit code.
+    `reason` is a sentence. For a queued job it begins like "Slurm job 7 is queued", which the hub takes as
+    no cause for concern. An ended job has one if something other than its own command ended it, such as
+    a time limit, and then counts as a failure whatever that command's exit code.
     """
 
     state: Literal["queued", "running", "ended"]

@@ -57,7 +57,7 @@ class JobEngine(Engine):
 
     gap_seconds: float = 2  # between two lists, while a change is expected
     usual_seconds: float = 30  # between two lists otherwise
-    has_queue = False  # whether a new job counts as queued, so that its start is not waited for
+    has_queue = False  # whether a job may wait long for its turn, so that nobody waits for its start
     bound_to_host = False  # whether only the host that submitted a job can list it
 
     def __init__(self) -> None:
@@ -208,8 +208,9 @@ class JobEngine(Engine):
             return self._reported.get(job.name, known)
         if runner:
             return replace(runner, job=known.job)
-        is_queued = status.state == "queued" if status else self.has_queue
-        return replace(known, detail=status and status.reason, queued=is_queued)
+        if self.has_queue and (status is None or status.state == "queued"):
+            return replace(known, detail=(status and status.reason) or "Its job is queued.", queued=True)
+        return known
 
     def _cancel_and_wait(self, record: LaunchRecord, job: Job) -> JobStatus:
         deadline = time.monotonic() + _END_SECONDS

@@ -337,8 +337,6 @@ def observe(tx: Transaction, name: str, process: ProcessState) -> None:
     if process.state != "unknown":
         identities.set_older_tool(tx, name, process.older_tool)
     detail = process.detail and process.detail[:1000]
-    if process.queued and process.state == "starting":
-        detail = f"{engines.QUEUED} {detail or ''}".strip()
     if launch["state"] == "exited":
         members.explain(tx, launch["run"], name, detail)
     else:
