@@ -13,6 +13,7 @@ const SWITCHES = {
   allow_bus_tools: ["May use the bus's tools without asking"],
   accept_inbound: ["Accepts direct mail without asking"],
 };
+const TEXTS = "label workspace task brief adapter container container_args container_engine".split(" ");
 const QUOTED = /'([^']*)'|"([^"]*)"/g;
 const WORD = /(?:[^\s'"]|'[^']*'|"[^"]*")+/g;
 
@@ -55,6 +56,17 @@ export async function launch(run) {
           ["never", "Never"],
           ["on-failure", "After a crash, a reboot, a rate limit or a network error"],
         ]),
+        check("Run as a Slurm job", "slurm", "The node must be a login host. Options below imply it."),
+        input("Options for sbatch", "sbatch", { class: "mono", placeholder: "--partition=gpu --time=4:00:00" }),
+        row(
+          input("Container image", "container", { class: "mono" }),
+          select("Container engine", "container_engine", [
+            ["", "Podman, or else Docker"],
+            ["podman", "Podman"],
+            ["docker", "Docker"],
+          ]),
+        ),
+        input("Options for the container", "container_args", { class: "mono", placeholder: "--memory=8g" }),
         area("Environment", "env", {
           class: "mono",
           spellcheck: "false",
@@ -93,9 +105,8 @@ function request(form) {
         .filter((line) => line.trim())
         .map(variable),
     ),
-    ...Object.fromEntries(
-      ["label", "workspace", "task", "brief", "adapter"].map((name) => [name, form.get(name).trim() || null]),
-    ),
+    sbatch: form.get("sbatch").trim() || (form.has("slurm") ? "" : null),
+    ...Object.fromEntries(TEXTS.map((name) => [name, form.get(name).trim() || null])),
     ...Object.fromEntries(Object.keys(SWITCHES).map((name) => [name, form.has(name)])),
   };
 }

@@ -101,6 +101,9 @@ export function agent(run, name) {
             it.command.map((word) => h("code", word)),
           ),
         Workspace: it.workspace && h("code", it.workspace),
+        Slurm: it.sbatch !== null && (it.sbatch ? h("code", it.sbatch) : "With its defaults"),
+        Image: it.container && h("code", [it.container_args, it.container].filter(Boolean).join(" ")),
+        [it.container ? "Container" : "Job"]: it.job && h("code", it.job),
         Environment: it.env.join(", "),
         Adapter: it.direct
           ? `${it.adapter ?? "Its own"}; direct mail can wake it`

@@ -25,6 +25,7 @@ SAFE = {
     "POST /mcp": "it only calls the other routes",
     "POST /v1/deliveries/{delivery}/cancel": "a cancelled copy stays cancelled",
     "POST /v1/doctor": "it changes nothing",
+    "POST /v1/doctor/engine": "it leaves nothing behind",
     "POST /v1/inbox/read": "it marks no further than the message that it names",
     "POST /v1/messages/{message}/read": "a read copy stays read",
     "POST /v1/peers/check": "it changes nothing",

@@ -104,7 +104,7 @@ TABLE = [
         """POST /v1/runs/{run}/agents, GET /v1/agents/{agent}/logs, WEBSOCKET /v1/agents/{agent}/terminal,
         POST /v1/agents/{agent}/stop, POST /v1/agents/{agent}/resume, POST /v1/agents/{agent}/clear-rejects,
         POST /v1/agents/{agent}/restart, POST /v1/agents/{agent}/park, WEBSOCKET /v1/agents/{agent}/screen,
-        POST /v1/teams/plan, POST /v1/teams/up, POST /v1/runs/{run}/down,
+        POST /v1/teams/plan, POST /v1/teams/up, POST /v1/runs/{run}/down, POST /v1/doctor/engine,
         POST /v1/agents/{agent}/regrant, POST /v1/agents/{agent}/rebind""",
     ),
     (
