@@ -45,6 +45,7 @@ _DUE_TO = {
 # A trial also fails for a job that would only have to wait, so only these words refuse a launch.
 _MISTAKE = "invalid|unrecognized|ambiguous|requires an argument|permitted|not be satisfied|fatal|not be run"
 _TRIAL_SECONDS = 60  # for which options that passed are not tried again
+_NEVER_TAKEN = "Slurm gave no reply to its submission, and lists no such job. Resume the agent."
 _LOG_LINES = 100_000
 
 
@@ -109,10 +110,7 @@ class Slurm(JobEngine):
         id = job.id or (status and status.id)
         printed = output.tail(launch, _LOG_LINES, b"")
         if id is None:
-            lost = not attempts.numbered(launch, job.number)
-            return (
-                f"Slurm gave no reply to its submission, and lists no such job. {ASK_AGAIN}" if lost else None
-            )
+            return None if attempts.numbered(launch, job.number) else _NEVER_TAKEN
         if killed := re.search(rf"\*\*\* JOB {id} ON \S+ CANCELLED AT \S+ (?:DUE TO ([A-Z ]+))?", printed):
             return _sentence(id, _DUE_TO.get((killed[1] or "").strip(), "CANCELLED"))
         if attempts.numbered(launch, job.number):
@@ -126,12 +124,12 @@ class Slurm(JobEngine):
             )
         what = f"failed with code {status.exit_code}" if status and status.exit_code else "ended"
         return (
-            f"Slurm job {id} {what} and wrote nothing to {launch.log}, so its host may not share that folder. "
-            "Add the node with a --node-dir that the compute hosts share."
+            f"Slurm job {id} {what} and wrote nothing to {launch.log}. "
+            "Its host may not share that folder. Add the node with a --node-dir that the compute hosts share."
         )
 
     def cancel(self, record: LaunchRecord, job: Job) -> None:
-        # By name, scancel fetches every job of the cluster. An id counts only if it was listed with the name.
+        # Given a name, scancel fetches every job of the cluster.
         listed = self._listed(job)
         if listed is None or listed.id is None:
             self._scancel(f"--user={os.getuid()}", f"--name={job.name}")
