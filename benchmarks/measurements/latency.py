@@ -38,7 +38,7 @@ def latency(trial: Trial) -> Outcome:
     return Outcome(work, figures, played.arrived, bus.raised)
 
 
-def rally(bus: Cluster, turns: int, env: dict[str, str] | None = None) -> Rally:
+def rally(bus: Cluster, turns: int, env: dict[str, str] | None = None, sbatch: str | None = None) -> Rally:
     """Two new agents, on the first two nodes, each send so many notes. Times are in milliseconds."""
     client, before = bus.hub.client, bus.hub.client.run(RUN).messages
     turns += _WARM_UP_TURNS
@@ -47,7 +47,7 @@ def rally(bus: Cluster, turns: int, env: dict[str, str] | None = None) -> Rally:
         report = bus.hub.folder / f"{label}.json"
         script = str(Path(__file__).with_name("rally.py"))
         command = [sys.executable, script, partner, str(turns), str(report), *flags]
-        client.launch(RUN, NewLaunch(node, command, label=label, headless=True, env=env or {}))
+        client.launch(RUN, NewLaunch(node, command, label=label, headless=True, env=env or {}, sbatch=sbatch))
         return report
 
     reports = [launch(bus.nodes[0], "pong", "ping"), launch(bus.nodes[1], "ping", "pong", "--serve")]

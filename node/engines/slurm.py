@@ -190,8 +190,7 @@ def _status(id: str, state: str, wait_status: int, reason: str) -> JobStatus:
         signal, code = wait_status & 0x7F, wait_status >> 8
         return JobStatus("ended", id, _sentence(id, state), 128 + signal if signal else code)
     if state in _QUEUED:
-        why = "" if reason in ("", "None") else f" ({reason})"
-        return JobStatus("queued", id, f"Slurm job {id} is queued{why}.")
+        return JobStatus("queued", id, None if reason in ("", "None") else f"Slurm's reason: {reason}.")
     return JobStatus("running", id)
 
 

@@ -64,6 +64,13 @@ wait
 """
 
 
+def require():
+    for program in ("munged", "slurmctld", "slurmd", "sbatch", "bindfs"):
+        need(program)
+    if os.getuid() or not os.access("/dev/fuse", os.W_OK):
+        missing("the test cluster needs root and /dev/fuse")
+
+
 class Slurm(ExitStack):
     """A cluster whose hosts share the folder `shared`. `slurm("squeue", "-h")` runs one of its commands.
 
@@ -76,10 +83,7 @@ class Slurm(ExitStack):
 
     def __enter__(self):
         assert is_offline()
-        for program in ("munged", "slurmctld", "slurmd", "sbatch", "bindfs"):
-            need(program)
-        if os.getuid() or not os.access("/dev/fuse", os.W_OK):
-            missing("the test cluster needs root and /dev/fuse")
+        require()
         self("mount", "-t", "tmpfs", "-o", "mode=755", "none", _ETC)
         self.callback(self, "umount", "--lazy", _ETC)
         # Slurm resolves no address, not even 127.0.0.1, on a host that has only that one.

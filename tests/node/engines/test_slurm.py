@@ -42,7 +42,9 @@ class Agent:
 
     def starts(self):
         """Return the job and host of each start."""
-        return [tuple(line.split()) for line in self.path.read_text().splitlines()] if self.path.exists() else []
+        return (
+            [tuple(line.split()) for line in self.path.read_text().splitlines()] if self.path.exists() else []
+        )
 
     def runs(self, times=1):
         """Wait until it has started so often and is ready, and return its job's id."""
@@ -75,7 +77,7 @@ def test_an_agent_queues_runs_and_goes_on_in_new_jobs(slurm, hub, run):
     options = f"-p closed -t 10 --comment '$(touch {hub.home}/ran); x'"
     shell = {"HOME": str(hub.home), "OWN": "secret-of-the-shell", "SLURM_JOB_ID": "999"}
     ada = Agent(hub, run, "ada", options, env={"GIVEN": "secret-of-the-launch"}, local_env=shell)
-    ada.says("starting", "is queued (PartitionDown)")
+    ada.says("starting", "PartitionDown")
     (first,) = slurm.jobs()
     assert not (hub.home / "lose").exists()
     hub.reaches(run, hub.client.send(note("early", ada.name), run), "node-stored")
@@ -142,18 +144,21 @@ def test_mistakes_and_a_silent_controller_are_told_in_slurms_words(slurm, hub, r
         each.says("unknown", "Unable to contact slurm controller")
 
     slurm.start_controller()
-    job = queued.record.job
+    (job,) = slurm.jobs("PENDING")
     hub.client.stop_agent(queued.name)
     assert slurm.jobs()[job] == "CANCELLED" and not queued.starts()
     assert hub.becomes(ada.name, "exited").exit_code == 7
 
 
 @pytest.mark.parametrize(
-    "options", ["--job-name=x", "--job x", "-Jx", "-vJ x", "--array=1-9", "--requeue", "-W", "-M far", "-n1 : -n1"]
+    "options",
+    ["--job-name=x", "--job x", "-Jx", "-vJ x", "--array=1-9", "--requeue", "-W", "-M far", "-n1 : -n1"],
 )
 def test_an_option_that_would_lose_or_repeat_the_job_is_refused(options):
     assert refused(refuse_clashes, options).field == "sbatch"
 
 
 def test_other_options_pass():
-    refuse_clashes("-p gpu -Aacct -t 4:00:00 --mem=8G --gres=gpu:1 --exclusive --wait-all-nodes=1 --no-requeue")
+    refuse_clashes(
+        "-p gpu -Aacct -t 4:00:00 --mem=8G --gres=gpu:1 --exclusive --wait-all-nodes=1 --no-requeue"
+    )
