@@ -36,6 +36,7 @@ _OVERWRITTEN = {
         GH_PROMPT_DISABLED GCM_INTERACTIVE DBUS_SESSION_BUS_ADDRESS""",
 }
 _SET_BY_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION")
+_SET_BY_SLURM = "SLURM_* SLURMD_* *_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK HOSTNAME TMPDIR"
 
 
 def users_own(variables: Mapping[str, str]) -> dict[str, str]:
@@ -84,6 +85,9 @@ def of_agent(launch: LaunchFolder, record: LaunchRecord, defaults: dict[str, str
         users = inherited()
     else:
         users = _of_launching_shell(launch) if record.from_shell else _of_login_shell(launch)
+    if record.from_shell and record.sbatch is not None:  # that shell knew nothing of this job
+        of_job = (name for each in _SET_BY_SLURM.split() for name in os.environ if fnmatchcase(name, each))
+        users |= {name: os.environ[name] for name in of_job}
     return {**users, "PATH": record.path, **terminal, **defaults, **given}
 
 
