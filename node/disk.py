@@ -20,6 +20,12 @@ def exists(path: str) -> bool:
     return True
 
 
+def is_listed(path: str) -> bool:
+    """Like `exists`, for a file of another host. NFS may answer that from an old cache, but not a listing."""
+    folder, name = os.path.split(path)
+    return name in entries(folder, missing_ok=True)
+
+
 def read(path: str, limit: int = -1) -> bytes:
     """Read a file, without following a link or blocking on a FIFO."""
     with open(path, "rb", opener=_open_plainly) as file:

@@ -12,6 +12,7 @@ from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
 from ...rules.work.landings import OUTPUT_CHARACTERS, CheckVerdict
 from ..disk import publish
+from ..launch.environment import moved_to_job
 from ..launch.process_group import end_group, start_group
 from ..launch.processes import end_marked
 from ..notify_fifo import NotifyFifo
@@ -20,6 +21,7 @@ from .checks import Order, Outcome, wanted_in
 from .copied import copy_in
 
 _MARK = "RUNBUS_CHECK"
+_RESCAN_SECONDS = 2  # in a job, where the helper's FIFO does not reach
 _GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
@@ -69,6 +71,7 @@ class _Check:
         self._check_wanted()
         # GIT_DIR and the like would point the check at another repository.
         env = {name: it for name, it in self._order.env.items() if name not in _GIT_LOCATIONS}
+        env = moved_to_job(env) if self._order.in_job else env
         reading, writing = os.pipe()
         try:
             leader = start_group(
@@ -82,7 +85,7 @@ class _Check:
         threading.Thread(target=lambda: (leader.wait(), self._changed.wake()), daemon=True).start()
         try:
             while (status := leader.returncode) is None and (left := deadline - time.monotonic()) > 0:
-                self._changed.wait(left)
+                self._changed.wait(min(left, _RESCAN_SECONDS) if self._order.in_job else left)
                 self._check_wanted()
         finally:
             end_group(leader)

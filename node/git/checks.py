@@ -2,6 +2,7 @@
 
 A run has one folder on a machine, since its landings take turns. In it, `job` names the check that is wanted
 and counts its starts, `verdict` is the latest outcome, and the check's process holds the FIFO `alive` open.
+For an agent in a Slurm job, that process runs in the job, and its `srun` holds the FIFO.
 """
 
 import fcntl
@@ -17,10 +18,11 @@ from typing import Any, Optional
 
 from ...rules.link.checkouts import store_of
 from ...rules.link.landings import CheckJob, EndCheck, RunCheck
+from ...rules.link.launches import LaunchRecord
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
 from ...rules.work.landings import CheckVerdict
-from ..disk import exists, make_folder, publish, read_json, remove
+from ..disk import exists, is_listed, make_folder, publish, read_json, remove
 from ..launch import environment
 from ..launch.attempts import record_of
 from ..launch.processes import MARK
@@ -47,6 +49,7 @@ class Order:
     job: CheckJob
     objects: str
     env: dict[str, str]
+    in_job: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,20 @@ def _run_for_agent(home: str, op: RunCheck) -> Optional[CheckVerdict]:
         return {**environment.of_agent(launch, record, {}), MARK: launch.path}  # so that a stop ends it
 
     objects = f"{home}/{store_of(op.repository)}/objects"
-    return poll(folder_of(home, record.run_id), objects, op.job, env, op.seconds)
+    enter = None if record.sbatch is None else partial(_in_its_job, launch, record)
+    return poll(folder_of(home, record.run_id), objects, op.job, env, op.seconds, enter)
+
+
+def _in_its_job(launch: LaunchFolder, record: LaunchRecord, command: list[str]) -> list[str]:
+    from ..engines.choice import engine_of
+    from ..engines.jobs import JobEngine, latest_job
+
+    engine, job = engine_of(record), latest_job(launch)
+    process = engine.process(launch)
+    if not (job and isinstance(engine, JobEngine)) or process.state == "exited" or process.queued:
+        cause = "Its check can run only in its agent's job, which is not running."
+        raise Refusal("not-running", cause, "Land it again once the agent runs.")
+    return engine.enter(record, job, command, False)
 
 
 def _end_for_agent(home: str, op: EndCheck) -> bool:
@@ -83,11 +99,17 @@ def _end_for_agent(home: str, op: EndCheck) -> bool:
 
 
 def poll(
-    folder: str, objects: str, job: CheckJob, env: Callable[[], dict[str, str]], seconds: float
+    folder: str,
+    objects: str,
+    job: CheckJob,
+    env: Callable[[], dict[str, str]],
+    seconds: float,
+    enter: Optional[Callable[[list[str]], list[str]]] = None,
 ) -> Optional[CheckVerdict]:
     """Start the check unless it runs or has run, and return its verdict, or None after `seconds`.
 
     `objects` is a git object folder that has the commit. An earlier landing's check is ended first.
+    `enter` turns a command into one that runs in a job.
     """
     with _locked(folder):
         was = wanted_in(folder)
@@ -99,17 +121,17 @@ def poll(
                 return None
             remove(f"{folder}/verdict")
             was = None
-        if _ends_within(folder, 0) and not exists(f"{folder}/verdict"):
+        if _ends_within(folder, 0) and not _has_verdict(folder):
             if was and was.starts >= _MOST_STARTS:
                 raise Refusal("node-error", f"The check's process died {_MOST_STARTS} times with no verdict.")
             wanted = Wanted(job.landing, job.commit, was.starts + 1 if was else 1)
-            _start(folder, Order(wanted, job, objects, env()))
+            order = Order(wanted, job, objects, env(), in_job=bool(enter))
+            command = python_command("node.git.check_process", folder)
+            _start(folder, order, enter(command) if enter else command)
     _ends_within(folder, seconds)
     with _locked(folder):
         now = wanted_in(folder)
-        if not (
-            now and (now.landing, now.commit) == (job.landing, job.commit) and exists(f"{folder}/verdict")
-        ):
+        if not (now and (now.landing, now.commit) == (job.landing, job.commit) and _has_verdict(folder)):
             return None
         outcome = read_json(Outcome, f"{folder}/verdict")
     if outcome.trouble:
@@ -131,19 +153,23 @@ def wanted_in(folder: str) -> Optional[Wanted]:
     return None
 
 
+def _has_verdict(folder: str) -> bool:
+    return is_listed(f"{folder}/verdict")
+
+
 def _withdraw(folder: str) -> None:
     remove(f"{folder}/job")
     notify(f"{folder}/changed", b"\n")
 
 
-def _start(folder: str, order: Order) -> None:
+def _start(folder: str, order: Order, command: list[str]) -> None:
     publish(folder, f"{folder}/job", encode(order.wanted))
     with suppress(FileExistsError):
         os.mkfifo(f"{folder}/alive", 0o600)
     alive = os.open(f"{folder}/alive", os.O_RDWR)
     try:
         process = subprocess.Popen(
-            python_command("node.git.check_process", folder),
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -2,13 +2,12 @@
 
 import json
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
 
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch
@@ -16,6 +15,7 @@ from runbus.services.terminal.emulator import Emulator
 from support.programs import need
 from support.screen import Screen
 from support.sshd import Relay, Sshd
+from support.viewer import viewing
 from support.waiting import until
 
 ECHO = 'echo ready; while read -r line; do eval "$line"; done'
@@ -57,37 +57,6 @@ def test_any_output_gives_whole_rows_or_a_refusal(pieces):
     except Refusal:
         return
     assert all(sum(span.cells for span in row) in (10, 132) for row in rows)
-
-
-class Viewer:
-    def __init__(self, socket):
-        self.socket, self.rows, self.clock = socket, {}, 0
-
-    def send(self, **frame):
-        self.socket.send(json.dumps(frame))
-
-    def enter(self, line):
-        self.send(keys=f"{line}\r", seen=self.clock)
-
-    def sees(self, lines):
-        """Read until the screen starts with these lines."""
-        while [self.rows.get(y) for y in range(len(lines))] != lines:
-            frame = json.loads(self.socket.recv(30))
-            self.clock = frame["clock"]
-            assert self.clock < 60, self.rows
-            for y, row in frame["rows"].items():
-                self.rows[int(y)] = "".join(span["text"] for span in row).rstrip()
-
-    def refusal(self):
-        return next(frame["error"]["code"] for frame in map(json.loads, self.socket) if "error" in frame)
-
-
-@contextmanager
-def viewing(hub, token, **options):
-    with connect(f"{hub.url.replace('http', 'ws')}/v1/agents/a/screen", proxy=None, **options) as socket:
-        viewer = Viewer(socket)
-        viewer.send(token=token, columns=60, rows=20)
-        yield viewer
 
 
 def test_a_terminal_over_ssh_is_guarded_audited_and_yields_its_size(hub, run, tmp_path):
