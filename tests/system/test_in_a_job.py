@@ -53,7 +53,7 @@ def test_an_agent_in_a_job_is_typed_to_and_mails_calls_and_lands_from_there(slur
 
         begin("runbus-agent wait")
         client.send(note("for-the-job", name), run)
-        assert "for-the-job" in output()
+        assert "1 unread" in output()
         assert name in json.dumps(tool("agents"))
         tool("send", "--to", "operator", "--attach", str(data), "from-the-job")
         assert [each.name for each in client.log(run)[-1].attachments] == ["data.txt"]
