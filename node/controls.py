@@ -13,7 +13,7 @@ from ..rules.link.reports import Answer
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode
 from .adapters.adapter import Runtime
-from .disk import entries, exists, make_folder, publish, read_json, remove
+from .disk import entries, exists, is_listed, make_folder, publish, read_json, remove
 from .engines.choice import process_of
 from .launch import attempts
 from .launch.polling import wait_until
@@ -51,21 +51,15 @@ def send(launch: LaunchFolder, control: Control) -> Optional[bool]:
     asked, done = stem + _ASKED, f"{stem}.done"
     publish(folder, asked, encode(control), durable=False)
     notify_tools(launch.spool)
-    if not wait_until(lambda: not _is_listed(asked), TAKE_SECONDS):
+    if not wait_until(lambda: not is_listed(asked), TAKE_SECONDS):
         with suppress(FileNotFoundError):
             os.unlink(asked)
             raise _not_delivered()
-    outcome = read_json(Outcome, done) if wait_until(lambda: _is_listed(done), _RESULT_SECONDS) else Outcome()
+    outcome = read_json(Outcome, done) if wait_until(lambda: is_listed(done), _RESULT_SECONDS) else Outcome()
     remove(done)
     if outcome.code:
         raise Refusal(outcome.code, outcome.message)
     return outcome.result
-
-
-def _is_listed(path: str) -> bool:
-    """Return whether a file exists. NFS may answer `exists` from an old cache, but not a listing."""
-    folder, name = os.path.split(path)
-    return name in entries(folder, missing_ok=True)
 
 
 def _folder_of_bridge(launch: LaunchFolder) -> str:

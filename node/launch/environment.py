@@ -37,6 +37,7 @@ _OVERWRITTEN = {
 }
 _SET_BY_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION")
 _SET_BY_SLURM = "SLURM_* SLURMD_* *_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK HOSTNAME TMPDIR"
+_PATHS_OF_A_HOST = ("TMPDIR", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK")
 
 
 def users_own(variables: Mapping[str, str]) -> dict[str, str]:
@@ -53,6 +54,13 @@ def users_own(variables: Mapping[str, str]) -> dict[str, str]:
 def inherited() -> dict[str, str]:
     """Return the environment that this process passes on to the programs that it starts."""
     return users_own(os.environ)
+
+
+def moved_to_job(variables: Mapping[str, str]) -> dict[str, str]:
+    """Fit the login host's variables to this process's job: its id and GPUs, and only paths that exist."""
+    of_job = (name for each in _SET_BY_SLURM.split() for name in os.environ if fnmatchcase(name, each))
+    every = {**variables, **{name: os.environ[name] for name in of_job}}
+    return {name: it for name, it in every.items() if name not in _PATHS_OF_A_HOST or os.path.exists(it)}
 
 
 def files_to_save(launch: LaunchFolder, op: Start) -> dict[str, bytes]:
@@ -86,8 +94,7 @@ def of_agent(launch: LaunchFolder, record: LaunchRecord, defaults: dict[str, str
     else:
         users = _of_launching_shell(launch) if record.from_shell else _of_login_shell(launch)
     if record.from_shell and record.sbatch is not None:  # that shell knew nothing of this job
-        of_job = (name for each in _SET_BY_SLURM.split() for name in os.environ if fnmatchcase(name, each))
-        users |= {name: os.environ[name] for name in of_job}
+        users = moved_to_job(users)
     return {**users, "PATH": record.path, **terminal, **defaults, **given}
 
 
