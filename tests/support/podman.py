@@ -22,6 +22,7 @@ from .programs import ROOT, missing, need
 
 IMAGE = "localhost/agent:test"
 IMAGE_WITHOUT_PYTHON = "localhost/shell:test"
+USER = 4321  # of `add_account`
 
 _KEPT = ROOT / ".tools" / "podman"
 _OWN = Path("/tmp/podman")
@@ -70,6 +71,27 @@ class Podman:
     def containers(self):
         """Return the names of all containers, running or not."""
         return self("ps", "--all", "--format", "{{.Names}}").split()
+
+    def add_account(self, home):
+        """Give the test an unprivileged account, with a rootless Podman that has `image`.
+
+        It owns the folder that holds `home`. Return the command prefix that runs a program as it.
+        """
+        need("newuidmap")
+        accounts = {"passwd": f"x:{USER}:{USER}::{home}:/bin/sh", "group": f"x:{USER}:"}
+        for name, line in (accounts | dict.fromkeys(("subuid", "subgid"), "100000:65536")).items():
+            (_OWN / name).write_text(f"tester:{line}\n" + ("root:x:0:0::/:\n" if name == "passwd" else ""))
+            subprocess.run(["mount", "--bind", _OWN / name, f"/etc/{name}"], check=True)
+        (settings := home / ".config/containers").mkdir(parents=True)
+        (settings / "storage.conf").write_text('[storage]\ndriver = "vfs"')
+        (settings / "containers.conf").write_text(_CONTAINERS_CONF.format(own=settings, volumes=[]))
+        self("save", "--output", archive := home / "image.tar", IMAGE)
+        subprocess.run(["chown", "-R", f"{USER}:{USER}", home.parent], check=True)
+        Path("/tmp").chmod(0o1777)
+        prefix = [need("setpriv"), f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]
+        prefix += ["env", "-C", "/", f"HOME={home}"]
+        subprocess.run([*prefix, "podman", "load", "--input", archive], check=True)
+        return prefix
 
 
 @pytest.fixture

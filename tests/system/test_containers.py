@@ -3,15 +3,22 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
 
 from runbus.node.engines import container_command
-from runbus.rules.link.launches import Resolve
+from runbus.node.launch import shim
+from runbus.rules.engines import EngineTrial
+from runbus.rules.link.checks import TryEngine
+from runbus.rules.link.launches import Resolve, Start, Stop
 from runbus.rules.requests import NewLaunch
 from support.hub import Hub, refused
+from support.piped_helper import Node
+from support.podman import USER
+from support.programs import PACKAGES, ROOT
 from support.waiting import until
 
 # It notes each start in its home, says what it sees, and exits with 3 the first time.
@@ -96,7 +103,28 @@ def test_a_launch_that_cannot_work_is_refused_with_the_next_step(podman, hub, ru
     holds(refusal(workspace="~"), "unsafe-workspace", "the account's home")
     (tmp_path / "link").symlink_to(hub.state)
     holds(refusal(workspace=str(tmp_path / "link")), "unsafe-workspace", "other agents' files")
+    tried = hub.client.try_engine(EngineTrial(container="localhost/absent"))
+    assert tried.result == "failed" and "image not known" in f"{tried.detail}"
     assert podman.containers() == [] and hub.client.agents(run) == []
+
+
+def test_rootless_podman_passes_doctor_and_its_files_are_the_accounts(podman, monkeypatch):
+    root = Path("/tmp/account")  # pytest's folders, and perhaps this repository, are closed to it
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, root / "kit" / package)
+    monkeypatch.setattr(shim, "PACKAGE", str(root / "kit"))
+    node = Node(root, "/usr/bin/python3")
+    (workspace := root / "work").mkdir()
+    helper = node.connect(podman.add_account(node.home))
+
+    tried = helper.call(TryEngine(EngineTrial(container=podman.image)))
+    assert (tried.name, tried.result) == ("container", "ok"), tried
+    record = node.record("sh", "-c", "id -u > made")
+    record = replace(record, workspace=str(workspace), container=podman.image)
+    helper.call(Start(record, 1))
+    assert helper.exited().exit_code == 0
+    assert (workspace / "made").stat().st_uid == int((workspace / "made").read_text()) == USER
+    helper.call(Stop(record))
 
 
 @pytest.mark.parametrize(
