@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -44,7 +43,8 @@ _DUE_TO = {
 }
 # A trial also fails for a job that would only have to wait, so only these words refuse a launch.
 _MISTAKE = "invalid|unrecognized|ambiguous|requires an argument|permitted|not be satisfied|fatal|not be run"
-_TRIAL_SECONDS = 60  # for which options that passed are not tried again
+_TRIAL_SECONDS = 10
+_PASSED_SECONDS = 60  # for which options that passed are not tried again
 _NEVER_TAKEN = "Slurm gave no reply to its submission, and lists no such job. Resume the agent."
 _LOG_LINES = 100_000
 
@@ -56,7 +56,6 @@ class Slurm(JobEngine):
     def __init__(self) -> None:
         super().__init__()
         self._commands = Commands()
-        self._trying = threading.Lock()
         self._passed: dict[str, float] = {}
 
     def resolve(self, op: Resolve, resolver: Resolver) -> Resolved:
@@ -146,7 +145,7 @@ class Slurm(JobEngine):
         self.use(record)
         id = job.id or ((listed := self._listed(job)) and listed.id)
         if not id:
-            raise Refusal("unavailable", f"Slurm has not listed the job {job.name}.", ASK_AGAIN)
+            raise Refusal("node-error", f"Slurm has not listed the job {job.name}.", ASK_AGAIN)
         options = [f"--jobid={id}", "--overlap", "--nodes=1", "--ntasks=1", "--chdir=/", "--quiet"]
         return self._commands.for_another("srun", *options, *["--pty"] * terminal, *command)
 
@@ -157,18 +156,22 @@ class Slurm(JobEngine):
 
     def _try(self, options: str) -> None:
         """Have Slurm check the options without submitting a job."""
-        with self._trying:
-            now = time.monotonic()
-            self._passed = {each: until for each, until in self._passed.items() if until > now}
-            if options in self._passed:
-                return
-            arguments = slurm_options.arguments(options, f"{PREFIX}trial", os.devnull, ["true"])
-            try:
-                self._commands.run("sbatch", "--test-only", *arguments)
-            except Failure as failure:
-                if failure.had_no_answer or re.search(_MISTAKE, str(failure), re.IGNORECASE):
-                    raise _not_accepted(failure) from None
-            self._passed[options] = now + _TRIAL_SECONDS
+        now = time.monotonic()
+        self._passed = {each: until for each, until in self._passed.copy().items() if until > now}
+        if options in self._passed:
+            return
+        try:
+            self._commands.run("scontrol", "ping", seconds=_TRIAL_SECONDS)
+        except Failure as failure:  # sbatch would go on trying for longer than a launch may take
+            if (down := re.findall(r"[^;]* is DOWN", str(failure))) and " is UP" not in str(failure):
+                raise Refusal("node-error", f"Slurm cannot be asked: {';'.join(down)}.", ASK_AGAIN) from None
+        arguments = slurm_options.arguments(options, f"{PREFIX}trial", os.devnull, ["true"])
+        try:
+            self._commands.run("sbatch", "--test-only", *arguments, seconds=_TRIAL_SECONDS)
+        except Failure as failure:
+            if failure.had_no_answer or re.search(_MISTAKE, str(failure), re.IGNORECASE):
+                raise _not_accepted(failure) from None
+        self._passed[options] = now + _PASSED_SECONDS
 
     def _listed(self, job: Job) -> Optional[JobStatus]:
         """Return the job as last listed, unless that was so long ago that its id may be another's."""
@@ -190,7 +193,8 @@ def _status(id: str, state: str, wait_status: int, reason: str) -> JobStatus:
         signal, code = wait_status & 0x7F, wait_status >> 8
         return JobStatus("ended", id, _sentence(id, state), 128 + signal if signal else code)
     if state in _QUEUED:
-        return JobStatus("queued", id, None if reason in ("", "None") else f"Slurm's reason: {reason}.")
+        why = "" if reason in ("", "None") else f" ({reason})"
+        return JobStatus("queued", id, f"Slurm job {id} is queued{why}.")
     return JobStatus("running", id)
 
 

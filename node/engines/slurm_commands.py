@@ -14,7 +14,6 @@ from ..launch.environment import inherited
 
 ASK_AGAIN = "Check Slurm with `scontrol ping` on the node. Its jobs go on while its controller is down."
 
-_SECONDS = 20
 _MAX_WORDS = 600
 # Slurm stores a job's environment, so it gets only these. SQUEUE_* and SCANCEL_* would hide jobs.
 _PASSED = """
@@ -34,7 +33,7 @@ class Failure(Exception):
 
     def refusal(self, cause: str, remedy: str, field: str = "") -> Refusal:
         if self.had_no_answer:
-            return Refusal("unavailable", f"Slurm cannot be asked: {self}.", ASK_AGAIN)
+            return Refusal("node-error", f"Slurm cannot be asked: {self}.", ASK_AGAIN)
         return Refusal("invalid" if field else "node-error", f"{cause}: {self}.", remedy, field=field)
 
 
@@ -46,7 +45,7 @@ class Commands:
         self._lock = threading.Lock()
         self._variables: Optional[dict[str, str]] = None
 
-    def run(self, name: str, *arguments: str) -> str:
+    def run(self, name: str, *arguments: str, seconds: int = 20) -> str:
         """Return what the command prints, or raise `Failure`."""
         try:
             done = subprocess.run(
@@ -55,14 +54,14 @@ class Commands:
                 capture_output=True,
                 cwd=os.path.expanduser("~"),
                 env=self._environment(),
-                timeout=_SECONDS,
+                timeout=seconds,
             )
         except subprocess.TimeoutExpired:
-            raise Failure(f"{name} gave no answer within {_SECONDS} s", was_cut_short=True) from None
+            raise Failure(f"{name} gave no answer within {seconds} s", was_cut_short=True) from None
         except OSError as error:
             raise Failure(f"{name} could not be run ({error.strerror})") from None
         if done.returncode:
-            words = one_line(done.stderr.decode(errors="replace"))
+            words = one_line((done.stderr or done.stdout).decode(errors="replace"))
             raise Failure(words or f"{name} ended with code {done.returncode}", done.returncode < 0)
         return done.stdout.decode(errors="replace")
 

@@ -6,7 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from runbus.node.engines.jobs import Job
+from runbus.node.engines.slurm import ENGINE
 from runbus.node.engines.slurm_options import refuse_clashes
+from runbus.node.launch.machine import this_machine
+from runbus.node.layout import LaunchFolder, Spool
 from runbus.rules.requests import NewLaunch, NewNode
 from support.hub import Puppet, note, refused
 from support.processes import variables
@@ -67,7 +71,7 @@ def test_an_agent_queues_runs_and_goes_on_in_new_jobs(slurm, hub, run):
     programs.mkdir()
     (programs / "sbatch").write_text(_LOSES_A_REPLY.format(sbatch=need("sbatch")))
     (programs / "sbatch").chmod(0o700)
-    for name in ("squeue", "scancel"):
+    for name in ("squeue", "scancel", "scontrol"):
         (programs / name).symlink_to(need(name))
     profile = f"export PATH={programs}:$PATH SQUEUE_PARTITION=urgent SBATCH_WAIT=1 KEY=secret-of-the-profile"
     (hub.home / ".profile").write_text(profile)
@@ -77,7 +81,7 @@ def test_an_agent_queues_runs_and_goes_on_in_new_jobs(slurm, hub, run):
     options = f"-p closed -t 10 --comment '$(touch {hub.home}/ran); x'"
     shell = {"HOME": str(hub.home), "OWN": "secret-of-the-shell", "SLURM_JOB_ID": "999"}
     ada = Agent(hub, run, "ada", options, env={"GIVEN": "secret-of-the-launch"}, local_env=shell)
-    ada.says("starting", "PartitionDown")
+    ada.says("starting", "is queued (PartitionDown)")
     (first,) = slurm.jobs()
     assert not (hub.home / "lose").exists()
     hub.reaches(run, hub.client.send(note("early", ada.name), run), "node-stored")
@@ -129,17 +133,20 @@ def test_mistakes_and_a_silent_controller_are_told_in_slurms_words(slurm, hub, r
     assert not hub.client.agents(run) and not slurm.live_jobs()
 
     ada, queued = Agent(hub, run, "ada"), Agent(hub, run, "queued", "-p closed")
+    os.symlink(need("python3.9"), "/tmp/login-python")
     with Sshd(tmp_path / "sshd") as sshd:
-        place = {"identity": str(sshd.identity), "fingerprint": sshd.fingerprint, "node_dir": "/tmp/unshared"}
-        hub.client.add_node(NewNode("apart", sshd.target, python=sys.executable, **place))
-        alone = Agent(hub, run, "alone", node="apart")
-        assert "/tmp/unshared/" in alone.says("exited", "a --node-dir that the compute hosts share").detail
+        login = {"target": sshd.target, "identity": str(sshd.identity), "fingerprint": sshd.fingerprint}
+        hub.client.add_node(NewNode("apart", python=sys.executable, node_dir="/tmp/unshared", **login))
+        hub.add_node("bare", sshd, python="/tmp/login-python")
+        apart, bare = (Agent(hub, run, node, node=node) for node in ("apart", "bare"))
+        assert "/tmp/unshared/" in apart.says("exited", "a --node-dir that the compute hosts share").detail
+        assert "/tmp/login-python: not found" in bare.says("exited", "with a --python that").detail
 
     ada.runs()
     slurm.stop_controller()
     Path(f"{ada.path}.end").touch()
     message = refused(Agent, hub, run, "late", "-t 5").message
-    assert "Unable to contact slurm controller" in message and "scontrol ping" in message
+    assert "is DOWN" in message and "scontrol ping" in message
     for each in (ada, queued):
         each.says("unknown", "Unable to contact slurm controller")
 
@@ -148,6 +155,19 @@ def test_mistakes_and_a_silent_controller_are_told_in_slurms_words(slurm, hub, r
     hub.client.stop_agent(queued.name)
     assert slurm.jobs()[job] == "CANCELLED" and not queued.starts()
     assert hub.becomes(ada.name, "exited").exit_code == 7
+
+
+def test_the_cause_is_known_from_a_jobs_output_after_slurm_has_forgotten_the_job(tmp_path):
+    launch = LaunchFolder(Spool.of(str(tmp_path), "ada"))
+    os.makedirs(launch.attempts)
+    killed = "slurmstepd-c1: error: *** JOB {} ON c1 CANCELLED AT 2027-01-04T05:10:46 {}***\n"
+    ends = {"1": "DUE TO TIME LIMIT ", "12": "DUE TO PREEMPTION ", "13": ""}
+    Path(launch.log).write_text("".join(killed.format(*each) for each in ends.items()))
+    assert [ENGINE.cause(launch, Job(1, "name", "login", this_machine(), id), None) for id in ends] == [
+        "Slurm job 1 reached its time limit.",
+        "Slurm job 12 was pre-empted.",
+        "Slurm job 13 was cancelled.",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -159,6 +179,4 @@ def test_an_option_that_would_lose_or_repeat_the_job_is_refused(options):
 
 
 def test_other_options_pass():
-    refuse_clashes(
-        "-p gpu -Aacct -t 4:00:00 --mem=8G --gres=gpu:1 --exclusive --wait-all-nodes=1 --no-requeue"
-    )
+    refuse_clashes("-p gpu -Aacct -t 4:00:00 --mem=8G --gres=gpu:1 --exclusive --wait-all-nodes=1")
