@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 from ..rules.backoff import Backoff
 from ..rules.draft import new_key
+from ..rules.link.loopback import is_loopback
 from ..rules.link.user_agent import USER_AGENT
-from ..rules.loopback import is_loopback
 from ..rules.refusal import Refusal, quote
 from ..rules.shapes import encode
 from .channel import Unreachable, unwrap

@@ -135,6 +135,10 @@ class Controller:
         """Run `work` in the store actor, and answer once its commit is on disk."""
         return self._context.store.offer(Write(work))
 
+    async def write_with_room(self, work: Callable[[Transaction], R]) -> R:
+        """Write what may make a run. At a limit, wait for automatic archival."""
+        return await self.room.retrying(partial(self.write, work))
+
     async def read(self, work: Callable[[Session], R]) -> R:
         """Run a read that may be long on a worker thread."""
         return await self._loop.run_in_executor(self._pool, lambda: self._readers.session.run(work))
@@ -148,8 +152,7 @@ class Controller:
     async def create_run(
         self, caller: Caller, request: NewRun, once: Once = UNKEYED, made: repositories.Prepared | None = None
     ) -> Run:
-        create = once(Run, lambda tx: runs.create(tx, caller, request, made))
-        run = await self.room.retrying(partial(self.write, create))
+        run = await self.write_with_room(once(Run, lambda tx: runs.create(tx, caller, request, made)))
         await self._run_address(run.id)
         return run
 

@@ -23,7 +23,7 @@ from .controller import Controller
 
 async def plan(controller: Controller, caller: Caller, run: str, request: Finish) -> FinishPlan:
     """Return what finishing the run would stop, remove and cancel."""
-    found, begun = _to_finish(controller, caller, run, request)
+    found, begun = await _to_finish(controller, caller, run, request)
     if begun:
         return FinishPlan(found["run"], found["name"], False, [], [], {}, [])
     for node in _agent_on_each_node(controller, found["id"]):
@@ -44,7 +44,7 @@ async def finish(
     db = controller.db
     if first := once.recall(db, FinishPlan):
         run, confirmation = first.id, None if newcomers.being_finished(db, first.id) else confirmation
-    found, begun = _to_finish(controller, caller, run, request)
+    found, begun = await _to_finish(controller, caller, run, request)
     run = found["run" if begun else "id"]
     if not begun and found["state"] == "open":
         await _close(controller, caller, run, request, confirmation, UNKEYED if first else once)
@@ -58,7 +58,7 @@ async def finish(
     )
 
 
-def _to_finish(controller: Controller, caller: Caller, run: str, request: Finish) -> tuple[Row, bool]:
+async def _to_finish(controller: Controller, caller: Caller, run: str, request: Finish) -> tuple[Row, bool]:
     """Return the run's row or, with True, that of its archival. Raises every refusal that can be foreseen."""
     db, output = controller.db, None
     if request.archive is not None:
@@ -69,7 +69,8 @@ def _to_finish(controller: Controller, caller: Caller, run: str, request: Finish
         if record and not (record["step"] == "done" and runs.open_named(db, run)):
             return record, True
     found = runs.find_exactly(db, run, to_close=True)
-    finishing.check(db, found, request, controller.limits.runs)
+    check = partial(finishing.check, run=found, request=request, limit=controller.limits.runs)
+    await controller.room.retrying(partial(controller.read, check))
     if output:
         archival.check_archivable(controller, found["id"], output)
     return found, False

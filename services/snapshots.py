@@ -1,6 +1,7 @@
 """Taking a snapshot, by hand or on the schedule. A process of its own does the copying."""
 
 import asyncio
+import os
 import sys
 import time
 from asyncio.subprocess import PIPE
@@ -25,6 +26,7 @@ from .code import saving
 from .controller import Controller
 
 _WRITER = f"{records.__package__}.writing"
+_LOWEST_PRIORITY = 19
 _RETRY_SECONDS = 600
 # A timer stands still while the machine sleeps, so the clock is read again after this long.
 _LONGEST_SLEEP = 600
@@ -65,6 +67,8 @@ async def _write(order: records.Order, signals: Signals) -> Snapshot:
         writer = await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-m", _WRITER, stdin=PIPE, stdout=PIPE, stderr=PIPE
         )
+    with suppress(OSError):  # from here, since its imports alone would slow the mail
+        os.setpriority(os.PRIO_PROCESS, writer.pid, _LOWEST_PRIORITY)
     assert writer.stdin and writer.stdout and writer.stderr
     ended = asyncio.gather(writer.stdout.read(), writer.stderr.read(), writer.wait())
     ended.add_done_callback(lambda _: signals.publish([_WRITER]))

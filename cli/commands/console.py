@@ -10,7 +10,7 @@ import click
 
 from ...client import Client
 from ...client.home import make_private, state_dir
-from ...rules.loopback import is_loopback
+from ...rules.link.loopback import is_loopback
 from ...rules.platform.system import has_desktop
 from ...rules.refusal import Refusal
 from ...rules.roster import Scope

@@ -59,7 +59,7 @@ def search(words: str, sender: str | None, run: str | None, limit: int, archive:
     if archive:
         from ..local.archives import Archives
 
-        with Archives(archive, run) as archives:
-            show(archives.search(words, sender, limit), render)
+        with Archives(archive, run, [sender] if sender else []) as archives:
+            show(archives.search(words, limit), render)
     else:
         show(Client().search(words, run, sender=sender or None, limit=limit), render)

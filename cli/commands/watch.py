@@ -81,8 +81,8 @@ def _log_archive(
 ) -> None:
     from ..local.archives import Archives
 
-    with Archives(folder, run) as archives:
-        messages, message = archives.log(senders, since, tail), None
+    with Archives(folder, run, senders) as archives:
+        messages, message = archives.log(since, tail), None
         if wants_json():
             printed_json(list(messages))
             return

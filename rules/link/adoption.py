@@ -17,6 +17,7 @@ class HeldLaunch:
     process: ProcessState
     stopped: bool
     head: Optional[str] = None
+    parked: bool = False
 
 
 @dataclass(frozen=True)

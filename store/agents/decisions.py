@@ -27,7 +27,8 @@ def begin(tx: Transaction, caller: Caller, approval: str, run: str | None, new: 
         cause = f"The answer was not sent: the node {agent['node']} {being(agent['node_state'])}."
         raise Refusal("node-down", cause, "Answer again once it is connected.")
     verdict = "answered" if new.answers else "allowed" if new.allow else "denied"
-    audit.record(tx, caller, f"approval.{'allow' if new.allow else 'deny'}", approval, _audited(row, new))
+    action = f"approval.{'allow' if new.allow else 'deny'}"
+    audit.record(tx, caller, action, approval, _audited(row, new), run=row["run"])
     return tx.insert(
         _ADD,
         run=row["run"],

@@ -5,7 +5,7 @@ from peewee import SQL, fn
 from ...rules import federation
 from ...rules.authority import Caller
 from ...rules.federation import Federation, NewPublicUrl, Switch, authority_of, origin_of, split_address
-from ...rules.loopback import is_loopback_url
+from ...rules.link.loopback import is_loopback_url
 from ...rules.names import suggest
 from ...rules.refusal import Refusal, in_field, quote
 from ..db import audit, confirmations, hub, topics

@@ -214,7 +214,7 @@ def cancel(tx: Transaction, caller: Caller, delivery: int) -> None:
         tx.change(_UNASK, run=found["run"], agent=found["recipient"], message=found["message"])
         if caller.is_operator:  # an agent's own mail is not audited
             detail = f"{message_id(found)} to {found['recipient']}"
-            audit.record(tx, caller, "delivery.cancel", str(delivery), detail)
+            audit.record(tx, caller, "delivery.cancel", str(delivery), detail, run=found["run"])
 
 
 def check_cancellable(row: Row) -> None:

@@ -9,6 +9,7 @@ import os
 import stat
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -30,7 +31,12 @@ from ..db.sql import Transaction
 from ..mail import messages, search
 from ..runs import runs
 from ..sending.insert_buffer import ADD_MESSAGES, MessageRow
-from .bundles import PROGRESS_EVERY, Progress, explained
+from .bundles import PROGRESS_EVERY, Progress, explained, read_manifest
+
+_LOST_OR_RESTORED = (
+    "Lines are missing or out of order. If the run went on after a restore, import the unchanged "
+    "messages.jsonl in its export's folder, whose manifest shows that it is whole."
+)
 
 
 @dataclass(frozen=True)
@@ -44,13 +50,19 @@ class Checked:
 
 
 class _History:
-    """What later lines may refer to. Messages are numbered from 0, in the file's order."""
+    """What later lines may refer to. Messages are numbered from 0, in the file's order.
 
-    def __init__(self) -> None:
+    After a restore, a run's `seq` leaps, and mail is recovered late or not at all. Such a file `has_gaps`,
+    as one with lost lines has, and a strict history refuses it.
+    """
+
+    def __init__(self, *, is_strict: bool) -> None:
+        self._is_strict, self.has_gaps = is_strict, False
         self.name: str | None = None
         self.roots = array("q")
         self._rankable = bytearray()
-        self._numbers: dict[str, array[int]] = {}
+        self._numbers: dict[str, array[int]] = {}  # by `seq`, as far as that has no gap
+        self._past_gap: dict[tuple[str, int], int] = {}
 
     def add(self, line: Envelope) -> int | None:
         """Check a line against the earlier ones. Return the number of its thread's root, if it is a reply."""
@@ -60,20 +72,33 @@ class _History:
                 "invalid", f"The run is {line.run}, but it was {self.name}.", "A file holds one run."
             )
         numbers = self._numbers.setdefault(line.agent, array("q"))
-        if line.seq != len(numbers) + 1:
-            cause = f"`seq` is {quote(line.seq)}, but the next for {line.agent} is {len(numbers) + 1}."
+        if not split_id(f"{line.agent}-{line.seq}") or self._number(line.agent, line.seq) is not None:
+            cause = f"`seq` is {quote(line.seq)}, which {line.agent} has used already or cannot have."
             raise Refusal("invalid", cause, "It counts from 1, with no gap or repeat.")
+        if not (is_next := line.seq == len(numbers) + 1):
+            self._note_gap(f"`seq` is {line.seq}, but the next for {line.agent} is {len(numbers) + 1}.")
         root = self._root(line) if line.type in ("rank", "question", "answer") and "re" in line.body else None
-        numbers.append(len(self.roots))
+        if is_next:
+            numbers.append(len(self.roots))
+        else:
+            self._past_gap[line.agent, line.seq] = len(self.roots)
         self.roots.append(len(self.roots) if root is None else root)
         self._rankable.append(line.type in RANKABLE)
         return root
 
-    def _root(self, line: Envelope) -> int:
+    def _note_gap(self, cause: str) -> None:
+        if self._is_strict:
+            raise Refusal("invalid", cause, _LOST_OR_RESTORED)
+        self.has_gaps = True
+
+    def _number(self, agent: str, seq: int) -> int | None:
+        numbers = self._numbers.get(agent, ())
+        return numbers[seq - 1] if seq <= len(numbers) else self._past_gap.get((agent, seq))
+
+    def _root(self, line: Envelope) -> int | None:
         agent, seq = split_id(line.body["re"]) or ("", 1)
-        if seq > len(self._numbers.get(agent, ())):
-            raise Refusal("invalid", f"`re` is {quote(line.body['re'])}, which names no earlier message.")
-        parent = self._numbers[agent][seq - 1]
+        if (parent := self._number(agent, seq)) is None:
+            return self._note_gap(f"`re` is {quote(line.body['re'])}, which names no earlier message.")
         if line.type == "rank" and not self._rankable[parent]:
             raise Refusal("invalid", f"A rank names a finding or a handoff, and {agent}-{seq} is neither.")
         return self.roots[parent]
@@ -82,7 +107,8 @@ class _History:
 def check(
     path: Path, rows: IO[bytes], limits: Limits, keep_extra_fields: bool, progress: Progress | None
 ) -> Checked:
-    history, digest = _History(), hashlib.sha256()
+    exported = _exported_hash(path)
+    history, digest = _History(is_strict=not exported), hashlib.sha256()
     for number, raw in enumerate(_lines(path, progress), 1):
         try:
             if not (text := _decode(raw)).strip():
@@ -99,7 +125,17 @@ def check(
         rows.write(msgspec.json.encode((*line[1:5], line.text, root)) + b"\n")
     if history.name is None:
         raise Refusal("invalid", f"{path} holds no message, so it names no run.")
+    if history.has_gaps and digest.hexdigest() != exported:
+        cause = f"{path} has gaps, and differs from the manifest beside it, so lines may be missing."
+        raise Refusal("damaged", cause, "Nothing was imported. Use another copy.")
     return Checked(history.name, len(history.roots), digest.hexdigest(), rows)
+
+
+def _exported_hash(path: Path) -> str | None:
+    """Return the hash of the messages of the export in which the file lies, if it lies in one."""
+    with suppress(Refusal, OSError, KeyError):
+        return read_manifest(path.parent).files["messages.jsonl"].sha256
+    return None
 
 
 def store(tx: Transaction, checked: Checked, progress: Progress | None) -> Imported:

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime
 from itertools import groupby, islice
@@ -14,7 +14,9 @@ import msgspec
 from ...rules.body import Body, MessageType
 from ...rules.draft import split_names
 from ...rules.mail import Found, Message
+from ...rules.names import suggest
 from ...rules.refusal import Refusal, quote
+from ...rules.roster import HUB
 from ...rules.text.search import Hits, indexed_text, match_expression
 from ...rules.work.attachments import Attachment
 from ...rules.work.commits import Commit
@@ -93,6 +95,10 @@ class ArchivedRun:
         agent = self._agents.get(name)
         return (agent and agent.label) or name
 
+    def names(self) -> set[str]:
+        """Return the names, labels and addresses of its agents, its remote senders and the hub."""
+        return {HUB, *self._agents, *map(self.label, self._agents), *self._addresses.values()}
+
     def messages(self, senders: Sequence[str] = (), since: datetime | None = None) -> Iterator[Message]:
         """Yield the messages that fit, oldest first. `senders` are names, labels or addresses."""
         wanted = set(split_names(senders))
@@ -156,6 +162,20 @@ def open_all(folder: Path, run: str | None) -> tuple[list[ArchivedRun], list[Ref
     if not (found or refused):
         raise Refusal("unknown-run", f"{folder} holds no run {quote(run)}.", "Leave out --run to read all.")
     return sorted(found, key=lambda each: each.created), refused
+
+
+def check_senders(runs: Collection[ArchivedRun], senders: Sequence[str]) -> None:
+    """Refuse a name that none of these runs knows. An operator is known by its mail alone."""
+    known = {name for run in runs for name in run.names()}
+    unknown = [name for name in split_names(senders) if name not in known]
+    for message in (it for run in runs for it in run.messages()) if unknown else ():
+        known.update((message.agent, *message.to, *message.cc))
+        if known.issuperset(unknown):
+            return
+    for name in unknown:
+        if name not in known:
+            hint = suggest(name, known, "Leave out --from to see who wrote.")
+            raise Refusal("unknown-agent", f"Nobody in the archive is called {quote(name)}.", hint)
 
 
 def search(messages: Iterable[Message], query: str, limit: int) -> list[Found]:

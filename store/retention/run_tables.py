@@ -29,7 +29,7 @@ class RunTable:
 
 # Archival deletes none of their rows.
 HUB_WIDE = {
-    *("hub", "start", "audit", "result", "traffic"),
+    *("hub", "start", "result", "traffic"),
     *("identity", "credential", "node", "peer", "archive", "shelved", "target"),
     *("blob", "upload", "holder"),
     *("snapshot", "snapshotfault"),

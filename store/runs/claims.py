@@ -154,7 +154,7 @@ def _to_manage(
     if row["state"] == "done":
         raise _refusal(tx, "settled", row, "Add a new task for what is left.")
     if caller.name != row["owner"]:
-        audit.record(tx, caller, f"task.{verb}", task_id(row["id"]))
+        audit.record(tx, caller, f"task.{verb}", task_id(row["id"]), run=row["run"])
     return row
 
 

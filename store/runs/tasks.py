@@ -215,7 +215,7 @@ def add(
                 raise _unknown(task_id(needs))
         tx.insert(_REQUIRE, task=number, needs=needs, run=run)
     if caller.is_operator:
-        audit.record(tx, caller, "task.add", own)
+        audit.record(tx, caller, "task.add", own, run=run)
     if not unmet:
         tx.topics.add(topics.TASKS)
     return view(tx, get(tx, number))

@@ -229,7 +229,7 @@ class AdmissionBatch:
         if addressed.parent and answered(draft):
             deliveries.mark_read(tx, caller, addressed.parent)
         if addressed.woken and caller.is_operator:  # an agent's own mail is not audited
-            audit.record(tx, caller, "send.direct", sent.id, ", ".join(addressed.woken))
+            audit.record(tx, caller, "send.direct", sent.id, ", ".join(addressed.woken), run=self._run["id"])
         return sent
 
     def _store(self, caller: Caller, draft: Draft, addressed: Addressed) -> tuple[int, mail.Sent]:

@@ -37,7 +37,8 @@ def identified(db: Session, survey: Survey) -> list[Concern]:
 def changes(db: Session, survey: Survey) -> tuple[list[ConcernKey], list[Row]]:
     """Return the concerns that have no row yet, and the open rows whose concern is over."""
     rows, current = _open(db), {*survey.found, *survey.hidden}
-    return [key for key in survey.found if key not in rows], [rows[key] for key in rows.keys() - current]
+    new = [key for key in survey.found if key not in rows and key not in survey.early]
+    return new, [rows[key] for key in rows.keys() - current]
 
 
 def record(tx: Transaction, survey: Survey) -> None:
@@ -61,7 +62,7 @@ def dismiss(tx: Transaction, caller: Caller, concern: int) -> Concern:
     if not row["dismissed"]:
         tx.change(_DISMISS, id=concern, dismissed=tx.now)
         notifications.drop(tx, concern)
-        audit.record(tx, caller, "concern.dismiss", str(concern), row["kind"])
+        audit.record(tx, caller, "concern.dismiss", str(concern), row["kind"], run=row["run"])
     return Concern(concern, row["started"], row["kind"], row["cause"], "", row["run"], row["agent"])
 
 

@@ -1,6 +1,7 @@
 """A concern's identity, and the survey that collects those which hold at one moment."""
 
 import math
+import time
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from ..db.sql import Session
 
 # The subject of a concern about mail whose cause has a concern of its own. No target is told of it.
 EXPLAINED = "explained"
+_USUAL_SECONDS = 300  # for a finish or an archival
 
 
 class ConcernKey(NamedTuple):
@@ -32,6 +34,7 @@ class Survey:
         self.db, self.limits = db, limits
         self.found: dict[ConcernKey, tuple[str, str]] = {}
         self.hidden: set[ConcernKey] = set()
+        self.early: set[ConcernKey] = set()
         self.valid_until = math.inf
 
     def add(self, key: ConcernKey, cause: str, remedy: str = "", *, hidden: bool = False) -> None:
@@ -40,6 +43,13 @@ class Survey:
             self.hidden.add(key)
         else:
             self.found[key] = cause, remedy
+
+    def add_unfinished(self, key: ConcernKey, cause: str, remedy: str, began: str) -> None:
+        """Add work that may just be under way. While it is `early`, it is shown, but not stored or told."""
+        self.add(key, cause, remedy)
+        if time.time() < datetime.fromisoformat(began).timestamp() + _USUAL_SECONDS:
+            self.early.add(key)
+            self.changes_at(began, _USUAL_SECONDS)
 
     def changes_at(self, moment: str, seconds_later: float = 0) -> None:
         """Note a time at which a concern starts or ends with no commit."""

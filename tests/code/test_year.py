@@ -10,7 +10,7 @@ from support.repos import Clone
 from support.waiting import until
 from support.year import NODES, year
 
-# Names, key hashes, the audit log and the record of each archive stay for good, and the rest has its own cap.
+# Names, key hashes and the record of each archival stay for good, and the rest has its own cap.
 _MAY_GROW = {"identity", "request", "audit", "archive", "shelved", "result", "event", "traffic", "concern"}
 
 
@@ -23,6 +23,11 @@ def test_runs_far_past_the_limit_are_never_refused_and_leave_nothing_behind(tmp_
         late = busy.weigh()
         grown = {table for table in late.rows - early.rows if not table.startswith(("search", "sqlite"))}
         assert grown <= _MAY_GROW
+        with busy.hub.database() as db:
+            # Only this tiny limit is worth a concern, and only the archivals stay in the audit log.
+            assert {row[0] for row in db.execute("SELECT subject FROM concern")} <= {"runs"}
+            audited = {row[0] for row in db.execute("SELECT action FROM audit WHERE run IS NULL")}
+        assert audited == {"node.add", "run.archive", "spool.pull"}
         # git decides how many files a repository has, so the stores are judged by their commits.
         more = {part: n for part, n in (late.entries - early.entries).items() if not part.endswith("/code")}
         assert more == {f"{node}/{empty}": 1 for node in NODES for empty in ("archive", "history")}

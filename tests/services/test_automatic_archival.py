@@ -6,6 +6,7 @@ import time
 from runbus.rules.batch import Keyed
 from support.history import History
 from support.hub import note, refused
+from support.joined import local_shell
 from support.waiting import until
 
 
@@ -128,3 +129,12 @@ def test_sends_wait_for_the_room_that_the_earliest_closed_runs_free(hub):
         names(hub.client.runs()) == ["empty", "launched"]
         and len(list((hub.home / "shelf").glob("*-run-*"))) == 5
     )
+
+
+def test_a_successor_and_the_general_run_wait_for_room(hub):
+    hub.restart('[limits]\nruns = 2\n[archive]\nfolder = "~/shelf"')
+    hub.client.create_run("work")
+    closed_run(hub, "first")
+    assert hub.client.finish("work", successor="next").successor.state == "open"
+    assert local_shell(hub, hub.folder / "shell")("join").ok["run"] == "general"
+    assert names(hub.client.runs()) == ["next", "general"]

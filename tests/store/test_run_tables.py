@@ -5,6 +5,7 @@ import json
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.draft import Draft
 from runbus.rules.requests import NewRun
+from runbus.store.db import audit
 from runbus.store.mail import deliveries
 from runbus.store.retention import archives, bundles, export, run_tables
 from runbus.store.runs import runs, tasks
@@ -68,8 +69,8 @@ def test_archival_deletes_every_row_of_its_run_and_no_other(store, tmp_path):
 
     archive(store, run, tmp_path)
     left = {name: rows ^ before[name] for name, rows in contents(store).items() if rows != before[name]}
-    # All that stays is the hub's event about the archival, and the operator's two request keys.
-    assert {name: len(rows) for name, rows in left.items()} == {"event": 1, "request": 2}
+    # All that stays is the event and the audit entry about the archival, and the operator's two request keys.
+    assert {name: len(rows) for name, rows in left.items()} == {"audit": 1, "event": 1, "request": 2}
 
 
 def test_a_new_table_with_a_run_column_is_exported_and_deleted(store, tmp_path):
@@ -87,3 +88,23 @@ def test_a_new_table_with_a_run_column_is_exported_and_deleted(store, tmp_path):
 
     archive(store, store.run, folder)
     assert (contents(store)["chore"], contents(store)["chore_step"]) == ({(2, other, None)}, {(other, 2)})
+
+
+def test_a_runs_audit_entries_are_in_its_archive_or_on_the_hub_and_none_is_lost(store, tmp_path):
+    def on_hub():
+        return {each.id: each.action for each in audit.page(store.tx, 0, 100)}
+
+    fill(store, store.run)
+    other = runs.create(store.tx, THE_OWNER, NewRun("other")).id
+    audit.record(store.tx, THE_OWNER, "node.add", store.run)  # a node may have any name
+    archives.begin(store.tx, THE_OWNER, store.run, tmp_path)
+    export.fill(store.tx, store.run, tmp_path, skip_damaged=True)
+    audit.record(store.tx, THE_OWNER, "run.copy", store.run)  # too late for the export
+    before = on_hub()
+    archive(store, store.run, tmp_path)
+
+    lines = map(json.loads, (tmp_path / "audit.jsonl").read_text().splitlines())
+    moved = {each["id"]: each["action"] for each in lines}
+    assert {"run.create", "agent.launch", "task.add"} <= set(moved.values()) and moved | on_hub() == before
+    assert list(on_hub().values()) == ["run.create", "node.add", "run.archive", "run.copy"]
+    assert audit.page(store.tx, 0, 1)[0].target == other

@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,11 +51,15 @@ class Year:
     def weigh(self):
         """Wait until archival has caught up, and return what the working folders hold."""
         until(self._is_settled, _PATIENCE)
+        return until(self._weight, _PATIENCE)
+
+    def _weight(self):
         weight = Weight(Counter(), Counter(), Counter({k: len(v) for k, v in self.hub.tables().items()}))
-        for part, path in self._paths():
-            weight.entries[part] += 1
-            weight.bytes[part] += 0 if path.is_dir() else path.lstat().st_size
-        return weight
+        with suppress(FileNotFoundError):  # a node is pruning
+            for part, path in self._paths():
+                weight.entries[part] += 1
+                weight.bytes[part] += 0 if path.is_dir() else path.lstat().st_size
+            return weight
 
     def _run(self, number):
         """An agent is sent a file, commits, mails the commit with a file, and leaves an edit behind."""

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...rules.federation import origin_of
-from ...rules.loopback import is_loopback
+from ...rules.link.loopback import is_loopback
 from ...rules.refusal import Refusal, quote
 from .call import Site
 from .errors import send_json

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from ...rules.federation import Terms
 from ...rules.limits import Limits
-from ...rules.loopback import is_loopback
+from ...rules.link.loopback import is_loopback
 from ...rules.refusal import Refusal, quote
 from ...rules.shapes import load
 from ...rules.work.snapshots import Schedule

@@ -35,7 +35,6 @@ from .records import Order, Outcome
 
 Heads = dict[str, str | None]  # the commit of each run's branch
 
-_NICENESS = 10
 _MOST_TRIES = 100
 _SPARE_BYTES = 32 * 2**20  # of the state folder's disk, which mail needs
 _MOST_NAMED = 50
@@ -106,10 +105,11 @@ def _end_with_controller() -> None:
 
 def main() -> None:
     order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the scratch folders are removed
+    signal.signal(
+        signal.SIGTERM, lambda _signal, _frame: sys.exit(1)
+    )  # so that the scratch folders are removed
     threading.Thread(target=_end_with_controller, daemon=True).start()
     os.umask(0o077)
-    os.nice(_NICENESS)
     try:
         outcome = Outcome(write(order))
     except Refusal as refusal:

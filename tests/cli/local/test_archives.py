@@ -37,6 +37,8 @@ def test_archives_are_read_with_no_controller_and_bad_folders_are_named(hub, run
     assert {**both[1], "position": 0, "delivery": 0} == {**found[0], "position": 0, "delivery": 0}
     assert read("search", "parse", "--from", "scout", "--limit", "1", "--json").ok == both[1:]
     assert read("log", "--since", "2999-01-01", "--json").ok == []
+    assert "Did you mean scout?" in read("search", "parse", "--from", "scuot").err
+    assert len(read("log", "--from", "operator", "--json").ok) == 2
     assert read("log", "--run", "other", "--json").code == "unknown-run"
     assert str(hub.home) in read("log", "--json", folder=hub.home).json["error"]["message"]
 

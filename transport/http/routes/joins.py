@@ -8,7 +8,7 @@ from litestar.params import FromPath, JSONBody
 from ....rules.authority import Access
 from ....rules.draft import request_key
 from ....rules.joining import Invite, Join, Joined, Leave, NewInvite
-from ....rules.loopback import is_loopback_url
+from ....rules.link.loopback import is_loopback_url
 from ....rules.mail import Receipt
 from ....rules.refusal import Refusal
 from ....rules.roster import Agent, Profile, Whoami
@@ -31,7 +31,7 @@ async def create_invite(request: Call, data: JSONBody[NewInvite], once: Keyed) -
     if data.agent is not None:
         ADMIN.check(request.caller)
     create = once(Invite, lambda tx: invites.create(tx, request.caller, data), secret="invite")
-    invite = await once_in_memory(request, once, lambda: request.controller.write(create))
+    invite = await once_in_memory(request, once, lambda: request.controller.write_with_room(create))
     hub = request.site.public_url
     return replace(invite, hub=hub, warning=_ONLY_HERE if is_loopback_url(hub) else None)
 
@@ -60,7 +60,7 @@ async def join(request: Call, data: JSONBody[Join], key: Key = None) -> Joined:
         except Refusal:
             cause = "Joining takes an invite, except from the controller's own account."
             raise Refusal("bad-invite", cause, "Ask an operator for `runbus invite`.") from None
-    return await request.controller.write(lambda tx: joins.join(tx, key, data))
+    return await request.controller.write_with_room(lambda tx: joins.join(tx, key, data))
 
 
 @post("/v1/leave", access=_JOINED, status_code=200)

@@ -56,7 +56,7 @@ async def close_run(request: Call, run: FromPath[str], once: Keyed) -> Run:
 @post("/v1/runs/{run:str}/wakes", access=SEND, status_code=200)
 async def change_wakes(request: Call, run: FromPath[str], data: JSONBody[ChangeWakes], once: Keyed) -> Run:
     """Switch agents' waking on or off, refill its budget, or pause or resume all wakes."""
-    return await request.controller.write(
+    return await request.controller.write_with_room(
         once(Run, lambda tx: runs.change_wakes(tx, request.caller, run, data))
     )
 
