@@ -48,7 +48,9 @@ def _held(launch: LaunchFolder) -> HeldLaunch:
     if checkout := Checkout.of(launch.spool.home, record):
         with suppress(Refusal):  # the store is not made yet
             head = read_refs(checkout.store, run_ref(record.run_id)).get(run_ref(record.run_id))
-    return HeldLaunch(record, process_of(launch), exists(launch.stopped), head)
+    process = process_of(launch)
+    is_parked = read_text(launch.parked) == str(process.attempt)
+    return HeldLaunch(record, process, exists(launch.stopped), head, is_parked)
 
 
 def read_spool(node_dir: str, op: ReadSpool) -> SpoolPage:

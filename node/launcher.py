@@ -84,6 +84,8 @@ class Launcher:
             before = process_of(launch)
             _refuse_elsewhere(before)
             if before.attempt <= op.attempt:
+                with suppress(OSError):  # only an adoption reads it
+                    publish(self._fence.staging, launch.parked, b"%d" % before.attempt)
                 engine_of(op.record).end(launch, op.record, op.attempt)
             return process_of(launch)
 

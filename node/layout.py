@@ -161,6 +161,7 @@ class LaunchFolder:
         self.env = f"{self.path}/env.json"
         self.local_env = f"{self.path}/local-env.json"
         self.stopped = f"{self.path}/stopped"
+        self.parked = f"{self.path}/parked"  # the number of the last attempt that was parked
         self.checkout_plan = f"{self.path}/checkout-plan.json"
         self.reports = f"{self.path}/reports"
         self.received = f"{self.path}/received"

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from ..actors.node import CallNode
 from ..rules.authority import Access, Caller
@@ -44,7 +45,8 @@ async def plan(controller: Controller, caller: Caller, request: TeamUp) -> TeamP
     made = teams.plan(db, team, mistakes)
     if not made.run_id:
         with mistakes.at("run"):
-            runs.check_new(db, team.run, controller.limits.runs)
+            check = partial(runs.check_new, name=team.run, limit=controller.limits.runs)
+            await controller.room.retrying(partial(controller.read, check))
     has_repository = repositories.exists(db, made.run_id) if made.run_id else team.repo is not None
 
     async def check_place(key: str, node_key: str, node: str, options: LaunchOptions) -> None:

@@ -1,4 +1,4 @@
-"""Recovering the agents that a node has launched, resumed or stopped beyond the hub. Safe to repeat."""
+"""Recovering the agents that were launched, resumed, parked or stopped beyond the hub. Safe to repeat."""
 
 import re
 from dataclasses import replace
@@ -52,6 +52,7 @@ def changes(db: Session, node: str, found: Surveyed) -> list[str]:
         news = {
             "launched": not row,
             "resumed": row and held.process.attempt > row["attempt"],
+            "parked": held.parked and not held.stopped and not (row and row["parking"]),
             "stopped": held.stopped and not (row and row["state"] in ("stopping", *FINAL)),
         }
         if words := " and ".join(word for word, holds in news.items() if holds):
@@ -131,6 +132,8 @@ def _recover_one(tx: Transaction, caller: Caller, node: str, held: HeldLaunch, i
         members.move(tx, launch["run"], name, "starting")
     if held.stopped and launch["state"] != "stopping":
         launches.begin_stop(tx, caller, name, False)
+    elif held.parked and launch["state"] != "stopping":
+        launches.park(tx, caller, name)
     elif held.process.presence == "approval":
         text = f"{members.describe(tx, name)} waits at a prompt. If no request shows it, interrupt it."
         gaps.note(tx, node, None, f"prompt {name}", text)

@@ -21,6 +21,7 @@ from ..db.sql import Row, Session, Statement, slot, timestamp
 from ..federation import peers
 from ..mail import wakes
 from ..retention import archives, finishing
+from ..retention.snapshots import records as snapshots
 from ..roster import credentials, identities, members, nodes
 from ..runs import runs
 from . import (
@@ -31,7 +32,6 @@ from . import (
     question_concerns,
     restart_concerns,
     save_concerns,
-    snapshot_concerns,
     task_concerns,
     turn_concerns,
     usage_concerns,
@@ -73,7 +73,7 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
     """Run every check. This follows commits a few times a second, so no check may read history."""
     survey = Survey(db, limits)
     approval_concerns.check(survey)
-    snapshot_concerns.check(survey)
+    _check_snapshots(survey)
     for check in (_check_links, _check_runs, _check_deliveries, capacity_concerns.check_hub):
         check(survey)
     usage_concerns.check(survey)
@@ -88,6 +88,12 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
         for check in (_check_sending, _check_runtime, turn_concerns.check, _check_refusals):
             check(survey, member)
     return survey
+
+
+def _check_snapshots(survey: Survey) -> None:
+    for scheduled, cause in snapshots.faults(survey.db):
+        remedy = "The controller tries again." if scheduled else "Take another with `runbus snapshot`."
+        survey.add(ConcernKey("snapshot", "scheduled" if scheduled else "by hand"), cause, remedy)
 
 
 def _check_links(survey: Survey) -> None:
@@ -116,10 +122,11 @@ def _check_runs(survey: Survey) -> None:
     for run in finishing.unfinished(survey.db):
         key = ConcernKey("archive", "finish", run["id"])
         remedy = f"If it was interrupted, run `{run['resume']}`."
-        survey.add(key, f"The finish of {run['name']} is not done.", remedy)
+        survey.add_unfinished(key, f"The finish of {run['name']} is not done.", remedy, run["finishing"])
     for row in survey.db.rows(_ARCHIVING):
         remedy = f"Run `{archives.command(row['run'], row['output'])}`."
-        survey.add(ConcernKey("archive", row["run"]), f"The archival of {row['name']} is not done.", remedy)
+        cause = f"The archival of {row['name']} is not done."
+        survey.add_unfinished(ConcernKey("archive", row["run"]), cause, remedy, row["started"])
     for run in survey.db.rows(_OPEN_RUNS):
         task_concerns.check(survey, run["id"])
         if wakes.why_held(run) == "cap":  # the concern about its usage says so

@@ -4,17 +4,26 @@ import json
 import shutil
 import threading
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 
 import pytest
 
+from runbus.rules.batch import Keyed
+from runbus.rules.draft import Draft
+from runbus.rules.joining import NewInvite
+from runbus.rules.link.checkouts import run_ref
 from runbus.rules.operations.tasks import TASK_ADD
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import AdoptNode
 from runbus.rules.roster import OWN_RUN
 from support.far_node import far_node
 from support.hub import Hub, note, refused
+from support.joined import invited
 from support.landers import Gate, Lander, ended
+from support.programs import need
+from support.repos import Clone
+from support.sshd import Sshd
 from support.waiting import until
 
 SURE = AdoptNode(confirm=True)
@@ -251,3 +260,62 @@ def test_the_node_local_is_adopted_with_what_was_launched_resumed_and_stopped_si
     assert [it.id for it in hub.client.receipts(run) if it.message == sent.id] == [sent.deliveries[0].id]
     assert hub.puppet(run).name.count("_") == 2
     hub.restart().node_becomes("local", "connected")
+
+
+def test_a_hub_catches_up_with_a_new_node_an_archived_run_and_a_branch_that_forks(hub, clone, tmp_path):
+    run, over = hub.client.create_run("work", repo=clone.path).id, hub.client.create_run("over").id
+    ada, gone, joined = Lander(hub, run, "ada"), hub.puppet(over), invited(hub, run, tmp_path)
+    parked, path = hub.puppet(run, restart="on-failure"), snapshot(hub, "before")
+    with Sshd(tmp_path / "sshd") as sshd:
+        add_node = partial(hub.add_node, "new", sshd, python=str(need("python3.9")))
+        add_node()
+        bob = Lander(hub, run, "bob", "new")
+        assert ended(hub.client, bob.ask({"bob.txt": "landed since"})).state == "landed"
+        lost_head = head_of(hub, run)
+        until(lambda: bob.repo.git("rev-parse", "runbus/main") == lost_head)
+        asked = joined("send", "--to", "operator", "--type", "question", "Held by no node?").ok["id"]
+        answer = hub.client.send(Draft("answer", {"re": asked, "text": "Yes."}, [bob.name]), run)
+        from_joined = joined("send", "--to", "bob", "from a joined agent").ok["id"]
+        long = [Keyed(f"key-{n}", note(f"{n} " + "x" * 8100, bob.name)) for n in range(64)]  # two pages
+        hub.reaches(run, hub.client.send_batch(run, long)[-1].sent, "node-stored")
+        hub.client.park_agent(parked.name)
+        hub.client.finish(over, archive=str(tmp_path / "over"))
+        destroy(hub, but=["local"])
+        (store,) = hub.state.glob("local/*/local/code/*/.git")
+        Clone(store).git(
+            "update-ref", run_ref(run), clone.head
+        )  # as if the landing had not reached this node
+        restore(hub, path)
+
+        done = hub.client.adopt("local", SURE)
+        assert any(gone.name in each and "archived since" in each for each in done.missing)
+        assert hub.client.agent(gone.name).state == "lost"
+        until(lambda: hub.client.agent(parked.name).parked)
+        assert ended(hub.client, ada.ask({"ada.txt": "the other side"})).state == "landed"
+        assert refused(add_node).code == "diverged"
+        done = hub.client.adopt("new", SURE)
+        assert any(lost_head in each and "not on its branch" in each for each in done.missing)
+        assert held(bob.puppet).items() <= logged(hub, run).items()
+        assert {answer.id, from_joined} <= logged(hub, run).keys() and asked not in logged(hub, run)
+        assert ended(hub.client, bob.ask({"more.txt": "both sides"})).state == "landed"
+
+        code = hub.client.invite(NewInvite(agent=joined.name)).invite
+        joined.identity_files()[0].unlink()  # it names the former hub's port
+        assert joined("join", "--hub", hub.url, "--invite", code).ok["name"] == joined.name
+        assert joined("send", "--to", "ada", "again").ok["id"] not in (asked, from_joined)
+        assert not parked.processes()
+        hub.client.finish(run, archive=str(archive := tmp_path / "work"))
+        assert hub.client.finish(over, archive=str(tmp_path / "again")).state == "archived"
+
+    # Its numbers leap and go back, and an answer lacks its question. Only the manifest makes that right.
+    desk, whole = Hub(tmp_path / "desk"), (archive / "messages.jsonl").read_bytes()
+
+    def load(file, content):
+        file.write_bytes(content)
+        return desk.runbus("bus-import", "--input", file, "--json")
+
+    assert "manifest" in load(tmp_path / "alone.jsonl", whole).out
+    assert load(archive / "messages.jsonl", b"".join(whole.splitlines(True)[:-1])).code == "damaged"
+    imported = load(archive / "messages.jsonl", whole).ok["id"]
+    assert desk.runbus("bus-export", "--run", imported, "--output", tmp_path / "out", "--json").ok
+    assert (tmp_path / "out/messages.jsonl").read_bytes() == whole
