@@ -56,8 +56,8 @@ def check_options(source: object) -> None:
 
 def _check_words(name: str, text: str) -> None:
     what = "The options for " + ("sbatch" if name == "sbatch" else "the container")
-    if len(text) > _MAX_CHARACTERS or "\0" in text:
-        raise _invalid(name, f"{what} hold a NUL or over {_MAX_CHARACTERS:,} characters.", "Shorten them.")
+    if len(text) > _MAX_CHARACTERS:
+        raise _invalid(name, f"{what} have over {_MAX_CHARACTERS:,} characters.", "Shorten them.")
     try:
         first = words(text)[:1]
     except ValueError:

@@ -154,3 +154,10 @@ class NewToken:
 
     name: str
     scopes: list[Scope] = field(default_factory=list[Scope])
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The digests of refusals that the agent's tool has shown it."""
+
+    digests: list[str]

@@ -162,3 +162,11 @@ def renewal(agent: Agent) -> str:
     if agent.kind == "launched":
         return f"`runbus agent restart {agent.name}` renews it."
     return "To renew it, upgrade runbus on the agent's machine, and restart its MCP server or its session."
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """How many of an agent's refused sends were cleared."""
+
+    agent: str
+    cleared: int

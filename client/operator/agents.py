@@ -6,7 +6,6 @@ from ...rules.draft import request_key
 from ...rules.records import (
     Interrupted,
 )
-from ...rules.rejections import Cleared
 from ...rules.requests import (
     MoveAgent,
     NewLaunch,
@@ -15,7 +14,7 @@ from ...rules.requests import (
     SetRole,
     StopAgent,
 )
-from ...rules.roster import Agent, AgentRecord
+from ...rules.roster import Agent, AgentRecord, Cleared
 from ...rules.shapes import load
 from ..mail import route
 from .calls import Calls

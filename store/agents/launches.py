@@ -19,7 +19,7 @@ from ...rules.roster import AgentRecord, Grant, renewal
 from ...rules.runtimes import adapter_for
 from ...rules.states import FINAL
 from ...rules.text.phrases import being
-from ...rules.text.wrapper import one_line
+from ...rules.text.wrapper import printable
 from ...rules.work.briefs import check_brief
 from ..db import audit, hub, request_keys, topics
 from ..db.models import Launch, Member, Run
@@ -331,7 +331,7 @@ def observe(tx: Transaction, name: str, process: ProcessState) -> None:
     if abs(process.exit_code or 0) >= 2**31:
         raise Refusal("bad-node", "The exit code that the node reports does not fit.", "Run `runbus doctor`.")
     origin = process.origin[:1000] if process.origin else launch["origin"]
-    job = process.job and one_line(process.job[:200])
+    job = process.job and printable("".join(process.job[:200].split()))
     seen = {"started": process.attempt, "exit_code": process.exit_code, "origin": origin, "job": job}
     tx.change(_OBSERVE, name=name, **seen)
     if process.state != "unknown":

@@ -4,7 +4,8 @@ from litestar import post
 from litestar.params import FromPath, JSONBody
 
 from ....rules.authority import Access
-from ....rules.rejections import Cleared, Seen
+from ....rules.requests import Seen
+from ....rules.roster import Cleared
 from ....store.agents import rejections
 from ....store.db.sql import Transaction
 from ....store.roster import members
