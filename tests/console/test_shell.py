@@ -44,6 +44,11 @@ def test_a_form_keeps_its_draft_and_names_the_field_at_fault(shared, room, seat)
     expect(page.get_by_role("alert")).to_have_text(re.compile(r"^Workspace: There is no folder.* another\.$"))
     expect(field(page, "Workspace")).to_be_focused()
     expect(field(page, "Workspace")).to_have_attribute("aria-invalid", "true")
+    seat.press(page.get_by_text("More options"))
+    seat.fill(field(page, "Options for sbatch"), "--time=1")
+    seat.fill(field(page, "Container image"), "agents")
+    seat.press(button(page, "Launch"))
+    expect(page.get_by_role("alert")).to_contain_text("Container image: An agent runs in a Slurm job or")
 
 
 def test_a_lost_answer_a_slow_one_and_a_frozen_link_are_each_told_as_they_are(shared, room, visit):
