@@ -17,7 +17,7 @@ from ..rules.platform.system import read_ahead
 from ..rules.refusal import Refusal
 from ..rules.shapes import load
 from ..rules.work.attachments import Attachment
-from .disk import FileBatch, entries, exists, make_folder, remove, remove_folder, sync
+from .disk import FileBatch, entries, exists, make_folder, open_plainly, remove, remove_folder, sync
 from .fence import Fence
 from .git import checks
 from .git.check_tree import remove_tree
@@ -127,7 +127,7 @@ class Archiver:
                 staged, batch = f"{self._fence.staging}/{agent}.gz", FileBatch(self._fence.staging)
                 with open(staged, "wb", opener=_private) as file, gzip.open(file, "wb") as packed:
                     for part in parts:
-                        with open(part, "rb") as log:
+                        with open(part, "rb", opener=open_plainly) as log:
                             shutil.copyfileobj(log, packed)
                 sync(staged)
                 batch.move(staged, self._log_path(agent))

@@ -9,7 +9,7 @@ import re
 import time
 from contextlib import suppress
 
-from .disk import entries, exists, publish, read, read_text, remove_folder
+from .disk import entries, exists, publish, read_text, remove_folder
 from .fence import Fence
 from .layout import RUNNING, VERSION, LaunchFolder, launches_in, staging_root
 
@@ -65,7 +65,7 @@ def _may_run(launch: LaunchFolder, version: str) -> bool:
     if exists(launch.stopped) and launch.spool.is_sealed():
         return False
     tool = f"{launch.bin}/runbus-agent"
-    return not exists(tool) or version.encode() in read(tool)
+    return (script := read_text(tool)) is None or version in script
 
 
 def _folders(parent: str) -> list[str]:

@@ -12,31 +12,55 @@ from ...rules.git.runner import Git
 from ...rules.link import commits as link
 from ...rules.link.launches import LaunchRecord
 from ...rules.refusal import Refusal, quote
-from ...rules.shapes import load, parse
-from ..disk import make_folder, read, remove, remove_folder
+from ..disk import make_folder, remove, remove_folder
 from ..fence import Fence
+from ..launch.attempts import record_of
 from ..layout import LaunchFolder, Spool
-from . import pruning
+from . import given, pruning
 from .layout import Checkout
 from .store_refs import set_store_refs
 
 
-def _repository_of(spool: Spool, *, to_read: bool = False) -> Git:
-    """Return the repository that an agent works in: its checkout's store, or else its workspace's."""
-    not_ready = Refusal("not-ready", f"The node has no checkout or workspace of {spool.agent} just now.")
-    try:
-        record = load(LaunchRecord, parse(read(LaunchFolder(spool).record)))
-    except FileNotFoundError:
-        raise not_ready from None
-    if checkout := Checkout.of(spool.home, record):
+def repository_of(home: str, record: LaunchRecord, *, to_read: bool = False) -> Git:
+    """Return the repository that an agent reads or gets commits in: a store, or else its workspace's."""
+    if checkout := Checkout.of(home, record):
         if not (checkout.exists() or (to_read and os.path.isdir(checkout.store.folder))):
-            raise not_ready
-        return checkout.store
+            raise _not_ready(record.agent)
+        return checkout.store if to_read else checkout.given or checkout.store
     try:
         return Git.find(record.workspace)
     except Refusal:
-        cause = f"The workspace of {spool.agent}, {quote(record.workspace)}, is not in a git repository."
+        cause = f"The workspace of {record.agent}, {quote(record.workspace)}, is not in a git repository."
         raise Refusal("not-a-repository", cause, "Run `git init` there.") from None
+
+
+def store_pack(git: Git, op: link.TakeCommits, packs: str) -> None:
+    """Store a request's pack, if any, and see that the repository has its commits. No ref moves."""
+    pack, tips = op.pack, list(op.refs.values())
+    if pack:
+        take_pack(git, _path(packs, pack.name) if pack.name else b64decode(pack.data), tips)
+    else:
+        require_commits(git, tips)
+
+
+def pack_from(git: Git, op: link.PackCommits, packs: str) -> Optional[link.Packed]:
+    present = held(git, [op.commit, *op.haves])
+    if op.needs_have and present == [op.commit] and op.commit not in op.haves:
+        return None
+    pack = make_pack(git, [op.commit], op.haves, packs, op.most_bytes, present)
+    if pack.size > link.INLINE_BYTES:
+        return link.Packed(pack.size, pack.sha256, name=os.path.basename(pack.path))
+    data = b64encode(pack.read()).decode()
+    pack.remove()
+    return link.Packed(pack.size, pack.sha256, data)
+
+
+def _path(packs: str, name: str) -> str:
+    return f"{packs}/{os.path.basename(name)}"
+
+
+def _not_ready(agent: str) -> Refusal:
+    return Refusal("not-ready", f"The node has no checkout or workspace of {agent} just now.")
 
 
 class Commits:
@@ -58,6 +82,8 @@ class Commits:
 
     def find(self, op: link.FindCommits) -> list[str]:
         remove_abandoned(self._packs)
+        if record := self._contained_workspace(op.target):
+            return self._in_its_image(record, op, list[str])
         git = self._open(op.target)
         with self._using(op.target, op.commits):
             return held(git, op.commits)
@@ -72,47 +98,51 @@ class Commits:
         return pruning.using(Git(f"{self._fence.home}/{target.store}", foreign=True), commits)
 
     def _take(self, op: link.TakeCommits) -> bool:
-        pack, tips = op.pack, list(op.refs.values())
         try:
-            git = self._open(op.target)
-            if pack:
-                take_pack(git, self._path(pack.name) if pack.name else b64decode(pack.data), tips)
-            else:
-                require_commits(git, tips)
+            if record := self._contained_workspace(op.target):
+                return self._in_its_image(record, op, bool)
+            store_pack(git := self._open(op.target), op, self._packs)
         finally:
-            if pack and pack.name:
-                remove(self._path(pack.name))
+            if op.pack and op.pack.name:
+                remove(_path(self._packs, op.pack.name))
         self._fence.check()
         if git.work_tree is None and git.folder.startswith(f"{self._fence.home}/"):  # a store
             set_store_refs(git, op.refs)
+            given.follow(self._fence.home, git, op.refs)
             combine_packs(git)
         else:
             set_refs(git, op.refs)
         return True
 
     def pack(self, op: link.PackCommits) -> Optional[link.Packed]:
-        git = _repository_of(Spool.of(self._fence.home, op.agent), to_read=True)
-        present = held(git, [op.commit, *op.haves])
-        if op.needs_have and present == [op.commit] and op.commit not in op.haves:
-            return None
-        pack = make_pack(git, [op.commit], op.haves, self._packs, op.most_bytes, present)
-        if pack.size > link.INLINE_BYTES:
-            return link.Packed(pack.size, pack.sha256, name=os.path.basename(pack.path))
-        data = b64encode(pack.read()).decode()
-        pack.remove()
-        return link.Packed(pack.size, pack.sha256, data)
+        if (record := self._record(op.agent)).container is not None:
+            return self._in_its_image(record, op, Optional[link.Packed])
+        return pack_from(repository_of(self._fence.home, record, to_read=True), op, self._packs)
 
     def drop(self, op: link.DropPack) -> bool:
-        remove(self._path(op.name))
+        remove(_path(self._packs, op.name))
         return True
 
-    def _path(self, name: str) -> str:
-        return f"{self._packs}/{os.path.basename(name)}"
+    def _record(self, agent: str) -> LaunchRecord:
+        try:
+            return record_of(LaunchFolder(Spool.of(self._fence.home, agent)))
+        except FileNotFoundError:
+            raise _not_ready(agent) from None
+
+    def _contained_workspace(self, target: link.Target) -> Optional[LaunchRecord]:
+        """Return the record of the target's agent, if it works in a container and has no checkout."""
+        record = None if target.store else self._record(target.agent or "")
+        return record if record and record.container is not None and not record.repository else None
+
+    def _in_its_image(self, record: LaunchRecord, op: object, kind: Any) -> Any:
+        from .contained import ask  # most helpers have no container
+
+        return ask(self._fence, record, op, kind)
 
     def _open(self, target: link.Target) -> Git:
         self._fence.check()
         if target.store is None:
-            return _repository_of(Spool.of(self._fence.home, target.agent or ""))
+            return repository_of(self._fence.home, self._record(target.agent or ""))
         folder = os.path.normpath(f"{self._fence.home}/{target.store}")
         if not os.path.isdir(folder):
             make_folder(folder)

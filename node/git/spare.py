@@ -33,7 +33,7 @@ def replenish(checkout: Checkout, commit: str, env: dict[str, str]) -> None:
     staging = f"{checkout.spare}.new"
     with suppress(OSError, Refusal, struct.error):
         (files,), disk = struct.unpack(">8xI", read(checkout.index, 12)), os.statvfs(checkout.path)
-        if files < FEWEST_FILES or disk.f_bavail * disk.f_frsize < _FEWEST_FREE_BYTES:
+        if checkout.given or files < FEWEST_FILES or disk.f_bavail * disk.f_frsize < _FEWEST_FREE_BYTES:
             return
         with open(f"{checkout.spare}.lock", "wb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -12,7 +12,7 @@ from ...rules.git.runner import LONG_SECONDS, Git
 from ...rules.link.checkouts import CheckoutPlan, restoring_refs, run_ref
 from ...rules.refusal import Refusal
 from ..disk import FileBatch, exists, make_folder, publish, read, remove, remove_folder, sync
-from . import copied, spare
+from . import copied, given, spare
 from .layout import OWN_RUN_REF, Checkout
 from .store_refs import set_store_refs
 
@@ -34,6 +34,8 @@ _CONFIG = """\
 def make(checkout: Checkout, run: str, plan: CheckoutPlan, env: dict[str, str]) -> Optional[str]:
     """Make the checkout, with `env` added to git's. Return a branch for saved work that no longer fits it."""
     store = checkout.store.with_env(**env)
+    if checkout.given:
+        given.borrow(store, checkout.given)
     _prepare_store(store.folder)
     head = _register(checkout, store, run, plan)
     saved, aside = plan.saved, None

@@ -1,7 +1,6 @@
 """The helper's side of the API calls that an agent's tool makes through its spool. None is durable."""
 
 import json
-import os
 import re
 import time
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import Optional
 from ...rules.link.wire import ITEM_ID, AgentRequest, AgentResponse
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
-from ..disk import FileBatch, entries, exists, read, remove
+from ..disk import FileBatch, entries, exists, read, remove, status
 from ..layout import MAX_CALL_BYTES, Spool
 
 _ABANDONED_SECONDS = 600
@@ -34,7 +33,7 @@ def take(spool: Spool, name: str) -> Optional[AgentRequest]:
 def answer(spool: Spool, batch: FileBatch, answers: list[AgentResponse]) -> None:
     for name in entries(spool.answers):
         with suppress(OSError):  # these are left by tools that were killed
-            if time.time() - os.lstat(f"{spool.answers}/{name}").st_mtime > _ABANDONED_SECONDS:
+            if time.time() - status(f"{spool.answers}/{name}").st_mtime > _ABANDONED_SECONDS:
                 remove(f"{spool.answers}/{name}")
     for each in answers:
         request = f"{spool.requests}/{each.id}.json"

@@ -15,7 +15,7 @@ from ...rules.link.wire import ITEM_ID, Item, Verdict
 from ...rules.mail import Rejection
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
-from ..disk import FileBatch, entries_in_order, exists, read, read_json
+from ..disk import Entry, FileBatch, entries_in_order, exists, open_plainly, read, read_json, status
 from ..layout import Spool
 from .attachments import remove_outgoing
 
@@ -78,9 +78,22 @@ def _record_refusal(spool: Spool, batch: FileBatch, item: Item, rejection: Rejec
     if not exists(spool.refusal(name)):
         batch.put({spool.refusal(name): encode(rejection)})
         batch.sync()
-    if item.problem and stat.S_ISDIR(os.lstat(spool.item(item.id)).st_mode):
-        os.chmod(spool.item(item.id), 0o700)  # only a writable folder can be moved
+    if item.problem and stat.S_ISDIR(status(spool.item(item.id)).st_mode):
+        _make_writable(spool.item(item.id))  # only a writable folder can be moved
     return f"{spool.rejected}/rejected-{name}.json"
+
+
+def _make_writable(path: str) -> None:
+    """Open a folder to this account, unless a link has taken its place meanwhile."""
+    try:
+        with Entry(path) as (name, folder):
+            os.chmod(name, 0o700, dir_fd=folder, follow_symlinks=False)
+    except (NotImplementedError, ValueError):  # it is a link, or the C library is old
+        opened = open_plainly(path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            os.fchmod(opened, 0o700)
+        finally:
+            os.close(opened)
 
 
 def _is_free_for(refusal: str, digest: str) -> bool:
@@ -107,7 +120,7 @@ def _item(spool: Spool, item: str) -> Optional[Item]:
 
 def item_at(path: str, item: str) -> Optional[Item]:
     try:
-        found = os.lstat(path)
+        found = status(path)
         data = None
         if stat.S_ISREG(found.st_mode):
             with suppress(PermissionError):

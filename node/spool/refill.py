@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from ...rules.link.wire import Known, Refill
 from ...rules.shapes import encode
-from ..disk import FileBatch, entries, exists, remove
+from ..disk import FileBatch, entries, exists, open_plainly, remove, rename
 from ..layout import OUTCOMES, LaunchFolder, Spool
 from . import attachments
 
@@ -25,7 +25,7 @@ def raise_stamp(spool: Spool, stamp: int) -> int:
     """Add one to the stamp and return it. It is not synced, since one that lags only costs a refill."""
     with suppress(OSError):  # the disk is full, or the spool was replaced just now
         if stamp:
-            os.rename(f"{spool.stamp}/{stamp}", f"{spool.stamp}/{stamp + 1}")
+            rename(f"{spool.stamp}/{stamp}", f"{spool.stamp}/{stamp + 1}")
         else:
             _add_stamp(spool, 1)
         return stamp + 1
@@ -94,4 +94,4 @@ def _stamps(spool: Spool) -> list[int]:
 def _add_stamp(spool: Spool, stamp: int) -> None:
     with suppress(FileExistsError):
         os.mkdir(spool.stamp, 0o700)
-    os.close(os.open(f"{spool.stamp}/{stamp}", os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600))
+    os.close(open_plainly(f"{spool.stamp}/{stamp}", os.O_CREAT))

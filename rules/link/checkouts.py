@@ -10,6 +10,8 @@ FETCHING = "Its run's repository is on the way to its node."
 MAKING = "Its checkout is being made."
 SETTING_UP = "Its set-up command is running."
 
+CONTAINED = "containers"
+
 
 def is_preparing(state: str, detail: Optional[str]) -> bool:
     """Return whether an agent only waits for its checkout or its set-up."""
@@ -36,6 +38,16 @@ class CheckoutPlan:
 def folder_of(repository: str) -> str:
     """Return the folder of a repository's store and checkouts, from the node's home."""
     return f"code/{check_commit(repository)[:16]}"
+
+
+def contained_folder_of(agent: str) -> str:
+    """Return the folder of the checkout and the repositories of an agent in a container."""
+    return f"{CONTAINED}/{agent}"
+
+
+def checkout_of(repository: str, agent: str, contained: bool) -> str:
+    """Return an agent's checkout. Its store is the `.git` beside it, which a container has for itself."""
+    return f"{contained_folder_of(agent)}/code/{agent}" if contained else f"{folder_of(repository)}/{agent}"
 
 
 def store_of(repository: str) -> str:
