@@ -1,6 +1,5 @@
 """Tells a hub that is about to adopt this node what it holds. It changes no mail and no process."""
 
-import os
 from contextlib import suppress
 from typing import Optional
 
@@ -12,7 +11,7 @@ from ..rules.mail import Message, Sent
 from ..rules.names import split_id
 from ..rules.refusal import Refusal
 from ..rules.shapes import load, parse
-from .disk import FileBatch, entries, exists, read, read_json, read_text
+from .disk import FileBatch, entries, exists, read, read_json, read_text, status
 from .engines.choice import process_of
 from .git.layout import Checkout
 from .greeting import adopter_path, home_of, is_in_use, refuse_a_copy, runners_in
@@ -47,7 +46,7 @@ def _held(launch: LaunchFolder) -> HeldLaunch:
     head = None
     if checkout := Checkout.of(launch.spool.home, record):
         with suppress(Refusal):  # the store is not made yet
-            head = read_refs(checkout.store, run_ref(record.run_id)).get(run_ref(record.run_id))
+            head = read_refs(checkout.node_store, run_ref(record.run_id)).get(run_ref(record.run_id))
     process = process_of(launch)
     is_parked = read_text(launch.parked) == str(process.attempt)
     return HeldLaunch(record, process, exists(launch.stopped), head, is_parked)
@@ -99,7 +98,7 @@ def _add_send(spool: Spool, folder: str, name: str, page: SpoolPage) -> int:
         return 0
     result = spool.result(name)
     if exists(result) and not exists(f"{spool.sent}/{name}~2.json"):
-        page.sends.append(HeldSend(item, read_json(Sent, result), os.lstat(result).st_mtime))
+        page.sends.append(HeldSend(item, read_json(Sent, result), status(result).st_mtime))
     else:  # it waits, or its name was used again and the result is another's
         page.sends.append(HeldSend(item))
     return len(item.data)

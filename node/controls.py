@@ -13,7 +13,7 @@ from ..rules.link.reports import Answer
 from ..rules.refusal import Refusal
 from ..rules.shapes import encode
 from .adapters.adapter import Runtime
-from .disk import entries, exists, is_listed, make_folder, publish, read_json, remove
+from .disk import Entry, entries, exists, is_listed, make_folder, publish, read_json, remove
 from .engines.choice import process_of
 from .launch import attempts
 from .launch.polling import wait_until
@@ -52,8 +52,8 @@ def send(launch: LaunchFolder, control: Control) -> Optional[bool]:
     publish(folder, asked, encode(control), durable=False)
     notify_tools(launch.spool)
     if not wait_until(lambda: not is_listed(asked), TAKE_SECONDS):
-        with suppress(FileNotFoundError):
-            os.unlink(asked)
+        with suppress(FileNotFoundError), Entry(asked) as (name, opened):
+            os.unlink(name, dir_fd=opened)
             raise _not_delivered()
     outcome = read_json(Outcome, done) if wait_until(lambda: is_listed(done), _RESULT_SECONDS) else Outcome()
     remove(done)

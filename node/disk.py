@@ -10,11 +10,63 @@ from typing import Optional
 from ..rules.platform.system import sync_files
 from ..rules.shapes import T, load, parse
 
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_MOST_RECORD_BYTES = 16 * 2**20
+
+
+def is_swappable(folder: str) -> bool:
+    """Return whether a container could put a link in this folder's place.
+
+    That holds for the folders in its writable mounts. The helper uses none that lies deeper.
+    """
+    parts = folder.rsplit("/", 4)
+    if len(parts) > 3 and parts[-3] == "spools":
+        home, agent = "/".join(parts[:-3]), parts[-2]
+    elif len(parts) > 4 and parts[1] == "launches" and parts[3] in ("attempts", "own"):
+        home, agent = parts[0], parts[2]
+    else:
+        return False
+    return os.access(f"{home}/launches/{agent}/own", os.F_OK)
+
+
+class Entry:
+    """Gives a path as a `name` and a `dir_fd`, with which no link that a container made is followed to it.
+
+    A check beforehand could be outrun, so a swappable folder is opened. Any other path stays as it is.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._folder: Optional[int] = None
+
+    def __enter__(self) -> tuple[str, Optional[int]]:
+        folder, _, name = self._path.rpartition("/")
+        if not is_swappable(folder):
+            return self._path, None
+        self._folder = os.open(folder, _FOLDER)
+        return name, self._folder
+
+    def __exit__(self, _kind: object, error: object, _trace: object) -> None:
+        if self._folder is not None:
+            os.close(self._folder)
+            if isinstance(error, OSError) and error.filename == os.path.basename(self._path):
+                error.filename = self._path
+
+
+def status(path: str) -> os.stat_result:
+    with Entry(path) as (name, folder):
+        return os.lstat(name, dir_fd=folder)
+
+
+def rename(source: str, target: str) -> None:
+    with Entry(source) as (old, left), Entry(target) as (new, entered):
+        os.rename(old, new, src_dir_fd=left, dst_dir_fd=entered)
+
 
 def exists(path: str) -> bool:
     """Return whether the path exists. Unlike in `os.path.exists`, a disk error is raised."""
     try:
-        os.lstat(path)
+        status(path)
     except FileNotFoundError:
         return False
     return True
@@ -28,31 +80,43 @@ def is_listed(path: str) -> bool:
 
 def read(path: str, limit: int = -1) -> bytes:
     """Read a file, without following a link or blocking on a FIFO."""
-    with open(path, "rb", opener=_open_plainly) as file:
+    with open(path, "rb", opener=open_plainly) as file:
         return file.read(limit) or b""
 
 
-def _open_plainly(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+def open_plainly(path: str, flags: int) -> int:
+    """Open a file, without following a link or blocking on a FIFO. A new one is private."""
+    with Entry(path) as (name, folder):
+        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)
 
 
 def read_text(path: str) -> Optional[str]:
     """Return the file's text, or None if there is no such file."""
-    return os.fsdecode(read(path)) if exists(path) else None
+    return os.fsdecode(read(path, _MOST_RECORD_BYTES)) if exists(path) else None
 
 
 def read_json(kind: type[T], path: str) -> T:
-    return load(kind, parse(read(path)))
+    return load(kind, parse(read(path, _MOST_RECORD_BYTES)))
 
 
 def entries(folder: str, *, missing_ok: bool = False) -> list[str]:
     """List a folder, leaving out hidden names such as staged files."""
     try:
-        return [name for name in os.listdir(folder) if name[0] != "."]
+        return [name for name in _listed(folder) if name[0] != "."]
     except FileNotFoundError:
         if missing_ok:
             return []
         raise
+
+
+def _listed(folder: str) -> list[str]:
+    if not is_swappable(folder):
+        return os.listdir(folder)
+    opened = os.open(folder, _FOLDER)
+    try:
+        return os.listdir(opened)
+    finally:
+        os.close(opened)
 
 
 def entries_in_order(folder: str, *, missing_ok: bool = False) -> tuple[list[str], bool]:
@@ -74,12 +138,12 @@ def is_private(folder: str) -> bool:
 
 
 def remove(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path)
+    with suppress(FileNotFoundError), Entry(path) as (name, folder):
+        os.unlink(name, dir_fd=folder)
 
 
 def sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, _FOLDER if is_swappable(path) else os.O_RDONLY)
     try:
         sync_files(descriptor)
     finally:
@@ -100,6 +164,9 @@ def remove_folder(path: str) -> None:
     """Remove a folder, trying again while another process is still writing into it."""
     from shutil import rmtree  # slow to import, and the agent's tool never needs it
 
+    if is_swappable(path):
+        with suppress(OSError):
+            os.unlink(path)  # a link or a file in its place
     for _ in range(200):
         rmtree(path, ignore_errors=True)
         if not exists(path):
@@ -121,7 +188,7 @@ class FileBatch:
         try:
             for path, data in files.items():
                 name = f"{self._staging}/.{os.urandom(8).hex()}"
-                descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+                descriptor = open_plainly(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
                 staged.append((descriptor, name, path))
                 while data:
                     data = data[os.write(descriptor, data) :]
@@ -142,7 +209,7 @@ class FileBatch:
     def move(self, source: str, target: str) -> bool:
         """Rename a file. Return False if `source` is gone because someone else moved it first."""
         try:
-            os.rename(source, target)
+            rename(source, target)
         except FileNotFoundError:
             if exists(source):
                 raise
@@ -161,9 +228,15 @@ class FileBatch:
         self._folders.clear()
 
 
+def _link(source: str, target: str) -> None:
+    """Make a hard link. A container may have swapped the source for a link, so that is not followed."""
+    with Entry(source) as (old, left), Entry(target) as (new, entered):
+        os.link(old, new, src_dir_fd=left, dst_dir_fd=entered, follow_symlinks=left is None)
+
+
 def _place(name: str, path: str, replace: bool) -> None:
     try:
-        (os.rename if replace else os.link)(name, path)
+        (rename if replace else _link)(name, path)
     except OSError:
         remove(name)
         raise

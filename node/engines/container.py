@@ -11,11 +11,12 @@ from ...rules.engines import words
 from ...rules.link.checks import Check
 from ...rules.link.launches import LaunchRecord, Resolve, Resolved
 from ...rules.refusal import Refusal
+from ..git.contained import check_name_of
 from ..launch.logout import escape
 from ..launch.resolve import Resolver
 from ..layout import LaunchFolder, host_name
 from . import container_image, container_mounts
-from .container_command import HOME, PYTHON, ask, call, failure, mount, run_command
+from .container_command import HOME, PYTHON, ask, call, failure, mount, program_of, remove, run_command
 from .job_list import JobStatus
 from .jobs import PREFIX, Job, JobEngine
 
@@ -60,7 +61,7 @@ class Container(JobEngine):
     def submit(
         self, launch: LaunchFolder, record: LaunchRecord, job: Job, runner: list[str]
     ) -> Optional[str]:
-        engine, mounts = _engine(record), container_mounts.prepare(launch, record)
+        engine, mounts = program_of(record), container_mounts.prepare(launch, record)
         options = ["--detach", f"--name={job.name}", mount(launch.container_home, HOME, True)]
         command = ["/bin/sh", "-c", _ENTRY, launch.log, PYTHON, *runner[1:]]
         done = call([*escape(), *run_command(record, engine, mounts, options, command)], _START_SECONDS)
@@ -70,7 +71,7 @@ class Container(JobEngine):
         return (done and done.stdout.decode(errors="replace").strip()[:12]) or None
 
     def use(self, record: LaunchRecord) -> None:
-        self._programs |= {_engine(record)}
+        self._programs |= {program_of(record)}
 
     def list_jobs(self) -> dict[str, JobStatus]:
         query = ("ps", "--all", f"--filter=name={PREFIX}", "--format={{.Names}} {{.ID}} {{.Status}}")
@@ -82,20 +83,21 @@ class Container(JobEngine):
 
     def cancel(self, record: LaunchRecord, job: Job) -> None:
         with suppress(Refusal):  # the removal ends it too, and says what is wrong
-            ask(_engine(record), "stop", "-t", str(_GRACE_SECONDS), job.name)
+            ask(program_of(record), "stop", "-t", str(_GRACE_SECONDS), job.name)
         self.discard(record, job)
 
     def discard(self, record: LaunchRecord, job: Job) -> None:
-        try:
-            ask(_engine(record), "rm", "--force", "--volumes", job.name)
-        except Refusal as refusal:
-            if "no such container" not in refusal.message.lower():
-                raise
+        remove(program_of(record), job.name)
+
+    def end(self, launch: LaunchFolder, record: LaunchRecord, last: Optional[int] = None) -> None:
+        super().end(launch, record, last)
+        if last is None and record.run_has_repository:
+            remove(program_of(record), check_name_of(launch))
 
     def enter(self, record: LaunchRecord, job: Job, command: list[str], terminal: bool) -> list[str]:
         # With no detach keys, Ctrl-p reaches the agent.
         options = ["--tty", "--env=TERM", "--detach-keys="] if terminal else []
-        return [_engine(record), "exec", "--interactive", *options, job.name, PYTHON, *command[1:]]
+        return [program_of(record), "exec", "--interactive", *options, job.name, PYTHON, *command[1:]]
 
     def check(self, resolver: Resolver) -> list[Check]:
         engine = next(filter(None, map(shutil.which, _PROGRAMS)), None)
@@ -109,10 +111,6 @@ class Container(JobEngine):
 
 def _find(name: str, resolver: Resolver) -> Optional[str]:
     return shutil.which(name) or shutil.which(name, path=resolver.path_with(name))
-
-
-def _engine(record: LaunchRecord) -> str:
-    return record.engine_program or _PROGRAMS[0]
 
 
 def _is_waiting(status: str) -> bool:

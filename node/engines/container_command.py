@@ -52,12 +52,14 @@ def environment() -> dict[str, str]:
     return {name: value for name, value in inherited().items() if not name.lower().endswith("_proxy")}
 
 
-def call(command: Sequence[str], seconds: float) -> Optional["subprocess.CompletedProcess[bytes]"]:
+def call(
+    command: Sequence[str], seconds: float, input: bytes = b""
+) -> Optional["subprocess.CompletedProcess[bytes]"]:
     """Run Podman or Docker so that it outlives the helper. Return None if it gave no answer in time."""
     try:
         return subprocess.run(
             command,
-            stdin=subprocess.DEVNULL,
+            input=input,
             capture_output=True,
             cwd="/",
             env=environment(),
@@ -78,6 +80,19 @@ def ask(program: str, *arguments: str) -> str:
         name = os.path.basename(program)
         raise Refusal("container", failure(program, done), f"See that `{name} ps` works on {host_name()}.")
     return done.stdout.decode(errors="replace")
+
+
+def program_of(record: LaunchRecord) -> str:
+    return record.engine_program or "podman"
+
+
+def remove(program: str, name: str) -> None:
+    """End and remove a container, if there is one of that name. Refuse unless it is gone."""
+    try:
+        ask(program, "rm", "--force", "--volumes", name)
+    except Refusal as refusal:
+        if "no such container" not in refusal.message.lower():
+            raise
 
 
 def failure(program: str, done: Optional["subprocess.CompletedProcess[bytes]"]) -> str:

@@ -5,6 +5,8 @@ import os
 from ...rules.link.launches import LaunchRecord
 from ...rules.refusal import Refusal, quote
 from ..disk import make_folder
+from ..git import given
+from ..git.layout import Checkout
 from ..launch.shim import PACKAGE
 from ..layout import LaunchFolder
 from .container_command import HOME
@@ -21,10 +23,18 @@ def prepare(launch: LaunchFolder, record: LaunchRecord) -> dict[str, bool]:
     for folder in (*written, launch.container_home):
         make_folder(folder)
     mounts = {PACKAGE: False, launch.path: False, **dict.fromkeys((launch.spool.path, *written), True)}
-    if not record.repository and record.workspace != HOME:
-        check_workspace(record.workspace, launch.spool.home)
-        mounts[record.workspace] = True
-    return mounts
+    return {**mounts, **work_mounts(launch.spool.home, record)}
+
+
+def work_mounts(home: str, record: LaunchRecord) -> dict[str, bool]:
+    """Return the mounts of the agent's checkout, whose folders this makes, or of the workspace it named."""
+    if (checkout := Checkout.of(home, record)) and checkout.given:
+        make_folder(checkout.folder)
+        return {checkout.folder: True, given.create(checkout.given).folder: False}
+    if record.workspace == HOME:
+        return {}
+    check_workspace(record.workspace, home)
+    return {record.workspace: True}
 
 
 def check_workspace(folder: str, home: str) -> None:

@@ -6,12 +6,13 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Optional
+from typing import TYPE_CHECKING, Optional
 
+from ...rules.git.runner import Git
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode, load, parse
 from ...rules.work.landings import OUTPUT_CHARACTERS, CheckVerdict
-from ..disk import publish
+from ..disk import exists, publish
 from ..launch.environment import moved_to_job
 from ..launch.process_group import end_group, start_group
 from ..launch.processes import end_marked
@@ -19,6 +20,9 @@ from ..notify_fifo import NotifyFifo
 from .check_tree import prepare
 from .checks import Order, Outcome, wanted_in
 from .copied import copy_in
+
+if TYPE_CHECKING:
+    from .contained import CheckContainer
 
 _MARK = "RUNBUS_CHECK"
 _RESCAN_SECONDS = 2  # in a job, where the helper's FIFO does not reach
@@ -45,12 +49,13 @@ class _Check:
         self._changed = NotifyFifo(f"{folder}/changed")
         self._signalled = False
         self._output = b""
+        self._container: Optional[CheckContainer] = None
         signal.signal(signal.SIGTERM, self._on_signal)
 
     def run(self) -> CheckVerdict:
         job, mark = self._order.job, f"{_MARK}={self._folder}"
         end_marked(mark)  # what a check left whose process was killed
-        tree = prepare(self._order.objects, self._folder, job.commit)
+        tree = self._prepare()
         deadline = time.monotonic() + job.seconds
         try:
             copy_in(tree, job.copied)
@@ -66,16 +71,28 @@ class _Check:
                     if os.path.realpath(path) == path:
                         os.unlink(path)
 
+    def _prepare(self) -> str:
+        order = self._order
+        if not order.contained:
+            return prepare(order.objects, self._folder, order.job.commit)
+        from .contained import check_container
+
+        store = Git(os.path.dirname(order.objects), foreign=True)
+        self._container = container = check_container(order.contained, store, order.job, self._folder)
+        container.end()
+        return prepare(container.objects, container.folder, order.job.commit)
+
     def _command(self, command: str, tree: str, deadline: float) -> Optional[int]:
         """Run a shell command, end its process group, and return its status, or None at the deadline."""
         self._check_wanted()
         # GIT_DIR and the like would point the check at another repository.
         env = {name: it for name, it in self._order.env.items() if name not in _GIT_LOCATIONS}
         env = moved_to_job(env) if self._order.in_job else env
+        enter = self._container.enter if self._container else []
         reading, writing = os.pipe()
         try:
             leader = start_group(
-                ["/bin/sh", "-c", command], {**env, "PWD": tree, _MARK: self._folder}, writing, tree
+                [*enter, "/bin/sh", "-c", command], {**env, "PWD": tree, _MARK: self._folder}, writing, tree
             )
         finally:
             os.close(writing)
@@ -89,6 +106,8 @@ class _Check:
                 self._check_wanted()
         finally:
             end_group(leader)
+            if self._container:
+                self._container.end()
         reader.join(1)  # a process that left the group may still hold the pipe
         self._check_wanted()  # a stop signals the command too, and that is no verdict
         return 128 - status if status and status < 0 else status
@@ -101,7 +120,8 @@ class _Check:
         return self._output.decode(errors="replace")
 
     def _check_wanted(self) -> None:
-        if self._signalled or wanted_in(self._folder) != self._order.wanted:
+        is_stopped = self._container and exists(self._container.launch.stopped)
+        if self._signalled or is_stopped or wanted_in(self._folder) != self._order.wanted:
             raise _Withdrawn
 
     def _on_signal(self, *_: object) -> None:

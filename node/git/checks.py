@@ -50,6 +50,7 @@ class Order:
     objects: str
     env: dict[str, str]
     in_job: bool = False
+    contained: Optional[str] = None  # the spool of an agent in whose image the commands run
 
 
 @dataclass(frozen=True)
@@ -71,15 +72,20 @@ def handlers(home: str) -> dict[str, Callable[[Any], object]]:
 def _run_for_agent(home: str, op: RunCheck) -> Optional[CheckVerdict]:
     launch = LaunchFolder(Spool.of(home, op.agent))
     record = record_of(launch)
+    contained = None if record.container is None else launch.spool.path
 
     def env() -> dict[str, str]:
         if exists(launch.stopped):
             raise Refusal("stopped", "The agent was stopped.")
+        if contained:  # these are Podman's or Docker's. The agent's own are read in the container.
+            from ..engines import container_command
+
+            return container_command.environment()
         return {**environment.of_agent(launch, record, {}), MARK: launch.path}  # so that a stop ends it
 
     objects = f"{home}/{store_of(op.repository)}/objects"
     enter = None if record.sbatch is None else partial(_in_its_job, launch, record)
-    return poll(folder_of(home, record.run_id), objects, op.job, env, op.seconds, enter)
+    return poll(folder_of(home, record.run_id), objects, op.job, env, op.seconds, enter, contained)
 
 
 def _in_its_job(launch: LaunchFolder, record: LaunchRecord, command: list[str]) -> list[str]:
@@ -105,11 +111,12 @@ def poll(
     env: Callable[[], dict[str, str]],
     seconds: float,
     enter: Optional[Callable[[list[str]], list[str]]] = None,
+    contained: Optional[str] = None,
 ) -> Optional[CheckVerdict]:
     """Start the check unless it runs or has run, and return its verdict, or None after `seconds`.
 
     `objects` is a git object folder that has the commit. An earlier landing's check is ended first.
-    `enter` turns a command into one that runs in a job.
+    `enter` turns a command into one that runs in a job. `contained` is as in `Order`.
     """
     with _locked(folder):
         was = wanted_in(folder)
@@ -125,7 +132,7 @@ def poll(
             if was and was.starts >= _MOST_STARTS:
                 raise Refusal("node-error", f"The check's process died {_MOST_STARTS} times with no verdict.")
             wanted = Wanted(job.landing, job.commit, was.starts + 1 if was else 1)
-            order = Order(wanted, job, objects, env(), in_job=bool(enter))
+            order = Order(wanted, job, objects, env(), bool(enter), contained)
             command = python_command("node.git.check_process", folder)
             _start(folder, order, enter(command) if enter else command)
     _ends_within(folder, seconds)

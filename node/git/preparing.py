@@ -13,7 +13,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from ...rules.git.refs import held, read_refs
-from ...rules.link.checkouts import FETCHING, MAKING, SETTING_UP, CheckoutPlan, run_ref
+from ...rules.git.runner import Git
+from ...rules.link.checkouts import FETCHING, MAKING, SETTING_UP, CheckoutPlan, restoring_refs, run_ref
 from ...rules.link.launches import LaunchRecord, PlanCheckout
 from ...rules.refusal import Refusal
 from ...rules.shapes import encode
@@ -24,8 +25,9 @@ from ..launch.process_group import end_group, start_group
 from ..launch.processes import MARK
 from ..layout import LaunchFolder
 from ..notify_fifo import listening, notify_helper, notify_tools
-from . import pruning, spare, worktree
+from . import given, pruning, spare, worktree
 from .layout import Checkout
+from .store_refs import set_store_refs
 
 _RESCAN_SECONDS = 2
 _CONFIG_SECONDS = 10
@@ -36,9 +38,13 @@ def take_plan(launch: LaunchFolder, staging: str, op: PlanCheckout) -> bool:
     checkout, plan = Checkout.of(launch.spool.home, op.record), op.plan
     if not checkout or _is_ready(launch, checkout) or exists(launch.stopped):
         return True
-    with pruning.using(checkout.store, [each for each in (plan.head, plan.branch, plan.saved) if each]):
-        if not (plan.problem or _has_commits(checkout, op.record.run_id, plan)):
+    store, commits = checkout.node_store, [each for each in (plan.head, plan.branch, plan.saved) if each]
+    with pruning.using(store, commits):
+        if not (plan.problem or _has_commits(store, op.record.run_id, set(commits))):
             return False
+        if checkout.given and not plan.problem:
+            given.begin(store, checkout.given, op.record.run_id, commits)
+            set_store_refs(store, dict.fromkeys(restoring_refs(op.record.agent)))
     make_folder(launch.path)
     publish(staging, launch.checkout_plan, encode(plan), durable=False)
     notify_tools(launch.spool)
@@ -83,8 +89,7 @@ def _is_ready(launch: LaunchFolder, checkout: Checkout) -> bool:
     return exists(launch.checkout_ready) and checkout.exists()
 
 
-def _has_commits(checkout: Checkout, run: str, plan: CheckoutPlan) -> bool:
-    store, commits = checkout.store, {each for each in (plan.head, plan.branch, plan.saved) if each}
+def _has_commits(store: Git, run: str, commits: set[str]) -> bool:
     if not (exists(f"{store.folder}/HEAD") and (tips := read_refs(store, run_ref(run)))):
         return False
     commits -= set(tips.values())

@@ -2,6 +2,7 @@
 
 import os
 import select
+import stat
 import threading
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
@@ -9,7 +10,7 @@ from typing import Optional
 
 from ...rules.link.launches import MAX_LOG_BYTES
 from ...rules.refusal import Refusal
-from ..disk import exists, publish, read, remove
+from ..disk import exists, open_plainly, publish, read, remove, status
 from ..layout import LaunchFolder
 from .polling import repeating
 
@@ -18,7 +19,7 @@ _PIPE_BYTES = 1024 * 1024  # as much as a pipe can hold
 
 
 def open_log(launch: LaunchFolder) -> int:
-    return os.open(launch.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    return open_plainly(launch.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
 
 def append(launch: LaunchFolder, data: bytes) -> None:
@@ -30,8 +31,15 @@ def append(launch: LaunchFolder, data: bytes) -> None:
 
 
 def parts(launch: LaunchFolder) -> list[str]:
-    """Return the files that hold the agent's output, oldest first."""
-    return [path for path in (launch.older_log, launch.log, launch.screen) if exists(path)]
+    """Return the files that hold the agent's output, oldest first. A link or the like is left out."""
+    return list(filter(_is_file, (launch.older_log, launch.log, launch.screen)))
+
+
+def _is_file(path: str) -> bool:
+    try:
+        return stat.S_ISREG(status(path).st_mode)
+    except FileNotFoundError:
+        return False
 
 
 def tail(launch: LaunchFolder, lines: int, screen: Optional[bytes]) -> str:
@@ -39,7 +47,7 @@ def tail(launch: LaunchFolder, lines: int, screen: Optional[bytes]) -> str:
     text = b""
     for path in parts(launch):
         if screen is None or path != launch.screen:
-            with suppress(FileNotFoundError), open(path, "rb") as part:
+            with suppress(FileNotFoundError), open(path, "rb", opener=open_plainly) as part:
                 part.seek(max(0, os.fstat(part.fileno()).st_size - MAX_LOG_BYTES))
                 text += part.read(MAX_LOG_BYTES)
     every = (text + (screen or b""))[-MAX_LOG_BYTES:].splitlines(keepends=True)

@@ -73,6 +73,8 @@ def program_folder(launch: LaunchFolder, parent: str) -> str:
 def clear(launch: LaunchFolder) -> None:
     """Remove what a runner left, once the agent's processes have ended."""
     remove_folder(launch.scratch)
+    if launch.own != launch.path:  # a container's records name its own /tmp, or whatever its agent likes
+        return
     for folder in filter(None, map(_recorded, (launch.temporary, launch.temporary_bin))):
         remove_folder(folder)
 

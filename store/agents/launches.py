@@ -8,7 +8,7 @@ import msgspec
 
 from ...rules import engines
 from ...rules.authority import Caller
-from ...rules.link.checkouts import folder_of
+from ...rules.link.checkouts import checkout_of
 from ...rules.link.greeting import Runner
 from ...rules.link.launches import LaunchRecord, Resolve, Resolved, Stop
 from ...rules.link.wire import ProcessState
@@ -200,6 +200,7 @@ def create(
     name = identities.issue(tx, "launched", request.node)
     command = [resolved.program, *resolved.arguments, *request.command[1:]]
     repository = checkout_for(tx, run, request)
+    checkout = repository and checkout_of(repository, name, request.container is not None)
     record = LaunchRecord(
         agent=name,
         label=request.label,
@@ -207,7 +208,7 @@ def create(
         run_id=run,
         node=request.node,
         command=command,
-        workspace=f"{resolved.home}/{folder_of(repository)}/{name}" if repository else resolved.workspace,
+        workspace=f"{resolved.home}/{checkout}" if checkout else resolved.workspace,
         path=resolved.path,
         headless=request.headless,
         adapter=_adapter(replace(request, command=command)),
