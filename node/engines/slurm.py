@@ -10,7 +10,7 @@ from typing import Optional
 
 from ...rules.link.checks import Check
 from ...rules.link.launches import LaunchRecord, Resolve, Resolved
-from ...rules.refusal import Refusal
+from ...rules.refusal import Refusal, quote
 from ..launch import attempts, output
 from ..launch.resolve import Resolver
 from ..layout import LaunchFolder, host_name
@@ -102,6 +102,9 @@ class Slurm(JobEngine):
                     state = "REQUEUED"
                 if name not in jobs or jobs[name].state == "ended":  # a refused submission is listed too
                     jobs[name] = _status(id, state, int(status), reason)
+            elif re.match(rf"\W*\d+\W+{PREFIX}", line):  # left out, the job would pass for ended
+                cause = f"squeue printed a line that runbus cannot read: {quote(line)}."
+                raise Refusal("node-error", cause, "See whether it is a wrapper, or older than Slurm 22.05.")
         return jobs
 
     def cause(self, launch: LaunchFolder, job: Job, status: Optional[JobStatus]) -> Optional[str]:

@@ -3,18 +3,20 @@
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from runbus.cli.commands.team.file import read_team
 from runbus.node.engines.jobs import Job
-from runbus.node.engines.slurm import ENGINE
+from runbus.node.engines.slurm import Slurm
 from runbus.node.engines.slurm_options import refuse_clashes
 from runbus.node.launch.machine import this_machine
 from runbus.node.layout import LaunchFolder, Spool
 from runbus.rules.requests import NewLaunch, NewNode
 from support.hub import Puppet, note, refused
 from support.processes import variables
-from support.programs import need
+from support.programs import ROOT, need
 from support.slurm import COMPUTE_HOST
 from support.sshd import Sshd
 from support.waiting import until
@@ -163,7 +165,7 @@ def test_the_cause_is_known_from_a_jobs_output_after_slurm_has_forgotten_the_job
     killed = "slurmstepd-c1: error: *** JOB {} ON c1 CANCELLED AT 2027-01-04T05:10:46 {}***\n"
     ends = {"1": "DUE TO TIME LIMIT ", "12": "DUE TO PREEMPTION ", "13": ""}
     Path(launch.log).write_text("".join(killed.format(*each) for each in ends.items()))
-    assert [ENGINE.cause(launch, Job(1, "name", "login", this_machine(), id), None) for id in ends] == [
+    assert [Slurm().cause(launch, Job(1, "name", "login", this_machine(), id), None) for id in ends] == [
         "Slurm job 1 reached its time limit.",
         "Slurm job 12 was pre-empted.",
         "Slurm job 13 was cancelled.",
@@ -180,3 +182,19 @@ def test_an_option_that_would_lose_or_repeat_the_job_is_refused(options):
 
 def test_other_options_pass():
     refuse_clashes("-p gpu -Aacct -t 4:00:00 --mem=8G --gres=gpu:1 --exclusive --wait-all-nodes=1")
+
+
+def test_a_job_that_is_listed_in_an_unknown_form_does_not_pass_for_ended(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "squeue").write_text("#!/bin/sh\necho '6 other RUNNING'; echo '7   runbus-ada-1-x   RUNNING'")
+    (tmp_path / "squeue").chmod(0o700)
+    engine = Slurm()
+    engine.use(SimpleNamespace(engine_program=f"{tmp_path}/sbatch"))
+    assert "7   runbus-ada" in refused(engine.list_jobs).message
+
+
+def test_the_example_is_a_team_of_jobs():
+    team = read_team(ROOT / "examples/slurm.toml", hub_is_here=True)
+    for entry in (team.agents["lead"], team.templates["worker"]):
+        assert "--time" in entry.sbatch
+        refuse_clashes(entry.sbatch)
