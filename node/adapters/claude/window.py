@@ -10,6 +10,8 @@ from contextlib import suppress
 from typing import Any, Optional
 
 from ....rules.link.reports import Report
+from ....rules.platform.processes import processes
+from ....rules.platform.system import IS_LINUX
 from ....rules.refusal import Refusal
 from ....rules.shapes import encode
 from ....rules.wakes import Activity
@@ -132,10 +134,20 @@ class Window:
             with suppress(OSError, ValueError, KeyError, TypeError):
                 entry = json.loads(read(path))
                 os.kill(entry["pid"], 0)  # an entry outlives a process that was killed
-                if self._is_own(entry):
+                if self._is_own(entry) and not _is_of_another_process(entry):
                     own.append((entry["startedAt"], path, entry))
         _, self._entry_path, entry = min(own, default=(0, None, None))
         return entry
+
+
+def _is_of_another_process(entry: Entry) -> bool:
+    """Return whether the process with its pid is not its writer. Hosts that share a home share the registry.
+
+    Only on Linux are both starts known in the same form, as clock ticks.
+    """
+    stated = str(entry.get("procStart"))
+    starts = (each.started for each in processes(entry["pid"])) if IS_LINUX and stated.isdecimal() else ()
+    return any(start != stated for start in starts)
 
 
 def transcript_path(config: str, session: str) -> Optional[str]:

@@ -17,6 +17,8 @@ from runbus.node.adapters.probes import HelpText
 from runbus.node.adapters.spool_queue import SpoolQueue
 from runbus.node.launch.binding import SessionBinding
 from runbus.rules.link.wire import DeliveryReport
+from runbus.rules.platform.processes import processes
+from runbus.rules.platform.system import IS_LINUX
 from runbus.rules.refusal import Refusal
 from runbus.rules.wakes import Submitted
 from support.piped_helper import message
@@ -235,3 +237,15 @@ def test_a_claude_window_is_reached_only_by_its_own_socket_in_a_private_folder(t
     config.chmod(0o755)
     with pytest.raises(Unsupported, match="not private"):
         window.look()
+
+
+@pytest.mark.skipif(not IS_LINUX, reason="only there does Claude Code record its start in clock ticks")
+def test_a_claude_window_on_another_host_with_the_same_pid_is_not_taken_for_ours(tmp_path):
+    (tmp_path / "sessions").mkdir()
+    (tmp_path / "socket").touch()
+    started = int(next(processes(os.getpid())).started)
+    for number, (name, start) in enumerate((("elsewhere", started + 1), ("own", started))):
+        entry = {"pid": os.getpid(), "procStart": str(start), "startedAt": number, "sessionId": name}
+        entry |= {"status": "idle", "messagingSocketPath": f"{tmp_path}/socket"}
+        (tmp_path / f"sessions/{number}.json").write_text(json.dumps(entry))
+    assert Window(str(tmp_path), lambda entry: True, since=0, turns_only=False).look().session == "own"

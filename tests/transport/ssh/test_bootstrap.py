@@ -79,6 +79,9 @@ async def test_a_version_is_removed_once_no_launch_and_no_other_hub_needs_it(des
     assert await left() == {unused, launched, other_hubs, unrecorded}, "a launch is starting"
     put(launch / "bin/runbus-agent", f"exec python {helpers / launched}")
     put(home / "helper", other_hubs)
+    put(launch / "jobs/2.asked")
+    assert unused in await left(), "a resume waits in a queue"
+    put(launch / "attempts/2.json")
     put(silent := helpers.parent / "older-hub/node/staging/marker")
     assert await left() == {launched, other_hubs, unrecorded}
     shutil.rmtree(silent.parents[1])
