@@ -65,7 +65,13 @@ def _may_run(launch: LaunchFolder, version: str) -> bool:
     if exists(launch.stopped) and launch.spool.is_sealed():
         return False
     tool = f"{launch.bin}/runbus-agent"
-    return (script := read_text(tool)) is None or version in script
+    return (script := read_text(tool)) is None or version in script or _is_queued(launch)
+
+
+def _is_queued(launch: LaunchFolder) -> bool:
+    """Return whether a job has yet to start. The tool is then still that of the job before."""
+    asked = (name for name in entries(launch.jobs, missing_ok=True) if name.endswith(".asked"))
+    return any(not exists(f"{launch.attempts}/{name.removesuffix('.asked')}.json") for name in asked)
 
 
 def _folders(parent: str) -> list[str]:
