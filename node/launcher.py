@@ -100,7 +100,7 @@ class Launcher:
             _refuse_elsewhere(process_of(launch))
             with suppress(OSError):  # a full disk must not keep the agent running
                 self._mark_stopped(launch)
-            if attempts.latest(launch):
+            if not exists(launch.jobs) and attempts.latest(launch):
                 _refuse_elsewhere(_await_start(launch, 2))
             engine_of(op.record).end(launch, op.record)
             remove(launch.env)
@@ -226,10 +226,11 @@ def _await_start(launch: LaunchFolder, seconds: float) -> ProcessState:
     patience = time.monotonic() + seconds / 10
 
     def runs() -> bool:
-        attempt = attempts.latest(launch)
-        is_slow = attempt and (attempt.bridged or (attempt.detail and time.monotonic() > patience))
         process = process_of(launch)
-        return process.state != "starting" or process.queued or bool(is_slow)
+        if process.state != "starting" or process.queued:
+            return True
+        attempt = attempts.numbered(launch, process.attempt)
+        return bool(attempt and (attempt.bridged or (attempt.detail and time.monotonic() > patience)))
 
     wait_until(runs, seconds)
     return process_of(launch)

@@ -111,7 +111,7 @@ class JobEngine(Engine):
             _await_submitter(launch, job)
             answer = self.jobs.fresh()
             found = answer.jobs.get(job.name)
-            if found or answer.problem or attempts.numbered(launch, number):
+            if found or answer.problem or attempts.is_claimed(launch, number):
                 return _save(launch, replace(job, id=found and found.id), "json")
         else:
             job = _new_job(launch, number)
@@ -236,6 +236,11 @@ def latest_job(launch: LaunchFolder) -> Optional[Job]:
     return read_json(Job, _path(launch, numbers[-1], "json")) if numbers else None
 
 
+def awaits_runner(launch: LaunchFolder) -> bool:
+    """Return whether a job may exist that has not begun to run."""
+    return any(not attempts.is_claimed(launch, number) for number in _numbers(launch, "asked"))
+
+
 def _new_job(launch: LaunchFolder, number: int) -> Job:
     digest = sha256(os.fsencode(launch.path)).hexdigest()[:12]  # another hub may have an agent of that name
     return Job(number, f"{PREFIX}{launch.spool.agent}-{number}-{digest}", host_name(), this_machine())
@@ -283,7 +288,7 @@ def _await_submitter(launch: LaunchFolder, job: Job) -> None:
     """Wait for a submitting program that outlived its helper. What runs a job may also bear its name."""
 
     def is_over() -> bool:
-        has_begun = attempts.numbered(launch, job.number) is not None
+        has_begun = attempts.is_claimed(launch, job.number)
         return has_begun or not any(job.name in entry.command for entry in listing())
 
     wait_until(is_over, _SUBMITTER_SECONDS, pause=0.1)

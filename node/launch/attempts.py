@@ -80,16 +80,25 @@ def latest(launch: LaunchFolder) -> Optional[Attempt]:
     return None if number is None else _read(launch, number)
 
 
+def is_claimed(launch: LaunchFolder, number: int) -> bool:
+    return exists(_path(launch, number))
+
+
 def numbered(launch: LaunchFolder, number: int) -> Optional[Attempt]:
-    return _read(launch, number) if exists(_path(launch, number)) else None
+    return _read(launch, number) if is_claimed(launch, number) else None
 
 
 def reported(launch: LaunchFolder, number: int) -> Optional[ProcessState]:
-    """Return what the runner of that attempt last wrote, whether or not it still lives."""
-    attempt = numbered(launch, number)
-    if attempt is None:
-        return None
-    state = _as_written(launch, replace(attempt, number=number))
+    """Return what the runner of that attempt last wrote, whether or not it still lives.
+
+    Damage makes it `unknown`, and is no error: an agent must not escape a stop by what it writes.
+    """
+    try:
+        if (attempt := numbered(launch, number)) is None:
+            return None
+        state = _as_written(launch, replace(attempt, number=number))
+    except (OSError, Refusal):
+        return ProcessState(number, "unknown", detail="Its runner's files are damaged. Stop it.")
     return replace(state, older_tool=attempt.version != VERSION)
 
 

@@ -141,10 +141,16 @@ def test_an_engine_starts_reports_and_ends_an_agent(engine, tmp_path):
     assert helper.call(Park(record, 3)).state == "exited"
     engine.check_all_gone(jobs=4)
 
-    helper.call(Stop(record))
-    assert "stopped" in helper.call(Start(record, 4)).detail
-    assert agent.starts() == 3
-    engine.check_all_gone(jobs=4)
+    helper.call(Start(record, 4))
+    until(lambda: helper.exchange().process.state == "ready" and agent.starts() == 4)
+    if helper.exchange().process.job:  # the job is ended whatever its runner's files say
+        for number in (4, 99):
+            Path(agent.node.launch().attempts, f"{number}.json").write_text("damaged")
+        assert helper.exchange().process.state == "unknown"
+    assert helper.call(Stop(record)).state == "exited"
+    assert "stopped" in helper.call(Start(record, 5)).detail
+    assert agent.starts() == 4
+    engine.check_all_gone(jobs=5)
 
 
 @pytest.mark.timeout(400)
