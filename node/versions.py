@@ -64,6 +64,11 @@ def _may_run(launch: LaunchFolder, version: str) -> bool:
     """Return whether the launch may still use this version. One that is starting names no version yet."""
     if exists(launch.stopped) and launch.spool.is_sealed():
         return False
+    if exists(launch.jobs):
+        from .engines.jobs import awaits_runner  # most nodes have no jobs
+
+        if awaits_runner(launch):  # its tool is still that of the attempt before
+            return True
     tool = f"{launch.bin}/runbus-agent"
     return (script := read_text(tool)) is None or version in script or _is_queued(launch)
 

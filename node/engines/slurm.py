@@ -112,10 +112,10 @@ class Slurm(JobEngine):
         id = job.id or (status and status.id)
         printed = output.tail(launch, _LOG_LINES, b"")
         if id is None:
-            return None if attempts.numbered(launch, job.number) else _NEVER_TAKEN
+            return None if attempts.is_claimed(launch, job.number) else _NEVER_TAKEN
         if killed := re.search(rf"\*\*\* JOB {id} ON \S+ CANCELLED AT \S+ (?:DUE TO ([A-Z ]+))?", printed):
             return _sentence(id, _DUE_TO.get((killed[1] or "").strip(), "CANCELLED"))
-        if attempts.numbered(launch, job.number):
+        if attempts.is_claimed(launch, job.number):
             return None
         _, began, after = printed.rpartition(f"runbus: Slurm job {id} began on ")
         if began:
