@@ -1,1 +1,1 @@
-"""The web console's files, which the controller serves as they are."""
+"""The web console's files, which the controller serves with no build step."""

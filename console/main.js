@@ -1,6 +1,6 @@
 // Signs the tab in, then keeps the page in step with the address and the hub.
 
-import { signIn } from "./actions/signin.js";
+import { followLink, linkCode, signIn } from "./actions/signin.js";
 import { call, session, vocabulary } from "./core/api.js";
 import { h, morph } from "./core/dom.js";
 import { follow, link } from "./core/events.js";
@@ -9,27 +9,25 @@ import { isWaiting, need, redraw, show, want } from "./core/live.js";
 import { leave } from "./core/place.js";
 import { guardPresses } from "./core/presses.js";
 import { route } from "./core/route.js";
+import { reload, takeUnsent } from "./core/session.js";
+import { loadOtherViews, view } from "./core/views.js";
 import { empty } from "./parts/bits.js";
-import { notify } from "./parts/dialog.js";
+import { notify, showUnsent } from "./parts/dialog.js";
 import { learnNames } from "./parts/people.js";
 import { shell } from "./parts/shell.js";
-import { admin } from "./views/admin.js";
-import { approval } from "./views/approvals.js";
-import { hubDigest } from "./views/digest.js";
-import { inbox } from "./views/inbox.js";
-import { overview } from "./views/overview.js";
-import { run } from "./views/run.js";
 import { signedOut } from "./views/signed-out.js";
 
 const VIEWS = new Map([
-  ["", overview],
-  ["approvals", approval],
-  ["inbox", inbox],
-  ["digest", hubDigest],
-  ["runs", run],
-  ["admin", admin],
+  ["", view("overview")],
+  ["runs", view("run")],
+  ["approvals", view("approvals", "approval")],
+  ["inbox", view("inbox")],
+  ["digest", view("digest", "hubDigest")],
+  ["admin", view("admin")],
 ]);
 const HUB = { path: "v1/overview", pace: 1000 };
+// How long the first page has the browser to itself.
+const FIRST_PAINT = 300;
 const app = document.getElementById("app");
 
 let hub;
@@ -62,20 +60,29 @@ const lastView = (failed) => hub && (failed || !link.up) && shell(hub);
 
 async function start() {
   const ended = session.takeEndReason();
-  if (!(await signIn())) return morph(app, [signedOut(ended)]);
+  const signingIn = signIn();
+  VIEWS.get(route().parts[0])?.preload();
+  if (!(await signingIn)) return morph(app, [signedOut(ended)]);
   const [me, words] = await Promise.all([call("GET", "v1/me"), call("GET", "v1/vocabulary")]);
   session.me = me;
   Object.assign(vocabulary, words);
-  show(app, page, lastView);
+  show(app, page, lastView).then(() => setTimeout(loadOtherViews, FIRST_PAINT));
   if (ended) notify(`${ended} This browser goes on with its other session.`, "warn");
   follow();
   guardPresses();
   listenForKeys();
 }
 
+const refuse = (error) => morph(app, [signedOut(error.message)]);
+
 addEventListener("hashchange", ({ oldURL, newURL }) => {
-  if (location.hash.startsWith("#signin=")) return location.reload();
+  // The link is used before the reload, which another address could cancel.
+  const code = linkCode(newURL);
+  if (code !== undefined) return followLink(code).then((begun) => (begun ? reload() : redraw()), refuse);
   if (oldURL !== newURL) leave();
   redraw();
 });
-start().catch((error) => morph(app, [signedOut(error.message)]));
+const unsent = takeUnsent();
+start()
+  .catch(refuse)
+  .then(() => unsent && showUnsent(unsent));

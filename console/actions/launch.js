@@ -1,10 +1,12 @@
 // Starting an agent on a node.
 
-import { call, refusal, v1, vocabulary } from "../core/api.js";
+import { call, can, refusal, v1, vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { dialog } from "../parts/dialog.js";
+import { button } from "../parts/bits.js";
+import { actionButton, dialog } from "../parts/dialog.js";
 import { area, check, input, more, row, select } from "../parts/fields.js";
 import { agentState } from "../parts/people.js";
+import { createInvite } from "./access.js";
 
 const SWITCHES = {
   headless: ["No terminal", "Its output goes to a log, and the node needs no tmux."],
@@ -16,6 +18,12 @@ const SWITCHES = {
 const TEXTS = "label workspace task brief adapter container container_args container_engine".split(" ");
 const QUOTED = /'([^']*)'|"([^"]*)"/g;
 const WORD = /(?:[^\s'"]|'[^']*'|"[^"]*")+/g;
+
+export const addAgentButtons = (run) =>
+  run.state === "open" && [
+    can("launch") && actionButton("Launch one", () => launch(run)),
+    can("send") && button("Invite one", () => createInvite([run])),
+  ];
 
 export async function launch(run) {
   const nodes = (await call("GET", "v1/nodes")).filter((node) => node.state !== "lost");

@@ -7,6 +7,9 @@ import { notify } from "../parts/dialog.js";
 const WANTED = "runbus.wanted";
 const WANTED_TIME = 15 * 60_000;
 
+/** Returns the code in a sign-in link, or undefined for any other address. */
+export const linkCode = (address) => new URL(address).hash.match(/^#signin=(.*)/)?.[1];
+
 /** Finds the browser's session, or begins the one that this tab's link is for. Resolves to whether there is one. */
 export async function signIn() {
   if (!isSecureContext) {
@@ -14,7 +17,7 @@ export async function signIn() {
       "This address is plain HTTP beyond this machine, where a token could be read. Use https, or forward the port with `ssh -L`.",
     );
   }
-  const code = location.hash.match(/^#signin=(.*)/)?.[1];
+  const code = linkCode(location.href);
   await (code === undefined ? session.find() : followLink(code));
   if (session.token) localStorage.removeItem(WANTED);
   else noteWanted();
@@ -29,15 +32,19 @@ export async function signInWith(token, asked) {
 
 const redeem = async (code) => session.begin(await call("POST", "v1/session", { code }));
 
-async function followLink(code) {
+/** Uses a link's code. Resolves to whether that began a session, and fails if the browser is left with none. */
+export async function followLink(code) {
   const [place, time] = JSON.parse(localStorage.getItem(WANTED)) ?? [];
-  history.replaceState(null, "", Date.now() - time < WANTED_TIME ? place : "#/");
+  const next = Date.now() - time < WANTED_TIME ? place : "#/";
+  if (linkCode(location.href) !== undefined) history.replaceState(null, "", next);
   try {
     await redeem(code);
+    return true;
   } catch (error) {
     await session.find();
     if (!session.token) throw error;
     notify(`${error.message} This browser keeps its session.`);
+    return false;
   }
 }
 

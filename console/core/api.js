@@ -50,6 +50,12 @@ export const inDoubt = (error) => IN_DOUBT.includes(error.code);
 /** The calls that wait for an answer, each `{ method, stop }`. `onSlow` is told of one that takes long. */
 export const calls = { waiting: new Set(), onSlow() {} };
 
+/** Awaits something that the hub must answer, and tells `onSlow` while that takes long. */
+export function watched(answer) {
+  const timer = setInterval(() => calls.onSlow(), SLOW);
+  return answer.finally(() => clearInterval(timer));
+}
+
 /** Calls the API and returns its JSON. Every write carries a key, since a browser may repeat a request. */
 export async function call(method, path, body, key, token) {
   const write = `${method} ${path}`;
@@ -57,17 +63,15 @@ export async function call(method, path, body, key, token) {
   while (successors.has(key)) key = successors.get(key);
   unanswered.delete(write);
   const it = { method, stop: new AbortController() };
-  const timer = setInterval(() => calls.onSlow(), SLOW);
   calls.waiting.add(it);
   try {
-    const response = await request(method, path, { body, key, token, signal: it.stop.signal });
-    return response.status === 204 ? null : await response.json().catch(unreachable);
+    const response = await watched(request(method, path, { body, key, token, signal: it.stop.signal }));
+    return response.status === 204 ? null : await watched(response.json().catch(unreachable));
   } catch (error) {
     if (key && inDoubt(error)) unanswered.set(write, key);
     if (error.code === "key-reused") successors.set(key, crypto.randomUUID());
     throw error;
   } finally {
-    clearInterval(timer);
     calls.waiting.delete(it);
   }
 }

@@ -17,11 +17,16 @@ const sources = new Map();
 const followers = new Set();
 let used = new Set();
 let root, draw, drawWaiting;
+const firstPage = Promise.withResolvers();
 
-/** `drawing` returns the page. While that lacks something, `waiting(failed)` may return what to show instead. */
+/**
+ * `drawing` returns the page. While that lacks something, `waiting(failed)` may return what to show instead.
+ * Resolves once a whole page has been drawn.
+ */
 export function show(element, drawing, waiting) {
   [root, draw, drawWaiting] = [element, drawing, waiting];
   redraw();
+  return firstPage.promise;
 }
 
 /** Whether a drawing stopped only because the hub has not answered. */
@@ -35,6 +40,7 @@ export function redraw() {
     morph(root, [draw()]);
     root.classList.remove("loading");
     arrive();
+    firstPage.resolve();
   } catch (error) {
     root.classList.toggle("loading", error === PENDING);
     const meanwhile = isWaiting(error) && drawWaiting(error !== PENDING);
@@ -51,12 +57,15 @@ export function redraw() {
   }
 }
 
-/** Starts to fetch a path, or `{ path, pace, poll }`: at most once in `pace` ms and, with `poll`, that often. */
+/**
+ * Starts to fetch a path, or `{ path, pace, poll, get }`: at most once in `pace` ms and, with `poll`, that often.
+ * `get` fetches what is not in the API.
+ */
 export function want(spec) {
-  const { path, pace = 0, poll = false } = spec.path ? spec : { path: spec };
+  const { path, pace = 0, poll = false, get = () => call("GET", path) } = spec.path ? spec : { path: spec };
   used.add(path);
   if (!sources.has(path)) {
-    sources.set(path, { path, pace, poll, pausedUntil: 0 });
+    sources.set(path, { path, pace, poll, get, pausedUntil: 0 });
     load(sources.get(path));
   }
   return sources.get(path);
@@ -119,7 +128,7 @@ async function load(source) {
   const before = JSON.stringify([source.value, source.error?.message]);
   Object.assign(source, { busy: true, stale: false, urgent: false });
   try {
-    Object.assign(source, { value: await call("GET", source.path), error: null });
+    Object.assign(source, { value: await source.get(), error: null });
   } catch (error) {
     if (error.code !== "unreachable" || !("value" in source)) source.error = error;
   }

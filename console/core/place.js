@@ -39,7 +39,7 @@ export function arrive() {
   const place = places.get(shown);
   const link = place && linksTo(place.href)[place.index];
   const marked = !place && document.querySelector(MARKED);
-  for (const tab of document.querySelectorAll(".tabs [aria-current]")) {
+  for (const tab of document.querySelectorAll(":is(.tabs, .beside .choices) [aria-current]")) {
     tab.scrollIntoView({ block: "nearest", inline: "center" });
   }
   if (link) scrollBy(0, link.getBoundingClientRect().top - place.top);

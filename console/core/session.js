@@ -5,6 +5,8 @@
 
 const TOKEN = "runbus.token";
 const END_REASON = "runbus.endReason";
+// What was typed in an open form, held only for the length of a reload.
+const UNSENT = "runbus.unsent";
 // This changes at each sign-out. A tab that was unloaded then learns from it that its token is to be forgotten.
 const SIGN_OUT = "runbus.signOut";
 // The lock that a tab holds while it has a token to hand on.
@@ -53,11 +55,7 @@ export const session = {
       tell("revoked", { token, why });
       leave(why);
     }),
-  takeEndReason() {
-    const why = sessionStorage.getItem(END_REASON);
-    sessionStorage.removeItem(END_REASON);
-    return why;
-  },
+  takeEndReason: () => take(END_REASON),
 };
 
 const HEARD = {
@@ -69,7 +67,7 @@ const HEARD = {
     keep(made);
     // The same operator with the same scopes keeps the page, and whatever is being typed in it.
     const who = (it) => String([it?.name, it?.scopes]);
-    if (!session.me || who(session.me) !== who(made)) location.reload();
+    if (!session.me || who(session.me) !== who(made)) reload();
   },
   revoked: ({ token, why }) => token === session.token && leave(why),
   ended: ({ why }) => leave(why),
@@ -119,5 +117,21 @@ function leave(why) {
   dropOwn();
   session.token = null;
   sessionStorage.setItem(END_REASON, why);
+  reload();
+}
+
+/** Reloads, even if the address changes meanwhile. The text of open forms is kept for `takeUnsent`. */
+export function reload() {
+  const typed = [...document.querySelectorAll("dialog textarea")].filter((it) => it.value !== it.defaultValue);
+  if (typed.length) sessionStorage.setItem(UNSENT, typed.map((it) => it.value).join("\n\n"));
+  addEventListener("hashchange", () => location.reload());
   location.reload();
+}
+
+export const takeUnsent = () => take(UNSENT);
+
+function take(name) {
+  const value = sessionStorage.getItem(name);
+  sessionStorage.removeItem(name);
+  return value;
 }

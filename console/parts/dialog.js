@@ -5,11 +5,13 @@ import { h, morph } from "../core/dom.js";
 import { noteFocus } from "../core/focus.js";
 import { refresh, whileShown } from "../core/live.js";
 import { settle } from "../core/presses.js";
-import { button, prose } from "./bits.js";
+import { button, copyable, prose } from "./bits.js";
 import { changedSince, openDraft, snapshot } from "./drafts.js";
 import { blame, labelOf } from "./fields.js";
 
 const NOTICE_TIME = 6000;
+// A press that is answered sooner needs no notice.
+const NOTICEABLE = 500;
 
 const paragraph = (part) => (typeof part === "string" ? h("p", part) : part);
 
@@ -20,18 +22,38 @@ export function notify(text, tone) {
   setTimeout(() => notice.remove(), tone ? 2 * NOTICE_TIME : NOTICE_TIME);
 }
 
+const sayWaiting = (action) => post(h("div.notice", { "aria-busy": "true" }, `${action}: waiting for the controller.`));
+
+// For each press that has had no effect yet, how to end its notice. A form that opens is such an effect.
+const waits = new Set();
+
+/** Says, after a moment, that `action` waits. Returns a function that ends this. */
+function waitFor(action) {
+  let notice;
+  const timer = setTimeout(() => (notice = sayWaiting(action)), NOTICEABLE);
+  waits.add(end);
+  function end() {
+    clearTimeout(timer);
+    notice?.remove();
+    waits.delete(end);
+  }
+  return end;
+}
+
 /** Makes a click handler that runs `work` once at a time, and announces its error or the text that it returns. */
 const attempt = (work) => async (event) => {
   const control = event.currentTarget;
   if (control.ariaBusy) return;
   control.ariaBusy = "true";
   unanswered.clear();
+  const endWait = waitFor(control.textContent);
   try {
     const said = await work();
     if (typeof said === "string") notify(said);
   } catch (error) {
     notify(error.message, "bad");
   }
+  endWait();
   control.ariaBusy = null;
   settle();
   refresh(true);
@@ -159,7 +181,7 @@ export function dialog({ title, body, action, submit, danger, dismiss = action ?
     box.remove();
     restoreFocus();
     if (working) {
-      const notice = post(h("div.notice", { "aria-busy": "true" }, `${action}: waiting for the controller.`));
+      const notice = sayWaiting(action);
       await working;
       notice.remove();
     }
@@ -174,7 +196,14 @@ export function dialog({ title, body, action, submit, danger, dismiss = action ?
   const restoreFocus = noteFocus();
   document.body.append(box);
   box.showModal();
+  for (const end of waits) end();
   settle();
   unanswered.clear();
   return new Promise((resolve) => box.addEventListener("close", () => resolve(closed())));
 }
+
+export const showUnsent = (text) =>
+  dialog({
+    title: "What you were typing",
+    body: ["The session changed while a form was open. Copy the text if you still need it.", copyable(text)],
+  });

@@ -1,6 +1,5 @@
 // A run's agents, and one agent with its terminal.
 
-import { createInvite } from "../actions/access.js";
 import {
   clearRefusalsButton,
   interruptButton,
@@ -11,14 +10,14 @@ import {
   stopButton,
 } from "../actions/agents.js";
 import { compose } from "../actions/compose.js";
-import { launch } from "../actions/launch.js";
+import { addAgentButtons } from "../actions/launch.js";
 import { can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
 import { here, route, to } from "../core/route.js";
 import { capital, number } from "../core/words.js";
-import { button, empty, facts, panel, prose, table, tag, when } from "../parts/bits.js";
-import { actionButton, smallAction } from "../parts/dialog.js";
+import { empty, facts, panel, prose, table, tag, when } from "../parts/bits.js";
+import { smallAction } from "../parts/dialog.js";
 import { formatted } from "../parts/formatted.js";
 import { agentLink, agentStatus, called, isPresent } from "../parts/people.js";
 import { terminal } from "../parts/terminal.js";
@@ -29,13 +28,7 @@ const SCREEN_LINES = 120;
 const ending = (turn) => [`${capital(turn.outcome)} `, when(turn.ended)];
 
 /** The buttons that get a first agent into a run. */
-export const addAgentButtons = (run) =>
-  run.state === "open" && [
-    can("launch") && actionButton("Launch one", () => launch(run)),
-    can("send") && button("Invite one", () => createInvite([run])),
-  ];
-
-export const agents =
+const agents =
   () =>
   ({ run, agents: all, unresolved }) => {
     if (!all.length)
@@ -64,7 +57,7 @@ export const agents =
     );
   };
 
-export function agent(run, name) {
+function agent(run, name) {
   const [it] = need({ path: v1(["agents", name], { run, formatted: "words,brief" }), pace: 500 });
   const mail = (filter, text) => h("a", { href: to(["runs", run, "threads"], { [filter]: it.name }) }, text);
   const { purpose, model, project, machine } = it.profile;
@@ -172,3 +165,5 @@ function screen(it) {
         ),
   );
 }
+
+export const agentsPage = (id, name) => (name ? agent(id, name) : agents());

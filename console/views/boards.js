@@ -12,7 +12,7 @@ import { avatar, called } from "../parts/people.js";
 
 const PAGE = 30;
 // For each board: its order, then the title and text that it shows when empty.
-export const BOARDS = {
+const BOARDS = {
   findings: [
     "Best ranked first. A score is the mean of each ranker's latest.",
     "No findings yet",

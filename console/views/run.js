@@ -8,39 +8,32 @@ import { can, refusal, v1, vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
 import { go, route, to } from "../core/route.js";
+import { view } from "../core/views.js";
 import { capital, count, number } from "../core/words.js";
 import { button, heading, panel, small, status, tabs, tag, when } from "../parts/bits.js";
 import { choices } from "../parts/choices.js";
 import { actionButton } from "../parts/dialog.js";
 import { agentLink, agentStatus, isPresent, learnNames } from "../parts/people.js";
-import { agent, agents } from "./agents.js";
-import { board, BOARDS } from "./boards.js";
-import { changes } from "./changes.js";
-import { digest } from "./digest.js";
-import { landing } from "./landings.js";
-import { network } from "./network.js";
-import { task, tasks } from "./tasks.js";
-import { team } from "./team.js";
-import { search, thread, threads } from "./threads.js";
-import { usage } from "./usage.js";
 import { wakes } from "./wakes.js";
+
+const board = view("boards", "board");
 
 // A page takes the run's id and the rest of the address, fetches what it needs, and returns how to draw it.
 const MAIL = new Map([
-  ["threads", (id, message) => (message ? thread(id, message) : threads(id))],
-  ...Object.keys(BOARDS).map((name) => [name, (id) => board(id, name)]),
-  ["network", network],
+  ["threads", view("threads", "threadsPage")],
+  ...["findings", "questions", "handoffs", "costs"].map((name) => [name, (id) => board(id, name)]),
+  ["network", view("network")],
 ]);
 const PAGES = new Map([
-  ["team", team],
-  ["agents", (id, name) => (name ? agent(id, name) : agents())],
+  ["team", view("team")],
+  ["agents", view("agents", "agentsPage")],
   ...MAIL,
-  ["search", search],
-  ["tasks", (id, taskId) => (taskId ? task(id, taskId) : tasks(id))],
-  ["changes", changes],
-  ["landings", landing],
-  ["usage", usage],
-  ["digest", digest],
+  ["search", view("threads", "search")],
+  ["tasks", view("tasks", "tasksPage")],
+  ["changes", view("changes")],
+  ["landings", view("landings", "landing")],
+  ["usage", view("usage")],
+  ["digest", view("digest")],
 ]);
 // Each tab opens the first of its pages.
 const TABS = {
@@ -52,13 +45,15 @@ const TABS = {
   Digest: ["digest"],
 };
 
+// The first page's files load while the tab signs in.
+PAGES.get(route().parts[2] ?? "team")?.preload?.();
+
 export function run() {
   const [, id = "", page = "team", rest] = route().parts;
-  const view = PAGES.get(page);
-  if (!view) throw refusal("unknown-page", "A run has no such page.");
+  if (!PAGES.has(page)) throw refusal("unknown-page", "A run has no such page.");
   const summarySource = { path: v1(["runs", id, "summary"]), pace: 500 };
   want(summarySource);
-  const draw = view(id, rest);
+  const draw = PAGES.get(page)(id, rest);
   const [summary] = need(summarySource);
   learnNames(summary.agents);
   const offered = Object.entries(TABS).filter(([title]) => title !== "Changes" || summary.run.repository);
@@ -96,7 +91,7 @@ function searchBox(id) {
       type: "search",
       name: "q",
       value: q,
-      placeholder: "Search this run",
+      placeholder: "Search",
       "aria-label": "Search this run",
       "aria-keyshortcuts": "/",
     }),
@@ -118,7 +113,7 @@ function header(it) {
   const open = it.state === "open";
   return heading(
     [it.name, !open && tag(it.state)],
-    [`${count(it.messages, "message")} · created `, when(it.created), " · ", h("span.id", it.id)],
+    [count(it.messages, "message"), h("span.wide", " · created ", when(it.created), " · ", h("span.id", it.id))],
     open && [
       can("send") && button("Close", () => closeRun(it)),
       can("admin") && actionButton("Finish", () => finishRun(it)),

@@ -24,7 +24,7 @@ const caveat = (it) =>
     ? h("p.note", `Held by the failed or cancelled ${it.held_by.join(", ")}`)
     : it.state === "claimed" && it.landing && h("p.note", `Done if landing ${it.landing} lands`);
 
-export function tasks(id) {
+function tasks(id) {
   const { after, state: only } = route().query;
   const [{ counts, tasks: found }] = need({
     path: v1(["runs", id, "task-links"], { in_state: only, after, limit: PAGE + 1 }),
@@ -85,7 +85,7 @@ function row({ task: it, needs, needed_by, needed_by_more }, summary) {
   );
 }
 
-export function task(id, taskId) {
+function task(id, taskId) {
   const [{ task: it, needs, needed_by, needed_by_more, failed_landing: failed }] = need({
     path: v1(["runs", id, "task-links", taskId], { formatted: "text,result" }),
     pace: 500,
@@ -112,3 +112,5 @@ export function task(id, taskId) {
     ),
   ];
 }
+
+export const tasksPage = (id, taskId) => (taskId ? task(id, taskId) : tasks(id));

@@ -2,6 +2,7 @@
 
 import { createInvite } from "../actions/access.js";
 import { resumeButton } from "../actions/agents.js";
+import { addAgentButtons } from "../actions/launch.js";
 import { can, v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need, want } from "../core/live.js";
@@ -15,7 +16,6 @@ import { agentState } from "../parts/people.js";
 import { taskCounts, taskLink } from "../parts/tasks.js";
 import { teamList } from "../parts/team.js";
 import { tile, tiles, usageTile } from "../parts/tiles.js";
-import { addAgentButtons } from "./agents.js";
 import { cards, openRequests } from "./approvals.js";
 import { landings } from "./landings.js";
 import { repository } from "./repository.js";

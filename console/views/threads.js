@@ -1,5 +1,6 @@
 // A run's mail: threads, the last active first, a filtered list, one whole thread, and search.
 
+import { addAgentButtons } from "../actions/launch.js";
 import { v1, vocabulary } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { here, route, to } from "../core/route.js";
@@ -11,7 +12,6 @@ import { filter } from "../parts/filters.js";
 import { withHits } from "../parts/hits.js";
 import { message, stack } from "../parts/message.js";
 import { called } from "../parts/people.js";
-import { addAgentButtons } from "./agents.js";
 
 const THREADS = 20;
 const MESSAGES = 40;
@@ -26,7 +26,7 @@ addEventListener("scroll", () => {
   redraw();
 });
 
-export function threads(id) {
+function threads(id) {
   const { type, sender, recipient, before } = route().query;
   if (type || sender || recipient)
     return filtered(v1(["feed"], { run: id, type, sender, recipient, before, limit: MESSAGES, formatted: BODY_TEXTS }));
@@ -53,7 +53,7 @@ export function threads(id) {
   };
 }
 
-export function thread(id, messageId) {
+function thread(id, messageId) {
   const [found] = need(
     v1(["runs", id, "threads", messageId], { before: route().query.before, limit: MESSAGES, formatted: BODY_TEXTS }),
   );
@@ -146,3 +146,5 @@ function filters({ agents, operators }) {
     filter("recipient", "To", "To anyone", people),
   );
 }
+
+export const threadsPage = (id, messageId) => (messageId ? thread(id, messageId) : threads(id));

@@ -75,6 +75,17 @@ def test_a_lost_answer_a_slow_one_and_a_frozen_link_are_each_told_as_they_are(sh
         expect(page.locator("#notices")).to_contain_text("Sent operator-")
         expect(page.get_by_role("article")).to_have_count(2)
 
+        gate = [held.append]
+        page.route("**/summary", lambda route: gate[0](route))
+        page.keyboard.press("c")
+        expect(page.locator("#notices")).to_contain_text("Compose: waiting")
+        gate[0] = lambda route: route.continue_()
+        for route in held:
+            route.continue_()
+        expect(page.get_by_role("dialog")).to_be_visible()
+        expect(page.locator("#notices")).not_to_contain_text("waiting")
+        page.keyboard.press("Escape")
+
         shared.process.send_signal(signal.SIGSTOP)  # nothing is answered, and nothing fails
         try:
             page.get_by_role("link", name="Administration").click()

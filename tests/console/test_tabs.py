@@ -129,3 +129,26 @@ def test_signing_out_of_a_plain_link_also_ends_the_remembered_device(api, visit)
     raised.get_by_role("dialog").get_by_role("button", name="Sign out").click()
     is_signed_out(raised, "You are signed out.")
     assert [api.hub.http("GET", "/v1/me", token=each)[0] for each in tokens] == [401, 401]
+
+
+def test_a_revoked_link_falls_back_to_the_device_says_so_and_keeps_what_was_typed(api, visit):
+    phone = visit(sign_in_link(api.operator, NewSignIn(["approve"], "slate")))
+    phone.goto(sign_in_link(api.operator))
+    expect(phone.locator(".sidebar .person")).to_contain_text("admin")
+    phone.goto(f"{api.hub.url}/#/runs/{api.run}")
+    phone.get_by_role("button", name="Compose").click()
+    phone.get_by_role("dialog").get_by_label("Text").fill("Half a thought")
+    with api.hub.response("DELETE", "/v1/session", token=phone.evaluate(TOKEN)) as response:
+        assert response.status == 204
+    expect(phone.locator("#notices")).to_contain_text("revoked. This browser goes on with its other session")
+    expect(phone.get_by_role("dialog", name="What you were typing")).to_contain_text("Half a thought")
+    expect(phone.locator(".sidebar .person")).to_contain_text("approve")
+    assert "thought" not in phone.evaluate("Object.values(sessionStorage).join()")
+
+
+def test_a_link_is_used_even_if_another_address_follows_at_once(api, visit):
+    page = visit(sign_in_link(api.operator))
+    link = sign_in_link(api.hub.operator("cleo", "send"))
+    page.evaluate("(link) => { location.href = link; location.hash = '#/inbox'; }", link)
+    expect(page.locator(".sidebar .person")).to_contain_text("cleo")
+    expect(page.locator("h1")).to_have_text("Inbox")

@@ -7,9 +7,11 @@ import pytest
 from playwright.sync_api import expect
 
 from runbus.cli.commands.console import sign_in_link
+from runbus.rules.signins import NewSignIn
 from runbus.rules.work.concerns import NewTarget
 from support.busy_team import busy_team
 from support.party import Party
+from support.seat import PHONE
 from support.stand_in import StandIn
 from support.waiting import until
 
@@ -53,6 +55,16 @@ def test_a_runs_first_page_says_who_does_what_and_gets_a_stuck_agent_going(share
     expect(page.get_by_role("article")).to_have_count(0)
     party.join("newcomer")
     expect(region(page, "Team")).to_contain_text("newcomer")
+
+
+def test_a_small_phone_starts_with_the_mail_and_is_told_what_its_scope_lacks(shared, team, visit):
+    team.agents["fuzzer"].fail("rate-limit", "429 again")
+    small = PHONE | {"viewport": {"width": 375, "height": 667}}
+    page = visit(sign_in_link(shared.client, NewSignIn(["approve"])), f"runs/{team.run.name}", **small)
+    expect(page.locator(".team > li").first).to_contain_text("This session lacks the scope to do that.")
+
+    page = visit(sign_in_link(shared.client), f"runs/{team.run.name}/threads", **small)
+    assert page.locator(".thread").first.bounding_box()["y"] < 667 * 0.45
 
 
 def test_usage_is_drawn_by_agent_against_the_cap_and_is_also_a_table(shared, team, seat):

@@ -1,5 +1,7 @@
 """Serves the web console's files."""
 
+import posixpath
+import re
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -26,20 +28,33 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
+_STYLE_IMPORT = re.compile(r'^@import "([^"]+)";$', re.MULTILINE)
+_MODULE_IMPORT = re.compile(r'^import [^;]*"(\.[^"]+)";$', re.MULTILINE)
+
+
+def _modules(texts: dict[str, str], first: str) -> list[str]:
+    """Return the path of a module, and those of all that must load before it can run."""
+    found = [first]
+    for path in found:
+        for name in _MODULE_IMPORT.findall(texts[path]):
+            if (imported := posixpath.normpath(f"{path}/../{name}")) not in found:
+                found.append(imported)
+    return found
 
 
 @cache
 def _files() -> dict[str, tuple[bytes, str, str]]:
     """Return each file's content, media type and ETag by path. A request can name no other file."""
     folder = Path(str(files("runbus.console")))
-    found = {path: path.read_bytes() for path in folder.rglob("*") if path.suffix in _MEDIA_TYPES}
+    paths = (path for path in folder.rglob("*") if path.suffix in _MEDIA_TYPES)
+    texts = {f"/{path.relative_to(folder)}": path.read_text("utf-8") for path in paths}
+    # A browser gets the styles in one request, and asks for the first modules all at once.
+    texts["/style.css"] = _STYLE_IMPORT.sub(lambda found: texts[f"/{found[1]}"], texts["/style.css"])
+    links = (f'<link rel="modulepreload" href="console{path}" />' for path in _modules(texts, "/main.js"))
+    texts["/index.html"] = texts["/index.html"].replace("</head>", "\n".join([*links, "</head>"]))
     return {
-        f"/{path.relative_to(folder)}": (
-            data,
-            _MEDIA_TYPES[path.suffix],
-            f'"{sha256(data).hexdigest()[:20]}"',
-        )
-        for path, data in found.items()
+        path: (data := text.encode(), _MEDIA_TYPES[Path(path).suffix], f'"{sha256(data).hexdigest()[:20]}"')
+        for path, text in texts.items()
     }
 
 
