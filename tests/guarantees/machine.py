@@ -58,12 +58,12 @@ class Disk:
             "runbus.node.launch.attempts.is_alive": lambda launch, attempt: True,
         }
 
-    def _call(self, function, *arguments):
+    def _call(self, function, *arguments, **options):
         self._left -= 1
         if self._action and self._left < 0:
             action, self._action = self._action, None
             action()
-        return function(*arguments)
+        return function(*arguments, **options)
 
     def _start_process(self, launch, record, number, command):
         """What a runner does before it runs the agent's command."""
