@@ -1,5 +1,7 @@
 """Generated requests meet no fault, and every answer is as the schema says."""
 
+import re
+
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -21,6 +23,7 @@ from support.party import Party
 
 # These dial, launch, shut down or never end.
 LEFT_OUT = {"add_node", "log_in", "answer_prompt", "launch", "resume_agent", "shutdown", "stream_events"}
+LEFT_OUT |= {"try_engine"}
 # With a generated peer the hub would dial a generated host, so it gets none.
 LEFT_OUT |= {"add_peer", "remove_peer", "check_peer", "post_to_inbox"}
 # These find no launched agent, node or token of the generated name, or a run that is still busy.
@@ -160,6 +163,8 @@ def explore(hub, name, operation, clone):
     )
     @given(operation.as_strategy() | operation.as_strategy(generation_mode=GenerationMode.NEGATIVE))
     def call(case):
+        if re.search(r"'(sbatch|container)': ['\"]", repr(case.body)):
+            return  # a team with these would have the machine's own Slurm or Podman asked
         if "wait" in case.query:
             case.query["wait"] = 0
         send(case)
