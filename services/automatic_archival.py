@@ -18,8 +18,9 @@ from ..rules.refusal import Refusal
 from ..rules.roster import HUB
 from ..store.db import disk, hub, topics
 from ..store.db.sql import Row, Session
-from ..store.retention import closed_runs
+from ..store.retention import bundles, closed_runs
 from ..store.retention.reading import SPOOLS
+from ..store.runs import runs
 from . import archival, history, pulling
 from .controller import Controller
 
@@ -33,6 +34,7 @@ async def archive_automatically(controller: Controller) -> None:
     if folder := controller.room.folder:
         job = AutomaticArchival(controller, Path(os.path.realpath(folder)))
         async with asyncio.TaskGroup() as group:
+            group.create_task(job.try_folder())
             group.create_task(job.keep_room())
             group.create_task(job.keep_nodes_clear())
             group.create_task(job.follow_commits())
@@ -40,7 +42,13 @@ async def archive_automatically(controller: Controller) -> None:
         await controller.write(partial(closed_runs.set_run_failure, run=row["id"], failure=None))
     for row in closed_runs.failed_nodes(controller.db):
         await controller.write(partial(closed_runs.set_node_failure, node=row["name"], failure=None))
+    await _note_folder(controller, None)
     await asyncio.Event().wait()
+
+
+async def _note_folder(controller: Controller, failure: str | None) -> None:
+    if failure != hub.facts(controller.db)["archive_failure"]:
+        await controller.write(partial(closed_runs.set_folder_failure, failure=failure))
 
 
 class AutomaticArchival:
@@ -51,6 +59,17 @@ class AutomaticArchival:
         self._resting: dict[str, float] = {}
         self._archived = asyncio.Event()
         self._clearing = asyncio.Lock()
+
+    async def try_folder(self) -> None:
+        """Raise a concern until the folder can be used, so that this is known before room runs short."""
+        while True:
+            try:
+                await asyncio.to_thread(bundles.check_usable, self._folder / runs.new_id())
+            except Refusal as refusal:
+                await _note_folder(self._controller, refusal.message)
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                return await _note_folder(self._controller, None)
 
     async def follow_commits(self) -> None:
         while True:

@@ -9,6 +9,7 @@ from ..rules.states import FINAL
 from ..store.agents import launches
 from ..store.db import audit
 from ..store.roster import members, nodes
+from ..store.runs import runs
 from .controller import Controller
 
 _RETIRE_SECONDS = 600
@@ -20,8 +21,8 @@ async def retire_history(controller: Controller, caller: Caller) -> RetiredHisto
         if node.state == "lost":
             continue
         refused += [
-            f"{members.describe(controller.db, row['name'])} on {node.name}: first archive its run, "
-            f"with `runbus bus-archive --run {row['run']} --output {row['run']}`."
+            f"{members.describe(controller.db, row['name'])} on {node.name}: "
+            + _why_kept(controller, row["run"])
             for row in launches.unarchived_on(controller.db, node.name)
             if row["state"] in FINAL
         ]
@@ -33,6 +34,12 @@ async def retire_history(controller: Controller, caller: Caller) -> RetiredHisto
         lambda tx: audit.record(tx, caller, "history.archive", f"{len(retired)} terminals")
     )
     return RetiredHistory(retired, refused)
+
+
+def _why_kept(controller: Controller, run: str) -> str:
+    if runs.by_id(controller.db, run)["state"] == "open":
+        return "its run is open, so its history stays for now."
+    return f"first archive its run, with `runbus bus-archive --run {run} --output {run}`."
 
 
 async def retire_on(controller: Controller, node: str) -> list[str]:

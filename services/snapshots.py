@@ -26,7 +26,7 @@ from .code import saving
 from .controller import Controller
 
 _WRITER = f"{records.__package__}.writing"
-_LOWEST_PRIORITY = 19
+_NICENESS = 10  # with more, it would hardly move on a busy machine
 _RETRY_SECONDS = 600
 # A timer stands still while the machine sleeps, so the clock is read again after this long.
 _LONGEST_SLEEP = 600
@@ -68,7 +68,7 @@ async def _write(order: records.Order, signals: Signals) -> Snapshot:
             sys.executable, "-P", "-m", _WRITER, stdin=PIPE, stdout=PIPE, stderr=PIPE
         )
     with suppress(OSError):  # from here, since its imports alone would slow the mail
-        os.setpriority(os.PRIO_PROCESS, writer.pid, _LOWEST_PRIORITY)
+        os.setpriority(os.PRIO_PROCESS, writer.pid, os.nice(0) + _NICENESS)
     assert writer.stdin and writer.stdout and writer.stderr
     ended = asyncio.gather(writer.stdout.read(), writer.stderr.read(), writer.wait())
     ended.add_done_callback(lambda _: signals.publish([_WRITER]))

@@ -107,12 +107,17 @@ def list_runs(wanted: str | None, name: str | None, older_than: str | None, newe
     """
     before, since = since_time(older_than, "--older-than"), since_time(newer_than, "--newer-than")
     runs = Client().runs(state=wanted, name=name, before=before, since=since)
+    any_closed = any(it.closed for it in runs)
     rows = (
-        [it.name, it.id, state(it.state), relative(it.created), f"{it.messages:,}", tally(it.deliveries)]
+        [
+            *(it.name, it.id, state(it.state), relative(it.created)),
+            *[relative(it.closed) if it.closed else ""] * any_closed,
+            *(f"{it.messages:,}", tally(it.deliveries)),
+        ]
         for it in runs
     )
     if not printed_json(runs):
-        headings = ["run", "id", "state", "created", "messages", "deliveries"]
+        headings = ["run", "id", "state", "created", *["closed"] * any_closed, "messages", "deliveries"]
         none = "No runs. Open one with `runbus run create NAME`."
         table(headings, rows, empty="No run fits." if wanted or name or before or since else none)
 

@@ -251,6 +251,9 @@ def _archive_problems(folder: Path, present: set[str]) -> list[str]:
 
 def read_manifest(folder: Path) -> Manifest:
     if not (path := folder / MANIFEST).is_file():
+        if newest := max(folder.glob(f"snapshot-*/{MANIFEST}"), default=None):
+            cause = f"{folder} holds snapshots, and is not one itself."
+            raise Refusal("damaged", cause, f"Name one. The newest is {newest.parent}")
         raise Refusal(
             "damaged",
             f"{folder} has no {MANIFEST}.",

@@ -4,7 +4,7 @@ from typing import Any
 
 from peewee import SQL, fn
 
-from ..db.models import Archive, Launch, Node, Run, Shelved, Tally
+from ..db.models import Archive, Hub, Launch, Node, Run, Shelved, Tally
 from ..db.sql import Row, Session, Statement, Transaction, slot
 from ..roster import nodes
 
@@ -33,6 +33,7 @@ _FAILED_RUNS = Statement(
 _FAILED_NODES = Statement(
     Node.select(Node.name, Node.archive_failure).where(Node.archive_failure.is_null(False))
 )
+_FAIL_FOLDER = Statement(Hub.update(archive_failure=slot("failure")))
 _FAIL_RUN = Statement(Run.update(archive_failure=slot("failure")).where(Run.id == slot("run")))
 _FAIL_NODE = Statement(Node.update(archive_failure=slot("failure")).where(Node.name == slot("node")))
 
@@ -70,3 +71,7 @@ def set_run_failure(tx: Transaction, run: str, failure: str | None) -> None:
 
 def set_node_failure(tx: Transaction, node: str, failure: str | None) -> None:
     tx.change(_FAIL_NODE, node=node, failure=failure)
+
+
+def set_folder_failure(tx: Transaction, failure: str | None) -> None:
+    tx.change(_FAIL_FOLDER, failure=failure)

@@ -173,6 +173,9 @@ def _check_automatic_archival(survey: Survey) -> None:
         survey.add(
             ConcernKey("capacity", "automatic archival"), f"{cause} {first['archive_failure']}", _AGAIN
         )
+    elif failure := hub.facts(survey.db)["archive_failure"]:
+        cause = f"Automatic archival cannot use its folder. {failure}"
+        survey.add(ConcernKey("capacity", "automatic archival"), cause, _AGAIN)
     for node, failure in closed_runs.failed_nodes(survey.db):
         cause = f"Automatic archival could not clear the node {node}. {failure}"
         survey.add(ConcernKey("archive", f"spools of {node}"), cause, _AGAIN)

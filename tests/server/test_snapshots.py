@@ -246,8 +246,24 @@ def test_a_damaged_partial_or_newer_snapshot_is_refused_by_name(shared, tmp_path
 
 
 @pytest.mark.parametrize(
-    "line", ['folder = "here"', 'folder = ""', "keep = 0", "every_hours = nan", "evry = 1"]
+    "line",
+    ['folder = "here"', 'folder = ""', "evry = 1", "every_hours = 1"]
+    + [f'folder = "/backups"\n{each}' for each in ("keep = 0", "every_hours = nan")],
 )
 def test_a_bad_schedule_is_refused(tmp_path, line):
     (tmp_path / "config.toml").write_text(f"[snapshots]\n{line}")
     assert refused(read_settings, tmp_path).code == "bad-settings"
+
+
+@pytest.mark.parametrize("table", ["snapshots", "archive"])
+def test_a_folder_that_would_be_lost_with_the_hub_is_refused(tmp_path, table):
+    (tmp_path / "config.toml").write_text(f'[{table}]\nfolder = "{tmp_path}/inside"')
+    assert "would be lost with it" in refused(read_settings, tmp_path).message
+
+
+def test_the_schedules_folder_is_refused_with_the_name_of_its_newest_snapshot(tmp_path):
+    for day in ("01", "03", "02"):
+        (folder := tmp_path / f"snapshot-202701{day}T000000Z").mkdir()
+        (folder / "manifest.json").touch()
+    refusal = refused(offline.restore, tmp_path / "state", tmp_path)
+    assert f"The newest is {tmp_path}/snapshot-20270103T000000Z" in refusal.message

@@ -304,6 +304,7 @@ def test_history_is_retired_only_for_runs_that_are_archived(hub, far):
     outcome = hub.runbus("archive-history", "--json").ok
     names = sorted([past.first.name, past.second.name])
     assert outcome["retired"] == names and [stopped.name in each for each in outcome["refused"]] == [True]
+    assert "its run is open" in outcome["refused"][0]
     assert sorted(each.name for each in (home / "history").iterdir()) == [f"{name}.log.gz" for name in names]
     assert {each.name for each in (home / "launches").iterdir()} == {running.name, stopped.name}
 

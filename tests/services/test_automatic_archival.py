@@ -42,6 +42,8 @@ def test_one_command_archives_the_closed_runs_and_goes_on_past_a_refusal(hub):
     listed = hub.runbus("run", "list", "--state", "closed", "--newer-than", "1d", "--name", "p*", "--json")
     assert [each["id"] for each in listed.ok] == [plain]
 
+    assert "CLOSED" in hub.runbus("run", "list").out
+
     command = ("bus-archive", "--closed", "--output", shelf)
     unasked = hub.runbus(*command)
     assert unasked.status and "3 closed runs" in unasked.err
@@ -72,6 +74,8 @@ def test_a_hub_archives_as_room_runs_short_and_clears_its_nodes(hub):
     assert refused(hub.client.create_run, "next").code == "capacity"  # it is off by default
 
     shelf.write_text("a file is in the way")
+    hub.restart(f"[archive]\nfolder = {json.dumps(str(shelf))}")
+    until(lambda: "Automatic archival cannot use its folder" in causes(hub))  # though none is due
     hub.restart(f"[limits]\nruns = 1\n[archive]\nfolder = {json.dumps(str(shelf))}")
     assert refused(hub.client.create_run, "next").code == "capacity"
     assert f"Automatic archival failed for work ({old.id})" in causes(hub) and old.rows() == old.whole

@@ -58,8 +58,8 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
                 "invalid",
                 "Under [federation], retry_seconds (up to a year), share (up to 1) and rate are above 0.",
             )
-        archive = ArchiveSettings(_folder("archive", settings.archive.folder))
-        settings = replace(settings, archive=archive, snapshots=_schedule(settings.snapshots))
+        archive = ArchiveSettings(_folder(state, "archive", settings.archive.folder))
+        settings = replace(settings, archive=archive, snapshots=_schedule(state, settings.snapshots))
     except UnicodeDecodeError:
         raise Refusal("bad-settings", f"{path} is not UTF-8.", "Save it as UTF-8.") from None
     except (OSError, ValueError, RecursionError, Refusal) as error:
@@ -77,18 +77,23 @@ def read_settings(state: Path, **flags: str | int | None) -> Settings:
     )
 
 
-def _folder(table: str, given: str | None) -> str | None:
+def _folder(state: Path, table: str, given: str | None) -> str | None:
     folder = given and os.path.expanduser(given)
     if folder is not None and not (os.path.isabs(folder) and folder.isprintable()):
         raise Refusal("invalid", f"{table}.folder is {quote(folder)}.", "Give an absolute path.")
+    if folder and Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(state)):
+        cause = f"{table}.folder is in the state folder, and would be lost with it."
+        raise Refusal("invalid", cause, "Name a folder elsewhere, best on another disk.")
     return folder
 
 
-def _schedule(given: Schedule) -> Schedule:
+def _schedule(state: Path, given: Schedule) -> Schedule:
     if not (0 < given.every_hours <= 365 * 24 and 0 < given.keep <= 1000):
         cause = "Under [snapshots], every_hours (up to a year) and keep (up to 1,000) are above 0."
         raise Refusal("invalid", cause)
-    return replace(given, folder=_folder("snapshots", given.folder))
+    if given.folder is None and given != Schedule():
+        raise Refusal("invalid", "[snapshots] has no folder, so none would be taken.", "Give it one.")
+    return replace(given, folder=_folder(state, "snapshots", given.folder))
 
 
 def _check(server: ServerSettings, path: Path) -> None:

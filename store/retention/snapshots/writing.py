@@ -105,9 +105,7 @@ def _end_with_controller() -> None:
 
 def main() -> None:
     order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order)
-    signal.signal(
-        signal.SIGTERM, lambda _signal, _frame: sys.exit(1)
-    )  # so that the scratch folders are removed
+    signal.signal(signal.SIGTERM, lambda _signal, _frame: sys.exit(1))  # which removes the scratch folders
     threading.Thread(target=_end_with_controller, daemon=True).start()
     os.umask(0o077)
     try:
