@@ -17,6 +17,7 @@ from ..launch.resolve import Resolver
 from ..layout import LaunchFolder, host_name
 from . import container_image, container_mounts
 from .container_command import HOME, PYTHON, ask, call, failure, mount, program_of, remove, run_command
+from .container_terminal import terminal_command
 from .job_list import JobStatus
 from .jobs import PREFIX, Job, JobEngine
 
@@ -95,9 +96,10 @@ class Container(JobEngine):
             remove(program_of(record), check_name_of(launch))
 
     def enter(self, record: LaunchRecord, job: Job, command: list[str], terminal: bool) -> list[str]:
-        # With no detach keys, Ctrl-p reaches the agent.
-        options = ["--tty", "--env=TERM", "--detach-keys="] if terminal else []
-        return [program_of(record), "exec", "--interactive", *options, job.name, PYTHON, *command[1:]]
+        engine, inside = program_of(record), [PYTHON, *command[1:]]
+        if terminal:
+            return terminal_command(engine, job.name, inside)
+        return [engine, "exec", "--interactive", job.name, *inside]
 
     def check(self, resolver: Resolver) -> list[Check]:
         engine = next(filter(None, map(shutil.which, _PROGRAMS)), None)

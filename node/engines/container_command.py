@@ -88,11 +88,15 @@ def program_of(record: LaunchRecord) -> str:
 
 def remove(program: str, name: str) -> None:
     """End and remove a container, if there is one of that name. Refuse unless it is gone."""
-    try:
-        ask(program, "rm", "--force", "--volumes", name)
-    except Refusal as refusal:
-        if "no such container" not in refusal.message.lower():
-            raise
+    for is_last in (False, True):  # Podman can fail once, if the container exits as it is killed
+        try:
+            ask(program, "rm", "--force", "--volumes", name)
+            return
+        except Refusal as refusal:
+            if "no such container" in refusal.message.lower():
+                return
+            if is_last or "state improper" not in refusal.message:
+                raise
 
 
 def failure(program: str, done: Optional["subprocess.CompletedProcess[bytes]"]) -> str:

@@ -11,7 +11,7 @@ from ...rules.refusal import Refusal, quote
 from ...rules.shapes import load, parse
 from ..launch.shim import PACKAGE
 from ..layout import host_name
-from .container_command import HOME, PYTHON, ask, call, failure, run_command
+from .container_command import HOME, PYTHON, call, failure, remove, run_command
 
 _SECONDS = 20
 # Any Python 3 can run this, so an old one is named.
@@ -67,7 +67,7 @@ def _probe(op: Resolve, engine: str, workspace: str) -> Image:
     done = call(run_command(op, engine, mounts, ["--rm", f"--name={name}"], command), _SECONDS)
     if done is None:
         with suppress(Refusal):
-            ask(engine, "rm", "--force", "--volumes", name)
+            remove(engine, name)
     elif done.returncode == 0:
         with suppress(Refusal):
             return load(Image, parse(done.stdout))

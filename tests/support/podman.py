@@ -19,6 +19,7 @@ import pytest
 
 from .offline import is_offline
 from .programs import ROOT, missing, need
+from .waiting import until
 
 IMAGE = "localhost/agent:test"
 IMAGE_WITHOUT_PYTHON = "localhost/shell:test"
@@ -113,7 +114,8 @@ def podman(offline):
     own = Podman()
     _use_storage(_OWN / "storage", _images(own))
     yield own
-    own("rm", "--all", "--force", "--time=0")  # or their control groups would stay
+    # Their control groups would otherwise stay. A removal fails if it meets a container as that exits.
+    until(lambda: subprocess.run(["podman", "rm", "--all", "--force", "--time=0"]).returncode == 0)
 
 
 def _use_storage(root, *stores):
