@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from runbus.cli.commands.team.file import read_team
 from runbus.node.engines import container_command
 from runbus.node.launch import shim
 from runbus.rules.engines import EngineTrial
@@ -144,3 +145,9 @@ def test_the_container_runs_as_the_user_who_maps_to_this_account(says, options, 
     command = container_command.run_command(op, str(program), {}, [], ["sh", "-c", "true"])
     assert [each for each in command if each.startswith("--user")] == options
     assert command[-4:] == ["--", "image", "-c", "true"]
+
+
+def test_the_example_team_gives_each_agent_a_container(monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "dummy")
+    team = read_team(ROOT / "examples/containers.toml", hub_is_here=True)
+    assert team.agents["lead"].container == team.templates["worker"].container == "localhost/agents"
