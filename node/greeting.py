@@ -23,7 +23,7 @@ def recall(node_dir: str, op: Recall) -> Recalled:
     """Report the node's marks and running runners, so that the hub can check that it is not behind."""
     home = home_of(node_dir, op.hub, op.node)
     refuse_a_copy(home, op.node)
-    return Recalled(marks_in(home), runners_in(home))
+    return Recalled(marks_in(home), runners_in(home), read_text(adopter_path(home)))
 
 
 def runners_in(home: str) -> list[Runner]:

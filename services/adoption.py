@@ -13,7 +13,7 @@ from ..actors.link import Link, Pull
 from ..rules.authority import Caller
 from ..rules.git.history import describe
 from ..rules.git.refs import held, is_hash, resolve
-from ..rules.link.adoption import ReadSpool, Survey, Surveyed
+from ..rules.link.adoption import HeldLaunch, ReadSpool, Survey, Surveyed
 from ..rules.link.greeting import Hello, NodeInfo
 from ..rules.link.transfer import NodePath
 from ..rules.link.wire import Op
@@ -22,15 +22,15 @@ from ..rules.refusal import Refusal
 from ..rules.text.file_names import file_names
 from ..rules.text.phrases import counted
 from ..rules.work.code import RUN_BRANCH, kept_ref
-from ..store.adoption import agents, gaps, mail
-from ..store.adoption.findings import Findings, Found
+from ..store.adoption import agents, mail
+from ..store.adoption.findings import Findings, Found, describe_strangers, strangers
 from ..store.db import hub, starts, topics
-from ..store.db.sql import Transaction
+from ..store.db.sql import Transaction, timestamp
 from ..store.mail import blobs, commits
-from ..store.roster import adoption
+from ..store.roster import adoption, gaps
 from ..store.runs import landings, repositories, runs
 from . import blobs as blob_files
-from .code import merging
+from .code import merging, recovery
 from .controller import Controller
 
 R = TypeVar("R")
@@ -51,9 +51,26 @@ def _shown(lines: list[str]) -> list[str]:
     return lines if rest <= 0 else [*lines[:_MOST_LINES], f"And {rest:,} more, which a run's export lists."]
 
 
+def _counts(findings: Findings, fileless: list[Found]) -> list[str]:
+    """Count the mail that is news to the hub, without the files of those messages that lack them."""
+    new = [findings.mail[key].message for key in findings.unknown]
+    lacking = {(it.message.run_id, it.message.id) for it in fileless}
+    counts = {
+        "message": len(new),
+        "attached file": sum(len(it.attachments) for it in new if (it.run_id, it.id) not in lacking),
+        "mailed commit": sum(bool(each.commit) for each in new),
+        "later receipt": findings.receipts,
+    }
+    return [counted(count, thing) for thing, count in counts.items() if count]
+
+
+def _repository(launches: list[HeldLaunch]) -> str:
+    return f"the repository of {launches[0].record.run}, without its check"
+
+
 def recorded(controller: Controller, node: str) -> Adoption:
     """Return what is still missing of a node that needs no adoption."""
-    return Adoption(node, "unneeded", [], _shown(gaps.of_node(controller.db, node)))
+    return Adoption(node, "unneeded", [], _shown(gaps.of_node(controller.db, node, timestamp(1))))
 
 
 class Adopter:
@@ -68,44 +85,62 @@ class Adopter:
 
     async def plan(self) -> Adoption:
         found = await self._survey(challenge=True)
-        findings = await self._read({it.record.agent: it.record.run_id for it in found.launches})
+        runs_of = {it.record.agent: it.record.run_id for it in found.launches}
+        findings = await self._read(runs_of)
         missing = [*agents.absent(self._db, self._node, found).values()]
         missing += [f"{name} in the spool of {agent}." for _, agent, name, _ in findings.unusable]
-        lines = await self._describe(found, findings, agents.changes(self._db, self._node, found))
-        return Adoption(self._node, "planned", lines, [*_shown(missing), HUB_ONLY], found.in_use)
+        here = {name for it in found.launches for name in (it.record.agent, it.record.label)}
+        for sender, sends in findings.waiting.items():
+            if names := [it for it in strangers(self._db, runs_of[sender], sends) if it not in here]:
+                missing.append(describe_strangers(sender, names))
+        new = [findings.mail[key] for key in sorted(findings.unknown)]
+        fileless = [it for it in new if not (it.copies or self._has_files(it))]
+        missing += [f"The files of {it.message.id}, unless a reader's node has them." for it in fileless]
+        lines = _counts(findings, fileless)
+        for run, (_, head) in self._heads(found).items():
+            if not await self._is_on_branch(run, head):
+                lines.append(self._landings(run, head))
+        lines += [_repository(each) for each in recovery.lost(self._db, found).values()]
+        lines += agents.changes(self._db, self._node, found)
+        return Adoption(self._node, "planned", _shown(lines), [*_shown(missing), HUB_ONLY], found.in_use)
 
     async def adopt(self) -> tuple[Adoption, NodeInfo]:
         node, was_in_use = self._node, (await self._survey(challenge=True)).in_use
-        await self._write(self._begin)
+        began = await self._write(self._begin)
         info = await self._call(Hello(self._hub, node, starts.current(self._db), adopt=True))
         found = await self._survey()  # anew, now that no other hub can change it
         changes = agents.changes(self._db, node, found)
+        for launches in recovery.lost(self._db, found).values():
+            if await recovery.rebuild(self._controller, self._caller, node, launches, self._fetch):
+                changes.insert(0, _repository(launches))
         await self._write(lambda tx: agents.recover(tx, self._caller, node, found))
         live = agents.live_on(self._db, node)
         readable = [it.record.agent for it in found.launches if it.record.agent in live]
         findings = await self._read({name: live[name]["run"] for name in readable})
-        lines = await self._describe(found, findings, changes)
-        for run, (agent, head) in self._heads(found).items():
-            await self._recover_branch(run, agent, head)
+        heads = self._heads(found).items()
+        landed = [self._landings(run, it[1]) for run, it in heads if await self._recover_branch(run, *it)]
         ordered = sorted(findings.mail.values(), key=lambda it: (it.message.ts, it.message.seq))
         for first in range(0, len(ordered), _CHUNK):
             chunk = ordered[first : first + _CHUNK]
             for each in chunk:
                 await self._fetch_contents(each)
             await self._write(lambda tx, chunk=chunk: [mail.recover(tx, node, each) for each in chunk])
+        fileless = [it for it in ordered if not self._has_files(it)]
+        lines = _shown(_counts(findings, fileless) + landed + changes)
 
         def finish(tx: Transaction) -> None:
             mail.settle(tx, node, live, findings)
             agents.finish(tx, self._caller, node, "; ".join(lines)[:1000])
 
         await self._write(finish)
-        missing = [*_shown(gaps.of_node(self._db, node)), HUB_ONLY]
+        missing = [*_shown(gaps.of_node(self._db, node, began)), HUB_ONLY]
         return Adoption(node, "adopted", lines, missing, was_in_use), info
 
-    def _begin(self, tx: Transaction) -> None:
+    def _begin(self, tx: Transaction) -> str:
         if not adoption.is_held(tx, self._node):
             adoption.leap(tx)
         adoption.hold(tx, self._node)
+        return tx.now
 
     async def _call(self, op: Op[R]) -> R:
         return await self._link.call(op, 4 * DEADLINE)
@@ -155,19 +190,11 @@ class Adopter:
         git = self._mover.repository(run)
         return not git.run("merge-base", "--is-ancestor", older, newer, ok=(0, 1)).status
 
-    async def _describe(self, found: Surveyed, findings: Findings, changes: list[str]) -> list[str]:
-        new = [findings.mail[key].message for key in findings.unknown]
-        counts = {
-            "message": len(new),
-            "attached file": sum(len(each.attachments) for each in new),
-            "mailed commit": sum(bool(each.commit) for each in new),
-            "later receipt": findings.receipts,
-        }
-        lines = [counted(count, thing) for thing, count in counts.items() if count]
-        for run, (_, head) in self._heads(found).items():
-            if not await self._is_on_branch(run, head):
-                lines.append(f"the landings of {runs.by_id(self._db, run)['name']}, up to {head[:12]}")
-        return _shown(lines + changes)
+    def _landings(self, run: str, head: str) -> str:
+        return f"the landings of {runs.by_id(self._db, run)['name']}, up to {head[:12]}"
+
+    def _has_files(self, found: Found) -> bool:
+        return all(blobs.is_kept(self._db, it.sha256, it.size) for it in found.message.attachments)
 
     async def _fetch(self, run: str, agent: str, commit: str) -> bool:
         """Have the run's repository keep a commit from an agent's, and return whether it does."""
@@ -181,10 +208,10 @@ class Adopter:
             return False
         return True
 
-    async def _recover_branch(self, run: str, agent: str, head: str) -> None:
-        """Move the run's branch on to the node's, unless this hub has landed something else meanwhile."""
+    async def _recover_branch(self, run: str, agent: str, head: str) -> bool:
+        """Move the run's branch on to the node's unless the two have forked, and return whether it moved."""
         if await self._is_on_branch(run, head):
-            return None
+            return False
         git, name = self._mover.repository(run), runs.by_id(self._db, run)["name"]
 
         def advance() -> bool:
@@ -198,12 +225,14 @@ class Adopter:
             tx.topics.add(topics.BRANCHES)
 
         if await self._fetch(run, agent, head) and await on_git_thread(advance):
-            return await self._write(record)
+            await self._write(record)
+            return True
         text = (
             f"The landings of {name} up to {head} are not on its branch, which has moved on or could not be "
             f"given them. Have {agent} merge that commit, and land."
         )
-        return await self._write(lambda tx: gaps.note(tx, self._node, run, f"branch {run} {head}", text))
+        await self._write(lambda tx: gaps.note(tx, self._node, run, f"branch {run} {head}", text))
+        return False
 
     async def _fetch_contents(self, found: Found) -> None:
         """Fetch a message's files from a reader's copies, and its commit from a reader or its sender."""

@@ -22,6 +22,7 @@ from ..rules.link.inventory import spool_digest
 from ..rules.link.transfer import EndPush
 from ..rules.refusal import Refusal, quote
 from ..rules.retention import Archive, ArchiveClosed, ArchivedRuns, NewArchive, RefusedRun
+from ..store.agents import launches
 from ..store.db import confirmations
 from ..store.db.sql import Row, Session
 from ..store.mail import log
@@ -177,12 +178,15 @@ class Archival:
 
         async def retain(launch: Row) -> dict[str, Any]:
             about = {"agent": launch["name"], "node": launch["node"]}
-            if launch["write_off"]:
-                return {**about, "write_off": launch["write_off"]}
+            written_off = {**about, "write_off": launch["write_off"]}
+            if launch["write_off"] not in (None, archives.ARCHIVED_SINCE):
+                return written_off
             async with node_locks[launch["node"]]:
                 try:
                     return about | await self._retain(launch)
                 except Refusal as refusal:
+                    if launch["write_off"]:
+                        return written_off
                     agent = members.describe(self._controller.db, launch["name"])
                     failures[f"{agent} on {launch['node']}"] = refusal
                     return about
@@ -273,7 +277,7 @@ def _compare(db: Session, spool: ArchiveLocation, location: str, inventory: IO[b
     except (ValueError, TypeError, AttributeError, RecursionError):
         raise Refusal("bad-node", "The node's inventory cannot be read.") from None
     differences += [f"{what} is missing or changed" for what in missing.values()]
-    if differences:
+    if differences and not launches.find(db, spool.agent)["write_off"]:
         raise Refusal(
             "spool-differs", f"In {location[:1024]}: {bundles.listed(differences, _DIFFERENCES_SHOWN)}."
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ..actors.greeting import greet
+from ..actors.greeting import AddedSince, greet
 from ..actors.link import Prompter, Route
 from ..actors.node import Connect
 from ..actors.spool import Diverged
@@ -18,6 +18,7 @@ from ..rules.refusal import Refusal
 from ..rules.requests import AdoptNode, NewNode, NodeLogin
 from ..store.db.sql import Transaction
 from ..store.roster import nodes
+from ..store.roster.adoption import hold
 from . import adoption
 from .controller import Controller
 
@@ -133,6 +134,8 @@ class Enrolment:
             link.close()
             if isinstance(error, Refusal) and error.code == "diverged":  # it is kept, to be adopted
                 await controller.write(lambda tx: save(tx, saved, link.fingerprint))
+                if isinstance(error, AddedSince):  # as a restore holds the nodes that it knows
+                    await controller.write(lambda tx: hold(tx, name))
                 await (await controller.start_node(name)).ask(Diverged(error))
             raise
         return nodes.get(controller.db, name), None

@@ -183,7 +183,7 @@ def show_stopped(agent: AgentRecord) -> None:
         passage(f"Its outbox is held: {agent.waiting}")
         hint(f"To refuse those items and finish: runbus agent stop {agent.name} --reject-waiting")
     elif not agent.reachable:
-        hint(f"The stop goes on when {agent.node} is connected again. See `runbus node list`.")
+        hint(f"It may still run, and stops only if {agent.node} connects again. See `runbus node list`.")
     else:
         hint(f"The node is still at it. `runbus agent show {agent.name}` tells when it is done.")
 

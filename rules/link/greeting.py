@@ -1,7 +1,7 @@
 """How a controller takes over a node, before any work."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Optional
 
 from .wire import Op
 
@@ -31,10 +31,14 @@ class Runner:
 
 @dataclass(frozen=True)
 class Recalled:
-    """The answer to `Recall`. A new node has no mark, and a folder copied over another has several."""
+    """The answer to `Recall`. A new node has no mark, and a folder copied over another has several.
+
+    `adopter` is the start of the controller that last adopted the node.
+    """
 
     marks: list[Mark]
     runners: list[Runner]
+    adopter: Optional[str] = None
 
 
 @dataclass(frozen=True)

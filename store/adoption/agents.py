@@ -9,17 +9,18 @@ from ...rules.authority import Caller
 from ...rules.link.adoption import HeldLaunch, Surveyed
 from ...rules.link.launches import LaunchRecord
 from ...rules.names import check_name, known_as
-from ...rules.refusal import Refusal, quote
+from ...rules.refusal import Refusal, quote, quote_path
 from ...rules.requests import NewLaunch
+from ...rules.retention import Confirmed
 from ...rules.states import FINAL
-from ..agents import children, grants, launches, parking, restarts
+from ..agents import children, grants, launches, parking, restarts, teams
 from ..db import audit, hub, topics
 from ..db.models import Identity, Launch, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..mail import notices
-from ..roster import adoption, identities, members, newcomers
+from ..retention import archives, losses
+from ..roster import adoption, gaps, identities, members, newcomers
 from ..runs import repositories, runs, saves
-from . import gaps
 
 _THIS = Launch.name == slot("name")
 _ADD = Statement(
@@ -33,6 +34,7 @@ _WRITE_OFF = Statement(Launch.update(**slots("write_off")).where(_THIS))
 _CLAIM = Statement(Identity.update(kind="launched", **slots("machine")).where(Identity.name == slot("name")))
 _RUN = Statement(Run.select().where(Run.id == slot("run")))
 
+_RUN_ID = "run-[0-9a-f]{12}"
 _NOTICE = (
     "The hub was restored from an earlier state. Your name, mail and workspace are as they were. What was "
     "done to tasks since then is lost, so check the task list, and claim or finish yours again. Ask again "
@@ -64,12 +66,23 @@ def absent(db: Session, node: str, found: Surveyed) -> dict[str, str]:
     """Describe, by name, the hub's agents for which the node has no spool."""
     held, lines = {each.record.agent for each in found.launches}, dict[str, str]()
     for name, row in live_on(db, node).items():
+        who = members.describe(db, name)
         if name in found.archived:
-            lines[name] = f"{members.describe(db, name)} was archived since. That export has its later mail."
-        elif name not in held and row["started"]:
             lines[name] = (
-                f"{members.describe(db, name)} has no readable spool on {node}, so it cannot go on. "
-                f"Run `runbus agent stop {name}`."
+                f"{who} was archived since. That archive has its later mail and work, so its unread mail is "
+                f"written off here. Finish the run again: `runbus run finish {row['run']} --archive DIR`."
+            )
+        elif name in held or not row["started"] or row["state"] == "stopping":
+            continue
+        elif row["state"] == "exited":
+            lines[name] = (
+                f"{who} has no spool on {node}. `runbus up` or `runbus agent resume {name}` starts it with "
+                "its mail and its saved work, in a new conversation."
+            )
+        else:
+            lines[name] = (
+                f"{who} was running, and has no readable spool on {node}. If that is gone for good, "
+                f"it cannot go on: run `runbus agent stop {name}`."
             )
     return lines
 
@@ -79,11 +92,12 @@ def recover(tx: Transaction, caller: Caller, node: str, found: Surveyed) -> None
     gaps.forget_runless(tx, node)
     live = live_on(tx, node)
     for name, text in absent(tx, node, found).items():
-        gaps.note(tx, node, live[name]["run"], f"agent {name}", text)
+        gaps.note(tx, node, live[name]["run"], f"spool {name}", text)
         if name in found.archived:
-            tx.change(_WRITE_OFF, name=name, write_off="It was archived by a later state of this hub.")
+            tx.change(_WRITE_OFF, name=name, write_off=archives.ARCHIVED_SINCE)
             members.move(tx, live[name]["run"], name, "lost", text)
             children.ended(tx, live[name]["run"], name)
+            losses.write_off_mail(tx, caller, live[name], Confirmed(True, archives.ARCHIVED_SINCE))
     known = {row["name"] for row in launches.unarchived_on(tx, node)}
     # Those that have stopped come first, since their labels may have passed on; then parents.
     for held in sorted(found.launches, key=lambda it: (not it.stopped, it.record.template is not None)):
@@ -123,6 +137,7 @@ def _recover_one(tx: Transaction, caller: Caller, node: str, held: HeldLaunch, i
         _add(tx, caller, node, held)
     if (launch := launches.find(tx, name))["state"] in FINAL:
         return
+    gaps.fill(tx, f"spool {name}")
     restarts.set_go_on(tx, name, None)  # the later state may have told it
     if attempt > launch["attempt"] or (attempt and not is_known):
         record = replace(launches.record_of(launch), env=held.record.env)
@@ -143,11 +158,12 @@ def _add(tx: Transaction, caller: Caller, node: str, held: HeldLaunch) -> None:
     record = replace(held.record, node=node)
     name, run = check_name(record.agent, "an agent"), record.run_id
     _claim_name(tx, name, node)
-    _open_run(tx, caller, node, record)
+    open_run(tx, caller, node, record)
     if record.repository and not repositories.exists(tx, run):
         text = (
             f"The repository of the run {record.run} is not recovered, so {name} cannot land. "
-            f"Its work is in {quote(record.workspace)} on {node}."
+            f"Its work is only in {quote_path(record.workspace)} on {node}, and no archive will hold it: "
+            "`git fetch` it from there, and make a new run."
         )
         gaps.note(tx, node, run, f"repository {name}", text)
         record = replace(record, repository=None, run_has_repository=False)
@@ -155,6 +171,8 @@ def _add(tx: Transaction, caller: Caller, node: str, held: HeldLaunch) -> None:
         raise Refusal("bad-node", "Its checkout is of another repository than its run's.")
     record = replace(record, label=_free_label(tx, node, held))
     newcomers.enrol(tx, run, name, record.label, "starting", direct=record.adapter != "generic")
+    if record.label and not record.template and not held.stopped:
+        teams.mark_adopted(tx, run, record.label)
     parent = members.current(tx, record.lead or "") if record.template else None
     is_child = parent and parent["kind"] == "launched" and parent["run"] == run and not grants.lapse(parent)
     granter = Caller(record.lead or "", "launched", run=run) if is_child else caller
@@ -181,11 +199,17 @@ def _claim_name(tx: Transaction, name: str, node: str) -> None:
         raise Refusal("name-taken", "This hub knows someone else by that name.")
 
 
-def _open_run(tx: Transaction, caller: Caller, node: str, record: LaunchRecord) -> None:
+def is_new_run(db: Session, run: str) -> bool:
+    """Tell whether this is the id of a run that the hub has never had."""
+    return bool(re.fullmatch(_RUN_ID, run)) and not (db.row(_RUN, run=run) or archives.find(db, run))
+
+
+def open_run(tx: Transaction, caller: Caller, node: str, record: LaunchRecord) -> None:
+    """Make a launch's run if the hub lacks it, and refuse if it is closed."""
     run = record.run_id
     if found := tx.row(_RUN, run=run):
         return runs.check_open(found)
-    if not re.fullmatch("run-[0-9a-f]{12}", run):
+    if not re.fullmatch(_RUN_ID, run):
         raise Refusal("bad-node", "Its run's id does not fit.")
     name = f"{record.run[:60]}-{run[4:]}" if runs.open_named(tx, record.run) else record.run
     runs.add(tx, name, run=run)
@@ -212,8 +236,9 @@ def _free_label(tx: Transaction, node: str, held: HeldLaunch) -> str | None:
 def finish(tx: Transaction, caller: Caller, node: str, detail: str) -> None:
     """End an adoption, and tell each agent that goes on."""
     for name, row in live_on(tx, node).items():
-        if row["state"] != "stopping" and not gaps.is_open(tx, f"agent {name}"):
+        if row["state"] != "stopping" and not gaps.is_open(tx, f"spool {name}"):
             saves.ask(tx, name)
             notices.send(tx, row["run"], name, "The hub was restored", _NOTICE)
     adoption.release(tx, node)
+    gaps.release_sends(tx)
     audit.record(tx, caller, "node.adopt", node, detail)

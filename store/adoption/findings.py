@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from ...rules import mail
 from ...rules.body import check_body, encode_body, with_id
-from ...rules.draft import MAX_RECIPIENTS, MAX_SUBJECT
+from ...rules.draft import ALL, HOST, MAX_RECIPIENTS, MAX_SUBJECT
 from ...rules.link.adoption import HeldCopy, HeldSend, SpoolPage
 from ...rules.link.inventory import key_hash, mail_hash, sent_hash
 from ...rules.link.outbox import Submission, from_item
@@ -20,7 +20,7 @@ from ..db import request_keys
 from ..db.models import Message
 from ..db.sql import Row, Session, Statement, slot
 from ..mail import messages
-from ..roster import adoption
+from ..roster import adoption, identities, members
 
 _FIND = Statement(
     messages.SEEN.where(
@@ -105,6 +105,20 @@ class Findings:
         if not find(db, run, message.id):
             self.unknown.add((run, message.id))
         return None
+
+
+def strangers(db: Session, run: str, sends: list[Submission]) -> list[str]:
+    """Return the recipients of these sends that the hub does not know."""
+    written = {name for it in sends if it.draft for name in it.draft.to + it.draft.cc}
+    written -= {ALL, HOST, *identities.operators(db)}
+    return sorted(name for name in written if "@" not in name and not members.called(db, name, run))
+
+
+def describe_strangers(sender: str, names: list[str]) -> str:
+    return (
+        f"{sender} has mail waiting for {', '.join(map(quote, names[:10]))}, unknown to this hub. It is "
+        "refused once the last node is adopted, so first add any node that was added since."
+    )
 
 
 def find(db: Session, run: str, message: str, reader: str | None = None) -> Row | None:

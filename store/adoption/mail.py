@@ -17,11 +17,10 @@ from ...rules.states import FINAL, SUBMITTED
 from ..db import request_keys, topics
 from ..db.models import Delivery, Message, Request, Sequence
 from ..db.sql import Row, Statement, Transaction, slot, slots
-from ..mail import attachments, blobs, commits, deliveries, messages
-from ..roster import adoption, identities, members
+from ..mail import attachments, blobs, commits, deliveries, messages, notices
+from ..roster import adoption, gaps, identities, members
 from ..sending.insert_buffer import ADD_MESSAGES, MessageRow
-from . import gaps
-from .findings import Findings, Found, find, hash_of, is_same
+from .findings import Findings, Found, describe_strangers, find, hash_of, is_same, strangers
 
 _LONGEST_LEAP = 10_000_000  # of positions
 _CONTENTS_LOST = "Its files or its commit were lost with the hub. Send it again."
@@ -70,9 +69,9 @@ def recover(tx: Transaction, node: str, found: Found) -> None:
         if found.send:
             _note_clash(tx, node, known, found.send.sender, hash_of(found.send))
         return
-    if found.send and found.result:
-        _take_send(tx, row, found.send, found.result)
+    given = _take_send(tx, row, found.send, found.result) if found.send and found.result else []
     _add_contents(tx, node, row, message)
+    _tell_of_loss(tx, row, given)
     for name in known.to + known.cc:
         if not _delivery(tx, known, name):
             text = f"{message.id} was also for {name}, and is not known to have reached it."
@@ -137,8 +136,12 @@ def _withdraw_repeat(tx: Transaction, row: Row, reader: str) -> None:
         deliveries.move(tx, [repeat], "cancelled", why)
 
 
-def _take_send(tx: Transaction, row: Row, send: Submission, result: mail.Sent | None) -> None:
-    """Record a send's key, and deliver it to the run's members and the operators that lack it."""
+def _take_send(tx: Transaction, row: Row, send: Submission, result: mail.Sent | None) -> list[str]:
+    """Record a send's key, and deliver it to the run's members and the operators that lack it.
+
+    Return those of them that read it at the hub.
+    """
+    given: list[str] = []
     request_keys.remember(tx, request_keys.Use(send.sender, send.key or "", send.content, row["id"]))
     message, ids = messages.view(row), {each.to: each.id for each in result.deliveries} if result else {}
     for name in message.to + message.cc:
@@ -150,6 +153,21 @@ def _take_send(tx: Transaction, row: Row, send: Submission, result: mail.Sent | 
         delivery = _deliver(tx, row, name, ids.get(name), state)
         if member and member["state"] in FINAL:
             deliveries.move(tx, [delivery], "failed", "Its recipient had gone when it was recovered.")
+        elif not is_launched:
+            given.append(name)
+    return given
+
+
+def _tell_of_loss(tx: Transaction, row: Row, readers: list[str]) -> None:
+    """Tell readers that were just given a message if it lacks its files or its commit."""
+    message = messages.message_id(row)
+    if gaps.is_open(tx, f"contents {row['run']} {message}"):
+        text = (
+            f"{message} had files or a commit, which were lost with the hub. If it still shows none once "
+            f"every node is adopted, ask {row['sender']} to send them again."
+        )
+        for name in readers:
+            notices.send(tx, row["run"], name, "A message is incomplete", text, about=row)
 
 
 def _note_clash(tx: Transaction, node: str, known: mail.Message, agent: str, digest: str) -> None:
@@ -194,7 +212,9 @@ def settle(tx: Transaction, node: str, agents: dict[str, Row], findings: Finding
         if (row := find(tx, run, message, agent)) and row["delivery"]:
             deliveries.move(tx, [row["delivery"]], "cancelled")
     for name, launch in agents.items():
-        _match_waiting(tx, launch["run"], name, findings.waiting.get(name, []))
+        _match_waiting(tx, launch["run"], name, findings.waiting[name])
+        if names := strangers(tx, launch["run"], findings.waiting[name]):
+            gaps.note(tx, node, launch["run"], f"sends {name}", describe_strangers(name, names))
         for message in messages.pending(tx, name, "host-uncertain", -1):
             if message.delivery and gaps.is_open(tx, f"contents {message.run_id} {message.id}"):
                 deliveries.move(tx, [message.delivery], "failed", _CONTENTS_LOST)
@@ -209,7 +229,7 @@ def _match_waiting(tx: Transaction, run: str, sender: str, waiting: list[Submiss
         send = next((it for it in waiting if _is_from(it, each)), None)
         if send and (row := find(tx, run, messages.message_id(each))):
             waiting.remove(send)
-            _take_send(tx, row, send, None)
+            _tell_of_loss(tx, row, _take_send(tx, row, send, None))
         else:  # another state of the hub may have admitted the item again
             for delivery in deliveries.of_message(tx, each["id"]):
                 _withdraw_repeat(tx, each, delivery["recipient"])

@@ -31,7 +31,7 @@ _SET = Statement(
 )
 
 
-def lapse(member: Row) -> Refusal | None:
+def lapse(member: Row, now: str | None = None) -> Refusal | None:
     """Return why the member's grant no longer holds. A joined agent has none to lapse."""
     if member["orphaned"]:
         name = member["name"]
@@ -41,7 +41,7 @@ def lapse(member: Row) -> Refusal | None:
         remedy += f" or end it with `runbus agent stop {name}`."
         return Refusal("grant-revoked", cause, remedy)
     return member["expires"] and grant_problem(
-        member["name"], members.known_as(member), member["expires"], member["revoked"], timestamp()
+        member["name"], members.known_as(member), member["expires"], member["revoked"], now or timestamp()
     )
 
 

@@ -24,7 +24,7 @@ from ...rules.work.briefs import check_brief
 from ..db import audit, hub, request_keys, topics
 from ..db.models import Launch, Member, Run
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
-from ..roster import identities, member_views, members, newcomers, nodes
+from ..roster import gaps, identities, member_views, members, newcomers, nodes
 from ..runs import repositories, runs, saves
 from . import children, grants, parking, questions, rejections, restarts, workspaces
 
@@ -291,6 +291,7 @@ def next_attempt(tx: Transaction, launch: Row, env: dict[str, str]) -> None:
     tx.change(_RETRY, name=launch["name"], record=msgspec.json.encode(record).decode())
     identities.set_older_tool(tx, launch["name"], False)
     parking.end(tx, launch)
+    gaps.fill(tx, f"spool {launch['name']}")
     members.move(tx, launch["run"], launch["name"], "starting")
 
 
@@ -309,6 +310,7 @@ def begin_stop(tx: Transaction, caller: Caller, name: str, reject_waiting: bool)
         return
     members.move(tx, launch["run"], name, "stopping")
     members.explain(tx, launch["run"], name, None)
+    gaps.fill(tx, f"spool {name}")
     if reject_waiting:
         tx.change(_REJECT_WAITING, name=name)
         tx.topics.add(topics.grant(name))

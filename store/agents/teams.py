@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
+from ...rules.engines import OPTIONS
 from ...rules.records import Run
 from ...rules.refusal import Refusal
 from ...rules.work import team_plans
@@ -18,6 +19,8 @@ from . import launches
 _ENTRY = models.Entry
 _OF_RUN = Statement(_ENTRY.select(_ENTRY.label, _ENTRY.options).where(_ENTRY.run == slot("run")))
 _PUT = Statement(_ENTRY.insert(**slots("run", "label", "options")).on_conflict_replace())
+_ADOPTED = "null"  # in place of the options of an entry, if there was one, that was lost with a hub
+_RECORDED = ("node", "headless", "brief", "takes_tasks", "may_launch", "accept_inbound", "restart", *OPTIONS)
 
 
 def launched(db: Session, run: str) -> list[Row]:
@@ -26,20 +29,49 @@ def launched(db: Session, run: str) -> list[Row]:
 
 
 def remember(tx: Transaction, run: str, team: Team) -> None:
-    """Store the entry of each label that nobody holds, ahead of its launch."""
+    """Store the entry of each label that nobody holds, ahead of its launch, or that an adopted agent does."""
     runs.check_open(runs.by_id(tx, run))
-    held = {row["label"] for row in members.present(tx, run)}
+    held, stored = {row["label"] for row in members.present(tx, run)}, _stored(tx, run, team)
     for label, (_, entry) in team_plans.entries(team).items():
-        if label not in held:
-            tx.change(_PUT, run=run, label=label, options=msgspec.json.encode(entry).decode())
+        if kept := stored.get(label) if label in held else entry:
+            tx.change(_PUT, run=run, label=label, options=msgspec.json.encode(kept).decode())
+
+
+def mark_adopted(tx: Transaction, run: str, label: str) -> None:
+    """Let the recovered agent with this label stand for a team's entry of that label."""
+    tx.change(_PUT, run=run, label=label, options=_ADOPTED)
+
+
+def _stored(db: Session, run: str, team: Team) -> dict[str, AgentEntry]:
+    """Return, by label, the entries that the run's agents were launched from."""
+    wanted, stored = team_plans.entries(team), dict[str, AgentEntry]()
+    holders = {it["label"]: it for it in launched(db, run)}
+    for label, options in db.rows(_OF_RUN, run=run):
+        if options != _ADOPTED:
+            stored[label] = msgspec.json.decode(options, type=AgentEntry)
+        elif label in wanted and label in holders:
+            stored[label] = _as_launched(wanted[label][1], holders[label])
+    return stored
+
+
+def _as_launched(entry: AgentEntry, row: Row) -> AgentEntry:
+    """Return an entry with the options that the agent's launch record shows. Its program is resolved."""
+    record, arguments = launches.record_of(row), entry.command[1:]
+    is_same = record.command[len(record.command) - len(arguments) :] == arguments
+    return replace(
+        entry,
+        command=entry.command if is_same else record.command,
+        prompt=record.task,
+        may_wake=bool(row["may_wake"]),
+        **{key: getattr(record, key) for key in _RECORDED},
+    )
 
 
 def plan(db: Session, team: Team, mistakes: Mistakes) -> TeamPlan:
     """Compare a team with its run. A label that the team cannot have goes into `mistakes`."""
     found, wanted = runs.open_named(db, team.run), team_plans.entries(team)
     run: str = found["id"] if found else ""
-    stored = {label: msgspec.json.decode(it, type=AgentEntry) for label, it in db.rows(_OF_RUN, run=run)}
-    present = launched(db, run)
+    stored, present = _stored(db, run, team), launched(db, run)
     # A spawned agent may have taken the label of an entry that was stopped.
     holders = {it["label"]: it for it in present if it["label"] in stored and not it["spawned_by"]}
     steps: list[Step] = []

@@ -11,14 +11,15 @@ ALTER TABLE node ADD COLUMN to_adopt INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE delivery ADD COLUMN held_hash TEXT;
 
 -- What an adoption could not recover. `subject` identifies it, so that a later one can take it off the list.
--- `hash` is that of the spool's file, which archival must let pass.
+-- `hash` is that of the spool's file, which archival must let pass. `noted` is when it was first found.
 CREATE TABLE gap (
     id INTEGER PRIMARY KEY,
     node TEXT NOT NULL,
     run TEXT,
     subject TEXT NOT NULL UNIQUE,
     text TEXT NOT NULL,
-    hash TEXT
+    hash TEXT,
+    noted TEXT NOT NULL
 );
 CREATE INDEX gap_run ON gap (run);
 CREATE INDEX gap_node ON gap (node);

@@ -11,7 +11,6 @@ from ...rules.limits import way_out
 from ...rules.link.inventory import rejected_hash, sent_hash
 from ...rules.refusal import Refusal
 from ...rules.retention import ArchiveStep
-from ..adoption import gaps
 from ..agents import launches
 from ..db import audit, topics
 from ..db.models import (
@@ -30,10 +29,13 @@ from ..db.models import (
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..mail import messages, search
 from ..mail.messages import message_id
+from ..roster import gaps
 from ..runs import runs
 from . import bundles, run_tables
 
 _CHUNK = 640  # messages deleted in one commit, so that other writes get their turn and memory stays small
+# The write-off of a spool that a node has retained already, with mail that this hub lacks.
+ARCHIVED_SINCE = "It was archived by a later state of this hub."
 # The states of a delivery that its node may never have stored.
 MAYBE_NOT_STORED = ("cancelled", "failed", "host-stored", "host-uncertain")
 

@@ -12,7 +12,7 @@ from ..db import audit, confirmations, topics
 from ..db.models import Delivery, Launch
 from ..db.sql import Row, Statement, Transaction, slot
 from ..mail import deliveries
-from ..roster import members, nodes
+from ..roster import gaps, members, nodes
 from ..runs import blockers
 from . import archives
 
@@ -32,6 +32,7 @@ def lose_node(tx: Transaction, caller: Caller, name: str, request: Confirmed) ->
     for launch in launches.unarchived_on(tx, name):
         _lose(tx, launch, f"its node was declared lost: {note}")
     archives.forget_node(tx, name)
+    gaps.release_sends(tx)
     audit.record(tx, caller, "node.lost", name, request.reason)
     return nodes.get(tx, name)
 

@@ -23,6 +23,7 @@ _BEGIN = Statement(Sequence.insert(**slots("name", "seq")))
 _LEAP = Statement(Hub.update(seq_floor=fn.MAX(Hub.seq_floor, slot("floor")), **slots("name_tag")))
 _SET_HELD = Statement(Node.update(**slots("to_adopt")).where(Node.name == slot("name")))
 _HELD = Statement(Node.select(Node.to_adopt).where(Node.name == slot("name")))
+_NODES = Statement(Node.select(Node.name, Node.state, Node.to_adopt).where(Node.state != "lost"))
 _AT_HUB = ~Delivery.resolved & (Delivery.state == "host-stored")
 _DOUBT = Statement(
     Delivery.update(state="host-uncertain", **slots("since")).where(
@@ -85,6 +86,19 @@ def release(tx: Transaction, name: str) -> None:
 
 def is_held(db: Session, name: str) -> bool:
     return bool(db.value(_HELD, name=name))
+
+
+def is_connecting(db: Session) -> bool:
+    """Tell whether a node has yet to say if this hub is behind it."""
+    return any(row["state"] == "connecting" for row in db.rows(_NODES))
+
+
+def why_behind(db: Session) -> str | None:
+    """Return the sign that another state of this hub is newer, if there is one."""
+    rows = db.rows(_NODES)
+    if ahead := [row["name"] for row in rows if row["state"] == "diverged" and not row["to_adopt"]]:
+        return f"{ahead[0]} has diverged from it"
+    return "it has adopted no node yet" if rows and all(row["to_adopt"] for row in rows) else None
 
 
 def unadopted(name: str) -> Refusal:

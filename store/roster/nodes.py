@@ -13,6 +13,7 @@ from ...rules.text.phrases import counted
 from ..db import audit, topics
 from ..db.models import Launch, Member, Node, Shelved
 from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from . import gaps
 
 LOCAL = "local"
 
@@ -109,6 +110,7 @@ def remove(tx: Transaction, caller: Caller, name: str) -> records.Node:
         cause = f"{name} still has {counted(node.agents, 'agent')}."
         raise Refusal("node-busy", cause, "Stop each with `runbus agent stop AGENT`.")
     tx.change(_REMOVE, name=name)
+    gaps.release_sends(tx)
     audit.record(tx, caller, "node.remove", name)
     return node
 

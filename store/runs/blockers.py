@@ -62,10 +62,7 @@ def to_stopping(member: Row) -> str | None:
     """Return what would keep an agent at `stopping`, if anything."""
     name, node, who = member["name"], member["node"], members.known_as(member)
     if member["node_state"] == "diverged":
-        return (
-            f"{who}: {node} has diverged. Stop this controller, and use the one with the newest state. "
-            f"If that is gone for good: runbus node adopt {node}"
-        )
+        return f"{who}: {node} has diverged. To see why, and what to do: runbus status"
     if node and member["node_state"] != "connected":
         return f"{who}: {node} is not connected. If it is gone for good: runbus node lost {node}"
     if member["waiting"]:

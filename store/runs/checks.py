@@ -10,7 +10,7 @@ from ...rules.work.code import ChangeCommands, Repository, check_commands
 from ..db import audit, models
 from ..db.sql import Statement, Transaction, slot, slots
 from ..mail import notices
-from ..roster import members
+from ..roster import gaps, members
 from . import landings, repositories, runs
 
 _ROW = models.Repository
@@ -34,6 +34,8 @@ def change(tx: Transaction, caller: Caller, run: str, wanted: ChangeCommands) ->
         remedy = f"Wait, or run `runbus run landings {found['name']} --cancel {waiting[0]['id']}`."
         raise Refusal("busy", cause, remedy)
     tx.change(_SET, run=run, check_command=check, check_seconds=seconds, setup=setup)
+    if check != old.check:
+        gaps.fill(tx, f"check {run}")
     audit.record(tx, caller, "run.set", run, json.dumps({"check": check, "seconds": seconds, "setup": setup}))
     if check and (check, setup) != (old.check, old.setup):
         commands = one_line([each[:500] for each in (setup, check) if each])

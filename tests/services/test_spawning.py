@@ -67,9 +67,13 @@ def test_a_lead_spawns_and_stops_its_own(api, tmp_path):
     child = Agent(variables(tmp_path / orphan), hub.home)
     assert api.runbus("agent", "stop", name).ok
     assert child("agents").code == "grant-revoked"
+    child("send", "--to", "operator", "from an orphan")
+    until(lambda: "its grant ended" in (hub.client.agent(orphan).waiting or ""))
+    assert "from an orphan" not in hub.texts(api.run)
     until(lambda: f"runbus agent regrant {orphan}" in api.runbus("status").out)
     assert api.runbus("agent", "regrant", orphan).ok
     assert child("agents").ok
+    until(lambda: "from an orphan" in hub.texts(api.run))
 
     assert api.runbus("run", "finish", api.run, "--confirm").ok
     until(lambda: not kept.exists())

@@ -4,23 +4,28 @@ import json
 import shutil
 import threading
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
 import pytest
 
+from runbus.client import teams
 from runbus.rules.batch import Keyed
 from runbus.rules.draft import Draft
+from runbus.rules.engines import options_of
 from runbus.rules.joining import NewInvite
 from runbus.rules.link.checkouts import run_ref
 from runbus.rules.operations.tasks import TASK_ADD
 from runbus.rules.refusal import Refusal
-from runbus.rules.requests import AdoptNode
+from runbus.rules.requests import AdoptNode, NewLaunch
 from runbus.rules.roster import OWN_RUN
+from runbus.rules.work.team import AgentEntry, Team, TeamUp
 from support.far_node import far_node
-from support.hub import Hub, note, refused
+from support.hub import _REPORT_AND_SLEEP, Hub, Puppet, note, refused
 from support.joined import invited
 from support.landers import Gate, Lander, ended
+from support.processes import variables
 from support.programs import need
 from support.repos import Clone
 from support.sshd import Sshd
@@ -165,12 +170,18 @@ def test_each_snapshot_of_a_busy_hub_takes_its_nodes_back(hub, far, clone, tmp_p
             assert hub.client.agent("late", run).name == late.name
             assert hub.client.adopt("far", SURE).step == "unneeded"
 
+        with (former.state / "config.toml").open("a") as config:
+            config.write(f'\n[snapshots]\nfolder = "{tmp_path / "scheduled"}"\n')
         with former:
+            until(lambda: "snapshots are paused" in " ".join(former.runbus("status").out.split()))
+            assert not list(tmp_path.glob("scheduled/*"))
             former.node_becomes("far", "diverged")
             former.client.send(note("from the former hub", a.name), run)
             assert former.client.stop_agent(a.name).state == "stopping"
             assert refused(former.client.adopt, "far", SURE).code == "superseded"
             assert refused(former.client.login, "far").code == "diverged"
+            assert "Another hub has adopted it" in former.node("far").detail
+            assert "node adopt far" not in former.runbus("status").out
         assert "from the former hub" not in held(a).values()
         assert all(each.processes() for each in (a, b, late))
         assert ended(hub.client, bob.ask({"bob.txt": "after it all"})).state == "landed"
@@ -184,7 +195,7 @@ def test_a_send_whose_verdict_was_lost_reaches_its_reader_once(hub, far, run, tm
     hub.reaches(run, sent, "node-stored")
     far.unplug()
     (file := tmp_path / "file").write_text("never delivered")
-    assert sender("send", "--to", reader.name, "--attach", str(file), "with a file").ok
+    assert sender("send", "--to", f"{reader.name},operator", "--attach", str(file), "with a file").ok
     until(lambda: not sender.files("outbox"))
     hub.kill()
     record = min((sender.spool / "sent").glob("*.json"))
@@ -196,17 +207,25 @@ def test_a_send_whose_verdict_was_lost_reaches_its_reader_once(hub, far, run, tm
     for order in (("local", "far"), ("far", "local")):
         destroy(hub, but=["local"])
         restore(hub, path)
-        missing = hub.client.adopt(order[0], SURE).missing
+        plan = hub.client.adopt("local", AdoptNode())
+        assert f"The files of {sender.name}-2" in str(plan.missing) and "file" not in str(plan.recovered)
+        done = hub.client.adopt(order[0], SURE)
+        missing = done.missing
+        assert "file" not in str(done.recovered)
         until(lambda: not sender.files("outbox"))
         missing += hub.client.adopt(order[1], SURE).missing
         hub.reaches(run, hub.client.send(note("last", reader.name), run), "node-stored")
         assert [text for text in held(reader).values() if text in ("once", "with a file")] == ["once"]
         assert f"{sender.name}-2 is recovered without its files." in missing
         assert hub.states(run)[f"{sender.name}-2", reader.name] == "failed"
+        (told,) = (it for it in hub.client.log(run) if it.subject == "A message is incomplete")
+        assert (told.to, told.reply_to) == (["operator"], f"{sender.name}-2")
 
 
 def test_a_hub_moves_while_the_former_runs_and_leaves_its_own_machines_agents(hub, far, run, tmp_path):
-    remote, local = hub.puppet(run, "far"), hub.puppet(run)
+    remote, local, parked = hub.puppet(run, "far"), hub.puppet(run), hub.puppet(run)
+    hub.reaches(run, unread := hub.client.send(note("unread", parked.name), run), "node-stored")
+    hub.client.park_agent(parked.name)
     path = snapshot(hub, "move")
     moved = Hub(tmp_path / "moved")
     assert moved.runbus("restore", "--input", str(path), "--json").ok
@@ -218,8 +237,16 @@ def test_a_hub_moves_while_the_former_runs_and_leaves_its_own_machines_agents(hu
         assert "1 message" in moved.runbus("node", "adopt", "far", "--confirm").out
         hub.node_becomes("far", "diverged")
         moved.reaches(run, moved.client.send(note("moved", remote.name), run), "node-stored")
-        assert f"runbus agent stop {local.name}" in moved.client.adopt("local", SURE).missing[0]
+        missing = str(moved.client.adopt("local", SURE).missing)
+        assert f"agent stop {local.name}" in missing and f"agent stop {parked.name}" not in missing
         assert local.processes()
+
+        assert [it[:9] for it in moved.client.adopt("local", SURE).missing] == ["Found on "] * 2
+        moved.client.stop_agent(local.name)
+        moved.client.resume_agent(parked.name)
+        moved.becomes(parked.name, "ready")
+        until(lambda: list(moved.state.glob(f"local/*/local/*/{parked.name}/inbox/{unread.id}.json")))
+        assert moved.client.adopt("local", SURE).missing == []
 
 
 def test_the_node_local_is_adopted_with_what_was_launched_resumed_and_stopped_since(faulty):
@@ -265,6 +292,7 @@ def test_the_node_local_is_adopted_with_what_was_launched_resumed_and_stopped_si
 def test_a_hub_catches_up_with_a_new_node_an_archived_run_and_a_branch_that_forks(hub, clone, tmp_path):
     run, over = hub.client.create_run("work", repo=clone.path).id, hub.client.create_run("over").id
     ada, gone, joined = Lander(hub, run, "ada"), hub.puppet(over), invited(hub, run, tmp_path)
+    hub.reaches(over, hub.client.send(note("unread", gone.name), over), "node-stored")
     parked, path = hub.puppet(run, restart="on-failure"), snapshot(hub, "before")
     with Sshd(tmp_path / "sshd") as sshd:
         add_node = partial(hub.add_node, "new", sshd, python=str(need("python3.9")))
@@ -279,6 +307,7 @@ def test_a_hub_catches_up_with_a_new_node_an_archived_run_and_a_branch_that_fork
         long = [Keyed(f"key-{n}", note(f"{n} " + "x" * 8100, bob.name)) for n in range(64)]  # two pages
         hub.reaches(run, hub.client.send_batch(run, long)[-1].sent, "node-stored")
         hub.client.park_agent(parked.name)
+        hub.reaches(over, hub.client.send(note("later", gone.name), over), "node-stored")
         hub.client.finish(over, archive=str(tmp_path / "over"))
         destroy(hub, but=["local"])
         (store,) = hub.state.glob("local/*/local/code/*/.git")
@@ -292,7 +321,7 @@ def test_a_hub_catches_up_with_a_new_node_an_archived_run_and_a_branch_that_fork
         assert hub.client.agent(gone.name).state == "lost"
         until(lambda: hub.client.agent(parked.name).parked)
         assert ended(hub.client, ada.ask({"ada.txt": "the other side"})).state == "landed"
-        assert refused(add_node).code == "diverged"
+        assert "It is added, and waits to be adopted" in refused(add_node).message
         done = hub.client.adopt("new", SURE)
         assert any(lost_head in each and "not on its branch" in each for each in done.missing)
         assert held(bob.puppet).items() <= logged(hub, run).items()
@@ -306,6 +335,7 @@ def test_a_hub_catches_up_with_a_new_node_an_archived_run_and_a_branch_that_fork
         assert not parked.processes()
         hub.client.finish(run, archive=str(archive := tmp_path / "work"))
         assert hub.client.finish(over, archive=str(tmp_path / "again")).state == "archived"
+        assert gone.name in str(hub.client.pull_archives("local", str(tmp_path / "spools")).files)
 
     # Its numbers leap and go back, and an answer lacks its question. Only the manifest makes that right.
     desk, whole = Hub(tmp_path / "desk"), (archive / "messages.jsonl").read_bytes()
@@ -319,3 +349,90 @@ def test_a_hub_catches_up_with_a_new_node_an_archived_run_and_a_branch_that_fork
     imported = load(archive / "messages.jsonl", whole).ok["id"]
     assert desk.runbus("bus-export", "--run", imported, "--output", tmp_path / "out", "--json").ok
     assert (tmp_path / "out/messages.jsonl").read_bytes() == whole
+
+
+def test_a_team_goes_on_with_a_run_an_entry_and_a_node_that_are_newer_than_the_snapshot(hub, clone, tmp_path):
+    def entry(label, node):
+        return AgentEntry(["sh", "-c", _REPORT_AND_SLEEP, str(tmp_path / label)], headless=True, node=node)
+
+    def up(**agents):
+        return {it.label: it.name for it in teams.up(hub.client, TeamUp(Team("team", agents=agents))).agents}
+
+    def steps(**agents):
+        plan = teams.plan(hub.client, TeamUp(Team("team", agents=agents)))
+        return {it.label: (it.action, it.changed, it.removed) for it in plan.steps}
+
+    lead, newb = entry("lead", "local"), entry("newb", "new")
+    up(lead=lead)
+    path = snapshot(hub, "before")
+    with Sshd(tmp_path / "sshd") as sshd:
+        hub.add_node("new", sshd)
+        names = up(lead=lead, newb=newb)
+        sender, reader = (Puppet(names[it], variables(tmp_path / it)) for it in ("lead", "newb"))
+        two = hub.client.create_run("two", repo=clone.path, check="true").id
+        ada = Lander(hub, two, "ada")
+        assert ended(hub.client, ada.ask({"first.txt": "landed"})).state == "landed"
+        head = head_of(hub, two)
+        until(lambda: ada.repo.git("rev-parse", "runbus/main") == head)
+
+        # The second time, the node was last adopted by a hub that is lost too.
+        for text in ("first", "second"):
+            destroy(hub, but=["local"])
+            sender.drop(f"{text}.json", {"key": text, "to": ["newb"], "type": "note", "body": {"text": text}})
+            restore(hub, path)
+            assert "waiting for 'newb'" in str(hub.client.adopt("local", AdoptNode()).missing)
+            assert refused(hub.add_node, "new", sshd).code == "diverged"
+            assert "runbus run set two --check" in str(hub.client.adopt("local", SURE).missing)
+            until(lambda: "node adopt new" in (hub.client.agent(sender.name).waiting or ""))
+            hub.client.adopt("new", SURE)
+            until(lambda text=text: text in held(reader).values())
+        assert "newb" not in str(hub.client.adopt("local", SURE).missing)
+
+        assert steps(lead=lead, newb=replace(newb, brief="Other."))["newb"] == ("keep", ["brief"], False)
+        assert steps(lead=lead, newb=newb)["newb"] == ("keep", [], False)
+        assert up(lead=lead, newb=newb) == names
+        assert steps(lead=lead)["newb"] == ("keep", [], True)
+
+        assert head_of(hub, two) == head
+        assert ended(hub.client, ada.ask({"second.txt": "unchecked"})).state != "landed"
+        assert hub.runbus("run", "set", "two", "--check", "true", "--json").ok
+        assert "run set" not in str(hub.client.adopt("local", SURE).missing)
+        assert ended(hub.client, ada.ask({"third.txt": "checked"})).state == "landed"
+        hub.client.finish(two, archive=str(tmp_path / "two"))
+        assert (tmp_path / "two/repository.bundle").exists()
+
+
+def comes_through(hub, run, jobs, **options):
+    """Adopt an agent that was launched with an engine after the snapshot, and have it start again."""
+    path, workspace = snapshot(hub, "before"), hub.folder / "workspace"
+    workspace.mkdir()
+    command = ["sh", "-c", "echo started >> starts; runbus-agent send --to operator hello; sleep 600"]
+    request = NewLaunch("local", command, workspace=str(workspace), headless=True, **options)
+    name = hub.client.launch(run, request).name
+    until(lambda: hub.texts(run) == ["hello"], 80)
+    before, running = hub.becomes(name, "ready"), jobs()
+    destroy(hub, but=["local"])
+    restore(hub, path)
+
+    hub.client.adopt("local", SURE)
+    until(lambda: hub.client.agent(name).state == "ready", 80)
+    after = hub.client.agent(name)
+    assert (options_of(after), after.job, jobs()) == (options_of(before), before.job, running)
+    assert (workspace / "starts").read_text() == "started\n"
+    hub.client.restart_agent(name)
+    until(lambda: hub.texts(run).count("hello") == 2, 80)
+    assert len(jobs()) == len(running) == 1 and jobs() != running
+    hub.client.stop_agent(name)
+    hub.becomes(name, "stopped")
+    assert not jobs()
+
+
+def test_an_agent_in_a_slurm_job_comes_through_an_adoption(slurm, hub, run):
+    comes_through(hub, run, slurm.live_jobs, sbatch="--time=30")
+
+
+def test_an_agent_in_a_container_comes_through_an_adoption(podman, hub, run):
+    def containers():
+        return podman("ps", "--quiet").split()
+
+    comes_through(hub, run, containers, container=podman.image, container_args="--env FROM=arguments")

@@ -46,7 +46,7 @@ def test_what_a_diverged_node_holds_up_says_why_once(hub, far, run):
 
     hub.client.send(note("held", agent.name), run)
     assert "its node has diverged" in hub.client.receipts(run)[0].detail
-    assert hub.runbus("run", "finish", run, "--confirm").err.count("Stop this controller") == 1
+    assert hub.runbus("run", "finish", run, "--confirm").err.count("far has diverged") == 1
 
 
 def test_an_address_with_no_scheme_is_told_the_one_that_fits():
