@@ -13,13 +13,16 @@ from pathlib import Path
 import msgspec
 from loguru import logger
 
+from ..actors.context import DEADLINE
 from ..actors.signals import Signals
 from ..rules.authority import Caller
 from ..rules.refusal import Refusal
 from ..rules.work.snapshots import NewSnapshot, Schedule, Snapshot
+from ..store.db import topics
 from ..store.db.disk import folder_of
 from ..store.retention import bundles
 from ..store.retention.snapshots import records, rotation
+from ..store.roster import adoption
 from . import blobs
 from .archival import absolute
 from .code import saving
@@ -110,6 +113,7 @@ async def take_scheduled(controller: Controller, schedule: Schedule) -> None:
         if 0 <= (age := _age(controller)) < period:  # below 0, the clock has gone back
             await asyncio.sleep(min(period - age, _LONGEST_SLEEP))
             continue
+        await _until_newest(controller)
         output = f"{schedule.folder}/snapshot-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
         try:
             await take(controller, None, NewSnapshot(output, skip_damaged=True))
@@ -122,6 +126,19 @@ async def take_scheduled(controller: Controller, schedule: Schedule) -> None:
                 await _note_failure(controller, refusal, scheduled=True)
             await asyncio.sleep(min(period, _RETRY_SECONDS))
         await asyncio.sleep(1)  # the next folder needs another name
+
+
+async def _until_newest(controller: Controller) -> None:
+    """Wait while this hub is behind, since its snapshot would pass for the newest in a shared folder."""
+    db, signals = controller.db, controller.signals
+    await signals.until(lambda: not adoption.is_connecting(db), DEADLINE, topics.AGENTS)
+    if why := adoption.why_behind(db):
+        cause = f"Scheduled snapshots are paused while this hub is not the newest state: {why}."
+        with suppress(Refusal):
+            await controller.write(lambda tx: records.note_fault(tx, cause, scheduled=True))
+    while adoption.why_behind(db):
+        await signals.until(lambda: not adoption.why_behind(db), _LONGEST_SLEEP, topics.AGENTS)
+        await asyncio.sleep(1)  # the wait ends at once while the controller stops
 
 
 def _age(controller: Controller) -> float:

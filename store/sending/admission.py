@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from peewee import fn
 
 from ...rules import mail
-from ...rules.authority import Caller, grant_problem
+from ...rules.authority import Caller
 from ...rules.body import encode_body, with_id
 from ...rules.draft import Draft, answered, check_draft
 from ...rules.federation import Incoming, alias_of
@@ -22,13 +22,13 @@ from ...rules.states import FINAL
 from ...rules.text.phrases import being
 from ...rules.work.attachments import MISSING, Attachment, as_rows
 from ...rules.work.commits import MISSING_COMMIT
-from ..agents import rejections
+from ..agents import grants, rejections
 from ..db import audit, hub, request_keys, topics
 from ..db.models import Message
 from ..db.sql import Row, Statement, Transaction, slot
 from ..federation import inbound, outbound
 from ..mail import attachments, commits, deliveries, messages, wakes
-from ..roster import identities, member_views, members
+from ..roster import gaps, identities, member_views, members
 from ..runs import runs
 from . import repeats
 from .addressing import Addressed, Addressing, confirmation, load_roster
@@ -166,7 +166,7 @@ class AdmissionBatch:
         tx, agent, who = self._tx, member["name"], members.known_as(member)
         if member["state"] in FINAL:
             raise Refusal("agent-gone", f"{who} {being(member['state'])}, and publishes nothing more.")
-        lapse = grant_problem(agent, who, member["expires"], member["revoked"], tx.now)
+        lapse = grants.lapse(member, tx.now)
         try:
             if first := self._recall(submission):
                 return first
@@ -182,6 +182,8 @@ class AdmissionBatch:
                 if lapse or refusal.code in _TEMPORARY:
                     # An outbox that waits for capacity is tried again whenever some is freed.
                     raise lapse or Refusal("capacity", refusal.message) from None
+                if refusal.code == "unknown-recipient" and (held := gaps.holding_sends(tx, agent)):
+                    raise Refusal("capacity", held) from None
                 if identities.get(tx, agent)["rejects"] >= tx.limits.rejects:
                     raise hub_full(tx.limits, "rejects") from None
             return rejections.record(tx, item, submission, refusal)
