@@ -42,7 +42,7 @@ def inline(start):
 
 
 # A block that is added to the README breaks this line, until it has a test too.
-TRYING, USING, BY_HAND, FROM_A_LAPTOP = blocks("README.md", "sh")
+USING, TRYING, BY_HAND, FROM_A_LAPTOP = blocks("README.md", "sh")
 INSTALLING, WRITING_A_TEAM, STARTING_IT = USING.splitlines()
 USAGE = BY_HAND.splitlines()
 
