@@ -70,8 +70,8 @@ def leave(tx: Transaction, name: str, cancel_unread: bool) -> None:
     if not (member := members.current(tx, name)):
         return
     check_read(tx, member, cancel_unread)
+    members.move(tx, member["run"], name, "left")  # first, so that its answered questions stay answered
     deliveries.withdraw_unread(tx, name)
-    members.move(tx, member["run"], name, "left")
     tx.topics.add(topics.CREDENTIALS)
 
 

@@ -41,7 +41,8 @@ def test_a_parked_agent_is_no_concern_keeps_its_mail_and_goes_on(api, stand_in):
         assert (resumed.state, resumed.parked) == ("ready", False)
     until(lambda: told(busy))
     assert (told(idle), attempts.latest(busy.launch).number, busy.variables()["KEY"]) == (0, 2, "kept")
-    assert len(busy("inbox").ok) == 2
+    with busy.stalled():  # until the bridge has recorded its submission, the inbox lists that too
+        assert len(busy("inbox").ok) == 2
     assert [it.subject for it in operator.log(api.run) if it.agent == "runbus"] == ["Continue"]
 
 

@@ -84,7 +84,7 @@ def log(db, run):
     return [messages.view(row) for row in listings.oldest(db, THE_OWNER, 0, -1, run=run)]
 
 
-def check_boards(db, run):
+def check_boards(db, run, answers_stand=True):
     mail = log(db, run)
 
     def of(kind):
@@ -96,7 +96,7 @@ def check_boards(db, run):
         score = fmean(each.body["score"] for each in ranks) if ranks else None
         return boards.Card(message, score, len(ranks), ranks)
 
-    answered = {each.body["re"] for each in of("answer")}
+    answered = {each.body["re"] for each in of("answer") if answers_stand}
     for name, shown in {
         "findings": of("finding"),
         "questions": [each for each in of("question") if each.id not in answered],
@@ -214,7 +214,7 @@ def test_archival_leaves_nothing_of_its_run_and_all_of_another(store, tmp_path, 
     tx.connection.execute("CREATE VIRTUAL TABLE temp.entry USING fts5vocab (main, search, instance)")
     indexed = {position for (position,) in tx.connection.execute("SELECT doc FROM entry")}
     assert indexed == {each.position for each in log(tx, kept)}
-    check_boards(tx, kept)
+    check_boards(tx, kept, answers_stand=False)  # all mail was withdrawn above
     check_threads(tx, kept)
 
 

@@ -5,6 +5,7 @@ from runbus.rules.draft import Draft
 from runbus.store.db import schema
 from runbus.store.mail import deliveries
 from runbus.store.views import boards
+from support.waiting import until
 
 
 def test_a_question_returns_to_the_board_with_its_last_answer_withdrawn(store):
@@ -24,6 +25,26 @@ def test_a_question_returns_to_the_board_with_its_last_answer_withdrawn(store):
     assert open_after_withdrawing(first) == open_after_withdrawing(third) == []
     assert open_after_withdrawing(second) == [asked]
     assert open_after_withdrawing(answer(asker.name, other.name)[1]) == []
+
+
+def test_an_answer_that_is_unread_when_its_asker_goes_or_the_run_ends_still_stands(api, new_agent):
+    asker, operator, run = new_agent("asker"), api.operator, api.operator.run(api.run).id
+
+    def open_questions():
+        return operator.channel.call("GET", f"/v1/runs/{run}/summary")["boards"]["questions"]
+
+    ours = operator.send(Draft("question", {"text": "Why?"}, [asker.name]), run).id
+    until(lambda: asker("inbox").ok)
+    theirs = asker("send", "--to", "operator", "--type", "question", "Which?").ok["id"]
+    assert open_questions() == 2
+    given = asker("reply", ours, "So.").ok["id"]
+    taken = operator.send(Draft("answer", {"re": theirs, "text": "That."}, [asker.name]), run)
+    is_joined = operator.agent(asker.name).kind == "joined"
+    (operator.revoke_agent if is_joined else operator.stop_agent)(asker.name)
+    api.hub.reaches(run, taken, "cancelled")
+    assert open_questions() == 0
+    operator.finish(run)
+    assert (api.hub.states(run)[given, "operator"], open_questions()) == ("cancelled", 0)
 
 
 def test_an_upgrade_reopens_the_questions_whose_answers_were_withdrawn_before(store):

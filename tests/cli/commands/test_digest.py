@@ -75,7 +75,7 @@ def test_the_digest_remembers_what_is_over_and_what_is_unanswered(api, stand_in)
     api.operator.restart_agent(ada.name)
     until(lambda: ada.heard)
     ada.finish()
-    until(lambda: len(api.operator.digest(api.run).incidents) >= 2)
+    until(lambda: any(it.ended and "billing" in it.text for it in api.operator.digest(api.run).incidents))
     ada.start_turn()
     ada.settle()
     assert lead("send", "--to", "ada", "--type", "question", "Which port?").ok
