@@ -8,6 +8,7 @@ ALTER TABLE credential ADD COLUMN used TEXT;
 
 -- Inserting a withdrawn answer here puts its question back on the board, unless another answer stands.
 -- An answer stands while it has a copy that is not cancelled, and the asker's copy is not cancelled.
+-- A stop, a leave and a finish cancel all unread mail. They withdraw nothing, and nobody is left to answer to.
 CREATE VIEW withdrawal AS SELECT id, run, json_extract(body, '$.re') AS re FROM message WHERE type = 'answer';
 
 CREATE TRIGGER answer_withdrawn INSTEAD OF INSERT ON withdrawal BEGIN
@@ -16,6 +17,11 @@ CREATE TRIGGER answer_withdrawn INSTEAD OF INSERT ON withdrawal BEGIN
     WHERE asked.sender = substr(new.re, 1, length(rtrim(new.re, '0123456789')) - 1) AND asked.run = new.run
         AND asked.seq = CAST(substr(new.re, length(rtrim(new.re, '0123456789')) + 1) AS INTEGER)
         AND asked.type = 'question'
+        AND EXISTS (SELECT 1 FROM run WHERE id = asked.run AND state = 'open' AND finishing IS NULL)
+        AND NOT EXISTS (
+            SELECT 1 FROM member
+            WHERE run = asked.run AND name = asked.sender AND state IN ('stopping', 'stopped', 'lost', 'left')
+        )
         AND NOT EXISTS (
             SELECT 1 FROM message answer INDEXED BY message_type
             WHERE answer.run = asked.run AND answer.type = 'answer' AND answer.type != 'note'
