@@ -5,7 +5,7 @@ from functools import cache
 from typing import Optional
 
 from pygments.lexer import Lexer
-from pygments.lexers import get_all_lexers, get_lexer_by_name
+from pygments.lexers import find_lexer_class_by_name, get_all_lexers
 
 from .nodes import Tree, spans
 
@@ -45,7 +45,7 @@ def lexer_for(label: str) -> Optional[Lexer]:
 
 @cache
 def _lexer(name: str) -> Lexer:
-    return get_lexer_by_name(name)
+    return find_lexer_class_by_name(name)()
 
 
 def highlighted(code: str, lexer: Lexer) -> Tree:

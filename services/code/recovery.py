@@ -19,7 +19,7 @@ from ...store.runs import repositories, runs
 from ..controller import Controller
 
 # No node keeps a run's check, and without one anything would land.
-_NO_CHECK = "echo 'The check was lost with the hub. An operator sets it with: runbus run set'; exit 1"
+_NO_CHECK = "echo 'The check was lost with the hub. An operator must set it again.'; exit 1"
 
 
 def lost(db: Session, found: Surveyed) -> dict[str, list[HeldLaunch]]:

@@ -55,6 +55,7 @@ def test_a_contained_checkout_exchanges_lands_and_saves_but_reaches_nothing_else
     until(lambda: os.listdir(ada.spool / "inbox"))
     landed = bob.repo.commit({"landed.txt": "bob"})
     assert bob("land").ok["commit"] == landed
+    until(lambda: ada("git rev-parse runbus/main") == landed)
     (ada.folder / "large").write_bytes(os.urandom(300_000))  # too large to travel inside an answer
     said = ada(
         f"""git gc -q; git for-each-ref; git rev-parse runbus/main; cat .env made.log

@@ -103,8 +103,8 @@ def test_the_agent_page_interrupts_continues_restarts_and_parks(api, stand_in, s
 
     before = attempts.latest(scout.launch).number
     press("Restart")
-    until(lambda: attempts.latest(scout.launch).number == before + 1 and record().presence == "idle")
     expect(page.locator("#notices")).to_contain_text("scout:")
+    until(lambda: attempts.latest(scout.launch).number == before + 1 and record().presence == "idle")
     press("Park")
     until(lambda: record().state == "exited")
     expect(page.get_by_role("region", name="scout").get_by_text("Parked", exact=True)).to_be_visible()

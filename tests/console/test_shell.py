@@ -10,7 +10,8 @@ from runbus.rules.draft import Draft
 from support.hub import note
 from support.lossy import LossyLink
 from support.party import Party
-from support.seat import PHONE
+from support.seat import Seat
+from support.waiting import until
 
 
 def button(page, name):
@@ -71,7 +72,7 @@ def test_a_lost_answer_a_slow_one_and_a_frozen_link_are_each_told_as_they_are(sh
         button(page, "Send").click()
         button(page, "Hide").click()
         expect(page.locator("#notices")).to_contain_text("Send: waiting")
-        held.pop().continue_()
+        until(lambda: page.title() and held).pop().continue_()  # only a call to the page runs its routes
         expect(page.locator("#notices")).to_contain_text("Sent operator-")
         expect(page.get_by_role("article")).to_have_count(2)
 
@@ -150,13 +151,14 @@ def test_the_focus_outlasts_a_reordering_and_an_emptied_page_leads_to_the_rest(s
 
 def test_a_phone_with_many_runs_shows_the_content_first_and_reaches_the_whole_menu(shared, visit):
     names = [shared.client.create_run(f"one-of-many-{number}").name for number in range(21)]
-    page = visit(sign_in_link(shared.client), **PHONE)
+    seat = Seat(visit, phone=True)
+    page = seat.visit(sign_in_link(shared.client))
     for name in (names[0], names[-1]):
         expect(page.locator("h1")).to_be_in_viewport(ratio=1)
-        page.get_by_role("button", name="Menu").tap()
+        seat.press(page.get_by_role("button", name="Menu"))
         button(page, "Sign out").tap(trial=True)
-        page.locator(".sidebar").get_by_role("link", name=name).tap()
+        seat.press(page.locator(".sidebar").get_by_role("link", name=name))
         expect(page.locator("h1")).to_contain_text(name)
     expect(page.locator("h1")).to_be_in_viewport(ratio=1)
-    button(page, "Compose").tap()
+    seat.press(button(page, "Compose"))
     expect(button(page, "Send")).to_be_in_viewport(ratio=1)

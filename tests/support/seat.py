@@ -13,6 +13,9 @@ _DOUBLE_TAP_SECONDS = 0.45
 _WAY = """(it) => it === document.activeElement ? null
     : it.compareDocumentPosition(document.activeElement) & Node.DOCUMENT_POSITION_FOLLOWING
     ? "Shift+Tab" : "Tab" """
+# The console ignores a press on a busy control, and any press for a moment after an action has ended.
+_TAKES_PRESSES = """(it) => !document.documentElement.matches(".settling")
+    && !(it.closest("dialog") ?? document).querySelector(".button[aria-busy]")"""
 
 
 class Seat:
@@ -28,6 +31,7 @@ class Seat:
 
     def press(self, control):
         """Activates a button, link, summary or checkbox."""
+        until(lambda: control.evaluate(_TAKES_PRESSES))
         if self.phone:
             # Taps in quicker succession count as a double tap, whose second half the page ignores.
             until(lambda: time.monotonic() - self._tapped > _DOUBLE_TAP_SECONDS)
@@ -36,7 +40,6 @@ class Seat:
             return None
         self.reach(control)
         key = control.evaluate("(it) => it.matches('[type=checkbox], [type=radio]') ? 'Space' : 'Enter'")
-        expect(control.page.locator("html.settling")).to_have_count(0)
         return control.page.keyboard.press(key)
 
     def fill(self, field, text):

@@ -6,11 +6,10 @@ import threading
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import count
 
 import pytest
 
-from runbus.client import teams
+from runbus.client import landings, teams
 from runbus.rules.batch import Keyed
 from runbus.rules.draft import Draft
 from runbus.rules.engines import options_of
@@ -65,8 +64,11 @@ def head_of(hub, run):
 
 def held(puppet):
     """Return the text of each message in a spool, by its id."""
-    files = [each for folder in ("inbox", "receipts", "kept") for each in (puppet.spool / folder).iterdir()]
-    found = (json.loads(data) for each in files if (data := each.read_bytes()))
+    found = []
+    for folder in ("inbox", "receipts", "kept"):
+        for file in (puppet.spool / folder).iterdir():
+            with suppress(FileNotFoundError):  # it has moved on to a later folder
+                found += [json.loads(data)] if (data := file.read_bytes()) else []
     return {each["id"]: each["body"]["text"] for each in found}
 
 
@@ -82,7 +84,7 @@ def chatter(hub, run, one, other):
     acknowledged, stop, client = {}, threading.Event(), hub.new_client()
 
     def talk():
-        for number in count():
+        for number in range(400):  # fewer than a mailbox holds, and for over a minute
             for sender, reader in ((one, other), (other, one)):
                 sender.drop(
                     f"load-{number:06}.json",
@@ -91,7 +93,7 @@ def chatter(hub, run, one, other):
                 )
             with suppress(Refusal, OSError):  # the hub dies meanwhile
                 acknowledged[client.send(note(f"load {number}", one.name), run).id] = f"load {number}"
-            if stop.wait(0.05):
+            if stop.wait(0.05 + number / 1000):
                 return
 
     (thread := threading.Thread(target=talk)).start()
@@ -117,6 +119,7 @@ def test_each_snapshot_of_a_busy_hub_takes_its_nodes_back(hub, far, clone, tmp_p
             snapshots.append((dict(acknowledged), snapshot(hub, "second")))
             gate.open()
             assert ended(hub.client, landing).state == "landed"
+            landings.mark_seen(ada.client, landing)  # or both hubs might send the same notice of it
             head = head_of(hub, run)
             until(lambda: bob.repo.git("rev-parse", "runbus/main") == head)
             commit = ada.repo.commit({"draft.txt": "mailed"})
@@ -154,11 +157,11 @@ def test_each_snapshot_of_a_busy_hub_takes_its_nodes_back(hub, far, clone, tmp_p
             until(lambda: not {"host-stored", "host-uncertain"} & {
                 state for (_, to), state in hub.states(run).items() if to != "operator"
             })  # fmt: skip
-            on_hub = logged(hub, run)
-            for puppet in (a, b):
-                texts = [text for text in held(puppet).values() if not text.startswith("The hub was")]
+            spools, on_hub = (held(a), held(b)), logged(hub, run)  # in this order, since a notice may come
+            for spool in spools:
+                texts = [text for text in spool.values() if not text.startswith("The hub was")]
                 assert len(texts) == len(set(texts))
-                assert held(puppet).items() <= on_hub.items()
+                assert spool.items() <= on_hub.items()
             assert all(meanings.setdefault(id, text) == text for id, text in on_hub.items())
             assert "for the operator" in on_hub.values()
             assert hub.states(run)[mailed, b.name] == "tool-read"
