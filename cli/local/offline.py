@@ -105,7 +105,7 @@ def _next_steps(bundle: Bundle) -> Iterator[str]:
         yield "Run `runbus start`."
     yield "No old token works. Make new ones: see `runbus token create --help`."
     yield "Each joined agent returns through `runbus agent rekey AGENT`."
-    yield "If needed, repeat `runbus notify add`, `runbus run copy RUN` and `runbus federation enable`."
+    yield "If needed, repeat `runbus notify add URL`, `runbus run copy RUN` and `runbus federation enable`."
 
 
 def _size(bundle: Bundle) -> str:

@@ -9,7 +9,7 @@ from ...rules.refusal import Refusal, quote
 _RESERVED = {
     "job-name J": "runbus finds a job by its name",
     "wrap chdir D input i": "the job runs the launch's command, in its workspace",
-    "output o error e open-mode": "the job's output goes to `runbus agent logs`",
+    "output o error e open-mode": "the job's output goes to `runbus agent logs AGENT`",
     "export export-file get-user-env": "an agent has its login shell's variables, and those of --env",
     "array a": "each agent is one job",
     "requeue": "--restart resumes an agent in a new job",

@@ -92,7 +92,8 @@ def survey_hub(db: Session, limits: Limits) -> Survey:
 
 def _check_snapshots(survey: Survey) -> None:
     for scheduled, cause in snapshots.faults(survey.db):
-        remedy = "The controller tries again." if scheduled else "Take another with `runbus snapshot`."
+        by_hand = "Take another with `runbus snapshot --output DIR`."
+        remedy = "The controller tries again." if scheduled else by_hand
         survey.add(ConcernKey("snapshot", "scheduled" if scheduled else "by hand"), cause, remedy)
 
 
