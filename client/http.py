@@ -56,11 +56,21 @@ class HttpChannel:
         return self.address.startswith("/")
 
     def call(
-        self, method: str, path: str, body: object = None, *, key: Optional[str] = None, wait: float = 0
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        key: Optional[str] = None,
+        wait: float = 0,
+        if_unknown: str = "It may have been done: look before you repeat it.",
     ) -> Any:
-        """Make a call, with retries. A write gets a key if it has none, so a retry does nothing twice."""
+        """Make a call, with retries. A write gets a key if it has none, so a retry does nothing twice.
+
+        `if_unknown` is the advice for such a write whose answer is lost.
+        """
         sent_key = key or (None if method == "GET" else new_key())
-        advice = _retry_with(key) if key else sent_key and "It may have been done: look before you repeat it."
+        advice = _retry_with(key) if key else sent_key and if_unknown
         payload = None if body is None else encode(body)
         headers = {**self.headers, "Idempotency-Key": sent_key} if sent_key else self.headers
         reached, retries, backoff = False, _RETRIES, Backoff(0.3)

@@ -15,11 +15,16 @@ from .operator import Client
 from .operator_clone import commit_of, copied_path, open_clone
 
 _PATIENCE = 600
+_REPEAT = "It is safe to repeat."
+
+
+def _post(client: Client, path: str, request: Optional[TeamUp] = None) -> object:
+    return client.http.call("POST", path, request, wait=_PATIENCE, if_unknown=_REPEAT)
 
 
 def plan(client: Client, request: TeamUp) -> TeamPlan:
     """Return what `up` would do, or refuse with every mistake."""
-    made = load(TeamPlan, client.channel.call("POST", route("teams", "plan"), request, wait=_PATIENCE))
+    made = load(TeamPlan, _post(client, route("teams", "plan"), request))
     if not made.repository or request.team.repo is None:
         return made
     try:
@@ -67,9 +72,9 @@ def create_run(client: Client, team: Team, progress: Optional[Progress] = None) 
 
 def up(client: Client, request: TeamUp) -> TeamState:
     """Start what is missing, and return once each agent is ready or held up."""
-    return load(TeamState, client.channel.call("POST", route("teams", "up"), request, wait=_PATIENCE))
+    return load(TeamState, _post(client, route("teams", "up"), request))
 
 
 def down(client: Client, run: str) -> TeamState:
     """Park every launched agent of a run. One whose node is down stays `parking`."""
-    return load(TeamState, client.channel.call("POST", route("runs", run, "down"), wait=_PATIENCE))
+    return load(TeamState, _post(client, route("runs", run, "down")))

@@ -49,6 +49,7 @@ class Archiver:
         """Move a sealed spool into the archive, and write its inventory for download.
 
         The files that its agent received are deleted: the run's export, which is published first, has them.
+        So is a container's home, which may hold a login.
         """
         from shutil import rmtree
 
@@ -61,7 +62,10 @@ class Archiver:
             batch.move(spool.path, folder)
             batch.sync()
         sync(os.path.dirname(folder))
-        rmtree(LaunchFolder(spool).received, ignore_errors=True)  # the agent may have locked a folder there
+        launch = LaunchFolder(spool)
+        remove_tree(launch.container_home)  # it unlocks folders, but stops at a file of another user
+        for left in (launch.container_home, launch.received):
+            rmtree(left, ignore_errors=True)  # the agent may have locked a folder there
         _free_blobs(spool.home)
         remove_tree(checks.folder_of(spool.home, op.location.run))
         with open(self._download_path(op.location), "w", encoding="ascii", opener=_private) as inventory:

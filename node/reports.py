@@ -7,9 +7,11 @@ A file's name gives its order, and ends in `.failed` or `.ended` if it reports t
 import errno
 import os
 import time
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Optional
 
+from ..rules.link.report_limits import bounded
 from ..rules.link.reports import Report
 from ..rules.link.wire import BATCH, Item, StoredReport
 from ..rules.refusal import Refusal
@@ -20,7 +22,7 @@ from .layout import LaunchFolder
 MOST_REPORTS = 20_000  # that wait for the hub
 _MOST_RECEIPTS = 4096
 _FILE_BYTES = 2**20
-_BATCH_BYTES = 2**19  # an exchange takes no further report once it has this much
+_BATCH_BYTES = 2**19  # in one exchange, unless a single report is larger
 _FAILED, _ENDED = ".failed", ".ended"
 
 
@@ -97,18 +99,24 @@ class WaitingReports:
                 continue
             if name == self._end and (more_receipts or (more_items and sent < file.last_item)):
                 break
-            chosen.append(StoredReport(name, file.attempt, file.report))
             size += length
-            if name == self._end or size > _BATCH_BYTES:
+            if chosen and size > _BATCH_BYTES:
+                break
+            chosen.append(StoredReport(name, file.attempt, file.report))
+            if name == self._end:
                 break
         return chosen, self._unlisted or len(chosen) < len(self.names)
 
     def _read(self, name: str) -> tuple[Optional[ReportFile], int]:
-        """Return a file's content and size. A damaged one is deleted, or it would hold up the others."""
+        """Return a file's content and size. A damaged one is deleted, or it would hold up the others.
+
+        A container can write any name or number here, and the hub drops a link at one that it cannot decode.
+        """
         path = f"{self._folder}/{name}"
-        try:
-            data = read(path, _FILE_BYTES)
-            return load(ReportFile, parse(data), strict=True), len(data)
-        except (FileNotFoundError, Refusal):
-            remove(path)
-            return None, 0
+        with suppress(FileNotFoundError, Refusal):
+            file = load(ReportFile, parse(read(path, _FILE_BYTES)), strict=True)
+            if name.isascii() and (report := bounded(file.report)):
+                file = replace(file, report=report)
+                return file, len(encode(file))
+        remove(path)
+        return None, 0

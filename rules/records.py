@@ -186,7 +186,7 @@ class Usage:
 class Status:
     """The hub at a glance.
 
-    `agents` counts by state, `largest` are the fullest runs, `warnings` need a human.
+    `agents` counts by shown state, `largest` are the fullest runs, `warnings` need a human.
     `snapshot` is the newest. `archive_folder` is where automatic archival writes, if it is on.
     """
 

@@ -12,6 +12,7 @@ T = TypeVar("T")
 Loader = Callable[[Any, str], Any]
 
 MAX_DEPTH = 16
+_LONGEST_NUMBER = 4300  # characters, as many as the hub can decode
 _WORDS: dict[Any, str] = {
     str: "a string",
     int: "a whole number",
@@ -23,9 +24,10 @@ _WORDS: dict[Any, str] = {
 
 
 def parse(raw: Union[bytes, str]) -> Any:
-    """Read JSON from outside. Repeated keys, NaN and deep nesting are refused."""
+    """Read JSON from outside. Repeated keys, NaN, endless numbers and deep nesting are refused."""
+    whole = _whole_number if len(raw) > _LONGEST_NUMBER else None
     try:
-        value = json.loads(raw, object_pairs_hook=_unique_keys, parse_constant=_no_constant)
+        value = json.loads(raw, object_pairs_hook=_unique_keys, parse_constant=_no_constant, parse_int=whole)
     except RecursionError:
         _too_deep()
     except ValueError as error:
@@ -80,6 +82,12 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"the key {quote(key)} appears twice")
         result[key] = value
     return result
+
+
+def _whole_number(text: str) -> int:
+    if len(text) > _LONGEST_NUMBER:
+        raise ValueError("a number is too long")
+    return int(text)
 
 
 def _no_constant(word: str) -> NoReturn:

@@ -26,7 +26,7 @@ def show_agents(agents: list[Agent], run: str | None) -> None:
                     it.label,
                     it.name,
                     state(it.shown_state),
-                    None if it.parked else doing(it),
+                    _doing_if_begun(it),
                 ),
                 *(it.role, it.node or f"({it.kind})", labels.get(it.spawned_by, it.spawned_by)),
                 shortened(it.profile.purpose or "", 40),
@@ -47,6 +47,10 @@ def doing(agent: Agent) -> Paint:
     if agent.presence == "busy" and agent.turn_began:
         return Paint(f"busy for {span(seconds_since(agent.turn_began))}", shown.style)
     return shown
+
+
+def _doing_if_begun(agent: Agent) -> Paint | None:
+    return None if agent.parked or is_queued(agent.state, agent.detail) else doing(agent)
 
 
 def no_turn(agent: Agent) -> str:
@@ -87,7 +91,7 @@ def show_record(agent: AgentRecord) -> None:
         {
             "run": f"{agent.run} ({agent.run_id})",
             "role": agent.role,
-            "presence": None if agent.parked else doing(agent),
+            "presence": _doing_if_begun(agent),
             "last turn": _last_turn(turn) if turn else no_turn(agent),
             "limit ends": error and error.retry_at and relative(error.retry_at),
             "last call": agent.seen and relative(agent.seen),
@@ -220,9 +224,17 @@ def _engine(agent: AgentRecord) -> str:
 
 def _point_to_dialog(agent: AgentRecord) -> None:
     if is_queued(agent.state, agent.detail):
-        hint("It takes mail meanwhile, and starts once Slurm has room for it.")
+        hint("It takes mail meanwhile.")
+        advise_on_queue(agent.name)
     elif watch_command(agent) not in (agent.detail or ""):
         hint(f"To see what it waits for: {watch_command(agent)}")
+
+
+def advise_on_queue(name: str) -> None:
+    hint(
+        "A queued job keeps its options, even through a restart. If Slurm's reason will not pass,"
+        f" run `runbus agent stop {name}`, and launch or spawn a new agent with others."
+    )
 
 
 def watch_command(agent: AgentRecord) -> str:

@@ -82,6 +82,11 @@ class Container(JobEngine):
         self._created = {name: self._created.get(name, now) for name in waiting}
         return {name: _status(id, status, now - self._created.get(name, now)) for name, id, status in rows}
 
+    def how_ended(self, status: JobStatus) -> str:
+        if status.id is None:
+            return "Its container was removed"
+        return "Its container was killed" if (status.exit_code or 0) > 128 else "Its container ended"
+
     def cancel(self, record: LaunchRecord, job: Job) -> None:
         with suppress(Refusal):  # the removal ends it too, and says what is wrong
             ask(program_of(record), "stop", "-t", str(_GRACE_SECONDS), job.name)

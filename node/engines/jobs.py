@@ -93,6 +93,10 @@ class JobEngine(Engine):
     def cause(self, launch: LaunchFolder, job: Job, status: Optional[JobStatus]) -> Optional[str]:
         """Return what ended a job, if its files tell. Asked once it or its runner ends with no reason."""
 
+    def how_ended(self, status: JobStatus) -> str:
+        """Return the start of a sentence about a job that has ended for no known reason."""
+        return "Its job ended"
+
     def use(self, record: LaunchRecord) -> None:
         """Take note of a launch whose job is about to be looked for, such as of its `engine_program`."""
 
@@ -127,7 +131,7 @@ class JobEngine(Engine):
         return _save(launch, job, "json")
 
     def fail(self, launch: LaunchFolder, number: int, why: str) -> None:
-        _note_end(launch, number, JobStatus("ended", reason=why))
+        self._note_end(launch, number, JobStatus("ended", reason=why))
         _save(launch, _new_job(launch, number), "json")
 
     def process(self, launch: LaunchFolder) -> ProcessState:
@@ -137,7 +141,7 @@ class JobEngine(Engine):
         if self._is_elsewhere(launch, job):
             return attempts.elsewhere(job.number, job.host)
         if exists(ended := _path(launch, job.number, "ended")):
-            state = _ended(launch, job, read_json(JobStatus, ended))
+            state = self._ended(launch, job, read_json(JobStatus, ended))
         else:
             state = self._reported[job.name] = self._ask_about(launch, job)
         origin = attempts.origin(job.number, job.host, job.machine) if self.bound_to_host else None
@@ -159,7 +163,7 @@ class JobEngine(Engine):
                 else:
                     _await_submitter(launch, job)
                 if not exists(_path(launch, number, "ended")):
-                    _note_end(launch, number, self._cancel_and_wait(record, job))
+                    self._note_end(launch, number, self._cancel_and_wait(record, job))
                 if not exists(submitted):
                     _save(launch, job, "json")
                 self.discard(record, job)
@@ -202,8 +206,8 @@ class JobEngine(Engine):
         if is_over or cause:
             status = replace(status or JobStatus("ended"), state="ended", reason=cause)
             with suppress(OSError):  # on a full disk, it is asked about again
-                _note_end(launch, job.number, status)
-            return _ended(launch, job, status)
+                self._note_end(launch, job.number, status)
+            return self._ended(launch, job, status)
         if has_exited and not is_current:  # the next list may say what ended it
             return self._reported.get(job.name, known)
         if runner:
@@ -225,6 +229,25 @@ class JobEngine(Engine):
         cause = f"{job.id or job.name} was told to end, and has not within {_END_SECONDS} s."
         raise Refusal("still-running", cause, "Try again later.")
 
+    def _ended(self, launch: LaunchFolder, job: Job, status: JobStatus) -> ProcessState:
+        state = ProcessState(job.number, "exited", detail=status.reason, job=job.id or status.id)
+        runner = attempts.reported(launch, job.number)
+        if status.reason:
+            return state
+        if runner and runner.state == "exited":
+            return replace(runner, job=state.job)
+        detail = f"{self.how_ended(status)}, and its runner left no exit code."
+        return replace(state, exit_code=status.exit_code or None, detail=detail)
+
+    def _note_end(self, launch: LaunchFolder, number: int, status: JobStatus) -> None:
+        code = f" with code {status.exit_code}" if status.exit_code else ""
+        see = f"See `runbus agent logs {launch.spool.agent}`."
+        why = f"{self.how_ended(status)}{code} before the agent started. {see}"
+        attempts.shut_out(launch, number, status.reason or why)
+        make_folder(launch.jobs)
+        with suppress(FileExistsError):
+            publish(launch.jobs, _path(launch, number, "ended"), encode(status), replace=False)
+
     def _forget(self, job: Job) -> None:
         self._reported.pop(job.name, None)
         for has_exited in (False, True):
@@ -244,26 +267,6 @@ def awaits_runner(launch: LaunchFolder) -> bool:
 def _new_job(launch: LaunchFolder, number: int) -> Job:
     digest = sha256(os.fsencode(launch.path)).hexdigest()[:12]  # another hub may have an agent of that name
     return Job(number, f"{PREFIX}{launch.spool.agent}-{number}-{digest}", host_name(), this_machine())
-
-
-def _ended(launch: LaunchFolder, job: Job, status: JobStatus) -> ProcessState:
-    state = ProcessState(job.number, "exited", detail=status.reason, job=job.id or status.id)
-    runner = attempts.reported(launch, job.number)
-    if status.reason:
-        return state
-    if runner and runner.state == "exited":
-        return replace(runner, job=state.job)
-    detail = "Its job ended, and its runner left no exit code."
-    return replace(state, exit_code=status.exit_code or None, detail=detail)
-
-
-def _note_end(launch: LaunchFolder, number: int, status: JobStatus) -> None:
-    code = f" with code {status.exit_code}" if status.exit_code else ""
-    why = f"Its job ended{code} before the agent started. See `runbus agent logs {launch.spool.agent}`."
-    attempts.shut_out(launch, number, status.reason or why)
-    make_folder(launch.jobs)
-    with suppress(FileExistsError):
-        publish(launch.jobs, _path(launch, number, "ended"), encode(status), replace=False)
 
 
 @contextmanager

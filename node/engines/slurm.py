@@ -153,6 +153,8 @@ class Slurm(JobEngine):
         return self._commands.for_another("srun", *options, *["--pty"] * terminal, *command)
 
     def check(self, resolver: Resolver) -> list[Check]:
+        if self._reported and (outage := self._outage()):  # a node with no job does not need Slurm
+            return [Check("slurm", "failed", f"Slurm cannot be asked: {outage}", ASK_AGAIN)]
         sbatch = shutil.which("sbatch", path=resolver.path_with("sh"))
         detail = f"sbatch is at {sbatch}. `runbus doctor --sbatch ARGS` tries a job"
         return [Check("slurm", "ok", detail)] if sbatch else []
@@ -163,11 +165,8 @@ class Slurm(JobEngine):
         self._passed = {each: until for each, until in self._passed.copy().items() if until > now}
         if options in self._passed:
             return
-        try:
-            self._commands.run("scontrol", "ping", seconds=_TRIAL_SECONDS)
-        except Failure as failure:  # sbatch would go on trying for longer than a launch may take
-            if (down := re.findall(r"[^;]* is DOWN", str(failure))) and " is UP" not in str(failure):
-                raise Refusal("node-error", f"Slurm cannot be asked: {';'.join(down)}.", ASK_AGAIN) from None
+        if " is DOWN" in (outage := self._outage()):  # sbatch would try for longer than a launch may take
+            raise Refusal("node-error", f"Slurm cannot be asked: {outage}.", ASK_AGAIN)
         arguments = slurm_options.arguments(options, f"{PREFIX}trial", os.devnull, ["true"])
         try:
             self._commands.run("sbatch", "--test-only", *arguments, seconds=_TRIAL_SECONDS)
@@ -175,6 +174,15 @@ class Slurm(JobEngine):
             if failure.had_no_answer or re.search(_MISTAKE, str(failure), re.IGNORECASE):
                 raise _not_accepted(failure) from None
         self._passed[options] = now + _PASSED_SECONDS
+
+    def _outage(self) -> str:
+        """Return why none of Slurm's controllers answers a ping, or nothing if one does."""
+        try:
+            self._commands.run("scontrol", "ping", seconds=_TRIAL_SECONDS)
+        except Failure as failure:
+            if " is UP" not in (said := str(failure)):
+                return ";".join(re.findall(r"[^;]* is DOWN", said)) or said
+        return ""
 
     def _listed(self, job: Job) -> Optional[JobStatus]:
         """Return the job as last listed, unless that was so long ago that its id may be another's."""

@@ -21,6 +21,7 @@ from .machine import Machine, is_shared, is_this, this_machine
 from .process_table import listing
 
 AT_ONCE_SECONDS = 0.25  # a command that ends this soon is never called ready
+_MOST_DETAIL = 4000  # characters that a job may report, since the hub drops a link at too large a frame
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,8 @@ def reported(launch: LaunchFolder, number: int) -> Optional[ProcessState]:
         state = _as_written(launch, replace(attempt, number=number))
     except (OSError, Refusal):
         return ProcessState(number, "unknown", detail="Its runner's files are damaged. Stop it.")
-    return replace(state, older_tool=attempt.version != VERSION)
+    detail = state.detail and state.detail[:_MOST_DETAIL]
+    return replace(state, detail=detail, older_tool=attempt.version != VERSION)
 
 
 def _read(launch: LaunchFolder, number: int) -> Attempt:

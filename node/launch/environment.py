@@ -66,10 +66,12 @@ def moved_to_job(variables: Mapping[str, str]) -> dict[str, str]:
 def files_to_save(launch: LaunchFolder, op: Start) -> dict[str, bytes]:
     """Return the files that keep a start's variables for a resume, with new values over the saved.
 
-    A spawned agent begins with those of its template. A container could read the shell's, so it has none.
+    A spawned agent begins with those that its template named at the spawn, and gains none that it names
+    later. A container could read the shell's, so it has none.
     """
     first = templates.values_for(launch.spool.home, op.record)
-    files = {launch.env: encode({**first.env, **_saved(launch.env), **op.env})}
+    named = {name: value for name, value in first.env.items() if name in op.record.env}
+    files = {launch.env: encode({**named, **_saved(launch.env), **op.env})}
     if not op.record.container and (op.local_env is not None or first.local_env is not None):
         saved = _saved(launch.local_env) or users_own(first.local_env or {})
         files[launch.local_env] = encode({**saved, **users_own(op.local_env or {})})

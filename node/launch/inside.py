@@ -26,7 +26,7 @@ def main(spool: str, number: int) -> int:
     signal.signal(signal.SIGTERM, lambda which, _frame: signals.append(which))
     adopt_orphans()  # tmux leaves its parent, and Slurm may know a job's processes only by their parents
     try:
-        _start_runner(launch, number)
+        _start_runner(launch, number, signals)
     except (OSError, Refusal) as error:
         print(f"runbus: {error}", file=sys.stderr)
         attempts.shut_out(launch, number, f"It could not start. {error}")
@@ -40,13 +40,19 @@ def main(spool: str, number: int) -> int:
     return attempt.exit_code if attempt and attempt.exit_code is not None else 1
 
 
-def _start_runner(launch: LaunchFolder, number: int) -> None:
+def _start_runner(launch: LaunchFolder, number: int, signals: list[int]) -> None:
     record, runner = attempts.record_of(launch), python_command("node.runner", launch.spool.path, number)
     if record.headless:
         subprocess.Popen(runner, stdin=subprocess.DEVNULL, start_new_session=True)
     else:
         tmux.open_session(launch, record, number, runner, in_job=True)
-    if not wait_until(lambda: attempts.numbered(launch, number) is not None, _CLAIM_SECONDS):
+
+    def is_claimed() -> bool:
+        if signals:  # Slurm signals the runner too, which dies of it while Python still loads
+            attempts.shut_out(launch, number, "It was told to end before it started.")
+        return attempts.numbered(launch, number) is not None
+
+    if not wait_until(is_claimed, _CLAIM_SECONDS):
         raise Refusal("timeout", f"Its runner did not start within {_CLAIM_SECONDS} s.")
 
 

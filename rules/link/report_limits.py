@@ -1,6 +1,6 @@
 """The bounds on a report. The node applies them to a runtime's output, and the hub again to the node's."""
 
-import math
+import sys
 from dataclasses import replace
 from hashlib import sha256
 from typing import Optional
@@ -35,7 +35,7 @@ def _bounded(report: Report) -> Report:
         failure = (turn.failure or "other") if turn.state == "failed" else None
         turn = replace(turn, words=words, failure=failure, retry_at=turn.retry_at and _time(turn.retry_at))
     if usage:
-        cost = usage.cost if usage.cost is not None and 0 <= usage.cost < math.inf else None
+        cost = usage.cost if usage.cost is not None and 0 <= usage.cost <= sys.float_info.max else None
         usage = replace(usage, model=_cut(usage.model, _NAME_BYTES), cost=cost)
     if any(each and not 0 < len(each.id) <= 2 * _NAME_BYTES for each in (prompt, closed)):
         raise ValueError("an answer could not name a prompt by a part of its id")

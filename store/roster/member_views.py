@@ -1,5 +1,6 @@
 """Members as callers see them, with their presence."""
 
+from collections import Counter
 from dataclasses import replace
 
 import msgspec
@@ -64,6 +65,11 @@ def is_parked(row: Row) -> bool:
 def shown_state(row: Row) -> str:
     """Return a member's `Agent.shown_state`."""
     return "parked" if is_parked(row) else "parking" if row["parking"] else row["state"]
+
+
+def counts(db: Session) -> dict[str, int]:
+    """Count the agents that have not ended for good, by `shown_state`."""
+    return dict(Counter(sorted(map(shown_state, members.active(db)))))
 
 
 def turn(stored: str | None) -> Turn | None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import cast
 
 import msgspec
-from peewee import JOIN, SQL, fn
+from peewee import JOIN, SQL
 
 from ...rules import names
 from ...rules.authority import Caller
@@ -61,7 +61,6 @@ _CONDITIONS = Statement(
     .join_from(Launch, Node, JOIN.LEFT_OUTER, on=Node.name == Launch.node)
     .where(Member.run == slot("run"), Member.name.in_(given()))
 )
-_COUNTS = Statement(Member.select(Member.state, fn.COUNT(SQL("*"))).where(_ACTIVE).group_by(Member.state))
 _SHELVED = Statement(Shelved.select().where(Shelved.agent == slot("agent")))
 _SET_LABEL = Statement(Member.update(**slots("label")).where(_THIS))
 _SET_ROLE = Statement(Member.update(**slots("role")).where(_THIS))
@@ -88,10 +87,6 @@ def active(db: Session) -> list[Row]:
 def conditions(db: Session, run: str, names: list[str]) -> list[Row]:
     """Return just the columns that decide these members' presence."""
     return db.rows(_CONDITIONS, run=run, rows=msgspec.json.encode(names))
-
-
-def counts(db: Session) -> dict[str, int]:
-    return {state: count for state, count in db.rows(_COUNTS)}  # noqa: C416
 
 
 def called(db: Session, agent: str, run: str | None) -> list[Row]:

@@ -68,7 +68,10 @@ def to_stopping(member: Row) -> str | None:
     if member["waiting"]:
         return f"{who}: {member['waiting']} To refuse what waits: runbus agent stop {name} --reject-waiting"
     if member["state"] == "stopping" and member["detail"]:
-        return f"{who}: {member['detail']} To give it up: runbus agent write-off {name} --spool --reason TEXT"
+        return (
+            f"{who}: {member['detail']} runbus tries again by itself. If that cannot succeed, give up"
+            f" its spool and any unsaved work: runbus agent write-off {name} --spool --reason TEXT"
+        )
     return None
 
 

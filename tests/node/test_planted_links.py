@@ -1,17 +1,18 @@
-"""The helper follows no link in the folders that a container can write."""
+"""The helper follows no link in the folders that a container can write, and passes on nothing garbled."""
 
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from runbus.node import disk
 from runbus.node.exchange import Exchanger
-from runbus.node.launch import output, temporary
+from runbus.node.launch import attempts, output, temporary
 from runbus.node.layout import LaunchFolder, Spool
-from runbus.rules.link.wire import AgentResponse, DeliveryReport, Exchange
+from runbus.rules.link.wire import MAX_FRAME_BYTES, AgentResponse, DeliveryReport, Exchange, Exchanged
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode
 from support.piped_helper import message
@@ -58,6 +59,43 @@ def test_an_exchange_neither_reads_nor_changes_a_folder_that_is_linked_in(launch
     with suppress(OSError, Refusal):
         assert Exchanger(spool, str(tmp_path)).exchange(op).outbox == []
     assert contents(outside) == before
+
+
+def report(attempt="1", at="1", cost="1", model="m"):
+    usage = f'{{"model": "{model}", "input": 1, "output": 1, "cost": {cost}}}'
+    return f'{{"attempt": {attempt}, "report": {{"key": "k", "at": {at}, "usage": {usage}}}}}'
+
+
+ODD_NAMES = ["\udcff.json", "a\nb.json", "\udcff-1.failed", "é" * 100, "-", "9" * 200]
+ODD_REPORTS = [
+    report(attempt="-" + "9" * 4300),
+    report(at="1e999"),
+    report(cost="9" * 400),
+    report(model="\x7f" * 1_000_000),
+]
+
+
+@pytest.mark.parametrize("odd", [*ODD_NAMES, *range(len(ODD_REPORTS))], ids=lambda odd: ascii(odd)[:16])
+def test_an_odd_file_leaves_a_reply_that_the_hub_can_decode(launch, tmp_path, odd):
+    """At any other reply the hub drops the link, which cuts off all of the node's agents."""
+    os.mkdir(launch.reports)
+    Path(launch.reports, "0-sound.json").write_text(report())
+    if isinstance(odd, int):
+        Path(launch.reports, "1.json").write_text(ODD_REPORTS[odd])
+    else:
+        for folder in (launch.reports, launch.spool.stamp, *launch.spool.folders):
+            with suppress(OSError):  # macOS takes only names in UTF-8
+                Path(folder, odd).write_text(report())
+    exchanger = Exchanger(launch.spool, str(tmp_path))
+    frame = encode(exchanger.exchange(Exchange("ada")))
+    assert len(frame) < MAX_FRAME_BYTES
+    assert "0-sound.json" in [each.name for each in msgspec.json.decode(frame, type=Exchanged).reports]
+    exchanger.has_changed()  # an error here would end the helper
+
+
+def test_a_runners_endless_detail_is_cut(launch):
+    attempts.update(launch, attempts.Attempt(1, "host", "ready", detail="x" * MAX_FRAME_BYTES))
+    assert len(encode(attempts.reported(launch, 1))) < 10_000
 
 
 def test_a_control_is_not_written_through_a_link(launch, outside):

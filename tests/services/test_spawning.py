@@ -26,7 +26,7 @@ def bring_up(hub, run, folder, **more):
     lead = AgentEntry(command, headless=True, may_launch=dict.fromkeys(templates, 2))
     team = Team(run, agents={"lead": lead}, templates=templates)
     request = TeamUp(team, {"KEY": SECRET}, hub.env | {"FROM_SHELL": "yes"})
-    (agent,) = teams.up(hub.client, request).agents
+    (agent,) = (it for it in teams.up(hub.client, request).agents if it.label == "lead")
     return agent.name, variables(folder / agent.name)
 
 
@@ -78,6 +78,21 @@ def test_a_lead_spawns_and_stops_its_own(api, tmp_path):
     assert api.runbus("run", "finish", api.run, "--confirm").ok
     until(lambda: not kept.exists())
     assert holding_secret(hub) == []
+
+
+def test_a_changed_template_gives_its_variables_only_to_later_spawns(api, tmp_path):
+    plain = TemplateEntry(["sh", "-c", REPORT, str(tmp_path)], headless=True)
+    name, env = bring_up(api.hub, api.run, tmp_path, worker=plain)
+    spawn = partial(Agent(env, api.hub.home, name), "spawn", "worker")
+    old = spawn().ok["name"]
+    assert "KEY" not in variables(tmp_path / old)
+    api.hub.becomes(old, "ready")
+
+    bring_up(api.hub, api.run, tmp_path)
+    (tmp_path / old).unlink()
+    api.operator.restart_agent(old)
+    assert "KEY" not in variables(tmp_path / old)
+    assert variables(tmp_path / spawn().ok["name"])["KEY"] == SECRET
 
 
 def test_a_missing_program_is_named_before_anything_starts(api, tmp_path):

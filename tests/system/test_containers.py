@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from runbus.cli.commands.team.file import read_team
 from runbus.node.engines import container_command
 from runbus.node.launch import shim
 from runbus.rules.engines import EngineTrial
+from runbus.rules.link.archives import ArchiveLocation, Retain
 from runbus.rules.link.checks import TryEngine
 from runbus.rules.link.launches import Resolve, Start, Stop
 from runbus.rules.requests import NewLaunch
@@ -85,6 +87,47 @@ def test_an_agent_gets_only_what_is_named_resumes_in_its_home_and_is_removed(pod
 
         assert hub.client.stop_agent(name).state == "stopped"
         assert podman.containers() == [] and calls.read_text().count("--detach") == 2
+
+
+def test_a_containers_end_is_named_once_podman_answers_and_its_home_goes_at_archival(podman, tmp_path):
+    (program := tmp_path / "podman").write_text(
+        f'#!/bin/sh\n[ ! -e "$0.down" ] || {{ echo "storage is locked" >&2; exit 125; }}\n'
+        f'exec {shutil.which("podman")} "$@"\n'
+    )
+    program.chmod(0o755)
+    node = Node(tmp_path, sys.executable)
+    helper, records = node.connect(), {}
+    options = {"workspace": container_command.HOME, "container": podman.image, "engine_program": str(program)}
+    for name in ("ada", "bob"):
+        record = node.record("sh", "-c", "mkdir keys; touch keys/login; exec sleep 600", agent=name)
+        records[name] = replace(record, **options)
+        helper.call(Start(records[name], 1))
+        until(Path(node.launch(name).container_home, "keys/login").exists)
+    helper.close()  # a new helper asks at once
+
+    ada, bob = sorted(podman.containers())
+    (down := tmp_path / "podman.down").touch()
+    helper = node.connect()
+    until(lambda: "podman said: storage is locked" in (helper.exchange().process.detail or ""))
+    assert helper.exchange().process.state == "unknown"
+    assert "storage is locked" in refused(helper.call, Stop(records["bob"])).message
+    assert refused(helper.call, Start(records["ada"], 2)).code == "still-running"
+    helper.close()
+
+    down.unlink()
+    podman("kill", ada, bob)
+    podman("wait", ada, bob)
+    podman("rm", "--force", bob)
+    helper = node.connect()
+    killed = helper.exited()
+    assert killed.exit_code == 137 and killed.detail.startswith("Its container was killed")
+    assert helper.exited("bob").detail.startswith("Its container was removed")
+
+    (home := Path(node.launch().container_home)).joinpath("keys").chmod(0o500)
+    helper.call(Stop(records["ada"]))
+    helper.call(Retain(ArchiveLocation("hub", "r1", "ada")))
+    assert not home.exists() and os.path.exists(node.launch("bob").container_home)
+    helper.close()
 
 
 def test_a_launch_that_cannot_work_is_refused_with_the_next_step(podman, hub, run, tmp_path):

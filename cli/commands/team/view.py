@@ -11,8 +11,9 @@ from ....rules.link.checkouts import is_preparing
 from ....rules.refusal import Refusal
 from ....rules.roster import AgentRecord
 from ....rules.text.phrases import being, sentence
-from ....rules.work.team import Step, Team, TeamPlan, TeamState
-from ...ui.agent_view import fate_of_spawned, headline, watch_command
+from ....rules.work.team import LaunchOptions, Step, Team, TeamPlan, TeamState
+from ....rules.work.team_plans import entries
+from ...ui.agent_view import advise_on_queue, fate_of_spawned, headline, watch_command
 from ...ui.output import Paint, hint, passage, say, wants_json
 
 _PROGRESS_SECONDS = 1
@@ -30,17 +31,28 @@ def show_plan(team: Team, plan: TeamPlan, *, has_hub: bool) -> None:
         lines += [f"copy {name} into each checkout" for name in team.copy]
         lines += [f"set {key} to {cap}" for key in ("max_tokens", "max_cost") if (cap := getattr(team, key))]
     lines += [f"change {setting}" for setting in plan.settings]
+    wanted = entries(team)
     for step in plan.steps:
-        command = f": {shlex.join(step.command)}" if step.action == "launch" else ""
+        command = _how(wanted[step.label][1]) if step.action == "launch" and step.label else ""
         action = step.action if has_hub else "launch, resume or keep"
         lines.append(f"{action} {step.label or step.name} on {step.node}{command}")
     for key, it in team.templates.items():
-        lines.append(f"let agents spawn {key} on {', '.join(it.nodes)}: {shlex.join(it.command)}")
+        lines.append(f"let agents spawn {key} on {', '.join(it.nodes)}{_how(it)}")
     say("The plan for ", Paint(plan.run, "bold"), ":", err=wants_json())
     for line in lines:
         say("  ", line, err=wants_json())
     for note in (*plan.notes, *differences(plan)):
         say(Paint(note, "yellow"), err=wants_json())
+
+
+def _how(options: LaunchOptions) -> str:
+    """Return the end of a plan's line: the job or container, if there is one, and the command."""
+    where, flags = "", options.sbatch or options.container_args
+    if options.container:
+        where = f", in a container of {options.container}"
+    elif options.sbatch is not None:
+        where = ", in a Slurm job"
+    return f"{where}{f' ({flags})' if flags else ''}: {shlex.join(options.command)}"
 
 
 def differences(plan: TeamPlan) -> list[str]:
@@ -130,6 +142,8 @@ def show_up(state: TeamState, shown: set[str]) -> None:
     for agent in state.agents:
         if agent.name not in shown or agent.state != "ready":
             headline(agent)
+    if queued := [it.name for it in state.agents if is_queued(it.state, it.detail)]:
+        advise_on_queue(queued[0] if len(queued) == 1 else "NAME")
     if found := needs(state):
         say(Paint("This needs you:", "bold"))
         for need in found:

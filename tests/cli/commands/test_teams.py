@@ -8,12 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
+import click
 import psutil
 import pytest
 
 from runbus.cli.commands.team.file import read_team
+from runbus.cli.commands.team.view import show_plan
 from runbus.client import Client, teams
-from runbus.rules.work.team import AgentEntry, Team, TeamUp
+from runbus.rules.work.team import AgentEntry, Team, TeamUp, TemplateEntry
+from runbus.rules.work.team_plans import plan_without_hub
 from support.hub import ACP_AGENT, BIN, Hub, refused, run_command
 from support.programs import ROOT, need
 from support.waiting import until
@@ -40,6 +43,21 @@ def by_label(document):
 
 def actions(document):
     return {it["label"]: it["action"] for it in document["steps"]}
+
+
+def test_a_plan_says_which_agents_get_a_job_or_a_container(capsys):
+    agents = {
+        "boxed": AgentEntry(["a"], container="image", container_args="--memory 4g"),
+        "job": AgentEntry(["b"], sbatch="", count=1),
+    }
+    team = Team("work", agents=agents, templates={"worker": TemplateEntry(["c"], sbatch="-p gpu")})
+    with click.Context(click.Command("up")):
+        show_plan(team, plan_without_hub(team), has_hub=True)
+    assert [line.strip() for line in capsys.readouterr().out.splitlines()[-3:]] == [
+        "launch boxed on local, in a container of image (--memory 4g): a",
+        "launch job-1 on local, in a Slurm job: b",
+        "let agents spawn worker on local, in a Slurm job (-p gpu): c",
+    ]
 
 
 def test_a_team_comes_up_is_parked_and_goes_on(api, name, file):

@@ -57,7 +57,9 @@ def test_a_team_waits_in_the_queue_quietly_and_outlasts_a_time_limit(slurm, hub,
     until(lambda: "PartitionDown" in (client.agent("lead").detail or ""))
     lead, (first,) = client.agent("lead"), slurm.jobs()
     assert (lead.state, lead.job) == ("starting", first)
-    shown = " ".join(hub.runbus("agent", "show", "lead").out.split())
+    printed = hub.runbus("agent", "show", "lead")
+    shown = " ".join(printed.out.split())
+    assert "presence" not in shown and "keeps its options" in printed.err
     assert all(each in shown for each in ("PartitionDown", f"job {first}", "sbatch --partition=closed"))
     hub.reaches("queue", client.send(note("early", "lead"), "queue"), "node-stored")
 
@@ -87,6 +89,7 @@ def test_a_team_waits_in_the_queue_quietly_and_outlasts_a_time_limit(slurm, hub,
     assert (tried.status, tried.json[-1]["name"]) == (1, "local: slurm")
     assert "partition" in tried.json[-1]["detail"]
 
+    until(lambda: [each.state for each in client.agents("queue")].count("exited") == 2)
     last = client.agent("lead").job
     assert hub.runbus("run", "finish", "queue", "--confirm", "--cancel-unread", "--json").ok
     assert hub.runbus("bus-archive", "--run", "queue", "--output", tmp_path / "out", "--confirm", "--json").ok

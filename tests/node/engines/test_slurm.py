@@ -1,6 +1,7 @@
 """Agents as jobs of a real Slurm cluster. Each test starts one, so each is a story."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ from runbus.cli.commands.team.file import read_team
 from runbus.node.engines.jobs import Job
 from runbus.node.engines.slurm import Slurm
 from runbus.node.engines.slurm_options import refuse_clashes
+from runbus.node.launch import attempts, inside
 from runbus.node.launch.machine import this_machine
 from runbus.node.layout import LaunchFolder, Spool
 from runbus.rules.requests import NewLaunch, NewNode
@@ -66,6 +68,10 @@ class Agent:
             until(condition, 80)
         except AssertionError:
             raise AssertionError(f"{self.record}\n{self.hub.client.logs(self.name)}") from None
+
+
+def doctor_says(hub):
+    return next(each for each in hub.client.doctor() if each.name == "local: slurm")
 
 
 def test_an_agent_queues_runs_and_goes_on_in_new_jobs(slurm, hub, run):
@@ -145,12 +151,14 @@ def test_mistakes_and_a_silent_controller_are_told_in_slurms_words(slurm, hub, r
         assert "/tmp/login-python: not found" in bare.says("exited", "with a --python that").detail
 
     ada.runs()
+    assert doctor_says(hub).result == "ok"
     slurm.stop_controller()
     Path(f"{ada.path}.end").touch()
     message = refused(Agent, hub, run, "late", "-t 5").message
     assert "is DOWN" in message and "scontrol ping" in message
     for each in (ada, queued):
         each.says("unknown", "Unable to contact slurm controller")
+    assert (check := doctor_says(hub)).result == "failed" and "is DOWN" in check.detail
 
     slurm.start_controller()
     (job,) = slurm.jobs("PENDING")
@@ -178,6 +186,15 @@ def test_the_cause_is_known_from_a_jobs_output_after_slurm_has_forgotten_the_job
 )
 def test_an_option_that_would_lose_or_repeat_the_job_is_refused(options):
     assert refused(refuse_clashes, options).field == "sbatch"
+
+
+def test_a_job_that_is_told_to_end_does_not_wait_for_a_runner_that_never_began(tmp_path, monkeypatch):
+    launch = LaunchFolder(Spool.of(str(tmp_path), "ada"))
+    os.makedirs(launch.attempts)
+    monkeypatch.setattr(attempts, "record_of", lambda _: SimpleNamespace(headless=True))
+    monkeypatch.setattr(inside, "subprocess", SimpleNamespace(DEVNULL=None, Popen=lambda *_, **__: None))
+    inside._start_runner(launch, 1, [signal.SIGTERM])
+    assert "told to end" in attempts.numbered(launch, 1).detail
 
 
 def test_other_options_pass():

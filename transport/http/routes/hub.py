@@ -18,7 +18,7 @@ from ....services import health as checks
 from ....store.db import hub
 from ....store.db.sql import Session
 from ....store.retention.snapshots import records as snapshots
-from ....store.roster import credentials, member_views, members, nodes, signins
+from ....store.roster import credentials, member_views, nodes, signins
 from ....store.runs import runs
 from ....store.views import audit_words
 from ..call import (
@@ -88,7 +88,7 @@ async def get_status(request: Call) -> Status:
             state_dir=str(site.state),
             open_runs=len(runs.open_ids(db)),
             nodes=nodes.every(db),
-            agents=members.counts(db),
+            agents=member_views.counts(db),
             capacity=hub.usage(db, limits),
             largest=heapq.nlargest(5, runs.every(db), key=lambda run: run.messages),
             warnings=([lost.message] if lost else []) + checks.warnings(db, limits),
