@@ -22,7 +22,7 @@ from ..federation import peers
 from ..mail import wakes
 from ..retention import archives, finishing
 from ..retention.snapshots import records as snapshots
-from ..roster import credentials, identities, members, nodes
+from ..roster import credentials, identities, member_views, members, nodes
 from ..runs import runs
 from . import (
     approval_concerns,
@@ -188,7 +188,8 @@ def _check_runtime(survey: Survey, member: Row) -> None:
         subject, remedy = "restarting", next_try
     key = ConcernKey("agent", subject, run, name)
     if member["detail"] and not (is_preparing(state, member["detail"]) or is_queued(state, member["detail"])):
-        survey.add(key, f"{who} {being(state)}. {sentence(member['detail'])}", remedy)
+        shown = member_views.shown_state(member)
+        survey.add(key, f"{who} {being(shown)}. {sentence(member['detail'])}", remedy)
     elif state == "exited" and member["exit_code"]:
         survey.add(key, f"{who} exited with status {member['exit_code']}.", remedy)
 

@@ -61,6 +61,7 @@ def test_parking_waits_for_its_node_and_outlasts_the_controller(hub, run, far):
     far.unplug()
     asked = hub.client.park_agent(ada.name)
     assert (asked.state, asked.parking, asked.parked) == ("ready", True, False)
+    assert hub.client.status().agents == {"parking": 1}
     assert hub.client.send(note("t", ada.name), run).deliveries[0].warning.startswith("is being parked")
     hub.kill()
     hub.start()
@@ -68,7 +69,7 @@ def test_parking_waits_for_its_node_and_outlasts_the_controller(hub, run, far):
 
     far.plug_in()
     until(lambda: hub.client.agent(ada.name).parked)
-    assert not ada.processes()
+    assert not ada.processes() and hub.client.status().agents == {"parked": 1}
     hub.restart()
     hub.node_becomes(far.name, "connected")
     assert hub.client.agent(ada.name).parked and not hub.client.agent(ada.name).restarts_at

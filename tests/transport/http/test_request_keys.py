@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from runbus.client import Client
+from runbus.client import Client, teams
 from runbus.rules.joining import NewInvite
 from runbus.rules.requests import NewLaunch, NewToken
 from runbus.rules.wakes import Binding
@@ -138,6 +138,7 @@ def test_a_client_whose_answers_are_lost_adds_wakes_once_and_gets_its_token(shar
         assert shared.http("GET", "/v1/me", token=made.token)[1]["name"] == "lossy"
         link.to_lose = 99
         unknown = refused(client.change_wakes, room, add=1)
+        assert "safe to repeat" in refused(teams.down, client, room).message
     assert unknown.code == "outcome-unknown" and "--key" not in unknown.message
     assert shared.client.run(room).wakes.budget == budget + 101
 
