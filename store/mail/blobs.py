@@ -150,11 +150,17 @@ def keep(tx: Transaction, sender: str, sha256: str, size: int) -> Path | None:
             os.replace(source, blob)
         sync(blob.parent)
     except OSError as error:
-        cause = f"The controller could not store the file: {error.strerror}."
-        raise Refusal("storage", cause, "Send it again.") from None
+        raise not_stored(error) from None
     tx.change(_ADD, sha256=sha256, size=size)
     tx.change(_NOTE, sender=sender, sha256=sha256, size=size, complete=True, touched=tx.now)
     return replaced
+
+
+def not_stored(error: OSError) -> Refusal:
+    """Explain why arriving bytes were lost. Clients repeat an upload that is refused as `busy`."""
+    if isinstance(error, FileNotFoundError):  # the sender's other request with this file has ended
+        return Refusal("busy", "The upload was dropped while its bytes were arriving.", "Send it again.")
+    return Refusal("storage", f"The controller could not store the file: {error.strerror}.", "Send it again.")
 
 
 def forget(tx: Transaction, sender: str, sha256: str) -> None:

@@ -266,3 +266,17 @@ def test_limits_abandoned_uploads_and_a_crash_in_the_middle(hub, new_file, tmp_p
     left = [each.name for folder in ("files", "incoming", "trash") for each in hub.state.glob(f"{folder}/*")]
     assert left == [file.sha256]
     assert any("total_file_bytes" in each for each in hub.client.status().warnings)
+
+
+def test_an_upload_that_is_freed_on_its_way_begins_again(api, party, new_file):
+    ada, bob = party.join(), party.join()
+    (file, content), freed = new_file(3 * MIB), []
+
+    def free_once(_done, _size):
+        if not freed:
+            freed.append(until(lambda: [*(api.hub.state / "incoming").glob(f"{file.sha256}*")])[0])
+            until(lambda: freed[0].stat().st_size)
+            freed[0].unlink()
+
+    sent = ada.send(note("see", bob.name, attachments=[file]), progress=free_once)
+    assert freed and get(api.hub, bob, f"{sent.id}/attachments/0")[1] == content

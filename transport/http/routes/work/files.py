@@ -55,7 +55,7 @@ async def upload(request: Call, sha256: FromPath[str], size: _Size, offset: _Off
                     return Upload(file.held, complete=False)
                 await asyncio.to_thread(file.finish, str(place))
     except OSError as error:
-        raise Refusal("storage", f"The controller could not store the file: {error.strerror}.") from None
+        raise blobs.not_stored(error) from None
     except Refusal as refusal:
         if refusal.code == "hash-mismatch":
             await controller.write(lambda tx: blobs.forget(tx, caller.name, sha256))
