@@ -72,7 +72,8 @@ class _History:
                 "invalid", f"The run is {line.run}, but it was {self.name}.", "A file holds one run."
             )
         numbers = self._numbers.setdefault(line.agent, array("q"))
-        if not split_id(f"{line.agent}-{line.seq}") or self._number(line.agent, line.seq) is not None:
+        is_id = line.seq > 0 and split_id(f"{line.agent}-{line.seq}")
+        if not is_id or self._number(line.agent, line.seq) is not None:
             cause = f"`seq` is {quote(line.seq)}, which {line.agent} has used already or cannot have."
             raise Refusal("invalid", cause, "It counts from 1, with no gap or repeat.")
         if not (is_next := line.seq == len(numbers) + 1):

@@ -176,11 +176,13 @@ class Driver:
                 world.write(lambda tx, run=run, refill=refill: wakes.change(tx, THE_OWNER, run["id"], refill))
             )
         world.settle(pauses=[])
-        while [
-            each for each in ledger.parties.values() if each.runtime and each.runtime.drain(each.spool, world)
-        ]:
+        before = None
+        # A proof frees room, which lets in mail for a bridge that was drained earlier.
+        while before != (states := {copy["id"]: copy["state"] for copy in ledger.copies()}):
+            before = states
+            for each in filter(lambda each: each.runtime, ledger.parties.values()):
+                each.runtime.drain(each.spool, world)
             world.settle(pauses=[1])
-        world.settle(pauses=[1])
         self.check()
         assert not self.requests, "a request was never answered"
         ledger.check_at_rest()

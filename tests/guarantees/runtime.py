@@ -40,12 +40,11 @@ class Runtime:
 
     def drain(self, spool, world):
         """With no more faults, step until the bridge is idle and has lost patience with what is unproved."""
-        self._fates, before = ["taken"], len(self._session)
+        self._fates = ["taken"]
         for pause in (0, PATIENCE_SECONDS + 1, 1) if is_running(spool) else ():
             world.settle(pauses=[pause / 2] * 2)
             while self.step(spool) == 0:
                 pass
-        return len(self._session) > before
 
     def look(self):
         return RuntimeStatus("s", "idle", True)

@@ -153,6 +153,7 @@ def _note(**body):
 
 BAD = {
     "a gap": (_second(seq=3), "`seq` is 3, but the next for ann is 2"),
+    "a negative number": (_second(seq=-1), "`seq` is -1"),
     "a repeat": (LINES[0], "`seq` is 1"),
     "a forward reference": (_second(body=BODIES[1][1] | {"re": "ann-5"}), "names no earlier message"),
     "a reference to itself": (_second(body=BODIES[1][1] | {"re": "ann-2"}), "names no earlier message"),
