@@ -11,6 +11,7 @@ from runbus.node.adapters.adapter import StartContext, make_adapter
 from runbus.node.adapters.codex.adapter import Codex
 from runbus.node.adapters.opencode.adapter import OpenCode
 from runbus.node.adapters.probes import HelpText, short_lived
+from runbus.rules.link.launches import LaunchRecord
 from runbus.rules.requests import NewLaunch
 from runbus.rules.runtimes import AdapterName, adapter_for
 from support.waiting import until
@@ -43,7 +44,7 @@ def script(folder, text):
 
 def adapter(kind, folder, *words, task=None):
     command = [script(folder, CODEX), *words]
-    record = SimpleNamespace(command=command, workspace=str(folder), allow_bus_tools=False, repository=None)
+    record = LaunchRecord("ada", None, "fix", "r1", "node", command, str(folder), "/bin", False, "codex", [])
     return kind(
         StartContext(record, str(folder), "true", task, None, 0), {"PATH": os.defpath, "RUNBUS_SPOOL": "/s"}
     )
