@@ -20,7 +20,7 @@ class Contained:
         self.name, self._podman = hub.client.launch(run, launch).name, podman
         self.folder = Path(hub.becomes(self.name, "ready").workspace)
         (self.container,) = (each for each in podman.containers() if self.name in each)
-        (self.spool,) = hub.state.glob(f"**/spools/{self.name}")
+        (self.spool,) = hub.state.glob(f"local/*/local/spools/{self.name}")
         self._path = f"PATH={self.spool.parents[1]}/launches/{self.name}/own/bin:/usr/bin"
 
     def __call__(self, script):

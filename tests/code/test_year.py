@@ -32,7 +32,8 @@ def test_runs_far_past_the_limit_are_never_refused_and_leave_nothing_behind(tmp_
         more = {part: n for part, n in (late.entries - early.entries).items() if not part.endswith("/code")}
         assert more == {f"{node}/{empty}": 1 for node in NODES for empty in ("archive", "history")}
         assert len(os.listdir(busy.hub.state / "code")) == 2 and len(busy.hub.client.archives()) == 6
-        stores = [Clone(path) for path in busy.hub.folder.glob("**/code/*/.git")]
+        tops = (busy.hub.state / "local", busy.hub.folder / "node-far")
+        stores = [Clone(path) for top in tops for path in top.glob("*/*/code/*/.git")]
         assert len(stores) == len(NODES)
         until(lambda: all(_objects(store)["commit"] < 4 for store in stores))
 

@@ -83,8 +83,8 @@ def _run_test(item):
         done = run_offline(command, folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         output.seek(0)
         report = output.read()
-    print(report)
     if done.returncode:
-        pytest.fail("It failed offline: see its output.", pytrace=False)
+        pytest.fail(f"It failed offline:\n{report}", pytrace=False)
+    print(report)
     if "\nSKIPPED " in report:
         pytest.skip(report.partition("\nSKIPPED ")[2].splitlines()[0])

@@ -132,8 +132,9 @@ def test_revoking_ends_waits_cancels_mail_and_closes_every_way_back(shared, part
     member = party.enter(code, key="k")
     rekey = party.invite(agent=member.name).invite
     unread = shared.client.send(note("t", member.name), party.run)
+    silent = party.join("silent")  # a sender who went with the revocation would also end the wait
     with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(member.inbox, sender=member.name, wait=60)
+        waiting = pool.submit(member.inbox, sender=silent.name, wait=60)
         shared.client.revoke_agent(member.name)
         assert waiting.exception(30).code == "unauthenticated"
     assert party.receipt(unread).state == "cancelled"

@@ -175,7 +175,7 @@ def test_a_controller_that_is_killed_during_a_launch_and_a_stop_finishes_both(en
 
         def kill_once_there(pattern, action):
             asked = pool.submit(action, hub.new_client())
-            until(lambda: any(hub.state.glob(f"**/launches/*/{pattern}")))
+            until(lambda: any(hub.state.glob(f"local/*/local/launches/*/{pattern}")))
             hub.restart()
             with suppress(Refusal):
                 asked.result()
@@ -185,6 +185,7 @@ def test_a_controller_that_is_killed_during_a_launch_and_a_stop_finishes_both(en
         kill_once_there("attempts", lambda client: client.launch(run, launch))
         [agent] = hub.client.agents(run)
         hub.becomes(agent.name, "ready")
+        until(lambda: (work / "starts").exists() and (work / "starts").read_text())
         kill_once_there("stopped", lambda client: client.stop_agent(agent.name))
         hub.becomes(agent.name, "stopped")
         assert (work / "starts").read_text() == "\n"

@@ -64,7 +64,7 @@ def test_a_team_waits_in_the_queue_quietly_and_outlasts_a_time_limit(slurm, hub,
     hub.reaches("queue", client.send(note("early", "lead"), "queue"), "node-stored")
 
     # The test asks as the lead's tool would. No field of a spawn, and no other route, takes these options.
-    (spool,) = hub.state.glob(f"**/spools/{lead.name}")
+    (spool,) = hub.state.glob(f"local/*/local/spools/{lead.name}")
     call = SpoolChannel(Spool(str(spool))).call
     wider = {"sbatch": "--partition=main"}
     assert refused(call, "POST", "/v1/spawns", {"template": "worker", **wider}).code == "unknown-field"
