@@ -46,13 +46,16 @@ def spoil(path):
 
 
 class HeldGit:
-    """Holds up the hub's `git for-each-ref` while armed, which a snapshot runs after copying the database."""
+    """Holds up the hub's `git for-each-ref` while armed, which a snapshot runs after copying the database.
+
+    One that outlives its snapshot lets go, so that it cannot pass for the next one's.
+    """
 
     def __init__(self, hub, folder):
         self.armed, self._reached = folder / "armed", folder / "reached"
         (git := folder / "bin/git").parent.mkdir()
         git.write_text(
-            f'#!/bin/sh\ncase "$*" in *"%(objectname)") while [ -e {self.armed} ]; do\n'
+            f'#!/bin/sh\ncase "$*" in *"%(objectname)") while [ -e {self.armed} ] && kill -0 $PPID; do\n'
             f'echo $PPID >> {self._reached}; sleep 0.05; done;; esac\nexec {shutil.which("git")} "$@"\n'
         )
         git.chmod(0o700)
