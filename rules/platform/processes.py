@@ -45,6 +45,11 @@ def lasting_start(process: Process) -> str:
     return "-".join(process.started.split()[1:])
 
 
+def start_ticks(pid: int) -> Optional[str]:
+    """Return a live process's start in clock ticks since the boot. Only Linux tells it so."""
+    return next((each.started for each in processes(pid)), None) if IS_LINUX else None
+
+
 def arguments(process: Process) -> list[str]:
     """Return its arguments. If they cannot be read one by one, they are split at spaces."""
     with suppress(OSError):

@@ -10,8 +10,7 @@ from contextlib import suppress
 from typing import Any, Optional
 
 from ....rules.link.reports import Report
-from ....rules.platform.processes import processes
-from ....rules.platform.system import IS_LINUX
+from ....rules.platform.processes import start_ticks
 from ....rules.refusal import Refusal
 from ....rules.shapes import encode
 from ....rules.wakes import Activity
@@ -146,8 +145,7 @@ def _is_of_another_process(entry: Entry) -> bool:
     Only on Linux are both starts known in the same form, as clock ticks.
     """
     stated = str(entry.get("procStart"))
-    starts = (each.started for each in processes(entry["pid"])) if IS_LINUX and stated.isdecimal() else ()
-    return any(start != stated for start in starts)
+    return stated.isdecimal() and start_ticks(entry["pid"]) not in (None, stated)
 
 
 def transcript_path(config: str, session: str) -> Optional[str]:
