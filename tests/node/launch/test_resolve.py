@@ -2,6 +2,7 @@ import pytest
 
 from runbus.rules.link.checks import Diagnose
 from runbus.rules.link.launches import Resolve
+from runbus.rules.platform.system import IS_LINUX
 from runbus.rules.refusal import Refusal
 from support.programs import need
 
@@ -100,6 +101,7 @@ def test_diagnose_tries_the_folder(helper):
     assert checks["python"].detail.startswith(helper.facts.python)
 
 
+@pytest.mark.skipif(not IS_LINUX, reason="only Linux has systemd")
 def test_diagnose_gives_the_fix_when_systemd_ends_processes_at_logout(node):
     install(
         node.home / "systemd", "busctl", 'case "$*" in *KillUserProcesses) echo b true;; *) echo as 0;; esac'
