@@ -19,7 +19,7 @@ from ..usage import CpuMeter
 
 CLIENTS, NODES, READERS, BODY_BYTES = 32, 4, 16, 500
 _PEER = "agent-inbox"
-_TIMES_THE_PEER = {"sends": 3, "sends until node-stored": 2, "sends in batches of 64": 10}
+_TIMES_THE_PEER = {"sends": 5, "sends until node-stored": 3, "sends in batches of 64": 10}
 
 
 @comparison
