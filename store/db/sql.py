@@ -28,6 +28,14 @@ def slot(name: str) -> Any:
     return SQL(f":{name}")
 
 
+def opaque_slot(name: str) -> Any:
+    """Return a slot whose value the planner cannot see, for a column that a partial index tests with `=`.
+
+    With a plain slot, SQLite compiles the statement again on every run, in case that index now fits.
+    """
+    return SQL(f"+:{name}")
+
+
 def slots(*names: str) -> dict[str, Any]:
     return {name: slot(name) for name in names}
 

@@ -15,7 +15,7 @@ from ...rules.refusal import Refusal
 from ...rules.work.attachments import Attachment
 from ...rules.work.commits import Commit
 from ..db.models import Delivery, Identity, Member, Message, Run, Sequence
-from ..db.sql import Row, Session, Statement, slot, unless_null
+from ..db.sql import Row, Session, Statement, opaque_slot, slot, unless_null
 
 _COLUMNS = (
     Message,
@@ -62,7 +62,7 @@ _IN_RUN = Statement(_NUMBERED.where(Message.run == slot("run")))
 _IN_ANY_RUN = Statement(_NUMBERED.where(Message.run.in_(Run.select(Run.id))))
 _AT = Statement(SEEN.where(Message.id == slot("position")))
 _PENDING = Statement(
-    COPIES.where(~Delivery.resolved, Delivery.state == slot("state"), Delivery.message > slot("after"))
+    COPIES.where(~Delivery.resolved, Delivery.state == opaque_slot("state"), Delivery.message > slot("after"))
     .where(unless_null("sender", Message.sender == slot("sender")))
     .where(unless_null("run", Delivery.run == slot("run")))
     .order_by(Delivery.message)

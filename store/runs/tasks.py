@@ -25,7 +25,7 @@ from ...rules.work.tasks import (
 )
 from ..db import audit, models, topics
 from ..db.models import Prerequisite, Run
-from ..db.sql import Row, Session, Statement, Transaction, slot, slots
+from ..db.sql import Row, Session, Statement, Transaction, opaque_slot, slot, slots
 from ..mail import notices, wakes
 from ..roster import identities, members, newcomers
 
@@ -42,7 +42,7 @@ _DEPENDANTS = Prerequisite.select(Prerequisite.task).where(
 _LISTED = _TASK.select().where(_OF_RUN, _TASK.id > slot("after")).order_by(_TASK.id).limit(slot("limit"))
 
 _FIND = Statement(_TASK.select().where(_THIS))
-_PAGE, _IN_STATE = Statement(_LISTED), Statement(_LISTED.where(_TASK.state == slot("state")))
+_PAGE, _IN_STATE = Statement(_LISTED), Statement(_LISTED.where(_TASK.state == opaque_slot("state")))
 _LAST = Statement(_TASK.select(_TASK.position).where(_OF_RUN).order_by(_TASK.id.desc()).limit(1))
 _TALLY = models.Tasktally
 _COUNTS = Statement(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ...rules.work.landings import Landing
 from ...rules.work.tasks import MAX_PREREQUISITES, Task, TaskState, task_id
 from ..db import models
-from ..db.sql import Row, Session, Statement, slot
+from ..db.sql import Row, Session, Statement, opaque_slot, slot
 from ..runs import landings, tasks
 
 _ORDER: tuple[TaskState, ...] = ("failed", "claimed", "ready", "waiting", "done", "cancelled")
@@ -24,7 +24,9 @@ _NEEDED_BY = Statement(
     .where(_LINK.run == slot("run"), _LINK.needs == slot("id"))
     .order_by(_LINK.task)
 )
-_IN_STATE = _TASK.select().where(_TASK.run == slot("run"), _TASK.state == slot("state")).limit(slot("limit"))
+_IN_STATE = (
+    _TASK.select().where(_TASK.run == slot("run"), _TASK.state == opaque_slot("state")).limit(slot("limit"))
+)
 _OLDEST = Statement(_IN_STATE.where(_TASK.id > slot("after")).order_by(_TASK.id))
 _NEWEST = Statement(_IN_STATE.order_by(_TASK.id.desc()))
 

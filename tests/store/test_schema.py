@@ -2,7 +2,9 @@
 
 import pkgutil
 import re
+import sqlite3
 from collections import defaultdict
+from contextlib import suppress
 from importlib import import_module
 from itertools import product
 
@@ -66,6 +68,30 @@ def test_no_statement_scans_history(store):
     }
     assert scans(store.tx.connection, 'SELECT * FROM "message" AS "t1" WHERE "t1"."type" = :type')
     assert {name: steps for name, steps in found.items() if steps} == {}
+
+
+def is_compiled_again(connection, text):
+    """Whether a second run calls the authorizer, which only compiling does."""
+    calls = []
+    connection.set_authorizer(lambda *_: calls.append(1) or sqlite3.SQLITE_OK)
+    for _ in range(2):
+        calls.clear()
+        with suppress(sqlite3.Error):  # the values make no sense, but that shows only after compiling
+            connection.execute(text, defaultdict(lambda: "1")).fetchall()
+    return bool(calls)
+
+
+def test_no_statement_is_compiled_again_for_the_state_that_it_is_given(store):
+    connection = store.tx.connection
+    assert is_compiled_again(connection, "SELECT id FROM delivery WHERE state = :state")
+    # Some builds of SQLite also compile again for other slots, such as a LIMIT, so those are made constants.
+    texts = {
+        name: re.sub(r"(?<!\w):(?!state\b)\w+", "'1'", text)
+        for name, text in statements()
+        if ":state" in text
+    }
+    assert "messages._PENDING" in texts
+    assert [name for name, text in texts.items() if is_compiled_again(connection, text)] == []
 
 
 def test_only_listings_walk_all_of_an_agents_mail(store):
