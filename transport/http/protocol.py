@@ -1,9 +1,10 @@
-"""uvicorn's HTTP protocol, with the limits on header size and idle time that it lacks."""
+"""uvicorn's HTTP protocol, with the limits on header size and idle time that it lacks, and fewer writes."""
 
 import asyncio
 import time
 from email.utils import formatdate
 from functools import lru_cache
+from typing import cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -13,6 +14,34 @@ _MAX_HEADER_BYTES = 64 * 1024
 @lru_cache(1)
 def _date_header(second: int) -> list[tuple[bytes, bytes]]:
     return [(b"date", formatdate(second, usegmt=True).encode())]
+
+
+class _JoinedWrites:
+    """One response's transport. Its first write waits for the second, or for the loop's next turn.
+
+    uvicorn writes a head and its body apart, and each write would be a packet that wakes the client.
+    """
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._loop = transport, loop
+        self._head: bytes | None = None
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+            self._loop.call_soon(self._flush)
+        else:
+            head, self._head = self._head, b""
+            self._transport.write(head + data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._head and not self.is_closing():
+            self.write(b"")
 
 
 class Protocol(HttpToolsProtocol):
@@ -40,7 +69,10 @@ class Protocol(HttpToolsProtocol):
             # httptools would skip the body, and the route would act on its defaults.
             self.send_400_response("A request with a body cannot upgrade. Use plain HTTP/1.1.")
             raise ConnectionAbortedError
+        earlier = self.cycle
         super().on_headers_complete()
+        if self.cycle is not earlier and self.scope["method"] != "HEAD":  # which has no second write
+            self.cycle.transport = cast(asyncio.Transport, _JoinedWrites(self.transport, self.loop))
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes_left = _MAX_HEADER_BYTES

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import select
 import socket
+from contextlib import asynccontextmanager
 
 import pytest
 import websockets
@@ -56,6 +58,48 @@ async def test_a_connection_that_never_finishes_a_request_is_closed(sent):
         finally:
             writer.close()
             await listener.shutdown()
+
+
+@asynccontextmanager
+async def client_of(app):
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        listener = Listener(app, listening)
+        await listener.open()
+        reader, writer = await asyncio.open_connection(*listening.getsockname())
+        try:
+            async with asyncio.timeout(20):
+                yield reader, writer
+        finally:
+            writer.close()
+            await listener.shutdown()
+
+
+async def test_a_head_goes_out_although_its_body_is_late_or_never_comes():
+    seen = asyncio.Event()
+
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"4")]})
+        if scope["path"] == "/late":
+            await seen.wait()
+            await send({"type": "http.response.body", "body": b"late"})
+
+    async with client_of(app) as (reader, writer):
+        writer.write(b"GET /late HTTP/1.1\r\n\r\nGET /never HTTP/1.1\r\n\r\n")
+        assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200")
+        seen.set()
+        rest = await reader.read()
+        assert rest.startswith(b"lateHTTP/1.1 200") and rest.endswith(b"\r\n\r\n")
+
+
+async def test_a_head_and_its_body_are_one_write():
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]})
+        arrived = select.select([writer.get_extra_info("socket")], [], [], 0)[0]
+        await send({"type": "http.response.body", "body": b"no" if arrived else b"ok"})
+
+    async with client_of(app) as (reader, writer):
+        writer.write(b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n")
+        assert (await reader.read()).endswith(b"\r\n\r\nok")
 
 
 async def test_a_websocket_is_not_closed_for_being_idle():
