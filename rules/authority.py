@@ -1,8 +1,8 @@
 """Who is calling, and what that allows. Authority comes from credentials alone."""
 
-from dataclasses import dataclass
 from typing import Literal, Optional, Union
 
+from .frozen import frozen
 from .refusal import Refusal
 from .roster import OWNER, Kind, Scope
 
@@ -10,7 +10,7 @@ DEFAULT_GRANT_SECONDS = 30 * 24 * 3600
 MAX_GRANT_SECONDS = 3650 * 24 * 3600
 
 
-@dataclass(frozen=True)
+@frozen
 class Caller:
     """Who makes a request. `credential` is a token's id, and `run` the id of an agent's run.
 
@@ -38,7 +38,7 @@ class Caller:
 THE_OWNER = Caller(OWNER, "operator", ("admin",), is_owner=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class Access:
     """What a route asks of an operator, and which kinds of agent may use it."""
 

@@ -1,33 +1,33 @@
 """Many sends in one request. Each has its own key and its own result."""
 
-from dataclasses import dataclass
 from typing import Optional
 
 from .draft import Draft
+from .frozen import frozen
 from .mail import Sent
 
 MAX_BATCH = 64
 MAX_BATCH_BYTES = 1024 * 1024
 
 
-@dataclass(frozen=True)
+@frozen
 class Keyed:
     key: str
     draft: Draft
 
 
-@dataclass(frozen=True)
+@frozen
 class SendBatch:
     messages: list[Keyed]
 
 
-@dataclass(frozen=True)
+@frozen
 class Refused:
     code: str
     message: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     """One message's result: `sent` or `error`. A refused message does not hold up the ones after it."""
 

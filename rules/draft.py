@@ -3,10 +3,11 @@
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal, Optional, Union, cast
 
 from .body import TYPES, Body, MessageType, check_body, encode_body
+from .frozen import frozen
 from .refusal import Refusal
 from .shapes import check_text, load
 from .work.attachments import Attachment, as_rows, check_attachments
@@ -28,7 +29,7 @@ MAX_REQUEST_BYTES = 128 * 1024
 _CLAIMS = frozenset(("agent", "from", "sender", "run", "seq", "ts", "v", "role", "scope", "authority"))
 
 
-@dataclass(frozen=True)
+@frozen
 class Draft:
     """A message to send. With `reply_to` and no `to`, it goes to the other side of that message."""
 

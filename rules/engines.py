@@ -2,9 +2,9 @@
 
 import re
 import shlex
-from dataclasses import dataclass
 from typing import Any, Literal, Optional
 
+from .frozen import frozen
 from .refusal import Refusal, quote
 
 ContainerEngine = Literal["podman", "docker"]
@@ -13,7 +13,7 @@ OPTIONS = ("sbatch", "container", "container_args", "container_engine")
 _MAX_CHARACTERS = 4096
 
 
-@dataclass(frozen=True)
+@frozen
 class EngineTrial:
     """An engine for `doctor` to try on a node. The options are those of a launch."""
 

@@ -1,12 +1,12 @@
 """Peers, remote addresses, and mail between hubs."""
 
 import re
-from dataclasses import dataclass
 from hashlib import sha256
 from typing import Literal, Optional
 from urllib.parse import urlsplit
 
 from .body import Body, MessageType
+from .frozen import frozen
 from .mail import Message
 from .refusal import Refusal, quote
 
@@ -16,7 +16,7 @@ _URI = r"(?:[A-Za-z0-9._~:/?#\[\]@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})+"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-@dataclass(frozen=True)
+@frozen
 class Terms:
     """The `[federation]` settings. A peer may fill `share` of each limit, at `rate` requests a second."""
 
@@ -26,7 +26,7 @@ class Terms:
     ca_file: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Peer:
     """A trusted hub.
 
@@ -42,7 +42,7 @@ class Peer:
     confirmation: str = ""  # for removing it, and failing what is queued now
 
 
-@dataclass(frozen=True)
+@frozen
 class Federation:
     enabled: bool
     allow_http: bool
@@ -52,18 +52,18 @@ class Federation:
     warning: Optional[str] = None  # set if no other machine can reach `public_url`
 
 
-@dataclass(frozen=True)
+@frozen
 class Switch:
     enabled: bool
     allow_http: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class NewPeer:
     url: str
 
 
-@dataclass(frozen=True)
+@frozen
 class NewPublicUrl:
     """A change of the hub's URL. With a peer, that renames every agent, so it takes `confirm`."""
 
@@ -71,7 +71,7 @@ class NewPublicUrl:
     confirm: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Outgoing:
     """One copy for one remote recipient. `hub` is our public URL; `in_reply_to` and `re` are URIs.
 
@@ -89,7 +89,7 @@ class Outgoing:
     deadline: float
 
 
-@dataclass(frozen=True)
+@frozen
 class PeerAttempt:
     """The result of one try at a delivery.
 
@@ -106,7 +106,7 @@ class PeerAttempt:
         return self.result in ("delivered", "refused")
 
 
-@dataclass(frozen=True)
+@frozen
 class Incoming:
     """A verified activity, for one local recipient. `sender` is an address on the peer `origin`.
 

@@ -1,8 +1,9 @@
 """How an agent that already runs comes onto the bus, and leaves it."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Optional
 
+from .frozen import frozen
 from .roster import Profile
 
 DEFAULT_RUN = "general"
@@ -10,7 +11,7 @@ DEFAULT_INVITE_SECONDS = 3600
 MAX_INVITE_SECONDS = 30 * 24 * 3600
 
 
-@dataclass(frozen=True)
+@frozen
 class NewInvite:
     """A request for an invite. With `agent`, it re-keys that name instead of issuing one.
 
@@ -22,7 +23,7 @@ class NewInvite:
     seconds: Optional[int] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Invite:
     """An invite to a run at `hub`. `invite` is the single-use code, shown only when it is made.
 
@@ -40,7 +41,7 @@ class Invite:
     warning: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Join:
     """A request to join a run. Only the controller's own account may leave out `invite`.
 
@@ -56,7 +57,7 @@ class Join:
     cancel_unread: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Joined:
     name: str
     run: str
@@ -65,6 +66,6 @@ class Joined:
     token: str = field(repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Leave:
     cancel_unread: bool = False

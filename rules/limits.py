@@ -1,7 +1,6 @@
 """How much a hub holds. Nothing expires by age: at a limit, new work is refused."""
 
-from dataclasses import dataclass
-
+from .frozen import frozen
 from .refusal import Refusal
 from .work.attachments import in_units
 
@@ -10,7 +9,7 @@ ARCHIVE_FROM = 0.7  # below the warning, which automatic archival then spares th
 FREED_BY_ARCHIVAL = ("runs", "messages", "deliveries", "total_file_bytes")
 
 
-@dataclass(frozen=True)
+@frozen
 class Limits:
     runs: int = 128
     messages: int = 16_384

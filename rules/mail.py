@@ -1,9 +1,10 @@
 """Stored mail and its receipts, as every surface shows them."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
 from .body import Body, MessageType
+from .frozen import frozen
 from .states import DeliveryState
 from .work.attachments import Attachment
 from .work.commits import Commit
@@ -14,7 +15,7 @@ SenderKind = Literal["operator", "agent", "remote", "hub"]
 TRANSFERRING = "Its files or commits are on their way to the controller."
 
 
-@dataclass(frozen=True)
+@frozen
 class Delivery:
     """One recipient's copy. `warning` is what was known against it, in words that follow a name."""
 
@@ -24,7 +25,7 @@ class Delivery:
     warning: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Sent:
     """The result of a send, as first answered. Receipts say where the deliveries are now."""
 
@@ -32,7 +33,7 @@ class Sent:
     deliveries: list[Delivery]
 
 
-@dataclass(frozen=True)
+@frozen
 class Message:
     """A stored message: its envelope, and the audience, subject and thread beside it.
 
@@ -67,7 +68,7 @@ class Message:
     not_fetched: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Found(Message):
     """A message that a search found. `hits` are the words that fit, as the message spells them.
 
@@ -83,7 +84,7 @@ class Found(Message):
         return "".join(f"«{piece}»" if at % 2 else piece for at, piece in enumerate(self.excerpt))
 
 
-@dataclass(frozen=True)
+@frozen
 class Receipt:
     """How far one copy got. `age` is the seconds spent in this state.
 
@@ -102,7 +103,7 @@ class Receipt:
     write_off: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Rejection:
     """An outbox item that the hub refused: `host-rejected`. `digest` is the SHA-256 of its bytes."""
 

@@ -1,9 +1,10 @@
 """What the API tells operators about the hub."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
 from .body import Body, MessageType
+from .frozen import frozen
 from .mail import Message, Receipt
 from .roster import Agent, Scope
 from .states import NodeState, RunState
@@ -16,7 +17,7 @@ from .work.tasks import TaskSummary
 from .work.usage import ModelUsage, RunUsage
 
 
-@dataclass(frozen=True)
+@frozen
 class Wakes:
     """A run's wakes: `budget` is how many more agents may start, and `held` how many wait."""
 
@@ -26,7 +27,7 @@ class Wakes:
     held: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Preview:
     """A direct send as it would be stored. `confirmation` fits only this message, names and key.
 
@@ -45,7 +46,7 @@ class Preview:
     held: dict[str, str] = field(default_factory=dict[str, str])
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     """A run. `deliveries` counts delivery records by state. `closed` is the time of its closing."""
 
@@ -61,7 +62,7 @@ class Run:
     closed: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Node:
     """A node.
 
@@ -81,7 +82,7 @@ class Node:
     keeps_values: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Prompt:
     """A question from SSH. A `host-key` prompt takes `yes`; a `secret` one must not be echoed."""
 
@@ -89,7 +90,7 @@ class Prompt:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Adoption:
     """What adopting a node recovers, and what stays missing. `in_use`: another controller was connected."""
 
@@ -100,7 +101,7 @@ class Adoption:
     in_use: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Login:
     """One step of adding, logging in to or adopting a node: a prompt to answer, or the node at the end."""
 
@@ -110,7 +111,7 @@ class Login:
     adoption: Optional[Adoption] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Token:
     """An operator's token. The secret, `token`, is shown only when it is made.
 
@@ -127,7 +128,7 @@ class Token:
     used: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class AuditEntry:
     """What someone did. `text` says it in a sentence, with names in place of ids."""
 
@@ -141,7 +142,7 @@ class AuditEntry:
     text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Event:
     """One change. `subject` is an id, or names an agent, run or node; `state` is what it became."""
 
@@ -158,7 +159,7 @@ class Event:
     approval: Optional[Approval] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Interrupted:
     """`interrupted` is false if no turn was running. `message` says the same in a sentence."""
 
@@ -167,7 +168,7 @@ class Interrupted:
     message: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Waited:
     """The message or the exit that ended a wait. Neither, if the time ran out."""
 
@@ -175,14 +176,14 @@ class Waited:
     exited: Optional[Agent] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Usage:
     limit: str
     used: int
     allowed: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Status:
     """The hub at a glance.
 
@@ -206,12 +207,12 @@ class Status:
     archive_folder: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Log:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Changes:
     """The files in which an agent had unlanded changes at its last save: their `count`, and the first 100."""
 
@@ -221,7 +222,7 @@ class Changes:
     saved: Optional[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class RunDigest:
     """A run with its totals, its agents with their last words, and their usage in the digest's period.
 
@@ -236,7 +237,7 @@ class RunDigest:
     tasks: TaskSummary
 
 
-@dataclass(frozen=True)
+@frozen
 class Digest:
     """One page on what needs a human now, and on each run. With no `since`, its period is the whole run.
 

@@ -1,15 +1,16 @@
 """What operators ask of the API."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
 from .engines import ContainerEngine
+from .frozen import frozen
 from .roster import Scope
 from .runtimes import AdapterName, Restart
 from .work.code import NewRepository
 
 
-@dataclass(frozen=True)
+@frozen
 class NewRun:
     """A run to create. With `wake`, every agent may wake the others, and does unless it says otherwise.
 
@@ -23,7 +24,7 @@ class NewRun:
     repository: Optional[NewRepository] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangeWakes:
     """A change to a run's wakes. `add` refills the budget, and `by_default` sets `NewRun.wake` anew."""
 
@@ -32,7 +33,7 @@ class ChangeWakes:
     by_default: Optional[bool] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class NewNode:
     """A node to add.
 
@@ -50,7 +51,7 @@ class NewNode:
     python: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class AdoptNode:
     """Without `confirm`, the adoption is only planned."""
 
@@ -58,7 +59,7 @@ class AdoptNode:
     agent_socket: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class NodeLogin:
     """A login to a node.
 
@@ -70,14 +71,14 @@ class NodeLogin:
     agent_socket: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class PromptAnswer:
     """The answer to an SSH prompt. None means that nobody is there to ask."""
 
     answer: Optional[str] = field(default=None, repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class NewLaunch:
     """An agent to launch.
 
@@ -119,23 +120,23 @@ class NewLaunch:
     container_engine: Optional[ContainerEngine] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class MoveAgent:
     run: str
     cancel_unread: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class SetRole:
     role: Literal["agent", "host"]
 
 
-@dataclass(frozen=True)
+@frozen
 class StopAgent:
     reject_waiting: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class ResumeAgent:
     """A resume or restart. `env`, and `local_env` if the launch had one, go over the node's values."""
 
@@ -143,12 +144,12 @@ class ResumeAgent:
     local_env: Optional[dict[str, str]] = field(default=None, repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Regrant:
     grant_seconds: Optional[int] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class NewToken:
     """A token to make for the operator `name`. No scope means `observe`."""
 
@@ -156,7 +157,7 @@ class NewToken:
     scopes: list[Scope] = field(default_factory=list[Scope])
 
 
-@dataclass(frozen=True)
+@frozen
 class Seen:
     """The digests of refusals that the agent's tool has shown it."""
 

@@ -1,15 +1,16 @@
 """Finishing runs, giving up their history, and giving up on a machine."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
+from .frozen import frozen
 from .records import Run
 from .roster import Agent
 
 ArchiveStep = Literal["exporting", "retaining", "deleting", "done"]
 
 
-@dataclass(frozen=True)
+@frozen
 class FinishPlan:
     """What a finish would do.
 
@@ -27,7 +28,7 @@ class FinishPlan:
     confirmation: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Finish:
     """A request to finish a run.
 
@@ -41,7 +42,7 @@ class Finish:
     archive: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class NewArchive:
     """A run to archive to `output`, an absolute path on the controller. Repeating it resumes it.
 
@@ -54,7 +55,7 @@ class NewArchive:
     skip_damaged: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Archive:
     id: str
     name: str
@@ -64,7 +65,7 @@ class Archive:
     spools: int
 
 
-@dataclass(frozen=True)
+@frozen
 class ArchiveClosed:
     """A request to archive each closed run, or each that closed `before` a time, to a folder in `output`."""
 
@@ -74,7 +75,7 @@ class ArchiveClosed:
     skip_damaged: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class RefusedRun:
     id: str
     name: str
@@ -82,13 +83,13 @@ class RefusedRun:
     message: str
 
 
-@dataclass(frozen=True)
+@frozen
 class ArchivedRuns:
     archived: list[Archive]
     refused: list[RefusedRun]
 
 
-@dataclass(frozen=True)
+@frozen
 class Finished:
     """The result of a finish.
 
@@ -105,7 +106,7 @@ class Finished:
     refused: list[str] = field(default_factory=list[str])
 
 
-@dataclass(frozen=True)
+@frozen
 class Confirmed:
     """The confirmation of an irreversible step. The reason is kept, audited and exported."""
 
@@ -113,19 +114,19 @@ class Confirmed:
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class PullArchives:
     """A request to copy a node's archived spools to `output`, an absolute path on the controller."""
 
     output: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Pulled:
     files: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class RetiredHistory:
     """The agents whose terminals were `retired`, and the reason for each that was `refused`."""
 
@@ -133,7 +134,7 @@ class RetiredHistory:
     refused: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Bundle:
     """An export, archive, backup or snapshot that matches its hashes. `left_out` were skipped as damaged."""
 
@@ -145,7 +146,7 @@ class Bundle:
     left_out: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Imported:
     id: str
     name: str

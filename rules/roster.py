@@ -1,9 +1,10 @@
 """Who is on the bus."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
 from .engines import ContainerEngine
+from .frozen import frozen
 from .link.reports import Failure
 from .mail import Rejection
 from .runtimes import Restart
@@ -27,7 +28,7 @@ OWN_RUN = "-"
 MAX_PROFILE_FIELD = 500
 
 
-@dataclass(frozen=True)
+@frozen
 class Profile:
     """What an agent says of itself, untrusted.
 
@@ -40,7 +41,7 @@ class Profile:
     machine: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Turn:
     """How and when a turn ended. `retry_at` is when the runtime says that a limit ends.
 
@@ -54,7 +55,7 @@ class Turn:
     retry_at: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Agent:
     """What the members of a run know of each other.
 
@@ -97,7 +98,7 @@ class Agent:
         return "parked" if self.parked else "parking" if self.parking else self.state
 
 
-@dataclass(frozen=True)
+@frozen
 class Grant:
     """A launched agent's right to send. `problem` says why it does not hold now."""
 
@@ -106,7 +107,7 @@ class Grant:
     problem: Optional[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentRecord(Agent):
     """All that an operator sees. `env` holds names only; `waiting` says why the outbox is held.
 
@@ -141,7 +142,7 @@ class AgentRecord(Agent):
     job: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Whoami:
     name: str
     kind: Kind
@@ -164,7 +165,7 @@ def renewal(agent: Agent) -> str:
     return "To renew it, upgrade runbus on the agent's machine, and restart its MCP server or its session."
 
 
-@dataclass(frozen=True)
+@frozen
 class Cleared:
     """How many of an agent's refused sends were cleared."""
 

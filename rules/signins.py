@@ -1,8 +1,9 @@
 """Signing in to the web console."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Optional
 
+from .frozen import frozen
 from .refusal import Refusal, quote
 from .roster import Scope
 
@@ -10,7 +11,7 @@ CODE_SECONDS = 600
 _LONGEST_DEVICE = 40
 
 
-@dataclass(frozen=True)
+@frozen
 class NewSignIn:
     """The session to offer. No scope means all of the caller's. With `device`, the browser remembers it."""
 
@@ -18,7 +19,7 @@ class NewSignIn:
     device: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class SignIn:
     """A sign-in for the console at `url`. `code` works once, within `seconds`."""
 
@@ -28,7 +29,7 @@ class SignIn:
     scopes: list[Scope] = field(default_factory=list[Scope])
 
 
-@dataclass(frozen=True)
+@frozen
 class Redeem:
     code: str = field(repr=False)
 

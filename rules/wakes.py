@@ -1,8 +1,8 @@
 """Direct delivery: the budget of wakes, and what an adapter reports."""
 
-from dataclasses import dataclass
 from typing import Literal, Optional
 
+from .frozen import frozen
 from .link.reports import Failure
 from .mail import Message
 
@@ -13,7 +13,7 @@ MAX_REFILL = 1_000_000
 Activity = Literal["idle", "busy", "approval"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Binding:
     """An adapter's report of its runtime's session and activity. No `session` gives the adapter up.
 
@@ -24,7 +24,7 @@ class Binding:
     presence: Optional[Activity] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Submitted:
     """An adapter's report on one delivery.
 
@@ -37,7 +37,7 @@ class Submitted:
     detail: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class TurnChange:
     """The start or end of a joined agent's turn, at a Unix time. Each `key` counts once."""
 
@@ -48,7 +48,7 @@ class TurnChange:
     retry_at: Optional[float] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Due:
     """A joined agent's direct mail: `next` may be claimed now, and `unproved` still needs proof."""
 

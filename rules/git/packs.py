@@ -12,9 +12,9 @@ import struct
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Optional, Union
 
+from ..frozen import frozen
 from ..link.partial_file import is_full, no_room
 from ..refusal import Refusal
 from ..work.attachments import in_units
@@ -36,7 +36,7 @@ _TOLERATED = (
 _STRICT = "--strict=" + ",".join(f"{each}=ignore" for each in _TOLERATED)
 
 
-@dataclass(frozen=True)
+@frozen
 class Pack:
     path: str
     size: int

@@ -12,10 +12,11 @@ import subprocess
 import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import IO, NamedTuple, Optional, Union
 
+from ..frozen import frozen
 from ..platform.system import GIT_SETTINGS, sync_files
 from ..refusal import Refusal, quote
 from ..text.wrapper import printable
@@ -78,7 +79,7 @@ class Result(NamedTuple):
         return self.out.decode(errors="surrogateescape").removesuffix("\n")
 
 
-@dataclass(frozen=True)
+@frozen
 class Git:
     """A repository, named by its git folder. `env` adds variables such as `GIT_INDEX_FILE`.
 

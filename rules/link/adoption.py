@@ -1,15 +1,15 @@
 """The requests by which a hub learns what a node holds beyond it. They need no `Hello`."""
 
-from dataclasses import dataclass
 from typing import Any, Optional
 
+from ..frozen import frozen
 from ..mail import Message, Sent
 from .greeting import Runner
 from .launches import LaunchRecord
 from .wire import DeliveryReport, Item, Op, ProcessState
 
 
-@dataclass(frozen=True)
+@frozen
 class HeldLaunch:
     """An agent that has a spool. `head` is its run's branch, as the node was last given it."""
 
@@ -20,7 +20,7 @@ class HeldLaunch:
     parked: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Surveyed:
     """A node's agents. `adopter` is the start of the controller that last adopted it.
 
@@ -36,7 +36,7 @@ class Surveyed:
     in_use: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Survey(Op[Surveyed]):
     """List the node's agents. Only with `challenge` does it look for another controller, which takes time."""
 
@@ -45,7 +45,7 @@ class Survey(Op[Surveyed]):
     challenge: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class HeldCopy:
     """A delivery in a spool. `direct` says that it was to wake its reader."""
 
@@ -54,7 +54,7 @@ class HeldCopy:
     direct: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class HeldSend:
     """An outbox item, with its result and the time of that if it has one."""
 
@@ -63,7 +63,7 @@ class HeldSend:
     at: float = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class SpoolPage:
     """Some of a spool's mail. `emptied` are cancelled deliveries without content. `last` continues it."""
 
@@ -74,7 +74,7 @@ class SpoolPage:
     last: Optional[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadSpool(Op[SpoolPage]):
     hub: str
     node: str

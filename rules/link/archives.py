@@ -1,14 +1,14 @@
 """Archiving a node's spools, and fetching them from it."""
 
-from dataclasses import dataclass
 from typing import Any
 
+from ..frozen import frozen
 from .wire import Op
 
 FETCH_BYTES = 1024 * 1024
 
 
-@dataclass(frozen=True)
+@frozen
 class ArchiveLocation:
     """A spool's place in the retained archive. `hub` is the id that the hub had at the launch."""
 
@@ -17,7 +17,7 @@ class ArchiveLocation:
     agent: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Retain(Op[str]):
     """Move a sealed, drained spool to the node's archive, and prepare its inventory.
 
@@ -27,7 +27,7 @@ class Retain(Op[str]):
     location: ArchiveLocation
 
 
-@dataclass(frozen=True)
+@frozen
 class Pack(Op[bool]):
     """Prepare a tar file of an archived spool, or its agent's retired `log`. False if the node lacks it."""
 
@@ -35,7 +35,7 @@ class Pack(Op[bool]):
     log: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Fetch(Op[str]):
     """Return the next piece of what `Retain` or `Pack` prepared, in base64. It is empty at the end."""
 
@@ -43,7 +43,7 @@ class Fetch(Op[str]):
     offset: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Discard(Op[bool]):
     """Delete an archived spool, of which the controller has a verified copy, and its retired `log`."""
 
@@ -51,7 +51,7 @@ class Discard(Op[bool]):
     log: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class RetireHistory(Op[list[str]]):
     """Compress the logs and remove the launch folders of stopped agents not in `keep`. Returns whose."""
 

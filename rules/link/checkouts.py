@@ -1,8 +1,9 @@
 """What controller and node share about checkouts: the names of stores and refs, and a checkout's plan."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Optional
 
+from ..frozen import frozen
 from ..work.code import DEFAULT_CHECK_SECONDS, CopiedFile, check_commit
 
 # How the detail of a starting agent begins, at each ordinary step before its command runs.
@@ -18,7 +19,7 @@ def is_preparing(state: str, detail: Optional[str]) -> bool:
     return state == "starting" and (detail or "").startswith((FETCHING, MAKING, SETTING_UP))
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckoutPlan:
     """What an attempt's checkout is made from, or else the `problem` that keeps it from being made.
 

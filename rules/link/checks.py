@@ -1,13 +1,13 @@
 """The checks of `runbus doctor`: their results, and the request that a node run its own."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, Optional
 
 from ..engines import EngineTrial
+from ..frozen import frozen
 from .wire import Op
 
 
-@dataclass(frozen=True)
+@frozen
 class Check:
     name: str
     result: Literal["ok", "warning", "failed"]
@@ -15,14 +15,14 @@ class Check:
     fix: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnose(Op[list[Check]]):
     """Run the node's own checks, among them a write, sync and read in its folder."""
 
     git: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class TryEngine(Op[Check]):
     """Start a short command as an agent with these options is started, wait for it, and leave nothing."""
 

@@ -4,30 +4,30 @@ A small pack travels inside its request or answer. A larger one is a file in the
 moves as any blob does.
 """
 
-from dataclasses import dataclass
 from typing import Any, Optional, Union
 
+from ..frozen import frozen
 from .wire import Op
 
 INLINE_BYTES = 192 * 1024
 PACKS = "packs"
 
 
-@dataclass(frozen=True)
+@frozen
 class Store:
     """A bare repository at `path` below the node's home. It is made if it is missing."""
 
     path: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Workspace:
     """The repository that an agent works in: its checkout, or whichever holds its own workspace."""
 
     agent: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """A `Store` or a `Workspace`, as the link carries it."""
 
@@ -39,7 +39,7 @@ class Target:
         return cls(store=place.path) if isinstance(place, Store) else cls(agent=place.agent)
 
 
-@dataclass(frozen=True)
+@frozen
 class Packed:
     """A pack: its `data` in base64, or else the `name` of its file."""
 
@@ -49,7 +49,7 @@ class Packed:
     name: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class FindCommits(Op[list[str]]):
     """Return those of these commits that a repository has."""
 
@@ -57,7 +57,7 @@ class FindCommits(Op[list[str]]):
     commits: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class TakeCommits(Op[bool]):
     """Check and store a pack, if any, and then set these refs, all durably. The pack's file is removed.
 
@@ -69,7 +69,7 @@ class TakeCommits(Op[bool]):
     pack: Optional[Packed]
 
 
-@dataclass(frozen=True)
+@frozen
 class PackCommits(Op[Optional[Packed]]):
     """Pack what a commit in an agent's repository needs beyond `haves`.
 
@@ -83,7 +83,7 @@ class PackCommits(Op[Optional[Packed]]):
     needs_have: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class DropPack(Op[bool]):
     """Remove the file of a pack that the controller is done with."""
 

@@ -1,18 +1,19 @@
 """How a controller takes over a node, before any work."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Optional
 
+from ..frozen import frozen
 from .wire import Op
 
 
-@dataclass(frozen=True)
+@frozen
 class NodeInfo:
     host: str
     python: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Mark:
     """The latest moment of its hub that a node has seen: a start of the controller, and the hub's clock."""
 
@@ -20,7 +21,7 @@ class Mark:
     clock: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Runner:
     """A live runner. `pid` also names its process group."""
 
@@ -29,7 +30,7 @@ class Runner:
     pid: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Recalled:
     """The answer to `Recall`. A new node has no mark, and a folder copied over another has several.
 
@@ -41,7 +42,7 @@ class Recalled:
     adopter: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Recall(Op[Recalled]):
     """Ask, before `Hello`, for the node's mark and the runners that were started from its folder."""
 
@@ -49,7 +50,7 @@ class Recall(Op[Recalled]):
     node: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Hello(Op[NodeInfo]):
     """Take over the node: mark it with `start`, and fence out older helpers. It comes before any work.
 

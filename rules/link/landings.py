@@ -1,8 +1,9 @@
 """What the controller asks of a node for a landing's check."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Optional
 
+from ..frozen import frozen
 from ..work.code import CopiedFile
 from ..work.landings import CheckVerdict
 from .wire import Op
@@ -13,7 +14,7 @@ def checked_ref(run: str) -> str:
     return f"refs/runbus/checks/{run}"
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckJob:
     """One landing's check of `commit`. `setup` runs first, and the two share the limit of `seconds`."""
 
@@ -25,7 +26,7 @@ class CheckJob:
     copied: list[CopiedFile] = field(default_factory=list[CopiedFile], repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class RunCheck(Op[Optional[CheckVerdict]]):
     """Start a check with this agent's environment, and wait `seconds` for its verdict. Safe to repeat.
 
@@ -38,7 +39,7 @@ class RunCheck(Op[Optional[CheckVerdict]]):
     seconds: float
 
 
-@dataclass(frozen=True)
+@frozen
 class EndCheck(Op[bool]):
     """End a landing's check, if it still runs."""
 

@@ -1,9 +1,10 @@
 """Starting, steering and ending an agent's processes on its node."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, Optional
 
 from ..engines import ContainerEngine
+from ..frozen import frozen
 from ..runtimes import Restart
 from .checkouts import CheckoutPlan
 from .reports import Answer
@@ -16,7 +17,7 @@ NO_PROGRAM_REMEDY = "Install it there, give its absolute path, or launch with --
 NO_WORKSPACE_REMEDY = "Create it there, or name another with --workspace."
 
 
-@dataclass(frozen=True)
+@frozen
 class Resolved:
     """A launch's absolute `program` and `workspace`, the user's PATH, and an alias's own `arguments`.
 
@@ -32,7 +33,7 @@ class Resolved:
     engine_program: Optional[str] = None  # that its engine chose, for as long as the agent lives
 
 
-@dataclass(frozen=True)
+@frozen
 class Resolve(Op[Resolved]):
     """Find a launch's program and workspace, or refuse before anything is recorded.
 
@@ -50,7 +51,7 @@ class Resolve(Op[Resolved]):
     container_engine: Optional[ContainerEngine] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class LaunchRecord:
     """A launch, as both sides keep it. `env` holds names only.
 
@@ -90,7 +91,7 @@ class LaunchRecord:
     engine_program: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Start(Op[ProcessState]):
     """Make the spool if it is missing, and start this attempt unless it was ever started.
 
@@ -108,7 +109,7 @@ class Start(Op[ProcessState]):
     replace: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class PlanCheckout(Op[bool]):
     """Give an attempt what its checkout is made from, before or after its `Start`. Safe to repeat.
 
@@ -119,7 +120,7 @@ class PlanCheckout(Op[bool]):
     plan: CheckoutPlan
 
 
-@dataclass(frozen=True)
+@frozen
 class Stop(Op[ProcessState]):
     """End the processes, forget the environment values and seal the spool. Safe to repeat.
 
@@ -132,7 +133,7 @@ class Stop(Op[ProcessState]):
     clock: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Park(Op[ProcessState]):
     """End this attempt's processes, and keep all that a later `Start` needs. Safe to repeat."""
 
@@ -140,14 +141,14 @@ class Park(Op[ProcessState]):
     attempt: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Rebind(Op[ProcessState]):
     """Bind a suspended agent to the session that its runtime now has."""
 
     agent: str
 
 
-@dataclass(frozen=True)
+@frozen
 class AnswerPrompt(Op[Literal["taken", "closed", "unknown"]]):
     """Give an answer to one prompt. `closed` means that the prompt had ended, or that another answer won.
 
@@ -159,7 +160,7 @@ class AnswerPrompt(Op[Literal["taken", "closed", "unknown"]]):
     answer: Answer
 
 
-@dataclass(frozen=True)
+@frozen
 class Interrupt(Op[bool]):
     """End the running turn, and return whether there was one.
 
@@ -169,7 +170,7 @@ class Interrupt(Op[bool]):
     agent: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Tail(Op[str]):
     """Return the last lines of an agent's log or terminal."""
 
@@ -177,7 +178,7 @@ class Tail(Op[str]):
     lines: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Terminal(Op[list[str]]):
     """Return the command that attaches to an agent's terminal.
 

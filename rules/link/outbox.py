@@ -1,18 +1,18 @@
 """Turns a draft or an outbox file into a submission, checked as far as it can be without the store."""
 
 from base64 import b64decode
-from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, Optional, cast
 
 from ..body import LARGE_WORK
 from ..draft import MAX_REQUEST_BYTES, Draft, as_written, check_draft, check_key, load_draft
+from ..frozen import frozen
 from ..refusal import Refusal
 from ..shapes import parse
 from .wire import Item
 
 
-@dataclass(frozen=True)
+@frozen
 class Submission:
     """A send to admit, with its `draft` or else its `problem`. A repeat of the key must match `content`."""
 

@@ -1,12 +1,14 @@
 """What an adapter reports of its runtime, and an operator's answer to one of its prompts."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
+
+from ..frozen import frozen
 
 Failure = Literal["rate-limit", "billing", "login", "network", "other"]
 
 
-@dataclass(frozen=True)
+@frozen
 class TurnReport:
     """The start or the end of a turn of the agent itself, never of a sub-agent.
 
@@ -20,13 +22,13 @@ class TurnReport:
     retry_at: Optional[float] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Question:
     text: str
     options: list[str] = field(default_factory=list[str])
 
 
-@dataclass(frozen=True)
+@frozen
 class Prompt:
     """A permission prompt or, with `questions`, a question of the runtime's.
 
@@ -41,7 +43,7 @@ class Prompt:
     cut: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class PromptClosed:
     """A prompt's end: the runtime took an operator's answer, or it was answered or dropped elsewhere."""
 
@@ -49,7 +51,7 @@ class PromptClosed:
     how: Literal["taken", "elsewhere"]
 
 
-@dataclass(frozen=True)
+@frozen
 class CallUsage:
     """The tokens of one model call. `input` leaves out cached tokens. `cost` is the runtime's own, in USD."""
 
@@ -61,7 +63,7 @@ class CallUsage:
     cost: Optional[float] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Report:
     """One fact, in one of the last four fields, and the Unix time at which it happened.
 
@@ -76,7 +78,7 @@ class Report:
     usage: Optional[CallUsage] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Answer:
     """An operator's answer to a prompt. A question is allowed with `answers`, one for each."""
 

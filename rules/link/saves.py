@@ -1,16 +1,17 @@
 """Saving a checkout's work and removing it: what the controller asks of a node, and what it is told."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Optional
 
+from ..frozen import frozen
 from ..work.code import UnderWay
 from .wire import Op
 
 MAX_OTHERS = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Work:
     """All that a checkout holds, as commits in the node's store.
 
@@ -33,7 +34,7 @@ class Work:
         return hashlib.sha256(" ".join(commits).encode(errors="replace")).hexdigest()
 
 
-@dataclass(frozen=True)
+@frozen
 class SaveCheckout(Op[Optional[Work]]):
     """Make commits of a checkout's work, less the `copied` files. None if there is no checkout.
 
@@ -47,7 +48,7 @@ class SaveCheckout(Op[Optional[Work]]):
     final: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class RemoveCheckout(Op[bool]):
     """Remove a checkout and its branch, if a final save leaves nothing out and still has this `digest`.
 
@@ -58,7 +59,7 @@ class RemoveCheckout(Op[bool]):
     digest: Optional[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class FreeStore(Op[bool]):
     """Forget an archived run and, if it is the `last` on this node, remove a store that has no checkout."""
 

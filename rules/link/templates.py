@@ -1,12 +1,13 @@
 """Giving a node the values of a run's templates' variables."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Optional
 
+from ..frozen import frozen
 from .wire import Op
 
 
-@dataclass(frozen=True)
+@frozen
 class Values:
     """One template's variables, as `Start` has a launch's."""
 
@@ -14,7 +15,7 @@ class Values:
     local_env: Optional[dict[str, str]] = field(default=None, repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class KeepTemplates(Op[None]):
     """Keep these values, by template, in place of all that the node holds for the run. Safe to repeat."""
 

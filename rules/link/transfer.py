@@ -3,16 +3,16 @@
 A piece travels as raw bytes after its frame's line, whose `bytes` field gives their number.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
+from ..frozen import frozen
 from .wire import Op
 
 PIECE_BYTES = 512 * 1024  # at most
 PARTIAL_DAYS = 7  # how long a node keeps the start of a blob that nobody goes on with
 
 
-@dataclass(frozen=True)
+@frozen
 class NodePath:
     """A file on a node: `name`, which may have folders, below `root`, an existing folder in the node's home.
 
@@ -27,7 +27,7 @@ class NodePath:
         return cls(f"spools/{agent}", name)
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadPiece(Op[bytes]):
     """Return `length` bytes from `offset` of a regular file, which must have `size` bytes."""
 
@@ -37,7 +37,7 @@ class ReadPiece(Op[bytes]):
     length: int
 
 
-@dataclass(frozen=True)
+@frozen
 class PushState:
     """How many bytes the node holds, and whether the file is now `placed`: verified, durable and named."""
 
@@ -45,7 +45,7 @@ class PushState:
     placed: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class BeginPush(Op[PushState]):
     """Begin or resume a push. A small blob comes whole with this request. One push per blob is open."""
 
@@ -54,7 +54,7 @@ class BeginPush(Op[PushState]):
     target: NodePath
 
 
-@dataclass(frozen=True)
+@frozen
 class WritePiece(Op[PushState]):
     """Add a piece to an open push. The last one places the file, and ends the push."""
 
@@ -62,7 +62,7 @@ class WritePiece(Op[PushState]):
     offset: int
 
 
-@dataclass(frozen=True)
+@frozen
 class EndPush(Op[bool]):
     """End a push that is not complete, if one is open. With `discard`, delete what has come."""
 

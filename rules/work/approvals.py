@@ -1,8 +1,9 @@
 """Approval requests: what a runtime asks of a human, and an operator's answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
+from ..frozen import frozen
 from ..link.reports import Question
 
 MAX_ANSWER_CHARACTERS = 4096
@@ -14,7 +15,7 @@ Verdict = Literal["allowed", "denied", "answered"]
 ApprovalState = Literal["open", "allowed", "denied", "answered", "closed", "ended"]
 
 
-@dataclass(frozen=True)
+@frozen
 class NewDecision:
     """Allow once, or deny with a `reason`. Questions are allowed with `answers`, one for each."""
 
@@ -23,7 +24,7 @@ class NewDecision:
     answers: list[str] = field(default_factory=list[str])
 
 
-@dataclass(frozen=True)
+@frozen
 class Decision:
     """An operator's answer to a request. `outcome` says whether the runtime took it."""
 
@@ -35,7 +36,7 @@ class Decision:
     outcome: Literal["taken", "not-taken", "unknown"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Approval:
     """A permission prompt or, with `questions`, a question of an agent's runtime.
 
@@ -61,7 +62,7 @@ class Approval:
     is_edit: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Decided:
     """The result of an answer. After `unknown`, a request that is still open can be answered again."""
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Optional
 
+from ..frozen import frozen
 from ..refusal import Refusal, quote
 from ..shapes import check_text
 
@@ -16,7 +16,7 @@ MISSING = "missing-attachment"
 FILES_FULL = "files-full"
 
 
-@dataclass(frozen=True)
+@frozen
 class Attachment:
     """A file of a message. `name` is untrusted text, and never a path.
 
@@ -29,7 +29,7 @@ class Attachment:
     path: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Upload:
     """How many of a file's bytes the hub has from this sender. Once `complete`, a message may name it."""
 
@@ -37,7 +37,7 @@ class Upload:
     complete: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class FileLimits:
     file_bytes: int
     total_file_bytes: int

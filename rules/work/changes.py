@@ -1,15 +1,15 @@
 """What a run's branch, an agent's branch or one commit changes, and the sentences that go with that."""
 
-from dataclasses import dataclass
 from typing import Literal, Optional
 
+from ..frozen import frozen
 from .code import Branch, pulled_top, ref_part
 from .commits import Commit
 
 ChangeKind = Literal["added", "deleted", "changed", "renamed"]
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangeSummary:
     """The work between the commits `start` and `tip`, and the branches of all the run's agents.
 
@@ -26,7 +26,7 @@ class ChangeSummary:
     branches: list[Branch]
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangedFile:
     """A file that differs. A binary one has no counts. `modes` are git's, before and after, if they differ.
 
@@ -43,7 +43,7 @@ class ChangedFile:
     hunks: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     """The first of the `file_count` files that differ between two commits. The counts cover them all."""
 

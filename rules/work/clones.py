@@ -1,8 +1,9 @@
 """What the hub and a joined agent's own clone tell each other."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Optional
 
+from ..frozen import frozen
 from .attachments import Attachment
 from .code import Repository
 
@@ -11,7 +12,7 @@ MAX_HAVES = 4096
 RUN_BRANCH_HERE = "refs/runbus/main"
 
 
-@dataclass(frozen=True)
+@frozen
 class SharedHistory:
     """A run's repository, its branch's `head`, and a sample of the `commits` to build on."""
 
@@ -21,7 +22,7 @@ class SharedHistory:
     commits: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class OfferedCommit:
     """A commit to send or land. `pack` is an uploaded git pack of what it needs beyond the shared history."""
 
@@ -29,7 +30,7 @@ class OfferedCommit:
     pack: Optional[Attachment] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class WantedHistory:
     """Asks for the run's branch, and the commit of one's `message`, `landing` or `task`, beyond `haves`."""
 

@@ -1,9 +1,10 @@
 """A run's repository: its public types, and the names of its refs on the controller."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
+from ..frozen import frozen
 from ..names import check_name
 from ..refusal import Refusal, quote
 from ..shapes import check_text
@@ -38,7 +39,7 @@ def kept_ref(commit: str) -> str:
     return f"refs/kept/{commit}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Repository:
     """A run's repository. Its branch began at the commit `base`, and is now at `head`.
 
@@ -56,7 +57,7 @@ class Repository:
     copied: list[str] = field(default_factory=list[str])
 
 
-@dataclass(frozen=True)
+@frozen
 class CopiedFile:
     """An ignored file for each checkout. `path` is relative to its top, and `content` is base64."""
 
@@ -65,7 +66,7 @@ class CopiedFile:
     executable: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class NewRepository:
     """A repository for a new run. `pack` is an uploaded git pack of the commit `base` and its history.
 
@@ -82,14 +83,14 @@ class NewRepository:
     copied: list[CopiedFile] = field(default_factory=list[CopiedFile], repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class NewCopies:
     """The content of all of a run's copied files, to replace what the controller has."""
 
     copied: list[CopiedFile] = field(repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangeCommands:
     """A new check, time limit or set-up command. What is left out stays, and an empty command is removed."""
 
@@ -98,7 +99,7 @@ class ChangeCommands:
     setup: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class NewCommits:
     """An operator's commit for the run's branch. `pack` is an uploaded git pack of what the run lacks."""
 
@@ -106,7 +107,7 @@ class NewCommits:
     pack: Optional[Attachment] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class WantedCommits:
     """A request for a pack of the `wants` and their history, less that of the `haves`."""
 
@@ -114,7 +115,7 @@ class WantedCommits:
     haves: list[str] = field(default_factory=list[str])
 
 
-@dataclass(frozen=True)
+@frozen
 class Branch:
     """An agent's branch, and `saved`, a commit of its uncommitted work. `name` is unique in the run.
 
@@ -132,7 +133,7 @@ class Branch:
     has_checkout: bool = True
 
 
-@dataclass(frozen=True)
+@frozen
 class Branches:
     """A run's branch, which is at `head`, and its agents' branches. `recent` are its newest commits.
 

@@ -1,13 +1,13 @@
 """The commits that a message carries."""
 
-from dataclasses import dataclass
+from ..frozen import frozen
 
 MOST_NAMED = 20
 # The code of a send that lacks only its commits: supply them, and send it again.
 MISSING_COMMIT = "missing-commit"
 
 
-@dataclass(frozen=True)
+@frozen
 class Commit:
     """A commit of a message. `subject` is untrusted text."""
 

@@ -1,7 +1,9 @@
 """Concerns, which are the things that need a human, and the notifications that tell of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
+
+from ..frozen import frozen
 
 # In order of urgency.
 ConcernKind = Literal[
@@ -11,7 +13,7 @@ ConcernKind = Literal[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True)
+@frozen
 class Concern:
     """Something that needs a human. `remedy` is the next step at a command line.
 
@@ -28,7 +30,7 @@ class Concern:
     node: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Incident:
     """Something that went wrong and is over: a concern that has `ended`, or a restart, which has no end."""
 
@@ -39,7 +41,7 @@ class Incident:
     agent: Optional[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class NewTarget:
     """Where to send notifications: an Apprise `url`, or a `command` that gets JSON. Both are kept secret.
 
@@ -51,7 +53,7 @@ class NewTarget:
     words: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """A notification target. `name` is its service's or its program's.
 
@@ -69,7 +71,7 @@ class Target:
     failure: Optional[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class NotifiedConcern:
     """A concern in a notification. `run` is a name, and `cause` is null unless the target takes words."""
 
@@ -82,7 +84,7 @@ class NotifiedConcern:
     cause: Optional[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Notification:
     """What a command gets on its standard input. `url` is the console's. A test has no `concerns`."""
 

@@ -1,8 +1,9 @@
 """Landings: their public types, and the words for each outcome."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
+from ..frozen import frozen
 from ..refusal import Refusal
 from ..text.phrases import span
 from ..text.wrapper import wrap_content
@@ -19,7 +20,7 @@ _SETTINGS = "The fault may be in the run's settings, which an operator can chang
 _PROGRESS = {"waiting": "waits for its turn", "checking": "is being checked", "moving": "is being stored"}
 
 
-@dataclass(frozen=True)
+@frozen
 class NewLanding:
     """A commit to land. Only an operator may set `unchecked`, which leaves out the run's check."""
 
@@ -27,7 +28,7 @@ class NewLanding:
     unchecked: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Landing:
     """A request to merge the commit `tip` into a run's branch, which was at `onto` when its turn came.
 
@@ -55,7 +56,7 @@ class Landing:
         return self.ended is None
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckVerdict:
     """How the check of `commit` ended. `status` is that of its last `step`, or None at the time limit."""
 

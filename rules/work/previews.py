@@ -2,9 +2,9 @@
 
 import codecs
 import re
-from dataclasses import dataclass
 from typing import Literal, Optional
 
+from ..frozen import frozen
 from .attachments import in_units
 
 START_BYTES = 128 * 1024
@@ -13,7 +13,7 @@ _MOST_IMAGE_BYTES = 20 * 2**20
 _IMAGE = re.compile(rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 
 
-@dataclass(frozen=True)
+@frozen
 class FilePreview:
     """How to show a file. An `image` is to be downloaded and decoded. `note` says what is left out."""
 

@@ -1,10 +1,12 @@
 """Snapshots: copies of a working hub, and the schedule on which the controller takes them."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Optional
 
+from ..frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class NewSnapshot:
     """A snapshot to write to `output`, an absolute path on the controller.
 
@@ -15,7 +17,7 @@ class NewSnapshot:
     skip_damaged: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Snapshot:
     """A snapshot that was written whole. It has all that the hub had acknowledged by the time `taken`.
 
@@ -32,7 +34,7 @@ class Snapshot:
     damaged_earlier: list[str] = field(default_factory=list[str])
 
 
-@dataclass(frozen=True)
+@frozen
 class Schedule:
     """The [snapshots] table. With a `folder`, the controller takes snapshots there and keeps the newest."""
 

@@ -1,8 +1,9 @@
 """Tasks: their public types, their bounds, and the words for them."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
+from ..frozen import frozen
 from ..text.wrapper import list_line, wrap_content
 from .commits import mail_ref
 
@@ -16,7 +17,7 @@ NO_TASK = "no-task"
 NEEDS_COMMIT = "needs-commit"
 
 
-@dataclass(frozen=True)
+@frozen
 class Task:
     """One task. `id` is `t` and its `number`, and is unique on its hub. A listing has no `text` or `result`.
 
@@ -44,14 +45,14 @@ class Task:
     saved: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class NewClaim:
     """The task to claim. With none, it is the oldest ready one for the caller, or else for anyone."""
 
     task: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Claim(Task):
     """A task as its new owner gets it. `unsaved` says why some of the former owner's work may be missing."""
 
@@ -59,7 +60,7 @@ class Claim(Task):
     unsaved: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class TaskSummary:
     """How many of a run's tasks are in each state, and the first that are claimed, failed or hold others.
 

@@ -1,9 +1,10 @@
 """A team: a run, its agents and the templates that they may spawn from. See docs/teams.md for its file."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional
 
 from ..engines import ContainerEngine, options_of
+from ..frozen import frozen
 from ..requests import NewLaunch
 from ..roster import AgentRecord
 from ..runtimes import AdapterName, Restart, adapter_for
@@ -12,7 +13,7 @@ from .code import DEFAULT_CHECK_SECONDS, Repository
 LEAD = "lead"  # the label of the agent that a team's other entries work for
 
 
-@dataclass(frozen=True)
+@frozen
 class LaunchOptions:
     """What an entry and a template share: the options of a launch, with a team's defaults.
 
@@ -65,7 +66,7 @@ class LaunchOptions:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentEntry(LaunchOptions):
     """An agent that `up` starts, labelled with its key. With a `count`, they are KEY-1, KEY-2 and so on."""
 
@@ -76,14 +77,14 @@ class AgentEntry(LaunchOptions):
         return [key] if self.count is None else [f"{key}-{n + 1}" for n in range(self.count)]
 
 
-@dataclass(frozen=True)
+@frozen
 class TemplateEntry(LaunchOptions):
     """An agent that others may spawn, on one of `nodes`."""
 
     nodes: list[str] = field(default_factory=lambda: ["local"])
 
 
-@dataclass(frozen=True)
+@frozen
 class Team:
     """A team, which holds no secret. `repo`, `base` and `copy` refer to a clone on the client's machine."""
 
@@ -102,7 +103,7 @@ class Team:
     templates: dict[str, TemplateEntry] = field(default_factory=dict[str, TemplateEntry])
 
 
-@dataclass(frozen=True)
+@frozen
 class TeamUp:
     """A team to plan or bring up. `env` has the value of each variable that it names.
 
@@ -117,7 +118,7 @@ class TeamUp:
     confirmation: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     """What `up` does about one agent. `name` is null until it is launched.
 
@@ -135,7 +136,7 @@ class Step:
     spawned: list[str] = field(default_factory=list[str])
 
 
-@dataclass(frozen=True)
+@frozen
 class TeamPlan:
     """What `up` would do. `run_id` is null if the run is still to be made.
 
@@ -152,7 +153,7 @@ class TeamPlan:
     repository: Optional[Repository] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class TeamState:
     """A run's agents after `up` or `down`. `failed` says, by label or name, why a step was refused."""
 

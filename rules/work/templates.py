@@ -1,8 +1,9 @@
 """Templates, and the agents that are spawned from them."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Optional
 
+from ..frozen import frozen
 from ..requests import NewLaunch
 from ..states import AgentState
 
@@ -12,7 +13,7 @@ MOST_TEMPLATES = 64
 MAX_PROMPT = 8000
 
 
-@dataclass(frozen=True)
+@frozen
 class Template:
     """A launch that an agent with `may_launch` can have made on one of `nodes`.
 
@@ -23,7 +24,7 @@ class Template:
     nodes: list[str] = field(default_factory=lambda: ["local"])
 
 
-@dataclass(frozen=True)
+@frozen
 class NewSpawn:
     """All that an agent chooses of an agent that it spawns."""
 
@@ -32,7 +33,7 @@ class NewSpawn:
     prompt: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Spawned:
     """A spawned agent, and its state when the request took effect."""
 

@@ -1,9 +1,10 @@
 """Usage: the tokens that runtimes report, their estimated cost in USD, and a run's caps on both."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Optional
 
+from ..frozen import frozen
 from ..limits import WARN_FROM
 from ..refusal import Refusal, quote
 
@@ -13,7 +14,7 @@ _HIGHEST_CAP = 10**15
 _ROOM_TOKENS, _ROOM_COST = 2_000_000, 5
 
 
-@dataclass(frozen=True)
+@frozen
 class ModelUsage:
     """One agent's calls of one model. `input` leaves out cached tokens.
 
@@ -36,7 +37,7 @@ class ModelUsage:
         return sum(getattr(self, kind) for kind in KINDS)
 
 
-@dataclass(frozen=True)
+@frozen
 class RunUsage:
     """A run's tokens, cached ones included, and their estimated cost. It is `capped` once at either cap.
 
@@ -62,7 +63,7 @@ class RunUsage:
         return bool(self.max_cost and self.cost and self.cost >= round(WARN_FROM * self.max_cost, 9))
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangeCaps:
     """New caps for a run. One that is not given stays as it is or, with `remove`, is removed."""
 
