@@ -1,5 +1,6 @@
 """The `runbus` command: it finds a subcommand, runs it, and turns the outcome into an exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -58,6 +59,7 @@ _TASKS = {
 }
 _ELSEWHERE = {"join": ["`runbus-agent join`", "`runbus invite`"], "version": ["`runbus --version`"]}
 COMPLETE_VARIABLE = "_RUNBUS_COMPLETE"
+_OBJECTS_PER_COLLECTION = 50_000  # more than the imports make, none of which is garbage
 _MODULES = {name: module for task in _TASKS.values() for name, module in task.items()}
 
 
@@ -187,6 +189,7 @@ def _open_closed_streams() -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     _open_closed_streams()
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
@@ -207,3 +210,5 @@ def main() -> NoReturn:
         with suppress(Unwritable, BrokenPipeError):
             complain(f"Its output cannot be written: {error}. What the command did still stands.")
         os._exit(1)
+    finally:
+        gc.freeze()  # or the collections at exit would scan all that was loaded

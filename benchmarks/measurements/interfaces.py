@@ -1,6 +1,6 @@
 """A send through each interface that users call, beside the peers' commands and on inputs of each size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import product
@@ -21,6 +21,11 @@ from ..registry import Figure, Outcome, Trial, comparison, measurement, ratio, w
 
 BODY_BYTES = 500
 _JOINED, _LAUNCHED = "runbus-agent send, joined", "runbus-agent send, launched"
+_INBOX = "runbus-agent inbox, launched"
+_EVERYDAY = (
+    *("agent list", "status", "send --to operator Hello", "inbox", "log --tail 20", "task list", "digest"),
+    *("approvals", "run list", "receipts"),
+)
 _MCP = "MCP send on stdio, joined"
 
 
@@ -77,10 +82,11 @@ def _by_command(command: Callable[..., object], text: str, to: list[str]) -> Non
 
 @comparison
 def tools(trial: Trial) -> Outcome:
-    """The agent's command beside agent-inbox's, and its MCP server beside hcom's command."""
+    """The agent's command beside agent-inbox's and the operator's, and its MCP server beside hcom."""
     processes, calls = (3, 10) if trial.short else (20, 200)
     with ExitStack() as stack:
         desk = _Desk(stack, trial.folder / "runbus", 1)
+        everyday = _everyday(desk, _EVERYDAY[:1] if trial.short else _EVERYDAY, processes)
         sends = {way: partial(desk.send, way, BODY_BYTES, 1) for way in desk.ways}
         slow = {way: sends[way] for way in (_JOINED, _LAUNCHED)}
         quick = {way: send for way, send in sends.items() if way.startswith("MCP")}
@@ -102,7 +108,15 @@ def tools(trial: Trial) -> Outcome:
                 ratio(f"{ours}, to {theirs}", times[ours], times[theirs], "ms", at_most=0.5)
                 for ours, theirs in ((_JOINED, "agent-inbox send"), (_MCP, "hcom send"))
             ]
-        return Outcome(f"{BODY_BYTES}-byte bodies, one at a time", figures, desk.arrived(), desk.bus.raised)
+        work = f"{BODY_BYTES}-byte bodies, one at a time"
+        return Outcome(work, figures + everyday, desk.arrived(), desk.bus.raised)
+
+
+def _everyday(desk: _Desk, commands: Sequence[str], turns: int) -> list[Figure]:
+    calls = {f"runbus {words}": partial(desk.operator, *words.split()) for words in commands}
+    times = in_turns(calls | {_INBOX: partial(desk.as_launched, "inbox")}, turns)
+    ratios = [ratio(name, times[name], times[_INBOX], "ms") for name in calls]
+    return [*ratios, worst("an operator's everyday command, to a launched agent's inbox", ratios, 2.5)]
 
 
 @measurement
@@ -128,7 +142,7 @@ def sweep(trial: Trial) -> Outcome:
             for words in commands + listings
         ]
         reads.append(compare("runbus-agent inbox, joined", lambda desk: desk.as_joined("inbox")))
-        reads.append(compare("runbus-agent inbox, launched", lambda desk: desk.as_launched("inbox")))
+        reads.append(compare(_INBOX, lambda desk: desk.as_launched("inbox")))
         sends = [
             compare(f"{way}, {size:,} bytes to {width}", partial(_Desk.send, way=way, size=size, width=width))
             for way, (size, width) in product(desks[0].ways, shapes)

@@ -24,8 +24,6 @@ from ..ui.command import Command, examples, own_path, with_key
 from ..ui.durations import grant_seconds
 from ..ui.engine_options import with_engine
 from ..ui.output import emit, hint, show, wants_json
-from . import profiles
-from .profiles import LaunchProfile
 
 Variables = tuple[tuple[str, str], ...]
 
@@ -109,8 +107,12 @@ def launch(
     **flags: Any,
 ) -> None:
     """Start an agent on a node, with `runbus-agent` on its PATH."""
-    given = load(LaunchProfile, flags | {"command": [*command] or None, "env": [*dict(env)]}, strict=True)
-    wanted = (LaunchProfile() if profile is None else profiles.read(profile)).under(given)
+    from . import profiles  # here, since every `runbus agent` command loads this module
+
+    given = load(
+        profiles.LaunchProfile, flags | {"command": [*command] or None, "env": [*dict(env)]}, strict=True
+    )
+    wanted = (profiles.LaunchProfile() if profile is None else profiles.read(profile)).under(given)
     if not wanted.command:
         raise click.UsageError(
             "Missing the COMMAND after --" + (f", here and in the profile {profile}." if profile else ".")

@@ -6,9 +6,7 @@ from itertools import count
 
 from ...rules.formatted.nodes import Node, Tree, is_plain
 from ...rules.text.wrapper import printable
-from .output import INDENT, NARROWEST_PROSE, Paint, passage, say, screen_width
-
-Line = list[Paint]
+from .output import INDENT, NARROWEST_PROSE, Line, Paint, cell_width, passage, say, screen_width, wrapped
 
 QUOTE_MARK = "\u2502 "
 
@@ -34,7 +32,7 @@ def show_formatted(text: str, style: str = "", *, name: str = "", quoted: bool =
     indent = INDENT + QUOTE_MARK * quoted
     width = max(width - len(indent), NARROWEST_PROSE)
     for line in _blocks(of_text(text), width):
-        for row in _wrapped(line, width):  # the terminal would go on at its left edge
+        for row in wrapped(line, width):  # the terminal would go on at its left edge
             say(indent, *row)
 
 
@@ -66,7 +64,7 @@ def _block(node: Node, width: int) -> Iterator[Line]:
             yield [Paint("\u2500" * width, "dim")]
         case kind:
             for line in _lines(children, "bold" if kind == "heading" else ""):
-                yield from _wrapped(line, width)
+                yield from wrapped(line, width)
 
 
 def _nodes(tree: Tree) -> list[Node]:
@@ -100,9 +98,7 @@ def _lines(tree: Tree, style: str = "") -> list[Line]:
 
 
 def _width(line: Line) -> int:
-    from rich.cells import cell_len
-
-    return sum(cell_len(each.text) for each in line)
+    return sum(cell_width(each.text) for each in line)
 
 
 def _narrowed(line: Line, width: int) -> Line:
@@ -120,20 +116,6 @@ def _narrowed(line: Line, width: int) -> Line:
         return line
     places = count()
     return [Paint("".join(it for it in part if next(places) not in dropped), style) for part, style in line]
-
-
-def _wrapped(line: Line, width: int) -> Iterator[Line]:
-    """Break a line at spaces, so that no word or address is cut."""
-    row: Line = []
-    used = 0
-    for text, style in line:
-        for word in re.findall(r"[^ ]+ *| +", text):
-            if row and row[-1].text.endswith(" ") and used + _width([Paint(word.rstrip(), "")]) > width:
-                yield [*row[:-1], Paint(row[-1].text.rstrip(), row[-1].style)]
-                row, used = [], 0
-            used += _width([Paint(word, "")])
-            row.append(Paint(row.pop().text + word if row and row[-1].style == style else word, style))
-    yield row
 
 
 def _table(rows: Tree) -> Iterator[Line]:

@@ -1,10 +1,10 @@
 """Prints for the operator's commands, as text or JSON, with control characters escaped."""
 
 import os
-import shutil
+import re
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -39,6 +39,7 @@ class Paint(NamedTuple):
 
 
 Part = str | Paint
+Line = list[Paint]
 
 
 def wants_json() -> bool:
@@ -75,7 +76,7 @@ def show(result: T, render: Callable[[T], object]) -> None:
 
 def say(*parts: Part, err: bool = False) -> None:
     """Print exactly one line, whatever the parts hold."""
-    write("".join(map(_styled, parts)), err=err)
+    write("".join(_painted(_on_one_line(part)) for part in parts), err=err)
 
 
 def passage(text: str, style: str = "", *, indent: str = INDENT, err: bool = False) -> None:
@@ -117,40 +118,67 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Part | None]], *, emp
     if len(lines) == 1:
         say(empty)
         return
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    cells = [[Text.from_ansi(_styled(cell or "")) for cell in line] for line in lines]
-    columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
-    widths = [max(cell.cell_len for cell in column) for column in columns]
+    cells = [[_on_one_line(cell or "") for cell in line] for line in lines]
+    *columns, last = (it for it in zip(*cells, strict=True) if any(cell.text for cell in it[1:]))
+    widths = [max(cell_width(cell.text) for cell in column) + _GAP for column in columns]
+    room = None
     if screen := screen_width():
-        longest_word = max(Text(word).cell_len for cell in columns[-1] for word in cell.plain.split(" "))
-        available = screen - sum(widths[:-1]) - _GAP * len(widths[:-1])
-        widths[-1] = min(widths[-1], max(available, longest_word, NARROWEST_PROSE))
-    grid = Table.grid()
-    for width in widths[:-1]:
-        grid.add_column(width=width + _GAP)
-    grid.add_column(width=widths[-1])
-    for line in zip(*columns, strict=True):
-        grid.add_row(*line)
-    console = Console(width=sum(widths) + _GAP * len(widths), height=1, color_system="standard")
-    with console.capture() as drawn:
-        console.print(grid)
-    write("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+        longest_word = max(cell_width(word) for cell in last for word in cell.text.split(" "))
+        room = max(screen - sum(widths), longest_word, NARROWEST_PROSE)
+    drawn: list[str] = []
+    for *first, end in zip(*columns, last, strict=True):
+        start = "".join(
+            _painted(cell) + " " * (width - cell_width(cell.text))
+            for cell, width in zip(first, widths, strict=True)
+        )
+        for row in wrapped([end], room) if room else [[end]]:
+            drawn.append((start + "".join(map(_painted, row))).rstrip())
+            start = " " * sum(widths)
+    write("\n".join(drawn))
 
 
-def _styled(part: Part) -> str:
+def cell_width(text: str) -> int:
+    """Return how many columns of a terminal a printable text fills."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def wrapped(line: Line, width: int) -> Iterator[Line]:
+    """Break a line at spaces, so that no word or address is cut."""
+    row: Line = []
+    used = 0
+    for text, style in line:
+        for word in re.findall(r"[^ ]+ *| +", text):
+            if row and row[-1].text.endswith(" ") and used + cell_width(word.rstrip()) > width:
+                yield [*row[:-1], Paint(row[-1].text.rstrip(), row[-1].style)]
+                row, used = [], 0
+            used += cell_width(word)
+            row.append(Paint(row.pop().text + word if row and row[-1].style == style else word, style))
+    yield row
+
+
+def _on_one_line(part: Part) -> Paint:
     text, style = (part, "") if isinstance(part, str) else part
-    text = printable(text).replace("\n", "\\n").replace("\t", " ")
+    return Paint(printable(text).replace("\n", "\\n").replace("\t", " "), style)
+
+
+def _painted(safe: Paint) -> str:
+    text, style = safe
     options: dict[str, Any] = {}
     for word in style.split():
         if word in _EFFECTS:
             options[word] = True
         elif word.removeprefix("on-") in _COLOURS:
             options["bg" if word.startswith("on-") else "fg"] = word.removeprefix("on-")
-    return click.style(text, **options) if options else text
+    return click.style(text, **options) if options and text else text
 
 
 def screen_width() -> int | None:
-    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    if not sys.stdout.isatty():
+        return None
+    from shutil import get_terminal_size
+
+    return get_terminal_size().columns

@@ -134,18 +134,14 @@ def test_help_is_grouped_and_the_module_runs_too(idle):
     assert idle.runbus("--version", "--json").ok == {"version": version("runbus")}
 
 
-def test_a_client_command_loads_neither_the_server_nor_rich(hub):
-    done = hub.runbus("status", "--json", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    loaded = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
-    assert "runbus.client.http" in loaded
-    assert not loaded & {
-        "rich",
-        "asyncssh",
-        "websockets",
-        "runbus.store",
-        "runbus.actors",
-        "runbus.transport",
-    }
+def test_everyday_commands_load_neither_the_server_nor_a_heavy_library(hub, run):
+    heavy = {"rich", "markdown_it", "pygments", "tomllib", "asyncio", "subprocess", "asyncssh", "websockets"}
+    heavy |= {"runbus.store", "runbus.actors", "runbus.transport"}
+    for words in ("send --to operator Hello", "status", "agent list", "inbox", "log", "digest", "run list"):
+        done = hub.runbus(*words.split(), env={"PYTHONPROFILEIMPORTTIME": "1"})
+        loaded = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
+        assert done.status == 0 and "runbus.client.http" in loaded, done.err
+        assert not loaded & heavy, words
 
 
 def test_ctrl_c_and_a_closed_pipe_end_quietly(hub, run):
