@@ -78,7 +78,9 @@ def cell(index: int) -> Any:
 
 
 def insert_all(table: Any, *columns: str) -> Statement:
-    return Statement(table.insert_from(given(*map(cell, range(len(columns)))), columns))
+    # The OFFSET keeps the subquery apart, so that each row's JSON is made once, and not for every cell.
+    rows = SQL("(SELECT value FROM json_each(CAST(:rows AS TEXT)) LIMIT -1 OFFSET 0) AS given")
+    return Statement(table.insert_from(Select([rows], [*map(cell, range(len(columns)))]), columns))
 
 
 class Session:
