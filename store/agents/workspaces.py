@@ -44,4 +44,4 @@ def _notify(tx: Transaction, to: LaunchRecord, others: list[LaunchRecord]) -> No
         f"{f' and {len(others) - 1} more' if others[1:] else ''}. You see each other's edits at once, and"
         " switching a branch, stashing or resetting there changes the other's files too."
     )
-    notices.send(tx, to.run_id, to.agent, "You share a workspace", text)
+    notices.send(tx, to.run_id, to.agent, notices.SHARED_WORKSPACE, text)

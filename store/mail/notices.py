@@ -14,6 +14,12 @@ from ..db.models import Delivery, Message
 from ..db.sql import Row, Statement, Transaction, slot, slots
 from . import messages
 
+# The subjects of notices that only inform. They can wait for the agent's next turn, so they are no concern.
+OVERLAP = "Overlapping changes"
+SHARED_WORKSPACE = "You share a workspace"
+NEW_CHECK = "The run's check has changed"
+ASIDES = (OVERLAP, SHARED_WORKSPACE, NEW_CHECK)
+
 _LAST_SEQ = Statement(
     Message.select(fn.MAX(Message.seq)).where(Message.sender == HUB, Message.run == slot("run"))
 )

@@ -42,5 +42,5 @@ def change(tx: Transaction, caller: Caller, run: str, wanted: ChangeCommands) ->
         text = f"Landing now first runs these of the operator's on your machine: {commands}."
         for member in members.rows_of_run(tx, run):
             if member["kind"] == "joined" and member["state"] in RECEIVING:
-                notices.send(tx, run, member["name"], "The run's check has changed", text)
+                notices.send(tx, run, member["name"], notices.NEW_CHECK, text)
     return repositories.require(tx, found)

@@ -45,7 +45,7 @@ def tell(tx: Transaction, run: str, agent: str, other: str, files: list[str]) ->
         for reader, peer in ((agent, other), (other, agent)):
             if (member := members.current(tx, reader)) and member["state"] != "stopping":
                 text = _text(members.describe(tx, peer, run), new, is_last=count == MOST_NOTICES)
-                notices.send(tx, run, reader, "Overlapping changes", text)
+                notices.send(tx, run, reader, notices.OVERLAP, text)
     tx.change(_SET, run=run, first=first, second=second, notices=count, files=json.dumps(files))
 
 

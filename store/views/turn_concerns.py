@@ -2,26 +2,28 @@
 
 from peewee import SQL, fn
 
+from ...rules.roster import HUB
 from ...rules.states import UNREAD
 from ...rules.text import turns as wording
 from ...rules.text.phrases import counted
 from ...rules.text.wrapper import one_line
 from ..agents import restarts
-from ..db.models import Delivery
+from ..db.models import Delivery, Message
 from ..db.sql import Row, Statement, slot
-from ..mail import deliveries
+from ..mail import deliveries, notices
 from ..roster import member_views, members
 from .concern_survey import EXPLAINED, ConcernKey, Survey
 
 _MOST_QUOTED = 200
-_UNWOKEN = Statement(
-    Delivery.select(fn.COUNT(SQL("*"))).where(
-        Delivery.recipient == slot("name"),
-        ~Delivery.resolved,
-        Delivery.state.in_(UNREAD),
-        Delivery.wake.is_null(),
+_IS_UNREAD = (Delivery.recipient == slot("name")) & ~Delivery.resolved & Delivery.state.in_(UNREAD)
+_UNWOKEN = Statement(Delivery.select(fn.COUNT(SQL("*"))).where(_IS_UNREAD, Delivery.wake.is_null()))
+_IS_ASIDE = fn.EXISTS(
+    Message.select(Message.id).where(
+        Message.id == Delivery.message, Message.sender == HUB, Message.subject.in_(notices.ASIDES)
     )
 )
+_PRESSING = Delivery.select(Delivery.id).where(_IS_UNREAD, ~_IS_ASIDE).limit(1)
+_ANY_PRESSING, _UNWOKEN_PRESSING = Statement(_PRESSING), Statement(_PRESSING.where(Delivery.wake.is_null()))
 
 
 def check(survey: Survey, member: Row) -> None:
@@ -45,9 +47,9 @@ def _check_error(survey: Survey, member: Row) -> None:
 def _check_mail(survey: Survey, member: Row) -> None:
     name, remedy = member["name"], f"See `runbus agent show {member['name']}`."
     if why := member_views.obstacle(member):
-        count = deliveries.unread_count(survey.db, name)
+        count, pressing = deliveries.unread_count(survey.db, name), _ANY_PRESSING
     elif member_views.rests(member):
-        why, count = member_views.NOT_WOKEN, survey.db.value(_UNWOKEN, name=name)
+        why, count, pressing = member_views.NOT_WOKEN, survey.db.value(_UNWOKEN, name=name), _UNWOKEN_PRESSING
         remedy = (
             f'To wake it: `runbus send --run {member["run_name"]} --to {name} --direct "Read your inbox."`'
         )
@@ -56,7 +58,7 @@ def _check_mail(survey: Survey, member: Row) -> None:
     if member["state"] == "exited":
         remedy = f"`runbus agent resume {name}` starts it, and `runbus agent stop {name}` cancels its mail."
         remedy = restarts.announcement(survey.db, name) or remedy
-    if count:
+    if count and survey.db.value(pressing, name=name):
         cause = f"{members.known_as(member)} has {counted(count, 'unread message')}, and {why}."
         hidden = member["node_state"] == "connecting"
         subject = EXPLAINED if _has_own_concern(member) else ""

@@ -8,16 +8,18 @@ import pytest
 
 from runbus.rules.authority import THE_OWNER
 from runbus.rules.draft import Draft, new_key, reply_draft
+from runbus.rules.limits import Limits
 from runbus.rules.link.outbox import from_draft
 from runbus.rules.link.reports import TurnReport
 from runbus.rules.mail import TRANSFERRING
 from runbus.rules.requests import ChangeWakes, NewToken
 from runbus.store.agents import exchanges, launches, questions, turns
 from runbus.store.db import schema
-from runbus.store.mail import deliveries, listings, messages, wakes
+from runbus.store.mail import deliveries, listings, messages, notices, wakes
 from runbus.store.roster import credentials, member_views, members
 from runbus.store.runs import runs
 from runbus.store.sending.admission import AdmissionBatch, Ledger
+from runbus.store.views import concerns
 from support.hub import note, refused
 
 
@@ -289,3 +291,18 @@ def test_the_turns_of_an_agent_from_before_the_upgrade_are_unknown_until_it_repo
     assert not team.view().turns_known and "turns are unknown" in team.view().detail
     team.report("started")
     assert team.view().turns_known and not team.view().detail
+
+
+@pytest.mark.parametrize("state", ["ready", "exited"])
+def test_notices_that_only_inform_call_no_human(team, state):
+    def waiting():
+        return [it.agent for it in concerns.every(team.tx, Limits()) if it.kind == "mail"]
+
+    team.tx.connection.execute("UPDATE member SET state = ?", [state])
+    for subject in notices.ASIDES:
+        notices.send(team.tx, team.run, team.worker.name, subject, "For your next turn.")
+    assert waiting() == []
+    notices.send(team.tx, team.run, team.worker.name, "Task t1: done", "Its wake was not allowed.")
+    assert waiting() == [team.worker.name]
+    team.store.send(THE_OWNER, note("Mind this.", "lead", subject=notices.OVERLAP))
+    assert set(waiting()) == {team.worker.name, team.lead.name}
