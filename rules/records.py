@@ -12,6 +12,7 @@ from .work.approvals import Approval
 from .work.attachments import Attachment
 from .work.code import Repository
 from .work.concerns import Concern, Incident
+from .work.landings import Landing
 from .work.snapshots import Snapshot
 from .work.tasks import TaskSummary
 from .work.usage import ModelUsage, RunUsage
@@ -226,7 +227,8 @@ class Changes:
 class RunDigest:
     """A run with its totals, its agents with their last words, and their usage in the digest's period.
 
-    `questions` are its agents' newest that have no answer, less those that are concerns.
+    `questions` are its agents' newest that have no answer, less those that are concerns. `landings` counts
+    those that ended in the period, by state. `refused` are those that failed, and were not tried again.
     """
 
     run: Run
@@ -235,6 +237,8 @@ class RunDigest:
     questions: list[Message]
     changes: list[Changes]
     tasks: TaskSummary
+    landings: dict[str, int] = field(default_factory=dict[str, int])
+    refused: list[Landing] = field(default_factory=list[Landing])
 
 
 @frozen

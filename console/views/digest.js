@@ -14,6 +14,7 @@ import { formatted } from "../parts/formatted.js";
 import { called, learnNames } from "../parts/people.js";
 import { TASK_TONES, taskCounts, taskLink } from "../parts/tasks.js";
 import { teamList } from "../parts/team.js";
+import { landingCounts, outcome } from "./landings.js";
 
 const MINUTE = 60_000;
 const HOURS = { "1h": 1, "12h": 12, "24h": 24, "7d": 7 * 24 };
@@ -72,7 +73,7 @@ function period(since) {
   );
 }
 
-function ofRun({ run, agents, usage, questions, changes, tasks }, since) {
+function ofRun({ run, agents, usage, questions, changes, tasks, landings, refused }, since) {
   const { tokens, cost, max_cost, max_tokens, unpriced, caveat } = run.usage;
   const used = Map.groupBy(usage, (it) => it.agent);
   const changed = new Map(changes.map((it) => [it.agent, it]));
@@ -88,6 +89,7 @@ function ofRun({ run, agents, usage, questions, changes, tasks }, since) {
         .join(" and "),
       "Left out": caveat,
       Tasks: Object.keys(tasks.counts).length && [taskCounts(tasks.counts), tasks.notable.map((it) => task(it, tasks))],
+      Landings: run.repository && [landingCounts(landings) || "None", refused.map(refusal)],
       Unanswered: questions.length && questions.map(question),
       Agents: !agents.length && "None",
     }),
@@ -102,6 +104,8 @@ const task = (it, { holds }) =>
     status(TASK_TONES[it.state], it.owner ? `${it.state} by ${called(it.owner)}` : it.state),
     holds[it.id] && h("span.note", `holds ${holds[it.id].join(", ")}`),
   );
+
+const refusal = (it) => h("div", h("span.note", `The last of ${called(it.asker)}: `), outcome(it));
 
 const question = (it) =>
   h(

@@ -3,6 +3,7 @@
 import { v1 } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { need } from "../core/live.js";
+import { number } from "../core/words.js";
 import { facts, panel, prose, status, table, when } from "../parts/bits.js";
 import { landingPage } from "../parts/bodies.js";
 import { commitLink } from "../parts/commits.js";
@@ -33,6 +34,11 @@ export function outcome(it) {
   return [state(it), why(it), more && h("div", h("a", { href: landingPage(it.run_id, it.id) }, more))];
 }
 
+export const landingCounts = (counts) =>
+  Object.entries(counts)
+    .map(([name, count]) => `${STATES[name][1]}: ${number(count)}`)
+    .join(", ");
+
 export function landings(rows, run) {
   if (!rows.length) return null;
   return panel(
@@ -57,8 +63,8 @@ export function landings(rows, run) {
   );
 }
 
-export function landing(id, number) {
-  const [it] = need(v1(["runs", id, "landings", number], { formatted: "output:file" }));
+export function landing(id, which) {
+  const [it] = need(v1(["runs", id, "landings", which], { formatted: "output:file" }));
   return ({ run }) => [
     panel(
       `Landing ${it.id}`,

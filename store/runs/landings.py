@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from peewee import SQL, fn
+
 from ...rules.authority import Caller
 from ...rules.body import MAX_BODY_BYTES, encode_body
 from ...rules.refusal import Refusal
@@ -24,6 +26,7 @@ from ..roster import members, newcomers
 from . import repositories, runs, saves, tasks
 
 ON_BRANCH = ("landed", "contained")
+_REFUSED = ("conflict", "check-failed", "failed")
 MOST_OPEN = 8  # of one asker
 NOTICE_SECONDS = 10  # time for a tool that timed out to be called again
 
@@ -38,6 +41,12 @@ _LISTED = (
     .limit(slot("limit"))
 )
 _OLDEST, _NEWEST = Statement(_LISTED.order_by(_ROW.id)), Statement(_LISTED.order_by(_ROW.id.desc()))
+_ENDED_SINCE = (_ROW.run == slot("run")) & (_ROW.ended >= slot("since"))
+_COUNTS = Statement(_ROW.select(_ROW.state, fn.COUNT(SQL("*"))).where(_ENDED_SINCE).group_by(_ROW.state))
+_LAST_OF_EACH = _ROW.select(fn.MAX(_ROW.id)).where(_ROW.run == slot("run")).group_by(_ROW.asker)
+_LAST_REFUSED = Statement(
+    _ROW.select().where(_ROW.id.in_(_LAST_OF_EACH), _ENDED_SINCE, _ROW.state.in_(_REFUSED)).order_by(_ROW.id)
+)
 _OPEN = Statement(_ROW.select().where(_IS_OPEN).order_by(_ROW.run, _ROW.id))
 _QUEUE = Statement(_ROW.select().where(_IS_OPEN, _ROW.run == slot("run")).order_by(_ROW.id))
 _LATEST = Statement(
@@ -87,6 +96,16 @@ def page(db: Session, caller: Caller, run: str, after: int, limit: int, newest: 
 def last_of(db: Session, run: str, asker: str) -> Landing | None:
     row = db.row(_NEWEST, run=run, by=asker, after=0, limit=1)
     return view(row) if row else None
+
+
+def counts(db: Session, run: str, since: str | None) -> dict[str, int]:
+    """Count the landings that have ended, by state."""
+    return {row[0]: row[1] for row in db.rows(_COUNTS, run=run, since=since or "")}
+
+
+def last_refused(db: Session, run: str, since: str | None) -> list[Landing]:
+    """Return the landings that failed and whose askers have not tried again."""
+    return [view(row) for row in db.rows(_LAST_REFUSED, run=run, since=since or "")]
 
 
 def every_open(db: Session) -> list[Row]:

@@ -7,7 +7,7 @@ from ...rules.states import FINAL
 from ..db.sql import Session, timestamp
 from ..mail import deliveries, messages
 from ..roster import member_views, members
-from ..runs import runs, saves, tasks, usage
+from ..runs import landings, runs, saves, tasks, usage
 from . import concern_rows, concerns, incidents, question_concerns
 
 _MOST_INCIDENTS, _MOST_QUESTIONS = 20, 10
@@ -47,4 +47,6 @@ def _of_run(
     questions = [it for it in asked if (run.id, it.id) not in listed][:_MOST_QUESTIONS]
     shown = {it.name for it in agents}
     changes = [it for it in saves.changes(db, run.id) if it.agent in shown]
-    return RunDigest(run, agents, used, questions, changes, tasks.summary(db, run.id))
+    refused = [it for it in landings.last_refused(db, run.id, since) if it.asker in shown]
+    ended = landings.counts(db, run.id, since)
+    return RunDigest(run, agents, used, questions, changes, tasks.summary(db, run.id), ended, refused)

@@ -64,6 +64,7 @@ def test_commits_land_by_fast_forward_or_merge_and_a_conflict_changes_nothing(ap
         refusal.code == "conflict" and '{"files": ["app.py"]}\n</runbus>' in refusal.json["error"]["message"]
     )
     assert (head(api), bob.repo.head, bob.repo.git("status", "--porcelain")) == (merged, clash, "")
+    morning = api.hub.runbus("digest", "--run", api.run).out
     bob.repo.git("merge", "-X", "ours", "runbus/main")
     assert bob("land").ok["commit"] == bob.repo.head
 
@@ -77,6 +78,10 @@ def test_commits_land_by_fast_forward_or_merge_and_a_conflict_changes_nothing(ap
         "landed",
     ]
     assert "app.py" in api.hub.runbus("run", "landings", api.run, "--show", listed[4]["id"]).out
+    assert "Landings: 1 conflict, 2 contained, 2 landed\n" in morning and "ada's last" not in morning
+    assert f"bob's last: conflict. See `runbus run landings {api.run} --show {listed[4]['id']}`." in morning
+    (now,), (later,) = (api.operator.digest(api.run, since=it).runs for it in (None, "2999-01-01T00:00:00Z"))
+    assert (now.landings["landed"], now.refused, later.landings) == (3, [], {})
     assert {it.asker for it in landings.of_run(ada.client, api.run)} == {ada.name}
     assert refused(landings.get, ada.client, api.run, listed[4]["id"]).code == "unknown-landing"
 

@@ -110,6 +110,7 @@ def test_the_digest_covers_the_hub_or_a_run_since_a_time(shared, team, seat):
     run = region(page, f"Run {team.run.name}")
     for text in ("$32.77", "Unary minus is next", "query/parser.py", "Does a tab count", "claimed by parser"):
         expect(run).to_contain_text(text)
+    expect(run).to_contain_text("Check failed: 1, Landed: 2The last of reporter: Check failed")
     expect(region(page, "Needs you")).to_contain_text("reporter in")
 
     page.goto(f"{shared.url}/#/runs/{team.run.id}/digest")

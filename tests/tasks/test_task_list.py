@@ -35,7 +35,7 @@ def test_agents_add_claim_and_finish_tasks(api, new_agent):
     until(lambda: len(lead("inbox").ok) == 2)
     assert [it["state"] for it in lead("task", "list").ok] == ["done", "failed"]
     digest = api.hub.runbus("digest", "--run", api.run).out
-    assert "1 done" in digest and f"{second['id']} failed by {ada.name}: Next" in digest
+    assert "1 done" in digest and f"{second['id']} failed by ada: Next" in digest
 
 
 def test_the_operators_commands_and_the_tool(api, new_agent):

@@ -1,6 +1,7 @@
 """digest."""
 
 from collections import Counter
+from dataclasses import replace
 
 import click
 
@@ -81,7 +82,7 @@ def _show_incidents(page: Digest) -> None:
 
 
 def _show_questions(part: RunDigest) -> None:
-    called = {it.name: _name(it, part) for it in part.agents}
+    called = _names(part)
     say()
     table(
         ["unanswered question", "asked", "from", "to", "text"],
@@ -100,10 +101,21 @@ def _show_questions(part: RunDigest) -> None:
 def _show_tasks(part: RunDigest) -> None:
     if part.tasks.counts:
         say(f"Tasks: {tally(Counter(part.tasks.counts))}")
+    called = _names(part)
     for it in part.tasks.notable:
-        say(f"  {it.id} {standing(it)}: {shortened(it.title, _FEWEST_WORDS)}")
+        named = replace(it, owner=it.owner and called.get(it.owner, it.owner))
+        say(f"  {it.id} {standing(named)}: {shortened(it.title, _FEWEST_WORDS)}")
         if held := part.tasks.holds.get(it.id):
             passage(f"It holds {some(held)} until it is done. To put it back: `runbus task release {it.id}`.")
+
+
+def _show_landings(part: RunDigest) -> None:
+    if part.run.repository:
+        say(f"Landings: {tally(part.landings) or 'none'}")
+    called = _names(part)
+    for it in part.refused:
+        look = f"`runbus run landings {part.run.name} --show {it.id}`"
+        say(f"  {called[it.asker]}'s last: ", state(it.state), f". See {look}.")
 
 
 def _show_run(part: RunDigest, since: str | None, length: int) -> None:
@@ -112,6 +124,7 @@ def _show_run(part: RunDigest, since: str | None, length: int) -> None:
     counts = tally(Counter(_state(it).text for it in agents)) or "no agents"
     say(Paint(f"Run {run.name}", "bold"), " (closed)" * (run.state != "open"), f": {counts}")
     _show_tasks(part)
+    _show_landings(part)
     if not agents:
         return
     if since and part.usage:
@@ -152,6 +165,10 @@ def _row(agent: Agent, used: list[ModelUsage], part: RunDigest) -> list[Part | N
     tokens = f"{sum(it.tokens for it in used):,}" if measured else Paint("unknown", "dim")
     now = doing(agent) if _state(agent).text == "busy" else _state(agent)
     return [_name(agent, part), now, _last_turn(agent), tokens, cost(used) if used else None]
+
+
+def _names(part: RunDigest) -> dict[str, str]:
+    return {it.name: _name(it, part) for it in part.agents}
 
 
 def _name(agent: Agent, part: RunDigest) -> str:
