@@ -51,16 +51,18 @@ def name_of(git: Git) -> str:
     return os.fsencode(os.path.basename(git.work_tree or git.folder)).decode(errors="replace") or "/"
 
 
-def uncommitted(git: Git) -> Optional[int]:
-    """Count the changed and untracked paths of the working tree. Return None if git cannot tell."""
+def uncommitted(git: Git, besides: Optional[Path] = None) -> Optional[int]:
+    """Count the changed and untracked paths, other than `besides`. Return None if git cannot tell."""
     if not git.work_tree:
         return 0
     try:
         with git.isolated(resolve(git, "HEAD")) as apart:
             indexed = apart.with_env(GIT_INDEX_FILE=f"{git.folder}/index")
-            return indexed("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules").count("\0")
+            listed = indexed("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules")
     except Refusal:
         return None
+    own = besides and os.path.relpath(copied_path(git, str(besides)), os.path.realpath(git.work_tree))
+    return sum(entry[3:] != own for entry in listed.split("\0")[:-1])
 
 
 def copied_path(git: Git, name: str) -> Path:

@@ -32,7 +32,7 @@ def plan(client: Client, request: TeamUp) -> TeamPlan:
         notes = [f"{change} {FIXED_REMEDY}" for change in changes]
     except Refusal as refusal:
         notes = [f"`repo`, `base` and `copy` could not be compared with the run's. {refusal.message}"]
-    return replace(made, notes=[*made.notes, *notes])
+    return replace(made, notes=[*made.notes, *notes], leaves_changes=made.leaves_changes or bool(notes))
 
 
 def _clone_changes(team: Team, repo: str, has: Repository) -> list[str]:

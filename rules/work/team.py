@@ -141,7 +141,8 @@ class TeamPlan:
     """What `up` would do. `run_id` is null if the run is still to be made.
 
     `settings` are the changes to the run's wakes and caps. `notes` are what else the operator should know.
-    `repository` is the run's, for a client to compare with its clone.
+    `repository` is the run's, for a client to compare with its clone. `leaves_changes` says that a note names
+    a change to the team which `up` does not apply.
     """
 
     run: str
@@ -151,6 +152,7 @@ class TeamPlan:
     notes: list[str]
     confirmation: str
     repository: Optional[Repository] = None
+    leaves_changes: bool = False
 
 
 @frozen

@@ -1,5 +1,6 @@
 """The entries that a team's agents were launched from, and how a team differs from its run."""
 
+import shlex
 from dataclasses import replace
 
 import msgspec
@@ -95,7 +96,9 @@ def plan(db: Session, team: Team, mistakes: Mistakes) -> TeamPlan:
     view = runs.view(db, found)
     settings = _settings(team, view)
     code = team_plans.confirmation(team, steps, settings)
-    return TeamPlan(team.run, run, steps, settings, _notes(team, view), code, view.repository)
+    has, unapplied = view.repository, _unapplied(team, view)
+    notes = (team_plans.sandbox_notes(has.check, has.setup) if has else []) + unapplied
+    return TeamPlan(team.run, run, steps, settings, notes, code, has, bool(unapplied))
 
 
 def _check_not_stopping(row: Row) -> None:
@@ -131,16 +134,21 @@ def _settings(team: Team, run: Run) -> list[str]:
     ]
 
 
-def _notes(team: Team, run: Run) -> list[str]:
+def _unapplied(team: Team, run: Run) -> list[str]:
+    """Name the repository's settings in which the team differs from its run."""
     has = run.repository
-    notes = team_plans.sandbox_notes(has.check, has.setup) if has else []
     differs = {"repo": bool(has) != (team.repo is not None)}
     if has and team.repo is not None:
         differs |= {"check": has.check != team.check, "setup": has.setup != team.setup}
         differs["check_timeout"] = has.check_seconds != team.check_seconds
     if keys := [key for key, it in differs.items() if it]:
-        remedy = f"Apply that with `runbus run set {run.name} --{keys[0].replace('_', '-')} VALUE`."
-        if differs["repo"]:
-            remedy = team_plans.FIXED_REMEDY
-        notes.append(f"Changed since the run was made: {', '.join(keys)}. {remedy}")
-    return notes
+        remedy = team_plans.FIXED_REMEDY if differs["repo"] else _setting(team, keys)
+        return [f"Changed since the run was made: {', '.join(keys)}. {remedy}"]
+    return []
+
+
+def _setting(team: Team, keys: list[str]) -> str:
+    """Give the command that sets these keys to the team's values."""
+    values = {"check": team.check or "", "setup": team.setup or "", "check_timeout": f"{team.check_seconds}s"}
+    flags = " ".join(f"--{key.replace('_', '-')} {shlex.quote(values[key])}" for key in keys)
+    return f"Apply that with `runbus run set {team.run} {flags}`."

@@ -51,19 +51,17 @@ def up(file: str, confirm: bool) -> None:
         str(path.parent) if client.http.is_local else None,
     )
     with if_interrupted("No agent was started."):
-        plan = _agreed_plan(client, request, confirm)
+        plan = _agreed_plan(client, request, path, confirm)
         if not plan.run_id:
             with progress("Uploading", wanted=team.repo is not None) as report:
                 teams.create_run(client, team, report)
-            if team.repo:
-                warn_uncommitted(team.repo)
     with if_interrupted(_MAY_HAVE_STARTED), view.showing_agents(client, team.run) as shown:
         state = teams.up(client, replace(request, confirmation=plan.confirmation))
     started = {it.label or it.name for it in plan.steps if it.action != "keep"}
     dead = [it.label or it.name for it in state.agents if it.state == "exited" and it.exit_code != 0]
     failed = [*state.failed, *(who for who in dead if who in started and who not in state.failed)]
     if not wants_json():
-        view.show_up(state, shown)
+        view.show_up(team, plan, state, shown)
     document = {"steps": plan.steps, "notes": plan.notes + view.differences(plan), "needs": view.needs(state)}
     _end(state, document, _shortfall(state, failed))
 
@@ -110,7 +108,7 @@ def _end(state: TeamState, more: Mapping[str, object], refusal: Refusal | None) 
         raise refusal
 
 
-def _agreed_plan(client: Client, request: TeamUp, confirm: bool) -> TeamPlan:
+def _agreed_plan(client: Client, request: TeamUp, file: Path, confirm: bool) -> TeamPlan:
     """Return the hub's plan once the user has agreed to it. The controller is started only after a yes."""
     team, shown = request.team, None
     try:
@@ -118,21 +116,25 @@ def _agreed_plan(client: Client, request: TeamUp, confirm: bool) -> TeamPlan:
     except Unreachable:
         if not client.http.is_local:
             raise
-        _agree(team, shown := plan_without_hub(team), confirm, has_hub=False)
+        _agree(team, shown := plan_without_hub(team), file, confirm, has_hub=False)
         _start_controller(client)
         plan = teams.plan(client, request)
     if shown and covers(shown.confirmation, plan.confirmation) and shown.notes == plan.notes:
         for difference in view.differences(plan):
             say(difference, err=wants_json())
     else:
-        _agree(team, plan, confirm, has_hub=True)
+        _agree(team, plan, file, confirm, has_hub=True)
     return plan
 
 
-def _agree(team: Team, plan: TeamPlan, confirm: bool, *, has_hub: bool) -> None:
+def _agree(team: Team, plan: TeamPlan, file: Path, confirm: bool, *, has_hub: bool) -> None:
     if not plan.run_id:
         check_clone(team)
     view.show_plan(team, plan, has_hub=has_hub)
+    if team.repo and not plan.run_id:
+        warn_uncommitted(
+            team.repo, "will not be in a new run, so commit what agents should see", besides=file
+        )
     acts = plan.settings or team.templates or any(it.action != "keep" for it in plan.steps)
     if acts and not confirm:
         ask("Go ahead?", "No agent was started")

@@ -138,7 +138,7 @@ def _need(agent: AgentRecord) -> str | None:
     return None
 
 
-def show_up(state: TeamState, shown: set[str]) -> None:
+def show_up(team: Team, plan: TeamPlan, state: TeamState, shown: set[str]) -> None:
     for agent in state.agents:
         if agent.name not in shown or agent.state != "ready":
             headline(agent)
@@ -148,8 +148,15 @@ def show_up(state: TeamState, shown: set[str]) -> None:
         say(Paint("This needs you:", "bold"))
         for need in found:
             passage(need, "yellow", indent="  ")
+    elif plan.leaves_changes or differences(plan):
+        say(Paint("No agent needs you now. For what was not applied from the file, see above.", "yellow"))
     else:
         say("Nothing needs you now.")
+    if not plan.run_id and "lead" in entries(team) and not any(it.prompt for it in team.agents.values()):
+        hint(
+            f"The file has no `prompt`. To give work: `runbus send --run {team.run} --to lead --direct TEXT`."
+        )
+    if not found:
         hint("To follow the work: `runbus console`. To park the team: `runbus down`.")
 
 

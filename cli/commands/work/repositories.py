@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -163,16 +164,16 @@ def repository_facts(it: Repository | None) -> dict[str, Part | None]:
     }
 
 
-def warn_uncommitted(repo: str) -> None:
+def warn_uncommitted(repo: str, fate: str = "were not taken", *, besides: Path | None = None) -> None:
     from ....client.operator_clone import open_clone, uncommitted
 
-    if (count := uncommitted(open_clone(repo))) != 0:
+    if (count := uncommitted(open_clone(repo), besides)) != 0:
         which = (
             f"Uncommitted changes to {count:,} {'path' if count == 1 else 'paths'}"
             if count
             else "Any uncommitted changes"
         )
-        say(Paint(f"{which} in {repo} were not taken.", "yellow"), err=True)
+        say(Paint(f"{which} in {repo} {fate}.", "yellow"), err=True)
 
 
 def _warn_missed(name: str, problem: str) -> None:

@@ -1,6 +1,7 @@
 """A team file: `init`, `up` and `down`."""
 
 import secrets
+import shlex
 import signal
 import subprocess
 import sys
@@ -170,6 +171,25 @@ def test_a_team_gets_checkouts_and_its_plan_warns_of_the_check(api, name, clone,
     assert done.ok["agents"][0]["workspace"].endswith(done.ok["agents"][0]["name"])
     file.write_text(file.read_text().replace('"true"', '"false"'))
     assert "Changed since the run was made: check." in api.runbus("up", file).ok["notes"][-1]
+
+    file.write_text(
+        file.read_text().replace('check = "false"', 'setup = "echo \'a b\'"\ncheck_timeout = "2h"')
+    )
+    said = api.hub.runbus("up", file).out
+    assert "what was not applied" in said and "Nothing needs you" not in said
+    assert api.runbus(*shlex.split(said.partition("Apply that with `runbus ")[2].partition("`")[0])).ok
+    assert "Nothing needs you now." in api.hub.runbus("up", file).out
+
+
+def test_up_warns_of_uncommitted_work_before_it_asks_and_says_how_to_give_a_job(api, name, clone):
+    clone.write({"runbus.toml": f'run = "{name}"\nrepo = "."\n[agents.lead]\n{SLEEPS}'})
+    assert "Uncommitted" not in api.hub.runbus("up", cwd=clone.path).err
+    clone.write({"draft.txt": "not yet"})
+    asked = api.hub.runbus("up", cwd=clone.path)
+    assert "Uncommitted changes to 1 path" in asked.err and "No agent was started" in asked.err
+    assert f"send --run {name} --to lead --direct" in api.hub.runbus("up", "--confirm", cwd=clone.path).err
+    again = api.hub.runbus("up", cwd=clone.path).err
+    assert "Uncommitted" not in again and "--direct" not in again
 
 
 def test_up_names_a_changed_repo_base_or_copy(api, name, clone, file, tmp_path):
