@@ -37,9 +37,11 @@ def start(**listen: Any) -> None:
     It returns once the controller is ready. Settings are in config.toml in the state folder
     ($RUNBUS_STATE_DIR), and the log is controller.log beside it.
     """
+    is_new = not Path(own_state(), "runbus.db").exists()
     show(spawn(own_state(), **listen), _announce)
     if not wants_json():
-        hint("Next: `runbus node add NAME HOST`, or `runbus run create NAME` to work on this machine.")
+        first = "Next: `runbus up` for a team, `runbus node add NAME HOST`, or `runbus run create NAME`."
+        hint(first if is_new else "To see its runs, and what needs you: `runbus status`.")
 
 
 @click.command(cls=Command)

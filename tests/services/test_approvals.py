@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from runbus.node.adapters.adapter import RuntimeStatus
 from runbus.rules.link.reports import Question
 from runbus.rules.refusal import Refusal
 from support.hub import refused
@@ -202,3 +203,15 @@ def test_a_question_is_shown_once_and_an_answer_that_is_no_option_is_called_free
         asked = ask(api, ada, "Ask", "Which db?\n- Postgres: big", [Question("Which db?", ["Postgres"])])
         assert api.hub.runbus("approvals", asked.id).out.count("Which db?") == 1
         assert ("free text" in api.operator.approve(asked.id, answers=[answer]).message) == is_free
+
+
+def test_the_list_names_an_agent_at_a_dialog_that_is_no_request(api, stand_in):
+    scout, stuck = stand_in("scout"), stand_in("stuck")
+    ask(api, scout)
+    stuck.look = lambda: RuntimeStatus("session", "approval", False)
+    with stuck.stalled():
+        pass
+    until(lambda: api.operator.agent(stuck.name).presence == "approval")
+    shown = api.hub.runbus("approvals", "--run", api.run).out
+    assert f"Answer it in `runbus agent terminal {stuck.name}`." in shown and shown.count(scout.name) == 1
+    assert len(api.runbus("approvals", "--run", api.run).ok) == 1

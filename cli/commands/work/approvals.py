@@ -6,7 +6,7 @@ from ....client import Client
 from ....rules.work.approvals import Approval, Decided
 from ...ui import approval_view
 from ...ui.command import Command, examples, maybe_in_run, with_key
-from ...ui.output import say, show
+from ...ui.output import Paint, say, show, wants_json
 
 _request = click.argument("request", metavar="ID")
 
@@ -20,7 +20,10 @@ def approvals(request: str | None, run: str | None) -> None:
     With ID, show that one, or what has become of it.
     """
     if request is None:
-        show(Client().approvals(run), _show_requests)
+        client = Client()
+        show(found := client.approvals(run), _show_requests)
+        if not wants_json():
+            _show_dialogs(client, run, {it.agent for it in found})
     else:
         show(Client().approval(request, run), lambda it: _show_requests([it]))
 
@@ -69,6 +72,15 @@ def _show_requests(found: list[Approval]) -> None:
             say()
         for line in approval_view.lines(each):
             say(*line)
+
+
+def _show_dialogs(client: Client, run: str | None, askers: set[str]) -> None:
+    """Name the agents that wait at a prompt which is no request, and so cannot be answered from here."""
+    waiting = [it for it in client.concerns() if it.kind == "approval" and it.agent not in askers]
+    run_id = client.run(run).id if run and waiting else None
+    for it in waiting:
+        if run_id in (None, it.run_id):
+            say(Paint(f"{it.cause} {it.remedy}", "yellow"))
 
 
 def _report(decided: Decided) -> None:

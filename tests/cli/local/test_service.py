@@ -47,7 +47,8 @@ def test_start_detaches_a_ready_controller_and_stop_outlasts_it(idle):
 
     assert idle.runbus("stop", "--json").ok["pid"] == process.pid
     assert has_ended(process)
-    assert idle.runbus("start", "--json").ok["url"] == started["url"]
+    again = idle.runbus("start")
+    assert started["url"] in again.out and "runbus status" in again.err and "run create" not in again.err
 
 
 def test_stop_counts_an_unreaped_controller_as_ended(hub):
