@@ -34,8 +34,10 @@ class Pace:
         return [row for row in queued if self._ripe_at[row["id"]] <= now], None
 
     def note_sent(self, kinds: Iterable[str], now: float) -> None:
+        """Spend a token of each kind. One that had none, and only went along with another, owes nothing."""
         for kind in set(kinds):
-            self._full_at[kind] = max(self._full_at.get(kind, now), now) + _GAPS.get(kind, _LONG_GAP)
+            gap = _GAPS.get(kind, _LONG_GAP)
+            self._full_at[kind] = min(max(self._full_at.get(kind, now), now) + gap, now + _BURST * gap)
 
     def _allowed_at(self, kind: str) -> float:
         return self._full_at.get(kind, 0) - (_BURST - 1) * _GAPS.get(kind, _LONG_GAP)

@@ -224,6 +224,13 @@ def test_after_a_burst_one_kind_is_sent_once_a_minute():
     assert sent == [0, 1, 2, 3, 4, 60, 120, 180]
 
 
+def test_a_kind_that_went_along_with_another_all_night_waits_no_longer_than_its_own_gap():
+    pace, night = Pace(), 8 * 3600
+    for now in range(0, night + 1, 60):
+        pace.note_sent(["approval", "capacity"], now)
+    assert pace.plan([{"id": 1, "kind": "capacity", "subject": "disk"}], night) == ([], 900)
+
+
 def test_a_failure_rings_once_with_its_kind_and_a_mended_death_not_at_all(api, clean, stand_in, tmp_path):
     phone, ada = Recorder(tmp_path / "phone"), stand_in("ada", restart="on-failure")
     api.operator.add_target(NewTarget(command=phone.command))
