@@ -43,7 +43,7 @@ async def _send(controller: Controller, approval: str, decision: int, new: NewDe
     except Refusal as refusal:
         if refusal.code in IN_DOUBT:
             return
-        await controller.write(lambda tx: approvals.set_outcome(tx, decision, "not-taken"))
+        await controller.write(lambda tx: decisions.not_delivered(tx, approval, decision))
         raise
     if reply != "unknown":
         await controller.write(lambda tx: decisions.finish(tx, approval, decision, taken=reply == "taken"))

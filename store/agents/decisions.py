@@ -47,6 +47,13 @@ def finish(tx: Transaction, approval: str, decision: int, *, taken: bool) -> Non
     approvals.settle(tx, approval)
 
 
+def not_delivered(tx: Transaction, approval: str, decision: int) -> None:
+    """Record that an answer never reached the runtime. That may show which other one it took."""
+    approvals.set_outcome(tx, decision, "not-taken")
+    if approvals.find(tx, approval)["state"] != "open":
+        approvals.settle(tx, approval)
+
+
 def result(db: Session, approval: str, decision: int) -> Decided:
     """Return what is known of an answer by now. Refuse if the runtime did not take it."""
     row = approvals.find(db, approval)

@@ -1,5 +1,7 @@
 """Approval requests in the store: their bounds, their ends, and answers whose outcome was lost."""
 
+from functools import partial
+
 import pytest
 
 from runbus.rules.authority import THE_OWNER
@@ -53,13 +55,14 @@ def test_an_agents_requests_are_bounded_and_count_once(store, scout):
     assert store.tx.connection.execute("SELECT count(*) FROM approval").fetchone()[0] == approvals.MOST_KEPT
 
 
+@pytest.mark.parametrize("turn_down", [partial(decisions.finish, taken=False), decisions.not_delivered])
 @pytest.mark.parametrize("report_first", [True, False])
-def test_the_runtimes_report_proves_an_answer_whose_reply_was_lost(store, scout, report_first):
+def test_the_runtimes_report_proves_an_answer_whose_reply_was_lost(store, scout, report_first, turn_down):
     request = ask(store, scout)
     lost, second = answer(store, request, True), answer(store, request, False)
     steps = [
         lambda: approvals.closed(store.tx, store.run, scout.name, PromptClosed("p", "taken")),
-        lambda: decisions.finish(store.tx, request, second, taken=False),
+        lambda: turn_down(store.tx, request, second),
     ]
     first, last = steps if report_first else steps[::-1]
     first()
