@@ -16,7 +16,7 @@ from .launch import attempts, environment, output, temporary, tmux
 from .launch.attempts import Attempt, record_of
 from .launch.machine import this_machine
 from .launch.output import LogPipe
-from .launch.polling import repeating
+from .launch.polling import once_possible, repeating
 from .launch.processes import MARK
 from .launch.shim import shim_folder
 from .layout import VERSION, LaunchFolder, Spool, host_name
@@ -96,9 +96,10 @@ def _run(launch: LaunchFolder, record: LaunchRecord, attempt: Attempt, log: LogP
         signal.signal(signal.SIGHUP, lambda number, _frame: _pass_on(number, command))
         with suppress(subprocess.TimeoutExpired):
             return command.wait(attempts.AT_ONCE_SECONDS)
-        if record.adapter == "generic":
-            with suppress(OSError):  # a full disk is no reason to abandon a running command
-                attempts.update(launch, replace(attempt, state="ready"))
+        if record.adapter == "generic":  # a full disk is no reason to abandon a running command
+            stack.enter_context(
+                once_possible(partial(attempts.update, launch, replace(attempt, state="ready")))
+            )
         notify_helper(launch.spool)
         return command.wait()
 

@@ -18,7 +18,7 @@ from ..disk import exists, publish, read_json, read_text
 from ..launch import attempts, output, tmux
 from ..launch.attempts import Attempt
 from ..launch.binding import BridgeStatus, SessionBinding
-from ..launch.polling import wait_until
+from ..launch.polling import once_possible, wait_until
 from ..launch.process_group import end_group, start_group
 from ..launch.shim import python_command
 from ..layout import LaunchFolder
@@ -76,12 +76,12 @@ class RuntimeProcesses(ExitStack):
             with suppress(subprocess.TimeoutExpired):
                 runtime.wait(attempts.AT_ONCE_SECONDS)
                 return runtime
-            with suppress(OSError):
-                self._report_ready(None)
-                self._binding.report(BridgeStatus(inbox_only=plan.inbox_only.message))
+            status = BridgeStatus(inbox_only=plan.inbox_only.message)
+            self.enter_context(
+                once_possible(lambda: (self._report_ready(None), self._binding.report(status)))
+            )
             return runtime
-        with suppress(OSError):
-            self._report_ready(None)
+        self.enter_context(once_possible(lambda: self._report_ready(None)))
         if server:
             threading.Thread(target=lambda: (server.wait(), runtime.terminate()), daemon=True).start()
         arguments = (launch.spool.path, self._attempt.number, saved)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Optional
@@ -13,6 +14,7 @@ from ...rules.wakes import Submitted
 from .. import reports as report_files
 from ..controls import Controls
 from ..disk import FileBatch, entries, exists, read, read_json, remove
+from ..launch import output
 from ..launch.binding import BridgeStatus, SessionBinding
 from ..layout import LaunchFolder, Spool
 from ..notify_fifo import listening, notify_helper, notify_nearby
@@ -20,6 +22,8 @@ from ..spool.refill import stamp_of
 from ..spool.wait_interrupt import WaitInterrupt
 from .adapter import Runtime, RuntimeStatus, StartContext, Unsupported, make_adapter
 from .bridge import Bridge, Claim
+
+_RETRY_SECONDS = 0.5
 
 
 def main(spool_path: str, attempt: int, context_path: str) -> int:
@@ -41,13 +45,22 @@ def run_bridge(launch: LaunchFolder, attempt: int, runtime: Runtime, goes_on: Ca
     """Pass on mail, reports and controls while `goes_on`, and then store the runtime's last reports."""
     binding, controls = SessionBinding(launch, attempt), Controls(launch, attempt)
     queue = SpoolQueue(launch.spool, binding)
-    bridge = Bridge(runtime, queue)
+    bridge, logged = Bridge(runtime, queue), None
     try:
         with listening(launch.spool) as pause:
             while goes_on():
-                seconds = bridge.step()
-                if not controls.serve(runtime):
-                    pause(seconds)
+                try:
+                    seconds = bridge.step()
+                    if not controls.serve(runtime):
+                        pause(seconds)
+                    logged = None
+                except OSError as error:  # to end here would lose the reports that are not stored yet
+                    if error.strerror != logged:
+                        output.append(
+                            launch, f"runbus: The bridge will try again: {error}.\n".encode(errors="replace")
+                        )
+                    logged = error.strerror
+                    time.sleep(_RETRY_SECONDS)
         bridge.finish()
     except Unsupported as lack:
         for claim in queue.unproved():

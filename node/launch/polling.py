@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Generator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from ...rules.refusal import Refusal
 
@@ -27,6 +27,22 @@ def repeating(action: Callable[[], object]) -> Generator[None, None, None]:
     finally:
         ended.set()
         thread.join()
+
+
+@contextmanager
+def once_possible(write: Callable[[], object]) -> Generator[None, None, None]:
+    """Write now or, if that fails as on a full disk, as soon as it works inside the `with` block."""
+    pending = [write]
+
+    def attempt() -> None:
+        if pending:
+            write()
+            pending.clear()
+
+    with suppress(OSError):
+        attempt()
+    with repeating(attempt) if pending else nullcontext():
+        yield
 
 
 def wait_until(condition: Callable[[], bool], seconds: float, pause: float = 0.01) -> bool:

@@ -1,5 +1,6 @@
 """The node's side of reports, answers and interrupts."""
 
+import errno
 import os
 import time
 from dataclasses import replace
@@ -9,8 +10,9 @@ import pytest
 from runbus.node import controls, reports
 from runbus.node.adapters.adapter import RuntimeStatus
 from runbus.node.adapters.bridge import Bridge
-from runbus.node.adapters.spool_queue import SpoolQueue
-from runbus.node.launch import attempts
+from runbus.node.adapters.spool_queue import SpoolQueue, run_bridge
+from runbus.node.disk import FileBatch
+from runbus.node.launch import attempts, output
 from runbus.node.launch.binding import SessionBinding
 from runbus.rules.link import wire
 from runbus.rules.link.launches import AnswerPrompt, Interrupt
@@ -121,6 +123,25 @@ def test_no_mail_follows_a_failed_turn_until_the_hub_allows_it(helper, runtime):
     helper.exchange()
     runtime.step()
     assert len(runtime.heard) == 1
+
+
+def test_a_full_disk_ends_no_bridge_and_loses_no_report(node, helper, runtime, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def steps():
+        with monkeypatch.context() as patch:
+            patch.setattr(FileBatch, "put", full)
+            runtime.news = [Report("a", 1, prompt=Prompt("a", "Bash", "make"))]
+            yield True  # takes the report, and cannot store it
+            runtime.look = lambda: RuntimeStatus("s", "approval", True)
+            yield from (True, True)  # cannot store the new presence either
+        yield from (True, False)
+
+    runtime.step()
+    run_bridge(node.launch(), 1, runtime, steps().__next__)
+    assert keys(helper.exchange()) == ["a"]
+    assert output.tail(node.launch(), 9, None).count("No space left on device") == 1
 
 
 def test_when_too_many_reports_wait_none_is_lost_and_no_turn_starts(helper, runtime, monkeypatch):
