@@ -13,9 +13,8 @@ from support.offline import is_offline, run_offline
 
 from .faults import chaos
 from .history import History
-from .rig import HISTORY, require
+from .rig import DRAIN_SECONDS, HISTORY, require
 from .soak import soak
-from .traffic import DRAIN_SECONDS
 
 _SETUP_SECONDS = 300
 
@@ -24,7 +23,7 @@ def parse():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     tests = parser.add_subparsers(dest="test", required=True)
     for name, numbers in {
-        "chaos": {"seconds": 720, "faults": 1000, "messages": 100_000, "rate": 200, "nodes": 6},
+        "chaos": {"seconds": 720, "faults": 1000, "messages": 100_000, "rate": 200, "nodes": 6, "work": 3},
         "soak": {"seconds": 1200},
     }.items():
         test = tests.add_parser(name)
@@ -40,7 +39,7 @@ def outside(options):
     if options.keep:
         options.keep.mkdir()
     folder = options.keep or Path(tempfile.mkdtemp(prefix=f"runbus-{options.test}-"))
-    limit = options.seconds + DRAIN_SECONDS + _SETUP_SECONDS
+    limit = options.seconds + 2 * DRAIN_SECONDS + _SETUP_SECONDS
     command = ["timeout", "--verbose", str(limit), sys.executable, "-um", "tests.chaos", *sys.argv[1:]]
     status = run_offline(command, folder.resolve()).returncode
     if status or options.keep:
@@ -52,12 +51,8 @@ def outside(options):
 
 def inside(options):
     print(f"Seed {options.seed}, for at most {options.seconds} s.")
-    if options.test == "soak":
-        rig = soak(options.seed, options.seconds)
-    else:
-        rig = chaos(
-            options.seed, options.seconds, options.faults, options.messages, options.rate, options.nodes
-        )
+    run, numbers = {"soak": soak, "chaos": chaos}[options.test], vars(options)
+    rig = run(**{name: numbers[name] for name in numbers.keys() - {"test", "keep"}})
     history = History(HISTORY)
     print(history.summary())
     broken = [

@@ -7,7 +7,7 @@ import threading
 import time
 from contextlib import suppress
 
-from journal import END, HUSH, ROSTER, Journal
+from journal import END, HUSH, ROSTER, Journal, side_by_side
 
 from runbus.agent.mailbox.spool_mailbox import SpoolMailbox
 from runbus.rules.refusal import Refusal
@@ -61,12 +61,9 @@ def main(folder, seed, rate):
     journal = Journal(folder, os.environ["RUNBUS_AGENT"])
     while not journal.told(ROSTER):
         time.sleep(0.2)
-    threading.Thread(target=send, args=(journal, random.Random(seed), float(rate))).start()
     threading.Thread(target=ask, args=[journal], daemon=True).start()
-    read(journal)
+    side_by_side(lambda: send(journal, random.Random(seed), float(rate)), lambda: read(journal))
 
 
 if __name__ == "__main__":
-    report = threading.excepthook
-    threading.excepthook = lambda failure: (report(failure), os._exit(1))
     main(*sys.argv[1:])

@@ -8,7 +8,9 @@ from random import Random
 
 import psutil
 
+from .drain import drain
 from .rig import Crew, Rig, command
+from .team import Team
 from .traffic import Traffic
 
 # Longer than the controller's deadline for a request, so that it must notice a dead link by itself.
@@ -124,10 +126,10 @@ _KINDS = [
 ]
 
 
-def chaos(seed, seconds, faults, messages, rate, nodes):
-    """Runs until both goals are met and every kind of fault has hit, or the time is up."""
+def chaos(seed, seconds, faults, messages, rate, nodes, work):
+    """Runs until the goals are met and every kind of fault has hit, or the time is up."""
     rig = Rig(nodes)
-    traffic, crew, outcomes = Traffic(rig, seed, rate), Crew(rig.errors), []
+    team, traffic, crew, outcomes = Team(rig, seed), Traffic(rig, seed, rate), Crew(rig.errors), []
 
     def lane(name, target, deck, pause, ready=lambda: True):
         """Lanes overlap freely. The seed fixes each one's order of faults and their sizes."""
@@ -154,7 +156,8 @@ def chaos(seed, seconds, faults, messages, rate, nodes):
         return Counter(kind for kind, hit in outcomes.copy() if hit)
 
     def reached():
-        return hits().total() >= faults and len(hits()) == len(_KINDS) and traffic.stored() >= messages
+        all_hit = hits().total() >= faults and len(hits()) == len(_KINDS)
+        return all_hit and traffic.stored() >= messages and min(team.done().values()) >= work
 
     began = time.monotonic()
     while (left := began + seconds - time.monotonic()) > 0 and not (
@@ -167,7 +170,10 @@ def chaos(seed, seconds, faults, messages, rate, nodes):
     for kind in _KINDS:
         print(f"  {kind:21} {hits()[kind]:4} of {sum(name == kind for name, _ in outcomes):4} tried")
     print(f"The controller gave up on {rig.hub.log().count('got no answer in')} silent links by itself.")
-    traffic.drain()
-    if not reached():
-        rig.errors.append(f"short of the goal: {faults:,} faults of all kinds, and {messages:,} messages")
+    print("Done under those faults:", *(f"  {what:26} {n:4}" for what, n in team.done().items()), sep="\n")
+    has_worked = min(team.done().values()) >= work
+    drain(rig, team, traffic)
+    if not (has_worked and reached()):
+        goal = f"{faults:,} faults of all kinds, {messages:,} messages, and {work} of each kind of work"
+        rig.errors.append(f"short of the goal: {goal}")
     return rig

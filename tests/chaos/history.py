@@ -6,23 +6,23 @@ from contextlib import closing
 from itertools import pairwise
 
 from benchmarks.arrivals import Copy, Void, exactly_once
+from benchmarks.cluster import RUN
 from runbus.rules.states import DELIVERY_MOVES
 from support.hub import drifted_counters
 
-from .journal import Journal
+from . import work_checks
+from .journal import said
 
-_MESSAGES = "SELECT sender, seq, body ->> 'text' FROM message ORDER BY id"
-_DELIVERIES = """SELECT d.id, sender || '-' || seq, recipient, body ->> 'text', state
-    FROM delivery d JOIN message m ON m.id = d.message"""
+_OF_MAIL = f"(SELECT id FROM run WHERE name = '{RUN}')"
+_MESSAGES = f"SELECT sender, seq, body ->> 'text' FROM message WHERE run = {_OF_MAIL} ORDER BY id"
+_DELIVERIES = f"""SELECT d.id, sender || '-' || seq, recipient, body ->> 'text', state
+    FROM delivery d JOIN message m ON m.id = d.message WHERE d.run = {_OF_MAIL}"""
 _EVENTS = "SELECT delivery, state FROM event WHERE kind = 'receipt' ORDER BY id"
 
 
 class History:
     def __init__(self, folder):
-        self.said = defaultdict(list)
-        for path in sorted(folder.glob("*.jsonl")):
-            for kind, *facts in Journal(folder, path.stem).entries():
-                self.said[kind].append((path.stem, *facts))
+        self.folder, self.said = folder, said(folder)
         self.receipts = defaultdict(list)
         with closing(sqlite3.connect(folder / "runbus.db")) as db:
             self.messages = db.execute(_MESSAGES).fetchall()
@@ -38,17 +38,23 @@ class History:
         return (
             f"{len(self.messages):,} messages; {states['tool-read']:,} copies read and "
             f"{states['cancelled']:,} cancelled; {len(self.said['accepted']) - len(self.said['offered']):,} "
-            f"keys repeated; {moves['host-uncertain', 'host-stored']:,} copies sent again."
+            f"keys repeated; {moves['host-uncertain', 'host-stored']:,} copies sent again; "
+            f"{len(self.said['retried']):,} of the team's commands repeated."
         )
 
     def violations(self):
         """The cases against each promise that was broken."""
         found = defaultdict(list)
+        for promise, case in self.breaches():
+            found[promise].append(case)
+        return dict(found)
+
+    def breaches(self):
+        yield from (("counters", each) for each in self.drift)
+        yield from (("database", each) for each in self.damage)
         for check in (self._admission, self._sequences, self._arrivals, self._receipts):
-            for promise, case in check():
-                found[promise].append(case)
-        whole = {"counters": self.drift, "database": self.damage}
-        return {promise: cases for promise, cases in (found | whole).items() if cases}
+            yield from check()
+        yield from work_checks.breaches(self.folder, self.said)
 
     def _admission(self):
         offered = {(sender, number): text for sender, number, text, _ in self.said["offered"]}

@@ -1,13 +1,18 @@
 """What one participant did and was told, in its own order. Launched agents use this too, on Python 3.9."""
 
 import json
+import os
+import threading
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from runbus.rules.draft import Draft
 
 # Files in the history folder by which the rig steers every participant.
 ROSTER, HUSH, END = "roster.json", "hush", "end"
+# How many spawned agents the lead may have alive.
+MOST_CHILDREN = 2
 
 
 class Journal:
@@ -26,10 +31,11 @@ class Journal:
     def size(self):
         return self.path.stat().st_size
 
-    def entries(self, start=0):
+    def entries(self, start=0, end=None):
         with self.path.open() as file:
             file.seek(start)
-            return [json.loads(line) for line in file if line.endswith("\n")]
+            text = file.read(-1 if end is None else end - start)
+        return [json.loads(line) for line in text.split("\n")[:-1]]
 
     def told(self, signal):
         return (self.folder / signal).exists()
@@ -51,3 +57,23 @@ class Journal:
             if dice.random() < 0.03:
                 yield dice.choice(made[-50:])
         self.write("hushed")
+
+
+def said(folder, sizes=None):
+    """Every entry as (writer, *facts), by its kind. With `sizes`, only as far as each journal had got."""
+    found = defaultdict(list)
+    for name in sorted(path.stem for path in folder.glob("*.jsonl")) if sizes is None else sizes:
+        for kind, *facts in Journal(folder, name).entries(end=sizes and sizes[name]):
+            found[kind].append((name, *facts))
+    return found
+
+
+def side_by_side(*jobs):
+    """Runs each job on a thread. If one raises, the process ends."""
+    report = threading.excepthook
+    threading.excepthook = lambda failure: (report(failure), os._exit(1))
+    threads = [threading.Thread(target=job) for job in jobs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()

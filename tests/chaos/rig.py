@@ -17,27 +17,53 @@ from pathlib import Path
 import psutil
 
 from benchmarks.cluster import RUN
+from runbus.client.channel import Unreachable
+from runbus.rules.refusal import Refusal
 from support.hub import Hub
 from support.offline import is_offline
-from support.programs import faketime, missing, need
+from support.programs import ROOT, faketime, missing, need
 from support.sshd import Sshd
 
 HISTORY = Path("/tmp/history")
+DRAIN_SECONDS = 150
 # Linux may schedule each session as a group, and then a login or an agent would slip out from under `nice`.
-STAY_NICE = "nice 2>/dev/null >/proc/self/autogroup"
+_STAY_NICE = "nice 2>/dev/null >/proc/self/autogroup"
 _LIMITS = ("messages", "deliveries", "unresolved", "unresolved_per_recipient")
 _CLONE_NEWNET = 0x40000000
 _POLL_SECONDS = 0.25
+_PASSING = ("storage", "unavailable", "overloaded")
 
 
 def command(line):
     return subprocess.run(line.split(), check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def script(name, *arguments):
+    """The command that runs one of this folder's agents."""
+    words = (need("python3.9"), Path(__file__).with_name(name), HISTORY, *arguments)
+    return ["sh", "-c", f'{_STAY_NICE}; PYTHONPATH=/tmp/lib exec "$@"', "sh", *map(str, words)]
+
+
+def is_passing(refusal):
+    return isinstance(refusal, Unreachable) or refusal.code in _PASSING
+
+
+def insist(call, *arguments, **options):
+    """Repeat a call for as long as its outcome is unknown or its refusal says to."""
+    deadline = time.monotonic() + DRAIN_SECONDS
+    while True:
+        try:
+            return call(*arguments, **options)
+        except Refusal as refusal:
+            if not is_passing(refusal) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
+
+
 def require():
     if os.getuid():
         missing("the rig mounts disks and moves between networks, which takes root")
-    need("python3.9"), need("sshd"), need("tc"), faketime()
+    need("python3.9"), need("sshd"), need("tc"), need("git"), faketime()
 
 
 @lru_cache(1)
@@ -91,11 +117,12 @@ class Node:
             "FAKETIME_TIMESTAMP_FILE": self._clock,
             "FAKETIME_CACHE_DURATION": 1,
             "FAKETIME_DONT_FAKE_MONOTONIC": 1,
+            "FAKE_UTIME": 1,  # or a file that is touched would show the offset twice
             "FAKETIME_WAIT_MS": 5,  # Python's own interval; without it, threads spin or hang on the GIL
         }
         self.sshd = Sshd(f"/tmp/sshd-{name}", f"ListenAddress {self.address}:22", env=env)
         self.sshd.port = 22
-        (self.sshd.home / ".bashrc").write_text(STAY_NICE)
+        (self.sshd.home / ".bashrc").write_text(_STAY_NICE)
         self.start_sshd()
         # libfaketime 0.9.10 breaks the way that Python 3.11 sleeps.
         hub.add_node(name, self.sshd, target=f"{self.sshd.user}@{self.address}", python=need("python3.9"))
@@ -176,6 +203,8 @@ class Rig:
         for shared in ("/run", "/dev/shm"):
             command(f"mount -t tmpfs -o mode=755 tmpfs {shared}")
         HISTORY.mkdir()
+        Path("/tmp/lib").mkdir()
+        Path("/tmp/lib/runbus").symlink_to(ROOT)
         self.errors = []
         self.hub = Hub("/tmp/hub")
         self.disk = Disk(self.hub.state)

@@ -14,7 +14,9 @@ import psutil
 from benchmarks.cluster import RUN
 from runbus.rules.refusal import Refusal
 
+from .drain import drain
 from .rig import Crew, Rig
+from .team import Team
 from .traffic import Traffic, open_request
 
 # How far a median may rise between the second quarter of the run and the last.
@@ -31,7 +33,7 @@ _DROPPED = {
 
 def soak(seed, seconds):
     rig = Rig(4)
-    traffic, crew, done = Traffic(rig, seed, _RATE), Crew(rig.errors), Counter()
+    team, traffic, crew, done = Team(rig, seed), Traffic(rig, seed, _RATE), Crew(rig.errors), Counter()
     steady, flapping = rig.nodes[:2], rig.nodes[2:]
     watched = {"controller": psutil.Process(rig.hub.process.pid)}
     watched |= {f"helper {node.name}": node.helpers()[0] for node in steady}
@@ -47,12 +49,13 @@ def soak(seed, seconds):
             samples[part, "threads"].append(process.num_threads())
             samples[part, "descriptors"].append(len(os.listdir(f"/proc/{process.pid}/fd")))
     crew.stop()
+    done.update(team.done())
 
     print(*(f"{count:7,} {what}" for what, count in sorted(done.items())), sep="\n")
     print("Medians of each quarter:")
     for (part, unit), series in samples.items():
         print(f"  {part:11} {unit:12}", *(f"{each:7.1f}" for each in quarters(series)))
-    traffic.drain()
+    drain(rig, team, traffic)
     rig.errors += growth(samples)
     return rig
 

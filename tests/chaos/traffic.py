@@ -1,31 +1,24 @@
-"""Launched and joined agents that write to each other, and the drain that ends a run."""
+"""Launched and joined agents that write to each other."""
 
 import json
 import socket
-import sqlite3
-import time
 from collections import deque
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import suppress
 from random import Random
 from urllib.parse import urlsplit
 
 from benchmarks.cluster import RUN
 from runbus.client import Client
-from runbus.client.channel import Unreachable
 from runbus.rules.joining import NewInvite
 from runbus.rules.refusal import Refusal
 from runbus.rules.requests import NewLaunch
 from runbus.rules.shapes import encode
-from support.programs import ROOT, need
-from support.waiting import until
 
-from .journal import END, HUSH, ROSTER, Journal
-from .rig import HISTORY, STAY_NICE, Crew
+from .drain import close, unhushed, unresolved
+from .journal import ROSTER, Journal
+from .rig import HISTORY, Crew, insist, script
 
-DRAIN_SECONDS = 150
 _AGENTS_PER_NODE, _JOINED = 2, 6
-_PASSING = ("storage", "unavailable", "overloaded")
 
 
 def open_request(url, token, line, body=b"", headers=""):
@@ -44,8 +37,6 @@ class Traffic:
         self._rig, self._hub = rig, rig.hub
         self._crew = Crew(rig.errors)
         self._fresh = deque(maxlen=1)
-        Path("/tmp/lib").mkdir()
-        Path("/tmp/lib/runbus").symlink_to(ROOT)
         places = rig.nodes * _AGENTS_PER_NODE
         self._launched = [
             self._launch(node, f"{seed} launched {n}", rate / 2 / len(places))
@@ -65,43 +56,20 @@ class Traffic:
             return self._hub.client.run(RUN).messages
         return 0
 
-    def drain(self):
-        """With no help from an operator, all mail must arrive. Then the run must close."""
-        client, began = self._hub.client, time.monotonic()
-        (HISTORY / HUSH).touch()
-        assert not self._rig.errors, "\n".join(self._rig.errors)
-        if self._crew.within(DRAIN_SECONDS, lambda: not self._backlog()):
-            print(f"Drained in {time.monotonic() - began:.0f} s.")
-            (HISTORY / END).touch()
-            self._crew.stop()
-            until(lambda: all(client.agent(each.name).state == "exited" for each in self._launched), 60)
-            for journal in self._journals:
-                (client.stop_agent if journal in self._launched else client.revoke_agent)(journal.name)
-            until(lambda: all(client.agent(each.name).state == "stopped" for each in self._launched), 60)
-            client.close_run(RUN)
-        else:
-            self._rig.errors.append(f"not drained: {self._backlog()}")
-        with self._hub.database() as db, closing(sqlite3.connect(HISTORY / "runbus.db")) as copy:
-            db.backup(copy)
-
-    def _backlog(self):
-        """Asked in the order that mail moves, so that none slips between two questions."""
-        client = self._hub.client
+    def backlog(self):
+        """What keeps it from ending, asked in the order that mail moves so that none slips through."""
         return (
-            [(node.name, node.state, node.detail) for node in client.nodes() if node.state != "connected"]
-            or [
-                (each.name, client.agent(each.name), each in self._launched and client.logs(each.name))
-                for each in self._journals
-                if '["hushed"]' not in each.path.read_text()
-            ]
+            unhushed(self._hub.client, self._journals)
             or [path for node in self._rig.nodes for path in node.disk.path.glob("*/*/spools/*/outbox/*")][:3]
-            or client.channel.call("GET", f"/v1/runs/{RUN}/receipts?unresolved=true&limit=3")
+            or unresolved(self._hub.client, RUN)
         )
 
+    def end(self):
+        self._crew.stop()
+        close(self._hub.client, RUN, [journal.name for journal in self._launched])
+
     def _launch(self, node, seed, rate):
-        agent = (need("python3.9"), Path(__file__).with_name("agent.py"), HISTORY, seed, rate)
-        command = ["sh", "-c", f'{STAY_NICE}; exec "$@"', "sh", *map(str, agent)]
-        request = NewLaunch(node.name, command, env={"PYTHONPATH": "/tmp/lib"}, headless=True)
+        request = NewLaunch(node.name, script("agent.py", seed, rate), headless=True)
         node.journals.append(Journal(HISTORY, self._hub.client.launch(RUN, request).name))
         return node.journals[-1]
 
@@ -109,18 +77,6 @@ class Traffic:
         invite = self._hub.client.invite(NewInvite(RUN)).invite
         joined = self._hub.client.channel.call("POST", "/v1/join", {"invite": invite})
         return Journal(HISTORY, joined["name"]), joined["token"]
-
-    def _insist(self, call, *arguments, **options):
-        """Repeat a call for as long as its outcome is unknown or its refusal says to."""
-        deadline = time.monotonic() + DRAIN_SECONDS
-        while True:
-            try:
-                return call(*arguments, **options)
-            except Refusal as refusal:
-                passing = isinstance(refusal, Unreachable) or refusal.code in _PASSING
-                if not passing or time.monotonic() > deadline:
-                    raise
-            time.sleep(0.1)
 
     def _send(self, journal, token, dice, rate):
         client = Client(self._hub.url, token)
@@ -130,16 +86,16 @@ class Traffic:
                 headers = f"Idempotency-Key: {key}\r\nContent-Length: {len(body)}\r\n"
                 with suppress(OSError):
                     open_request(self._hub.url, token, f"POST /v1/runs/{RUN}/messages", body, headers).close()
-            sent = self._insist(client.send, draft, key=key)
+            sent = insist(client.send, draft, key=key)
             journal.write("accepted", number, sent.id)
             self._fresh.append(sent)
 
     def _read(self, journal, token):
         client = Client(self._hub.url, token)
         while not self._crew.stopping.wait(0.2):
-            for listed in self._insist(client.inbox):
+            for listed in insist(client.inbox):
                 try:
-                    message = self._insist(client.read, listed.id)
+                    message = insist(client.read, listed.id)
                     journal.write("read", message.id, message.body["text"])
                 except Refusal as refusal:
                     journal.write("missed", listed.id, refusal.code)
