@@ -144,12 +144,14 @@ def chaos(seed, seconds, faults, messages, rate, nodes, work):
     def lifetime(dice):
         return _LONG_LIFE if dice.random() < 0.1 else dice.uniform(2, 22)
 
+    def uptime(dice):
+        """Now and then long enough for work of many steps, so that a fault can hit a late one."""
+        return dice.uniform(4, 12) if dice.random() < 0.15 else dice.uniform(0, 2)
+
     crew.start(lane, "controller", rig, [kill_controller], lifetime)
     crew.start(lane, "controller disk", rig, [fill_controller_disk], lambda dice: dice.uniform(2, 24))
     for node in rig.nodes:
-        crew.start(
-            lane, f"{node.name} link", node, _ON_LINK, lambda dice: dice.uniform(0, 2), node.connections
-        )
+        crew.start(lane, f"{node.name} link", node, _ON_LINK, uptime, node.connections)
         crew.start(lane, f"{node.name} host", node, _ON_HOST, lambda dice: dice.uniform(1, 11))
 
     def hits():

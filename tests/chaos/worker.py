@@ -52,9 +52,9 @@ class Agent:
                     return code
                 is_explained = code in _PASSING.split() or _EXPLAINED.search(message)
                 self.journal.write("retried" if is_explained else "refused", code, message, words)
-                if advice := re.search(r"Claim (t\d+) again|Then claim (t\d+) again", message):
-                    words = "task", "claim", advice[1] or advice[2]
-            time.sleep(1)
+                if advice := re.search(r"[Cc]laim (t\d+) again", message):
+                    words = "task", "claim", advice[1]
+            time.sleep(0.5)
 
     def send(self, key, *words):
         """The hub may yet refuse what waits in the outbox, so it is sent again until it has an id."""
