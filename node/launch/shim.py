@@ -21,6 +21,7 @@ def python_command(module: str, *arguments: object) -> list[str]:
     code = (
         f"import sys; sys.modules['runbus'] = m = type(sys)('runbus'); m.__path__ = [{PACKAGE!a}]; "
         "sys.path.append(m.__path__[0] + '/libraries'); "
+        "exec(open(m.__path__[0] + '/node/bytecode.py', 'rb').read()); "
         f"from runbus.{module} import main; sys.exit(main(*{arguments!a}))"
     )
     return [sys.executable, "-I", "-S", "-Xutf8", "-c", code]

@@ -76,6 +76,8 @@ def main(marker: str, node_dir: str, digest: str, size: int) -> None:
     except OSError as error:
         sys.exit(f"Cannot use the folder {node_dir}: {error}. Choose another with --node-dir.")
     sys.path.insert(0, folder)
+    with open(os.path.join(folder, "runbus/node/bytecode.py"), "rb") as source:
+        exec(source.read(), {"__name__": "__main__"})
     helper = importlib.import_module("runbus.node.helper")
     say(marker, "ready")
     helper.main(node_dir)

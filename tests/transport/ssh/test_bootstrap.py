@@ -7,8 +7,10 @@ import psutil
 import pytest
 
 from runbus.actors.link import Route
+from runbus.node.launch import shim
 from runbus.rules.refusal import Refusal
 from runbus.transport.ssh.bundle import bundle
+from support.hub import run_command
 from support.programs import need
 from support.sshd import Relay
 
@@ -54,6 +56,25 @@ async def test_the_helper_is_installed_privately_and_sent_only_once(desk):
 async def test_installs_at_once_leave_one_whole_copy(desk):
     await asyncio.gather(*(desk.dial(Route(None)) for _ in range(6)))
     assert [path.name for path in (desk.home / HELPERS).iterdir()] == [bundle().digest]
+
+
+async def test_bytecode_that_a_full_disk_cut_short_stops_neither_the_helper_nor_a_tool(desk, monkeypatch):
+    await desk.dial(Route(None))
+    package = desk.home / HELPERS / bundle().digest / "runbus"
+    monkeypatch.setattr(shim, "PACKAGE", str(package))
+
+    def cut_short():
+        cached = list(package.glob("rules/__pycache__/refusal.*.pyc"))
+        assert cached
+        for path in cached:
+            os.truncate(path, 100)
+
+    cut_short()
+    await desk.dial(Route(None))
+    tool = [*shim.python_command("cli.agent.main"), "--help"]
+    assert run_command(tool, {}).status == 0  # which also writes the cache again
+    cut_short()
+    assert run_command(tool, {}).status == 0
 
 
 async def test_a_version_is_removed_once_no_launch_and_no_other_hub_needs_it(desk):
