@@ -15,7 +15,9 @@ from journal import END, HUSH, Journal, side_by_side
 
 # Refusals that the faults explain. Any other is written down, and counts against the run.
 _PASSING = "unreachable outcome-unknown unavailable overloaded storage timeout node-down link-lost files-full"
-_EXPLAINED = re.compile("No space left|Its node could not be reached|who runs its check, was silent")
+_EXPLAINED = re.compile(
+    "No space left|disk of .* is full|Its node could not be reached|who runs its check, was silent"
+)
 _COMMIT = """git reset -q --hard $1 && git clean -qfd && git merge -q -X ours --no-edit runbus/main &&
     rm -f broken && for name in $2; do echo $1 >$name || exit; done && git add -A && git commit -qm "$2" """
 _AUTHOR = {f"GIT_{who}_{what}": "worker" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
