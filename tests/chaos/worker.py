@@ -75,8 +75,8 @@ class Agent:
     def work(self):
         while not self.journal.told("workers.json"):
             time.sleep(0.2)
-        others = sorted({*json.loads((self.journal.folder / "workers.json").read_text())} - {self.name})
-        number = 0
+        others = json.loads((self.journal.folder / "workers.json").read_text())
+        del others[number := others.index(self.name)]  # so each begins with another kind of round
         while not self.journal.told(HUSH):
             if (task := self.call("task", "claim", "--wait", "2", expected=["no-task"])) == "no-task":
                 continue
