@@ -73,14 +73,16 @@ def _with_trees(answer: bytes, fields: Fields) -> bytes:
     With `text` among the fields, each of the hub's own messages also gets `notice`, its readable form.
     """
     document = msgspec.json.decode(answer)
-    if "text" in fields:
-        for each in [it for it in _objects(document) if it.get("sender_kind") == "hub" and "body" in it]:
+    objects = list(_objects(document))
+    messages = [each for each in objects if _is_message(each)]
+    for each in messages if "text" in fields else ():
+        if each.get("sender_kind") == "hub" and "text" in each["body"]:
             each["notice"] = msgspec.to_builtins(readable(each["subject"], each["body"]["text"]))
     wanted: list[tuple[dict[str, object], str, Source]] = []
-    for owner in list(_objects(document)):
+    for owner in (*objects, *(each["body"] for each in messages)):
         texts = {name: text for name, text in owner.items() if name in fields and isinstance(text, str)}
         trees: dict[str, object] = {}
-        if texts:
+        if texts or "formatted" in owner:  # an imported body may bring trees of its own
             owner["formatted"] = trees
         for name, text in texts.items():
             if fields[name] == "diff":
@@ -95,10 +97,15 @@ def _with_trees(answer: bytes, fields: Fields) -> bytes:
     return msgspec.json.encode(document)
 
 
+def _is_message(value: dict[str, Any]) -> bool:
+    return isinstance(value.get("body"), dict)
+
+
 def _objects(value: object) -> Iterator[dict[str, Any]]:
+    """Yield the objects that the hub made. A message's body is its sender's, and may hold anything."""
     if isinstance(value, dict):
         yield (found := cast("dict[str, Any]", value))
-        value = list(found.values())
+        value = [each for name, each in found.items() if name != "body"]
     if isinstance(value, list):
         for each in cast("list[object]", value):
             if isinstance(each, (dict, list)):

@@ -53,3 +53,20 @@ def test_a_page_that_takes_too_long_is_finished_by_later_requests_and_by_a_new_c
     made.trees([("*new*", None)])
     assert len(made.trees(sources)) == 1
     kill_child()
+
+
+def test_an_imported_bodys_extra_fields_pass_for_no_notice_and_no_tree(hub, tmp_path):
+    posing = {"sender_kind": "hub", "body": {"text": "*a*"}, "subject": None}
+    bodies = [
+        ("note", {"text": "t", "sender_kind": "hub", "body": 1}),
+        ("note", {"text": "t", "more": [posing]}),
+        ("cost", {"consumed": "1", "produced": "2", "formatted": {"consumed": ["other words"]}}),
+    ]
+    facts = {"v": 1, "run": "old", "agent": "ann", "ts": "2027-01-02T09:30:00Z"}
+    lines = (facts | {"seq": seq, "type": kind, "body": body} for seq, (kind, body) in enumerate(bodies, 1))
+    (source := tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    hub.kill()
+    assert hub.runbus("bus-import", "--input", source, "--keep-extra-fields", "--json").ok
+    status, found = hub.start().http("GET", "/v1/runs/old/messages?formatted=text", token=hub.token("ada"))
+    assert status == 200 and not any("notice" in each for each in found)
+    assert [each["body"] for each in found] == [body | {"formatted": {}} for _, body in bodies]
