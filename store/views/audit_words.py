@@ -1,15 +1,19 @@
 """Audit entries as sentences: who did what to whom. To word a new action, add a row to `ACTIONS`."""
 
+import json
 from dataclasses import replace
 from string import Formatter
+from typing import Any
 
 from ...rules.records import AuditEntry
+from ...rules.text.phrases import span
 from ..db import audit
 from ..db.models import Credential, Run
 from ..db.sql import Session, Statement, slot
 from ..roster import members
 
-# {agent}, {run} and {token} put the target into words, and {to_run} the detail. An unused detail is appended.
+# {agent}, {run} and {token} put the target into words, and {to_run}, {woken} and {settings} the detail.
+# An unused detail is appended.
 ACTIONS = {
     "agent.clear-rejects": "cleared the refusals of {agent}",
     "agent.adopt": "recovered {agent} from its node",
@@ -64,8 +68,8 @@ ACTIONS = {
     "run.create": "created the run {detail}",
     "run.import": "imported the run {run}",
     "run.land": "asked for a landing in {run}",
-    "run.repository": "gave the run {run} a repository",
-    "run.set": "set the check and setup of the run {run}",
+    "run.repository": "gave the run {run} a repository: {settings}",
+    "run.set": "set the check and setup of the run {run}: {settings}",
     "run.templates": "set the templates of the run {run}",
     "run.wakes": "changed the wakes of the run {run}",
     "send.direct": "sent {target} direct to {woken}",
@@ -79,6 +83,8 @@ ACTIONS = {
     "token.revoke": "revoked {token}",
 }
 KINDS = tuple(dict.fromkeys(action.partition(".")[0] for action in ACTIONS))
+
+_FROM_DETAIL = {"detail", "to_run", "woken", "settings"}
 
 _RUN_NAME = Statement(Run.select(Run.name).where(Run.id == slot("id")))
 _RUNS_CALLED = Statement(Run.select(Run.id).where(Run.name == slot("name")))
@@ -104,7 +110,7 @@ def _known_by(db: Session, about: str) -> list[str]:
 def _sentence(db: Session, entry: AuditEntry) -> str:
     form = ACTIONS.get(entry.action, f"did {entry.action} to {{target}}")
     fields = {name: _field(db, name, entry) for _, name, _, _ in Formatter().parse(form) if name}
-    rest = f": {entry.detail}" if entry.detail and not fields.keys() & {"detail", "to_run", "woken"} else ""
+    rest = f": {entry.detail}" if entry.detail and not fields.keys() & _FROM_DETAIL else ""
     return f"{members.describe(db, entry.operator)} {form.format(**fields)}{rest}"
 
 
@@ -118,8 +124,24 @@ def _field(db: Session, name: str, entry: AuditEntry) -> str:
         case "run" | "to_run":
             run = target if name == "run" else detail
             return db.value(_RUN_NAME, id=run) or run
+        case "settings":
+            return ", ".join(filter(None, (_setting(*each) for each in json.loads(detail).items())))
         case "token":
             holder = db.value(_HOLDER, id=target)
             return f"the token {target} of {holder}" if holder else f"every token of {target}"
         case _:
             return detail if name == "detail" else target
+
+
+def _setting(name: str, value: Any) -> str:
+    """Put one of a repository's settings into words."""
+    match name:
+        case "check" | "setup":
+            what = "check" if name == "check" else "set-up command"
+            return f"{what} `{value}`" if value else f"no {what}"
+        case "seconds":
+            return f"time limit {span(value)}"
+        case "copied":
+            return f"copied files {' '.join(value)}" if value else ""
+        case _:
+            return f"{name} {value}"

@@ -52,3 +52,17 @@ def test_an_invite_warns_of_a_loopback_address_and_ends_with_its_run(api):
     assert [each.text for each in api.operator.audit(about=api.run, action="run")] == [
         f"operator {did} the run {api.run}" for did in ("created", "closed")
     ]
+
+
+def test_a_runs_repository_and_commands_are_audited_in_words(api, clone):
+    clone.write({".env": ""})
+    api.use_repository(clone, check="make test", copy=[clone.path / ".env"])
+    change = {"check": "", "check_seconds": 300, "setup": "make é"}
+    api.operator.http.call("PUT", f"/v1/runs/{api.run}/commands", change)
+    texts = {each.action: each.text for each in api.operator.audit(about=api.run)}
+    assert [texts["run.repository"], texts["run.set"]] == [
+        f"operator gave the run {api.run} a repository: base {clone.head}, check `make test`, "
+        "no set-up command, copied files .env",
+        f"operator set the check and setup of the run {api.run}: no check, time limit 5m, "
+        "set-up command `make é`",
+    ]
