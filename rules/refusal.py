@@ -33,7 +33,10 @@ def in_field(field: str, *codes: str) -> Generator[None, None, None]:
 
 def quote(value: object) -> str:
     """Shorten and escape someone else's value, for use inside a message."""
-    text = repr(value)
+    try:
+        text = repr(value)
+    except (ValueError, RecursionError):  # a number of thousands of digits, or as many levels
+        return "a value too large to show"
     return text if len(text) <= 100 else text[:100] + "..."
 
 

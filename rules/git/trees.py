@@ -37,7 +37,7 @@ def check_tree(git: Git, commit: str, copied: Sequence[str] = ()) -> None:
 def check_no_lfs(git: Git, path: str, blob: str) -> None:
     """Refuse a file that puts others in Git LFS."""
     is_attributes = os.path.basename(path) == ".gitattributes"
-    if is_attributes and re.search(rb"(?m)^\s*[^#\s].*\sfilter=lfs(\s|$)", _content(git, blob)):
+    if is_attributes and re.search(rb"(?m)^[^\S\n]*[^#\s].*\sfilter=lfs(\s|$)", _content(git, blob)):
         cause = f"{quote(path)} puts files in Git LFS, which runbus does not carry."
         raise Refusal("unsupported", cause, "Use a commit without LFS, or work in a --workspace.")
 

@@ -42,7 +42,7 @@ def readable(subject: Optional[str], text: str) -> Notice:
     if said.endswith(REST_IS_QUOTED):
         said, _, whose = said.removesuffix(REST_IS_QUOTED).rpartition(". ")
         return Notice(f"{said}.", [Quoted(whose, rest)])
-    words = unwrapped(rest) or {"text": rest}
+    words = _fields(rest) or {"text": rest}
     said, is_cut = _RESULT_IS_CUT.subn("", said)
     title = words.pop("title", None)
     quoted = [_quoted(name, value, bool(is_cut)) for name, value in words.items() if value]
@@ -50,8 +50,18 @@ def readable(subject: Optional[str], text: str) -> Notice:
     return Notice(said, quoted, task[1] if task else None, title, int(landing[1]) if landing else None)
 
 
-def _quoted(name: str, value: "str | list[str]", is_cut: bool) -> Quoted:
-    text = value if isinstance(value, str) else "\n".join(value)
+def _fields(wrapped: str) -> Optional[dict[str, str]]:
+    """Return a wrapper's fields as texts, or None if one is no valid text or list of texts."""
+    fields = {name: value for name, value in (unwrapped(wrapped) or {}).items() if value}
+    try:
+        texts = {name: it if isinstance(it, str) else "\n".join(it) for name, it in fields.items()}
+        "".join(texts.values()).encode()
+    except (TypeError, UnicodeEncodeError):
+        return None
+    return texts
+
+
+def _quoted(name: str, text: str, is_cut: bool) -> Quoted:
     if name in ("end_of_output", "files"):
         fence = "`" * max([3, *(len(each) + 1 for each in re.findall("`+", text))])
         text = "\n".join([fence, text.rstrip("\n"), fence])

@@ -50,7 +50,7 @@ def unwrapped(text: str) -> Optional[dict[str, Any]]:
     found = re.fullmatch(r"<runbus.*>\n.*\n(\{.*\})\n</runbus>", text)
     try:
         return json.loads(found[1]) if found else None
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
 
 

@@ -23,6 +23,7 @@ _STYLES = {
     "reverse": "reverse",
 }
 _MARKS_PASTES = 2004 << 5  # as pyte stores a private mode
+_REDRAWING_MODES = (3, 5)  # 132 columns, and reverse video. Each touches every cell, and tmux sets neither.
 _DIM, _BLINK, _NORMAL, _STEADY = 2, 5, 22, 25
 
 
@@ -76,6 +77,12 @@ class _Screen(pyte.Screen):
     def save_cursor(self) -> None:
         self.savepoints.clear()
         super().save_cursor()
+
+    def set_mode(self, *modes: int, **kind: Any) -> None:
+        super().set_mode(*(each for each in modes if each not in _REDRAWING_MODES), **kind)
+
+    def reset_mode(self, *modes: int, **kind: Any) -> None:
+        super().reset_mode(*(each for each in modes if each not in _REDRAWING_MODES), **kind)
 
     def alignment_display(self) -> None:
         pass

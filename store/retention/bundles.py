@@ -263,5 +263,5 @@ def read_manifest(folder: Path) -> Manifest:
         if msgspec.json.decode(content := path.read_bytes(), type=_Versioned).format > _SNAPSHOT:
             raise newer_format(folder)
         return msgspec.json.decode(content, type=Manifest)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise Refusal("damaged", f"{path} cannot be read: {error}.", "Use another copy.") from None

@@ -28,6 +28,7 @@ T = TypeVar("T")
 SPOOLS = "spools"  # where automatic archival puts what it pulls from the nodes
 
 _READ = ("run.json", "messages.jsonl", "audiences.jsonl", "attachments.jsonl")
+_UNREADABLE = (OSError, ValueError, RecursionError)
 _CHUNK = 1024
 # The same columns and words as the hub's index.
 _INDEX = """CREATE VIRTUAL TABLE search USING fts5 (
@@ -86,7 +87,7 @@ class ArchivedRun:
             raise Refusal("damaged", f"{folder} is a copy of a hub, not of a run.", "Restore it to read it.")
         try:
             about = msgspec.json.decode((folder / "run.json").read_bytes(), type=_About)
-        except (OSError, ValueError) as error:
+        except _UNREADABLE as error:
             raise self._unreadable(error) from None
         self.id, self.name, self.created = about.run.id, about.run.name, about.run.created
         self._agents, self._addresses = {each.name: each for each in about.agents}, about.remote_senders
@@ -104,9 +105,10 @@ class ArchivedRun:
         wanted = set(split_names(senders))
         try:
             for it in self._every():
-                if (not wanted or wanted & {it.agent, it.label}) and (not since or time_of(it.ts) >= since):
+                sent = time_of(it.ts)  # always, so that no caller meets a time that it cannot read
+                if (not wanted or wanted & {it.agent, it.label}) and (not since or sent >= since):
                     yield it
-        except (OSError, ValueError) as error:
+        except _UNREADABLE as error:
             raise self._unreadable(error) from None
 
     def _every(self) -> Iterator[Message]:

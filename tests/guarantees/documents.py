@@ -76,3 +76,8 @@ def spliced(draw, data):
 
 def damaged(document):
     return bent(document) | bent(document) | spliced(json.dumps(document).encode())
+
+
+def made_of(*pieces):
+    """Texts of these pieces, which mean something to a parser."""
+    return st.lists(st.sampled_from(pieces), max_size=16).map("".join)
