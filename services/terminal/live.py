@@ -87,7 +87,7 @@ class LiveTerminal:
         if not self._has_typed:
             await self._controller.write(lambda tx: audit.record(tx, self._caller, "agent.type", self._name))
             self._has_typed = True
-        if not 0 <= self._clock() - seen <= _LATE_SECONDS:
+        if not (now := self._clock()) - _LATE_SECONDS <= seen <= now:
             raise Refusal("late-keys", "Keys came too late, and were dropped.", "Look, and type them again.")
         self._screen.write(data)
 

@@ -1,44 +1,30 @@
 """Generated requests meet no fault, and every answer is as the schema says."""
 
-import re
-
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, Phase, given, seed, settings
+from guarantees.documents import fuzzing
+from hypothesis import Phase, given, seed, settings
 from jsonschema_rs import is_valid
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from runbus.client import landings, tasks
-from runbus.client.operator import Client
 from runbus.rules.body import TYPES, check_body
-from runbus.rules.operations.tasks import TASK_ADD
 from runbus.rules.refusal import Refusal
 from runbus.rules.wakes import Binding, Submitted
-from runbus.rules.work.code import NewCommits
-from runbus.rules.work.landings import NewLanding
+from support.answers import ANSWERS, USES_UP
 from support.hub import drifted_counters, note
 from support.party import Party
 
 # These dial, launch, shut down or never end.
 LEFT_OUT = {"add_node", "log_in", "answer_prompt", "launch", "resume_agent", "shutdown", "stream_events"}
-LEFT_OUT |= {"try_engine"}
 # With a generated peer the hub would dial a generated host, so it gets none.
 LEFT_OUT |= {"add_peer", "remove_peer", "check_peer", "post_to_inbox"}
 # These find no launched agent, node or token of the generated name, or a run that is still busy.
 ONLY_REFUSED = {
-    *("get_approval", "answer_approval", "interrupt_agent"),  # no runtime is at work here
     *("begin_session", "get_session", "end_session"),
-    *("cancel_landing", "judge_landing"),  # the landing has ended, and had no check
-    "replace_copied",  # the run copies no file
-    *("offer_commit", "pack_history", "shared_history"),  # the joined agent has no clone
-    *("plan_team", "team_up", "park_agent"),  # no generated program is found, so none is launched
-    "dismiss_concern",
     "finish_run",
     "get_logs",
-    "continue_agent",
-    "restart_agent",
     "stop_agent",
     "regrant_agent",
     "remove_node",
@@ -46,10 +32,8 @@ ONLY_REFUSED = {
     "close_run",
     "webfinger",
 }
-# These get a run with a repository, and a landing of the operator's.
-ON_CODE = {"list_branches", "pack_commits", "get_diff", "push_commits", "replace_copied", "change_commands"}
-ON_CODE |= {"land", "list_landings", "get_landing", "mark_landing_seen", "cancel_landing", "judge_landing"}
-ON_CODE |= {"get_changes", "get_comparison"}
+# Each success of these starts a process.
+COSTLY = {"spawn", "team_up", "restart_agent", "try_engine", "take_snapshot", "test_targets"}
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -90,9 +74,9 @@ def test_a_bodys_schema_and_the_hub_agree_on_each_value(document, kind):
             assert is_valid(schema, body), body
 
 
-def populate(hub, name, clone):
+def populate(hub):
     """A token for each kind of caller, and the parameters and bodies that lead past a refusal."""
-    party = Party(hub, wake=True, **({"repo": clone.path} if name in ON_CODE else {}))
+    party = Party(hub, wake=True)
     admin = hub.token("ada", "admin")
     member, other = party.wakeable("a"), party.wakeable("b")
     claimed, sent = (other.send(note("some words", "a", "ada", subject="s")) for _ in range(2))
@@ -122,29 +106,54 @@ def populate(hub, name, clone):
         "move_agent": {"run": party.run},
         "report_submission": {"session": "s1", "state": "uncertain"},
     }
-    if name in ("upload", "download", "preview_file"):
-        (file := clone.path.with_name("empty")).touch()
-        files = other.attach(str(file))
-        parameters |= {"sha256": files[0].sha256, "number": 0}
-        parameters["message"] = other.send(note("t", "a", attachments=files)).id
-    if name.endswith(("_task", "_task_links")):
-        parameters["task"] = task = hub.client.call(TASK_ADD, run=party.run, title="t").id
-        bodies |= {"claim_task": {"task": task}, "assign_task": {"agent": "a"}, "fail_task": {"text": "t"}}
-        if name in ("done_task", "fail_task", "release_task"):
-            tasks.claim(member, task)
-    if name in ON_CODE:
-        head = clone.head
-        bodies |= {"pack_commits": {"wants": [head]}}
-        bodies |= {"push_commits": {"commit": head}, "land": {"commit": head}}
-        operator = Client(hub.url, admin)
-        operator.channel.call("POST", f"/v1/runs/{party.run}/push", NewCommits(head))
-        parameters["landing"] = landings.ask(operator, party.run, NewLanding(head)).id
     return [member.token, admin], parameters, bodies
 
 
-def explore(hub, name, operation, clone):
+def tamed(value, folder):
+    """Return a generated body in which nothing names a program, an address, or a path outside `folder`."""
+    if isinstance(value, list):
+        return [tamed(each, folder) for each in value]
+    if not isinstance(value, dict):
+        return value
+    made = {key: tamed(each, folder) for key, each in value.items()}
+    for key, each in value.items():
+        if key in ("sbatch", "container", "workspace", "default_workspace", "agent_socket", "url", "repo"):
+            made[key] = None if isinstance(each, str) else each
+        elif key in ("check", "setup") and isinstance(each, str):
+            made[key] = "true"
+        elif key == "output" and isinstance(each, str):
+            made[key] = f"{folder}/out/_{each.replace('/', '')}"
+        elif key == "command" and isinstance(each, list):
+            made[key] = ["/bin/true"]
+        elif key in ("env", "local_env") and isinstance(each, dict):
+            made[key] = {f"X{name}": it for name, it in each.items()}
+        elif key == "count" and each in range(3, 257):
+            made[key] = 2
+    return made
+
+
+def generate(operation, examples, call):
+    """Call with requests that fit the schema, and with some that do not. None waits."""
+
+    @seed(1)
+    @settings(fuzzing(examples), phases=[Phase.generate])
+    @given(operation.as_strategy() | operation.as_strategy(generation_mode=GenerationMode.NEGATIVE))
+    def each(case):
+        if "wait" in case.query:
+            case.query["wait"] = 0
+        call(case)
+
+    each()
+
+
+def operations_of(hub):
+    schema = schemathesis.openapi.from_url(f"{hub.url}/schema/openapi.json")
+    return {each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()}
+
+
+def explore(hub, name, operation):
     """Returns whether any call succeeded, or else the route is the owner's, whom no token stands for."""
-    tokens, parameters, bodies = populate(hub, name, clone)  # afresh: a call may have ended anything
+    tokens, parameters, bodies = populate(hub)  # afresh: a call may have ended anything
     statuses = []
 
     def send(case):
@@ -153,42 +162,67 @@ def explore(hub, name, operation, clone):
             case.validate_response(response, checks=CHECKS)
             statuses.append(response.status_code)
 
-    @seed(1)
-    @settings(
-        max_examples=15,
-        database=None,
-        deadline=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(operation.as_strategy() | operation.as_strategy(generation_mode=GenerationMode.NEGATIVE))
     def call(case):
-        if re.search(r"'(sbatch|container)': ['\"]", repr(case.body)):
-            return  # a team with these would have the machine's own Slurm or Podman asked
-        if "wait" in case.query:
-            case.query["wait"] = 0
+        case.body = tamed(case.body, hub.folder)
         send(case)
         case.path_parameters = {key: parameters.get(key, old) for key, old in case.path_parameters.items()}
-        if "size" in case.query:
-            case.query["size"] = 0
         if name in bodies:
             send(case)
             case.body = (case.body if isinstance(case.body, dict) else {}) | bodies[name]
         send(case)
 
-    call()
+    generate(operation, 15, call)
     return min(statuses) < 300 or [403, 403] in [statuses[at : at + 2] for at in range(0, len(statuses), 2)]
 
 
 @pytest.mark.timeout(400)
-def test_generated_requests_meet_no_fault_and_no_answer_departs_from_the_schema(hub, clone):
+def test_generated_requests_meet_no_fault_and_no_answer_departs_from_the_schema(hub):
     hub.restart("[limits]\nruns = 1000")  # each operation gets a run of its own
-    schema = schemathesis.openapi.from_url(f"{hub.url}/schema/openapi.json")
-    operations = {each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()}
+    operations = {name: each for name, each in operations_of(hub).items() if each.label not in ANSWERS}
     assert operations.keys() > LEFT_OUT
-    succeeded = {
-        name: explore(hub, name, each, clone) for name, each in operations.items() if name not in LEFT_OUT
-    }
+    succeeded = {name: explore(hub, name, each) for name, each in operations.items() if name not in LEFT_OUT}
     assert {name for name in succeeded if not succeeded[name]} - ONLY_REFUSED == set()
     with hub.database() as db:
+        assert drifted_counters(db) == []
+
+
+def explore_scene(scene, name, operation):
+    """Make the scene's good request, which must succeed, and then generated ones on the same things."""
+    admitted = ANSWERS[operation.label]["ok"]
+    callers = [who for who in ("owner", "holder") if who in admitted] or ["lead"]
+
+    def send(case, who):
+        response = case.call(session=scene.callers[who])
+        case.validate_response(response, checks=CHECKS)
+        return response.status_code
+
+    def call(case):
+        case.body = tamed(case.body, scene.hub.folder)
+        if case.path_parameters:
+            send(case, callers[0])
+        case.path_parameters = {key: good.path[key] for key in case.path_parameters}
+        for who in callers:
+            send(case, who)
+        if has_fields := isinstance(good.body, dict) and isinstance(case.body, dict):
+            case.body = case.body | good.body
+        case.query = case.query | good.query
+        for who in callers if has_fields or good.query else ():
+            send(case, who)
+
+    good = scene.request(operation.label)
+    path = {each.name: good.path[each.name] for each in operation.path_parameters}
+    body = {} if good.body is None else {"body": good.body}
+    assert send(operation.Case(path_parameters=path, query=good.query, **body), callers[0]) < 300, name
+    if operation.label.endswith((*USES_UP, "/verdict", "/done", "/fail")):
+        good = scene.request(operation.label)
+    generate(operation, 4 if name in COSTLY else 12, call)
+
+
+@pytest.mark.timeout(400)
+def test_generated_requests_reach_the_handlers_of_the_later_routes(scene):
+    operations = {each.label: (name, each) for name, each in operations_of(scene.hub).items()}
+    for route in scene.routes():
+        if not route.startswith("WEBSOCKET"):
+            explore_scene(scene, *operations[route])
+    with scene.hub.database() as db:
         assert drifted_counters(db) == []
