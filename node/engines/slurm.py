@@ -20,6 +20,7 @@ from .jobs import PREFIX, Job, JobEngine
 from .slurm_commands import ASK_AGAIN, Commands, Failure, one_line
 
 _FIELDS = "JobID:|,Name:|,State:|,RestartCnt:|,exit_code:|,Reason:"
+_ROW = rf"(\d+)\|({PREFIX}[^|]+)\|(\w+)\|(\d{{1,10}})\|(\d{{1,10}})\|(.*)"
 _QUEUED = ("PENDING", "CONFIGURING", "RESV_DEL_HOLD")
 # What ended a job, by Slurm's name for its state. In the first two, its own command did.
 _ENDED = {
@@ -95,7 +96,7 @@ class Slurm(JobEngine):
             raise failure.refusal("Slurm cannot be asked", ASK_AGAIN) from None
         jobs: dict[str, JobStatus] = {}
         for line in lines:
-            if row := re.fullmatch(rf"(\d+)\|({PREFIX}[^|]+)\|(\w+)\|(\d+)\|(\d+)\|(.*)", line.strip()):
+            if row := re.fullmatch(_ROW, line.strip()):
                 id, name, state, requeues, status, reason = row.groups()
                 if int(requeues) and state == "PENDING":
                     self._scancel(id)  # it would wait its turn only to find that its attempt is over

@@ -4,9 +4,9 @@ A notice is stored as a model must see it. Its first line is the hub's, and anyo
 """
 
 import re
-from dataclasses import dataclass
 from typing import Optional
 
+from ..frozen import frozen
 from .wrapper import unwrapped
 
 NO_REPLY = " Do not reply to this notice."
@@ -16,7 +16,7 @@ _RESULT_IS_CUT = re.compile(r" For all of its result, run `task show \w+`\.")
 _LABELS = {"result": "Result", "end_of_output": "End of the output", "files": "Files", "cause": "Cause"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Quoted:
     """Words that are not the hub's, as Markdown."""
 
@@ -24,7 +24,7 @@ class Quoted:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Notice:
     """`said` is the hub's own. `task` and its `title`, or `landing`, say what the notice is about."""
 

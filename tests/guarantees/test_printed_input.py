@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 from guarantees.documents import bent, fuzzing, made_of, spliced
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from runbus.client.mail import route
@@ -177,6 +177,7 @@ def test_what_is_made_of_a_runtimes_damaged_output_can_be_stored_and_shown(read,
 def test_a_damaged_line_of_squeue_is_refused_or_leaves_the_other_jobs_as_they_are():
     @fuzzing(150)
     @given(spliced(f"12|{PREFIX}a|PENDING|0|256|Priority".encode()))
+    @example(f"12|{PREFIX}a|FAILED|0|{'9' * 5000}|None".encode())
     def attempt(line):
         printed = f"{line.decode(errors='replace')}\n13|{PREFIX}b|RUNNING|0|0|None\n"
         slurm._commands = SimpleNamespace(run=lambda *_: printed)  # no command of Slurm's runs

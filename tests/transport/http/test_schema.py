@@ -180,6 +180,7 @@ def test_generated_requests_meet_no_fault_and_no_answer_departs_from_the_schema(
     hub.restart("[limits]\nruns = 1000")  # each operation gets a run of its own
     operations = {name: each for name, each in operations_of(hub).items() if each.label not in ANSWERS}
     assert operations.keys() > LEFT_OUT
+    assert "/fence/sbatch" in repr(hub.client.doctor())
     succeeded = {name: explore(hub, name, each) for name, each in operations.items() if name not in LEFT_OUT}
     assert {name for name in succeeded if not succeeded[name]} - ONLY_REFUSED == set()
     with hub.database() as db:
