@@ -2,8 +2,7 @@
 
 import pytest
 import schemathesis
-from guarantees.documents import fuzzing
-from hypothesis import Phase, given, seed, settings
+from hypothesis import HealthCheck, Phase, given, seed, settings
 from jsonschema_rs import is_valid
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
@@ -136,7 +135,13 @@ def generate(operation, examples, call):
     """Call with requests that fit the schema, and with some that do not. None waits."""
 
     @seed(1)
-    @settings(fuzzing(examples), phases=[Phase.generate])
+    @settings(
+        max_examples=examples,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
     @given(operation.as_strategy() | operation.as_strategy(generation_mode=GenerationMode.NEGATIVE))
     def each(case):
         if "wait" in case.query:
