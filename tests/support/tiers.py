@@ -30,7 +30,7 @@ def _in_quick_folder(path):
 
 
 def _is_quick(item):
-    if {"hub", "offline"} & set(item.fixturenames) or item.get_closest_marker("slow"):
+    if {"hub", "fenced_hub", "offline"} & set(item.fixturenames) or item.get_closest_marker("slow"):
         return False
     return "api" in item.fixturenames or _in_quick_folder(item.path)
 

@@ -7,7 +7,7 @@ _PROGRAMS = ("sbatch", "squeue", "scancel", "scontrol", "srun", "podman", "docke
 
 
 @pytest.fixture
-def hub(tmp_path):
+def fenced_hub(tmp_path):
     """A controller that finds only stand-ins for Slurm, Podman, Docker and ssh. A call of one fails the test.
 
     `doctor` may ask for a version.
@@ -27,6 +27,6 @@ def hub(tmp_path):
 
 
 @pytest.fixture
-def scene(hub, tmp_path):
-    with scene_on(hub, tmp_path) as made:
+def scene(fenced_hub, tmp_path):
+    with scene_on(fenced_hub, tmp_path) as made:
         yield made

@@ -167,8 +167,8 @@ def gets_in(channel, route):
 
 
 @pytest.fixture
-def channels(hub):
-    party = Party(hub)
+def channels(fenced_hub):
+    party = Party(hub := fenced_hub)
     host = party.join()
     hub.client.set_role(host.name, "host")
     return {

@@ -181,8 +181,8 @@ def explore(hub, name, operation):
 
 
 @pytest.mark.timeout(400)
-def test_generated_requests_meet_no_fault_and_no_answer_departs_from_the_schema(hub):
-    hub.restart("[limits]\nruns = 1000")  # each operation gets a run of its own
+def test_generated_requests_meet_no_fault_and_no_answer_departs_from_the_schema(fenced_hub):
+    hub = fenced_hub.restart("[limits]\nruns = 1000")  # each operation gets a run of its own
     operations = {name: each for name, each in operations_of(hub).items() if each.label not in ANSWERS}
     assert operations.keys() > LEFT_OUT
     assert "/fence/sbatch" in repr(hub.client.doctor())
