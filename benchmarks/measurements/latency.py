@@ -15,6 +15,8 @@ from ..usage import CpuMeter
 
 # The first notes meet an agent that is still starting.
 _WARM_UP_TURNS = 3
+# Before each send. On a fast link and disk, the last note's receipts settle in this time.
+SHORT_REST = 0.02
 
 
 class Rally(NamedTuple):
@@ -38,24 +40,34 @@ def latency(trial: Trial) -> Outcome:
     return Outcome(work, figures, played.arrived, bus.raised)
 
 
-def rally(bus: Cluster, turns: int, env: dict[str, str] | None = None, sbatch: str | None = None) -> Rally:
+def rally(
+    bus: Cluster,
+    turns: int,
+    env: dict[str, str] | None = None,
+    sbatch: str | None = None,
+    *,
+    rest: float = SHORT_REST,
+    mcp: bool = False,
+) -> Rally:
     """Two new agents, on the first two nodes, each send so many notes. Times are in milliseconds."""
     client, before = bus.hub.client, bus.hub.client.run(RUN).messages
-    turns += _WARM_UP_TURNS
+    turns, read = turns + _WARM_UP_TURNS, client.run(RUN).deliveries.get("tool-read", 0)
+    ping, pong = f"ping{before}", f"pong{before}"
 
     def launch(node: str, label: str, partner: str, *flags: str) -> Path:
         report = bus.hub.folder / f"{label}.json"
         script = str(Path(__file__).with_name("rally.py"))
-        command = [sys.executable, script, partner, str(turns), str(report), *flags]
+        command = [sys.executable, script, partner, str(turns), str(rest), str(report), *flags]
+        command += ["--mcp"] * mcp
         client.launch(RUN, NewLaunch(node, command, label=label, headless=True, env=env or {}, sbatch=sbatch))
         return report
 
-    reports = [launch(bus.nodes[0], "pong", "ping"), launch(bus.nodes[1], "ping", "pong", "--serve")]
+    reports = [launch(bus.nodes[0], pong, ping), launch(bus.nodes[1], ping, pong, "--serve")]
     for report in reports:
         client.wait(RUN, exited=report.stem, timeout=PATIENCE)
         if not report.exists():
             raise Void(f"The agent {report.stem} ended early: {client.logs(report.stem)}")
-    bus.wait_for("tool-read", 2 * turns)
+    bus.wait_for("tool-read", read + 2 * turns)
     sides = [json.loads(report.read_text()) for report in reports]
     sent, arrived = ([Copy(*each) for side in sides for each in side[key]] for key in ("sent", "arrived"))
     if (stored := client.run(RUN).messages - before) != len(sent):

@@ -9,12 +9,14 @@ from ..callers import Line, in_turns
 from ..cluster import Cluster, cluster, room, unread
 from ..injected_latency import slow_sync
 from ..load import Load
-from ..registry import Figure, Outcome, Trial, measurement
-from .latency import rally
+from ..registry import Figure, Outcome, Trial, measurement, ratio
+from .latency import SHORT_REST, rally
 from .throughput import BODY_BYTES, CLIENTS, NODES, node_rate, send_one
 
 ROUND_TRIP, SYNC = 0.05, 0.005
 _EACH = 10 * BATCH  # messages for each spool
+# Seconds from a read to the next send. After the short one, the last note's receipts are still under way.
+_RESTS = {"idle bus": 0.25, "quick replies": SHORT_REST}
 
 
 @measurement
@@ -46,10 +48,16 @@ def disk(trial: Trial) -> Outcome:
 
 
 def _through_nodes(trial: Trial, bus: Cluster, name: str, floor: float, env: dict[str, str]) -> Outcome:
-    played = rally(bus, 3 if trial.short else 15, env)
-    if played.median < floor * 1000:
-        raise Void(f"A message took {played.median:.1f} ms, so nothing slowed it.")
-    figures = [Figure(f"{name}: agent to agent, median", played.median, "ms", headline=True)]
+    figures, arrived = list[Figure](), 0
+    for when, rest in _RESTS.items():
+        played = rally(bus, 3 if trial.short else 20, env, rest=rest, mcp=True)
+        if played.median < floor * 1000:
+            raise Void(f"A message took {played.median:.1f} ms, so nothing slowed it.")
+        shown, arrived = f"{name}: agent to agent by MCP, {when}", arrived + played.arrived
+        if floor == ROUND_TRIP:
+            figures.append(ratio(f"{shown}, to the limit", played.median, floor * 1000, "ms", at_most=1.4))
+        else:
+            figures.append(Figure(shown, played.median, "ms", at_most=30))
     tokens, agents, sent = _tokens(bus), bus.recipients(1 if trial.short else 12), list[Copy]()
     for spools in sorted({1, min(16, len(agents)), len(agents)}):
         load = Load(bus.hub.url, tokens, [each.name for each in agents[:spools]], spools * _EACH, BODY_BYTES)
@@ -58,7 +66,7 @@ def _through_nodes(trial: Trial, bus: Cluster, name: str, floor: float, env: dic
         figures.append(Figure(shown, node_rate(bus, load), "/s", basis=bound, headline=True))
         sent += load.sent()
     work = f"{CLIENTS} clients, {BODY_BYTES}-byte bodies, {len(bus.nodes)} SSH nodes"
-    return Outcome(work, figures, played.arrived + exactly_once(sent, unread(agents)), bus.raised)
+    return Outcome(work, figures, arrived + exactly_once(sent, unread(agents)), bus.raised)
 
 
 def _tokens(bus: Cluster) -> list[str]:
