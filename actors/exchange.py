@@ -8,7 +8,18 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..rules.link.wire import BATCH, ITEM_ID, AgentResponse, DeliveryReport, Exchange, Exchanged, ProcessState
+from ..rules.link.wire import (
+    BATCH,
+    ITEM_ID,
+    AgentResponse,
+    Ahead,
+    DeliveryReport,
+    Exchange,
+    Exchanged,
+    Item,
+    ProcessState,
+    Verdict,
+)
 from ..rules.mail import TRANSFERRING
 from ..rules.refusal import Refusal
 from ..rules.states import FINAL
@@ -67,6 +78,8 @@ class ExchangeMachine:
         self._receipts: list[DeliveryReport] = []
         self._recorded: list[str] = []
         self._answers: list[AgentResponse] = []
+        self._early: list[Verdict] = []  # on items that came ahead of an exchange
+        self._stamp: int | None = None  # the highest that the last commit knew
 
     def outbox_waits_for(self, code: str) -> bool:
         waiting = self._outbox.waiting
@@ -80,6 +93,14 @@ class ExchangeMachine:
 
     def queue_answer(self, answer: AgentResponse) -> None:
         self._answers.append(answer)
+
+    def fits(self, ahead: Ahead) -> bool:
+        """Tell whether these items may be published beside the rounds. If not, an exchange brings them."""
+        return self._stamp is not None and _is_outbox(ahead.items, ahead.stamp, self._stamp)
+
+    def queue_verdicts(self, verdicts: list[Verdict]) -> None:
+        """Keep verdicts for the next exchange. Any may be dropped, since the node then repeats the item."""
+        self._early = verdicts
 
     def stop_answered(self) -> None:
         if self.stop == "asked":
@@ -103,7 +124,7 @@ class ExchangeMachine:
         if self.settlement:
             self._receipts = self.reply.receipts  # acknowledged only now that they are committed
             self._recorded = [each.name for each in self.reply.reports]
-        self.launch, self.offer = launch, offer
+        self.launch, self.offer, self._stamp = launch, offer, launch["stamp"]
         stopping = launch["state"] == "stopping"
         if launch["state"] in FINAL:
             self._move("final")
@@ -127,7 +148,7 @@ class ExchangeMachine:
             ask=[*offer.ask],
             cancel=[*offer.cancel],
             acknowledge=self._receipts,
-            verdicts=self._outbox.verdicts,
+            verdicts=self._outbox.verdicts or self._early,
             answers=self._answers[:BATCH],
             waiting=waiting.message if waiting and not self._retry else None,
             wake=[*offer.wake],
@@ -138,7 +159,7 @@ class ExchangeMachine:
             recorded=self._recorded,
         )
         self._retry, self._receipts, self._answers = False, [], self._answers[BATCH:]
-        self._outbox, self._recorded = Published([], waiting), []
+        self._outbox, self._early, self._recorded = Published([], waiting), [], []
         return self._request
 
     def replied(self, reply: Exchanged) -> None:
@@ -256,14 +277,19 @@ def _check(exchange: Exchange, reply: Exchanged) -> None:
     if (
         sorted(report.message for report in reply.holds) != asked
         or any(report.state in ("absent", "node-stored") for report in cancelled)
-        or not 0 <= reply.stamp < min(exchange.stamp + _LONGEST_LEAP, 2**62)
-        or max(len(reply.receipts), len(reply.outbox), len(reply.requests), len(reply.reports)) > BATCH
+        or not _is_outbox(reply.outbox, reply.stamp, exchange.stamp)
+        or max(len(reply.receipts), len(reply.requests), len(reply.reports)) > BATCH
         or any(len(each.name) > 255 for each in reply.reports)
-        or not all(
-            re.fullmatch(f"{ITEM_ID} [0-9a-f]{{64}}", f"{item.id} {item.digest}") for item in reply.outbox
-        )
     ):
         raise _bad_node("The node's reply does not fit the exchange.")
+
+
+def _is_outbox(items: list[Item], stamp: int, known_stamp: int) -> bool:
+    return (
+        0 <= stamp < min(known_stamp + _LONGEST_LEAP, 2**62)
+        and len(items) <= BATCH
+        and all(re.fullmatch(f"{ITEM_ID} [0-9a-f]{{64}}", f"{item.id} {item.digest}") for item in items)
+    )
 
 
 def _bad_node(cause: str) -> Refusal:

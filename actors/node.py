@@ -14,7 +14,7 @@ from ..rules.authority import Caller
 from ..rules.backoff import Backoff
 from ..rules.link.greeting import NodeInfo
 from ..rules.link.launches import Resolve
-from ..rules.link.wire import HEARTBEAT_SECONDS, Op, Watch
+from ..rules.link.wire import HEARTBEAT_SECONDS, Ahead, Op, Watch
 from ..rules.refusal import Refusal
 from ..rules.requests import NewLaunch
 from ..rules.states import NodeState
@@ -42,6 +42,9 @@ _NEEDS_OPERATOR: dict[str, NodeState] = {
     "diverged": "diverged",
     "lost": "lost",
 }
+
+# An answer uses one up, and its successor takes a round trip to arrive. News must not wait for that.
+_OPEN_WATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,7 @@ class NodeActor(Actor):
         self._dialled: Link | None = None
         self._trouble = "it is still connecting"
         self._generation = 0  # rises when an operator's link replaces whatever was going on
+        self._low_space: int | None = None  # as recorded, or -1 if that failed
         self._spools: dict[str, SpoolDriver] = {}
         self._branches = Branches(context)
 
@@ -219,15 +223,29 @@ class NodeActor(Actor):
 
     async def _watch(self, link: Link) -> None:
         """Long-poll the helper for spools that have changed, until the link fails."""
-        recorded = await self._context.write(lambda tx: nodes.find(tx, self._name)["low_space"])
+
+        async def spare() -> None:
+            with suppress(Refusal):  # the first one reports a lost link
+                await self._keep_watch(link)
+
+        self._low_space = await self._context.write(lambda tx: nodes.find(tx, self._name)["low_space"])
+        for _ in range(_OPEN_WATCHES - 1):
+            self.spawn(spare())
+        await self._keep_watch(link)
+
+    async def _keep_watch(self, link: Link) -> None:
+        watch = Watch()
         while True:
-            watched = await self._tasks.run(link.call(Watch(), HEARTBEAT_SECONDS + DEADLINE))
+            watched = await self._tasks.run(link.call(watch, HEARTBEAT_SECONDS + DEADLINE))
+            watch, ahead = Watch(watched.challenges), watched.ahead
             for agent in watched.agents:
-                self._wake(agent)
-            if watched.low_space != recorded:
-                with suppress(Refusal):  # the next answer brings it again
+                self._wake(agent, ahead=ahead if ahead and ahead.agent == agent else None)
+            if watched.low_space != self._low_space:
+                self._low_space = watched.low_space
+                try:
                     await self._context.write(partial(disk.note_node, self._name, watched.low_space))
-                    recorded = watched.low_space
+                except Refusal:
+                    self._low_space = -1  # the next answer brings it again
 
     async def _lose_link(self, refusal: Refusal) -> bool:
         """Drop the link, record why, and return whether to dial again."""
@@ -251,7 +269,7 @@ class NodeActor(Actor):
         self._tasks.call(self._close_dialled)
         self._link = None
         for spool in self._spools.values():
-            spool.link = None
+            spool.unlink()
 
     def _open_link(self) -> Link:
         if not self._link:
@@ -289,9 +307,11 @@ class NodeActor(Actor):
         self._spools[agent].link = self._link
         return self._spools[agent]
 
-    def _wake(self, agent: str, *, retry: bool = False) -> None:
+    def _wake(self, agent: str, *, retry: bool = False, ahead: Ahead | None = None) -> None:
         if spool := self._spools.get(agent):
             if spool.machine.state == "final":
                 self._spools.pop(agent).release()
+            elif ahead:
+                self.spawn(spool.publish_ahead(ahead))
             else:
                 spool.wake(retry=retry)

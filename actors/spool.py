@@ -14,7 +14,7 @@ from ..rules.authority import Caller
 from ..rules.backoff import Backoff
 from ..rules.link.launches import Park, Start, Stop
 from ..rules.link.outbox import from_item
-from ..rules.link.wire import AgentRequest, AgentResponse, Op, ProcessState, Refill
+from ..rules.link.wire import AgentRequest, AgentResponse, Ahead, Item, Op, ProcessState, Refill
 from ..rules.refusal import Refusal
 from ..rules.work.attachments import MISSING
 from ..store.agents import exchanges, grants, launches, parking, refills, reports
@@ -73,6 +73,7 @@ class SpoolDriver:
         self._actor, self._context, self._tasks, self._agent, self._run = actor, context, tasks, agent, run
         self._watches_grant = False
         self._open_requests = 0
+        self._publishes_ahead = False
         self._caller = Caller(agent, "launched", run=run)
         self._outgoing = Outgoing(actor, context, tasks, self._caller, partial(self.wake, retry=True))
         self._incoming = Incoming(actor, context, tasks, agent, self.wake)
@@ -86,6 +87,9 @@ class SpoolDriver:
         self._context.signals.forget(topics.grant(self._agent), self._retry_outbox)
         self._context.signals.forget(topics.CAPACITY, self._retry_outbox)
 
+    def unlink(self) -> None:
+        self.link = None
+
     def launch(self, env: dict[str, str], local_env: dict[str, str] | None) -> None:
         """Start the attempt that the store records. Its secrets stay in memory until the node has them."""
         self._env, self._local_env = env, local_env
@@ -95,6 +99,18 @@ class SpoolDriver:
         self.machine.wake(retry=retry)
         if self.machine.state == "idle":
             self._actor.spawn(self._drive())
+
+    async def publish_ahead(self, ahead: Ahead) -> None:
+        """Publish items beside the rounds, and wake the spool. Those that get no verdict come again."""
+        if self.link and not self._publishes_ahead and self.machine.fits(ahead):
+            self._publishes_ahead = True
+            with suppress(Refusal):
+                published = await self._admit(ahead.stamp, self._submissions(ahead.items))
+                if published.verdicts:
+                    await self._context.write(partial(saves.note_send, agent=self._agent))
+                    self.machine.queue_verdicts(published.verdicts)
+            self._publishes_ahead = False
+        self.wake()
 
     def _on_mail(self) -> None:
         """Wake the spool, unless a commit that will see the mail is due anyway. On the store's thread."""
@@ -133,8 +149,11 @@ class SpoolDriver:
                     prices.load()  # slow the first time, so not on the store's thread
                 return None
             case "publishing":
-                items = [(item, from_item(self._agent, self._run, item)) for item in machine.reply.outbox]
-                return machine.published(await self._outgoing.publish(self._round_link, items, self._admit))
+                items, admit = (
+                    self._submissions(machine.reply.outbox),
+                    partial(self._admit, machine.reply.stamp),
+                )
+                return machine.published(await self._outgoing.publish(self._round_link, items, admit))
             case "gathering":  # a full exchange costs both ends little more than a thin one
                 if self._context.is_crowded(self._run):
                     await self._tasks.sleep(_GATHER_SECONDS)
@@ -165,9 +184,12 @@ class SpoolDriver:
     def _observe(self, process: ProcessState) -> Reply[None]:
         return self._context.write(lambda tx: launches.observe(tx, self._agent, process))
 
-    async def _admit(self, items: Items) -> Published:
+    def _submissions(self, items: list[Item]) -> Items:
+        return [(item, from_item(self._agent, self._run, item)) for item in items]
+
+    async def _admit(self, stamp: int, items: Items) -> Published:
         run = await self._context.run_address(self._run)
-        return await run.ask(Publish(self._agent, items, self.machine.reply.stamp))
+        return await run.ask(Publish(self._agent, items, stamp))
 
     def _commit(self, arrivals: Arrivals, tx: Transaction) -> tuple[Row, exchanges.Offer]:
         """Record the last reply and claim the next offer. On the store's thread, while the machine waits."""

@@ -1,9 +1,10 @@
 """An exchange: the controller's changes are applied to a spool, and the spool's are reported back."""
 
+from dataclasses import replace
 from threading import Lock
 from typing import Optional
 
-from ..rules.link.wire import BATCH, Exchange, Exchanged, Refill
+from ..rules.link.wire import BATCH, Ahead, Exchange, Exchanged, Refill
 from ..rules.refusal import Refusal
 from . import reports
 from .disk import FileBatch, entries, exists, remove
@@ -70,7 +71,7 @@ class Exchanger:
         requests = [request for name in fresh[:BATCH] if (request := calls.take(self.spool, name))]
         if holds or cancelled or op.wake or receipts or items:
             stamp = raise_stamp(self.spool, stamp)
-        batch.sync()
+        # The agent need not wait for the folders: it syncs whatever it takes, and the hub is told after.
         if (
             op.store
             or op.wake
@@ -81,6 +82,7 @@ class Exchanger:
             or failure_recorded
         ):
             notify_tools(self.spool)
+        batch.sync()
 
         more = more or more_reports or len(receipts) > BATCH or len(fresh) > BATCH
         self._last = Exchanged(
@@ -89,6 +91,23 @@ class Exchanger:
         self._reported_requests = names.difference(fresh[BATCH:])
         self._failed = False
         return self._last
+
+    def ahead(self) -> Optional[Ahead]:
+        """Return new outbox items, unless anything calls for an exchange first.
+
+        A spool whose stamp has moved may be an older copy, which must not catch up unnoticed. And the hub
+        judges a turn by what was sent until its end.
+        """
+        last, batch = self._last, FileBatch(self._staging)
+        if last is None or last.outbox or self._failed or self._waiting:
+            return None
+        if stamp_of(self.spool) != last.stamp or reports.has_turn_end(self._launch):
+            return None
+        if not (items := self._backlog.first_items(batch, BATCH)[0]):
+            return None
+        batch.sync()
+        self._last = replace(last, outbox=items, stamp=raise_stamp(self.spool, last.stamp))
+        return Ahead(self.spool.agent, items, self._last.stamp)
 
     def refill(self, op: Refill) -> list[str]:
         self._last, self._backlog = None, outbox.OutboxListing(self.spool)

@@ -91,7 +91,9 @@ class _Helper:
         elif self._watcher is None or self._fence is None:
             self._serve(call, name, args, {"Recall": partial(recall, self._node_dir), "Hello": self._hello})
         elif name == "Watch":
-            self._watcher.watch(lambda watched: self._write({"id": call, "result": watched}))
+            self._watcher.watch(
+                load(wire.Watch, args), lambda watched: self._write({"id": call, "result": watched})
+            )
         elif name in transfer.OPS:
             from .transfers import Transfers  # most helpers never move a file
 

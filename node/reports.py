@@ -63,6 +63,11 @@ def has_failure(launch: LaunchFolder) -> bool:
     return any(name.endswith(_FAILED) for name in entries(launch.reports, missing_ok=True))
 
 
+def has_turn_end(launch: LaunchFolder) -> bool:
+    """Return whether the end of a turn is among the reports that the hub does not have yet."""
+    return any(name.endswith((_FAILED, _ENDED)) for name in entries(launch.reports, missing_ok=True))
+
+
 def acknowledge(launch: LaunchFolder, names: list[str]) -> bool:
     """Delete the reports that the hub has recorded. Return whether a failed turn was among them."""
     for name in names:

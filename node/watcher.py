@@ -1,13 +1,22 @@
-"""Answers the controller's open `Watch` request as soon as a spool has changed."""
+"""Answers one of the controller's open `Watch` requests as soon as a spool has changed."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from threading import Lock
 from typing import NoReturn, Optional
 
 from ..rules.link.space import low_space
-from ..rules.link.wire import HEARTBEAT_SECONDS, RESCAN_SECONDS, Exchange, Exchanged, Refill, Watched
+from ..rules.link.wire import (
+    HEARTBEAT_SECONDS,
+    RESCAN_SECONDS,
+    Ahead,
+    Exchange,
+    Exchanged,
+    Refill,
+    Watch,
+    Watched,
+)
 from ..rules.refusal import Refusal
 from .disk import remove
 from .exchange import Exchanger, require_spool
@@ -25,27 +34,27 @@ class Watcher:
 
     A notification or a rescan puts an agent in `_to_check`. It stays there until its spool has been checked
     with no exchange under way, so no change is missed, and each notification is reported once at most.
+    An agent that an answer has named is sure to get an exchange, so until then only a rescan or new outbox
+    items name it again.
     """
 
     def __init__(self, fence: Fence, marker: Marker) -> None:
         self._fence = fence
         self._marker = marker
         self._fifo = NotifyFifo(fence.fifo)
-        self._lock = Lock()
         self._exchangers: dict[str, Exchanger] = {}
         self._rescanned: set[str] = set()
         self._to_check: set[str] = set()
-        self._watch: Optional[Reply] = None
-        self._watch_ends = 0.0
+        self._named: set[str] = set()
+        self._watches: deque[tuple[float, Reply]] = deque()  # with when each ends; only `listen` takes one
         self._low_space = low_space(fence.home)
         self._reported_low = False
-        # A challenge is met when the controller follows an answer, given after it came, with a new watch.
-        self._challenges: list[str] = []
-        self._challenges_under_way: list[str] = []
+        self._challenges: list[str] = []  # each goes out in an answer, and is met when a watch repeats it
 
     def exchange(self, op: Exchange) -> Exchanged:
         self._fence.check()
         self._marker.advance(op.clock)
+        self._named.discard(op.agent)
         exchanger = self._exchanger(op.agent)
         try:
             with exchanger.lock:
@@ -64,21 +73,16 @@ class Watcher:
         with exchanger.lock:
             return exchanger.refill(op)
 
-    def watch(self, reply: Reply) -> None:
-        with self._lock:
-            earlier, self._watch = self._watch, reply
-            self._watch_ends = time.monotonic() + HEARTBEAT_SECONDS
-            met, self._challenges_under_way = self._challenges_under_way, []
-        for challenge in met:
+    def watch(self, op: Watch, reply: Reply) -> None:
+        self._watches.append((time.monotonic() + HEARTBEAT_SECONDS, reply))
+        for challenge in filter(_is_challenge, op.met):
             with suppress(OSError):
                 remove(f"{self._fence.staging}/{challenge}")
-        if earlier:
-            earlier(Watched([], self._low_space))
         if self._to_check or self._challenges:
             self._fifo.wake()
 
     def listen(self) -> NoReturn:
-        """Wait for notifications, rescan, and answer the watch, until `Fenced` is raised."""
+        """Wait for notifications, rescan, and answer watches, until `Fenced` is raised."""
         rescan = time.monotonic() + RESCAN_SECONDS
         touched = time.monotonic()
         while True:
@@ -87,13 +91,13 @@ class Watcher:
             if now >= rescan:
                 rescan = now + RESCAN_SECONDS
                 self._check_folder()
-                self._to_check.update(self._rescanned.copy())
+                self._rescan()
                 self._low_space = low_space(self._fence.home)
             if now >= touched + HEARTBEAT_SECONDS:
                 touched = now
                 self._fence.mark_up()
-            if self._watch:
-                self._answer([agent for agent in sorted(self._to_check) if self._has_changed(agent)])
+            if self._watches:
+                self._look()
 
     def close(self) -> None:
         """Tell waiting tools that the link is down."""
@@ -104,7 +108,7 @@ class Watcher:
 
     def _read_fifo(self, seconds: float) -> None:
         for word in self._fifo.wait(seconds).decode(errors="replace").split():
-            if word.startswith(CHALLENGE) and word[1:].isalnum():
+            if _is_challenge(word):
                 self._challenges.append(word)
             else:
                 self._to_check.add(word)
@@ -117,20 +121,41 @@ class Watcher:
         with suppress(OSError):
             self._marker.sync()
 
-    def _answer(self, agents: list[str]) -> None:
-        is_low = self._low_space is not None
-        with self._lock:
-            if (
-                not (agents or self._challenges)
-                and is_low == self._reported_low
-                and time.monotonic() < self._watch_ends - RESCAN_SECONDS
-            ):
-                return
-            reply, self._watch = self._watch, None
-            self._challenges_under_way, self._challenges = self._challenges, []
-        if reply:
-            self._reported_low = is_low
-            reply(Watched(agents, self._low_space))
+    def _rescan(self) -> None:
+        self._named.clear()
+        self._to_check.update(self._rescanned.copy())
+
+    def _look(self) -> None:
+        """Answer the oldest watch, if there is news or its time is up.
+
+        Only one spool's items go ahead, so an answer fits in a frame and waits for one sync at most.
+        """
+        changed = [agent for agent in sorted(self._to_check) if self._has_changed(agent)]
+        ahead = next(filter(None, map(self._ahead, changed)), None)
+        agents = [each for each in changed if each not in self._named or (ahead and ahead.agent == each)]
+        is_low, (ends, reply) = self._low_space is not None, self._watches[0]
+        if (
+            agents
+            or self._challenges
+            or is_low != self._reported_low
+            or time.monotonic() >= ends - RESCAN_SECONDS
+        ):
+            self._watches.popleft()
+            self._named.update(agents)
+            challenges, self._challenges, self._reported_low = self._challenges, [], is_low
+            reply(Watched(agents, self._low_space, ahead, challenges))
+
+    def _ahead(self, agent: str) -> Optional[Ahead]:
+        self._fence.check()
+        exchanger = self._exchangers[agent]
+        if not exchanger.lock.acquire(blocking=False):
+            return None
+        try:
+            return exchanger.ahead()
+        except (OSError, Refusal):  # the exchange reports it
+            return None
+        finally:
+            exchanger.lock.release()
 
     def _has_changed(self, agent: str) -> bool:
         try:
@@ -158,3 +183,7 @@ class Watcher:
         spool = Spool.of(self._fence.home, agent)
         require_spool(spool)
         return self._exchangers.setdefault(agent, Exchanger(spool, self._fence.staging))
+
+
+def _is_challenge(word: str) -> bool:
+    return word.startswith(CHALLENGE) and word[1:].isalnum()

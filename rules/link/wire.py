@@ -25,19 +25,6 @@ class Op(Generic[R]):
 
 
 @dataclass(frozen=True)
-class Watched:
-    """The answer to `Watch`: `agents` with unreported changes, and the MiB free if that is short."""
-
-    agents: list[str]
-    low_space: Optional[int] = None
-
-
-@dataclass(frozen=True)
-class Watch(Op[Watched]):
-    """Wait until a spool changes, or the node's disk becomes or stops being short of space."""
-
-
-@dataclass(frozen=True)
 class ProcessState:
     """What the node knows of the latest attempt. It is `unknown` if it began on another host, or its `job`
     cannot be asked about. That is the id of its Slurm job or container, which may be `queued`.
@@ -89,6 +76,39 @@ class Item:
     digest: str
     data: str
     problem: Optional[Literal["too-large", "unreadable"]] = None
+
+
+@dataclass(frozen=True)
+class Ahead:
+    """An outbox's first items, sent ahead of an exchange. They are on disk, and `stamp` is the spool's."""
+
+    agent: str
+    items: list[Item]
+    stamp: int
+
+
+@dataclass(frozen=True)
+class Watched:
+    """The answer to `Watch`: `agents` with unreported changes, and the MiB free if that is short.
+
+    `ahead` is from one of these agents. `challenges` are from other helpers, which ask whether this
+    controller is alive.
+    """
+
+    agents: list[str]
+    low_space: Optional[int] = None
+    ahead: Optional[Ahead] = None
+    challenges: list[str] = field(default_factory=list[str])
+
+
+@dataclass(frozen=True)
+class Watch(Op[Watched]):
+    """Wait until a spool changes, or the node's disk becomes or stops being short of space.
+
+    Several may be open, and the oldest is answered first. `met` repeats the `challenges` of an answer.
+    """
+
+    met: list[str] = field(default_factory=list[str])
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from runbus.node.watcher import Watcher
 from runbus.rules.link.greeting import NodeInfo
 from runbus.rules.link.launches import Resolved
 from runbus.rules.link.ops import OPS
+from runbus.rules.link.wire import Watched
 from runbus.rules.refusal import Refusal
 from runbus.rules.shapes import encode, load, parse
 from runbus.transport.ssh.pipe import Pipe
@@ -125,7 +126,7 @@ class Wire(Pipe):
         if self.alive and not self.serving:
             if "requests" not in self.held:
                 choices += [partial(self._serve, frame) for frame in self.requests]
-            if self.watcher and self.watcher._watch and not self.ended:
+            if self.watcher and self.watcher._watches and not self.ended:
                 self.watcher._read_fifo(0)
                 if self.watcher._to_check or self.watcher._challenges:
                     choices.append(self._look)
@@ -134,21 +135,23 @@ class Wire(Pipe):
     def rescan(self):
         """Time has passed: every spool is looked at, and an open watch gets its heartbeat."""
         if self.watcher:
-            self.watcher._to_check.update(self.watcher._rescanned)
-            self.watcher.watch(None)
+            self.watcher._rescan()
+            while self.watcher._watches:
+                self.watcher._watches.popleft()[1](Watched([]))
 
     def _look(self):
-        agents = [agent for agent in sorted(self.watcher._to_check) if self.watcher._has_changed(agent)]
-        if agents or self.watcher._challenges:
-            self.watcher._answer(agents)
+        try:
+            self.watcher._look()
+        except Fenced:
+            self.kill()
 
     def _serve(self, frame):
         self.requests.remove(frame)
         name, reply = frame["op"], partial(self._reply, frame)
-        if name == "Watch":
-            self.watcher.watch(lambda agents: reply(result=agents))
-            return
         op = load(OPS[name], frame["args"])
+        if name == "Watch":
+            self.watcher.watch(op, lambda watched: reply(result=watched))
+            return
         self.serving = True
         try:
             with self.machine.faults(self, name):

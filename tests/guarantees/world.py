@@ -245,6 +245,7 @@ def simulated(seed, limits):
         "runbus.rules.backoff.random": chance,
         "runbus.node.adapters.bridge.time": clock,
         "runbus.node.greeting.time": SimpleNamespace(sleep=lambda seconds: world.run(20)),
+        "runbus.node.watcher.time": SimpleNamespace(monotonic=lambda: 0),  # `Wire.rescan` ends its watches
         "runbus.actors.base.time": clock,
         "runbus.actors.node.time": clock,
         "runbus.actors.supervisor.time": clock,
