@@ -4,9 +4,10 @@ import asyncio
 import threading
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager, suppress
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from .base import call_on
+from ..store.db.sql import Transaction
+from .base import Reply, call_on
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -43,10 +44,15 @@ class Memo(Generic[K, T]):
 
 
 class Signals:
-    """The listeners of each topic. They run on the store's thread, so they must be quick and never block."""
+    """The listeners of each topic. They run on the store's thread, so they must be quick and never block.
+
+    `standing` holds, by topic, a write that is to join the next commit on that topic and so share its sync.
+    Either the store pops it, and then answers it, or its owner does.
+    """
 
     def __init__(self) -> None:
         self.closed = False
+        self.standing: dict[str, tuple[Callable[[Transaction], Any], Reply[Any]]] = {}
         self._first: set[Listener] = set()
         self._lock = threading.Lock()
         self._listeners: dict[str, set[Listener]] = {}

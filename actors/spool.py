@@ -18,7 +18,7 @@ from ..rules.link.wire import AgentRequest, AgentResponse, Ahead, Item, Op, Proc
 from ..rules.refusal import Refusal
 from ..rules.work.attachments import MISSING
 from ..store.agents import exchanges, grants, launches, parking, refills, reports
-from ..store.agents.arrivals import Arrivals
+from ..store.agents.arrivals import NONE, Arrivals
 from ..store.db import topics
 from ..store.db.sql import Row, Transaction
 from ..store.roster import members
@@ -34,6 +34,7 @@ from .link import Link
 from .run import Publish
 
 R = TypeVar("R")
+_Claim = tuple[Row, exchanges.Offer]
 
 _MOST_OPEN_REQUESTS = 64
 _ENGINE_SECONDS = 5 * DEADLINE  # a scheduler that is slow to answer must not cost the node its link
@@ -74,6 +75,7 @@ class SpoolDriver:
         self._watches_grant = False
         self._open_requests = 0
         self._publishes_ahead = False
+        self._standing: tuple[Link, Reply[_Claim]] | None = None
         self._caller = Caller(agent, "launched", run=run)
         self._outgoing = Outgoing(actor, context, tasks, self._caller, partial(self.wake, retry=True))
         self._incoming = Incoming(actor, context, tasks, agent, self.wake)
@@ -83,11 +85,13 @@ class SpoolDriver:
         context.signals.listen(topics.grant(agent), self._retry_outbox)
 
     def release(self) -> None:
+        self._withdraw()
         self._context.signals.forget(topics.mailbox(self._agent), self._on_mail)
         self._context.signals.forget(topics.grant(self._agent), self._retry_outbox)
         self._context.signals.forget(topics.CAPACITY, self._retry_outbox)
 
     def unlink(self) -> None:
+        self._withdraw()
         self.link = None
 
     def launch(self, env: dict[str, str], local_env: dict[str, str] | None) -> None:
@@ -114,7 +118,7 @@ class SpoolDriver:
 
     def _on_mail(self) -> None:
         """Wake the spool, unless a commit that will see the mail is due anyway. On the store's thread."""
-        if not self.machine.due:
+        if self._standing or not self.machine.due:  # a standing claim may have been made before this commit
             self._actor.address.tell(SpoolChanged(self._agent))
 
     async def _drive(self) -> None:
@@ -126,7 +130,9 @@ class SpoolDriver:
                     await self._perform(machine, backoff)
                 except Refusal as refusal:
                     machine.failed(refusal)
-        if machine.state == "final":
+        if self.link and machine.state == "idle":
+            self._stand(self.link)
+        elif machine.state == "final":
             self._outgoing.end()
             self._incoming.end()
             self._checkout.end()
@@ -137,7 +143,7 @@ class SpoolDriver:
         match machine.state:
             case "committing":
                 self._watch_outbox()
-                launch, offer = await self._context.write(partial(self._commit, self._incoming.arrivals()))
+                launch, offer = await self._next_claim()
                 self._incoming.follow(self._round_link, offer)
                 self._checkout.follow(self._round_link, launch)
                 return machine.committed(launch, offer)
@@ -172,7 +178,7 @@ class SpoolDriver:
                 await self._show_trouble(machine.trouble)
                 await self._tasks.sleep(backoff.next())
             case _:  # diverged
-                self.link = None
+                self.unlink()
                 refusal = behind(machine.launch["node"], machine.trouble.message)
                 self._actor.address.tell(Diverged(refusal))
         return machine.done()
@@ -191,7 +197,25 @@ class SpoolDriver:
         run = await self._context.run_address(self._run)
         return await run.ask(Publish(self._agent, items, stamp))
 
-    def _commit(self, arrivals: Arrivals, tx: Transaction) -> tuple[Row, exchanges.Offer]:
+    def _stand(self, link: Link) -> None:
+        """Have the next round's first claim join the commit that brings it mail, which saves a sync."""
+        if self._standing is None and self._incoming.arrivals() is NONE:
+            self._standing = link, (reply := Reply[_Claim]())
+            self._context.signals.standing[topics.mailbox(self._agent)] = partial(self._claim, NONE), reply
+
+    def _withdraw(self) -> tuple[Link, Reply[_Claim]] | None:
+        """Take back the standing claim. Return it if the store has taken it already."""
+        standing, self._standing = self._standing, None
+        return None if self._context.signals.standing.pop(topics.mailbox(self._agent), None) else standing
+
+    async def _next_claim(self) -> _Claim:
+        """Commit, unless the standing claim has been made. Mail in one that is dropped is asked about."""
+        if (taken := self._withdraw()) and taken[0] is self._round_link:
+            with suppress(Refusal):
+                return await taken[1]
+        return await self._context.write(partial(self._commit, self._incoming.arrivals()))
+
+    def _commit(self, arrivals: Arrivals, tx: Transaction) -> _Claim:
         """Record the last reply and claim the next offer. On the store's thread, while the machine waits."""
         agent, run, machine = self._agent, self._run, self.machine
         if settlement := machine.settlement:
@@ -211,7 +235,10 @@ class SpoolDriver:
                 exchanges.finish_stop(tx, run, agent)
             elif settlement.process:
                 launches.observe(tx, agent, settlement.process)
-        launch = launches.find(tx, agent)
+        return self._claim(arrivals, tx)
+
+    def _claim(self, arrivals: Arrivals, tx: Transaction) -> _Claim:
+        launch = launches.find(tx, self._agent)
         return launch, exchanges.offer(tx, launch, arrivals)
 
     async def _start(self, launch: Row, clock: int) -> None:

@@ -15,7 +15,7 @@ from ..rules.refusal import Refusal
 from ..store.db import topics
 from ..store.db.disk import Disk
 from ..store.db.sql import Transaction, timestamp
-from .base import Actor, ActorMessage, Address, Reply
+from .base import Actor, ActorMessage, Address, Reply, unavailable
 from .signals import Signals
 
 R = TypeVar("R")
@@ -46,6 +46,7 @@ class StoreActor(Actor):
         self._signals = signals
         self._disk = disk
         self._queued: list[tuple[Write[Any], Reply[Any] | None]] = []
+        self._joined: list[tuple[Callable[[Transaction], Any], Reply[Any]]] = []  # standing writes
 
     def receive(self, message: ActorMessage[Any], reply: Reply[Any] | None) -> None:
         assert isinstance(message, Write)
@@ -54,6 +55,7 @@ class StoreActor(Actor):
             self._flush()
 
     def release(self) -> None:
+        self._answer_joined([unavailable(self.address.name) for _ in self._joined])
         self._tx.close()
 
     def _flush(self) -> None:
@@ -63,19 +65,29 @@ class StoreActor(Actor):
         try:
             outcomes = self._disk.commit(self._tx, commit) if self._disk else commit()
         except Refusal as lost:
-            outcomes = [Refusal(lost.code, lost.message) for _ in queued]
+            outcomes = [Refusal(lost.code, lost.message) for _ in (*queued, *self._joined)]
         except sqlite3.OperationalError as error:
             # A full or failing disk. A transaction left open would fail every later write.
             logger.error("A commit failed: {}", error)
             connection.rollback()
             remedy = "Check the disk that holds the state folder, then try again."
             outcomes = [
-                Refusal("storage", f"The controller could not write: {error}.", remedy) for _ in queued
+                Refusal("storage", f"The controller could not write: {error}.", remedy)
+                for _ in (*queued, *self._joined)
             ]
         if was_full and not self._tx.disk_full:
             self._signals.publish({topics.CAPACITY})
-        for (_, reply), outcome in zip(queued, outcomes, strict=True):
+        for (_, reply), outcome in zip(queued, outcomes, strict=False):
             self.address.answer(reply, outcome)
+        self._answer_joined(outcomes[len(queued) :])
+
+    def _answer_joined(self, outcomes: list[Any]) -> None:
+        joined, self._joined = self._joined, []
+        for (_, reply), outcome in zip(joined, outcomes, strict=True):
+            if isinstance(outcome, BaseException):
+                reply.set_exception(outcome)
+            else:
+                reply.set_result(outcome)
 
     def _commit(self, writes: list[Write[Any]]) -> list[Any]:
         tx, connection = self._tx, self._tx.connection
@@ -83,6 +95,8 @@ class StoreActor(Actor):
         changes = connection.total_changes
         connection.execute("BEGIN IMMEDIATE")
         outcomes = [tx.attempt(write.work) for write in writes]
+        self._joined += filter(None, (self._signals.standing.pop(each, None) for each in sorted(tx.topics)))
+        outcomes += [tx.attempt(work) for work, _ in self._joined]
         connection.execute("COMMIT")
         if connection.total_changes != changes:
             tx.topics.add(topics.EVENTS)

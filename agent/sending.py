@@ -117,7 +117,9 @@ def _post(
     from .mailbox.request_keys import write_once
 
     content = as_written(repr(key), draft) + (encode(files) if files else b"")
-    posted, repeat = write_once(mailbox, content, key, context.cancelled, post)
+    if not files:  # a spool can sync the key and the message at once
+        post = partial(mailbox.send, draft, after=mailbox.scratch())
+    posted, repeat = write_once(mailbox, content, key, context.cancelled, post, write_syncs=not files)
     if not repeat:
         return _posted(mailbox, draft, posted)
     where = (

@@ -3,8 +3,8 @@
 import os
 import stat
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Optional
 
 from ..rules.platform.system import sync_files
@@ -150,6 +150,32 @@ def sync(path: str) -> None:
         os.close(descriptor)
 
 
+@contextmanager
+def _syncing(folder: Optional[str]) -> Generator[None, None, None]:
+    """Sync a folder, if one is given, while the block runs."""
+    if folder is None:
+        yield
+        return
+    from threading import Thread  # a command never needs it
+
+    errors: list[Exception] = []
+
+    def work() -> None:
+        try:
+            sync(folder)
+        except Exception as error:
+            errors.append(error)
+
+    thread = Thread(target=work)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+    if errors:
+        raise errors[0]
+
+
 def make_folder(path: str) -> None:
     """Create a private folder and any missing parents, durably."""
     if not os.path.isdir(path):
@@ -182,8 +208,18 @@ class FileBatch:
         self._staging = staging
         self._folders: dict[str, None] = {}
 
-    def put(self, files: Mapping[str, bytes], *, durable: bool = True, replace: bool = True) -> None:
-        """Write files. Without `replace`, one that exists raises `FileExistsError`, on NFS too."""
+    def put(
+        self,
+        files: Mapping[str, bytes],
+        *,
+        durable: bool = True,
+        replace: bool = True,
+        after: Optional[str] = None,
+    ) -> None:
+        """Write files. Without `replace`, one that exists raises `FileExistsError`, on NFS too.
+
+        The folder `after` is synced beside them, so it is on disk before any of them appears.
+        """
         staged: list[tuple[int, str, str]] = []
         try:
             for path, data in files.items():
@@ -193,8 +229,9 @@ class FileBatch:
                 while data:
                     data = data[os.write(descriptor, data) :]
             # All are written before the first sync, so that one journal commit serves them all.
-            if durable:
-                sync_files(*(descriptor for descriptor, _, _ in staged))
+            with _syncing(after):
+                if durable:
+                    sync_files(*(descriptor for descriptor, _, _ in staged))
             while staged:
                 descriptor, name, path = staged.pop(0)
                 os.close(descriptor)

@@ -111,9 +111,13 @@ class HttpMailbox:
     def read(self, message: str) -> Message:
         return self.client.read(message)
 
-    def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
+    def send(self, draft: Draft, key: Optional[str] = None, after: Optional[str] = None) -> Posted:
         check_draft(draft)
         key = request_key(key)
+        if after:
+            from ...node.disk import sync
+
+            sync(after)
         return Posted(key, self._with_commit(draft, partial(self._post, key, draft)))
 
     def send_files(

@@ -89,8 +89,8 @@ class Mailbox(Protocol):
 
     def read(self, message: str) -> Message: ...
 
-    def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
-        """Send a message. A reply also marks the original read."""
+    def send(self, draft: Draft, key: Optional[str] = None, after: Optional[str] = None) -> Posted:
+        """Send a message, once the folder `after` is synced. A reply also marks the original read."""
         ...
 
     def send_files(

@@ -35,10 +35,13 @@ def write_once(
     key: Optional[str],
     cancelled: Callable[[], bool],
     write: Callable[[str], T],
+    *,
+    write_syncs: bool = False,
 ) -> tuple[T, bool]:
     """Call `write` with a request key. Return its result, and whether this repeats an earlier call.
 
     With the caller's own `key`, the link stays after the answer, to tell a repeat from a first call.
+    With `write_syncs`, it is left to `write` to sync the scratch folder before anything leaves.
     """
     given = None if key is None else check_key(key)
     folder = mailbox.scratch()
@@ -46,7 +49,8 @@ def write_once(
     _sweep(folder)
     path = f"{folder}/{sha256(content).hexdigest()[:32]}"
     made, repeat = _key_at(path)
-    sync(folder)
+    if not write_syncs:
+        sync(folder)
     try:
         result = write(given or made)
     except Refusal as refusal:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Optional, TypeVar
 
-from ...node.disk import FileBatch, entries, exists, publish, read
+from ...node.disk import FileBatch, entries, exists, read
 from ...node.layout import LaunchFolder, Spool
 from ...node.notify_fifo import listening, notify_helper
 from ...node.spool.wait_interrupt import take_interrupt
@@ -135,12 +135,14 @@ class SpoolMailbox:
                 raise withdrawn(message)
         return found
 
-    def send(self, draft: Draft, key: Optional[str] = None) -> Posted:
+    def send(self, draft: Draft, key: Optional[str] = None, after: Optional[str] = None) -> Posted:
         check_draft(draft)
         key = request_key(key)
         with explained(self._spool):
-            item = self._next_item()
-            publish(self._spool.tmp, self._spool.item(item), encode({"key": key, **vars(draft)}))
+            item, batch = self._next_item(), FileBatch(self._spool.tmp)
+            batch.put({self._spool.item(item): encode({"key": key, **vars(draft)})}, after=after)
+            notify_helper(self._spool)  # it syncs the outbox too, so it need not wait for this process
+            batch.sync()
             posted = self._verdict(item, key, _VERDICT_SECONDS, has_commit=bool(draft.commit))
             self._mark_answered(draft)
         return posted
@@ -154,6 +156,7 @@ class SpoolMailbox:
         patience = _TOOL_TRANSFER_SECONDS if progress.is_tool else _COMMAND_TRANSFER_SECONDS
         with explained(self._spool):
             item = publish_with_files(self._spool, self._next_item, draft, key, sources, progress)
+            notify_helper(self._spool)
             left = float("inf") if progress.at_terminal else began + patience - time.monotonic()
             try:
                 posted = self._verdict(item, key, left, progress)
@@ -258,7 +261,7 @@ class SpoolMailbox:
     ) -> Posted:
         """Wait for the hub's verdict. Only a send with `files` or a commit waits through a transfer."""
         spool, deadline = self._spool, time.monotonic() + seconds
-        link_up = notify_helper(spool)
+        link_up = notify_helper(spool, changed=False)
         with listening(spool) as pause:
             while not exists(spool.result(item)):
                 if exists(spool.refusal(item)):

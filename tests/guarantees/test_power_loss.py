@@ -54,7 +54,7 @@ ACKNOWLEDGEMENTS = {
     "the node confirms a cancel": ("hub", r'"operator-2","state":"cancelled"', "file", "kept/operator-2"),
     "the bridge submits": ("bridge", "^1<.*submitting", "file", "receipts/operator-3.uncertain"),
     "the tool accepts a send": ("send", "^1<.*the-key", "file", "outbox/"),
-    "the node passes on an item": ("hub", r'"outbox":\[\{', "file", "outbox/"),
+    "the node passes on an item": ("hub", r'"(items|outbox)":\[\{', "file", "outbox/"),
     "the hub admits an item": ("hub", r'"verdicts":\[.*"id":"AGENT-1"', "row", "the-answer"),
     "the hub rejects an item": ("hub", r'"verdicts":\[.*unknown-recipient', "row", "unknown-recipient"),
     "the node confirms a stop": ("hub", r'"result":\{"attempt":1,"state":"exited"', "file", "/stopped"),
