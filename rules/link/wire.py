@@ -5,9 +5,10 @@ an `Op` in this folder; the helper answers `{"id", "result"}` or `{"id", "error"
 in any order. The controller installs its own helper, so both ends always have the same version of these.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Generic, Literal, Optional, TypeVar
 
+from ..frozen import frozen
 from ..mail import Message, Rejection, Sent
 from .reports import Report
 
@@ -24,7 +25,7 @@ class Op(Generic[R]):
     """A request whose result is an `R`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ProcessState:
     """What the node knows of the latest attempt. It is `unknown` if it began on another host, or its `job`
     cannot be asked about. That is the id of its Slurm job or container, which may be `queued`.
@@ -47,7 +48,7 @@ class ProcessState:
     queued: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class DeliveryReport:
     """What the node holds of one delivery, named by its message's id."""
 
@@ -65,7 +66,7 @@ class DeliveryReport:
     detail: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Item:
     """An outbox file: its name, the SHA-256 of its bytes, and the bytes in base64.
 
@@ -78,7 +79,7 @@ class Item:
     problem: Optional[Literal["too-large", "unreadable"]] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Ahead:
     """An outbox's first items, sent ahead of an exchange. They are on disk, and `stamp` is the spool's."""
 
@@ -87,7 +88,7 @@ class Ahead:
     stamp: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Watched:
     """The answer to `Watch`: `agents` with unreported changes, and the MiB free if that is short.
 
@@ -101,7 +102,7 @@ class Watched:
     challenges: list[str] = field(default_factory=list[str])
 
 
-@dataclass(frozen=True)
+@frozen
 class Watch(Op[Watched]):
     """Wait until a spool changes, or the node's disk becomes or stops being short of space.
 
@@ -111,7 +112,7 @@ class Watch(Op[Watched]):
     met: list[str] = field(default_factory=list[str])
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     """The committed outcome of the outbox item with this digest: one of `sent` and `rejection`."""
 
@@ -121,7 +122,7 @@ class Verdict:
     rejection: Optional[Rejection] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentRequest:
     """An API call by a launched agent. `path` includes the query."""
 
@@ -132,14 +133,14 @@ class AgentRequest:
     key: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentResponse:
     id: str
     status: int
     body: Any
 
 
-@dataclass(frozen=True)
+@frozen
 class StoredReport:
     """A report from an attempt's adapter. The node keeps it under `name` until it is acknowledged."""
 
@@ -148,7 +149,7 @@ class StoredReport:
     report: Report
 
 
-@dataclass(frozen=True)
+@frozen
 class Exchanged:
     """The answer to an `Exchange`.
 
@@ -167,7 +168,7 @@ class Exchanged:
     reports: list[StoredReport] = field(default_factory=list[StoredReport])
 
 
-@dataclass(frozen=True)
+@frozen
 class Exchange(Op[Exchanged]):
     """One round for one spool. The helper applies all of it, durably, before it reports.
 
@@ -199,7 +200,7 @@ class Exchange(Op[Exchanged]):
     recorded: list[str] = field(default_factory=list[str])
 
 
-@dataclass(frozen=True)
+@frozen
 class Known:
     """A delivery that the node once held, and the last that it said of it."""
 
@@ -207,7 +208,7 @@ class Known:
     held: DeliveryReport
 
 
-@dataclass(frozen=True)
+@frozen
 class Refill(Op[list[str]]):
     """Bring a spool that is behind up to these deliveries. Safe to repeat. The last one gives a `stamp`.
 
@@ -219,7 +220,7 @@ class Refill(Op[list[str]]):
     stamp: Optional[int] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class PlaceFile(Op[bool]):
     """Give a message that is about to be offered one of its files, under a name from `file_names`.
 
@@ -233,12 +234,12 @@ class PlaceFile(Op[bool]):
     sha256: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Ping(Op[bool]):
     """Do nothing, and answer at once."""
 
 
-@dataclass(frozen=True)
+@frozen
 class DropFiles(Op[bool]):
     """Delete the files that were placed for a message which will not be offered."""
 
