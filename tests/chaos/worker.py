@@ -76,7 +76,8 @@ class Agent:
         while not self.journal.told("workers.json"):
             time.sleep(0.2)
         others = json.loads((self.journal.folder / "workers.json").read_text())
-        del others[number := others.index(self.name)]  # so each begins with another kind of round
+        number = others.index(self.name)  # so each begins with another kind of round
+        del others[number]
         while not self.journal.told(HUSH):
             if (task := self.call("task", "claim", "--wait", "2", expected=["no-task"])) == "no-task":
                 continue
