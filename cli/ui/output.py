@@ -148,6 +148,9 @@ def cell_width(text: str) -> int:
 
 def wrapped(line: Line, width: int) -> Iterator[Line]:
     """Break a line at spaces, so that no word or address is cut."""
+    if sum(cell_width(each.text) for each in line) <= width:
+        yield line
+        return
     row: Line = []
     used = 0
     for text, style in line:
