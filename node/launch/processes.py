@@ -8,6 +8,7 @@ A daemon that serves the whole account is not the agent's, although the agent wa
 import os
 import re
 import signal
+import threading
 import time
 from contextlib import suppress
 from typing import Optional
@@ -30,6 +31,30 @@ _DAEMON = re.compile(
     r"|emacs\S* --(bg-)?daemon|adb .*fork-server|dbus-(daemon|launch) .*--autolaunch)"
 )
 _DEFAULT_TMUX = re.compile(r"(\S*/)?tmux (?!(.* )?-\w*[LS])")
+
+
+class _Scanner:
+    """Lists all processes, each with its marks. Stops that ask at once share a scan, as a team's do."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._begun = self._finished = 0
+        self._found: dict[ProcessEntry, list[str]] = {}
+
+    def scan(self) -> dict[ProcessEntry, list[str]]:
+        """Return a scan that began after this call did. An older one could lack a new process."""
+        earlier = self._begun
+        with self._lock:
+            if self._finished <= earlier:
+                self._begun += 1
+                self._found = {
+                    entry: [it for it in variables(entry.pid) if it.startswith(MARK)] for entry in listing()
+                }
+                self._finished = self._begun
+            return self._found
+
+
+_SCANNER = _Scanner()
 
 
 def end_all(launch: LaunchFolder, attempt: Optional[Attempt]) -> None:
@@ -73,7 +98,7 @@ def _find_processes(
     launch: LaunchFolder, attempt: Optional[Attempt], known: set[ProcessEntry]
 ) -> tuple[set[ProcessEntry], set[ProcessEntry]]:
     """Return all of the agent's processes, and the runners among them."""
-    table = listing()
+    table = list(marks_of := _SCANNER.scan())
     # Asked after the listing: if the runner lives now, its pid was its own all along.
     alive = attempt.pid if attempt and is_alive(launch, attempt) else None
     runners = {entry for entry in table if entry.pid == alive or entry.is_runner_of(launch)}
@@ -83,7 +108,7 @@ def _find_processes(
     # The node's folder may have moved since they started.
     original = (LaunchFolder(runs[0]) for runner in runners if (runs := runner.runs()))
     marks = {f"{MARK}={each.path}" for each in (launch, *original)}
-    detached = {e for e in set(table) - certain if e.group in groups or marks.intersection(variables(e.pid))}
+    detached = {e for e in set(table) - certain if e.group in groups or marks.intersection(marks_of[e])}
     shared = with_descendants(table, _shared(table, detached))
     return certain | (with_descendants(table, detached) - shared), runners
 

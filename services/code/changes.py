@@ -105,7 +105,8 @@ async def patch(controller: Controller, run: Row, wanted: Wanted, path: str | No
         os.makedirs(folder, 0o700, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
             try:
-                git.run(*command, output=file.write, seconds=LONG_SECONDS, most_bytes=_PATCH_BYTES)
+                if span.start != span.tip:
+                    git.run(*command, output=file.write, seconds=LONG_SECONDS, most_bytes=_PATCH_BYTES)
             except BaseException:
                 os.unlink(file.name)
                 raise

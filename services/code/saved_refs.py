@@ -56,6 +56,8 @@ def unlanded_files(git: Git, top: str, onto: str) -> list[list[str]]:
     Each is its path, followed by its old path if it was renamed.
     """
     base = git.run("merge-base", onto, top, ok=(0, 1)).text or onto
+    if base == top:
+        return []
     listed = git.run("diff-tree", "-r", "-M", "-z", "--name-status", base, top, most_bytes=2**27).out
     fields = (each[:_LONGEST_PATH].decode(errors="replace") for each in listed.split(b"\0")[:-1])
     return [[*islice(fields, 2 if status[0] == "R" else 1)][::-1] for status in fields]

@@ -4,11 +4,13 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from runbus.node.launch import attempts
+from runbus.node.launch import attempts, process_table, processes
 from runbus.rules.link.launches import Start, Stop
 from support.processes import in_own_namespaces, is_running, written
 from support.programs import need
@@ -132,3 +134,29 @@ def test_an_agent_is_stopped_on_a_disk_with_no_room_for_data_or_for_a_file(node,
     assert helper.call(Stop(record)).state == "exited"
     assert not is_running(pid)
     until(lambda: helper.exchange().process.state == "exited")
+
+
+def test_stops_share_a_scan_of_the_processes_but_never_one_that_began_before_they_asked(monkeypatch):
+    scanner, lock, asked, scans = processes._Scanner(), threading.Lock(), [], []
+
+    class WatchedLock:
+        def __enter__(self):
+            asked.append(True)
+            lock.acquire()
+
+        def __exit__(self, *_):
+            lock.release()
+
+    def held_listing():
+        scans.append(True)
+        until(lambda: len(asked) == 4)
+        return process_table.listing(os.getpid())
+
+    monkeypatch.setattr(scanner, "_lock", WatchedLock())
+    monkeypatch.setattr(processes, "listing", held_listing)
+    with ThreadPoolExecutor(4) as pool:
+        first = pool.submit(scanner.scan)
+        until(lambda: scans)
+        later = [each.result() for each in [pool.submit(scanner.scan) for _ in range(3)]]
+    assert len(scans) == 2 and [entry.pid for entry in later[0]] == [os.getpid()]
+    assert later[0] is later[1] is later[2] is not first.result()
