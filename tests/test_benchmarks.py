@@ -14,6 +14,7 @@ ARRIVALS = {
     "console": 3,
     "disk": 593,
     "events": 100,
+    "features": 3,
     "federation": 101,
     "files": 6,
     "history": 12,

@@ -62,9 +62,9 @@ class _Project:
     def second_checkout(self, name: str, rounds: int) -> list[Figure]:
         """Time a launch until its command runs, on a node that has the repository."""
         launch = partial(self._bus.hub.puppet, self._run, self._bus.nodes[0])
-        pairs = [(_timed(launch), _timed(self._clone)) for _ in range(rounds)]
+        pairs = [(timed(launch), timed(self._clone)) for _ in range(rounds)]
         ours, theirs = map(median, zip(*pairs, strict=True))
-        bare = median(_timed(partial(launch, workspace=str(self._origin.path.parent))) for _ in range(rounds))
+        bare = median(timed(partial(launch, workspace=str(self._origin.path.parent))) for _ in range(rounds))
         return [
             Figure(f"{name}: launch with a second checkout", ours, "ms", headline=True),
             Figure(f"{name}: launch with no checkout", bare, "ms"),
@@ -93,7 +93,7 @@ class _Project:
         )
         save()
         time.sleep(_SETTLE_SECONDS)
-        pairs = [(_timed(save), _timed(status)) for _ in range(rounds + 1)][1:]
+        pairs = [(timed(save), timed(status)) for _ in range(rounds + 1)][1:]
         ours, theirs = map(median, zip(*pairs, strict=True))
         return [
             Figure(f"{name}: saving an unchanged checkout", ours, "ms", headline=True),
@@ -118,8 +118,8 @@ class _Project:
     def _by_git(self) -> float:
         source, target = self._clones[:2]
         commit = _change(source)
-        spent = _timed(partial(source.git, *self._ssh, "push", "-q", "origin", "HEAD:main"))
-        spent += _timed(partial(target.git, *self._ssh, "fetch", "-q"))
+        spent = timed(partial(source.git, *self._ssh, "push", "-q", "origin", "HEAD:main"))
+        spent += timed(partial(target.git, *self._ssh, "fetch", "-q"))
         if target.git("rev-parse", "origin/main") != commit:
             raise Void("git fetch did not bring the commit.")
         return spent
@@ -133,7 +133,7 @@ class _Project:
         return Clone(self._bus.hub.client.agent(agent.name).workspace)
 
 
-def _timed(work: Callable[[], object]) -> float:
+def timed(work: Callable[[], object]) -> float:
     began = time.monotonic()
     work()
     return (time.monotonic() - began) * 1000
