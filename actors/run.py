@@ -18,10 +18,12 @@ from ..rules.refusal import Refusal
 from ..store.agents import refills
 from ..store.db.sql import Transaction
 from ..store.sending.admission import AdmissionBatch, Ledger, Published
-from .base import Actor, ActorMessage, Address, Reply
+from .base import Actor, ActorMessage, Address, LoopTasks, Reply
 from .store import Write
 
 R = TypeVar("R")
+
+_GATHER_SECONDS = 0.001
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,13 @@ class Close(ActorMessage[R]):
 
 
 class RunActor(Actor):
-    def __init__(self, address: Address, died: Callable[[], None], run: str, store: Address) -> None:
+    def __init__(
+        self, address: Address, died: Callable[[], None], run: str, store: Address, tasks: LoopTasks
+    ) -> None:
         super().__init__(address, died)
         self._run = run
         self._store = store
+        self._tasks = tasks
         self._ledger = Ledger()
         self._gathered: list[tuple[ActorMessage[Any], Reply[Any] | None]] = []
         self._at_store = False
@@ -94,6 +99,10 @@ class RunActor(Actor):
                 self._ledger, outcomes = Ledger(), [refusal] * len(gathered)
             for (_, reply), outcome in zip(gathered, outcomes, strict=True):
                 self.address.answer(reply, outcome)
+            # The loop holds the interpreter for these answers anyway, and their senders' next sends can then
+            # share a commit. But after a close, what has gathered must be judged before the actor is retired.
+            if self.address.crowded and not any(isinstance(message, Close) for message, _ in gathered):
+                await self._tasks.sleep(_GATHER_SECONDS)
         self._at_store = False
 
 

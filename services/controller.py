@@ -284,7 +284,9 @@ class Controller:
 
     async def _run_address(self, run: str) -> Address:
         name = f"run {run}"
-        return self.directory.get(name) or await self._ensure(name, RunActor, run, self._context.store)
+        return self.directory.get(name) or await self._ensure(
+            name, RunActor, run, self._context.store, LoopTasks(self._loop)
+        )
 
     def _is_crowded(self, run: str) -> bool:
         address = self.directory.get(f"run {run}")
