@@ -13,9 +13,9 @@ from support.repos import Clone
 
 from . import operators
 from .drain import close, unhushed, unresolved
-from .journal import MOST_CHILDREN, Journal, said
+from .journal import END, MOST_CHILDREN, Journal, said
 from .operators import TEAM
-from .rig import HISTORY, Crew, script
+from .rig import HISTORY, Crew, insist, script
 
 # The check and the target keep journals too. The target fails one try in four.
 _CHECK = f"""[ ! -e broken ] && echo "[\\"passed\\", \\"$(LC_ALL=C ls | sha256sum | cut -c-64)\\"]" \
@@ -65,6 +65,8 @@ class Team:
                 job, rig.hub.new_client(), self._others[0], self._crew, Random(f"{seed} owner {n}")
             )
 
+        self._crew.start(self._watch, rig.hub.new_client())
+
     def done(self):
         """How often each kind of work has been done."""
         entries = said(HISTORY, {each.name: None for each in (*self._journals, *self._others)})
@@ -86,6 +88,16 @@ class Team:
         assert self._joined.wait(60) == 0
         close(self._client, TEAM, self._exiting)
         self._follower.stop()
+
+    def _watch(self, client):
+        """Ends the run at once if one of the scripts has died."""
+        while not self._crew.stopping.wait(2):
+            exited = {each.name for each in insist(client.agents, TEAM) if each.state == "exited"}
+            dead = [each.name for each in self._journals if each.name in exited]
+            if (dead or self._joined.poll() is not None) and not self._journals[0].told(END):
+                raise AssertionError(
+                    insist(client.logs, dead[0], lines=20) if dead else "The joined one died."
+                )
 
     def _plan(self, nodes, seed):
         plain = {"headless": True, "restart": "never"}
