@@ -74,7 +74,7 @@ class ChannelPipe(Pipe, asyncssh.SSHClientSession[bytes]):
 
     def _cork(self, on: int) -> None:
         if self._socket and (option := cork_option()):
-            with suppress(OSError):  # it is closed, or no TCP socket
+            with suppress(OSError, ValueError):  # it is no TCP socket, or is closed: uvloop raises the second
                 self._socket.setsockopt(socket.IPPROTO_TCP, option, on)
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
