@@ -36,7 +36,7 @@ class Traffic:
     def __init__(self, rig, seed, rate):
         self._rig, self._hub = rig, rig.hub
         self._crew = Crew(rig.errors)
-        self._fresh = deque(maxlen=1)
+        self._fresh, self._stored = deque(maxlen=1), 0
         places = rig.nodes * _AGENTS_PER_NODE
         self._launched = [
             self._launch(node, f"{seed} launched {n}", rate / 2 / len(places))
@@ -52,9 +52,10 @@ class Traffic:
         self._crew.start(self._cancel, Journal(HISTORY, "operator"))
 
     def stored(self):
+        """As last heard, since the controller is often down."""
         with suppress(Refusal):
-            return self._hub.client.run(RUN).messages
-        return 0
+            self._stored = self._hub.client.run(RUN).messages
+        return self._stored
 
     def backlog(self):
         """What keeps it from ending, asked in the order that mail moves so that none slips through."""
