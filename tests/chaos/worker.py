@@ -56,7 +56,7 @@ class Agent:
                 self.journal.write("retried" if is_explained else "refused", code, message, words)
                 if advice := re.search(r"[Cc]laim (t\d+) again", message):
                     words = "task", "claim", advice[1]
-            time.sleep(0.5)
+            time.sleep(1.5)  # each try is a process, and the mail needs the CPU
 
     def send(self, key, *words):
         """The hub may yet refuse what waits in the outbox, so it is sent again until it has an id."""
@@ -123,13 +123,13 @@ class Agent:
 
     def read(self):
         while not self.journal.told(END):
-            for listed in self.call("inbox"):
+            unread = self.call("wait", "--timeout", "6", expected=["timeout", "send-refused"])
+            for listed in unread if isinstance(unread, list) else ():
                 message = self.call("read", listed["id"])
                 if message["sender_kind"] != "hub":
                     files = [Path(each["path"]).read_bytes() for each in message["attachments"]]
                     hashes = [sha256(content).hexdigest() for content in files]
                     self.journal.write("received", message["id"], commit_of(message["commit"]), hashes)
-            time.sleep(3)
 
     def lead(self):
         """Spawns until it is refused, then stops its oldest child. Now and then it asks the operator."""
