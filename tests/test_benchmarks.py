@@ -12,7 +12,7 @@ from support.programs import ROOT, missing, need
 ARRIVALS = {
     "code": 8,
     "console": 3,
-    "disk": 593,
+    "disk": 605,
     "events": 100,
     "features": 3,
     "federation": 101,
@@ -20,7 +20,7 @@ ARRIVALS = {
     "history": 12,
     "latency": 46,
     "limits": 1024,
-    "link": 252,
+    "link": 264,
     "retention": 320,
     "scale": 146,
     "stored": 740,
