@@ -47,7 +47,7 @@ from ..transport.http.send_fast_path import with_send_fast_path
 from ..transport.http.settings import Settings, read_settings
 from ..transport.ssh.dialer import SshDialer
 from .logs import start_logging
-from .upkeep import keep_running, repair_disk, run_upkeep
+from .upkeep import keep_running, repair_disk, run_upkeep, trim_memory
 
 # Each follows the store, so one that is started again goes on where it left off.
 _JOBS = (
@@ -158,7 +158,7 @@ async def run_hub(
         logger.info("Listening at {}", url)
         on_ready(url)
         await stack.enter_async_context(sending_notifications(controller))
-        jobs = (*_JOBS, partial(run_upkeep, owner=owner, listener=listeners[1]))
+        jobs = (*_JOBS, trim_memory, partial(run_upkeep, owner=owner, listener=listeners[1]))
         jobs += (partial(take_scheduled, schedule=settings.snapshots),)
         tasks = [asyncio.create_task(keep_running(job, controller)) for job in jobs]
         await stopping.wait()

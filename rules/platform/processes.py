@@ -38,6 +38,14 @@ def adopt_orphans() -> None:
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
+def return_free_memory() -> None:
+    """Give the system the free pages inside this process's heaps, which glibc would keep for good."""
+    with suppress(ImportError, AttributeError):  # only glibc has the call
+        import ctypes
+
+        ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
+
+
 def lasting_start(process: Process) -> str:
     """Return the process's start in a form that no process has after a reboot."""
     if IS_LINUX:
