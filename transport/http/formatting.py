@@ -78,6 +78,7 @@ def _with_trees(answer: bytes, fields: Fields) -> bytes:
     for each in messages if "text" in fields else ():
         if each.get("sender_kind") == "hub" and "text" in each["body"]:
             each["notice"] = msgspec.to_builtins(readable(each["subject"], each["body"]["text"]))
+            objects += _objects(each["notice"])
     wanted: list[tuple[dict[str, object], str, Source]] = []
     for owner in (*objects, *(each["body"] for each in messages)):
         texts = {name: text for name, text in owner.items() if name in fields and isinstance(text, str)}
