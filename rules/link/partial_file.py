@@ -188,4 +188,6 @@ def is_full(error: OSError) -> bool:
 
 
 def no_room(disk: str, size: int) -> Refusal:
-    return Refusal("storage", f"{disk} has no room for a file of {size:,} bytes.", "Free some space on it.")
+    """Refuse a file for lack of space. A `size` of 0 is one that is not known yet."""
+    file = f"a file of {size:,} bytes" if size else "the file"
+    return Refusal("storage", f"{disk} has no room for {file}.", "Free some space on it.")
