@@ -16,7 +16,8 @@ from journal import END, HUSH, Journal, side_by_side
 # Refusals that the faults explain. Any other is written down, and counts against the run.
 _PASSING = "unreachable outcome-unknown unavailable overloaded storage timeout node-down link-lost files-full"
 _EXPLAINED = re.compile(
-    "No space left|disk of .* (is full|has no room)|Its node could not be reached|its check, was silent"
+    "No space left|disk of .* (is full|has no room)|Its node could not be reached"
+    "|who runs its check, was silent"
     r"|couldn't write '.*\.lock'"  # git gives no cause for a ref that finds no room
 )
 _COMMIT = """git reset -q --hard $1 && git clean -qfd && git merge -q -X ours --no-edit runbus/main &&
