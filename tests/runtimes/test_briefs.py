@@ -7,16 +7,9 @@ pytestmark = pytest.mark.timeout(400)
 
 @pytest.mark.parametrize("name", ["claude", "codex", "opencode"])
 def test_a_brief_outlasts_compaction_and_a_conversation_outlasts_parking(site, model, name):
-    def turn_on(text):
-        """Return all that the model is shown with this mail."""
-        agent.direct(text)
-        agent.until(lambda: model.heard(text))
-        agent.becomes(presence="idle")
-        return next(turn.whole for turn in reversed(model.turns) if text in turn.fresh)
-
     agent = site.launch(name, label="ada", brief="Guard the parser.", lead="boss")
     briefing = ("(ada)", "Your lead is boss.", "Guard the parser.")
-    first = turn_on("first-mail")
+    first = agent.takes_turn("first-mail", model)
     assert all(each in first for each in briefing)
 
     task = agent.tool("task", "add", "Mend the lexer")["id"]
@@ -28,12 +21,12 @@ def test_a_brief_outlasts_compaction_and_a_conversation_outlasts_parking(site, m
     if name == "opencode":  # its bridge writes the file once it has seen the compaction
         files = agent.spool.parents[1].rglob
         agent.until(lambda: any("lexer" in each.read_text() for each in files("identity.md")))
-    compacted = turn_on("second-mail")
+    compacted = agent.takes_turn("second-mail", model)
     wanted = (*briefing, f"{task} claimed by", "Mend the lexer")
     assert [each for each in wanted if each not in compacted] == []
 
     assert site.client.park_agent(agent.name).parked
     site.client.resume_agent(agent.name)
     agent.becomes(state="ready")
-    assert "second-mail" in turn_on("third-mail")
+    assert "second-mail" in agent.takes_turn("third-mail", model)
     assert site.client.agent(agent.name).last_turn and not model.heard("Continue your work")

@@ -163,11 +163,6 @@ def is_on_node(process, agent):
 
 
 def test_tokens_equal_the_models_own_ledger(site, model, name):
-    def turn_on(text):
-        agent.direct(text)
-        agent.until(lambda: model.heard(text))
-        agent.becomes(presence="idle")
-
     def agree():
         reported = runbus(site, "usage").ok
         return all(
@@ -177,20 +172,20 @@ def test_tokens_equal_the_models_own_ledger(site, model, name):
 
     model.script = lambda turn: Delegate("sub-task") if "delegate-it" in turn.fresh else None
     agent = site.launch(name)
-    turn_on("delegate-it")
+    agent.takes_turn("delegate-it", model)
     agent.until(lambda: [turn for turn in model.turns if "delegate-it" not in turn.whole])
     agent.until(agree)
 
     agent.kill_bridge()
-    turn_on("with a new bridge")
+    agent.takes_turn("with a new bridge", model)
     if name != "gemini":  # it has no command for that under ACP
         calls = len(model.ledger)
         agent.enter("/compact")
         agent.until(lambda: len(model.ledger) > calls)
-    turn_on("after compaction")
+    agent.takes_turn("after compaction", model)
     agent.until(agree)
 
     assert runbus(site, "agent", "restart", agent.name).ok
-    turn_on("after the resume")
+    agent.takes_turn("after the resume", model)
     agent.until(agree)
     assert len(model.ledger) >= 4

@@ -113,6 +113,16 @@ class Launched:
     def reaches(self, sent, state="session-included"):
         self.until(lambda: self.state_of(sent) == state)
 
+    def takes_turn(self, text, model):
+        """Send direct mail, wait until its turn is over, and return all that the model was shown with it.
+
+        It looks for the whole message, since a runtime's own prompts may hold the same words.
+        """
+        self.reaches(sent := self.direct(text))
+        turns = self.until(lambda: [each for each in model.turns if (sent.id, text) in mail_in(each.fresh)])
+        self.becomes(presence="idle")
+        return turns[-1].whole
+
     def process(self, word):
         """Wait for the agent's oldest process with this word in its command line, and return it."""
 
