@@ -87,7 +87,8 @@ def main(names: tuple[str, ...], short: bool, no_peers: bool, output: Path) -> N
 
 
 def _measure(name: str, short: bool, beside_peers: bool) -> Outcome:
-    with tempfile.TemporaryDirectory(prefix="runbus-bench-") as folder:
+    # The helper of `local` and the runners of killed agents may still write there for a moment.
+    with tempfile.TemporaryDirectory(prefix="runbus-bench-", ignore_cleanup_errors=True) as folder:
         signal.signal(signal.SIGALRM, _give_up)
         signal.alarm(_LONGEST_SECONDS)
         try:

@@ -14,7 +14,7 @@ from support.programs import ROOT
 
 def main():
     with (
-        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         Hub(Path(folder, "hub")) as hub,
         busy_team(hub, folder) as team,
         chromium(folder) as browser,

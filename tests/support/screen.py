@@ -24,7 +24,7 @@ class Screen:
 
     def __exit__(self, *_):
         self.call("kill-server")
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self._folder, ignore_errors=True)  # the server may be removing its socket
 
     def call(self, *arguments):
         """Run a tmux command, and return its output."""

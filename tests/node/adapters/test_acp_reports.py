@@ -80,7 +80,7 @@ class Host:
 
 @pytest.fixture
 def host():
-    with tempfile.TemporaryDirectory() as folder:  # short enough for a socket
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # short enough for a socket
         running = Host(folder)
         with running.process:
             yield running

@@ -21,7 +21,7 @@ from support.waiting import until
 @pytest.fixture
 def short():
     """A private folder whose path is short enough for sockets."""
-    with tempfile.TemporaryDirectory(prefix="s-") as folder:
+    with tempfile.TemporaryDirectory(prefix="s-", ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
 
