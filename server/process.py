@@ -16,6 +16,7 @@ from loguru import logger
 
 from ..actors.base import call_on
 from ..actors.room import Room
+from ..rules.platform.processes import share_one_heap
 from ..rules.platform.system import allow_many_files
 from ..rules.refusal import Refusal
 from ..services.automatic_archival import archive_automatically
@@ -47,7 +48,7 @@ from ..transport.http.send_fast_path import with_send_fast_path
 from ..transport.http.settings import Settings, read_settings
 from ..transport.ssh.dialer import SshDialer
 from .logs import start_logging
-from .upkeep import keep_running, repair_disk, run_upkeep, trim_memory
+from .upkeep import keep_running, repair_disk, run_upkeep
 
 # Each follows the store, so one that is started again goes on where it left off.
 _JOBS = (
@@ -75,6 +76,7 @@ def serve(
     log_to_stderr: bool,
 ) -> None:
     """Run the controller until SIGTERM, SIGINT or the shutdown route."""
+    share_one_heap()
     state = state.resolve()
     settings = read_settings(state, host=host, port=port, public_url=public_url)
     try:
@@ -158,7 +160,7 @@ async def run_hub(
         logger.info("Listening at {}", url)
         on_ready(url)
         await stack.enter_async_context(sending_notifications(controller))
-        jobs = (*_JOBS, trim_memory, partial(run_upkeep, owner=owner, listener=listeners[1]))
+        jobs = (*_JOBS, partial(run_upkeep, owner=owner, listener=listeners[1]))
         jobs += (partial(take_scheduled, schedule=settings.snapshots),)
         tasks = [asyncio.create_task(keep_running(job, controller)) for job in jobs]
         await stopping.wait()

@@ -1,4 +1,4 @@
-"""What the controller repairs by itself while it runs: its jobs, socket, memory and reserve on the disk."""
+"""What the controller repairs by itself while it runs: its jobs, socket and reserve on the disk."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,13 +7,11 @@ from contextlib import suppress
 from loguru import logger
 
 from ..client.home import UPKEEP_SECONDS
-from ..rules.platform.processes import return_free_memory
 from ..rules.refusal import Refusal
 from ..services.controller import Controller
 from ..transport.http.listeners import Listener, OwnerSocket
 
 _RETRY_SECONDS = 2
-_TRIM_SECONDS = 20
 
 
 async def keep_running(job: Callable[[Controller], Awaitable[None]], controller: Controller) -> None:
@@ -36,13 +34,6 @@ async def run_upkeep(controller: Controller, owner: OwnerSocket, listener: Liste
                 await listener.move_to(owner.bind(state_lost=bool(controller.disk.lost())))
                 logger.warning("The owner's socket was removed, and is now at {}", owner.path)
         await repair_disk(controller)
-
-
-async def trim_memory(_: Controller) -> None:
-    """Keep returning free memory. Pieces of files and packs leave holes in each thread's heap."""
-    while True:
-        await asyncio.sleep(_TRIM_SECONDS)
-        await asyncio.to_thread(return_free_memory)
 
 
 async def repair_disk(controller: Controller) -> None:

@@ -12,6 +12,7 @@ _COMMAND_BYTES = 16 * 1024
 _LSOF = "/usr/sbin/lsof"
 _CTL_KERN, _KERN_PROCARGS2 = 1, 49
 _PR_SET_CHILD_SUBREAPER = 36
+_M_ARENA_MAX = -8
 
 
 class Process(NamedTuple):
@@ -38,12 +39,15 @@ def adopt_orphans() -> None:
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
-def return_free_memory() -> None:
-    """Give the system the free pages inside this process's heaps, which glibc would keep for good."""
+def share_one_heap() -> None:
+    """Make the threads that start from now on use one C heap.
+
+    glibc would give each its own, and the holes in one are of no use to the others.
+    """
     with suppress(ImportError, AttributeError):  # only glibc has the call
         import ctypes
 
-        ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def lasting_start(process: Process) -> str:

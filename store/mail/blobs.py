@@ -127,7 +127,8 @@ def _check_room(tx: Transaction, sender: str, sha256: str, size: int) -> None:
     place = incoming(state_of(tx), sender, sha256)
     arrived = 0
     with suppress(OSError):
-        arrived = sum(each.stat().st_size for each in place.parent.glob(f"{place.name}.*"))
+        partial = (each for each in place.parent.iterdir() if each.name.startswith(f"{place.name}."))
+        arrived = sum(each.stat().st_size for each in partial)
     if tx.disk_full or size - arrived + _SPARE_BYTES > free_bytes(folder_of(tx)):
         raise no_disk_for_file(size)
 

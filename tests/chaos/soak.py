@@ -45,7 +45,8 @@ def soak(seed, seconds):
     while time.monotonic() < deadline and not crew.stopping.wait(seconds / 240):
         samples["all", "processes"].append(len(psutil.pids()))
         for part, process in watched.items():
-            samples[part, "MiB"].append(process.memory_info().rss / 2**20)
+            memory = process.memory_info()  # less the pages of files, whose eviction would hide a rise
+            samples[part, "MiB"].append((memory.rss - memory.shared) / 2**20)
             samples[part, "threads"].append(process.num_threads())
             samples[part, "descriptors"].append(len(os.listdir(f"/proc/{process.pid}/fd")))
     crew.stop()

@@ -23,15 +23,19 @@ for _ in range(100_000):
     Link()
 print(watched() is None)
 """
-SCATTERING = """
+IN_TURNS = """
 import psutil
-from runbus.rules.platform.processes import return_free_memory
+from concurrent.futures import ThreadPoolExecutor
+from runbus.rules.platform.processes import share_one_heap
 
-pieces = [b"x" * (60_000 + n) for n in range(1000)]
-del pieces[::2]
-before = psutil.Process().memory_info().rss
-return_free_memory()
-print(before - psutil.Process().memory_info().rss)
+def scatter():
+    pieces = [b"x" * (60_000 + n) for n in range(200)]
+    return pieces[-1]  # so that the heap cannot shrink
+
+share_one_heap()
+before, threads = psutil.Process().memory_info().rss, [ThreadPoolExecutor(1) for _ in range(6)]
+kept = [thread.submit(scatter).result() for thread in threads]
+print(psutil.Process().memory_info().rss - before)
 """
 
 
@@ -40,6 +44,6 @@ def test_a_cycle_that_lived_long_is_freed_soon():
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc can be asked")
-def test_holes_in_the_heap_go_back_to_the_system():
-    returned = int(subprocess.check_output([sys.executable, "-c", SCATTERING]))
-    assert returned > 10_000_000  # of 30 MB
+def test_one_thread_fills_the_holes_that_another_left():
+    grown = int(subprocess.check_output([sys.executable, "-c", IN_TURNS]))
+    assert grown < 24_000_000  # each of the six takes 12 MB for a moment
