@@ -1,4 +1,4 @@
-"""`@frozen` declares a frozen dataclass whose methods are compiled when one of them is first used.
+"""`@frozen` declares a frozen dataclass whose methods are each compiled at their first use.
 
 `dataclass` compiles them at once, in over half a millisecond for each class. A command loads more than a
 hundred of the shared types, and uses a few.
@@ -13,18 +13,25 @@ _METHODS = ("__init__", "__repr__", "__eq__", "__hash__")
 
 
 class _Uncompiled:
-    """Stands for one method. A look-up puts all the real ones in place, and threads may race to do so."""
+    """Stands for one method. A look-up puts the real one in place, and threads may race to do so."""
 
     def __init__(self, kind: Any, name: str) -> None:
         self._kind, self._name = kind, name
 
     def __get__(self, instance: object, owner: object = None) -> object:
-        kind = self._kind
+        kind, name = self._kind, self._name
         same_fields = [(each.name, each.type, each) for each in fields(kind)]
-        twin = make_dataclass(kind.__name__, same_fields, namespace={"__doc__": kind.__doc__}, frozen=True)
-        for name in _METHODS:
-            setattr(kind, name, vars(twin)[name])
-        return vars(twin)[self._name].__get__(instance, owner)
+        twin = make_dataclass(
+            kind.__name__,
+            same_fields,
+            namespace={"__doc__": kind.__doc__},
+            frozen=True,
+            init=name == "__init__",
+            repr=name == "__repr__",
+            eq=name in ("__eq__", "__hash__"),
+        )
+        setattr(kind, name, method := vars(twin)[name])
+        return method.__get__(instance, owner)
 
 
 def _refuse_change(self: object, name: str, *_: object) -> NoReturn:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Optional
 
 from ...client.channel import Channel
@@ -182,6 +182,7 @@ class HttpMailbox:
 def mailbox_of(identity: "SavedIdentity") -> HttpMailbox:
     from ..identity.identity import own_folder
 
+    @cache
     def scratch() -> str:
         return f"{own_folder()}/recent-sends/{check_name(identity.name, 'a name')}"
 

@@ -27,6 +27,8 @@ def _escape(character: str) -> str:
 
 
 def _without_controls(text: str) -> str:
+    if text.isprintable():  # the pattern is slow to compile, and a command's one line seldom needs it
+        return text
     return re.sub(f"[{_UNSAFE}]", lambda found: _escape(found[0]), text)
 
 

@@ -234,3 +234,9 @@ def test_a_send_imports_nothing_slow(shared, room, tmp_path):
     loaded = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
     assert "Sent" in done.out and "runbus.agent.mailbox.quick_channel" in loaded
     assert not loaded & {"http.client", "ssl", "socket", "subprocess", "hashlib", "platformdirs", "shutil"}
+    assert "locale" not in loaded
+
+
+def test_the_garbage_collector_is_on_again_once_the_tool_has_loaded():
+    code = "import gc; from runbus.cli.agent.main import main; print(main(), gc.isenabled())"
+    assert run_command([sys.executable, "-c", code], {}).out.split() == ["2", "True"]

@@ -29,6 +29,7 @@ def test_no_control_character_reaches_a_terminal():
     shown = printable("".join(map(chr, range(0x10000))))
     assert {each for each in shown if unicodedata.category(each) in ("Cc", "Cs", "Zl", "Zp")} == {"\t", "\n"}
     assert "\u202e" not in shown and "é" in shown
+    assert all(printable(each).startswith("\\u") for each in "\x1b\x7f\x9b\u2028\u202e\u2066\ud800")
 
 
 def test_the_wrapper_says_where_content_came_from_and_that_it_is_only_testimony():
