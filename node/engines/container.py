@@ -10,7 +10,7 @@ from typing import Optional
 from ...rules.engines import words
 from ...rules.link.checks import Check
 from ...rules.link.launches import LaunchRecord, Resolve, Resolved
-from ...rules.refusal import Refusal
+from ...rules.refusal import Refusal, quote
 from ..git.contained import check_name_of
 from ..launch.logout import escape
 from ..launch.resolve import Resolver
@@ -25,6 +25,7 @@ _PROGRAMS = ("podman", "docker")
 _START_SECONDS = 60
 _GRACE_SECONDS = 5
 _OURS = re.compile(r"(--(name|rm|rmi|replace|restart|detach|entrypoint|pull|tty|interactive)|-[dit]+)(=.*)?")
+_ROW = re.compile(r"([\w.-]+)\s+([0-9a-f]{12,64})(?:\s+(.*))?")
 # Given the log and then the runner. A new home begins as the image's /etc/skel, as a new account's does.
 _ENTRY = (
     'exec >>"$0" 2>&1; [ ! -d /etc/skel ] || [ -n "$(ls -A "$HOME")" ] || cp -R /etc/skel/. "$HOME"; '
@@ -77,7 +78,7 @@ class Container(JobEngine):
     def list_jobs(self) -> dict[str, JobStatus]:
         query = ("ps", "--all", f"--filter=name={PREFIX}", "--format={{.Names}} {{.ID}} {{.Status}}")
         lines = (line for engine in sorted(self._programs) for line in ask(engine, *query).splitlines())
-        rows = [row for line in lines if len(row := line.split(None, 2)) == 3]
+        rows = [_row(line) for line in lines if PREFIX in line]
         now, waiting = time.monotonic(), (name for name, _, status in rows if _is_waiting(status))
         self._created = {name: self._created.get(name, now) for name in waiting}
         return {name: _status(id, status, now - self._created.get(name, now)) for name, id, status in rows}
@@ -120,12 +121,21 @@ def _find(name: str, resolver: Resolver) -> Optional[str]:
     return shutil.which(name) or shutil.which(name, path=resolver.path_with(name))
 
 
+def _row(line: str) -> tuple[str, str, str]:
+    """Return a container's name, id and status. Left out for being unreadable, it would pass for removed."""
+    if not (row := _ROW.fullmatch(line.strip())):
+        cause = f"The list of containers has a line that runbus cannot read: {quote(line)}."
+        raise Refusal("container", cause, "See whether `podman` or `docker` is a wrapper there.")
+    return row[1], row[2], row[3] or ""
+
+
 def _is_waiting(status: str) -> bool:
     return status.lower().startswith(("created", "initialized", "configured"))
 
 
 def _status(id: str, status: str, waited: float) -> JobStatus:
-    if exited := re.match(r"Exited \((-?\d+)\)|Dead", status):
+    """Describe a container. A status that is not known here counts as running, never as ended."""
+    if exited := re.match(r"Exited \((-?\d{1,10})\)|Dead", status):
         return JobStatus("ended", id, exit_code=int(exited[1]) if exited[1] else None)
     if waited > _START_SECONDS:  # the program that made it was killed
         return JobStatus("ended", id, "Its container was made, but never started.")

@@ -1,7 +1,8 @@
-"""What runtimes, Slurm and git print is read or left out. It never ends in an error that is no refusal."""
+"""What runtimes, engines and git print is read or left out. It never ends in an error that is no refusal."""
 
 import json
 import os
+import re
 from contextlib import closing, suppress
 from itertools import count
 from types import SimpleNamespace
@@ -21,6 +22,8 @@ from runbus.node.adapters.claude.tool_calls import ToolCalls
 from runbus.node.adapters.codex.rollouts import Rollouts
 from runbus.node.adapters.opencode import prompts as opencode_prompts
 from runbus.node.adapters.opencode.sessions import Sessions
+from runbus.node.engines import container
+from runbus.node.engines.job_list import JobStatus
 from runbus.node.engines.jobs import PREFIX
 from runbus.node.engines.slurm import Slurm
 from runbus.rules.authority import THE_OWNER
@@ -185,6 +188,34 @@ def test_a_damaged_line_of_squeue_is_refused_or_leaves_the_other_jobs_as_they_ar
             assert slurm.list_jobs()[f"{PREFIX}b"].state == "running"
 
     slurm = Slurm()
+    attempt()
+
+
+def test_a_damaged_line_of_ps_is_refused_or_ends_no_container_that_it_names(monkeypatch):
+    name = f"{PREFIX}a"
+
+    def listed(line):
+        printed = f"A warning.\n{line}\n{PREFIX}b 0123456789ac Exited (3) 1 second ago\n"
+        monkeypatch.setattr(container, "ask", lambda *_: printed)  # neither Podman nor Docker runs
+        (engine := container.Container()).use(SimpleNamespace(engine_program="podman"))
+        jobs = engine.list_jobs()
+        assert jobs.pop(f"{PREFIX}b") == JobStatus("ended", "0123456789ac", exit_code=3)
+        return jobs
+
+    @fuzzing(150)
+    @given(spliced(f"{name} 0123456789ab Up 2 hours".encode()))
+    @example(f"{name} 0123456789ab ".encode())
+    @example(f"\x1b[1m{name}\x1b[0m 0123456789ab Up 2 hours".encode())
+    @example(f'{{"Names": "{name}", "Status": "Up 2 hours"}}'.encode())
+    @example(f"{name} 0123456789ab Exited ({'9' * 5000})".encode())
+    @example(f"{name} {'9' * 5000} Up 2 hours".encode())
+    def attempt(content):
+        with suppress(Refusal):
+            jobs = listed(line := content.decode(errors="replace"))
+            assert all(each.state == "running" and len(each.id) <= 64 for each in jobs.values())
+            assert name not in line or any(name in each for each in jobs if re.fullmatch(r"[\w.-]+", each))
+
+    assert listed(f"{name} 0123456789ab Up 2 hours") == {name: JobStatus("running", "0123456789ab")}
     attempt()
 
 
