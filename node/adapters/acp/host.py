@@ -20,6 +20,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Optional
 
 from ....rules.link.reports import Answer
+from ....rules.refusal import Refusal
 from ....rules.shapes import encode, load
 from ....rules.text.wrapper import one_line
 from ...disk import read
@@ -33,6 +34,7 @@ from .reports import Reports
 
 _PROTOCOL = 1
 _LINGER_SECONDS = 1
+_LONGEST_SESSION = 1024
 _MOST_LINE_BYTES = 64 * 1024 * 1024
 # A turn that was refused is left out of the conversation, and so may be one that was cancelled.
 _KEPT = ("end_turn", "max_tokens", "max_turn_requests")
@@ -51,6 +53,14 @@ def main(config_path: str) -> int:
             agent.wait(1)
         code = end_group(agent)
     return 128 - code if code < 0 else code
+
+
+def _session_of(reply: Json) -> str:
+    """Return the id of a new session, which must be fit to be stored."""
+    session = load(str, reply["result"]["sessionId"], strict=True)
+    if not 0 < len(session) <= _LONGEST_SESSION:
+        raise ValueError("this is no session's id")
+    return session
 
 
 class _Host:
@@ -134,7 +144,7 @@ class _Host:
     def _open(self, earlier: Optional[str]) -> None:
         def opened(reply: Json) -> None:
             if "error" not in reply:
-                self._session = earlier or reply["result"]["sessionId"]
+                self._session = earlier or _session_of(reply)
                 self._count_usage()
                 show(f"\n{self._context.record.agent} is ready. Type a prompt; Ctrl-C cancels a turn.")
                 return
@@ -187,12 +197,13 @@ class _Host:
     def _on_agent_line(self, line: bytes) -> None:
         try:
             message: Json = {**json.loads(line)}
+            hash(message.get("id"))  # a list or an object names no request, and may be too deep to send back
         except (ValueError, TypeError, RecursionError):
             show(line[:10_000].decode(errors="replace"), "")
             return
         try:
             self._on_message(message)
-        except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError, Refusal):
             show("\nThe agent sent a malformed message.")
             if "method" in message and "id" in message:
                 self._send(id=message["id"], error={"code": -32602, "message": "Invalid params"})
@@ -218,12 +229,12 @@ class _Host:
         if self._busy:
             self._reports.update(update)
         if kind in ("tool_call", "tool_call_update"):
-            self._permissions.describe(update)
+            self._permissions.update(update)
             self._count_usage()
         if kind == "agent_message_chunk":
             show(update["content"].get("text", ""), "")
         elif kind == "user_message_chunk":  # the agent replays its conversation
-            self._included.append(update["content"].get("text", ""))
+            self._included.append(load(str, update["content"].get("text", "")))
             show(f"\n> {self._included[-1]}")
         elif kind == "tool_call":
             show(f"\n[{update.get('title')}]")

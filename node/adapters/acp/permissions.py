@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple, Optional
 
 from ....rules.link.reports import Answer, Prompt, PromptClosed, Report
+from ....rules.shapes import load
 from ....rules.text.wrapper import one_line, printable
 from ..edits import edit_lines
 from .reports import Reports, new_key
@@ -38,13 +39,17 @@ def _lines(part: Any) -> list[str]:
 
 
 class _Option(NamedTuple):
-    name: object
+    name: str
     kind: object
-    outcome: Json
+    id: str
+
+    def outcome(self) -> Json:
+        return {"outcome": "selected", "optionId": self.id}
 
 
 class _Request(NamedTuple):
     id: object
+    call: Json
     lines: list[str]
     options: list[_Option]
 
@@ -54,7 +59,7 @@ class Permissions:
         self._reports, self._send = reports, send
         self._open: dict[str, _Request] = {}
         self._calls: dict[str, Json] = {}
-        # The numbers of a request that an operator answered are not offered again at once, so that one which
+        # The numbers of a request that ended elsewhere are not offered again at once, so that one which
         # is typed too late cannot answer the next request.
         self._first_number = 1
         self._late_numbers: list[str] = []
@@ -62,7 +67,16 @@ class Permissions:
     def any_open(self) -> bool:
         return bool(self._open)
 
-    def describe(self, update: Json) -> Json:
+    def update(self, update: Json) -> None:
+        """Take note of a tool call. If its input changes while it is asked about, ask anew."""
+        call = self._describe(update)
+        for id, request in list(self._open.items()):
+            is_its_call = request.call.get("toolCallId", id) == call.get("toolCallId")
+            if is_its_call and update.get("rawInput") not in (None, request.call.get("rawInput")):
+                self._close(id, None, "elsewhere", "The agent has changed what it asks.")
+                self._ask(request.id, request.call | call, request.options)
+
+    def _describe(self, update: Json) -> Json:
         """Return all that is known of a tool call. A request need not repeat what earlier updates told."""
         id = str(update.get("toolCallId"))
         call = self._calls.pop(id, {}) | {name: value for name, value in update.items() if value is not None}
@@ -73,18 +87,26 @@ class Permissions:
         return call
 
     def add(self, request: Json) -> None:
-        call = self.describe(request["params"].get("toolCall", {}))
+        """Open a request. Raise an error if it is malformed, or an answer could be taken for another."""
+        for id in [id for id, each in self._open.items() if each.id == request["id"]]:
+            self._close(id, _CANCELLED, "elsewhere", "The agent has given another request the same id.")
+            raise ValueError("two requests have one id")
         options = [
-            _Option(each["name"], each.get("kind"), {"outcome": "selected", "optionId": each["optionId"]})
+            _Option(load(str, each["name"]), each.get("kind"), load(str, each["optionId"]))
             for each in request["params"]["options"]
         ]
+        if len({each.id for each in options}) < len(options):
+            raise ValueError("two options have one id")
+        self._ask(request["id"], self._describe(request["params"].get("toolCall", {})), options)
+
+    def _ask(self, id: object, call: Json, options: list[_Option]) -> None:
         lines = [str(call["title"])] if call.get("title") else []
         asked = (call[name] for name in ("rawInput", "content", "locations") if call.get(name))
         lines += [line for each in asked for line in _lines(each)]
         tool, detail = str(call.get("kind", "tool")), "\n".join(lines)
-        is_cut = len(detail) > _MOST_DETAIL or _OMITTED in detail
-        prompt = Prompt(new_key(), tool, detail[:_MOST_DETAIL], cut=is_cut)
-        self._open[prompt.id] = _Request(request["id"], lines, options)
+        is_cut = len(detail) > _MOST_DETAIL or _OMITTED in detail or not detail.strip()
+        prompt = Prompt(new_key(), tool[:_MOST_DETAIL], detail[:_MOST_DETAIL], cut=is_cut)
+        self._open[prompt.id] = _Request(id, call, lines, options)
         self._reports.add(Report(prompt.id, time.time(), prompt=prompt))
         if len(self._open) == 1:
             self._show()
@@ -94,17 +116,11 @@ class Permissions:
         if not (request := self._open.get(answer.prompt)):
             return False
         kind = "allow_once" if answer.allow else "reject_once"
-        outcome = next((option.outcome for option in request.options if option.kind == kind), None)
+        outcome = next((option.outcome() for option in request.options if option.kind == kind), None)
         if answer.allow and not outcome:
             return None
-        is_shown = answer.prompt == next(iter(self._open))
-        if is_shown:
-            show(f"An operator {'allowed' if answer.allow else 'denied'} it.")
-            self._late_numbers = list(self._choices(request))
-            self._first_number = self._first_number + len(request.options) if self._first_number < 90 else 1
-        self._close(answer.prompt, outcome or _CANCELLED, "taken")
-        if is_shown:
-            self._show()
+        news = f"An operator {'allowed' if answer.allow else 'denied'} it."
+        self._close(answer.prompt, outcome or _CANCELLED, "taken", news)
         return True
 
     def take_typed(self, text: str) -> bool:
@@ -112,11 +128,11 @@ class Permissions:
         is_late, was_open = text in self._late_numbers, bool(self._open)
         self._late_numbers = []
         if is_late:
-            show("An operator answered that first.")
+            show("That request was answered or withdrawn first.")
         elif was_open:
             id, request = next(iter(self._open.items()))
             if option := self._choices(request).get(text):
-                self._close(id, option.outcome, "elsewhere")
+                self._close(id, option.outcome(), "elsewhere")
         self._show()
         return is_late or was_open
 
@@ -124,9 +140,19 @@ class Permissions:
         for id in list(self._open):
             self._close(id, _CANCELLED, "elsewhere")
 
-    def _close(self, id: str, outcome: Json, how: Literal["taken", "elsewhere"]) -> None:
-        self._send(id=self._open.pop(id).id, result={"outcome": outcome})
+    def _close(
+        self, id: str, outcome: Optional[Json], how: Literal["taken", "elsewhere"], news: str = ""
+    ) -> None:
+        """End a prompt, and reply if it has an outcome. If the terminal shows it, tell the `news`."""
+        is_shown, request = id == next(iter(self._open)), self._open.pop(id)
+        if outcome:
+            self._send(id=request.id, result={"outcome": outcome})
         self._reports.add(Report(f"{id}:closed", time.time(), closed=PromptClosed(id, how)))
+        if is_shown and news:
+            show(news)
+            self._late_numbers = list(self._choices(request))
+            self._first_number = self._first_number + len(request.options) if self._first_number < 90 else 1
+            self._show()
 
     def _choices(self, request: _Request) -> dict[str, _Option]:
         return {str(number): option for number, option in enumerate(request.options, self._first_number)}

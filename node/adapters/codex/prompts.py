@@ -49,7 +49,7 @@ class Prompts:
     def note(self, message: dict[str, Any]) -> None:
         method, params = message["method"], message["params"]
         with self._changed:
-            if method in TOOLS:
+            if method in TOOLS and isinstance(message["id"], (int, str)):
                 # Each start's server numbers its requests from 0.
                 name = f"{self._context.group}/{params['threadId']}/{params.get('turnId')}/{message['id']}"
                 id = uuid.uuid5(uuid.NAMESPACE_URL, name).hex
@@ -64,7 +64,7 @@ class Prompts:
             elif method == "serverRequest/resolved":
                 for each in self._waiting.values():
                     if each.request.number == params["requestId"]:
-                        each.resolved_at = message.get("emittedAtMs", time.time() * 1000) / 1000
+                        each.resolved_at = _time_of(message)
             self._changed.notify_all()
 
     def _end(self, field: str, value: str, outcome: Optional[str]) -> None:
@@ -149,6 +149,14 @@ class Prompts:
         if waiting.outcome is None:
             raise TimeoutError("Codex has not declined it, so the terminal may have allowed it first")
         return waiting.outcome == "declined"
+
+
+def _time_of(message: dict[str, Any]) -> float:
+    """Return when the server sent a notification or, if it gives no such time, now."""
+    with suppress(*MALFORMED):
+        if (seconds := message["emittedAtMs"] / 1000) > 0:
+            return seconds
+    return time.time()
 
 
 def _tell_reason(rpc: WebSocketRpc, request: Request, reason: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Optional
 
 from ....rules.link.reports import Answer, Prompt, Question
 from ....rules.refusal import Refusal
+from ....rules.shapes import load
 
 COMMAND = "item/commandExecution/requestApproval"
 FILE_CHANGE = "item/fileChange/requestApproval"
@@ -23,8 +24,9 @@ TOOLS = {
 _NOT_ASKED = {
     *("threadId", "turnId", "itemId", "approvalId", "elicitationId", "startedAtMs", "commandActions"),
     *("availableDecisions", "proposedExecpolicyAmendment", "proposedNetworkPolicyAmendments"),
-    *("isBlocking", "autoResolutionMs", "questions", "command", "message"),
+    *("isBlocking", "autoResolutionMs", "command", "message"),
 }
+_EMPTY: tuple[object, ...] = (None, "", [], {})
 _DEFAULTS = (("kind", "command"), ("environmentId", "local"), ("mode", "form"))
 
 
@@ -40,14 +42,18 @@ class Request(NamedTuple):
         params = self.params
         lines = [_text(params[name]) for name in ("command", "message") if params.get(name)]
         lines += map(_change, changes or [])
-        for each in params.get("questions", []):
+        for each in self._asked():
             options: list[dict[str, Any]] = each.get("options") or []
             lines += [each["question"], *(f"  {one['label']}: {one.get('description')}" for one in options)]
-        facts = (fact for fact in params.items() if fact[1] and fact not in _DEFAULTS)
-        lines += [f"{name}: {_text(value)}" for name, value in facts if name not in _NOT_ASKED]
+        facts = (fact for fact in params.items() if fact[1] not in _EMPTY and fact not in _DEFAULTS)
+        left_out = _NOT_ASKED | {"questions"} if self.method == _QUESTIONS else _NOT_ASKED
+        lines += [f"{name}: {_text(value)}" for name, value in facts if name not in left_out]
         tool = f"mcp__{params['serverName']}" if self.method == _ELICITATION else TOOLS[self.method]
-        lacks_changes = self.method == FILE_CHANGE and not changes
-        return Prompt(id, tool, "\n".join(lines), self._questions(), cut=lacks_changes)
+        action = {
+            FILE_CHANGE: changes,
+            COMMAND: params.get("command") or params.get("networkApprovalContext"),
+        }
+        return Prompt(id, tool, "\n".join(lines), self._questions(), cut=not action.get(self.method, True))
 
     def reply(self, answer: Answer) -> dict[str, object]:
         """Return the result to send. Raise `Refusal` if this answer cannot be given."""
@@ -57,7 +63,7 @@ class Request(NamedTuple):
             return {"permissions": self.params["permissions"] if answer.allow else {}, "scope": "turn"}
         if not answer.allow:
             return {"answers": {}} if self.method == _QUESTIONS else {"action": "decline"}
-        questions = self.params.get("questions", [])
+        questions = self._asked()
         if self.params.get("mode") == "openai/userVerification" or any(q.get("isSecret") for q in questions):
             raise Refusal("invalid", "Codex asks for a secret or a proof of identity.", "Use its terminal.")
         if len(answer.answers) != (count := len(self._questions())):
@@ -70,7 +76,7 @@ class Request(NamedTuple):
     def _questions(self) -> list[Question]:
         questions = [
             Question(_text(each["question"]), [_text(one["label"]) for one in each.get("options") or ()])
-            for each in self.params.get("questions", [])
+            for each in self._asked()
         ]
         for name, form in self._form().items():
             choices = [True, False] if form.get("type") == "boolean" else form.get("enum", [])
@@ -78,10 +84,17 @@ class Request(NamedTuple):
             questions.append(Question(_text(form.get("title") or name), [_text(each) for each in choices]))
         return questions
 
+    def _asked(self) -> list[dict[str, Any]]:
+        """Return Codex's own questions. Any other request has none, or an answer would allow something."""
+        asked: list[dict[str, Any]] = self.params["questions"] if self.method == _QUESTIONS else []
+        if len({load(str, each["id"]) for each in asked}) < len(asked):
+            raise ValueError("two questions have one id")
+        return asked
+
     def _form(self) -> dict[str, dict[str, Any]]:
         """Return the fields of the form that an MCP server wants filled in."""
         schema: dict[str, Any] = self.params.get("requestedSchema") or {}
-        return schema.get("properties") or {}
+        return (self.method == _ELICITATION and schema.get("properties")) or {}
 
 
 def _text(value: object) -> str:
@@ -104,5 +117,6 @@ def _value(form: dict[str, Any], text: str) -> object:
     types = {"boolean": (bool,), "integer": (int,), "number": (int, float), "array": (list,)}
     with suppress(ValueError, RecursionError):
         if type(value := json.loads(text)) in types.get(kind, ()):
+            json.dumps(value, allow_nan=False)  # Python reads NaN and 1e999, which Codex could not
             return value
     raise Refusal("invalid", f"The form needs a JSON {kind} in place of {text!r}.", "Answer again.")
