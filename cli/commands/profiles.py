@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import tomllib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,10 +16,10 @@ from ...rules.names import check_name, suggest
 from ...rules.refusal import Refusal
 from ...rules.runtimes import AdapterName, Restart
 from ...rules.shapes import load
-from ...rules.text.wrapper import printable
 from ..ui.command import Group
 from ..ui.durations import grant_seconds
 from ..ui.output import Paint, Part, hint, printed_json, say, show, table
+from ..ui.toml_file import read_toml
 
 
 @dataclass(frozen=True)
@@ -74,27 +73,33 @@ def path_of(name: str) -> Path:
 def read(name: str) -> LaunchProfile:
     path = _existing(name)
     try:
-        fields = tomllib.loads(path.read_text("utf-8-sig"))
+        fields = read_toml(path)
+    except Refusal as refusal:
+        raise Refusal("bad-profile", refusal.message) from None
+    try:
         _check_env(fields.get("env", []))
         profile = load(LaunchProfile, fields, strict=True)
         grant_seconds(profile.grant)
-    except UnicodeDecodeError:
-        raise Refusal("bad-profile", f"{path} is not UTF-8.", "Save it as UTF-8.") from None
-    except (OSError, ValueError, RecursionError, Refusal) as error:
+    except Refusal as error:
         raise Refusal("bad-profile", f"In {path}: {error}") from None
     return profile
 
 
 def save(name: str, profile: LaunchProfile) -> None:
     path = path_of(name)
-    # With its control characters escaped, this JSON is TOML too.
-    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in profile.given().items()]
+    lines = [f"{key} = {_as_toml(value)}\n" for key, value in profile.given().items()]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         target = path.resolve()  # a link into someone's dotfiles stays a link
-        publish(str(target.parent), str(target), printable("".join(lines)).encode())
+        publish(str(target.parent), str(target), "".join(lines).encode())
     except OSError as error:
         raise Refusal("bad-profile", f"{path} cannot be written: {error}.", "Nothing was launched.") from None
+
+
+def _as_toml(value: object) -> str:
+    """Write a value as JSON, with TOML's escape for what cannot be seen. TOML has no surrogate pairs."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in text)
 
 
 def _check_env(env: object) -> None:

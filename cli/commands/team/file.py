@@ -1,13 +1,11 @@
 """Reads a team file, and names each mistake in it by its key."""
 
 import os
-import tomllib
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from ....client.local_files import open_regular
 from ....client.operator_clone import commit_of, open_clone, read_copied
 from ....rules.names import suggest
 from ....rules.refusal import Refusal, quote_path
@@ -15,11 +13,11 @@ from ....rules.shapes import check_type, load
 from ....rules.work.team import AgentEntry, LaunchOptions, Team, TemplateEntry
 from ....rules.work.team_checks import ONLY_NAMES, Mistakes, check_team
 from ...ui.durations import check_seconds, grant_seconds
+from ...ui.toml_file import read_toml
 
 Options = TypeVar("Options", bound=LaunchOptions)
 
 DEFAULT_FILE = "runbus.toml"
-_MAX_BYTES = 1024 * 1024
 _SECTIONS = {"agents": AgentEntry, "templates": TemplateEntry}
 # Keys that differ from the field that they fill, and what reads their text.
 _RENAMED: dict[str, tuple[str, Callable[[str], object]]] = {
@@ -84,21 +82,11 @@ def check_clone(team: Team) -> None:
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    where = quote_path(str(path))
     if not os.path.lexists(path):
-        raise Refusal("no-team", f"There is no team file {where}.", "`runbus init` writes one.")
-    with open_regular(str(path)) as file:
-        raw = file.read(_MAX_BYTES + 1)
-    if len(raw) > _MAX_BYTES:
-        raise Refusal("too-large", f"{where} is over 1 MiB, so it is no team file.")
-    try:
-        return tomllib.loads(raw.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise Refusal("invalid", f"{where} is not UTF-8 text.", "Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        is_escape = any(words in str(error) for words in ("Unescaped", "hex value", "Escaped character"))
-        remedy = "Put text that has a backslash in single quotes, as in 'a\\d'." * is_escape
-        raise Refusal("invalid", f"{where} is not valid TOML: {error}.", remedy) from None
+        raise Refusal(
+            "no-team", f"There is no team file {quote_path(str(path))}.", "`runbus init` writes one."
+        )
+    return read_toml(path)
 
 
 def _as_table(value: object, key: str, mistakes: Mistakes) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Saved launches."""
 
+import os
+
 import pytest
 
 from runbus.cli.commands import profiles
@@ -59,6 +61,11 @@ def test_one_bad_profile_is_listed_with_its_fault_and_can_be_removed(runbus, fol
         (b'env = [{KEY = "s3cret"}]', "List only names"),
         (b'grant = "1 day"', "12h"),
         (b"\nnode = gpu1", "line 2"),
+        (b"task = s3cret", "Put text in quotes"),
+        (b'```toml\nnode = "a"\n```', "code fence"),
+        ('\r\ntask =\u00a0"s3cret"'.encode(), "line 2, column 7). It has U+00A0 (no-break space)"),
+        ("task = “s3cret”".encode(), "left double quotation mark"),
+        (b'workspace = "C:\\src"', "single quotes"),
         ('node = "a"'.encode("utf-16"), "UTF-8"),
     ],
 )
@@ -68,8 +75,13 @@ def test_a_faulty_profile_is_refused_with_its_file_and_cause(folder, content, wo
     assert words in message and str(folder / "p.toml") in message and "s3cret" not in message
 
 
+def test_a_pipe_in_place_of_a_profile_is_not_waited_on(folder):
+    os.mkfifo(folder / "p.toml")
+    assert refused(profiles.read, "p").code == "bad-profile"
+
+
 def test_any_text_survives_saving_and_a_windows_editor(folder):
-    profile = LaunchProfile(task='"a"\\\n\t\x1b\x7f\u202e é 😀', command=["x", ""], headless=False)
+    profile = LaunchProfile(task='"a"\\\n\t\x1b\x7f\u202e\U000e0041 é 😀', command=["x", ""], headless=False)
     profiles.save("p", profile)
     assert profiles.read("p") == profile
     path = folder / "p.toml"
