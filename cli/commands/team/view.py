@@ -4,6 +4,7 @@ import shlex
 import threading
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from ....client import Client
 from ....rules.engines import is_queued
@@ -82,7 +83,8 @@ def showing_agents(client: Client, run: str) -> Generator[set[str]]:
                 if event.kind == "agent" and event.state == "ready":
                     agent = own.agent(event.subject)
                     with lock:
-                        if not ended.is_set() and agent.state == "ready" and agent.name not in shown:
+                        is_fine = agent.state == "ready" and not agent.detail  # a reason is told at the end
+                        if is_fine and not ended.is_set() and agent.name not in shown:
                             shown.add(agent.name)
                             headline(agent)
 
@@ -141,7 +143,9 @@ def _need(agent: AgentRecord) -> str | None:
 def show_up(team: Team, plan: TeamPlan, state: TeamState, shown: set[str]) -> None:
     for agent in state.agents:
         if agent.name not in shown or agent.state != "ready":
-            headline(agent)
+            need = state.failed.get(agent.label or agent.name) or _need(agent) or ""
+            is_told_below = agent.detail and sentence(agent.detail) in need
+            headline(replace(agent, detail=None) if is_told_below else agent)
     if queued := [it.name for it in state.agents if is_queued(it.state, it.detail)]:
         advise_on_queue(queued[0] if len(queued) == 1 else "NAME")
     if found := needs(state):
