@@ -1,9 +1,21 @@
+import warnings
+
 import pytest
 
+from runbus.transport.http.app import make_app
 from support.hub import Hub
 from support.scene import scene_on
 
 _PROGRAMS = ("sbatch", "squeue", "scancel", "scontrol", "srun", "podman", "docker", "ssh")
+
+
+@pytest.fixture
+def routes():
+    """Each route of the app, as its method and its path."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*without a body marker")
+        found = make_app().routes
+    return {f"{way} {it.path_format}" for it in found for way in it.methods - {"OPTIONS"} or {"WEBSOCKET"}}
 
 
 @pytest.fixture

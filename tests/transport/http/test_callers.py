@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from websockets.sync.client import connect, unix_connect
 
 from runbus.rules.requests import NewLaunch
-from runbus.transport.http.app import make_app
 from support.answers import ANSWERS, FAR, MEMBERS, OPERATORS, UNKNOWN, USES_UP
 from support.hub import refused
 from support.programs import need
@@ -47,13 +46,7 @@ GET /v1/traffic, GET /v1/users
 """
 
 
-@pytest.mark.filterwarnings("ignore:.*without a body marker")
-def test_every_later_route_has_its_answers():
-    routes = {
-        f"{method} {route.path_format}"
-        for route in make_app().routes
-        for method in route.methods - {"OPTIONS"} or {"WEBSOCKET"}
-    }
+def test_every_later_route_has_its_answers(routes):
     later = routes - {each.strip() for each in FIRST.split(",")}
     assert later == set(ANSWERS), "Give the route answers in support/answers.py, and a request in scene.py."
 

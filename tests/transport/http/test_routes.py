@@ -9,7 +9,6 @@ from websockets.sync.client import connect, unix_connect
 
 from runbus.client.http import HttpChannel
 from runbus.rules.refusal import Refusal
-from runbus.transport.http.app import make_app
 from support.party import Party
 
 OWNER = {"owner"}
@@ -126,13 +125,7 @@ TABLE = [
 ALLOWED = {route.strip(): callers for callers, routes in TABLE for route in routes.split(",")}
 
 
-@pytest.mark.filterwarnings("ignore:.*without a body marker")
-def test_every_route_has_a_row():
-    routes = {
-        f"{method} {route.path_format}"
-        for route in make_app().routes
-        for method in route.methods - {"OPTIONS"} or {"WEBSOCKET"}
-    }
+def test_every_route_has_a_row(routes):
     assert routes == set(ALLOWED), "List each route at the top of this file, under who may call it."
 
 
