@@ -45,6 +45,7 @@ _NEEDS_OPERATOR: dict[str, NodeState] = {
 
 # An answer uses one up, and its successor takes a round trip to arrive. News must not wait for that.
 _OPEN_WATCHES = 4
+_CATCH_UP_PAUSE = 0.02
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,13 @@ class ResumeLaunch(ActorMessage[None]):
     local_env: dict[str, str] | None = field(default=None, repr=False)
     once: Once = UNKEYED
     restart: bool = False
+
+
+@dataclass(frozen=True)
+class CatchUp(ActorMessage[None]):
+    """Answer once the store has these agents' states as the present link gives them, if there is one."""
+
+    agents: list[str]
 
 
 @dataclass(frozen=True)
@@ -136,6 +144,8 @@ class NodeActor(Actor):
             case UpdateBranch(run):
                 if found := await self._context.write(lambda tx: repositories.find(tx, run)):
                     await self._tasks.run(self._branches.update(self._open_link(), run, found.id))
+            case CatchUp(agents):
+                await self._catch_up(agents)
             case CallNode():
                 call: CallNode[Any] = message
                 return await self._call(call.op, call.seconds)
@@ -306,6 +316,17 @@ class NodeActor(Actor):
             self._spools[agent] = SpoolDriver(self, self._context, self._tasks, agent, run, self._branches)
         self._spools[agent].link = self._link
         return self._spools[agent]
+
+    async def _catch_up(self, agents: list[str]) -> None:
+        # This turn at the store comes after that of `_take_link`, so the spools have the link by its end.
+        if await self._context.write(lambda tx: nodes.find(tx, self._name)["state"]) != "connected":
+            return
+        spools, deadline = (
+            [it for key, it in self._spools.items() if key in agents],
+            time.monotonic() + DEADLINE,
+        )
+        while self._link and time.monotonic() < deadline and any(it.is_behind() for it in spools):
+            await self._tasks.sleep(_CATCH_UP_PAUSE)
 
     def _wake(self, agent: str, *, retry: bool = False, ahead: Ahead | None = None) -> None:
         if spool := self._spools.get(agent):

@@ -75,6 +75,7 @@ class SpoolDriver:
         self._watches_grant = False
         self._open_requests = 0
         self._publishes_ahead = False
+        self._heard_on: Link | None = None
         self._standing: tuple[Link, Reply[_Claim]] | None = None
         self._caller = Caller(agent, "launched", run=run)
         self._outgoing = Outgoing(actor, context, tasks, self._caller, partial(self.wake, retry=True))
@@ -89,6 +90,10 @@ class SpoolDriver:
         self._context.signals.forget(topics.mailbox(self._agent), self._on_mail)
         self._context.signals.forget(topics.grant(self._agent), self._retry_outbox)
         self._context.signals.forget(topics.CAPACITY, self._retry_outbox)
+
+    def is_behind(self) -> bool:
+        """Tell whether the store has yet to get the spool's first reply on this link, and can expect it."""
+        return self._heard_on is not self.link and self.machine.state != "final" and not self.machine.failures
 
     def unlink(self) -> None:
         self._withdraw()
@@ -144,6 +149,8 @@ class SpoolDriver:
             case "committing":
                 self._watch_outbox()
                 launch, offer = await self._next_claim()
+                if machine.settlement:
+                    self._heard_on = self._round_link
                 self._incoming.follow(self._round_link, offer)
                 self._checkout.follow(self._round_link, launch)
                 return machine.committed(launch, offer)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from ..actors.node import CallNode
+from ..actors.node import CallNode, CatchUp
 from ..rules.authority import Access, Caller
 from ..rules.draft import new_key
 from ..rules.link.checkouts import is_preparing
@@ -42,11 +42,14 @@ async def plan(controller: Controller, caller: Caller, request: TeamUp) -> TeamP
     check_team(team, request.env, mistakes)
     mistakes.refuse()
     launches.check_env(ResumeAgent(request.env, request.local_env))
+    await _catch_up(controller, team.run)
     made = teams.plan(db, team, mistakes)
     if not made.run_id:
         with mistakes.at("run"):
             check = partial(runs.check_new, name=team.run, limit=controller.limits.runs)
             await controller.room.retrying(partial(controller.read, check))
+        if runs.open_named(db, team.run):  # another call made it meanwhile
+            return await plan(controller, caller, request)
     has_repository = repositories.exists(db, made.run_id) if made.run_id else team.repo is not None
 
     async def check_place(key: str, node_key: str, node: str, options: LaunchOptions) -> None:
@@ -132,6 +135,19 @@ async def down(controller: Controller, caller: Caller, run: str) -> TeamState:
     ]:
         notes.append(f"Agents that joined by themselves are not parked: {', '.join(joined)}.")
     return _state(controller, run, failed, notes)
+
+
+async def _catch_up(controller: Controller, run: str) -> None:
+    """Wait for the nodes' word on a run's agents. A controller that has just started has only its old one."""
+    found = runs.open_named(controller.db, run)
+    rows = teams.launched(controller.db, found["id"]) if found else []
+
+    async def hear(node: str) -> None:
+        with suppress(Refusal):  # the plan says what a node that is down means for the team
+            address = await controller.node(node)
+            await address.ask(CatchUp([it["name"] for it in rows if it["node"] == node]))
+
+    await asyncio.gather(*map(hear, {it["node"] for it in rows}))
 
 
 async def _create_run(controller: Controller, caller: Caller, team: Team) -> str:
