@@ -43,7 +43,7 @@ def _command_for(operation: Operation, route: Route) -> Command:
 
     def render(result: Any) -> None:
         items: Any = result if result.__class__ is list else [result]
-        for line in [operation.text(each) for each in items] or [operation.empty]:
+        for line in [it for each in items for it in operation.text(each).split("\n")] or [operation.empty]:
             say(line)
 
     def call(key: str | None = None, **arguments: Any) -> None:

@@ -42,6 +42,8 @@ def test_the_operators_commands_and_the_tool(api, new_agent):
     ada = new_agent("ada")
     task = api.runbus("task", "add", "Work", "--run", api.run, "--text", "In full").ok["id"]
     assert api.runbus("task", "assign", task, "ada").ok["meant_for"] == ada.name
+    shown = api.hub.runbus("task", "show", task).out.splitlines()
+    assert shown[-2:] == ['{"title": "Work", "text": "In full"}', "</runbus>"]
     assert "In full" in ada.mcp("task", action="claim")[0]
     assert ada.mcp("task", action="claim") == (
         "No task is ready for you. Claim with a wait, or end your turn.",
