@@ -43,6 +43,7 @@ _LISTED = (
 _OLDEST, _NEWEST = Statement(_LISTED.order_by(_ROW.id)), Statement(_LISTED.order_by(_ROW.id.desc()))
 _ENDED_SINCE = (_ROW.run == slot("run")) & (_ROW.ended >= slot("since"))
 _COUNTS = Statement(_ROW.select(_ROW.state, fn.COUNT(SQL("*"))).where(_ENDED_SINCE).group_by(_ROW.state))
+_ASKERS = Statement(_ROW.select(_ROW.asker).where(_ENDED_SINCE).distinct())
 _LAST_OF_EACH = _ROW.select(fn.MAX(_ROW.id)).where(_ROW.run == slot("run")).group_by(_ROW.asker)
 _LAST_REFUSED = Statement(
     _ROW.select().where(_ROW.id.in_(_LAST_OF_EACH), _ENDED_SINCE, _ROW.state.in_(_REFUSED)).order_by(_ROW.id)
@@ -101,6 +102,11 @@ def last_of(db: Session, run: str, asker: str) -> Landing | None:
 def counts(db: Session, run: str, since: str | None) -> dict[str, int]:
     """Count the landings that have ended, by state."""
     return {row[0]: row[1] for row in db.rows(_COUNTS, run=run, since=since or "")}
+
+
+def askers(db: Session, run: str, since: str) -> set[str]:
+    """Return those whose landings have ended from that time on."""
+    return {row[0] for row in db.rows(_ASKERS, run=run, since=since)}
 
 
 def last_refused(db: Session, run: str, since: str | None) -> list[Landing]:

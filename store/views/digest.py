@@ -39,7 +39,7 @@ def _of_run(
     used = usage.by_model(db, run.id, since)
     agents = [member_views.view(row) for row in members.rows_of_run(db, run.id)]
     if since:
-        worked = {it.agent for it in used}
+        worked = {it.agent for it in used} | landings.askers(db, run.id, since)
         worked |= {it.name for it in agents if it.last_turn and it.last_turn.ended >= since}
         agents = [it for it in agents if it.state not in FINAL or it.name in worked]
     positions = question_concerns.unanswered(db, run.id, _MOST_QUESTIONS + len(listed))

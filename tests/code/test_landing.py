@@ -84,6 +84,9 @@ def test_commits_land_by_fast_forward_or_merge_and_a_conflict_changes_nothing(ap
     assert (now.landings["landed"], now.refused, later.landings) == (3, [], {})
     assert {it.asker for it in landings.of_run(ada.client, api.run)} == {ada.name}
     assert refused(landings.get, ada.client, api.run, listed[4]["id"]).code == "unknown-landing"
+    api.operator.finish(api.run, cancel_unread=True)
+    (night,) = (it for it in api.operator.digest(since="2001-01-01T00:00:00Z").runs if it.run.name == api.run)
+    assert {it.label for it in night.agents} == {"ada", "bob"}, "they reported no turns, but they worked"
 
 
 def test_bad_requests_are_refused(api, team):
