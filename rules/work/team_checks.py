@@ -40,7 +40,8 @@ class Mistakes:
         """Raise one refusal for all that were found, with the code of the first."""
         if lines := list(self._found):
             more = [f"And {len(lines) - _MOST_SHOWN} more."] if lines[_MOST_SHOWN:] else []
-            message = "\n".join(["The team cannot start as it is written.", *lines[:_MOST_SHOWN], *more])
+            why = "now" if set(self._found.values()) == {"node-down"} else "as it is written"
+            message = "\n".join([f"The team cannot start {why}.", *lines[:_MOST_SHOWN], *more])
             raise Refusal(self._found[lines[0]], message)
 
 

@@ -139,8 +139,6 @@ def _first_prompt(parent: Row, words: str) -> str:
 
     So they never begin a line, where a runtime looks for a flag, `/` or `!`. It reads `@` as naming a file.
     """
-    wrapped = wrap_content(
-        {"text": words}, sender=parent["name"], label=parent["label"], sender_kind="launched"
-    )
+    wrapped = wrap_content({"text": words}, sender=parent["name"], label=parent["label"], sender_kind="agent")
     opening = f"Your lead, {parent['label'] or parent['name']}, spawned you for this work. Report to it."
     return f"{opening}\n{wrapped}".replace("@", "\\u0040")

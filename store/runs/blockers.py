@@ -13,7 +13,7 @@ from ..db.models import Delivery, Identity, Landing, Member, Run
 from ..db.sql import Row, Session, Statement, slot
 from ..mail.deliveries import AT_HUB, RECEIPTS
 from ..mail.messages import message_id
-from ..roster import members
+from ..roster import member_views, members
 from . import saves
 
 _SHOWN = 20
@@ -104,4 +104,5 @@ def refuse(code: str, heading: str, blockers: Iterable[str]) -> None:
 
 
 def _of_agent(row: Row) -> str:
-    return f"{members.known_as(row)} {being(row['state'])}: {members.end_command(row['name'], row['kind'])}"
+    state = being(member_views.shown_state(row))
+    return f"{members.known_as(row)} {state}: {members.end_command(row['name'], row['kind'])}"

@@ -1,9 +1,11 @@
 """Parking an agent, and letting it go on."""
 
+from runbus.client import teams
 from runbus.node.launch import attempts
 from runbus.rules.draft import Draft
 from runbus.rules.requests import NewLaunch
 from runbus.rules.work.code import saved_ref
+from runbus.rules.work.team import AgentEntry, Team, TeamUp
 from support.hub import note, refused
 from support.processes import is_running
 from support.repos import Clone, controller_copy
@@ -50,6 +52,7 @@ def test_a_parked_agent_can_be_stopped_and_then_not_parked(api, stand_in):
     ada = stand_in()
     ada.exit()
     assert api.operator.park_agent(ada.name).parked
+    assert f"is parked: runbus agent stop {ada.name}" in refused(api.operator.close_run, api.run).message
     stopped = api.operator.stop_agent(ada.name)
     assert (stopped.state, stopped.parked, stopped.parking) == ("stopped", False, False)
     assert refused(api.operator.park_agent, ada.name).code == "agent-gone"
@@ -62,6 +65,8 @@ def test_parking_waits_for_its_node_and_outlasts_the_controller(hub, run, far):
     asked = hub.client.park_agent(ada.name)
     assert (asked.state, asked.parking, asked.parked) == ("ready", True, False)
     assert hub.client.status().agents == {"parking": 1}
+    team = Team(run, agents={"new": AgentEntry(["true"], node=far.name)})
+    assert refused(teams.plan, hub.client, TeamUp(team)).message.startswith("The team cannot start now.")
     assert hub.client.send(note("t", ada.name), run).deliveries[0].warning.startswith("is being parked")
     hub.kill()
     hub.start()

@@ -53,6 +53,7 @@ def test_a_lead_spawns_and_stops_its_own(api, tmp_path):
     child = Agent(variables(tmp_path / spawned["name"]), hub.home)
     assert (child.env["KEY"], child.env["FROM_SHELL"], "KEY" in env) == (SECRET, "yes", False)
     until(lambda: "Your first prompt" in child.text("inbox").out)
+    assert 'sender_kind="agent"' in child("read", child("inbox").ok[0]["id"]).ok["body"]["text"]
     assert child("spawn", "worker").code == child("stop", "lead").code == "forbidden"
     assert (child("interrupt", "lead").code, lead("interrupt", "w").code) == ("forbidden", "no-adapter")
     assert [each.operator for each in hub.client.audit() if each.target == spawned["name"]] == [name]
