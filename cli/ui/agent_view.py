@@ -153,7 +153,8 @@ def show_started(agent: AgentRecord) -> None:
 
 def show_restarted(agent: AgentRecord) -> None:
     """Print a restart that worked. The error of an earlier turn is no fault of it."""
-    say("Restarted ", Paint(known_as(agent), "bold"), ", with its conversation.")
+    kept = "" if agent.adapter in (None, "generic") else ", with its conversation"
+    say("Restarted ", Paint(known_as(agent), "bold"), f"{kept}.")
     if agent.error:
         say("It is told to go on, and shows its earlier error until a turn succeeds.")
     hint(f"To watch it: {watch_command(agent)}")

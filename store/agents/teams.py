@@ -130,8 +130,14 @@ def _settings(team: Team, run: Run) -> list[str]:
         "max_cost": (run.usage.max_cost, team.max_cost),
     }
     return [
-        f"{key} from {old} to {new}".lower() for key, (old, new) in pairs.items() if new not in (None, old)
+        f"{key} from {_as_written(old)} to {_as_written(new)}"
+        for key, (old, new) in pairs.items()
+        if new not in (None, old)
     ]
+
+
+def _as_written(value: object) -> str:
+    return str(value).lower().removesuffix(".0")
 
 
 def _unapplied(team: Team, run: Run) -> list[str]:

@@ -189,4 +189,5 @@ def test_a_restart_that_works_does_not_read_as_a_failure(api, stand_in):
     ada.fail("login")
     ada.settle()
     said = api.hub.runbus("agent", "restart", ada.name).out
-    assert said.startswith("Restarted ") and "failed" not in said
+    assert said.startswith("Restarted ") and "failed" not in said and "with its conversation" in said
+    assert "conversation" not in api.hub.runbus("agent", "restart", api.launched().name).out

@@ -83,9 +83,8 @@ def check_clone(team: Team) -> None:
 
 def _parse(path: Path) -> dict[str, Any]:
     if not os.path.lexists(path):
-        raise Refusal(
-            "no-team", f"There is no team file {quote_path(str(path))}.", "`runbus init` writes one."
-        )
+        remedy = "Run this in the team's folder, or give its file. `runbus init` writes a new one."
+        raise Refusal("no-team", f"There is no team file {quote_path(str(path))}.", remedy)
     return read_toml(path)
 
 

@@ -157,9 +157,8 @@ def show_up(team: Team, plan: TeamPlan, state: TeamState, shown: set[str]) -> No
     else:
         say("Nothing needs you now.")
     if not plan.run_id and "lead" in entries(team) and not any(it.prompt for it in team.agents.values()):
-        hint(
-            f"The file has no `prompt`. To give work: `runbus send --run {team.run} --to lead --direct TEXT`."
-        )
+        send = f"runbus send --run {team.run} --to lead{' --direct' * entries(team)['lead'][1].has_adapter}"
+        hint(f"The file has no `prompt`. To give work: `{send} TEXT`.")
     if not found:
         hint("To follow the work: `runbus console`. To park the team: `runbus down`.")
 

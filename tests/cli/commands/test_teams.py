@@ -73,6 +73,7 @@ def test_a_team_comes_up_is_parked_and_goes_on(api, name, file):
 
     first = api.hub.runbus("up", file, "--confirm")
     assert first.status == 0 and "launch tester-2 on local: sleep 600" in first.out, first.err
+    assert f"send --run {name} --to lead --direct TEXT" in first.err
     assert first.out.count("is ready") == 3 and "Nothing needs you" in first.out
     again = api.runbus("up", file, "--confirm").ok
     assert actions(again) == dict.fromkeys(("lead", "tester-1", "tester-2"), "keep")
@@ -89,6 +90,7 @@ def test_a_team_comes_up_is_parked_and_goes_on(api, name, file):
     file.write_text(
         f'run = "{name}"\nmax_cost = 5\n{lead}[agents.tester]\n{SLEEPS}count = 1\nbrief = "New."\n'
     )
+    assert "change max_cost from 4 to 5\n" in api.runbus("up", file).err
     later = api.runbus("up", file, "--confirm").ok
     assert actions(later) == {"lead": "resume", "tester-1": "resume", "tester-2": "keep", "other": "resume"}
     assert {it["name"] for it in later["agents"]} == {other, *(it["name"] for it in agents.values())}
@@ -187,9 +189,9 @@ def test_up_warns_of_uncommitted_work_before_it_asks_and_says_how_to_give_a_job(
     clone.write({"draft.txt": "not yet"})
     asked = api.hub.runbus("up", cwd=clone.path)
     assert "Uncommitted changes to 1 path" in asked.err and "No agent was started" in asked.err
-    assert f"send --run {name} --to lead --direct" in api.hub.runbus("up", "--confirm", cwd=clone.path).err
+    assert f"send --run {name} --to lead TEXT" in api.hub.runbus("up", "--confirm", cwd=clone.path).err
     again = api.hub.runbus("up", cwd=clone.path).err
-    assert "Uncommitted" not in again and "--direct" not in again
+    assert "Uncommitted" not in again and "To give work" not in again
 
 
 def test_up_names_a_changed_repo_base_or_copy(api, name, clone, file, tmp_path):
@@ -235,6 +237,10 @@ def test_up_waits_for_the_set_up_which_is_no_concern(api, name, clone, file, sta
     gate.touch()
     out, err = up.communicate()
     assert (up.returncode, "boom" in err, "Nothing needs you" in out) == (status, bool(status), not status)
+
+
+def test_a_team_file_that_is_not_here_may_be_elsewhere(api, file):
+    assert "Run this in the team's folder" in api.runbus("down", file).json["error"]["message"]
 
 
 def test_an_agent_that_fails_is_named_with_the_command_that_shows_why(api, name, file):
