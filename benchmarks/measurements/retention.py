@@ -58,7 +58,9 @@ def retention(trial: Trial) -> Outcome:
             Figure(f"{name} of {few:,} 8 KiB bodies", heavy[name].seconds, "s"),
             Figure(f"{name}: peak memory, 8 KiB bodies", heavy[name].megabytes, "MB", at_most=200),
         ]
-    figures.append(Figure(f"archival of {count:,}, spools not cached", cold["archival"].seconds, "s"))
+    figures.append(
+        Figure(f"archival of {count:,}, spools' contents not cached", cold["archival"].seconds, "s")
+    )
     work = f"{BODY_BYTES}-byte notes among {nodes * AGENTS_PER_NODE} agents on {nodes} SSH nodes"
     return Outcome(work, figures, arrived, raised)
 
@@ -84,8 +86,7 @@ def _measure(
             hub.node_becomes(node, "connected")
         bus.controller = psutil.Process(hub.process.pid)
         servers = [each for part in bus.processes().values() for each in part]
-        if not cached:
-            _evict_spools(folder)
+        _set_cache(folder, cached)
         costs["archival"] = _command(
             hub, servers, "bus-archive", "--run", RUN, "--output", archive, "--confirm"
         )
@@ -96,13 +97,19 @@ def _measure(
     return costs, exactly_once(sent, _archived(archive)), bus.raised
 
 
-def _evict_spools(folder: Path) -> None:
-    """Drop the spools' files from the page cache, as time or a large run does."""
+def _set_cache(folder: Path, cached: bool) -> None:
+    """Bring the spools' files into the page cache, or drop their contents from it.
+
+    The large run takes minutes to fill. Left alone, only its files would have been evicted meanwhile.
+    """
     os.sync()
     for path in folder.glob("**/spools/**/*"):
         if path.is_file():
             with open(path, "rb") as file:
-                start_writeback(file.fileno(), 0, 0)
+                if cached:
+                    file.read()
+                else:
+                    start_writeback(file.fileno(), 0, 0)
 
 
 def _converse(bus: Cluster, count: int, size: int) -> list[Copy]:
