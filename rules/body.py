@@ -12,7 +12,7 @@ Body = dict[str, Any]
 
 MAX_BODY_BYTES = 8192
 MAX_REFS = 32
-LARGE_WORK = "Send long text as a file, with --attach FILE or a tool's `attach`. For code, push a branch."
+LARGE_WORK = "Send long text as a file, with --attach FILE or a tool's `attach`."
 
 Check = Callable[[object, str], None]
 

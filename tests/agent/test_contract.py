@@ -62,7 +62,7 @@ def test_a_key_sends_once_and_refusals_name_the_way_out(me, peer):
     assert me("send", "--to", "peer", "--key", "k", "other").status == 1
     assert ids(peer("inbox")) == [first["id"]]
     assert "Did you mean peer" in me("send", "--to", "pear", "t").json["error"]["message"]
-    assert "push a branch" in me("send", "--to", "peer", "x" * 9000).json["error"]["message"]
+    assert "--attach FILE" in me("send", "--to", "peer", "x" * 9000).json["error"]["message"]
     assert me("cancel", str(first["deliveries"][0]["id"])).ok["state"] == "cancelled"
 
 

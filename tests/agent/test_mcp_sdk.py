@@ -95,7 +95,7 @@ async def test_refusals_say_what_to_do_and_a_key_sends_once(connect, me, shared,
     async with connect() as client:
         for arguments, advice in (
             ({"to": ["operatr"], "text": "t"}, "Did you mean operator"),
-            ({"to": ["operator"], "text": "x" * 9000}, "push a branch"),
+            ({"to": ["operator"], "text": "x" * 9000}, "--attach FILE"),
             ({"to": ["operator"], "message": "t"}, "It takes: to, text"),
             ({"to": [7], "text": "t"}, "must be a string"),
             ({"to": ["operator"]}, "`text`, or `type` and `body`"),

@@ -45,7 +45,7 @@ def test_a_monstrous_document_gets_a_short_refusal(shared, member, path, body, w
 )
 def test_an_oversized_body_is_refused_before_it_ends(shared, member, path, headers, start):
     status, document = shared.http("POST", path, start, headers, token=member.token)
-    assert status == 413 and "push a branch" in document["error"]["message"]
+    assert status == 413 and "--attach FILE" in document["error"]["message"]
 
 
 def test_an_oversized_header_is_not_gathered(shared):
