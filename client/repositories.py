@@ -57,7 +57,8 @@ class PulledRefs:
     """What a pull brought. `missed` says, for each agent that may have newer work, why it did not come.
 
     `set_aside` is where the refs of an earlier run of this name went. `to_merge` says that `HEAD` lacks
-    part of the run's branch. `under_way` names the git command that each agent has half done.
+    part of the run's branch, and `is_unrelated` that they share no commit. `under_way` names the git command
+    that each agent has half done.
     """
 
     run: str
@@ -68,6 +69,7 @@ class PulledRefs:
     set_aside: Optional[str]
     to_merge: bool
     under_way: dict[str, str]
+    is_unrelated: bool
 
 
 def create_run(
@@ -155,8 +157,9 @@ def pull(channel: HttpChannel, git: Git, found: Branches) -> PulledRefs:
     set_refs(git, {**moves, **{_REMOTES + it.name: it.commit for it in refs if it.commit != it.before}})
     missed = {each.name: each.problem for each in found.agents if each.problem}
     under_way: dict[str, str] = {each.name: each.under_way for each in found.agents if each.under_way}
-    to_merge = not _contains(git, "HEAD", found.head)
-    return PulledRefs(found.name, git.work_tree or git.folder, refs, size, missed, aside, to_merge, under_way)
+    shared, clone = git.run("merge-base", "HEAD", found.head, ok=None), git.work_tree or git.folder
+    to_merge = shared.text.strip() != found.head
+    return PulledRefs(found.name, clone, refs, size, missed, aside, to_merge, under_way, shared.status == 1)
 
 
 def _pulled_refs(found: Branches, before: dict[str, str]) -> list[PulledRef]:

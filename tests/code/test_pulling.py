@@ -56,6 +56,8 @@ def test_a_pull_brings_live_work_and_changes_nothing_of_the_operators(api, clone
     observer.pull(api.run, (empty := Clone.new(tmp_path / "empty", {})).path)
     empty.git("fsck", "--strict")
     assert empty.git("rev-parse", f"{top}/agents/{label}") == commit
+    said = api.hub.runbus("run", "pull", api.run, cwd=Clone.new(tmp_path / "other", {"a": "b"}).path).err
+    assert "shares no commit" in said and "git merge" not in said
 
 
 @pytest.mark.slow

@@ -47,7 +47,10 @@ def pull(which: str, repo: str) -> None:
             empty="",
         )
         main = pulled.refs[0].name
-        hint(f"Next: git merge {main}" if pulled.to_merge else f"Your HEAD has all of {main}.")
+        if pulled.is_unrelated:
+            hint(f"HEAD in {pulled.repo} shares no commit with {main}. For another clone, give --repo.")
+        else:
+            hint(f"Next: git merge {main}" if pulled.to_merge else f"Your HEAD has all of {main}.")
     if pulled.set_aside:
         cause = f"Your refs under {pulled_top(pulled.run)}/ were of another run or history of that name."
         say(Paint(f"{cause} They are now under {pulled.set_aside}/.", "yellow"), err=True)
