@@ -130,7 +130,8 @@ def _need(agent: AgentRecord) -> str | None:
     if agent.state == "starting":
         return f"is not ready yet.{why or ' It may wait at a login or trust dialog.'}{look}"
     if agent.state == "exited":
-        return None if agent.exit_code == 0 else f"has failed.{why}{look}"
+        again = " The hub will start it again." * bool(agent.restarts_at)
+        return None if agent.exit_code == 0 else f"has failed.{why}{again}{look}"
     if agent.presence == "approval":
         return f"waits for an approval. See `runbus approvals --run {agent.run}`."
     if agent.grant and agent.grant.problem:

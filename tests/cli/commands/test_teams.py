@@ -8,13 +8,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import click
 import psutil
 import pytest
 
 from runbus.cli.commands.team.file import read_team
-from runbus.cli.commands.team.view import show_plan
+from runbus.cli.commands.team.view import needs, show_plan
 from runbus.client import Client, teams
 from runbus.rules.work.team import AgentEntry, Team, TeamUp, TemplateEntry
 from runbus.rules.work.team_plans import plan_without_hub
@@ -241,6 +242,13 @@ def test_up_waits_for_the_set_up_which_is_no_concern(api, name, clone, file, sta
 
 def test_a_team_file_that_is_not_here_may_be_elsewhere(api, file):
     assert "Run this in the team's folder" in api.runbus("down", file).json["error"]["message"]
+
+
+def test_a_failed_agent_that_will_be_restarted_is_said_to_be(api):
+    failed = replace(api.operator.agent(api.launched("ada").name), state="exited", exit_code=1)
+    for due, is_said in ((None, False), ("2027-01-01T00:00:00.000+00:00", True)):
+        (need,) = needs(SimpleNamespace(failed={}, agents=[replace(failed, restarts_at=due)]))
+        assert "has failed" in need and ("will start it again" in need) == is_said
 
 
 def test_an_agent_that_fails_is_named_with_the_command_that_shows_why(api, name, file):
