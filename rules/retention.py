@@ -15,7 +15,7 @@ class FinishPlan:
     """What a finish would do.
 
     `cancel` counts unread mail by recipient. `blocked` lists what would make a finish refuse. A finish that
-    is given `confirmation` does no more than this.
+    is given `confirmation` does no more than this. `open_tasks` counts those that would stay undone.
     """
 
     id: str
@@ -26,6 +26,7 @@ class FinishPlan:
     cancel: dict[str, int]
     blocked: list[str]
     confirmation: str = ""
+    open_tasks: int = 0
 
 
 @frozen

@@ -191,6 +191,7 @@ def _show_plan(plan: FinishPlan, successor: str | None, archive: str | None) -> 
     ]
     if plan.open:
         steps += ["cancel and list what the agents send as they stop"] if plan.stop else []
+        steps += [f"leave {counted(plan.open_tasks, 'task')} undone"] if plan.open_tasks else []
         steps.append("close the run for good" + (f", and open a new one, {successor}" if successor else ""))
     if archive:
         steps.append(f"archive it to {archive}, and delete it from the hub")

@@ -47,6 +47,7 @@ function finishPlan(plan) {
     Cancels: unread.length
       ? `${count(sum(Object.values(plan.cancel)), "unread copy", "unread copies")}: ${unread.join(", ")}`
       : "Nothing",
+    "Leaves undone": plan.open_tasks && count(plan.open_tasks, "task"),
     "Last words": plan.stop.length && "What agents send as they stop is cancelled too, and listed afterwards.",
     "In the way": plan.blocked.length && plan.blocked.map((each) => h("p", each)),
   });

@@ -14,10 +14,12 @@ from ..db.sql import Row, Session, Statement, Transaction, slot, slots
 from ..mail import deliveries
 from ..mail.messages import message_id
 from ..roster import member_views, members, newcomers
-from ..runs import blockers, repositories, runs
+from ..runs import blockers, repositories, runs, tasks
 from ..runs.repositories import Prepared
 
 BLOCKED = "The run cannot be finished yet, so nothing was changed. First clear each of these:"
+
+_ENDED_TASKS = ("done", "cancelled")
 
 _THIS = Run.id == slot("run")
 _NEWEST = Statement(Delivery.select(Delivery.id).order_by(Delivery.id.desc()).limit(1))
@@ -48,6 +50,7 @@ def plan(db: Session, run: Row) -> FinishPlan:
         confirmation=confirmations.of(
             [run["id"], *(row["name"] for row in present)], unread[-1]["id"] if unread else 0
         ),
+        open_tasks=sum(n for state, n in tasks.counts(db, run["id"]).items() if state not in _ENDED_TASKS),
     )
 
 

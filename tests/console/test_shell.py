@@ -102,8 +102,9 @@ def test_an_open_plan_follows_the_hub_but_takes_a_second_press(shared, visit):
     page = visit(sign_in_link(shared.client), f"runs/{party.run}")
     button(page, "Finish").click()
     expect(page.get_by_role("dialog")).to_contain_text("Nobody")
+    assert shared.runbus("task", "add", "Mend the lexer", "--run", party.run, "--json").ok
     party.join("latecomer").send(note("do not finish", "operator"))
-    expect(page.get_by_role("dialog")).to_contain_text(re.compile("latecomer.*1 unread copy"))
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("latecomer.*1 unread copy.*undone1 task"))
     button(page, "Finish run").click()
     expect(page.get_by_role("alert")).to_contain_text("Nothing was done")
     button(page, "Finish run").click()

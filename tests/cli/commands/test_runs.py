@@ -61,3 +61,9 @@ def test_waking_can_be_switched_on_and_off_even_for_general(hub):
     assert refused(second.send, note("now", "a", mode="direct")).code == "forbidden"
     assert [it.detail for it in hub.client.audit() if it.action == "run.wakes"] == ["on", "off"]
     assert hub.runbus("run", "wakes", "general", "--on", "--off", "--json").code == "usage"
+
+
+def test_a_finish_says_how_many_tasks_it_leaves_undone(api):
+    first, *_ = (api.runbus("task", "add", title, "--run", api.run).ok["id"] for title in "abc")
+    assert api.runbus("task", "cancel", first).ok
+    assert "leave 2 tasks undone" in api.hub.runbus("run", "finish", api.run).err
