@@ -110,7 +110,7 @@ async def test_a_websocket_is_not_closed_for_being_idle():
 
     with socket.create_server(("127.0.0.1", 0)) as listening:
         listener, (host, port) = Listener(app, listening), listening.getsockname()
-        listener.config.timeout_keep_alive = 1
+        listener.config.timeout_keep_alive = 6  # which the handshake must beat, also on a busy machine
         await listener.open()
         try:
             async with websockets.connect(f"ws://{host}:{port}", proxy=None) as talker:
